@@ -1,0 +1,49 @@
+"""Runs one command and says what it cost."""
+
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    cpu_seconds: float
+    peak_rss_mb: float
+
+
+def measure(command: Sequence[str | Path]) -> Cost:
+    """From start to exit. GNU time does the fork, so that our own memory is not counted."""
+    os.sync()
+    with tempfile.NamedTemporaryFile("r") as report:
+        timed = ["/usr/bin/time", "--format=%U %S %M", f"--output={report.name}", *command]
+        started = time.monotonic()
+        finished = subprocess.run(timed, capture_output=True, text=True, check=False)
+        seconds = time.monotonic() - started
+        if finished.returncode != 0:
+            raise RuntimeError(f"{command[0]} exited with {finished.returncode}:\n{finished.stderr}")
+        user, system, rss_kib = map(float, report.read().split())
+    return Cost(seconds, user + system, rss_kib * 1024 / 1e6)
+
+
+def median(costs: Sequence[Cost]) -> Cost:
+    """The median of each time, and the highest peak."""
+    return Cost(
+        statistics.median(cost.seconds for cost in costs),
+        statistics.median(cost.cpu_seconds for cost in costs),
+        max(cost.peak_rss_mb for cost in costs),
+    )
+
+
+def interleave(rounds: int, ours: Callable[[], Cost], peer: Callable[[], Cost]) -> tuple[Cost, Cost]:
+    """Takes turns going first, so that drift in the machine's speed falls on both alike."""
+    costs: dict[Callable[[], Cost], list[Cost]] = {ours: [], peer: []}
+    for index in range(rounds):
+        for contender in (ours, peer) if index % 2 else (peer, ours):
+            costs[contender].append(contender())
+    return median(costs[ours]), median(costs[peer])

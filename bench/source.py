@@ -1,0 +1,121 @@
+"""The benchmark's table, and the programs that read it."""
+
+import shutil
+from pathlib import Path
+
+from bench.measure import Cost, measure
+from harness.postgres import Server
+from harness.waiting import wait_until
+
+TIDEMARK = Path(__file__).parent.parent / "build/release/tidemark"
+
+SCHEMA = """
+CREATE TABLE orders (id bigint PRIMARY KEY, quantity int, customer text, note text,
+                     total numeric(12, 2), paid bool, details jsonb, token uuid,
+                     placed timestamptz);
+CREATE PUBLICATION orders FOR TABLE orders;
+"""
+
+# About 200 bytes on the wire.
+ROW = """g, g % 100, 'customer ' || g % 10000, 'leave at the door, order ' || g,
+         g % 100000 / 100.0, g % 2 = 0, jsonb_build_object('sku', g % 5000, 'gift', g % 7 = 0),
+         md5(g::text)::uuid, timestamptz '2026-01-01' + g * interval '1.234567 s'"""
+
+
+class Source:
+    """A database with one table. Each reader gets a fresh copy of the slot `backlog`."""
+
+    def __init__(self, server: Server, scratch: Path) -> None:
+        self.server = server
+        self.scratch = scratch
+        self.sql = server.connect()
+        self.sql.execute("SET synchronous_commit = off")
+        self.sql.execute(SCHEMA)
+        self.rows = 0
+        self.end = ""
+
+    def close(self) -> None:
+        self._drop_slots("%")
+        self.sql.execute("DROP PUBLICATION orders; DROP TABLE orders")
+        self.sql.close()
+
+    def start_backlog(self) -> None:
+        self.sql.execute("SELECT pg_create_logical_replication_slot('backlog', 'pgoutput')")
+
+    def insert(self, rows: int, *, one_by_one: bool = False) -> None:
+        if one_by_one:
+            self.sql.execute(f"""DO $$ BEGIN FOR g IN 1..{rows} LOOP
+                                   INSERT INTO orders SELECT {ROW}; COMMIT; END LOOP; END $$""")
+        else:
+            self.sql.execute(f"INSERT INTO orders SELECT {ROW} FROM generate_series(1, {rows}) g")
+        self.rows = rows
+        self.end = self.sql.execute("SELECT pg_current_wal_insert_lsn()::text").fetchall()[0][0]
+        # So that no reader pays for setting hint bits, or shares the disk with a checkpoint.
+        self.sql.execute("VACUUM ANALYZE orders")
+        self.sql.execute("CHECKPOINT")
+
+    def tidemark(self, *, load: bool = False, sink: str = 'url = "file:{out}"') -> Cost:
+        out = self._fresh_output(copy_slot=not load)
+        config = out / "tidemark.toml"
+        config.write_text(f"""
+            state_dir = "{out}/state"
+            [source]
+            url = "{self.server.url()}"
+            tables = ["orders"]
+            slot = "reader"
+            publication = "orders"
+            snapshot = "{"initial" if load else "never"}"
+            [sinks.out]
+            {sink.replace("{out}", f"{out}/log")}
+        """)
+        return measure([TIDEMARK, "run", "-c", config, "--until", "now" if load else self.end])
+
+    def tidemark_to_file(self, *, load: bool = False) -> Cost:
+        cost = self.tidemark(load=load)
+        self._expect_lines(*sorted(self.scratch.glob("out/log/*.jsonl")))
+        return cost
+
+    def pg_recvlogical(self) -> Cost:
+        raw = self._fresh_output(copy_slot=True) / "raw"
+        cost = measure(
+            [
+                self.server.binaries / "pg_recvlogical",
+                f"--dbname={self.server.url()}",
+                *("--slot=reader", "--start", "--no-loop", f"--endpos={self.end}"),
+                *("--option=proto_version=1", "--option=publication_names=orders"),
+                f"--file={raw}",
+            ]
+        )
+        if raw.stat().st_size < 150 * self.rows:
+            raise RuntimeError("pg_recvlogical stopped early")
+        return cost
+
+    def psql_copy(self) -> Cost:
+        text = self._fresh_output(copy_slot=False) / "copy"
+        command = ["--no-psqlrc", f"--output={text}", "--command=COPY orders TO STDOUT"]
+        cost = measure([self.server.binaries / "psql", self.server.url(), *command])
+        self._expect_lines(text)
+        return cost
+
+    def _fresh_output(self, *, copy_slot: bool) -> Path:
+        self._drop_slots("reader")
+        if copy_slot:
+            self.sql.execute("SELECT pg_copy_logical_replication_slot('backlog', 'reader')")
+        out = self.scratch / "out"
+        shutil.rmtree(out, ignore_errors=True)
+        out.mkdir()
+        return out
+
+    def _drop_slots(self, pattern: str) -> None:
+        named = "FROM pg_replication_slots WHERE slot_name LIKE %s"
+        wait_until(lambda: not self.sql.execute(f"SELECT {named} AND active", [pattern]).rowcount)
+        self.sql.execute(f"SELECT pg_drop_replication_slot(slot_name) {named}", [pattern])
+
+    def _expect_lines(self, *files: Path) -> None:
+        lines = 0
+        for path in files:
+            with path.open("rb") as file:
+                while block := file.read(1 << 20):
+                    lines += block.count(b"\n")
+        if lines != self.rows:
+            raise RuntimeError(f"{lines} lines were written for {self.rows} rows")

@@ -1,0 +1,63 @@
+# shellcheck shell=bash disable=SC2034
+# What ./dev needs, and how it gets it. Each function does nothing when all is there.
+
+BUILD_PACKAGES=(g++ cmake ninja-build ccache libpq-dev libfmt-dev libspdlog-dev libcli11-dev
+  libtomlplusplus-dev nlohmann-json3-dev libgtest-dev libgmock-dev librapidcheck-dev)
+SERVER_PACKAGES=(postgresql openssl)
+LINT_PACKAGES=(clang-format-19 clang-tidy-19 shellcheck)
+
+VENV=build/venv
+# Outside the checkout, which the unprivileged user that runs servers for root may be unable to enter.
+export TIDEMARK_TOOLS=${TIDEMARK_TOOLS:-/var/tmp/tidemark-tools-$UID}
+
+need_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    echo "Not a Debian system; assuming that the equivalents of these are installed: $*" >&2
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  if ((EUID != 0)); then
+    if ! command -v sudo >/dev/null; then
+      echo "Packages are missing and there is no sudo. As root: apt-get install ${missing[*]}" >&2
+      exit 1
+    fi
+    as_root=(sudo)
+  fi
+  echo "Installing ${missing[*]}" >&2
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+need_python() {
+  cmp -s tests/requirements.txt "$VENV/requirements.txt" && return
+  need_packages python3-venv
+  python3 -m venv --clear "$VENV"
+  "$VENV/bin/pip" install --quiet --requirement tests/requirements.txt
+  cp tests/requirements.txt "$VENV/requirements.txt"
+}
+
+# Without micromamba, the tests that need these skip themselves and say why.
+need_other_postgres_versions() {
+  command -v micromamba >/dev/null || return 0
+  (umask 022 && mkdir -p "$TIDEMARK_TOOLS")
+  if [[ ! -O $TIDEMARK_TOOLS ]]; then
+    echo "$TIDEMARK_TOOLS belongs to another user. Set TIDEMARK_TOOLS to a directory of yours." >&2
+    exit 1
+  fi
+  local version prefix
+  for version in 14 16 17 18; do
+    prefix=$TIDEMARK_TOOLS/postgresql-$version
+    [[ -f $prefix/.complete ]] && continue
+    echo "Installing PostgreSQL $version in $prefix" >&2
+    rm -rf "$prefix"
+    (umask 022 && micromamba create --quiet --yes --always-copy --prefix "$prefix" \
+      --channel conda-forge "postgresql=$version")
+    touch "$prefix/.complete"
+  done
+}

@@ -1,0 +1,22 @@
+# One target per room. A room may depend only on the rooms above it.
+function(add_room name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  add_library(tidemark_${name} STATIC ${sources})
+  target_include_directories(tidemark_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(tidemark_${name} ${ARGN})
+endfunction()
+
+add_room(core PUBLIC fmt::fmt)
+add_room(os PUBLIC tidemark_core Threads::Threads
+            PRIVATE spdlog::spdlog nlohmann_json::nlohmann_json)
+add_room(postgres PUBLIC tidemark_os PRIVATE PostgreSQL::PostgreSQL)
+add_room(format PUBLIC tidemark_core)
+add_room(sinks PUBLIC tidemark_os tidemark_format PRIVATE nlohmann_json::nlohmann_json)
+add_room(pipeline PUBLIC tidemark_postgres tidemark_sinks PRIVATE nlohmann_json::nlohmann_json)
+add_room(cli PUBLIC tidemark_pipeline PRIVATE tomlplusplus::tomlplusplus)
+
+add_executable(tidemark cli/main.cpp)
+target_link_libraries(tidemark PRIVATE tidemark_cli CLI11::CLI11)
+target_compile_definitions(tidemark PRIVATE TIDEMARK_VERSION="${PROJECT_VERSION}")
+install(TARGETS tidemark)

@@ -1,0 +1,45 @@
+#include "cli/commands.h"
+
+#include "cli/config_reader.h"
+#include "os/process.h"
+#include "pipeline/supervisor.h"
+#include "pipeline/tail.h"
+
+namespace tidemark {
+namespace {
+
+Config configure(const PipelineFlags& flags) {
+  // So that an error in the config file is already in the form that the flag asks for.
+  if (flags.log_format == "json") log::configure({.format = log::Format::Json});
+  const Setting settings = gather_settings(flags);
+  log::configure(read_log_options(settings));
+  return read_config(settings);
+}
+
+std::optional<Until> parse_until(const std::optional<std::string>& text) {
+  if (!text) return std::nullopt;
+  if (*text == "now") return Until{};
+  if (const auto lsn = Lsn::parse(*text)) return Until{lsn};
+  throw UsageError{fmt::format("--until: '{}' is not a position", *text),
+                   "write now, or an LSN such as 0/16B3E08"};
+}
+
+}  // namespace
+
+void run_command(const PipelineFlags& flags, const std::optional<std::string>& until) {
+  const Config config = configure(flags);
+  run_pipeline(config, parse_until(until), stop_on_signals());
+}
+
+void tail_command(PipelineFlags flags) {
+  flags.sinks = {"stdout:"};
+  const Config config = configure(flags);
+  tail_changes(config, stop_on_signals());
+}
+
+void drop_command(const PipelineFlags& flags, DropOptions options) {
+  const Config config = configure(flags);
+  drop_pipeline(config, options, stop_on_signals());
+}
+
+}  // namespace tidemark

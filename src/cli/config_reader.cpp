@@ -1,0 +1,241 @@
+#include "cli/config_reader.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "core/text.h"
+#include "os/process.h"
+#include "sinks/registry.h"
+
+namespace tidemark {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::string_view kDefaultPrefix = "tidemark_";
+constexpr std::size_t kLongestServerName = 63;
+constexpr std::size_t kMostRows = 10'000'000;
+
+// The server allows nothing else in a slot's name.
+std::string read_slot_name(const Setting& setting, std::size_t longest) {
+  const std::string& name = setting.string();
+  if (name.empty() || name.size() > longest ||
+      name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") != std::string::npos) {
+    setting.reject("is not a valid name",
+                   fmt::format("use 1 to {} lower-case letters, digits and underscores", longest));
+  }
+  return name;
+}
+
+const std::string& read_nonempty(const Setting& setting) {
+  if (setting.string().empty()) setting.reject("is empty", "give it a value, or remove it");
+  return setting.string();
+}
+
+TablePattern read_pattern(std::string_view text, const Setting& blame) {
+  auto pattern = TablePattern::parse(text);
+  if (!pattern) {
+    blame.reject("is not a table name",
+                 R"(write one name such as orders, billing.* or "Mixed Case"."Name")");
+  }
+  return std::move(*pattern);
+}
+
+std::vector<TablePattern> read_patterns(const Setting& list) {
+  std::vector<TablePattern> patterns;
+  std::set<TableName> named;
+  for (const Setting& item : list.list()) {
+    patterns.push_back(read_pattern(item.string(), item));
+    if (const auto name = patterns.back().exact(); name && !named.insert(*name).second) {
+      item.reject(fmt::format("is a duplicate: {} is already listed", name->text()),
+                  "list each table once");
+    }
+  }
+  if (patterns.empty()) list.reject("is empty", "list at least one table, or remove the key");
+  return patterns;
+}
+
+// For a section whose keys are table names. TOML reads the bare key a.b as a section in a section.
+std::map<TableName, const Setting*> read_by_table(const Setting* section) {
+  std::map<TableName, const Setting*> settings;
+  if (section == nullptr) return settings;
+  const auto add = [&](const std::string& key, const Setting& member) {
+    const auto name = read_pattern(key, member).exact();
+    if (!name) member.reject("is a glob", "name one table");
+    if (!settings.emplace(*name, &member).second) member.reject("is a duplicate", "remove one");
+  };
+  for (const Setting& member : section->members()) {
+    if (!member.is_section()) {
+      add(member.key(), member);
+      continue;
+    }
+    for (const Setting& inner : member.members()) add(member.key() + '.' + inner.key(), inner);
+  }
+  return settings;
+}
+
+std::map<TableName, postgres::TableFilter> read_filters(const Setting& source) {
+  std::map<TableName, postgres::TableFilter> filters;
+  for (const auto& [table, rows] : read_by_table(source.find("row_filters"))) {
+    filters[table].rows = read_nonempty(*rows);
+  }
+  for (const auto& [table, columns] : read_by_table(source.find("columns"))) {
+    if (columns->list().empty()) columns->reject("is empty", "list the columns, or remove it");
+    for (const Setting& column : columns->list()) {
+      const auto name = parse_identifier(column.string());
+      if (!name) column.reject("is not a column name", "put unusual names in double quotes");
+      filters[table].columns.push_back(*name);
+    }
+  }
+  return filters;
+}
+
+std::string read_source_url(const Setting& source) {
+  if (const Setting* const url = source.find("url")) {
+    std::string text{trim(url->string())};
+    if (const auto problem = postgres::connection_string_problem(text)) {
+      url->reject(*problem,
+                  "write postgres://user:password@host:5432/database, percent-encoding the "
+                  "password, or take it from ${VARIABLE} in a config file");
+    }
+    return text;
+  }
+  if (std::ranges::none_of(std::array{"PGHOST", "PGDATABASE", "PGSERVICE"}, [](const char* name) {
+        return environment_variable(name).has_value();
+      })) {
+    source.reject("has no url",
+                  "add --source postgres://user@host/database, or url under [source]");
+  }
+  return {};
+}
+
+SourceConfig read_source(const Setting& source, const Config& config) {
+  source.allow_only({"url", "tables", "row_filters", "columns", "slot", "publication", "snapshot",
+                     "on_gap", "load_workers", "streaming", "spill_dir", "spill_limit", "timeout"});
+  const std::string default_name = fmt::format("{}{}", kDefaultPrefix, config.name);
+  SourceConfig result{.url = read_source_url(source),
+                      .filters = read_filters(source),
+                      .slot = default_name,
+                      .publication = default_name,
+                      .spill_dir = config.state_dir};
+  if (const auto* s = source.find("tables")) result.tables = read_patterns(*s);
+  if (const auto* s = source.find("slot")) result.slot = read_slot_name(*s, kLongestServerName);
+  if (const auto* s = source.find("publication")) {
+    result.publication = read_nonempty(*s);
+    if (result.publication.size() > kLongestServerName)
+      s->reject("is too long", "use 63 bytes or less");
+  }
+  if (const auto* s = source.find("snapshot")) {
+    result.snapshot = static_cast<SnapshotMode>(s->one_of({"initial", "never"}));
+  }
+  if (const auto* s = source.find("on_gap")) {
+    result.on_gap = static_cast<OnGap>(s->one_of({"stop", "reload"}));
+  }
+  if (const auto* s = source.find("load_workers")) result.load_workers = s->count(1, 64);
+  if (const auto* s = source.find("streaming")) result.streaming = s->boolean();
+  if (const auto* s = source.find("spill_dir")) result.spill_dir = read_nonempty(*s);
+  if (const auto* s = source.find("spill_limit")) result.spill_limit = s->size(kKiB, kGiB * kMiB);
+  if (const auto* s = source.find("timeout")) result.timeout = s->duration(1s);
+  return result;
+}
+
+std::vector<SinkConfig> read_sinks(const Setting& sinks) {
+  std::vector<SinkConfig> result;
+  std::map<std::string, std::string> destinations;
+  for (const Setting& section : sinks.members()) {
+    SinkConfig sink{.name = section.key(), .sink = make_sink(section)};
+    if (const auto* s = section.find("tables")) sink.tables = read_patterns(*s);
+    if (const auto* s = section.find("messages")) sink.messages = s->boolean();
+    for (const auto& [table, name] : read_by_table(section.find("rename"))) {
+      sink.rename[table] = read_nonempty(*name);
+    }
+    const auto [first, is_new] = destinations.emplace(sink.sink->destination(), sink.name);
+    if (!is_new) {
+      section.reject(fmt::format("is a duplicate destination: sink {} also writes to {}",
+                                 first->second, first->first),
+                     "give each sink a destination of its own");
+    }
+    result.push_back(std::move(sink));
+  }
+  return result;
+}
+
+void read_batch(const Setting& batch, Config& config) {
+  batch.allow_only({"max_rows", "max_bytes", "max_transactions", "linger", "memory"});
+  if (const auto* s = batch.find("max_rows")) config.batch.max_rows = s->count(1, kMostRows);
+  if (const auto* s = batch.find("max_bytes")) config.batch.max_bytes = s->size(1, kGiB);
+  if (const auto* s = batch.find("max_transactions")) {
+    config.batch.max_transactions = s->count(1, kMostRows);
+  }
+  if (const auto* s = batch.find("linger")) config.batch.linger = s->duration();
+  // Room for a few batches keeps the reader and the sinks busy at the same time.
+  config.memory_budget = std::max(config.memory_budget, 4 * config.batch.max_bytes);
+  if (const auto* s = batch.find("memory")) config.memory_budget = s->size(kKiB, 1024 * kGiB);
+}
+
+RetryLimits read_retry(const Setting& retry) {
+  retry.allow_only({"initial_backoff", "max_backoff", "give_up_after"});
+  RetryLimits limits;
+  if (const auto* s = retry.find("initial_backoff")) limits.initial_backoff = s->duration(1ms);
+  if (const auto* s = retry.find("max_backoff")) limits.max_backoff = s->duration(1ms);
+  if (const auto* s = retry.find("give_up_after")) {
+    limits.give_up_after = s->string() == "never" ? std::nullopt : std::optional{s->duration(1ms)};
+  }
+  return limits;
+}
+
+UnsafeConfig read_unsafe(const Setting& unsafe) {
+  unsafe.allow_only({"ack", "snapshot"});
+  UnsafeConfig result;
+  if (const auto* s = unsafe.find("ack")) {
+    result.ack = static_cast<AckPolicy>(s->one_of({"durable", "accepted"}));
+  }
+  if (const auto* s = unsafe.find("snapshot")) {
+    result.inconsistent_snapshot = s->one_of({"consistent", "inconsistent"}) == 1;
+  }
+  return result;
+}
+
+std::filesystem::path read_state_root(const Setting& root) {
+  if (const auto* s = root.find("state_dir")) return read_nonempty(*s);
+  // systemd separates several directories with colons.
+  const std::string from_systemd = environment_variable("STATE_DIRECTORY").value_or("");
+  const std::vector<std::string_view> directories = split(from_systemd, ':');
+  return directories.empty() ? ".tidemark" : directories.front();
+}
+
+}  // namespace
+
+Config read_config(const Setting& root) {
+  root.allow_only({"name", "state_dir", "shutdown_timeout", "source", "sinks", "batch", "retry",
+                   "log", "unsafe"});
+  Config config{.name = "default"};
+  if (const auto* s = root.find("name")) {
+    config.name = read_slot_name(*s, kLongestServerName - kDefaultPrefix.size());
+  }
+  config.state_dir = read_state_root(root) / config.name;
+  if (const auto* s = root.find("shutdown_timeout")) config.shutdown_timeout = s->duration(1ms);
+  if (const auto* s = root.find("source")) config.source = read_source(*s, config);
+  if (const auto* s = root.find("sinks")) config.sinks = read_sinks(*s);
+  if (const auto* s = root.find("batch")) read_batch(*s, config);
+  if (const auto* s = root.find("retry")) config.retry = read_retry(*s);
+  if (const auto* s = root.find("unsafe")) config.unsafe = read_unsafe(*s);
+  return config;
+}
+
+log::Options read_log_options(const Setting& root) {
+  log::Options options;
+  const Setting* const section = root.find("log");
+  if (section == nullptr) return options;
+  section->allow_only({"format", "level"});
+  if (const auto* s = section->find("format")) {
+    options.format = static_cast<log::Format>(s->one_of({"text", "json"}));
+  }
+  if (const auto* s = section->find("level")) {
+    options.level = static_cast<log::Level>(s->one_of({"debug", "info", "warning", "error"}));
+  }
+  return options;
+}
+
+}  // namespace tidemark

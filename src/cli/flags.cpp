@@ -1,0 +1,63 @@
+#include "cli/flags.h"
+
+#include <fmt/core.h>
+
+#include "cli/toml_reader.h"
+#include "os/file.h"
+#include "sinks/registry.h"
+
+namespace tidemark {
+namespace {
+
+Setting read_config_file(const std::string& path) {
+  try {
+    if (const auto content = read_file(path)) return parse_toml(*content, path);
+  } catch (const FileError& error) {
+    throw UsageError{error.cause(), error.fix()};
+  }
+  throw UsageError{fmt::format("config file {} does not exist", path), "correct the path after -c"};
+}
+
+// State is kept by sink name, so these are named for their kind: file, file_2, and so on.
+void replace_sinks(Setting& root, const std::vector<std::string>& urls) {
+  Setting& sinks = root.set("sinks", "--sink", Setting::Section{});
+  for (const std::string& url : urls) {
+    const std::string kind{sink_kind(url).empty() ? "sink" : sink_kind(url)};
+    std::string name = kind;
+    for (int n = 2; sinks.find(name) != nullptr; ++n) name = fmt::format("{}_{}", kind, n);
+    sinks.section(name).set("url", "--sink", url);
+  }
+}
+
+}  // namespace
+
+Setting gather_settings(const PipelineFlags& flags) {
+  Setting root = flags.config_file ? read_config_file(*flags.config_file)
+                                   : Setting{"", "", "the command line", Setting::Section{}};
+  if (flags.name) root.set("name", "--name", *flags.name);
+  if (flags.state_dir) root.set("state_dir", "--state-dir", *flags.state_dir);
+  if (flags.log_format) root.section("log").set("format", "--log-format", *flags.log_format);
+  if (flags.log_level) root.section("log").set("level", "--log-level", *flags.log_level);
+
+  Setting& source = root.section("source");
+  if (flags.source) source.set("url", "--source", *flags.source);
+  if (!flags.tables.empty()) {
+    Setting::List tables;
+    for (const std::string& table : flags.tables) {
+      tables.emplace_back("", fmt::format("'{}'", table), "--table", table);
+    }
+    source.set("tables", "--table", std::move(tables));
+  }
+
+  if (!flags.sinks.empty()) replace_sinks(root, flags.sinks);
+  if (root.section("sinks").members().empty()) replace_sinks(root, {"stdout:"});
+  if (flags.format) {
+    Setting& sinks = root.section("sinks");
+    for (const Setting& sink : sinks.members()) {
+      sinks.section(sink.key()).set("format", "--format", *flags.format);
+    }
+  }
+  return root;
+}
+
+}  // namespace tidemark

@@ -1,0 +1,125 @@
+#include <CLI/CLI.hpp>
+
+#include "cli/commands.h"
+#include "core/error.h"
+#include "os/log.h"
+#include "os/process.h"
+
+namespace tidemark {
+namespace {
+
+constexpr const char* kMainFooter = R"(Exit codes:
+  0 done, 1 stopped and needs a person, 2 usage or config, 75 gave up without progress
+
+Examples:
+  tidemark tail --source postgres://app@db/shop --table orders
+  tidemark run --source postgres://app@db/shop --table orders --sink file:changes
+  tidemark run -c tidemark.toml)";
+
+constexpr const char* kRunExamples = R"(Examples:
+  tidemark run --source postgres://app@db/shop --table orders --table users
+  tidemark run --source postgres://app@db/shop --table 'billing.*' --sink file:changes
+  tidemark run -c tidemark.toml --until now)";
+
+constexpr const char* kTailExamples = R"(Examples:
+  tidemark tail --source postgres://app@db/shop --table orders
+  tidemark tail -c tidemark.toml | jq .new)";
+
+constexpr const char* kDropExamples = R"(Examples:
+  tidemark drop -c tidemark.toml --dry-run
+  tidemark drop --source postgres://app@db/shop --name shop)";
+
+CLI::App& add_command(CLI::App& app, const char* name, const char* job, const char* examples,
+                      PipelineFlags& flags) {
+  CLI::App& command = *app.add_subcommand(name, job)->footer(examples);
+  const auto add = [&](const char* names, auto& value, const char* value_name, const char* help) {
+    command.add_option(names, value, help)->option_text(value_name);
+  };
+  add("-c,--config", flags.config_file, "FILE", "Config file; flags override it");
+  add("--source", flags.source, "URL", "PostgreSQL URI or keyword string");
+  add("--table", flags.tables, "NAME", "A table or a glob; repeatable");
+  add("--sink", flags.sinks, "URL", "stdout: (the default) or file:DIR; repeatable");
+  add("--name", flags.name, "NAME", "Names the slot, publication and state (default: default)");
+  add("--state-dir", flags.state_dir, "DIR", "Default: $STATE_DIRECTORY, else .tidemark");
+  add("--log-format", flags.log_format, "FORMAT", "text (the default) or json");
+  add("--log-level", flags.log_level, "LEVEL", "debug, info (the default), warning or error");
+  return command;
+}
+
+// The parser would print stray arguments, and one may be a URL with its password.
+std::string describe_usage_error(const CLI::App* app, const CLI::Error& error) {
+  std::string problem = error.what();
+  if (dynamic_cast<const CLI::ExtrasError*>(&error) != nullptr) {
+    const std::vector<std::string> extras = app->remaining(true);
+    const std::string first = extras.empty() ? "" : extras.front();
+    const auto plain = first.find_first_not_of("abcdefghijklmnopqrstuvwxyz-_");
+    problem = fmt::format("unexpected argument {}{}", first.substr(0, plain),
+                          plain == std::string::npos ? "" : "...");
+  }
+  return fmt::format("tidemark: {}. Fix: see tidemark --help, or tidemark COMMAND --help\n",
+                     problem);
+}
+
+ExitCode parse_and_run(int argc, char** argv) {
+  CLI::App app{"Streams PostgreSQL's committed changes to other systems.", "tidemark"};
+  app.footer(kMainFooter)->require_subcommand(0, 1)->failure_message(describe_usage_error);
+  app.set_version_flag("--version", "tidemark " TIDEMARK_VERSION);
+
+  PipelineFlags flags;
+  std::optional<std::string> until;
+  DropOptions drop_options;
+
+  CLI::App& run = add_command(app, "run", "Create what is missing, load the tables, and stream",
+                              kRunExamples, flags);
+  run.add_option("--format", flags.format, "Event format: json")->option_text("FORMAT");
+  run.add_option("--until", until, "Stop once all that committed by then is confirmed")
+      ->option_text("now|LSN");
+
+  const CLI::App& tail =
+      add_command(app, "tail", "Print live changes from a temporary slot, and leave nothing behind",
+                  kTailExamples, flags);
+
+  CLI::App& drop = add_command(app, "drop", "Remove the pipeline's slot, publication and state",
+                               kDropExamples, flags);
+  drop.add_flag("--dry-run", drop_options.dry_run, "Only say what would be removed");
+  drop.add_flag("--force", drop_options.force, "Even if the state is for another server or slot");
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? ExitCode::Done : ExitCode::Usage;
+  }
+  if (run.parsed()) {
+    run_command(flags, until);
+  } else if (tail.parsed()) {
+    tail_command(flags);
+  } else if (drop.parsed()) {
+    drop_command(flags, drop_options);
+  } else {
+    fmt::print(stderr, "{}", app.help());
+    return ExitCode::Usage;
+  }
+  return ExitCode::Done;
+}
+
+ExitCode run_and_report(int argc, char** argv) {
+  try {
+    prepare_process();
+    return parse_and_run(argc, argv);
+  } catch (const UsageError& error) {
+    log::error("{}", error.what());
+    return ExitCode::Usage;
+  } catch (const GaveUp& error) {
+    log::error("giving up: {}. Nothing is lost, and the slot keeps WAL until the next run",
+               error.what());
+    return ExitCode::GaveUp;
+  } catch (const std::exception& error) {
+    log::error("{}", error.what());
+    return ExitCode::NeedsPerson;
+  }
+}
+
+}  // namespace
+}  // namespace tidemark
+
+int main(int argc, char** argv) { return static_cast<int>(tidemark::run_and_report(argc, argv)); }

@@ -1,0 +1,61 @@
+#include "core/batch.h"
+
+#include <cstring>
+
+#include "core/error.h"
+
+namespace tidemark {
+
+void Batch::add(const Event& event) {
+  ensure(!transactions_.empty(), "an event belongs to a transaction");
+  if (event.table != nullptr && event.table != last_table_) {
+    tables_.insert(event.table->shared_from_this());
+    last_table_ = event.table;
+  }
+  events_.push_back({.op = event.op,
+                     .table = event.table,
+                     .transaction = &transactions_.back(),
+                     .seq = event.seq,
+                     .old_row = copy(event.old_row),
+                     .new_row = copy(event.new_row)});
+}
+
+void Batch::add_commit() {
+  add({.op = Op::Commit});
+  ++commits_;
+}
+
+bool Batch::full(const BatchLimits& limits) const {
+  const std::size_t bytes = arena_.used() + (events_.size() * sizeof(Event)) +
+                            (transactions_.size() * sizeof(Transaction));
+  return rows() >= limits.max_rows || bytes >= limits.max_bytes ||
+         (limits.max_transactions && commits_ >= *limits.max_transactions);
+}
+
+std::size_t Batch::footprint() const {
+  return sizeof(Batch) + arena_.reserved() + (events_.capacity() * sizeof(Event)) +
+         (transactions_.size() * sizeof(Transaction));
+}
+
+Row Batch::copy(Row row) {
+  if (row.empty()) return {};
+  std::size_t size = row.size_bytes();
+  for (const Value& value : row) size += value.text().size();
+
+  char* const memory = arena_.allocate(size);
+  auto* const values = reinterpret_cast<Value*>(memory);
+  char* text = memory + row.size_bytes();
+  for (std::size_t i = 0; i < row.size(); ++i) {
+    const std::string_view source = row[i].text();
+    if (row[i].has_text()) {
+      std::memcpy(text, source.data(), source.size());
+      std::construct_at(values + i, std::string_view{text, source.size()});
+      text += source.size();
+    } else {
+      std::construct_at(values + i, row[i].kind());
+    }
+  }
+  return {values, row.size()};
+}
+
+}  // namespace tidemark

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <span>
+#include <unordered_set>
+#include <vector>
+
+#include "core/arena.h"
+#include "core/event.h"
+#include "core/units.h"
+
+namespace tidemark {
+
+// Counts from 1 in the order of delivery.
+using BatchId = std::uint64_t;
+
+struct BatchLimits {
+  std::size_t max_rows = 10'000;
+  std::size_t max_bytes = kMiB;
+  std::optional<std::size_t> max_transactions;
+  Duration linger{};
+};
+
+// A run of events that owns everything they point to. Built by one thread, then shared as const.
+// A transaction's end is marked by a Commit event; Begin events are added for each sink.
+class Batch {
+ public:
+  // Later events belong to this transaction.
+  void enter(const Transaction& transaction) { transactions_.push_back(transaction); }
+  // Copies the event's rows. Its `transaction` is ignored.
+  void add(const Event& event);
+  void add_commit();
+
+  [[nodiscard]] std::span<const Event> events() const { return events_; }
+  [[nodiscard]] bool empty() const { return events_.empty(); }
+  [[nodiscard]] std::size_t rows() const { return events_.size() - commits_; }
+  [[nodiscard]] std::size_t commits() const { return commits_; }
+  [[nodiscard]] bool full(const BatchLimits& limits) const;
+  // What the batch takes from the memory budget.
+  [[nodiscard]] std::size_t footprint() const;
+
+ private:
+  Row copy(Row row);
+
+  Arena arena_;
+  std::vector<Event> events_;
+  std::deque<Transaction> transactions_;
+  std::unordered_set<std::shared_ptr<const Table>> tables_;
+  const Table* last_table_ = nullptr;
+  std::size_t commits_ = 0;
+};
+
+}  // namespace tidemark

@@ -1,0 +1,34 @@
+#include "core/error.h"
+
+#include <fmt/core.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+namespace tidemark {
+namespace {
+
+constexpr std::string_view kFixLead = ". Fix: ";
+constexpr std::string_view kGapLead = "gap in the change stream: ";
+
+}  // namespace
+
+StopError::StopError(std::string_view cause, std::string_view fix)
+    : std::runtime_error{fmt::format("{}{}{}", cause, kFixLead, fix)},
+      cause_length_{cause.size()} {}
+
+std::string_view StopError::fix() const { return what() + cause_length_ + kFixLead.size(); }
+
+GapError::GapError(std::string_view explanation)
+    : StopError{fmt::format("{}{}", kGapLead, explanation),
+                "set on_gap = \"reload\" under [source] to make a new slot and load every table "
+                "again, or run `tidemark drop` and start afresh"} {}
+
+std::string_view GapError::explanation() const { return cause().substr(kGapLead.size()); }
+
+void broken_invariant(const char* what) {
+  fmt::print(stderr, "tidemark: bug: expected that {}\n", what);
+  std::abort();
+}
+
+}  // namespace tidemark

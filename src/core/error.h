@@ -1,0 +1,60 @@
+#pragma once
+
+#include <exception>
+#include <stdexcept>
+#include <string_view>
+
+namespace tidemark {
+
+// Errors are sorted by what happens next, and are sorted where they arise.
+
+// The world may mend itself: reconnect and replay.
+class RetryError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// A person must act. The message names the cause and the fix.
+class StopError : public std::runtime_error {
+ public:
+  StopError(std::string_view cause, std::string_view fix);
+  [[nodiscard]] std::string_view cause() const { return {what(), cause_length_}; }
+  [[nodiscard]] std::string_view fix() const;
+
+ private:
+  std::size_t cause_length_;
+};
+
+// The command line or the config is wrong.
+class UsageError : public StopError {
+ public:
+  using StopError::StopError;
+};
+
+// Changes that the sinks need can no longer be had from the slot. Only a reload mends that.
+class GapError : public StopError {
+ public:
+  explicit GapError(std::string_view explanation);
+  [[nodiscard]] std::string_view explanation() const;
+};
+
+// Retrying or waiting has brought no progress in the time allowed.
+class GaveUp : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// A wait was cut short on request. Not a failure.
+class Cancelled : public std::exception {
+ public:
+  [[nodiscard]] const char* what() const noexcept override { return "cancelled"; }
+};
+
+[[noreturn]] void broken_invariant(const char* what);
+
+// For our own mistakes, in release builds too: a restart costs only a replay.
+inline void ensure(bool holds, const char* what) {
+  if (!holds) broken_invariant(what);
+}
+
+}  // namespace tidemark

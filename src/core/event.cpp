@@ -1,0 +1,21 @@
+#include "core/event.h"
+
+#include "core/error.h"
+
+namespace tidemark {
+
+std::string_view op_name(Op op) {
+  switch (op) {
+    case Op::Read: return "read";
+    case Op::Insert: return "insert";
+    case Op::Update: return "update";
+    case Op::Delete: return "delete";
+    case Op::Truncate: return "truncate";
+    case Op::Message: return "message";
+    case Op::Begin: return "begin";
+    case Op::Commit: return "commit";
+  }
+  broken_invariant("every op has a name");
+}
+
+}  // namespace tidemark

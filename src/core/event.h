@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "core/position.h"
+#include "core/schema.h"
+#include "core/time.h"
+
+namespace tidemark {
+
+using Xid = std::uint32_t;
+
+// One column of one row: a view of the server's text, or the reason there is none.
+class Value {
+ public:
+  enum class Kind : std::uint8_t {
+    Text,
+    Null,
+    Unchanged,  // Stored out of line and left alone by this update, so not sent.
+    Absent,     // Not part of the old row that the server logged.
+  };
+
+  constexpr explicit Value(Kind kind = Kind::Null) : kind_{kind} {}
+  constexpr explicit Value(std::string_view text)
+      : data_{text.data()}, size_{static_cast<std::uint32_t>(text.size())}, kind_{Kind::Text} {}
+
+  [[nodiscard]] constexpr Kind kind() const { return kind_; }
+  [[nodiscard]] constexpr bool has_text() const { return kind_ == Kind::Text; }
+  [[nodiscard]] constexpr bool is_known() const { return has_text() || kind_ == Kind::Null; }
+  [[nodiscard]] constexpr std::string_view text() const { return {data_, size_}; }
+
+ private:
+  const char* data_ = nullptr;
+  std::uint32_t size_ = 0;
+  Kind kind_;
+};
+
+// One value for each column of the table.
+using Row = std::span<const Value>;
+
+enum class Op : std::uint8_t { Read, Insert, Update, Delete, Truncate, Message, Begin, Commit };
+
+std::string_view op_name(Op op);
+
+// What a run of events shares: a source transaction, a load, or a message outside both.
+struct Transaction {
+  // For a load, the snapshot's point.
+  Lsn commit_lsn;
+  std::optional<Xid> xid;
+  std::optional<Timestamp> time;
+  // The replication origin that made the changes, if any.
+  std::string origin;
+  bool is_load = false;
+};
+
+struct Event {
+  Op op = Op::Read;
+  // Null for a message, a begin and a commit.
+  const Table* table = nullptr;
+  const Transaction* transaction = nullptr;
+  // Counts from 1 within a source transaction; otherwise 0.
+  std::uint64_t seq = 0;
+  // Empty when the server sent none.
+  Row old_row;
+  // For a message, its prefix and its content.
+  Row new_row;
+
+  // The row that the event's key is read from.
+  [[nodiscard]] Row keyed_row() const { return op == Op::Delete ? old_row : new_row; }
+
+  // A load's events have no place in the stream.
+  [[nodiscard]] std::optional<Position> position() const {
+    if (transaction->is_load) return std::nullopt;
+    if (op == Op::Begin) return Position::begin_of(transaction->commit_lsn);
+    if (op == Op::Commit) return Position::commit_of(transaction->commit_lsn);
+    return Position::change(transaction->commit_lsn, seq);
+  }
+};
+
+}  // namespace tidemark

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace tidemark {
+
+// A byte position in the WAL.
+class Lsn {
+ public:
+  constexpr Lsn() = default;
+  constexpr explicit Lsn(std::uint64_t offset) : offset_{offset} {}
+
+  // Reads PostgreSQL's spelling, such as 0/16B3E08.
+  static std::optional<Lsn> parse(std::string_view text);
+
+  [[nodiscard]] std::string text() const;
+  [[nodiscard]] constexpr std::uint64_t offset() const { return offset_; }
+  friend constexpr auto operator<=>(Lsn, Lsn) = default;
+
+ private:
+  std::uint64_t offset_ = 0;
+};
+
+}  // namespace tidemark

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <compare>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tidemark {
+
+// Always quotes, so the result is a name whatever the input holds.
+std::string quote_identifier(std::string_view name);
+// Quotes where case or punctuation calls for it. For messages, not for queries.
+std::string display_identifier(std::string_view name);
+// Folds or unquotes one name by SQL's rules. Nothing if `text` is not one name.
+std::optional<std::string> parse_identifier(std::string_view text);
+
+struct TableName {
+  std::string schema;
+  std::string table;
+
+  [[nodiscard]] std::string sql() const;
+  // As a user would write it in the config.
+  [[nodiscard]] std::string text() const;
+
+  friend auto operator<=>(const TableName&, const TableName&) = default;
+};
+
+// A table as users name it: `orders`, `billing.*`, `"Audit"."Log"`. Unquoted parts fold to lower
+// case, an unquoted `*` stands for any run of characters, and the schema defaults to public.
+class TablePattern {
+ public:
+  static std::optional<TablePattern> parse(std::string_view text);
+
+  [[nodiscard]] bool matches(const TableName& name) const;
+  // The one table named, unless this is a glob.
+  [[nodiscard]] std::optional<TableName> exact() const;
+  [[nodiscard]] const std::string& text() const { return text_; }
+
+ private:
+  std::string text_;
+  // The literal runs between stars.
+  std::vector<std::string> schema_;
+  std::vector<std::string> table_;
+};
+
+}  // namespace tidemark

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <random>
+
+#include "core/position.h"
+#include "core/time.h"
+
+namespace tidemark {
+
+struct RetryLimits {
+  Duration initial_backoff = std::chrono::milliseconds{100};
+  Duration max_backoff = std::chrono::seconds{30};
+  // Nothing means never.
+  std::optional<Duration> give_up_after = std::chrono::minutes{5};
+};
+
+// Backoff and the give-up clock. Only progress resets them: a connection that opens and then fails
+// at the same row every time must not look healthy.
+class RetryPolicy {
+ public:
+  RetryPolicy(RetryLimits limits, std::uint64_t seed) : limits_{limits}, random_{seed} {}
+
+  void progress();
+  // A place inside a transaction counts as progress only if no earlier attempt got that far.
+  void reached(Position position);
+  // There is work that is not getting done. Starts the give-up clock unless it is running.
+  void held_up(Instant now);
+  // How long to wait before the next attempt: exponential, with full jitter.
+  Duration failed(Instant now);
+
+  [[nodiscard]] Duration without_progress(Instant now) const;
+  [[nodiscard]] bool exhausted(Instant now) const;
+
+ private:
+  RetryLimits limits_;
+  std::mt19937_64 random_;
+  std::optional<Duration> ceiling_;
+  std::optional<Instant> held_up_since_;
+  Position furthest_;
+};
+
+}  // namespace tidemark

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/names.h"
+
+namespace tidemark {
+
+using Oid = std::uint32_t;
+
+// A table's index in the pipeline's list. Holds for one connection to the source.
+using TableId = std::size_t;
+
+// How to read a value's text. A domain has its base type's kind.
+enum class TypeKind : std::uint8_t {
+  Text,
+  Bool,
+  Integer,
+  Float,
+  Numeric,
+  Json,
+  Bytea,
+  Date,
+  Time,
+  LocalTimestamp,
+  UtcTimestamp,
+  Interval,
+  Array,
+};
+
+struct Type {
+  TypeKind kind = TypeKind::Text;
+  std::string name;
+  // Arrays only.
+  std::shared_ptr<const Type> element;
+  char delimiter = ',';
+};
+
+struct Column {
+  std::string name;
+  std::shared_ptr<const Type> type;
+  std::int32_t type_modifier = -1;
+
+  friend bool operator==(const Column&, const Column&) = default;
+};
+
+// One shape of one table. Immutable: a change of shape makes a new object with the same id.
+struct Table : std::enable_shared_from_this<Table> {
+  TableId id = 0;
+  TableName name;
+  std::vector<Column> columns;
+  // Indexes into `columns`, ascending. Empty for a table without a key.
+  std::vector<std::size_t> key;
+};
+
+}  // namespace tidemark

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "core/time.h"
+
+namespace tidemark {
+
+// One node of the configuration, from a file or from flags. It knows where it was written, so that
+// whoever reads it can blame the right line. Every accessor throws UsageError on a wrong type or
+// range. No error repeats a string's value, which may be a secret.
+class Setting {
+ public:
+  struct Section {
+    std::vector<Setting> members;
+  };
+  using List = std::vector<Setting>;
+  // The monostate stands for a type that no key takes.
+  using Content = std::variant<Section, List, std::string, std::int64_t, bool, std::monostate>;
+
+  // `path` is the dotted name from the root; `origin` is "FILE:LINE" or a flag.
+  Setting(std::string key, std::string path, std::string origin, Content content);
+
+  [[nodiscard]] const std::string& key() const { return key_; }
+  [[noreturn]] void reject(std::string_view problem, std::string_view fix) const;
+
+  [[nodiscard]] bool is_section() const { return std::holds_alternative<Section>(content_); }
+  [[nodiscard]] const std::vector<Setting>& members() const;
+  // Null if this section lacks the key.
+  [[nodiscard]] const Setting* find(std::string_view key) const;
+  // Rejects any other key, naming the nearest of these.
+  void allow_only(const std::vector<std::string_view>& keys) const;
+  // Adds or replaces a member of this section.
+  Setting& set(std::string key, std::string origin, Content content);
+  // The member of that name, made empty if it is missing.
+  Setting& section(std::string key);
+
+  [[nodiscard]] const List& list() const;
+  [[nodiscard]] const std::string& string() const;
+  [[nodiscard]] bool boolean() const;
+  [[nodiscard]] std::size_t count(std::size_t least, std::size_t most) const;
+  [[nodiscard]] std::uint64_t size(std::uint64_t least, std::uint64_t most) const;
+  [[nodiscard]] Duration duration(Duration least = {}) const;
+  // The index of this string among `words`.
+  [[nodiscard]] std::size_t one_of(const std::vector<std::string_view>& words) const;
+
+ private:
+  template <typename T>
+  const T& as(std::string_view expected) const;
+
+  std::string key_;
+  std::string path_;
+  std::string origin_;
+  Content content_;
+};
+
+}  // namespace tidemark

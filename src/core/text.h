@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tidemark {
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
+// Leaves out empty parts.
+std::vector<std::string_view> split(std::string_view text, char separator);
+std::string_view trim(std::string_view text);
+std::string ascii_lower(std::string_view text);
+
+// Leaves only the characters that mean nothing in any part of a URL.
+std::string percent_encode(std::string_view text);
+
+// The candidate that takes the fewest edits to reach from `word`. There must be one.
+std::string_view nearest(std::string_view word, const std::vector<std::string_view>& candidates);
+
+}  // namespace tidemark

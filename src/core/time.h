@@ -1,0 +1,18 @@
+#pragma once
+
+#include <chrono>
+
+namespace tidemark {
+
+using Clock = std::chrono::steady_clock;
+using Instant = Clock::time_point;
+using Duration = Clock::duration;
+
+// Wall-clock time at PostgreSQL's resolution, counted from 1970.
+using Timestamp = std::chrono::sys_time<std::chrono::microseconds>;
+
+inline Timestamp wall_clock_now() {
+  return std::chrono::floor<std::chrono::microseconds>(std::chrono::system_clock::now());
+}
+
+}  // namespace tidemark

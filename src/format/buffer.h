@@ -1,0 +1,52 @@
+#pragma once
+
+#include <charconv>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <string_view>
+
+namespace tidemark {
+
+// A growing run of bytes that encoders write into directly, which std::string does not allow
+// without first filling the space.
+class Buffer {
+ public:
+  // Room for `size` more bytes. Write into it, then pass the end to advance_to().
+  char* reserve(std::size_t size) {
+    if (size > capacity_ - size_) grow(size);
+    return data_.get() + size_;
+  }
+  void advance_to(const char* end) { size_ = static_cast<std::size_t>(end - data_.get()); }
+
+  void append(std::string_view text) {
+    if (text.empty()) return;
+    std::memcpy(reserve(text.size()), text.data(), text.size());
+    size_ += text.size();
+  }
+  void append(char c) {
+    *reserve(1) = c;
+    ++size_;
+  }
+  void append_number(std::uint64_t number) {
+    constexpr std::size_t kLongest = 20;
+    char* const start = reserve(kLongest);
+    advance_to(std::to_chars(start, start + kLongest, number).ptr);
+  }
+
+  [[nodiscard]] std::string_view view() const { return {data_.get(), size_}; }
+  [[nodiscard]] std::size_t size() const { return size_; }
+  // Also gives back the memory that one huge row made it take.
+  void clear();
+
+ private:
+  using Bytes = std::unique_ptr<char[]>;  // NOLINT(*-avoid-c-arrays): left uninitialised
+
+  void grow(std::size_t extra);
+
+  Bytes data_;
+  std::size_t size_ = 0;
+  std::size_t capacity_ = 0;
+};
+
+}  // namespace tidemark

@@ -1,0 +1,129 @@
+#include "format/temporal.h"
+
+#include <fmt/compile.h>
+
+#include <algorithm>
+
+#include "core/numbers.h"
+#include "format/malformed_value.h"
+
+namespace tidemark {
+namespace {
+
+constexpr std::size_t kFractionDigits = 6;
+
+// A 0 in the shape stands for any digit.
+bool has_shape(std::string_view text, std::string_view shape) {
+  return std::ranges::equal(text, shape, [](char c, char expected) {
+    return expected == '0' ? is_digit(c) : c == expected;
+  });
+}
+
+bool remove_suffix(std::string_view& text, std::string_view suffix) {
+  if (!text.ends_with(suffix)) return false;
+  text.remove_suffix(suffix.size());
+  return true;
+}
+
+bool pass_infinity(Buffer& out, std::string_view text) {
+  if (text != "infinity" && text != "-infinity") return false;
+  out.append(text);
+  return true;
+}
+
+void write_fraction(Buffer& out, std::string_view digits) {
+  if (digits.size() > kFractionDigits || !std::ranges::all_of(digits, is_digit)) {
+    throw MalformedValue{"a fraction of a second"};
+  }
+  char* const start = out.reserve(1 + kFractionDigits);
+  *start = '.';
+  std::fill_n(start + 1, kFractionDigits, '0');
+  std::ranges::copy(digits, start + 1);
+  out.advance_to(start + 1 + kFractionDigits);
+}
+
+void write_calendar_day(Buffer& out, std::string_view text, bool before_christ) {
+  if (!before_christ && has_shape(text, "0000-00-00")) {
+    out.append(text);
+    return;
+  }
+  const auto dash = std::min(text.find('-'), text.size());
+  const auto year = parse_integer<int>(text.substr(0, dash));
+  if (!year || !has_shape(text.substr(dash), "-00-00")) throw MalformedValue{"an ISO date"};
+  // ISO 8601 has a year zero, which is 1 BC.
+  const int iso_year = before_christ ? 1 - *year : *year;
+  out.append(iso_year < 0 || iso_year > 9999 ? fmt::format("{:+05}", iso_year)
+                                             : fmt::format("{:04}", iso_year));
+  out.append(text.substr(dash));
+}
+
+void write_timestamp(Buffer& out, std::string_view text, bool utc) {
+  if (pass_infinity(out, text)) return;
+  const bool before_christ = remove_suffix(text, " BC");
+  const auto space = text.find(' ');
+  if (space == std::string_view::npos || (utc && !remove_suffix(text, "+00"))) {
+    throw MalformedValue{"an ISO timestamp"};
+  }
+  write_calendar_day(out, text.substr(0, space), before_christ);
+  out.append('T');
+  write_iso_time(out, text.substr(space + 1));
+  if (utc) out.append('Z');
+}
+
+}  // namespace
+
+void write_iso_date(Buffer& out, std::string_view text) {
+  if (pass_infinity(out, text)) return;
+  const bool before_christ = remove_suffix(text, " BC");
+  write_calendar_day(out, text, before_christ);
+}
+
+void write_iso_time(Buffer& out, std::string_view text) {
+  constexpr std::string_view kShape = "00:00:00";
+  const std::string_view whole = text.substr(0, kShape.size());
+  std::string_view fraction = text.substr(whole.size());
+  if (!has_shape(whole, kShape) || (!fraction.empty() && fraction.front() != '.')) {
+    throw MalformedValue{"an ISO time"};
+  }
+  if (!fraction.empty()) fraction.remove_prefix(1);
+  out.append(whole);
+  write_fraction(out, fraction);
+}
+
+void write_iso_local_timestamp(Buffer& out, std::string_view text) {
+  write_timestamp(out, text, false);
+}
+
+void write_iso_utc_timestamp(Buffer& out, std::string_view text) {
+  write_timestamp(out, text, true);
+}
+
+void write_iso_interval(Buffer& out, std::string_view text) {
+  if (pass_infinity(out, text)) return;
+  const auto allowed = [](char c) {
+    return is_digit(c) || std::string_view{"-.PYMDTHS"}.find(c) != std::string_view::npos;
+  };
+  if (!text.starts_with('P') || !std::ranges::all_of(text, allowed)) {
+    throw MalformedValue{"an ISO 8601 duration"};
+  }
+  const auto point = static_cast<std::size_t>(std::ranges::find(text, '.') - text.begin());
+  out.append(text.substr(0, point));
+  if (point == text.size()) return;
+  if (!remove_suffix(text, "S")) throw MalformedValue{"an ISO 8601 duration"};
+  write_fraction(out, text.substr(point + 1));
+  out.append('S');
+}
+
+void write_iso_instant(Buffer& out, Timestamp time) {
+  const auto midnight = std::chrono::floor<std::chrono::days>(time);
+  const std::chrono::year_month_day day{midnight};
+  const std::chrono::hh_mm_ss clock{time - midnight};
+  constexpr std::size_t kLongest = 64;
+  out.advance_to(fmt::format_to(
+      out.reserve(kLongest), FMT_COMPILE("{:04}-{:02}-{:02}T{:02}:{:02}:{:02}.{:06}Z"),
+      static_cast<int>(day.year()), static_cast<unsigned>(day.month()),
+      static_cast<unsigned>(day.day()), clock.hours().count(), clock.minutes().count(),
+      clock.seconds().count(), clock.subseconds().count()));
+}
+
+}  // namespace tidemark

@@ -1,0 +1,81 @@
+#include "os/log.h"
+
+#include <spdlog/logger.h>
+#include <spdlog/sinks/ansicolor_sink.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <mutex>
+#include <nlohmann/json.hpp>
+
+namespace tidemark::log {
+namespace {
+
+constexpr std::array kLevels{spdlog::level::debug, spdlog::level::info, spdlog::level::warn,
+                             spdlog::level::err};
+
+struct Output {
+  Output() { apply({}); }
+
+  void apply(Options chosen) {
+    options = chosen;
+    logger.set_level(kLevels.at(static_cast<std::size_t>(options.level)));
+    logger.set_pattern(options.format == Format::Json
+                           ? R"({"time":"%Y-%m-%dT%T.%eZ","level":"%l","message":%v})"
+                           : "%Y-%m-%dT%T.%eZ %^%l%$ %v",
+                       spdlog::pattern_time_type::utc);
+  }
+
+  std::mutex mutex;
+  Options options;
+  std::string status_line;
+  spdlog::logger logger{"", std::make_shared<spdlog::sinks::ansicolor_stderr_sink_st>()};
+};
+
+Output& output() {
+  static Output instance;
+  return instance;
+}
+
+void draw(std::string_view status_line) { fmt::print(stderr, "\r\x1b[K{}", status_line); }
+
+// Names from the database may hold anything, and must not forge a line or steer a terminal.
+std::string one_line(std::string_view message) {
+  std::string line{message};
+  std::ranges::replace_if(line, [](unsigned char c) { return c < ' ' || c == 0x7F; }, ' ');
+  return line;
+}
+
+std::string json_string(std::string_view message) {
+  return nlohmann::json(message).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+}  // namespace
+
+void configure(Options options) { output().apply(options); }
+
+void write(Level level, std::string_view message) {
+  Output& out = output();
+  const std::scoped_lock lock{out.mutex};
+  const std::string text =
+      out.options.format == Format::Json ? json_string(message) : one_line(message);
+  if (!out.status_line.empty()) draw("");
+  out.logger.log(kLevels.at(static_cast<std::size_t>(level)), spdlog::string_view_t{text});
+  if (!out.status_line.empty()) draw(out.status_line);
+}
+
+bool is_interactive() {
+  const Options& options = output().options;
+  return options.format == Format::Text && options.level <= Level::Info &&
+         isatty(STDERR_FILENO) == 1;
+}
+
+void show_status_line(std::string line) {
+  Output& out = output();
+  const std::scoped_lock lock{out.mutex};
+  if (line != out.status_line) draw(line);
+  out.status_line = std::move(line);
+}
+
+}  // namespace tidemark::log

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+
+// Logs go to stderr, one line each. Safe from any thread.
+namespace tidemark::log {
+
+enum class Level : std::uint8_t { Debug, Info, Warning, Error };
+enum class Format : std::uint8_t { Text, Json };
+
+struct Options {
+  Level level = Level::Info;
+  Format format = Format::Text;
+};
+
+// Call before starting threads.
+void configure(Options options);
+void write(Level level, std::string_view message);
+
+// Whether a person is watching, so that a status line makes sense.
+bool is_interactive();
+// Keeps one line below the log, redrawn in place. An empty string removes it.
+void show_status_line(std::string line);
+
+template <typename... Args>
+void debug(fmt::format_string<Args...> format, Args&&... args) {
+  write(Level::Debug, fmt::format(format, std::forward<Args>(args)...));
+}
+
+template <typename... Args>
+void info(fmt::format_string<Args...> format, Args&&... args) {
+  write(Level::Info, fmt::format(format, std::forward<Args>(args)...));
+}
+
+template <typename... Args>
+void warning(fmt::format_string<Args...> format, Args&&... args) {
+  write(Level::Warning, fmt::format(format, std::forward<Args>(args)...));
+}
+
+template <typename... Args>
+void error(fmt::format_string<Args...> format, Args&&... args) {
+  write(Level::Error, fmt::format(format, std::forward<Args>(args)...));
+}
+
+}  // namespace tidemark::log

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <stdexcept>
+#include <string_view>
+
+#include "core/position.h"
+#include "os/file.h"
+
+// Small versioned JSON files, read strictly. Include only from source files: the library is slow
+// to compile.
+namespace tidemark::stored {
+
+using Json = nlohmann::ordered_json;
+
+// The library would turn -1 or 1.5 into some other number without complaint.
+template <typename T>
+T whole_number(const Json& value) {
+  if (!value.is_number_unsigned() || value.get<std::uint64_t>() > std::numeric_limits<T>::max()) {
+    throw std::invalid_argument{"a number is out of range"};
+  }
+  return value.get<T>();
+}
+
+// For an Lsn or a Position.
+template <typename T>
+std::optional<T> parsed(const Json& value) {
+  if (value.is_null()) return std::nullopt;
+  auto result = T::parse(value.get<std::string>());
+  if (!result) throw std::invalid_argument{"a position is malformed"};
+  return result;
+}
+
+template <typename T>
+Json spelled(const std::optional<T>& value) {
+  return value ? Json(value->text()) : Json(nullptr);
+}
+
+inline Epoch epoch_from(const Json& value) {
+  return {whole_number<std::uint64_t>(value.at("number")), value.at("id").get<std::string>()};
+}
+
+inline Json epoch_json(const Epoch& epoch) { return {{"number", epoch.number}, {"id", epoch.id}}; }
+
+// Nothing only if the file does not exist. `fix` is the remedy for one that cannot be understood.
+template <typename Decode>
+auto read(const std::filesystem::path& path, unsigned format, std::string_view fix, Decode decode)
+    -> std::optional<decltype(decode(Json{}))> {
+  const auto content = read_file(path);
+  if (!content) return std::nullopt;
+  const auto damaged = [&](const std::exception& error) {
+    return StopError{fmt::format("{} is damaged: {}", path.string(), error.what()), fix};
+  };
+  try {
+    const Json document = Json::parse(*content);
+    if (const auto found = whole_number<unsigned>(document.at("format")); found != format) {
+      throw StopError{fmt::format("{} has format version {}, and this release reads version {}",
+                                  path.string(), found, format),
+                      "run the release that wrote it, or a later one"};
+    }
+    return decode(document);
+  } catch (const Json::exception& error) {
+    throw damaged(error);
+  } catch (const std::invalid_argument& error) {
+    throw damaged(error);
+  }
+}
+
+inline void write(const std::filesystem::path& path, unsigned format, const Json& fields) {
+  Json document{{"format", format}};
+  document.update(fields);
+  replace_file(path, document.dump(1) + '\n');
+}
+
+}  // namespace tidemark::stored

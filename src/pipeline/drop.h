@@ -1,0 +1,18 @@
+#pragma once
+
+#include <stop_token>
+
+#include "pipeline/config.h"
+
+namespace tidemark {
+
+struct DropOptions {
+  bool dry_run = false;
+  // Go ahead although the state was written for another server or slot.
+  bool force = false;
+};
+
+// Removes the pipeline's slot, its publication if it made it, and its state. Sinks keep their data.
+void drop_pipeline(const Config& config, DropOptions options, const std::stop_token& stop);
+
+}  // namespace tidemark

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "core/ledger.h"
+#include "core/retry_policy.h"
+#include "pipeline/config.h"
+#include "pipeline/mailbox.h"
+#include "pipeline/sink_worker.h"
+
+namespace tidemark {
+
+// Hands every batch to every sink, and brings their receipts back to the ledger. Only the mailbox
+// may be used by several threads at once.
+class Fanout {
+ public:
+  // The sinks must be open.
+  Fanout(const Config& config, std::vector<Route> routes, const Epoch& epoch,
+         CrashPoint crash_point, RetryPolicy& retry);
+
+  // The batch must be the one that the ledger tracked last. Never waits.
+  void submit(BatchId id, std::unique_ptr<Batch> batch);
+  // Brings the ledger up to date. Rethrows a sink's failure, logs a long wait, and throws GaveUp
+  // when a sink has been stuck for too long.
+  void collect(Instant now);
+
+  [[nodiscard]] Ledger& ledger() { return ledger_; }
+  [[nodiscard]] Mailbox& mailbox() { return mailbox_; }
+  [[nodiscard]] bool idle() const;
+  // How long batches have been waiting with no word from the sinks.
+  [[nodiscard]] Duration stuck_for(Instant now) const { return now - last_movement_; }
+  std::optional<Position> durable_position(std::size_t sink);
+
+ private:
+  void watch_for_stall(Instant now);
+
+  const Config& config_;
+  RetryPolicy& retry_;
+  Ledger ledger_;
+  Mailbox mailbox_;
+  std::vector<std::unique_ptr<SinkWorker>> workers_;
+
+  BatchId moved_through_ = 0;
+  Instant last_movement_ = Clock::now();
+  Duration next_complaint_{};
+};
+
+}  // namespace tidemark

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/time.h"
+
+namespace tidemark {
+
+// Shows how far a load has come: a bar on a terminal, log lines otherwise.
+class LoadProgress {
+ public:
+  LoadProgress(std::size_t tables, std::uint64_t total_bytes, Instant now);
+  LoadProgress(const LoadProgress&) = delete;
+  LoadProgress& operator=(const LoadProgress&) = delete;
+  ~LoadProgress();
+
+  void update(std::uint64_t bytes, std::uint64_t rows, Instant now);
+  void finish(std::uint64_t rows, Instant now) const;
+
+ private:
+  std::uint64_t total_bytes_;
+  Instant started_;
+  Instant next_update_;
+  bool interactive_;
+};
+
+}  // namespace tidemark

@@ -1,0 +1,163 @@
+#include "pipeline/loader.h"
+
+#include <thread>
+#include <utility>
+
+#include "pipeline/load_progress.h"
+
+namespace tidemark {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Each report rewrites the state, which grows with the number of tables.
+constexpr Duration kReportInterval = 1s;
+
+// Stops and joins the threads however the load ends.
+class Crew {
+ public:
+  explicit Crew(std::stop_source cancel) : cancel_{std::move(cancel)} {}
+  Crew(const Crew&) = delete;
+  Crew& operator=(const Crew&) = delete;
+  ~Crew() { cancel_.request_stop(); }
+
+  void add(Mailbox& mailbox, std::function<void()> work) {
+    threads_.emplace_back([&mailbox, work = std::move(work)] {
+      try {
+        work();
+      } catch (...) {
+        mailbox.fail(std::current_exception());
+      }
+    });
+  }
+
+  void join() { threads_.clear(); }
+
+ private:
+  std::stop_source cancel_;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace
+
+Loader::Loader(const Config& config, const postgres::Catalog& catalog, Job job,
+               std::stop_token stop)
+    : config_{config},
+      job_{std::move(job)},
+      cancel_on_stop_{std::move(stop), [this] { cancel_.request_stop(); }} {
+  const auto add_reader = [&] {
+    readers_.emplace_back(config.source.url, job_.snapshot, catalog, cancel_.get_token());
+  };
+  add_reader();
+  chunks_ = readers_.front().plan(job_.tables, config.source.load_workers);
+  while (readers_.size() < std::min(config.source.load_workers, chunks_.size())) add_reader();
+
+  for (const postgres::SourceTable* const table : job_.tables) unfinished_[table->shape->id] = {};
+  for (const postgres::Chunk& chunk : chunks_) ++unfinished_[chunk.table->shape->id].chunks_left;
+}
+
+void Loader::run(Fanout& fanout, const SourceWatch& watch, RetryPolicy& retry,
+                 const OnLoaded& on_loaded) {
+  std::uint64_t total_bytes = 0;
+  for (const postgres::Chunk& chunk : chunks_) total_bytes += chunk.bytes;
+  LoadProgress progress{job_.tables.size(), total_bytes, Clock::now()};
+  for (const postgres::SourceTable* const table : job_.tables) {
+    if (table->leaves.empty()) start_table(*table->shape, fanout);
+  }
+
+  Crew crew{cancel_};
+  for (postgres::SnapshotReader& reader : readers_) {
+    crew.add(fanout.mailbox(), [&] { work(std::move(reader), fanout); });
+  }
+
+  std::vector<TableId> loaded;
+  std::size_t chunks_counted = 0;
+  Instant next_report;
+  for (bool done = false; !done;) {
+    fanout.mailbox().wakeup().wait(100ms);
+    if (cancel_.stop_requested()) throw Cancelled{};
+    if (watch.shutting_down()) throw RetryError{"PostgreSQL is shutting down"};
+    const Instant now = Clock::now();
+    {
+      const std::scoped_lock lock{mutex_};
+      fanout.collect(now);
+      if (std::exchange(chunks_counted, chunks_read_) < chunks_read_) retry.progress();
+      progress.update(bytes_read_, rows_read_, now);
+      std::ranges::copy(take_loaded(fanout.ledger()), std::back_inserter(loaded));
+      done = unfinished_.empty();
+    }
+    if (!loaded.empty() && (done || now >= next_report)) {
+      on_loaded(std::exchange(loaded, {}));
+      retry.progress();
+      next_report = now + kReportInterval;
+    }
+  }
+  crew.join();
+  progress.finish(rows_read_, Clock::now());
+}
+
+void Loader::work(postgres::SnapshotReader reader, Fanout& fanout) {
+  while (const postgres::Chunk* const chunk = claim_chunk(fanout)) {
+    const Table& table = *chunk->table->shape;
+    std::unique_ptr<Batch> batch = new_batch();
+    reader.read(*chunk, [&](Row row) {
+      batch->add({.op = Op::Read, .table = &table, .new_row = row});
+      if (!batch->full(config_.batch)) return;
+      {
+        const std::scoped_lock lock{mutex_};
+        submit(table.id, std::exchange(batch, new_batch()), fanout);
+      }
+      fanout.mailbox().wait_for_room(cancel_.get_token());
+    });
+
+    const std::scoped_lock lock{mutex_};
+    if (!batch->empty()) submit(table.id, std::move(batch), fanout);
+    --unfinished_[table.id].chunks_left;
+    ++chunks_read_;
+    bytes_read_ += chunk->bytes;
+    fanout.mailbox().wakeup().notify();
+  }
+}
+
+const postgres::Chunk* Loader::claim_chunk(Fanout& fanout) {
+  fanout.mailbox().wait_for_room(cancel_.get_token());
+  const std::scoped_lock lock{mutex_};
+  if (next_chunk_ == chunks_.size()) return nullptr;
+  const postgres::Chunk& chunk = chunks_[next_chunk_++];
+  start_table(*chunk.table->shape, fanout);
+  return &chunk;
+}
+
+std::unique_ptr<Batch> Loader::new_batch() const {
+  auto batch = std::make_unique<Batch>();
+  batch->enter({.commit_lsn = job_.snapshot_point, .time = started_, .is_load = true});
+  return batch;
+}
+
+// Every table's rows follow a truncate. Each sink's route decides whether it sees that.
+void Loader::start_table(const Table& table, Fanout& fanout) {
+  if (std::exchange(unfinished_[table.id].started, true)) return;
+  std::unique_ptr<Batch> batch = new_batch();
+  batch->add({.op = Op::Truncate, .table = &table});
+  submit(table.id, std::move(batch), fanout);
+}
+
+void Loader::submit(TableId table, std::unique_ptr<Batch> batch, Fanout& fanout) {
+  if (batch->events().front().op == Op::Read) rows_read_ += batch->rows();
+  const BatchId id = fanout.ledger().track(std::nullopt);
+  unfinished_[table].last_batch = id;
+  fanout.submit(id, std::move(batch));
+}
+
+std::vector<TableId> Loader::take_loaded(const Ledger& ledger) {
+  std::vector<TableId> loaded;
+  std::erase_if(unfinished_, [&](const auto& entry) {
+    const bool durable =
+        entry.second.chunks_left == 0 && entry.second.last_batch <= ledger.delivered_through();
+    if (durable) loaded.push_back(entry.first);
+    return durable;
+  });
+  return loaded;
+}
+
+}  // namespace tidemark

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <mutex>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "pipeline/fanout.h"
+#include "pipeline/source_watch.h"
+#include "postgres/snapshot_reader.h"
+
+namespace tidemark {
+
+// Copies whole tables from one snapshot to the sinks, on several connections at once.
+class Loader {
+ public:
+  struct Job {
+    std::vector<const postgres::SourceTable*> tables;
+    std::string snapshot;
+    Lsn snapshot_point;
+  };
+  // Called with tables whose rows have all become durable.
+  using OnLoaded = std::function<void(const std::vector<TableId>&)>;
+
+  // Imports the snapshot, after which the connection that exported it may go.
+  Loader(const Config& config, const postgres::Catalog& catalog, Job job, std::stop_token stop);
+
+  // Throws Cancelled if a stop is requested first.
+  void run(Fanout& fanout, const SourceWatch& watch, RetryPolicy& retry, const OnLoaded& on_loaded);
+
+ private:
+  struct TableProgress {
+    bool started = false;
+    std::size_t chunks_left = 0;
+    BatchId last_batch = 0;
+  };
+
+  void work(postgres::SnapshotReader reader, Fanout& fanout);
+  const postgres::Chunk* claim_chunk(Fanout& fanout);
+  [[nodiscard]] std::unique_ptr<Batch> new_batch() const;
+  // These need the mutex.
+  void start_table(const Table& table, Fanout& fanout);
+  void submit(TableId table, std::unique_ptr<Batch> batch, Fanout& fanout);
+  std::vector<TableId> take_loaded(const Ledger& ledger);
+
+  const Config& config_;
+  Job job_;
+  Timestamp started_ = wall_clock_now();
+  std::stop_source cancel_;
+  std::stop_callback<std::function<void()>> cancel_on_stop_;
+  std::vector<postgres::SnapshotReader> readers_;
+  std::vector<postgres::Chunk> chunks_;
+
+  // Also guards the fanout, so that batches reach the sinks in the order of their ids.
+  std::mutex mutex_;
+  std::size_t next_chunk_ = 0;
+  std::map<TableId, TableProgress> unfinished_;
+  std::size_t chunks_read_ = 0;
+  std::uint64_t bytes_read_ = 0;
+  std::uint64_t rows_read_ = 0;
+};
+
+}  // namespace tidemark

@@ -1,0 +1,40 @@
+#include "pipeline/mailbox.h"
+
+#include <utility>
+
+#include "core/error.h"
+
+namespace tidemark {
+
+void Mailbox::post(const Receipt& receipt) {
+  const std::scoped_lock lock{mutex_};
+  receipts_.push_back(receipt);
+  wakeup_.notify();
+}
+
+void Mailbox::fail(std::exception_ptr error) {
+  const std::scoped_lock lock{mutex_};
+  if (!failure_) failure_ = std::move(error);
+  wakeup_.notify();
+}
+
+std::vector<Receipt> Mailbox::take() {
+  const std::scoped_lock lock{mutex_};
+  if (failure_) std::rethrow_exception(failure_);
+  return std::exchange(receipts_, {});
+}
+
+void Mailbox::refund(std::size_t bytes) {
+  const std::scoped_lock lock{mutex_};
+  if (spent_.fetch_sub(bytes) < budget_) return;
+  room_.notify_all();
+  wakeup_.notify();
+}
+
+void Mailbox::wait_for_room(const std::stop_token& stop) {
+  std::unique_lock lock{mutex_};
+  room_.wait(lock, stop, [this] { return has_room(); });
+  if (stop.stop_requested()) throw Cancelled{};
+}
+
+}  // namespace tidemark

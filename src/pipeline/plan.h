@@ -1,0 +1,92 @@
+// What to do at start-up, decided from what the state, the slot, the server and the sinks each say.
+// No I/O, so every disagreement between them can be tested and simulated.
+//
+// The plan must be carried out in this order, which makes a crash between any two steps harmless:
+//
+//   1. Drop the slot, if told to. Until step 3, the old state still shows a gap.
+//   2. Commit the publication. It must be older than the slot.
+//   3. Save the plan's state. If a slot is to be made, it says so, and one found later is ours.
+//   4. Make the slot, or a temporary one for its snapshot.
+//   5. Save the state after begin_loads(), before any row is sent.
+//   6. Save it after each finish_load(), once that table's rows are durable.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/selector.h"
+#include "pipeline/state.h"
+#include "postgres/slot.h"
+#include "sinks/sink_status.h"
+
+namespace tidemark {
+
+enum class SnapshotMode : std::uint8_t { Initial, Never };
+enum class OnGap : std::uint8_t { Stop, Reload };
+
+struct TableFacts {
+  TableName name;
+  Oid oid = 0;
+  Oid listing = 0;
+};
+
+struct SinkFacts {
+  std::string name;
+  SinkCapabilities capabilities;
+  SinkStatus status;
+  std::vector<TableId> tables;
+  bool wants_messages = true;
+};
+
+struct StartFacts {
+  std::optional<State> state;
+  postgres::ServerIdentity server;
+  postgres::Timeline timeline;
+  Lsn wal_end;
+  std::string slot_name;
+  std::optional<postgres::Slot> slot;
+  Oid publication = 0;
+  // It was missing, and is being created now.
+  bool publication_is_new = false;
+  // By table id.
+  std::vector<TableFacts> tables;
+  std::vector<SinkFacts> sinks;
+  // One that the last attempt met in the stream.
+  std::optional<std::string> known_gap;
+
+  SnapshotMode snapshot = SnapshotMode::Initial;
+  OnGap on_gap = OnGap::Stop;
+  // Random, in case a new epoch begins.
+  std::string unused_epoch_id;
+};
+
+struct PlannedLoad {
+  std::size_t sink = 0;
+  TableId table = 0;
+  // Start with a truncate.
+  bool replace = false;
+
+  friend bool operator==(const PlannedLoad&, const PlannedLoad&) = default;
+};
+
+struct StartPlan {
+  bool drop_slot = false;
+  bool create_slot = false;
+  State state;
+  std::vector<PlannedLoad> loads;
+  std::vector<std::string> warnings;
+};
+
+// Throws GapError, unless the policy is to reload.
+StartPlan plan_start(const StartFacts& facts);
+
+void begin_loads(State& state, const StartFacts& facts, const std::vector<PlannedLoad>& loads);
+void finish_load(State& state, const StartFacts& facts, const std::vector<PlannedLoad>& loads,
+                 TableId table, Lsn snapshot_point);
+
+// What each sink gets, once the plan's loads have their snapshot.
+std::vector<Route> plan_routes(const StartFacts& facts, const StartPlan& plan, Lsn snapshot_point);
+
+}  // namespace tidemark

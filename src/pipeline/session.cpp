@@ -1,0 +1,198 @@
+#include "pipeline/session.h"
+
+#include <set>
+
+#include "os/log.h"
+#include "os/process.h"
+#include "pipeline/loader.h"
+#include "pipeline/open_sinks.h"
+
+namespace tidemark {
+namespace {
+
+using namespace postgres;
+
+// Carries out the steps listed in plan.h.
+class Session {
+ public:
+  explicit Session(Pipeline& pipeline)
+      : pipeline_{pipeline},
+        config_{pipeline.config},
+        setup_{std::make_unique<SourceSetup>(config_.source, pipeline.stop)},
+        slot_{find_unused_slot(setup_->sql(), config_.source.slot, pipeline.stop)},
+        schema_{setup_->publish(config_.source.publication, config_.source.slot)},
+        sinks_{config_, schema_.tables, pipeline.stop},
+        facts_{gather_facts()},
+        plan_{plan_start(facts_)} {}
+
+  StreamEnd run() {
+    check_plan_is_possible();
+    if (plan_.drop_slot) drop_slot(setup_->sql(), config_.source.slot);
+    setup_->commit();
+    if (plan_.state != facts_.state) save_state();
+    pipeline_.known_gap.reset();
+    give_warnings();
+    fix_until_position();
+
+    const SlotStart start = take_snapshot();
+    std::optional<Loader> loader;
+    if (!plan_.loads.empty()) {
+      loader.emplace(config_, schema_.catalog,
+                     Loader::Job{tables_to_load(), start.snapshot, start.point}, pipeline_.stop);
+      begin_loads(plan_.state, facts_, plan_.loads);
+      save_state();
+    }
+    // This also ends the exported snapshot and any temporary slot.
+    setup_.reset();
+
+    Fanout fanout{config_, plan_routes(facts_, plan_, start.point), plan_.state.epoch,
+                  pipeline_.crash_point, pipeline_.retry};
+    const SourceWatch watch{
+        {config_.source.url, schema_.publication.name, schema_.publication_fingerprint},
+        fanout.mailbox()};
+    if (loader) {
+      loader->run(fanout, watch, pipeline_.retry, [&](const std::vector<TableId>& tables) {
+        for (const TableId id : tables)
+          finish_load(plan_.state, facts_, plan_.loads, id, start.point);
+        save_state();
+      });
+      loader.reset();
+    }
+    return stream(fanout, watch);
+  }
+
+ private:
+  StartFacts gather_facts() {
+    StartFacts facts{.state = pipeline_.store.load(),
+                     .server = identify(setup_->replication()),
+                     .timeline = read_timeline(setup_->replication()),
+                     .wal_end = flushed_wal_end(setup_->sql()),
+                     .slot_name = config_.source.slot,
+                     .slot = slot_,
+                     .publication = schema_.publication.oid,
+                     .publication_is_new = !setup_->existing(),
+                     .sinks = sinks_.facts(),
+                     .known_gap = pipeline_.known_gap,
+                     .snapshot = config_.source.snapshot,
+                     .on_gap = config_.source.on_gap,
+                     .unused_epoch_id = random_id()};
+    for (const SourceTable& table : schema_.tables) {
+      facts.tables.push_back({table.shape->name, table.oid, table.listing});
+    }
+    return facts;
+  }
+
+  [[nodiscard]] std::vector<const SourceTable*> tables_to_load() const {
+    std::set<TableId> ids;
+    for (const PlannedLoad& load : plan_.loads) ids.insert(load.table);
+    std::vector<const SourceTable*> tables;
+    tables.reserve(ids.size());
+    for (const TableId id : ids) tables.push_back(&schema_.tables[id]);
+    return tables;
+  }
+
+  void check_plan_is_possible() {
+    Connection& sql = setup_->sql();
+    const std::string role = sql.query("SELECT quote_ident(current_user)").front().text(0);
+    std::vector<Problem> problems;
+    for (const SourceTable* const table : tables_to_load()) {
+      std::ranges::move(load_obstacles(schema_.catalog, *table, role),
+                        std::back_inserter(problems));
+    }
+    refuse(problems);
+    if (!plan_.drop_slot && (plan_.create_slot || !plan_.loads.empty())) require_free_slot(sql);
+    if (config_.source.streaming) {
+      make_directories(config_.source.spill_dir);
+      File::scratch(config_.source.spill_dir);
+    }
+  }
+
+  void give_warnings() {
+    for (const std::string& warning : plan_.warnings) log::warning("{}", warning);
+    for (const std::string& warning :
+         omissions(schema_.catalog, schema_.publication, schema_.tables)) {
+      if (pipeline_.warnings_given.insert(warning).second) log::warning("{}", warning);
+    }
+  }
+
+  void fix_until_position() {
+    // A gap may have brought another history, which never reaches the old one's present.
+    const bool other_history = facts_.state && facts_.state->epoch != plan_.state.epoch;
+    if (!pipeline_.until || (pipeline_.until_position && !other_history)) return;
+    pipeline_.until_position = reachable_position(setup_->sql(), pipeline_.until->lsn);
+  }
+
+  SlotStart take_snapshot() {
+    Connection& sql = setup_->sql();
+    const bool loads = !plan_.loads.empty();
+    if (plan_.create_slot && loads && config_.unsafe.inconsistent_snapshot) {
+      sql.query("BEGIN ISOLATION LEVEL REPEATABLE READ");
+      return {Lsn{}, sql.query("SELECT pg_export_snapshot()").front().text(0)};
+    }
+    if (plan_.create_slot) return make_slot(setup_->replication(), sql, loads);
+    if (!loads) return {};
+    // Making it waits out every open writer, so none that predates a table's place in the
+    // publication can fall between the snapshot and the stream.
+    return create_slot(
+        setup_->replication(), sql,
+        {.name = "tidemark_load_" + random_id(), .temporary = true, .export_snapshot = true});
+  }
+
+  SlotStart make_slot(Connection& replication, Connection& sql, bool export_snapshot) {
+    SlotStart start = create_slot(
+        replication, sql, {.name = config_.source.slot, .export_snapshot = export_snapshot});
+    plan_.state.offered = start.point;
+    save_state();
+    log::info("created slot {} at {}", config_.source.slot, start.point.text());
+    return start;
+  }
+
+  StreamEnd stream(Fanout& fanout, const SourceWatch& watch) {
+    Connection replication{config_.source.url, Connection::Mode::Replication, pipeline_.stop};
+    if (identify(replication) != facts_.server ||
+        read_timeline(replication).id != facts_.timeline.id) {
+      throw RetryError{"the source became another server while starting"};
+    }
+    if (!plan_.state.offered) {
+      Connection sql{config_.source.url, Connection::Mode::Sql, pipeline_.stop};
+      make_slot(replication, sql, false);
+    }
+    return Streamer{std::move(replication),
+                    {.slot = config_.source.slot,
+                     .streaming = config_.source.streaming && !pipeline_.stream_again_at,
+                     .stream_again_at = pipeline_.stream_again_at,
+                     .until = pipeline_.until_position,
+                     .offered = plan_.state.offered.value_or(Lsn{}),
+                     .record = [&](Lsn position) { record_offer(position, fanout); },
+                     .crash_point = pipeline_.crash_point,
+                     .stop = pipeline_.stop},
+                    {config_, schema_, fanout, watch, pipeline_.retry}}
+        .run();
+  }
+
+  void record_offer(Lsn position, Fanout& fanout) {
+    plan_.state.offered = std::max(plan_.state.offered.value_or(position), position);
+    for (std::size_t sink = 0; sink < config_.sinks.size(); ++sink) {
+      auto& recorded = plan_.state.sinks[config_.sinks[sink].name].position;
+      recorded = std::max(recorded, fanout.durable_position(sink));
+    }
+    save_state();
+  }
+
+  void save_state() const { pipeline_.store.save(plan_.state); }
+
+  Pipeline& pipeline_;
+  const Config& config_;
+  std::unique_ptr<SourceSetup> setup_;
+  std::optional<Slot> slot_;
+  SourceSchema schema_;
+  OpenSinks sinks_;
+  StartFacts facts_;
+  StartPlan plan_;
+};
+
+}  // namespace
+
+StreamEnd run_session(Pipeline& pipeline) { return Session{pipeline}.run(); }
+
+}  // namespace tidemark

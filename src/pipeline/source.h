@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "pipeline/config.h"
+#include "postgres/server.h"
+#include "postgres/source_table.h"
+
+namespace tidemark {
+
+// What start-up learns about the source's tables, and keeps after its connections are closed.
+struct SourceSchema {
+  postgres::Catalog catalog;
+  postgres::TypeCatalog types;
+  std::vector<postgres::SourceTable> tables;
+  postgres::Publication publication;
+  std::string publication_fingerprint;
+};
+
+// The connections of start-up. Changes to the publication stay in one transaction until commit(),
+// so a start that is refused for any reason leaves nothing behind.
+class SourceSetup {
+ public:
+  // Connects, checks the server, and finds the tables.
+  SourceSetup(const SourceConfig& config, const std::stop_token& stop);
+
+  [[nodiscard]] postgres::Connection& sql() { return sql_; }
+  [[nodiscard]] postgres::Connection& replication() { return replication_; }
+  // The publication that the config names, as it was found.
+  [[nodiscard]] const std::optional<postgres::Publication>& existing() const { return existing_; }
+  [[nodiscard]] bool existing_covers_tables() const;
+
+  // Call one of these, once.
+  SourceSchema publish(const std::string& publication, const std::string& owner);
+  SourceSchema use_existing();
+
+  void commit() { sql_.query("COMMIT"); }
+
+ private:
+  SourceSchema describe(postgres::Publication publication);
+
+  const SourceConfig& config_;
+  postgres::Connection sql_;
+  postgres::Connection replication_;
+  postgres::Catalog catalog_;
+  std::optional<postgres::Publication> existing_;
+  std::vector<Oid> tables_;
+};
+
+}  // namespace tidemark

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "os/file.h"
+#include "pipeline/state.h"
+
+namespace tidemark {
+
+// A pipeline's state on disk. Holds the directory's lock, so one process at a time.
+class StateStore {
+ public:
+  explicit StateStore(const std::filesystem::path& directory);
+
+  // Nothing only if no state was ever written. State that cannot be read is a StopError.
+  [[nodiscard]] std::optional<State> load() const;
+  // Survives a power cut once it returns.
+  void save(const State& state) const;
+  void remove() const;
+
+ private:
+  File directory_;
+  std::filesystem::path file_;
+};
+
+}  // namespace tidemark

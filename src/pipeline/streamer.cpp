@@ -1,0 +1,218 @@
+#include "pipeline/streamer.h"
+
+#include <thread>
+#include <utility>
+
+#include "os/log.h"
+#include "postgres/slot.h"
+
+namespace tidemark {
+namespace {
+
+using namespace std::chrono_literals;
+using Step = CrashPoint::Step;
+
+// Receipts and timers are looked at after this many messages, at the latest.
+constexpr int kMessagesPerTurn = 2048;
+
+// The walsender sends each message on its own, and pays for waking us. When messages come in bulk,
+// letting them pile up for a moment makes it faster; when they trickle, we wait on the socket.
+constexpr std::size_t kBulkFrames = 16;
+constexpr Duration kBulkPause = 2ms;
+
+constexpr Duration kSlotMoveTimeout = 5s;
+
+}  // namespace
+
+Streamer::Streamer(postgres::Connection replication, Options options, Surroundings surroundings)
+    : options_{std::move(options)},
+      in_{surroundings},
+      lookups_{in_.config.source.url, in_.schema.catalog, in_.schema.types},
+      stream_{std::move(replication),
+              {options_.slot, in_.schema.publication.name, options_.streaming}},
+      // A server that is busy decoding looks for our requests only every half of its own timeout.
+      silence_limit_{
+          in_.config.source.timeout.value_or(std::max<Duration>(1min, stream_.sender_timeout()))},
+      started_at_{claim_slot()},
+      wal_end_at_start_{postgres::flushed_wal_end(lookups_.connection().get())},
+      reporter_{stream_, started_at_,
+                std::min(postgres::status_interval(stream_.sender_timeout()), silence_limit_ / 3),
+                options_.record},
+      batcher_{in_.config.batch, in_.fanout.ledger(),
+               [this](BatchId id, std::unique_ptr<Batch> batch) { submit(id, std::move(batch)); }},
+      assembler_{{.tables = in_.schema.tables,
+                  .spill = {in_.config.source.spill_dir, in_.config.source.spill_limit},
+                  .stop_before = options_.until},
+                 lookups_,
+                 batcher_},
+      load_batches_{in_.fanout.ledger().last_tracked()} {
+  lookups_.connection().close();
+  batcher_.keepalive(started_at_);
+}
+
+// Only now that we hold the slot can nobody else move it.
+Lsn Streamer::claim_slot() {
+  const auto slot = postgres::find_slot(lookups_.connection().get(), options_.slot);
+  if (!slot) throw RetryError{"the connections to the source reached different servers"};
+  if (slot->confirmed > options_.offered) {
+    throw GapError{fmt::format("someone else moved slot {} from {} to {}", options_.slot,
+                               options_.offered.text(), slot->confirmed.text())};
+  }
+  return slot->confirmed;
+}
+
+StreamEnd Streamer::run() {
+  log::info("streaming from slot {} at {}", options_.slot, started_at_.text());
+  const std::stop_callback wake_on_stop{options_.stop,
+                                        [this] { in_.fanout.mailbox().wakeup().notify(); }};
+  while (true) {
+    const Instant now = Clock::now();
+    const Input input = read(now);
+    check_for_end(now);
+    if (ending_ && !batcher_.in_transaction()) {
+      batcher_.flush();
+    } else if (input != Input::More && in_.fanout.idle()) {
+      batcher_.offer(now);
+    }
+    in_.fanout.collect(now);
+    if (ending_ && batcher_.all_delivered()) return finish();
+    report(now);
+    check_server(input, now);
+    lookups_.connection().close_if_old(now);
+    wait(input);
+  }
+}
+
+void Streamer::submit(BatchId id, std::unique_ptr<Batch> batch) {
+  if (const auto position = batch->events().back().position(); position && batch->commits() == 0) {
+    milestones_.emplace_back(id, *position);
+  }
+  in_.fanout.submit(id, std::move(batch));
+}
+
+Streamer::Input Streamer::read(Instant now) try {
+  for (int turn = 0; turn < kMessagesPerTurn; ++turn) {
+    // A transaction that has begun is finished, so that a restart repeats no part of it.
+    if (assembler_.stopped() || (ending_ && !batcher_.in_transaction())) return Input::Paused;
+    if (!in_.fanout.mailbox().has_room()) return Input::Paused;
+    if (assembler_.replaying()) {
+      assembler_.replay_next(now);
+      continue;
+    }
+    const auto frame = stream_.read();
+    if (!frame) return Input::Drained;
+    last_heard_ = now;
+    ++frames_since_wait_;
+    if (const auto* const data = std::get_if<postgres::XLogData>(&*frame)) {
+      reporter_.heard(data->start);
+      assembler_.take(data->payload, now);
+    } else {
+      on_keepalive(std::get<postgres::Keepalive>(*frame));
+    }
+  }
+  return Input::More;
+} catch (const postgres::RereadWithoutStreaming& reason) {
+  log::info("{}; reading it again with streaming off", reason.what());
+  ending_ = ending_.value_or(StreamEnd::NeedsStreamingOff);
+  return Input::Paused;
+}
+
+void Streamer::on_keepalive(const postgres::Keepalive& keepalive) {
+  reporter_.heard(keepalive.position);
+  batcher_.keepalive(keepalive.position);
+  if (keepalive.reply_requested) reporter_.hurry();
+  // An idle database offers nothing new to confirm, and having caught up with it is as good.
+  if (keepalive.position >= wal_end_at_start_ && batcher_.all_delivered()) in_.retry.progress();
+}
+
+void Streamer::check_for_end(Instant now) {
+  if (options_.stop.stop_requested() && !stop_deadline_) {
+    log::info("stopping: delivering what has been received");
+    stop_deadline_ = now + in_.config.shutdown_timeout;
+    ending_ = StreamEnd::Done;
+  }
+  if (stop_deadline_ && now > *stop_deadline_) {
+    throw GaveUp{fmt::format("could not finish delivering within shutdown_timeout ({})",
+                             duration_text(in_.config.shutdown_timeout))};
+  }
+  if (ending_) return;
+  if (assembler_.stopped() || (options_.until && batcher_.received() >= *options_.until)) {
+    ending_ = StreamEnd::Done;
+  } else if (in_.watch.publication_changed()) {
+    ending_ = StreamEnd::PublicationChanged;
+  } else if (options_.stream_again_at && now >= *options_.stream_again_at &&
+             batcher_.received() >= wal_end_at_start_) {
+    ending_ = StreamEnd::MayStreamAgain;
+  }
+}
+
+void Streamer::check_server(Input input, Instant now) {
+  if (input != Input::Drained) last_heard_ = now;
+  if (now - last_heard_ > silence_limit_) {
+    throw RetryError{
+        fmt::format("PostgreSQL has been silent for {}", duration_text(silence_limit_))};
+  }
+  // The server will not finish shutting down until we confirm everything or leave.
+  if (in_.watch.shutting_down() && in_.fanout.stuck_for(now) >= 1s) {
+    throw RetryError{"PostgreSQL is shutting down, and cannot wait for the sinks"};
+  }
+}
+
+void Streamer::report(Instant now) {
+  const Ledger& ledger = in_.fanout.ledger();
+  for (; !milestones_.empty() && milestones_.front().first <= ledger.accepted_through();
+       milestones_.pop_front()) {
+    in_.retry.reached(milestones_.front().second);
+  }
+
+  const std::uint64_t delivered = ledger.delivered_through() - load_batches_;
+  options_.crash_point.pass(Step::AfterDurable, delivered);
+  if (!reporter_.report(batcher_.confirmable(), now)) return;
+  in_.retry.progress();
+  if (options_.crash_point.due(Step::AfterAck, delivered)) {
+    wait_for_slot_to_move();
+    options_.crash_point.pass(Step::AfterAck, delivered);
+  }
+}
+
+void Streamer::wait(Input input) {
+  if (input == Input::More) return;
+  if (std::exchange(frames_since_wait_, 0) >= kBulkFrames && input == Input::Drained) {
+    std::this_thread::sleep_for(kBulkPause);
+    return;
+  }
+  const Instant now = Clock::now();
+  Instant until = std::min(now + 500ms, reporter_.next_due(batcher_.confirmable()));
+  if (in_.fanout.idle()) until = std::min(until, batcher_.deadline().value_or(until));
+  in_.fanout.mailbox().wakeup().wait(until - now, input == Input::Drained ? stream_.socket() : -1);
+}
+
+StreamEnd Streamer::finish() {
+  reporter_.hurry();
+  report(Clock::now());
+  wait_for_slot_to_move();
+  const StreamEnd end = ending_.value_or(StreamEnd::Done);
+  // Without its publication the server may send nothing, which is not the same as being done.
+  if (end == StreamEnd::Done && !stop_deadline_ &&
+      in_.watch.publication_changed(lookups_.connection().get())) {
+    return StreamEnd::PublicationChanged;
+  }
+  if (end == StreamEnd::Done) log::info("stopped; confirmed {}", reporter_.confirmed().text());
+  return end;
+}
+
+// Nothing acknowledges a status update, and one sent just before closing is usually lost.
+void Streamer::wait_for_slot_to_move() {
+  const Instant deadline = Clock::now() + kSlotMoveTimeout;
+  for (Duration pause = 1ms;; pause = std::min<Duration>(pause * 2, 100ms)) {
+    const auto slot = postgres::find_slot(lookups_.connection().get(), options_.slot);
+    if (slot && slot->confirmed >= reporter_.confirmed()) return;
+    if (Clock::now() >= deadline) {
+      throw RetryError{fmt::format("slot {} did not move to {} within {}", options_.slot,
+                                   reporter_.confirmed().text(), duration_text(kSlotMoveTimeout))};
+    }
+    std::this_thread::sleep_for(pause);
+  }
+}
+
+}  // namespace tidemark

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <stop_token>
+#include <string>
+
+#include "core/batcher.h"
+#include "pipeline/fanout.h"
+#include "pipeline/reporter.h"
+#include "pipeline/source.h"
+#include "pipeline/source_watch.h"
+#include "postgres/assembler.h"
+#include "postgres/live_lookups.h"
+
+namespace tidemark {
+
+// Why a stream ended. In each case all that was taken from it is durable and confirmed.
+enum class StreamEnd : std::uint8_t {
+  Done,
+  PublicationChanged,
+  NeedsStreamingOff,
+  MayStreamAgain,
+};
+
+// The thread that owns the replication connection. It never blocks on a sink: when the memory
+// budget is spent it stops reading, and goes on reporting.
+class Streamer {
+ public:
+  struct Options {
+    std::string slot;
+    bool streaming = true;
+    // When streaming is off only for a while.
+    std::optional<Instant> stream_again_at;
+    // End once all that commits before this is confirmed.
+    std::optional<Lsn> until;
+    // The slot cannot honestly be beyond this.
+    Lsn offered;
+    // Called with each position before it is offered.
+    Reporter::Record record;
+    CrashPoint crash_point;
+    std::stop_token stop;
+  };
+  struct Surroundings {
+    const Config& config;
+    SourceSchema& schema;
+    Fanout& fanout;
+    const SourceWatch& watch;
+    RetryPolicy& retry;
+  };
+
+  Streamer(postgres::Connection replication, Options options, Surroundings surroundings);
+
+  StreamEnd run();
+
+ private:
+  enum class Input : std::uint8_t { More, Drained, Paused };
+
+  Lsn claim_slot();
+  void submit(BatchId id, std::unique_ptr<Batch> batch);
+  Input read(Instant now);
+  void on_keepalive(const postgres::Keepalive& keepalive);
+  void check_for_end(Instant now);
+  void check_server(Input input, Instant now);
+  void report(Instant now);
+  void wait(Input input);
+  StreamEnd finish();
+  void wait_for_slot_to_move();
+
+  Options options_;
+  Surroundings in_;
+  postgres::LiveLookups lookups_;
+  postgres::ReplicationStream stream_;
+  Duration silence_limit_;
+  Lsn started_at_;
+  Lsn wal_end_at_start_;
+  Reporter reporter_;
+  Batcher batcher_;
+  postgres::Assembler assembler_;
+
+  BatchId load_batches_;
+  // Batches from the middle of a transaction, which count as progress once accepted.
+  std::deque<std::pair<BatchId, Position>> milestones_;
+  std::size_t frames_since_wait_ = 0;
+  Instant last_heard_ = Clock::now();
+  std::optional<StreamEnd> ending_;
+  std::optional<Instant> stop_deadline_;
+};
+
+}  // namespace tidemark

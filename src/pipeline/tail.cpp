@@ -1,0 +1,108 @@
+#include "pipeline/tail.h"
+
+#include "os/log.h"
+#include "os/process.h"
+#include "pipeline/open_sinks.h"
+#include "pipeline/streamer.h"
+
+namespace tidemark {
+namespace {
+
+using namespace postgres;
+
+// A publication cannot be temporary. Ours carries the process id of its walsender in its name, so
+// that one left by a killed tail can be recognised and removed by the next.
+constexpr std::string_view kNamePrefix = "tidemark_tail_";
+
+// No slot can have this name, so no pipeline takes such a publication for its own.
+constexpr const char* kOwner = "(tail)";
+
+void drop_leftovers(const std::string& url, const std::string& own_name) {
+  Connection sql{url};
+  const Result names = sql.query(
+      "SELECT pubname FROM pg_publication"
+      " WHERE starts_with(pubname, $1) AND pg_has_role(pubowner, 'USAGE')"
+      "   AND (pubname = $2 OR pubname NOT IN (SELECT $1 || pid FROM pg_stat_activity))",
+      {std::string{kNamePrefix}, own_name});
+  for (const ResultRow& row : names) {
+    const auto publication = find_publication(sql, row.text(0));
+    if (publication && is_owned_by(*publication, kOwner)) drop_publication(sql, publication->name);
+  }
+}
+
+class Cleanup {
+ public:
+  Cleanup(std::string url, std::string name) : url_{std::move(url)}, name_{std::move(name)} {}
+  Cleanup(const Cleanup&) = delete;
+  Cleanup& operator=(const Cleanup&) = delete;
+
+  ~Cleanup() {
+    try {
+      drop_leftovers(url_, name_);
+    } catch (const std::exception& error) {
+      log::warning("publication {} may be left behind, for the next tail to remove: {}", name_,
+                   error.what());
+    }
+  }
+
+ private:
+  std::string url_;
+  std::string name_;
+};
+
+void tail(const Config& config, const std::stop_token& stop) {
+  // Declared first, so that it runs after the transaction of a failed start is gone.
+  std::optional<Cleanup> cleanup;
+  auto setup = std::make_unique<SourceSetup>(config.source, stop);
+  const std::string name = fmt::format(
+      "{}{}", kNamePrefix, setup->replication().query("SELECT pg_backend_pid()").front().text(0));
+  cleanup.emplace(config.source.url, name);
+  drop_leftovers(config.source.url, name);
+
+  SourceSchema schema =
+      setup->existing_covers_tables() ? setup->use_existing() : setup->publish(name, kOwner);
+  const OpenSinks sinks{config, schema.tables, stop};
+  setup->commit();
+  for (const std::string& warning : omissions(schema.catalog, schema.publication, schema.tables)) {
+    log::warning("{}", warning);
+  }
+  const SlotStart start =
+      create_slot(setup->replication(), setup->sql(), {.name = name, .temporary = true});
+  Connection replication = std::move(setup->replication());
+  setup.reset();
+
+  RetryPolicy retry{config.retry, random_seed()};
+  const StartFacts facts{.tables = std::vector<TableFacts>(schema.tables.size()),
+                         .sinks = sinks.facts()};
+  Fanout fanout{config, plan_routes(facts, {}, start.point), {}, {}, retry};
+  const SourceWatch watch{
+      {config.source.url, schema.publication.name, schema.publication_fingerprint},
+      fanout.mailbox()};
+  // Streaming may call for reading a transaction again, and this slot dies with its connection.
+  Streamer streamer{std::move(replication),
+                    {.slot = name,
+                     .streaming = false,
+                     .offered = start.point,
+                     .record = [](Lsn) {},
+                     .stop = stop},
+                    {config, schema, fanout, watch, retry}};
+  if (streamer.run() != StreamEnd::Done) throw RetryError{"the publication was changed"};
+}
+
+}  // namespace
+
+void tail_changes(const Config& config, const std::stop_token& stop) {
+  constexpr std::string_view kFix =
+      "start tail again; it keeps no position, so use `tidemark run` to miss nothing";
+  try {
+    tail(config, stop);
+  } catch (const Cancelled&) {
+    log::info("stopped");
+  } catch (const GapError& gap) {
+    throw StopError{gap.explanation(), kFix};
+  } catch (const RetryError& error) {
+    throw StopError{error.what(), kFix};
+  }
+}
+
+}  // namespace tidemark

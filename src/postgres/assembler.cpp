@@ -1,0 +1,131 @@
+#include "postgres/assembler.h"
+
+#include <fmt/core.h>
+
+#include <array>
+
+#include "postgres/wire_reader.h"
+
+namespace tidemark::postgres {
+
+Assembler::Assembler(Options options, SourceLookups& lookups, Batcher& batcher)
+    : batcher_{batcher},
+      stop_before_{options.stop_before},
+      relations_{std::move(options.tables), lookups},
+      streamed_{std::move(options.spill), lookups} {}
+
+void Assembler::take(std::string_view message, Instant now) {
+  now_ = now;
+  if (streamed_.in_block()) {
+    streamed_.take(message);
+  } else {
+    dispatch(message, false);
+  }
+}
+
+// A streamed Relation message takes effect only here, so it stays private until the commit, is
+// discarded by an abort, and afterwards is the table's shape: just what the server assumes.
+void Assembler::replay_next(Instant now) {
+  now_ = now;
+  if (!replay_) return;
+  if (const auto message = replay_->spill.read_next()) {
+    dispatch(*message, true);
+  } else {
+    on(replay_->commit);
+    replay_.reset();
+  }
+}
+
+void Assembler::dispatch(std::string_view message, bool streamed) {
+  std::visit([this](const auto& decoded) { this->on(decoded); },
+             decoder_.decode(message, streamed));
+}
+
+void Assembler::on(const pgoutput::Begin& begin) {
+  expect_transaction(false, "Begin");
+  stopped_ = stop_before_ && begin.final_lsn >= *stop_before_;
+  if (stopped_) return;
+  open_ = begin;
+  seq_ = 0;
+  batcher_.begin({.commit_lsn = begin.final_lsn, .xid = begin.xid, .time = begin.commit_time});
+}
+
+void Assembler::on(const pgoutput::Commit& commit) {
+  expect_transaction(true, "Commit");
+  if (commit.commit_lsn != open_.final_lsn) {
+    throw ProtocolError{fmt::format("the transaction announced for {} committed at {}",
+                                    open_.final_lsn.text(), commit.commit_lsn.text())};
+  }
+  batcher_.commit(commit.end_lsn);
+}
+
+void Assembler::on(const pgoutput::Origin& origin) {
+  expect_transaction(true, "Origin");
+  batcher_.set_origin(origin.name);
+}
+
+void Assembler::on(const pgoutput::Relation& relation) {
+  expect_transaction(true, "Relation");
+  relations_.on_relation(relation, open_.xid);
+}
+
+void Assembler::on(const pgoutput::Type& type) { relations_.on_type(type); }
+
+void Assembler::on(const pgoutput::RowChange& change) {
+  expect_transaction(true, "A change");
+  ++seq_;
+  if (auto event = relations_.translate(change)) {
+    event->seq = seq_;
+    batcher_.add(*event, now_);
+  }
+}
+
+void Assembler::on(const pgoutput::Truncate& truncate) {
+  expect_transaction(true, "Truncate");
+  for (const Table* const table : relations_.truncated(truncate)) {
+    ++seq_;
+    if (table != nullptr) batcher_.add({.op = Op::Truncate, .table = table, .seq = seq_}, now_);
+  }
+}
+
+void Assembler::on(const pgoutput::LogicalMessage& message) {
+  expect_transaction(message.transactional, "A logical message");
+  const std::array parts{Value{message.prefix}, Value{message.content}};
+  if (message.transactional) {
+    batcher_.add({.op = Op::Message, .seq = ++seq_, .new_row = parts}, now_);
+    return;
+  }
+  // Its LSN is where it ends, so confirming that position is what stops it from coming again.
+  stopped_ = stop_before_ && message.lsn > *stop_before_;
+  if (stopped_) return;
+  batcher_.begin({.commit_lsn = message.lsn});
+  batcher_.add({.op = Op::Message, .new_row = parts}, now_);
+  batcher_.commit(message.lsn);
+}
+
+void Assembler::on(const pgoutput::StreamStart& start) {
+  expect_transaction(false, "Stream Start");
+  streamed_.start_block(start);
+}
+
+void Assembler::on(const pgoutput::StreamStop& /*stop*/) {
+  throw ProtocolError{"Stream Stop came without Stream Start"};
+}
+
+void Assembler::on(const pgoutput::StreamCommit& commit) {
+  expect_transaction(false, "Stream Commit");
+  // Checked first: once the batcher has a begin, only its commit can follow.
+  Spill spill = streamed_.commit(commit.xid);
+  on(pgoutput::Begin{commit.commit.commit_lsn, commit.commit.commit_time, commit.xid});
+  if (!stopped_) replay_ = {std::move(spill), commit.commit};
+}
+
+void Assembler::on(const pgoutput::StreamAbort& abort) { streamed_.abort(abort); }
+
+void Assembler::expect_transaction(bool open, std::string_view message_name) const {
+  if (batcher_.in_transaction() == open) return;
+  throw ProtocolError{
+      fmt::format("{} came {} a transaction", message_name, open ? "outside" : "inside")};
+}
+
+}  // namespace tidemark::postgres

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "core/batcher.h"
+#include "postgres/pgoutput.h"
+#include "postgres/relations.h"
+#include "postgres/streamed_transactions.h"
+
+namespace tidemark::postgres {
+
+// Turns pgoutput messages into committed transactions, in commit order, and feeds the batcher.
+// Throws ProtocolError, GapError and RereadWithoutStreaming.
+class Assembler {
+ public:
+  struct Options {
+    std::vector<SourceTable> tables;
+    SpillOptions spill;
+    // Take no transaction that commits at or after this.
+    std::optional<Lsn> stop_before;
+  };
+
+  Assembler(Options options, SourceLookups& lookups, Batcher& batcher);
+
+  // Not while replaying, nor once stopped.
+  void take(std::string_view message, Instant now);
+
+  // A streamed transaction has committed, and is being read back from disk. The caller steps
+  // through it, so that backpressure applies.
+  [[nodiscard]] bool replaying() const { return replay_.has_value(); }
+  void replay_next(Instant now);
+
+  [[nodiscard]] bool stopped() const { return stopped_; }
+
+ private:
+  struct Replay {
+    Spill spill;
+    pgoutput::Commit commit;
+  };
+
+  void dispatch(std::string_view message, bool streamed);
+  void on(const pgoutput::Begin& begin);
+  void on(const pgoutput::Commit& commit);
+  void on(const pgoutput::Origin& origin);
+  void on(const pgoutput::Relation& relation);
+  void on(const pgoutput::Type& type);
+  void on(const pgoutput::RowChange& change);
+  void on(const pgoutput::Truncate& truncate);
+  void on(const pgoutput::LogicalMessage& message);
+  void on(const pgoutput::StreamStart& start);
+  static void on(const pgoutput::StreamStop& stop);
+  void on(const pgoutput::StreamCommit& commit);
+  void on(const pgoutput::StreamAbort& abort);
+  void expect_transaction(bool open, std::string_view message_name) const;
+
+  Batcher& batcher_;
+  std::optional<Lsn> stop_before_;
+  pgoutput::Decoder decoder_;
+  Relations relations_;
+  StreamedTransactions streamed_;
+  std::optional<Replay> replay_;
+
+  Instant now_;
+  pgoutput::Begin open_;
+  // Counts every change that the server sent, ours or not, so that no setting can alter it.
+  std::uint64_t seq_ = 0;
+  bool stopped_ = false;
+};
+
+}  // namespace tidemark::postgres

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "postgres/result.h"
+
+struct pg_conn;
+
+namespace tidemark::postgres {
+
+inline constexpr Duration kQueryTimeout = std::chrono::seconds{60};
+inline constexpr Duration kNoTimeout = Duration::max();
+
+// One libpq connection, with every setting that shapes text output pinned. One thread at a time.
+// Calls throw RetryError or SqlError, and Cancelled when `stop` cuts a wait short.
+class Connection {
+ public:
+  enum class Mode : std::uint8_t { Sql, Replication };
+
+  explicit Connection(const std::string& url, Mode mode = Mode::Sql, std::stop_token stop = {});
+
+  // Runs one statement. A replication connection takes no parameters.
+  Result query(const std::string& sql, const std::vector<std::string>& parameters = {},
+               Duration timeout = kQueryTimeout);
+
+  // After a query that starts a COPY: the next message, if one has arrived. Never waits. The view
+  // is writable, and valid until the next call.
+  std::optional<std::span<char>> read_copy();
+  [[nodiscard]] bool copy_ended() const { return copy_ended_; }
+  void write_copy(std::string_view message);
+  // Returns when there may be input, and within a fraction of a second in any case.
+  void wait_for_input();
+
+  [[nodiscard]] int socket() const;
+  [[nodiscard]] int server_version() const;
+  [[nodiscard]] std::string application_name() const;
+
+ private:
+  struct Close {
+    void operator()(pg_conn* connection) const;
+  };
+  struct Free {
+    void operator()(char* memory) const;
+  };
+
+  void finish_connecting();
+  void pin_settings();
+  Result finish_query(Duration timeout);
+  void cancel_query();
+  [[noreturn]] void lost() const;
+
+  std::unique_ptr<pg_conn, Close> connection_;
+  Mode mode_;
+  std::stop_token stop_;
+  std::unique_ptr<char, Free> copy_message_;
+  bool copy_ended_ = false;
+};
+
+// For occasional queries. A smart shutdown waits for ordinary connections, so this one is opened
+// when needed and never kept for long.
+class BriefConnection {
+ public:
+  explicit BriefConnection(std::string url, std::stop_token stop = {})
+      : url_{std::move(url)}, stop_{std::move(stop)} {}
+
+  Connection& get();
+  void close() { connection_.reset(); }
+  // Call regularly.
+  void close_if_old(Instant now);
+
+ private:
+  std::string url_;
+  std::stop_token stop_;
+  std::optional<Connection> connection_;
+  Instant opened_;
+};
+
+// What is wrong with a URI or keyword string, in words that repeat no part of it.
+std::optional<std::string> connection_string_problem(const std::string& url);
+
+std::string quote_literal(std::string_view text);
+
+}  // namespace tidemark::postgres

@@ -1,0 +1,59 @@
+#include "postgres/copy_text.h"
+
+#include <algorithm>
+
+#include "postgres/wire_reader.h"
+
+namespace tidemark::postgres {
+namespace {
+
+// COPY TO writes no octal or hex escapes.
+char unescaped(char c) {
+  switch (c) {
+    case 'b': return '\b';
+    case 'f': return '\f';
+    case 'n': return '\n';
+    case 'r': return '\r';
+    case 't': return '\t';
+    case 'v': return '\v';
+    case '\\': return '\\';
+    default: throw ProtocolError{"a COPY row has an unknown escape"};
+  }
+}
+
+Value unescape(std::span<char> field) {
+  if (std::string_view{field.data(), field.size()} == "\\N") return Value{Value::Kind::Null};
+  std::size_t size = 0;
+  for (std::size_t at = 0; at < field.size(); ++at) {
+    char c = field[at];
+    if (c == '\\') c = unescaped(++at < field.size() ? field[at] : '\0');
+    field[size++] = c;
+  }
+  return Value{std::string_view{field.data(), size}};
+}
+
+}  // namespace
+
+void split_copy_row(std::span<char> line, std::span<Value> row) {
+  std::string_view text{line.data(), line.size()};
+  if (!text.ends_with('\n')) throw ProtocolError{"a COPY row lacks its line end"};
+  text.remove_suffix(1);
+  if (row.empty() && text.empty()) return;
+
+  std::size_t start = 0;
+  std::size_t backslash = text.find('\\');
+  for (Value& value : row) {
+    if (start > text.size()) throw ProtocolError{"a COPY row has too few columns"};
+    const std::size_t end = std::min(text.find('\t', start), text.size());
+    if (backslash < end) {
+      value = unescape(line.subspan(start, end - start));
+      backslash = text.find('\\', end);
+    } else {
+      value = Value{text.substr(start, end - start)};
+    }
+    start = end + 1;
+  }
+  if (start <= text.size()) throw ProtocolError{"a COPY row has too many columns"};
+}
+
+}  // namespace tidemark::postgres

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "postgres/catalog.h"
+#include "postgres/source_lookups.h"
+#include "postgres/types.h"
+
+namespace tidemark::postgres {
+
+// Answers from what was read at start-up where that is sure to hold, and from the server otherwise.
+class LiveLookups final : public SourceLookups {
+ public:
+  LiveLookups(std::string url, const Catalog& catalog, TypeCatalog& types)
+      : sql_{std::move(url)}, catalog_{catalog}, types_{types} {}
+
+  std::shared_ptr<const Type> type(Oid oid, const TableName& announced, Xid xid) override;
+  std::optional<std::vector<std::string>> key_columns(Oid table) override;
+  std::vector<Oid> lineage(Oid table, Xid xid) override;
+  std::vector<Oid> leaves(Oid table) override;
+  bool any_rolled_back(const std::vector<Xid>& xids) override;
+
+  BriefConnection& connection() { return sql_; }
+
+ private:
+  void wait_until_visible(Xid xid);
+
+  BriefConnection sql_;
+  const Catalog& catalog_;
+  TypeCatalog& types_;
+};
+
+}  // namespace tidemark::postgres

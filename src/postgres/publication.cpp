@@ -1,0 +1,113 @@
+#include "postgres/publication.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/text.h"
+
+namespace tidemark::postgres {
+namespace {
+
+std::set<int> numbers_in(std::string_view list) {
+  std::set<int> numbers;
+  for (const std::string_view word : split(list, ' ')) {
+    if (const auto number = parse_integer<int>(word)) numbers.insert(*number);
+  }
+  return numbers;
+}
+
+void read_members(Connection& sql, Publication& publication) {
+  // PostgreSQL 14 has neither row filters nor column lists.
+  const bool has_filters = sql.server_version() >= 150000;
+  const std::string members = fmt::format(
+      "SELECT c.oid, {} FROM pg_publication_tables t"
+      "  JOIN pg_namespace n ON n.nspname = t.schemaname"
+      "  JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = t.tablename"
+      " WHERE t.pubname = $1",
+      has_filters ? "t.rowfilter" : "NULL");
+  for (const ResultRow& row : sql.query(members, {publication.name})) {
+    publication.members[row.oid(0)].row_filter = row.text(1);
+  }
+
+  const std::string listings =
+      fmt::format("SELECT prrelid, oid, {} FROM pg_publication_rel WHERE prpubid = $1",
+                  has_filters ? "prattrs, array_to_string(ARRAY(SELECT m[1] FROM regexp_matches("
+                                "prqual::text, ':varattno (\\d+)', 'g') AS m), ' ')"
+                              : "NULL, NULL");
+  for (const ResultRow& row : sql.query(listings, {std::to_string(publication.oid)})) {
+    publication.listings[row.oid(0)] = row.oid(1);
+    const auto member = publication.members.find(row.oid(0));
+    if (member == publication.members.end()) continue;
+    if (!row.text(2).empty()) member->second.column_list = numbers_in(row.text(2));
+    if (!member->second.row_filter.empty()) member->second.filter_columns = numbers_in(row.text(3));
+  }
+}
+
+}  // namespace
+
+Oid Publication::member_for(const Catalog& catalog, Oid leaf) const {
+  Oid topmost = 0;
+  for (const Oid table : catalog.lineage(leaf)) {
+    if (members.contains(table)) topmost = table;
+  }
+  return topmost;
+}
+
+bool Publication::covers(const Catalog& catalog, Oid table) const {
+  // Changes sent under the name of a table above it cannot be told from its siblings'.
+  if (const Oid member = member_for(catalog, table); member != 0) return member == table;
+  const std::vector<Oid> leaves = catalog.leaves(table);
+  if (leaves.empty()) return listings.contains(table);
+  return std::ranges::all_of(leaves, [&](Oid leaf) { return member_for(catalog, leaf) != 0; });
+}
+
+std::vector<CatalogColumn> Publication::columns_of(const CatalogTable& member) const {
+  const auto found = members.find(member.oid);
+  std::vector<CatalogColumn> columns = member.columns;
+  std::erase_if(columns, [&](const CatalogColumn& column) {
+    if (found != members.end()) {
+      if (const auto& list = found->second.column_list) return !list->contains(column.number);
+    }
+    return column.generated != 0 && !(generated_columns && column.generated == 's');
+  });
+  return columns;
+}
+
+std::optional<Publication> find_publication(Connection& sql, const std::string& name) {
+  const Result result = sql.query(
+      "SELECT oid, obj_description(oid, 'pg_publication'), pubinsert, pubupdate, pubdelete,"
+      "       pubtruncate, to_jsonb(p) ->> 'pubgencols' = 's'"
+      "  FROM pg_publication p WHERE pubname = $1",
+      {name});
+  if (result.empty()) return std::nullopt;
+  const ResultRow row = result.front();
+  Publication publication{.oid = row.oid(0),
+                          .name = name,
+                          .comment = row.text(1),
+                          .inserts = row.flag(2),
+                          .updates = row.flag(3),
+                          .deletes = row.flag(4),
+                          .truncates = row.flag(5),
+                          .generated_columns = row.flag(6)};
+  read_members(sql, publication);
+  return publication;
+}
+
+std::string publication_fingerprint(Connection& sql, const std::string& name) {
+  // A new listing always has a higher OID than the one it replaces, so the sum changes.
+  const std::string query = fmt::format(
+      "SELECT concat(p, (SELECT (count(*), sum(oid::int8)) FROM pg_publication_rel"
+      "                   WHERE prpubid = p.oid){}) FROM pg_publication p WHERE pubname = $1",
+      sql.server_version() >= 150000
+          ? ", (SELECT sum(oid::int8) FROM pg_publication_namespace WHERE pnpubid = p.oid)"
+          : "");
+  const Result result = sql.query(query, {name});
+  return result.empty() ? "" : result.front().text(0);
+}
+
+void drop_publication(Connection& sql, const std::string& name) {
+  sql.query(fmt::format("DROP PUBLICATION IF EXISTS {}", quote_identifier(name)));
+}
+
+}  // namespace tidemark::postgres

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "postgres/catalog.h"
+
+namespace tidemark::postgres {
+
+// A publication as it stands in the catalog.
+struct Publication {
+  // A table under whose name changes are sent.
+  struct Member {
+    // SQL, or empty.
+    std::string row_filter;
+    // Column numbers.
+    std::set<int> filter_columns;
+    std::optional<std::set<int>> column_list;
+  };
+
+  Oid oid = 0;
+  std::string name;
+  std::string comment;
+  bool inserts = false;
+  bool updates = false;
+  bool deletes = false;
+  bool truncates = false;
+  bool generated_columns = false;
+  std::map<Oid, Member> members;
+  // For each table that is listed by name, the OID of that listing. Taking the table out and
+  // putting it back, or changing its filter or columns, gives a new one.
+  std::map<Oid, Oid> listings;
+
+  // The member that publishes this leaf's rows: the leaf or a table above it. Zero if none does.
+  [[nodiscard]] Oid member_for(const Catalog& catalog, Oid leaf) const;
+  // Whether every change to `table` is published.
+  [[nodiscard]] bool covers(const Catalog& catalog, Oid table) const;
+  [[nodiscard]] std::vector<CatalogColumn> columns_of(const CatalogTable& member) const;
+};
+
+std::optional<Publication> find_publication(Connection& sql, const std::string& name);
+
+// Changes whenever the publication is dropped, recreated or altered. Cheap enough to poll.
+std::string publication_fingerprint(Connection& sql, const std::string& name);
+
+void drop_publication(Connection& sql, const std::string& name);
+
+}  // namespace tidemark::postgres

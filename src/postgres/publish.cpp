@@ -1,0 +1,171 @@
+#include "postgres/publish.h"
+
+#include <algorithm>
+
+#include "core/text.h"
+#include "os/log.h"
+#include "postgres/write_safety.h"
+
+namespace tidemark::postgres {
+namespace {
+
+// A publication's comment is a stored format. Its first line names the owner, and a line for each
+// filtered table holds what was asked for, since the server rewrites a filter's text.
+std::string owner_line(const std::string& owner) {
+  return fmt::format("Made by Tidemark for slot {} (comment format 1)\n", owner);
+}
+
+std::string filter_line_start(const CatalogTable& table) {
+  return fmt::format("\n{} ", percent_encode(table.name.text()));
+}
+
+std::string filter_clause(const PublishRequest& request, const CatalogTable& table) {
+  const auto found = request.filters.find(table.name);
+  if (found == request.filters.end()) return {};
+  std::vector<std::string> columns;
+  std::ranges::transform(found->second.columns, std::back_inserter(columns), quote_identifier);
+  std::string clause = columns.empty() ? "" : fmt::format(" ({})", join(columns));
+  // The line break ends any comment in the user's SQL.
+  if (!found->second.rows.empty()) clause += fmt::format(" WHERE ({}\n)", found->second.rows);
+  return clause;
+}
+
+std::string filter_line(const PublishRequest& request, const CatalogTable& table) {
+  const std::string clause = filter_clause(request, table);
+  return clause.empty() ? "" : filter_line_start(table) + percent_encode(clause) + '\n';
+}
+
+// ONLY keeps inheritance children out. Partitions come along regardless.
+std::string add_tables_command(const PublishRequest& request, const Catalog& catalog,
+                               const std::vector<Oid>& tables) {
+  std::vector<std::string> items;
+  items.reserve(tables.size());
+  for (const Oid oid : tables) {
+    const CatalogTable& table = catalog.at(oid);
+    items.push_back("ONLY " + table.name.sql() + filter_clause(request, table));
+  }
+  return fmt::format("ALTER PUBLICATION {} ADD TABLE {}", quote_identifier(request.name),
+                     join(items));
+}
+
+std::string create_command(const PublishRequest& request, int server_version) {
+  return fmt::format("CREATE PUBLICATION {} WITH (publish_via_partition_root = true{})",
+                     quote_identifier(request.name),
+                     server_version >= 180000 ? ", publish_generated_columns = stored" : "");
+}
+
+bool is_up_to_date(const Publication& ours, const Catalog& catalog, const PublishRequest& request,
+                   const CatalogTable& table) {
+  if (!ours.covers(catalog, table.oid)) return false;
+  const std::string line = filter_line(request, table);
+  if (line.empty()) return ours.comment.find(filter_line_start(table)) == std::string::npos;
+  const auto member = ours.members.find(table.oid);
+  return ours.comment.find(line) != std::string::npos && member != ours.members.end() &&
+         (member->second.column_list || !member->second.row_filter.empty());
+}
+
+// Lines for tables that are no longer asked for stay, as the tables do.
+std::string updated_comment(std::string comment, const Catalog& catalog,
+                            const PublishRequest& request, const std::vector<Oid>& tables) {
+  for (const Oid oid : tables) {
+    const CatalogTable& table = catalog.at(oid);
+    if (const auto at = comment.find(filter_line_start(table)); at != std::string::npos) {
+      comment.erase(at, comment.find('\n', at + 1) - at + 1);
+    }
+    comment += filter_line(request, table);
+  }
+  return comment;
+}
+
+void require_coverage(const Publication& publication, const Catalog& catalog,
+                      const PublishRequest& request) {
+  std::vector<Problem> problems;
+  for (const Oid oid : request.tables) {
+    if (publication.covers(catalog, oid)) continue;
+    const std::string name = catalog.at(oid).name.text();
+    if (const Oid above = publication.member_for(catalog, oid); above != 0) {
+      problems.push_back({fmt::format("publication {} sends {} under the name of {}", request.name,
+                                      name, catalog.at(above).name.text()),
+                          "list that table instead, or use another publication"});
+    } else {
+      problems.push_back({fmt::format("publication {} lacks table {}", request.name, name),
+                          add_tables_command(request, catalog, {oid}) + ';'});
+    }
+  }
+  refuse(problems);
+}
+
+void apply_changes(Connection& sql, const Catalog& catalog,
+                   const std::optional<Publication>& existing, const PublishRequest& request,
+                   const std::vector<Oid>& outdated) {
+  const std::string name = quote_identifier(request.name);
+  std::vector<std::string> commands;
+  if (!existing) commands.push_back(create_command(request, sql.server_version()));
+  for (const Oid oid : outdated) {
+    if (!existing || !existing->listings.contains(oid)) continue;
+    commands.push_back(
+        fmt::format("ALTER PUBLICATION {} DROP TABLE ONLY {}", name, catalog.at(oid).name.sql()));
+  }
+  commands.push_back(add_tables_command(request, catalog, outdated));
+
+  try {
+    for (const std::string& command : commands) sql.query(command);
+  } catch (const SqlError& error) {
+    const std::string cause =
+        fmt::format("cannot set up publication {}: {}", request.name, error.message());
+    if (error.sqlstate() == kInsufficientPrivilege) {
+      throw StopError{cause, fmt::format("have the tables' owner run: {};", join(commands, "; "))};
+    }
+    if (request.filters.empty()) throw;
+    throw StopError{cause, "correct row_filters or columns under [source]"};
+  }
+  const std::string comment = updated_comment(
+      existing ? existing->comment : owner_line(request.owner), catalog, request, outdated);
+  sql.query(fmt::format("COMMENT ON PUBLICATION {} IS {}", name, quote_literal(comment)));
+}
+
+}  // namespace
+
+bool is_owned_by(const Publication& publication, const std::string& owner) {
+  return publication.comment.starts_with(owner_line(owner));
+}
+
+Publication publish(Connection& sql, const Catalog& catalog,
+                    const std::optional<Publication>& existing, const PublishRequest& request) {
+  if (existing && !is_owned_by(*existing, request.owner)) {
+    if (!request.filters.empty()) {
+      throw StopError{
+          fmt::format("row_filters and columns apply only to a publication that this pipeline "
+                      "made, and {} is not one",
+                      request.name),
+          "remove them from the config, and set them with ALTER PUBLICATION"};
+    }
+    require_coverage(*existing, catalog, request);
+    return *existing;
+  }
+  if (!request.filters.empty() && sql.server_version() < 150000) {
+    throw StopError{"row_filters and columns need PostgreSQL 15 or later",
+                    "remove them, or upgrade the server"};
+  }
+
+  std::vector<Oid> outdated = request.tables;
+  if (existing) {
+    std::erase_if(outdated, [&](Oid oid) {
+      return is_up_to_date(*existing, catalog, request, catalog.at(oid));
+    });
+    if (outdated.empty()) return *existing;
+  }
+  apply_changes(sql, catalog, existing, request, outdated);
+
+  auto publication = find_publication(sql, request.name);
+  if (!publication) throw_unexpected_reply();
+  require_coverage(*publication, catalog, request);
+  std::vector<Problem> problems;
+  for (const Oid oid : outdated) {
+    std::ranges::move(blocked_writes(catalog, *publication, oid), std::back_inserter(problems));
+  }
+  refuse(problems);
+  return std::move(*publication);
+}
+
+}  // namespace tidemark::postgres

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "postgres/catalog.h"
+#include "postgres/publication.h"
+
+namespace tidemark::postgres {
+
+// The part of a table to publish. Empty means all of it.
+struct TableFilter {
+  // SQL.
+  std::string rows;
+  std::vector<std::string> columns;
+};
+
+struct PublishRequest {
+  std::string name;
+  // The slot of the pipeline that asks. Only the pipeline that made a publication changes it.
+  std::string owner;
+  std::vector<Oid> tables;
+  std::map<TableName, TableFilter> filters;
+};
+
+bool is_owned_by(const Publication& publication, const std::string& owner);
+
+// Creates the publication, or brings our own up to date, or checks that someone else's will do.
+// Leaves its changes uncommitted, so the caller must be in a transaction. Refuses, before the
+// application can notice, to publish a table whose writes would then fail.
+Publication publish(Connection& sql, const Catalog& catalog,
+                    const std::optional<Publication>& existing, const PublishRequest& request);
+
+}  // namespace tidemark::postgres

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "postgres/pgoutput.h"
+#include "postgres/source_lookups.h"
+#include "postgres/source_table.h"
+
+namespace tidemark::postgres {
+
+// Follows Relation and Type messages, and turns changes as the server names them into changes to
+// the pipeline's tables.
+class Relations {
+ public:
+  Relations(std::vector<SourceTable> tables, SourceLookups& lookups);
+
+  void on_type(const pgoutput::Type& type);
+  void on_relation(const pgoutput::Relation& relation, Xid xid);
+
+  // Nothing for a table that was not asked for. The rows last until the next call. Throws GapError
+  // for a change that cannot be applied by key.
+  std::optional<Event> translate(const pgoutput::RowChange& change);
+  // For each relation in the message, the table that it empties, or null.
+  std::vector<const Table*> truncated(const pgoutput::Truncate& truncate);
+
+ private:
+  struct Chosen {
+    SourceTable source;
+    std::shared_ptr<const Table> latest_shape;
+    // Some partition logs only its key, though the server tags old rows by the parent's identity.
+    bool has_thin_partition = false;
+  };
+  struct Known {
+    Chosen* chosen = nullptr;
+    bool is_partition = false;
+    std::shared_ptr<const Table> shape;
+    // For each column, where it stands on the wire. Empty when the two orders agree.
+    std::vector<std::size_t> wire_order;
+  };
+
+  Known route(const pgoutput::Relation& relation, Xid xid);
+  void describe(const pgoutput::Relation& relation, Xid xid, Known& known);
+  std::vector<std::size_t> key_of(const pgoutput::Relation& relation, const Known& known,
+                                  const std::vector<Column>& columns);
+  const Known& find(Oid relation);
+
+  SourceLookups& lookups_;
+  std::map<Oid, Chosen> chosen_;
+  std::map<TableName, Chosen*> chosen_by_name_;
+  bool any_partitioned_ = false;
+  std::map<Oid, TableName> type_names_;
+  std::unordered_map<Oid, Known> known_;
+  // The partitioned table described last, if no change has come since.
+  Chosen* announcing_ = nullptr;
+  std::vector<Value> old_row_;
+  std::vector<Value> new_row_;
+};
+
+}  // namespace tidemark::postgres

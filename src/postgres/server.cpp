@@ -1,0 +1,143 @@
+#include "postgres/server.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/text.h"
+
+namespace tidemark::postgres {
+namespace {
+
+constexpr int kOldestVersion = 140000;
+
+// Widens a 32-bit id `xid` to the 64-bit one nearest to the present.
+constexpr std::string_view kStatusOfXid =
+    "(SELECT pg_xact_status((now + ((xid - now + 2147483648) & 4294967295) - 2147483648)"
+    "::text::xid8) FROM (SELECT pg_snapshot_xmax(pg_current_snapshot())::text::int8 AS now) AS n)";
+
+std::string setting(Connection& sql, const std::string& name) {
+  return sql.query("SELECT current_setting($1)", {name}).front().text(0);
+}
+
+}  // namespace
+
+void check_server(Connection& sql) {
+  if (sql.server_version() < kOldestVersion) {
+    throw StopError{fmt::format("the source is PostgreSQL {}", setting(sql, "server_version")),
+                    "upgrade it to 14 or later"};
+  }
+  if (const std::string level = setting(sql, "wal_level"); level != "logical") {
+    throw StopError{fmt::format("wal_level is {}, so the WAL cannot be decoded", level),
+                    "ALTER SYSTEM SET wal_level = logical; then restart PostgreSQL"};
+  }
+  if (setting(sql, "max_wal_senders") == "0") {
+    throw StopError{"max_wal_senders is 0",
+                    "ALTER SYSTEM SET max_wal_senders = 10; then restart PostgreSQL"};
+  }
+  if (sql.query("SELECT pg_is_in_recovery()").front().flag(0)) {
+    throw StopError{"the source is a standby", "point the source URL at the primary"};
+  }
+  refuse_to_be_synchronous_standby(sql);
+}
+
+void refuse_to_be_synchronous_standby(Connection& sql) {
+  const std::string names = setting(sql, "synchronous_standby_names");
+  if (!names_standby(names, sql.application_name())) return;
+  throw StopError{
+      fmt::format("synchronous_standby_names = {} matches our application_name {}, so the "
+                  "application's commits would wait for Tidemark",
+                  quote_literal(names), quote_literal(sql.application_name())),
+      "name the real standbys: ALTER SYSTEM SET synchronous_standby_names = 'standby1'; "
+      "SELECT pg_reload_conf();"};
+}
+
+bool names_standby(std::string_view synchronous_standby_names, std::string_view application_name) {
+  std::vector<std::string> names(1);
+  bool quoted = false;
+  char previous = 0;
+  for (const char c : synchronous_standby_names) {
+    if (c == '"') {
+      quoted = !quoted;
+      if (quoted && previous == '"') names.back() += c;
+    } else if (!quoted && c == '(') {
+      names.assign(1, "");  // What came before was FIRST n or ANY n.
+    } else if (!quoted && std::string_view{", \t\r\n)"}.find(c) != std::string_view::npos) {
+      names.emplace_back();
+    } else {
+      names.back() += c;
+    }
+    previous = c;
+  }
+  return std::ranges::any_of(names, [&](const std::string& name) {
+    return name == "*" || (!name.empty() && ascii_lower(name) == ascii_lower(application_name));
+  });
+}
+
+Connection open_replication(const std::string& url, Connection& sql, std::stop_token stop) {
+  try {
+    return Connection{url, Connection::Mode::Replication, std::move(stop)};
+  } catch (const SqlError& error) {
+    if (error.sqlstate() != kInsufficientPrivilege) throw;
+    const std::string role = sql.query("SELECT quote_ident(session_user)").front().text(0);
+    throw StopError{fmt::format("role {} may not use replication", role),
+                    fmt::format("ALTER ROLE {0} REPLICATION; (on Amazon RDS: GRANT "
+                                "rds_replication TO {0};)",
+                                role)};
+  }
+}
+
+ServerIdentity identify(Connection& replication) {
+  return {replication.query("IDENTIFY_SYSTEM").front().text(0),
+          replication.query("SELECT oid FROM pg_database WHERE datname = current_database()")
+              .front()
+              .oid(0)};
+}
+
+Timeline read_timeline(Connection& replication) {
+  Timeline timeline{replication.query("IDENTIFY_SYSTEM").front().number<std::uint32_t>(1)};
+  if (timeline.id == 1) return timeline;
+  const std::string history =
+      replication.query(fmt::format("TIMELINE_HISTORY {}", timeline.id)).front().text(1);
+  for (const std::string_view line : split(history, '\n')) {
+    const std::vector<std::string_view> fields = split(line, '\t');
+    if (fields.size() < 2) continue;
+    const auto parent = parse_integer<std::uint32_t>(fields[0]);
+    const auto fork = Lsn::parse(fields[1]);
+    if (parent && fork) timeline.forks[*parent] = *fork;
+  }
+  return timeline;
+}
+
+Lsn flushed_wal_end(Connection& sql) {
+  return sql.query("SELECT pg_current_wal_flush_lsn()").front().lsn(0);
+}
+
+Lsn reachable_position(Connection& sql, std::optional<Lsn> lsn) {
+  // Only the insert position is sure to follow a commit made with synchronous_commit off.
+  const Lsn inserted = sql.query("SELECT pg_current_wal_insert_lsn()").front().lsn(0);
+  const Lsn flushed = flushed_wal_end(sql);
+  const Lsn wanted = lsn.value_or(inserted);
+  if (flushed < wanted && wanted <= inserted) {
+    // On an idle server nothing would ever be flushed up to there. An empty commit after it is.
+    sql.query("SELECT pg_current_xact_id()");
+  }
+  // A commit record may start exactly there, if anything has been written there yet.
+  return wanted < inserted && wanted < flushed ? Lsn{wanted.offset() + 1} : wanted;
+}
+
+bool any_rolled_back(Connection& sql, const std::vector<Xid>& xids) {
+  const std::string query = fmt::format(
+      "SELECT FROM unnest($1::int8[]) AS xid WHERE coalesce({}, 'aborted') = 'aborted' LIMIT 1",
+      kStatusOfXid);
+  return !sql.query(query, {array_literal(xids)}).empty();
+}
+
+bool is_still_invisible(Connection& sql, Xid xid) {
+  // A transaction holds the lock on its own id until after it has become visible.
+  return !sql.query("SELECT FROM pg_locks WHERE transactionid = $1::xid AND granted",
+                    {std::to_string(xid)})
+              .empty();
+}
+
+}  // namespace tidemark::postgres

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/event.h"
+#include "postgres/connection.h"
+#include "postgres/server_identity.h"
+
+namespace tidemark::postgres {
+
+// Refuses a server that cannot be streamed from, or that streaming would harm.
+void check_server(Connection& sql);
+void refuse_to_be_synchronous_standby(Connection& sql);
+bool names_standby(std::string_view synchronous_standby_names, std::string_view application_name);
+
+Connection open_replication(const std::string& url, Connection& sql, std::stop_token stop);
+ServerIdentity identify(Connection& replication);
+Timeline read_timeline(Connection& replication);
+
+Lsn flushed_wal_end(Connection& sql);
+
+// A position that the stream will reach, and that lies beyond every commit made at or before `lsn`,
+// or by now if there is none.
+Lsn reachable_position(Connection& sql, std::optional<Lsn> lsn);
+
+// Whether any of these (sub)transactions was rolled back, or is too old for the server to say.
+bool any_rolled_back(Connection& sql, const std::vector<Xid>& xids);
+// A commit is in the WAL, and so in the stream, before other connections can see it.
+bool is_still_invisible(Connection& sql, Xid xid);
+
+}  // namespace tidemark::postgres

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "core/lsn.h"
+#include "core/schema.h"
+
+namespace tidemark::postgres {
+
+// What makes two connections reach the same database, whatever their URLs say.
+struct ServerIdentity {
+  std::string system_id;
+  Oid database = 0;
+
+  friend bool operator==(const ServerIdentity&, const ServerIdentity&) = default;
+};
+
+// Every promotion or point-in-time restore starts a new timeline.
+struct Timeline {
+  std::uint32_t id = 0;
+  // For each ancestor, where the history left it.
+  std::map<std::uint32_t, Lsn> forks;
+};
+
+}  // namespace tidemark::postgres

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "postgres/connection.h"
+
+namespace tidemark::postgres {
+
+struct Slot {
+  Lsn confirmed;
+  // The server removed WAL or catalog rows that the slot needs.
+  bool invalidated = false;
+  // The process that is using it.
+  std::optional<int> holder;
+};
+
+// A StopError if the slot exists but is not a pgoutput slot of this database.
+std::optional<Slot> find_slot(Connection& sql, const std::string& name);
+// A RetryError if it stays in use; the walsender of a closed connection takes a moment to let go.
+std::optional<Slot> find_unused_slot(Connection& sql, const std::string& name,
+                                     const std::stop_token& stop);
+void require_free_slot(Connection& sql);
+
+struct SlotRequest {
+  std::string name;
+  // Lives only as long as the connection.
+  bool temporary = false;
+  // The snapshot lives until that connection's next command, and holds back vacuum meanwhile.
+  bool export_snapshot = false;
+};
+
+// Transactions that commit before `point` are in the snapshot; all others are in the slot.
+struct SlotStart {
+  Lsn point;
+  std::string snapshot;
+};
+
+// Waits for every transaction that has written something and is still open.
+SlotStart create_slot(Connection& replication, Connection& sql, const SlotRequest& request);
+void drop_slot(Connection& sql, const std::string& name);
+
+}  // namespace tidemark::postgres

@@ -1,0 +1,52 @@
+// Reads tables as of an exported snapshot, in ranges of pages.
+//
+// A snapshot does not protect against DDL: a table rewritten after it was taken reads as empty,
+// with no error, and a name may by then mean another table or column. Locking every table for the
+// whole load would close that door, but an ALTER or TRUNCATE would queue behind us for hours, and
+// the application's writes behind it. So each chunk takes the lock, proves that the table is still
+// the one in the snapshot, reads, and lets go. If the proof fails, the load starts over.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "core/event.h"
+#include "postgres/source_table.h"
+
+namespace tidemark::postgres {
+
+struct Chunk {
+  const SourceTable* table = nullptr;
+  const SourceTable::Leaf* leaf = nullptr;
+  std::uint64_t first_page = 0;
+  // The last chunk of a leaf is open-ended.
+  std::optional<std::uint64_t> end_page;
+  // Its size on the server's disk, for showing progress.
+  std::uint64_t bytes = 0;
+};
+
+// One connection inside the snapshot. Throws RetryError if a table has changed.
+class SnapshotReader {
+ public:
+  SnapshotReader(const std::string& url, const std::string& snapshot, const Catalog& catalog,
+                 std::stop_token stop);
+
+  // Checks that the snapshot shows these tables as the catalog does, and splits them, in order,
+  // into several chunks for each worker.
+  std::vector<Chunk> plan(const std::vector<const SourceTable*>& tables, std::size_t workers);
+
+  // The row is valid during the call.
+  void read(const Chunk& chunk, const std::function<void(Row)>& on_row);
+
+ private:
+  void lock_and_check(const CatalogTable& leaf, const Table& shape, const std::string& columns);
+
+  Connection sql_;
+  const Catalog& catalog_;
+};
+
+}  // namespace tidemark::postgres

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "postgres/catalog.h"
+#include "postgres/publication.h"
+#include "postgres/types.h"
+#include "postgres/write_safety.h"
+
+namespace tidemark::postgres {
+
+// A table of the pipeline, with exactly the rows and columns that the publication streams.
+struct SourceTable {
+  // A table that stores its rows.
+  struct Leaf {
+    Oid oid = 0;
+    std::string row_filter;
+  };
+
+  Oid oid = 0;
+  bool partitioned = false;
+  // See Publication::listings. Zero if it is published some other way.
+  Oid listing = 0;
+  std::shared_ptr<const Table> shape;
+  std::vector<Leaf> leaves;
+};
+
+// Refuses a table whose changes could not be applied by key.
+SourceTable describe_table(Connection& sql, const Catalog& catalog, const Publication& publication,
+                           TypeCatalog& types, Oid oid, TableId id);
+
+// What would surprise the user: changes or columns that will not arrive.
+std::vector<std::string> omissions(const Catalog& catalog, const Publication& publication,
+                                   const std::vector<SourceTable>& tables);
+
+// Why this role could not read every published row of the table.
+std::vector<Problem> load_obstacles(const Catalog& catalog, const SourceTable& table,
+                                    const std::string& quoted_role);
+
+}  // namespace tidemark::postgres

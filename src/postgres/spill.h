@@ -1,0 +1,62 @@
+// A streamed transaction waits on disk until its commit arrives.
+//
+// Savepoints need no index in memory. A subtransaction gets its id after its parent, and while it
+// is open only its descendants get later ones. So rolling back subtransaction X dooms exactly the
+// messages at the end of the file whose id is X or later. The file is a stack of runs, one id each,
+// and every run starts with a marker that says where the run before it began.
+//
+// The file is scratch: it has no name, is never synced, and after a reconnect the server sends the
+// whole transaction again.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/event.h"
+#include "os/file.h"
+
+namespace tidemark::postgres {
+
+class Spill {
+ public:
+  Spill(const std::filesystem::path& directory, Xid top_xid);
+
+  void append(Xid subxid, std::string_view message);
+  // Writes what is buffered and frees the buffer, so that a waiting transaction takes no memory.
+  void rest();
+  void roll_back(Xid subxid);
+  [[nodiscard]] std::uint64_t size() const { return written_ + buffer_.size(); }
+
+  // The ids of the subtransactions whose messages remain, newest first, at most `count` at a time.
+  // Empty once all have been given. Call after the last append.
+  std::vector<Xid> take_subxids(std::size_t count);
+
+  // The messages that remain, in order. Each is valid until the next call.
+  std::optional<std::string_view> read_next();
+
+ private:
+  struct Run {
+    std::uint64_t start = 0;
+    std::uint64_t xid = 0;
+  };
+
+  void write_buffer();
+  [[nodiscard]] Run run_before(const Run& run) const;
+  std::string_view read(std::size_t size);
+
+  File file_;
+  Xid top_xid_;
+  Run last_run_;
+  std::uint64_t written_ = 0;
+  std::string buffer_;
+
+  std::string read_buffer_;
+  std::size_t read_at_ = 0;
+  std::uint64_t read_from_file_ = 0;
+};
+
+}  // namespace tidemark::postgres

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "postgres/catalog.h"
+#include "postgres/publication.h"
+
+namespace tidemark::postgres {
+
+struct Problem {
+  std::string cause;
+  std::string fix;
+};
+
+// Throws one StopError for all of them, if there are any.
+void refuse(const std::vector<Problem>& problems);
+
+// Why the server would refuse the application's UPDATEs and DELETEs on `table`, or on any of its
+// partitions, under this publication. It accepts such a publication without a word, and fails the
+// writes later.
+std::vector<Problem> blocked_writes(const Catalog& catalog, const Publication& publication,
+                                    Oid table);
+
+}  // namespace tidemark::postgres

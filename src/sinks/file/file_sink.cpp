@@ -1,0 +1,113 @@
+#include "sinks/file/file_sink.h"
+
+#include "sinks/file/segment_log.h"
+#include "sinks/group_sync.h"
+#include "sinks/json_lines.h"
+
+namespace tidemark {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+constexpr std::size_t kWriteSize = 256 * kKiB;
+constexpr std::uint64_t kNoLimit = 1'000'000 * kGiB;
+
+class FileSink final : public Sink {
+ public:
+  FileSink(fs::path directory, const Setting& section)
+      : directory_{std::move(directory)}, lines_{section} {
+    if (const Setting* const size = section.find("segment_size")) {
+      segment_size_ = size->size(kKiB, kNoLimit);
+    }
+    if (const Setting* const size = section.find("retention_size")) {
+      retention_.size = size->size(kKiB, kNoLimit);
+    }
+    if (const Setting* const age = section.find("retention_age"))
+      retention_.age = age->duration(1s);
+  }
+
+  [[nodiscard]] std::string destination() const override {
+    std::error_code error;
+    const fs::path resolved = fs::weakly_canonical(fs::absolute(directory_) / "", error);
+    std::string path = (error ? directory_ : resolved).string();
+    if (path.size() > 1 && path.ends_with('/')) path.pop_back();
+    return "file:" + path;
+  }
+
+  [[nodiscard]] SinkCapabilities capabilities() const override {
+    return {.stores_position = true, .carries_messages = true};
+  }
+
+  SinkStatus open(const SinkContext& context) override {
+    lines_.bind(context.tables);
+    log_ = std::make_unique<SegmentLog>(directory_, context.pipeline);
+    return log_->status();
+  }
+
+  void start(const SinkSession& session) override {
+    receipts_ = session.receipts;
+    log_->enter_epoch(session.epoch);
+  }
+
+  void write(Delivery delivery) override {
+    const Event* last_streamed = nullptr;
+    const auto write_buffer = [&] {
+      log_->append(buffer_.view(),
+                   last_streamed == nullptr ? std::nullopt : last_streamed->position());
+      buffer_.clear();
+    };
+    for (const Event& event : delivery.events) {
+      if (log_->segment_size() + buffer_.size() >= segment_size_) {
+        write_buffer();
+        log_->rotate();
+        next_trim_ = {};
+      }
+      if (lines_.append(event, buffer_) && !event.transaction->is_load) last_streamed = &event;
+      if (buffer_.size() >= kWriteSize) write_buffer();
+    }
+    write_buffer();
+    group_sync_.written(delivery.id);
+    delivery = {};
+    advance();
+  }
+
+  std::optional<Instant> advance() override {
+    if (const Instant now = Clock::now(); now >= next_trim_) {
+      log_->trim(retention_);
+      next_trim_ = now + std::min<Duration>(retention_.age.value_or(1min), 1min);
+    }
+    return group_sync_.advance(*receipts_, [this] { log_->sync(); }).value_or(next_trim_);
+  }
+
+  void close() noexcept override {
+    log_.reset();
+    buffer_.clear();
+    group_sync_ = {};
+  }
+
+ private:
+  fs::path directory_;
+  JsonLines lines_;
+  std::uint64_t segment_size_ = 128 * kMiB;
+  Retention retention_;
+
+  std::unique_ptr<SegmentLog> log_;
+  Receipts* receipts_ = nullptr;
+  Buffer buffer_;
+  GroupSync group_sync_;
+  Instant next_trim_;
+};
+
+}  // namespace
+
+std::unique_ptr<Sink> make_file_sink(const Setting& url, const Setting& section) {
+  std::string_view path = std::string_view{url.string()}.substr(url.string().find(':') + 1);
+  if (path.starts_with("///")) path.remove_prefix(2);
+  if (path.empty() || path.starts_with("//")) {
+    url.reject("names no directory", "write file:relative/dir or file:/absolute/dir");
+  }
+  return std::make_unique<FileSink>(path, section);
+}
+
+}  // namespace tidemark

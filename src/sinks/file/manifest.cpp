@@ -1,0 +1,40 @@
+#include "sinks/file/manifest.h"
+
+#include "os/stored_json.h"
+
+namespace tidemark {
+namespace {
+
+using stored::Json;
+
+constexpr unsigned kFormat = 1;
+constexpr const char* kFileName = "manifest.json";
+
+Manifest decode(const Json& document) {
+  const Json& epoch = document.at("epoch");
+  return {.pipeline = document.at("pipeline").get<std::string>(),
+          .log_id = document.at("log_id").get<std::string>(),
+          .epoch = epoch.is_null() ? std::nullopt : std::optional{stored::epoch_from(epoch)},
+          .segment = stored::whole_number<std::uint32_t>(document.at("segment")),
+          .position_before = stored::parsed<Position>(document.at("position_before"))};
+}
+
+}  // namespace
+
+std::optional<Manifest> read_manifest(const std::filesystem::path& directory) {
+  return stored::read(directory / kFileName, kFormat,
+                      "restore it from a backup, or move the whole directory away to have the "
+                      "tables loaded into a new log",
+                      decode);
+}
+
+void write_manifest(const std::filesystem::path& directory, const Manifest& manifest) {
+  stored::write(directory / kFileName, kFormat,
+                {{"pipeline", manifest.pipeline},
+                 {"log_id", manifest.log_id},
+                 {"epoch", manifest.epoch ? stored::epoch_json(*manifest.epoch) : Json(nullptr)},
+                 {"segment", manifest.segment},
+                 {"position_before", stored::spelled(manifest.position_before)}});
+}
+
+}  // namespace tidemark

@@ -1,0 +1,175 @@
+#include "sinks/file/segment_log.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "core/numbers.h"
+#include "core/units.h"
+#include "os/log.h"
+#include "os/process.h"
+#include "sinks/file/segment_scan.h"
+
+namespace tidemark {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::uint64_t kWritebackStep = 4 * kMiB;
+
+std::string segment_name(std::uint64_t number) { return fmt::format("{:010}.jsonl", number); }
+
+// Zero for a file that we did not name.
+std::uint64_t segment_number(const fs::path& path) {
+  const auto number = parse_integer<std::uint64_t>(path.stem().string()).value_or(0);
+  return path.filename() == segment_name(number) ? number : 0;
+}
+
+std::vector<fs::path> jsonl_files(const fs::path& directory) {
+  std::vector<fs::path> files;
+  std::error_code error;
+  for (fs::directory_iterator entry{directory, error}, end; !error && entry != end;
+       entry.increment(error)) {
+    if (entry->path().extension() == ".jsonl") files.push_back(entry->path());
+  }
+  if (error) throw FileError{"list", directory, error.value()};
+  std::ranges::sort(files);
+  return files;
+}
+
+Manifest find_or_make_manifest(const fs::path& directory, const std::string& pipeline) {
+  std::optional<Manifest> manifest = read_manifest(directory);
+  if (manifest && manifest->pipeline != pipeline) {
+    throw StopError{
+        fmt::format("{} holds the log of pipeline {}", directory.string(), manifest->pipeline),
+        "give this sink a directory of its own"};
+  }
+  for (const fs::path& file : jsonl_files(directory)) {
+    const std::uint64_t number = segment_number(file);
+    if (manifest && number > 0 && number <= manifest->segment) continue;
+    throw StopError{fmt::format("{} is not a segment that manifest.json knows", file.string()),
+                    "move it away, or give this sink an empty directory"};
+  }
+  if (!manifest) {
+    manifest = {.pipeline = pipeline, .log_id = random_id()};
+    write_manifest(directory, *manifest);
+  }
+  return *manifest;
+}
+
+}  // namespace
+
+SegmentLog::SegmentLog(const fs::path& directory, const std::string& pipeline)
+    : directory_{lock_directory(directory, "stop it, or give this sink a directory of its own")},
+      manifest_{find_or_make_manifest(directory, pipeline)},
+      segment_{open_segment()} {
+  const SegmentScan scan = scan_segment(segment_);
+  if (const std::uint64_t torn = segment_.size() - scan.intact_size; torn > 0) {
+    log::warning("removing a torn end of {} from {}", size_text(torn), segment_.path().string());
+    segment_.truncate(scan.intact_size);
+  }
+  // What an earlier process wrote may be only in memory, and is about to count as held.
+  segment_.sync();
+  size_ = written_back_ = synced_ = scan.intact_size;
+  position_ = scan.position ? scan.position : manifest_.position_before;
+}
+
+SinkStatus SegmentLog::status() const {
+  using Contents = SinkStatus::Contents;
+  return {.incarnation = manifest_.log_id,
+          .contents = manifest_.segment == 1 && size_ == 0 ? Contents::Empty : Contents::NotEmpty,
+          .epoch = manifest_.epoch,
+          .position = position_};
+}
+
+void SegmentLog::enter_epoch(const Epoch& epoch) {
+  if (manifest_.epoch == epoch) return;
+  manifest_.epoch = epoch;
+  position_.reset();
+  if (size_ > 0) {
+    rotate();
+  } else {
+    manifest_.position_before.reset();
+    write_manifest(directory_.path(), manifest_);
+  }
+}
+
+void SegmentLog::append(std::string_view lines, std::optional<Position> position) {
+  try {
+    segment_.write_at(size_, lines);
+  } catch (const FileError&) {
+    cut_back_to(size_);
+    throw;
+  }
+  size_ += lines.size();
+  if (position) position_ = position;
+  if (size_ - written_back_ >= kWritebackStep) {
+    segment_.start_writeback(written_back_, size_ - written_back_);
+    written_back_ = size_;
+  }
+}
+
+void SegmentLog::sync() {
+  if (synced_ == size_) return;
+  try {
+    segment_.sync();
+  } catch (const FileError&) {
+    // The kernel reports a failed write only once. Left in place, these lines would pass for held.
+    cut_back_to(synced_);
+    throw;
+  }
+  written_back_ = synced_ = size_;
+  std::error_code ignored;
+  if (!fs::exists(segment_.path(), ignored)) {
+    throw RetryError{
+        fmt::format("{} was removed while it was being written", segment_.path().string())};
+  }
+}
+
+void SegmentLog::rotate() {
+  sync();
+  ++manifest_.segment;
+  manifest_.position_before = position_;
+  write_manifest(directory_.path(), manifest_);
+  segment_ = open_segment();
+  size_ = written_back_ = synced_ = 0;
+}
+
+void SegmentLog::trim(const Retention& retention) const {
+  if (!retention.size && !retention.age) return;
+  std::vector<fs::path> files = jsonl_files(directory_.path());
+  std::erase_if(files, [this](const fs::path& file) {
+    const std::uint64_t number = segment_number(file);
+    return number == 0 || number >= manifest_.segment;
+  });
+
+  // Keep the newest that fit. A reader may be removing segments too.
+  std::uint64_t total = size_;
+  for (; !files.empty(); files.pop_back()) {
+    std::error_code gone;
+    const auto age = fs::file_time_type::clock::now() - fs::last_write_time(files.back(), gone);
+    const std::uint64_t size = gone ? 0 : fs::file_size(files.back(), gone);
+    if (gone) continue;
+    total += size;
+    if ((retention.size && total > *retention.size) || (retention.age && age > *retention.age))
+      break;
+  }
+  for (const fs::path& file : files) remove_file(file);
+}
+
+File SegmentLog::open_segment() {
+  File segment{directory_.path() / segment_name(manifest_.segment), O_RDWR | O_CREAT};
+  directory_.sync();
+  return segment;
+}
+
+void SegmentLog::cut_back_to(std::uint64_t size) const noexcept {
+  try {
+    segment_.truncate(size);
+  } catch (const std::exception& error) {
+    log::warning("{}", error.what());
+  }
+}
+
+}  // namespace tidemark

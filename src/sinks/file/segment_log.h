@@ -1,0 +1,57 @@
+// A directory of numbered segments that knows the last streamed event it holds.
+//
+// The position is not stored beside the data, where the two could disagree after a crash: it is
+// read from the last whole line. The manifest carries it over a rotation, so that only one segment
+// is ever scanned and the others can be deleted. Rotation syncs the old segment, then writes the
+// manifest, then creates the new segment; a crash between any two leaves a log that opens.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "core/time.h"
+#include "os/file.h"
+#include "sinks/file/manifest.h"
+#include "sinks/sink_status.h"
+
+namespace tidemark {
+
+struct Retention {
+  std::optional<std::uint64_t> size;
+  std::optional<Duration> age;
+};
+
+class SegmentLog {
+ public:
+  // Locks the directory, repairs a torn end, and syncs what remains.
+  SegmentLog(const std::filesystem::path& directory, const std::string& pipeline);
+
+  [[nodiscard]] SinkStatus status() const;
+  [[nodiscard]] std::uint64_t segment_size() const { return size_; }
+
+  // In a new epoch, the positions held so far no longer count.
+  void enter_epoch(const Epoch& epoch);
+  // Whole lines, and the position of the last streamed event among them.
+  void append(std::string_view lines, std::optional<Position> position);
+  void sync();
+  void rotate();
+  // Deletes the oldest segments that are over a limit, but never the one being written.
+  void trim(const Retention& retention) const;
+
+ private:
+  File open_segment();
+  void cut_back_to(std::uint64_t size) const noexcept;
+
+  File directory_;
+  Manifest manifest_;
+  File segment_;
+  std::uint64_t size_ = 0;
+  std::uint64_t written_back_ = 0;
+  std::uint64_t synced_ = 0;
+  std::optional<Position> position_;
+};
+
+}  // namespace tidemark

@@ -1,0 +1,60 @@
+#include "sinks/registry.h"
+
+#include <algorithm>
+#include <array>
+#include <span>
+
+#include "core/text.h"
+#include "sinks/file/file_sink.h"
+#include "sinks/stdout/stdout_sink.h"
+
+namespace tidemark {
+namespace {
+
+struct SinkType {
+  std::string_view kind;
+  std::string_view url_prefix;
+  std::string_view example;
+  std::span<const std::string_view> keys;
+  std::unique_ptr<Sink> (*make)(const Setting& url, const Setting& section);
+};
+
+constexpr std::array kSinkTypes{
+    SinkType{"stdout", "stdout:", "stdout:", kStdoutSinkKeys, make_stdout_sink},
+    SinkType{"file", "file:", "file:DIR", kFileSinkKeys, make_file_sink},
+};
+
+const SinkType* find_type(std::string_view url) {
+  const auto* const found = std::ranges::find_if(
+      kSinkTypes, [url](const SinkType& type) { return url.starts_with(type.url_prefix); });
+  return found == kSinkTypes.end() ? nullptr : found;
+}
+
+}  // namespace
+
+std::unique_ptr<Sink> make_sink(const Setting& section) {
+  const Setting* const url = section.find("url");
+  const SinkType* const type = url == nullptr ? nullptr : find_type(url->string());
+
+  std::vector<std::string_view> keys{"url", "tables", "rename", "messages"};
+  std::vector<std::string> examples;
+  for (const SinkType& candidate : kSinkTypes) {
+    examples.emplace_back(candidate.example);
+    if (type != nullptr && type != &candidate) continue;
+    for (const std::string_view key : candidate.keys) {
+      if (std::ranges::find(keys, key) == keys.end()) keys.push_back(key);
+    }
+  }
+  const std::string fix = "write one of " + join(examples, "  ");
+  if (url != nullptr && type == nullptr) url->reject("names no known kind of sink", fix);
+  section.allow_only(keys);
+  if (url == nullptr) section.reject("has no url", fix);
+  return type->make(*url, section);
+}
+
+std::string_view sink_kind(std::string_view url) {
+  const SinkType* const type = find_type(url);
+  return type == nullptr ? "" : type->kind;
+}
+
+}  // namespace tidemark

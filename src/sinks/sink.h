@@ -1,0 +1,103 @@
+// The contract between the pipeline and a destination. A new sink needs nothing else: implement
+// Sink in a folder of its own, and add one line to the table in registry.cpp.
+//
+// Life cycle. The constructor reads its settings and does no I/O. Then, once for each connection to
+// the source: open(), start(), any number of write() and advance(), and close(). No two calls
+// overlap, though they come from different threads. close() follows open() whatever happened,
+// also when open() threw, and may come twice.
+//
+// Order. Deliveries come in order. A load's events come first: for each table a Truncate if the
+// sink may hold its rows, then its rows, mixed with other tables'. Source transactions follow in
+// commit order, each between a Begin and a Commit, and one may span any number of deliveries. A
+// message sent outside any transaction has neither.
+//
+// Replay. After close() or a crash, everything not reported durable comes again, and so may some
+// that was. A sink that stores a position with its data is sent only what lies after it, which can
+// start in the middle of a transaction. Loads have no positions: an unfinished one starts again
+// with a Truncate.
+//
+// Memory. A delivery counts against the pipeline's budget for as long as the sink keeps its batch,
+// and nothing more is read while the budget is spent. So a sink that can only become durable at a
+// later Commit must let go of each batch as soon as it has sent it.
+//
+// Errors. Throw RetryError if trying again may help and StopError if a person must act; either
+// closes every sink. Blocking is fine, but a long wait must throw Cancelled once `stop` is set.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "core/batch.h"
+#include "sinks/sink_status.h"
+
+namespace tidemark {
+
+struct SinkTable {
+  // Its shape at start-up. Events carry their own, which may be older or newer.
+  std::shared_ptr<const Table> shape;
+  // What the user wants it called in this sink.
+  std::optional<std::string> rename;
+};
+
+struct SinkContext {
+  std::string pipeline;
+  // The tables that this sink gets.
+  std::vector<SinkTable> tables;
+  std::stop_token stop;
+};
+
+// How a sink says that batches would survive any crash, its own or the destination's. Only this
+// lets PostgreSQL forget them. Call from any thread, between start() and close(); a sink must get
+// there by itself, without waiting for more deliveries.
+class Receipts {
+ public:
+  virtual void durable_through(BatchId batch) = 0;
+  // For a sink that finishes batches out of order.
+  virtual void durable(BatchId batch) = 0;
+
+ protected:
+  ~Receipts() = default;
+};
+
+struct SinkSession {
+  // To be stored with any position. One stored under another epoch no longer means anything.
+  Epoch epoch;
+  Receipts* receipts = nullptr;
+  std::stop_token stop;
+};
+
+struct Delivery {
+  BatchId id = 0;
+  // May be empty, and must be reported durable even so.
+  std::vector<Event> events;
+  // Owns what the events point to.
+  std::shared_ptr<const Batch> batch;
+};
+
+class Sink {
+ public:
+  Sink() = default;
+  Sink(const Sink&) = delete;
+  Sink& operator=(const Sink&) = delete;
+  virtual ~Sink() = default;
+
+  // For logs, so without secrets. Two sinks that would write to the same place give the same text.
+  [[nodiscard]] virtual std::string destination() const = 0;
+  [[nodiscard]] virtual SinkCapabilities capabilities() const = 0;
+
+  // Connects, refuses tables that it cannot hold, and says what it holds durably.
+  virtual SinkStatus open(const SinkContext& context) = 0;
+  virtual void start(const SinkSession& session) = 0;
+  // Returning means accepted, which promises nothing.
+  virtual void write(Delivery delivery) = 0;
+  // Works towards durability. Called whenever no delivery is waiting, and again at the time that
+  // it returns, if any.
+  virtual std::optional<Instant> advance() = 0;
+  virtual void close() noexcept = 0;
+};
+
+}  // namespace tidemark
