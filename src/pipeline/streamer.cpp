@@ -15,11 +15,6 @@ using Step = CrashPoint::Step;
 // Receipts and timers are looked at after this many messages, at the latest.
 constexpr int kMessagesPerTurn = 2048;
 
-// The walsender sends each message on its own, and pays for waking us. When messages come in bulk,
-// letting them pile up for a moment makes it faster; when they trickle, we wait on the socket.
-constexpr std::size_t kBulkFrames = 16;
-constexpr Duration kBulkPause = 2ms;
-
 constexpr Duration kSlotMoveTimeout = 5s;
 
 }  // namespace
@@ -102,9 +97,9 @@ Streamer::Input Streamer::read(Instant now) try {
     const auto frame = stream_.read();
     if (!frame) return Input::Drained;
     last_heard_ = now;
-    ++frames_since_wait_;
     if (const auto* const data = std::get_if<postgres::XLogData>(&*frame)) {
       reporter_.heard(data->start);
+      pacer_.on_message(data->sent);
       assembler_.take(data->payload, now);
     } else {
       on_keepalive(std::get<postgres::Keepalive>(*frame));
@@ -177,8 +172,8 @@ void Streamer::report(Instant now) {
 
 void Streamer::wait(Input input) {
   if (input == Input::More) return;
-  if (std::exchange(frames_since_wait_, 0) >= kBulkFrames && input == Input::Drained) {
-    std::this_thread::sleep_for(kBulkPause);
+  if (const auto pause = input == Input::Drained ? pacer_.on_drained() : std::nullopt) {
+    std::this_thread::sleep_for(*pause);
     return;
   }
   const Instant now = Clock::now();

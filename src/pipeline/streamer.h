@@ -13,6 +13,7 @@
 #include "pipeline/source_watch.h"
 #include "postgres/assembler.h"
 #include "postgres/live_lookups.h"
+#include "postgres/read_pacer.h"
 
 namespace tidemark {
 
@@ -82,7 +83,7 @@ class Streamer {
   BatchId load_batches_;
   // Batches from the middle of a transaction, which count as progress once accepted.
   std::deque<std::pair<BatchId, Position>> milestones_;
-  std::size_t frames_since_wait_ = 0;
+  postgres::ReadPacer pacer_;
   Instant last_heard_ = Clock::now();
   std::optional<StreamEnd> ending_;
   std::optional<Instant> stop_deadline_;

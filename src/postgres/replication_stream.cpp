@@ -30,8 +30,8 @@ StreamFrame decode_frame(std::string_view bytes) {
   const char tag = in.byte();
   if (tag == 'w') {
     const Lsn start = in.lsn();
-    in.bytes(16);  // The end field, which says nothing about this message, and the send time.
-    return XLogData{start, in.rest()};
+    in.lsn();  // The end field, which says nothing about this message.
+    return XLogData{start, in.timestamp(), in.rest()};
   }
   if (tag != 'k') in.fail("is of no known type");
   const Lsn position = in.lsn();

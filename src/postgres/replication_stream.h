@@ -11,6 +11,7 @@ namespace tidemark::postgres {
 
 struct XLogData {
   Lsn start;
+  Timestamp sent;
   // One pgoutput message. Valid until the next read.
   std::string_view payload;
 };
