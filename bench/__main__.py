@@ -46,7 +46,9 @@ def big_transaction(source: Source, rounds: int) -> Iterator[Row]:
     yield speed_row("One 1M-row transaction, vs pg_recvlogical", source.rows, (ours, peer), 1.5)
     share = ours.cpu_seconds / peer.cpu_seconds
     cpu = (f"{cost.cpu_seconds:.2f} s" for cost in (ours, peer))
-    yield Row("Client CPU for it", next(cpu), next(cpu), f"{share:.2f}x", "0.5x or less", share <= 0.5)
+    yield Row(
+        "Client CPU for it", next(cpu), next(cpu), f"{share:.2f}x", "0.5x or less", share <= 0.5
+    )
     yield memory_row("Peak RSS for it", ours)
 
 

@@ -26,7 +26,9 @@ def measure(command: Sequence[str | Path]) -> Cost:
         finished = subprocess.run(timed, capture_output=True, text=True, check=False)
         seconds = time.monotonic() - started
         if finished.returncode != 0:
-            raise RuntimeError(f"{command[0]} exited with {finished.returncode}:\n{finished.stderr}")
+            raise RuntimeError(
+                f"{command[0]} exited with {finished.returncode}:\n{finished.stderr}"
+            )
         user, system, rss_kib = map(float, report.read().split())
     return Cost(seconds, user + system, rss_kib * 1024 / 1e6)
 
@@ -40,7 +42,9 @@ def median(costs: Sequence[Cost]) -> Cost:
     )
 
 
-def interleave(rounds: int, ours: Callable[[], Cost], peer: Callable[[], Cost]) -> tuple[Cost, Cost]:
+def interleave(
+    rounds: int, ours: Callable[[], Cost], peer: Callable[[], Cost]
+) -> tuple[Cost, Cost]:
     """Takes turns going first, so that drift in the machine's speed falls on both alike."""
     costs: dict[Callable[[], Cost], list[Cost]] = {ours: [], peer: []}
     for index in range(rounds):

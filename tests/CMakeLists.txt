@@ -1,0 +1,23 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+
+function(add_suite name directory)
+  file(GLOB sources CONFIGURE_DEPENDS ${directory}/*.cpp)
+  add_executable(${name} ${sources})
+  target_include_directories(${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(${name} PRIVATE GTest::gmock_main ${ARGN})
+  # Tests compile much faster unoptimised, and the code they exercise is optimised already.
+  if(directory STREQUAL unit)
+    target_compile_options(${name} PRIVATE -O0)
+  endif()
+  gtest_discover_tests(${name} DISCOVERY_TIMEOUT 60)
+endfunction()
+
+include(GoogleTest)
+add_suite(unit_tests unit tidemark_cli rapidcheck nlohmann_json::nlohmann_json)
+add_suite(sim_tests sim tidemark_pipeline)
+
+# Preloaded by end-to-end tests to watch, stall and fail syncs.
+add_library(disk_shim MODULE e2e/disk_shim.cpp)
+set_target_properties(disk_shim PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_link_libraries(disk_shim PRIVATE ${CMAKE_DL_LIBS})

@@ -55,6 +55,20 @@ class Converter {
   std::string file_name_;
 };
 
+// The library limits nested values, but a key with very many dots overflows its stack.
+void refuse_endless_keys(std::string_view content, const std::string& file_name) {
+  constexpr int kMostDots = 1000;
+  int line = 1;
+  int dots = 0;
+  for (const char c : content) {
+    if (c == '\n') ++line;
+    if (c == '\n' || c == ',') dots = 0;
+    if (c == '.' && ++dots > kMostDots) {
+      throw UsageError{fmt::format("{}:{}: a key is nested too deeply", file_name, line), "remove it"};
+    }
+  }
+}
+
 // So that a multi-line string reads the same from a file saved on Windows.
 std::string with_unix_line_ends(std::string_view content) {
   std::string text;
@@ -71,6 +85,7 @@ Setting parse_toml(std::string_view content, const std::string& file_name) {
       content.find('\0') != std::string_view::npos) {
     throw UsageError{fmt::format("{} is not UTF-8 text", file_name), "save it as UTF-8"};
   }
+  refuse_endless_keys(content, file_name);
   try {
     return Converter{file_name}.convert(toml::parse(with_unix_line_ends(content)), "", "", 0);
   } catch (const toml::parse_error& error) {

@@ -30,7 +30,8 @@ std::optional<Duration> ReadPacer::on_drained() {
 
   const bool dense = span / static_cast<Micros::rep>(messages_) <= kWidestSpacing;
   if (std::exchange(paused_, dense)) {
-    pause_ = std::clamp(server_stalled_ ? pause_ / 2 : pause_ * 3 / 2, kShortestPause, kLongestPause);
+    pause_ =
+        std::clamp(server_stalled_ ? pause_ / 2 : pause_ * 3 / 2, kShortestPause, kLongestPause);
   }
   period_start_ = last_sent_;
   messages_ = 0;

@@ -1,0 +1,101 @@
+import os
+from contextlib import ExitStack, closing
+from itertools import count
+
+import pytest
+
+from harness.postgres import DEFAULT_VERSION, Server, find_binaries
+from harness.waiting import wait_until
+from support.database import Database
+from support.disk import Disk
+from support.pipeline import Pipeline
+
+# A server's own syncs do not matter here: no test cuts its power.
+SETTINGS = {"fsync": "off", "shared_buffers": "32MB", "wal_writer_delay": "20ms"}
+TARGETS = ["15", "14", "16", "17", "18", "tsan"]
+DATABASE_NUMBERS = count()
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("core"):
+        metafunc.parametrize("target", TARGETS)
+
+
+@pytest.fixture
+def target():
+    return str(DEFAULT_VERSION)
+
+
+@pytest.fixture
+def binaries(target):
+    version = int(target) if target.isdigit() else DEFAULT_VERSION
+    if found := find_binaries(version):
+        return found
+    reason = f"PostgreSQL {version} is not installed; ./dev test gets it if micromamba is on PATH"
+    return (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def shared_server():
+    servers = {}
+    with ExitStack() as stack:
+
+        def get(binaries):
+            if binaries not in servers:
+                servers[binaries] = stack.enter_context(Server(binaries, SETTINGS))
+            return servers[binaries]
+
+        yield get
+
+
+@pytest.fixture
+def new_server(binaries):
+    """Starts a server for this test alone, and gives its database."""
+    with ExitStack() as stack:
+
+        def start(**settings):
+            server = stack.enter_context(Server(binaries, SETTINGS | settings))
+            return stack.enter_context(closing(Database(server)))
+
+        yield start
+
+
+@pytest.fixture
+def db(request, binaries, shared_server, new_server):
+    """An empty database, on a server of its own if the test is marked own_server."""
+    if marker := request.node.get_closest_marker("own_server"):
+        yield new_server(**marker.kwargs)
+        return
+    server = shared_server(binaries)
+    name = f"test_{next(DATABASE_NUMBERS)}"
+    with closing(Database(server)) as admin:
+        admin.sql(f"CREATE DATABASE {name}")
+        with closing(Database(server, name)) as database:
+            yield database
+        admin.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", name)
+        wait_until(lambda: not admin.rows("SELECT FROM pg_stat_activity WHERE datname = %s", name))
+        admin.sql(f"DROP DATABASE {name}")
+
+
+@pytest.fixture
+def t(db):
+    db.sql("CREATE TABLE t (id int PRIMARY KEY, v text)")
+
+
+@pytest.fixture
+def pipeline(db, tmp_path, target):
+    with closing(Pipeline(db.url, tmp_path, "tsan" if target == "tsan" else "release")) as pipeline:
+        yield pipeline
+
+
+@pytest.fixture
+def disk(pipeline):
+    return Disk(pipeline)
+
+
+@pytest.fixture
+def pipe():
+    """The read end and the write end, as unbuffered files."""
+    read_end, write_end = os.pipe()
+    with os.fdopen(read_end, "rb", 0) as reader, os.fdopen(write_end, "wb", 0) as writer:
+        yield reader, writer

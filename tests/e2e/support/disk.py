@@ -1,0 +1,34 @@
+"""Drives disk_shim.cpp, to stall or fail syncs and to cut the power."""
+
+import os
+
+from support.pipeline import BUILD
+
+
+class Disk:
+    def __init__(self, pipeline):
+        self.pipeline = pipeline
+        self.control = pipeline.directory / "shim"
+        self.control.mkdir()
+        shim = BUILD / "release/libdisk_shim.so"
+        pipeline.env |= {"LD_PRELOAD": str(shim), "DISK_SHIM": str(self.control)}
+
+    def stall(self):
+        (self.control / "stall").touch()
+
+    def fail(self):
+        (self.control / "fail").touch()
+
+    def heal(self):
+        for name in ("stall", "fail"):
+            (self.control / name).unlink(missing_ok=True)
+
+    def trace(self):
+        return [line.split() for line in (self.control / "trace").read_text().splitlines()]
+
+    def cut_power(self):
+        """Throws away every byte of the log that was not synced."""
+        synced = {path: int(size) for _, path, size in self.trace()}
+        for segment in self.pipeline.log_dir.glob("*.jsonl"):
+            os.truncate(segment, synced.get(str(segment.resolve()), 0))
+        self.heal()

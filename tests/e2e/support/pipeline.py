@@ -1,0 +1,144 @@
+"""Runs the binary as a user would."""
+
+import json
+import os
+import signal
+import subprocess
+from decimal import Decimal
+from pathlib import Path
+
+from harness.waiting import wait_until
+
+BUILD = Path(__file__).parents[3] / "build"
+INHERITED = {
+    name: value
+    for name, value in os.environ.items()
+    if not name.startswith(("PG", "TIDEMARK_CRASH", "STATE_DIRECTORY"))
+}
+
+
+def to_toml(value):
+    if isinstance(value, dict):
+        members = (f"{json.dumps(key)} = {to_toml(item)}" for key, item in value.items())
+        return "{" + ", ".join(members) + "}"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def parse_lines(data):
+    """Whole lines only, and no number passes through a float."""
+    return [json.loads(line, parse_float=Decimal) for line in data.split(b"\n")[:-1]]
+
+
+def read_log(directory):
+    return b"".join(path.read_bytes() for path in sorted(directory.glob("*.jsonl")))
+
+
+class Process:
+    def __init__(self, command, directory, number, env, stdout):
+        self.out_path = directory / f"{number:03}.out"
+        self._log_path = directory / f"{number:03}.log"
+        with self.out_path.open("wb") as out, self._log_path.open("wb") as log:
+            self.popen = subprocess.Popen(
+                ["setpriv", "--pdeathsig=KILL", *command],
+                cwd=directory,
+                env=INHERITED | env,
+                stdin=subprocess.DEVNULL,
+                stdout=out if stdout is None else stdout,
+                stderr=log,
+            )
+
+    @property
+    def log(self):
+        return self._log_path.read_text(errors="replace")
+
+    @property
+    def events(self):
+        return parse_lines(self.out_path.read_bytes())
+
+    @property
+    def running(self):
+        return self.popen.poll() is None
+
+    def wait(self, expect=0):
+        code = self.popen.wait(120)
+        assert code == expect, f"exit code {code}:\n{self.log}"
+        return self
+
+    def wait_for_log(self, text, count=1):
+        wait_until(
+            lambda: self.log.count(text) >= count or not self.running, f"{text!r} in the log"
+        )
+        assert self.log.count(text) >= count, self.log
+        return self
+
+    def stop(self, expect=0):
+        self.popen.send_signal(signal.SIGTERM)
+        return self.wait(expect)
+
+    def kill(self):
+        self.popen.kill()
+        return self.wait(-signal.SIGKILL)
+
+
+class Pipeline:
+    """By default, table t into a file sink."""
+
+    def __init__(self, url, directory, build="release"):
+        self.binary = BUILD / build / "tidemark"
+        self.directory = directory
+        self.log_dir = directory / "log"
+        self.state_file = directory / ".tidemark/default/state.json"
+        self.source = {"url": url, "tables": ["t"]}
+        self.sink = {"url": "file:log"}
+        self.config = {
+            "source": self.source,
+            "sinks": {"out": self.sink},
+            "retry": {"max_backoff": "200ms"},
+        }
+        self.env = {}
+        self.processes = []
+
+    def spawn(self, *arguments, env=None, stdout=None, prefix=()):
+        command = [*prefix, self.binary, *arguments]
+        env = self.env | (env or {})
+        self.processes.append(Process(command, self.directory, len(self.processes), env, stdout))
+        return self.processes[-1]
+
+    def write_config(self):
+        lines = (f"{key} = {to_toml(value)}\n" for key, value in self.config.items())
+        (self.directory / "tidemark.toml").write_text("".join(lines))
+
+    def command(self, name, *arguments, **options):
+        self.write_config()
+        return self.spawn(name, "-c", "tidemark.toml", *arguments, **options)
+
+    def start(self, *arguments, **options):
+        return self.command("run", *arguments, **options)
+
+    def stream(self, **options):
+        return self.start(**options).wait_for_log("streaming from slot")
+
+    def catch_up(self, expect=0, **options):
+        return self.start("--until", "now", **options).wait(expect)
+
+    def refusal(self, expect=1):
+        return self.catch_up(expect).log
+
+    def server_settings(self, **settings):
+        """For Tidemark's connections only."""
+        self.env["PGOPTIONS"] = " ".join(f"-c {name}={value}" for name, value in settings.items())
+
+    @property
+    def events(self):
+        return parse_lines(read_log(self.log_dir))
+
+    def summary(self):
+        return [(event["op"], event["new"] or event["old"]) for event in self.events]
+
+    def close(self):
+        for process in self.processes:
+            process.popen.kill()
+            process.popen.wait()
+            # Shown only if the test failed.
+            print(f"--- {process.out_path.stem}\n{process.log[-4000:]}")
+        assert not any("ThreadSanitizer" in process.log for process in self.processes)

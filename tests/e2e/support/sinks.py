@@ -1,0 +1,43 @@
+"""A sink joins the crash suite by adding a class here, and its name to SINKS.
+
+The class is a context manager made with (pipeline, db) once the tables exist. It points the
+pipeline at the sink, and `rows(table)` gives what the sink holds in the event format's spelling.
+"""
+
+from contextlib import AbstractContextManager
+
+from support.replay import repeated_positions, replay, without_repeats
+
+
+class LogSink(AbstractContextManager):
+    def __init__(self, pipeline, _db):
+        self.pipeline = pipeline
+
+    def __exit__(self, *_):
+        pass
+
+
+class FileSink(LogSink):
+    def __enter__(self):
+        self.pipeline.sink.update(url="file:log", segment_size="256KiB", transaction_events=True)
+        return self
+
+    def rows(self, table):
+        events = self.pipeline.events
+        assert repeated_positions(events) == 0
+        markers = [event["op"] for event in events if event["op"] in ("begin", "commit")]
+        assert markers == ["begin", "commit"] * (len(markers) // 2)
+        return replay(events)[table]
+
+
+class StdoutSink(LogSink):
+    def __enter__(self):
+        self.pipeline.sink.update(url="stdout:")
+        return self
+
+    def rows(self, table):
+        events = [event for process in self.pipeline.processes for event in process.events]
+        return replay(without_repeats(events))[table]
+
+
+SINKS = {"file": FileSink, "stdout": StdoutSink}

@@ -1,0 +1,118 @@
+"""The suite that every sink must pass. See support/sinks.py for how one joins."""
+
+import random
+
+import pytest
+
+from harness.waiting import wait_until
+from support.sinks import SINKS
+from support.workload import TABLES, Workload
+
+CRASHED = 70
+
+
+@pytest.fixture
+def workload(db, pipeline):
+    pipeline.source["tables"] = TABLES
+    pipeline.config["batch"] = {"max_rows": 100, "max_transactions": 4}
+    pipeline.server_settings(logical_decoding_work_mem="64kB")
+    return Workload(db)
+
+
+@pytest.fixture(params=SINKS)
+def sink(request, pipeline, db, workload):
+    with SINKS[request.param](pipeline, db) as sink:
+        yield sink
+
+
+def crash_at(point, batches):
+    return {"TIDEMARK_CRASH_AT": point, "TIDEMARK_CRASH_AFTER_BATCHES": str(batches)}
+
+
+@pytest.mark.core
+def test_a_load_and_stream_under_writes_give_an_exact_copy(pipeline, workload, sink):
+    with workload.in_background():
+        workload.wait_for_more()
+        process = pipeline.stream()
+        workload.wait_for_more(50)
+    workload.round()
+    workload.db.wait_confirmed()
+    process.stop()
+    workload.assert_copied_to(sink)
+
+
+@pytest.mark.core
+def test_crashes_during_the_load_lose_nothing(pipeline, workload, sink):
+    for batches in (1, 4, 9):
+        pipeline.catch_up(CRASHED, env=crash_at("during-snapshot", batches))
+        workload.round()
+    pipeline.catch_up()
+    workload.round()
+    pipeline.catch_up()
+    workload.assert_copied_to(sink)
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("point", ["before-send", "after-send", "after-durable", "after-ack"])
+def test_crashes_while_streaming_lose_nothing(pipeline, workload, sink, point):
+    pipeline.catch_up()
+    for batches in (0, 2, 7):
+        workload.round()
+        pipeline.catch_up(CRASHED, env=crash_at(point, batches))
+    pipeline.catch_up()
+    workload.assert_copied_to(sink)
+
+
+@pytest.mark.core
+def test_kills_at_random_moments_lose_nothing(pipeline, workload, sink):
+    moments = random.Random(1)
+    with workload.in_background():
+        for attempt in range(12):
+            process = pipeline.start()
+            # The early ones land in start-up or the load, and the later ones in the stream.
+            if attempt >= 5:
+                process.wait_for_log("streaming from slot")
+            workload.wait_for_more(moments.randrange(1, 40))
+            process.kill()
+    pipeline.catch_up()
+    workload.assert_copied_to(sink)
+
+
+@pytest.mark.core
+def test_a_killed_walsender_loses_nothing(db, pipeline, workload, sink):
+    process = pipeline.stream()
+    with workload.in_background():
+        for attempt in range(1, 4):
+            workload.wait_for_more(20)
+            db.sql("SELECT pg_terminate_backend(%s)", wait_until(lambda: db.slot("active_pid")))
+            process.wait_for_log("streaming from slot", attempt + 1)
+    db.wait_confirmed()
+    process.stop()
+    workload.assert_copied_to(sink)
+
+
+@pytest.mark.core
+@pytest.mark.own_server
+def test_a_restarted_server_loses_nothing(db, pipeline, workload, sink):
+    process = pipeline.stream()
+    with workload.in_background():
+        for attempt, mode in enumerate(["fast", "immediate"], 1):
+            workload.wait_for_more(30)
+            db.restart(mode)
+            process.wait_for_log("streaming from slot", attempt + 1)
+    db.wait_confirmed()
+    process.stop()
+    workload.assert_copied_to(sink)
+
+
+def test_a_gap_followed_by_a_reload_removes_stale_rows(db, pipeline, workload, sink):
+    pipeline.catch_up()
+    workload.round()
+    pipeline.catch_up()
+    db.drop_slot()
+    workload.round()
+    pipeline.source["on_gap"] = "reload"
+    pipeline.catch_up()
+    workload.round()
+    pipeline.catch_up()
+    workload.assert_copied_to(sink)

@@ -1,0 +1,89 @@
+import pytest
+
+from support.compare import assert_equal_to_source
+from support.replay import replay
+
+
+@pytest.fixture(autouse=True)
+def _tables(db):
+    db.sql("""CREATE TABLE t (id int PRIMARY KEY, v text) PARTITION BY RANGE (id);
+              CREATE TABLE t1 PARTITION OF t FOR VALUES FROM (0) TO (10);
+              CREATE TABLE t2 (v text, id int NOT NULL) PARTITION BY RANGE (id);
+              CREATE TABLE t2a PARTITION OF t2 DEFAULT;
+              ALTER TABLE t ATTACH PARTITION t2 FOR VALUES FROM (10) TO (20);
+              INSERT INTO t VALUES (1, 'a'), (11, 'b')""")
+
+
+@pytest.fixture(params=["through the root", "by leaf"])
+def publication(request, db):
+    if request.param == "by leaf":
+        db.sql("CREATE PUBLICATION tidemark_default FOR TABLE t")
+
+
+@pytest.mark.core
+def test_partitions_go_by_the_roots_name_and_column_order(db, pipeline, publication):
+    pipeline.source["tables"] = ["public.*"]
+    pipeline.stream()
+    db.sql("CREATE TABLE t3 PARTITION OF t FOR VALUES FROM (20) TO (30)")
+    db.sql("INSERT INTO t VALUES (12, 'c'), (21, 'd'); UPDATE t SET id = 13 WHERE id = 1")
+    db.wait_confirmed()
+    assert {event["table"] for event in pipeline.events} == {"t"}
+    assert {tuple(event["new"]) for event in pipeline.events if event["new"]} == {("id", "v")}
+    assert_equal_to_source(db, "t", replay(pipeline.events)["t"])
+
+    db.sql("TRUNCATE t")
+    db.wait_confirmed()
+    assert [event["op"] for event in pipeline.events[-2:]] == ["insert", "truncate"]
+
+
+def test_truncating_one_leaf_of_a_publication_by_leaf_is_a_gap(db, pipeline):
+    db.sql("CREATE PUBLICATION tidemark_default FOR TABLE t")
+    assert "publish_via_partition_root" in pipeline.catch_up().log
+    db.sql("TRUNCATE t1")
+    assert "partitions of public.t were truncated" in pipeline.refusal()
+    pipeline.source["on_gap"] = "reload"
+    pipeline.catch_up()
+    assert_equal_to_source(db, "t", replay(pipeline.events)["t"])
+
+
+@pytest.mark.core
+def test_full_on_the_parent_does_not_invent_nulls_for_a_thin_leaf(db, pipeline, publication):
+    db.sql("ALTER TABLE t REPLICA IDENTITY FULL")
+    assert 'ALTER TABLE "public"."t1" REPLICA IDENTITY FULL' in pipeline.catch_up().log
+    db.sql("UPDATE t SET v = 'b' WHERE id = 1; DELETE FROM t WHERE id = 1")
+    pipeline.catch_up()
+    assert [event["old"] for event in pipeline.events[2:]] == [None, {"id": 1}]
+
+
+@pytest.mark.core
+def test_a_thin_leaf_is_noticed_even_if_it_came_and_went_unseen(db, pipeline):
+    for table in ("t", "t1", "t2a"):
+        db.sql(f"ALTER TABLE {table} REPLICA IDENTITY FULL")
+    pipeline.catch_up()
+    db.sql("INSERT INTO t VALUES (2, NULL); DELETE FROM t WHERE id = 2")
+    db.sql("CREATE TABLE t3 PARTITION OF t FOR VALUES FROM (20) TO (30)")
+    db.sql("INSERT INTO t VALUES (21, 'd'); DELETE FROM t WHERE id = 21")
+    db.sql("DROP TABLE t3")
+    pipeline.catch_up()
+    deleted = [event["old"] for event in pipeline.events if event["op"] == "delete"]
+    assert deleted == [{"id": 2, "v": None}, {"id": 21}]
+
+
+def test_a_leaf_whose_identity_lacks_the_key_is_refused(db, pipeline):
+    db.sql("ALTER TABLE t1 ALTER v SET NOT NULL; CREATE UNIQUE INDEX by_v ON t1 (v)")
+    db.sql("ALTER TABLE t1 REPLICA IDENTITY USING INDEX by_v")
+    assert "partition public.t1 lacks id" in pipeline.refusal()
+    assert db.leftovers() == []
+
+
+def test_a_partition_listed_beside_its_root_is_a_duplicate(pipeline):
+    pipeline.source["tables"] = ["t", "t2a"]
+    assert "public.t2a is a duplicate" in pipeline.refusal(2)
+
+
+def test_a_partition_can_be_listed_by_itself(db, pipeline):
+    pipeline.source["tables"] = ["t1"]
+    pipeline.catch_up()
+    db.sql("INSERT INTO t VALUES (2), (12)")
+    pipeline.catch_up()
+    assert_equal_to_source(db, "t1", replay(pipeline.events)["t1"])
