@@ -64,7 +64,8 @@ void refuse_endless_keys(std::string_view content, const std::string& file_name)
     if (c == '\n') ++line;
     if (c == '\n' || c == ',') dots = 0;
     if (c == '.' && ++dots > kMostDots) {
-      throw UsageError{fmt::format("{}:{}: a key is nested too deeply", file_name, line), "remove it"};
+      throw UsageError{fmt::format("{}:{}: a key is nested too deeply", file_name, line),
+                       "remove it"};
     }
   }
 }

@@ -120,9 +120,9 @@ def test_every_built_in_type_and_its_array_can_be_read(db, pipeline):
               DECLARE sample text;
               BEGIN
                 FOREACH sample IN ARRAY samples LOOP BEGIN
-                  EXECUTE format('ALTER TABLE seed ADD %I %s, ADD %I %2$s[]', type, type, type || '[]');
-                  EXECUTE format('UPDATE seed SET %I = %L, %I = array_fill(%2$L::%s, ''{1}'')',
-                                 type, sample, type || '[]', type);
+                  EXECUTE format('ALTER TABLE seed ADD %1$I %1$s, ADD %2$I %2$s;
+                                  UPDATE seed SET %1$I = %3$L, %2$I = ARRAY[%3$L::%1$s]',
+                                 type, type || '[]', sample);
                   RETURN true;
                 EXCEPTION WHEN OTHERS THEN END; END LOOP;
                 RETURN false;
@@ -135,7 +135,7 @@ def test_every_built_in_type_and_its_array_can_be_read(db, pipeline):
     loaded, streamed = load_and_stream(db, pipeline)
     assert loaded == streamed
     row = json.loads(loaded, parse_float=Decimal)
-    assert all(row[name] is not None and row[f"{name}[]"] == [row[name]] for (name,) in types)
+    assert [name for (name,) in types if row[name] is None or row[f"{name}[]"] != [row[name]]] == []
 
 
 def test_types_made_or_dropped_since_the_change_are_understood(db, pipeline, t):
