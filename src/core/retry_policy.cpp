@@ -15,6 +15,17 @@ void RetryPolicy::reached(Position position) {
   progress();
 }
 
+void RetryPolicy::load_reached(std::size_t chunks) {
+  if (chunks <= most_chunks_) return;
+  most_chunks_ = chunks;
+  progress();
+}
+
+void RetryPolicy::table_loaded() {
+  most_chunks_ = 0;
+  progress();
+}
+
 void RetryPolicy::held_up(Instant now) {
   if (!held_up_since_) held_up_since_ = now;
 }

@@ -25,6 +25,9 @@ class RetryPolicy {
   void progress();
   // A place inside a transaction counts as progress only if no earlier attempt got that far.
   void reached(Position position);
+  // Likewise for the chunks read of tables that an attempt would have to start again.
+  void load_reached(std::size_t chunks);
+  void table_loaded();
   // There is work that is not getting done. Starts the give-up clock unless it is running.
   void held_up(Instant now);
   // How long to wait before the next attempt: exponential, with full jitter.
@@ -39,6 +42,7 @@ class RetryPolicy {
   std::optional<Duration> ceiling_;
   std::optional<Instant> held_up_since_;
   Position furthest_;
+  std::size_t most_chunks_ = 0;
 };
 
 }  // namespace tidemark

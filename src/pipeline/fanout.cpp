@@ -30,6 +30,8 @@ Fanout::Fanout(const Config& config, std::vector<Route> routes, const Epoch& epo
 }
 
 void Fanout::submit(BatchId id, std::unique_ptr<Batch> batch) {
+  if (batch->commits() == 0)
+    unaccepted_middles_.emplace_back(id, batch->events().back().position());
   const std::size_t bytes = batch->footprint();
   mailbox_.spend(bytes);
   const std::shared_ptr<const Batch> shared{batch.release(), [this, bytes](const Batch* done) {
@@ -50,29 +52,39 @@ std::optional<Position> Fanout::durable_position(std::size_t sink) {
   return workers_[sink]->position_through(ledger_.durable_through(sink));
 }
 
-void Fanout::watch_for_stall(Instant now) {
-  if (!ledger_.settled()) retry_.held_up(now);
-  const bool delivered_more =
+bool Fanout::sinks_moved() {
+  bool moved =
       std::exchange(moved_through_, ledger_.delivered_through()) < ledger_.delivered_through();
-  if (ledger_.settled() || delivered_more) {
+  auto& middles = unaccepted_middles_;
+  for (; !middles.empty() && middles.front().first <= ledger_.accepted_through();
+       middles.pop_front()) {
+    if (const auto position = middles.front().second) retry_.reached(*position);
+    moved = true;
+  }
+  return moved;
+}
+
+void Fanout::watch_for_stall(Instant now) {
+  const Duration waited = now - last_movement_;
+  if (sinks_moved() || ledger_.settled()) {
     if (next_complaint_ > kFirstComplaint) {
-      log::info("the sinks are moving again after {}", duration_text(stuck_for(now)));
+      log::info("the sinks are moving again after {}", duration_text(waited));
     }
     last_movement_ = now;
     next_complaint_ = kFirstComplaint;
     return;
   }
 
+  retry_.held_up(last_movement_);
   const std::string& sink = config_.sinks[ledger_.slowest_sink()].name;
-  if (stuck_for(now) >= next_complaint_) {
+  if (waited >= next_complaint_) {
     log::warning("waiting for sink {} for {}; PostgreSQL keeps its WAL meanwhile", sink,
-                 duration_text(stuck_for(now)));
+                 duration_text(waited));
     next_complaint_ += kComplaintInterval;
   }
-  // A replay that is moving may go on, even though it has not yet passed an earlier attempt.
-  if (stuck_for(now) >= 1s && retry_.exhausted(now)) {
-    throw GaveUp{fmt::format("no progress for {}: sink {} is stuck",
-                             duration_text(retry_.without_progress(now)), sink)};
+  // A slow sink may go on for as long as it moves.
+  if (waited >= config_.retry.give_up_after.value_or(Duration::max())) {
+    throw GaveUp{fmt::format("no progress for {}: sink {} is stuck", duration_text(waited), sink)};
   }
 }
 

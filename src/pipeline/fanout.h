@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -29,11 +30,10 @@ class Fanout {
   [[nodiscard]] Ledger& ledger() { return ledger_; }
   [[nodiscard]] Mailbox& mailbox() { return mailbox_; }
   [[nodiscard]] bool idle() const;
-  // How long batches have been waiting with no word from the sinks.
-  [[nodiscard]] Duration stuck_for(Instant now) const { return now - last_movement_; }
   std::optional<Position> durable_position(std::size_t sink);
 
  private:
+  bool sinks_moved();
   void watch_for_stall(Instant now);
 
   const Config& config_;
@@ -42,6 +42,9 @@ class Fanout {
   Mailbox mailbox_;
   std::vector<std::unique_ptr<SinkWorker>> workers_;
 
+  // Batches that hold no commit. A sink may be unable to make one durable yet, so accepting it is
+  // the only movement that it can show.
+  std::deque<std::pair<BatchId, std::optional<Position>>> unaccepted_middles_;
   BatchId moved_through_ = 0;
   Instant last_movement_ = Clock::now();
   Duration next_complaint_{};

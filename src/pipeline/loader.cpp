@@ -1,5 +1,6 @@
 #include "pipeline/loader.h"
 
+#include <algorithm>
 #include <thread>
 #include <utility>
 
@@ -53,11 +54,16 @@ Loader::Loader(const Config& config, const postgres::Catalog& catalog, Job job,
   while (readers_.size() < std::min(config.source.load_workers, chunks_.size())) add_reader();
 
   for (const postgres::SourceTable* const table : job_.tables) unfinished_[table->shape->id] = {};
-  for (const postgres::Chunk& chunk : chunks_) ++unfinished_[chunk.table->shape->id].chunks_left;
+  for (const postgres::Chunk& chunk : chunks_) ++unfinished_[chunk.table->shape->id].chunks;
 }
 
-void Loader::run(Fanout& fanout, const SourceWatch& watch, RetryPolicy& retry,
-                 const OnLoaded& on_loaded) {
+std::vector<int> Loader::reader_pids() const {
+  std::vector<int> pids(readers_.size());
+  std::ranges::transform(readers_, pids.begin(), &postgres::SnapshotReader::backend_pid);
+  return pids;
+}
+
+void Loader::run(Fanout& fanout, RetryPolicy& retry, const OnLoaded& on_loaded) {
   std::uint64_t total_bytes = 0;
   for (const postgres::Chunk& chunk : chunks_) total_bytes += chunk.bytes;
   LoadProgress progress{job_.tables.size(), total_bytes, Clock::now()};
@@ -71,24 +77,22 @@ void Loader::run(Fanout& fanout, const SourceWatch& watch, RetryPolicy& retry,
   }
 
   std::vector<TableId> loaded;
-  std::size_t chunks_counted = 0;
   Instant next_report;
   for (bool done = false; !done;) {
     fanout.mailbox().wakeup().wait(100ms);
     if (cancel_.stop_requested()) throw Cancelled{};
-    if (watch.shutting_down()) throw RetryError{"PostgreSQL is shutting down"};
     const Instant now = Clock::now();
     {
       const std::scoped_lock lock{mutex_};
       fanout.collect(now);
-      if (std::exchange(chunks_counted, chunks_read_) < chunks_read_) retry.progress();
+      retry.load_reached(chunks_of_unfinished_tables());
       progress.update(bytes_read_, rows_read_, now);
       std::ranges::copy(take_loaded(fanout.ledger()), std::back_inserter(loaded));
       done = unfinished_.empty();
     }
     if (!loaded.empty() && (done || now >= next_report)) {
       on_loaded(std::exchange(loaded, {}));
-      retry.progress();
+      retry.table_loaded();
       next_report = now + kReportInterval;
     }
   }
@@ -112,8 +116,7 @@ void Loader::work(postgres::SnapshotReader reader, Fanout& fanout) {
 
     const std::scoped_lock lock{mutex_};
     if (!batch->empty()) submit(table.id, std::move(batch), fanout);
-    --unfinished_[table.id].chunks_left;
-    ++chunks_read_;
+    ++unfinished_[table.id].chunks_read;
     bytes_read_ += chunk->bytes;
     fanout.mailbox().wakeup().notify();
   }
@@ -149,11 +152,17 @@ void Loader::submit(TableId table, std::unique_ptr<Batch> batch, Fanout& fanout)
   fanout.submit(id, std::move(batch));
 }
 
+std::size_t Loader::chunks_of_unfinished_tables() const {
+  std::size_t read = 0;
+  for (const auto& [id, table] : unfinished_) read += table.chunks_read;
+  return read;
+}
+
 std::vector<TableId> Loader::take_loaded(const Ledger& ledger) {
   std::vector<TableId> loaded;
   std::erase_if(unfinished_, [&](const auto& entry) {
-    const bool durable =
-        entry.second.chunks_left == 0 && entry.second.last_batch <= ledger.delivered_through();
+    const bool durable = entry.second.chunks_read == entry.second.chunks &&
+                         entry.second.last_batch <= ledger.delivered_through();
     if (durable) loaded.push_back(entry.first);
     return durable;
   });

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "pipeline/fanout.h"
-#include "pipeline/source_watch.h"
 #include "postgres/snapshot_reader.h"
 
 namespace tidemark {
@@ -27,13 +26,17 @@ class Loader {
   // Imports the snapshot, after which the connection that exported it may go.
   Loader(const Config& config, const postgres::Catalog& catalog, Job job, std::stop_token stop);
 
+  // Before run().
+  [[nodiscard]] std::vector<int> reader_pids() const;
+
   // Throws Cancelled if a stop is requested first.
-  void run(Fanout& fanout, const SourceWatch& watch, RetryPolicy& retry, const OnLoaded& on_loaded);
+  void run(Fanout& fanout, RetryPolicy& retry, const OnLoaded& on_loaded);
 
  private:
   struct TableProgress {
     bool started = false;
-    std::size_t chunks_left = 0;
+    std::size_t chunks = 0;
+    std::size_t chunks_read = 0;
     BatchId last_batch = 0;
   };
 
@@ -43,6 +46,7 @@ class Loader {
   // These need the mutex.
   void start_table(const Table& table, Fanout& fanout);
   void submit(TableId table, std::unique_ptr<Batch> batch, Fanout& fanout);
+  [[nodiscard]] std::size_t chunks_of_unfinished_tables() const;
   std::vector<TableId> take_loaded(const Ledger& ledger);
 
   const Config& config_;
@@ -57,7 +61,6 @@ class Loader {
   std::mutex mutex_;
   std::size_t next_chunk_ = 0;
   std::map<TableId, TableProgress> unfinished_;
-  std::size_t chunks_read_ = 0;
   std::uint64_t bytes_read_ = 0;
   std::uint64_t rows_read_ = 0;
 };

@@ -61,7 +61,10 @@ OpenSinks::OpenSinks(const Config& config, const std::vector<postgres::SourceTab
                       .capabilities = sink.sink->capabilities(),
                       .status = sink.sink->open(context),
                       .wants_messages = sink.messages};
-      for (const SinkTable& table : context.tables) facts.tables.push_back(table.shape->id);
+      for (const SinkTable& table : context.tables) {
+        facts.tables.push_back(table.shape->id);
+        if (table.rename) facts.renames[table.shape->id] = *table.rename;
+      }
       facts_.push_back(std::move(facts));
     });
   }

@@ -125,9 +125,27 @@ void forget_loads_not_followed(const StartFacts& facts, State& state) {
   }
   for (auto& [sink_name, sink] : state.sinks) {
     for (auto& [name, table] : sink.tables) {
-      if (!followed[sink_name].contains(name)) table.loaded_at.reset();
+      if (followed[sink_name].contains(name)) continue;
+      table.loaded_at.reset();
+      table.left_out = true;
     }
   }
+}
+
+TableRecord new_record(const StartFacts& facts, std::size_t sink, TableId table) {
+  const auto& renames = facts.sinks[sink].renames;
+  return {.oid = facts.tables[table].oid,
+          .listing = facts.tables[table].listing,
+          .rename = renames.contains(table) ? renames.at(table) : ""};
+}
+
+// Why the rows that a record describes do not lead on to today's stream.
+std::optional<std::string_view> find_break(const TableRecord& then, const TableRecord& now) {
+  if (then.oid != now.oid) return "was replaced";
+  if (then.listing != now.listing) return "was affected by a change to the publication";
+  if (then.rename != now.rename) return "has another destination";
+  if (then.left_out) return "was left out for a while";
+  return std::nullopt;
 }
 
 class SinkPlanner {
@@ -160,14 +178,15 @@ class SinkPlanner {
   void plan_table(std::size_t sink, TableId id, SinkRecord& record, bool holds_unrecorded_rows) {
     const TableFacts& table = facts_.tables[id];
     const bool recorded = record.tables.contains(table.name);
-    TableRecord entry =
-        recorded ? record.tables[table.name] : TableRecord{table.oid, table.listing};
-    if (entry.oid != table.oid || entry.listing != table.listing) {
-      if (!after_gap_) {
-        warn(fmt::format("{} was replaced, or its place in the publication changed",
-                         table.name.text()));
+    TableRecord entry = new_record(facts_, sink, id);
+    if (recorded) {
+      const TableRecord& before = record.tables[table.name];
+      entry.load_due = before.load_due;
+      if (const auto reason = find_break(before, entry); !reason) {
+        entry.loaded_at = before.loaded_at;
+      } else if (!after_gap_) {
+        warn(fmt::format("sink {}: {} {}", facts_.sinks[sink].name, table.name.text(), *reason));
       }
-      entry = {table.oid, table.listing, entry.load_due};
     }
 
     const bool replace = recorded || holds_unrecorded_rows;
@@ -227,8 +246,10 @@ StartPlan plan_start(const StartFacts& facts) {
 
 void begin_loads(State& state, const StartFacts& facts, const std::vector<PlannedLoad>& loads) {
   for (const PlannedLoad& load : loads) {
-    const TableFacts& table = facts.tables[load.table];
-    state.sinks[facts.sinks[load.sink].name].tables[table.name] = {table.oid, table.listing, true};
+    TableRecord& record =
+        state.sinks[facts.sinks[load.sink].name].tables[facts.tables[load.table].name];
+    record = new_record(facts, load.sink, load.table);
+    record.load_due = true;
   }
 }
 

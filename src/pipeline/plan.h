@@ -29,7 +29,7 @@ enum class OnGap : std::uint8_t { Stop, Reload };
 struct TableFacts {
   TableName name;
   Oid oid = 0;
-  Oid listing = 0;
+  std::uint64_t listing = 0;
 };
 
 struct SinkFacts {
@@ -37,6 +37,7 @@ struct SinkFacts {
   SinkCapabilities capabilities;
   SinkStatus status;
   std::vector<TableId> tables;
+  std::map<TableId, std::string> renames;
   bool wants_messages = true;
 };
 

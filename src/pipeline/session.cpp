@@ -47,18 +47,16 @@ class Session {
 
     Fanout fanout{config_, plan_routes(facts_, plan_, start.point), plan_.state.epoch,
                   pipeline_.crash_point, pipeline_.retry};
-    const SourceWatch watch{
-        {config_.source.url, schema_.publication.name, schema_.publication_fingerprint},
-        fanout.mailbox()};
     if (loader) {
-      loader->run(fanout, watch, pipeline_.retry, [&](const std::vector<TableId>& tables) {
+      const SourceWatch watch{watch_subject(loader->reader_pids()), fanout.mailbox()};
+      loader->run(fanout, pipeline_.retry, [&](const std::vector<TableId>& tables) {
         for (const TableId id : tables)
           finish_load(plan_.state, facts_, plan_.loads, id, start.point);
         save_state();
       });
-      loader.reset();
     }
-    return stream(fanout, watch);
+    loader.reset();
+    return stream(fanout);
   }
 
  private:
@@ -147,7 +145,12 @@ class Session {
     return start;
   }
 
-  StreamEnd stream(Fanout& fanout, const SourceWatch& watch) {
+  [[nodiscard]] SourceWatch::Subject watch_subject(std::vector<int> readers) const {
+    return {config_.source.url, schema_.publication.name, schema_.publication_fingerprint,
+            std::move(readers)};
+  }
+
+  StreamEnd stream(Fanout& fanout) {
     Connection replication{config_.source.url, Connection::Mode::Replication, pipeline_.stop};
     if (identify(replication) != facts_.server ||
         read_timeline(replication).id != facts_.timeline.id) {
@@ -157,6 +160,7 @@ class Session {
       Connection sql{config_.source.url, Connection::Mode::Sql, pipeline_.stop};
       make_slot(replication, sql, false);
     }
+    const SourceWatch watch{watch_subject({}), fanout.mailbox()};
     return Streamer{std::move(replication),
                     {.slot = config_.source.slot,
                      .streaming = config_.source.streaming && !pipeline_.stream_again_at,

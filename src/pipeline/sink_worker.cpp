@@ -53,14 +53,9 @@ void SinkWorker::durable(BatchId batch) {
 void SinkWorker::run(const std::stop_token& stop) {
   sink_.start({.epoch = setup_.epoch, .receipts = this, .stop = stop});
   while (!stop.stop_requested()) {
+    const Instant again = sink_.advance().value_or(Clock::now() + std::chrono::hours{1});
     std::unique_lock lock{mutex_};
-    if (queue_.empty()) {
-      lock.unlock();
-      const Instant again = sink_.advance().value_or(Clock::now() + std::chrono::hours{1});
-      lock.lock();
-      arrived_.wait_until(lock, stop, again, [this] { return !queue_.empty(); });
-      continue;
-    }
+    if (!arrived_.wait_until(lock, stop, again, [this] { return !queue_.empty(); })) continue;
     Delivery delivery = std::move(queue_.front());
     queue_.pop_front();
     lock.unlock();

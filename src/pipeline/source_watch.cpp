@@ -30,23 +30,35 @@ void SourceWatch::run(const std::stop_token& stop) {
     log::write(std::exchange(failing, true) ? log::Level::Debug : log::Level::Info,
                fmt::format("cannot poll the source's catalog: {}", error.what()));
   };
-  while (sleep_unless_stopped(std::chrono::seconds{1}, stop)) {
+  std::optional<std::string> reason;
+  while (!reason && sleep_unless_stopped(std::chrono::seconds{1}, stop)) {
     try {
       sql.close_if_old(Clock::now());
-      postgres::refuse_to_be_synchronous_standby(sql.get());
-      if (publication_changed(sql.get())) publication_changed_ = true;
+      reason = poll(sql.get());
       failing = false;
-      shutting_down_ = false;
-    } catch (const postgres::NotAcceptingConnections& error) {
-      shutting_down_ = true;
-      miss(error);
+    } catch (const postgres::NotAcceptingConnections&) {
+      // It will not finish until we have confirmed all of its WAL, or left.
+      reason = "PostgreSQL is shutting down";
     } catch (const RetryError& error) {
       miss(error);
     } catch (const postgres::SqlError& error) {
       miss(error);
     }
-    if (publication_changed_ || shutting_down_) mailbox_.wakeup().notify();
   }
+  if (reason) throw RetryError{*reason};
+}
+
+std::optional<std::string> SourceWatch::poll(postgres::Connection& sql) {
+  postgres::refuse_to_be_synchronous_standby(sql);
+  if (publication_changed(sql)) {
+    publication_changed_ = true;
+    mailbox_.wakeup().notify();
+  }
+  if (subject_.readers.empty()) return std::nullopt;
+  // DDL that waits for a reader makes the application's writes queue behind it.
+  const auto blocked = postgres::process_blocked_by(sql, subject_.readers);
+  if (std::exchange(blocked_last_time_, blocked) != blocked || !blocked) return std::nullopt;
+  return fmt::format("the load is giving way to server process {}, which needs its lock", *blocked);
 }
 
 }  // namespace tidemark

@@ -15,7 +15,11 @@ namespace tidemark {
 struct TableRecord {
   // Which table and which listing in the publication the rows came from.
   Oid oid = 0;
-  Oid listing = 0;
+  std::uint64_t listing = 0;
+  // What the sink calls the table, if not by its own name.
+  std::string rename;
+  // The stream went on for a while without it.
+  bool left_out = false;
   // Begun or promised, and not finished.
   bool load_due = false;
   // The snapshot's point, for as long as the stream has followed on from it without a break.

@@ -18,6 +18,8 @@ Json encode(const std::string& name, const SinkRecord& sink) {
                       {"table", table.table},
                       {"oid", record.oid},
                       {"listing", record.listing},
+                      {"rename", record.rename},
+                      {"left_out", record.left_out},
                       {"load_due", record.load_due},
                       {"loaded_at", stored::spelled(record.loaded_at)}});
   }
@@ -35,7 +37,9 @@ SinkRecord decode_sink(const Json& sink) {
   for (const Json& table : elements(sink.at("tables"))) {
     record.tables[{table.at("schema").get<std::string>(), table.at("table").get<std::string>()}] = {
         .oid = whole_number<Oid>(table.at("oid")),
-        .listing = whole_number<Oid>(table.at("listing")),
+        .listing = whole_number<std::uint64_t>(table.at("listing")),
+        .rename = table.at("rename").get<std::string>(),
+        .left_out = table.at("left_out").get<bool>(),
         .load_due = table.at("load_due").get<bool>(),
         .loaded_at = stored::parsed<Lsn>(table.at("loaded_at"))};
   }

@@ -34,7 +34,9 @@ Streamer::Streamer(postgres::Connection replication, Options options, Surroundin
                 std::min(postgres::status_interval(stream_.sender_timeout()), silence_limit_ / 3),
                 options_.record},
       batcher_{in_.config.batch, in_.fanout.ledger(),
-               [this](BatchId id, std::unique_ptr<Batch> batch) { submit(id, std::move(batch)); }},
+               [this](BatchId id, std::unique_ptr<Batch> batch) {
+                 in_.fanout.submit(id, std::move(batch));
+               }},
       assembler_{{.tables = in_.schema.tables,
                   .spill = {in_.config.source.spill_dir, in_.config.source.spill_limit},
                   .stop_before = options_.until},
@@ -76,13 +78,6 @@ StreamEnd Streamer::run() {
     lookups_.connection().close_if_old(now);
     wait(input);
   }
-}
-
-void Streamer::submit(BatchId id, std::unique_ptr<Batch> batch) {
-  if (const auto position = batch->events().back().position(); position && batch->commits() == 0) {
-    milestones_.emplace_back(id, *position);
-  }
-  in_.fanout.submit(id, std::move(batch));
 }
 
 Streamer::Input Streamer::read(Instant now) try {
@@ -147,20 +142,10 @@ void Streamer::check_server(Input input, Instant now) {
     throw RetryError{
         fmt::format("PostgreSQL has been silent for {}", duration_text(silence_limit_))};
   }
-  // The server will not finish shutting down until we confirm everything or leave.
-  if (in_.watch.shutting_down() && in_.fanout.stuck_for(now) >= 1s) {
-    throw RetryError{"PostgreSQL is shutting down, and cannot wait for the sinks"};
-  }
 }
 
 void Streamer::report(Instant now) {
-  const Ledger& ledger = in_.fanout.ledger();
-  for (; !milestones_.empty() && milestones_.front().first <= ledger.accepted_through();
-       milestones_.pop_front()) {
-    in_.retry.reached(milestones_.front().second);
-  }
-
-  const std::uint64_t delivered = ledger.delivered_through() - load_batches_;
+  const std::uint64_t delivered = in_.fanout.ledger().delivered_through() - load_batches_;
   options_.crash_point.pass(Step::AfterDurable, delivered);
   if (!reporter_.report(batcher_.confirmable(), now)) return;
   in_.retry.progress();

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -59,7 +58,6 @@ class Streamer {
   enum class Input : std::uint8_t { More, Drained, Paused };
 
   Lsn claim_slot();
-  void submit(BatchId id, std::unique_ptr<Batch> batch);
   Input read(Instant now);
   void on_keepalive(const postgres::Keepalive& keepalive);
   void check_for_end(Instant now);
@@ -81,8 +79,6 @@ class Streamer {
   postgres::Assembler assembler_;
 
   BatchId load_batches_;
-  // Batches from the middle of a transaction, which count as progress once accepted.
-  std::deque<std::pair<BatchId, Position>> milestones_;
   postgres::ReadPacer pacer_;
   Instant last_heard_ = Clock::now();
   std::optional<StreamEnd> ending_;

@@ -49,7 +49,10 @@ Duration connect_timeout(PGconn* connection) {
   return std::chrono::seconds{seconds > 0 ? seconds : 10};
 }
 
-void log_notice(void* /*unused*/, const PGresult* notice) {
+void log_notice(void* warnings, const PGresult* notice) {
+  if (const char* const sqlstate = PQresultErrorField(notice, PG_DIAG_SQLSTATE)) {
+    static_cast<Connection::Warnings*>(warnings)->emplace(sqlstate);
+  }
   const char* const message = PQresultErrorField(notice, PG_DIAG_MESSAGE_PRIMARY);
   log::warning("PostgreSQL says: {}", message != nullptr ? message : "");
 }
@@ -71,7 +74,7 @@ Connection::Connection(const std::string& url, Mode mode, std::stop_token stop)
   connection_.reset(PQconnectStartParams(kKeywords.data(), values.data(), 1));
   if (!connection_) throw std::bad_alloc{};
   finish_connecting();
-  PQsetNoticeReceiver(connection_.get(), log_notice, nullptr);
+  PQsetNoticeReceiver(connection_.get(), log_notice, warnings_.get());
   PQsetnonblocking(connection_.get(), 1);
   pin_settings();
 }
@@ -195,6 +198,8 @@ void Connection::wait_for_input() {
   if (stop_.stop_requested()) throw Cancelled{};
   wait_for_descriptor(socket(), POLLIN, kStopCheckInterval);
 }
+
+int Connection::backend_pid() const { return PQbackendPID(connection_.get()); }
 
 int Connection::socket() const { return PQsocket(connection_.get()); }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <stop_token>
 #include <string>
@@ -23,6 +24,7 @@ inline constexpr Duration kNoTimeout = Duration::max();
 class Connection {
  public:
   enum class Mode : std::uint8_t { Sql, Replication };
+  using Warnings = std::set<std::string, std::less<>>;
 
   explicit Connection(const std::string& url, Mode mode = Mode::Sql, std::stop_token stop = {});
 
@@ -38,6 +40,11 @@ class Connection {
   // Returns when there may be input, and within a fraction of a second in any case.
   void wait_for_input();
 
+  // Whether the server has sent a warning with that code.
+  [[nodiscard]] bool warned(std::string_view sqlstate) const {
+    return warnings_->contains(sqlstate);
+  }
+  [[nodiscard]] int backend_pid() const;
   [[nodiscard]] int socket() const;
   [[nodiscard]] int server_version() const;
   [[nodiscard]] std::string application_name() const;
@@ -56,6 +63,8 @@ class Connection {
   void cancel_query();
   [[noreturn]] void lost() const;
 
+  // On the heap, since the driver keeps a pointer to it.
+  std::unique_ptr<Warnings> warnings_ = std::make_unique<Warnings>();
   std::unique_ptr<pg_conn, Close> connection_;
   Mode mode_;
   std::stop_token stop_;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/text.h"
 
@@ -36,7 +37,7 @@ void read_members(Connection& sql, Publication& publication) {
                                 "prqual::text, ':varattno (\\d+)', 'g') AS m), ' ')"
                               : "NULL, NULL");
   for (const ResultRow& row : sql.query(listings, {std::to_string(publication.oid)})) {
-    publication.listings[row.oid(0)] = row.oid(1);
+    publication.listed_tables[row.oid(0)] = row.oid(1);
     const auto member = publication.members.find(row.oid(0));
     if (member == publication.members.end()) continue;
     if (!row.text(2).empty()) member->second.column_list = numbers_in(row.text(2));
@@ -44,7 +45,35 @@ void read_members(Connection& sql, Publication& publication) {
   }
 }
 
+void read_schemas(Connection& sql, Publication& publication) {
+  if (sql.server_version() < 150000) return;
+  for (const ResultRow& row :
+       sql.query("SELECT nspname, p.oid FROM pg_publication_namespace p"
+                 "  JOIN pg_namespace n ON n.oid = pnnspid WHERE pnpubid = $1",
+                 {std::to_string(publication.oid)})) {
+    publication.listed_schemas[row.text(0)] = row.oid(1);
+  }
+}
+
 }  // namespace
+
+std::uint64_t Publication::listing_of(const Catalog& catalog, Oid table) const {
+  std::set<Oid> rows;
+  const auto collect = [&](const std::vector<Oid>& tables) {
+    for (const Oid listed : tables) {
+      const auto by_name = listed_tables.find(listed);
+      const auto by_schema = listed_schemas.find(catalog.at(listed).name.schema);
+      if (by_name != listed_tables.end()) {
+        rows.insert(by_name->second);
+      } else if (by_schema != listed_schemas.end()) {
+        rows.insert(by_schema->second);
+      }
+    }
+  };
+  collect(catalog.lineage(table));
+  if (rows.empty()) collect(catalog.tree(table));
+  return std::uint64_t{revision} << 32U | std::accumulate(rows.begin(), rows.end(), Oid{0});
+}
 
 Oid Publication::member_for(const Catalog& catalog, Oid leaf) const {
   Oid topmost = 0;
@@ -58,7 +87,7 @@ bool Publication::covers(const Catalog& catalog, Oid table) const {
   // Changes sent under the name of a table above it cannot be told from its siblings'.
   if (const Oid member = member_for(catalog, table); member != 0) return member == table;
   const std::vector<Oid> leaves = catalog.leaves(table);
-  if (leaves.empty()) return listings.contains(table);
+  if (leaves.empty()) return listed_tables.contains(table);
   return std::ranges::all_of(leaves, [&](Oid leaf) { return member_for(catalog, leaf) != 0; });
 }
 
@@ -69,7 +98,7 @@ std::vector<CatalogColumn> Publication::columns_of(const CatalogTable& member) c
     if (found != members.end()) {
       if (const auto& list = found->second.column_list) return !list->contains(column.number);
     }
-    return column.generated != 0 && !(generated_columns && column.generated == 's');
+    return column.generated == 's' ? !generated_columns : column.generated != 0;
   });
   return columns;
 }
@@ -77,7 +106,7 @@ std::vector<CatalogColumn> Publication::columns_of(const CatalogTable& member) c
 std::optional<Publication> find_publication(Connection& sql, const std::string& name) {
   const Result result = sql.query(
       "SELECT oid, obj_description(oid, 'pg_publication'), pubinsert, pubupdate, pubdelete,"
-      "       pubtruncate, to_jsonb(p) ->> 'pubgencols' = 's'"
+      "       pubtruncate, to_jsonb(p) ->> 'pubgencols' = 's', xmin"
       "  FROM pg_publication p WHERE pubname = $1",
       {name});
   if (result.empty()) return std::nullopt;
@@ -90,14 +119,16 @@ std::optional<Publication> find_publication(Connection& sql, const std::string& 
                           .deletes = row.flag(4),
                           .truncates = row.flag(5),
                           .generated_columns = row.flag(6)};
+  publication.revision = row.number<std::uint32_t>(7);
   read_members(sql, publication);
+  read_schemas(sql, publication);
   return publication;
 }
 
 std::string publication_fingerprint(Connection& sql, const std::string& name) {
   // A new listing always has a higher OID than the one it replaces, so the sum changes.
   const std::string query = fmt::format(
-      "SELECT concat(p, (SELECT (count(*), sum(oid::int8)) FROM pg_publication_rel"
+      "SELECT concat(oid, xmin, (SELECT (count(*), sum(oid::int8)) FROM pg_publication_rel"
       "                   WHERE prpubid = p.oid){}) FROM pg_publication p WHERE pubname = $1",
       sql.server_version() >= 150000
           ? ", (SELECT sum(oid::int8) FROM pg_publication_namespace WHERE pnpubid = p.oid)"

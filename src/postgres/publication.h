@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <set>
@@ -30,10 +31,15 @@ struct Publication {
   bool truncates = false;
   bool generated_columns = false;
   std::map<Oid, Member> members;
-  // For each table that is listed by name, the OID of that listing. Taking the table out and
-  // putting it back, or changing its filter or columns, gives a new one.
-  std::map<Oid, Oid> listings;
+  // The OIDs of the catalog rows that list a table or a schema.
+  std::map<Oid, Oid> listed_tables;
+  std::map<std::string, Oid> listed_schemas;
+  // The transaction that last set its options, name or owner.
+  std::uint32_t revision = 0;
 
+  // Changes with anything that could have kept some of the table's changes out of the stream, even
+  // if it has since been undone: leaving the publication, another filter, an omitted operation.
+  [[nodiscard]] std::uint64_t listing_of(const Catalog& catalog, Oid table) const;
   // The member that publishes this leaf's rows: the leaf or a table above it. Zero if none does.
   [[nodiscard]] Oid member_for(const Catalog& catalog, Oid leaf) const;
   // Whether every change to `table` is published.

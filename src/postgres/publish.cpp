@@ -102,7 +102,7 @@ void apply_changes(Connection& sql, const Catalog& catalog,
   std::vector<std::string> commands;
   if (!existing) commands.push_back(create_command(request, sql.server_version()));
   for (const Oid oid : outdated) {
-    if (!existing || !existing->listings.contains(oid)) continue;
+    if (!existing || !existing->listed_tables.contains(oid)) continue;
     commands.push_back(
         fmt::format("ALTER PUBLICATION {} DROP TABLE ONLY {}", name, catalog.at(oid).name.sql()));
   }

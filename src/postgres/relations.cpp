@@ -22,8 +22,8 @@ std::size_t index_of(const std::vector<Column>& columns, std::string_view name) 
 std::vector<std::size_t> parent_order(const pgoutput::Relation& partition, const Table& parent) {
   std::vector<std::size_t> order(partition.attributes.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](std::size_t wire) {
-    return index_of(parent.columns, partition.attributes[wire].name);
+  std::ranges::sort(order, {}, [&](std::size_t wire) {
+    return std::pair{index_of(parent.columns, partition.attributes[wire].name), wire};
   });
   if (std::ranges::is_sorted(order)) order.clear();
   return order;
@@ -70,6 +70,18 @@ void require_key(const Event& event) {
         event.op == Op::Delete ? "a delete" : "an update", table.name.text(),
         display_identifier(table.columns[column].name))};
   }
+}
+
+// A row that an update brings inside a row filter arrives as an insert, but with an update's holes.
+void require_whole_row(const Event& insert) {
+  const auto hole = std::ranges::find(insert.new_row, Value::Kind::Unchanged, &Value::kind);
+  if (hole == insert.new_row.end()) return;
+  const Table& table = *insert.table;
+  throw GapError{fmt::format(
+      "a row of {} entered the row filter without its value for {}, which the server sends only "
+      "after ALTER TABLE {} REPLICA IDENTITY FULL",
+      table.name.text(), display_identifier(table.columns[hole - insert.new_row.begin()].name),
+      table.name.sql())};
 }
 
 }  // namespace
@@ -120,7 +132,7 @@ Relations::Known Relations::route(const pgoutput::Relation& relation, Xid xid) {
   // The server describes the partition that changed straight after its parent, and that is all
   // there is to go by once the partition has been dropped or detached.
   if (announcing_ != nullptr) {
-    if (relation.replica_identity != 'f') announcing_->has_thin_partition = true;
+    if (relation.replica_identity != 'f') maybe_thin_ = announcing_;
   } else if (lineage.empty()) {
     log::warning("passing over changes of {}, which has been dropped", name.text());
   }
@@ -178,7 +190,7 @@ std::vector<std::size_t> Relations::key_of(const pgoutput::Relation& relation, c
 }
 
 const Relations::Known& Relations::find(Oid relation) {
-  announcing_ = nullptr;
+  announcing_ = maybe_thin_ = nullptr;
   const auto found = known_.find(relation);
   if (found == known_.end()) {
     throw ProtocolError{fmt::format("a change to table {} came before its description", relation)};
@@ -187,8 +199,10 @@ const Relations::Known& Relations::find(Oid relation) {
 }
 
 std::optional<Event> Relations::translate(const pgoutput::RowChange& change) {
+  const Chosen* const maybe_thin = maybe_thin_;
   const Known& known = find(change.relation);
   if (known.chosen == nullptr) return std::nullopt;
+  if (known.chosen == maybe_thin) known.chosen->has_thin_partition = true;
 
   std::span<Value> old_row;
   std::span<Value> new_row;
@@ -204,6 +218,7 @@ std::optional<Event> Relations::translate(const pgoutput::RowChange& change) {
   const Event event{
       .op = change.op, .table = known.shape.get(), .old_row = old_row, .new_row = new_row};
   require_key(event);
+  if (event.op == Op::Insert) require_whole_row(event);
   return event;
 }
 

@@ -56,6 +56,8 @@ class Relations {
   std::unordered_map<Oid, Known> known_;
   // The partitioned table described last, if no change has come since.
   Chosen* announcing_ = nullptr;
+  // What followed it was a thin partition, if the next message changes a row of that table.
+  Chosen* maybe_thin_ = nullptr;
   std::vector<Value> old_row_;
   std::vector<Value> new_row_;
 };

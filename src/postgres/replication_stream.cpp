@@ -74,13 +74,15 @@ ReplicationStream::ReplicationStream(Connection connection, Options options)
 }
 
 std::optional<StreamFrame> ReplicationStream::read() {
+  std::optional<std::span<char>> bytes;
   try {
-    if (const auto bytes = connection_.read_copy()) {
-      return decode_frame({bytes->data(), bytes->size()});
-    }
+    bytes = connection_.read_copy();
   } catch (const SqlError& error) {
     explain(error);
   }
+  // Where older servers fail, 18 only warns and passes the changes over.
+  if (connection_.warned(kNotInPrerequisiteState)) unreadable("the server skipped changes");
+  if (bytes) return decode_frame({bytes->data(), bytes->size()});
   if (connection_.copy_ended()) throw RetryError{"PostgreSQL ended the replication stream"};
   return std::nullopt;
 }
@@ -91,12 +93,16 @@ void ReplicationStream::send(const StatusUpdate& status) {
 
 void ReplicationStream::explain(const SqlError& error) const {
   if (error.sqlstate() == kUndefinedObject || error.sqlstate() == kNotInPrerequisiteState) {
-    throw GapError{fmt::format(
-        "slot {} cannot be read, because it is gone or invalid, or holds changes from a time when "
-        "publication {} did not exist: {}",
-        options_.slot, options_.publication, error.message())};
+    unreadable(error.message());
   }
   throw;
+}
+
+void ReplicationStream::unreadable(std::string_view evidence) const {
+  throw GapError{fmt::format(
+      "slot {} cannot be read, because it is gone or invalid, or holds changes from a time when "
+      "publication {} did not exist: {}",
+      options_.slot, options_.publication, evidence)};
 }
 
 }  // namespace tidemark::postgres

@@ -60,6 +60,7 @@ class ReplicationStream {
  private:
   // Call while handling `error`.
   [[noreturn]] void explain(const SqlError& error) const;
+  [[noreturn]] void unreadable(std::string_view evidence) const;
 
   Connection connection_;
   Options options_;

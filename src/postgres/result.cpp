@@ -111,14 +111,14 @@ bool Result::failed() const {
 
 void Result::throw_if_failed() const {
   if (!failed()) return;
-  const auto field = [this](int code) {
+  const auto field = [this](char code) {
     const char* const value = PQresultErrorField(result_.get(), code);
     return std::string{value != nullptr ? value : ""};
   };
   const std::string sqlstate = field(PG_DIAG_SQLSTATE);
   std::string message = field(PG_DIAG_MESSAGE_PRIMARY);
   if (message.empty()) message = trim(PQresultErrorMessage(result_.get()));
-  for (const int code : {PG_DIAG_MESSAGE_DETAIL, PG_DIAG_CONTEXT}) {
+  for (const char code : {PG_DIAG_MESSAGE_DETAIL, PG_DIAG_CONTEXT}) {
     if (const std::string more = field(code); !more.empty()) message += fmt::format(" ({})", more);
   }
   if (is_transient(sqlstate)) throw RetryError{fmt::format("PostgreSQL: {}", message)};

@@ -126,6 +126,15 @@ Lsn reachable_position(Connection& sql, std::optional<Lsn> lsn) {
   return wanted < inserted && wanted < flushed ? Lsn{wanted.offset() + 1} : wanted;
 }
 
+std::optional<int> process_blocked_by(Connection& sql, const std::vector<int>& pids) {
+  const Result result = sql.query(
+      "SELECT pid FROM pg_locks WHERE NOT granted AND pg_blocking_pids(pid) && $1::int[]"
+      "   AND pid <> ALL ($1::int[]) ORDER BY waitstart LIMIT 1",
+      {array_literal(pids)});
+  if (result.empty()) return std::nullopt;
+  return result.front().number<int>(0);
+}
+
 bool any_rolled_back(Connection& sql, const std::vector<Xid>& xids) {
   const std::string query = fmt::format(
       "SELECT FROM unnest($1::int8[]) AS xid WHERE coalesce({}, 'aborted') = 'aborted' LIMIT 1",

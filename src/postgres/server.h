@@ -25,6 +25,9 @@ Lsn flushed_wal_end(Connection& sql);
 // or by now if there is none.
 Lsn reachable_position(Connection& sql, std::optional<Lsn> lsn);
 
+// A process that is waiting for a lock held by one of these.
+std::optional<int> process_blocked_by(Connection& sql, const std::vector<int>& pids);
+
 // Whether any of these (sub)transactions was rolled back, or is too old for the server to say.
 bool any_rolled_back(Connection& sql, const std::vector<Xid>& xids);
 // A commit is in the WAL, and so in the stream, before other connections can see it.

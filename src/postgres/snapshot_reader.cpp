@@ -17,6 +17,9 @@ constexpr std::uint64_t kSmallestChunk = kMiB;
 // Also bounds how long DDL can wait for our lock.
 constexpr std::uint64_t kLargestChunk = 32 * kMiB;
 
+// Generous, since a row filter can pass over most of a chunk.
+constexpr Duration kLongestSilence = std::chrono::minutes{10};
+
 struct Extent {
   std::uint64_t bytes = 0;
   std::uint64_t page_size = 0;
@@ -37,7 +40,7 @@ std::map<Oid, Extent> measure(Connection& sql, const std::vector<Oid>& leaves) {
        sql.query("SELECT oid, coalesce(pg_relation_size(oid), 0), current_setting('block_size'),"
                  "       has_table_privilege(oid, 'SELECT')"
                  "  FROM pg_class WHERE oid = ANY ($1::oid[])",
-                 {array_literal(leaves)}, kNoTimeout)) {
+                 {array_literal(leaves)})) {
     extents[row.oid(0)] = {row.number<std::uint64_t>(1), row.number<std::uint64_t>(2), row.flag(3)};
   }
   return extents;
@@ -116,17 +119,23 @@ void SnapshotReader::read(const Chunk& chunk, const std::function<void(Row)>& on
   lock_and_check(leaf, shape, columns);
   sql_.query(fmt::format("COPY (SELECT {} FROM ONLY {}{}) TO STDOUT", columns, leaf.name.sql(),
                          conditions_of(chunk)),
-             {}, kNoTimeout);
+             {}, kLongestSilence);
   std::vector<Value> row(shape.columns.size());
+  std::optional<Instant> silent_since;
   while (true) {
     if (const auto line = sql_.read_copy()) {
       split_copy_row(*line, row);
       on_row(row);
-    } else if (sql_.copy_ended()) {
-      break;
-    } else {
-      sql_.wait_for_input();
+      silent_since.reset();
+      continue;
     }
+    if (sql_.copy_ended()) break;
+    if (!silent_since) silent_since = Clock::now();
+    if (Clock::now() - *silent_since > kLongestSilence) {
+      throw RetryError{fmt::format("no row of {} came for {}", leaf.name.text(),
+                                   duration_text(kLongestSilence))};
+    }
+    sql_.wait_for_input();
   }
   sql_.query("ROLLBACK TO chunk");
 }
@@ -137,8 +146,8 @@ void SnapshotReader::lock_and_check(const CatalogTable& leaf, const Table& shape
   constexpr std::string_view kUndefinedColumn = "42703";
   try {
     // Takes the lock, and tells which table and columns the names mean now.
-    const Result named = sql_.query(
-        fmt::format("SELECT {} FROM ONLY {} LIMIT 0", columns, leaf.name.sql()), {}, kNoTimeout);
+    const Result named =
+        sql_.query(fmt::format("SELECT {} FROM ONLY {} LIMIT 0", columns, leaf.name.sql()));
     for (std::size_t i = 0; i < shape.columns.size(); ++i) {
       const auto expected =
           std::ranges::find(leaf.columns, shape.columns[i].name, &CatalogColumn::name);

@@ -5,6 +5,7 @@
 // whole load would close that door, but an ALTER or TRUNCATE would queue behind us for hours, and
 // the application's writes behind it. So each chunk takes the lock, proves that the table is still
 // the one in the snapshot, reads, and lets go. If the proof fails, the load starts over.
+// It also does when a chunk is slow and someone is waiting for its lock: see SourceWatch.
 #pragma once
 
 #include <cstdint>
@@ -38,6 +39,8 @@ class SnapshotReader {
   // Checks that the snapshot shows these tables as the catalog does, and splits them, in order,
   // into several chunks for each worker.
   std::vector<Chunk> plan(const std::vector<const SourceTable*>& tables, std::size_t workers);
+
+  [[nodiscard]] int backend_pid() const { return sql_.backend_pid(); }
 
   // The row is valid during the call.
   void read(const Chunk& chunk, const std::function<void(Row)>& on_row);

@@ -125,10 +125,9 @@ SourceTable describe_table(Connection& sql, const Catalog& catalog, const Public
   }
   require_key_in_stream(catalog, publication, table, *shape);
 
-  const auto listing = publication.listings.find(oid);
   SourceTable source{.oid = oid,
                      .partitioned = table.partitioned(),
-                     .listing = listing == publication.listings.end() ? 0 : listing->second,
+                     .listing = publication.listing_of(catalog, oid),
                      .shape = shape};
   for (const Oid leaf : catalog.leaves(oid)) {
     source.leaves.push_back(

@@ -21,8 +21,8 @@ struct SourceTable {
 
   Oid oid = 0;
   bool partitioned = false;
-  // See Publication::listings. Zero if it is published some other way.
-  Oid listing = 0;
+  // See Publication::listing_of.
+  std::uint64_t listing = 0;
   std::shared_ptr<const Table> shape;
   std::vector<Leaf> leaves;
 };

@@ -26,7 +26,7 @@ class WireReader {
 
   std::string_view bytes(std::size_t count) {
     if (count > rest_.size()) fail("ends too early");
-    const std::string_view taken{rest_.data(), count};
+    const std::string_view taken = rest_.substr(0, count);
     rest_.remove_prefix(count);
     return taken;
   }

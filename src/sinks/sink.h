@@ -94,8 +94,7 @@ class Sink {
   virtual void start(const SinkSession& session) = 0;
   // Returning means accepted, which promises nothing.
   virtual void write(Delivery delivery) = 0;
-  // Works towards durability. Called whenever no delivery is waiting, and again at the time that
-  // it returns, if any.
+  // Works towards durability. Called after each write, and at the time that it returns, if any.
   virtual std::optional<Instant> advance() = 0;
   virtual void close() noexcept = 0;
 };

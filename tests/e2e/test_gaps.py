@@ -115,6 +115,7 @@ def test_a_publication_dropped_while_running_stops_the_pipeline(db, pipeline, de
     assert_stops_then_reloads(db, pipeline, "publication")
 
 
+@pytest.mark.core
 def test_an_adopted_slot_older_than_its_publication_is_a_gap(db, pipeline):
     db.sql("SELECT pg_create_logical_replication_slot(%s, 'pgoutput')", SLOT)
     db.sql("INSERT INTO t VALUES (1)")
@@ -128,6 +129,23 @@ def test_a_table_taken_out_of_the_publication_and_put_back_is_loaded_again(db, p
     db.sql(f"ALTER PUBLICATION {SLOT} DROP TABLE t; DELETE FROM t; INSERT INTO t VALUES (2)")
     wait_until(lambda: replay(pipeline.events)["t"] == [{"id": 2, "v": None}])
     assert "was changed" in process.log
+
+
+@pytest.mark.parametrize(
+    ("holds", "alter", "undo"),
+    [
+        ("TABLES IN SCHEMA public", "DROP TABLES IN SCHEMA public", "ADD TABLES IN SCHEMA public"),
+        ("TABLE t", "SET (publish = 'insert')", "SET (publish = 'insert, update, delete')"),
+    ],
+)
+def test_a_publication_altered_and_put_back_while_down_reloads(db, pipeline, holds, alter, undo):
+    db.sql(f"CREATE PUBLICATION {SLOT} FOR {holds}; INSERT INTO t VALUES (1), (2)")
+    pipeline.catch_up()
+    db.sql(f"ALTER PUBLICATION {SLOT} {alter}")
+    db.sql("DELETE FROM t WHERE id = 1")
+    db.sql(f"ALTER PUBLICATION {SLOT} {undo}")
+    assert "change to the publication" in pipeline.catch_up().log
+    assert_equal_to_source(db, "t", replay(pipeline.events)["t"])
 
 
 def test_a_slot_without_state_is_taken_over_and_the_sink_replaced(db, pipeline, delivered):

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import time
 from contextlib import suppress
 
 import pytest
@@ -20,7 +21,7 @@ def fill(db, rows, table="t"):
 
 @pytest.fixture
 def held_load(db, pipeline, pipe):
-    """Starts a load that stands still in table a, with t still to come, until its output is read."""
+    """Starts a load that stands still in table a, with t to come, until its output is read."""
     db.sql("CREATE TABLE a (LIKE t INCLUDING ALL)")
     fill(db, 5000, "a")
     fill(db, 3)
@@ -72,6 +73,45 @@ def test_a_table_changed_after_the_snapshot_is_loaded_again(db, pipeline, held_l
     events += pipeline.catch_up().events
     for table in ("a", "t"):
         assert_equal_to_source(db, table, replay(events)[table])
+
+
+def test_a_stuck_load_gives_way_to_ddl_so_that_writes_do_not_queue(db, pipeline, pipe):
+    # More than the sockets hold, so that the server is left in the middle of a chunk.
+    db.sql("INSERT INTO t SELECT g, repeat('x', 1000000) FROM generate_series(1, 100) g")
+    pipeline.sink["url"] = "stdout:"
+    reader, writer = pipe
+    process = pipeline.start(stdout=writer)
+    reader.read(1)
+    db.sql("SET statement_timeout = '60s'; ALTER TABLE t ADD z int")
+    process.wait_for_log("giving way")
+
+
+def test_a_slow_load_is_not_given_up_while_it_moves(db, pipeline, pipe):
+    fill(db, 3000)
+    pipeline.config["retry"]["give_up_after"] = "2s"
+    pipeline.config["batch"] = {"max_rows": 20, "memory": "16KiB"}
+    pipeline.sink["url"] = "stdout:"
+    reader, writer = pipe
+    process = pipeline.start("--until", "now", stdout=writer)
+    writer.close()
+    lines = 0
+    while block := reader.read(8192):
+        lines += block.count(b"\n")
+        time.sleep(0.05)  # The slowness under test.
+    process.wait()
+    assert lines == 3000
+
+
+def test_a_row_that_enters_a_filter_without_its_toast_value_is_a_gap(db, pipeline):
+    db.sql("ALTER TABLE t ALTER v SET STORAGE EXTERNAL")
+    db.sql("INSERT INTO t VALUES (1, repeat('x', 10000))")
+    pipeline.source["row_filters"] = {"t": "id > 10"}
+    pipeline.catch_up()
+    db.sql("UPDATE t SET id = 11")
+    assert "without its value for v" in pipeline.refusal()
+    pipeline.source["on_gap"] = "reload"
+    pipeline.catch_up()
+    assert_equal_to_source(db, "t", replay(pipeline.events)["t"])
 
 
 def test_a_slow_load_outlasts_the_roles_timeouts_and_shows_progress(db, pipeline, held_load):

@@ -79,10 +79,10 @@ def test_segments_rotate_and_carry_the_position_when_old_ones_go(db, pipeline):
     pipeline.catch_up(70, env=AFTER_SEND)
     assert all(path.stat().st_size < 2300 for path in segments(pipeline))
 
-    # As if the crash had come in the middle of a rotation, and a reader had taken the rest.
-    segments(pipeline)[-1].unlink()
+    # As if the crash had come just after a rotation, and a reader had taken the older segments.
+    os.truncate(segments(pipeline)[-1], 0)
     taken = pipeline.events
-    for path in segments(pipeline):
+    for path in segments(pipeline)[:-1]:
         path.unlink()
     pipeline.catch_up()
     assert len(taken) > 30
@@ -120,6 +120,25 @@ def test_a_log_that_lost_confirmed_events_is_loaded_again(db, pipeline, tmp_path
         (tmp_path / "backup").rename(pipeline.log_dir)
     assert "has lost data" in pipeline.catch_up().log
     assert_equal_to_source(db, "t", replay(pipeline.events)["t"])
+
+
+def test_a_log_that_lost_only_loaded_rows_is_loaded_again(db, pipeline):
+    insert(db, 1, 2)
+    pipeline.catch_up()
+    segments(pipeline)[-1].unlink()
+    pipeline.catch_up()
+    assert_equal_to_source(db, "t", replay(pipeline.events)["t"])
+
+
+def test_a_crash_inside_a_rotation_loses_and_repeats_nothing(db, pipeline):
+    pipeline.sink["segment_size"] = "2KiB"
+    pipeline.catch_up()
+    insert(db, 1, 5)
+    pipeline.catch_up(70, env=AFTER_SEND)
+    (pipeline.log_dir / "0000000002.jsonl").touch()
+    insert(db, 6, 50)
+    pipeline.catch_up()
+    assert ids(pipeline.events) == list(range(1, 51))
 
 
 def test_a_log_deleted_while_running_is_loaded_again(db, pipeline):

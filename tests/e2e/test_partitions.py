@@ -69,6 +69,19 @@ def test_a_thin_leaf_is_noticed_even_if_it_came_and_went_unseen(db, pipeline):
     assert deleted == [{"id": 2, "v": None}, {"id": 21}]
 
 
+def test_a_table_truncated_alongside_is_not_taken_for_a_thin_leaf(db, pipeline):
+    db.sql(
+        "CREATE TABLE u (id int PRIMARY KEY); CREATE PUBLICATION tidemark_default FOR TABLE t, u"
+    )
+    db.sql("ALTER PUBLICATION tidemark_default SET (publish_via_partition_root)")
+    for table in ("t", "t1", "t2a"):
+        db.sql(f"ALTER TABLE {table} REPLICA IDENTITY FULL")
+    pipeline.catch_up()
+    db.sql("TRUNCATE t, u; INSERT INTO t VALUES (1, NULL); DELETE FROM t")
+    pipeline.catch_up()
+    assert pipeline.events[-1]["old"] == {"id": 1, "v": None}
+
+
 def test_a_leaf_whose_identity_lacks_the_key_is_refused(db, pipeline):
     db.sql("ALTER TABLE t1 ALTER v SET NOT NULL; CREATE UNIQUE INDEX by_v ON t1 (v)")
     db.sql("ALTER TABLE t1 REPLICA IDENTITY USING INDEX by_v")

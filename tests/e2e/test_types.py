@@ -109,9 +109,9 @@ def test_values_are_exact_whatever_the_database_sets(db, pipeline):
 
 
 def test_every_built_in_type_and_its_array_can_be_read(db, pipeline):
-    samples = """ "1" "(1,1)" "[1,2)" "{}" "2026-01-02" "03:04" "127.0.0.1" "((0,0),(1,1))" "{1,1,1}"
-        "<(0,0),1>" "08:00:2b:01:02:03" "0/1" "1:1:" "postgres=r/postgres" "empty"
-        "00000000-0000-0000-0000-000000000001" """
+    samples = ["1", "(1,1)", "[1,2)", "{}", "2026-01-02", "03:04", "127.0.0.1", "((0,0),(1,1))"]
+    samples += ["{1,1,1}", "<(0,0),1>", "08:00:2b:01:02:03", "0/1", "1:1:", "postgres=r/postgres"]
+    samples += ["empty", "00000000-0000-0000-0000-000000000001"]
     types = db.rows("""SELECT format_type(oid, NULL) FROM pg_type
                        WHERE typnamespace = 'pg_catalog'::regnamespace AND typarray <> 0
                          AND typtype IN ('b', 'r', 'm') AND typname <> 'gtsvector'""")
@@ -127,8 +127,7 @@ def test_every_built_in_type_and_its_array_can_be_read(db, pipeline):
                 EXCEPTION WHEN OTHERS THEN END; END LOOP;
                 RETURN false;
               END $$ LANGUAGE plpgsql""")
-    candidates = re.findall('"(.*?)"', samples)
-    unfilled = [n for (n,) in types if not db.value("SELECT add_column(%s, %s)", n, candidates)]
+    unfilled = [n for (n,) in types if not db.value("SELECT add_column(%s, %s)", n, samples)]
     assert len(types) > 60
     assert unfilled == []
 

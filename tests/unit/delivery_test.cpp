@@ -227,6 +227,19 @@ TEST(RetryPolicy, CountsAPlaceInATransactionOnlyTheFirstTime) {
   EXPECT_FALSE(policy.exhausted(start + 5min));
 }
 
+TEST(RetryPolicy, DoesNotCountChunksThatAnEarlierAttemptAlsoRead) {
+  RetryPolicy policy{{}, 1};
+  const Instant start;
+  policy.load_reached(5);
+  policy.failed(start);
+  policy.load_reached(5);
+  EXPECT_TRUE(policy.exhausted(start + 5min));
+  policy.table_loaded();
+  policy.failed(start);
+  policy.load_reached(1);
+  EXPECT_FALSE(policy.exhausted(start + 5min));
+}
+
 TEST(RetryPolicy, CanBeToldNeverToGiveUp) {
   RetryPolicy policy{{.give_up_after = std::nullopt}, 1};
   policy.failed({});

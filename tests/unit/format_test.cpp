@@ -13,7 +13,8 @@ namespace {
 
 std::string json_of(const Type& type, std::string_view text) {
   Buffer out;
-  json_value_writer(type.kind)(out, text, type);
+  const JsonValueWriter write = json_value_writer(type.kind);
+  write(out, text, type);
   return std::string{out.view()};
 }
 

@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 
+#include <utility>
+
 #include "pipeline/state_store.h"
 #include "unit/support.h"
 
@@ -231,6 +233,23 @@ TEST_F(PlanTest, AReplacedOrRelistedTableIsLoadedAgain) {
   EXPECT_THAT(plan_start(facts).loads, ElementsAre(kReplacingLoad));
 }
 
+TEST_F(PlanTest, ANewDestinationIsLoaded) {
+  run_once();
+  facts.sinks[0].renames[0] = "t2";
+  EXPECT_THAT(plan_start(facts).loads, ElementsAre(kReplacingLoad));
+}
+
+TEST_F(PlanTest, UnderNeverASinkThatMissedChangesIsWarnedAboutOnce) {
+  facts.snapshot = SnapshotMode::Never;
+  run_once();
+  const std::vector<SinkFacts> sinks = std::exchange(facts.sinks, {});
+  facts.state = plan_start(facts).state;
+  facts.sinks = sinks;
+  EXPECT_THAT(plan_start(facts).warnings, ElementsAre(HasSubstr("left out")));
+  facts.state = plan_start(facts).state;
+  EXPECT_THAT(plan_start(facts).warnings, IsEmpty());
+}
+
 TEST_F(PlanTest, ASinkThatLostDataIsLoadedAgainOnTheSameSlot) {
   run_once();
   state().sinks["out"].position = Position{Lsn{650}};
@@ -251,7 +270,8 @@ TEST_F(PlanTest, ASinkThatLostDataIsLoadedAgainOnTheSameSlot) {
 constexpr const char* kStateFormat1 = R"({"format": 1, "system_id": "system", "database": 5,
   "timeline": 1, "slot": "slot", "publication": 42, "epoch": {"number": 1, "id": "first"},
   "offered": "0/2BC", "sinks": [{"name": "out", "incarnation": "log", "position": "0/2B0:3",
-  "tables": [{"schema": "public", "table": "t", "oid": 10, "listing": 11, "load_due": false,
+  "tables": [{"schema": "public", "table": "t", "oid": 10, "listing": 11, "rename": "",
+  "left_out": false, "load_due": false,
   "loaded_at": "0/1F4"}]}]})";
 
 TEST_F(PlanTest, StateSurvivesTheStoreAndFormatOneOpens) {

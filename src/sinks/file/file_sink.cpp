@@ -68,8 +68,6 @@ class FileSink final : public Sink {
     }
     write_buffer();
     group_sync_.written(delivery.id);
-    delivery = {};
-    advance();
   }
 
   std::optional<Instant> advance() override {

@@ -48,14 +48,20 @@ Manifest find_or_make_manifest(const fs::path& directory, const std::string& pip
   for (const fs::path& file : jsonl_files(directory)) {
     const std::uint64_t number = segment_number(file);
     if (manifest && number > 0 && number <= manifest->segment) continue;
+    std::error_code ignored;
+    if (manifest && number == manifest->segment + 1 && fs::is_empty(file, ignored)) continue;
     throw StopError{fmt::format("{} is not a segment that manifest.json knows", file.string()),
                     "move it away, or give this sink an empty directory"};
   }
-  if (!manifest) {
-    manifest = {.pipeline = pipeline, .log_id = random_id()};
-    write_manifest(directory, *manifest);
-  }
-  return *manifest;
+  std::error_code ignored;
+  if (manifest && fs::exists(directory / segment_name(manifest->segment), ignored))
+    return *manifest;
+
+  // Without its newest segment there is no telling what the log held, so it is another log.
+  Manifest fresh{
+      .pipeline = pipeline, .log_id = random_id(), .segment = manifest ? manifest->segment + 1 : 1};
+  write_manifest(directory, fresh);
+  return fresh;
 }
 
 }  // namespace
@@ -131,8 +137,8 @@ void SegmentLog::rotate() {
   sync();
   ++manifest_.segment;
   manifest_.position_before = position_;
-  write_manifest(directory_.path(), manifest_);
   segment_ = open_segment();
+  write_manifest(directory_.path(), manifest_);
   size_ = written_back_ = synced_ = 0;
 }
 

@@ -2,8 +2,8 @@
 //
 // The position is not stored beside the data, where the two could disagree after a crash: it is
 // read from the last whole line. The manifest carries it over a rotation, so that only one segment
-// is ever scanned and the others can be deleted. Rotation syncs the old segment, then writes the
-// manifest, then creates the new segment; a crash between any two leaves a log that opens.
+// is ever scanned and the others can be deleted. Rotation syncs the old segment, then creates the
+// new one, then writes the manifest; a crash between any two leaves a log that opens.
 #pragma once
 
 #include <cstdint>

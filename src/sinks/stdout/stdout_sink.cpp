@@ -64,7 +64,6 @@ class StdoutSink final : public Sink {
     } else {
       group_sync_.written(delivery.id);
     }
-    advance();
   }
 
   std::optional<Instant> advance() override {

@@ -79,5 +79,6 @@ class Database:
 
     def leftovers(self):
         return self.rows(
-            "SELECT slot_name FROM pg_replication_slots UNION ALL SELECT pubname FROM pg_publication"
+            "SELECT slot_name FROM pg_replication_slots"
+            " UNION ALL SELECT pubname FROM pg_publication"
         )

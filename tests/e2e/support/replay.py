@@ -25,7 +25,7 @@ def repeated_positions(events):
 
 
 def replay(events):
-    """Rows by table. A change that does not fit the rows so far is kept as a row that cannot match."""
+    """Rows by table. A change that does not fit them is kept as a row that matches nothing."""
     tables = defaultdict(lambda: defaultdict(list))
     for event in events:
         if event["table"] is None:

@@ -48,7 +48,7 @@ class Workload:
             f"""WITH gone AS (DELETE FROM accounts WHERE id IN {pick} RETURNING id)
                 INSERT INTO accounts SELECT g, {ACCOUNT} FROM (SELECT id AS g FROM gone) AS ids""",
             "INSERT INTO scratch (data) VALUES ('\\x00ff'), (NULL)",
-            "INSERT INTO scratch DEFAULT VALUES; TRUNCATE scratch; INSERT INTO scratch DEFAULT VALUES",
+            "TRUNCATE scratch; INSERT INTO scratch DEFAULT VALUES",
             f"SAVEPOINT s; {ADD_ENTRIES}(1, 5) g; ROLLBACK TO s",
         ]
 
