@@ -25,6 +25,7 @@ if(TIDEMARK_SANITIZE)
 endif()
 
 find_package(CLI11 REQUIRED)
+find_package(CURL REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(PostgreSQL REQUIRED)

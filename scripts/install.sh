@@ -1,8 +1,8 @@
 # shellcheck shell=bash disable=SC2034
 # What ./dev needs, and how it gets it. Each function does nothing when all is there.
 
-BUILD_PACKAGES=(g++ cmake ninja-build ccache libpq-dev libfmt-dev libspdlog-dev libcli11-dev
-  libtomlplusplus-dev nlohmann-json3-dev libgtest-dev libgmock-dev librapidcheck-dev)
+BUILD_PACKAGES=(g++ cmake ninja-build ccache libpq-dev libcurl4-openssl-dev libfmt-dev libspdlog-dev
+  libcli11-dev libtomlplusplus-dev nlohmann-json3-dev libgtest-dev libgmock-dev librapidcheck-dev)
 SERVER_PACKAGES=(postgresql openssl)
 LINT_PACKAGES=(clang-format-19 clang-tidy-19 shellcheck)
 

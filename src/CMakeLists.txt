@@ -12,7 +12,8 @@ add_room(os PUBLIC tidemark_core Threads::Threads
             PRIVATE spdlog::spdlog nlohmann_json::nlohmann_json)
 add_room(postgres PUBLIC tidemark_os PRIVATE PostgreSQL::PostgreSQL)
 add_room(format PUBLIC tidemark_core)
-add_room(sinks PUBLIC tidemark_os tidemark_format PRIVATE nlohmann_json::nlohmann_json)
+add_room(net PUBLIC tidemark_core PRIVATE CURL::libcurl)
+add_room(sinks PUBLIC tidemark_os tidemark_format tidemark_net PRIVATE nlohmann_json::nlohmann_json)
 add_room(pipeline PUBLIC tidemark_postgres tidemark_sinks PRIVATE nlohmann_json::nlohmann_json)
 add_room(cli PUBLIC tidemark_pipeline PRIVATE tomlplusplus::tomlplusplus)
 

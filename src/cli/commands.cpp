@@ -1,9 +1,16 @@
 #include "cli/commands.h"
 
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+
 #include "cli/config_reader.h"
 #include "os/process.h"
+#include "pipeline/open_sinks.h"
 #include "pipeline/supervisor.h"
 #include "pipeline/tail.h"
+#include "sinks/feldera/create_table.h"
+#include "sinks/registry.h"
 
 namespace tidemark {
 namespace {
@@ -35,6 +42,17 @@ void tail_command(PipelineFlags flags) {
   flags.sinks = {"stdout:"};
   const Config config = configure(flags);
   tail_changes(config, stop_on_signals());
+}
+
+void feldera_sql_command(const PipelineFlags& flags) {
+  const Config config = configure(flags);
+  const auto feldera = std::ranges::find_if(config.sinks, [](const SinkConfig& sink) {
+    return sink_kind(sink.sink->destination()) == "feldera";
+  });
+  const std::vector<SinkTable> tables = tables_for(
+      feldera == config.sinks.end() ? SinkConfig{} : *feldera, preview_tables(config.source, {}));
+  fmt::print("{}", feldera::create_table_statements(tables));
+  if (std::fflush(stdout) != 0) throw FileError{"write to", "stdout", errno};
 }
 
 void drop_command(const PipelineFlags& flags, DropOptions options) {

@@ -186,7 +186,7 @@ RetryLimits read_retry(const Setting& retry) {
 }
 
 UnsafeConfig read_unsafe(const Setting& unsafe) {
-  unsafe.allow_only({"ack", "snapshot"});
+  unsafe.allow_only({"ack", "snapshot", "require_primary_key"});
   UnsafeConfig result;
   if (const auto* s = unsafe.find("ack")) {
     result.ack = static_cast<AckPolicy>(s->one_of({"durable", "accepted"}));
@@ -194,6 +194,7 @@ UnsafeConfig read_unsafe(const Setting& unsafe) {
   if (const auto* s = unsafe.find("snapshot")) {
     result.inconsistent_snapshot = s->one_of({"consistent", "inconsistent"}) == 1;
   }
+  if (const auto* s = unsafe.find("require_primary_key")) result.require_primary_key = s->boolean();
   return result;
 }
 

@@ -54,7 +54,7 @@ Setting gather_settings(const PipelineFlags& flags) {
   if (flags.format) {
     Setting& sinks = root.section("sinks");
     for (const Setting& sink : sinks.members()) {
-      sinks.section(sink.key()).set("format", "--format", *flags.format);
+      if (takes_format(sink)) sinks.section(sink.key()).set("format", "--format", *flags.format);
     }
   }
   return root;

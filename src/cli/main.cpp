@@ -29,6 +29,10 @@ constexpr const char* kDropExamples = R"(Examples:
   tidemark drop -c tidemark.toml --dry-run
   tidemark drop --source postgres://app@db/shop --name shop)";
 
+constexpr const char* kFelderaSqlExamples = R"(Examples:
+  tidemark feldera-sql --source postgres://app@db/shop --table orders --table users
+  tidemark feldera-sql -c tidemark.toml > tables.sql)";
+
 CLI::App& add_command(CLI::App& app, const char* name, const char* job, const char* examples,
                       PipelineFlags& flags) {
   CLI::App& command = *app.add_subcommand(name, job)->footer(examples);
@@ -38,7 +42,7 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* job, const ch
   add("-c,--config", flags.config_file, "FILE", "Config file; flags override it");
   add("--source", flags.source, "URL", "PostgreSQL URI or keyword string");
   add("--table", flags.tables, "NAME", "A table or a glob; repeatable");
-  add("--sink", flags.sinks, "URL", "stdout: (the default) or file:DIR; repeatable");
+  add("--sink", flags.sinks, "URL", "stdout: (the default), file:DIR or feldera+URL; repeatable");
   add("--name", flags.name, "NAME", "Names the slot, publication and state (default: default)");
   add("--state-dir", flags.state_dir, "DIR", "Default: $STATE_DIRECTORY, else .tidemark");
   add("--log-format", flags.log_format, "FORMAT", "text (the default) or json");
@@ -84,6 +88,10 @@ ExitCode parse_and_run(int argc, char** argv) {
   drop.add_flag("--dry-run", drop_options.dry_run, "Only say what would be removed");
   drop.add_flag("--force", drop_options.force, "Even if the state is for another server or slot");
 
+  const CLI::App& feldera_sql = add_command(
+      app, "feldera-sql", "Print Feldera's CREATE TABLE statements for the source's tables",
+      kFelderaSqlExamples, flags);
+
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -93,6 +101,8 @@ ExitCode parse_and_run(int argc, char** argv) {
     run_command(flags, until);
   } else if (tail.parsed()) {
     tail_command(flags);
+  } else if (feldera_sql.parsed()) {
+    feldera_sql_command(flags);
   } else if (drop.parsed()) {
     drop_command(flags, drop_options);
   } else {

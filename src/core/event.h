@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -68,6 +69,10 @@ struct Event {
   Row old_row;
   // For a message, its prefix and its content.
   Row new_row;
+
+  [[nodiscard]] bool has_unchanged() const {
+    return std::ranges::find(new_row, Value::Kind::Unchanged, &Value::kind) != new_row.end();
+  }
 
   // The row that the event's key is read from.
   [[nodiscard]] Row keyed_row() const { return op == Op::Delete ? old_row : new_row; }

@@ -55,6 +55,11 @@ struct Table : std::enable_shared_from_this<Table> {
   std::vector<Column> columns;
   // Indexes into `columns`, ascending. Empty for a table without a key.
   std::vector<std::size_t> key;
+  // Updates and deletes carry the whole old row, and not only the key.
+  bool logs_whole_rows = false;
+  // It has a primary key, but two rows can share one inside a transaction.
+  bool deferrable_key = false;
+  bool partitioned = false;
 };
 
 }  // namespace tidemark

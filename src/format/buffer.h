@@ -34,6 +34,8 @@ class Buffer {
     advance_to(std::to_chars(start, start + kLongest, number).ptr);
   }
 
+  void replace_last(char c) { data_[size_ - 1] = c; }
+
   [[nodiscard]] std::string_view view() const { return {data_.get(), size_}; }
   [[nodiscard]] std::size_t size() const { return size_; }
   // Also gives back the memory that one huge row made it take.

@@ -8,6 +8,7 @@
 #include <array>
 #include <mutex>
 #include <nlohmann/json.hpp>
+#include <set>
 
 namespace tidemark::log {
 namespace {
@@ -30,6 +31,7 @@ struct Output {
   std::mutex mutex;
   Options options;
   std::string status_line;
+  std::set<std::string> warnings_given;
   spdlog::logger logger{"", std::make_shared<spdlog::sinks::ansicolor_stderr_sink_st>()};
 };
 
@@ -63,6 +65,14 @@ void write(Level level, std::string_view message) {
   if (!out.status_line.empty()) draw("");
   out.logger.log(kLevels.at(static_cast<std::size_t>(level)), spdlog::string_view_t{text});
   if (!out.status_line.empty()) draw(out.status_line);
+}
+
+void warn_once(const std::string& message) {
+  Output& out = output();
+  std::unique_lock lock{out.mutex};
+  const bool is_new = out.warnings_given.insert(message).second;
+  lock.unlock();
+  if (is_new) write(Level::Warning, message);
 }
 
 bool is_interactive() {

@@ -22,6 +22,9 @@ struct Options {
 void configure(Options options);
 void write(Level level, std::string_view message);
 
+// Says nothing if the same has been said before, as it would be at every reconnect.
+void warn_once(const std::string& message);
+
 // Whether a person is watching, so that a status line makes sense.
 bool is_interactive();
 // Keeps one line below the log, redrawn in place. An empty string removes it.

@@ -48,6 +48,7 @@ struct SinkConfig {
 struct UnsafeConfig {
   AckPolicy ack = AckPolicy::Durable;
   bool inconsistent_snapshot = false;
+  bool require_primary_key = true;
 };
 
 struct Config {

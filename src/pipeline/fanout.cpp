@@ -12,10 +12,11 @@ using namespace std::chrono_literals;
 
 constexpr Duration kFirstComplaint = 5s;
 constexpr Duration kComplaintInterval = 30s;
+constexpr Duration kWindDownTime = 3s;
 
 }  // namespace
 
-Fanout::Fanout(const Config& config, std::vector<Route> routes, const Epoch& epoch,
+Fanout::Fanout(const Config& config, std::vector<SinkLane> lanes, const Epoch& epoch,
                CrashPoint crash_point, RetryPolicy& retry)
     : config_{config},
       retry_{retry},
@@ -23,9 +24,10 @@ Fanout::Fanout(const Config& config, std::vector<Route> routes, const Epoch& epo
       mailbox_{config.memory_budget},
       next_complaint_{kFirstComplaint} {
   for (std::size_t i = 0; i < config.sinks.size(); ++i) {
+    if (lanes[i].record_horizon)
+      replay_horizon_ = std::max(replay_horizon_.value_or(Lsn{}), lanes[i].horizon);
     workers_.push_back(std::make_unique<SinkWorker>(
-        SinkWorker::Setup{i, &config.sinks[i], std::move(routes[i]), epoch, crash_point},
-        mailbox_));
+        config, SinkWorker::Setup{i, std::move(lanes[i]), epoch, crash_point}, mailbox_));
   }
 }
 
@@ -38,18 +40,44 @@ void Fanout::submit(BatchId id, std::unique_ptr<Batch> batch) {
                                               delete done;
                                               mailbox_.refund(bytes);
                                             }};
-  for (const auto& worker : workers_) worker->submit(id, shared);
+  for (const auto& worker : workers_) worker->submit({.id = id, .batch = shared});
+}
+
+void Fanout::end_replay() {
+  replay_horizon_.reset();
+  const Delivery marker{
+      .id = ledger_.track(std::nullopt), .ends_replay = true, .batch = std::make_shared<Batch>()};
+  for (const auto& worker : workers_) worker->submit(marker);
 }
 
 void Fanout::collect(Instant now) {
-  for (const Receipt& receipt : mailbox_.take()) ledger_.record(receipt);
+  mailbox_.rethrow_failure();
+  record_receipts();
   watch_for_stall(now);
 }
 
 bool Fanout::idle() const { return std::ranges::all_of(workers_, &SinkWorker::idle); }
 
-std::optional<Position> Fanout::durable_position(std::size_t sink) {
-  return workers_[sink]->position_through(ledger_.durable_through(sink));
+Reach Fanout::durable_reach(std::size_t sink) {
+  return workers_[sink]->reach_through(ledger_.durable_through(sink));
+}
+
+void Fanout::wind_down() {
+  const Instant deadline = Clock::now() + kWindDownTime;
+  for (std::size_t sink = 0; sink < workers_.size(); ++sink) {
+    // These take a replay in their stride.
+    const SinkCapabilities can = config_.sinks[sink].sink->capabilities();
+    if (can.stores_position || can.mirrors_tables) continue;
+    while (ledger_.durable_through(sink) < ledger_.last_tracked() && !workers_[sink]->failed() &&
+           Clock::now() < deadline) {
+      mailbox_.wakeup().wait(deadline - Clock::now());
+      record_receipts();
+    }
+  }
+}
+
+void Fanout::record_receipts() {
+  for (const Receipt& receipt : mailbox_.take()) ledger_.record(receipt);
 }
 
 bool Fanout::sinks_moved() {

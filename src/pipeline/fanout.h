@@ -18,11 +18,16 @@ namespace tidemark {
 class Fanout {
  public:
   // The sinks must be open.
-  Fanout(const Config& config, std::vector<Route> routes, const Epoch& epoch,
+  Fanout(const Config& config, std::vector<SinkLane> lanes, const Epoch& epoch,
          CrashPoint crash_point, RetryPolicy& retry);
 
   // The batch must be the one that the ledger tracked last. Never waits.
   void submit(BatchId id, std::unique_ptr<Batch> batch);
+  // While some sink hides a replay: the last commit LSN that the replay must cover.
+  [[nodiscard]] std::optional<Lsn> replay_horizon() const { return replay_horizon_; }
+  // Call between transactions, once everything up to that has been submitted.
+  void end_replay();
+
   // Brings the ledger up to date. Rethrows a sink's failure, logs a long wait, and throws GaveUp
   // when a sink has been stuck for too long.
   void collect(Instant now);
@@ -30,9 +35,13 @@ class Fanout {
   [[nodiscard]] Ledger& ledger() { return ledger_; }
   [[nodiscard]] Mailbox& mailbox() { return mailbox_; }
   [[nodiscard]] bool idle() const;
-  std::optional<Position> durable_position(std::size_t sink);
+  Reach durable_reach(std::size_t sink);
+  // After a failure: gives the healthy sinks a moment to finish what they have, so that it need not
+  // be sent again.
+  void wind_down();
 
  private:
+  void record_receipts();
   bool sinks_moved();
   void watch_for_stall(Instant now);
 
@@ -40,6 +49,7 @@ class Fanout {
   RetryPolicy& retry_;
   Ledger ledger_;
   Mailbox mailbox_;
+  std::optional<Lsn> replay_horizon_;
   std::vector<std::unique_ptr<SinkWorker>> workers_;
 
   // Batches that hold no commit. A sink may be unable to make one durable yet, so accepting it is

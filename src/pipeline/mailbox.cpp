@@ -18,9 +18,13 @@ void Mailbox::fail(std::exception_ptr error) {
   wakeup_.notify();
 }
 
-std::vector<Receipt> Mailbox::take() {
+void Mailbox::rethrow_failure() {
   const std::scoped_lock lock{mutex_};
   if (failure_) std::rethrow_exception(failure_);
+}
+
+std::vector<Receipt> Mailbox::take() {
+  const std::scoped_lock lock{mutex_};
   return std::exchange(receipts_, {});
 }
 

@@ -20,7 +20,7 @@ class Mailbox {
   void post(const Receipt& receipt);
   // The first failure is kept.
   void fail(std::exception_ptr error);
-  // Rethrows a failure.
+  void rethrow_failure();
   std::vector<Receipt> take();
 
   // The budget may be overdrawn by a batch for each thread that fills them.

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 namespace tidemark {
-namespace {
 
 std::vector<SinkTable> tables_for(const SinkConfig& sink,
                                   const std::vector<postgres::SourceTable>& tables) {
@@ -36,14 +35,14 @@ std::vector<SinkTable> tables_for(const SinkConfig& sink,
   return chosen;
 }
 
-}  // namespace
-
 void blaming_sink(const std::string& name, const std::function<void()>& action) {
   const auto named = [&](std::string_view text) { return fmt::format("sink {}: {}", name, text); };
   try {
     action();
   } catch (const RetryError& error) {
     throw RetryError{named(error.what())};
+  } catch (const GapError& error) {
+    throw GapError{named(error.explanation())};
   } catch (const UsageError& error) {
     throw UsageError{named(error.cause()), error.fix()};
   } catch (const StopError& error) {
@@ -55,7 +54,8 @@ OpenSinks::OpenSinks(const Config& config, const std::vector<postgres::SourceTab
                      const std::stop_token& stop) {
   for (const SinkConfig& sink : config.sinks) {
     blaming_sink(sink.name, [&] {
-      const SinkContext context{config.name, tables_for(sink, tables), stop};
+      const SinkContext context{config.name, tables_for(sink, tables), config.source.spill_dir,
+                                config.unsafe.require_primary_key, stop};
       opened_.emplace_back(sink.sink.get());
       SinkFacts facts{.name = sink.name,
                       .capabilities = sink.sink->capabilities(),

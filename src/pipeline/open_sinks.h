@@ -10,6 +10,10 @@
 
 namespace tidemark {
 
+// The tables that a sink gets, and what it calls them. Throws UsageError.
+std::vector<SinkTable> tables_for(const SinkConfig& sink,
+                                  const std::vector<postgres::SourceTable>& tables);
+
 // Runs `action`, adding the sink's name to any error.
 void blaming_sink(const std::string& name, const std::function<void()>& action);
 

@@ -159,11 +159,16 @@ class SinkPlanner {
     SinkRecord& record = entry->second;
     const bool intact = !is_new && !after_gap_ && kept_its_data(sink, record, plan_.state.epoch);
     if (!intact) {
-      if (!after_gap_ && holds_anything(record)) {
-        warn(fmt::format("sink {} has lost data that it held, or is another destination",
-                         sink.name));
+      const bool must_refill = !is_new && sink.capabilities.mirrors_tables;
+      if (!after_gap_ && (must_refill || holds_anything(record))) {
+        warn(
+            fmt::format("sink {} has lost data that it held, or is another destination", sink.name),
+            must_refill);
       }
-      for (auto& [name, table] : record.tables) table.loaded_at.reset();
+      for (auto& [name, table] : record.tables) {
+        table.loaded_at.reset();
+        table.load_due = table.load_due || must_refill;
+      }
       record.incarnation = sink.status.incarnation;
       record.position = held_position(sink, plan_.state.epoch);
     }
@@ -199,8 +204,8 @@ class SinkPlanner {
     if (!first_load_would_be_planned_again) record.tables[table.name] = entry;
   }
 
-  void warn(const std::string& what) {
-    plan_.warnings.push_back(what + (facts_.snapshot == SnapshotMode::Initial
+  void warn(const std::string& what, bool loads_anyway = false) {
+    plan_.warnings.push_back(what + (loads_anyway || facts_.snapshot == SnapshotMode::Initial
                                          ? "; loading again"
                                          : "; not loading again, because snapshot is \"never\""));
   }

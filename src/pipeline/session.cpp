@@ -45,18 +45,27 @@ class Session {
     // This also ends the exported snapshot and any temporary slot.
     setup_.reset();
 
-    Fanout fanout{config_, plan_routes(facts_, plan_, start.point), plan_.state.epoch,
-                  pipeline_.crash_point, pipeline_.retry};
+    Fanout fanout{config_, lanes(start.point), plan_.state.epoch, pipeline_.crash_point,
+                  pipeline_.retry};
     if (loader) {
       const SourceWatch watch{watch_subject(loader->reader_pids()), fanout.mailbox()};
       loader->run(fanout, pipeline_.retry, [&](const std::vector<TableId>& tables) {
-        for (const TableId id : tables)
+        for (const TableId id : tables) {
           finish_load(plan_.state, facts_, plan_.loads, id, start.point);
+        }
         save_state();
       });
     }
     loader.reset();
-    return stream(fanout);
+    try {
+      return stream(fanout);
+    } catch (const RereadWithoutStreaming&) {
+      remember_deliveries(fanout);
+      return StreamEnd::NeedsStreamingOff;
+    } catch (const RetryError&) {
+      remember_deliveries(fanout);
+      throw;
+    }
   }
 
  private:
@@ -99,17 +108,15 @@ class Session {
     }
     refuse(problems);
     if (!plan_.drop_slot && (plan_.create_slot || !plan_.loads.empty())) require_free_slot(sql);
-    if (config_.source.streaming) {
-      make_directories(config_.source.spill_dir);
-      File::scratch(config_.source.spill_dir);
-    }
+    make_directories(config_.source.spill_dir);
+    File::scratch(config_.source.spill_dir);
   }
 
   void give_warnings() {
     for (const std::string& warning : plan_.warnings) log::warning("{}", warning);
     for (const std::string& warning :
          omissions(schema_.catalog, schema_.publication, schema_.tables)) {
-      if (pipeline_.warnings_given.insert(warning).second) log::warning("{}", warning);
+      log::warn_once(warning);
     }
   }
 
@@ -145,6 +152,37 @@ class Session {
     return start;
   }
 
+  [[nodiscard]] std::vector<SinkLane> lanes(Lsn snapshot_point) const {
+    const Epoch& epoch = plan_.state.epoch;
+    std::vector<SinkLane> lanes;
+    for (Route& route : plan_routes(facts_, plan_, snapshot_point)) {
+      const SinkFacts& sink = facts_.sinks[lanes.size()];
+      const Delivered& before = pipeline_.delivered[lanes.size()];
+      if (before.epoch == epoch && before.timeline == facts_.timeline.id &&
+          before.incarnation == sink.status.incarnation) {
+        route.held = std::max(route.held, before.position);
+      }
+      SinkLane& lane = lanes.emplace_back(SinkLane{std::move(route)});
+      if (!sink.capabilities.hides_replays) continue;
+      lane.horizon = pipeline_.store.load_horizon(sink.name, epoch);
+      lane.record_horizon = [&store = pipeline_.store, name = sink.name, epoch](Lsn horizon) {
+        store.save_horizon(name, epoch, horizon);
+      };
+    }
+    return lanes;
+  }
+
+  // So that one sink's trouble, or the source's, makes no other sink repeat itself.
+  void remember_deliveries(Fanout& fanout) {
+    fanout.wind_down();
+    for (std::size_t i = 0; i < facts_.sinks.size(); ++i) {
+      const auto position = fanout.durable_reach(i).last_event;
+      if (!position || facts_.sinks[i].capabilities.stores_position) continue;
+      pipeline_.delivered[i] = {plan_.state.epoch, facts_.timeline.id,
+                                facts_.sinks[i].status.incarnation, position};
+    }
+  }
+
   [[nodiscard]] SourceWatch::Subject watch_subject(std::vector<int> readers) const {
     return {config_.source.url, schema_.publication.name, schema_.publication_fingerprint,
             std::move(readers)};
@@ -177,8 +215,10 @@ class Session {
   void record_offer(Lsn position, Fanout& fanout) {
     plan_.state.offered = std::max(plan_.state.offered.value_or(position), position);
     for (std::size_t sink = 0; sink < config_.sinks.size(); ++sink) {
+      const Reach reach = fanout.durable_reach(sink);
+      if (!facts_.sinks[sink].capabilities.stores_position) continue;
       auto& recorded = plan_.state.sinks[config_.sinks[sink].name].position;
-      recorded = std::max(recorded, fanout.durable_position(sink));
+      recorded = std::max(recorded, reach.last_change);
     }
     save_state();
   }

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <map>
 #include <optional>
-#include <set>
 #include <stop_token>
 #include <string>
 
@@ -18,6 +18,14 @@ struct Until {
   std::optional<Lsn> lsn;
 };
 
+// What a sink made durable in the last session, which the slot may not have heard of.
+struct Delivered {
+  Epoch epoch;
+  std::uint32_t timeline = 0;
+  std::string incarnation;
+  std::optional<Position> position;
+};
+
 // What outlives a session.
 struct Pipeline {
   const Config& config;
@@ -31,11 +39,11 @@ struct Pipeline {
   std::optional<Lsn> until_position;
   std::optional<std::string> known_gap;
   std::optional<Instant> stream_again_at;
-  std::set<std::string> warnings_given;
+  std::map<std::size_t, Delivered> delivered;
 };
 
 // One attempt: connect, plan, load what is due, and stream. Whatever ends it, a crash included,
-// the next one starts from the slot and the state alone.
+// the next one needs only the slot and the state.
 StreamEnd run_session(Pipeline& pipeline);
 
 }  // namespace tidemark

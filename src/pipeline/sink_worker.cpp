@@ -3,18 +3,21 @@
 #include <ranges>
 
 #include "pipeline/open_sinks.h"
+#include "postgres/row_reader.h"
 
 namespace tidemark {
 
-SinkWorker::SinkWorker(Setup setup, Mailbox& mailbox)
-    : setup_{std::move(setup)},
-      sink_{*setup_.config->sink},
-      selector_{setup_.route},
+SinkWorker::SinkWorker(const Config& config, Setup setup, Mailbox& mailbox)
+    : config_{config},
+      setup_{std::move(setup)},
+      sink_{*config.sinks[setup_.index].sink},
+      selector_{setup_.lane.route},
       mailbox_{mailbox},
       thread_{[this](const std::stop_token& stop) {
         try {
-          blaming_sink(setup_.config->name, [&] { run(stop); });
+          blaming_sink(config_.sinks[setup_.index].name, [&] { run(stop); });
         } catch (...) {
+          failed_ = true;
           mailbox_.fail(std::current_exception());
         }
       }} {}
@@ -26,20 +29,19 @@ SinkWorker::~SinkWorker() {
   sink_.close();
 }
 
-void SinkWorker::submit(BatchId id, std::shared_ptr<const Batch> batch) {
+void SinkWorker::submit(Delivery delivery) {
   ++unaccepted_;
   {
     const std::scoped_lock lock{mutex_};
-    queue_.push_back({.id = id, .batch = std::move(batch)});
+    queue_.push_back(std::move(delivery));
   }
   arrived_.notify_one();
 }
 
-std::optional<Position> SinkWorker::position_through(BatchId batch) {
+Reach SinkWorker::reach_through(BatchId batch) {
   const std::scoped_lock lock{mutex_};
-  while (positions_.size() > 1 && positions_[1].first <= batch) positions_.pop_front();
-  if (positions_.empty() || positions_.front().first > batch) return std::nullopt;
-  return positions_.front().second;
+  while (reaches_.size() > 1 && reaches_[1].first <= batch) reaches_.pop_front();
+  return reaches_.front().second;
 }
 
 void SinkWorker::durable_through(BatchId batch) {
@@ -51,9 +53,12 @@ void SinkWorker::durable(BatchId batch) {
 }
 
 void SinkWorker::run(const std::stop_token& stop) {
-  sink_.start({.epoch = setup_.epoch, .receipts = this, .stop = stop});
+  postgres::RowReader source{config_.source.url, stop};
+  sink_.start({.epoch = setup_.epoch, .receipts = this, .source = &source, .stop = stop});
   while (!stop.stop_requested()) {
-    const Instant again = sink_.advance().value_or(Clock::now() + std::chrono::hours{1});
+    const Instant soon = Clock::now() + std::chrono::seconds{1};
+    const Instant again = std::min(sink_.advance().value_or(soon), soon);
+    source.connection().close_if_old(Clock::now());
     std::unique_lock lock{mutex_};
     if (!arrived_.wait_until(lock, stop, again, [this] { return !queue_.empty(); })) continue;
     Delivery delivery = std::move(queue_.front());
@@ -70,7 +75,13 @@ void SinkWorker::deliver(Delivery delivery) {
   const bool loads = !delivery.events.empty() && delivery.events.back().op == Op::Read;
   const bool streams = !delivery.events.empty() && !delivery.events.back().transaction->is_load;
   if (streams) {
-    note_position(delivery);
+    note_reach(delivery);
+    SinkLane& lane = setup_.lane;
+    if (const Lsn last = delivery.events.back().transaction->commit_lsn;
+        lane.record_horizon && last > lane.horizon) {
+      lane.record_horizon(last);
+      lane.horizon = last;
+    }
     setup_.crash_point.pass(Step::BeforeSend, stream_batches_sent_);
   }
   sink_.write(std::move(delivery));
@@ -80,15 +91,15 @@ void SinkWorker::deliver(Delivery delivery) {
   mailbox_.post({setup_.index, Receipt::Kind::Accepted, id});
 }
 
-// A sink need not store begins and commits, so only a change proves anything.
-void SinkWorker::note_position(const Delivery& delivery) {
-  if (!sink_.capabilities().stores_position) return;
+void SinkWorker::note_reach(const Delivery& delivery) {
+  const std::scoped_lock lock{mutex_};
+  Reach reach{delivery.events.back().position(), reaches_.back().second.last_change};
   for (const Event& event : std::views::reverse(delivery.events)) {
     if (event.op == Op::Begin || event.op == Op::Commit) continue;
-    const std::scoped_lock lock{mutex_};
-    if (const auto position = event.position()) positions_.emplace_back(delivery.id, *position);
-    return;
+    reach.last_change = event.position();
+    break;
   }
+  reaches_.emplace_back(delivery.id, reach);
 }
 
 }  // namespace tidemark

@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 #include <deque>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -14,27 +15,44 @@
 
 namespace tidemark {
 
+// How one session feeds one sink.
+struct SinkLane {
+  Route route;
+  // For a sink that hides replays: the highest commit LSN that it may have been sent, and how to
+  // record a higher one durably.
+  Lsn horizon;
+  std::function<void(Lsn)> record_horizon;
+};
+
+// How far into the stream a sink has been fed.
+struct Reach {
+  std::optional<Position> last_event;
+  // A sink need not store begins and commits, so only this one can be asked of it later.
+  std::optional<Position> last_change;
+};
+
 // The thread that feeds one open sink. Destroying it abandons whatever is queued.
 class SinkWorker final : private Receipts {
  public:
   struct Setup {
     std::size_t index = 0;
-    const SinkConfig* config = nullptr;
-    Route route;
+    SinkLane lane;
     Epoch epoch;
     CrashPoint crash_point;
   };
 
-  SinkWorker(Setup setup, Mailbox& mailbox);
+  SinkWorker(const Config& config, Setup setup, Mailbox& mailbox);
   SinkWorker(const SinkWorker&) = delete;
   SinkWorker& operator=(const SinkWorker&) = delete;
   ~SinkWorker();
 
-  void submit(BatchId id, std::shared_ptr<const Batch> batch);
+  // The worker fills in the events.
+  void submit(Delivery delivery);
   // It has accepted everything.
   [[nodiscard]] bool idle() const { return unaccepted_ == 0; }
-  // The last change that the sink was given in batches up to that one, if it stores positions.
-  std::optional<Position> position_through(BatchId batch);
+  [[nodiscard]] bool failed() const { return failed_; }
+  // In batches up to that one. Later calls must not go back.
+  Reach reach_through(BatchId batch);
 
  private:
   void durable_through(BatchId batch) override;
@@ -42,8 +60,9 @@ class SinkWorker final : private Receipts {
 
   void run(const std::stop_token& stop);
   void deliver(Delivery delivery);
-  void note_position(const Delivery& delivery);
+  void note_reach(const Delivery& delivery);
 
+  const Config& config_;
   Setup setup_;
   Sink& sink_;
   Selector selector_;
@@ -51,11 +70,12 @@ class SinkWorker final : private Receipts {
   std::uint64_t load_batches_sent_ = 0;
   std::uint64_t stream_batches_sent_ = 0;
   std::atomic<std::size_t> unaccepted_ = 0;
+  std::atomic<bool> failed_ = false;
 
   std::mutex mutex_;
   std::condition_variable_any arrived_;
   std::deque<Delivery> queue_;
-  std::deque<std::pair<BatchId, Position>> positions_;
+  std::deque<std::pair<BatchId, Reach>> reaches_{{BatchId{0}, Reach{}}};
   std::jthread thread_;
 };
 

@@ -40,7 +40,48 @@ std::vector<Oid> all_members(const Catalog& catalog, const std::optional<Publica
   return tables;
 }
 
+std::vector<Oid> find_tables(const SourceConfig& config, const Catalog& catalog,
+                             const std::optional<Publication>& publication) {
+  return config.tables.empty() ? all_members(catalog, publication, config.publication)
+                               : choose_tables(catalog, config.tables);
+}
+
+// What our own publication would say of a table.
+Publication::Member planned_member(const SourceConfig& config, const CatalogTable& table) {
+  Publication::Member member;
+  const auto filter = config.filters.find(table.name);
+  if (filter == config.filters.end() || filter->second.columns.empty()) return member;
+  std::set<int> numbers;
+  for (const CatalogColumn& column : table.columns) {
+    if (std::ranges::count(filter->second.columns, column.name) > 0) numbers.insert(column.number);
+  }
+  member.column_list = std::move(numbers);
+  return member;
+}
+
 }  // namespace
+
+std::vector<SourceTable> preview_tables(const SourceConfig& config, const std::stop_token& stop) {
+  Connection sql{config.url, Connection::Mode::Sql, stop};
+  sql.query("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
+  Catalog catalog{sql};
+  const std::optional<Publication> existing = find_publication(sql, config.publication);
+  const std::vector<Oid> oids = find_tables(config, catalog, existing);
+  catalog.read_columns(sql, oids);
+
+  const bool theirs = existing && !is_owned_by(*existing, config.slot);
+  Publication publication =
+      existing.value_or(Publication{.generated_columns = sql.server_version() >= 180000});
+  TypeCatalog types;
+  std::vector<SourceTable> tables;
+  for (const Oid oid : oids) {
+    if (!theirs || !publication.covers(catalog, oid)) {
+      publication.members[oid] = planned_member(config, catalog.at(oid));
+    }
+    tables.push_back(describe_table(sql, catalog, publication, types, oid, tables.size()));
+  }
+  return tables;
+}
 
 SourceSetup::SourceSetup(const SourceConfig& config, const std::stop_token& stop)
     : config_{config},
@@ -48,8 +89,7 @@ SourceSetup::SourceSetup(const SourceConfig& config, const std::stop_token& stop
       replication_{open_replication(config.url, sql_, stop)},
       catalog_{sql_},
       existing_{find_publication(sql_, config.publication)},
-      tables_{config.tables.empty() ? all_members(catalog_, existing_, config.publication)
-                                    : choose_tables(catalog_, config.tables)} {
+      tables_{find_tables(config, catalog_, existing_)} {
   catalog_.read_columns(sql_, tables_);
   for (const auto& filter : config.filters) {
     const auto named = [&](Oid oid) { return catalog_.at(oid).name == filter.first; };

@@ -20,6 +20,10 @@ struct SourceSchema {
   std::string publication_fingerprint;
 };
 
+// The tables as `run` would stream them, found without changing anything.
+std::vector<postgres::SourceTable> preview_tables(const SourceConfig& config,
+                                                  const std::stop_token& stop);
+
 // The connections of start-up. Changes to the publication stay in one transaction until commit(),
 // so a start that is refused for any reason leaves nothing behind.
 class SourceSetup {

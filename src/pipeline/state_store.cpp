@@ -1,5 +1,6 @@
 #include "pipeline/state_store.h"
 
+#include "core/text.h"
 #include "os/stored_json.h"
 
 namespace tidemark {
@@ -10,6 +11,8 @@ using stored::Json;
 using stored::whole_number;
 
 constexpr unsigned kFormat = 1;
+constexpr unsigned kHorizonFormat = 1;
+constexpr const char* kHorizonPrefix = "horizon-";
 
 Json encode(const std::string& name, const SinkRecord& sink) {
   Json tables = Json::array();
@@ -87,11 +90,33 @@ void StateStore::save(const State& state) const {
 }
 
 void StateStore::remove() const {
+  for (const fs::directory_entry& entry : fs::directory_iterator{directory_.path()}) {
+    if (entry.path().filename().string().starts_with(kHorizonPrefix)) remove_file(entry.path());
+  }
   remove_file(fs::path{file_} += ".tmp");
   remove_file(file_);
   // The directory stays if the user keeps something else in it.
   std::error_code ignored;
   fs::remove(directory_.path(), ignored);
+}
+
+Lsn StateStore::load_horizon(const std::string& sink, const Epoch& epoch) const {
+  const auto decode_horizon = [&](const Json& document) {
+    const Lsn horizon = stored::parsed<Lsn>(document.at("commit_lsn")).value_or(Lsn{});
+    return stored::epoch_from(document.at("epoch")) == epoch ? horizon : Lsn{};
+  };
+  return stored::read(horizon_file(sink), kHorizonFormat,
+                      "delete it; the sink's readers may then see the next replay", decode_horizon)
+      .value_or(Lsn{});
+}
+
+void StateStore::save_horizon(const std::string& sink, const Epoch& epoch, Lsn horizon) const {
+  stored::write(horizon_file(sink), kHorizonFormat,
+                {{"epoch", stored::epoch_json(epoch)}, {"commit_lsn", horizon.text()}});
+}
+
+fs::path StateStore::horizon_file(const std::string& sink) const {
+  return directory_.path() / fmt::format("{}{}.json", kHorizonPrefix, percent_encode(sink));
 }
 
 }  // namespace tidemark

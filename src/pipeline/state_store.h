@@ -19,7 +19,14 @@ class StateStore {
   void save(const State& state) const;
   void remove() const;
 
+  // The highest commit LSN that a sink may have been sent in that epoch. In a small file of its
+  // own, because it is written before every batch, and from that sink's thread.
+  [[nodiscard]] Lsn load_horizon(const std::string& sink, const Epoch& epoch) const;
+  void save_horizon(const std::string& sink, const Epoch& epoch, Lsn horizon) const;
+
  private:
+  [[nodiscard]] std::filesystem::path horizon_file(const std::string& sink) const;
+
   File directory_;
   std::filesystem::path file_;
 };

@@ -17,6 +17,12 @@ constexpr int kMessagesPerTurn = 2048;
 
 constexpr Duration kSlotMoveTimeout = 5s;
 
+// A sink that hides a replay cannot finish anything before the replay ends.
+std::optional<Lsn> stopping_point(std::optional<Lsn> until, std::optional<Lsn> replay_horizon) {
+  if (!until || !replay_horizon) return until;
+  return std::max(*until, Lsn{replay_horizon->offset() + 1});
+}
+
 }  // namespace
 
 Streamer::Streamer(postgres::Connection replication, Options options, Surroundings surroundings)
@@ -39,10 +45,10 @@ Streamer::Streamer(postgres::Connection replication, Options options, Surroundin
                }},
       assembler_{{.tables = in_.schema.tables,
                   .spill = {in_.config.source.spill_dir, in_.config.source.spill_limit},
-                  .stop_before = options_.until},
+                  .stop_before = stopping_point(options_.until, in_.fanout.replay_horizon())},
                  lookups_,
                  batcher_},
-      load_batches_{in_.fanout.ledger().last_tracked()} {
+      batches_without_changes_{in_.fanout.ledger().last_tracked()} {
   lookups_.connection().close();
   batcher_.keepalive(started_at_);
 }
@@ -66,13 +72,13 @@ StreamEnd Streamer::run() {
     const Instant now = Clock::now();
     const Input input = read(now);
     check_for_end(now);
-    if (ending_ && !batcher_.in_transaction()) {
+    if (done_reading()) {
       batcher_.flush();
     } else if (input != Input::More && in_.fanout.idle()) {
       batcher_.offer(now);
     }
     in_.fanout.collect(now);
-    if (ending_ && batcher_.all_delivered()) return finish();
+    if (done_reading() && batcher_.all_delivered()) return finish();
     report(now);
     check_server(input, now);
     lookups_.connection().close_if_old(now);
@@ -82,8 +88,8 @@ StreamEnd Streamer::run() {
 
 Streamer::Input Streamer::read(Instant now) try {
   for (int turn = 0; turn < kMessagesPerTurn; ++turn) {
-    // A transaction that has begun is finished, so that a restart repeats no part of it.
-    if (assembler_.stopped() || (ending_ && !batcher_.in_transaction())) return Input::Paused;
+    end_replay_if_due();
+    if (assembler_.stopped() || done_reading()) return Input::Paused;
     if (!in_.fanout.mailbox().has_room()) return Input::Paused;
     if (assembler_.replaying()) {
       assembler_.replay_next(now);
@@ -103,8 +109,24 @@ Streamer::Input Streamer::read(Instant now) try {
   return Input::More;
 } catch (const postgres::RereadWithoutStreaming& reason) {
   log::info("{}; reading it again with streaming off", reason.what());
+  // Nothing more can be read here, so a replay that is not over cannot be drained.
+  if (in_.fanout.replay_horizon()) throw;
   ending_ = ending_.value_or(StreamEnd::NeedsStreamingOff);
   return Input::Paused;
+}
+
+// A transaction or a replay that has begun is finished, so that a restart repeats no part of it.
+bool Streamer::done_reading() const {
+  return ending_ && !batcher_.in_transaction() && !in_.fanout.replay_horizon();
+}
+
+void Streamer::end_replay_if_due() {
+  const auto horizon = in_.fanout.replay_horizon();
+  if (!horizon || batcher_.in_transaction()) return;
+  if (batcher_.received() <= *horizon && !assembler_.stopped()) return;
+  batcher_.flush();
+  in_.fanout.end_replay();
+  ++batches_without_changes_;
 }
 
 void Streamer::on_keepalive(const postgres::Keepalive& keepalive) {
@@ -145,7 +167,8 @@ void Streamer::check_server(Input input, Instant now) {
 }
 
 void Streamer::report(Instant now) {
-  const std::uint64_t delivered = in_.fanout.ledger().delivered_through() - load_batches_;
+  const BatchId through = in_.fanout.ledger().delivered_through();
+  const std::uint64_t delivered = through - std::min(through, batches_without_changes_);
   options_.crash_point.pass(Step::AfterDurable, delivered);
   if (!reporter_.report(batcher_.confirmable(), now)) return;
   in_.retry.progress();

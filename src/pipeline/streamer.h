@@ -16,7 +16,7 @@
 
 namespace tidemark {
 
-// Why a stream ended. In each case all that was taken from it is durable and confirmed.
+// Why a stream ended without an error.
 enum class StreamEnd : std::uint8_t {
   Done,
   PublicationChanged,
@@ -59,6 +59,8 @@ class Streamer {
 
   Lsn claim_slot();
   Input read(Instant now);
+  [[nodiscard]] bool done_reading() const;
+  void end_replay_if_due();
   void on_keepalive(const postgres::Keepalive& keepalive);
   void check_for_end(Instant now);
   void check_server(Input input, Instant now);
@@ -78,7 +80,8 @@ class Streamer {
   Batcher batcher_;
   postgres::Assembler assembler_;
 
-  BatchId load_batches_;
+  // Crash points do not count these.
+  BatchId batches_without_changes_;
   postgres::ReadPacer pacer_;
   Instant last_heard_ = Clock::now();
   std::optional<StreamEnd> ending_;

@@ -15,6 +15,11 @@ void warn_if_unsafe(const UnsafeConfig& unsafe) {
         "UNSAFE: ack = \"accepted\" confirms changes before they are durable. A crash WILL LOSE "
         "DATA. This setting exists only to test the tests");
   }
+  if (!unsafe.require_primary_key) {
+    log::warning(
+        "UNSAFE: require_primary_key = false lets a replay add rows that NEVER GO AWAY to a table "
+        "without a key");
+  }
   if (unsafe.inconsistent_snapshot) {
     log::warning(
         "UNSAFE: snapshot = \"inconsistent\" makes the slot after the copy. Writes in between WILL "

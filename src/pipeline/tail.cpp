@@ -74,7 +74,7 @@ void tail(const Config& config, const std::stop_token& stop) {
   RetryPolicy retry{config.retry, random_seed()};
   const StartFacts facts{.tables = std::vector<TableFacts>(schema.tables.size()),
                          .sinks = sinks.facts()};
-  Fanout fanout{config, plan_routes(facts, {}, start.point), {}, {}, retry};
+  Fanout fanout{config, {{plan_routes(facts, {}, start.point).front()}}, {}, {}, retry};
   const SourceWatch watch{
       {config.source.url, schema.publication.name, schema.publication_fingerprint},
       fanout.mailbox()};

@@ -6,7 +6,7 @@
 
 namespace tidemark {
 
-// Streams live changes to the config's sinks from a temporary slot, with no load and no state.
+// Streams live changes to the config's one sink from a temporary slot, with no load and no state.
 void tail_changes(const Config& config, const std::stop_token& stop);
 
 }  // namespace tidemark

@@ -72,23 +72,11 @@ void require_key(const Event& event) {
   }
 }
 
-// A row that an update brings inside a row filter arrives as an insert, but with an update's holes.
-void require_whole_row(const Event& insert) {
-  const auto hole = std::ranges::find(insert.new_row, Value::Kind::Unchanged, &Value::kind);
-  if (hole == insert.new_row.end()) return;
-  const Table& table = *insert.table;
-  throw GapError{fmt::format(
-      "a row of {} entered the row filter without its value for {}, which the server sends only "
-      "after ALTER TABLE {} REPLICA IDENTITY FULL",
-      table.name.text(), display_identifier(table.columns[hole - insert.new_row.begin()].name),
-      table.name.sql())};
-}
-
 }  // namespace
 
 Relations::Relations(std::vector<SourceTable> tables, SourceLookups& lookups) : lookups_{lookups} {
   for (SourceTable& table : tables) {
-    any_partitioned_ = any_partitioned_ || table.partitioned;
+    any_partitioned_ = any_partitioned_ || table.shape->partitioned;
     Chosen& chosen = chosen_[table.oid];
     chosen.latest_shape = table.shape;
     chosen.source = std::move(table);
@@ -109,7 +97,7 @@ void Relations::on_relation(const pgoutput::Relation& relation, Xid xid) {
     }
   }
   const bool is_parent =
-      known.chosen != nullptr && known.chosen->source.partitioned && !known.is_partition;
+      known.chosen != nullptr && known.chosen->source.shape->partitioned && !known.is_partition;
   announcing_ = is_parent ? known.chosen : nullptr;
   known_[relation.oid] = std::move(known);
 }
@@ -143,9 +131,10 @@ void Relations::describe(const pgoutput::Relation& relation, Xid xid, Known& kno
   Chosen& chosen = *known.chosen;
   if (known.is_partition) known.wire_order = parent_order(relation, *chosen.source.shape);
 
-  const auto shape = std::make_shared<Table>();
-  shape->id = chosen.source.shape->id;
-  shape->name = chosen.source.shape->name;
+  const auto shape = std::make_shared<Table>(*chosen.source.shape);
+  shape->columns.clear();
+  // A parent's own identity says nothing of what its partitions log.
+  if (!shape->partitioned) shape->logs_whole_rows = relation.replica_identity == 'f';
   for (std::size_t i = 0; i < relation.attributes.size(); ++i) {
     const auto& attribute = relation.attributes[known.wire_order.empty() ? i : known.wire_order[i]];
     shape->columns.push_back({std::string{attribute.name},
@@ -155,7 +144,9 @@ void Relations::describe(const pgoutput::Relation& relation, Xid xid, Known& kno
   shape->key = key_of(relation, known, shape->columns);
 
   // The server repeats itself often. Keeping the object spares the sinks planning again.
-  if (shape->columns != chosen.latest_shape->columns || shape->key != chosen.latest_shape->key) {
+  const Table& latest = *chosen.latest_shape;
+  if (shape->columns != latest.columns || shape->key != latest.key ||
+      shape->logs_whole_rows != latest.logs_whole_rows) {
     log::debug("{} has a new shape", shape->name.text());
     chosen.latest_shape = shape;
   }
@@ -218,7 +209,6 @@ std::optional<Event> Relations::translate(const pgoutput::RowChange& change) {
   const Event event{
       .op = change.op, .table = known.shape.get(), .old_row = old_row, .new_row = new_row};
   require_key(event);
-  if (event.op == Op::Insert) require_whole_row(event);
   return event;
 }
 

@@ -85,6 +85,8 @@ std::string ResultRow::text(int column) const {
   return PQgetvalue(result_, row_, column);
 }
 
+bool ResultRow::is_null(int column) const { return PQgetisnull(result_, row_, column) == 1; }
+
 Lsn ResultRow::lsn(int column) const {
   const auto value = Lsn::parse(text(column));
   if (!value) throw_unexpected_reply();

@@ -48,6 +48,7 @@ class ResultRow {
 
   // NULL reads as empty.
   [[nodiscard]] std::string text(int column) const;
+  [[nodiscard]] bool is_null(int column) const;
   [[nodiscard]] bool flag(int column) const { return text(column) == "t"; }
   [[nodiscard]] char letter(int column) const { return text(column)[0]; }
   [[nodiscard]] Lsn lsn(int column) const;

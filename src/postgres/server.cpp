@@ -12,9 +12,9 @@ namespace {
 constexpr int kOldestVersion = 140000;
 
 // Widens a 32-bit id `xid` to the 64-bit one nearest to the present.
-constexpr std::string_view kStatusOfXid =
-    "(SELECT pg_xact_status((now + ((xid - now + 2147483648) & 4294967295) - 2147483648)"
-    "::text::xid8) FROM (SELECT pg_snapshot_xmax(pg_current_snapshot())::text::int8 AS now) AS n)";
+constexpr std::string_view kWidenedXid =
+    "(SELECT (now + ((xid - now + 2147483648) & 4294967295) - 2147483648)::text::xid8"
+    "   FROM (SELECT pg_snapshot_xmax(pg_current_snapshot())::text::int8 AS now) AS n)";
 
 std::string setting(Connection& sql, const std::string& name) {
   return sql.query("SELECT current_setting($1)", {name}).front().text(0);
@@ -137,16 +137,17 @@ std::optional<int> process_blocked_by(Connection& sql, const std::vector<int>& p
 
 bool any_rolled_back(Connection& sql, const std::vector<Xid>& xids) {
   const std::string query = fmt::format(
-      "SELECT FROM unnest($1::int8[]) AS xid WHERE coalesce({}, 'aborted') = 'aborted' LIMIT 1",
-      kStatusOfXid);
+      "SELECT FROM unnest($1::int8[]) AS xid"
+      " WHERE coalesce(pg_xact_status({}), 'aborted') = 'aborted' LIMIT 1",
+      kWidenedXid);
   return !sql.query(query, {array_literal(xids)}).empty();
 }
 
 bool is_still_invisible(Connection& sql, Xid xid) {
-  // A transaction holds the lock on its own id until after it has become visible.
-  return !sql.query("SELECT FROM pg_locks WHERE transactionid = $1::xid AND granted",
-                    {std::to_string(xid)})
-              .empty();
+  const std::string query = fmt::format(
+      "SELECT pg_visible_in_snapshot({}, pg_current_snapshot()) FROM (SELECT $1::int8 AS xid) AS x",
+      kWidenedXid);
+  return !sql.query(query, {std::to_string(xid)}).front().flag(0);
 }
 
 }  // namespace tidemark::postgres

@@ -70,7 +70,7 @@ void add_table_omissions(const Catalog& catalog, const Publication& publication,
         "generated column {} of {} is not streamed by the server, so loads leave it out too",
         display_identifier(column.name), name));
   }
-  if (table.deferrable_primary_key && source.shape->key.empty()) {
+  if (source.shape->deferrable_key) {
     found.push_back(fmt::format(
         "the primary key of {} is deferrable, so two rows can share it inside a transaction; its "
         "events have no key, and identify rows by `old`",
@@ -115,6 +115,10 @@ SourceTable describe_table(Connection& sql, const Catalog& catalog, const Public
   const auto shape = std::make_shared<Table>();
   shape->id = id;
   shape->name = table.name;
+  shape->logs_whole_rows = std::ranges::all_of(
+      catalog.leaves(oid), [&](Oid leaf) { return catalog.at(leaf).identity_full(); });
+  shape->deferrable_key = table.deferrable_primary_key && key.empty();
+  shape->partitioned = table.partitioned();
   for (const CatalogColumn& column : table.columns) {
     if (!published.contains(column.name)) continue;
     if (std::ranges::find(key, column.name) != key.end())
@@ -126,7 +130,7 @@ SourceTable describe_table(Connection& sql, const Catalog& catalog, const Public
   require_key_in_stream(catalog, publication, table, *shape);
 
   SourceTable source{.oid = oid,
-                     .partitioned = table.partitioned(),
+
                      .listing = publication.listing_of(catalog, oid),
                      .shape = shape};
   for (const Oid leaf : catalog.leaves(oid)) {

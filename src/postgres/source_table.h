@@ -20,7 +20,6 @@ struct SourceTable {
   };
 
   Oid oid = 0;
-  bool partitioned = false;
   // See Publication::listing_of.
   std::uint64_t listing = 0;
   std::shared_ptr<const Table> shape;

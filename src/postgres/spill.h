@@ -12,12 +12,11 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
-#include <string>
 #include <string_view>
 #include <vector>
 
 #include "core/event.h"
-#include "os/file.h"
+#include "os/record_file.h"
 
 namespace tidemark::postgres {
 
@@ -27,9 +26,9 @@ class Spill {
 
   void append(Xid subxid, std::string_view message);
   // Writes what is buffered and frees the buffer, so that a waiting transaction takes no memory.
-  void rest();
+  void rest() { records_.rest(); }
   void roll_back(Xid subxid);
-  [[nodiscard]] std::uint64_t size() const { return written_ + buffer_.size(); }
+  [[nodiscard]] std::uint64_t size() const { return records_.size(); }
 
   // The ids of the subtransactions whose messages remain, newest first, at most `count` at a time.
   // Empty once all have been given. Call after the last append.
@@ -44,19 +43,11 @@ class Spill {
     std::uint64_t xid = 0;
   };
 
-  void write_buffer();
-  [[nodiscard]] Run run_before(const Run& run) const;
-  std::string_view read(std::size_t size);
+  Run run_before(const Run& run);
 
-  File file_;
+  RecordFile records_;
   Xid top_xid_;
   Run last_run_;
-  std::uint64_t written_ = 0;
-  std::string buffer_;
-
-  std::string read_buffer_;
-  std::size_t read_at_ = 0;
-  std::uint64_t read_from_file_ = 0;
 };
 
 }  // namespace tidemark::postgres

@@ -32,9 +32,15 @@ void JsonLines::bind(const std::vector<SinkTable>& tables) {
   encoder_ = JsonEventEncoder{std::move(names)};
 }
 
-bool JsonLines::append(const Event& event, Buffer& out) {
+bool JsonLines::append(const Event& event, SourceRows& source, Buffer& out) {
   if (!transaction_events_ && (event.op == Op::Begin || event.op == Op::Commit)) return false;
-  encoder_.encode(event, out);
+  // An update that brings a row inside a row filter arrives as an insert, but with an update's
+  // holes, which a reader that never had the row could not fill.
+  Event whole = event;
+  if (event.op == Op::Insert && event.has_unchanged()) {
+    whole.new_row = source.complete(event).value_or(event.new_row);
+  }
+  encoder_.encode(whole, out);
   out.append('\n');
   return true;
 }

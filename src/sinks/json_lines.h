@@ -15,7 +15,7 @@ class JsonLines {
   // Refuses two tables that would go by one name.
   void bind(const std::vector<SinkTable>& tables);
   // False if this kind of event is left out.
-  bool append(const Event& event, Buffer& out);
+  bool append(const Event& event, SourceRows& source, Buffer& out);
 
  private:
   bool transaction_events_ = false;

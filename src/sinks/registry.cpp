@@ -5,6 +5,7 @@
 #include <span>
 
 #include "core/text.h"
+#include "sinks/feldera/feldera_sink.h"
 #include "sinks/file/file_sink.h"
 #include "sinks/stdout/stdout_sink.h"
 
@@ -22,6 +23,8 @@ struct SinkType {
 constexpr std::array kSinkTypes{
     SinkType{"stdout", "stdout:", "stdout:", kStdoutSinkKeys, make_stdout_sink},
     SinkType{"file", "file:", "file:DIR", kFileSinkKeys, make_file_sink},
+    SinkType{"feldera", "feldera+", "feldera+http://HOST:PORT/PIPELINE", kFelderaSinkKeys,
+             make_feldera_sink},
 };
 
 const SinkType* find_type(std::string_view url) {
@@ -50,6 +53,12 @@ std::unique_ptr<Sink> make_sink(const Setting& section) {
   section.allow_only(keys);
   if (url == nullptr) section.reject("has no url", fix);
   return type->make(*url, section);
+}
+
+bool takes_format(const Setting& section) {
+  const Setting* const url = section.find("url");
+  const SinkType* const type = url == nullptr ? nullptr : find_type(url->string());
+  return type != nullptr && std::ranges::count(type->keys, "format") > 0;
 }
 
 std::string_view sink_kind(std::string_view url) {

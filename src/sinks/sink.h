@@ -12,9 +12,9 @@
 // message sent outside any transaction has neither.
 //
 // Replay. After close() or a crash, everything not reported durable comes again, and so may some
-// that was. A sink that stores a position with its data is sent only what lies after it, which can
-// start in the middle of a transaction. Loads have no positions: an unfinished one starts again
-// with a Truncate.
+// that was. A sink that stores a position with its data is sent only what lies after it. For any
+// sink, the first delivery can start in the middle of a transaction. Loads have no positions: an
+// unfinished one starts again with a Truncate.
 //
 // Memory. A delivery counts against the pipeline's budget for as long as the sink keeps its batch,
 // and nothing more is read while the budget is spent. So a sink that can only become durable at a
@@ -25,6 +25,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -32,6 +33,7 @@
 #include <vector>
 
 #include "core/batch.h"
+#include "core/source_rows.h"
 #include "sinks/sink_status.h"
 
 namespace tidemark {
@@ -47,6 +49,10 @@ struct SinkContext {
   std::string pipeline;
   // The tables that this sink gets.
   std::vector<SinkTable> tables;
+  // For what does not fit in memory.
+  std::filesystem::path scratch_dir;
+  // False only under [unsafe].
+  bool require_primary_key = true;
   std::stop_token stop;
 };
 
@@ -67,6 +73,8 @@ struct SinkSession {
   // To be stored with any position. One stored under another epoch no longer means anything.
   Epoch epoch;
   Receipts* receipts = nullptr;
+  // Only from write().
+  SourceRows* source = nullptr;
   std::stop_token stop;
 };
 
@@ -74,6 +82,9 @@ struct Delivery {
   BatchId id = 0;
   // May be empty, and must be reported durable even so.
   std::vector<Event> events;
+  // For a sink that hides replays: it has now been given again all that it was ever given. Set on
+  // one delivery of each session, which is empty and lies between two transactions.
+  bool ends_replay = false;
   // Owns what the events point to.
   std::shared_ptr<const Batch> batch;
 };

@@ -14,6 +14,12 @@ struct SinkCapabilities {
   bool stores_position = false;
   // Has a place for logical messages.
   bool carries_messages = false;
+  // Holds each table's present rows, and not a log. If it loses them it is loaded again, even when
+  // loads are otherwise turned off.
+  bool mirrors_tables = false;
+  // A replay takes its rows back in time, and it can keep that from its readers if told where the
+  // replay ends. The pipeline then records each commit LSN before sending it.
+  bool hides_replays = false;
 };
 
 struct SinkStatus {

@@ -8,6 +8,7 @@ from harness.postgres import DEFAULT_VERSION, Server, find_binaries
 from harness.waiting import wait_until
 from support.database import Database
 from support.disk import Disk
+from support.feldera import REAL_URL, Feldera
 from support.pipeline import Pipeline
 
 # A server's own syncs do not matter here: no test cuts its power.
@@ -19,6 +20,12 @@ DATABASE_NUMBERS = count()
 def pytest_generate_tests(metafunc):
     if metafunc.definition.get_closest_marker("core"):
         metafunc.parametrize("target", TARGETS)
+
+
+def pytest_collection_modifyitems(items):
+    # A real Feldera compiles each program, which takes minutes.
+    for item in items if REAL_URL else ():
+        item.add_marker(pytest.mark.timeout(1800))
 
 
 @pytest.fixture
@@ -86,6 +93,20 @@ def t(db):
 def pipeline(db, tmp_path, target):
     with closing(Pipeline(db.url, tmp_path, "tsan" if target == "tsan" else "release")) as pipeline:
         yield pipeline
+
+
+@pytest.fixture
+def feldera(pipeline, db):
+    """Real if TIDEMARK_TEST_FELDERA_URL is set."""
+    with Feldera(pipeline, db, REAL_URL) as feldera:
+        yield feldera
+
+
+@pytest.fixture
+def faulty_feldera(pipeline, db):
+    """Always the double, for tests that inject faults or look inside."""
+    with Feldera(pipeline, db) as feldera:
+        yield feldera
 
 
 @pytest.fixture

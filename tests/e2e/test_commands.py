@@ -44,7 +44,7 @@ def test_the_example_config_runs(db, pipeline):
     assert "loaded 2 rows" in process.log
 
 
-@pytest.mark.parametrize("command", [[], ["run"], ["tail"], ["drop"]])
+@pytest.mark.parametrize("command", [[], ["run"], ["tail"], ["drop"], ["feldera-sql"]])
 def test_help_ends_in_examples(pipeline, command):
     text = pipeline.spawn(*command, "--help").wait().out_path.read_text()
     assert re.search(r"Examples:\n(  tidemark .*\n)+\s*$", text)

@@ -102,16 +102,14 @@ def test_a_slow_load_is_not_given_up_while_it_moves(db, pipeline, pipe):
     assert lines == 3000
 
 
-def test_a_row_that_enters_a_filter_without_its_toast_value_is_a_gap(db, pipeline):
+def test_a_row_that_enters_a_filter_gets_its_toast_value_from_the_source(db, pipeline):
     db.sql("ALTER TABLE t ALTER v SET STORAGE EXTERNAL")
     db.sql("INSERT INTO t VALUES (1, repeat('x', 10000))")
     pipeline.source["row_filters"] = {"t": "id > 10"}
     pipeline.catch_up()
     db.sql("UPDATE t SET id = 11")
-    assert "without its value for v" in pipeline.refusal()
-    pipeline.source["on_gap"] = "reload"
     pipeline.catch_up()
-    assert_equal_to_source(db, "t", replay(pipeline.events)["t"])
+    assert pipeline.summary() == [("insert", {"id": 11, "v": "x" * 10000})]
 
 
 def test_a_slow_load_outlasts_the_roles_timeouts_and_shows_progress(db, pipeline, held_load):

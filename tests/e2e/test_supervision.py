@@ -77,7 +77,7 @@ def test_a_stuck_sink_does_not_hold_up_the_servers_shutdown(db, pipeline, stuck,
     process = stuck()
     db.close()
     db.server.stop(mode, timeout=30)
-    assert "shutting down" in process.log
+    process.wait_for_log("shutting down")
     process.kill()
     db.restart()
     assert len(pipeline.catch_up().events) == 1

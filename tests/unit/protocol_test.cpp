@@ -89,7 +89,7 @@ class SavepointModel {
 
   void step(std::uint8_t pick) {
     if (pick % 8 < 4) {
-      kept_.emplace_back(pick == 0 ? 300'000 : 1 + kept_.size(), static_cast<char>(pick));
+      kept_.emplace_back(pick == 0 ? 300'000 : 1 + kept_.size(), static_cast<char>(pick | 1U));
       spill_.append(open_.back().xids.front(), kept_.back());
     } else if (pick % 8 < 6) {
       open_.push_back({{next_xid_++}, kept_.size()});

@@ -46,7 +46,7 @@ class FileSink final : public Sink {
   }
 
   void start(const SinkSession& session) override {
-    receipts_ = session.receipts;
+    session_ = session;
     log_->enter_epoch(session.epoch);
   }
 
@@ -63,7 +63,8 @@ class FileSink final : public Sink {
         log_->rotate();
         next_trim_ = {};
       }
-      if (lines_.append(event, buffer_) && !event.transaction->is_load) last_streamed = &event;
+      if (lines_.append(event, *session_.source, buffer_) && !event.transaction->is_load)
+        last_streamed = &event;
       if (buffer_.size() >= kWriteSize) write_buffer();
     }
     write_buffer();
@@ -75,7 +76,7 @@ class FileSink final : public Sink {
       log_->trim(retention_);
       next_trim_ = now + std::min<Duration>(retention_.age.value_or(1min), 1min);
     }
-    return group_sync_.advance(*receipts_, [this] { log_->sync(); }).value_or(next_trim_);
+    return group_sync_.advance(*session_.receipts, [this] { log_->sync(); }).value_or(next_trim_);
   }
 
   void close() noexcept override {
@@ -91,7 +92,7 @@ class FileSink final : public Sink {
   Retention retention_;
 
   std::unique_ptr<SegmentLog> log_;
-  Receipts* receipts_ = nullptr;
+  SinkSession session_;
   Buffer buffer_;
   GroupSync group_sync_;
   Instant next_trim_;

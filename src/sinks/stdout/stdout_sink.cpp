@@ -54,7 +54,7 @@ class StdoutSink final : public Sink {
 
   void write(Delivery delivery) override {
     for (const Event& event : delivery.events) {
-      lines_.append(event, buffer_);
+      lines_.append(event, *session_.source, buffer_);
       if (buffer_.size() >= kWriteSize) write_buffer();
     }
     write_buffer();

@@ -14,7 +14,7 @@ INHERITED = {
     name: value
     for name, value in os.environ.items()
     if not name.startswith(("PG", "TIDEMARK_CRASH", "STATE_DIRECTORY"))
-}
+} | {"no_proxy": "*"}
 
 
 def to_toml(value):

@@ -6,6 +6,7 @@ pipeline at the sink, and `rows(table)` gives what the sink holds in the event f
 
 from contextlib import AbstractContextManager
 
+from support.feldera import REAL_URL, Feldera
 from support.replay import repeated_positions, replay, without_repeats
 
 
@@ -40,4 +41,12 @@ class StdoutSink(LogSink):
         return replay(without_repeats(events))[table]
 
 
-SINKS = {"file": FileSink, "stdout": StdoutSink}
+class FelderaSink(Feldera):
+    def __init__(self, pipeline, db):
+        super().__init__(pipeline, db, REAL_URL)
+
+    def __enter__(self):
+        return self.deploy()
+
+
+SINKS = {"file": FileSink, "stdout": StdoutSink, "feldera": FelderaSink}

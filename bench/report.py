@@ -1,0 +1,33 @@
+"""The rows of the table that the benchmarks print."""
+
+from dataclasses import dataclass
+
+from bench.measure import Cost
+
+RSS_TARGET_MB = 32
+HEADER = "| Work | Tidemark | Peer | Ratio | Target | Met |\n|---|---|---|---|---|---|"
+
+
+@dataclass(frozen=True)
+class Row:
+    work: str
+    ours: str
+    peer: str
+    result: str
+    target: str
+    met: bool
+
+    def __str__(self) -> str:
+        cells = (self.work, self.ours, self.peer, self.result, self.target)
+        return f"| {' | '.join(cells)} | {'yes' if self.met else 'NO'} |"
+
+
+def speed_row(work: str, rows: int, costs: tuple[Cost, Cost], target: float) -> Row:
+    ours, peer = (f"{rows / cost.seconds:,.0f} rows/s" for cost in costs)
+    ratio = costs[1].seconds / costs[0].seconds
+    return Row(work, ours, peer, f"{ratio:.2f}x", f"{target}x or more", ratio >= target)
+
+
+def memory_row(work: str, cost: Cost) -> Row:
+    peak = f"{cost.peak_rss_mb:.1f} MB"
+    return Row(work, peak, "", "", f"{RSS_TARGET_MB} MB or less", cost.peak_rss_mb <= RSS_TARGET_MB)

@@ -1,0 +1,176 @@
+#include "net/http_client.h"
+
+#include <curl/curl.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <exception>
+#include <mutex>
+#include <utility>
+
+#include "core/error.h"
+#include "core/units.h"
+
+namespace tidemark::net {
+namespace {
+
+constexpr int kPollMilliseconds = 100;
+constexpr long kConnectTimeoutSeconds = 10;
+// Far beyond any reply that we need whole.
+constexpr std::size_t kLargestBody = 64 * kMiB;
+
+struct Transfer {
+  CURL* easy;
+  const HttpRequest& request;
+  HttpResponse response;
+  // Must not unwind through the library.
+  std::exception_ptr failure;
+
+  void take(std::string_view piece) {
+    curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &response.status);
+    if (request.on_body && response.status == 200) {
+      request.on_body(piece);
+    } else if ((response.body += piece).size() > kLargestBody) {
+      throw RetryError{fmt::format("a reply is larger than {}", size_text(kLargestBody))};
+    }
+  }
+};
+
+std::size_t receive(const char* data, std::size_t /*one*/, std::size_t size, void* context) {
+  auto& transfer = *static_cast<Transfer*>(context);
+  try {
+    transfer.take({data, size});
+    return size;
+  } catch (...) {
+    transfer.failure = std::current_exception();
+    return 0;
+  }
+}
+
+curl_off_t bytes_moved(CURL* easy) {
+  curl_off_t sent = 0;
+  curl_off_t received = 0;
+  curl_easy_getinfo(easy, CURLINFO_SIZE_UPLOAD_T, &sent);
+  curl_easy_getinfo(easy, CURLINFO_SIZE_DOWNLOAD_T, &received);
+  return sent + received;
+}
+
+std::string_view without_query(std::string_view url) { return url.substr(0, url.find('?')); }
+
+[[noreturn]] void throw_transfer_error(const HttpRequest& request, CURLcode code,
+                                       const char* detail) {
+  const std::string cause = fmt::format("request to {} failed: {}", without_query(request.url),
+                                        *detail != '\0' ? detail : curl_easy_strerror(code));
+  if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE) {
+    throw StopError{cause, "set ca_file to the certificate that signed the server's"};
+  }
+  if (code == CURLE_URL_MALFORMAT) throw StopError{cause, "correct the sink's url"};
+  throw RetryError{cause};
+}
+
+// Keeps a request in the multi handle for as long as it lives. Leaving early closes the connection.
+class Attachment {
+ public:
+  Attachment(CURLM* multi, CURL* easy) : multi_{multi}, easy_{easy} {
+    curl_multi_add_handle(multi, easy);
+  }
+  Attachment(const Attachment&) = delete;
+  Attachment& operator=(const Attachment&) = delete;
+  ~Attachment() { curl_multi_remove_handle(multi_, easy_); }
+
+  // The result, once there is one.
+  [[nodiscard]] std::optional<CURLcode> perform() const {
+    int count = 0;
+    if (curl_multi_perform(multi_, &count) != CURLM_OK) return CURLE_FAILED_INIT;
+    const CURLMsg* const done = curl_multi_info_read(multi_, &count);
+    return done == nullptr ? std::nullopt : std::optional{done->data.result};
+  }
+  void wait() const { curl_multi_poll(multi_, nullptr, 0, kPollMilliseconds, nullptr); }
+
+ private:
+  CURLM* multi_;
+  CURL* easy_;
+};
+
+}  // namespace
+
+struct HttpClient::Handles {
+  std::array<char, CURL_ERROR_SIZE> error{};
+  std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers{nullptr, curl_slist_free_all};
+  std::unique_ptr<CURLM, decltype(&curl_multi_cleanup)> multi{curl_multi_init(),
+                                                              curl_multi_cleanup};
+  std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> easy{curl_easy_init(), curl_easy_cleanup};
+};
+
+HttpClient::HttpClient(HttpOptions options) {
+  static std::once_flag initialised;
+  std::call_once(initialised, [] { curl_global_init(CURL_GLOBAL_DEFAULT); });
+  handles_ = std::make_unique<Handles>();
+  CURL* const easy = handles_->easy.get();
+  if (easy == nullptr || !handles_->multi) throw std::bad_alloc{};
+
+  // The empty Expect saves a round trip before each large body.
+  options.headers.insert(options.headers.end(), {"Content-Type: application/json", "Expect:"});
+  for (const std::string& header : options.headers) {
+    handles_->headers.reset(curl_slist_append(handles_->headers.release(), header.c_str()));
+    if (!handles_->headers) throw std::bad_alloc{};
+  }
+  curl_easy_setopt(easy, CURLOPT_HTTPHEADER, handles_->headers.get());
+  curl_easy_setopt(easy, CURLOPT_USERAGENT, "tidemark");
+  curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+  curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L);
+  curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
+  curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, kConnectTimeoutSeconds);
+  curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, handles_->error.data());
+  curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, receive);
+  if (!options.ca_file.empty()) {
+    curl_easy_setopt(easy, CURLOPT_CAINFO, options.ca_file.c_str());
+    curl_easy_setopt(easy, CURLOPT_CAPATH, nullptr);
+  }
+}
+
+HttpClient::~HttpClient() = default;
+
+HttpResponse HttpClient::send(const HttpRequest& request, const std::stop_token& stop) {
+  CURL* const easy = handles_->easy.get();
+  Transfer transfer{easy, request};
+  curl_easy_setopt(easy, CURLOPT_URL, request.url.c_str());
+  curl_easy_setopt(easy, CURLOPT_WRITEDATA, &transfer);
+  if (request.body) {
+    // Given no body at all, the library would read one from stdin.
+    const char* const bytes = request.body->empty() ? "" : request.body->data();
+    curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE,
+                     static_cast<curl_off_t>(request.body->size()));
+    curl_easy_setopt(easy, CURLOPT_POSTFIELDS, bytes);
+  } else {
+    curl_easy_setopt(easy, CURLOPT_HTTPGET, 1L);
+  }
+
+  const Attachment attachment{handles_->multi.get(), easy};
+  Instant last_movement = Clock::now();
+  curl_off_t moved = 0;
+  std::optional<CURLcode> result;
+  while (!(result = attachment.perform())) {
+    if (stop.stop_requested()) throw Cancelled{};
+    if (const curl_off_t total = bytes_moved(easy); std::exchange(moved, total) != total) {
+      last_movement = Clock::now();
+    }
+    if (Clock::now() - last_movement > request.timeout) {
+      throw RetryError{fmt::format("no answer from {} in {}", without_query(request.url),
+                                   duration_text(request.timeout))};
+    }
+    if (request.on_wait) request.on_wait();
+    attachment.wait();
+  }
+  if (transfer.failure) std::rethrow_exception(transfer.failure);
+  if (*result != CURLE_OK) throw_transfer_error(request, *result, handles_->error.data());
+  curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &transfer.response.status);
+  return std::move(transfer.response);
+}
+
+bool is_header_value(std::string_view text) {
+  return std::ranges::none_of(text, [](unsigned char c) { return c < ' ' || c == 0x7F; });
+}
+
+}  // namespace tidemark::net

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/time.h"
+
+namespace tidemark::net {
+
+struct HttpOptions {
+  // Whole lines such as "Authorization: Bearer x", sent with every request.
+  std::vector<std::string> headers;
+  // Trust these certificates instead of the system's.
+  std::string ca_file;
+};
+
+struct HttpRequest {
+  // Errors repeat it up to its query string, so that part must hold no secret.
+  std::string url;
+  // With a body it is a POST of JSON, and otherwise a GET.
+  std::optional<std::string_view> body;
+  // The longest that nothing may be sent or received.
+  Duration timeout = std::chrono::seconds{60};
+  // Takes a 200 reply's body piece by piece, instead of the response.
+  std::function<void(std::string_view)> on_body;
+  // Called several times a second while the request takes its time.
+  std::function<void()> on_wait;
+};
+
+struct HttpResponse {
+  long status = 0;
+  std::string body;
+};
+
+// Makes one request at a time over a connection that it keeps, and follows no redirects. Any status
+// is a response. A failed or cut transfer is a RetryError, an untrusted server a StopError, and a
+// requested stop Cancelled.
+class HttpClient {
+ public:
+  explicit HttpClient(HttpOptions options);
+  HttpClient(const HttpClient&) = delete;
+  HttpClient& operator=(const HttpClient&) = delete;
+  ~HttpClient();
+
+  HttpResponse send(const HttpRequest& request, const std::stop_token& stop);
+
+ private:
+  struct Handles;
+  std::unique_ptr<Handles> handles_;
+};
+
+// Whether it can stand in a header without ending it.
+bool is_header_value(std::string_view text);
+
+}  // namespace tidemark::net

@@ -1,0 +1,148 @@
+#include "sinks/feldera/live_keys.h"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "core/names.h"
+#include "core/numbers.h"
+#include "core/text.h"
+#include "format/json_text.h"
+
+namespace tidemark::feldera {
+namespace {
+
+// Rewrites a row while it is parsed, so that no number passes through a double. Each call returns
+// false if the row is not of the expected form.
+class DeleteWriter final : public nlohmann::json::json_sax_t {
+ public:
+  explicit DeleteWriter(std::vector<const Field*> fields) : fields_{std::move(fields)} {}
+
+  [[nodiscard]] const std::string& event() const { return event_; }
+
+  bool start_object(std::size_t /*size*/) override {
+    event_ += R"({"delete":{)";
+    return seen_ == 0;
+  }
+  bool key(std::string& name) override {
+    if (seen_ == fields_.size() || ascii_lower(name) != ascii_lower(fields_[seen_]->name.text))
+      return false;
+    const Field& field = *fields_[seen_++];
+    separate();
+    event_ += json_string(field.name.text) + ':';
+    levels_ = {&field.type};
+    return true;
+  }
+  bool end_object() override {
+    event_ += "}},";
+    return seen_ == fields_.size();
+  }
+  bool start_array(std::size_t /*size*/) override {
+    if (!literal("[")) return false;
+    const SqlType* const type = levels_.back();
+    levels_.push_back(type->component ? type->component.get() : type);
+    return true;
+  }
+  bool end_array() override {
+    levels_.pop_back();
+    event_ += ']';
+    return true;
+  }
+
+  bool null() override { return literal("null"); }
+  bool boolean(bool value) override { return literal(value ? "true" : "false"); }
+  bool number_integer(std::int64_t value) override { return number(std::to_string(value)); }
+  bool number_unsigned(std::uint64_t value) override { return number(std::to_string(value)); }
+  bool number_float(double /*rounded*/, const std::string& text) override { return number(text); }
+  bool string(std::string& text) override {
+    if (levels_.empty()) return false;
+    const SqlType& type = *levels_.back();
+    if (type.is_binary()) return bytes_from_hex(text);
+    if (type.name == "VARIANT") return literal(text);
+    const bool lacks_zone = type.name == "TIMESTAMP_TZ" &&
+                            text.find_first_of("Z+-", text.find(':')) == std::string::npos;
+    return literal(json_string(lacks_zone ? text + 'Z' : text));
+  }
+
+  bool binary(nlohmann::json::binary_t& /*value*/) override { return false; }
+  bool parse_error(std::size_t /*at*/, const std::string& /*token*/,
+                   const nlohmann::json::exception& /*error*/) override {
+    return false;
+  }
+
+ private:
+  void separate() {
+    if (std::string_view{"{[:"}.find(event_.back()) == std::string_view::npos) event_ += ',';
+  }
+  bool literal(std::string_view text) {
+    if (levels_.empty()) return false;
+    separate();
+    event_ += text;
+    return true;
+  }
+  bool number(const std::string& text) {
+    return literal(!levels_.empty() && levels_.back()->name == "DECIMAL" ? json_string(text)
+                                                                         : text);
+  }
+  bool bytes_from_hex(std::string_view hex) {
+    std::vector<std::string> bytes;
+    for (std::size_t at = 0; at < hex.size(); at += 2) {
+      const auto byte = parse_integer<std::uint8_t>(hex.substr(at, 2), 16);
+      if (!byte) return false;
+      bytes.push_back(std::to_string(*byte));
+    }
+    return literal(fmt::format("[{}]", join(bytes, ",")));
+  }
+
+  std::vector<const Field*> fields_;
+  std::size_t seen_ = 0;
+  // The type of what stands at each open level of the current field.
+  std::vector<const SqlType*> levels_;
+  std::string event_;
+};
+
+[[noreturn]] void throw_unexpected_result(const InputTable& table) {
+  throw RetryError{
+      fmt::format("a query on Feldera table {} gave a result of another form than was asked for",
+                  display_identifier(table.name.text))};
+}
+
+}  // namespace
+
+std::string delete_event_for(std::string_view row, const InputTable& table) {
+  DeleteWriter writer{table.identifying_fields()};
+  if (!nlohmann::json::sax_parse(row, &writer)) throw_unexpected_result(table);
+  return writer.event();
+}
+
+std::uint64_t count_rows(Api& api, const InputTable& table) {
+  std::optional<std::uint64_t> count;
+  api.query(fmt::format("SELECT count(*) FROM {}", quote_identifier(table.name.text)),
+            [&](std::string_view text) {
+              const auto row = nlohmann::json::parse(text, nullptr, false);
+              if (count || !row.is_object() || row.size() != 1 || !row.front().is_number_unsigned())
+                throw_unexpected_result(table);
+              count = row.front().get<std::uint64_t>();
+            });
+  if (!count) throw_unexpected_result(table);
+  return *count;
+}
+
+void list_deletes(Api& api, const InputTable& table, RecordFile& deletes) {
+  std::vector<std::string> columns;
+  for (const Field* const field : table.identifying_fields())
+    columns.push_back(quote_identifier(field->name.text));
+  std::uint64_t listed = 0;
+  api.query(fmt::format("SELECT {} FROM {}", join(columns), quote_identifier(table.name.text)),
+            [&](std::string_view row) {
+              deletes.append(delete_event_for(row, table));
+              ++listed;
+            });
+  // No rows is an empty body, and a body that was cut between rows can look whole.
+  if (const std::uint64_t counted = count_rows(api, table); counted != listed) {
+    throw RetryError{fmt::format("Feldera listed {} rows of table {}, and counted {}", listed,
+                                 display_identifier(table.name.text), counted)};
+  }
+}
+
+}  // namespace tidemark::feldera

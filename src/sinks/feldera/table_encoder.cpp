@@ -1,0 +1,228 @@
+#include "sinks/feldera/table_encoder.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/text.h"
+#include "format/json_text.h"
+#include "format/malformed_value.h"
+#include "os/log.h"
+#include "sinks/feldera/matching.h"
+#include "sinks/feldera/type_fit.h"
+
+namespace tidemark::feldera {
+namespace {
+
+constexpr std::size_t kLongestKeyShown = 100;
+
+std::string field_name(const InputTable& table, const Field& field) {
+  return fmt::format("Feldera column {}.{}", display_identifier(table.name.text),
+                     display_identifier(field.name.text));
+}
+
+std::optional<std::size_t> find_source(const Table& shape, const InputTable& target,
+                                       const Field& field) {
+  std::optional<std::size_t> found;
+  for (std::size_t i = 0; i < shape.columns.size(); ++i) {
+    const std::string& name = shape.columns[i].name;
+    const bool taken_by_quoted_field = std::ranges::any_of(target.fields, [&](const Field& other) {
+      return &other != &field && other.name.text == name;
+    });
+    if (!matches(field.name, name) || taken_by_quoted_field) continue;
+    if (found) {
+      throw StopError{
+          fmt::format("two columns of {} match {}", shape.name.text(), field_name(target, field)),
+          "quote their names in Feldera, as `tidemark feldera-sql` does"};
+    }
+    found = i;
+  }
+  return found;
+}
+
+void require_fit(const Table& shape, const Column& column, const InputTable& target,
+                 const Field& field) {
+  const Fit verdict = fit(column, field.type);
+  if (verdict == Fit::Always) return;
+  const std::string from = fmt::format("{}.{} ({})", shape.name.text(),
+                                       display_identifier(column.name), column.type->name);
+  const std::string to = fmt::format("{} is {}", field_name(target, field), field.type.text());
+  if (verdict == Fit::DependsOnValue) {
+    log::warn_once(fmt::format(
+        "{}, and {} declares no precision; a value that does not fit will stop the pipeline", to,
+        from));
+    return;
+  }
+  throw StopError{
+      fmt::format("{}, which {} {}", to,
+                  verdict == Fit::LosesDigits ? "would lose digits of" : "cannot hold", from),
+      fmt::format("declare it as {}", natural_type(column).text())};
+}
+
+}  // namespace
+
+TableEncoder::TableEncoder(std::shared_ptr<const Table> shape, const InputTable& target,
+                           bool nonfinite_as_null)
+    : shape_{std::move(shape)}, target_{target} {
+  for (const Field& field : target.fields) map_field(field, nonfinite_as_null);
+  warn_of_unmapped_columns();
+
+  const auto in_source_key = [this](const Mapping& mapping) {
+    return std::ranges::count(shape_->key, mapping.column) > 0;
+  };
+  const auto in_feldera_key = [this](std::size_t column) {
+    return std::ranges::any_of(
+        mappings_, [&](const Mapping& m) { return m.column == column && m.identifying; });
+  };
+  within_source_key_ = std::ranges::all_of(
+      mappings_, [&](const Mapping& m) { return !m.identifying || in_source_key(m); });
+  if (target.has_key() &&
+      (shape_->key.empty() || !std::ranges::all_of(shape_->key, in_feldera_key))) {
+    log::warn_once(
+        fmt::format("the key of Feldera table {} is not the key of {}; rows that share it would "
+                    "overwrite each other",
+                    display_identifier(target.name.text), shape_->name.text()));
+  }
+}
+
+void TableEncoder::map_field(const Field& field, bool nonfinite_as_null) {
+  const std::string name = field_name(target_, field);
+  if (field.has_lateness)
+    log::warn_once(
+        name + " has LATENESS, so Feldera discards loaded, replayed or changed rows that are late");
+  const auto index = find_source(*shape_, target_, field);
+  if (!index) {
+    const std::string cause = fmt::format("{} has no source in {}", name, shape_->name.text());
+    if (field.in_key || (!field.type.nullable && !field.has_default)) {
+      throw StopError{
+          cause + ", and is NOT NULL",
+          "remove it, make it nullable, or add that column to the source and its publication"};
+    }
+    log::warn_once(cause);
+    return;
+  }
+  const Column& column = shape_->columns[*index];
+  require_fit(*shape_, column, target_, field);
+  mappings_.push_back({*index, &field, json_string(field.name.text) + ':',
+                       ValueWriter{*column.type, field.type, nonfinite_as_null},
+                       field.in_key || !target_.has_key()});
+}
+
+// Feldera would ignore them without a word.
+void TableEncoder::warn_of_unmapped_columns() const {
+  std::vector<std::string> names;
+  for (std::size_t i = 0; i < shape_->columns.size(); ++i) {
+    if (std::ranges::count(mappings_, i, &Mapping::column) == 0)
+      names.push_back(display_identifier(shape_->columns[i].name));
+  }
+  if (names.empty()) return;
+  log::warn_once(fmt::format("Feldera table {} lacks these columns of {}, which are left out: {}",
+                             display_identifier(target_.name.text), shape_->name.text(),
+                             join(names)));
+}
+
+std::optional<StopError> TableEncoder::thin_identity() const {
+  if (shape_->logs_whole_rows || within_source_key_) return std::nullopt;
+  return StopError{
+      fmt::format("the replica identity of {} does not cover the key of Feldera table {}",
+                  shape_->name.text(), display_identifier(target_.name.text)),
+      fmt::format("give both the same key, or ALTER TABLE {} REPLICA IDENTITY FULL;{}",
+                  shape_->name.sql(),
+                  shape_->partitioned ? " and the same for each partition" : "")};
+}
+
+std::optional<Row> TableEncoder::encode(const Event& event, SourceRows& source, Buffer& out) const {
+  const bool changes_a_row = event.op == Op::Update || event.op == Op::Delete;
+  if (changes_a_row) require_old_key(event);
+  const bool stays = event.op == Op::Update && keeps_key(event);
+  if (changes_a_row && !stays) encode_delete(event.old_row, out);
+  if (event.op == Op::Delete) return std::nullopt;
+
+  bool has_holes = false;
+  // Feldera would write the default in place of an omitted column.
+  bool can_patch = stays;
+  for (const Mapping& mapping : mappings_) {
+    if (event.new_row[mapping.column].is_known()) continue;
+    has_holes = true;
+    can_patch = can_patch && !mapping.field->has_default && !mapping.identifying;
+  }
+  if (has_holes && can_patch) {
+    write_event("update", event.new_row, false, out);
+    return std::nullopt;
+  }
+  const std::optional<Row> row = has_holes ? source.complete(event) : event.new_row;
+  if (row) write_event("insert", *row, false, out);
+  // A row that is gone now may have been there for an earlier process that sent this change.
+  return row.value_or(event.new_row);
+}
+
+void TableEncoder::encode_delete(Row row, Buffer& out) const {
+  write_event("delete", row, true, out);
+}
+
+bool TableEncoder::keeps_key(const Event& update) const {
+  if (update.old_row.empty()) return true;
+  return target_.has_key() && std::ranges::all_of(mappings_, [&](const Mapping& mapping) {
+           return !mapping.identifying ||
+                  update.old_row[mapping.column].text() == update.new_row[mapping.column].text();
+         });
+}
+
+// An update without an old row says that the source's key did not change, and nothing more.
+void TableEncoder::require_old_key(const Event& event) const {
+  const auto is_carried = [&](const Mapping& mapping) {
+    return !mapping.identifying || event.old_row[mapping.column].is_known();
+  };
+  if (event.old_row.empty() ? within_source_key_ && target_.has_key()
+                            : std::ranges::all_of(mappings_, is_carried))
+    return;
+  throw GapError{
+      fmt::format("the {} of {} that commits at {} does not say which row of Feldera table {} it "
+                  "changed, because the replica identity did not cover that table's key",
+                  op_name(event.op), shape_->name.text(), event.transaction->commit_lsn.text(),
+                  display_identifier(target_.name.text))};
+}
+
+void TableEncoder::write_event(std::string_view verb, Row row, bool only_identifying,
+                               Buffer& out) const {
+  out.append("{\"");
+  out.append(verb);
+  out.append("\":{");
+  bool first = true;
+  for (const Mapping& mapping : mappings_) {
+    const Value& value = row[mapping.column];
+    if (!value.is_known() || (only_identifying && !mapping.identifying)) continue;
+    if (!std::exchange(first, false)) out.append(',');
+    out.append(mapping.label);
+    try {
+      value.has_text() ? mapping.writer.write(out, value.text()) : mapping.writer.write_null(out);
+    } catch (const Nonfinite& problem) {
+      refuse_value(mapping, row, problem.what(),
+                   "set nonfinite = \"null\" on the sink and let the column be nullable, or "
+                   "declare it as VARCHAR");
+    } catch (const Unholdable& problem) {
+      refuse_value(mapping, row, problem.what(),
+                   "give it a type in Feldera that holds the value, such as a nullable VARCHAR; "
+                   "the restart loads the table again");
+    } catch (const MalformedValue& expected) {
+      refuse_value(mapping, row, fmt::format("is not {}", expected.what()),
+                   "connect to PostgreSQL directly, since a pooler can drop session settings");
+    }
+  }
+  out.append("}},");
+}
+
+void TableEncoder::refuse_value(const Mapping& mapping, Row row, std::string_view problem,
+                                std::string_view fix) const {
+  std::vector<std::string> key;
+  for (const Mapping& part : mappings_) {
+    if (!part.field->in_key) continue;
+    key.push_back(fmt::format("{} = {}", display_identifier(part.field->name.text),
+                              row[part.column].text().substr(0, kLongestKeyShown)));
+  }
+  throw StopError{
+      fmt::format("{} cannot take a value of {}, at key ({}): it {}",
+                  field_name(target_, *mapping.field), shape_->name.text(), join(key), problem),
+      fix};
+}
+
+}  // namespace tidemark::feldera
