@@ -1,4 +1,4 @@
-"""Backlogs into the Feldera double. It is written in Python, and is the limit on every rate here."""
+"""Backlogs into the Feldera double. It is written in Python, and limits every rate here."""
 
 from collections.abc import Iterator
 

@@ -18,4 +18,12 @@ std::string_view op_name(Op op) {
   broken_invariant("every op has a name");
 }
 
+std::vector<std::size_t> Event::unchanged_columns() const {
+  std::vector<std::size_t> columns;
+  for (std::size_t i = 0; i < new_row.size(); ++i) {
+    if (new_row[i].kind() == Value::Kind::Unchanged) columns.push_back(i);
+  }
+  return columns;
+}
+
 }  // namespace tidemark

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/position.h"
 #include "core/schema.h"
@@ -70,9 +70,7 @@ struct Event {
   // For a message, its prefix and its content.
   Row new_row;
 
-  [[nodiscard]] bool has_unchanged() const {
-    return std::ranges::find(new_row, Value::Kind::Unchanged, &Value::kind) != new_row.end();
-  }
+  [[nodiscard]] std::vector<std::size_t> unchanged_columns() const;
 
   // The row that the event's key is read from.
   [[nodiscard]] Row keyed_row() const { return op == Op::Delete ? old_row : new_row; }

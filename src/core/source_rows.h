@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "core/event.h"
 
@@ -9,12 +10,13 @@ namespace tidemark {
 // Fetches what an update did not carry, for a sink that cannot keep the value it already has.
 class SourceRows {
  public:
-  // The event's new row, with each unchanged value read from the source once the event's
+  // The event's new row, with the values of those columns read from the source once the event's
   // transaction is visible there. Those values are today's, and so may be newer than the event.
   //
   // Nothing if no row has that key any more. A later event then deletes or moves it, so leaving the
   // row out for now is right in the end. The row lasts until the next call.
-  virtual std::optional<Row> complete(const Event& event) = 0;
+  virtual std::optional<Row> complete(const Event& event,
+                                      const std::vector<std::size_t>& holes) = 0;
 
  protected:
   ~SourceRows() = default;

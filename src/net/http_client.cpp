@@ -31,7 +31,9 @@ struct Transfer {
     curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &response.status);
     if (request.on_body && response.status == 200) {
       request.on_body(piece);
-    } else if ((response.body += piece).size() > kLargestBody) {
+    } else if (response.body.size() + piece.size() <= kLargestBody) {
+      response.body += piece;
+    } else {
       throw RetryError{fmt::format("a reply is larger than {}", size_text(kLargestBody))};
     }
   }

@@ -14,6 +14,15 @@ constexpr Duration kFirstComplaint = 5s;
 constexpr Duration kComplaintInterval = 30s;
 constexpr Duration kWindDownTime = 3s;
 
+// Below a load's point, transactions reach only the other tables, which is half of each.
+Lsn last_commit_to_hide(const SinkLane& lane) {
+  Lsn last = lane.horizon;
+  for (const TableRoute& table : lane.route.tables) {
+    if (table.skip_below > last) last = Lsn{table.skip_below.offset() - 1};
+  }
+  return last;
+}
+
 }  // namespace
 
 Fanout::Fanout(const Config& config, std::vector<SinkLane> lanes, const Epoch& epoch,
@@ -24,16 +33,18 @@ Fanout::Fanout(const Config& config, std::vector<SinkLane> lanes, const Epoch& e
       mailbox_{config.memory_budget},
       next_complaint_{kFirstComplaint} {
   for (std::size_t i = 0; i < config.sinks.size(); ++i) {
-    if (lanes[i].record_horizon)
-      replay_horizon_ = std::max(replay_horizon_.value_or(Lsn{}), lanes[i].horizon);
+    if (lanes[i].record_horizon) {
+      replay_horizon_ = std::max(replay_horizon_.value_or(Lsn{}), last_commit_to_hide(lanes[i]));
+    }
     workers_.push_back(std::make_unique<SinkWorker>(
         config, SinkWorker::Setup{i, std::move(lanes[i]), epoch, crash_point}, mailbox_));
   }
 }
 
 void Fanout::submit(BatchId id, std::unique_ptr<Batch> batch) {
-  if (batch->commits() == 0)
+  if (batch->commits() == 0 || replay_horizon_) {
     unaccepted_middles_.emplace_back(id, batch->events().back().position());
+  }
   const std::size_t bytes = batch->footprint();
   mailbox_.spend(bytes);
   const std::shared_ptr<const Batch> shared{batch.release(), [this, bytes](const Batch* done) {
@@ -89,7 +100,7 @@ bool Fanout::sinks_moved() {
     if (const auto position = middles.front().second) retry_.reached(*position);
     moved = true;
   }
-  return moved;
+  return workers_[ledger_.slowest_sink()]->worked() || moved;
 }
 
 void Fanout::watch_for_stall(Instant now) {

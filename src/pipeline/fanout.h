@@ -52,8 +52,8 @@ class Fanout {
   std::optional<Lsn> replay_horizon_;
   std::vector<std::unique_ptr<SinkWorker>> workers_;
 
-  // Batches that hold no commit. A sink may be unable to make one durable yet, so accepting it is
-  // the only movement that it can show.
+  // Batches from the middle of a transaction or of a hidden replay. A sink may be unable to make
+  // one durable yet, so accepting it is the only movement that it can show.
   std::deque<std::pair<BatchId, std::optional<Position>>> unaccepted_middles_;
   BatchId moved_through_ = 0;
   Instant last_movement_ = Clock::now();

@@ -174,12 +174,19 @@ class SinkPlanner {
     }
     // A slot that we have no record of may have fed this sink before.
     const bool holds_unrecorded_rows =
-        !intact && (sink.status.contents == Contents::NotEmpty ||
-                    (sink.status.contents == Contents::Unknown && !facts_.state && facts_.slot));
+        !intact &&
+        (sink.status.contents == Contents::NotEmpty || (is_new && known_by_another_name(sink)) ||
+         (sink.status.contents == Contents::Unknown && !facts_.state && facts_.slot));
     for (const TableId table : sink.tables) plan_table(index, table, record, holds_unrecorded_rows);
   }
 
  private:
+  [[nodiscard]] bool known_by_another_name(const SinkFacts& sink) const {
+    return facts_.state && std::ranges::any_of(facts_.state->sinks, [&](const auto& entry) {
+             return entry.second.incarnation == sink.status.incarnation;
+           });
+  }
+
   void plan_table(std::size_t sink, TableId id, SinkRecord& record, bool holds_unrecorded_rows) {
     const TableFacts& table = facts_.tables[id];
     const bool recorded = record.tables.contains(table.name);

@@ -51,12 +51,15 @@ class SinkWorker final : private Receipts {
   // It has accepted everything.
   [[nodiscard]] bool idle() const { return unaccepted_ == 0; }
   [[nodiscard]] bool failed() const { return failed_; }
+  // Whether the sink has said that it is still working since this was last asked.
+  bool worked() { return worked_.exchange(false); }
   // In batches up to that one. Later calls must not go back.
   Reach reach_through(BatchId batch);
 
  private:
   void durable_through(BatchId batch) override;
   void durable(BatchId batch) override;
+  void still_working() override { worked_.store(true, std::memory_order_relaxed); }
 
   void run(const std::stop_token& stop);
   void deliver(Delivery delivery);
@@ -71,6 +74,7 @@ class SinkWorker final : private Receipts {
   std::uint64_t stream_batches_sent_ = 0;
   std::atomic<std::size_t> unaccepted_ = 0;
   std::atomic<bool> failed_ = false;
+  std::atomic<bool> worked_ = false;
 
   std::mutex mutex_;
   std::condition_variable_any arrived_;

@@ -9,38 +9,19 @@
 namespace tidemark::postgres {
 namespace {
 
-Result select_by_key(Connection& sql, const Event& event, const std::vector<std::size_t>& wanted) {
-  const Table& table = *event.table;
-  std::vector<std::string> columns;
-  std::vector<std::string> conditions;
-  std::vector<std::string> key;
-  columns.reserve(wanted.size());
-  for (const std::size_t i : wanted) columns.push_back(quote_identifier(table.columns[i].name));
-  for (const std::size_t i : table.key) {
-    key.emplace_back(event.new_row[i].text());
-    conditions.push_back(
-        fmt::format("{} = ${}", quote_identifier(table.columns[i].name), key.size()));
-  }
-  try {
-    return sql.query(
-        fmt::format("SELECT {} FROM {}{} WHERE {}", join(columns), table.partitioned ? "" : "ONLY ",
-                    table.name.sql(), join(conditions, " AND ")),
-        key);
-  } catch (const SqlError& error) {
-    const std::string cause = fmt::format("cannot read {} of {} again: {}", join(columns),
-                                          table.name.text(), error.message());
-    if (error.sqlstate() != kInsufficientPrivilege) throw GapError{cause};
-    throw StopError{cause, fmt::format("GRANT SELECT ON {} to Tidemark's role", table.name.sql())};
-  }
-}
+// Our search path is empty, so an extension's type and its equality must be named in full, or the
+// comparison fails or misses the index.
+constexpr const char* kComparisonQuery =
+    "SELECT format_type(atttypid, atttypmod),"
+    "       coalesce((SELECT min(oprnamespace::regnamespace::text) FROM pg_operator"
+    "                  WHERE oprname = '=' AND oprleft = oprright"
+    "                    AND oprleft IN (t.oid, t.typbasetype)), 'pg_catalog')"
+    "  FROM pg_attribute JOIN pg_type t ON t.oid = atttypid"
+    " WHERE attrelid = $1::regclass AND attname = $2";
 
 }  // namespace
 
-std::optional<Row> RowReader::complete(const Event& event) {
-  std::vector<std::size_t> holes;
-  for (std::size_t i = 0; i < event.new_row.size(); ++i) {
-    if (event.new_row[i].kind() == Value::Kind::Unchanged) holes.push_back(i);
-  }
+std::optional<Row> RowReader::complete(const Event& event, const std::vector<std::size_t>& holes) {
   if (holes.empty()) return event.new_row;
   if (event.table->key.empty()) {
     throw GapError{fmt::format("an update of {} lacks a value, and there is no key to read it by",
@@ -48,7 +29,7 @@ std::optional<Row> RowReader::complete(const Event& event) {
   }
 
   if (event.transaction->xid) wait_until_visible(*event.transaction->xid);
-  const Result result = select_by_key(sql_.get(), event, holes);
+  const Result result = select_by_key(event, holes);
   if (result.empty()) return std::nullopt;
 
   row_.assign(event.new_row.begin(), event.new_row.end());
@@ -59,6 +40,45 @@ std::optional<Row> RowReader::complete(const Event& event) {
     row_[holes[i]] = result.front().is_null(column) ? Value{Value::Kind::Null} : Value{fetched_[i]};
   }
   return row_;
+}
+
+Result RowReader::select_by_key(const Event& event, const std::vector<std::size_t>& columns) {
+  const Table& table = *event.table;
+  std::vector<std::string> names;
+  std::vector<std::string> key;
+  names.reserve(columns.size());
+  key.reserve(table.key.size());
+  for (const std::size_t i : columns) names.push_back(quote_identifier(table.columns[i].name));
+  for (const std::size_t i : table.key) key.emplace_back(event.new_row[i].text());
+  try {
+    const std::string query =
+        fmt::format("SELECT {} FROM {}{} WHERE {}", join(names), table.partitioned ? "" : "ONLY ",
+                    table.name.sql(), key_condition(table));
+    return sql_.get().query(query, key);
+  } catch (const SqlError& error) {
+    const std::string cause = fmt::format("cannot read {} of {} again: {}", join(names),
+                                          table.name.text(), error.message());
+    if (error.sqlstate() != kInsufficientPrivilege) throw GapError{cause};
+    throw StopError{cause, fmt::format("GRANT SELECT ON {} to Tidemark's role", table.name.sql())};
+  }
+}
+
+const std::string& RowReader::key_condition(const Table& table) {
+  auto& [shape, condition] = key_conditions_[table.id];
+  if (shape.get() == &table) return condition;
+  std::vector<std::string> parts;
+  for (const std::size_t i : table.key) {
+    const std::string& name = table.columns[i].name;
+    const Result how = sql_.get().query(kComparisonQuery, {table.name.sql(), name});
+    if (how.empty()) {
+      throw GapError{fmt::format("cannot read a row of {} again: key column {} is gone",
+                                 table.name.text(), display_identifier(name))};
+    }
+    parts.push_back(fmt::format("{} OPERATOR({}.=) ${}::{}", quote_identifier(name),
+                                how.front().text(1), parts.size() + 1, how.front().text(0)));
+  }
+  shape = table.shared_from_this();
+  return condition = join(parts, " AND ");
 }
 
 // Until then the row would seem to be gone, or to have its old values.

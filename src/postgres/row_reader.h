@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+#include <memory>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -15,15 +17,19 @@ class RowReader final : public SourceRows {
   RowReader(std::string url, const std::stop_token& stop)
       : sql_{std::move(url), stop}, stop_{stop} {}
 
-  std::optional<Row> complete(const Event& event) override;
+  std::optional<Row> complete(const Event& event, const std::vector<std::size_t>& holes) override;
   BriefConnection& connection() { return sql_; }
 
  private:
   void wait_until_visible(Xid xid);
+  Result select_by_key(const Event& event, const std::vector<std::size_t>& columns);
+  const std::string& key_condition(const Table& table);
 
   BriefConnection sql_;
   std::stop_token stop_;
   std::optional<Xid> known_visible_;
+  // By table id, for the shape last seen.
+  std::map<TableId, std::pair<std::shared_ptr<const Table>, std::string>> key_conditions_;
   std::vector<std::string> fetched_;
   std::vector<Value> row_;
 };

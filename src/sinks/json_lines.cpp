@@ -37,8 +37,8 @@ bool JsonLines::append(const Event& event, SourceRows& source, Buffer& out) {
   // An update that brings a row inside a row filter arrives as an insert, but with an update's
   // holes, which a reader that never had the row could not fill.
   Event whole = event;
-  if (event.op == Op::Insert && event.has_unchanged()) {
-    whole.new_row = source.complete(event).value_or(event.new_row);
+  if (event.op == Op::Insert) {
+    whole.new_row = source.complete(event, event.unchanged_columns()).value_or(event.new_row);
   }
   encoder_.encode(whole, out);
   out.append('\n');

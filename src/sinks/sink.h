@@ -64,6 +64,8 @@ class Receipts {
   virtual void durable_through(BatchId batch) = 0;
   // For a sink that finishes batches out of order.
   virtual void durable(BatchId batch) = 0;
+  // Cheap. For one long step that is getting somewhere, so that it is not taken for a stall.
+  virtual void still_working() = 0;
 
  protected:
   ~Receipts() = default;

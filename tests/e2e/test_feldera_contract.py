@@ -59,7 +59,8 @@ def test_a_deferrable_key_is_refused(db, pipeline, feldera):
 
 def test_names_match_by_felderas_case_rules_and_stay_text(db, pipeline, feldera):
     odd = '"a/b ?&% ""c"'
-    db.sql(f"""CREATE TABLE "Users" ("Id" int PRIMARY KEY, "Name" text); CREATE TABLE t ({odd} int PRIMARY KEY);
+    db.sql(f"""CREATE TABLE "Users" ("Id" int PRIMARY KEY, "Name" text);
+               CREATE TABLE t ({odd} int PRIMARY KEY);
                INSERT INTO "Users" VALUES (1, 'a'); INSERT INTO t VALUES (2)""")
     pipeline.source["tables"] = ['"Users"', "t"]
     pipeline.sink["rename"] = {"t": '"Or/ders ?#"'}
@@ -125,9 +126,8 @@ VALUES = [
 
 def test_every_type_arrives_exact_and_can_be_a_key_that_is_retracted(db, pipeline, feldera):
     columns = ", ".join(f"c{i} {value[0]}" for i, value in enumerate(VALUES))
-    db.sql(
-        f"CREATE TABLE t ({columns}, PRIMARY KEY ({', '.join(f'c{i}' for i in range(len(VALUES)))}))"
-    )
+    key = ", ".join(f"c{i}" for i in range(len(VALUES)))
+    db.sql(f"CREATE TABLE t ({columns}, PRIMARY KEY ({key}))")
     insert = (f"INSERT INTO t VALUES ({', '.join(['%s'] * len(VALUES))})", *(v[1] for v in VALUES))
     db.sql(*insert)
     sql = feldera.generated_sql()
@@ -151,11 +151,13 @@ def test_every_type_arrives_exact_and_can_be_a_key_that_is_retracted(db, pipelin
 
 def test_values_are_spelled_for_the_target_type_not_the_sources(db, pipeline, feldera):
     db.sql(
-        "CREATE TABLE t (id int PRIMARY KEY, a int, b jsonb, c timestamptz, d int[], e numeric, f text)"
+        "CREATE TABLE t (id int PRIMARY KEY, a int, b jsonb, c timestamptz,"
+        " d int[], e numeric, f text)"
     )
     db.sql("""INSERT INTO t VALUES (1, 2, '[3]', '2026-01-02 00:00Z', '{{4},{5}}', 6.5000, '7')""")
     feldera.deploy("""CREATE TABLE t (id DECIMAL(10, 0) NOT NULL PRIMARY KEY, a VARCHAR, b VARCHAR,
-                      c TIMESTAMP WITH TIME ZONE, d BIGINT ARRAY ARRAY, e DECIMAL(2, 1), f VARIANT);""")
+                      c TIMESTAMP WITH TIME ZONE, d BIGINT ARRAY ARRAY,
+                      e DECIMAL(2, 1), f VARIANT);""")
     assert "declares no precision" in pipeline.catch_up().log
     assert list(feldera.rows("t")[0].values()) == [
         "1",

@@ -71,6 +71,61 @@ def test_a_transaction_may_stay_open_for_longer_than_the_timeout(db, pipeline, f
     feldera.assert_equal()
 
 
+def test_a_request_that_was_given_up_gets_to_land_before_its_replay(db, pipeline, feldera, double):
+    pipeline.sink["timeout"] = "1s"
+    process = pipeline.stream()
+    ingress, release, landed = double.ingress, threading.Event(), threading.Event()
+
+    def hold_back(*request):
+        double.ingress = ingress
+        release.wait()
+        try:
+            return ingress(*request)
+        finally:
+            landed.set()
+
+    double.ingress = hold_back
+    db.sql("INSERT INTO t VALUES (1, 'old')")
+    process.wait_for_log("no answer from")
+    db.sql("UPDATE t SET v = 'new'")
+    process.wait_for_log("streaming from slot", 2)
+    wait_until(lambda: double.requests["completion_status"] > 0)
+    release.set()
+    landed.wait()
+    db.wait_confirmed()
+    wait_until(lambda: double.engine.queued == 0)
+    feldera.assert_equal()
+
+
+def test_nothing_more_is_sent_to_a_paused_pipeline(db, pipeline, feldera, double):
+    pipeline.sink["timeout"] = "200ms"
+    process = pipeline.stream()
+    double.behaviour.paused = True
+    process.wait_for_log("is paused")
+    db.sql("INSERT INTO t VALUES (1)")
+    process.wait_for_log("waiting for sink")
+    assert double.requests["ingress"] == 0
+    double.behaviour.paused = False
+    db.wait_confirmed()
+    feldera.assert_equal()
+
+
+def test_a_long_replay_that_moves_is_not_given_up(db, pipeline, feldera, double):
+    pipeline.config["batch"] = {"max_transactions": 1}
+    pipeline.catch_up()
+    for n in range(20):
+        db.sql("INSERT INTO t VALUES (%s)", n)
+    double.behaviour.stalled = True
+    crash = {"TIDEMARK_CRASH_AT": "after-send", "TIDEMARK_CRASH_AFTER_BATCHES": "20"}
+    pipeline.catch_up(70, env=crash)
+    double.behaviour.stalled = False
+    ingress, pause = double.ingress, threading.Event()
+    double.ingress = lambda *request: pause.wait(0.2) or ingress(*request)
+    pipeline.config["retry"]["give_up_after"] = "2s"
+    pipeline.catch_up()
+    feldera.assert_equal()
+
+
 def test_a_pause_of_22_seconds_is_logged_and_stays_on_one_connection(db, pipeline, feldera, double):
     pipeline.server_settings(wal_sender_timeout="4s")
     process = pipeline.stream()
@@ -188,11 +243,21 @@ def test_a_replay_of_single_row_transactions_is_hidden_even_with_an_earlier_unti
     assert seen[-1] == 20
 
 
+def test_catching_up_with_a_table_loaded_later_is_one_step(db, pipeline, bank):
+    pipeline.config["batch"] = {"max_transactions": 1}
+    bank.transfer(5)
+    # The same destination under another spelling, which is enough to load that table again.
+    pipeline.sink["rename"] = {"savings": '"savings"'}
+    pipeline.catch_up()
+    assert bank.totals[-2:] == [TOTAL + 5, TOTAL]
+
+
 def test_a_replay_that_needs_streaming_off_stays_hidden(db, pipeline, bank):
     pipeline.config["batch"] = {"max_rows": 3}
     pipeline.server_settings(logical_decoding_work_mem="64kB")
     bank.transfer(5)
-    db.sql("""SELECT pg_logical_emit_message(true, 'p', ''); UPDATE checking SET balance = balance - 1;
+    db.sql("""SELECT pg_logical_emit_message(true, 'p', '');
+              UPDATE checking SET balance = balance - 1;
               INSERT INTO savings SELECT g, (g <= 110)::int FROM generate_series(101, 1500) g""")
     pipeline.source["streaming"] = False
     bank.double.behaviour.delay = 0.5

@@ -66,7 +66,7 @@ def test_one_bad_value_rejects_the_whole_array(driver, bad):
 
     with pytest.raises(FelderaAPIError, match="ParseErrors"):
         driver.push({"insert": {"id": 5}}, {"insert": {"id": 1} | bad})
-    driver.push()
+    driver.push({"delete": {"id": 9}})
     assert driver.rows() == []
 
 

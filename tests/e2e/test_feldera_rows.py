@@ -85,6 +85,22 @@ def test_a_value_is_read_again_only_once_its_transaction_is_visible(db, pipeline
     assert feldera.rows("t") == [{"id": 2, "n": 0, "big": BIG}]
 
 
+@pytest.mark.parametrize(
+    ("key_type", "first", "second"),
+    [("ltree", "a.b", "a.c"), ("pair", "(1,a)", "(1,b)"), ("char(3)", "abc", "abd")],
+)
+def test_a_value_is_read_again_by_any_type_of_key(db, pipeline, feldera, key_type, first, second):
+    db.sql("CREATE EXTENSION ltree; CREATE TYPE pair AS (a int, b text)")
+    db.sql(f"CREATE TABLE t (id {key_type} PRIMARY KEY, big text, unmapped text)")
+    db.sql("ALTER TABLE t ALTER big SET STORAGE EXTERNAL, ALTER unmapped SET STORAGE EXTERNAL")
+    db.sql("INSERT INTO t VALUES (%s, %s, %s)", first, BIG, BIG)
+    feldera.deploy("CREATE TABLE t (id VARCHAR NOT NULL PRIMARY KEY, big VARCHAR);")
+    pipeline.catch_up()
+    db.sql(f"UPDATE t SET id = '{second}'; ALTER TABLE t DROP unmapped")
+    pipeline.catch_up()
+    assert feldera.rows("t") == [{"id": second, "big": BIG}]
+
+
 def test_values_read_again_do_not_pile_up_in_memory(db, pipeline, faulty_feldera, toasted):
     db.sql("INSERT INTO t SELECT g, 0, repeat('y', 1000000) FROM generate_series(2, 100) g")
     faulty_feldera.deploy()
@@ -217,3 +233,43 @@ def test_a_reload_first_closes_a_transaction_that_was_left_open(db, pipeline, fa
     pipeline.catch_up()
     faulty_feldera.assert_equal()
     assert not double.engine.in_transaction
+
+
+def test_deletes_that_miss_their_rows_are_not_confirmed(db, pipeline, faulty_feldera, t):
+    fill(db, 1, 1)
+    double = faulty_feldera.deploy().double
+    pipeline.catch_up()
+    query = double.query
+    double.query = lambda sql: query(sql) if "count" in sql else iter([b'{"id":2}\n'])
+    db.sql("TRUNCATE t")
+    process = pipeline.start("--until", "now").wait_for_log("kept at least 1 rows")
+    double.query = query
+    process.wait()
+    assert faulty_feldera.rows("t") == []
+
+
+@pytest.mark.parametrize("batches", ["2", "4", "6"])
+def test_a_truncate_is_right_in_an_adopted_transaction(db, pipeline, faulty_feldera, t, batches):
+    fill(db, 1, 50)
+    double = faulty_feldera.deploy().double
+    pipeline.config["batch"] = {"max_rows": 10}
+    pipeline.catch_up()
+    db.sql("""INSERT INTO t SELECT generate_series(51, 75); TRUNCATE t;
+              INSERT INTO t SELECT generate_series(40, 80); DELETE FROM t WHERE id = 41""")
+    crash = {"TIDEMARK_CRASH_AT": "after-send", "TIDEMARK_CRASH_AFTER_BATCHES": batches}
+    pipeline.catch_up(70, env=crash)
+    counts = []
+    double.behaviour.observer = lambda tables: counts.append(len(tables["t"].keyed))
+    assert "adopting" in pipeline.catch_up().log
+    assert counts == [40]
+    faulty_feldera.assert_equal()
+
+
+def test_a_renamed_sink_replaces_what_it_held_under_its_old_name(db, pipeline, feldera, t):
+    fill(db, 1, 2)
+    feldera.deploy()
+    pipeline.catch_up()
+    db.sql("DELETE FROM t WHERE id = 1")
+    pipeline.config["sinks"] = {"views": pipeline.sink}
+    pipeline.catch_up()
+    feldera.assert_equal()

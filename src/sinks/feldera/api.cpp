@@ -59,7 +59,7 @@ InputTable decode_table(const json& table) {
   for (const json& field : table.at("fields")) {
     const Name name = decode_name(field);
     const auto names_field = [&](const std::string& column) {
-      return column == field.at("name") || column == name.text;
+      return column == field.at("name").get<std::string>() || column == name.text;
     };
     decoded.fields.push_back({.name = name,
                               .type = decode_type(field.at("columntype")),
@@ -175,7 +175,10 @@ std::string Api::ingress(const InputTable& table, std::string_view events) {
       "/ingress/{}?format=json&update_format=insert_delete&array=true",
       percent_encode(table.name.quoted ? '"' + table.name.text + '"' : table.name.text));
   const std::string action = "take rows for " + display_identifier(table.name.text);
-  return decode_reply(expect_success(send(path, {.body = events}), action),
+  awaiting_ingress_ = true;
+  const std::string reply_body = expect_success(send(path, {.body = events}), action);
+  awaiting_ingress_ = false;
+  return decode_reply(reply_body,
                       [](const json& reply) { return reply.at("token").get<std::string>(); });
 }
 

@@ -40,6 +40,11 @@ class Api {
   void set_stop(std::stop_token stop) { stop_ = std::move(stop); }
   [[nodiscard]] const std::string& incarnation() const { return incarnation_; }
 
+  // As of the last stats.
+  [[nodiscard]] bool paused() const { return paused_; }
+  // An ingress request was given up with no answer, and may yet be applied.
+  [[nodiscard]] bool abandoned_a_request() const { return awaiting_ingress_; }
+
   Stats stats();
   // Looks at the stats, unless that was done within the last second.
   void check_now_and_then();
@@ -67,6 +72,7 @@ class Api {
   net::HttpClient stats_client_;
   std::string incarnation_;
   bool paused_ = false;
+  bool awaiting_ingress_ = false;
   Instant next_check_;
 };
 

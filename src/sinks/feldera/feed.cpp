@@ -40,11 +40,24 @@ Feed::Feed(Api& api, const std::map<TableId, const InputTable*>& targets, FeedOp
       uplink_{api, options_.timeout, session},
       replaying_{options_.transactions},
       inserted_{options_.scratch_dir} {
-  for (const auto& [id, target] : targets) lanes_[id].target = target;
-  if (options_.transactions && api_.stats().transaction_open) {
+  std::vector<const InputTable*> tables;
+  for (const auto& [id, target] : targets) {
+    lanes_[id].target = target;
+    tables.push_back(target);
+  }
+  const Stats found = api_.stats();
+  const bool adopts = found.transaction_open && options_.transactions;
+  if (adopts) {
     log::info("adopting the Feldera transaction that was left open");
     uplink_.begin();
-    for (const auto& [id, target] : targets) uplink_.cover(*target);
+  } else if (found.transaction_open) {
+    log::warning("a Feldera transaction is open, and nothing completes until its owner commits it");
+  }
+  // A pause may be holding a dead process's last request.
+  if (options_.after_abandoned_request || found.paused) {
+    uplink_.outwait_strays(tables);
+  } else if (adopts) {
+    for (const InputTable* const table : tables) uplink_.cover(*table);
   }
 }
 
@@ -66,7 +79,12 @@ std::optional<Instant> Feed::advance() {
 // A load must become durable before anything else comes, so it cannot wait inside a transaction.
 void Feed::write_load(const Delivery& delivery) {
   streaming_atomically_ = false;
-  if (!delivery.events.empty()) commit();
+  if (!delivery.events.empty() && uplink_.in_transaction()) {
+    log::warning(
+        "committing the open Feldera transaction to make way for a load; views may show part of a "
+        "source transaction until the replay that follows");
+    commit();
+  }
   for (const Event& event : delivery.events) add(event);
   send_all();
   // Another sink's load leaves an adopted transaction as it is, and is none of our business.
@@ -112,6 +130,7 @@ void Feed::add(const Event& event) {
   if (lane.events.size() == 0) lane.events.append('[');
   const std::size_t before = lane.events.size();
   const std::optional<Row> inserted = encoder.encode(event, source_, lane.events);
+  if (inserted) ++lane.inserted_since_emptied;
   if (inserted && streaming_atomically_) note_inserted(event.table->id, encoder, *inserted);
   unsent_bytes_ += lane.events.size() - before;
   if (unsent_bytes_ < kMostUnsentBytes) return;
@@ -122,7 +141,9 @@ void Feed::add(const Event& event) {
 void Feed::add_encoded(Lane& lane, std::string_view event) {
   if (lane.events.size() == 0) lane.events.append('[');
   lane.events.append(event);
-  if (lane.events.size() >= kRetractionRequestBytes) send(lane);
+  if (lane.events.size() < kRetractionRequestBytes) return;
+  send(lane);
+  receipts_.still_working();
 }
 
 const TableEncoder& Feed::encoder_for(Lane& lane, const Table& shape) const {
@@ -163,7 +184,7 @@ void Feed::commit() {
   inserted_.truncate(0);
   for (auto& [id, lane] : lanes_) {
     lane.inserted_from = 0;
-    lane.emptied_in_transaction = false;
+    if (std::exchange(lane.emptied_in_transaction, false)) check_emptied(lane);
   }
 }
 
@@ -176,16 +197,12 @@ void Feed::empty(TableId id) {
   }
   // They would be deleted again at once.
   lane.events = {};
+  lane.inserted_since_emptied = 0;
 
   if (!uplink_.in_transaction()) {
     uplink_.cover(*lane.target);
     uplink_.settle();
-    if (!delete_visible_rows(lane)) return;
-    uplink_.settle();
-    if (const std::uint64_t left = count_rows(api_, *lane.target); left > 0) {
-      throw RetryError{fmt::format("Feldera table {} still has {} rows after being emptied",
-                                   display_identifier(lane.target->name.text), left)};
-    }
+    if (delete_visible_rows(lane)) check_emptied(lane);
     return;
   }
 
@@ -201,10 +218,24 @@ void Feed::empty(TableId id) {
 // Nothing is deleted until the list is known to be whole.
 bool Feed::delete_visible_rows(Lane& lane) {
   RecordFile deletes{options_.scratch_dir};
-  list_deletes(api_, *lane.target, deletes);
+  list_deletes(api_, *lane.target, [&](std::string_view event) {
+    deletes.append(event);
+    receipts_.still_working();
+  });
   while (const auto event = deletes.read_next()) add_encoded(lane, *event);
   send(lane);
   return deletes.size() > 0;
+}
+
+// Deleting a key that is spelled wrongly does nothing, and says nothing.
+void Feed::check_emptied(const Lane& lane) {
+  uplink_.settle();
+  const std::uint64_t rows = count_rows(api_, *lane.target);
+  if (rows <= lane.inserted_since_emptied) return;
+  throw RetryError{
+      fmt::format("Feldera table {} kept at least {} rows that were to be deleted; restarting the "
+                  "Feldera pipeline empties it",
+                  display_identifier(lane.target->name.text), rows - lane.inserted_since_emptied)};
 }
 
 // Done before it is known whether a transaction will be needed, and forgotten if none was.

@@ -1,4 +1,4 @@
-// Decides what goes to Feldera together, so that its views see only states that the source had.
+// Decides what goes to Feldera together, so that its views see each source transaction whole.
 //
 // One array lands in one step, so source transactions that each touch one table and end in this
 // delivery need nothing more. Anything that takes several requests goes inside a Feldera
@@ -25,6 +25,7 @@ struct FeedOptions {
   bool nonfinite_as_null = false;
   Duration timeout{};
   std::filesystem::path scratch_dir;
+  bool after_abandoned_request = false;
 };
 
 class Feed {
@@ -35,6 +36,7 @@ class Feed {
 
   void write(const Delivery& delivery);
   std::optional<Instant> advance();
+  [[nodiscard]] bool in_transaction() const { return uplink_.in_transaction(); }
 
  private:
   struct Lane {
@@ -45,6 +47,7 @@ class Feed {
     // Where its rows' records in inserted_ start, and whether what a query sees is deleted already.
     std::uint64_t inserted_from = 0;
     bool emptied_in_transaction = false;
+    std::uint64_t inserted_since_emptied = 0;
   };
 
   void write_load(const Delivery& delivery);
@@ -60,6 +63,7 @@ class Feed {
   void empty(TableId id);
   // False if there were none.
   bool delete_visible_rows(Lane& lane);
+  void check_emptied(const Lane& lane);
   void note_inserted(TableId id, const TableEncoder& encoder, Row row);
 
   Api& api_;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "core/text.h"
+#include "os/log.h"
 #include "sinks/feldera/feed.h"
 #include "sinks/feldera/matching.h"
 
@@ -107,12 +108,19 @@ class FelderaSink final : public Sink {
   void start(const SinkSession& session) override {
     api_->set_stop(session.stop);
     feed_ = std::make_unique<Feed>(*api_, targets_, options_, session);
+    options_.after_abandoned_request = false;
   }
 
   void write(Delivery delivery) override { feed_->write(delivery); }
   std::optional<Instant> advance() override { return feed_->advance(); }
 
   void close() noexcept override {
+    if (api_ && api_->abandoned_a_request()) options_.after_abandoned_request = true;
+    if (feed_ && feed_->in_transaction()) {
+      log::write(
+          log::Level::Warning,
+          "leaving a Feldera transaction open; its views stand still until Tidemark is back");
+    }
     feed_.reset();
     targets_.clear();
     api_.reset();

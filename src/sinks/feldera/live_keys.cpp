@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/error.h"
 #include "core/names.h"
 #include "core/numbers.h"
 #include "core/text.h"
@@ -12,7 +13,8 @@
 namespace tidemark::feldera {
 namespace {
 
-// Rewrites a row while it is parsed, so that no number passes through a double. Each call returns
+// Queries spell some values differently from ingress. This rewrites a row while it is parsed, so
+// that no number passes through a double. Each call returns
 // false if the row is not of the expected form.
 class DeleteWriter final : public nlohmann::json::json_sax_t {
  public:
@@ -107,13 +109,13 @@ class DeleteWriter final : public nlohmann::json::json_sax_t {
                   display_identifier(table.name.text))};
 }
 
-}  // namespace
-
 std::string delete_event_for(std::string_view row, const InputTable& table) {
   DeleteWriter writer{table.identifying_fields()};
   if (!nlohmann::json::sax_parse(row, &writer)) throw_unexpected_result(table);
   return writer.event();
 }
+
+}  // namespace
 
 std::uint64_t count_rows(Api& api, const InputTable& table) {
   std::optional<std::uint64_t> count;
@@ -128,14 +130,15 @@ std::uint64_t count_rows(Api& api, const InputTable& table) {
   return *count;
 }
 
-void list_deletes(Api& api, const InputTable& table, RecordFile& deletes) {
+void list_deletes(Api& api, const InputTable& table,
+                  const std::function<void(std::string_view)>& on_delete) {
   std::vector<std::string> columns;
   for (const Field* const field : table.identifying_fields())
     columns.push_back(quote_identifier(field->name.text));
   std::uint64_t listed = 0;
   api.query(fmt::format("SELECT {} FROM {}", join(columns), quote_identifier(table.name.text)),
             [&](std::string_view row) {
-              deletes.append(delete_event_for(row, table));
+              on_delete(delete_event_for(row, table));
               ++listed;
             });
   // No rows is an empty body, and a body that was cut between rows can look whole.

@@ -137,19 +137,19 @@ std::optional<Row> TableEncoder::encode(const Event& event, SourceRows& source, 
   if (changes_a_row && !stays) encode_delete(event.old_row, out);
   if (event.op == Op::Delete) return std::nullopt;
 
-  bool has_holes = false;
+  std::vector<std::size_t> holes;
   // Feldera would write the default in place of an omitted column.
   bool can_patch = stays;
   for (const Mapping& mapping : mappings_) {
     if (event.new_row[mapping.column].is_known()) continue;
-    has_holes = true;
+    holes.push_back(mapping.column);
     can_patch = can_patch && !mapping.field->has_default && !mapping.identifying;
   }
-  if (has_holes && can_patch) {
+  if (!holes.empty() && can_patch) {
     write_event("update", event.new_row, false, out);
     return std::nullopt;
   }
-  const std::optional<Row> row = has_holes ? source.complete(event) : event.new_row;
+  const std::optional<Row> row = source.complete(event, holes);
   if (row) write_event("insert", *row, false, out);
   // A row that is gone now may have been there for an earlier process that sent this change.
   return row.value_or(event.new_row);

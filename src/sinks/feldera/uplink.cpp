@@ -14,7 +14,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::string_view kCompleting = "complete what it was sent";
+constexpr Duration kPausedPollGap = 200ms;
+constexpr Duration kTimeForStrays = 2s;
 
 // Quick answers are noticed quickly, and a long stall is not hammered.
 Duration poll_gap(Duration waited) { return std::clamp<Duration>(waited / 4, 2ms, 200ms); }
@@ -22,7 +23,23 @@ Duration poll_gap(Duration waited) { return std::clamp<Duration>(waited / 4, 2ms
 }  // namespace
 
 void Uplink::send(const InputTable& table, std::string_view events) {
+  // A paused pipeline would hold the request until a proxy gave it up.
+  while (api_.paused()) {
+    sleep(kPausedPollGap);
+    api_.stats();
+  }
   unmarked_[&table] = api_.ingress(table, events);
+}
+
+void Uplink::outwait_strays(const std::vector<const InputTable*>& tables) {
+  for (const InputTable* const table : tables) cover(*table);
+  wait_until_taken();
+  sleep(kTimeForStrays);
+}
+
+void Uplink::wait_until_taken() {
+  Tokens queued = unmarked_;
+  wait_until([&] { return reached(queued, Completion::Taken); }, "take its input");
 }
 
 void Uplink::begin() {
@@ -38,8 +55,7 @@ Duration Uplink::transaction_age() const { return began_ ? Clock::now() - *began
 
 void Uplink::commit() {
   if (!in_transaction()) return;
-  Tokens queued = unmarked_;
-  wait_until([&] { return reached(queued, Completion::Taken); }, "take the input of a transaction");
+  wait_until_taken();
   // A restart takes the transaction with it.
   api_.stats();
   api_.commit_transaction();
@@ -72,7 +88,7 @@ std::optional<Instant> Uplink::poll() {
     if (through > 0) session_.receipts->durable_through(through);
   }
   if (pending_.empty()) return std::nullopt;
-  check_timeout(pending_.front().since, kCompleting);
+  check_timeout(pending_.front().since, "complete what it was sent");
   next_poll_ = Clock::now() + poll_gap(Clock::now() - pending_.front().since);
   return next_poll_;
 }
@@ -81,7 +97,7 @@ void Uplink::settle() {
   if (!unmarked_.empty()) checkpoint(false);
   while (const auto again = poll()) {
     api_.check_now_and_then();
-    if (!sleep_unless_stopped(*again - Clock::now(), session_.stop)) throw Cancelled{};
+    sleep(*again - Clock::now());
   }
 }
 
@@ -100,8 +116,12 @@ void Uplink::wait_until(const std::function<bool()>& condition, std::string_view
   while (!condition()) {
     check_timeout(since, what);
     api_.check_now_and_then();
-    if (!sleep_unless_stopped(poll_gap(Clock::now() - since), session_.stop)) throw Cancelled{};
+    sleep(poll_gap(Clock::now() - since));
   }
+}
+
+void Uplink::sleep(Duration duration) const {
+  if (!sleep_unless_stopped(duration, session_.stop)) throw Cancelled{};
 }
 
 void Uplink::check_timeout(Instant since, std::string_view what) const {

@@ -15,6 +15,8 @@
 #include <optional>
 #include <stop_token>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "sinks/feldera/api.h"
 #include "sinks/sink.h"
@@ -23,12 +25,16 @@ namespace tidemark::feldera {
 
 class Uplink {
  public:
-  Uplink(Api& api, Duration timeout, const SinkSession& session)
-      : api_{api}, timeout_{timeout}, session_{session} {}
+  Uplink(Api& api, Duration timeout, SinkSession session)
+      : api_{api}, timeout_{timeout}, session_{std::move(session)} {}
 
   void send(const InputTable& table, std::string_view events);
   // Makes later waits cover whatever an earlier process queued for the table.
   void cover(const InputTable& table) { send(table, "[]"); }
+
+  // A request that was given up may still be waiting inside Feldera, and would undo later changes
+  // if it landed after them. Nothing can fence it, so this gives it the chance to land first.
+  void outwait_strays(const std::vector<const InputTable*>& tables);
 
   // Starts a transaction, or adopts an open one. All that was sent before is complete by then.
   void begin();
@@ -56,7 +62,9 @@ class Uplink {
   void checkpoint(bool ends_transaction);
   // Drops the tokens that have got that far. True if none is left.
   bool reached(Tokens& tokens, Completion goal);
+  void wait_until_taken();
   void wait_until(const std::function<bool()>& condition, std::string_view what);
+  void sleep(Duration duration) const;
   void check_timeout(Instant since, std::string_view what) const;
 
   Api& api_;

@@ -76,7 +76,7 @@ class Pipeline:
             try:
                 events = json.loads(body, parse_float=Decimal, parse_constant=int)
                 changes = [change for event in events for change in table.parse(event)]
-            except (ParseError, ValueError) as error:
+            except (ParseError, ValueError, TypeError) as error:
                 found = (
                     vars(error) if isinstance(error, ParseError) else {"description": str(error)}
                 )

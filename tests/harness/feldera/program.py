@@ -64,8 +64,8 @@ class TableDefinition:
             for field in self.fields
         ]
         key = [field.name.text for field in self.fields if field.name.text in self.key]
-        rest = {"materialized": self.materialized, "primary_key": key or None, "properties": {}}
-        return self.name.describe() | rest | {"fields": fields}
+        rest = {"materialized": self.materialized, "primary_key": key or None}
+        return self.name.describe() | rest | {"fields": fields, "properties": {}}
 
 
 def _split(tokens: list[str], separator: str) -> list[list[str]]:

@@ -109,7 +109,7 @@ def _present(sql_type: SqlType) -> Reader:
 
 
 def reader_for(sql_type: SqlType) -> Reader:
-    """From an ingress value to the form that a query prints. Raises ValueError or ArithmeticError."""
+    """From an ingress value to what a query prints. Raises ValueError or ArithmeticError."""
     present = _present(sql_type)
 
     def read(value: Any) -> Any:
