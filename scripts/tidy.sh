@@ -8,7 +8,7 @@ key=$(
   {
     clang-tidy-19 --version
     g++ -std=c++20 -Isrc -Itests -I/usr/include/postgresql -M "$file" |
-      tr -d "\\" | cut -d: -f2- | xargs cat .clang-tidy tests/.clang-tidy CMakeLists.txt
+      tr -d '\134' | cut -d: -f2- | xargs cat .clang-tidy tests/.clang-tidy CMakeLists.txt
   } | sha256sum | cut -d' ' -f1
 )
 [[ -f $passed/$key ]] && exit 0

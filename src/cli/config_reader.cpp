@@ -123,8 +123,9 @@ SourceConfig read_source(const Setting& source, const Config& config) {
   if (const auto* s = source.find("slot")) result.slot = read_slot_name(*s, kLongestServerName);
   if (const auto* s = source.find("publication")) {
     result.publication = read_nonempty(*s);
-    if (result.publication.size() > kLongestServerName)
+    if (result.publication.size() > kLongestServerName) {
       s->reject("is too long", "use 63 bytes or less");
+    }
   }
   if (const auto* s = source.find("snapshot")) {
     result.snapshot = static_cast<SnapshotMode>(s->one_of({"initial", "never"}));

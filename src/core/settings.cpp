@@ -90,8 +90,9 @@ Duration Setting::duration(Duration least) const {
   constexpr std::string_view kForm = "a duration with its unit, as in \"50ms\"";
   const auto value = parse_duration(as<std::string>(kForm));
   if (!value) reject("is not a duration", fmt::format("write {} (ms, s, m, h, d)", kForm));
-  if (*value < least)
+  if (*value < least) {
     reject("is too short", fmt::format("choose {} or more", duration_text(least)));
+  }
   return *value;
 }
 

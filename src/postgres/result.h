@@ -102,8 +102,9 @@ class Result {
 template <typename Numbers>
 std::string array_literal(const Numbers& numbers) {
   std::string literal;
-  for (const auto number : numbers)
+  for (const auto number : numbers) {
     (literal += literal.empty() ? "" : ",") += std::to_string(number);
+  }
   return '{' + literal + '}';
 }
 

@@ -121,8 +121,9 @@ SourceTable describe_table(Connection& sql, const Catalog& catalog, const Public
   shape->partitioned = table.partitioned();
   for (const CatalogColumn& column : table.columns) {
     if (!published.contains(column.name)) continue;
-    if (std::ranges::find(key, column.name) != key.end())
+    if (std::ranges::find(key, column.name) != key.end()) {
       shape->key.push_back(shape->columns.size());
+    }
     auto type = types.resolve(sql, column.type);
     if (!type) throw RetryError{fmt::format("{} changed while starting", table.name.text())};
     shape->columns.push_back({column.name, std::move(type), column.type_modifier});

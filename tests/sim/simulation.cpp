@@ -61,8 +61,9 @@ class Simulation {
     }
     faulty_ = false;
     for (int step = 0; !converged(); ++step) {
-      if (step == kStepsToConverge)
+      if (step == kStepsToConverge) {
         throw BrokenPromise{"the slot never reached the end of the WAL"};
+      }
       work();
     }
     for (std::size_t sink = 0; sink < sinks_.size(); ++sink) {
@@ -330,8 +331,9 @@ class Simulation {
 
   void check_held_everywhere(TableId table, Position position) {
     for (std::size_t sink = 0; sink < sinks_.size(); ++sink) {
-      if (!wanted_[sink].contains(table) || position.commit_lsn < loaded_at_[{sink, table}])
+      if (!wanted_[sink].contains(table) || position.commit_lsn < loaded_at_[{sink, table}]) {
         continue;
+      }
       if (!sinks_[sink].holds(position)) {
         throw BrokenPromise{fmt::format("early ack: sink {} lacks {}", sink, position.text())};
       }

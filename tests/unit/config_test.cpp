@@ -89,8 +89,9 @@ TEST(Config, ExplainsBadValues) {
       {"sinks = {a.url = 'file:x/y', b.url = 'file:./x/y/'}", "duplicate destination"},
       {"name = \"shop", "t.toml:1"},
       {"\xFF\xFE", "UTF-8"}};
-  for (const auto& [text, explanation] : cases)
+  for (const auto& [text, explanation] : cases) {
     EXPECT_THAT(rejection(text), HasSubstr(explanation));
+  }
 }
 
 TEST(Config, NeverRepeatsASecret) {

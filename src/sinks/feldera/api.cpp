@@ -48,8 +48,9 @@ SqlType decode_type(const json& type) {
                   .nullable = type.at("nullable").get<bool>(),
                   .precision = member_or(type, "precision", 0),
                   .scale = member_or(type, "scale", 0)};
-  if (decoded.name == "ARRAY")
+  if (decoded.name == "ARRAY") {
     decoded.component = std::make_shared<SqlType>(decode_type(type.at("component")));
+  }
   return decoded;
 }
 
@@ -107,8 +108,9 @@ Refusal decode_refusal(const std::string& body) {
   if (status == 401 || status == 403) {
     throw StopError{trim(cause), "set the sink's token to a credential with the write role"};
   }
-  if (refusal.code == "ParseErrors")
+  if (refusal.code == "ParseErrors") {
     throw StopError{trim(cause), "give that column a type in Feldera that holds its values"};
+  }
   if (refusal.code == "AdHocQueryError") {
     throw StopError{trim(cause),
                     "declare the table WITH ('materialized' = 'true'), so that it can be emptied"};
@@ -160,11 +162,13 @@ void Api::check_now_and_then() {
 
 std::vector<InputTable> Api::input_tables() {
   return decode_reply(expect_success(send(""), "describe the pipeline"), [](const json& reply) {
-    if (!is_set(reply, "program_info"))
+    if (!is_set(reply, "program_info")) {
       throw RetryError{"the Feldera program has not compiled yet"};
+    }
     std::vector<InputTable> tables;
-    for (const json& table : reply.at("program_info").at("schema").at("inputs"))
+    for (const json& table : reply.at("program_info").at("schema").at("inputs")) {
       tables.push_back(decode_table(table));
+    }
     return tables;
   });
 }

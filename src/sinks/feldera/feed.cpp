@@ -22,8 +22,9 @@ bool needs_transaction(std::span<const Event> events) {
   const Table* previous = nullptr;
   for (const Event& event : events) {
     if (event.op == Op::Truncate) return true;
-    if (event.table != nullptr && previous != nullptr && event.table->id != previous->id)
+    if (event.table != nullptr && previous != nullptr && event.table->id != previous->id) {
       return true;
+    }
     previous = event.table;
   }
   return false;

@@ -21,8 +21,9 @@ std::string read_api_url(const Setting& url) {
   while (text.ends_with('/')) text.remove_suffix(1);
   const auto host = text.find("://") + 3;
   const auto name = text.rfind('/') + 1;
-  if (text.find('@') != std::string_view::npos)
+  if (text.find('@') != std::string_view::npos) {
     url.reject("holds credentials", "move them to the sink's token");
+  }
   if ((!text.starts_with("http://") && !text.starts_with("https://")) || name <= host + 1 ||
       text.find_first_of("?# ") != std::string_view::npos || !net::is_header_value(text)) {
     url.reject("is not a Feldera pipeline",
@@ -37,15 +38,17 @@ Endpoint read_endpoint(const Setting& url, const Setting& section) {
     const Setting* const setting = section.find(key);
     if (setting == nullptr) return;
     const std::string_view value = trim(setting->string());
-    if (value.empty() || !net::is_header_value(value))
+    if (value.empty() || !net::is_header_value(value)) {
       setting->reject("is empty or holds a control character", "correct it");
+    }
     endpoint.http.headers.push_back(fmt::format("{}{}", lead, value));
   };
   add_header("token", "Authorization: Bearer ");
   add_header("tenant", "Feldera-Tenant: ");
   if (const auto* s = section.find("ca_file")) endpoint.http.ca_file = s->string();
-  if (const auto* s = section.find("timeout"))
+  if (const auto* s = section.find("timeout")) {
     endpoint.timeout = s->duration(std::chrono::milliseconds{100});
+  }
   return endpoint;
 }
 
@@ -77,8 +80,9 @@ class FelderaSink final : public Sink {
     while (url_.ends_with('/')) url_.pop_back();
     options_.timeout = endpoint_.timeout;
     if (const auto* s = section.find("transactions")) options_.transactions = s->boolean();
-    if (const auto* s = section.find("nonfinite"))
+    if (const auto* s = section.find("nonfinite")) {
       options_.nonfinite_as_null = s->one_of({"stop", "null"}) == 1;
+    }
   }
 
   [[nodiscard]] std::string destination() const override { return url_; }

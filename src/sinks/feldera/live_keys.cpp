@@ -27,8 +27,9 @@ class DeleteWriter final : public nlohmann::json::json_sax_t {
     return seen_ == 0;
   }
   bool key(std::string& name) override {
-    if (seen_ == fields_.size() || ascii_lower(name) != ascii_lower(fields_[seen_]->name.text))
+    if (seen_ == fields_.size() || ascii_lower(name) != ascii_lower(fields_[seen_]->name.text)) {
       return false;
+    }
     const Field& field = *fields_[seen_++];
     separate();
     event_ += json_string(field.name.text) + ':';
@@ -119,13 +120,15 @@ std::string delete_event_for(std::string_view row, const InputTable& table) {
 
 std::uint64_t count_rows(Api& api, const InputTable& table) {
   std::optional<std::uint64_t> count;
-  api.query(fmt::format("SELECT count(*) FROM {}", quote_identifier(table.name.text)),
-            [&](std::string_view text) {
-              const auto row = nlohmann::json::parse(text, nullptr, false);
-              if (count || !row.is_object() || row.size() != 1 || !row.front().is_number_unsigned())
-                throw_unexpected_result(table);
-              count = row.front().get<std::uint64_t>();
-            });
+  api.query(
+      fmt::format("SELECT count(*) FROM {}", quote_identifier(table.name.text)),
+      [&](std::string_view text) {
+        const auto row = nlohmann::json::parse(text, nullptr, false);
+        if (count || !row.is_object() || row.size() != 1 || !row.front().is_number_unsigned()) {
+          throw_unexpected_result(table);
+        }
+        count = row.front().get<std::uint64_t>();
+      });
   if (!count) throw_unexpected_result(table);
   return *count;
 }
@@ -133,8 +136,9 @@ std::uint64_t count_rows(Api& api, const InputTable& table) {
 void list_deletes(Api& api, const InputTable& table,
                   const std::function<void(std::string_view)>& on_delete) {
   std::vector<std::string> columns;
-  for (const Field* const field : table.identifying_fields())
+  for (const Field* const field : table.identifying_fields()) {
     columns.push_back(quote_identifier(field->name.text));
+  }
   std::uint64_t listed = 0;
   api.query(fmt::format("SELECT {} FROM {}", join(columns), quote_identifier(table.name.text)),
             [&](std::string_view row) {

@@ -86,9 +86,10 @@ TableEncoder::TableEncoder(std::shared_ptr<const Table> shape, const InputTable&
 
 void TableEncoder::map_field(const Field& field, bool nonfinite_as_null) {
   const std::string name = field_name(target_, field);
-  if (field.has_lateness)
+  if (field.has_lateness) {
     log::warn_once(
         name + " has LATENESS, so Feldera discards loaded, replayed or changed rows that are late");
+  }
   const auto index = find_source(*shape_, target_, field);
   if (!index) {
     const std::string cause = fmt::format("{} has no source in {}", name, shape_->name.text());
@@ -111,8 +112,9 @@ void TableEncoder::map_field(const Field& field, bool nonfinite_as_null) {
 void TableEncoder::warn_of_unmapped_columns() const {
   std::vector<std::string> names;
   for (std::size_t i = 0; i < shape_->columns.size(); ++i) {
-    if (std::ranges::count(mappings_, i, &Mapping::column) == 0)
+    if (std::ranges::count(mappings_, i, &Mapping::column) == 0) {
       names.push_back(display_identifier(shape_->columns[i].name));
+    }
   }
   if (names.empty()) return;
   log::warn_once(fmt::format("Feldera table {} lacks these columns of {}, which are left out: {}",

@@ -106,8 +106,9 @@ void Uplink::checkpoint(bool ends_transaction) {
 }
 
 bool Uplink::reached(Tokens& tokens, Completion goal) {
-  while (!tokens.empty() && api_.completion(tokens.begin()->second) >= goal)
+  while (!tokens.empty() && api_.completion(tokens.begin()->second) >= goal) {
     tokens.erase(tokens.begin());
+  }
   return tokens.empty();
 }
 

@@ -67,8 +67,9 @@ ValueWriter::Write ValueWriter::choose(const Type& source, const SqlType& target
   static constexpr Write kNative = [](Self self, Buffer& out, Text text) {
     json_value_writer(self.source_.kind)(out, text, self.source_);
   };
-  if (target.component)
+  if (target.component) {
     return [](Self self, Buffer& out, Text text) { self.write_array(out, text); };
+  }
   if (target.is_binary()) return [](Self, Buffer& out, Text text) { write_bytes(out, text); };
   if (target.is_string()) {
     // The others are strings in the event format too, and keep that spelling.
@@ -79,8 +80,9 @@ ValueWriter::Write ValueWriter::choose(const Type& source, const SqlType& target
   }
   if (target.name == "DECIMAL") {
     return [](Self self, Buffer& out, Text text) {
-      if (!self.target_.holds(digits_of(text)))
+      if (!self.target_.holds(digits_of(text))) {
         throw Unholdable{fmt::format("has more digits than {}", self.target_.text())};
+      }
       write_json_string(out, text);
     };
   }
@@ -92,8 +94,9 @@ ValueWriter::Write ValueWriter::choose(const Type& source, const SqlType& target
   }
   if (target.name == "DATE" || target.name.starts_with("TIMESTAMP")) {
     return [](Self self, Buffer& out, Text text) {
-      if (text.ends_with("BC") || text.find('-') != 4)
+      if (text.ends_with("BC") || text.find('-') != 4) {
         throw Unholdable{"is outside the years 1 to 9999"};
+      }
       kNative(self, out, text);
     };
   }

@@ -23,8 +23,9 @@ class FileSink final : public Sink {
     if (const Setting* const size = section.find("retention_size")) {
       retention_.size = size->size(kKiB, kNoLimit);
     }
-    if (const Setting* const age = section.find("retention_age"))
+    if (const Setting* const age = section.find("retention_age")) {
       retention_.age = age->duration(1s);
+    }
   }
 
   [[nodiscard]] std::string destination() const override {
@@ -63,8 +64,9 @@ class FileSink final : public Sink {
         log_->rotate();
         next_trim_ = {};
       }
-      if (lines_.append(event, *session_.source, buffer_) && !event.transaction->is_load)
+      if (lines_.append(event, *session_.source, buffer_) && !event.transaction->is_load) {
         last_streamed = &event;
+      }
       if (buffer_.size() >= kWriteSize) write_buffer();
     }
     write_buffer();

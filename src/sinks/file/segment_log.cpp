@@ -54,8 +54,9 @@ Manifest find_or_make_manifest(const fs::path& directory, const std::string& pip
                     "move it away, or give this sink an empty directory"};
   }
   std::error_code ignored;
-  if (manifest && fs::exists(directory / segment_name(manifest->segment), ignored))
+  if (manifest && fs::exists(directory / segment_name(manifest->segment), ignored)) {
     return *manifest;
+  }
 
   // Without its newest segment there is no telling what the log held, so it is another log.
   Manifest fresh{
@@ -158,8 +159,9 @@ void SegmentLog::trim(const Retention& retention) const {
     const std::uint64_t size = gone ? 0 : fs::file_size(files.back(), gone);
     if (gone) continue;
     total += size;
-    if ((retention.size && total > *retention.size) || (retention.age && age > *retention.age))
+    if ((retention.size && total > *retention.size) || (retention.age && age > *retention.age)) {
       break;
+    }
   }
   for (const fs::path& file : files) remove_file(file);
 }
