@@ -97,38 +97,60 @@ void Loader::run(Fanout& fanout, RetryPolicy& retry, const OnLoaded& on_loaded) 
     }
   }
   crew.join();
+  if (reason_to_retry_) throw RetryError{*reason_to_retry_};
   progress.finish(rows_read_, Clock::now());
 }
 
 void Loader::work(postgres::SnapshotReader reader, Fanout& fanout) {
   while (const postgres::Chunk* const chunk = claim_chunk(fanout)) {
-    const Table& table = *chunk->table->shape;
-    std::unique_ptr<Batch> batch = new_batch();
-    reader.read(*chunk, [&](Row row) {
-      batch->add({.op = Op::Read, .table = &table, .new_row = row});
-      if (!batch->full(config_.batch)) return;
-      {
-        const std::scoped_lock lock{mutex_};
-        submit(table.id, std::exchange(batch, new_batch()), fanout);
-      }
-      fanout.mailbox().wait_for_room(cancel_.get_token());
-    });
-
+    std::optional<std::string> change;
+    try {
+      read_chunk(reader, *chunk, fanout);
+    } catch (const postgres::TableChanged& error) {
+      change = error.what();
+    }
     const std::scoped_lock lock{mutex_};
-    if (!batch->empty()) submit(table.id, std::move(batch), fanout);
-    ++unfinished_[table.id].chunks_read;
+    TableProgress& table = unfinished_[chunk->table->shape->id];
+    if (change) {
+      table.abandoned = true;
+      reason_to_retry_ = change;
+    }
+    ++table.chunks_read;
     bytes_read_ += chunk->bytes;
     fanout.mailbox().wakeup().notify();
   }
 }
 
+void Loader::read_chunk(postgres::SnapshotReader& reader, const postgres::Chunk& chunk,
+                        Fanout& fanout) {
+  const Table& table = *chunk.table->shape;
+  std::unique_ptr<Batch> batch = new_batch();
+  const auto submit_batch = [&] {
+    const std::scoped_lock lock{mutex_};
+    submit(table.id, std::exchange(batch, new_batch()), fanout);
+  };
+  reader.read(chunk, [&](Row row) {
+    batch->add({.op = Op::Read, .table = &table, .new_row = row});
+    if (!batch->full(config_.batch)) return;
+    submit_batch();
+    fanout.mailbox().wait_for_room(cancel_.get_token());
+  });
+  if (!batch->empty()) submit_batch();
+}
+
 const postgres::Chunk* Loader::claim_chunk(Fanout& fanout) {
   fanout.mailbox().wait_for_room(cancel_.get_token());
   const std::scoped_lock lock{mutex_};
-  if (next_chunk_ == chunks_.size()) return nullptr;
-  const postgres::Chunk& chunk = chunks_[next_chunk_++];
-  start_table(*chunk.table->shape, fanout);
-  return &chunk;
+  while (next_chunk_ < chunks_.size()) {
+    const postgres::Chunk& chunk = chunks_[next_chunk_++];
+    TableProgress& table = unfinished_[chunk.table->shape->id];
+    if (!table.abandoned) {
+      start_table(*chunk.table->shape, fanout);
+      return &chunk;
+    }
+    ++table.chunks_read;
+  }
+  return nullptr;
 }
 
 std::unique_ptr<Batch> Loader::new_batch() const {
@@ -154,7 +176,7 @@ void Loader::submit(TableId table, std::unique_ptr<Batch> batch, Fanout& fanout)
 
 std::size_t Loader::chunks_of_unfinished_tables() const {
   std::size_t read = 0;
-  for (const auto& [id, table] : unfinished_) read += table.chunks_read;
+  for (const auto& [id, table] : unfinished_) read += table.abandoned ? 0 : table.chunks_read;
   return read;
 }
 
@@ -163,7 +185,7 @@ std::vector<TableId> Loader::take_loaded(const Ledger& ledger) {
   std::erase_if(unfinished_, [&](const auto& entry) {
     const bool durable = entry.second.chunks_read == entry.second.chunks &&
                          entry.second.last_batch <= ledger.delivered_through();
-    if (durable) loaded.push_back(entry.first);
+    if (durable && !entry.second.abandoned) loaded.push_back(entry.first);
     return durable;
   });
   return loaded;

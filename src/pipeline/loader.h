@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -29,18 +30,22 @@ class Loader {
   // Before run().
   [[nodiscard]] std::vector<int> reader_pids() const;
 
-  // Throws Cancelled if a stop is requested first.
+  // Throws Cancelled if a stop is requested first. If a table changes under the snapshot, finishes
+  // the others and then throws RetryError, so that one restless table cannot starve them.
   void run(Fanout& fanout, RetryPolicy& retry, const OnLoaded& on_loaded);
 
  private:
   struct TableProgress {
     bool started = false;
+    // It changed under the snapshot, and is left for the next one.
+    bool abandoned = false;
     std::size_t chunks = 0;
     std::size_t chunks_read = 0;
     BatchId last_batch = 0;
   };
 
   void work(postgres::SnapshotReader reader, Fanout& fanout);
+  void read_chunk(postgres::SnapshotReader& reader, const postgres::Chunk& chunk, Fanout& fanout);
   const postgres::Chunk* claim_chunk(Fanout& fanout);
   [[nodiscard]] std::unique_ptr<Batch> new_batch() const;
   // These need the mutex.
@@ -63,6 +68,7 @@ class Loader {
   std::map<TableId, TableProgress> unfinished_;
   std::uint64_t bytes_read_ = 0;
   std::uint64_t rows_read_ = 0;
+  std::optional<std::string> reason_to_retry_;
 };
 
 }  // namespace tidemark

@@ -28,7 +28,7 @@ struct Extent {
 };
 
 [[noreturn]] void start_over(const TableName& table) {
-  throw RetryError{
+  throw TableChanged{
       fmt::format("{} was altered, rewritten or truncated during the load, which starts it again",
                   table.text())};
 }
@@ -116,7 +116,12 @@ void SnapshotReader::read(const Chunk& chunk, const std::function<void(Row)>& on
   for (const Column& column : shape.columns) names.push_back(quote_identifier(column.name));
   const std::string columns = join(names);
 
-  lock_and_check(leaf, shape, columns);
+  try {
+    lock_and_check(leaf, shape, columns);
+  } catch (const TableChanged&) {
+    sql_.query("ROLLBACK TO chunk");
+    throw;
+  }
   sql_.query(fmt::format("COPY (SELECT {} FROM ONLY {}{}) TO STDOUT", columns, leaf.name.sql(),
                          conditions_of(chunk)),
              {}, kLongestSilence);

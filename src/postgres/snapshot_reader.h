@@ -4,7 +4,7 @@
 // with no error, and a name may by then mean another table or column. Locking every table for the
 // whole load would close that door, but an ALTER or TRUNCATE would queue behind us for hours, and
 // the application's writes behind it. So each chunk takes the lock, proves that the table is still
-// the one in the snapshot, reads, and lets go. If the proof fails, the load starts over.
+// the one in the snapshot, reads, and lets go. If the proof fails, the table starts over.
 // It also does when a chunk is slow and someone is waiting for its lock: see SourceWatch.
 #pragma once
 
@@ -30,7 +30,13 @@ struct Chunk {
   std::uint64_t bytes = 0;
 };
 
-// One connection inside the snapshot. Throws RetryError if a table has changed.
+// This snapshot can no longer show that table. It is still good for the others.
+class TableChanged : public RetryError {
+ public:
+  using RetryError::RetryError;
+};
+
+// One connection inside the snapshot. Throws TableChanged.
 class SnapshotReader {
  public:
   SnapshotReader(const std::string& url, const std::string& snapshot, const Catalog& catalog,

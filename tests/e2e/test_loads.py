@@ -70,6 +70,7 @@ def test_a_table_changed_after_the_snapshot_is_loaded_again(db, pipeline, held_l
     db.sql(change)
     events = read_all()
     assert "starts it again" in process.wait().log
+    assert sum(event["table"] == "a" for event in events) == 5000, "the other table started again"
     events += pipeline.catch_up().events
     for table in ("a", "t"):
         assert_equal_to_source(db, table, replay(events)[table])

@@ -37,7 +37,7 @@ class Workload:
         db.sql(f"{ADD_ACCOUNTS}(1, 600) g; {ADD_ENTRIES}(1, 600) g")
 
     def statements(self):
-        """One of each kind."""
+        """One of each small kind."""
         pick = f"(SELECT id FROM accounts ORDER BY id OFFSET {self.random.randrange(500)} LIMIT 3)"
         return [
             f"{ADD_ACCOUNTS}(1, 5) g",
@@ -48,7 +48,6 @@ class Workload:
             f"""WITH gone AS (DELETE FROM accounts WHERE id IN {pick} RETURNING id)
                 INSERT INTO accounts SELECT g, {ACCOUNT} FROM (SELECT id AS g FROM gone) AS ids""",
             "INSERT INTO scratch (data) VALUES ('\\x00ff'), (NULL)",
-            "TRUNCATE scratch; INSERT INTO scratch DEFAULT VALUES",
             f"SAVEPOINT s; {ADD_ENTRIES}(1, 5) g; ROLLBACK TO s",
         ]
 
@@ -58,7 +57,9 @@ class Workload:
 
     def round(self, connection=None, big=True):
         statements = self.statements()
+        # Not in every round: no snapshot can load a table that is truncated many times a second.
         if big:
+            statements.append("TRUNCATE scratch; INSERT INTO scratch DEFAULT VALUES")
             statements.append(
                 f"{ADD_ENTRIES}(1, 900) g; SAVEPOINT s; {ADD_ENTRIES}(1, 900) g; ROLLBACK TO s"
             )
