@@ -118,7 +118,7 @@ void Fanout::watch_for_stall(Instant now) {
   const std::string& sink = config_.sinks[ledger_.slowest_sink()].name;
   if (waited >= next_complaint_) {
     log::warning("waiting for sink {} for {}; PostgreSQL keeps its WAL meanwhile", sink,
-                 duration_text(waited));
+                 duration_text(next_complaint_));
     next_complaint_ += kComplaintInterval;
   }
   // A slow sink may go on for as long as it moves.
