@@ -2,7 +2,8 @@
 # What ./dev needs, and how it gets it. Each function does nothing when all is there.
 
 BUILD_PACKAGES=(g++ cmake ninja-build ccache libpq-dev libcurl4-openssl-dev libfmt-dev libspdlog-dev
-  libcli11-dev libtomlplusplus-dev nlohmann-json3-dev libgtest-dev libgmock-dev librapidcheck-dev)
+  libcli11-dev libtomlplusplus-dev nlohmann-json3-dev librdkafka-dev libssl-dev pkgconf
+  libgtest-dev libgmock-dev librapidcheck-dev)
 SERVER_PACKAGES=(postgresql openssl)
 LINT_PACKAGES=(clang-format-19 clang-tidy-19 shellcheck)
 
@@ -42,22 +43,38 @@ need_python() {
   cp tests/requirements.txt "$VENV/requirements.txt"
 }
 
-# Without micromamba, the tests that need these skip themselves and say why.
+need_tools_directory() {
+  (umask 022 && mkdir -p "$TIDEMARK_TOOLS")
+  [[ -O $TIDEMARK_TOOLS ]] && return
+  echo "$TIDEMARK_TOOLS belongs to another user. Set TIDEMARK_TOOLS to a directory of yours." >&2
+  exit 1
+}
+
+# Without Maven or micromamba, the tests that need what they install skip themselves and say why.
+need_java_servers() {
+  command -v mvn >/dev/null || return 0
+  need_tools_directory
+  local prefix=$TIDEMARK_TOOLS/java
+  cmp -s tests/java/pom.xml "$prefix/pom.xml" && return
+  echo "Installing Kafka, Debezium and Apicurio Registry in $prefix" >&2
+  rm -rf "$prefix"
+  mvn --batch-mode --quiet --file tests/java/pom.xml -Dprefix="$prefix" package
+  cp tests/java/pom.xml "$prefix/pom.xml"
+}
+
 need_other_postgres_versions() {
   command -v micromamba >/dev/null || return 0
-  (umask 022 && mkdir -p "$TIDEMARK_TOOLS")
-  if [[ ! -O $TIDEMARK_TOOLS ]]; then
-    echo "$TIDEMARK_TOOLS belongs to another user. Set TIDEMARK_TOOLS to a directory of yours." >&2
-    exit 1
-  fi
-  local version prefix
+  need_tools_directory
+  local version prefix packages
   for version in 14 16 17 18; do
     prefix=$TIDEMARK_TOOLS/postgresql-$version
-    [[ -f $prefix/.complete ]] && continue
-    echo "Installing PostgreSQL $version in $prefix" >&2
+    packages=("postgresql=$version")
+    [[ $version != 17 ]] || packages+=(pgvector postgis)
+    grep -sqxF "${packages[*]}" "$prefix/.complete" && continue
+    echo "Installing ${packages[*]} in $prefix" >&2
     rm -rf "$prefix"
     (umask 022 && micromamba create --quiet --yes --always-copy --prefix "$prefix" \
-      --channel conda-forge "postgresql=$version")
-    touch "$prefix/.complete"
+      --channel conda-forge "${packages[@]}")
+    echo "${packages[*]}" >"$prefix/.complete"
   done
 }

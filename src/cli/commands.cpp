@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "cli/config_reader.h"
+#include "cli/import/import.h"
 #include "os/process.h"
 #include "pipeline/open_sinks.h"
 #include "pipeline/supervisor.h"
@@ -21,6 +22,11 @@ Config configure(const PipelineFlags& flags) {
   const Setting settings = gather_settings(flags);
   log::configure(read_log_options(settings));
   return read_config(settings);
+}
+
+void print_all(std::string_view text) {
+  fmt::print("{}", text);
+  if (std::fflush(stdout) != 0) throw FileError{"write to", "stdout", errno};
 }
 
 std::optional<Until> parse_until(const std::optional<std::string>& text) {
@@ -50,9 +56,33 @@ void feldera_sql_command(const PipelineFlags& flags) {
     return sink_kind(sink.sink->destination()) == "feldera";
   });
   const std::vector<SinkTable> tables = tables_for(
-      feldera == config.sinks.end() ? SinkConfig{} : *feldera, preview_tables(config.source, {}));
-  fmt::print("{}", feldera::create_table_statements(tables));
-  if (std::fflush(stdout) != 0) throw FileError{"write to", "stdout", errno};
+      feldera == config.sinks.end() ? SinkConfig{} : *feldera, preview_tables(config, {}));
+  print_all(feldera::create_table_statements(tables));
+}
+
+void import_command(const std::vector<std::string>& files, const std::optional<std::string>& sink) {
+  importing::PropertyMap connector;
+  importing::PropertyMap worker;
+  for (const std::string& file : files) {
+    importing::PropertyMap properties =
+        importing::parse_connector_file(read_named_file(file), file);
+    const bool is_connectors = properties.contains("connector.class");
+    if (is_connectors && !connector.empty()) {
+      throw UsageError{fmt::format("{} is a second connector", file), "import one at a time"};
+    }
+    (is_connectors ? connector : worker).merge(properties);
+  }
+  // As in Connect, a connector that names a converter inherits none of the worker's options for it.
+  for (const std::string converter : {"key.converter", "value.converter"}) {
+    if (!connector.contains(converter)) continue;
+    std::erase_if(worker,
+                  [&](const auto& property) { return property.first.starts_with(converter); });
+  }
+  connector.merge(worker);
+  const importing::Translation translation = importing::translate(std::move(connector), sink);
+  print_all(translation.print());
+  for (const auto& [name, reason] : translation.not_carried())
+    log::warning("not carried over: {}: {}", name, reason);
 }
 
 void drop_command(const PipelineFlags& flags, DropOptions options) {

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
+#include "cli/name_settings.h"
+#include "cli/sink_settings.h"
 #include "core/text.h"
 #include "os/process.h"
-#include "sinks/registry.h"
 
 namespace tidemark {
 namespace {
@@ -28,64 +28,15 @@ std::string read_slot_name(const Setting& setting, std::size_t longest) {
   return name;
 }
 
-const std::string& read_nonempty(const Setting& setting) {
-  if (setting.string().empty()) setting.reject("is empty", "give it a value, or remove it");
-  return setting.string();
-}
-
-TablePattern read_pattern(std::string_view text, const Setting& blame) {
-  auto pattern = TablePattern::parse(text);
-  if (!pattern) {
-    blame.reject("is not a table name",
-                 R"(write one name such as orders, billing.* or "Mixed Case"."Name")");
-  }
-  return std::move(*pattern);
-}
-
-std::vector<TablePattern> read_patterns(const Setting& list) {
-  std::vector<TablePattern> patterns;
-  std::set<TableName> named;
-  for (const Setting& item : list.list()) {
-    patterns.push_back(read_pattern(item.string(), item));
-    if (const auto name = patterns.back().exact(); name && !named.insert(*name).second) {
-      item.reject(fmt::format("is a duplicate: {} is already listed", name->text()),
-                  "list each table once");
-    }
-  }
-  if (patterns.empty()) list.reject("is empty", "list at least one table, or remove the key");
-  return patterns;
-}
-
-// For a section whose keys are table names. TOML reads the bare key a.b as a section in a section.
-std::map<TableName, const Setting*> read_by_table(const Setting* section) {
-  std::map<TableName, const Setting*> settings;
-  if (section == nullptr) return settings;
-  const auto add = [&](const std::string& key, const Setting& member) {
-    const auto name = read_pattern(key, member).exact();
-    if (!name) member.reject("is a glob", "name one table");
-    if (!settings.emplace(*name, &member).second) member.reject("is a duplicate", "remove one");
-  };
-  for (const Setting& member : section->members()) {
-    if (!member.is_section()) {
-      add(member.key(), member);
-      continue;
-    }
-    for (const Setting& inner : member.members()) add(member.key() + '.' + inner.key(), inner);
-  }
-  return settings;
-}
-
 std::map<TableName, postgres::TableFilter> read_filters(const Setting& source) {
   std::map<TableName, postgres::TableFilter> filters;
   for (const auto& [table, rows] : read_by_table(source.find("row_filters"))) {
-    filters[table].rows = read_nonempty(*rows);
+    filters[table].rows = rows->nonempty_string();
   }
   for (const auto& [table, columns] : read_by_table(source.find("columns"))) {
     if (columns->list().empty()) columns->reject("is empty", "list the columns, or remove it");
     for (const Setting& column : columns->list()) {
-      const auto name = parse_identifier(column.string());
-      if (!name) column.reject("is not a column name", "put unusual names in double quotes");
-      filters[table].columns.push_back(*name);
+      filters[table].columns.push_back(read_column_name(column.string(), column));
     }
   }
   return filters;
@@ -111,8 +62,9 @@ std::string read_source_url(const Setting& source) {
 }
 
 SourceConfig read_source(const Setting& source, const Config& config) {
-  source.allow_only({"url", "tables", "row_filters", "columns", "slot", "publication", "snapshot",
-                     "on_gap", "load_workers", "streaming", "spill_dir", "spill_limit", "timeout"});
+  source.allow_only({"url", "tables", "exclude_tables", "partition_names", "row_filters", "columns",
+                     "slot", "publication", "snapshot", "on_gap", "load_workers", "streaming",
+                     "spill_dir", "spill_limit", "timeout"});
   const std::string default_name = fmt::format("{}{}", kDefaultPrefix, config.name);
   SourceConfig result{.url = read_source_url(source),
                       .filters = read_filters(source),
@@ -120,45 +72,22 @@ SourceConfig read_source(const Setting& source, const Config& config) {
                       .publication = default_name,
                       .spill_dir = config.state_dir};
   if (const auto* s = source.find("tables")) result.tables = read_patterns(*s);
+  if (const auto* s = source.find("exclude_tables")) result.exclude_tables = read_patterns(*s);
+  source.read_choice("partition_names", result.name_partitions, {"root", "published"});
   if (const auto* s = source.find("slot")) result.slot = read_slot_name(*s, kLongestServerName);
   if (const auto* s = source.find("publication")) {
-    result.publication = read_nonempty(*s);
+    result.publication = s->nonempty_string();
     if (result.publication.size() > kLongestServerName) {
       s->reject("is too long", "use 63 bytes or less");
     }
   }
-  if (const auto* s = source.find("snapshot")) {
-    result.snapshot = static_cast<SnapshotMode>(s->one_of({"initial", "never"}));
-  }
-  if (const auto* s = source.find("on_gap")) {
-    result.on_gap = static_cast<OnGap>(s->one_of({"stop", "reload"}));
-  }
+  source.read_choice("snapshot", result.snapshot, {"initial", "never", "with_new_slot"});
+  source.read_choice("on_gap", result.on_gap, {"stop", "reload"});
   if (const auto* s = source.find("load_workers")) result.load_workers = s->count(1, 64);
   if (const auto* s = source.find("streaming")) result.streaming = s->boolean();
-  if (const auto* s = source.find("spill_dir")) result.spill_dir = read_nonempty(*s);
+  if (const auto* s = source.find("spill_dir")) result.spill_dir = s->nonempty_string();
   if (const auto* s = source.find("spill_limit")) result.spill_limit = s->size(kKiB, kGiB * kMiB);
   if (const auto* s = source.find("timeout")) result.timeout = s->duration(1s);
-  return result;
-}
-
-std::vector<SinkConfig> read_sinks(const Setting& sinks) {
-  std::vector<SinkConfig> result;
-  std::map<std::string, std::string> destinations;
-  for (const Setting& section : sinks.members()) {
-    SinkConfig sink{.name = section.key(), .sink = make_sink(section)};
-    if (const auto* s = section.find("tables")) sink.tables = read_patterns(*s);
-    if (const auto* s = section.find("messages")) sink.messages = s->boolean();
-    for (const auto& [table, name] : read_by_table(section.find("rename"))) {
-      sink.rename[table] = read_nonempty(*name);
-    }
-    const auto [first, is_new] = destinations.emplace(sink.sink->destination(), sink.name);
-    if (!is_new) {
-      section.reject(fmt::format("is a duplicate destination: sink {} also writes to {}",
-                                 first->second, first->first),
-                     "give each sink a destination of its own");
-    }
-    result.push_back(std::move(sink));
-  }
   return result;
 }
 
@@ -200,7 +129,7 @@ UnsafeConfig read_unsafe(const Setting& unsafe) {
 }
 
 std::filesystem::path read_state_root(const Setting& root) {
-  if (const auto* s = root.find("state_dir")) return read_nonempty(*s);
+  if (const auto* s = root.find("state_dir")) return s->nonempty_string();
   // systemd separates several directories with colons.
   const std::string from_systemd = environment_variable("STATE_DIRECTORY").value_or("");
   const std::vector<std::string_view> directories = split(from_systemd, ':');
@@ -210,8 +139,8 @@ std::filesystem::path read_state_root(const Setting& root) {
 }  // namespace
 
 Config read_config(const Setting& root) {
-  root.allow_only({"name", "state_dir", "shutdown_timeout", "source", "sinks", "batch", "retry",
-                   "log", "unsafe"});
+  root.allow_only({"name", "state_dir", "shutdown_timeout", "source", "sinks", "outbox", "batch",
+                   "retry", "log", "unsafe"});
   Config config{.name = "default"};
   if (const auto* s = root.find("name")) {
     config.name = read_slot_name(*s, kLongestServerName - kDefaultPrefix.size());
@@ -220,6 +149,14 @@ Config read_config(const Setting& root) {
   if (const auto* s = root.find("shutdown_timeout")) config.shutdown_timeout = s->duration(1ms);
   if (const auto* s = root.find("source")) config.source = read_source(*s, config);
   if (const auto* s = root.find("sinks")) config.sinks = read_sinks(*s);
+  if (const auto* s = root.find("outbox")) {
+    config.outbox = read_outbox(*s);
+    if (std::ranges::none_of(config.sinks, [](const SinkConfig& sink) {
+          return sink.sink->capabilities().carries_messages;
+        })) {
+      s->reject("has no sink that carries messages", "add one, such as kafka://HOST:9092");
+    }
+  }
   if (const auto* s = root.find("batch")) read_batch(*s, config);
   if (const auto* s = root.find("retry")) config.retry = read_retry(*s);
   if (const auto* s = root.find("unsafe")) config.unsafe = read_unsafe(*s);

@@ -9,15 +9,6 @@
 namespace tidemark {
 namespace {
 
-Setting read_config_file(const std::string& path) {
-  try {
-    if (const auto content = read_file(path)) return parse_toml(*content, path);
-  } catch (const FileError& error) {
-    throw UsageError{error.cause(), error.fix()};
-  }
-  throw UsageError{fmt::format("config file {} does not exist", path), "correct the path after -c"};
-}
-
 // State is kept by sink name, so these are named for their kind: file, file_2, and so on.
 void replace_sinks(Setting& root, const std::vector<std::string>& urls) {
   Setting& sinks = root.set("sinks", "--sink", Setting::Section{});
@@ -31,9 +22,19 @@ void replace_sinks(Setting& root, const std::vector<std::string>& urls) {
 
 }  // namespace
 
+std::string read_named_file(const std::string& path) {
+  try {
+    if (auto content = read_file(path)) return std::move(*content);
+  } catch (const FileError& error) {
+    throw UsageError{error.cause(), error.fix()};
+  }
+  throw UsageError{fmt::format("config file {} does not exist", path), "correct the path"};
+}
+
 Setting gather_settings(const PipelineFlags& flags) {
-  Setting root = flags.config_file ? read_config_file(*flags.config_file)
-                                   : Setting{"", "", "the command line", Setting::Section{}};
+  Setting root = flags.config_file
+                     ? parse_toml(read_named_file(*flags.config_file), *flags.config_file)
+                     : Setting{"", "", "the command line", Setting::Section{}};
   if (flags.name) root.set("name", "--name", *flags.name);
   if (flags.state_dir) root.set("state_dir", "--state-dir", *flags.state_dir);
   if (flags.log_format) root.section("log").set("format", "--log-format", *flags.log_format);

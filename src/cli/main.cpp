@@ -33,6 +33,10 @@ constexpr const char* kFelderaSqlExamples = R"(Examples:
   tidemark feldera-sql --source postgres://app@db/shop --table orders --table users
   tidemark feldera-sql -c tidemark.toml > tables.sql)";
 
+constexpr const char* kImportExamples = R"(Examples:
+  tidemark import connector.json --sink kafka://broker:9092 > tidemark.toml
+  tidemark import worker.properties connector.properties > tidemark.toml)";
+
 CLI::App& add_command(CLI::App& app, const char* name, const char* job, const char* examples,
                       PipelineFlags& flags) {
   CLI::App& command = *app.add_subcommand(name, job)->footer(examples);
@@ -42,7 +46,8 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* job, const ch
   add("-c,--config", flags.config_file, "FILE", "Config file; flags override it");
   add("--source", flags.source, "URL", "PostgreSQL URI or keyword string");
   add("--table", flags.tables, "NAME", "A table or a glob; repeatable");
-  add("--sink", flags.sinks, "URL", "stdout: (the default), file:DIR or feldera+URL; repeatable");
+  add("--sink", flags.sinks, "URL",
+      "stdout: (the default), file:DIR, kafka://HOST:PORT and others; repeatable");
   add("--name", flags.name, "NAME", "Names the slot, publication and state (default: default)");
   add("--state-dir", flags.state_dir, "DIR", "Default: $STATE_DIRECTORY, else .tidemark");
   add("--log-format", flags.log_format, "FORMAT", "text (the default) or json");
@@ -75,7 +80,8 @@ ExitCode parse_and_run(int argc, char** argv) {
 
   CLI::App& run = add_command(app, "run", "Create what is missing, load the tables, and stream",
                               kRunExamples, flags);
-  run.add_option("--format", flags.format, "Event format: json")->option_text("FORMAT");
+  run.add_option("--format", flags.format, "json (the default), debezium, row or keys")
+      ->option_text("FORMAT");
   run.add_option("--until", until, "Stop once all that committed by then is confirmed")
       ->option_text("now|LSN");
 
@@ -92,6 +98,18 @@ ExitCode parse_and_run(int argc, char** argv) {
       app, "feldera-sql", "Print Feldera's CREATE TABLE statements for the source's tables",
       kFelderaSqlExamples, flags);
 
+  std::vector<std::string> import_files;
+  std::optional<std::string> import_sink;
+  CLI::App& import =
+      *app.add_subcommand("import", "Print the config that matches a Debezium connector's")
+           ->footer(kImportExamples);
+  import
+      .add_option("FILE", import_files,
+                  "The connector's config, and the worker's; JSON or properties")
+      ->required();
+  import.add_option("--sink", import_sink, "The brokers, unless a file names them")
+      ->option_text("URL");
+
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -103,6 +121,8 @@ ExitCode parse_and_run(int argc, char** argv) {
     tail_command(flags);
   } else if (feldera_sql.parsed()) {
     feldera_sql_command(flags);
+  } else if (import.parsed()) {
+    import_command(import_files, import_sink);
   } else if (drop.parsed()) {
     drop_command(flags, drop_options);
   } else {

@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <memory>
+#include <span>
+#include <string_view>
 #include <vector>
 
 namespace tidemark {
@@ -18,6 +20,18 @@ class Arena {
     next_ += size;
     left_ -= size;
     return start;
+  }
+
+  std::string_view copy(std::string_view text) {
+    char* const start = allocate(text.size());
+    return {start, text.copy(start, text.size())};
+  }
+  // For types that need no destructor.
+  template <typename T>
+  std::span<T> make(std::size_t count) {
+    auto* const items = reinterpret_cast<T*>(allocate(count * sizeof(T)));
+    std::uninitialized_value_construct_n(items, count);
+    return {items, count};
   }
 
   [[nodiscard]] std::size_t used() const { return used_; }

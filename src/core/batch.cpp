@@ -17,11 +17,12 @@ void Batch::add(const Event& event) {
                      .transaction = &transactions_.back(),
                      .seq = event.seq,
                      .old_row = copy(event.old_row),
-                     .new_row = copy(event.new_row)});
+                     .new_row = copy(event.new_row),
+                     .wal_record = event.wal_record});
 }
 
-void Batch::add_commit() {
-  add({.op = Op::Commit});
+void Batch::add_commit(Lsn end_lsn) {
+  add({.op = Op::Commit, .wal_record = end_lsn});
   ++commits_;
 }
 

@@ -32,7 +32,8 @@ class Batch {
   void enter(const Transaction& transaction) { transactions_.push_back(transaction); }
   // Copies the event's rows. Its `transaction` is ignored.
   void add(const Event& event);
-  void add_commit();
+  void add_commit(Lsn end_lsn);
+  void mark_last_row(LoadEnd end) { events_.back().load_end = end; }
 
   [[nodiscard]] std::span<const Event> events() const { return events_; }
   [[nodiscard]] bool empty() const { return events_.empty(); }

@@ -40,7 +40,7 @@ void Batcher::commit(Lsn end_lsn) {
   in_transaction_ = false;
   if (open_has_changes_) {
     enter_open_transaction();
-    batch_->add_commit();
+    batch_->add_commit(end_lsn);
     last_commit_end_ = end_lsn;
   }
   if (close_at_commit_ || batch_->full(limits_)) flush();

@@ -21,7 +21,10 @@ class Batcher {
 
   void begin(Transaction transaction);
   // Only between begin() and the first change.
-  void set_origin(std::string_view origin) { open_.origin = origin; }
+  void set_origin(std::string_view origin, Lsn origin_lsn) {
+    open_.origin = origin;
+    open_.origin_lsn = origin_lsn;
+  }
   void add(const Event& change, Instant now);
   void commit(Lsn end_lsn);
   // The server has sent every transaction that commits before `position`.

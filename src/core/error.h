@@ -31,6 +31,12 @@ class UsageError : public StopError {
   using StopError::StopError;
 };
 
+// A destination will never take this one row, and would take others.
+class RowRefused : public StopError {
+ public:
+  using StopError::StopError;
+};
+
 // Changes that the sinks need can no longer be had from the slot. Only a reload mends that.
 class GapError : public StopError {
  public:

@@ -1,5 +1,7 @@
 #include "core/event.h"
 
+#include <algorithm>
+
 #include "core/error.h"
 
 namespace tidemark {
@@ -14,6 +16,7 @@ std::string_view op_name(Op op) {
     case Op::Message: return "message";
     case Op::Begin: return "begin";
     case Op::Commit: return "commit";
+    case Op::Outbox: return "outbox";
   }
   broken_invariant("every op has a name");
 }
@@ -24,6 +27,14 @@ std::vector<std::size_t> Event::unchanged_columns() const {
     if (new_row[i].kind() == Value::Kind::Unchanged) columns.push_back(i);
   }
   return columns;
+}
+
+bool Event::changes(std::span<const std::size_t> columns) const {
+  if (op != Op::Update || old_row.empty()) return false;
+  return std::ranges::any_of(columns, [this](std::size_t i) {
+    return old_row[i].is_known() && new_row[i].is_known() &&
+           (old_row[i].kind() != new_row[i].kind() || old_row[i].text() != new_row[i].text());
+  });
 }
 
 }  // namespace tidemark

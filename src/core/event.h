@@ -43,7 +43,20 @@ class Value {
 // One value for each column of the table.
 using Row = std::span<const Value>;
 
-enum class Op : std::uint8_t { Read, Insert, Update, Delete, Truncate, Message, Begin, Commit };
+enum class Op : std::uint8_t {
+  Read,
+  Insert,
+  Update,
+  Delete,
+  Truncate,
+  Message,
+  Begin,
+  Commit,
+  Outbox,  // A domain event: see outbox_event.h. Only for sinks that carry messages.
+};
+
+// Set on loaded rows only if some sink reads it.
+enum class LoadEnd : std::uint8_t { No, OfTable, OfLoad };
 
 std::string_view op_name(Op op);
 
@@ -56,10 +69,16 @@ struct Transaction {
   // The replication origin that made the changes, if any.
   std::string origin;
   bool is_load = false;
+
+  // Only for formats that repeat them. None is a position; zero means unknown.
+  Lsn first_lsn;
+  Lsn previous_commit_end;
+  Lsn origin_lsn;
 };
 
 struct Event {
   Op op = Op::Read;
+  LoadEnd load_end = LoadEnd::No;
   // Null for a message, a begin and a commit.
   const Table* table = nullptr;
   const Transaction* transaction = nullptr;
@@ -69,8 +88,13 @@ struct Event {
   Row old_row;
   // For a message, its prefix and its content.
   Row new_row;
+  // The change's own WAL record, or a commit's end. Neither unique nor increasing.
+  Lsn wal_record;
 
   [[nodiscard]] std::vector<std::size_t> unchanged_columns() const;
+
+  // Whether an update gave any of these columns another value.
+  [[nodiscard]] bool changes(std::span<const std::size_t> columns) const;
 
   // The row that the event's key is read from.
   [[nodiscard]] Row keyed_row() const { return op == Op::Delete ? old_row : new_row; }

@@ -93,6 +93,10 @@ std::optional<TablePattern> TablePattern::parse(std::string_view text) {
   text = trim(text);
   TablePattern pattern;
   pattern.text_ = text;
+  if (Regex::is_spelled_as_one(text)) {
+    pattern.regex_ = Regex::parse(text);
+    return pattern.regex_ ? std::optional{pattern} : std::nullopt;
+  }
   std::optional<Runs> schema = Runs{"public"};
   std::optional<Runs> table = take_part(text);
   if (text.starts_with('.')) {
@@ -106,12 +110,17 @@ std::optional<TablePattern> TablePattern::parse(std::string_view text) {
 }
 
 bool TablePattern::matches(const TableName& name) const {
+  if (regex_) return regex_->matches(name.schema + '.' + name.table);
   return runs_match(schema_, name.schema) && runs_match(table_, name.table);
 }
 
 std::optional<TableName> TablePattern::exact() const {
-  if (schema_.size() > 1 || table_.size() > 1) return std::nullopt;
+  if (regex_ || schema_.size() > 1 || table_.size() > 1) return std::nullopt;
   return TableName{schema_.front(), table_.front()};
+}
+
+bool any_matches(const std::vector<TablePattern>& patterns, const TableName& name) {
+  return std::ranges::any_of(patterns, [&](const TablePattern& p) { return p.matches(name); });
 }
 
 }  // namespace tidemark

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/regex.h"
+
 namespace tidemark {
 
 // Always quotes, so the result is a name whatever the input holds.
@@ -28,6 +30,7 @@ struct TableName {
 
 // A table as users name it: `orders`, `billing.*`, `"Audit"."Log"`. Unquoted parts fold to lower
 // case, an unquoted `*` stands for any run of characters, and the schema defaults to public.
+// Between slashes it is a regular expression for `schema.table`.
 class TablePattern {
  public:
   static std::optional<TablePattern> parse(std::string_view text);
@@ -36,12 +39,16 @@ class TablePattern {
   // The one table named, unless this is a glob.
   [[nodiscard]] std::optional<TableName> exact() const;
   [[nodiscard]] const std::string& text() const { return text_; }
+  [[nodiscard]] bool is_regex() const { return regex_.has_value(); }
 
  private:
   std::string text_;
   // The literal runs between stars.
   std::vector<std::string> schema_;
   std::vector<std::string> table_;
+  std::optional<Regex> regex_;
 };
+
+bool any_matches(const std::vector<TablePattern>& patterns, const TableName& name);
 
 }  // namespace tidemark

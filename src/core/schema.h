@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -38,12 +39,24 @@ struct Type {
   // Arrays only.
   std::shared_ptr<const Type> element;
   char delimiter = ',';
+  // pg_type.typname, such as int4 or hstore. Empty for a type that a user defined.
+  std::string standard_name;
+  // Enums only, in their order.
+  std::optional<std::vector<std::string>> labels;
+  bool is_domain = false;
+  // A domain's own, such as the 8 and 2 of numeric(8, 2).
+  std::int32_t domain_modifier = -1;
 };
 
 struct Column {
   std::string name;
   std::shared_ptr<const Type> type;
   std::int32_t type_modifier = -1;
+  // These two are the catalog's word, which may be later than the change.
+  bool nullable = true;
+  std::optional<std::string> default_sql;
+  // Excluded from rows, but still a part of the key.
+  bool key_only = false;
 
   friend bool operator==(const Column&, const Column&) = default;
 };
@@ -55,11 +68,21 @@ struct Table : std::enable_shared_from_this<Table> {
   std::vector<Column> columns;
   // Indexes into `columns`, ascending. Empty for a table without a key.
   std::vector<std::size_t> key;
+  // The primary key, or else the first unique index, in the index's order. Unlike `key`, updates
+  // and deletes may not carry it.
+  std::vector<std::size_t> declared_key;
   // Updates and deletes carry the whole old row, and not only the key.
   bool logs_whole_rows = false;
   // It has a primary key, but two rows can share one inside a transaction.
   bool deferrable_key = false;
   bool partitioned = false;
+
+  [[nodiscard]] std::optional<std::size_t> find(std::string_view column) const {
+    for (std::size_t i = 0; i < columns.size(); ++i) {
+      if (columns[i].name == column) return i;
+    }
+    return std::nullopt;
+  }
 };
 
 }  // namespace tidemark

@@ -28,8 +28,11 @@ std::vector<Event> Selector::select(const Batch& batch) {
 }
 
 bool Selector::wants(const Event& change) const {
-  if (change.op == Op::Message) return route_.messages;
+  if (change.op == Op::Message) {
+    return route_.wants_message ? route_.wants_message(change.new_row[0].text()) : route_.messages;
+  }
   const TableRoute& table = route_.tables[change.table->id];
+  if (!table.operations.has(change.op)) return false;
   if (change.transaction->is_load) return change.op == Op::Read ? table.loaded : table.replaced;
   return table.streamed && change.transaction->commit_lsn >= table.skip_below;
 }

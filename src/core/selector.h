@@ -1,11 +1,29 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <vector>
 
 #include "core/batch.h"
 
 namespace tidemark {
+
+class OpSet {
+ public:
+  static OpSet all() { return OpSet{~0U}; }
+  OpSet(std::initializer_list<Op> ops) {
+    for (const Op op : ops) add(op);
+  }
+
+  void add(Op op) { bits_ |= 1U << static_cast<unsigned>(op); }
+  void intersect(OpSet other) { bits_ &= other.bits_; }
+  [[nodiscard]] bool has(Op op) const { return (bits_ >> static_cast<unsigned>(op) & 1U) != 0; }
+
+ private:
+  explicit OpSet(unsigned bits) : bits_{bits} {}
+
+  unsigned bits_ = 0;
+};
 
 // What one sink gets of one table.
 struct TableRoute {
@@ -15,6 +33,7 @@ struct TableRoute {
   bool replaced = false;
   // A load at this point already holds every transaction that commits before it.
   Lsn skip_below;
+  OpSet operations = OpSet::all();
 };
 
 struct Route {
@@ -23,6 +42,8 @@ struct Route {
   bool messages = false;
   // The last event that the sink already holds.
   std::optional<Position> held;
+  // If set, it has the last word on messages.
+  std::function<bool(std::string_view prefix)> wants_message;
 };
 
 // Picks one sink's events out of the batches that all sinks share. Transactions that hold nothing

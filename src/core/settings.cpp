@@ -65,6 +65,31 @@ const Setting::List& Setting::list() const { return as<List>(R"(a list, as in ["
 
 const std::string& Setting::string() const { return as<std::string>("a string in quotes"); }
 
+const std::string& Setting::nonempty_string() const {
+  if (string().empty()) reject("is empty", "give it a value, or remove it");
+  return string();
+}
+
+std::string Setting::scalar() const {
+  if (const auto* const number = std::get_if<std::int64_t>(&content_))
+    return std::to_string(*number);
+  if (const auto* const flag = std::get_if<bool>(&content_)) return *flag ? "true" : "false";
+  return string();
+}
+
+std::vector<std::pair<std::string, const Setting*>> Setting::leaves() const {
+  std::vector<std::pair<std::string, const Setting*>> found;
+  for (const Setting& member : members()) {
+    if (!member.is_section()) {
+      found.emplace_back(member.key_, &member);
+      continue;
+    }
+    for (const auto& [name, leaf] : member.leaves())
+      found.emplace_back(member.key_ + '.' + name, leaf);
+  }
+  return found;
+}
+
 bool Setting::boolean() const { return as<bool>("true or false, without quotes"); }
 
 std::size_t Setting::count(std::size_t least, std::size_t most) const {

@@ -41,12 +41,32 @@ class Setting {
 
   [[nodiscard]] const List& list() const;
   [[nodiscard]] const std::string& string() const;
+  [[nodiscard]] const std::string& nonempty_string() const;
+  // A string, a whole number or a boolean, as text.
+  [[nodiscard]] std::string scalar() const;
   [[nodiscard]] bool boolean() const;
   [[nodiscard]] std::size_t count(std::size_t least, std::size_t most) const;
   [[nodiscard]] std::uint64_t size(std::uint64_t least, std::uint64_t most) const;
   [[nodiscard]] Duration duration(Duration least = {}) const;
   // The index of this string among `words`.
   [[nodiscard]] std::size_t one_of(const std::vector<std::string_view>& words) const;
+
+  // For an enum whose values are in the order of `words`. Leaves `value` alone if the key is
+  // absent.
+  template <typename Enum>
+  void read_choice(std::string_view key, Enum& value,
+                   const std::vector<std::string_view>& words) const {
+    if (const Setting* const found = find(key)) value = static_cast<Enum>(found->one_of(words));
+  }
+  void read_flag(std::string_view key, bool& value) const {
+    if (const Setting* const found = find(key)) value = found->boolean();
+  }
+  void read_text(std::string_view key, std::string& value) const {
+    if (const Setting* const found = find(key)) value = found->nonempty_string();
+  }
+  // Every value below this section, by its dotted name from here. TOML reads the bare key a.b as a
+  // section in a section.
+  [[nodiscard]] std::vector<std::pair<std::string, const Setting*>> leaves() const;
 
  private:
   template <typename T>

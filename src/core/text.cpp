@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <cctype>
 #include <numeric>
 
@@ -57,6 +58,34 @@ std::string ascii_lower(std::string_view text) {
     if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
   }
   return lowered;
+}
+
+std::u16string utf16(std::string_view text) {
+  std::u16string units;
+  while (!text.empty()) {
+    const auto first = static_cast<unsigned char>(text.front());
+    const auto ones = static_cast<unsigned>(std::countl_one(first));
+    const bool whole = ones != 1 && ones <= std::min<std::size_t>(4, text.size());
+    const std::size_t length = whole ? std::max(ones, 1U) : 1;
+    char32_t code = whole ? first & 0x7FU >> ones : 0xFFFD;
+    for (const char c : text.substr(1, length - 1))
+      code = code << 6U | (static_cast<unsigned char>(c) & 0x3FU);
+    if (length == 4) units += static_cast<char16_t>(0xD7C0 + (code >> 10U));
+    units += static_cast<char16_t>(length == 4 ? 0xDC00 + (code & 0x3FFU) : code);
+    text.remove_prefix(length);
+  }
+  return units;
+}
+
+std::string hex(std::string_view bytes) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string digits;
+  digits.reserve(2 * bytes.size());
+  for (const char byte : bytes) {
+    digits += kDigits[static_cast<unsigned char>(byte) / 16];
+    digits += kDigits[static_cast<unsigned char>(byte) % 16];
+  }
+  return digits;
 }
 
 std::string percent_encode(std::string_view text) {

@@ -15,6 +15,12 @@ std::string ascii_lower(std::string_view text);
 // Leaves only the characters that mean nothing in any part of a URL.
 std::string percent_encode(std::string_view text);
 
+// From UTF-8. A byte that starts no whole character gives U+FFFD.
+std::u16string utf16(std::string_view text);
+
+// Lower case.
+std::string hex(std::string_view bytes);
+
 // The candidate that takes the fewest edits to reach from `word`. There must be one.
 std::string_view nearest(std::string_view word, const std::vector<std::string_view>& candidates);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 
 namespace tidemark {
 
@@ -10,6 +11,11 @@ using Duration = Clock::duration;
 
 // Wall-clock time at PostgreSQL's resolution, counted from 1970.
 using Timestamp = std::chrono::sys_time<std::chrono::microseconds>;
+
+// Nothing stands for never.
+inline std::optional<Instant> earlier(std::optional<Instant> a, std::optional<Instant> b) {
+  return !a || (b && *b < *a) ? b : a;
+}
 
 inline Timestamp wall_clock_now() {
   return std::chrono::floor<std::chrono::microseconds>(std::chrono::system_clock::now());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <charconv>
+#include <concepts>
 #include <cstdint>
 #include <cstring>
 #include <memory>
@@ -28,12 +29,14 @@ class Buffer {
     *reserve(1) = c;
     ++size_;
   }
-  void append_number(std::uint64_t number) {
+  template <std::integral Number>
+  void append_number(Number number) {
     constexpr std::size_t kLongest = 20;
     char* const start = reserve(kLongest);
     advance_to(std::to_chars(start, start + kLongest, number).ptr);
   }
 
+  void shrink_to(std::size_t size) { size_ = size; }
   void replace_last(char c) { data_[size_ - 1] = c; }
 
   [[nodiscard]] std::string_view view() const { return {data_.get(), size_}; }

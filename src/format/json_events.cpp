@@ -59,6 +59,23 @@ void JsonEventEncoder::encode(const Event& event, Buffer& out) {
   write_trailer(event, out);
 }
 
+bool JsonEventEncoder::encode_key(const Table& table, Row row, Buffer& out) {
+  if (!has_key(table, row)) return false;
+  write_key(row, plan_for(table), out);
+  return true;
+}
+
+void JsonEventEncoder::encode_brief(Op op, const Table& table, Row row, Buffer& out) {
+  const TablePlan& plan = plan_for(table);
+  out.append(kOpLabel);
+  out.append(op_name(op));
+  out.append('"');
+  out.append(plan.names);
+  out.append(R"(,"key":)");
+  write_key(row, plan, out);
+  out.append('}');
+}
+
 const JsonEventEncoder::TablePlan& JsonEventEncoder::plan_for(const Table& table) {
   TablePlan& plan = plans_[table.id];
   if (plan.table.get() == &table) return plan;
@@ -66,8 +83,8 @@ const JsonEventEncoder::TablePlan& JsonEventEncoder::plan_for(const Table& table
           fmt::format(R"(,"schema":{},"table":{})", json_string(table.name.schema),
                       json_string(table_names_[table.id]))};
   for (const Column& column : table.columns) {
-    plan.columns.push_back(
-        {fmt::format(",{}:", json_string(column.name)), json_value_writer(column.type->kind)});
+    plan.columns.push_back({fmt::format(",{}:", json_string(column.name)),
+                            json_value_writer(column.type->kind), column.key_only});
   }
   return plan;
 }
@@ -91,11 +108,15 @@ void JsonEventEncoder::write_change(const Event& event, const TablePlan& plan, B
   }
 }
 
+// A key column is null only in a change from before the column became the key.
+bool JsonEventEncoder::has_key(const Table& table, Row row) {
+  return !table.key.empty() && !row.empty() &&
+         std::ranges::all_of(table.key, [row](std::size_t i) { return row[i].has_text(); });
+}
+
 void JsonEventEncoder::write_key(Row row, const TablePlan& plan, Buffer& out) {
   const auto& key = plan.table->key;
-  // A key column is null only in a change from before the column became the key.
-  if (key.empty() || row.empty() ||
-      !std::ranges::all_of(key, [row](std::size_t column) { return row[column].has_text(); })) {
+  if (!has_key(*plan.table, row)) {
     out.append("null");
     return;
   }
@@ -108,7 +129,8 @@ void JsonEventEncoder::write_row(Row row, const TablePlan& plan, Buffer& out) {
   out.append('{');
   bool first = true;
   for (std::size_t column = 0; column < row.size(); ++column) {
-    if (row[column].is_known()) write_member(row, column, std::exchange(first, false), plan, out);
+    if (!row[column].is_known() || plan.columns[column].key_only) continue;
+    write_member(row, column, std::exchange(first, false), plan, out);
   }
   out.append('}');
 }
@@ -134,11 +156,7 @@ void JsonEventEncoder::write_member(Row row, std::size_t column, bool first, con
   try {
     plan.columns[column].write(out, row[column].text(), *described.type);
   } catch (const MalformedValue& expected) {
-    throw StopError{
-        fmt::format("column {} of {} has type {}, but the server sent a value that is not {}",
-                    display_identifier(described.name), plan.table->name.text(),
-                    described.type->name, expected.what()),
-        "connect to PostgreSQL directly, since a pooler or proxy can drop session settings"};
+    throw expected.in(*plan.table, described);
   }
 }
 

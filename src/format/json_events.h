@@ -19,12 +19,17 @@ class JsonEventEncoder {
 
   // Writes one object, with no line break in it or after it.
   void encode(const Event& event, Buffer& out);
+  // The `key` member alone. False, having written nothing, where that would be null.
+  bool encode_key(const Table& table, Row row, Buffer& out);
+  // Only `op`, `schema`, `table` and `key`.
+  void encode_brief(Op op, const Table& table, Row row, Buffer& out);
 
  private:
   // What is worked out once for each shape of a table.
   struct ColumnPlan {
     std::string label;  // ,"name":
     JsonValueWriter write;
+    bool key_only;
   };
   struct TablePlan {
     std::shared_ptr<const Table> table;
@@ -34,6 +39,7 @@ class JsonEventEncoder {
 
   const TablePlan& plan_for(const Table& table);
   static void write_change(const Event& event, const TablePlan& plan, Buffer& out);
+  static bool has_key(const Table& table, Row row);
   static void write_key(Row row, const TablePlan& plan, Buffer& out);
   static void write_row(Row row, const TablePlan& plan, Buffer& out);
   static void write_unchanged(Row row, const TablePlan& plan, Buffer& out);

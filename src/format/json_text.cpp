@@ -1,29 +1,42 @@
 #include "format/json_text.h"
 
+#include <fmt/core.h>
+
 #include <cstdint>
+
+#include "core/text.h"
 
 namespace tidemark {
 namespace {
 
 constexpr std::uint64_t each_byte(unsigned char byte) { return 0x0101010101010101ULL * byte; }
 
-bool needs_escape(char c) { return static_cast<unsigned char>(c) < ' ' || c == '"' || c == '\\'; }
+// With `astral`, so does the first byte of a character above U+FFFF.
+template <bool astral>
+bool needs_escape(char c) {
+  const auto byte = static_cast<unsigned char>(c);
+  return byte < ' ' || c == '"' || c == '\\' || (astral && byte >= 0xF0);
+}
 
 // Subtracting borrows into a byte's top bit exactly when that byte was smaller.
+template <bool astral>
 bool any_needs_escape(const char* eight_bytes) {
   std::uint64_t word = 0;
   std::memcpy(&word, eight_bytes, sizeof word);
   const std::uint64_t borrows = (word - each_byte(' ')) | ((word ^ each_byte('"')) - each_byte(1)) |
                                 ((word ^ each_byte('\\')) - each_byte(1));
-  return (borrows & ~word & each_byte(0x80)) != 0;
+  const std::uint64_t four_top_bits = astral ? word & word << 1U & word << 2U & word << 3U : 0;
+  return (((borrows & ~word) | four_top_bits) & each_byte(0x80)) != 0;
 }
 
+template <bool astral>
 std::size_t plain_prefix(std::string_view text) {
   std::size_t length = 0;
-  while (length + 8 <= text.size() && !any_needs_escape(text.data() + length)) length += 8;
+  while (length + 8 <= text.size() && !any_needs_escape<astral>(text.data() + length)) length += 8;
   const bool only_tail_left = length >= 8 && length + 8 > text.size();
-  if (only_tail_left && !any_needs_escape(text.data() + text.size() - 8)) return text.size();
-  while (length < text.size() && !needs_escape(text[length])) ++length;
+  if (only_tail_left && !any_needs_escape<astral>(text.data() + text.size() - 8))
+    return text.size();
+  while (length < text.size() && !needs_escape<astral>(text[length])) ++length;
   return length;
 }
 
@@ -47,11 +60,33 @@ void write_escape(Buffer& out, char c) {
 void write_json_string(Buffer& out, std::string_view text) {
   out.append('"');
   while (true) {
-    const std::size_t plain = plain_prefix(text);
+    const std::size_t plain = plain_prefix<false>(text);
     out.append(text.substr(0, plain));
     if (plain == text.size()) break;
     write_escape(out, text[plain]);
     text.remove_prefix(plain + 1);
+  }
+  out.append('"');
+}
+
+void write_jackson_string(Buffer& out, std::string_view text, bool to_bytes) {
+  out.append('"');
+  while (true) {
+    const std::size_t plain = to_bytes ? plain_prefix<true>(text) : plain_prefix<false>(text);
+    out.append(text.substr(0, plain));
+    text.remove_prefix(plain);
+    if (text.empty()) break;
+    const char c = text.front();
+    const std::u16string units =
+        utf16(text.substr(0, static_cast<unsigned char>(c) < 0xF0 ? 1 : 4));
+    text.remove_prefix(units.size() == 2 ? 4 : 1);
+    if (const auto brief = std::string_view{"\"\\\b\t\n\f\r"}.find(c); brief < 7) {
+      out.append('\\');
+      out.append(std::string_view{"\"\\btnfr"}[brief]);
+      continue;
+    }
+    for (const char16_t unit : units)
+      out.append(fmt::format("\\u{:04X}", static_cast<unsigned>(unit)));
   }
   out.append('"');
 }

@@ -1,6 +1,11 @@
 #pragma once
 
+#include <fmt/core.h>
+
 #include <stdexcept>
+
+#include "core/error.h"
+#include "core/schema.h"
 
 namespace tidemark {
 
@@ -9,6 +14,13 @@ namespace tidemark {
 class MalformedValue : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
+
+  [[nodiscard]] StopError in(const Table& table, const Column& column) const {
+    return {
+        fmt::format("column {} of {} has type {}, but the server sent a value that is not {}",
+                    display_identifier(column.name), table.name.text(), column.type->name, what()),
+        "connect to PostgreSQL directly, since a pooler or proxy can drop session settings"};
+  }
 };
 
 }  // namespace tidemark

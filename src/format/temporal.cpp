@@ -25,6 +25,10 @@ bool remove_suffix(std::string_view& text, std::string_view suffix) {
   return true;
 }
 
+int two_digits(std::string_view text, std::size_t at) {
+  return ((text[at] - '0') * 10) + (text[at + 1] - '0');
+}
+
 bool pass_infinity(Buffer& out, std::string_view text) {
   if (text != "infinity" && text != "-infinity") return false;
   out.append(text);
@@ -112,6 +116,41 @@ void write_iso_interval(Buffer& out, std::string_view text) {
   if (!remove_suffix(text, "S")) throw MalformedValue{"an ISO 8601 duration"};
   write_fraction(out, text.substr(point + 1));
   out.append('S');
+}
+
+std::int64_t read_date(std::string_view text) {
+  const bool before_christ = remove_suffix(text, " BC");
+  const auto dash = std::min(text.find('-'), text.size());
+  const auto year = parse_integer<int>(text.substr(0, dash));
+  if (!year || !has_shape(text.substr(dash), "-00-00")) throw MalformedValue{"an ISO date"};
+  // The library's years end at 32767, and the calendar repeats every 400.
+  constexpr std::int64_t kDaysIn400Years = 146'097;
+  const int iso_year = before_christ ? 1 - *year : *year;
+  const std::chrono::sys_days day =
+      std::chrono::year{iso_year % 400} / two_digits(text, dash + 1) / two_digits(text, dash + 4);
+  return day.time_since_epoch().count() + (iso_year / 400 * kDaysIn400Years);
+}
+
+std::int64_t read_time(std::string_view text) {
+  constexpr std::string_view kShape = "00:00:00.000000";
+  if (text.size() < 8 || !has_shape(text, kShape.substr(0, text.size()))) {
+    throw MalformedValue{"an ISO time"};
+  }
+  std::int64_t time =
+      (two_digits(text, 0) * 3600) + (two_digits(text, 3) * 60) + two_digits(text, 6);
+  for (std::size_t i = 9; i < kShape.size(); ++i)
+    time = (time * 10) + (i < text.size() ? text[i] - '0' : 0);
+  return time;
+}
+
+DayAndTime read_timestamp(std::string_view text) {
+  const bool before_christ = remove_suffix(text, " BC");
+  remove_suffix(text, "+00");
+  const auto space = text.find(' ');
+  if (space == std::string_view::npos) throw MalformedValue{"an ISO timestamp"};
+  const std::string_view date = text.substr(0, space);
+  return {before_christ ? read_date(std::string{date} + " BC") : read_date(date),
+          read_time(text.substr(space + 1))};
 }
 
 void write_iso_instant(Buffer& out, Timestamp time) {

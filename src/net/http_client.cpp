@@ -99,10 +99,25 @@ class Attachment {
 
 struct HttpClient::Handles {
   std::array<char, CURL_ERROR_SIZE> error{};
+  std::vector<std::string> common_headers;
   std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers{nullptr, curl_slist_free_all};
   std::unique_ptr<CURLM, decltype(&curl_multi_cleanup)> multi{curl_multi_init(),
                                                               curl_multi_cleanup};
   std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> easy{curl_easy_init(), curl_easy_cleanup};
+
+  void set_headers(const HttpRequest& request) {
+    headers.reset();
+    const auto add = [this](const std::string& line) {
+      headers.reset(curl_slist_append(headers.release(), line.c_str()));
+      if (!headers) throw std::bad_alloc{};
+    };
+    // The empty Expect saves a round trip before each large body.
+    add("Expect:");
+    add(fmt::format("Content-Type: {}", request.content_type));
+    std::ranges::for_each(common_headers, add);
+    std::ranges::for_each(request.headers, add);
+    curl_easy_setopt(easy.get(), CURLOPT_HTTPHEADER, headers.get());
+  }
 };
 
 HttpClient::HttpClient(HttpOptions options) {
@@ -112,13 +127,11 @@ HttpClient::HttpClient(HttpOptions options) {
   CURL* const easy = handles_->easy.get();
   if (easy == nullptr || !handles_->multi) throw std::bad_alloc{};
 
-  // The empty Expect saves a round trip before each large body.
-  options.headers.insert(options.headers.end(), {"Content-Type: application/json", "Expect:"});
-  for (const std::string& header : options.headers) {
-    handles_->headers.reset(curl_slist_append(handles_->headers.release(), header.c_str()));
-    if (!handles_->headers) throw std::bad_alloc{};
+  handles_->common_headers = std::move(options.headers);
+  if (!options.user.empty()) {
+    curl_easy_setopt(easy, CURLOPT_USERNAME, options.user.c_str());
+    curl_easy_setopt(easy, CURLOPT_PASSWORD, options.password.c_str());
   }
-  curl_easy_setopt(easy, CURLOPT_HTTPHEADER, handles_->headers.get());
   curl_easy_setopt(easy, CURLOPT_USERAGENT, "tidemark");
   curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L);
@@ -139,6 +152,8 @@ HttpResponse HttpClient::send(const HttpRequest& request, const std::stop_token&
   Transfer transfer{easy, request};
   curl_easy_setopt(easy, CURLOPT_URL, request.url.c_str());
   curl_easy_setopt(easy, CURLOPT_WRITEDATA, &transfer);
+  curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request.method);
+  handles_->set_headers(request);
   if (request.body) {
     // Given no body at all, the library would read one from stdin.
     const char* const bytes = request.body->empty() ? "" : request.body->data();
@@ -168,6 +183,10 @@ HttpResponse HttpClient::send(const HttpRequest& request, const std::stop_token&
   if (transfer.failure) std::rethrow_exception(transfer.failure);
   if (*result != CURLE_OK) throw_transfer_error(request, *result, handles_->error.data());
   curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &transfer.response.status);
+  curl_off_t wait = 0;
+  curl_easy_getinfo(easy, CURLINFO_RETRY_AFTER, &wait);
+  constexpr curl_off_t kDay = 86'400;
+  if (wait > 0) transfer.response.retry_after = std::chrono::seconds{std::min(wait, kDay)};
   return std::move(transfer.response);
 }
 

@@ -17,13 +17,20 @@ struct HttpOptions {
   std::vector<std::string> headers;
   // Trust these certificates instead of the system's.
   std::string ca_file;
+  // For basic authentication, unless the user is empty.
+  std::string user;
+  std::string password;
 };
 
 struct HttpRequest {
   // Errors repeat it up to its query string, so that part must hold no secret.
   std::string url;
-  // With a body it is a POST of JSON, and otherwise a GET.
   std::optional<std::string_view> body;
+  std::string_view content_type = "application/json";
+  // By default POST with a body, and GET without.
+  const char* method = nullptr;
+  // Whole lines, beside those of the client's options.
+  std::vector<std::string> headers;
   // The longest that nothing may be sent or received.
   Duration timeout = std::chrono::seconds{60};
   // Takes a 200 reply's body piece by piece, instead of the response.
@@ -35,6 +42,8 @@ struct HttpRequest {
 struct HttpResponse {
   long status = 0;
   std::string body;
+  // From a Retry-After header, in either of its forms.
+  std::optional<Duration> retry_after;
 };
 
 // Makes one request at a time over a connection that it keeps, and follows no redirects. Any status

@@ -17,17 +17,18 @@ using LengthBytes = std::array<char, sizeof(Length)>;
 
 }  // namespace
 
-void RecordFile::append(std::string_view record) {
-  const auto length = std::bit_cast<LengthBytes>(static_cast<Length>(record.size()));
+void RecordFile::append(std::string_view record, std::string_view tail) {
+  const auto length = std::bit_cast<LengthBytes>(static_cast<Length>(record.size() + tail.size()));
   write_buffer_.append(length.data(), length.size());
   if (record.size() < kBlockSize) {
     write_buffer_ += record;
-    if (write_buffer_.size() >= kBlockSize) write_buffer();
   } else {
     write_buffer();
     file_.write_at(written_, record);
     written_ += record.size();
   }
+  write_buffer_ += tail;
+  if (write_buffer_.size() >= kBlockSize) write_buffer();
 }
 
 void RecordFile::truncate(std::uint64_t offset) {

@@ -16,7 +16,8 @@ class RecordFile {
  public:
   explicit RecordFile(const std::filesystem::path& directory) : file_{File::scratch(directory)} {}
 
-  void append(std::string_view record);
+  // The two parts make one record.
+  void append(std::string_view record, std::string_view tail = {});
   [[nodiscard]] std::uint64_t size() const { return written_ + write_buffer_.size(); }
   void truncate(std::uint64_t offset);
   // Writes what is buffered and frees the buffer.

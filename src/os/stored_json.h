@@ -46,20 +46,18 @@ inline Epoch epoch_from(const Json& value) {
 
 inline Json epoch_json(const Epoch& epoch) { return {{"number", epoch.number}, {"id", epoch.id}}; }
 
-// Nothing only if the file does not exist. `fix` is the remedy for one that cannot be understood.
+// `place` says where the text was stored, and `fix` what to do if it cannot be understood.
 template <typename Decode>
-auto read(const std::filesystem::path& path, unsigned format, std::string_view fix, Decode decode)
-    -> std::optional<decltype(decode(Json{}))> {
-  const auto content = read_file(path);
-  if (!content) return std::nullopt;
+auto parse(std::string_view text, const std::string& place, unsigned format, std::string_view fix,
+           Decode decode) {
   const auto damaged = [&](const std::exception& error) {
-    return StopError{fmt::format("{} is damaged: {}", path.string(), error.what()), fix};
+    return StopError{fmt::format("{} is damaged: {}", place, error.what()), fix};
   };
   try {
-    const Json document = Json::parse(*content);
+    const Json document = Json::parse(text);
     if (const auto found = whole_number<unsigned>(document.at("format")); found != format) {
       throw StopError{fmt::format("{} has format version {}, and this release reads version {}",
-                                  path.string(), found, format),
+                                  place, found, format),
                       "run the release that wrote it, or a later one"};
     }
     return decode(document);
@@ -68,6 +66,15 @@ auto read(const std::filesystem::path& path, unsigned format, std::string_view f
   } catch (const std::invalid_argument& error) {
     throw damaged(error);
   }
+}
+
+// Nothing only if the file does not exist.
+template <typename Decode>
+auto read(const std::filesystem::path& path, unsigned format, std::string_view fix, Decode decode)
+    -> std::optional<decltype(decode(Json{}))> {
+  const auto content = read_file(path);
+  if (!content) return std::nullopt;
+  return parse(*content, path.string(), format, fix, decode);
 }
 
 inline void write(const std::filesystem::path& path, unsigned format, const Json& fields) {

@@ -11,7 +11,9 @@
 #include "core/ledger.h"
 #include "core/names.h"
 #include "core/retry_policy.h"
+#include "pipeline/outbox/outbox_config.h"
 #include "pipeline/plan.h"
+#include "pipeline/shape_rule.h"
 #include "postgres/publish.h"
 #include "sinks/sink.h"
 
@@ -22,6 +24,9 @@ struct SourceConfig {
   std::string url;
   // Empty means all that an existing publication holds.
   std::vector<TablePattern> tables;
+  std::vector<TablePattern> exclude_tables;
+  // Partitions go by their own names, unless the publication sends them under the root's.
+  bool name_partitions = false;
   std::map<TableName, postgres::TableFilter> filters;
   std::string slot;
   std::string publication;
@@ -40,7 +45,11 @@ struct SinkConfig {
   // Empty means all of the source's.
   std::vector<TablePattern> tables;
   std::map<TableName, std::string> rename;
+  std::vector<ShapeRule> shape;
   bool messages = true;
+  // By prefix. An empty list lets all through.
+  std::vector<NamePattern> include_messages;
+  std::vector<NamePattern> exclude_messages;
   std::shared_ptr<Sink> sink;
 };
 
@@ -57,6 +66,7 @@ struct Config {
   std::filesystem::path state_dir;
   SourceConfig source;
   std::vector<SinkConfig> sinks;
+  std::optional<OutboxConfig> outbox;
   BatchLimits batch;
   std::size_t memory_budget = 8 * kMiB;
   RetryLimits retry;

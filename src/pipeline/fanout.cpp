@@ -29,10 +29,10 @@ Fanout::Fanout(const Config& config, std::vector<SinkLane> lanes, const Epoch& e
                CrashPoint crash_point, RetryPolicy& retry)
     : config_{config},
       retry_{retry},
-      ledger_{Lsn{}, config.sinks.size(), config.unsafe.ack},
+      ledger_{Lsn{}, lanes.size(), config.unsafe.ack},
       mailbox_{config.memory_budget},
       next_complaint_{kFirstComplaint} {
-  for (std::size_t i = 0; i < config.sinks.size(); ++i) {
+  for (std::size_t i = 0; i < lanes.size(); ++i) {
     if (lanes[i].record_horizon) {
       replay_horizon_ = std::max(replay_horizon_.value_or(Lsn{}), last_commit_to_hide(lanes[i]));
     }
@@ -69,13 +69,19 @@ void Fanout::collect(Instant now) {
 
 bool Fanout::idle() const { return std::ranges::all_of(workers_, &SinkWorker::idle); }
 
+bool Fanout::any_sink(bool SinkCapabilities::* capability) const {
+  return std::ranges::any_of(workers_, [capability](const auto& worker) {
+    return worker->lane().sink->capabilities().*capability;
+  });
+}
+
 Reach Fanout::durable_reach(std::size_t sink) {
   return workers_[sink]->reach_through(ledger_.durable_through(sink));
 }
 
 void Fanout::wind_down() {
   const Instant deadline = Clock::now() + kWindDownTime;
-  for (std::size_t sink = 0; sink < workers_.size(); ++sink) {
+  for (std::size_t sink = 0; sink < config_.sinks.size(); ++sink) {
     // These take a replay in their stride.
     const SinkCapabilities can = config_.sinks[sink].sink->capabilities();
     if (can.stores_position || can.mirrors_tables) continue;
@@ -89,6 +95,13 @@ void Fanout::wind_down() {
 
 void Fanout::record_receipts() {
   for (const Receipt& receipt : mailbox_.take()) ledger_.record(receipt);
+  if (const auto& tell = workers_.back()->lane().others_durable_through) {
+    BatchId durable = ledger_.last_tracked();
+    for (std::size_t sink = 0; sink + 1 < workers_.size(); ++sink) {
+      durable = std::min(durable, ledger_.durable_through(sink));
+    }
+    tell(durable);
+  }
 }
 
 bool Fanout::sinks_moved() {
@@ -115,7 +128,7 @@ void Fanout::watch_for_stall(Instant now) {
   }
 
   retry_.held_up(last_movement_);
-  const std::string& sink = config_.sinks[ledger_.slowest_sink()].name;
+  const std::string& sink = workers_[ledger_.slowest_sink()]->lane().name;
   if (waited >= next_complaint_) {
     log::warning("waiting for sink {} for {}; PostgreSQL keeps its WAL meanwhile", sink,
                  duration_text(next_complaint_));

@@ -35,6 +35,7 @@ class Fanout {
   [[nodiscard]] Ledger& ledger() { return ledger_; }
   [[nodiscard]] Mailbox& mailbox() { return mailbox_; }
   [[nodiscard]] bool idle() const;
+  [[nodiscard]] bool any_sink(bool SinkCapabilities::* capability) const;
   Reach durable_reach(std::size_t sink);
   // After a failure: gives the healthy sinks a moment to finish what they have, so that it need not
   // be sent again.

@@ -64,6 +64,7 @@ std::vector<int> Loader::reader_pids() const {
 }
 
 void Loader::run(Fanout& fanout, RetryPolicy& retry, const OnLoaded& on_loaded) {
+  marks_ends_ = fanout.any_sink(&SinkCapabilities::reads_load_ends);
   std::uint64_t total_bytes = 0;
   for (const postgres::Chunk& chunk : chunks_) total_bytes += chunk.bytes;
   LoadProgress progress{job_.tables.size(), total_bytes, Clock::now()};
@@ -115,7 +116,7 @@ void Loader::work(postgres::SnapshotReader reader, Fanout& fanout) {
       table.abandoned = true;
       reason_to_retry_ = change;
     }
-    ++table.chunks_read;
+    finish_chunk(chunk->table->shape->id, fanout);
     bytes_read_ += chunk->bytes;
     fanout.mailbox().wakeup().notify();
   }
@@ -127,7 +128,7 @@ void Loader::read_chunk(postgres::SnapshotReader& reader, const postgres::Chunk&
   std::unique_ptr<Batch> batch = new_batch();
   const auto submit_batch = [&] {
     const std::scoped_lock lock{mutex_};
-    submit(table.id, std::exchange(batch, new_batch()), fanout);
+    submit_rows(table.id, std::exchange(batch, new_batch()), fanout);
   };
   reader.read(chunk, [&](Row row) {
     batch->add({.op = Op::Read, .table = &table, .new_row = row});
@@ -148,7 +149,7 @@ const postgres::Chunk* Loader::claim_chunk(Fanout& fanout) {
       start_table(*chunk.table->shape, fanout);
       return &chunk;
     }
-    ++table.chunks_read;
+    finish_chunk(chunk.table->shape->id, fanout);
   }
   return nullptr;
 }
@@ -167,6 +168,37 @@ void Loader::start_table(const Table& table, Fanout& fanout) {
   submit(table.id, std::move(batch), fanout);
 }
 
+void Loader::submit_rows(TableId table, std::unique_ptr<Batch> batch, Fanout& fanout) {
+  if (!marks_ends_) {
+    submit(table, std::move(batch), fanout);
+    return;
+  }
+  if (const auto ended = std::exchange(ended_last_, std::nullopt)) {
+    release(*ended, LoadEnd::OfTable, fanout);
+  }
+  release(table, LoadEnd::No, fanout);
+  unfinished_[table].held = std::move(batch);
+}
+
+void Loader::finish_chunk(TableId table, Fanout& fanout) {
+  TableProgress& progress = unfinished_[table];
+  if (progress.abandoned) progress.held.reset();
+  if (++progress.chunks_read == progress.chunks && progress.held) {
+    if (const auto ended = std::exchange(ended_last_, table))
+      release(*ended, LoadEnd::OfTable, fanout);
+  }
+  if (++chunks_finished_ == chunks_.size() && ended_last_) {
+    release(*ended_last_, reason_to_retry_ ? LoadEnd::OfTable : LoadEnd::OfLoad, fanout);
+  }
+}
+
+void Loader::release(TableId table, LoadEnd end, Fanout& fanout) {
+  if (std::unique_ptr<Batch> held = std::move(unfinished_[table].held)) {
+    held->mark_last_row(end);
+    submit(table, std::move(held), fanout);
+  }
+}
+
 void Loader::submit(TableId table, std::unique_ptr<Batch> batch, Fanout& fanout) {
   if (batch->events().front().op == Op::Read) rows_read_ += batch->rows();
   const BatchId id = fanout.ledger().track(std::nullopt);
@@ -183,7 +215,7 @@ std::size_t Loader::chunks_of_unfinished_tables() const {
 std::vector<TableId> Loader::take_loaded(const Ledger& ledger) {
   std::vector<TableId> loaded;
   std::erase_if(unfinished_, [&](const auto& entry) {
-    const bool durable = entry.second.chunks_read == entry.second.chunks &&
+    const bool durable = entry.second.chunks_read == entry.second.chunks && !entry.second.held &&
                          entry.second.last_batch <= ledger.delivered_through();
     if (durable && !entry.second.abandoned) loaded.push_back(entry.first);
     return durable;

@@ -42,6 +42,8 @@ class Loader {
     std::size_t chunks = 0;
     std::size_t chunks_read = 0;
     BatchId last_batch = 0;
+    // Its latest rows, while it is not known whether they are its last.
+    std::unique_ptr<Batch> held;
   };
 
   void work(postgres::SnapshotReader reader, Fanout& fanout);
@@ -50,6 +52,9 @@ class Loader {
   [[nodiscard]] std::unique_ptr<Batch> new_batch() const;
   // These need the mutex.
   void start_table(const Table& table, Fanout& fanout);
+  void submit_rows(TableId table, std::unique_ptr<Batch> batch, Fanout& fanout);
+  void finish_chunk(TableId table, Fanout& fanout);
+  void release(TableId table, LoadEnd end, Fanout& fanout);
   void submit(TableId table, std::unique_ptr<Batch> batch, Fanout& fanout);
   [[nodiscard]] std::size_t chunks_of_unfinished_tables() const;
   std::vector<TableId> take_loaded(const Ledger& ledger);
@@ -66,6 +71,10 @@ class Loader {
   std::mutex mutex_;
   std::size_t next_chunk_ = 0;
   std::map<TableId, TableProgress> unfinished_;
+  bool marks_ends_ = false;
+  // Read to its end, but its held rows may yet be the last of the whole load.
+  std::optional<TableId> ended_last_;
+  std::size_t chunks_finished_ = 0;
   std::uint64_t bytes_read_ = 0;
   std::uint64_t rows_read_ = 0;
   std::optional<std::string> reason_to_retry_;

@@ -6,11 +6,12 @@
 #include <vector>
 
 #include "pipeline/config.h"
-#include "postgres/source_table.h"
+#include "pipeline/sink_lane.h"
+#include "pipeline/source.h"
 
 namespace tidemark {
 
-// The tables that a sink gets, and what it calls them. Throws UsageError.
+// The tables that a sink gets, as it gets them, and what it calls them. Throws UsageError.
 std::vector<SinkTable> tables_for(const SinkConfig& sink,
                                   const std::vector<postgres::SourceTable>& tables);
 
@@ -20,16 +21,22 @@ void blaming_sink(const std::string& name, const std::function<void()>& action);
 // Opens each sink with its share of the tables, and closes them all when it goes.
 class OpenSinks {
  public:
-  OpenSinks(const Config& config, const std::vector<postgres::SourceTable>& tables,
-            const std::stop_token& stop);
+  OpenSinks(const Config& config, const SourceSchema& schema, const std::stop_token& stop);
 
   [[nodiscard]] const std::vector<SinkFacts>& facts() const { return facts_; }
+  // Narrows the plan's route by the sink's own settings.
+  [[nodiscard]] SinkLane lane(std::size_t index, Route route) const;
 
  private:
   struct Close {
     void operator()(Sink* sink) const { sink->close(); }
   };
 
+  [[nodiscard]] const OutboxConfig* outbox_for(const SinkConfig& sink) const;
+  SinkFacts open(const SinkConfig& sink, const std::stop_token& stop);
+
+  const Config& config_;
+  const SourceSchema& schema_;
   std::vector<std::unique_ptr<Sink, Close>> opened_;
   std::vector<SinkFacts> facts_;
 };

@@ -108,6 +108,8 @@ Epoch next_epoch(const StartFacts& facts) {
 bool kept_its_data(const SinkFacts& sink, const SinkRecord& record, const Epoch& epoch) {
   if (record.incarnation != sink.status.incarnation) return false;
   if (!sink.capabilities.stores_position) return true;
+  // It has only now been told to store positions.
+  if (!sink.status.epoch && !record.position) return true;
   return sink.status.epoch == epoch && sink.status.position >= record.position;
 }
 
@@ -203,7 +205,8 @@ class SinkPlanner {
 
     const bool replace = recorded || holds_unrecorded_rows;
     entry.load_due = entry.load_due || after_gap_ ||
-                     (facts_.snapshot == SnapshotMode::Initial && !entry.loaded_at);
+                     (facts_.snapshot == SnapshotMode::Initial && !entry.loaded_at) ||
+                     (facts_.snapshot == SnapshotMode::WithNewSlot && plan_.create_slot);
     if (entry.load_due) plan_.loads.push_back({sink, id, replace});
     // A first load is recorded only when it starts: until then the sink holds nothing to replace.
     const bool first_load_would_be_planned_again =
@@ -212,9 +215,10 @@ class SinkPlanner {
   }
 
   void warn(const std::string& what, bool loads_anyway = false) {
-    plan_.warnings.push_back(what + (loads_anyway || facts_.snapshot == SnapshotMode::Initial
-                                         ? "; loading again"
-                                         : "; not loading again, because snapshot is \"never\""));
+    plan_.warnings.push_back(what +
+                             (loads_anyway || facts_.snapshot == SnapshotMode::Initial
+                                  ? "; loading again"
+                                  : "; not loading again, because snapshot is not \"initial\""));
   }
 
   const StartFacts& facts_;

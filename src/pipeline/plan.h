@@ -23,7 +23,7 @@
 
 namespace tidemark {
 
-enum class SnapshotMode : std::uint8_t { Initial, Never };
+enum class SnapshotMode : std::uint8_t { Initial, Never, WithNewSlot };
 enum class OnGap : std::uint8_t { Stop, Reload };
 
 struct TableFacts {

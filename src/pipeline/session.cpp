@@ -6,6 +6,7 @@
 #include "os/process.h"
 #include "pipeline/loader.h"
 #include "pipeline/open_sinks.h"
+#include "pipeline/outbox/outbox_cleaner.h"
 
 namespace tidemark {
 namespace {
@@ -18,10 +19,11 @@ class Session {
   explicit Session(Pipeline& pipeline)
       : pipeline_{pipeline},
         config_{pipeline.config},
-        setup_{std::make_unique<SourceSetup>(config_.source, pipeline.stop)},
+        setup_{std::make_unique<SourceSetup>(config_, pipeline.stop)},
         slot_{find_unused_slot(setup_->sql(), config_.source.slot, pipeline.stop)},
         schema_{setup_->publish(config_.source.publication, config_.source.slot)},
-        sinks_{config_, schema_.tables, pipeline.stop},
+        sinks_{config_, schema_, pipeline.stop},
+        cleaner_{OutboxCleaner::make_if_wanted(config_, schema_, setup_->sql())},
         facts_{gather_facts()},
         plan_{plan_start(facts_)} {}
 
@@ -62,6 +64,10 @@ class Session {
     } catch (const RereadWithoutStreaming&) {
       remember_deliveries(fanout);
       return StreamEnd::NeedsStreamingOff;
+    } catch (const NewTable& reason) {
+      log::info("{}; reading the list of tables again", reason.what());
+      remember_deliveries(fanout);
+      return StreamEnd::NewTable;
     } catch (const RetryError&) {
       remember_deliveries(fanout);
       throw;
@@ -162,13 +168,14 @@ class Session {
           before.incarnation == sink.status.incarnation) {
         route.held = std::max(route.held, before.position);
       }
-      SinkLane& lane = lanes.emplace_back(SinkLane{std::move(route)});
+      SinkLane& lane = lanes.emplace_back(sinks_.lane(lanes.size(), std::move(route)));
       if (!sink.capabilities.hides_replays) continue;
       lane.horizon = pipeline_.store.load_horizon(sink.name, epoch);
       lane.record_horizon = [&store = pipeline_.store, name = sink.name, epoch](Lsn horizon) {
         store.save_horizon(name, epoch, horizon);
       };
     }
+    if (cleaner_) lanes.push_back(cleaner_->lane(lanes));
     return lanes;
   }
 
@@ -202,6 +209,7 @@ class Session {
     return Streamer{std::move(replication),
                     {.slot = config_.source.slot,
                      .streaming = config_.source.streaming && !pipeline_.stream_again_at,
+                     .notice_new_tables = true,
                      .stream_again_at = pipeline_.stream_again_at,
                      .until = pipeline_.until_position,
                      .offered = plan_.state.offered.value_or(Lsn{}),
@@ -231,6 +239,7 @@ class Session {
   std::optional<Slot> slot_;
   SourceSchema schema_;
   OpenSinks sinks_;
+  std::unique_ptr<OutboxCleaner> cleaner_;
   StartFacts facts_;
   StartPlan plan_;
 };

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "pipeline/open_sinks.h"
+#include "pipeline/rewriter.h"
 #include "postgres/row_reader.h"
 
 namespace tidemark {
@@ -10,12 +11,13 @@ namespace tidemark {
 SinkWorker::SinkWorker(const Config& config, Setup setup, Mailbox& mailbox)
     : config_{config},
       setup_{std::move(setup)},
-      sink_{*config.sinks[setup_.index].sink},
+      sink_{*setup_.lane.sink},
       selector_{setup_.lane.route},
       mailbox_{mailbox},
+      horizon_{setup_.lane.horizon},
       thread_{[this](const std::stop_token& stop) {
         try {
-          blaming_sink(config_.sinks[setup_.index].name, [&] { run(stop); });
+          blaming_sink(setup_.lane.name, [&] { run(stop); });
         } catch (...) {
           failed_ = true;
           mailbox_.fail(std::current_exception());
@@ -52,9 +54,16 @@ void SinkWorker::durable(BatchId batch) {
   mailbox_.post({setup_.index, Receipt::Kind::Durable, batch});
 }
 
+void SinkWorker::holding(std::size_t bytes) {
+  if (bytes > held_bytes_) mailbox_.spend(bytes - held_bytes_);
+  if (bytes < held_bytes_) mailbox_.refund(held_bytes_ - bytes);
+  held_bytes_ = bytes;
+}
+
 void SinkWorker::run(const std::stop_token& stop) {
   postgres::RowReader source{config_.source.url, stop};
-  sink_.start({.epoch = setup_.epoch, .receipts = this, .source = &source, .stop = stop});
+  Rewriter rewriter{setup_.lane.shaper, setup_.lane.outbox, source};
+  sink_.start({.epoch = setup_.epoch, .receipts = this, .source = &rewriter, .stop = stop});
   while (!stop.stop_requested()) {
     const Instant soon = Clock::now() + std::chrono::seconds{1};
     const Instant again = std::min(sink_.advance().value_or(soon), soon);
@@ -64,11 +73,11 @@ void SinkWorker::run(const std::stop_token& stop) {
     Delivery delivery = std::move(queue_.front());
     queue_.pop_front();
     lock.unlock();
-    deliver(std::move(delivery));
+    deliver(std::move(delivery), rewriter);
   }
 }
 
-void SinkWorker::deliver(Delivery delivery) {
+void SinkWorker::deliver(Delivery delivery, Rewriter& rewriter) {
   using Step = CrashPoint::Step;
   delivery.events = selector_.select(*delivery.batch);
   const BatchId id = delivery.id;
@@ -76,14 +85,15 @@ void SinkWorker::deliver(Delivery delivery) {
   const bool streams = !delivery.events.empty() && !delivery.events.back().transaction->is_load;
   if (streams) {
     note_reach(delivery);
-    SinkLane& lane = setup_.lane;
+    const SinkLane& lane = setup_.lane;
     if (const Lsn last = delivery.events.back().transaction->commit_lsn;
-        lane.record_horizon && last > lane.horizon) {
+        lane.record_horizon && last > horizon_) {
       lane.record_horizon(last);
-      lane.horizon = last;
+      horizon_ = last;
     }
     setup_.crash_point.pass(Step::BeforeSend, stream_batches_sent_);
   }
+  rewriter.rewrite(delivery);
   sink_.write(std::move(delivery));
   if (loads) setup_.crash_point.pass(Step::DuringSnapshot, ++load_batches_sent_);
   if (streams) setup_.crash_point.pass(Step::AfterSend, ++stream_batches_sent_);

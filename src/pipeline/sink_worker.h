@@ -12,17 +12,11 @@
 #include "pipeline/config.h"
 #include "pipeline/crash_point.h"
 #include "pipeline/mailbox.h"
+#include "pipeline/sink_lane.h"
 
 namespace tidemark {
 
-// How one session feeds one sink.
-struct SinkLane {
-  Route route;
-  // For a sink that hides replays: the highest commit LSN that it may have been sent, and how to
-  // record a higher one durably.
-  Lsn horizon;
-  std::function<void(Lsn)> record_horizon;
-};
+class Rewriter;
 
 // How far into the stream a sink has been fed.
 struct Reach {
@@ -46,6 +40,7 @@ class SinkWorker final : private Receipts {
   SinkWorker& operator=(const SinkWorker&) = delete;
   ~SinkWorker();
 
+  [[nodiscard]] const SinkLane& lane() const { return setup_.lane; }
   // The worker fills in the events.
   void submit(Delivery delivery);
   // It has accepted everything.
@@ -60,9 +55,10 @@ class SinkWorker final : private Receipts {
   void durable_through(BatchId batch) override;
   void durable(BatchId batch) override;
   void still_working() override { worked_.store(true, std::memory_order_relaxed); }
+  void holding(std::size_t bytes) override;
 
   void run(const std::stop_token& stop);
-  void deliver(Delivery delivery);
+  void deliver(Delivery delivery, Rewriter& rewriter);
   void note_reach(const Delivery& delivery);
 
   const Config& config_;
@@ -70,6 +66,8 @@ class SinkWorker final : private Receipts {
   Sink& sink_;
   Selector selector_;
   Mailbox& mailbox_;
+  Lsn horizon_;
+  std::size_t held_bytes_ = 0;
   std::uint64_t load_batches_sent_ = 0;
   std::uint64_t stream_batches_sent_ = 0;
   std::atomic<std::size_t> unaccepted_ = 0;

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "postgres/table_choice.h"
+#include "pipeline/table_list.h"
 
 namespace tidemark {
 namespace {
@@ -17,33 +17,6 @@ Connection connect_and_check(const std::string& url, const std::stop_token& stop
   // One view of the catalog, so that the fingerprint matches what was read.
   sql.query("BEGIN ISOLATION LEVEL REPEATABLE READ");
   return sql;
-}
-
-std::vector<Oid> all_members(const Catalog& catalog, const std::optional<Publication>& publication,
-                             const std::string& name) {
-  std::vector<Oid> tables;
-  if (publication) {
-    for (const auto& [oid, member] : publication->members) {
-      // Partitions go by their root's name when all of them are published.
-      const std::vector<Oid> lineage = catalog.lineage(oid);
-      if (lineage.empty()) continue;
-      tables.push_back(publication->covers(catalog, lineage.back()) ? lineage.back() : oid);
-    }
-  }
-  if (tables.empty()) {
-    throw UsageError{
-        fmt::format("no tables are listed, and publication {} has none to offer", name),
-        "add --table NAME, or tables = [\"NAME\"] under [source]"};
-  }
-  std::ranges::sort(tables, {}, [&](Oid oid) { return catalog.at(oid).name; });
-  tables.erase(std::ranges::unique(tables).begin(), tables.end());
-  return tables;
-}
-
-std::vector<Oid> find_tables(const SourceConfig& config, const Catalog& catalog,
-                             const std::optional<Publication>& publication) {
-  return config.tables.empty() ? all_members(catalog, publication, config.publication)
-                               : choose_tables(catalog, config.tables);
 }
 
 // What our own publication would say of a table.
@@ -61,12 +34,13 @@ Publication::Member planned_member(const SourceConfig& config, const CatalogTabl
 
 }  // namespace
 
-std::vector<SourceTable> preview_tables(const SourceConfig& config, const std::stop_token& stop) {
+std::vector<SourceTable> preview_tables(const Config& pipeline, const std::stop_token& stop) {
+  const SourceConfig& config = pipeline.source;
   Connection sql{config.url, Connection::Mode::Sql, stop};
   sql.query("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
   Catalog catalog{sql};
   const std::optional<Publication> existing = find_publication(sql, config.publication);
-  const std::vector<Oid> oids = find_tables(config, catalog, existing);
+  const std::vector<Oid> oids = find_tables(pipeline, catalog, existing);
   catalog.read_columns(sql, oids);
 
   const bool theirs = existing && !is_owned_by(*existing, config.slot);
@@ -83,15 +57,15 @@ std::vector<SourceTable> preview_tables(const SourceConfig& config, const std::s
   return tables;
 }
 
-SourceSetup::SourceSetup(const SourceConfig& config, const std::stop_token& stop)
-    : config_{config},
-      sql_{connect_and_check(config.url, stop)},
-      replication_{open_replication(config.url, sql_, stop)},
+SourceSetup::SourceSetup(const Config& pipeline, const std::stop_token& stop)
+    : config_{pipeline.source},
+      sql_{connect_and_check(config_.url, stop)},
+      replication_{open_replication(config_.url, sql_, stop)},
       catalog_{sql_},
-      existing_{find_publication(sql_, config.publication)},
-      tables_{find_tables(config, catalog_, existing_)} {
+      existing_{find_publication(sql_, config_.publication)},
+      tables_{find_tables(pipeline, catalog_, existing_)} {
   catalog_.read_columns(sql_, tables_);
-  for (const auto& filter : config.filters) {
+  for (const auto& filter : config_.filters) {
     const auto named = [&](Oid oid) { return catalog_.at(oid).name == filter.first; };
     if (std::ranges::any_of(tables_, named)) continue;
     throw UsageError{fmt::format("row_filters or columns lists {}, which is not among the tables",
@@ -118,7 +92,8 @@ SourceSchema SourceSetup::use_existing() {
 
 SourceSchema SourceSetup::describe(Publication publication) {
   SourceSchema schema{.catalog = std::move(catalog_),
-                      .publication_fingerprint = publication_fingerprint(sql_, publication.name)};
+                      .publication_fingerprint = publication_fingerprint(sql_, publication.name),
+                      .database = sql_.query("SELECT current_database()").front().text(0)};
   for (const Oid oid : tables_) {
     schema.tables.push_back(
         describe_table(sql_, schema.catalog, publication, schema.types, oid, schema.tables.size()));

@@ -18,10 +18,11 @@ struct SourceSchema {
   std::vector<postgres::SourceTable> tables;
   postgres::Publication publication;
   std::string publication_fingerprint;
+  std::string database;
 };
 
 // The tables as `run` would stream them, found without changing anything.
-std::vector<postgres::SourceTable> preview_tables(const SourceConfig& config,
+std::vector<postgres::SourceTable> preview_tables(const Config& pipeline,
                                                   const std::stop_token& stop);
 
 // The connections of start-up. Changes to the publication stay in one transaction until commit(),
@@ -29,7 +30,7 @@ std::vector<postgres::SourceTable> preview_tables(const SourceConfig& config,
 class SourceSetup {
  public:
   // Connects, checks the server, and finds the tables.
-  SourceSetup(const SourceConfig& config, const std::stop_token& stop);
+  SourceSetup(const Config& pipeline, const std::stop_token& stop);
 
   [[nodiscard]] postgres::Connection& sql() { return sql_; }
   [[nodiscard]] postgres::Connection& replication() { return replication_; }

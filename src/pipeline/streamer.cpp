@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "os/log.h"
+#include "pipeline/table_list.h"
 #include "postgres/slot.h"
 
 namespace tidemark {
@@ -45,12 +46,21 @@ Streamer::Streamer(postgres::Connection replication, Options options, Surroundin
                }},
       assembler_{{.tables = in_.schema.tables,
                   .spill = {in_.config.source.spill_dir, in_.config.source.spill_limit},
-                  .stop_before = stopping_point(options_.until, in_.fanout.replay_horizon())},
+                  .stop_before = stopping_point(options_.until, in_.fanout.replay_horizon()),
+                  .relations = relation_options()},
                  lookups_,
                  batcher_},
       batches_without_changes_{in_.fanout.ledger().last_tracked()} {
   lookups_.connection().close();
   batcher_.keepalive(started_at_);
+}
+
+postgres::Relations::Options Streamer::relation_options() const {
+  return {.follow_constraints = in_.fanout.any_sink(&SinkCapabilities::reads_constraints),
+          .is_new_and_wanted = [this](Oid oid, const TableName& name) {
+            return options_.notice_new_tables && in_.schema.catalog.find(oid) == nullptr &&
+                   asks_for(in_.config, name);
+          }};
 }
 
 // Only now that we hold the slot can nobody else move it.
@@ -101,7 +111,7 @@ Streamer::Input Streamer::read(Instant now) try {
     if (const auto* const data = std::get_if<postgres::XLogData>(&*frame)) {
       reporter_.heard(data->start);
       pacer_.on_message(data->sent);
-      assembler_.take(data->payload, now);
+      assembler_.take(data->payload, data->start, now);
     } else {
       on_keepalive(std::get<postgres::Keepalive>(*frame));
     }

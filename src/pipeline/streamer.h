@@ -20,6 +20,7 @@ namespace tidemark {
 enum class StreamEnd : std::uint8_t {
   Done,
   PublicationChanged,
+  NewTable,
   NeedsStreamingOff,
   MayStreamAgain,
 };
@@ -31,6 +32,8 @@ class Streamer {
   struct Options {
     std::string slot;
     bool streaming = true;
+    // Throw NewTable at the first change to a table that a new session would choose.
+    bool notice_new_tables = false;
     // When streaming is off only for a while.
     std::optional<Instant> stream_again_at;
     // End once all that commits before this is confirmed.
@@ -58,6 +61,7 @@ class Streamer {
   enum class Input : std::uint8_t { More, Drained, Paused };
 
   Lsn claim_slot();
+  [[nodiscard]] postgres::Relations::Options relation_options() const;
   Input read(Instant now);
   [[nodiscard]] bool done_reading() const;
   void end_replay_if_due();

@@ -35,6 +35,7 @@ bool prepare_next_session(Pipeline& pipeline, StreamEnd end) {
       log::warning("publication {} was changed; checking it again",
                    pipeline.config.source.publication);
       break;
+    case StreamEnd::NewTable: break;
     case StreamEnd::NeedsStreamingOff:
       pipeline.stream_again_at = Clock::now() + kStreamingOffFor;
       break;

@@ -53,7 +53,7 @@ class Cleanup {
 void tail(const Config& config, const std::stop_token& stop) {
   // Declared first, so that it runs after the transaction of a failed start is gone.
   std::optional<Cleanup> cleanup;
-  auto setup = std::make_unique<SourceSetup>(config.source, stop);
+  auto setup = std::make_unique<SourceSetup>(config, stop);
   const std::string name = fmt::format(
       "{}{}", kNamePrefix, setup->replication().query("SELECT pg_backend_pid()").front().text(0));
   cleanup.emplace(config.source.url, name);
@@ -61,7 +61,7 @@ void tail(const Config& config, const std::stop_token& stop) {
 
   SourceSchema schema =
       setup->existing_covers_tables() ? setup->use_existing() : setup->publish(name, kOwner);
-  const OpenSinks sinks{config, schema.tables, stop};
+  const OpenSinks sinks{config, schema, stop};
   setup->commit();
   for (const std::string& warning : omissions(schema.catalog, schema.publication, schema.tables)) {
     log::warning("{}", warning);
@@ -74,7 +74,8 @@ void tail(const Config& config, const std::stop_token& stop) {
   RetryPolicy retry{config.retry, random_seed()};
   const StartFacts facts{.tables = std::vector<TableFacts>(schema.tables.size()),
                          .sinks = sinks.facts()};
-  Fanout fanout{config, {{plan_routes(facts, {}, start.point).front()}}, {}, {}, retry};
+  Fanout fanout{
+      config, {sinks.lane(0, plan_routes(facts, {}, start.point).front())}, {}, {}, retry};
   const SourceWatch watch{
       {config.source.url, schema.publication.name, schema.publication_fingerprint},
       fanout.mailbox()};

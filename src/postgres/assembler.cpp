@@ -11,13 +11,14 @@ namespace tidemark::postgres {
 Assembler::Assembler(Options options, SourceLookups& lookups, Batcher& batcher)
     : batcher_{batcher},
       stop_before_{options.stop_before},
-      relations_{std::move(options.tables), lookups},
+      relations_{std::move(options.tables), std::move(options.relations), lookups},
       streamed_{std::move(options.spill), lookups} {}
 
-void Assembler::take(std::string_view message, Instant now) {
+void Assembler::take(std::string_view message, Lsn lsn, Instant now) {
   now_ = now;
+  lsn_ = lsn;
   if (streamed_.in_block()) {
-    streamed_.take(message);
+    streamed_.take({message, lsn});
   } else {
     dispatch(message, false);
   }
@@ -29,7 +30,8 @@ void Assembler::replay_next(Instant now) {
   now_ = now;
   if (!replay_) return;
   if (const auto message = replay_->spill.read_next()) {
-    dispatch(*message, true);
+    lsn_ = message->lsn;
+    dispatch(message->bytes, true);
   } else {
     on(replay_->commit);
     replay_.reset();
@@ -47,7 +49,11 @@ void Assembler::on(const pgoutput::Begin& begin) {
   if (stopped_) return;
   open_ = begin;
   seq_ = 0;
-  batcher_.begin({.commit_lsn = begin.final_lsn, .xid = begin.xid, .time = begin.commit_time});
+  batcher_.begin({.commit_lsn = begin.final_lsn,
+                  .xid = begin.xid,
+                  .time = begin.commit_time,
+                  .first_lsn = lsn_,
+                  .previous_commit_end = last_commit_end_});
 }
 
 void Assembler::on(const pgoutput::Commit& commit) {
@@ -57,11 +63,12 @@ void Assembler::on(const pgoutput::Commit& commit) {
                                     open_.final_lsn.text(), commit.commit_lsn.text())};
   }
   batcher_.commit(commit.end_lsn);
+  last_commit_end_ = commit.end_lsn;
 }
 
 void Assembler::on(const pgoutput::Origin& origin) {
   expect_transaction(true, "Origin");
-  batcher_.set_origin(origin.name);
+  batcher_.set_origin(origin.name, origin.lsn);
 }
 
 void Assembler::on(const pgoutput::Relation& relation) {
@@ -76,6 +83,7 @@ void Assembler::on(const pgoutput::RowChange& change) {
   ++seq_;
   if (auto event = relations_.translate(change)) {
     event->seq = seq_;
+    event->wal_record = lsn_;
     batcher_.add(*event, now_);
   }
 }
@@ -84,7 +92,8 @@ void Assembler::on(const pgoutput::Truncate& truncate) {
   expect_transaction(true, "Truncate");
   for (const Table* const table : relations_.truncated(truncate)) {
     ++seq_;
-    if (table != nullptr) batcher_.add({.op = Op::Truncate, .table = table, .seq = seq_}, now_);
+    if (table == nullptr) continue;
+    batcher_.add({.op = Op::Truncate, .table = table, .seq = seq_, .wal_record = lsn_}, now_);
   }
 }
 
@@ -92,20 +101,20 @@ void Assembler::on(const pgoutput::LogicalMessage& message) {
   expect_transaction(message.transactional, "A logical message");
   const std::array parts{Value{message.prefix}, Value{message.content}};
   if (message.transactional) {
-    batcher_.add({.op = Op::Message, .seq = ++seq_, .new_row = parts}, now_);
+    batcher_.add({.op = Op::Message, .seq = ++seq_, .new_row = parts, .wal_record = lsn_}, now_);
     return;
   }
   // Its LSN is where it ends, so confirming that position is what stops it from coming again.
   stopped_ = stop_before_ && message.lsn > *stop_before_;
   if (stopped_) return;
-  batcher_.begin({.commit_lsn = message.lsn});
-  batcher_.add({.op = Op::Message, .new_row = parts}, now_);
+  batcher_.begin({.commit_lsn = message.lsn, .previous_commit_end = last_commit_end_});
+  batcher_.add({.op = Op::Message, .new_row = parts, .wal_record = lsn_}, now_);
   batcher_.commit(message.lsn);
 }
 
 void Assembler::on(const pgoutput::StreamStart& start) {
   expect_transaction(false, "Stream Start");
-  streamed_.start_block(start);
+  streamed_.start_block(start, lsn_);
 }
 
 void Assembler::on(const pgoutput::StreamStop& /*stop*/) {
@@ -116,6 +125,7 @@ void Assembler::on(const pgoutput::StreamCommit& commit) {
   expect_transaction(false, "Stream Commit");
   // Checked first: once the batcher has a begin, only its commit can follow.
   Spill spill = streamed_.commit(commit.xid);
+  lsn_ = spill.first_lsn();
   on(pgoutput::Begin{commit.commit.commit_lsn, commit.commit.commit_time, commit.xid});
   if (!stopped_) replay_ = {std::move(spill), commit.commit};
 }

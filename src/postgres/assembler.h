@@ -12,7 +12,7 @@
 namespace tidemark::postgres {
 
 // Turns pgoutput messages into committed transactions, in commit order, and feeds the batcher.
-// Throws ProtocolError, GapError and RereadWithoutStreaming.
+// Throws ProtocolError, GapError, RereadWithoutStreaming and NewTable.
 class Assembler {
  public:
   struct Options {
@@ -20,12 +20,13 @@ class Assembler {
     SpillOptions spill;
     // Take no transaction that commits at or after this.
     std::optional<Lsn> stop_before;
+    Relations::Options relations;
   };
 
   Assembler(Options options, SourceLookups& lookups, Batcher& batcher);
 
   // Not while replaying, nor once stopped.
-  void take(std::string_view message, Instant now);
+  void take(std::string_view message, Lsn lsn, Instant now);
 
   // A streamed transaction has committed, and is being read back from disk. The caller steps
   // through it, so that backpressure applies.
@@ -63,6 +64,9 @@ class Assembler {
   std::optional<Replay> replay_;
 
   Instant now_;
+  // Of the message in hand.
+  Lsn lsn_;
+  Lsn last_commit_end_;
   pgoutput::Begin open_;
   // Counts every change that the server sent, ours or not, so that no setting can alter it.
   std::uint64_t seq_ = 0;

@@ -21,8 +21,14 @@ constexpr const char* kColumnsQuery =
     "SELECT a.attrelid, a.attnum, a.attname, a.atttypid, a.atttypmod, a.attgenerated,"
     "       a.attnum = ANY ((p.indkey::int2[])[0:p.indnkeyatts - 1]),"
     "       a.attnum = ANY ((r.indkey::int2[])[0:r.indnkeyatts - 1]),"
-    "       has_column_privilege(a.attrelid, a.attnum, 'SELECT'), NOT p.indimmediate"
+    "       has_column_privilege(a.attrelid, a.attnum, 'SELECT'), NOT p.indimmediate,"
+    "       a.attnotnull, CASE WHEN a.attgenerated = '' THEN pg_get_expr(d.adbin, d.adrelid) END,"
+    "       coalesce((SELECT array_position((k.indkey::int2[])[0:k.indnkeyatts - 1], a.attnum)"
+    "                   FROM pg_index k JOIN pg_class i ON i.oid = k.indexrelid"
+    "                  WHERE k.indrelid = a.attrelid AND k.indisunique AND k.indexprs IS NULL"
+    "                  ORDER BY k.indisprimary DESC, i.relname LIMIT 1), 0)"
     "  FROM pg_attribute a"
+    "  LEFT JOIN pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum"
     "  LEFT JOIN pg_index p ON p.indrelid = a.attrelid AND p.indisprimary"
     "  LEFT JOIN pg_index r ON r.indrelid = a.attrelid AND r.indisreplident"
     " WHERE a.attrelid = ANY ($1::oid[]) AND a.attnum > 0 AND NOT a.attisdropped"
@@ -51,6 +57,24 @@ std::vector<std::string> CatalogTable::key_columns() const {
   return names_where(columns, [this](const CatalogColumn& column) {
     return column.in_primary_key && !deferrable_primary_key;
   });
+}
+
+void CatalogTable::add_constraints(Table& shape) const {
+  std::map<std::size_t, std::size_t> key;
+  bool has_whole_key = true;
+  for (const CatalogColumn& column : columns) {
+    const auto index = shape.find(column.name);
+    if (!index) {
+      has_whole_key = has_whole_key && column.declared_key_place == 0;
+      continue;
+    }
+    shape.columns[*index].nullable = column.nullable;
+    shape.columns[*index].default_sql = column.default_sql;
+    if (column.declared_key_place > 0) key[column.declared_key_place] = *index;
+  }
+  shape.declared_key.clear();
+  for (const auto& [place, index] : key) shape.declared_key.push_back(index);
+  if (!has_whole_key) shape.declared_key = shape.key;
 }
 
 Catalog::Catalog(Connection& sql) : server_version_{sql.server_version()} {
@@ -91,14 +115,18 @@ void Catalog::read_columns(Connection& sql, const std::vector<Oid>& tables) {
   for (const ResultRow& row : sql.query(kColumnsQuery, {array_literal(all)})) {
     CatalogTable& table = tables_.at(row.oid(0));
     table.deferrable_primary_key = row.flag(9);
-    table.columns.push_back({.number = row.number<int>(1),
-                             .name = row.text(2),
-                             .type = row.oid(3),
-                             .type_modifier = row.number<std::int32_t>(4),
-                             .generated = row.letter(5),
-                             .in_primary_key = row.flag(6),
-                             .in_identity_index = row.flag(7),
-                             .readable = row.flag(8)});
+    table.columns.push_back(
+        {.number = row.number<int>(1),
+         .name = row.text(2),
+         .type = row.oid(3),
+         .type_modifier = row.number<std::int32_t>(4),
+         .generated = row.letter(5),
+         .in_primary_key = row.flag(6),
+         .in_identity_index = row.flag(7),
+         .readable = row.flag(8),
+         .nullable = !row.flag(10),
+         .default_sql = row.is_null(11) ? std::nullopt : std::optional{row.text(11)},
+         .declared_key_place = row.number<std::size_t>(12)});
   }
 }
 

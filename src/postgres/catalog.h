@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,10 @@ struct CatalogColumn {
   bool in_primary_key = false;
   bool in_identity_index = false;
   bool readable = false;
+  bool nullable = true;
+  std::optional<std::string> default_sql;
+  // Its place in Table::declared_key, counted from 1, or zero.
+  std::size_t declared_key_place = 0;
 
   friend bool operator==(const CatalogColumn&, const CatalogColumn&) = default;
 };
@@ -50,6 +55,8 @@ struct CatalogTable {
   [[nodiscard]] std::vector<std::string> identity_columns() const;
   // The columns that tell rows apart after every single change. A deferrable key does not.
   [[nodiscard]] std::vector<std::string> key_columns() const;
+  // Fills in what the stream does not say of a shape: nullability, defaults and the declared key.
+  void add_constraints(Table& shape) const;
 
   friend bool operator==(const CatalogTable&, const CatalogTable&) = default;
 };

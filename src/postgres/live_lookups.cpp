@@ -25,6 +25,17 @@ std::optional<std::vector<std::string>> LiveLookups::key_columns(Oid table) {
   return now.at(table).key_columns();
 }
 
+void LiveLookups::add_constraints(Oid table, Table& shape, bool fresh) {
+  if (fresh) {
+    if (Catalog now{sql_.get(), table}; now.find(table) != nullptr) {
+      now.read_columns(sql_.get(), {table});
+      now.at(table).add_constraints(shape);
+      return;
+    }
+  }
+  catalog_.at(table).add_constraints(shape);
+}
+
 std::vector<Oid> LiveLookups::lineage(Oid table, Xid xid) {
   // A partition that was dropped or detached since start-up still belonged here for its changes.
   if (std::vector<Oid> known = catalog_.lineage(table); known.size() > 1) return known;

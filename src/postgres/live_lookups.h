@@ -14,6 +14,7 @@ class LiveLookups final : public SourceLookups {
 
   std::shared_ptr<const Type> type(Oid oid, const TableName& announced, Xid xid) override;
   std::optional<std::vector<std::string>> key_columns(Oid table) override;
+  void add_constraints(Oid table, Table& shape, bool fresh) override;
   std::vector<Oid> lineage(Oid table, Xid xid) override;
   std::vector<Oid> leaves(Oid table) override;
   bool any_rolled_back(const std::vector<Xid>& xids) override;

@@ -27,10 +27,7 @@ Commit read_commit(WireReader& in) {
   return commit;
 }
 
-Origin read_origin(WireReader& in) {
-  in.lsn();  // The commit's position on the origin's own server.
-  return {in.string()};
-}
+Origin read_origin(WireReader& in) { return {.lsn = in.lsn(), .name = in.string()}; }
 
 Relation read_relation(WireReader& in) {
   Relation relation{.oid = in.integer<Oid>(),

@@ -25,6 +25,8 @@ struct Commit {
 };
 
 struct Origin {
+  // The commit's position on the origin's own server.
+  Lsn lsn;
   std::string_view name;
 };
 

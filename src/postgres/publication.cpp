@@ -106,7 +106,7 @@ std::vector<CatalogColumn> Publication::columns_of(const CatalogTable& member) c
 std::optional<Publication> find_publication(Connection& sql, const std::string& name) {
   const Result result = sql.query(
       "SELECT oid, obj_description(oid, 'pg_publication'), pubinsert, pubupdate, pubdelete,"
-      "       pubtruncate, to_jsonb(p) ->> 'pubgencols' = 's', xmin"
+      "       pubtruncate, to_jsonb(p) ->> 'pubgencols' = 's', xmin, pubviaroot"
       "  FROM pg_publication p WHERE pubname = $1",
       {name});
   if (result.empty()) return std::nullopt;
@@ -118,7 +118,8 @@ std::optional<Publication> find_publication(Connection& sql, const std::string& 
                           .updates = row.flag(3),
                           .deletes = row.flag(4),
                           .truncates = row.flag(5),
-                          .generated_columns = row.flag(6)};
+                          .generated_columns = row.flag(6),
+                          .via_root = row.flag(8)};
   publication.revision = row.number<std::uint32_t>(7);
   read_members(sql, publication);
   read_schemas(sql, publication);

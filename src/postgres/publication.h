@@ -30,6 +30,7 @@ struct Publication {
   bool deletes = false;
   bool truncates = false;
   bool generated_columns = false;
+  bool via_root = false;
   std::map<Oid, Member> members;
   // The OIDs of the catalog rows that list a table or a schema.
   std::map<Oid, Oid> listed_tables;

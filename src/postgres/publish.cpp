@@ -106,7 +106,7 @@ void apply_changes(Connection& sql, const Catalog& catalog,
     commands.push_back(
         fmt::format("ALTER PUBLICATION {} DROP TABLE ONLY {}", name, catalog.at(oid).name.sql()));
   }
-  commands.push_back(add_tables_command(request, catalog, outdated));
+  if (!outdated.empty()) commands.push_back(add_tables_command(request, catalog, outdated));
 
   try {
     for (const std::string& command : commands) sql.query(command);

@@ -74,7 +74,8 @@ void require_key(const Event& event) {
 
 }  // namespace
 
-Relations::Relations(std::vector<SourceTable> tables, SourceLookups& lookups) : lookups_{lookups} {
+Relations::Relations(std::vector<SourceTable> tables, Options options, SourceLookups& lookups)
+    : options_{std::move(options)}, lookups_{lookups} {
   for (SourceTable& table : tables) {
     any_partitioned_ = any_partitioned_ || table.shape->partitioned;
     Chosen& chosen = chosen_[table.oid];
@@ -111,12 +112,14 @@ Relations::Known Relations::route(const pgoutput::Relation& relation, Xid xid) {
   if (const auto found = chosen_by_name_.find(name); found != chosen_by_name_.end()) {
     return {found->second};
   }
-  if (!any_partitioned_) return {};
+  const bool is_new = options_.is_new_and_wanted && options_.is_new_and_wanted(relation.oid, name);
+  if (!any_partitioned_ && !is_new) return {};
 
   const std::vector<Oid> lineage = lookups_.lineage(relation.oid, xid);
   for (const Oid oid : lineage) {
     if (const auto found = chosen_.find(oid); found != chosen_.end()) return {&found->second, true};
   }
+  if (is_new && !lineage.empty()) throw NewTable{fmt::format("table {} is new", name.text())};
   // The server describes the partition that changed straight after its parent, and that is all
   // there is to go by once the partition has been dropped or detached.
   if (announcing_ != nullptr) {
@@ -142,10 +145,12 @@ void Relations::describe(const pgoutput::Relation& relation, Xid xid, Known& kno
                               attribute.type_modifier});
   }
   shape->key = key_of(relation, known, shape->columns);
+  lookups_.add_constraints(chosen.source.oid, *shape, options_.follow_constraints);
 
   // The server repeats itself often. Keeping the object spares the sinks planning again.
   const Table& latest = *chosen.latest_shape;
   if (shape->columns != latest.columns || shape->key != latest.key ||
+      shape->declared_key != latest.declared_key ||
       shape->logs_whole_rows != latest.logs_whole_rows) {
     log::debug("{} has a new shape", shape->name.text());
     chosen.latest_shape = shape;

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
+#include <stdexcept>
 #include <unordered_map>
 #include <vector>
 
@@ -12,11 +14,24 @@
 
 namespace tidemark::postgres {
 
+// A table that the config asks for has been created since start-up. Nothing of it was released.
+class NewTable : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 // Follows Relation and Type messages, and turns changes as the server names them into changes to
 // the pipeline's tables.
 class Relations {
  public:
-  Relations(std::vector<SourceTable> tables, SourceLookups& lookups);
+  struct Options {
+    // Ask the catalog for nullability and defaults at every Relation message.
+    bool follow_constraints = false;
+    // Whether start-up would have chosen this table, had it existed.
+    std::function<bool(Oid, const TableName&)> is_new_and_wanted;
+  };
+
+  Relations(std::vector<SourceTable> tables, Options options, SourceLookups& lookups);
 
   void on_type(const pgoutput::Type& type);
   void on_relation(const pgoutput::Relation& relation, Xid xid);
@@ -48,6 +63,7 @@ class Relations {
                                   const std::vector<Column>& columns);
   const Known& find(Oid relation);
 
+  Options options_;
   SourceLookups& lookups_;
   std::map<Oid, Chosen> chosen_;
   std::map<TableName, Chosen*> chosen_by_name_;

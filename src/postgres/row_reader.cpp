@@ -3,23 +3,10 @@
 #include <fmt/core.h>
 
 #include "core/text.h"
-#include "os/wait.h"
+#include "postgres/key_match.h"
 #include "postgres/server.h"
 
 namespace tidemark::postgres {
-namespace {
-
-// Our search path is empty, so an extension's type and its equality must be named in full, or the
-// comparison fails or misses the index.
-constexpr const char* kComparisonQuery =
-    "SELECT format_type(atttypid, atttypmod),"
-    "       coalesce((SELECT min(oprnamespace::regnamespace::text) FROM pg_operator"
-    "                  WHERE oprname = '=' AND oprleft = oprright"
-    "                    AND oprleft IN (t.oid, t.typbasetype)), 'pg_catalog')"
-    "  FROM pg_attribute JOIN pg_type t ON t.oid = atttypid"
-    " WHERE attrelid = $1::regclass AND attname = $2";
-
-}  // namespace
 
 std::optional<Row> RowReader::complete(const Event& event, const std::vector<std::size_t>& holes) {
   if (holes.empty()) return event.new_row;
@@ -66,27 +53,16 @@ Result RowReader::select_by_key(const Event& event, const std::vector<std::size_
 const std::string& RowReader::key_condition(const Table& table) {
   auto& [shape, condition] = key_conditions_[table.id];
   if (shape.get() == &table) return condition;
-  std::vector<std::string> parts;
-  for (const std::size_t i : table.key) {
-    const std::string& name = table.columns[i].name;
-    const Result how = sql_.get().query(kComparisonQuery, {table.name.sql(), name});
-    if (how.empty()) {
-      throw GapError{fmt::format("cannot read a row of {} again: key column {} is gone",
-                                 table.name.text(), display_identifier(name))};
-    }
-    parts.push_back(fmt::format("{} OPERATOR({}.=) ${}::{}", quote_identifier(name),
-                                how.front().text(1), parts.size() + 1, how.front().text(0)));
-  }
+  condition =
+      key_match(sql_.get(), table, "", [](std::size_t i) { return fmt::format("${}", i + 1); });
   shape = table.shared_from_this();
-  return condition = join(parts, " AND ");
+  return condition;
 }
 
 // Until then the row would seem to be gone, or to have its old values.
 void RowReader::wait_until_visible(Xid xid) {
   if (known_visible_ == xid) return;
-  while (is_still_invisible(sql_.get(), xid)) {
-    if (!sleep_unless_stopped(std::chrono::milliseconds{10}, stop_)) throw Cancelled{};
-  }
+  postgres::wait_until_visible(sql_.get(), {xid}, stop_);
   known_visible_ = xid;
 }
 

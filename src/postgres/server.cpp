@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/text.h"
+#include "os/wait.h"
 
 namespace tidemark::postgres {
 namespace {
@@ -148,6 +149,17 @@ bool is_still_invisible(Connection& sql, Xid xid) {
       "SELECT pg_visible_in_snapshot({}, pg_current_snapshot()) FROM (SELECT $1::int8 AS xid) AS x",
       kWidenedXid);
   return !sql.query(query, {std::to_string(xid)}).front().flag(0);
+}
+
+void wait_until_visible(Connection& sql, const std::vector<Xid>& xids,
+                        const std::stop_token& stop) {
+  const std::string query = fmt::format(
+      "SELECT FROM unnest($1::int8[]) AS xid"
+      " WHERE NOT pg_visible_in_snapshot({}, pg_current_snapshot()) LIMIT 1",
+      kWidenedXid);
+  while (!xids.empty() && !sql.query(query, {array_literal(xids)}).empty()) {
+    if (!sleep_unless_stopped(std::chrono::milliseconds{10}, stop)) throw Cancelled{};
+  }
 }
 
 }  // namespace tidemark::postgres

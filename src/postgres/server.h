@@ -32,5 +32,7 @@ std::optional<int> process_blocked_by(Connection& sql, const std::vector<int>& p
 bool any_rolled_back(Connection& sql, const std::vector<Xid>& xids);
 // A commit is in the WAL, and so in the stream, before other connections can see it.
 bool is_still_invisible(Connection& sql, Xid xid);
+// Waits for as long as it takes. Throws Cancelled.
+void wait_until_visible(Connection& sql, const std::vector<Xid>& xids, const std::stop_token& stop);
 
 }  // namespace tidemark::postgres

@@ -22,6 +22,8 @@ class SourceLookups {
   virtual std::shared_ptr<const Type> type(Oid oid, const TableName& announced, Xid xid) = 0;
   // Nothing if the table has been dropped.
   virtual std::optional<std::vector<std::string>> key_columns(Oid table) = 0;
+  // See CatalogTable::add_constraints. Unless `fresh`, they may be those of start-up.
+  virtual void add_constraints(Oid table, Table& shape, bool fresh) = 0;
   // The table and those it is a partition of, nearest first. Empty if it has been dropped.
   virtual std::vector<Oid> lineage(Oid table, Xid xid) = 0;
   virtual std::vector<Oid> leaves(Oid table) = 0;

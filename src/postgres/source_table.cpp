@@ -128,12 +128,10 @@ SourceTable describe_table(Connection& sql, const Catalog& catalog, const Public
     if (!type) throw RetryError{fmt::format("{} changed while starting", table.name.text())};
     shape->columns.push_back({column.name, std::move(type), column.type_modifier});
   }
+  table.add_constraints(*shape);
   require_key_in_stream(catalog, publication, table, *shape);
 
-  SourceTable source{.oid = oid,
-
-                     .listing = publication.listing_of(catalog, oid),
-                     .shape = shape};
+  SourceTable source{.oid = oid, .listing = publication.listing_of(catalog, oid), .shape = shape};
   for (const Oid leaf : catalog.leaves(oid)) {
     source.leaves.push_back(
         {leaf, publication.members.at(publication.member_for(catalog, leaf)).row_filter});

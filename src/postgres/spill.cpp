@@ -1,5 +1,7 @@
 #include "postgres/spill.h"
 
+#include <array>
+#include <bit>
 #include <cstring>
 
 namespace tidemark::postgres {
@@ -8,22 +10,25 @@ namespace {
 // Messages start with a letter.
 constexpr char kMarkerTag = '\0';
 
+using LsnBytes = std::array<char, sizeof(Lsn)>;
+
 // Ids wrap around, and those in use at once span less than half the circle.
 bool follows_or_equals(Xid xid, Xid other) { return static_cast<std::int32_t>(xid - other) >= 0; }
 
 }  // namespace
 
-Spill::Spill(const std::filesystem::path& directory, Xid top_xid)
-    : records_{directory}, top_xid_{top_xid}, last_run_{.xid = top_xid} {}
+Spill::Spill(const std::filesystem::path& directory, Xid top_xid, Lsn first_lsn)
+    : records_{directory}, top_xid_{top_xid}, first_lsn_{first_lsn}, last_run_{.xid = top_xid} {}
 
-void Spill::append(Xid subxid, std::string_view message) {
+void Spill::append(Xid subxid, Message message) {
   if (subxid != last_run_.xid) {
     std::string marker(1 + sizeof(Run), kMarkerTag);
     std::memcpy(&marker[1], &last_run_, sizeof(Run));
     last_run_ = {size(), subxid};
     records_.append(marker);
   }
-  records_.append(message);
+  const auto lsn = std::bit_cast<LsnBytes>(message.lsn);
+  records_.append(message.bytes, {lsn.data(), lsn.size()});
 }
 
 void Spill::roll_back(Xid subxid) {
@@ -45,10 +50,14 @@ std::vector<Xid> Spill::take_subxids(std::size_t count) {
   return subxids;
 }
 
-std::optional<std::string_view> Spill::read_next() {
+std::optional<Spill::Message> Spill::read_next() {
   auto record = records_.read_next();
   while (record && record->starts_with(kMarkerTag)) record = records_.read_next();
-  return record;
+  if (!record) return std::nullopt;
+  LsnBytes lsn{};
+  const std::size_t size = record->size() - lsn.size();
+  record->copy(lsn.data(), lsn.size(), size);
+  return Message{record->substr(0, size), std::bit_cast<Lsn>(lsn)};
 }
 
 Spill::Run Spill::run_before(const Run& run) {

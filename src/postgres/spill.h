@@ -22,9 +22,15 @@ namespace tidemark::postgres {
 
 class Spill {
  public:
-  Spill(const std::filesystem::path& directory, Xid top_xid);
+  struct Message {
+    std::string_view bytes;
+    Lsn lsn;
+  };
 
-  void append(Xid subxid, std::string_view message);
+  Spill(const std::filesystem::path& directory, Xid top_xid, Lsn first_lsn);
+
+  [[nodiscard]] Lsn first_lsn() const { return first_lsn_; }
+  void append(Xid subxid, Message message);
   // Writes what is buffered and frees the buffer, so that a waiting transaction takes no memory.
   void rest() { records_.rest(); }
   void roll_back(Xid subxid);
@@ -35,7 +41,7 @@ class Spill {
   std::vector<Xid> take_subxids(std::size_t count);
 
   // The messages that remain, in order. Each is valid until the next call.
-  std::optional<std::string_view> read_next();
+  std::optional<Message> read_next();
 
  private:
   struct Run {
@@ -47,6 +53,7 @@ class Spill {
 
   RecordFile records_;
   Xid top_xid_;
+  Lsn first_lsn_;
   Run last_run_;
 };
 

@@ -17,8 +17,9 @@ constexpr std::size_t kSubxidsPerLookup = 10'000;
 
 }  // namespace
 
-void StreamedTransactions::start_block(const pgoutput::StreamStart& start) {
-  if (start.first_segment && !open_.try_emplace(start.xid, options_.directory, start.xid).second) {
+void StreamedTransactions::start_block(const pgoutput::StreamStart& start, Lsn lsn) {
+  if (start.first_segment &&
+      !open_.try_emplace(start.xid, options_.directory, start.xid, lsn).second) {
     reread(start.xid, "was started twice");
   }
   block_ = &find(start.xid);
@@ -27,9 +28,9 @@ void StreamedTransactions::start_block(const pgoutput::StreamStart& start) {
   for (const auto& [xid, spill] : open_) other_spills_size_ += xid == start.xid ? 0 : spill.size();
 }
 
-void StreamedTransactions::take(std::string_view message) {
+void StreamedTransactions::take(Spill::Message message) {
   using Kind = pgoutput::StreamedHeader::Kind;
-  const auto header = pgoutput::peek_streamed(message);
+  const auto header = pgoutput::peek_streamed(message.bytes);
   try {
     switch (header.kind) {
       case Kind::Change: keep(header.xid, message); break;
@@ -43,8 +44,8 @@ void StreamedTransactions::take(std::string_view message) {
   }
 }
 
-void StreamedTransactions::keep(Xid subxid, std::string_view message) {
-  if (other_spills_size_ + block_->size() + message.size() > options_.limit) {
+void StreamedTransactions::keep(Xid subxid, Spill::Message message) {
+  if (other_spills_size_ + block_->size() + message.bytes.size() > options_.limit) {
     reread(block_xid_, fmt::format("does not fit in spill_limit ({})", size_text(options_.limit)));
   }
   block_->append(subxid, message);

@@ -40,17 +40,17 @@ class StreamedTransactions {
   StreamedTransactions(SpillOptions options, SourceLookups& lookups)
       : options_{std::move(options)}, lookups_{lookups} {}
 
-  void start_block(const pgoutput::StreamStart& start);
+  void start_block(const pgoutput::StreamStart& start, Lsn lsn);
   [[nodiscard]] bool in_block() const { return block_ != nullptr; }
   // Takes every message up to and including Stream Stop.
-  void take(std::string_view message);
+  void take(Spill::Message message);
   void abort(const pgoutput::StreamAbort& abort);
   // The messages that were committed.
   Spill commit(Xid xid);
 
  private:
   Spill& find(Xid xid);
-  void keep(Xid subxid, std::string_view message);
+  void keep(Xid subxid, Spill::Message message);
 
   SpillOptions options_;
   SourceLookups& lookups_;

@@ -48,7 +48,12 @@ void add_matches(const TablesByName& tables, const TablePattern& glob, std::set<
     chosen.insert(table->oid);
     any = true;
   }
-  if (!any) refuse_missing(tables, glob);
+  // Debezium's lists often name tables that are yet to come.
+  if (!any && glob.is_regex()) {
+    log::warn_once(fmt::format("no table matches {}", glob.text()));
+  } else if (!any) {
+    refuse_missing(tables, glob);
+  }
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "postgres/types.h"
 
+#include <algorithm>
+
 namespace tidemark::postgres {
 namespace {
 
@@ -25,6 +27,16 @@ TypeKind kind_of(Oid oid) {
   }
 }
 
+std::vector<std::string> read_labels(Connection& sql, Oid oid) {
+  std::vector<std::string> labels;
+  for (const ResultRow& row :
+       sql.query("SELECT enumlabel FROM pg_enum WHERE enumtypid = $1 ORDER BY enumsortorder",
+                 {std::to_string(oid)})) {
+    labels.push_back(row.text(0));
+  }
+  return labels;
+}
+
 }  // namespace
 
 std::shared_ptr<const Type> TypeCatalog::known(Oid oid) const {
@@ -36,7 +48,10 @@ std::shared_ptr<const Type> TypeCatalog::resolve(Connection& sql, Oid oid) {
   if (auto type = known(oid)) return type;
   // Types such as point and int2vector have elements too, but do not print as arrays.
   const Result result = sql.query(
-      "SELECT format_type(t.oid, NULL), t.typbasetype, coalesce(e.oid, 0), e.typdelim"
+      "SELECT format_type(t.oid, NULL), t.typbasetype, coalesce(e.oid, 0), e.typdelim,"
+      "       CASE WHEN t.typnamespace = 'pg_catalog'::regnamespace OR t.oid IN"
+      "         (SELECT objid FROM pg_depend WHERE classid = t.tableoid AND deptype = 'e')"
+      "         THEN t.typname END, t.typtype = 'e', t.typtypmod"
       "  FROM pg_type t LEFT JOIN pg_type e"
       "    ON e.oid = t.typelem AND t.typoutput = 'array_out'::regproc"
       " WHERE t.oid = $1",
@@ -44,11 +59,17 @@ std::shared_ptr<const Type> TypeCatalog::resolve(Connection& sql, Oid oid) {
   if (result.empty()) return nullptr;
 
   const ResultRow row = result.front();
-  std::shared_ptr<const Type> type;
+  std::shared_ptr<Type> type;
   if (const Oid base = row.oid(1); base != 0) {
-    type = resolve(sql, base);
+    if (const auto underlying = resolve(sql, base)) {
+      type = std::make_shared<Type>(*underlying);
+      type->is_domain = true;
+      type->domain_modifier = std::max(type->domain_modifier, row.number<std::int32_t>(6));
+    }
   } else if (row.oid(2) == 0) {
-    type = std::make_shared<Type>(Type{kind_of(oid), row.text(0)});
+    type = std::make_shared<Type>(
+        Type{.kind = kind_of(oid), .name = row.text(0), .standard_name = row.text(4)});
+    if (row.flag(5)) type->labels = read_labels(sql, oid);
   } else if (auto element = resolve(sql, row.oid(2))) {
     type = std::make_shared<Type>(
         Type{TypeKind::Array, row.text(0), std::move(element), row.letter(3)});

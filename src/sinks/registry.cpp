@@ -7,6 +7,8 @@
 #include "core/text.h"
 #include "sinks/feldera/feldera_sink.h"
 #include "sinks/file/file_sink.h"
+#include "sinks/kafka/kafka_sink.h"
+#include "sinks/records/record_settings.h"
 #include "sinks/stdout/stdout_sink.h"
 
 namespace tidemark {
@@ -17,14 +19,16 @@ struct SinkType {
   std::string_view url_prefix;
   std::string_view example;
   std::span<const std::string_view> keys;
+  bool takes_format;
   std::unique_ptr<Sink> (*make)(const Setting& url, const Setting& section);
 };
 
 constexpr std::array kSinkTypes{
-    SinkType{"stdout", "stdout:", "stdout:", kStdoutSinkKeys, make_stdout_sink},
-    SinkType{"file", "file:", "file:DIR", kFileSinkKeys, make_file_sink},
-    SinkType{"feldera", "feldera+", "feldera+http://HOST:PORT/PIPELINE", kFelderaSinkKeys,
+    SinkType{"stdout", "stdout:", "stdout:", kStdoutSinkKeys, true, make_stdout_sink},
+    SinkType{"file", "file:", "file:DIR", kFileSinkKeys, true, make_file_sink},
+    SinkType{"feldera", "feldera+", "feldera+http://HOST:PORT/PIPELINE", kFelderaSinkKeys, false,
              make_feldera_sink},
+    SinkType{"kafka", "kafka:", "kafka://HOST:PORT", kKafkaSinkKeys, true, make_kafka_sink},
 };
 
 const SinkType* find_type(std::string_view url) {
@@ -39,7 +43,10 @@ std::unique_ptr<Sink> make_sink(const Setting& section) {
   const Setting* const url = section.find("url");
   const SinkType* const type = url == nullptr ? nullptr : find_type(url->string());
 
-  std::vector<std::string_view> keys{"url", "tables", "rename", "messages"};
+  std::vector<std::string_view> keys{"url",      "tables",           "rename",          "shape",
+                                     "messages", "include_messages", "exclude_messages"};
+  if (type == nullptr || type->takes_format)
+    keys.insert(keys.end(), kRecordKeys.begin(), kRecordKeys.end());
   std::vector<std::string> examples;
   for (const SinkType& candidate : kSinkTypes) {
     examples.emplace_back(candidate.example);
@@ -58,7 +65,7 @@ std::unique_ptr<Sink> make_sink(const Setting& section) {
 bool takes_format(const Setting& section) {
   const Setting* const url = section.find("url");
   const SinkType* const type = url == nullptr ? nullptr : find_type(url->string());
-  return type != nullptr && std::ranges::count(type->keys, "format") > 0;
+  return type != nullptr && type->takes_format;
 }
 
 std::string_view sink_kind(std::string_view url) {

@@ -47,10 +47,15 @@ struct SinkTable {
 
 struct SinkContext {
   std::string pipeline;
+  std::string database;
   // The tables that this sink gets.
   std::vector<SinkTable> tables;
+  // It may be sent outbox events. Outbox tables are not among those above.
+  bool has_outbox = false;
   // For what does not fit in memory.
   std::filesystem::path scratch_dir;
+  // The pipeline's, for all sinks together.
+  std::size_t memory_budget = 0;
   // False only under [unsafe].
   bool require_primary_key = true;
   std::stop_token stop;
@@ -66,6 +71,9 @@ class Receipts {
   virtual void durable(BatchId batch) = 0;
   // Cheap. For one long step that is getting somewhere, so that it is not taken for a stall.
   virtual void still_working() = 0;
+  // The bytes that the sink keeps in buffers of its own, which then count against the budget. It
+  // must be able to free them without further deliveries. Only from write() and advance().
+  virtual void holding(std::size_t bytes) = 0;
 
  protected:
   ~Receipts() = default;

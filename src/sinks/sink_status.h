@@ -20,6 +20,10 @@ struct SinkCapabilities {
   // A replay takes its rows back in time, and it can keep that from its readers if told where the
   // replay ends. The pipeline then records each commit LSN before sending it.
   bool hides_replays = false;
+  // Describes columns' nullability and defaults, so those are followed as they change.
+  bool reads_constraints = false;
+  // Marks the last rows of a load, so the loader holds each batch back until it has the next.
+  bool reads_load_ends = false;
 };
 
 struct SinkStatus {

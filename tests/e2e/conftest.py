@@ -4,12 +4,17 @@ from itertools import count
 
 import pytest
 
+from harness import java
+from harness.kafka import Broker
 from harness.postgres import DEFAULT_VERSION, Server, find_binaries
 from harness.waiting import wait_until
 from support.database import Database
 from support.disk import Disk
 from support.feldera import REAL_URL, Feldera
+from support.kafka import Kafka
 from support.pipeline import Pipeline
+from support.services import lacking
+from support.workload import TABLES, Workload
 
 # A server's own syncs do not matter here: no test cuts its power.
 SETTINGS = {"fsync": "off", "shared_buffers": "32MB", "wal_writer_delay": "20ms"}
@@ -38,8 +43,7 @@ def binaries(target):
     version = int(target) if target.isdigit() else DEFAULT_VERSION
     if found := find_binaries(version):
         return found
-    reason = f"PostgreSQL {version} is not installed; ./dev test gets it if micromamba is on PATH"
-    return (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+    return lacking(f"PostgreSQL {version} is not installed; ./dev gets it if micromamba is on PATH")
 
 
 @pytest.fixture(scope="session")
@@ -96,6 +100,15 @@ def pipeline(db, tmp_path, target):
 
 
 @pytest.fixture
+def workload(db, pipeline):
+    """Small batches, and a server that streams transactions early."""
+    pipeline.source["tables"] = TABLES
+    pipeline.config["batch"] = {"max_rows": 100, "max_transactions": 4}
+    pipeline.server_settings(logical_decoding_work_mem="64kB")
+    return Workload(db)
+
+
+@pytest.fixture
 def feldera(pipeline, db):
     """Real if TIDEMARK_TEST_FELDERA_URL is set."""
     with Feldera(pipeline, db, REAL_URL) as feldera:
@@ -107,6 +120,29 @@ def faulty_feldera(pipeline, db):
     """Always the double, for tests that inject faults or look inside."""
     with Feldera(pipeline, db) as feldera:
         yield feldera
+
+
+@pytest.fixture(scope="session")
+def needs_java():
+    if not java.installed():
+        lacking(java.MISSING)
+
+
+@pytest.fixture(scope="session")
+def broker(needs_java):
+    with Broker() as broker:
+        yield broker
+
+
+@pytest.fixture
+def own_broker(needs_java):
+    with Broker() as broker:
+        yield broker
+
+
+@pytest.fixture
+def kafka(pipeline, broker):
+    return Kafka(pipeline, broker)
 
 
 @pytest.fixture

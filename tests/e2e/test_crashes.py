@@ -6,27 +6,13 @@ import pytest
 
 from harness.waiting import wait_until
 from support.sinks import SINKS
-from support.workload import TABLES, Workload
-
-CRASHED = 70
-
-
-@pytest.fixture
-def workload(db, pipeline):
-    pipeline.source["tables"] = TABLES
-    pipeline.config["batch"] = {"max_rows": 100, "max_transactions": 4}
-    pipeline.server_settings(logical_decoding_work_mem="64kB")
-    return Workload(db)
+from support.pipeline import CRASHED, crash_at
 
 
 @pytest.fixture(params=SINKS)
-def sink(request, pipeline, db, workload):
-    with SINKS[request.param](pipeline, db) as sink:
+def sink(request, workload):
+    with SINKS[request.param](request.getfixturevalue) as sink:
         yield sink
-
-
-def crash_at(point, batches):
-    return {"TIDEMARK_CRASH_AT": point, "TIDEMARK_CRASH_AFTER_BATCHES": str(batches)}
 
 
 @pytest.mark.core

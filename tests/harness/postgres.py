@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import psycopg
 
+from harness.tools import TOOLS
 from harness.waiting import free_port, wait_until
 
 DEFAULT_VERSION = 15
@@ -19,8 +20,7 @@ Connection = psycopg.Connection[tuple[Any, ...]]
 
 
 def find_binaries(version: int) -> Path | None:
-    tools = Path(os.environ.get("TIDEMARK_TOOLS", f"/var/tmp/tidemark-tools-{os.getuid()}"))
-    for prefix in (Path(f"/usr/lib/postgresql/{version}"), tools / f"postgresql-{version}"):
+    for prefix in (Path(f"/usr/lib/postgresql/{version}"), TOOLS / f"postgresql-{version}"):
         if (prefix / "bin/postgres").exists():
             return prefix / "bin"
     return None

@@ -46,6 +46,7 @@ class FakeLookups final : public SourceLookups {
     return text_;
   }
   std::optional<std::vector<std::string>> key_columns(Oid /*table*/) override { return {{"id"}}; }
+  void add_constraints(Oid /*table*/, Table& /*shape*/, bool /*fresh*/) override {}
   std::vector<Oid> lineage(Oid table, Xid /*xid*/) override { return {table}; }
   std::vector<Oid> leaves(Oid table) override { return {table}; }
   bool any_rolled_back(const std::vector<Xid>& xids) override {
@@ -86,7 +87,7 @@ std::vector<std::string> assemble(const Script& script, std::uint64_t spill_limi
                       lookups,
                       batcher};
   for (const std::string& bytes : script) {
-    assembler.take(bytes, {});
+    assembler.take(bytes, {}, {});
     while (assembler.replaying()) assembler.replay_next({});
   }
   batcher.flush();

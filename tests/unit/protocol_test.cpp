@@ -83,14 +83,14 @@ TEST(ConnectErrors, AreSortedBySqlstate) {
 class SavepointModel {
  public:
   explicit SavepointModel(Xid top)
-      : spill_{std::filesystem::temp_directory_path(), top}, next_xid_{top + 1} {
+      : spill_{std::filesystem::temp_directory_path(), top, Lsn{}}, next_xid_{top + 1} {
     open_.push_back({{top}, 0});
   }
 
   void step(std::uint8_t pick) {
     if (pick % 8 < 4) {
       kept_.emplace_back(pick == 0 ? 300'000 : 1 + kept_.size(), static_cast<char>(pick | 1U));
-      spill_.append(open_.back().xids.front(), kept_.back());
+      spill_.append(open_.back().xids.front(), {kept_.back()});
     } else if (pick % 8 < 6) {
       open_.push_back({{next_xid_++}, kept_.size()});
     } else if (open_.size() > 1) {
@@ -109,7 +109,7 @@ class SavepointModel {
 
   bool agrees() {
     std::vector<std::string> read;
-    while (const auto message = spill_.read_next()) read.emplace_back(*message);
+    while (const auto message = spill_.read_next()) read.emplace_back(message->bytes);
     return read == kept_;
   }
 
@@ -134,8 +134,8 @@ TEST(Spill, KeepsExactlyWhatSurvivesNestedSavepointsAcrossXidWraparound) {
 }
 
 TEST(Spill, ListsSurvivingSubtransactionsInPieces) {
-  Spill spill{std::filesystem::temp_directory_path(), 700};
-  for (const Xid xid : {701, 700, 702, 703, 704}) spill.append(xid, "message");
+  Spill spill{std::filesystem::temp_directory_path(), 700, Lsn{}};
+  for (const Xid xid : {701, 700, 702, 703, 704}) spill.append(xid, {"message"});
   spill.roll_back(704);
   EXPECT_THAT(spill.take_subxids(2), ElementsAre(703, 702));
   EXPECT_THAT(spill.take_subxids(2), ElementsAre(701));

@@ -2,7 +2,7 @@
 
 #include "sinks/file/segment_log.h"
 #include "sinks/group_sync.h"
-#include "sinks/json_lines.h"
+#include "sinks/records/record_lines.h"
 
 namespace tidemark {
 namespace {
@@ -37,18 +37,22 @@ class FileSink final : public Sink {
   }
 
   [[nodiscard]] SinkCapabilities capabilities() const override {
-    return {.stores_position = true, .carries_messages = true};
+    SinkCapabilities can = lines_.maker().capabilities();
+    can.stores_position = true;
+    return can;
   }
 
   SinkStatus open(const SinkContext& context) override {
-    lines_.bind(context.tables);
+    lines_.maker().open(context);
+    needs_marks_ = context.has_outbox || !lines_.are_native_events();
     log_ = std::make_unique<SegmentLog>(directory_, context.pipeline);
     return log_->status();
   }
 
   void start(const SinkSession& session) override {
     session_ = session;
-    log_->enter_epoch(session.epoch);
+    lines_.maker().start(session);
+    log_->start(session.epoch, needs_marks_);
   }
 
   void write(Delivery delivery) override {
@@ -64,7 +68,7 @@ class FileSink final : public Sink {
         log_->rotate();
         next_trim_ = {};
       }
-      if (lines_.append(event, *session_.source, buffer_) && !event.transaction->is_load) {
+      if ((lines_.append(event) || needs_marks_) && !event.transaction->is_load) {
         last_streamed = &event;
       }
       if (buffer_.size() >= kWriteSize) write_buffer();
@@ -78,7 +82,14 @@ class FileSink final : public Sink {
       log_->trim(retention_);
       next_trim_ = now + std::min<Duration>(retention_.age.value_or(1min), 1min);
     }
-    return group_sync_.advance(*session_.receipts, [this] { log_->sync(); }).value_or(next_trim_);
+    const std::optional<Instant> next_heartbeat = lines_.heartbeat();
+    if (buffer_.size() > 0) {
+      if (log_->segment_size() >= segment_size_) log_->rotate();
+      log_->append(buffer_.view(), std::nullopt);
+      buffer_.clear();
+    }
+    const auto next_sync = group_sync_.advance(*session_.receipts, [this] { log_->sync(); });
+    return earlier(next_sync.value_or(next_trim_), next_heartbeat);
   }
 
   void close() noexcept override {
@@ -89,13 +100,14 @@ class FileSink final : public Sink {
 
  private:
   fs::path directory_;
-  JsonLines lines_;
+  RecordLines lines_;
   std::uint64_t segment_size_ = 128 * kMiB;
   Retention retention_;
+  bool needs_marks_ = false;
 
   std::unique_ptr<SegmentLog> log_;
   SinkSession session_;
-  Buffer buffer_;
+  Buffer& buffer_ = lines_.buffer();
   GroupSync group_sync_;
   Instant next_trim_;
 };

@@ -9,8 +9,8 @@
 
 namespace tidemark {
 
-inline constexpr std::array<std::string_view, 5> kFileSinkKeys{
-    "format", "transaction_events", "segment_size", "retention_size", "retention_age"};
+inline constexpr std::array<std::string_view, 4> kFileSinkKeys{"contents", "segment_size",
+                                                               "retention_size", "retention_age"};
 
 // JSON lines in a directory of append-only segments, exactly once.
 std::unique_ptr<Sink> make_file_sink(const Setting& url, const Setting& section);

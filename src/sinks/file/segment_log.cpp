@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "core/numbers.h"
@@ -71,7 +72,12 @@ SegmentLog::SegmentLog(const fs::path& directory, const std::string& pipeline)
     : directory_{lock_directory(directory, "stop it, or give this sink a directory of its own")},
       manifest_{find_or_make_manifest(directory, pipeline)},
       segment_{open_segment()} {
-  const SegmentScan scan = scan_segment(segment_);
+  std::error_code error;
+  with_marks_ = fs::exists(marks_path(), error);
+  if (error) throw FileError{"inspect", marks_path(), error.value()};
+  const SegmentScan scan = with_marks_
+                               ? marks_.emplace(marks_path()).recover(whole_lines_size(segment_))
+                               : scan_segment(segment_);
   if (const std::uint64_t torn = segment_.size() - scan.intact_size; torn > 0) {
     log::warning("removing a torn end of {} from {}", size_text(torn), segment_.path().string());
     segment_.truncate(scan.intact_size);
@@ -90,19 +96,21 @@ SinkStatus SegmentLog::status() const {
           .position = position_};
 }
 
-void SegmentLog::enter_epoch(const Epoch& epoch) {
-  if (manifest_.epoch == epoch) return;
-  manifest_.epoch = epoch;
-  position_.reset();
-  if (size_ > 0) {
+void SegmentLog::start(const Epoch& epoch, bool with_marks) {
+  if (manifest_.epoch == epoch && with_marks_ == with_marks) return;
+  if (std::exchange(manifest_.epoch, epoch) != epoch) position_.reset();
+  with_marks_ = with_marks;
+  if (size_ > 0 || (marks_ && !marks_->empty())) {
     rotate();
   } else {
-    manifest_.position_before.reset();
+    reset_marks();
+    manifest_.position_before = position_;
     write_manifest(directory_.path(), manifest_);
   }
 }
 
 void SegmentLog::append(std::string_view lines, std::optional<Position> position) {
+  if (marks_ && (position || !lines.empty())) marks_->add(size_ + lines.size(), position);
   try {
     segment_.write_at(size_, lines);
   } catch (const FileError&) {
@@ -118,6 +126,7 @@ void SegmentLog::append(std::string_view lines, std::optional<Position> position
 }
 
 void SegmentLog::sync() {
+  if (marks_) marks_->sync();
   if (synced_ == size_) return;
   try {
     segment_.sync();
@@ -136,10 +145,13 @@ void SegmentLog::sync() {
 
 void SegmentLog::rotate() {
   sync();
+  const std::optional<fs::path> old_marks = marks_ ? std::optional{marks_path()} : std::nullopt;
   ++manifest_.segment;
   manifest_.position_before = position_;
   segment_ = open_segment();
+  reset_marks();
   write_manifest(directory_.path(), manifest_);
+  if (old_marks) remove_file(*old_marks);
   size_ = written_back_ = synced_ = 0;
 }
 
@@ -170,6 +182,21 @@ File SegmentLog::open_segment() {
   File segment{directory_.path() / segment_name(manifest_.segment), O_RDWR | O_CREAT};
   directory_.sync();
   return segment;
+}
+
+fs::path SegmentLog::marks_path() const {
+  return (directory_.path() / segment_name(manifest_.segment)).replace_extension(".marks");
+}
+
+// A crashed rotation may have left a file of that name.
+void SegmentLog::reset_marks() {
+  marks_.reset();
+  std::error_code ignored;
+  if (with_marks_) {
+    marks_ = Marks::create(marks_path());
+  } else if (fs::exists(marks_path(), ignored)) {
+    remove_file(marks_path());
+  }
 }
 
 void SegmentLog::cut_back_to(std::uint64_t size) const noexcept {

@@ -1,9 +1,9 @@
 // A directory of numbered segments that knows the last streamed event it holds.
 //
-// The position is not stored beside the data, where the two could disagree after a crash: it is
-// read from the last whole line. The manifest carries it over a rotation, so that only one segment
-// is ever scanned and the others can be deleted. Rotation syncs the old segment, then creates the
-// new one, then writes the manifest; a crash between any two leaves a log that opens.
+// The position is read from the last whole line, or, in a format whose lines lack it, from the
+// segment's Marks. The manifest carries it over a rotation, so that only one segment is ever
+// scanned and the others can be deleted. Rotation syncs the old segment, then creates the new one,
+// then writes the manifest; a crash between any two leaves a log that opens.
 #pragma once
 
 #include <cstdint>
@@ -15,6 +15,7 @@
 #include "core/time.h"
 #include "os/file.h"
 #include "sinks/file/manifest.h"
+#include "sinks/file/marks.h"
 #include "sinks/sink_status.h"
 
 namespace tidemark {
@@ -32,8 +33,9 @@ class SegmentLog {
   [[nodiscard]] SinkStatus status() const;
   [[nodiscard]] std::uint64_t segment_size() const { return size_; }
 
-  // In a new epoch, the positions held so far no longer count.
-  void enter_epoch(const Epoch& epoch);
+  // In a new epoch, the positions held so far no longer count. A segment has marks for all of its
+  // lines or for none.
+  void start(const Epoch& epoch, bool with_marks);
   // Whole lines, and the position of the last streamed event among them.
   void append(std::string_view lines, std::optional<Position> position);
   void sync();
@@ -43,11 +45,15 @@ class SegmentLog {
 
  private:
   File open_segment();
+  [[nodiscard]] std::filesystem::path marks_path() const;
+  void reset_marks();
   void cut_back_to(std::uint64_t size) const noexcept;
 
   File directory_;
   Manifest manifest_;
   File segment_;
+  bool with_marks_ = false;
+  std::optional<Marks> marks_;
   std::uint64_t size_ = 0;
   std::uint64_t written_back_ = 0;
   std::uint64_t synced_ = 0;

@@ -19,6 +19,17 @@ void append_keeping_ends(std::string& line, std::string_view more) {
 
 }  // namespace
 
+std::uint64_t whole_lines_size(const File& segment) {
+  std::uint64_t size = 0;
+  std::string block(256 * kKiB, '\0');
+  for (std::uint64_t offset = 0;; offset += block.size()) {
+    std::string_view text{block.data(), segment.read_at(offset, block)};
+    text = text.substr(0, text.find('\0'));
+    if (const auto end = text.rfind('\n'); end != std::string_view::npos) size = offset + end + 1;
+    if (text.size() < block.size()) return size;
+  }
+}
+
 SegmentScan scan_segment(const File& segment) {
   SegmentScan scan;
   std::string block(256 * kKiB, '\0');

@@ -18,5 +18,7 @@ struct SegmentScan {
 // A crash leaves a line without its end, and a power cut can also leave zeros where data was not
 // yet synced. Any other damage is not ours to repair, and is a StopError.
 SegmentScan scan_segment(const File& segment);
+// The same for a segment in any format, of whose lines nothing can be asked.
+std::uint64_t whole_lines_size(const File& segment);
 
 }  // namespace tidemark

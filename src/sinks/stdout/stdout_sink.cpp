@@ -12,7 +12,7 @@
 #include "os/file.h"
 #include "os/wait.h"
 #include "sinks/group_sync.h"
-#include "sinks/json_lines.h"
+#include "sinks/records/record_lines.h"
 
 namespace tidemark {
 namespace {
@@ -38,11 +38,11 @@ class StdoutSink final : public Sink {
 
   [[nodiscard]] std::string destination() const override { return "stdout:"; }
   [[nodiscard]] SinkCapabilities capabilities() const override {
-    return {.carries_messages = true};
+    return lines_.maker().capabilities();
   }
 
   SinkStatus open(const SinkContext& context) override {
-    lines_.bind(context.tables);
+    lines_.maker().open(context);
     struct stat status{};
     if (::fstat(STDOUT_FILENO, &status) != 0) fail("inspect", errno);
     is_file_ = S_ISREG(status.st_mode);
@@ -50,11 +50,14 @@ class StdoutSink final : public Sink {
     return {.incarnation = "stdout"};
   }
 
-  void start(const SinkSession& session) override { session_ = session; }
+  void start(const SinkSession& session) override {
+    session_ = session;
+    lines_.maker().start(session);
+  }
 
   void write(Delivery delivery) override {
     for (const Event& event : delivery.events) {
-      lines_.append(event, *session_.source, buffer_);
+      lines_.append(event);
       if (buffer_.size() >= kWriteSize) write_buffer();
     }
     write_buffer();
@@ -67,10 +70,13 @@ class StdoutSink final : public Sink {
   }
 
   std::optional<Instant> advance() override {
-    if (is_pipe_) return follow_reader();
-    return group_sync_.advance(*session_.receipts, [this] {
+    const std::optional<Instant> next_heartbeat = lines_.heartbeat();
+    if (buffer_.size() > 0) write_buffer();
+    if (is_pipe_) return earlier(follow_reader(), next_heartbeat);
+    const auto sync = [this] {
       if (is_file_ && ::fsync(STDOUT_FILENO) != 0) fail("sync", errno);
-    });
+    };
+    return earlier(group_sync_.advance(*session_.receipts, sync), next_heartbeat);
   }
 
   void close() noexcept override {
@@ -131,11 +137,11 @@ class StdoutSink final : public Sink {
     return Clock::now() + poll_interval_;
   }
 
-  JsonLines lines_;
+  RecordLines lines_;
   SinkSession session_;
   bool is_file_ = false;
   bool is_pipe_ = false;
-  Buffer buffer_;
+  Buffer& buffer_ = lines_.buffer();
   // A line cut short by a reconnect is finished first, so that the reader never sees half of one.
   std::string rest_of_line_;
   std::uint64_t written_ = 0;

@@ -9,7 +9,7 @@
 
 namespace tidemark {
 
-inline constexpr std::array<std::string_view, 2> kStdoutSinkKeys{"format", "transaction_events"};
+inline constexpr std::array<std::string_view, 1> kStdoutSinkKeys{"contents"};
 
 // JSON lines on standard output, at least once. Durable means as much as can be known from this
 // side: synced if it is a file, taken by the reader if it is a pipe, and otherwise written.

@@ -17,7 +17,16 @@ INHERITED = {
 } | {"no_proxy": "*"}
 
 
+CRASHED = 70
+
+
+def crash_at(point, batches=0):
+    return {"TIDEMARK_CRASH_AT": point, "TIDEMARK_CRASH_AFTER_BATCHES": str(batches)}
+
+
 def to_toml(value):
+    if isinstance(value, list):
+        return "[" + ", ".join(map(to_toml, value)) + "]"
     if isinstance(value, dict):
         members = (f"{json.dumps(key)} = {to_toml(item)}" for key, item in value.items())
         return "{" + ", ".join(members) + "}"

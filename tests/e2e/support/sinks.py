@@ -1,7 +1,8 @@
 """A sink joins the crash suite by adding a class here, and its name to SINKS.
 
-The class is a context manager made with (pipeline, db) once the tables exist. It points the
-pipeline at the sink, and `rows(table)` gives what the sink holds in the event format's spelling.
+The class is a context manager made once the tables exist, with a function that gets fixtures by
+name. It points the pipeline at the sink, and `rows(table)` gives what the sink holds in the event
+format's spelling.
 """
 
 from contextlib import AbstractContextManager
@@ -11,8 +12,8 @@ from support.replay import repeated_positions, replay, without_repeats
 
 
 class LogSink(AbstractContextManager):
-    def __init__(self, pipeline, _db):
-        self.pipeline = pipeline
+    def __init__(self, fixture):
+        self.pipeline = fixture("pipeline")
 
     def __exit__(self, *_):
         pass
@@ -23,12 +24,26 @@ class FileSink(LogSink):
         self.pipeline.sink.update(url="file:log", segment_size="256KiB", transaction_events=True)
         return self
 
+    def events(self):
+        return self.pipeline.events
+
     def rows(self, table):
-        events = self.pipeline.events
+        events = self.events()
         assert repeated_positions(events) == 0
         markers = [event["op"] for event in events if event["op"] in ("begin", "commit")]
         assert markers == ["begin", "commit"] * (len(markers) // 2)
         return replay(events)[table]
+
+
+class MarkedFileSink(FileSink):
+    """Its lines are not bare events, so its position is kept beside them."""
+
+    def __enter__(self):
+        self.pipeline.sink.update(contents="records", tombstones=False)
+        return super().__enter__()
+
+    def events(self):
+        return [record["value"] for record in self.pipeline.events]
 
 
 class StdoutSink(LogSink):
@@ -42,11 +57,18 @@ class StdoutSink(LogSink):
 
 
 class FelderaSink(Feldera):
-    def __init__(self, pipeline, db):
-        super().__init__(pipeline, db, REAL_URL)
+    def __init__(self, fixture):
+        super().__init__(fixture("pipeline"), fixture("db"), REAL_URL)
 
     def __enter__(self):
         return self.deploy()
 
 
-SINKS = {"file": FileSink, "stdout": StdoutSink, "feldera": FelderaSink}
+SINKS = {
+    "file": FileSink,
+    "marked-file": MarkedFileSink,
+    "stdout": StdoutSink,
+    "feldera": FelderaSink,
+    "kafka": lambda fixture: fixture("kafka"),
+    "kafka-once": lambda fixture: fixture("kafka").exactly_once(),
+}

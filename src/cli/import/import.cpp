@@ -1,0 +1,58 @@
+#include "cli/import/import.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "core/error.h"
+#include "core/numbers.h"
+#include "core/regex.h"
+#include "core/text.h"
+
+namespace tidemark::importing {
+namespace {
+
+std::string pipeline_name(std::string_view connector_name) {
+  constexpr std::size_t kLongest = 54;
+  std::string name = ascii_lower(connector_name).substr(0, kLongest);
+  std::ranges::replace_if(name, [](char c) { return (c < 'a' || c > 'z') && !is_digit(c); }, '_');
+  return name;
+}
+
+}  // namespace
+
+// Leaving a list out would send what it was there to hold back, so this does not merely report.
+std::string regex_from(std::string_view java, const std::string& property) {
+  std::string text = fmt::format("/{}/", java.substr(java.starts_with("(?i)") ? 4 : 0));
+  const bool is_javas_own = std::ranges::any_of(
+      std::array{"\\Q", "\\p{", "\\P{", "\\A", "\\Z", "\\z", "&&"},
+      [&](const char* syntax) { return text.find(syntax) != std::string::npos; });
+  if (is_javas_own || !Regex::parse(text)) {
+    throw UsageError{fmt::format("{} holds a regular expression that only Java reads", property),
+                     "rewrite it in the syntax that Java shares with ECMAScript"};
+  }
+  return text;
+}
+
+Translation translate(PropertyMap properties, const std::optional<std::string>& sink_url) {
+  Translation from{std::move(properties)};
+  if (!from.take("connector.class").value_or("").ends_with("PostgresConnector")) {
+    throw UsageError{"connector.class is missing, or is not Debezium's PostgresConnector",
+                     "give the config of a Debezium connector for PostgreSQL"};
+  }
+  const auto old_prefix = from.take("database.server.name");
+  const std::string prefix = from.take("topic.prefix").value_or(old_prefix.value_or(""));
+  if (prefix.empty()) throw UsageError{"the connector has no topic.prefix", "add it"};
+
+  from.section("").text("name", pipeline_name(from.take("name").value_or(prefix)));
+  const Sections to{from.section("[source]"), from.section("[sinks.kafka]"),
+                    from.section("[sinks.kafka.debezium]")};
+  const std::vector<std::string> tables = translate_source(from, to.source);
+  translate_kafka(from, to.sink, sink_url);
+  translate_columns(from, to);
+  translate_format(from, to, prefix, tables);
+  return from;
+}
+
+}  // namespace tidemark::importing

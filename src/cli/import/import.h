@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/import/translation.h"
+
+namespace tidemark::importing {
+
+// The config that makes the same records as this Debezium connector. A worker's properties may be
+// among the connector's. Throws UsageError.
+Translation translate(PropertyMap properties, const std::optional<std::string>& sink_url);
+
+// The parts of that, a file each.
+
+// The sections that they share.
+struct Sections {
+  Section& source;
+  Section& sink;
+  Section& debezium;
+};
+
+// Gives the patterns of the tables that are included. Empty means all.
+std::vector<std::string> translate_source(Translation& from, Section& source);
+void translate_columns(Translation& from, Sections to);
+void translate_kafka(Translation& from, Section& sink, const std::optional<std::string>& sink_url);
+void translate_format(Translation& from, Sections to, const std::string& prefix,
+                      const std::vector<std::string>& tables);
+
+// A Java regular expression in our spelling. Throws UsageError, blaming the property.
+std::string regex_from(std::string_view java, const std::string& property);
+
+}  // namespace tidemark::importing

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "core/names.h"
+#include "core/regex.h"
+#include "core/settings.h"
+
+namespace tidemark {
+
+// The config's ways of naming tables and columns. All throw UsageError.
+
+std::vector<TablePattern> read_patterns(const Setting& list);
+// For a section whose keys are table names. It may be null.
+std::map<TableName, const Setting*> read_by_table(const Setting* section);
+
+std::string read_column_name(std::string_view text, const Setting& blame);
+NamePattern read_column_pattern(std::string_view text, const Setting& blame);
+std::vector<NamePattern> read_column_patterns(const Setting& list);
+// Each is taken as it is written, unless it is a regular expression.
+std::vector<NamePattern> read_text_patterns(const Setting& list);
+
+}  // namespace tidemark

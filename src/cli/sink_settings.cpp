@@ -1,0 +1,122 @@
+#include "cli/sink_settings.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cli/name_settings.h"
+#include "sinks/registry.h"
+
+namespace tidemark {
+namespace {
+
+Mask read_mask(const Setting& setting) {
+  constexpr std::string_view kFix =
+      R"(write "null", { constant = "TEXT" } or { hash = "${SECRET}" })";
+  if (!setting.is_section()) {
+    if (setting.string() != "null") setting.reject("is not a mask", kFix);
+    return {};
+  }
+  setting.allow_only({"constant", "hash"});
+  if (setting.members().size() != 1) setting.reject("is not a mask", kFix);
+  const Setting& how = setting.members().front();
+  if (how.key() == "hash") return {Mask::Kind::Hash, how.nonempty_string()};
+  return {Mask::Kind::Constant, how.string()};
+}
+
+OpSet read_operations(const Setting& list) {
+  OpSet operations{};
+  for (const Setting& item : list.list()) {
+    operations.add(
+        static_cast<Op>(item.one_of({"read", "insert", "update", "delete", "truncate"})));
+  }
+  return operations;
+}
+
+ShapeRule read_shape_rule(const Setting& section) {
+  section.allow_only(
+      {"tables", "include", "exclude", "exclude_keeps_key", "rename", "mask", "key", "operations"});
+  ShapeRule rule;
+  if (const auto* s = section.find("tables")) rule.tables = read_patterns(*s);
+  if (const auto* s = section.find("include")) rule.include = read_column_patterns(*s);
+  if (const auto* s = section.find("exclude")) rule.exclude = read_column_patterns(*s);
+  if (const auto* s = section.find("key")) rule.key = read_column_patterns(*s);
+  if (const auto* s = section.find("operations")) rule.operations = read_operations(*s);
+  section.read_flag("exclude_keeps_key", rule.exclude_keeps_key);
+  if (const auto* s = section.find("rename")) {
+    for (const Setting& column : s->members()) {
+      rule.rename[read_column_name(column.key(), column)] = column.nonempty_string();
+    }
+  }
+  if (const auto* s = section.find("mask")) {
+    for (const Setting& column : s->members()) {
+      rule.masks.emplace_back(read_column_pattern(column.key(), column), read_mask(column));
+    }
+  }
+  return rule;
+}
+
+SinkConfig read_sink(const Setting& section) {
+  SinkConfig sink{.name = section.key(), .sink = make_sink(section)};
+  if (const auto* s = section.find("tables")) sink.tables = read_patterns(*s);
+  section.read_flag("messages", sink.messages);
+  if (const auto* s = section.find("include_messages"))
+    sink.include_messages = read_text_patterns(*s);
+  if (const auto* s = section.find("exclude_messages"))
+    sink.exclude_messages = read_text_patterns(*s);
+  for (const auto& [table, name] : read_by_table(section.find("rename"))) {
+    sink.rename[table] = name->nonempty_string();
+  }
+  if (const auto* s = section.find("shape")) {
+    if (s->is_section())
+      s->reject("is a section, and not a list of them", "write [[sinks.NAME.shape]]");
+    for (const Setting& rule : s->list()) sink.shape.push_back(read_shape_rule(rule));
+  }
+  return sink;
+}
+
+}  // namespace
+
+std::vector<SinkConfig> read_sinks(const Setting& sinks) {
+  std::vector<SinkConfig> result;
+  std::map<std::string, std::string> destinations;
+  for (const Setting& section : sinks.members()) {
+    const SinkConfig& sink = result.emplace_back(read_sink(section));
+    const auto [first, is_new] = destinations.emplace(sink.sink->destination(), sink.name);
+    if (!is_new) {
+      section.reject(fmt::format("is a duplicate destination: sink {} also writes to {}",
+                                 first->second, first->first),
+                     "give each sink a destination of its own");
+    }
+  }
+  return result;
+}
+
+OutboxConfig read_outbox(const Setting& section) {
+  section.allow_only({"tables", "message_prefix", "topic", "key", "id", "payload", "time",
+                      "headers", "delete_rows"});
+  OutboxConfig outbox;
+  if (const auto* s = section.find("tables")) outbox.tables = read_patterns(*s);
+  if (const auto* s = section.find("message_prefix")) outbox.message_prefix = s->string();
+  if (outbox.tables.empty() && !outbox.message_prefix) {
+    section.reject("names no source of events", R"(add tables = ["outbox"], or message_prefix)");
+  }
+  if (const auto* s = section.find("topic")) outbox.topic = TextTemplate::read(*s);
+  if (const auto* s = section.find("key")) outbox.key = s->string();
+  if (const auto* s = section.find("id")) outbox.id = s->string();
+  section.read_text("payload", outbox.payload);
+  section.read_text("time", outbox.time);
+  section.read_flag("delete_rows", outbox.delete_rows);
+  if (const auto* s = section.find("headers")) {
+    for (const Setting& item : s->list()) {
+      const std::string& text = item.nonempty_string();
+      const auto colon = text.rfind(':');
+      if (colon == 0 || text.ends_with(':'))
+        item.reject("is not a header", "write FIELD or FIELD:HEADER");
+      outbox.headers.emplace_back(text.substr(colon + 1), text.substr(0, colon));
+    }
+  }
+  return outbox;
+}
+
+}  // namespace tidemark

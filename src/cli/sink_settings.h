@@ -1,0 +1,14 @@
+#pragma once
+
+#include <vector>
+
+#include "core/settings.h"
+#include "pipeline/config.h"
+
+namespace tidemark {
+
+// Both throw UsageError.
+std::vector<SinkConfig> read_sinks(const Setting& sinks);
+OutboxConfig read_outbox(const Setting& section);
+
+}  // namespace tidemark

@@ -1,0 +1,33 @@
+#include "format/connect/serializer.h"
+
+#include <fmt/core.h>
+
+namespace tidemark::connect {
+
+Serializer::Serializer(Schema schema, std::string subject, Options options)
+    : schema_{std::move(schema)}, subject_{std::move(subject)}, options_{options} {
+  if (options.encoding == Encoding::JsonWithSchema) {
+    prefix_ = fmt::format(R"({{"schema":{},"payload":)", json_schema(schema_));
+  } else if (options.encoding == Encoding::Avro) {
+    // Confluent's converter registers no union at the top: there, null is Kafka's own.
+    schema_.optional = false;
+    unregistered_ = avro_schema(schema_);
+  }
+}
+
+RecordPart Serializer::serialize_null(Buffer& out) const {
+  if (options_.encoding != Encoding::JsonWithSchema) return {};
+  out.clear();
+  out.append(prefix_);
+  out.append("null}");
+  return {out.view()};
+}
+
+void Serializer::register_schema() {
+  const std::uint32_t id = options_.registry->id_of(subject_, unregistered_);
+  prefix_.assign(1, '\0');
+  for (const unsigned shift : {24U, 16U, 8U, 0U}) prefix_ += static_cast<char>(id >> shift);
+  unregistered_.clear();
+}
+
+}  // namespace tidemark::connect

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string_view>
+
+#include "core/error.h"
+#include "core/schema.h"
+#include "format/connect/writer.h"
+#include "format/debezium/options.h"
+
+namespace tidemark::debezium {
+
+// The mapped type has no room for this value. The cause says what the value is, and never repeats
+// it.
+class CannotConvert : public StopError {
+ public:
+  using StopError::StopError;
+};
+
+// What Debezium makes of one PostgreSQL type.
+struct Mapping {
+  using Write = std::function<void(connect::Writer&, std::string_view text)>;
+
+  connect::Schema schema;
+  // Throws MalformedValue and CannotConvert.
+  Write write;
+  // Stands in a required field of an old row that the server did not send.
+  connect::Constant zero;
+  // Stands for an unchanged TOAST value. Empty if the type has no room for one.
+  connect::Constant placeholder;
+};
+
+// With the column's nullability and default. Nothing if it is to be left out.
+std::optional<Mapping> map_column(const Column& column, const Options& options);
+Mapping map_column_or_text(const Column& column, const Options& options);
+
+// Its zero is what `write` makes of `zero_text`.
+Mapping make_mapping(connect::Schema schema, const Mapping::Write& write, std::string zero_text);
+
+// Each of these knows some types by pg_type.typname, and gives nothing for the others.
+using TypeFamily = std::optional<Mapping>(std::string_view type, std::int32_t modifier,
+                                          const Options& options);
+TypeFamily map_number;
+TypeFamily map_time;
+TypeFamily map_structure;
+
+// Given raw bytes, and not bytea's text.
+Mapping map_raw_bytes(const Options& options);
+
+// Throws MalformedValue.
+template <typename Number>
+Number read_float(std::string_view text);
+
+}  // namespace tidemark::debezium

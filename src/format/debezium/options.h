@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/time.h"
+
+// The formats `debezium` and `row`. Their bytes are those of Debezium 3.6, as docs/debezium.md
+// says.
+namespace tidemark::debezium {
+
+enum class Decimals : std::uint8_t { Precise, Double, String };
+enum class Times : std::uint8_t {
+  Adaptive,
+  AdaptiveTimeMicroseconds,
+  Microseconds,
+  Nanoseconds,
+  Connect,
+  IsoString,
+};
+enum class Binaries : std::uint8_t { Bytes, Base64, Base64UrlSafe, Hex };
+enum class Intervals : std::uint8_t { Numeric, String };
+enum class Hstores : std::uint8_t { Json, Map };
+enum class UnknownTypes : std::uint8_t { Text, Bytes, Drop };
+enum class Unconvertible : std::uint8_t { Stop, Null };
+enum class Names : std::uint8_t { None, Avro, AvroUnicode };
+enum class Deletes : std::uint8_t { Tombstone, Rewrite, Drop };
+
+// A member of the envelope or of its source block, copied into a `row`.
+struct AddedField {
+  std::string name;
+  bool from_source = false;
+  std::string member;
+};
+
+// [sinks.NAME.debezium]
+struct Options {
+  Decimals decimals = Decimals::Precise;
+  Times times = Times::Adaptive;
+  Binaries binaries = Binaries::Bytes;
+  Intervals intervals = Intervals::Numeric;
+  Hstores hstores = Hstores::Json;
+  int money_digits = 2;
+  UnknownTypes unknown_types = UnknownTypes::Text;
+  Unconvertible unconvertible = Unconvertible::Stop;
+  bool null_as_default = false;
+  std::string placeholder = "__debezium_unavailable_value";
+  Names schema_names = Names::None;
+  Names field_names = Names::None;
+  bool context_headers = true;
+  std::optional<Duration> heartbeat;
+
+  Deletes deletes = Deletes::Tombstone;
+  bool allow_keyless = false;
+  std::vector<AddedField> add_fields;
+
+  bool encode_outbox_key = false;
+  bool encode_outbox_payload = false;
+  bool empty_outbox_payload_deletes = false;
+};
+
+}  // namespace tidemark::debezium

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace tidemark::net {
+
+// scheme://user:password@host/path?query
+struct Url {
+  std::string scheme;
+  // Both decoded.
+  std::string user;
+  std::string password;
+  // With its port, if one was given.
+  std::string host;
+  // As written. Empty, or starting with a slash.
+  std::string path;
+  // As written, with its question mark.
+  std::string query;
+
+  static std::optional<Url> parse(std::string_view text);
+
+  // Without the parts that may hold a secret.
+  [[nodiscard]] std::string base() const { return scheme + "://" + host + path; }
+  [[nodiscard]] bool is_http() const { return scheme == "http" || scheme == "https"; }
+  void drop_last_slash() {
+    if (path.ends_with('/')) path.pop_back();
+  }
+};
+
+}  // namespace tidemark::net

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "pipeline/shape_rule.h"
+
+namespace tidemark {
+
+// What the rules make of one shape of one table.
+struct ShapePlan {
+  struct Origin {
+    std::size_t column = 0;
+    std::optional<Mask> mask;
+  };
+
+  std::shared_ptr<const Table> source;
+  // The source itself, if no rule touches its columns.
+  std::shared_ptr<const Table> shaped;
+  // By column of the shaped table.
+  std::vector<Origin> origins;
+  bool has_chosen_key = false;
+};
+
+// `at_start` is the same table's shape at start-up. Throws StopError.
+ShapePlan plan_shape(const std::vector<ShapeRule>& rules, const Table& table,
+                     const Table& at_start);
+
+// A misspelt name would let a secret through, so each must name something. Throws UsageError.
+void require_rules_to_match(const std::vector<ShapeRule>& rules,
+                            const std::vector<std::shared_ptr<const Table>>& tables);
+
+}  // namespace tidemark

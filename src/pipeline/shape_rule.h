@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/names.h"
+#include "core/selector.h"
+
+namespace tidemark {
+
+struct Mask {
+  enum class Kind : std::uint8_t { Null, Constant, Hash };
+
+  Kind kind = Kind::Null;
+  // The constant, or the hash's secret key.
+  std::string text;
+};
+
+// One [[sinks.NAME.shape]]. Columns go by their names in the source, and a regular expression is
+// matched against `schema.table.column`.
+struct ShapeRule {
+  // Empty means all of the sink's.
+  std::vector<TablePattern> tables;
+  std::vector<NamePattern> include;
+  std::vector<NamePattern> exclude;
+  bool exclude_keeps_key = false;
+  std::map<std::string, std::string> rename;
+  std::vector<std::pair<NamePattern, Mask>> masks;
+  std::vector<NamePattern> key;
+  OpSet operations = OpSet::all();
+
+  [[nodiscard]] bool applies_to(const TableName& name) const {
+    return tables.empty() || any_matches(tables, name);
+  }
+};
+
+inline OpSet operations_of(const std::vector<ShapeRule>& rules, const TableName& name) {
+  OpSet operations = OpSet::all();
+  for (const ShapeRule& rule : rules) {
+    if (rule.applies_to(name)) operations.intersect(rule.operations);
+  }
+  return operations;
+}
+
+}  // namespace tidemark

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "core/selector.h"
+#include "pipeline/outbox/outbox_config.h"
+#include "pipeline/shaper.h"
+#include "sinks/sink.h"
+
+namespace tidemark {
+
+// How one session feeds one sink.
+struct SinkLane {
+  std::string name;
+  Sink* sink = nullptr;
+  Route route;
+  Shaper shaper;
+  // Null unless the sink gets outbox events.
+  const OutboxConfig* outbox = nullptr;
+
+  // For a sink that hides replays: the highest commit LSN that it may have been sent, and how to
+  // record a higher one durably.
+  Lsn horizon;
+  std::function<void(Lsn)> record_horizon;
+
+  // Only for the last lane, which then follows the others. Called from another thread.
+  std::function<void(BatchId)> others_durable_through;
+};
+
+}  // namespace tidemark

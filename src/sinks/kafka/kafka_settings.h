@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "core/settings.h"
+
+namespace tidemark::kafka {
+
+using Properties = std::map<std::string, std::string>;
+
+// [sinks.NAME.topics]
+struct TopicSettings {
+  bool create = true;
+  // By default, the broker's.
+  int partitions = -1;
+  int replication = -1;
+  bool compact = false;
+  Properties config;
+};
+
+// See docs/kafka.md.
+struct Settings {
+  std::string sink_name;
+  std::string brokers;
+  // The user's, for librdkafka.
+  Properties properties;
+  TopicSettings topics;
+  bool exactly_once = false;
+  // Empty unless the user chose one.
+  std::string transactional_id;
+};
+
+Settings read_settings(const Setting& url, const Setting& section);
+
+}  // namespace tidemark::kafka

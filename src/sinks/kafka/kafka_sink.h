@@ -1,0 +1,18 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <string_view>
+
+#include "core/settings.h"
+#include "sinks/sink.h"
+
+namespace tidemark {
+
+inline constexpr std::array<std::string_view, 4> kKafkaSinkKeys{"properties", "topics",
+                                                                "exactly_once", "transactional_id"};
+
+// At least once, or exactly once in Kafka transactions. See docs/kafka.md.
+std::unique_ptr<Sink> make_kafka_sink(const Setting& url, const Setting& section);
+
+}  // namespace tidemark

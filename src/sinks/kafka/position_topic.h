@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "core/position.h"
+#include "sinks/kafka/producer.h"
+
+namespace tidemark::kafka {
+
+inline constexpr std::string_view kPositionTopicPrefix = "__tidemark.";
+
+struct StoredPosition {
+  Epoch epoch;
+  std::optional<Position> position;
+};
+
+// The compacted topic in which one transactional id keeps its position. A stored format: see
+// docs/kafka.md.
+class PositionTopic {
+ public:
+  PositionTopic(const Settings& settings, Producer& producer, std::string transactional_id);
+
+  // Both write into the open transaction.
+  void write(const StoredPosition& stored);
+  void write_probe();
+
+  // The last position committed before the probe, which must be committed too. A reader that has
+  // seen the probe has seen all before it, whichever replica answers and however far behind.
+  std::optional<StoredPosition> read_before(std::int64_t probe_offset,
+                                            const std::stop_token& stop) const;
+
+ private:
+  [[nodiscard]] StoredPosition decode(std::string_view text) const;
+
+  const Settings& settings_;
+  Producer& producer_;
+  std::string key_;
+  const Topic& topic_;
+};
+
+}  // namespace tidemark::kafka

@@ -1,0 +1,86 @@
+#include "sinks/kafka/transactions.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/numbers.h"
+
+namespace tidemark::kafka {
+
+using namespace std::chrono_literals;
+using Error = Owned<rd_kafka_error_t, rd_kafka_error_destroy>;
+
+Transactions::Transactions(const Settings& settings, Producer& producer, const std::string& id,
+                           const std::stop_token& stop)
+    : producer_{producer},
+      id_{id},
+      timeout_{
+          1ms *
+          parse_integer<int>(producer.client().property("transaction.timeout.ms")).value_or(0)},
+      topic_{settings, producer, id} {
+  call("start transactions", rd_kafka_init_transactions);
+  begin();
+  topic_.write_probe();
+  finish();
+  found_ = topic_.read_before(producer_.last_offset(), stop);
+  current_ = found_.value_or(StoredPosition{});
+}
+
+// Until it ends, an open transaction holds up every read_committed consumer of its partitions.
+Transactions::~Transactions() {
+  constexpr int kTimeoutMs = 1000;
+  if (is_open())
+    const Error ignored{rd_kafka_abort_transaction(producer_.client().get(), kTimeoutMs)};
+}
+
+void Transactions::enter_epoch(const Epoch& epoch) {
+  if (current_.epoch == epoch) return;
+  current_ = {epoch, std::nullopt};
+  begin();
+  commit();
+}
+
+void Transactions::begin() {
+  if (is_open()) return;
+  call("begin a transaction",
+       [](rd_kafka_t* producer, int) { return rd_kafka_begin_transaction(producer); });
+  began_ = Clock::now();
+}
+
+void Transactions::commit() {
+  if (!is_open()) return;
+  const Instant before = Clock::now();
+  topic_.write(current_);
+  finish();
+  const Instant after = Clock::now();
+  next_commit_ = after + std::clamp<Duration>(4 * (after - before), 10ms, 100ms);
+}
+
+void Transactions::finish() {
+  while (producer_.busy()) producer_.flush(100ms);
+  call("commit a transaction", rd_kafka_commit_transaction);
+  began_.reset();
+}
+
+// After a timeout or another retriable error, the same call goes on where it left off.
+void Transactions::call(std::string_view job, rd_kafka_error_t* (*function)(rd_kafka_t*, int)) {
+  producer_.client().keep_trying(job, [&](int timeout_ms) {
+    const Error error{function(producer_.client().get(), timeout_ms)};
+    if (!error) return true;
+    producer_.poll();
+    if (rd_kafka_error_is_retriable(error.get()) != 0) return false;
+    throw_error(rd_kafka_error_code(error.get()),
+                fmt::format("cannot {}: {}", job, rd_kafka_error_string(error.get())));
+  });
+}
+
+void Transactions::explain(const Fenced& error) const {
+  if (began_ && Clock::now() - *began_ >= timeout_) {
+    throw RetryError{fmt::format("a Kafka transaction timed out: {}", error.what())};
+  }
+  throw StopError{fmt::format("fenced: a newer producer has taken over transactional id {}", id_),
+                  "if that is another pipeline, give each its own transactional_id"};
+}
+
+}  // namespace tidemark::kafka

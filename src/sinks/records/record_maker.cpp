@@ -1,0 +1,58 @@
+#include "sinks/records/record_maker.h"
+
+#include <fmt/core.h>
+
+#include "os/process.h"
+#include "sinks/records/record_settings.h"
+
+namespace tidemark {
+namespace {
+
+std::string random_uuid() {
+  const std::string digits = random_id() + random_id();
+  return fmt::format("{}-{}-4{}-8{}-{}", digits.substr(0, 8), digits.substr(8, 4),
+                     digits.substr(13, 3), digits.substr(17, 3), digits.substr(20));
+}
+
+}  // namespace
+
+RecordMaker::RecordMaker(const Setting& section)
+    : context_{.options = read_record_options(section), .run_id = random_uuid()} {
+  if (const Setting* const registry = section.find("registry")) {
+    context_.registry = &registry_.emplace(*registry);
+  }
+}
+
+SinkCapabilities RecordMaker::capabilities() const {
+  const bool is_debeziums = options().is_debeziums();
+  return {
+      .carries_messages = true, .reads_constraints = is_debeziums, .reads_load_ends = is_debeziums};
+}
+
+void RecordMaker::open(const SinkContext& context) {
+  encoder_.reset();
+  if (options().topic_prefix.empty()) options().topic_prefix = context.pipeline;
+  context_.database = context.database;
+  context_.tables.clear();
+  for (const auto& [shape, rename] : context.tables) {
+    context_.tables[shape->id] = {shape, {shape->name.schema, rename.value_or(shape->name.table)}};
+  }
+  encoder_ = make_record_encoder(context_);
+}
+
+void RecordMaker::start(const SinkSession& session) {
+  source_ = session.source;
+  if (registry_) registry_->start(session.stop);
+}
+
+std::optional<Instant> RecordMaker::heartbeat(RecordOutput& out) {
+  const std::optional<Duration> interval = options().debezium.heartbeat;
+  if (!interval) return std::nullopt;
+  if (const Instant now = Clock::now(); now >= next_heartbeat_) {
+    encoder_->heartbeat(out);
+    next_heartbeat_ = now + *interval;
+  }
+  return next_heartbeat_;
+}
+
+}  // namespace tidemark

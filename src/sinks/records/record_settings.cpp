@@ -1,0 +1,135 @@
+#include "sinks/records/record_settings.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "format/debezium/source_block.h"
+
+namespace tidemark {
+namespace {
+
+using connect::Encoding;
+using Format = RecordOptions::Format;
+
+debezium::AddedField read_added_field(const Setting& item) {
+  constexpr std::string_view kSource = "source.";
+  const std::string& text = item.string();
+  const auto colon = text.find(':');
+  debezium::AddedField field{.member = text.substr(0, colon)};
+  field.name = colon == std::string::npos ? "__" + field.member : text.substr(colon + 1);
+  if (colon == std::string::npos) std::ranges::replace(field.name, '.', '_');
+  const std::string& member = field.member;
+  field.from_source = member != "op" && member != "ts_ms" && member != "ts_us" && member != "ts_ns";
+  if (member.starts_with(kSource)) field.member.erase(0, kSource.size());
+  const auto& in_source = debezium::source_schema().fields;
+  if (field.name.empty() ||
+      (field.from_source && std::ranges::count(in_source, member, &connect::Field::name) == 0)) {
+    item.reject("names no field of the envelope",
+                "write op, ts_ms or a field of source, such as source.lsn or table:NEW_NAME");
+  }
+  return field;
+}
+
+void read_debezium(const Setting& section, debezium::Options& options) {
+  section.allow_only({"decimals",
+                      "times",
+                      "binaries",
+                      "intervals",
+                      "hstores",
+                      "money_digits",
+                      "unknown_types",
+                      "unconvertible",
+                      "null_as_default",
+                      "placeholder",
+                      "schema_names",
+                      "field_names",
+                      "context_headers",
+                      "heartbeat",
+                      "deletes",
+                      "allow_keyless",
+                      "add_fields",
+                      "encode_outbox_key",
+                      "encode_outbox_payload",
+                      "empty_outbox_payload_deletes"});
+  section.read_choice("decimals", options.decimals, {"precise", "double", "string"});
+  section.read_choice("times", options.times,
+                      {"adaptive", "adaptive_time_microseconds", "microseconds", "nanoseconds",
+                       "connect", "isostring"});
+  section.read_choice("binaries", options.binaries, {"bytes", "base64", "base64-url-safe", "hex"});
+  section.read_choice("intervals", options.intervals, {"numeric", "string"});
+  section.read_choice("hstores", options.hstores, {"json", "map"});
+  section.read_choice("unknown_types", options.unknown_types, {"text", "bytes", "drop"});
+  section.read_choice("unconvertible", options.unconvertible, {"stop", "null"});
+  section.read_choice("schema_names", options.schema_names, {"none", "avro", "avro_unicode"});
+  section.read_choice("field_names", options.field_names, {"none", "avro", "avro_unicode"});
+  section.read_choice("deletes", options.deletes, {"tombstone", "rewrite", "drop"});
+  section.read_text("placeholder", options.placeholder);
+  section.read_flag("null_as_default", options.null_as_default);
+  section.read_flag("context_headers", options.context_headers);
+  section.read_flag("allow_keyless", options.allow_keyless);
+  section.read_flag("encode_outbox_key", options.encode_outbox_key);
+  section.read_flag("encode_outbox_payload", options.encode_outbox_payload);
+  section.read_flag("empty_outbox_payload_deletes", options.empty_outbox_payload_deletes);
+  if (const auto* s = section.find("money_digits")) {
+    options.money_digits = static_cast<int>(s->count(0, 10));
+  }
+  if (const auto* s = section.find("heartbeat")) {
+    options.heartbeat = s->duration(std::chrono::milliseconds{1});
+  }
+  if (const auto* s = section.find("add_fields")) {
+    for (const Setting& item : s->list()) options.add_fields.push_back(read_added_field(item));
+  }
+}
+
+void read_topics(const Setting& section, RecordOptions& options) {
+  section.read_text("topic_prefix", options.topic_prefix);
+  if (const auto* s = section.find("topic")) {
+    options.topic = TextTemplate::read(*s, {"prefix", "database", "schema", "table"});
+  }
+  for (const auto& [key, form] : {std::pair{"transaction_topic", &options.transaction_topic},
+                                  {"message_topic", &options.message_topic},
+                                  {"heartbeat_topic", &options.heartbeat_topic}}) {
+    if (const auto* s = section.find(key)) *form = TextTemplate::read(*s, {"prefix", "database"});
+  }
+}
+
+void read_encodings(const Setting& section, RecordOptions& options) {
+  const std::vector<std::string_view> words{"json", "json_with_schema", "avro", "string"};
+  section.read_choice("encoding", options.value_encoding, words);
+  options.key_encoding = options.value_encoding;
+  section.read_choice("key_encoding", options.key_encoding, words);
+  const bool uses_avro =
+      options.key_encoding == Encoding::Avro || options.value_encoding == Encoding::Avro;
+  if (uses_avro != (section.find("registry") != nullptr)) {
+    section.reject(uses_avro ? "uses Avro, and has no registry" : "has a registry, and no Avro",
+                   R"(set both encoding = "avro" and registry = { url = "http://HOST:8081" })");
+  }
+  if (uses_avro)
+    options.debezium.schema_names = options.debezium.field_names = debezium::Names::Avro;
+}
+
+}  // namespace
+
+RecordOptions read_record_options(const Setting& section) {
+  RecordOptions options;
+  section.read_choice("format", options.format, {"json", "debezium", "row", "keys"});
+  for (const char* const key : {"encoding", "key_encoding", "registry", "debezium"}) {
+    if (const Setting* const s = section.find(key); s != nullptr && !options.is_debeziums()) {
+      s->reject("does not apply to this format",
+                R"(set format = "debezium" or "row", or remove it)");
+    }
+  }
+  // A row is all that its reader keeps, so a placeholder in it would replace the value for good.
+  if (options.format == Format::Unwrapped) options.toast = RecordOptions::Toast::Read;
+  read_topics(section, options);
+  read_encodings(section, options);
+  section.read_flag("transaction_events", options.transaction_events);
+  section.read_flag("tombstones", options.tombstones);
+  section.read_choice("truncates", options.truncates, {"all_partitions", "once", "skip"});
+  section.read_choice("toast", options.toast, {"mark", "read", "mark_only"});
+  if (const auto* s = section.find("debezium")) read_debezium(*s, options.debezium);
+  return options;
+}
+
+}  // namespace tidemark

@@ -1,0 +1,76 @@
+#include "sinks/records/registry_client.h"
+
+#include <fmt/core.h>
+
+#include <limits>
+
+#include "core/error.h"
+#include "core/numbers.h"
+#include "core/text.h"
+#include "format/json_members.h"
+#include "format/json_text.h"
+
+namespace tidemark {
+namespace {
+
+constexpr std::string_view kExampleUrl = "http://HOST:8081";
+
+std::string reply_member(const net::HttpResponse& response, std::string_view name) {
+  for (const JsonMember& member :
+       read_json_members(response.body).value_or(std::vector<JsonMember>{})) {
+    if (member.name == name) return member.value.value_or("");
+  }
+  return {};
+}
+
+}  // namespace
+
+RegistryClient::RegistryClient(const Setting& section) {
+  section.allow_only({"url", "user", "password", "ca_file", "auto_register"});
+  const Setting* const url = section.find("url");
+  if (url == nullptr) section.reject("has no url", fmt::format("add url = \"{}\"", kExampleUrl));
+  target_ = read_http_target(*url, section, "", kExampleUrl);
+  target_.url.drop_last_slash();
+  section.read_flag("auto_register", auto_register_);
+}
+
+std::uint32_t RegistryClient::id_of(const std::string& subject, const std::string& schema) {
+  if (!http_) http_.emplace(target_.options);
+  const std::string body = fmt::format(R"({{"schema":{}}})", json_string(schema));
+  const net::HttpResponse response = http_->send(
+      {.url = fmt::format("{}/subjects/{}{}{}", target_.url.base(), percent_encode(subject),
+                          auto_register_ ? "/versions" : "", target_.url.query),
+       .body = body,
+       .content_type = "application/vnd.schemaregistry.v1+json"},
+      stop_);
+  const auto id = parse_integer<std::uint32_t>(reply_member(response, "id"));
+  if (response.status != 200 || !id) explain(response, subject);
+  return *id;
+}
+
+void RegistryClient::explain(const net::HttpResponse& response, const std::string& subject) const {
+  const long status = response.status;
+  const std::string said =
+      fmt::format("{} answered {} {}", target_.url.base(), status,
+                  json_string(reply_member(response, "message").substr(0, 600)));
+  if (status == 408 || status == 429 || status >= 500) throw RetryError{said};
+  if (status == 401 || status == 403) {
+    throw StopError{"the schema registry refused access: " + said,
+                    "correct user and password under the sink's registry"};
+  }
+  if (status == 409) {
+    throw StopError{
+        fmt::format("the new schema of subject {} is incompatible with the registry's: {}", subject,
+                    said),
+        "once consumers can read it, set that subject's compatibility to NONE and start again; or "
+        "send the table to another topic with rename"};
+  }
+  if (status == 404 && !auto_register_) {
+    throw StopError{fmt::format("subject {} lacks the schema in use: {}", subject, said),
+                    "register it, or remove auto_register = false"};
+  }
+  throw StopError{fmt::format("no schema id for subject {}: {}", subject, said),
+                  "check that the registry's url leads to its Confluent-compatible API"};
+}
+
+}  // namespace tidemark

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <stop_token>
+
+#include "format/connect/serializer.h"
+#include "sinks/http_settings.h"
+
+namespace tidemark {
+
+// A schema registry with Confluent's API.
+class RegistryClient final : public connect::SchemaRegistry {
+ public:
+  // Reads [sinks.NAME.registry].
+  explicit RegistryClient(const Setting& section);
+
+  void start(std::stop_token stop) { stop_ = std::move(stop); }
+  std::uint32_t id_of(const std::string& subject, const std::string& schema) override;
+
+ private:
+  [[noreturn]] void explain(const net::HttpResponse& response, const std::string& subject) const;
+
+  HttpTarget target_;
+  bool auto_register_ = true;
+  std::optional<net::HttpClient> http_;
+  std::stop_token stop_;
+};
+
+}  // namespace tidemark

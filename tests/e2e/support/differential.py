@@ -1,0 +1,89 @@
+"""Runs Debezium and Tidemark from one connector config, and says where their records differ."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+from harness.debezium import connector
+
+WORKLOAD = Path(__file__).parents[1] / "debezium"
+THEIRS = "theirs."
+
+# Both sides use one topic prefix, since it is in the keys' schemas. This moves Debezium's records
+# aside at the last moment.
+MOVE_ASIDE = {
+    "transforms.aside.type": "org.apache.kafka.connect.transforms.RegexRouter",
+    "transforms.aside.regex": "(.*)",
+    "transforms.aside.replacement": THEIRS + "$1",
+}
+
+
+def import_connector(pipeline, properties, broker):
+    """Writes the imported config beside the connector's, and gives its name."""
+    name = properties["name"]
+    (pipeline.directory / f"{name}.json").write_text(
+        json.dumps({"name": name, "config": properties})
+    )
+    command = [pipeline.binary, "import", f"{name}.json", "--sink", f"kafka://{broker.address}"]
+    result = subprocess.run(command, cwd=pipeline.directory, capture_output=True, check=True)
+    (pipeline.directory / f"{name}.toml").write_bytes(result.stdout)
+    return f"{name}.toml"
+
+
+def pair_of_connectors(db, name, properties):
+    """Debezium's, and the one to import."""
+    ours = connector(db.server, db.name, name) | properties
+    transforms = ",".join(filter(None, [properties.get("transforms"), "aside"]))
+    return ours | MOVE_ASIDE | {"transforms": transforms, "slot.name": f"{name}_theirs"}, ours
+
+
+def _blank(field, text, value=rb'(?:-?\d+|null|"(?:[^"\\]|\\.)*")'):
+    return re.sub(rb'"(%s)":%s' % (field, value), rb'"\1":_', text)
+
+
+def comparable(record):
+    """Its bytes, less clocks, version, run id and what depends on the slot."""
+    value = record.value
+    if value is not None:
+        value = re.sub(rb'"version":"3\.6\.1\.\w+"', b'"version":_', value)
+        # The envelope's clocks follow `op`; a streamed source block's are the commit's.
+        value = re.sub(rb'("op":"\w")(,"ts_[mun]s":\d+)+', rb"\1", value)
+        value = _blank(rb"sequence|__ts_ms", value)
+        if b'"op":"r"' in value or b'"__op":"r"' in value:
+            value = _blank(rb"ts_[mun]s|txId|lsn|__lsn", value)
+        # Debezium names messages by an object's identity in its JVM.
+        value = re.sub(rb'"data_collection":"[^"]*LOGICAL_DECODING_MESSAGE[^"]*"', b"_", value)
+    headers = [(name, None if name.endswith("runId") else data) for name, data in record.headers]
+    return record.key, headers, value
+
+
+def by_partition(records):
+    """Debezium puts a record without a key in any partition."""
+    partitions = {}
+    for record in records:
+        place = record.partition if record.key is not None else None
+        partitions.setdefault((record.topic.removeprefix(THEIRS), place), []).append(
+            comparable(record)
+        )
+    for (_, place), found in partitions.items():
+        if place is None:
+            found.sort(key=repr)
+    return partitions
+
+
+def differences(theirs, ours):
+    expected, found = by_partition(theirs), by_partition(ours)
+    for place in sorted(expected.keys() | found.keys(), key=repr):
+        left, right = expected.get(place, []), found.get(place, [])
+        if len(left) != len(right):
+            yield f"{place}: Debezium has {len(left)} records, and Tidemark {len(right)}"
+        for pair in zip(left, right, strict=False):
+            if pair[0] != pair[1]:
+                yield f"{place}: {_first_difference(*map(repr, pair))}"
+
+
+def _first_difference(left, right):
+    at = next(i for i, pair in enumerate(zip(left, right, strict=False)) if pair[0] != pair[1])
+    start = max(0, at - 70)
+    return f"\n  Debezium {left[start : at + 110]}\n  Tidemark {right[start : at + 110]}"

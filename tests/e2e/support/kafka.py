@@ -1,0 +1,68 @@
+"""A pipeline's Kafka sink, and what it has written."""
+
+import json
+import uuid
+from collections import defaultdict
+from contextlib import AbstractContextManager
+from decimal import Decimal
+
+from harness.waiting import wait_until
+from support.replay import repeated_positions
+
+
+def parsed(data):
+    return None if data is None else json.loads(data, parse_float=Decimal)
+
+
+class Kafka(AbstractContextManager):
+    """Its topics have a prefix of their own, so that tests can share a broker."""
+
+    def __init__(self, pipeline, broker):
+        self.broker = broker
+        self.prefix = f"p{uuid.uuid4().hex[:12]}"
+        self.sink = pipeline.sink
+        self.sink.update(url=f"kafka://{broker.address}", topic_prefix=self.prefix)
+
+    def __exit__(self, *_):
+        pass
+
+    def exactly_once(self):
+        self.sink.update(exactly_once=True, transactional_id=self.prefix)
+        return self
+
+    def topic(self, table="t"):
+        return f"{self.prefix}.public.{table}"
+
+    def records(self, table="t", **settings):
+        return self.broker.read([self.topic(table)], **settings)
+
+    def values(self, table="t", **settings):
+        return [parsed(record.value) for record in self.records(table, **settings)]
+
+    def wait_for(self, count, table="t", **settings):
+        wait_until(lambda: len(self.records(table, **settings)) >= count, f"{count} records")
+
+    def rows(self, table):
+        """What a consumer for each partition would hold between them, in the native format."""
+        partitions = defaultdict(list)
+        for record in self.records(table):
+            partitions[record.partition].append((record.key, parsed(record.value)))
+        if self.sink.get("exactly_once"):
+            for records in partitions.values():
+                assert repeated_positions([event for _, event in records if event]) == 0
+        return [row for records in partitions.values() for row in _latest_by_key(records)]
+
+
+def _latest_by_key(records):
+    rows = {}
+    for key, event in records:
+        if event is None or event["op"] == "delete":
+            rows.pop(key, None)
+        elif event["op"] == "truncate":
+            rows.clear()
+        else:
+            before = rows.get(key, {})
+            rows[key] = {name: before.get(name) for name in event.get("unchanged", [])} | event[
+                "new"
+            ]
+    return rows.values()

@@ -1,0 +1,167 @@
+"""Avro through a real registry, read back by Confluent's own deserializer."""
+
+import base64
+import http.server
+import json
+import threading
+import urllib.error
+import urllib.request
+from decimal import Context, Decimal
+
+import pytest
+from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry.avro import AvroDeserializer
+from confluent_kafka.serialization import SerializationContext
+
+from harness.registry import Registry
+from support.differential import WORKLOAD
+from support.kafka import parsed
+
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+@pytest.fixture(scope="session")
+def registry(needs_java):
+    with Registry() as registry:
+        yield registry
+
+
+@pytest.fixture
+def client(registry, monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    return SchemaRegistryClient({"url": registry.url})
+
+
+@pytest.fixture
+def avro(kafka, registry, client):
+    """Gives a function that reads a table's keys and values."""
+    kafka.sink.update(
+        format="debezium", encoding="avro", registry={"url": registry.url}, topics={"partitions": 1}
+    )
+    deserialize = AvroDeserializer(client, conf={"subject.name.strategy.type": "TOPIC"})
+
+    def read(table="t"):
+        return [
+            (
+                deserialize(record.key, SerializationContext(record.topic, "key")),
+                deserialize(record.value, SerializationContext(record.topic, "value")),
+            )
+            for record in kafka.records(table)
+        ]
+
+    return read
+
+
+def as_in_json(value):
+    if isinstance(value, Decimal):
+        unscaled = int(value.scaleb(-value.as_tuple().exponent, Context(prec=99)))
+        size = (unscaled + (unscaled < 0)).bit_length() // 8 + 1
+        value = unscaled.to_bytes(size, signed=True)
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    if isinstance(value, float):
+        return json.dumps(value) if value - value else pytest.approx(value, rel=1e-7)
+    if isinstance(value, dict):
+        return {name: as_in_json(member) for name, member in value.items()}
+    return [as_in_json(item) for item in value] if isinstance(value, list) else value
+
+
+def test_every_type_decodes_to_what_the_json_encoding_says(db, pipeline, kafka, avro):
+    db.sql((WORKLOAD / "schema.sql").read_text())
+    tables = ["numbers", "texts", "times", "ranges", "arrays", "strangers", "defaults", "required"]
+    pipeline.source["tables"] = [*tables, '"Odd Schema".*']
+    pipeline.config["sinks"]["json"] = {"url": "file:log", "format": "debezium"}
+    pipeline.catch_up()
+    db.sql("CALL fill(100); DELETE FROM required; INSERT INTO defaults (n, t) VALUES (NULL, NULL)")
+    pipeline.catch_up()
+
+    lines = [
+        json.loads(line)
+        for line in next(pipeline.log_dir.glob("*.jsonl")).read_text().split("\n")[:-1]
+    ]
+    for table in tables:
+        expected = [
+            [e["op"], e["before"], e["after"]] for e in lines if e["source"]["table"] == table
+        ]
+        found = [[e["op"], e["before"], e["after"]] for _, e in avro(table) if e]
+        assert expected
+        assert as_in_json(found) == expected
+    assert avro("required")[-1] == ({"id": 1}, None)
+    assert len(kafka.broker.read([f"{kafka.prefix}.Odd_Schema.9_lives__"])) == 1
+
+
+def test_rows_get_a_new_version_when_the_table_changes(db, t, pipeline, kafka, avro, client):
+    kafka.sink["format"] = "row"
+    process = pipeline.stream()
+    db.sql("INSERT INTO t VALUES (1, 'a')")
+    db.wait_confirmed()
+    db.sql("ALTER TABLE t ADD n int; INSERT INTO t VALUES (2, 'b', 5); DELETE FROM t WHERE id = 1")
+    db.wait_confirmed()
+    process.stop()
+    db.sql("UPDATE t SET n = 6")
+    pipeline.catch_up()
+    assert avro() == [
+        ({"id": 1}, {"id": 1, "v": "a"}),
+        ({"id": 2}, {"id": 2, "v": "b", "n": 5}),
+        ({"id": 1}, None),
+        ({"id": 2}, {"id": 2, "v": "b", "n": 6}),
+    ]
+    assert len(client.get_versions(f"{kafka.topic()}-value")) == 2
+    assert len(client.get_versions(f"{kafka.topic()}-key")) == 1
+
+
+def test_an_incompatible_schema_stops_and_loses_nothing(db, t, pipeline, kafka, avro, client):
+    db.sql("INSERT INTO t VALUES (1, 'a')")
+    pipeline.catch_up()
+    subject = f"{kafka.topic()}-value"
+    client.set_compatibility(subject, "BACKWARD")
+    db.sql("ALTER TABLE t ALTER v TYPE bool USING true; INSERT INTO t VALUES (2, false)")
+    assert f"the new schema of subject {subject} is incompatible" in pipeline.refusal()
+    client.set_compatibility(subject, "NONE")
+    pipeline.catch_up()
+    assert [value["after"] for _, value in avro()] == [{"id": 1, "v": "a"}, {"id": 2, "v": False}]
+
+
+def test_schemas_can_be_looked_up_without_registering_them(db, t, pipeline, kafka, avro):
+    db.sql("INSERT INTO t VALUES (1, 'a')")
+    pipeline.catch_up()
+    kafka.sink["registry"]["auto_register"] = False
+    db.sql("INSERT INTO t VALUES (2, 'b')")
+    pipeline.catch_up()
+    db.sql("ALTER TABLE t ADD n int; INSERT INTO t VALUES (3)")
+    assert "lacks the schema in use" in pipeline.refusal()
+    assert len(avro()) == 2
+
+
+def test_basic_authentication(db, t, pipeline, kafka, avro, registry):
+    password = "p@ss:w/ord é"
+
+    class Gate(http.server.BaseHTTPRequestHandler):
+        """The registry's own authentication needs an identity server."""
+
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            status, answer = 401, b"{}"
+            if (
+                self.headers["Authorization"]
+                == "Basic " + base64.b64encode(f"app:{password}".encode()).decode()
+            ):
+                headers = {"Content-Type": self.headers["Content-Type"]}
+                with DIRECT.open(
+                    urllib.request.Request(registry.url + self.path, body, headers)
+                ) as reply:
+                    status, answer = reply.status, reply.read()
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(answer)
+
+    db.sql("INSERT INTO t VALUES (1, 'a')")
+    with http.server.HTTPServer(("127.0.0.1", 0), Gate) as gate:
+        threading.Thread(target=gate.serve_forever, args=[0.02], daemon=True).start()
+        kafka.sink["registry"]["url"] = f"http://app:${{SECRET}}@127.0.0.1:{gate.server_port}"
+        log = pipeline.catch_up(1, env={"SECRET": "hunter2"}).log
+        pipeline.catch_up(env={"SECRET": password})
+        gate.shutdown()
+    assert "refused access" in log
+    assert "hunter2" not in log
+    assert avro()[-1][1]["after"] == {"id": 1, "v": "a"}

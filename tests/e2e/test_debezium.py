@@ -1,0 +1,229 @@
+"""Tidemark beside real Debezium, each from the same connector config."""
+
+import threading
+import uuid
+
+import pytest
+
+from harness.debezium import STRING_CONVERTER, Connect, connector
+from harness.waiting import wait_until
+from support.differential import THEIRS, WORKLOAD, differences, import_connector, pair_of_connectors
+from support.kafka import parsed
+
+BARE = {"key.converter.schemas.enable": False, "value.converter.schemas.enable": False}
+UNWRAP = {
+    "transforms": "unwrap",
+    "transforms.unwrap.type": "io.debezium.transforms.ExtractNewRecordState",
+}
+OUTBOX = {
+    "table.include.list": r"public\.outbox,public.zend",
+    "message.prefix.exclude.list": ".*",
+    "transforms": "outbox",
+    "transforms.outbox.type": "io.debezium.transforms.outbox.EventRouter",
+    "transforms.outbox.route.topic.replacement": "{name}.events.${routedByValue}",
+    "transforms.outbox.predicate": "outbox",
+    "predicates": "outbox",
+    "predicates.outbox.type": "org.apache.kafka.connect.transforms.predicates.TopicNameMatches",
+    "predicates.outbox.pattern": r"{name}\.public\.outbox",
+}
+# Where Debezium's own output is wrong, as docs/debezium.md lists, the two cannot be compared.
+KNOWN_FAULTS = r"public\.texts\.n,public\.strangers\.bx"
+VALUE_TABLES = r"public\.(numbers|texts|times|arrays|strangers|defaults|required|zend)"
+
+CONNECTORS = {
+    "defaults": {},
+    "everything": BARE
+    | {
+        "provide.transaction.metadata": True,
+        "skipped.operations": "none",
+        "include.unknown.datatypes": True,
+        "value.converter.replace.null.with.default": False,
+        "unavailable.value.placeholder": "(unchanged)",
+    },
+    "strings": {
+        "decimal.handling.mode": "string",
+        "time.precision.mode": "isostring",
+        "binary.handling.mode": "hex",
+        "interval.handling.mode": "string",
+        "hstore.handling.mode": "map",
+        "schema.name.adjustment.mode": "avro",
+        "field.name.adjustment.mode": "avro_unicode",
+        "tombstones.on.delete": False,
+        "extended.headers.enabled": False,
+    },
+    "doubles": {
+        "table.include.list": VALUE_TABLES,
+        "decimal.handling.mode": "double",
+        "time.precision.mode": "connect",
+        "binary.handling.mode": "base64",
+    },
+    "micros": {
+        "table.include.list": VALUE_TABLES,
+        "time.precision.mode": "adaptive_time_microseconds",
+        "binary.handling.mode": "base64-url-safe",
+    },
+    "all_micros": {
+        "table.include.list": r"public\.(times|zend)",
+        "time.precision.mode": "microseconds",
+    },
+    "nanos": {"table.include.list": r"public\.(times|zend)", "time.precision.mode": "nanoseconds"},
+    "lists": BARE
+    | {
+        "schema.include.list": "public",
+        "table.exclude.list": r"public\.(numbers|texts|times|arrays|ranges),PUBLIC.TOASTED",
+        "column.exclude.list": r"public\.by_default\.[bv],.*\.more",
+        "column.mask.with.3.chars": r"public\.by_full\.secret",
+        "message.key.columns": "public.by_full:v,id;public.keyless:n",
+        "message.prefix.include.list": "aud.*",
+        "key.converter": STRING_CONVERTER,
+    },
+    "unwrap": UNWRAP | {"message.prefix.exclude.list": ".*"},
+    "rewrite": UNWRAP
+    | BARE
+    | {
+        "table.include.list": r"public\.(by_.*|zend)",
+        "transforms.unwrap.delete.tombstone.handling.mode": "rewrite-with-tombstone",
+        "transforms.unwrap.add.fields": "op,table:from,source.db,lsn,ts_ms",
+    },
+    "outbox": OUTBOX,
+    "raw_outbox": OUTBOX
+    | {
+        "key.converter": STRING_CONVERTER,
+        "transforms.outbox.table.fields.additional.placement": "type:header:eventType",
+        "transforms.outbox.route.tombstone.on.empty.payload": True,
+        "value.converter.schemas.enable": False,
+    },
+}
+
+
+def run_side_by_side(db, pipeline, broker, connectors, changes):
+    """Gives the differences, and the number of Debezium's records, by connector."""
+    names = {f"{kind}_{uuid.uuid4().hex[:6]}": kind for kind in connectors}
+    pairs = [
+        pair_of_connectors(
+            db, name, {key: _named(value, name) for key, value in connectors[kind].items()}
+        )
+        for name, kind in names.items()
+    ]
+    configs = [import_connector(pipeline, ours, broker) for _, ours in pairs]
+    with Connect(broker, [theirs for theirs, _ in pairs]) as connect:
+        processes = [pipeline.spawn("run", "-c", config) for config in configs]
+        for process in processes:
+            process.wait_for_log("streaming from slot")
+        wait_until(connect.is_streaming, "Debezium to stream", 150)
+        for transaction in changes:
+            db.sql(transaction)
+            # Both read defaults and nullability from the catalog as it is when they get there.
+            if "ALTER" in transaction:
+                db.flush_wal()
+        ends = [f"{side}{name}.public.zend" for name in names for side in ("", THEIRS)]
+
+        def all_ended():
+            assert all(process.running for process in processes)
+            return connect.is_streaming() and len(broker.read(ends)) == 2 * len(ends)
+
+        wait_until(all_ended, "the last record", 150)
+        connect.stop()
+    for process in processes:
+        process.stop()
+
+    results = {}
+    for name, kind in names.items():
+        theirs, ours = (broker.read(broker.topics(f"{side}{name}.")) for side in (THEIRS, ""))
+        results[kind] = list(differences(theirs, ours)), len(theirs)
+    return results
+
+
+def _named(value, name):
+    return value.replace("{name}", name) if isinstance(value, str) else value
+
+
+def assert_identical(results, least):
+    report = "\n".join(f"{kind}: {line}" for kind, (lines, _) in results.items() for line in lines)
+    assert not report, report
+    assert all(count >= least for _, count in results.values())
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.own_server(max_replication_slots=40, max_wal_senders=40, max_connections=200)
+def test_records_are_identical_to_debeziums(db, pipeline, broker):
+    db.sql((WORKLOAD / "schema.sql").read_text())
+    connectors = {
+        kind: {"column.exclude.list": KNOWN_FAULTS} | properties
+        for kind, properties in CONNECTORS.items()
+    }
+    changes = (WORKLOAD / "changes.sql").read_text().split("\n\n")
+    assert_identical(run_side_by_side(db, pipeline, broker, connectors, changes), least=5)
+
+
+@pytest.mark.parametrize("target", ["17"])
+def test_extension_types_and_partitions_are_identical_to_debeziums(db, pipeline, broker):
+    rows = """INSERT INTO shapes VALUES
+        ({0}, 'SRID=4326;POINT(1 2)', 'LINESTRING(0 0, 1 1)', '[1,2.5,-3]', '[0.5,1]', '{{1:2,4:-0.5}}/5'),
+        ({0} + 10, 'POLYGON EMPTY', NULL, NULL, NULL, '{{}}/3')"""
+    db.sql("""CREATE EXTENSION postgis; CREATE EXTENSION vector;
+              CREATE TABLE shapes (id int PRIMARY KEY, g geometry, earth geography, v vector(3),
+                                   h halfvec, s sparsevec) PARTITION BY RANGE (id);
+              CREATE TABLE low PARTITION OF shapes FOR VALUES FROM (0) TO (10);
+              CREATE TABLE high PARTITION OF shapes DEFAULT;
+              CREATE TABLE zend (id int PRIMARY KEY); INSERT INTO zend VALUES (0);
+              CREATE PUBLICATION dbz_publication FOR ALL TABLES""")
+    db.sql(rows.format(1))
+    changes = [
+        rows.format(2),
+        "UPDATE shapes SET id = 30 WHERE id = 2",
+        "INSERT INTO zend VALUES (1)",
+    ]
+    assert_identical(run_side_by_side(db, pipeline, broker, {"shapes": {}}, changes), least=9)
+
+
+def test_taking_over_debeziums_slot_mid_workload_leaves_no_gap(db, t, pipeline, broker):
+    db.sql("INSERT INTO t SELECT -g, 'loaded' FROM generate_series(1, 50) g")
+    name = f"shop_{uuid.uuid4().hex[:6]}"
+    properties = connector(db.server, db.name, name) | {"table.include.list": "public.t"}
+    topic = f"{name}.public.t"
+    written = []
+    stop = threading.Event()
+
+    def write():
+        with db.server.connect(db.name) as connection:
+            while not stop.wait(0.005):
+                connection.execute("INSERT INTO t VALUES (%s, 'new')", [len(written)])
+                connection.execute("UPDATE t SET v = 'changed' WHERE id = %s", [len(written)])
+                written.append(len(written))
+
+    def wait_for_more():
+        target = len(written) + 50
+        wait_until(lambda: len(written) > target)
+
+    writer = threading.Thread(target=write)
+    try:
+        with Connect(broker, [properties], {"offset.flush.interval.ms": 200}) as connect:
+            wait_until(connect.is_streaming, "Debezium to stream", 150)
+            start = db.slot("confirmed_flush_lsn", name)
+            writer.start()
+            wait_until(lambda: db.slot("confirmed_flush_lsn", name) != start)
+            wait_for_more()
+            connect.stop()
+        wait_for_more()
+        config = import_connector(pipeline, properties, broker)
+        process = pipeline.spawn("run", "-c", config).wait_for_log("streaming from slot")
+        wait_for_more()
+    finally:
+        stop.set()
+        if writer.ident:
+            writer.join()
+    process.stop()
+    pipeline.spawn("run", "-c", config, "--until", "now").wait()
+
+    records = broker.read([topic])
+    events = [parsed(record.value)["payload"] for record in records]
+    assert {event["source"]["version"] for event in events} == {"3.6.1.Final", "3.6.1.Tidemark"}
+    assert sum(event["op"] == "r" for event in events) == 50
+    seen = {(event["op"], event["after"]["id"]) for event in events if event["op"] != "r"}
+    assert seen == {(op, key) for key in written for op in "cu"}
+    latest = {record.key: event["after"] for record, event in zip(records, events, strict=True)}
+    assert sorted((row["id"], row["v"]) for row in latest.values()) == db.rows(
+        "SELECT * FROM t ORDER BY id"
+    )
+    assert len({(record.key, record.partition) for record in records}) == len(latest)

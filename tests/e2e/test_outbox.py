@@ -1,0 +1,129 @@
+"""Domain events from an outbox table or from logical messages."""
+
+import json
+
+import pytest
+
+from harness.waiting import wait_until
+from support.pipeline import CRASHED, crash_at
+
+ADD = "INSERT INTO outbox SELECT g, 'order', g % 7, 'placed', '{}' FROM generate_series"
+
+
+@pytest.fixture
+def outbox(db, t, pipeline):
+    db.sql("""CREATE TABLE outbox (id int PRIMARY KEY, aggregate_type text, aggregate_id text,
+                                   event_type text, payload json, at timestamptz)""")
+    pipeline.config["outbox"] = {"tables": ["outbox"]}
+    return pipeline.config["outbox"]
+
+
+def event_ids(pipeline):
+    return [int(line["headers"]["id"]) for line in pipeline.events]
+
+
+def test_inserts_reach_kafka_with_their_payload_untouched(db, pipeline, kafka, outbox):
+    outbox.update(
+        topic=kafka.prefix + ".{aggregate_type}.{event_type}",
+        headers=["event_type:type"],
+        time="at",
+    )
+    pipeline.catch_up()
+    payload = '{ "total" : 19.900,\n "n": 9007199254740993, "n": null }'
+    db.sql(
+        "INSERT INTO outbox VALUES (1, 'order', 'k\"1', 'was placed', %s, '2040-01-01Z')", payload
+    )
+    kafka.sink["topics"] = {"config": {"message.timestamp.after.max.ms": 2**62}}
+    db.sql("UPDATE outbox SET event_type = 'x'; DELETE FROM outbox; TRUNCATE outbox")
+    pipeline.catch_up()
+    [record] = kafka.broker.read(kafka.broker.topics(kafka.prefix))
+    assert record.topic == f"{kafka.prefix}.order.was_placed"
+    assert (record.key, record.value) == (b'k"1', payload.encode())
+    assert record.headers == [("id", b"1"), ("type", b"was placed")]
+    assert record.timestamp == 2_208_988_800_000
+
+
+def test_a_log_gets_events_as_records_beside_other_changes(db, pipeline, outbox):
+    pipeline.catch_up()
+    db.sql(
+        "INSERT INTO t VALUES (1); INSERT INTO outbox VALUES (1, 'order', '7', 'x', E'[1,\\n2]')"
+    )
+    pipeline.catch_up()
+    change, event = pipeline.events
+    assert change["op"] == "insert"
+    assert event == {
+        "topic": "outbox.event.order",
+        "key": "7",
+        "value": [1, 2],
+        "headers": {"id": "1"},
+    }
+
+
+def test_a_missing_column_is_refused_at_start(db, pipeline, outbox):
+    outbox["topic"] = "events.{kind}"
+    assert "outbox table public.outbox has no column kind" in pipeline.refusal(2)
+    assert db.leftovers() == []
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("point", ["before-send", "after-send", "after-durable"])
+def test_rows_are_deleted_once_durable_through_crashes(db, pipeline, outbox, point):
+    outbox["delete_rows"] = True
+    pipeline.config["batch"] = {"max_rows": 50}
+    db.sql(f"{ADD}(1, 100) g")
+    pipeline.catch_up()
+    assert db.value("SELECT count(*) FROM outbox") == 0
+    for start in range(101, 1000, 100):
+        db.sql(f"{ADD}({start}, {start + 99}) g")
+    pipeline.catch_up(CRASHED, env=crash_at(point, 3))
+    remaining = {row[0] for row in db.rows("SELECT id FROM outbox")}
+    assert remaining | set(event_ids(pipeline)) == set(range(1, 1001))
+    pipeline.catch_up()
+    pipeline.catch_up()
+    assert event_ids(pipeline) == list(range(1, 1001))
+    assert db.value("SELECT count(*) FROM outbox") == 0
+
+
+def test_no_row_is_deleted_before_the_sink_holds_it(db, pipeline, outbox, pipe):
+    outbox["delete_rows"] = True
+    pipeline.sink["url"] = "stdout:"
+    reader, writer = pipe
+    process = pipeline.stream(stdout=writer)
+    db.sql(f"{ADD}(1, 3) g")
+    process.wait_for_log("waiting for sink")
+    assert db.value("SELECT count(*) FROM outbox") == 3
+    assert reader.read(65536).count(b"\n") == 3
+    wait_until(lambda: db.value("SELECT count(*) FROM outbox") == 0)
+
+
+def test_an_exactly_once_sink_does_not_wedge_on_a_transaction_beyond_the_budget(
+    db, pipeline, kafka, outbox
+):
+    kafka.exactly_once()
+    outbox.update(delete_rows=True, topic=kafka.topic())
+    pipeline.config["batch"] = {"max_rows": 200, "memory": "128KiB"}
+    pipeline.catch_up()
+    db.sql(f"{ADD}(1, 8000) g")
+    pipeline.catch_up()
+    assert len(kafka.records()) == 8000
+    assert db.value("SELECT count(*) FROM outbox") == 0
+
+
+@pytest.mark.core
+def test_messages_are_events_with_no_table_at_all(db, pipeline):
+    del pipeline.source["tables"]
+    pipeline.config["outbox"] = {"message_prefix": "outbox"}
+    pipeline.catch_up()
+    event = '{"id": 1, "aggregateType": "order", "aggregateId": "7", "payload": {"n": 1.10}}'
+    emit = "SELECT pg_logical_emit_message(true, %s, %s::text)"
+    db.sql("BEGIN")
+    db.sql(emit, "outbox", event)
+    db.sql("ROLLBACK")
+    for prefix, content in [("outbox", event), ("outbox", "not JSON"), ("other", event)]:
+        db.sql(emit, prefix, content)
+    assert "passing it on as a plain message" in pipeline.catch_up().log
+    routed, malformed, other = pipeline.events
+    assert json.dumps(routed, default=str) == json.dumps(
+        {"topic": "outbox.event.order", "key": "7", "value": {"n": "1.10"}, "headers": {"id": "1"}}
+    )
+    assert (malformed["prefix"], other["prefix"]) == ("outbox", "other")

@@ -1,0 +1,70 @@
+"""Debezium's PostgreSQL connector under Kafka Connect standalone."""
+
+from collections.abc import Mapping, Sequence
+
+from harness.java import KAFKA_CLASSPATH, QUICK_START, JavaServer, write_properties
+from harness.kafka import Broker
+from harness.postgres import Server
+
+JSON_CONVERTER = "org.apache.kafka.connect.json.JsonConverter"
+STRING_CONVERTER = "org.apache.kafka.connect.storage.StringConverter"
+
+Connector = dict[str, object]
+
+
+def connector(server: Server, database: str, name: str) -> Connector:
+    """The least that a connector needs. Its slot and its topic prefix are `name`."""
+    return {
+        "name": name,
+        "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
+        "plugin.name": "pgoutput",
+        "database.hostname": "127.0.0.1",
+        "database.port": server.port,
+        "database.user": "postgres",
+        "database.password": "unused",
+        "database.dbname": database,
+        "topic.prefix": name,
+        "slot.name": name,
+        "key.converter": JSON_CONVERTER,
+        "value.converter": JSON_CONVERTER,
+    }
+
+
+class Connect(JavaServer):
+    def __init__(
+        self,
+        broker: Broker,
+        connectors: Sequence[Connector],
+        settings: Mapping[str, object] | None = None,
+        java_options: Sequence[str] = QUICK_START,
+    ) -> None:
+        super().__init__("connect", [*java_options, "-Duser.timezone=UTC", *KAFKA_CLASSPATH])
+        self.connectors = connectors
+        self.settings = {
+            "bootstrap.servers": broker.address,
+            "listeners": "http://127.0.0.1:0",
+            "key.converter": JSON_CONVERTER,
+            "value.converter": JSON_CONVERTER,
+            "offset.storage.file.filename": self.home / "offsets",
+            "plugin.discovery": "service_load",
+            **(settings or {}),
+        }
+
+    def start(self) -> None:
+        files = [
+            write_properties(self.home / f"{number}.properties", properties)
+            for number, properties in enumerate([self.settings, *self.connectors])
+        ]
+        self.launch(
+            ["org.apache.kafka.connect.cli.ConnectStandalone", *files],
+            lambda: self.has_logged("Created connector ", len(self.connectors)),
+        )
+
+    def has_logged(self, text: str, times: int = 1) -> bool:
+        log = self.log()
+        if (failure := log.find("Task threw an uncaught and unrecoverable exception")) >= 0:
+            raise RuntimeError(f"Debezium stopped:\n{log[failure : failure + 6000]}")
+        return log.count(text) >= times
+
+    def is_streaming(self) -> bool:
+        return self.has_logged("Processing messages", len(self.connectors))
