@@ -71,7 +71,7 @@ CONNECTORS = {
     | {
         "schema.include.list": "public",
         "table.exclude.list": r"public\.(numbers|texts|times|arrays|ranges),PUBLIC.TOASTED",
-        "column.exclude.list": r"public\.by_default\.[bv],.*\.more",
+        "column.exclude.list": r"public\.by_default\.v,.*\.more",
         "column.mask.with.3.chars": r"public\.by_full\.secret",
         "message.key.columns": "public.by_full:v,id;public.keyless:n",
         "message.prefix.include.list": "aud.*",
@@ -85,7 +85,10 @@ CONNECTORS = {
         "transforms.unwrap.delete.tombstone.handling.mode": "rewrite-with-tombstone",
         "transforms.unwrap.add.fields": "op,table:from,source.db,lsn,ts_ms",
     },
+    "bare_unwrap": UNWRAP | BARE | {"table.include.list": r"public\.(by_default|zend)"},
+    "true_tombstones": UNWRAP | {"table.include.list": r"public\.(by_default|zend)", "transforms.unwrap.delete.tombstone.handling.mode": "delete-to-tombstone"},
     "outbox": OUTBOX,
+    "bare_outbox": OUTBOX | BARE,
     "raw_outbox": OUTBOX
     | {
         "key.converter": STRING_CONVERTER,
@@ -160,7 +163,8 @@ def test_records_are_identical_to_debeziums(db, pipeline, broker):
 def test_extension_types_and_partitions_are_identical_to_debeziums(db, pipeline, broker):
     rows = """INSERT INTO shapes VALUES
         ({0}, 'SRID=4326;POINT(1 2)', 'LINESTRING(0 0, 1 1)', '[1,2.5,-3]', '[0.5,1]', '{{1:2,4:-0.5}}/5'),
-        ({0} + 10, 'POLYGON EMPTY', NULL, NULL, NULL, '{{}}/3')"""
+        ({0} + 10, 'POLYGON EMPTY', NULL, NULL, NULL, '{{}}/3'),
+        ({0} + 20, NULL, NULL, NULL, NULL, '{{1:1,3:1,8:1,9:1,16:1,17:1,40:1}}/50')"""
     db.sql("""CREATE EXTENSION postgis; CREATE EXTENSION vector;
               CREATE TABLE shapes (id int PRIMARY KEY, g geometry, earth geography, v vector(3),
                                    h halfvec, s sparsevec) PARTITION BY RANGE (id);
@@ -174,7 +178,7 @@ def test_extension_types_and_partitions_are_identical_to_debeziums(db, pipeline,
         "UPDATE shapes SET id = 30 WHERE id = 2",
         "INSERT INTO zend VALUES (1)",
     ]
-    assert_identical(run_side_by_side(db, pipeline, broker, {"shapes": {}}, changes), least=9)
+    assert_identical(run_side_by_side(db, pipeline, broker, {"shapes": {"table.exclude.list": "public.shapes"}}, changes), least=9)
 
 
 def test_taking_over_debeziums_slot_mid_workload_leaves_no_gap(db, t, pipeline, broker):

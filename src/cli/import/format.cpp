@@ -128,7 +128,7 @@ std::string take_delete_mode(Translation& from, const std::string& at) {
   const auto deletes = from.take_choice(at + "delete.handling.mode", {"drop", "rewrite", "none"});
   const bool drops_tombstones = from.take_flag(at + "drop.tombstones", true);
   if (deletes == "rewrite") return drops_tombstones ? "rewrite" : "rewrite-with-tombstone";
-  return drops_tombstones && deletes != "none" ? "drop" : "tombstone";
+  return drops_tombstones && deletes != "none" ? "drop" : "delete-to-tombstone";
 }
 
 void translate_unwrap(Translation& from, Sections to, const std::string& at) {
@@ -136,6 +136,7 @@ void translate_unwrap(Translation& from, Sections to, const std::string& at) {
   to.sink.text("truncates", "skip");
   to.debezium.flag("allow_keyless", true);
   const std::string mode = take_delete_mode(from, at);
+  if (mode == "tombstone") to.debezium.text("deletes", "encoded_null");
   if (mode == "drop") to.debezium.text("deletes", "drop");
   if (mode.starts_with("rewrite")) to.debezium.text("deletes", "rewrite");
   if (mode == "rewrite") to.sink.flag("tombstones", false);

@@ -16,6 +16,7 @@ Serializer::Serializer(Schema schema, std::string subject, Options options)
 }
 
 RecordPart Serializer::serialize_null(Buffer& out) const {
+  if (options_.encoding == Encoding::Json) return {"null"};
   if (options_.encoding != Encoding::JsonWithSchema) return {};
   out.clear();
   out.append(prefix_);

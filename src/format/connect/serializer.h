@@ -55,7 +55,7 @@ class Serializer {
     return {out.view()};
   }
 
-  // A null that has a schema, which only the JSON converter's schema block shows.
+  // A null that has a schema, which to the JSON converter is a value and no tombstone.
   RecordPart serialize_null(Buffer& out) const;
 
  private:

@@ -188,6 +188,8 @@ void Encoder::add_unwrapped(TablePlan& plan, const Change& change, Record record
   if (!deleted || options.deletes == Deletes::Rewrite) {
     record.value = plan.value->serialize(
         value_, scratch_, [&](Writer& writer) { write_unwrapped(writer, plan, change); });
+  } else if (plan.deleted_value) {
+    record.value = plan.deleted_value->serialize_null(value_);
   }
   out.add(record);
   if (deleted && options.deletes == Deletes::Rewrite && options_.tombstones) {

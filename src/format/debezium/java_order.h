@@ -7,15 +7,21 @@
 #include <vector>
 
 #include "core/text.h"
+#include <bit>
 
 namespace tidemark::debezium {
+
+inline std::uint32_t java_hash_buckets(std::size_t entries, std::uint32_t initial_capacity = 16) {
+  std::uint32_t buckets = std::bit_ceil(initial_capacity);
+  while (4 * entries > 3 * std::size_t{buckets}) buckets *= 2;
+  return buckets;
+}
 
 // Rearranges entries from the order of their insertion to that in which a Java HashMap yields them.
 template <typename Mapped>
 void sort_as_java_hash_map(std::vector<std::pair<std::string, Mapped>>& entries) {
-  std::uint32_t buckets = 16;
-  while (entries.size() > buckets / 4 * 3) buckets *= 2;
-  std::ranges::stable_sort(entries, {}, [buckets](const auto& entry) {
+  const std::uint32_t buckets = java_hash_buckets(entries.size());
+std::ranges::stable_sort(entries, {}, [buckets](const auto& entry) {
     std::uint32_t hash = 0;
     for (const char16_t unit : utf16(entry.first)) hash = (hash * 31) + unit;
     return (hash ^ hash >> 16U) % buckets;

@@ -26,7 +26,7 @@ enum class Hstores : std::uint8_t { Json, Map };
 enum class UnknownTypes : std::uint8_t { Text, Bytes, Drop };
 enum class Unconvertible : std::uint8_t { Stop, Null };
 enum class Names : std::uint8_t { None, Avro, AvroUnicode };
-enum class Deletes : std::uint8_t { Tombstone, Rewrite, Drop };
+enum class Deletes : std::uint8_t { Tombstone, Rewrite, Drop, EncodedNull };
 
 // A member of the envelope or of its source block, copied into a `row`.
 struct AddedField {

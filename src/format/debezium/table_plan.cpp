@@ -131,6 +131,9 @@ TablePlan plan_table(const RecordContext& context, const Table& table,
                          ? unwrapped_schema(row, options, plan)
                          : envelope_schema(schema_name(context, table, "Envelope"), row),
                      plan.topic + "-value", serializer_options(context, false));
+  if (options.deletes == Deletes::EncodedNull) {
+    plan.deleted_value.emplace(row, plan.topic + "-value", serializer_options(context, false));
+  }
   return plan;
 }
 

@@ -31,6 +31,8 @@ struct TablePlan {
   std::vector<std::size_t> required_columns;
   std::optional<connect::Serializer> key;
   std::optional<connect::Serializer> value;
+  // Only for Deletes::EncodedNull.
+  std::optional<connect::Serializer> deleted_value;
 };
 
 // Throws StopError.

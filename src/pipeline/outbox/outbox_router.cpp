@@ -55,7 +55,10 @@ OutboxRouter::OutboxRouter(const OutboxConfig& config)
   if (!config.id.empty()) add_header("id", config.id);
   for (const auto& [name, field] : config.headers) add_header(name, field);
   std::ranges::copy(config.topic.names(), std::back_inserter(fields_));
-  message_events_ = make_event_table({"outbox", "messages"}, column_names_);
+  text_messages_ = make_event_table({"outbox", "messages"}, column_names_);
+  const auto json = std::make_shared<Table>(*text_messages_);
+  json->columns[outbox_column::kPayload].type = std::make_shared<Type>(Type{.kind = TypeKind::Json, .name = "json", .standard_name = "json"});
+  json_messages_ = json;
 }
 
 void OutboxRouter::check(const Table& table) const {
@@ -140,7 +143,9 @@ Event OutboxRouter::route_message(const Event& message, Arena& arena) const {
     fields.push_back(value ? Value{arena.copy(*value)} : Value{});
   }
   fields[outbox_column::kTime - 1] = Value{};
-  return make(message, *message_events_, fields, arena);
+  const std::string_view payload = fields[outbox_column::kPayload - 1].text();
+  const bool is_structure = (payload.starts_with('{') || payload.starts_with('[')) && is_json(payload);
+  return make(message, is_structure ? *json_messages_ : *text_messages_, fields, arena);
 }
 
 Event OutboxRouter::make(Event event, const Table& events, Row fields, Arena& arena) const {

@@ -40,7 +40,9 @@ class OutboxRouter {
   std::vector<std::string> fields_;
   std::vector<std::string> column_names_;
   std::map<TableId, Plan> plans_;
-  std::shared_ptr<const Table> message_events_;
+  // For events from messages, by the kind of their payload.
+  std::shared_ptr<const Table> text_messages_;
+  std::shared_ptr<const Table> json_messages_;
 };
 
 }  // namespace tidemark

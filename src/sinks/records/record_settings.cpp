@@ -63,7 +63,7 @@ void read_debezium(const Setting& section, debezium::Options& options) {
   section.read_choice("unconvertible", options.unconvertible, {"stop", "null"});
   section.read_choice("schema_names", options.schema_names, {"none", "avro", "avro_unicode"});
   section.read_choice("field_names", options.field_names, {"none", "avro", "avro_unicode"});
-  section.read_choice("deletes", options.deletes, {"tombstone", "rewrite", "drop"});
+  section.read_choice("deletes", options.deletes, {"tombstone", "rewrite", "drop", "encoded_null"});
   section.read_text("placeholder", options.placeholder);
   section.read_flag("null_as_default", options.null_as_default);
   section.read_flag("context_headers", options.context_headers);

@@ -50,10 +50,12 @@ def comparable(record):
         # The envelope's clocks follow `op`; a streamed source block's are the commit's.
         value = re.sub(rb'("op":"\w")(,"ts_[mun]s":\d+)+', rb"\1", value)
         value = _blank(rb"sequence|__ts_ms", value)
-        if b'"op":"r"' in value or b'"__op":"r"' in value:
+        # A load has its own clock and position, and a message outside any transaction no commit time.
+        if any(mark in value for mark in (b'"op":"r"', b'"__op":"r"', b'"txId":null')):
             value = _blank(rb"ts_[mun]s|txId|lsn|__lsn", value)
-        # Debezium names messages by an object's identity in its JVM.
-        value = re.sub(rb'"data_collection":"[^"]*LOGICAL_DECODING_MESSAGE[^"]*"', b"_", value)
+        # Debezium names messages by an object's identity in its JVM, and orders them by its hash.
+        messages = rb'\{"data_collection":"[^"]*(?:DECODING_MESSAGE|DecodingMessage)[^}]*\}'
+        value = re.sub(rb"%s,|,%s" % (messages, messages), b"", value)
     headers = [(name, None if name.endswith("runId") else data) for name, data in record.headers]
     return record.key, headers, value
 
