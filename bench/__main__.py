@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 
-from bench import engine, feldera
+from bench import engine, feldera, kafka
 from bench.report import HEADER, Row
 from bench.source import Source
 from harness.postgres import DEFAULT_VERSION, Server, find_binaries
@@ -18,6 +18,9 @@ BENCHMARKS: dict[str, Callable[[Source, int], Iterator[Row]]] = {
     "huge": engine.huge_transaction,
     "feldera-small": feldera.small_transactions,
     "feldera-big": feldera.big_transaction,
+    "kafka-backlog": kafka.backlog,
+    "kafka-load": kafka.load,
+    "kafka-latency": kafka.latency,
 }
 
 

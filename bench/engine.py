@@ -22,7 +22,7 @@ def big_transaction(source: Source, rounds: int) -> Iterator[Row]:
 
 def small_transactions(source: Source, rounds: int) -> Iterator[Row]:
     source.start_backlog()
-    source.insert(300_000, one_by_one=True)
+    source.insert(300_000, per_transaction=1)
     costs = interleave(rounds, source.tidemark_to_file, source.pg_recvlogical)
     yield speed_row("300k one-row transactions, vs pg_recvlogical", source.rows, costs, 1.3)
     yield memory_row("Peak RSS for them", costs[0])

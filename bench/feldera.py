@@ -27,7 +27,7 @@ def drain(source: Source, requests: list[int]) -> Cost:
 
 def small_transactions(source: Source, rounds: int) -> Iterator[Row]:
     source.start_backlog()
-    source.insert(300_000, one_by_one=True)
+    source.insert(300_000, per_transaction=1)
     requests: list[int] = []
     costs = interleave(rounds, lambda: drain(source, requests), source.pg_recvlogical)
     ours, peer = (source.rows / cost.seconds for cost in costs)

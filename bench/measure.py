@@ -8,6 +8,9 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -42,12 +45,27 @@ def median(costs: Sequence[Cost]) -> Cost:
     )
 
 
+def take_turns(
+    rounds: int, ours: Callable[[], T], peer: Callable[[], T]
+) -> tuple[list[T], list[T]]:
+    """Takes turns going first, so that drift in the machine's speed falls on both alike."""
+    results: dict[Callable[[], T], list[T]] = {ours: [], peer: []}
+    for index in range(rounds):
+        for contender in (ours, peer) if index % 2 else (peer, ours):
+            results[contender].append(contender())
+    return results[ours], results[peer]
+
+
 def interleave(
     rounds: int, ours: Callable[[], Cost], peer: Callable[[], Cost]
 ) -> tuple[Cost, Cost]:
-    """Takes turns going first, so that drift in the machine's speed falls on both alike."""
-    costs: dict[Callable[[], Cost], list[Cost]] = {ours: [], peer: []}
-    for index in range(rounds):
-        for contender in (ours, peer) if index % 2 else (peer, ours):
-            costs[contender].append(contender())
-    return median(costs[ours]), median(costs[peer])
+    costs = take_turns(rounds, ours, peer)
+    return median(costs[0]), median(costs[1])
+
+
+def cost_so_far(pid: int) -> Cost:
+    """Of a running process. The time is the clock's."""
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    peak_kib = Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]
+    ticks = os.sysconf("SC_CLK_TCK")
+    return Cost(time.monotonic(), (int(user) + int(system)) / ticks, int(peak_kib) * 1024 / 1e6)

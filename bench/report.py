@@ -31,3 +31,10 @@ def speed_row(work: str, rows: int, costs: tuple[Cost, Cost], target: float) -> 
 def memory_row(work: str, cost: Cost) -> Row:
     peak = f"{cost.peak_rss_mb:.1f} MB"
     return Row(work, peak, "", "", f"{RSS_TARGET_MB} MB or less", cost.peak_rss_mb <= RSS_TARGET_MB)
+
+
+def share_row(work: str, figures: tuple[float, float], unit: str, divisor: int) -> Row:
+    """For a cost, which should be a small share of the peer's."""
+    ours, peer = (f"{figure:,.1f} {unit}" for figure in figures)
+    share = figures[0] / figures[1]
+    return Row(work, ours, peer, f"{share:.2f}x", f"1/{divisor} or less", share <= 1 / divisor)

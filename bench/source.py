@@ -42,12 +42,14 @@ class Source:
     def start_backlog(self) -> None:
         self.sql.execute("SELECT pg_create_logical_replication_slot('backlog', 'pgoutput')")
 
-    def insert(self, rows: int, *, one_by_one: bool = False) -> None:
-        if one_by_one:
+    def insert(self, rows: int, *, per_transaction: int | None = None) -> None:
+        if per_transaction == 1:
             self.sql.execute(f"""DO $$ BEGIN FOR g IN 1..{rows} LOOP
                                    INSERT INTO orders SELECT {ROW}; COMMIT; END LOOP; END $$""")
         else:
-            self.sql.execute(f"INSERT INTO orders SELECT {ROW} FROM generate_series(1, {rows}) g")
+            for first in range(1, rows + 1, per_transaction or rows):
+                series = f"generate_series({first}, {first + (per_transaction or rows) - 1})"
+                self.sql.execute(f"INSERT INTO orders SELECT {ROW} FROM {series} g")
         self.rows = rows
         self.end = self.sql.execute("SELECT pg_current_wal_insert_lsn()::text").fetchall()[0][0]
         # So that no reader pays for setting hint bits, or shares the disk with a checkpoint.
@@ -55,7 +57,7 @@ class Source:
         self.sql.execute("CHECKPOINT")
 
     def tidemark(self, *, load: bool = False, sink: str = 'url = "file:{out}"') -> Cost:
-        out = self._fresh_output(copy_slot=not load)
+        out = self.fresh_output(copy_slot=not load)
         config = out / "tidemark.toml"
         config.write_text(f"""
             state_dir = "{out}/state"
@@ -76,7 +78,7 @@ class Source:
         return cost
 
     def pg_recvlogical(self) -> Cost:
-        raw = self._fresh_output(copy_slot=True) / "raw"
+        raw = self.fresh_output(copy_slot=True) / "raw"
         cost = measure(
             [
                 self.server.binaries / "pg_recvlogical",
@@ -91,13 +93,13 @@ class Source:
         return cost
 
     def psql_copy(self) -> Cost:
-        text = self._fresh_output(copy_slot=False) / "copy"
+        text = self.fresh_output(copy_slot=False) / "copy"
         command = ["--no-psqlrc", f"--output={text}", "--command=COPY orders TO STDOUT"]
         cost = measure([self.server.binaries / "psql", self.server.url(), *command])
         self._expect_lines(text)
         return cost
 
-    def _fresh_output(self, *, copy_slot: bool) -> Path:
+    def fresh_output(self, *, copy_slot: bool) -> Path:
         self._drop_slots("reader")
         if copy_slot:
             self.sql.execute("SELECT pg_copy_logical_replication_slot('backlog', 'reader')")

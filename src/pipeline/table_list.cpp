@@ -41,8 +41,10 @@ std::vector<Oid> find_tables(const Config& config, const Catalog& catalog,
     std::ranges::copy(postgres::choose_tables(catalog, config.outbox->tables),
                       std::back_inserter(tables));
   }
-  if (source.name_partitions && !(publication && publication->via_root)) tables = all_leaves(catalog, tables);
-  std::erase_if(tables, [&](Oid oid) { return any_matches(source.exclude_tables, catalog.at(oid).name); });
+  if (source.name_partitions && !(publication && publication->via_root))
+    tables = all_leaves(catalog, tables);
+  std::erase_if(tables,
+                [&](Oid oid) { return any_matches(source.exclude_tables, catalog.at(oid).name); });
   if (tables.empty() && !(config.outbox && config.outbox->message_prefix)) {
     throw UsageError{source.tables.empty()
                          ? fmt::format("no tables are listed, and publication {} has none to offer",

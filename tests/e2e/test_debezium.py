@@ -86,7 +86,11 @@ CONNECTORS = {
         "transforms.unwrap.add.fields": "op,table:from,source.db,lsn,ts_ms",
     },
     "bare_unwrap": UNWRAP | BARE | {"table.include.list": r"public\.(by_default|zend)"},
-    "true_tombstones": UNWRAP | {"table.include.list": r"public\.(by_default|zend)", "transforms.unwrap.delete.tombstone.handling.mode": "delete-to-tombstone"},
+    "true_tombstones": UNWRAP
+    | {
+        "table.include.list": r"public\.(by_default|zend)",
+        "transforms.unwrap.delete.tombstone.handling.mode": "delete-to-tombstone",
+    },
     "outbox": OUTBOX,
     "bare_outbox": OUTBOX | BARE,
     "raw_outbox": OUTBOX
@@ -178,7 +182,12 @@ def test_extension_types_and_partitions_are_identical_to_debeziums(db, pipeline,
         "UPDATE shapes SET id = 30 WHERE id = 2",
         "INSERT INTO zend VALUES (1)",
     ]
-    assert_identical(run_side_by_side(db, pipeline, broker, {"shapes": {"table.exclude.list": "public.shapes"}}, changes), least=9)
+    assert_identical(
+        run_side_by_side(
+            db, pipeline, broker, {"shapes": {"table.exclude.list": "public.shapes"}}, changes
+        ),
+        least=9,
+    )
 
 
 def test_taking_over_debeziums_slot_mid_workload_leaves_no_gap(db, t, pipeline, broker):

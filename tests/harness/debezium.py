@@ -1,10 +1,14 @@
 """Debezium's PostgreSQL connector under Kafka Connect standalone."""
 
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from urllib.request import ProxyHandler, Request, build_opener
 
 from harness.java import KAFKA_CLASSPATH, QUICK_START, JavaServer, write_properties
 from harness.kafka import Broker
 from harness.postgres import Server
+from harness.waiting import free_port
 
 JSON_CONVERTER = "org.apache.kafka.connect.json.JsonConverter"
 STRING_CONVERTER = "org.apache.kafka.connect.storage.StringConverter"
@@ -40,9 +44,10 @@ class Connect(JavaServer):
     ) -> None:
         super().__init__("connect", [*java_options, "-Duser.timezone=UTC", *KAFKA_CLASSPATH])
         self.connectors = connectors
+        self.url = f"http://127.0.0.1:{free_port()}"
         self.settings = {
             "bootstrap.servers": broker.address,
-            "listeners": "http://127.0.0.1:0",
+            "listeners": self.url,
             "key.converter": JSON_CONVERTER,
             "value.converter": JSON_CONVERTER,
             "offset.storage.file.filename": self.home / "offsets",
@@ -57,8 +62,23 @@ class Connect(JavaServer):
         ]
         self.launch(
             ["org.apache.kafka.connect.cli.ConnectStandalone", *files],
-            lambda: self.has_logged("Created connector ", len(self.connectors)),
+            lambda: (
+                self.has_logged("REST resources initialized")
+                and self.has_logged("Created connector ", len(self.connectors))
+            ),
         )
+
+    @contextmanager
+    def running(self, added: Connector) -> Iterator[None]:
+        """One more connector, in the JVM that is already warm."""
+        self._request("PUT", f"{added['name']}/config", json.dumps(added).encode())
+        yield
+        self._request("DELETE", str(added["name"]))
+
+    def _request(self, method: str, path: str, body: bytes | None = None) -> None:
+        headers = {"Content-Type": "application/json"}
+        request = Request(f"{self.url}/connectors/{path}", body, headers, method=method)
+        build_opener(ProxyHandler({})).open(request).close()
 
     def has_logged(self, text: str, times: int = 1) -> bool:
         log = self.log()

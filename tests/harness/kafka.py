@@ -43,7 +43,9 @@ class Broker(JavaServer):
                 "node.id": 1,
                 "controller.quorum.bootstrap.servers": controller,
                 "controller.listener.names": "CONTROLLER",
-                "listener.security.protocol.map": ("CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL"),
+                "listener.security.protocol.map": (
+                    "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL"
+                ),
                 "listeners": f"{listeners},CONTROLLER://{controller}",
                 "advertised.listeners": f"{listeners},CONTROLLER://{controller}",
                 "log.dirs": self.home / "data",

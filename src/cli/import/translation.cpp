@@ -112,7 +112,8 @@ std::optional<std::string> Translation::peek(const std::string& name) const {
 std::optional<std::string> Translation::take(const std::string& name) {
   auto value = peek(name);
   left_.erase(name);
-  if (value && value->find(':', value->find("${")) != std::string::npos && !value->starts_with("${env:")) {
+  if (value && value->find(':', value->find("${")) != std::string::npos &&
+      !value->starts_with("${env:")) {
     report(name,
            "Connect's config providers are not read; set the environment variable that stands in "
            "its place");

@@ -19,6 +19,15 @@ class AvroDefaultWriter final : public JsonWriter {
  public:
   using JsonWriter::JsonWriter;
 
+  // Apicurio Registry 2 takes the quotes off "{}", unless it is spelled another way.
+  void string(std::string_view text) override {
+    if (text == "{}") {
+      out().append(R"("\u007B}")");
+    } else {
+      JsonWriter::string(text);
+    }
+  }
+
   void bytes(std::string_view bytes) override {
     out().append('"');
     for (const char c : bytes)

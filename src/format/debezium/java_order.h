@@ -1,13 +1,13 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "core/text.h"
-#include <bit>
 
 namespace tidemark::debezium {
 
@@ -21,7 +21,7 @@ inline std::uint32_t java_hash_buckets(std::size_t entries, std::uint32_t initia
 template <typename Mapped>
 void sort_as_java_hash_map(std::vector<std::pair<std::string, Mapped>>& entries) {
   const std::uint32_t buckets = java_hash_buckets(entries.size());
-std::ranges::stable_sort(entries, {}, [buckets](const auto& entry) {
+  std::ranges::stable_sort(entries, {}, [buckets](const auto& entry) {
     std::uint32_t hash = 0;
     for (const char16_t unit : utf16(entry.first)) hash = (hash * 31) + unit;
     return (hash ^ hash >> 16U) % buckets;

@@ -204,8 +204,11 @@ Mapping map_sparse_vector() {
       [schema](Writer& out, std::string_view text) {
         const auto slash = text.find('/');
         std::vector<std::string_view> entries = bracketed_items(text.substr(0, slash));
-        const std::uint32_t buckets = java_hash_buckets(entries.size(), static_cast<std::uint32_t>(entries.size()));
-        std::ranges::stable_sort(entries, {}, [buckets](std::string_view entry) { return sparse_index(entry.substr(0, entry.find(':'))) % buckets; });
+        const std::uint32_t buckets =
+            java_hash_buckets(entries.size(), static_cast<std::uint32_t>(entries.size()));
+        std::ranges::stable_sort(entries, {}, [buckets](std::string_view entry) {
+          return sparse_index(entry.substr(0, entry.find(':'))) % buckets;
+        });
         Fields fields{out, schema};
         fields.next().integer(sparse_index(text.substr(slash + 1)));
         const Schema& map = fields.start();

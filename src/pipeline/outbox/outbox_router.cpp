@@ -57,7 +57,8 @@ OutboxRouter::OutboxRouter(const OutboxConfig& config)
   std::ranges::copy(config.topic.names(), std::back_inserter(fields_));
   text_messages_ = make_event_table({"outbox", "messages"}, column_names_);
   const auto json = std::make_shared<Table>(*text_messages_);
-  json->columns[outbox_column::kPayload].type = std::make_shared<Type>(Type{.kind = TypeKind::Json, .name = "json", .standard_name = "json"});
+  json->columns[outbox_column::kPayload].type =
+      std::make_shared<Type>(Type{.kind = TypeKind::Json, .name = "json", .standard_name = "json"});
   json_messages_ = json;
 }
 
@@ -144,7 +145,8 @@ Event OutboxRouter::route_message(const Event& message, Arena& arena) const {
   }
   fields[outbox_column::kTime - 1] = Value{};
   const std::string_view payload = fields[outbox_column::kPayload - 1].text();
-  const bool is_structure = (payload.starts_with('{') || payload.starts_with('[')) && is_json(payload);
+  const bool is_structure =
+      (payload.starts_with('{') || payload.starts_with('[')) && is_json(payload);
   return make(message, is_structure ? *json_messages_ : *text_messages_, fields, arena);
 }
 

@@ -65,6 +65,11 @@ void RegistryClient::explain(const net::HttpResponse& response, const std::strin
         "once consumers can read it, set that subject's compatibility to NONE and start again; or "
         "send the table to another topic with rename"};
   }
+  if (status == 422) {
+    throw StopError{
+        fmt::format("the schema of subject {} was refused: {}", subject, said),
+        "see the registry's log, and leave the column that it objects to out in the sink's shape"};
+  }
   if (status == 404 && !auto_register_) {
     throw StopError{fmt::format("subject {} lacks the schema in use: {}", subject, said),
                     "register it, or remove auto_register = false"};
