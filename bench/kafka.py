@@ -32,6 +32,8 @@ LATENCY_SECONDS = 10
 BROKER_JVM = ["-Xms1g", "-Xmx1g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20"]
 CONNECT_JVM = ["-Xms256m", "-Xmx2g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20"]
 
+# So that one round's files do not crowd the page cache in the next.
+BROKER = {"log.segment.delete.delay.ms": 0, "log.initial.task.delay.ms": 0}
 BOTH = {
     "slot.name": "reader",
     "publication.name": "orders",
@@ -85,6 +87,8 @@ class Race:
         self.source.fresh_output(copy_slot=self.settings["snapshot.mode"] == "no_data")
         self.broker.admin.create_topics([NewTopic(topic, PARTITIONS, 1)])[topic].result(60)
         wait_until(lambda: self.broker.topics(topic))
+        # Reading waits until each partition has its leader.
+        self.broker.read([topic])
         with contender(connector(self.source.server, "postgres", name) | self.settings) as pid:
             result = watch(topic, pid)
         self.broker.admin.delete_topics([topic])[topic].result(60)
@@ -158,7 +162,7 @@ def race(source: Source, settings: Connector) -> Iterator[Race]:
     if not java.installed():
         raise SystemExit(java.MISSING)
     with (
-        Broker(java_options=BROKER_JVM) as broker,
+        Broker(BROKER, java_options=BROKER_JVM) as broker,
         Connect(broker, [], java_options=CONNECT_JVM) as connect,
     ):
         yield Race(source, broker, connect, settings)

@@ -19,6 +19,7 @@ from support.workload import TABLES, Workload
 # A server's own syncs do not matter here: no test cuts its power.
 SETTINGS = {"fsync": "off", "shared_buffers": "32MB", "wal_writer_delay": "20ms"}
 TARGETS = ["15", "14", "16", "17", "18", "tsan"]
+SLOW_SERVICES = ["opensearch", "kafka"]
 DATABASE_NUMBERS = count()
 
 
@@ -27,10 +28,31 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("target", TARGETS)
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    # A real Feldera compiles each program, which takes minutes.
-    for item in items if REAL_URL else ():
-        item.add_marker(pytest.mark.timeout(1800))
+    items[:] = filter(is_worth_its_time, items)
+    for item in items:
+        # One worker runs all the tests of a server that is slow to start.
+        for service in SLOW_SERVICES:
+            if service in item.fixturenames or parameters(item).get("sink", "").startswith(service):
+                item.add_marker(pytest.mark.xdist_group(service))
+                break
+        # A real Feldera compiles each program, which takes minutes.
+        if REAL_URL:
+            item.add_marker(pytest.mark.timeout(1800))
+
+
+def parameters(item):
+    return item.callspec.params if hasattr(item, "callspec") else {}
+
+
+def is_worth_its_time(item):
+    """No sink can tell the source's version, so two of them do for the others."""
+    given = parameters(item)
+    return given.get("target", "15") in ("15", "tsan") or given.get("sink", "file") in (
+        "file",
+        "stdout",
+    )
 
 
 @pytest.fixture

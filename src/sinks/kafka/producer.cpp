@@ -22,7 +22,9 @@ Properties producer_defaults(const Settings& settings, const std::string& transa
   Properties properties{{"enable.idempotence", "true"},
                         {"acks", "all"},
                         {"partitioner", "murmur2_random"},
-                        {"linger.ms", "5"},
+                        // Long, and cut short by flush(). The library spins while it has a batch
+                        // ready and five in flight, which many small batches bring about.
+                        {"linger.ms", "20"},
                         {"allow.auto.create.topics", settings.topics.create ? "false" : "true"},
                         // Just under the largest request that a broker reads by default. Beyond
                         // that it hangs up and gives no reason.
@@ -102,7 +104,7 @@ void Producer::send(const Record& record, const Topic& topic, std::int32_t parti
   if (!compresses_ && size > topic.max_message_bytes.value_or(size)) {
     throw too_large(row(), size, topic.name, kBrokerLimit);
   }
-  while (busy() && bytes_held_ + size > memory_limit_) poll(100ms);
+  if (bytes_held_ + size > memory_limit_) make_room(size);
 
   for (;; poll(100ms)) {
     Parcel& parcel = parcel_for(size, event);
@@ -122,6 +124,12 @@ void Producer::send(const Record& record, const Topic& topic, std::int32_t parti
     bytes_held_ += size + kRecordOverhead;
     return;
   }
+}
+
+// Room for many records, so that the next batches are large too.
+void Producer::make_room(std::size_t size) {
+  poll();
+  while (busy() && bytes_held_ + size > memory_limit_ / 2) flush(2ms);
 }
 
 Producer::Parcel& Producer::parcel_for(std::size_t size, const Event* event) {

@@ -65,6 +65,7 @@ class Producer {
     Parcel parcel;
   };
 
+  void make_room(std::size_t size);
   Parcel& parcel_for(std::size_t size, const Event* event);
   void on_report(const rd_kafka_message_t& message);
   void throw_if_fatal() const;
