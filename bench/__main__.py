@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 
-from bench import engine, feldera, kafka
+from bench import engine, feldera, kafka, replica, stores
 from bench.report import HEADER, Row
-from bench.source import Source
+from bench.source import SETTINGS, Source
 from harness.postgres import DEFAULT_VERSION, Server, find_binaries
 
 BENCHMARKS: dict[str, Callable[[Source, int], Iterator[Row]]] = {
@@ -21,6 +21,11 @@ BENCHMARKS: dict[str, Callable[[Source, int], Iterator[Row]]] = {
     "kafka-backlog": kafka.backlog,
     "kafka-load": kafka.load,
     "kafka-latency": kafka.latency,
+    "postgres-bulk": replica.bulk_insert,
+    "postgres-pgbench": replica.pgbench,
+    "redis": stores.redis_load,
+    "search": stores.search_load,
+    "all-four": stores.all_four,
 }
 
 
@@ -37,8 +42,7 @@ def main() -> None:
         parser.error(f"PostgreSQL {options.postgres} is not installed")
 
     print(HEADER)
-    settings = {"max_wal_size": "8GB", "autovacuum": "off"}
-    with Server(binaries, settings) as server, tempfile.TemporaryDirectory(dir="build") as scratch:
+    with Server(binaries, SETTINGS) as server, tempfile.TemporaryDirectory(dir="build") as scratch:
         for name in options.names or BENCHMARKS:
             with closing(Source(server, Path(scratch).resolve())) as source:
                 for row in BENCHMARKS[name](source, options.rounds):

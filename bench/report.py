@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from bench.measure import Cost
 
-RSS_TARGET_MB = 32
 HEADER = "| Work | Tidemark | Peer | Ratio | Target | Met |\n|---|---|---|---|---|---|"
 
 
@@ -28,9 +27,9 @@ def speed_row(work: str, rows: int, costs: tuple[Cost, Cost], target: float) -> 
     return Row(work, ours, peer, f"{ratio:.2f}x", f"{target}x or more", ratio >= target)
 
 
-def memory_row(work: str, cost: Cost) -> Row:
+def memory_row(work: str, cost: Cost, target_mb: int = 32) -> Row:
     peak = f"{cost.peak_rss_mb:.1f} MB"
-    return Row(work, peak, "", "", f"{RSS_TARGET_MB} MB or less", cost.peak_rss_mb <= RSS_TARGET_MB)
+    return Row(work, peak, "", "", f"{target_mb} MB or less", cost.peak_rss_mb <= target_mb)
 
 
 def share_row(work: str, figures: tuple[float, float], unit: str, divisor: int) -> Row:

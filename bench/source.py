@@ -9,6 +9,8 @@ from harness.waiting import wait_until
 
 TIDEMARK = Path(__file__).parent.parent / "build/release/tidemark"
 
+SETTINGS: dict[str, object] = {"max_wal_size": "8GB", "autovacuum": "off"}
+
 SCHEMA = """
 CREATE TABLE orders (id bigint PRIMARY KEY, quantity int, customer text, note text,
                      total numeric(12, 2), paid bool, details jsonb, token uuid,
@@ -31,13 +33,18 @@ class Source:
         self.sql = server.connect()
         self.sql.execute("SET synchronous_commit = off")
         self.sql.execute(SCHEMA)
+        self.tables = ["orders"]
         self.rows = 0
         self.end = ""
 
     def close(self) -> None:
         self._drop_slots("%")
-        self.sql.execute("DROP PUBLICATION orders; DROP TABLE orders")
+        self.sql.execute(f"DROP PUBLICATION orders; DROP TABLE {', '.join(self.tables)}")
         self.sql.close()
+
+    def publish(self, tables: list[str]) -> None:
+        self.tables += tables
+        self.sql.execute(f"ALTER PUBLICATION orders ADD TABLE {', '.join(tables)}")
 
     def start_backlog(self) -> None:
         self.sql.execute("SELECT pg_create_logical_replication_slot('backlog', 'pgoutput')")
@@ -63,7 +70,7 @@ class Source:
             state_dir = "{out}/state"
             [source]
             url = "{self.server.url()}"
-            tables = ["orders"]
+            tables = {self.tables}
             slot = "reader"
             publication = "orders"
             snapshot = "{"initial" if load else "never"}"

@@ -2,9 +2,9 @@
 # What ./dev needs, and how it gets it. Each function does nothing when all is there.
 
 BUILD_PACKAGES=(g++ cmake ninja-build ccache libpq-dev libcurl4-openssl-dev libfmt-dev libspdlog-dev
-  libcli11-dev libtomlplusplus-dev nlohmann-json3-dev librdkafka-dev libssl-dev pkgconf
-  libgtest-dev libgmock-dev librapidcheck-dev)
-SERVER_PACKAGES=(postgresql openssl)
+  libcli11-dev libtomlplusplus-dev nlohmann-json3-dev librdkafka-dev libhiredis-dev libssl-dev
+  pkgconf libgtest-dev libgmock-dev librapidcheck-dev)
+SERVER_PACKAGES=(postgresql redis-server openssl curl)
 LINT_PACKAGES=(clang-format-19 clang-tidy-19 shellcheck)
 
 VENV=build/venv
@@ -62,19 +62,24 @@ need_java_servers() {
   cp tests/java/pom.xml "$prefix/pom.xml"
 }
 
-need_other_postgres_versions() {
+need_conda_prefix() {
+  local prefix=$TIDEMARK_TOOLS/$1
+  shift
+  grep -sqxF "$*" "$prefix/.complete" && return
+  echo "Installing $* in $prefix" >&2
+  rm -rf "$prefix"
+  (umask 022 && micromamba create --quiet --yes --always-copy --prefix "$prefix" \
+    --channel conda-forge "$@")
+  echo "$*" >"$prefix/.complete"
+}
+
+need_conda_servers() {
   command -v micromamba >/dev/null || return 0
   need_tools_directory
-  local version prefix packages
-  for version in 14 16 17 18; do
-    prefix=$TIDEMARK_TOOLS/postgresql-$version
-    packages=("postgresql=$version")
-    [[ $version != 17 ]] || packages+=(pgvector postgis)
-    grep -sqxF "${packages[*]}" "$prefix/.complete" && continue
-    echo "Installing ${packages[*]} in $prefix" >&2
-    rm -rf "$prefix"
-    (umask 022 && micromamba create --quiet --yes --always-copy --prefix "$prefix" \
-      --channel conda-forge "${packages[@]}")
-    echo "${packages[*]}" >"$prefix/.complete"
-  done
+  need_conda_prefix postgresql-14 postgresql=14
+  need_conda_prefix postgresql-16 postgresql=16
+  need_conda_prefix postgresql-17 postgresql=17 pgvector postgis
+  need_conda_prefix postgresql-18 postgresql=18
+  need_conda_prefix opensearch opensearch=3.5.0
+  (umask 022 && mkdir -p "$TIDEMARK_TOOLS/opensearch/libexec/opensearch/plugins")
 }

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <map>
 
-#include "cli/name_settings.h"
+#include "cli/document_settings.h"
 #include "cli/sink_settings.h"
+#include "core/name_settings.h"
 #include "core/text.h"
 #include "os/process.h"
 
@@ -139,8 +140,8 @@ std::filesystem::path read_state_root(const Setting& root) {
 }  // namespace
 
 Config read_config(const Setting& root) {
-  root.allow_only({"name", "state_dir", "shutdown_timeout", "source", "sinks", "outbox", "batch",
-                   "retry", "log", "unsafe"});
+  root.allow_only({"name", "state_dir", "shutdown_timeout", "source", "sinks", "documents",
+                   "outbox", "batch", "retry", "log", "unsafe"});
   Config config{.name = "default"};
   if (const auto* s = root.find("name")) {
     config.name = read_slot_name(*s, kLongestServerName - kDefaultPrefix.size());
@@ -148,7 +149,8 @@ Config read_config(const Setting& root) {
   config.state_dir = read_state_root(root) / config.name;
   if (const auto* s = root.find("shutdown_timeout")) config.shutdown_timeout = s->duration(1ms);
   if (const auto* s = root.find("source")) config.source = read_source(*s, config);
-  if (const auto* s = root.find("sinks")) config.sinks = read_sinks(*s);
+  if (const auto* s = root.find("sinks")) config.sinks = read_sinks(*s, config.state_dir);
+  if (const auto* s = root.find("documents")) config.documents = read_documents(*s);
   if (const auto* s = root.find("outbox")) {
     config.outbox = read_outbox(*s);
     if (std::ranges::none_of(config.sinks, [](const SinkConfig& sink) {

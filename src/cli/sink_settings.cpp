@@ -4,7 +4,8 @@
 
 #include <algorithm>
 
-#include "cli/name_settings.h"
+#include "core/name_settings.h"
+#include "core/text.h"
 #include "sinks/registry.h"
 
 namespace tidemark {
@@ -56,7 +57,7 @@ ShapeRule read_shape_rule(const Setting& section) {
   return rule;
 }
 
-SinkConfig read_sink(const Setting& section) {
+SinkConfig read_sink(const Setting& section, const std::filesystem::path& state_dir) {
   SinkConfig sink{.name = section.key(), .sink = make_sink(section)};
   if (const auto* s = section.find("tables")) sink.tables = read_patterns(*s);
   section.read_flag("messages", sink.messages);
@@ -72,16 +73,30 @@ SinkConfig read_sink(const Setting& section) {
       s->reject("is a section, and not a list of them", "write [[sinks.NAME.shape]]");
     for (const Setting& rule : s->list()) sink.shape.push_back(read_shape_rule(rule));
   }
+  bool keeps_dead_letters = false;
+  section.read_choice("on_reject", keeps_dead_letters, {"stop", "dead_letter"});
+  if (keeps_dead_letters)
+    sink.dead_letter_file =
+        state_dir / fmt::format("dead-letters-{}.jsonl", percent_encode(sink.name));
+  if (const auto* s = section.find("dead_letter_file")) {
+    if (!keeps_dead_letters)
+      s->reject("has no use here", R"(set on_reject = "dead_letter", or remove it)");
+    sink.dead_letter_file = s->nonempty_string();
+  }
   return sink;
 }
 
 }  // namespace
 
-std::vector<SinkConfig> read_sinks(const Setting& sinks) {
+std::vector<SinkConfig> read_sinks(const Setting& sinks, const std::filesystem::path& state_dir) {
   std::vector<SinkConfig> result;
   std::map<std::string, std::string> destinations;
   for (const Setting& section : sinks.members()) {
-    const SinkConfig& sink = result.emplace_back(read_sink(section));
+    const SinkConfig& sink = result.emplace_back(read_sink(section, state_dir));
+    if (sink.dead_letter_file &&
+        std::ranges::count(result, sink.dead_letter_file, &SinkConfig::dead_letter_file) > 1) {
+      section.reject("shares its dead_letter_file with another sink", "give each its own");
+    }
     const auto [first, is_new] = destinations.emplace(sink.sink->destination(), sink.name);
     if (!is_new) {
       section.reject(fmt::format("is a duplicate destination: sink {} also writes to {}",

@@ -8,7 +8,7 @@
 namespace tidemark {
 
 // Both throw UsageError.
-std::vector<SinkConfig> read_sinks(const Setting& sinks);
+std::vector<SinkConfig> read_sinks(const Setting& sinks, const std::filesystem::path& state_dir);
 OutboxConfig read_outbox(const Setting& section);
 
 }  // namespace tidemark

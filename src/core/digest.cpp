@@ -4,6 +4,7 @@
 #include <openssl/hmac.h>
 
 #include <array>
+#include <vector>
 
 #include "core/error.h"
 
@@ -31,6 +32,15 @@ std::string digest_with(const EVP_MD* algorithm, std::string_view bytes) {
 std::string md5(std::string_view bytes) { return digest_with(EVP_md5(), bytes); }
 
 std::string sha256(std::string_view bytes) { return digest_with(EVP_sha256(), bytes); }
+
+std::optional<std::string> decode_base64(std::string_view text) {
+  const std::vector<unsigned char> encoded{text.begin(), text.end()};
+  std::vector<unsigned char> bytes(text.size() + 3);
+  const int size = EVP_DecodeBlock(bytes.data(), encoded.data(), static_cast<int>(encoded.size()));
+  const auto padding = static_cast<int>(text.size() - (text.find_last_not_of('=') + 1));
+  if (size < padding || padding > 2) return std::nullopt;
+  return std::string{bytes.begin(), bytes.begin() + (size - padding)};
+}
 
 std::string hmac_sha256(std::string_view key, std::string_view bytes) {
   DigestBytes out;

@@ -17,6 +17,7 @@ std::string_view op_name(Op op) {
     case Op::Begin: return "begin";
     case Op::Commit: return "commit";
     case Op::Outbox: return "outbox";
+    case Op::Loaded: return "loaded";
   }
   broken_invariant("every op has a name");
 }

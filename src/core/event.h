@@ -53,6 +53,7 @@ enum class Op : std::uint8_t {
   Begin,
   Commit,
   Outbox,  // A domain event: see outbox_event.h. Only for sinks that carry messages.
+  Loaded,  // Follows the last row of a table's load. Only for sinks that record loads.
 };
 
 // Set on loaded rows only if some sink reads it.
@@ -69,6 +70,10 @@ struct Transaction {
   // The replication origin that made the changes, if any.
   std::string origin;
   bool is_load = false;
+  // With is_load: rows read from the source while the stream goes on. A Read replaces whatever has
+  // its key, and Delete and Truncate occur too. `commit_lsn` and `seq` are those of a nearby
+  // change.
+  bool is_refresh = false;
 
   // Only for formats that repeat them. None is a position; zero means unknown.
   Lsn first_lsn;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -65,6 +66,8 @@ struct Column {
 struct Table : std::enable_shared_from_this<Table> {
   TableId id = 0;
   TableName name;
+  // For a partition that goes by its own name, the tables above it.
+  std::vector<TableName> ancestors;
   std::vector<Column> columns;
   // Indexes into `columns`, ascending. Empty for a table without a key.
   std::vector<std::size_t> key;
@@ -76,6 +79,13 @@ struct Table : std::enable_shared_from_this<Table> {
   // It has a primary key, but two rows can share one inside a transaction.
   bool deferrable_key = false;
   bool partitioned = false;
+
+  // What is said of a table holds for its partitions.
+  [[nodiscard]] bool is_among(const std::vector<TablePattern>& patterns) const {
+    return any_matches(patterns, name) ||
+           std::ranges::any_of(
+               ancestors, [&](const TableName& above) { return any_matches(patterns, above); });
+  }
 
   [[nodiscard]] std::optional<std::size_t> find(std::string_view column) const {
     for (std::size_t i = 0; i < columns.size(); ++i) {

@@ -17,14 +17,19 @@ std::vector<Event> Selector::select(const Batch& batch) {
       if (std::exchange(transaction_open_, false) || resumes_inside(*event.transaction)) {
         keep_unless_held(event);
       }
-    } else if (wants(event)) {
+    } else if (const bool wanted = wants(event); wanted || moves_position(event)) {
       if (event.transaction->xid && !std::exchange(transaction_open_, true)) {
         keep_unless_held({.op = Op::Begin, .transaction = event.transaction});
       }
-      keep_unless_held(event);
+      if (wanted) keep_unless_held(event);
     }
   }
   return selected;
+}
+
+bool Selector::moves_position(const Event& change) const {
+  return change.table != nullptr && route_.tables[change.table->id].moves_position &&
+         change.transaction->xid;
 }
 
 bool Selector::wants(const Event& change) const {
@@ -33,7 +38,7 @@ bool Selector::wants(const Event& change) const {
   }
   const TableRoute& table = route_.tables[change.table->id];
   if (!table.operations.has(change.op)) return false;
-  if (change.transaction->is_load) return change.op == Op::Read ? table.loaded : table.replaced;
+  if (change.transaction->is_load) return change.op == Op::Truncate ? table.replaced : table.loaded;
   return table.streamed && change.transaction->commit_lsn >= table.skip_below;
 }
 

@@ -16,6 +16,7 @@ class OpSet {
   }
 
   void add(Op op) { bits_ |= 1U << static_cast<unsigned>(op); }
+  void remove(Op op) { bits_ &= ~(1U << static_cast<unsigned>(op)); }
   void intersect(OpSet other) { bits_ &= other.bits_; }
   [[nodiscard]] bool has(Op op) const { return (bits_ >> static_cast<unsigned>(op) & 1U) != 0; }
 
@@ -34,6 +35,8 @@ struct TableRoute {
   // A load at this point already holds every transaction that commits before it.
   Lsn skip_below;
   OpSet operations = OpSet::all();
+  // Its changes are not the sink's, but give it their begins and commits, and so a position.
+  bool moves_position = false;
 };
 
 struct Route {
@@ -56,6 +59,7 @@ class Selector {
   std::vector<Event> select(const Batch& batch);
 
  private:
+  [[nodiscard]] bool moves_position(const Event& change) const;
   [[nodiscard]] bool wants(const Event& change) const;
   [[nodiscard]] bool resumes_inside(const Transaction& transaction) const;
 

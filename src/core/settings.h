@@ -39,6 +39,7 @@ class Setting {
   // The member of that name, made empty if it is missing.
   Setting& section(std::string key);
 
+  [[nodiscard]] bool is_list() const { return std::holds_alternative<List>(content_); }
   [[nodiscard]] const List& list() const;
   [[nodiscard]] const std::string& string() const;
   [[nodiscard]] const std::string& nonempty_string() const;

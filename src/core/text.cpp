@@ -77,6 +77,21 @@ std::u16string utf16(std::string_view text) {
   return units;
 }
 
+std::string as_utf8(std::string_view text) {
+  std::string mended{text};
+  for (std::size_t i = 0; i < text.size();) {
+    const auto length =
+        static_cast<std::size_t>(std::max(std::countl_one(static_cast<unsigned char>(text[i])), 1));
+    const std::string_view character = text.substr(i, length);
+    if (character == "\uFFFD" || utf16(character).front() != u'\uFFFD') {
+      i += length;
+    } else {
+      mended[i++] = '?';
+    }
+  }
+  return mended;
+}
+
 std::string hex(std::string_view bytes) {
   constexpr std::string_view kDigits = "0123456789abcdef";
   std::string digits;

@@ -18,6 +18,8 @@ std::string percent_encode(std::string_view text);
 // From UTF-8. A byte that starts no whole character gives U+FFFD.
 std::u16string utf16(std::string_view text);
 
+// With a question mark for each byte that is part of no whole character.
+std::string as_utf8(std::string_view text);
 // Lower case.
 std::string hex(std::string_view bytes);
 

@@ -58,11 +58,13 @@ curl_off_t bytes_moved(CURL* easy) {
   return sent + received;
 }
 
-std::string_view without_query(std::string_view url) { return url.substr(0, url.find('?')); }
+std::string name_of(const HttpRequest& request) {
+  return request.name.empty() ? request.url.substr(0, request.url.find('?')) : request.name;
+}
 
 [[noreturn]] void throw_transfer_error(const HttpRequest& request, CURLcode code,
                                        const char* detail) {
-  const std::string cause = fmt::format("request to {} failed: {}", without_query(request.url),
+  const std::string cause = fmt::format("request to {} failed: {}", name_of(request),
                                         *detail != '\0' ? detail : curl_easy_strerror(code));
   if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE) {
     throw StopError{cause, "set ca_file to the certificate that signed the server's"};
@@ -174,8 +176,8 @@ HttpResponse HttpClient::send(const HttpRequest& request, const std::stop_token&
       last_movement = Clock::now();
     }
     if (Clock::now() - last_movement > request.timeout) {
-      throw RetryError{fmt::format("no answer from {} in {}", without_query(request.url),
-                                   duration_text(request.timeout))};
+      throw RetryError{
+          fmt::format("no answer from {} in {}", name_of(request), duration_text(request.timeout))};
     }
     if (request.on_wait) request.on_wait();
     attachment.wait();

@@ -25,6 +25,8 @@ struct HttpOptions {
 struct HttpRequest {
   // Errors repeat it up to its query string, so that part must hold no secret.
   std::string url;
+  // What errors say instead, if not empty.
+  std::string name;
   std::optional<std::string_view> body;
   std::string_view content_type = "application/json";
   // By default POST with a body, and GET without.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <filesystem>
 #include <map>
@@ -11,6 +12,7 @@
 #include "core/ledger.h"
 #include "core/names.h"
 #include "core/retry_policy.h"
+#include "pipeline/documents/document_config.h"
 #include "pipeline/outbox/outbox_config.h"
 #include "pipeline/plan.h"
 #include "pipeline/shape_rule.h"
@@ -50,6 +52,10 @@ struct SinkConfig {
   // By prefix. An empty list lets all through.
   std::vector<NamePattern> include_messages;
   std::vector<NamePattern> exclude_messages;
+  // Nothing if a refused row is to stop the pipeline.
+  std::optional<std::filesystem::path> dead_letter_file;
+  std::shared_ptr<std::atomic<std::uint64_t>> dead_letters =
+      std::make_shared<std::atomic<std::uint64_t>>();
   std::shared_ptr<Sink> sink;
 };
 
@@ -67,6 +73,7 @@ struct Config {
   SourceConfig source;
   std::vector<SinkConfig> sinks;
   std::optional<OutboxConfig> outbox;
+  std::vector<DocumentConfig> documents;
   BatchLimits batch;
   std::size_t memory_budget = 8 * kMiB;
   RetryLimits retry;

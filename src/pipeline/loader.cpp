@@ -4,6 +4,8 @@
 #include <thread>
 #include <utility>
 
+#include "core/packed_row.h"
+#include "pipeline/documents/document_builder.h"
 #include "pipeline/load_progress.h"
 
 namespace tidemark {
@@ -41,13 +43,13 @@ class Crew {
 
 }  // namespace
 
-Loader::Loader(const Config& config, const postgres::Catalog& catalog, Job job,
-               std::stop_token stop)
+Loader::Loader(const Config& config, const SourceSchema& schema, Job job, std::stop_token stop)
     : config_{config},
+      schema_{schema},
       job_{std::move(job)},
       cancel_on_stop_{std::move(stop), [this] { cancel_.request_stop(); }} {
   const auto add_reader = [&] {
-    readers_.emplace_back(config.source.url, job_.snapshot, catalog, cancel_.get_token());
+    readers_.emplace_back(config.source.url, job_.snapshot, schema.catalog, cancel_.get_token());
   };
   add_reader();
   chunks_ = readers_.front().plan(job_.tables, config.source.load_workers);
@@ -88,6 +90,7 @@ void Loader::run(Fanout& fanout, RetryPolicy& retry, const OnLoaded& on_loaded) 
       fanout.collect(now);
       retry.load_reached(chunks_of_unfinished_tables());
       progress.update(bytes_read_, rows_read_, now);
+      close_tables(fanout);
       std::ranges::copy(take_loaded(fanout.ledger()), std::back_inserter(loaded));
       done = unfinished_.empty();
     }
@@ -130,13 +133,28 @@ void Loader::read_chunk(postgres::SnapshotReader& reader, const postgres::Chunk&
     const std::scoped_lock lock{mutex_};
     submit_rows(table.id, std::exchange(batch, new_batch()), fanout);
   };
-  reader.read(chunk, [&](Row row) {
+  const auto add_row = [&](Row row) {
     batch->add({.op = Op::Read, .table = &table, .new_row = row});
     if (!batch->full(config_.batch)) return;
     submit_batch();
     fanout.mailbox().wait_for_room(cancel_.get_token());
-  });
+  };
+  chunk.table->is_document() ? read_documents(reader, chunk, add_row) : reader.read(chunk, add_row);
   if (!batch->empty()) submit_batch();
+}
+
+// Only the keys come from the snapshot, in which a joined table that has been rewritten since would
+// read as empty. A document may always be newer than its place in the stream.
+void Loader::read_documents(postgres::SnapshotReader& reader, const postgres::Chunk& chunk,
+                            const std::function<void(Row)>& on_row) const {
+  Spool keys{config_.source.spill_dir};
+  reader.read(chunk, [&](Row key) { keys.add(pack(key)); });
+  postgres::Connection queries = connect_for_documents(config_.source.url, cancel_.get_token());
+  const Document& document =
+      *std::ranges::find(schema_.documents, chunk.table->shape, &Document::shape);
+  DocumentBuilder{queries, config_.source.spill_dir}.build(document, keys, [&](Op op, Row row) {
+    if (op == Op::Read) on_row(row);
+  });
 }
 
 const postgres::Chunk* Loader::claim_chunk(Fanout& fanout) {
@@ -144,7 +162,7 @@ const postgres::Chunk* Loader::claim_chunk(Fanout& fanout) {
   const std::scoped_lock lock{mutex_};
   while (next_chunk_ < chunks_.size()) {
     const postgres::Chunk& chunk = chunks_[next_chunk_++];
-    TableProgress& table = unfinished_[chunk.table->shape->id];
+    const TableProgress& table = unfinished_[chunk.table->shape->id];
     if (!table.abandoned) {
       start_table(*chunk.table->shape, fanout);
       return &chunk;
@@ -212,11 +230,26 @@ std::size_t Loader::chunks_of_unfinished_tables() const {
   return read;
 }
 
+void Loader::close_tables(Fanout& fanout) {
+  for (const postgres::SourceTable* const table : job_.tables) {
+    const auto entry = unfinished_.find(table->shape->id);
+    if (entry == unfinished_.end()) continue;
+    TableProgress& progress = entry->second;
+    if (progress.chunks_read < progress.chunks || progress.held ||
+        std::exchange(progress.closed, true))
+      continue;
+    if (progress.abandoned || !fanout.any_sink(&SinkCapabilities::records_loads)) continue;
+    std::unique_ptr<Batch> batch = new_batch();
+    batch->add({.op = Op::Loaded, .table = table->shape.get()});
+    submit(table->shape->id, std::move(batch), fanout);
+  }
+}
+
 std::vector<TableId> Loader::take_loaded(const Ledger& ledger) {
   std::vector<TableId> loaded;
   std::erase_if(unfinished_, [&](const auto& entry) {
-    const bool durable = entry.second.chunks_read == entry.second.chunks && !entry.second.held &&
-                         entry.second.last_batch <= ledger.delivered_through();
+    const bool durable =
+        entry.second.closed && entry.second.last_batch <= ledger.delivered_through();
     if (durable && !entry.second.abandoned) loaded.push_back(entry.first);
     return durable;
   });

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "pipeline/fanout.h"
+#include "pipeline/source.h"
 #include "postgres/snapshot_reader.h"
 
 namespace tidemark {
@@ -25,7 +26,7 @@ class Loader {
   using OnLoaded = std::function<void(const std::vector<TableId>&)>;
 
   // Imports the snapshot, after which the connection that exported it may go.
-  Loader(const Config& config, const postgres::Catalog& catalog, Job job, std::stop_token stop);
+  Loader(const Config& config, const SourceSchema& schema, Job job, std::stop_token stop);
 
   // Before run().
   [[nodiscard]] std::vector<int> reader_pids() const;
@@ -39,6 +40,8 @@ class Loader {
     bool started = false;
     // It changed under the snapshot, and is left for the next one.
     bool abandoned = false;
+    // Op::Loaded has been sent, if any sink wants it.
+    bool closed = false;
     std::size_t chunks = 0;
     std::size_t chunks_read = 0;
     BatchId last_batch = 0;
@@ -48,6 +51,8 @@ class Loader {
 
   void work(postgres::SnapshotReader reader, Fanout& fanout);
   void read_chunk(postgres::SnapshotReader& reader, const postgres::Chunk& chunk, Fanout& fanout);
+  void read_documents(postgres::SnapshotReader& reader, const postgres::Chunk& chunk,
+                      const std::function<void(Row)>& on_row) const;
   const postgres::Chunk* claim_chunk(Fanout& fanout);
   [[nodiscard]] std::unique_ptr<Batch> new_batch() const;
   // These need the mutex.
@@ -57,9 +62,11 @@ class Loader {
   void release(TableId table, LoadEnd end, Fanout& fanout);
   void submit(TableId table, std::unique_ptr<Batch> batch, Fanout& fanout);
   [[nodiscard]] std::size_t chunks_of_unfinished_tables() const;
+  void close_tables(Fanout& fanout);
   std::vector<TableId> take_loaded(const Ledger& ledger);
 
   const Config& config_;
+  const SourceSchema& schema_;
   Job job_;
   Timestamp started_ = wall_clock_now();
   std::stop_source cancel_;

@@ -14,22 +14,23 @@ std::vector<SinkTable> unshaped_tables_for(const SinkConfig& sink,
   std::vector<SinkTable> chosen;
   for (const postgres::SourceTable& table : tables) {
     const TableName& name = table.shape->name;
-    if (!sink.tables.empty() && !any_matches(sink.tables, name)) continue;
+    if (table.hidden || (!sink.tables.empty() && !table.shape->is_among(sink.tables))) continue;
     const auto rename = sink.rename.find(name);
     chosen.push_back(
         {table.shape, rename == sink.rename.end() ? std::nullopt : std::optional{rename->second}});
   }
 
-  const auto any_chosen = [&](const auto& wanted) {
-    return std::ranges::any_of(chosen, wanted, [](const SinkTable& t) { return t.shape->name; });
-  };
   for (const TablePattern& pattern : sink.tables) {
-    if (any_chosen([&](const TableName& name) { return pattern.matches(name); })) continue;
+    if (std::ranges::any_of(chosen,
+                            [&](const SinkTable& t) { return t.shape->is_among({pattern}); }))
+      continue;
     throw UsageError{fmt::format("{} matches none of the source's tables", pattern.text()),
                      "add it to tables under [source], or remove it from the sink"};
   }
   for (const auto& rename : sink.rename) {
-    if (any_chosen([&](const TableName& name) { return name == rename.first; })) continue;
+    if (std::ranges::any_of(chosen,
+                            [&](const SinkTable& t) { return t.shape->name == rename.first; }))
+      continue;
     throw UsageError{
         fmt::format("rename lists {}, which this sink does not get", rename.first.text()),
         "correct the name, or remove it"};
@@ -41,6 +42,33 @@ Shaper make_shaper(const SinkConfig& sink, const std::vector<SinkTable>& tables)
   std::vector<std::shared_ptr<const Table>> shapes(tables.size());
   std::ranges::transform(tables, shapes.begin(), &SinkTable::shape);
   return Shaper{sink.shape, shapes};
+}
+
+ShapeFacts shape_facts(const SinkConfig& sink, const postgres::SourceTable& table,
+                       const postgres::Catalog& catalog) {
+  const Table& shape = *table.shape;
+  ShapeFacts facts{digest_of_rules(sink.shape, shape)};
+  if (facts.rules.empty() || table.is_document()) return facts;
+  for (const postgres::CatalogColumn& column : catalog.at(table.oid).columns) {
+    const auto index = shape.find(column.name);
+    if (index && hides_column(sink.shape, shape, shape.columns[*index])) {
+      facts.hidden.insert(column.number);
+    } else if (index) {
+      facts.shown[column.number] = column.name;
+    }
+  }
+  return facts;
+}
+
+void narrow(TableRoute& route, const SinkConfig& sink, const Table& table, bool is_outbox) {
+  route.operations = operations_of(sink.shape, table);
+  if (is_outbox) route.operations.intersect({Op::Read, Op::Insert});
+  route.operations.remove(Op::Loaded);
+  if (sink.sink->capabilities().records_loads) route.operations.add(Op::Loaded);
+  // A load stands in for earlier changes only if it is delivered, and never for events whose rows
+  // may have been deleted since.
+  if (!route.operations.has(Op::Read)) route.replaced = false;
+  if (!route.operations.has(Op::Read) || is_outbox) route.skip_below = {};
 }
 
 bool wants_plain_message(const SinkConfig& sink, std::string_view prefix) {
@@ -92,16 +120,22 @@ SinkFacts OpenSinks::open(const SinkConfig& sink, const std::stop_token& stop) {
   const OutboxConfig* const outbox = outbox_for(sink);
   SinkContext context{.pipeline = config_.name,
                       .database = schema_.database,
+                      .source = schema_.id,
                       .has_outbox = outbox != nullptr,
                       .scratch_dir = config_.source.spill_dir,
                       .memory_budget = config_.memory_budget,
                       .require_primary_key = config_.unsafe.require_primary_key,
                       .stop = stop};
+  for (const postgres::SourceTable& table : schema_.tables) {
+    if (!table.is_document()) context.source_tables.insert(table.shape->name);
+  }
   for (SinkTable& table : tables_for(sink, schema_.tables)) {
-    facts.tables.push_back(table.shape->id);
-    if (table.rename) facts.renames[table.shape->id] = *table.rename;
-    if (outbox != nullptr && outbox->holds(table.shape->name)) {
-      OutboxRouter{*outbox}.check(*table.shape);
+    const TableId id = table.shape->id;
+    facts.tables.push_back(id);
+    if (table.rename) facts.renames[id] = *table.rename;
+    facts.shapes[id] = shape_facts(sink, schema_.tables[id], schema_.catalog);
+    if (outbox != nullptr && outbox->holds(*table.shape)) {
+      std::ignore = OutboxRouter{*outbox, {table.shape}};
     } else {
       context.tables.push_back(std::move(table));
     }
@@ -115,10 +149,13 @@ SinkLane OpenSinks::lane(std::size_t index, Route route) const {
   const SinkConfig& sink = config_.sinks[index];
   const OutboxConfig* const outbox = outbox_for(sink);
   for (const TableId id : facts_[index].tables) {
-    const TableName& name = schema_.tables[id].shape->name;
-    OpSet& operations = route.tables[id].operations;
-    operations = operations_of(sink.shape, name);
-    if (outbox != nullptr && outbox->holds(name)) operations.intersect({Op::Read, Op::Insert});
+    const Table& table = *schema_.tables[id].shape;
+    narrow(route.tables[id], sink, table, outbox != nullptr && outbox->holds(table));
+  }
+  for (const Document& document : schema_.documents) {
+    if (!route.tables[document.shape->id].streamed || !sink.sink->capabilities().records_loads)
+      continue;
+    for (const auto& link : document.links) route.tables[link.first].moves_position = true;
   }
   route.wants_message = [&sink, outbox, plain = route.messages](std::string_view prefix) {
     return (outbox != nullptr && outbox->message_prefix == prefix) ||
@@ -128,7 +165,10 @@ SinkLane OpenSinks::lane(std::size_t index, Route route) const {
           .sink = sink.sink.get(),
           .route = std::move(route),
           .shaper = make_shaper(sink, unshaped_tables_for(sink, schema_.tables)),
-          .outbox = outbox};
+          .outbox = outbox,
+          .documents = schema_.documents,
+          .dead_letter_file = sink.dead_letter_file,
+          .dead_letters = sink.dead_letters};
 }
 
 }  // namespace tidemark

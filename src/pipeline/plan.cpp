@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/error.h"
+#include "pipeline/shape_rule.h"
 
 namespace tidemark {
 namespace {
@@ -134,11 +135,42 @@ void forget_loads_not_followed(const StartFacts& facts, State& state) {
   }
 }
 
-TableRecord new_record(const StartFacts& facts, std::size_t sink, TableId table) {
-  const auto& renames = facts.sinks[sink].renames;
-  return {.oid = facts.tables[table].oid,
-          .listing = facts.tables[table].listing,
-          .rename = renames.contains(table) ? renames.at(table) : ""};
+template <typename T>
+T for_table(const std::map<TableId, T>& all, TableId table) {
+  return all.contains(table) ? all.at(table) : T{};
+}
+
+TableRecord new_record(const StartFacts& facts, std::size_t index, TableId table) {
+  const SinkFacts& sink = facts.sinks[index];
+  const ShapeFacts shape = for_table(sink.shapes, table);
+  // A log keeps what it was sent, but a mirror must not go on showing a column that is now hidden.
+  const std::string rules = sink.capabilities.mirrors_tables ? shape.rules : "";
+  return {
+      .oid = facts.tables[table].oid,
+      .listing = facts.tables[table].listing,
+      .rename = for_table(sink.renames, table),
+      .variant = for_table(sink.status.tables, table).variant + facts.tables[table].variant + rules,
+      .rules = shape.rules,
+      .hidden = shape.hidden};
+}
+
+void refuse_renamed_secret(const SinkFacts& sink, const TableFacts& table, TableId id,
+                           const TableRecord& before) {
+  const ShapeFacts shape = for_table(sink.shapes, id);
+  if (before.oid != table.oid || before.rules != shape.rules) return;
+  for (const int number : before.hidden) {
+    if (!shape.shown.contains(number)) continue;
+    throw StopError{
+        fmt::format("sink {}: column {} of {} was excluded or masked under another name", sink.name,
+                    display_identifier(shape.shown.at(number)), table.name.text()),
+        kRenamedSecretFix};
+  }
+}
+
+bool lost_its_rows(const SinkFacts& sink, TableId id, const TableRecord& before) {
+  const TableStatus there = for_table(sink.status.tables, id);
+  return there.lost || (sink.capabilities.records_loads && before.loaded_at &&
+                        there.loaded_at != before.loaded_at);
 }
 
 // Why the rows that a record describes do not lead on to today's stream.
@@ -146,6 +178,7 @@ std::optional<std::string_view> find_break(const TableRecord& then, const TableR
   if (then.oid != now.oid) return "was replaced";
   if (then.listing != now.listing) return "was affected by a change to the publication";
   if (then.rename != now.rename) return "has another destination";
+  if (then.variant != now.variant) return "is to be written in another form or place";
   if (then.left_out) return "was left out for a while";
   return std::nullopt;
 }
@@ -179,31 +212,46 @@ class SinkPlanner {
         !intact &&
         (sink.status.contents == Contents::NotEmpty || (is_new && known_by_another_name(sink)) ||
          (sink.status.contents == Contents::Unknown && !facts_.state && facts_.slot));
-    for (const TableId table : sink.tables) plan_table(index, table, record, holds_unrecorded_rows);
+    for (const TableId table : sink.tables)
+      plan_table(index, table, record, {intact, holds_unrecorded_rows});
   }
 
  private:
+  struct Condition {
+    bool intact;
+    bool holds_unrecorded_rows;
+  };
+
   [[nodiscard]] bool known_by_another_name(const SinkFacts& sink) const {
     return facts_.state && std::ranges::any_of(facts_.state->sinks, [&](const auto& entry) {
              return entry.second.incarnation == sink.status.incarnation;
            });
   }
 
-  void plan_table(std::size_t sink, TableId id, SinkRecord& record, bool holds_unrecorded_rows) {
+  void plan_table(std::size_t sink, TableId id, SinkRecord& record, Condition condition) {
     const TableFacts& table = facts_.tables[id];
     const bool recorded = record.tables.contains(table.name);
     TableRecord entry = new_record(facts_, sink, id);
     if (recorded) {
       const TableRecord& before = record.tables[table.name];
       entry.load_due = before.load_due;
-      if (const auto reason = find_break(before, entry); !reason) {
+      refuse_renamed_secret(facts_.sinks[sink], table, id, before);
+      const auto reason = find_break(before, entry);
+      if (!reason && condition.intact && lost_its_rows(facts_.sinks[sink], id, before)) {
+        const bool must_refill = facts_.sinks[sink].capabilities.mirrors_tables;
+        if (!before.load_due)
+          warn(fmt::format("sink {} has lost rows of {}", facts_.sinks[sink].name,
+                           table.name.text()),
+               must_refill);
+        entry.load_due = entry.load_due || must_refill;
+      } else if (!reason) {
         entry.loaded_at = before.loaded_at;
       } else if (!after_gap_) {
         warn(fmt::format("sink {}: {} {}", facts_.sinks[sink].name, table.name.text(), *reason));
       }
     }
 
-    const bool replace = recorded || holds_unrecorded_rows;
+    const bool replace = recorded || condition.holds_unrecorded_rows;
     entry.load_due = entry.load_due || after_gap_ ||
                      (facts_.snapshot == SnapshotMode::Initial && !entry.loaded_at) ||
                      (facts_.snapshot == SnapshotMode::WithNewSlot && plan_.create_slot);

@@ -30,6 +30,15 @@ struct TableFacts {
   TableName name;
   Oid oid = 0;
   std::uint64_t listing = 0;
+  // For a document, a digest of its query and columns.
+  std::string variant;
+};
+
+// What a sink's shape rules make of one table. Columns go by their numbers, which outlast renames.
+struct ShapeFacts {
+  std::string rules;
+  std::set<int> hidden;
+  std::map<int, std::string> shown;
 };
 
 struct SinkFacts {
@@ -38,6 +47,7 @@ struct SinkFacts {
   SinkStatus status;
   std::vector<TableId> tables;
   std::map<TableId, std::string> renames;
+  std::map<TableId, ShapeFacts> shapes;
   bool wants_messages = true;
 };
 

@@ -14,7 +14,7 @@ struct Rewritten {
   std::unordered_set<std::shared_ptr<const Table>> tables;
   const Table* last_table = nullptr;
 
-  const Event& keep_table_of(const Event& event) {
+  Event keep_table_of(const Event& event) {
     if (event.table != nullptr && event.table != last_table) {
       tables.insert(event.table->shared_from_this());
       last_table = event.table;
@@ -27,7 +27,7 @@ struct Rewritten {
 
 Rewriter::Rewriter(Shaper shaper, const OutboxConfig* outbox, SourceRows& source)
     : shaper_{std::move(shaper)}, source_{source} {
-  if (outbox != nullptr) outbox_.emplace(*outbox);
+  if (outbox != nullptr) outbox_.emplace(*outbox, shaper_.shapes_at_start());
 }
 
 void Rewriter::rewrite(Delivery& delivery) {

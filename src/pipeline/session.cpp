@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "core/digest.h"
+#include "core/text.h"
 #include "os/log.h"
 #include "os/process.h"
 #include "pipeline/loader.h"
@@ -39,8 +41,8 @@ class Session {
     const SlotStart start = take_snapshot();
     std::optional<Loader> loader;
     if (!plan_.loads.empty()) {
-      loader.emplace(config_, schema_.catalog,
-                     Loader::Job{tables_to_load(), start.snapshot, start.point}, pipeline_.stop);
+      loader.emplace(config_, schema_, Loader::Job{tables_to_load(), start.snapshot, start.point},
+                     pipeline_.stop);
       begin_loads(plan_.state, facts_, plan_.loads);
       save_state();
     }
@@ -91,6 +93,10 @@ class Session {
                      .unused_epoch_id = random_id()};
     for (const SourceTable& table : schema_.tables) {
       facts.tables.push_back({table.shape->name, table.oid, table.listing});
+    }
+    for (const Document& document : schema_.documents) {
+      facts.tables[document.shape->id].variant =
+          hex(sha256(document.config->query + document.signature)).substr(0, 16);
     }
     return facts;
   }

@@ -4,16 +4,20 @@
 
 #include <algorithm>
 
+#include "core/digest.h"
 #include "core/error.h"
+#include "core/text.h"
 #include "os/log.h"
 
 namespace tidemark {
 namespace {
 
 bool names_column(const NamePattern& pattern, const Table& table, const Column& column) {
-  return pattern.matches(
-      pattern.regex ? fmt::format("{}.{}.{}", table.name.schema, table.name.table, column.name)
-                    : column.name);
+  if (!pattern.regex) return pattern.matches(column.name);
+  const auto matches_in = [&](const TableName& name) {
+    return pattern.matches(fmt::format("{}.{}.{}", name.schema, name.table, column.name));
+  };
+  return matches_in(table.name) || std::ranges::any_of(table.ancestors, matches_in);
 }
 
 bool names_any_column(const NamePattern& pattern, const Table& table) {
@@ -39,7 +43,7 @@ class ShapePlanner {
  public:
   ShapePlanner(const std::vector<ShapeRule>& rules, const Table& table) : table_{table} {
     std::ranges::copy_if(rules, std::back_inserter(rules_),
-                         [&](const ShapeRule& rule) { return rule.applies_to(table.name); });
+                         [&](const ShapeRule& rule) { return rule.applies_to(table); });
   }
 
   ShapePlan plan(const Table& at_start) {
@@ -79,6 +83,30 @@ class ShapePlanner {
     return plan;
   }
 
+  [[nodiscard]] bool hides(const Column& column) const {
+    const Fate fate = fate_of(column);
+    return fate.excluded || fate.mask;
+  }
+
+  // A hash's key is secret, so its effect stands for it.
+  [[nodiscard]] std::string digest() const {
+    std::string text;
+    const auto add = [&](char label, const std::vector<NamePattern>& patterns) {
+      for (const NamePattern& pattern : patterns) text += label + quote_identifier(pattern.name);
+    };
+    for (const ShapeRule& rule : rules_) {
+      add('i', rule.include);
+      add(rule.exclude_keeps_key ? 'E' : 'e', rule.exclude);
+      add('k', rule.key);
+      for (const auto& [from, to] : rule.rename) add('r', {{from}, {to}});
+      for (const auto& [pattern, mask] : rule.masks)
+        add("nch" [static_cast<int>(mask.kind)], {
+          pattern, { hmac_sha256(mask.text, "shape") }
+        });
+    }
+    return text.empty() ? "" : hex(sha256(text)).substr(0, 16);
+  }
+
  private:
   static bool touches_columns(const ShapeRule& rule) {
     return !rule.include.empty() || !rule.exclude.empty() || !rule.rename.empty() ||
@@ -91,7 +119,8 @@ class ShapePlanner {
     std::vector<std::size_t> indexes;
     for (const std::size_t column : columns) {
       const auto found = std::ranges::find(plan.origins, column, &ShapePlan::Origin::column);
-      if (found == plan.origins.end() || (found->mask && found->mask->kind != Mask::Kind::Hash)) {
+      if (found == plan.origins.end() ||
+          found->mask.value_or(Mask{Mask::Kind::Hash}).kind != Mask::Kind::Hash) {
         continue;
       }
       indexes.push_back(static_cast<std::size_t>(found - plan.origins.begin()));
@@ -161,7 +190,7 @@ class ShapePlanner {
   }
 
   void require_key_in_identity(const std::vector<std::size_t>& key) const {
-    const OpSet operations = operations_of(rules_, table_.name);
+    const OpSet operations = operations_of(rules_, table_);
     if (table_.logs_whole_rows || !(operations.has(Op::Update) || operations.has(Op::Delete)))
       return;
     for (const std::size_t column : key) {
@@ -178,22 +207,17 @@ class ShapePlanner {
   // The stream cannot tell a renamed column from one dropped and another added.
   void refuse_renamed_secret(const Table& at_start) const {
     const auto stranger = std::ranges::find_if(table_.columns, [&](const Column& column) {
-      const Fate fate = fate_of(column);
-      return !at_start.find(column.name) && !fate.excluded && !fate.mask;
+      return !at_start.find(column.name) && !hides(column);
     });
-    if (stranger == table_.columns.end()) return;
-    for (const ShapeRule& rule : rules_) {
-      for (const NamePattern& secret : secrets_of(rule)) {
-        if (secret.regex || !at_start.find(secret.name) || table_.find(secret.name)) continue;
-        throw StopError{
-            fmt::format("{} has column {} and lacks {}, which is excluded or masked, so the one "
-                        "may be the other renamed",
-                        table_.name.text(), display_identifier(stranger->name),
-                        display_identifier(secret.name)),
-            "in the sink's shape, name what must be hidden by a regular expression such as "
-            "'/.*\\.(old_name|new_name)/'"};
-      }
-    }
+    const auto secret = std::ranges::find_if(at_start.columns, [&](const Column& column) {
+      return !table_.find(column.name) && hides(column);
+    });
+    if (stranger == table_.columns.end() || secret == at_start.columns.end()) return;
+    throw StopError{fmt::format("{} has column {} and lacks {}, which is excluded or masked, so "
+                                "the one may be the other renamed",
+                                table_.name.text(), display_identifier(stranger->name),
+                                display_identifier(secret->name)),
+                    kRenamedSecretFix};
   }
 
   const Table& table_;
@@ -207,6 +231,14 @@ ShapePlan plan_shape(const std::vector<ShapeRule>& rules, const Table& table,
   return ShapePlanner{rules, table}.plan(at_start);
 }
 
+bool hides_column(const std::vector<ShapeRule>& rules, const Table& table, const Column& column) {
+  return ShapePlanner{rules, table}.hides(column);
+}
+
+std::string digest_of_rules(const std::vector<ShapeRule>& rules, const Table& table) {
+  return ShapePlanner{rules, table}.digest();
+}
+
 void require_rules_to_match(const std::vector<ShapeRule>& rules,
                             const std::vector<std::shared_ptr<const Table>>& tables) {
   const auto complain = [](bool is_regex, const std::string& problem) {
@@ -215,7 +247,7 @@ void require_rules_to_match(const std::vector<ShapeRule>& rules,
   };
   for (const ShapeRule& rule : rules) {
     for (const TablePattern& pattern : rule.tables) {
-      if (std::ranges::any_of(tables, [&](const auto& t) { return pattern.matches(t->name); }))
+      if (std::ranges::any_of(tables, [&](const auto& t) { return t->is_among({pattern}); }))
         continue;
       complain(pattern.is_regex(),
                fmt::format("shape lists {}, which this sink does not get", pattern.text()));
@@ -226,7 +258,7 @@ void require_rules_to_match(const std::vector<ShapeRule>& rules,
     for (const auto& [from, to] : rule.rename) columns.push_back({from});
     for (const NamePattern& column : columns) {
       if (std::ranges::any_of(tables, [&](const auto& table) {
-            return rule.applies_to(table->name) && names_any_column(column, *table);
+            return rule.applies_to(*table) && names_any_column(column, *table);
           })) {
         continue;
       }

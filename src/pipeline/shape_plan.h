@@ -27,6 +27,10 @@ struct ShapePlan {
 ShapePlan plan_shape(const std::vector<ShapeRule>& rules, const Table& table,
                      const Table& at_start);
 
+bool hides_column(const std::vector<ShapeRule>& rules, const Table& table, const Column& column);
+// Of what the rules say of that table's columns. Empty if they say nothing.
+std::string digest_of_rules(const std::vector<ShapeRule>& rules, const Table& table);
+
 // A misspelt name would let a secret through, so each must name something. Throws UsageError.
 void require_rules_to_match(const std::vector<ShapeRule>& rules,
                             const std::vector<std::shared_ptr<const Table>>& tables);

@@ -10,6 +10,9 @@
 
 namespace tidemark {
 
+inline constexpr std::string_view kRenamedSecretFix =
+    "in the sink's shape, name both by a regular expression such as '/.*\\.(old_name|new_name)/'";
+
 struct Mask {
   enum class Kind : std::uint8_t { Null, Constant, Hash };
 
@@ -31,15 +34,15 @@ struct ShapeRule {
   std::vector<NamePattern> key;
   OpSet operations = OpSet::all();
 
-  [[nodiscard]] bool applies_to(const TableName& name) const {
-    return tables.empty() || any_matches(tables, name);
+  [[nodiscard]] bool applies_to(const Table& table) const {
+    return tables.empty() || table.is_among(tables);
   }
 };
 
-inline OpSet operations_of(const std::vector<ShapeRule>& rules, const TableName& name) {
+inline OpSet operations_of(const std::vector<ShapeRule>& rules, const Table& table) {
   OpSet operations = OpSet::all();
   for (const ShapeRule& rule : rules) {
-    if (rule.applies_to(name)) operations.intersect(rule.operations);
+    if (rule.applies_to(table)) operations.intersect(rule.operations);
   }
   return operations;
 }

@@ -44,6 +44,13 @@ Shaper::Shaper(std::vector<ShapeRule> rules,
   for (const auto& table : tables) at_start_[table->id] = table;
 }
 
+std::vector<std::shared_ptr<const Table>> Shaper::shapes_at_start() {
+  std::vector<std::shared_ptr<const Table>> shapes;
+  shapes.reserve(at_start_.size());
+  for (const auto& [id, table] : at_start_) shapes.push_back(shape_of(*table));
+  return shapes;
+}
+
 const ShapePlan& Shaper::plan_for(const Table& table) {
   ShapePlan& plan = plans_[table.id];
   if (plan.source.get() != &table) plan = plan_shape(rules_, table, *at_start_.at(table.id));

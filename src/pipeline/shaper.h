@@ -20,6 +20,8 @@ class Shaper {
 
   [[nodiscard]] bool has_rules() const { return !rules_.empty(); }
   std::shared_ptr<const Table> shape_of(const Table& table) { return plan_for(table).shaped; }
+  [[nodiscard]] std::vector<std::shared_ptr<const Table>> shapes_at_start();
+
   // Valid until the next call for the same table.
   const ShapePlan& plan_for(const Table& table);
 

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <string>
 
 #include "core/selector.h"
+#include "pipeline/documents/document.h"
 #include "pipeline/outbox/outbox_config.h"
 #include "pipeline/shaper.h"
 #include "sinks/sink.h"
@@ -18,6 +20,11 @@ struct SinkLane {
   Shaper shaper;
   // Null unless the sink gets outbox events.
   const OutboxConfig* outbox = nullptr;
+  // The pipeline's. The route says which the sink gets.
+  std::span<const Document> documents;
+  std::optional<std::filesystem::path> dead_letter_file;
+  std::shared_ptr<std::atomic<std::uint64_t>> dead_letters =
+      std::make_shared<std::atomic<std::uint64_t>>();
 
   // For a sink that hides replays: the highest commit LSN that it may have been sent, and how to
   // record a higher one durably.

@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "pipeline/documents/document_refresher.h"
 #include "pipeline/open_sinks.h"
 #include "pipeline/rewriter.h"
 #include "postgres/row_reader.h"
@@ -14,6 +15,7 @@ SinkWorker::SinkWorker(const Config& config, Setup setup, Mailbox& mailbox)
       sink_{*setup_.lane.sink},
       selector_{setup_.lane.route},
       mailbox_{mailbox},
+      dead_letters_{setup_.lane.name, setup_.lane.dead_letter_file, *setup_.lane.dead_letters},
       horizon_{setup_.lane.horizon},
       thread_{[this](const std::stop_token& stop) {
         try {
@@ -47,10 +49,12 @@ Reach SinkWorker::reach_through(BatchId batch) {
 }
 
 void SinkWorker::durable_through(BatchId batch) {
+  dead_letters_.sync();
   mailbox_.post({setup_.index, Receipt::Kind::DurableThrough, batch});
 }
 
 void SinkWorker::durable(BatchId batch) {
+  dead_letters_.sync();
   mailbox_.post({setup_.index, Receipt::Kind::Durable, batch});
 }
 
@@ -63,16 +67,25 @@ void SinkWorker::holding(std::size_t bytes) {
 void SinkWorker::run(const std::stop_token& stop) {
   postgres::RowReader source{config_.source.url, stop};
   Rewriter rewriter{setup_.lane.shaper, setup_.lane.outbox, source};
-  sink_.start({.epoch = setup_.epoch, .receipts = this, .source = &rewriter, .stop = stop});
+  DocumentRefresher documents{config_, setup_.lane.documents, setup_.lane.route, stop};
+  sink_.start({.epoch = setup_.epoch,
+               .receipts = this,
+               .source = &rewriter,
+               .rejects = &dead_letters_,
+               .stop = stop});
   while (!stop.stop_requested()) {
     const Instant soon = Clock::now() + std::chrono::seconds{1};
     const Instant again = std::min(sink_.advance().value_or(soon), soon);
     source.connection().close_if_old(Clock::now());
+    documents.close_if_old(Clock::now());
     std::unique_lock lock{mutex_};
     if (!arrived_.wait_until(lock, stop, again, [this] { return !queue_.empty(); })) continue;
     Delivery delivery = std::move(queue_.front());
     queue_.pop_front();
     lock.unlock();
+    documents.refresh(*delivery.batch, [&](std::unique_ptr<Batch> rows) {
+      deliver_refreshed(delivery.id - 1, std::move(rows), rewriter);
+    });
     deliver(std::move(delivery), rewriter);
   }
 }
@@ -101,11 +114,23 @@ void SinkWorker::deliver(Delivery delivery, Rewriter& rewriter) {
   mailbox_.post({setup_.index, Receipt::Kind::Accepted, id});
 }
 
+void SinkWorker::deliver_refreshed(BatchId previous, std::unique_ptr<Batch> rows,
+                                   Rewriter& rewriter) {
+  Delivery delivery{.id = previous,
+                    .events = {rows->events().begin(), rows->events().end()},
+                    .batch = std::move(rows)};
+  rewriter.rewrite(delivery);
+  sink_.write(std::move(delivery));
+  sink_.advance();
+  still_working();
+}
+
 void SinkWorker::note_reach(const Delivery& delivery) {
   const std::scoped_lock lock{mutex_};
   Reach reach{delivery.events.back().position(), reaches_.back().second.last_change};
   for (const Event& event : std::views::reverse(delivery.events)) {
-    if (event.op == Op::Begin || event.op == Op::Commit) continue;
+    if ((event.op == Op::Begin || event.op == Op::Commit) && !sink_.capabilities().records_loads)
+      continue;
     reach.last_change = event.position();
     break;
   }

@@ -11,6 +11,7 @@
 #include "core/selector.h"
 #include "pipeline/config.h"
 #include "pipeline/crash_point.h"
+#include "pipeline/dead_letters.h"
 #include "pipeline/mailbox.h"
 #include "pipeline/sink_lane.h"
 
@@ -59,6 +60,7 @@ class SinkWorker final : private Receipts {
 
   void run(const std::stop_token& stop);
   void deliver(Delivery delivery, Rewriter& rewriter);
+  void deliver_refreshed(BatchId previous, std::unique_ptr<Batch> rows, Rewriter& rewriter);
   void note_reach(const Delivery& delivery);
 
   const Config& config_;
@@ -66,6 +68,7 @@ class SinkWorker final : private Receipts {
   Sink& sink_;
   Selector selector_;
   Mailbox& mailbox_;
+  DeadLetters dead_letters_;
   Lsn horizon_;
   std::size_t held_bytes_ = 0;
   std::uint64_t load_batches_sent_ = 0;

@@ -32,6 +32,18 @@ Publication::Member planned_member(const SourceConfig& config, const CatalogTabl
   return member;
 }
 
+std::vector<Document> add_documents(const Config& config, Connection& sql, TypeCatalog& types,
+                                    std::vector<SourceTable>& tables, const std::stop_token& stop) {
+  if (config.documents.empty()) return {};
+  for (SourceTable& table : tables) table.hidden = !asks_for(config, *table.shape);
+  Connection queries = connect_for_documents(config.source.url, stop);
+  std::vector<Document> documents;
+  documents.reserve(config.documents.size());
+  for (const DocumentConfig& document : config.documents)
+    documents.push_back(describe_document(document, queries, sql, types, tables));
+  return documents;
+}
+
 }  // namespace
 
 std::vector<SourceTable> preview_tables(const Config& pipeline, const std::stop_token& stop) {
@@ -54,11 +66,14 @@ std::vector<SourceTable> preview_tables(const Config& pipeline, const std::stop_
     }
     tables.push_back(describe_table(sql, catalog, publication, types, oid, tables.size()));
   }
+  add_documents(pipeline, sql, types, tables, stop);
   return tables;
 }
 
 SourceSetup::SourceSetup(const Config& pipeline, const std::stop_token& stop)
-    : config_{pipeline.source},
+    : pipeline_{pipeline},
+      config_{pipeline.source},
+      stop_{stop},
       sql_{connect_and_check(config_.url, stop)},
       replication_{open_replication(config_.url, sql_, stop)},
       catalog_{sql_},
@@ -80,9 +95,9 @@ bool SourceSetup::existing_covers_tables() const {
 }
 
 SourceSchema SourceSetup::publish(const std::string& publication, const std::string& owner) {
-  return describe(postgres::publish(sql_, catalog_,
-                                    publication == config_.publication ? existing_ : std::nullopt,
-                                    {publication, owner, tables_, config_.filters}));
+  return describe(postgres::publish(
+      sql_, catalog_, publication == config_.publication ? existing_ : std::nullopt,
+      {publication, owner, tables_, config_.filters, !config_.name_partitions}));
 }
 
 SourceSchema SourceSetup::use_existing() {
@@ -93,11 +108,13 @@ SourceSchema SourceSetup::use_existing() {
 SourceSchema SourceSetup::describe(Publication publication) {
   SourceSchema schema{.catalog = std::move(catalog_),
                       .publication_fingerprint = publication_fingerprint(sql_, publication.name),
-                      .database = sql_.query("SELECT current_database()").front().text(0)};
+                      .database = sql_.query("SELECT current_database()").front().text(0),
+                      .id = database_id(sql_)};
   for (const Oid oid : tables_) {
     schema.tables.push_back(
         describe_table(sql_, schema.catalog, publication, schema.types, oid, schema.tables.size()));
   }
+  schema.documents = add_documents(pipeline_, sql_, schema.types, schema.tables, stop_);
   schema.publication = std::move(publication);
   return schema;
 }

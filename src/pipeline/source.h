@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "pipeline/config.h"
+#include "pipeline/documents/document.h"
 #include "postgres/server.h"
 #include "postgres/source_table.h"
 
@@ -19,6 +20,8 @@ struct SourceSchema {
   postgres::Publication publication;
   std::string publication_fingerprint;
   std::string database;
+  DatabaseId id;
+  std::vector<Document> documents;
 };
 
 // The tables as `run` would stream them, found without changing anything.
@@ -47,7 +50,9 @@ class SourceSetup {
  private:
   SourceSchema describe(postgres::Publication publication);
 
+  const Config& pipeline_;
   const SourceConfig& config_;
+  std::stop_token stop_;
   postgres::Connection sql_;
   postgres::Connection replication_;
   postgres::Catalog catalog_;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "core/names.h"
@@ -18,6 +19,11 @@ struct TableRecord {
   std::uint64_t listing = 0;
   // What the sink calls the table, if not by its own name.
   std::string rename;
+  // Says in what form the sink holds the rows.
+  std::string variant;
+  // A digest of the sink's shape rules, and the numbers of the columns that they hid.
+  std::string rules;
+  std::set<int> hidden;
   // The stream went on for a while without it.
   bool left_out = false;
   // Begun or promised, and not finished.

@@ -22,6 +22,9 @@ Json encode(const std::string& name, const SinkRecord& sink) {
                       {"oid", record.oid},
                       {"listing", record.listing},
                       {"rename", record.rename},
+                      {"variant", record.variant},
+                      {"rules", record.rules},
+                      {"hidden", record.hidden},
                       {"left_out", record.left_out},
                       {"load_due", record.load_due},
                       {"loaded_at", stored::spelled(record.loaded_at)}});
@@ -42,6 +45,10 @@ SinkRecord decode_sink(const Json& sink) {
         .oid = whole_number<Oid>(table.at("oid")),
         .listing = whole_number<std::uint64_t>(table.at("listing")),
         .rename = table.at("rename").get<std::string>(),
+        // These three may be absent.
+        .variant = table.value("variant", ""),
+        .rules = table.value("rules", ""),
+        .hidden = table.value("hidden", std::set<int>{}),
         .left_out = table.at("left_out").get<bool>(),
         .load_due = table.at("load_due").get<bool>(),
         .loaded_at = stored::parsed<Lsn>(table.at("loaded_at"))};

@@ -57,10 +57,14 @@ Streamer::Streamer(postgres::Connection replication, Options options, Surroundin
 
 postgres::Relations::Options Streamer::relation_options() const {
   return {.follow_constraints = in_.fanout.any_sink(&SinkCapabilities::reads_constraints),
-          .is_new_and_wanted = [this](Oid oid, const TableName& name) {
-            return options_.notice_new_tables && in_.schema.catalog.find(oid) == nullptr &&
-                   asks_for(in_.config, name);
-          }};
+          .is_new =
+              [this](Oid oid) {
+                return options_.notice_new_tables && in_.schema.catalog.find(oid) == nullptr;
+              },
+          .is_wanted =
+              [this](const TableName& name, const std::vector<Oid>& lineage) {
+                return asks_for(in_.config, named_table(in_.schema.catalog, name, lineage));
+              }};
 }
 
 // Only now that we hold the slot can nobody else move it.

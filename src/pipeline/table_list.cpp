@@ -29,22 +29,44 @@ std::vector<Oid> all_leaves(const Catalog& catalog, const std::vector<Oid>& tabl
   return leaves;
 }
 
+bool takes_whole_publication(const Config& config) {
+  return config.source.tables.empty() && config.documents.empty();
+}
+
+void add_named(const Catalog& catalog, const TableName& name, std::vector<Oid>& tables) {
+  if (const auto pattern = TablePattern::parse(name.sql())) {
+    std::ranges::copy(postgres::choose_tables(catalog, {*pattern}), std::back_inserter(tables));
+  }
+}
+
+// As in Debezium, a regular expression that matches only a partitioned table leaves its partitions.
+bool is_excluded(const SourceConfig& source, const Table& table) {
+  return std::ranges::any_of(source.exclude_tables, [&](const TablePattern& pattern) {
+    return pattern.is_regex() ? pattern.matches(table.name) : table.is_among({pattern});
+  });
+}
+
 }  // namespace
 
 std::vector<Oid> find_tables(const Config& config, const Catalog& catalog,
                              const std::optional<Publication>& publication) {
   const SourceConfig& source = config.source;
-  std::vector<Oid> tables = source.tables.empty() && publication
+  std::vector<Oid> tables = takes_whole_publication(config) && publication
                                 ? all_members(catalog, *publication)
                                 : postgres::choose_tables(catalog, source.tables);
   if (config.outbox) {
     std::ranges::copy(postgres::choose_tables(catalog, config.outbox->tables),
                       std::back_inserter(tables));
   }
+  for (const DocumentConfig& document : config.documents) {
+    add_named(catalog, document.root, tables);
+    for (const DocumentLink& link : document.links) add_named(catalog, link.table, tables);
+  }
   if (source.name_partitions && !(publication && publication->via_root))
     tables = all_leaves(catalog, tables);
-  std::erase_if(tables,
-                [&](Oid oid) { return any_matches(source.exclude_tables, catalog.at(oid).name); });
+  std::erase_if(tables, [&](Oid oid) {
+    return is_excluded(source, named_table(catalog, catalog.at(oid).name, catalog.lineage(oid)));
+  });
   if (tables.empty() && !(config.outbox && config.outbox->message_prefix)) {
     throw UsageError{source.tables.empty()
                          ? fmt::format("no tables are listed, and publication {} has none to offer",
@@ -57,11 +79,19 @@ std::vector<Oid> find_tables(const Config& config, const Catalog& catalog,
   return tables;
 }
 
-bool asks_for(const Config& config, const TableName& name) {
-  const SourceConfig& source = config.source;
-  return (source.tables.empty() || any_matches(source.tables, name) ||
-          (config.outbox && config.outbox->holds(name))) &&
-         !any_matches(source.exclude_tables, name);
+Table named_table(const Catalog& catalog, const TableName& name, const std::vector<Oid>& lineage) {
+  Table table;
+  table.name = name;
+  for (std::size_t i = 1; i < lineage.size(); ++i) {
+    if (const auto* const above = catalog.find(lineage[i])) table.ancestors.push_back(above->name);
+  }
+  return table;
+}
+
+bool asks_for(const Config& config, const Table& table) {
+  return (takes_whole_publication(config) || table.is_among(config.source.tables) ||
+          (config.outbox && config.outbox->holds(table))) &&
+         !is_excluded(config.source, table);
 }
 
 }  // namespace tidemark

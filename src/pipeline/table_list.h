@@ -12,7 +12,10 @@ namespace tidemark {
 std::vector<Oid> find_tables(const Config& config, const postgres::Catalog& catalog,
                              const std::optional<postgres::Publication>& publication);
 
-// Whether a published table of that name would be among them.
-bool asks_for(const Config& config, const TableName& name);
+// A shape with no columns. `lineage` starts with the table itself, which may be new to the catalog.
+Table named_table(const postgres::Catalog& catalog, const TableName& name,
+                  const std::vector<Oid>& lineage);
+// Whether a published table would be among them, and for more than a document's sake.
+bool asks_for(const Config& config, const Table& table);
 
 }  // namespace tidemark

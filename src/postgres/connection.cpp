@@ -112,6 +112,28 @@ void Connection::pin_settings() {
 
 Result Connection::query(const std::string& sql, const std::vector<std::string>& parameters,
                          Duration timeout) {
+  send_query(sql, parameters);
+  return finish_query(timeout);
+}
+
+Result Connection::query_each(const std::string& sql, const std::vector<std::string>& parameters,
+                              const std::function<void(Row)>& on_row) {
+  send_query(sql, parameters);
+  PQsetSingleRowMode(connection_.get());
+  std::vector<Value> row;
+  while (true) {
+    Result result = next_result(kNoTimeout);
+    if (result.empty()) {
+      result.throw_if_failed();
+      finish_query(kQueryTimeout);
+      return result;
+    }
+    result.front().values(row);
+    on_row(row);
+  }
+}
+
+void Connection::send_query(const std::string& sql, const std::vector<std::string>& parameters) {
   std::vector<const char*> values;
   values.reserve(parameters.size());
   for (const std::string& parameter : parameters) values.push_back(parameter.c_str());
@@ -124,34 +146,38 @@ Result Connection::query(const std::string& sql, const std::vector<std::string>&
           : PQsendQueryParams(connection_.get(), sql.c_str(), static_cast<int>(values.size()),
                               nullptr, values.data(), nullptr, nullptr, 0);
   if (sent == 0) lost();
-  return finish_query(timeout);
+}
+
+Result Connection::next_result(Duration timeout) {
+  PGconn* const connection = connection_.get();
+  const Instant started = Clock::now();
+  while (PQisBusy(connection) == 1) {
+    if (stop_.stop_requested()) {
+      cancel_query();
+      throw Cancelled{};
+    }
+    if (Clock::now() - started > timeout) {
+      throw RetryError{fmt::format("PostgreSQL gave no answer in {}", duration_text(timeout))};
+    }
+    const int unsent = PQflush(connection);
+    if (PQisBusy(connection) == 0) break;
+    wait_for_descriptor(socket(), unsent == 1 ? POLLIN | POLLOUT : POLLIN, kStopCheckInterval);
+    if (unsent < 0 || PQconsumeInput(connection) == 0) lost();
+  }
+  return Result{PQgetResult(connection)};
 }
 
 Result Connection::finish_query(Duration timeout) {
-  PGconn* const connection = connection_.get();
-  const Instant started = Clock::now();
   Result last{nullptr};
-  while (true) {
-    while (PQisBusy(connection) == 1) {
-      if (stop_.stop_requested()) {
-        cancel_query();
-        throw Cancelled{};
-      }
-      if (Clock::now() - started > timeout) {
-        throw RetryError{fmt::format("PostgreSQL gave no answer in {}", duration_text(timeout))};
-      }
-      const int unsent = PQflush(connection);
-      wait_for_descriptor(socket(), unsent == 1 ? POLLIN | POLLOUT : POLLIN, kStopCheckInterval);
-      if (unsent < 0 || PQconsumeInput(connection) == 0) {
-        last.throw_if_failed();
-        lost();
-      }
+  try {
+    for (Result result = next_result(timeout); result.exists(); result = next_result(timeout)) {
+      if (result.starts_copy()) return result;
+      if (!last.failed()) last = std::move(result);
     }
-    PGresult* const next = PQgetResult(connection);
-    if (next == nullptr) break;
-    Result result{next};
-    if (result.starts_copy()) return result;
-    if (!last.failed()) last = std::move(result);
+  } catch (const RetryError&) {
+    // The server may have said why it hung up.
+    last.throw_if_failed();
+    throw;
   }
   last.throw_if_failed();
   return last;
@@ -192,6 +218,11 @@ void Connection::write_copy(std::string_view message) {
       PQflush(connection_.get()) < 0) {
     lost();
   }
+}
+
+void Connection::end_copy() {
+  if (PQputCopyEnd(connection_.get(), nullptr) <= 0) lost();
+  finish_query(kNoTimeout);
 }
 
 void Connection::wait_for_input() {
@@ -239,6 +270,13 @@ std::optional<std::string> connection_string_problem(const std::string& url) {
     return "has a host or port that cannot be right";
   }
   return std::nullopt;
+}
+
+std::string address_of(const std::string& url) {
+  const Options options{PQconninfoParse(url.c_str(), nullptr), PQconninfoFree};
+  ensure(options != nullptr, "a connection string has been checked");
+  return fmt::format("postgres://{}:{}/{}", option_value(options, "host"),
+                     option_value(options, "port"), option_value(options, "dbname"));
 }
 
 std::string quote_literal(std::string_view text) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <set>
@@ -10,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/event.h"
 #include "postgres/result.h"
 
 struct pg_conn;
@@ -32,11 +34,18 @@ class Connection {
   Result query(const std::string& sql, const std::vector<std::string>& parameters = {},
                Duration timeout = kQueryTimeout);
 
+  // Hands on each row as it comes, and has no timeout. The result has the columns, and no rows.
+  Result query_each(const std::string& sql, const std::vector<std::string>& parameters,
+                    const std::function<void(Row)>& on_row);
+  void stop_on(std::stop_token stop) { stop_ = std::move(stop); }
+
   // After a query that starts a COPY: the next message, if one has arrived. Never waits. The view
   // is writable, and valid until the next call.
   std::optional<std::span<char>> read_copy();
   [[nodiscard]] bool copy_ended() const { return copy_ended_; }
   void write_copy(std::string_view message);
+  // Ends a COPY FROM STDIN, and waits for its outcome.
+  void end_copy();
   // Returns when there may be input, and within a fraction of a second in any case.
   void wait_for_input();
 
@@ -50,6 +59,8 @@ class Connection {
   [[nodiscard]] std::string application_name() const;
 
  private:
+  friend class StatementQueue;
+
   struct Close {
     void operator()(pg_conn* connection) const;
   };
@@ -59,6 +70,10 @@ class Connection {
 
   void finish_connecting();
   void pin_settings();
+  [[nodiscard]] pg_conn* handle() const { return connection_.get(); }
+  void send_query(const std::string& sql, const std::vector<std::string>& parameters);
+  // It is absent at the end of a statement's results.
+  Result next_result(Duration timeout);
   Result finish_query(Duration timeout);
   void cancel_query();
   [[noreturn]] void lost() const;
@@ -93,6 +108,9 @@ class BriefConnection {
 
 // What is wrong with a URI or keyword string, in words that repeat no part of it.
 std::optional<std::string> connection_string_problem(const std::string& url);
+
+// Host, port and database, with no secret.
+std::string address_of(const std::string& url);
 
 std::string quote_literal(std::string_view text);
 

@@ -49,8 +49,8 @@ std::string add_tables_command(const PublishRequest& request, const Catalog& cat
 }
 
 std::string create_command(const PublishRequest& request, int server_version) {
-  return fmt::format("CREATE PUBLICATION {} WITH (publish_via_partition_root = true{})",
-                     quote_identifier(request.name),
+  return fmt::format("CREATE PUBLICATION {} WITH (publish_via_partition_root = {}{})",
+                     quote_identifier(request.name), request.via_root,
                      server_version >= 180000 ? ", publish_generated_columns = stored" : "");
 }
 

@@ -23,6 +23,8 @@ struct PublishRequest {
   std::string owner;
   std::vector<Oid> tables;
   std::map<TableName, TableFilter> filters;
+  // For one that is created.
+  bool via_root = true;
 };
 
 bool is_owned_by(const Publication& publication, const std::string& owner);

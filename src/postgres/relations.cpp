@@ -77,6 +77,7 @@ void require_key(const Event& event) {
 Relations::Relations(std::vector<SourceTable> tables, Options options, SourceLookups& lookups)
     : options_{std::move(options)}, lookups_{lookups} {
   for (SourceTable& table : tables) {
+    if (table.is_document()) continue;
     any_partitioned_ = any_partitioned_ || table.shape->partitioned;
     Chosen& chosen = chosen_[table.oid];
     chosen.latest_shape = table.shape;
@@ -112,14 +113,15 @@ Relations::Known Relations::route(const pgoutput::Relation& relation, Xid xid) {
   if (const auto found = chosen_by_name_.find(name); found != chosen_by_name_.end()) {
     return {found->second};
   }
-  const bool is_new = options_.is_new_and_wanted && options_.is_new_and_wanted(relation.oid, name);
+  const bool is_new = options_.is_new && options_.is_new(relation.oid);
   if (!any_partitioned_ && !is_new) return {};
 
   const std::vector<Oid> lineage = lookups_.lineage(relation.oid, xid);
   for (const Oid oid : lineage) {
     if (const auto found = chosen_.find(oid); found != chosen_.end()) return {&found->second, true};
   }
-  if (is_new && !lineage.empty()) throw NewTable{fmt::format("table {} is new", name.text())};
+  if (is_new && !lineage.empty() && options_.is_wanted(name, lineage))
+    throw NewTable{fmt::format("table {} is new", name.text())};
   // The server describes the partition that changed straight after its parent, and that is all
   // there is to go by once the partition has been dropped or detached.
   if (announcing_ != nullptr) {

@@ -27,8 +27,9 @@ class Relations {
   struct Options {
     // Ask the catalog for nullability and defaults at every Relation message.
     bool follow_constraints = false;
-    // Whether start-up would have chosen this table, had it existed.
-    std::function<bool(Oid, const TableName&)> is_new_and_wanted;
+    // Whether a table has been made since start-up, which would have chosen it.
+    std::function<bool(Oid)> is_new;
+    std::function<bool(const TableName&, const std::vector<Oid>& lineage)> is_wanted;
   };
 
   Relations(std::vector<SourceTable> tables, Options options, SourceLookups& lookups);

@@ -87,6 +87,15 @@ std::string ResultRow::text(int column) const {
 
 bool ResultRow::is_null(int column) const { return PQgetisnull(result_, row_, column) == 1; }
 
+void ResultRow::values(std::vector<Value>& row) const {
+  row.clear();
+  for (int column = 0; column < PQnfields(result_); ++column) {
+    const std::string_view text{PQgetvalue(result_, row_, column),
+                                static_cast<std::size_t>(PQgetlength(result_, row_, column))};
+    row.push_back(is_null(column) ? Value{} : Value{text});
+  }
+}
+
 Lsn ResultRow::lsn(int column) const {
   const auto value = Lsn::parse(text(column));
   if (!value) throw_unexpected_reply();
@@ -99,6 +108,18 @@ ResultRow Result::end() const { return {result_.get(), PQntuples(result_.get())}
 
 Result::Origin Result::origin(int column) const {
   return {PQftable(result_.get(), column), PQftablecol(result_.get(), column)};
+}
+
+std::vector<Result::Field> Result::fields() const {
+  std::vector<Field> found(PQnfields(result_.get()));
+  for (int i = 0; std::cmp_less(i, found.size()); ++i) {
+    found[i] = {PQfname(result_.get(), i), PQftype(result_.get(), i), PQfmod(result_.get(), i)};
+  }
+  return found;
+}
+
+std::uint64_t Result::rows_changed() const {
+  return parse_integer<std::uint64_t>(PQcmdTuples(result_.get())).value_or(0);
 }
 
 bool Result::starts_copy() const {

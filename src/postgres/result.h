@@ -3,8 +3,10 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/error.h"
+#include "core/event.h"
 #include "core/lsn.h"
 #include "core/numbers.h"
 #include "core/schema.h"
@@ -49,6 +51,8 @@ class ResultRow {
   // NULL reads as empty.
   [[nodiscard]] std::string text(int column) const;
   [[nodiscard]] bool is_null(int column) const;
+  // Views of them all.
+  void values(std::vector<Value>& row) const;
   [[nodiscard]] bool flag(int column) const { return text(column) == "t"; }
   [[nodiscard]] char letter(int column) const { return text(column)[0]; }
   [[nodiscard]] Lsn lsn(int column) const;
@@ -78,6 +82,12 @@ class Result {
     int column = 0;
   };
 
+  struct Field {
+    std::string name;
+    Oid type = 0;
+    std::int32_t modifier = -1;
+  };
+
   explicit Result(pg_result* result) : result_{result} {}
 
   [[nodiscard]] ResultRow begin() const { return {result_.get(), 0}; }
@@ -86,6 +96,9 @@ class Result {
   [[nodiscard]] ResultRow front() const { return begin(); }
   [[nodiscard]] Origin origin(int column) const;
 
+  [[nodiscard]] std::vector<Field> fields() const;
+  [[nodiscard]] std::uint64_t rows_changed() const;
+  [[nodiscard]] bool exists() const { return result_ != nullptr; }
   [[nodiscard]] bool starts_copy() const;
   [[nodiscard]] bool failed() const;
   void throw_if_failed() const;

@@ -95,6 +95,18 @@ ServerIdentity identify(Connection& replication) {
               .oid(0)};
 }
 
+// Some providers keep the control file's functions to themselves.
+DatabaseId database_id(Connection& sql) {
+  const Result here = sql.query(
+      "SELECT oid, pg_postmaster_start_time(), has_function_privilege('pg_control_system()', "
+      "'EXECUTE')"
+      "  FROM pg_database WHERE datname = current_database()");
+  DatabaseId id{"unknown", here.front().text(0), here.front().text(1)};
+  if (here.front().flag(2))
+    id.system_id = sql.query("SELECT system_identifier FROM pg_control_system()").front().text(0);
+  return id;
+}
+
 Timeline read_timeline(Connection& replication) {
   Timeline timeline{replication.query("IDENTIFY_SYSTEM").front().number<std::uint32_t>(1)};
   if (timeline.id == 1) return timeline;

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "core/database_id.h"
 #include "core/event.h"
 #include "postgres/connection.h"
 #include "postgres/server_identity.h"
@@ -17,6 +18,7 @@ bool names_standby(std::string_view synchronous_standby_names, std::string_view 
 
 Connection open_replication(const std::string& url, Connection& sql, std::stop_token stop);
 ServerIdentity identify(Connection& replication);
+DatabaseId database_id(Connection& sql);
 Timeline read_timeline(Connection& replication);
 
 Lsn flushed_wal_end(Connection& sql);

@@ -110,7 +110,7 @@ std::vector<Chunk> SnapshotReader::plan(const std::vector<const SourceTable*>& t
 
 void SnapshotReader::read(const Chunk& chunk, const std::function<void(Row)>& on_row) {
   const CatalogTable& leaf = catalog_.at(chunk.leaf->oid);
-  const Table& shape = *chunk.table->shape;
+  const Table& shape = chunk.table->scanned();
   std::vector<std::string> names;
   names.reserve(shape.columns.size());
   for (const Column& column : shape.columns) names.push_back(quote_identifier(column.name));

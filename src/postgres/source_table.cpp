@@ -115,6 +115,8 @@ SourceTable describe_table(Connection& sql, const Catalog& catalog, const Public
   const auto shape = std::make_shared<Table>();
   shape->id = id;
   shape->name = table.name;
+  for (const Oid above : catalog.lineage(table.parent))
+    shape->ancestors.push_back(catalog.at(above).name);
   shape->logs_whole_rows = std::ranges::all_of(
       catalog.leaves(oid), [&](Oid leaf) { return catalog.at(leaf).identity_full(); });
   shape->deferrable_key = table.deferrable_primary_key && key.empty();
@@ -153,7 +155,9 @@ std::vector<std::string> omissions(const Catalog& catalog, const Publication& pu
         "(publish = 'insert, update, delete, truncate');",
         publication.name, join(missing), quote_identifier(publication.name)));
   }
-  for (const SourceTable& table : tables) add_table_omissions(catalog, publication, table, found);
+  for (const SourceTable& table : tables) {
+    if (!table.is_document()) add_table_omissions(catalog, publication, table, found);
+  }
   return found;
 }
 
@@ -169,7 +173,7 @@ std::vector<Problem> load_obstacles(const Catalog& catalog, const SourceTable& t
                                       quote_identifier(leaf.name.schema), quoted_role)});
     }
     if (std::ranges::any_of(leaf.columns, [&](const CatalogColumn& column) {
-          return !column.readable && has_column(*table.shape, column.name);
+          return !column.readable && has_column(table.scanned(), column.name);
         })) {
       problems.push_back({cause + ": no SELECT privilege",
                           fmt::format("GRANT SELECT ON {} TO {};", leaf.name.sql(), quoted_role)});

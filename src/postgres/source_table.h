@@ -24,6 +24,14 @@ struct SourceTable {
   std::uint64_t listing = 0;
   std::shared_ptr<const Table> shape;
   std::vector<Leaf> leaves;
+  // Only there to keep documents up to date, and so sent to no sink.
+  bool hidden = false;
+  // Set for a joined document, which has its root's OID and leaves, and changes that are not in the
+  // stream. A load reads these columns of the root.
+  std::shared_ptr<const Table> root_keys;
+
+  [[nodiscard]] bool is_document() const { return root_keys != nullptr; }
+  [[nodiscard]] const Table& scanned() const { return is_document() ? *root_keys : *shape; }
 };
 
 // Refuses a table whose changes could not be applied by key.

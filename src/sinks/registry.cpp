@@ -8,8 +8,12 @@
 #include "sinks/feldera/feldera_sink.h"
 #include "sinks/file/file_sink.h"
 #include "sinks/kafka/kafka_sink.h"
+#include "sinks/postgres/postgres_sink.h"
 #include "sinks/records/record_settings.h"
+#include "sinks/redis/redis_sink.h"
+#include "sinks/search/search_sink.h"
 #include "sinks/stdout/stdout_sink.h"
+#include "sinks/webhook/webhook_sink.h"
 
 namespace tidemark {
 namespace {
@@ -29,6 +33,14 @@ constexpr std::array kSinkTypes{
     SinkType{"feldera", "feldera+", "feldera+http://HOST:PORT/PIPELINE", kFelderaSinkKeys, false,
              make_feldera_sink},
     SinkType{"kafka", "kafka:", "kafka://HOST:PORT", kKafkaSinkKeys, true, make_kafka_sink},
+    SinkType{"redis", "redis", "redis://HOST:PORT", kRedisSinkKeys, true, make_redis_sink},
+    SinkType{"postgres", "postgres", "postgres://HOST/DATABASE", kPostgresSinkKeys, false,
+             make_postgres_sink},
+    SinkType{"opensearch", "opensearch+", "opensearch+http://HOST:PORT", kSearchSinkKeys, false,
+             make_search_sink},
+    SinkType{"elasticsearch", "elasticsearch+", "elasticsearch+http://HOST:PORT", kSearchSinkKeys,
+             false, make_search_sink},
+    SinkType{"webhook", "http", "https://HOST/PATH", kWebhookSinkKeys, true, make_webhook_sink},
 };
 
 const SinkType* find_type(std::string_view url) {
@@ -43,8 +55,15 @@ std::unique_ptr<Sink> make_sink(const Setting& section) {
   const Setting* const url = section.find("url");
   const SinkType* const type = url == nullptr ? nullptr : find_type(url->string());
 
-  std::vector<std::string_view> keys{"url",      "tables",           "rename",          "shape",
-                                     "messages", "include_messages", "exclude_messages"};
+  std::vector<std::string_view> keys{"url",
+                                     "tables",
+                                     "rename",
+                                     "shape",
+                                     "messages",
+                                     "include_messages",
+                                     "exclude_messages",
+                                     "on_reject",
+                                     "dead_letter_file"};
   if (type == nullptr || type->takes_format)
     keys.insert(keys.end(), kRecordKeys.begin(), kRecordKeys.end());
   std::vector<std::string> examples;

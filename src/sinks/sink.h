@@ -9,7 +9,8 @@
 // Order. Deliveries come in order. A load's events come first: for each table a Truncate if the
 // sink may hold its rows, then its rows, mixed with other tables'. Source transactions follow in
 // commit order, each between a Begin and a Commit, and one may span any number of deliveries. A
-// message sent outside any transaction has neither.
+// message sent outside any transaction has neither. A delivery of refreshed rows (see Transaction)
+// can come between any two others, and then repeats the id of the one before.
 //
 // Replay. After close() or a crash, everything not reported durable comes again, and so may some
 // that was. A sink that stores a position with its data is sent only what lies after it. For any
@@ -28,11 +29,14 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <set>
 #include <stop_token>
 #include <string>
 #include <vector>
 
 #include "core/batch.h"
+#include "core/database_id.h"
+#include "core/error.h"
 #include "core/source_rows.h"
 #include "sinks/sink_status.h"
 
@@ -48,6 +52,9 @@ struct SinkTable {
 struct SinkContext {
   std::string pipeline;
   std::string database;
+  DatabaseId source;
+  // All of the pipeline's.
+  std::set<TableName> source_tables;
   // The tables that this sink gets.
   std::vector<SinkTable> tables;
   // It may be sent outbox events. Outbox tables are not among those above.
@@ -62,7 +69,7 @@ struct SinkContext {
 };
 
 // How a sink says that batches would survive any crash, its own or the destination's. Only this
-// lets PostgreSQL forget them. Call from any thread, between start() and close(); a sink must get
+// lets PostgreSQL forget them. Call from start(), write() or advance(); a sink must get
 // there by itself, without waiting for more deliveries.
 class Receipts {
  public:
@@ -79,12 +86,34 @@ class Receipts {
   ~Receipts() = default;
 };
 
+// Where a sink takes a row that its destination will never accept.
+class Rejects {
+ public:
+  // Throws StopError, unless the user chose to set such rows aside. The sink then goes on.
+  virtual void reject(const Event& event, const RowRefused& refusal) = 0;
+  // Call before storing a position. Receipts see to it themselves.
+  virtual void sync() = 0;
+
+  template <typename Work>
+  void guard(const Event& event, Work work) {
+    try {
+      work();
+    } catch (const RowRefused& refusal) {
+      reject(event, refusal);
+    }
+  }
+
+ protected:
+  ~Rejects() = default;
+};
+
 struct SinkSession {
   // To be stored with any position. One stored under another epoch no longer means anything.
   Epoch epoch;
   Receipts* receipts = nullptr;
   // Only from write().
   SourceRows* source = nullptr;
+  Rejects* rejects = nullptr;
   std::stop_token stop;
 };
 

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 
 #include "core/position.h"
+#include "core/schema.h"
 
 namespace tidemark {
 
@@ -24,6 +26,19 @@ struct SinkCapabilities {
   bool reads_constraints = false;
   // Marks the last rows of a load, so the loader holds each batch back until it has the next.
   bool reads_load_ends = false;
+  // Stores the position of every event, and the end of every load, for which it gets Op::Loaded. So
+  // a destination that goes back to the middle of a load is noticed.
+  bool records_loads = false;
+};
+
+// For a sink that keeps each table in a place of its own. A difference has the table loaded again.
+struct TableStatus {
+  // The place is missing, or is not the one that the sink wrote to.
+  bool lost = false;
+  // Says where and in what form the rows are kept. No secret.
+  std::string variant;
+  // Only if it records loads.
+  std::optional<Lsn> loaded_at;
 };
 
 struct SinkStatus {
@@ -37,6 +52,7 @@ struct SinkStatus {
   // data.
   std::optional<Epoch> epoch;
   std::optional<Position> position;
+  std::map<TableId, TableStatus> tables;
 };
 
 }  // namespace tidemark

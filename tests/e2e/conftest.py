@@ -5,6 +5,7 @@ from itertools import count
 import pytest
 
 from harness import java
+from harness import opensearch as opensearch_server
 from harness.kafka import Broker
 from harness.postgres import DEFAULT_VERSION, Server, find_binaries
 from harness.waiting import wait_until
@@ -160,6 +161,14 @@ def broker(needs_java):
 def own_broker(needs_java):
     with Broker() as broker:
         yield broker
+
+
+@pytest.fixture(scope="session")
+def opensearch():
+    if not opensearch_server.installed():
+        lacking(opensearch_server.MISSING)
+    with opensearch_server.OpenSearch() as server:
+        yield server
 
 
 @pytest.fixture

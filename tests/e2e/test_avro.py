@@ -1,11 +1,7 @@
 """Avro through a real registry, read back by Confluent's own deserializer."""
 
 import base64
-import http.server
 import json
-import threading
-import urllib.error
-import urllib.request
 from decimal import Context, Decimal
 
 import pytest
@@ -15,9 +11,7 @@ from confluent_kafka.serialization import SerializationContext
 
 from harness.registry import Registry
 from support.differential import WORKLOAD
-from support.kafka import parsed
-
-DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+from support.http_server import Answer, HttpServer, forward
 
 
 @pytest.fixture(scope="session")
@@ -136,32 +130,20 @@ def test_schemas_can_be_looked_up_without_registering_them(db, t, pipeline, kafk
 def test_basic_authentication(db, t, pipeline, kafka, avro, registry):
     password = "p@ss:w/ord é"
 
-    class Gate(http.server.BaseHTTPRequestHandler):
+    def answer(request):
         """The registry's own authentication needs an identity server."""
-
-        def do_POST(self):
-            body = self.rfile.read(int(self.headers["Content-Length"]))
-            status, answer = 401, b"{}"
-            if (
-                self.headers["Authorization"]
-                == "Basic " + base64.b64encode(f"app:{password}".encode()).decode()
-            ):
-                headers = {"Content-Type": self.headers["Content-Type"]}
-                with DIRECT.open(
-                    urllib.request.Request(registry.url + self.path, body, headers)
-                ) as reply:
-                    status, answer = reply.status, reply.read()
-            self.send_response(status)
-            self.end_headers()
-            self.wfile.write(answer)
+        expected = "Basic " + base64.b64encode(f"app:{password}".encode()).decode()
+        return (
+            forward(request, registry.url)
+            if request.headers["Authorization"] == expected
+            else Answer(401)
+        )
 
     db.sql("INSERT INTO t VALUES (1, 'a')")
-    with http.server.HTTPServer(("127.0.0.1", 0), Gate) as gate:
-        threading.Thread(target=gate.serve_forever, args=[0.02], daemon=True).start()
-        kafka.sink["registry"]["url"] = f"http://app:${{SECRET}}@127.0.0.1:{gate.server_port}"
+    with HttpServer(answer) as gate:
+        kafka.sink["registry"]["url"] = f"http://app:${{SECRET}}@127.0.0.1:{gate.port}"
         log = pipeline.catch_up(1, env={"SECRET": "hunter2"}).log
         pipeline.catch_up(env={"SECRET": password})
-        gate.shutdown()
     assert "refused access" in log
     assert "hunter2" not in log
     assert avro()[-1][1]["after"] == {"id": 1, "v": "a"}

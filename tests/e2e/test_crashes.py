@@ -5,8 +5,8 @@ import random
 import pytest
 
 from harness.waiting import wait_until
-from support.sinks import SINKS
 from support.pipeline import CRASHED, crash_at
+from support.sinks import SINKS
 
 
 @pytest.fixture(params=SINKS)
@@ -89,6 +89,24 @@ def test_a_restarted_server_loses_nothing(db, pipeline, workload, sink):
     db.wait_confirmed()
     process.stop()
     workload.assert_copied_to(sink)
+
+
+@pytest.mark.parametrize("sink", ["redis", "redis-stream", "opensearch", "postgres", "webhook"])
+def test_the_sinks_own_server_killed_under_writes_loses_nothing(
+    request, db, pipeline, workload, sink
+):
+    own_server = [{}] if sink == "postgres" else []
+    with SINKS[sink](request.getfixturevalue, *own_server) as store:
+        process = pipeline.stream()
+        with workload.in_background():
+            workload.wait_for_more(30)
+            store.server.kill()
+            workload.wait_for_more(20)
+        store.server.start()
+        workload.round()
+        db.wait_confirmed()
+        process.stop()
+        workload.assert_copied_to(store)
 
 
 def test_a_gap_followed_by_a_reload_removes_stale_rows(db, pipeline, workload, sink):

@@ -106,3 +106,12 @@ def test_bad_input_is_refused(run_import, content, complaint):
     config, log = run_import(content, expect=2)
     assert config == {}
     assert complaint in log
+
+
+def test_secrets_from_different_files_get_different_variables(run_import):
+    jaas = 'x required username="u" password="${file:/kafka.properties:password}";'
+    config, _ = run_import(
+        LEAST | {"database.password": "${file:/db.properties:password}", "sasl.jaas.config": jaas}
+    )
+    assert config["source"]["url"] == "password=${DB_PROPERTIES_PASSWORD}"
+    assert config["sinks"]["kafka"]["properties"]["sasl.password"] == "${KAFKA_PROPERTIES_PASSWORD}"

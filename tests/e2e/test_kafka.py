@@ -1,13 +1,13 @@
 """The Kafka sink: topics, partitions, limits, security, and a broker that misbehaves."""
 
 import signal
-import subprocess
 
 import pytest
 from confluent_kafka.admin import ConfigResource
 
 from harness.kafka import Broker
 from harness.waiting import free_port, wait_until
+from support.certificates import self_signed
 from support.kafka import Kafka, parsed
 
 pytestmark = pytest.mark.usefixtures("t")
@@ -117,15 +117,8 @@ def test_bad_settings_are_refused_without_repeating_them(pipeline, settings, com
 
 
 def test_tls_and_sasl(db, pipeline, needs_java, tmp_path):
-    key, certificate, both = (tmp_path / name for name in ("key.pem", "cert.pem", "both.pem"))
-    request = (
-        "req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1"
-    )
-    subprocess.run(
-        ["openssl", *request.split(), "-keyout", key, "-out", certificate],
-        check=True,
-        capture_output=True,
-    )
+    certificate, key = self_signed(tmp_path)
+    both = tmp_path / "both.pem"
     both.write_text(key.read_text() + certificate.read_text())
     settings = {
         "ssl.keystore.type": "PEM",

@@ -1,8 +1,5 @@
 """Exactly once. The crash suite covers it too."""
 
-import threading
-from contextlib import closing
-
 import pytest
 from confluent_kafka import Producer
 

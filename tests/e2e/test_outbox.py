@@ -19,7 +19,7 @@ def outbox(db, t, pipeline):
 
 
 def event_ids(pipeline):
-    return [int(line["headers"]["id"]) for line in pipeline.events]
+    return [int(line["headers"]["id"]) for line in pipeline.events if "topic" in line]
 
 
 def test_inserts_reach_kafka_with_their_payload_untouched(db, pipeline, kafka, outbox):
@@ -127,3 +127,18 @@ def test_messages_are_events_with_no_table_at_all(db, pipeline):
         {"topic": "outbox.event.order", "key": "7", "value": {"n": "1.10"}, "headers": {"id": "1"}}
     )
     assert (malformed["prefix"], other["prefix"]) == ("outbox", "other")
+
+
+def test_an_event_whose_row_is_gone_survives_a_repeated_load(db, pipeline, outbox):
+    db.sql(f"{ADD}(1, 1) g")
+    pipeline.catch_up(CRASHED, env=crash_at("during-snapshot", 1))
+    db.sql(f"{ADD}(2, 2) g; DELETE FROM outbox WHERE id = 2")
+    pipeline.catch_up()
+    assert set(event_ids(pipeline)) == {1, 2}
+
+
+def test_a_renamed_column_still_routes(db, pipeline, outbox):
+    pipeline.stream()
+    db.sql(f"ALTER TABLE outbox RENAME aggregate_type TO kind; {ADD}(1, 1) g")
+    db.wait_confirmed()
+    assert pipeline.events[0]["topic"] == "outbox.event.order"

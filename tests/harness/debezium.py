@@ -61,7 +61,7 @@ class Connect(JavaServer):
             for number, properties in enumerate([self.settings, *self.connectors])
         ]
         self.launch(
-            ["org.apache.kafka.connect.cli.ConnectStandalone", *files],
+            [*self.java, "org.apache.kafka.connect.cli.ConnectStandalone", *files],
             lambda: (
                 self.has_logged("REST resources initialized")
                 and self.has_logged("Created connector ", len(self.connectors))

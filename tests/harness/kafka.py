@@ -68,7 +68,9 @@ class Broker(JavaServer):
         if not (self.home / "data").exists():
             cluster = ["--cluster-id", f"{self.home.name[-8:]:A<22}", "--standalone"]
             self.run("kafka.tools.StorageTool", "format", "--config", self._config, *cluster)
-        self.launch(["kafka.Kafka", self._config], lambda: "Kafka Server started" in self.log())
+        self.launch(
+            [*self.java, "kafka.Kafka", self._config], lambda: "Kafka Server started" in self.log()
+        )
 
     @cached_property
     def admin(self) -> AdminClient:

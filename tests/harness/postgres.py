@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import psycopg
 
+from harness.process import UNPRIVILEGED
 from harness.tools import TOOLS
 from harness.waiting import free_port, wait_until
 
@@ -28,8 +29,7 @@ def find_binaries(version: int) -> Path | None:
 
 def _unprivileged(*command: str | Path) -> list[str]:
     """The server refuses to run as root, and must not outlive us however we end."""
-    user = ["--reuid=nobody", "--regid=nogroup", "--clear-groups"] if os.geteuid() == 0 else []
-    return ["setpriv", *user, "--pdeathsig=QUIT", *map(str, command)]
+    return ["setpriv", *UNPRIVILEGED, "--pdeathsig=QUIT", *map(str, command)]
 
 
 class Server:
@@ -105,6 +105,9 @@ class Server:
             signals = {"smart": signal.SIGTERM, "fast": signal.SIGINT, "immediate": signal.SIGQUIT}
             self._process.send_signal(signals[mode])
             self._process.wait(timeout)
+
+    def kill(self) -> None:
+        self.stop("immediate")
 
     def restart(self, mode: str = "fast") -> None:
         self.stop(mode)

@@ -14,4 +14,4 @@ class Registry(JavaServer):
 
     def start(self) -> None:
         jar = next((JARS / "registry").glob("*-runner.jar"))
-        self.launch(["-jar", jar], lambda: "Listening on" in self.log())
+        self.launch([*self.java, "-jar", jar], lambda: "Listening on" in self.log())

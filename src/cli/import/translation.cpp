@@ -43,8 +43,10 @@ constexpr std::array<std::string_view, 27> kNeedless{"tasks.max",
 
 // ${env:NAME}, ${file:/path:key} and the like.
 std::string variable_for(std::string_view reference) {
-  std::string name{reference.substr(reference.rfind(':') + 1)};
   const bool is_variable = reference.starts_with("env:");
+  // With the file's path, or two files' passwords would share a name.
+  reference.remove_prefix(reference.find(':') + 1);
+  std::string name{reference.substr(reference.starts_with('/') ? 1 : 0)};
   for (char& c : name) {
     if (c >= 'a' && c <= 'z') {
       c = is_variable ? c : static_cast<char>(c - 'a' + 'A');

@@ -44,7 +44,7 @@ std::string avro_default(const Schema& schema) {
   return std::string{out.view()};
 }
 
-const std::string& require_avro_name(const std::string& name, bool dotted) {
+std::string require_avro_name(const std::string& name, bool dotted) {
   const auto is_valid = [](std::string_view part) {
     return !is_digit(part.front()) && std::ranges::all_of(ascii_lower(part), [](char c) {
       return (c >= 'a' && c <= 'z') || is_digit(c) || c == '_';

@@ -206,7 +206,7 @@ Mapping map_sparse_vector() {
         std::vector<std::string_view> entries = bracketed_items(text.substr(0, slash));
         const std::uint32_t buckets =
             java_hash_buckets(entries.size(), static_cast<std::uint32_t>(entries.size()));
-        std::ranges::stable_sort(entries, {}, [buckets](std::string_view entry) {
+        sort_by_bucket(entries, [buckets](std::string_view entry) {
           return sparse_index(entry.substr(0, entry.find(':'))) % buckets;
         });
         Fields fields{out, schema};

@@ -121,18 +121,21 @@ TablePlan plan_table(const RecordContext& context, const Table& table,
   }
 
   if (!plan.key_fields.empty()) {
-    plan.key.emplace(struct_of(schema_name(context, table, "Key"), 0,
-                               fields_of(table, plan.key_fields, options.field_names)),
-                     plan.topic + "-key", serializer_options(context, true));
+    plan.key = std::make_unique<Serializer>(
+        struct_of(schema_name(context, table, "Key"), 0,
+                  fields_of(table, plan.key_fields, options.field_names)),
+        plan.topic + "-key", serializer_options(context, true));
   }
   const Schema row = nullable(struct_of(schema_name(context, table, "Value"), 0,
                                         fields_of(table, plan.row_fields, options.field_names)));
-  plan.value.emplace(context.options.format == RecordOptions::Format::Unwrapped
-                         ? unwrapped_schema(row, options, plan)
-                         : envelope_schema(schema_name(context, table, "Envelope"), row),
-                     plan.topic + "-value", serializer_options(context, false));
+  plan.value = std::make_unique<Serializer>(
+      context.options.format == RecordOptions::Format::Unwrapped
+          ? unwrapped_schema(row, options, plan)
+          : envelope_schema(schema_name(context, table, "Envelope"), row),
+      plan.topic + "-value", serializer_options(context, false));
   if (options.deletes == Deletes::EncodedNull) {
-    plan.deleted_value.emplace(row, plan.topic + "-value", serializer_options(context, false));
+    plan.deleted_value = std::make_unique<Serializer>(row, plan.topic + "-value",
+                                                      serializer_options(context, false));
   }
   return plan;
 }

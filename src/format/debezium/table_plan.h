@@ -29,10 +29,11 @@ struct TablePlan {
   // Columns that the catalog calls NOT NULL today, and an older change showed to be null.
   std::set<std::size_t> once_nullable;
   std::vector<std::size_t> required_columns;
-  std::optional<connect::Serializer> key;
-  std::optional<connect::Serializer> value;
+  // Null for a table without one.
+  std::unique_ptr<connect::Serializer> key;
+  std::unique_ptr<connect::Serializer> value;
   // Only for Deletes::EncodedNull.
-  std::optional<connect::Serializer> deleted_value;
+  std::unique_ptr<connect::Serializer> deleted_value;
 };
 
 // Throws StopError.

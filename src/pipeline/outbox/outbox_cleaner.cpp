@@ -49,11 +49,11 @@ std::unique_ptr<OutboxCleaner> OutboxCleaner::make_if_wanted(const Config& confi
   cleaner->table_count_ = schema.tables.size();
   for (const postgres::SourceTable& table : schema.tables) {
     const TableName& name = table.shape->name;
-    if (!config.outbox->holds(name)) continue;
+    if (!config.outbox->holds(*table.shape)) continue;
     if (std::ranges::none_of(config.sinks, [&](const SinkConfig& sink) {
           return sink.sink->capabilities().carries_messages &&
-                 (sink.tables.empty() || any_matches(sink.tables, name)) &&
-                 operations_of(sink.shape, name).has(Op::Insert);
+                 (sink.tables.empty() || table.shape->is_among(sink.tables)) &&
+                 operations_of(sink.shape, *table.shape).has(Op::Insert);
         })) {
       throw UsageError{
           fmt::format("rows of {} would be deleted, and no sink gets their events", name.text()),
@@ -85,7 +85,7 @@ SinkLane OutboxCleaner::lane(const std::vector<SinkLane>& others) {
 
 void OutboxCleaner::start(const SinkSession& session) {
   session_ = session;
-  sql_.emplace(config_.source.url, session.stop);
+  sql_ = std::make_unique<postgres::BriefConnection>(config_.source.url, session.stop);
   keys_.emplace_back(config_.source.spill_dir);
 }
 
@@ -95,6 +95,7 @@ void OutboxCleaner::write(Delivery delivery) {
   for (const Event& event : delivery.events) {
     if (event.table == nullptr || event.table->key.empty()) continue;
     std::vector<std::string> key;
+    key.reserve(event.table->key.size());
     for (const std::size_t i : event.table->key)
       key.push_back(json_string(event.new_row[i].text()));
     keys_.back().append(

@@ -55,7 +55,7 @@ class OutboxCleaner final : public Sink {
   std::atomic<BatchId> others_durable_ = 0;
 
   SinkSession session_;
-  std::optional<postgres::BriefConnection> sql_;
+  std::unique_ptr<postgres::BriefConnection> sql_;
   // Written at the back and read at the front, so that space is freed under a steady load too.
   std::deque<RecordFile> keys_;
   std::deque<Waiting> waiting_;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/names.h"
+#include "core/schema.h"
 #include "core/text_template.h"
 
 namespace tidemark {
@@ -25,7 +26,7 @@ struct OutboxConfig {
   std::vector<std::pair<std::string, std::string>> headers;
   bool delete_rows = false;
 
-  [[nodiscard]] bool holds(const TableName& name) const { return any_matches(tables, name); }
+  [[nodiscard]] bool holds(const Table& table) const { return table.is_among(tables); }
 };
 
 }  // namespace tidemark

@@ -44,7 +44,8 @@ std::shared_ptr<Table> make_event_table(const TableName& name,
 
 }  // namespace
 
-OutboxRouter::OutboxRouter(const OutboxConfig& config)
+OutboxRouter::OutboxRouter(const OutboxConfig& config,
+                           const std::vector<std::shared_ptr<const Table>>& tables)
     : config_{config},
       fields_{config.key, config.payload, config.time},
       column_names_{"topic", "key", "payload", "time"} {
@@ -60,6 +61,11 @@ OutboxRouter::OutboxRouter(const OutboxConfig& config)
   json->columns[outbox_column::kPayload].type =
       std::make_shared<Type>(Type{.kind = TypeKind::Json, .name = "json", .standard_name = "json"});
   json_messages_ = json;
+  for (const auto& table : tables) {
+    if (!config.holds(*table)) continue;
+    at_start_[table->id] = table;
+    check(*table);
+  }
 }
 
 void OutboxRouter::check(const Table& table) const {
@@ -78,14 +84,31 @@ void OutboxRouter::check(const Table& table) const {
   }
 }
 
+// A column that stands where the field's did at start-up, under a name unknown then, is that field
+// before or after a rename.
+std::optional<std::size_t> OutboxRouter::find_column(const Table& table,
+                                                     const std::string& field) const {
+  if (const auto column = find_field(table.columns, field)) return column;
+  const Table& then = *at_start_.at(table.id);
+  const auto place = find_field(then.columns, field);
+  const bool renamed = place && *place < table.columns.size() &&
+                       !then.find(table.columns[*place].name) &&
+                       table.columns[*place].type == then.columns[*place].type;
+  if (place && !renamed) {
+    log::warn_once(fmt::format("changes to outbox table {} lack column {}, and get null for it",
+                               table.name.text(), display_identifier(field)));
+  }
+  return renamed ? place : std::nullopt;
+}
+
 // Changes from before a column was added lack it, and get null.
 OutboxRouter::Plan OutboxRouter::plan(const Table& table) const {
   Plan plan{table.shared_from_this()};
-  if (!config_.holds(table.name)) return plan;
+  if (!config_.holds(table)) return plan;
   const auto events = make_event_table(table.name, column_names_);
   events->id = table.id;
   for (const std::string& field : fields_) {
-    const auto column = plan.columns.emplace_back(find_field(table.columns, field));
+    const auto column = plan.columns.emplace_back(find_column(table, field));
     if (const std::size_t place = plan.columns.size(); column && place < column_names_.size()) {
       events->columns[place] = table.columns[*column];
       events->columns[place].name = column_names_[place];

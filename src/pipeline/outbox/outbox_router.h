@@ -14,10 +14,9 @@ namespace tidemark {
 // Turns an outbox table's rows, and messages with the outbox's prefix, into Op::Outbox events.
 class OutboxRouter {
  public:
-  explicit OutboxRouter(const OutboxConfig& config);
+  // `tables` are the shapes at start-up. Refuses an outbox that lacks a configured column.
+  OutboxRouter(const OutboxConfig& config, const std::vector<std::shared_ptr<const Table>>& tables);
 
-  // Refuses a table that lacks a configured column.
-  void check(const Table& table) const;
   // Any other event comes back as it is. The result's table lasts until the next call.
   Event route(const Event& event, SourceRows& source, Arena& arena);
 
@@ -30,6 +29,9 @@ class OutboxRouter {
     std::vector<std::optional<std::size_t>> columns;
   };
 
+  void check(const Table& table) const;
+  [[nodiscard]] std::optional<std::size_t> find_column(const Table& table,
+                                                       const std::string& field) const;
   [[nodiscard]] Plan plan(const Table& table) const;
   Event route_message(const Event& message, Arena& arena) const;
   Event make(Event event, const Table& events, Row fields, Arena& arena) const;
@@ -39,6 +41,7 @@ class OutboxRouter {
   // empty.
   std::vector<std::string> fields_;
   std::vector<std::string> column_names_;
+  std::map<TableId, std::shared_ptr<const Table>> at_start_;
   std::map<TableId, Plan> plans_;
   // For events from messages, by the kind of their payload.
   std::shared_ptr<const Table> text_messages_;

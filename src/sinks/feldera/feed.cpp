@@ -64,7 +64,13 @@ Feed::Feed(Api& api, const std::map<TableId, const InputTable*>& targets, FeedOp
 
 void Feed::write(const Delivery& delivery) {
   if (delivery.ends_replay) replaying_ = false;
-  if (!delivery.batch->empty() && delivery.batch->events().front().transaction->is_load) {
+  const Transaction* const first =
+      delivery.batch->empty() ? nullptr : delivery.batch->events().front().transaction;
+  if (first != nullptr && first->is_refresh) {
+    // The delivery that follows ends any transaction, and reports for both.
+    for (const Event& event : delivery.events) add(event);
+    send_all();
+  } else if (first != nullptr && first->is_load) {
     write_load(delivery);
   } else {
     write_stream(delivery);

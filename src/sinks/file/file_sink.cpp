@@ -58,6 +58,7 @@ class FileSink final : public Sink {
   void write(Delivery delivery) override {
     const Event* last_streamed = nullptr;
     const auto write_buffer = [&] {
+      session_.rejects->sync();
       log_->append(buffer_.view(),
                    last_streamed == nullptr ? std::nullopt : last_streamed->position());
       buffer_.clear();

@@ -49,6 +49,8 @@ void throw_error(rd_kafka_resp_err_t code, const std::string& cause) {
                       "check the topic's cleanup.policy and timestamp limits; a compacted topic "
                       "takes no record without a key"};
     case RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION:
+      throw RowRefused{cause,
+                       "change the topic's template; to Kafka, . and _ in names are the same"};
     case RD_KAFKA_RESP_ERR_INVALID_PARTITIONS:
     case RD_KAFKA_RESP_ERR_INVALID_REPLICATION_FACTOR:
     case RD_KAFKA_RESP_ERR_INVALID_CONFIG:

@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "format/describe_row.h"
+#include "os/log.h"
 #include "sinks/kafka/transactions.h"
 #include "sinks/records/record_maker.h"
 
@@ -47,12 +49,13 @@ class KafkaSink final : public Sink, private RecordOutput {
       id =
           fmt::format("tidemark-{}-{}-{}", context.database, context.pipeline, settings_.sink_name);
     }
-    producer_.emplace(settings_, Producer::Setup{id, context.memory_budget / 2, context.stop});
+    producer_ = std::make_unique<Producer>(
+        settings_, Producer::Setup{id, context.memory_budget / 2, context.stop});
     SinkStatus status{.incarnation =
                           fmt::format("{} {}", producer_->topics().cluster_id(), topic_names())};
     if (!settings_.exactly_once) return status;
-    if (const auto& stored =
-            transactions_.emplace(settings_, *producer_, id, context.stop).found()) {
+    transactions_ = std::make_unique<Transactions>(settings_, *producer_, id, context.stop);
+    if (const auto& stored = transactions_->found()) {
       status.contents = SinkStatus::Contents::NotEmpty;
       status.epoch = stored->epoch;
       status.position = stored->position;
@@ -127,7 +130,7 @@ class KafkaSink final : public Sink, private RecordOutput {
     // A source transaction that does not end in this delivery may be large. It gets a Kafka
     // transaction, and so the whole timeout, to itself, and those before it need not wait for it.
     const auto unfinished =
-        std::find_if_not(events.rbegin(), events.rend(), leaves_transaction_open).base();
+        std::ranges::find_if_not(std::views::reverse(events), leaves_transaction_open).base();
     for (auto event = events.begin(); event != events.end(); ++event) {
       if ((event == unfinished && !inside_source_transaction_) ||
           Clock::now() >= transactions_->commit_needed_at()) {
@@ -135,8 +138,10 @@ class KafkaSink final : public Sink, private RecordOutput {
       }
       transactions_->begin();
       encode(*event);
-      inside_source_transaction_ = leaves_transaction_open(*event);
-      if (const auto position = event->position()) transactions_->reached(*position);
+      if (const auto position = event->position()) {
+        inside_source_transaction_ = leaves_transaction_open(*event);
+        transactions_->reached(*position);
+      }
     }
   }
 
@@ -149,6 +154,7 @@ class KafkaSink final : public Sink, private RecordOutput {
   }
 
   void commit() {
+    session_.rejects->sync();
     transactions_->commit();
     if (const auto batch = std::exchange(uncommitted_, std::nullopt))
       session_.receipts->durable_through(*batch);
@@ -174,6 +180,12 @@ class KafkaSink final : public Sink, private RecordOutput {
   // Only a copy in each partition is ordered against every key.
   void add_truncate(Record record, const Topic& topic) {
     if (topic.compacted) record.key.bytes = "";
+    if (topic.compacted && !record.value.bytes) {
+      log::warn_once(
+          fmt::format("compaction will remove the truncate from topic {} and keep the rows before "
+                      "it, which new consumers will then take for live",
+                      topic.name));
+    }
     const bool once = records_.options().truncates == RecordOptions::Truncates::Once;
     const std::optional<int> partitions = once ? 1 : producer_->topics().partitions(topic);
     if (!partitions) throw RetryError{fmt::format("topic {} is gone", topic.name)};
@@ -193,15 +205,21 @@ class KafkaSink final : public Sink, private RecordOutput {
         event_ != nullptr && event_->table != nullptr && event_->op != Op::Outbox;
     settings.compact = settings.compact && holds_rows && !event_->table->key.empty();
     session_.receipts->still_working();
-    return producer_->topics().prepare(std::string{record.topic}, settings);
+    try {
+      return producer_->topics().prepare(std::string{record.topic}, settings);
+    } catch (const RowRefused& error) {
+      if (event_ == nullptr) throw;
+      throw RowRefused{fmt::format("for {}: {}", describe_row(*event_), error.cause()),
+                       error.fix()};
+    }
   }
 
   Settings settings_;
   RecordMaker records_;
   std::string destination_;
   SinkSession session_;
-  std::optional<Producer> producer_;
-  std::optional<Transactions> transactions_;
+  std::unique_ptr<Producer> producer_;
+  std::unique_ptr<Transactions> transactions_;
   // The one being encoded. Null for a heartbeat.
   const Event* event_ = nullptr;
   // The latest delivery that has been written whole, until it is committed.

@@ -3,12 +3,9 @@
 #include <fmt/core.h>
 
 #include "format/record_encoder.h"
-#include "os/stored_json.h"
 
 namespace tidemark::kafka {
 namespace {
-
-constexpr unsigned kPositionFormat = 1;
 
 // Small segments, so that compaction soon removes old positions.
 TopicSettings position_topic_settings(const TopicSettings& user) {
@@ -59,10 +56,7 @@ PositionTopic::PositionTopic(const Settings& settings, Producer& producer,
                                        position_topic_settings(settings.topics))} {}
 
 void PositionTopic::write(const StoredPosition& stored) {
-  const std::string value = stored::Json{{"format", kPositionFormat},
-                                         {"epoch", stored::epoch_json(stored.epoch)},
-                                         {"position", stored::spelled(stored.position)}}
-                                .dump();
+  const std::string value = stored.text();
   producer_.send({.key = {key_}, .value = {value}}, topic_, 0, nullptr);
 }
 
@@ -84,18 +78,10 @@ std::optional<StoredPosition> PositionTopic::read_before(std::int64_t probe_offs
   for (std::int64_t window = 256;; window *= 64) {
     const std::int64_t first = std::max<std::int64_t>(probe_offset - window, 0);
     if (const auto value = last_value(consumer, topic_.name, key_, first, probe_offset))
-      return decode(*value);
+      return StoredPosition::parse(*value, "the position in topic " + topic_.name,
+                                   "delete that topic to have the tables loaded again");
     if (first == 0) return std::nullopt;
   }
-}
-
-StoredPosition PositionTopic::decode(std::string_view text) const {
-  return stored::parse(text, "the position in topic " + topic_.name, kPositionFormat,
-                       "delete that topic to have the tables loaded again",
-                       [](const stored::Json& document) {
-                         return StoredPosition{stored::epoch_from(document.at("epoch")),
-                                               stored::parsed<Position>(document.at("position"))};
-                       });
 }
 
 }  // namespace tidemark::kafka

@@ -5,15 +5,11 @@
 
 #include "core/position.h"
 #include "sinks/kafka/producer.h"
+#include "sinks/stored_position.h"
 
 namespace tidemark::kafka {
 
 inline constexpr std::string_view kPositionTopicPrefix = "__tidemark.";
-
-struct StoredPosition {
-  Epoch epoch;
-  std::optional<Position> position;
-};
 
 // The compacted topic in which one transactional id keeps its position. A stored format: see
 // docs/kafka.md.
@@ -31,8 +27,6 @@ class PositionTopic {
                                             const std::stop_token& stop) const;
 
  private:
-  [[nodiscard]] StoredPosition decode(std::string_view text) const;
-
   const Settings& settings_;
   Producer& producer_;
   std::string key_;

@@ -35,8 +35,7 @@ Transactions::~Transactions() {
 }
 
 void Transactions::enter_epoch(const Epoch& epoch) {
-  if (current_.epoch == epoch) return;
-  current_ = {epoch, std::nullopt};
+  if (!current_.enter(epoch)) return;
   begin();
   commit();
 }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "format/json_members.h"
+#include "core/text.h"
 #include "format/json_text.h"
 #include "format/json_values.h"
 
@@ -31,11 +31,6 @@ void write_record_part(std::string_view name, const RecordPart& part, Buffer& ou
   }
 }
 
-bool is_utf8(std::string_view bytes) {
-  return std::ranges::all_of(bytes, [](unsigned char c) { return c < 0x80; }) ||
-         is_json(json_string(bytes));
-}
-
 void write_record_headers(std::span<const RecordHeader> headers, Buffer& out) {
   out.append(R"(,"headers":{)");
   for (const RecordHeader& header : headers) {
@@ -44,7 +39,7 @@ void write_record_headers(std::span<const RecordHeader> headers, Buffer& out) {
     out.append(':');
     if (!header.value) {
       out.append("null");
-    } else if (is_utf8(*header.value)) {
+    } else if (as_utf8(*header.value) == *header.value) {
       write_json_string(out, *header.value);
     } else {
       out.append(R"({"base64":)");

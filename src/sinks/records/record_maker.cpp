@@ -41,7 +41,7 @@ void RecordMaker::open(const SinkContext& context) {
 }
 
 void RecordMaker::start(const SinkSession& session) {
-  source_ = session.source;
+  session_ = session;
   if (registry_) registry_->start(session.stop);
 }
 

@@ -22,7 +22,9 @@ class RecordMaker {
 
   void open(const SinkContext& context);
   void start(const SinkSession& session);
-  void encode(const Event& event, RecordOutput& out) { encoder_->encode(event, *source_, out); }
+  void encode(const Event& event, RecordOutput& out) {
+    session_.rejects->guard(event, [&] { encoder_->encode(event, *session_.source, out); });
+  }
   // Sends one if it is due. Returns when to call again, if ever.
   std::optional<Instant> heartbeat(RecordOutput& out);
 
@@ -30,7 +32,7 @@ class RecordMaker {
   RecordContext context_;
   std::optional<RegistryClient> registry_;
   std::unique_ptr<RecordEncoder> encoder_;
-  SourceRows* source_ = nullptr;
+  SinkSession session_;
   Instant next_heartbeat_;
 };
 

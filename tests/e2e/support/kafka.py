@@ -50,10 +50,10 @@ class Kafka(AbstractContextManager):
         if self.sink.get("exactly_once"):
             for records in partitions.values():
                 assert repeated_positions([event for _, event in records if event]) == 0
-        return [row for records in partitions.values() for row in _latest_by_key(records)]
+        return [row for records in partitions.values() for row in latest_by_key(records)]
 
 
-def _latest_by_key(records):
+def latest_by_key(records):
     rows = {}
     for key, event in records:
         if event is None or event["op"] == "delete":

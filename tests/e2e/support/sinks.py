@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager
 
 from support.feldera import REAL_URL, Feldera
 from support.replay import repeated_positions, replay, without_repeats
+from support.stores import RedisCache, RedisStream, Replica, Search, Webhook
 
 
 class LogSink(AbstractContextManager):
@@ -71,4 +72,9 @@ SINKS = {
     "feldera": FelderaSink,
     "kafka": lambda fixture: fixture("kafka"),
     "kafka-once": lambda fixture: fixture("kafka").exactly_once(),
+    "redis": RedisCache,
+    "redis-stream": RedisStream,
+    "opensearch": Search,
+    "postgres": Replica,
+    "webhook": Webhook,
 }

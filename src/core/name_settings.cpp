@@ -1,4 +1,4 @@
-#include "cli/name_settings.h"
+#include "core/name_settings.h"
 
 #include <fmt/core.h>
 
@@ -45,13 +45,18 @@ std::vector<TablePattern> read_patterns(const Setting& list) {
   return patterns;
 }
 
+TableName read_table_name(std::string_view text, const Setting& blame) {
+  auto name = read_pattern(text, blame).exact();
+  if (!name) blame.reject("is a glob", "name one table");
+  return std::move(*name);
+}
+
 std::map<TableName, const Setting*> read_by_table(const Setting* section) {
   std::map<TableName, const Setting*> settings;
   if (section == nullptr) return settings;
   for (const auto& [key, member] : section->leaves()) {
-    const auto name = read_pattern(key, *member).exact();
-    if (!name) member->reject("is a glob", "name one table");
-    if (!settings.emplace(*name, member).second) member->reject("is a duplicate", "remove one");
+    if (!settings.emplace(read_table_name(key, *member), member).second)
+      member->reject("is a duplicate", "remove one");
   }
   return settings;
 }

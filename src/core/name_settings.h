@@ -12,6 +12,7 @@ namespace tidemark {
 // The config's ways of naming tables and columns. All throw UsageError.
 
 std::vector<TablePattern> read_patterns(const Setting& list);
+TableName read_table_name(std::string_view text, const Setting& blame);
 // For a section whose keys are table names. It may be null.
 std::map<TableName, const Setting*> read_by_table(const Setting* section);
 

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "core/settings.h"
+#include "pipeline/documents/document_config.h"
+
+namespace tidemark {
+
+// Throws UsageError.
+std::vector<DocumentConfig> read_documents(const Setting& section);
+
+}  // namespace tidemark

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/event.h"
+
+namespace tidemark {
+
+// Values as one string, which can be compared or set aside. The server's text never holds a NUL,
+// so one ends each value. Anything but text comes back as null.
+
+inline void pack(Value value, std::string& out) {
+  if (value.has_text()) (out += '=') += value.text();
+  out += '\0';
+}
+
+inline std::string pack(Row row) {
+  std::string packed;
+  for (const Value value : row) pack(value, packed);
+  return packed;
+}
+
+inline std::string pack(Row row, std::span<const std::size_t> columns) {
+  std::string packed;
+  for (const std::size_t column : columns) pack(row[column], packed);
+  return packed;
+}
+
+// The values point into `packed`.
+inline std::vector<Value> unpack(std::string_view packed) {
+  std::vector<Value> row;
+  for (auto end = packed.find('\0'); end != std::string_view::npos; end = packed.find('\0')) {
+    row.push_back(end == 0 ? Value{} : Value{packed.substr(1, end - 1)});
+    packed.remove_prefix(end + 1);
+  }
+  return row;
+}
+
+}  // namespace tidemark

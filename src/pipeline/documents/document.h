@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "pipeline/documents/document_config.h"
+#include "postgres/source_table.h"
+
+namespace tidemark {
+
+// A joined document, checked against the source. To the plan and to sinks it is one more table.
+struct Document {
+  const DocumentConfig* config = nullptr;
+  std::shared_ptr<const Table> shape;
+  // For each of the root's key columns, in the root's order, its place in the shape.
+  std::vector<std::size_t> root_key;
+  // Of the query's columns, to notice that they have changed.
+  std::string signature;
+  // By table id, with the columns filled in. The root has one too.
+  std::multimap<TableId, DocumentLink> links;
+  std::shared_ptr<const Table> root;
+};
+
+// Lets the user's queries see the role's own search path, and change nothing.
+postgres::Connection connect_for_documents(const std::string& url, const std::stop_token& stop);
+std::string signature_of(const postgres::Result& result);
+
+// Adds the document's own entry to `tables`. Refuses a link that some change could not follow.
+Document describe_document(const DocumentConfig& config, postgres::Connection& queries,
+                           postgres::Connection& sql, postgres::TypeCatalog& types,
+                           std::vector<postgres::SourceTable>& tables);
+
+}  // namespace tidemark

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <stop_token>
+#include <string_view>
+
+#include "core/retry_policy.h"
+#include "net/http_client.h"
+
+namespace tidemark {
+
+// For a sink that tries one request again, which costs less than a new session. The pipeline
+// decides when to give up.
+class Backoff {
+ public:
+  explicit Backoff(std::stop_token stop);
+
+  // Logs why, and waits for at least as long as the server asked. Throws Cancelled.
+  void wait(std::string_view why, std::optional<Duration> asked = std::nullopt);
+
+ private:
+  std::stop_token stop_;
+  RetryPolicy policy_;
+};
+
+// Timeouts, rate limits and the server's own failures.
+inline bool is_worth_retrying(long http_status) {
+  return http_status == 408 || http_status == 425 || http_status == 429 || http_status >= 500;
+}
+
+}  // namespace tidemark

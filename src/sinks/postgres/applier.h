@@ -1,0 +1,59 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <span>
+#include <unordered_map>
+
+#include "core/arena.h"
+#include "sinks/postgres/statements.h"
+#include "sinks/sink.h"
+
+namespace tidemark::replica {
+
+// Applies events inside the destination's open transaction.
+//
+// Readers see only commits, so a row's changes are merged into the last, and each table's go as one
+// statement. Where a constraint or a trigger could tell, they go one by one, pipelined. If the
+// server refuses anything, all is undone and done again with more care, to find the row at fault.
+class Applier {
+ public:
+  struct Change {
+    const Event* event;
+    const Statements* table;
+  };
+
+  Applier(postgres::Connection& sql, postgres::StatementQueue& queue, SinkSession session)
+      : sql_{sql}, queue_{queue}, session_{std::move(session)} {}
+
+  void apply(std::span<const Change> changes);
+
+ private:
+  enum class Outcome : std::uint8_t { Inserted, Replaced, Deleted };
+  struct Pending {
+    std::vector<std::pair<Row, Outcome>> rows;
+    std::unordered_map<std::string, std::size_t> by_key;
+  };
+
+  // Nothing if `work` succeeded. Otherwise it has been undone.
+  std::optional<postgres::SqlError> attempt(const std::function<void()>& work);
+  void apply_alone(const Change& change);
+
+  void add(const Event& event, const Statements& table);
+  bool merge(const Event& event, const Statements& table);
+  void upsert_whole(const Event& event, const Statements& table);
+  void flush(const Statements& table);
+  void flush_all();
+
+  postgres::Connection& sql_;
+  postgres::StatementQueue& queue_;
+  SinkSession session_;
+  // COPY is the fastest, but fails on a row that is already there.
+  bool may_copy_ = true;
+  std::map<const Statements*, Pending> pending_;
+  // The one table that needs order and has rows pending, all of them inserts.
+  const Statements* ordered_run_ = nullptr;
+  Arena merged_rows_;
+};
+
+}  // namespace tidemark::replica

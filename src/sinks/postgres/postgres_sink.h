@@ -1,0 +1,19 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <string_view>
+
+#include "core/settings.h"
+#include "sinks/sink.h"
+
+namespace tidemark {
+
+inline constexpr std::array<std::string_view, 6> kPostgresSinkKeys{
+    "schema", "create_tables", "add_columns", "fire_triggers", "two_way", "progress_table"};
+
+// Another PostgreSQL's tables, exactly once and with source transactions whole. See
+// docs/postgres.md.
+std::unique_ptr<Sink> make_postgres_sink(const Setting& url, const Setting& section);
+
+}  // namespace tidemark

@@ -1,0 +1,213 @@
+#include "sinks/postgres/statements.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "core/text.h"
+#include "core/units.h"
+#include "format/buffer.h"
+
+namespace tidemark::replica {
+namespace {
+
+using postgres::StatementQueue;
+
+std::optional<std::string_view> parameter_of(Value value) {
+  return value.has_text() ? std::optional{value.text()} : std::nullopt;
+}
+
+void append_copy_text(Buffer& out, Value value) {
+  if (!value.has_text()) {
+    out.append("\\N");
+    return;
+  }
+  char* next = out.reserve(2 * value.text().size());
+  for (const char c : value.text()) {
+    const bool is_break = c == '\n' || c == '\r';
+    if (c == '\\' || c == '\t' || is_break) *next++ = '\\';
+    *next++ = is_break ? "rn"[c == '\n' ? 1 : 0] : c;
+  }
+  out.advance_to(next);
+}
+
+void bind_arrays(StatementQueue& queue, const std::vector<std::size_t>& columns,
+                 std::span<const Row> rows) {
+  Buffer array;
+  for (const std::size_t column : columns) {
+    array.clear();
+    array.append('{');
+    for (const Row row : rows) {
+      if (!row[column].has_text()) {
+        array.append("NULL,");
+        continue;
+      }
+      char* next = array.reserve((2 * row[column].text().size()) + 3);
+      *next++ = '"';
+      for (const char c : row[column].text()) {
+        if (c == '\\' || c == '"') *next++ = '\\';
+        *next++ = c;
+      }
+      array.advance_to(next);
+      array.append("\",");
+    }
+    array.replace_last('}');
+    queue.bind(array.view());
+  }
+}
+
+template <typename TextOf>
+std::string listed(const std::vector<std::size_t>& columns, TextOf text_of,
+                   std::string_view separator = ", ") {
+  std::vector<std::string> parts;
+  parts.reserve(columns.size());
+  for (const std::size_t column : columns) parts.push_back(text_of(column, parts.size() + 1));
+  return join(parts, separator);
+}
+
+}  // namespace
+
+Statements::Statements(const Table& shape, Target target)
+    : shape_{shape.shared_from_this()},
+      target_{std::move(target)},
+      needs_order_{target_.has_active_triggers ||
+                   target_.immediate_checks > (shape.key.empty() ? 0 : 1)} {
+  for (std::size_t i = 0; i < shape.columns.size(); ++i) {
+    if (!field(i).generated) written_.push_back(i);
+  }
+  const std::string names = listed(written_, [&](std::size_t i, auto) { return name(i); });
+  const std::string insert =
+      fmt::format("INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE", target_.name.sql(), names);
+  const auto cast = [&](std::size_t i, std::size_t n) {
+    return fmt::format("u.c{}::{}", n, field(i).type);
+  };
+  const auto parameter = [&](std::size_t i, std::size_t n) {
+    return fmt::format("${}::{}", n, field(i).type);
+  };
+  copy_ = fmt::format("COPY {} ({}) FROM STDIN", target_.name.sql(), names);
+  upsert_one_ =
+      fmt::format("{} VALUES ({}){}", insert, listed(written_, parameter), conflict_clause());
+  upsert_many_ = fmt::format("{} SELECT {} FROM {}{}", insert, listed(written_, cast),
+                             rows_from_arrays(written_), conflict_clause());
+  remove_many_ = fmt::format("DELETE FROM {} AS t USING {} WHERE {}", target_.only(),
+                             rows_from_arrays(shape.key),
+                             listed(
+                                 shape.key,
+                                 [&](std::size_t i, std::size_t n) {
+                                   return fmt::format("t.{} = {}", name(i), cast(i, n));
+                                 },
+                                 " AND "));
+}
+
+const Target::Field& Statements::field(std::size_t column) const {
+  return target_.fields.at(shape_->columns[column].name);
+}
+
+std::string Statements::name(std::size_t column) const {
+  return quote_identifier(shape_->columns[column].name);
+}
+
+std::string Statements::rows_from_arrays(const std::vector<std::size_t>& columns) const {
+  return fmt::format("(SELECT {}) AS u", listed(columns, [](auto, std::size_t n) {
+                       return fmt::format("pg_catalog.unnest(${0}::pg_catalog.text[]) AS c{0}", n);
+                     }));
+}
+
+std::string Statements::conflict_clause() const {
+  const std::vector<std::size_t>& key = shape_->key;
+  if (key.empty()) return {};
+  std::vector<std::size_t> others = written_;
+  std::erase_if(others, [&](std::size_t i) {
+    return field(i).always_identity || std::ranges::count(key, i) > 0;
+  });
+  const std::string assignments = listed(
+      others, [&](std::size_t i, auto) { return fmt::format("{0} = excluded.{0}", name(i)); });
+  return fmt::format(" ON CONFLICT ({}) DO {}",
+                     listed(key, [&](std::size_t i, auto) { return name(i); }),
+                     others.empty() ? "NOTHING" : "UPDATE SET " + assignments);
+}
+
+// TRUNCATE would have to take the tables that refer to this one with it, and they may not be ours.
+// Nor can it run while checks are deferred.
+std::string Statements::truncate() const {
+  const bool must_delete = target_.is_referenced || target_.has_active_triggers;
+  return (must_delete ? "DELETE FROM " : "TRUNCATE ") + target_.only();
+}
+
+void Statements::copy(postgres::Connection& sql, std::span<const Row> rows) const {
+  sql.query(copy_, {}, postgres::kNoTimeout);
+  Buffer text;
+  for (const Row row : rows) {
+    for (const std::size_t column : written_) {
+      append_copy_text(text, row[column]);
+      text.append(column == written_.back() ? '\n' : '\t');
+    }
+    if (text.size() < 64 * kKiB) continue;
+    sql.write_copy(text.view());
+    text.clear();
+  }
+  if (text.size() > 0) sql.write_copy(text.view());
+  sql.end_copy();
+}
+
+void Statements::upsert(StatementQueue& queue, std::span<const Row> rows) const {
+  if (rows.size() == 1) {
+    for (const std::size_t column : written_) queue.bind(parameter_of(rows[0][column]));
+    queue.add(upsert_one_);
+  } else if (!rows.empty()) {
+    bind_arrays(queue, written_, rows);
+    queue.add(upsert_many_);
+  }
+}
+
+void Statements::remove(StatementQueue& queue, std::span<const Row> rows) const {
+  if (rows.empty()) return;
+  bind_arrays(queue, shape_->key, rows);
+  queue.add(remove_many_);
+}
+
+void Statements::change(StatementQueue& queue, const Event& event) const {
+  std::size_t parameters = 0;
+  const std::string condition =
+      match(queue, event.old_row.empty() ? event.new_row : event.old_row, parameters);
+  if (event.op == Op::Delete) {
+    queue.add(fmt::format("DELETE FROM {} WHERE {}", target_.only(), condition));
+    return;
+  }
+  std::vector<std::string> assignments;
+  for (const std::size_t i : written_) {
+    if (!event.new_row[i].is_known() || (field(i).always_identity && !event.changes(std::array{i})))
+      continue;
+    queue.bind(parameter_of(event.new_row[i]));
+    assignments.push_back(fmt::format("{} = ${}::{}", name(i), ++parameters, field(i).type));
+  }
+  queue.add(assignments.empty() ? fmt::format("SELECT FROM {} WHERE {}", target_.only(), condition)
+                                : fmt::format("UPDATE {} SET {} WHERE {}", target_.only(),
+                                              join(assignments), condition),
+            true);
+}
+
+// Without a key, any one of the rows that are the same in every column. They are compared as text,
+// since some types have no equality and others a loose one; whole numbers can use an index.
+std::string Statements::match(StatementQueue& queue, Row row, std::size_t& parameters) const {
+  const bool keyed = !shape_->key.empty();
+  std::vector<std::string> conditions;
+  for (const std::size_t i : keyed ? shape_->key : written_) {
+    if (!row[i].is_known()) continue;
+    queue.bind(parameter_of(row[i]));
+    const Type& type = *shape_->columns[i].type;
+    const bool is_exact = type.kind == TypeKind::Integer || type.standard_name == "uuid" ||
+                          type.standard_name == "text";
+    conditions.push_back(keyed || (is_exact && field(i).not_null)
+                             ? fmt::format("{} = ${}::{}", name(i), ++parameters, field(i).type)
+                             : fmt::format("{}::text IS NOT DISTINCT FROM ${}::{}::text", name(i),
+                                           ++parameters, field(i).type));
+  }
+  const std::string all = conditions.empty() ? "true" : join(conditions, " AND ");
+  if (keyed) return all;
+  const std::string_view place = target_.partitioned ? "tableoid, ctid" : "ctid";
+  return fmt::format("({0}) = (SELECT {0} FROM {1} WHERE {2} LIMIT 1)", place, target_.only(), all);
+}
+
+}  // namespace tidemark::replica

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/event.h"
+#include "postgres/statement_queue.h"
+#include "sinks/postgres/target.h"
+
+namespace tidemark::replica {
+
+// The SQL that writes one shape of one table to its target. Values are always parameters.
+class Statements {
+ public:
+  Statements(const Table& shape, Target target);
+
+  [[nodiscard]] const Table& shape() const { return *shape_; }
+  // Some constraint or trigger could tell if the rows' changes were merged or reordered.
+  [[nodiscard]] bool needs_order() const { return needs_order_; }
+  [[nodiscard]] std::string truncate() const;
+
+  // Whole rows that the target lacks. The queue must be drained.
+  void copy(postgres::Connection& sql, std::span<const Row> rows) const;
+  // Whole rows with distinct keys, whether the target has them or not.
+  void upsert(postgres::StatementQueue& queue, std::span<const Row> rows) const;
+  void remove(postgres::StatementQueue& queue, std::span<const Row> rows) const;
+
+  // One update or delete as it is, of one row. An update that finds none is a miss.
+  void change(postgres::StatementQueue& queue, const Event& event) const;
+
+ private:
+  [[nodiscard]] const Target::Field& field(std::size_t column) const;
+  [[nodiscard]] std::string name(std::size_t column) const;
+  [[nodiscard]] std::string rows_from_arrays(const std::vector<std::size_t>& columns) const;
+  [[nodiscard]] std::string conflict_clause() const;
+  std::string match(postgres::StatementQueue& queue, Row row, std::size_t& parameters) const;
+
+  std::shared_ptr<const Table> shape_;
+  Target target_;
+  bool needs_order_;
+  // The columns that the target does not generate.
+  std::vector<std::size_t> written_;
+  std::string copy_;
+  std::string upsert_one_;
+  std::string upsert_many_;
+  std::string remove_many_;
+};
+
+}  // namespace tidemark::replica

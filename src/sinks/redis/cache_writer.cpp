@@ -1,0 +1,200 @@
+// The modes `cache` and `invalidate`: one key for each row.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/name_settings.h"
+#include "format/json_events.h"
+#include "format/malformed_value.h"
+#include "sinks/keyed/keyed_rows.h"
+#include "sinks/redis/key_pattern.h"
+#include "sinks/redis/writer.h"
+
+namespace tidemark::redis {
+namespace {
+
+class CacheWriter final : public Writer {
+ public:
+  CacheWriter(const Setting& section, bool only_invalidates) : only_invalidates_{only_invalidates} {
+    if (const auto* s = section.find("key")) default_form_ = TextTemplate::read(*s);
+    if (const auto* s = section.find("keys")) {
+      for (const auto& [table, form] : read_by_table(s)) forms_[table] = TextTemplate::read(*form);
+    }
+    section.read_choice("value", as_json_, {"hash", "json"});
+    if (const auto* s = section.find("ttl")) {
+      ttl_ms_ =
+          std::to_string(s->duration(std::chrono::milliseconds{1}) / std::chrono::milliseconds{1});
+    }
+  }
+
+  [[nodiscard]] std::string name() const override {
+    return forms_.empty() ? default_form_.text() : forms_.begin()->second.text();
+  }
+  [[nodiscard]] SinkCapabilities capabilities() const override { return {.mirrors_tables = true}; }
+
+  void open(const SinkContext& context, Transactions& redis, SinkStatus& status) override {
+    redis_ = &redis;
+    lanes_.clear();
+    const KeyPattern progress{redis.progress_key()};
+    for (const auto& [shape, rename] : context.tables) {
+      require_unique_key(*shape, "a cache");
+      const auto own = forms_.find(shape->name);
+      const TextTemplate& form = own == forms_.end() ? default_form_ : own->second;
+      const TableName name{shape->name.schema, rename.value_or(shape->name.table)};
+      const Lane lane{&form, name, shape, KeyPattern{form, *shape, name}};
+      if (lane.keys.may_collide_with(progress)) refuse_collision(lane, "Tidemark's own position");
+      for (const auto& [id, other] : lanes_) {
+        if (lane.keys.may_collide_with(other.keys))
+          refuse_collision(lane, other.shape->name.text());
+      }
+      lanes_.emplace(shape->id, lane);
+      status.tables[shape->id].variant =
+          fmt::format("{} {}", only_invalidates_ ? "none" : type(), form.text());
+    }
+    for (const auto& form : forms_) {
+      if (std::ranges::any_of(context.tables,
+                              [&](const SinkTable& t) { return t.shape->name == form.first; }))
+        continue;
+      throw UsageError{
+          fmt::format("keys lists {}, which this sink does not get", form.first.text()),
+          "correct the name, or remove it"};
+    }
+    json_ =
+        JsonEventEncoder{std::vector<std::string>(lanes_.empty() ? 0 : lanes_.rbegin()->first + 1)};
+  }
+
+  void start(const SinkSession& session) override { session_ = session; }
+
+  void write(const Event& event) override {
+    if (event.table == nullptr) return;
+    Lane& lane = lanes_.at(event.table->id);
+    if (event.op == Op::Truncate) {
+      remove_all(lane.keys);
+      return;
+    }
+    require_key_in(event, event.keyed_row());
+    if (lane.shape.get() != event.table) {
+      lane.keys = KeyPattern{*lane.form, *event.table, lane.name};
+      lane.shape = event.table->shared_from_this();
+    }
+    const auto remove = [&](Row row) {
+      lane.keys.write(row, key_);
+      redis_->commands().add({"DEL", key_});
+    };
+    if (only_invalidates_) {
+      if (event.changes(event.table->key)) remove(event.old_row);
+      remove(event.keyed_row());
+      return;
+    }
+    apply_by_key(event, *session_.source, remove, [&](Row row) {
+      lane.keys.write(row, key_);
+      as_json_ ? put_json(*event.table, row) : put_hash(*event.table, row);
+    });
+  }
+
+ private:
+  struct Lane {
+    const TextTemplate* form;
+    TableName name;
+    std::shared_ptr<const Table> shape;
+    KeyPattern keys;
+  };
+
+  [[noreturn]] static void refuse_collision(const Lane& lane, std::string_view other) {
+    throw UsageError{fmt::format("duplicate destination: keys of {} could equal those of {}",
+                                 lane.shape->name.text(), other),
+                     "start each key template with text of its own, such as {table}:"};
+  }
+
+  [[nodiscard]] std::string_view type() const { return as_json_ ? "string" : "hash"; }
+
+  void put_json(const Table& table, Row row) {
+    value_.clear();
+    json_.encode_row(table, row, value_);
+    if (ttl_ms_.empty()) {
+      redis_->commands().add({"SET", key_, value_.view()});
+    } else {
+      redis_->commands().add({"SET", key_, value_.view(), "PX", ttl_ms_});
+    }
+  }
+
+  // A null has no field, so the old fields must go first.
+  void put_hash(const Table& table, Row row) {
+    const auto has_field = [&](std::size_t i) {
+      return row[i].has_text() && !table.columns[i].key_only;
+    };
+    std::size_t fields = 0;
+    for (std::size_t i = 0; i < row.size(); ++i) fields += has_field(i) ? 1 : 0;
+    Commands& out = redis_->commands();
+    out.add({"DEL", key_});
+    if (fields == 0) return;
+    out.begin(2 + (2 * fields));
+    out.word("HSET");
+    out.word(key_);
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      if (!has_field(i)) continue;
+      out.word(table.columns[i].name);
+      out.word(field_text(table, table.columns[i], row[i].text()));
+    }
+    if (!ttl_ms_.empty()) out.add({"PEXPIRE", key_, ttl_ms_});
+  }
+
+  // As in JSON, less the quotes of a string.
+  std::string_view field_text(const Table& table, const Column& column, std::string_view text) {
+    const TypeKind kind = column.type->kind;
+    if (kind == TypeKind::Text || kind == TypeKind::Numeric || kind == TypeKind::Integer ||
+        kind == TypeKind::Json)
+      return text;
+    value_.clear();
+    try {
+      json_value_writer(kind)(value_, text, *column.type);
+    } catch (const MalformedValue& expected) {
+      throw expected.in(table, column);
+    }
+    const std::string_view json = value_.view();
+    return json.starts_with('"') ? json.substr(1, json.size() - 2) : json;
+  }
+
+  // The stored position stays before the truncate until this is done.
+  void remove_all(const KeyPattern& keys) {
+    redis_->commit();
+    const std::string glob = keys.glob();
+    std::string cursor{'0'};
+    for (bool more = true; more; more = cursor != "0") {
+      Connection& redis = redis_->settled_connection();
+      const Reply page =
+          only_invalidates_
+              ? redis.call({"SCAN", cursor, "MATCH", glob, "COUNT", "2000"})
+              : redis.call({"SCAN", cursor, "MATCH", glob, "COUNT", "2000", "TYPE", type()});
+      cursor = page[0].text();
+      for (std::size_t i = 0; i < page[1].size(); ++i) {
+        if (keys.matches(page[1][i].text())) redis_->commands().add({"DEL", page[1][i].text()});
+      }
+      redis_->commit();
+      session_.receipts->still_working();
+      if (session_.stop.stop_requested()) throw Cancelled{};
+    }
+  }
+
+  bool only_invalidates_;
+  bool as_json_ = false;
+  // Empty for none.
+  std::string ttl_ms_;
+  TextTemplate default_form_{"{table}:{key}"};
+  std::map<TableName, TextTemplate> forms_;
+  Transactions* redis_ = nullptr;
+  SinkSession session_;
+  std::map<TableId, Lane> lanes_;
+  JsonEventEncoder json_{{}};
+  std::string key_;
+  Buffer value_;
+};
+
+}  // namespace
+
+std::unique_ptr<Writer> make_cache_writer(const Setting& section, bool only_invalidates) {
+  return std::make_unique<CacheWriter>(section, only_invalidates);
+}
+
+}  // namespace tidemark::redis

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/event.h"
+#include "core/text_template.h"
+
+namespace tidemark::redis {
+
+// The keys of one table's rows. A value never holds a colon, nor the character that follows it in
+// the template, so two rows never share a key, and a key can be told to be ours by its form.
+class KeyPattern {
+ public:
+  // Throws UsageError for a template that does not name exactly the key's columns.
+  KeyPattern(const TextTemplate& form, const Table& table, const TableName& name);
+  // Just that key.
+  explicit KeyPattern(std::string literal) : literals_{std::move(literal)} {}
+
+  void write(Row row, std::string& out) const;
+  [[nodiscard]] bool matches(std::string_view key) const;
+  [[nodiscard]] bool may_collide_with(const KeyPattern& other) const;
+  // For SCAN. It matches more than matches() does.
+  [[nodiscard]] std::string glob() const;
+
+ private:
+  struct Part {
+    std::size_t column;
+    // Empty if it may hold any.
+    std::string_view characters;
+  };
+
+  void add_column(const Table& table, std::size_t column);
+  // The text between colons, with a NUL for each value.
+  [[nodiscard]] std::vector<std::string> segments() const;
+
+  // Before each part, and after the last.
+  std::vector<std::string> literals_{""};
+  std::vector<Part> parts_;
+  std::string reserved_{":"};
+};
+
+}  // namespace tidemark::redis

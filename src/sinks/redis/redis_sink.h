@@ -1,0 +1,19 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <string_view>
+
+#include "core/settings.h"
+#include "sinks/sink.h"
+
+namespace tidemark {
+
+inline constexpr std::array<std::string_view, 13> kRedisSinkKeys{
+    "mode", "key",      "keys",    "value",     "ttl",      "max_length", "wait_replicas",
+    "user", "password", "ca_file", "cert_file", "key_file", "timeout"};
+
+// A cache, its invalidation, or streams, exactly once. See docs/redis.md.
+std::unique_ptr<Sink> make_redis_sink(const Setting& url, const Setting& section);
+
+}  // namespace tidemark

@@ -1,0 +1,93 @@
+// The mode `stream`: each record is an entry of the stream that its topic names.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "format/describe_row.h"
+#include "sinks/records/record_maker.h"
+#include "sinks/redis/writer.h"
+
+namespace tidemark::redis {
+namespace {
+
+class StreamWriter final : public Writer, private RecordOutput {
+ public:
+  explicit StreamWriter(const Setting& section) : records_{section} {
+    RecordOptions& options = records_.options();
+    options.partitioned = true;
+    // Nothing compacts a stream.
+    if (section.find("tombstones") == nullptr) options.tombstones = false;
+    if (const auto* s = section.find("max_length"))
+      max_length_ = std::to_string(s->count(1, kGiB * kGiB));
+    name_ = fmt::format("streams {} {}", options.topic_prefix, options.topic.text());
+  }
+
+  [[nodiscard]] std::string name() const override { return name_; }
+  [[nodiscard]] SinkCapabilities capabilities() const override { return records_.capabilities(); }
+
+  void open(const SinkContext& context, Transactions& redis, SinkStatus& status) override {
+    redis_ = &redis;
+    checked_.clear();
+    records_.open(context);
+    for (const SinkTable& table : context.tables) status.tables[table.shape->id].variant = name_;
+  }
+
+  void start(const SinkSession& session) override { records_.start(session); }
+  void write(const Event& event) override { records_.encode(event, *this); }
+  std::optional<Instant> heartbeat() override { return records_.heartbeat(*this); }
+
+ private:
+  void add(const Record& record) override {
+    if (!checked_.contains(record.topic)) require_stream(record.topic);
+    const auto& key = record.key.bytes;
+    const auto& value = record.value.bytes;
+    const auto headers = static_cast<std::size_t>(std::ranges::count_if(
+        record.headers, [](const RecordHeader& header) { return header.value.has_value(); }));
+    Commands& out = redis_->commands();
+    out.begin(5 + (max_length_.empty() ? 0 : 3) + (key ? 2 : 0) + (2 * headers));
+    out.word("XADD");
+    out.word(record.topic);
+    if (!max_length_.empty()) {
+      for (const std::string_view word : Words{"MAXLEN", "~", max_length_}) out.word(word);
+    }
+    out.word("*");
+    if (key) {
+      out.word("key");
+      out.word(*key);
+    }
+    out.word(value ? "value" : "tombstone");
+    out.word(value.value_or("1"));
+    for (const auto& [name, text] : record.headers) {
+      if (!text) continue;
+      out.word(fmt::format("header:{}", name));
+      out.word(*text);
+    }
+  }
+
+  // Inside a block this error would come too late to hold the position back.
+  void require_stream(std::string_view name) {
+    const std::string_view type = redis_->settled_connection().call({"TYPE", name}).text();
+    if (type != "stream" && type != "none") {
+      throw RowRefused{fmt::format("key {} is a {}, and no stream", name, type),
+                       "remove it, or change the sink's topic"};
+    }
+    checked_.emplace(name);
+  }
+
+  RecordMaker records_;
+  std::string name_;
+  // Empty for no limit.
+  std::string max_length_;
+  Transactions* redis_ = nullptr;
+  std::set<std::string, std::less<>> checked_;
+};
+
+}  // namespace
+
+std::unique_ptr<Writer> make_stream_writer(const Setting& section) {
+  return std::make_unique<StreamWriter>(section);
+}
+
+}  // namespace tidemark::redis

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+
+#include "core/settings.h"
+#include "sinks/redis/transactions.h"
+
+namespace tidemark::redis {
+
+// Turns events into commands, in one of the sink's modes. Its life cycle is the sink's.
+class Writer {
+ public:
+  Writer() = default;
+  Writer(const Writer&) = delete;
+  Writer& operator=(const Writer&) = delete;
+  virtual ~Writer() = default;
+
+  // Tells two sinks on one server apart.
+  [[nodiscard]] virtual std::string name() const = 0;
+  [[nodiscard]] virtual SinkCapabilities capabilities() const = 0;
+  virtual void open(const SinkContext& context, Transactions& redis, SinkStatus& status) = 0;
+  virtual void start(const SinkSession& session) = 0;
+  virtual void write(const Event& event) = 0;
+  virtual std::optional<Instant> heartbeat() { return std::nullopt; }
+};
+
+std::unique_ptr<Writer> make_cache_writer(const Setting& section, bool only_invalidates);
+std::unique_ptr<Writer> make_stream_writer(const Setting& section);
+
+}  // namespace tidemark::redis

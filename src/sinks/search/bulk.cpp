@@ -1,0 +1,132 @@
+#include "sinks/search/bulk.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "format/describe_row.h"
+#include "format/json_text.h"
+#include "sinks/backoff.h"
+
+namespace tidemark::search {
+
+void Bulk::put(const Action& action, std::string_view document) { add("index", action, document); }
+void Bulk::remove(const Action& action) { add("delete", action, {}); }
+
+void Bulk::add(std::string_view verb, const Action& action, std::string_view document) {
+  if (text_.size() + document.size() >= max_size_) send();
+  Item item{.event = &action.event, .start = text_.size()};
+  text_.append(R"({")");
+  text_.append(verb);
+  text_.append(R"(":{"_index":)");
+  item.target_start = text_.size();
+  write_json_string(text_, action.index);
+  text_.append(R"(,"_id":)");
+  write_json_string(text_, action.id);
+  item.target_end = text_.size();
+  text_.append(R"(,"version_type":"external_gte","version":)");
+  text_.append_number(action.version);
+  text_.append("}}\n");
+  if (!document.empty()) {
+    text_.append(document);
+    text_.append('\n');
+  }
+  item.end = text_.size();
+  items_.push_back(item);
+}
+
+void Bulk::send() {
+  send(std::exchange(items_, {}));
+  text_.clear();
+}
+
+void Bulk::send(std::vector<Item> items) {
+  for (Backoff backoff{cluster_.stop()}; !items.empty();) {
+    std::string trouble;
+    const std::optional<Answer> answer = post(items, trouble);
+    if (!answer) {
+      backoff.wait(trouble);
+    } else if (answer->ok()) {
+      const std::size_t before = items.size();
+      items = unfinished(items, member(answer->body, {"items"}), trouble);
+      if (items.size() < before) session_.receipts->still_working();
+      if (!items.empty())
+        backoff.wait(fmt::format("{} actions were turned away{}", items.size(), trouble));
+    } else if (answer->status == 413 && items.size() == 1) {
+      reject(items.front(), "the request is too large", "raise http.max_content_length");
+      return;
+    } else if (answer->status == 413 || (answer->status == 429 && items.size() > 1)) {
+      // A request can be too large for the server's memory however long we wait.
+      if (answer->status == 429)
+        backoff.wait("the server answered 429" + error_text(answer->body), answer->retry_after);
+      const auto middle = items.begin() + (std::ssize(items) / 2);
+      send({items.begin(), middle});
+      items.erase(items.begin(), middle);
+    } else if (is_worth_retrying(answer->status)) {
+      backoff.wait(
+          fmt::format("the server answered {}{}", answer->status, error_text(answer->body)),
+          answer->retry_after);
+    } else {
+      throw_error(answer->status, answer->body, "write documents");
+    }
+  }
+}
+
+std::optional<Answer> Bulk::post(const std::vector<Item>& items, std::string& trouble) {
+  std::string gathered;
+  std::string_view body = text_.view();
+  if (items.front().start > 0 || items.back().end < body.size() ||
+      std::ranges::adjacent_find(
+          items, [](const Item& a, const Item& b) { return a.end != b.start; }) != items.end()) {
+    for (const Item& item : items) gathered += body.substr(item.start, item.end - item.start);
+    body = gathered;
+  }
+  try {
+    return cluster_.send("POST", "/_bulk?filter_path=items.*.status,items.*.error,error", body,
+                         "application/x-ndjson");
+  } catch (const RetryError& error) {
+    interrupted_ = true;
+    trouble = error.what();
+    return std::nullopt;
+  }
+}
+
+std::vector<Bulk::Item> Bulk::unfinished(const std::vector<Item>& items, const Json& results,
+                                         std::string& trouble) {
+  if (!results.is_array() || results.size() != items.size()) {
+    throw RetryError{"the answer to a bulk request does not account for every action"};
+  }
+  std::vector<Item> again;
+  // Versions can tie, so what follows an action on the same document is repeated after it.
+  std::set<std::string_view> held_up;
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    const Item& item = items[i];
+    const std::string_view target =
+        text_.view().substr(item.target_start, item.target_end - item.target_start);
+    const Json& result = results[i].empty() ? results[i] : results[i].front();
+    const long status = member(result, {"status"}).is_number() ? result["status"].get<long>() : 500;
+    const Json& error = member(result, {"error", "type"});
+    if (is_worth_retrying(status) || held_up.contains(target)) {
+      if (again.empty()) trouble = error_text(result);
+      held_up.insert(target);
+      again.push_back(item);
+    } else if (error.is_null() || error == "version_conflict_engine_exception") {
+      // Done, or there was nothing to delete, or the server holds something newer.
+    } else if (status == 400 && error != "index_closed_exception") {
+      reject(item, "the server answered 400" + error_text(result),
+             "change the index's mappings, or the column in the sink's shape");
+    } else {
+      throw_error(status, result, "write " + describe_row(*item.event));
+    }
+  }
+  return again;
+}
+
+void Bulk::reject(const Item& item, const std::string& reason, std::string_view fix) const {
+  session_.rejects->reject(
+      *item.event,
+      RowRefused{fmt::format("cannot index {}: {}", describe_row(*item.event), reason), fix});
+}
+
+}  // namespace tidemark::search

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "format/buffer.h"
+#include "sinks/search/cluster.h"
+#include "sinks/sink.h"
+
+namespace tidemark::search {
+
+// Gathers actions, and sends them one request at a time until each has had its effect.
+class Bulk {
+ public:
+  struct Action {
+    // Must last until send().
+    const Event& event;
+    const std::string& index;
+    std::string_view id;
+    std::int64_t version;
+  };
+
+  Bulk(Cluster& cluster, SinkSession session, std::size_t max_size)
+      : cluster_{cluster}, session_{std::move(session)}, max_size_{max_size} {}
+
+  // Either may send what came before.
+  void put(const Action& action, std::string_view document);
+  void remove(const Action& action);
+
+  void send();
+  // Whether the server failed to answer since this was last asked, and so may have restarted.
+  bool was_interrupted() { return std::exchange(interrupted_, false); }
+
+ private:
+  // Offsets in text_.
+  struct Item {
+    const Event* event;
+    std::size_t start;
+    // Index and id stand between these two.
+    std::size_t target_start;
+    std::size_t target_end;
+    std::size_t end;
+  };
+
+  void add(std::string_view verb, const Action& action, std::string_view document);
+  void send(std::vector<Item> items);
+  std::optional<Answer> post(const std::vector<Item>& items, std::string& trouble);
+  std::vector<Item> unfinished(const std::vector<Item>& items, const Json& results,
+                               std::string& trouble);
+  void reject(const Item& item, const std::string& reason, std::string_view fix) const;
+
+  Cluster& cluster_;
+  SinkSession session_;
+  std::size_t max_size_;
+  Buffer text_;
+  std::vector<Item> items_;
+  bool interrupted_ = false;
+};
+
+}  // namespace tidemark::search

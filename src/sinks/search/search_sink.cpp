@@ -1,0 +1,199 @@
+#include "sinks/search/search_sink.h"
+
+#include <fmt/core.h>
+
+#include "core/digest.h"
+#include "core/text.h"
+#include "core/text_template.h"
+#include "format/json_events.h"
+#include "format/json_text.h"
+#include "sinks/keyed/keyed_rows.h"
+#include "sinks/search/bulk.h"
+#include "sinks/search/index.h"
+
+namespace tidemark {
+namespace {
+
+using namespace search;
+
+// An id has 1 to 512 bytes. No escaped key starts as the stand-ins for the others do.
+void write_document_id(const Table& table, Row row, std::string& id) {
+  constexpr std::size_t kLongest = 512;
+  id.clear();
+  for (const std::size_t column : table.key) {
+    if (column != table.key.front()) id += ':';
+    append_key_part(id, row[column].text(), table.key.size() > 1 ? ":" : "");
+  }
+  if (id.empty() || id.size() > kLongest) id = "%%" + hex(sha256(id));
+}
+
+bool is_index_name(std::string_view name) {
+  return !name.empty() && name.size() <= 255 && net::is_header_value(name) &&
+         name.find_first_of(R"(\/*?"<>|,#: )") == std::string_view::npos &&
+         name.find_first_of("-_+.") != 0;
+}
+
+class SearchSink final : public Sink {
+ public:
+  SearchSink(const Setting& url, const Setting& section)
+      : target_{read_http_target(url, section, url.string().substr(0, url.string().find('+') + 1),
+                                 "opensearch+https://USER:PASSWORD@HOST:9200")} {
+    target_.url.drop_last_slash();
+    if (!target_.url.query.empty()) url.reject("has a query string", "remove it");
+    if (const auto* s = section.find("api_key")) {
+      if (!net::is_header_value(s->nonempty_string()))
+        s->reject("holds a control character", "correct it");
+      target_.options.headers.push_back("Authorization: ApiKey " + s->string());
+    }
+    if (const auto* s = section.find("index"))
+      index_form_ = TextTemplate::read(*s, {"database", "schema", "table"});
+    section.read_choice("mappings", options_.mappings_from_source, {"dynamic", "source"});
+    if (const auto* s = section.find("index_settings")) {
+      for (const auto& [name, value] : s->leaves()) options_.settings[name] = value->scalar();
+    }
+    if (const auto* s = section.find("max_size")) max_size_ = s->size(kKiB, kGiB);
+    if (const auto* s = section.find("timeout"))
+      timeout_ = s->duration(std::chrono::milliseconds{100});
+  }
+
+  [[nodiscard]] std::string destination() const override {
+    return fmt::format("opensearch+{} ({})", target_.url.base(), index_form_.text());
+  }
+
+  [[nodiscard]] SinkCapabilities capabilities() const override { return {.mirrors_tables = true}; }
+
+  SinkStatus open(const SinkContext& context) override {
+    cluster_ = std::make_unique<Cluster>(target_, timeout_, context.stop);
+    SinkStatus status{.incarnation = "search", .contents = SinkStatus::Contents::Empty};
+    std::map<std::string, TableName> sources;
+    for (const SinkTable& table : context.tables) {
+      const Table& shape = *table.shape;
+      require_unique_key(shape, "an index");
+      const std::string name = index_name(table, context.database);
+      if (const auto [first, is_new] = sources.emplace(name, shape.name); !is_new) {
+        throw UsageError{
+            fmt::format("duplicate destination: {} and {} would both be written to index {}",
+                        first->second.text(), shape.name.text(), name),
+            "give each its own name in rename, or put {schema} and {table} in index"};
+      }
+      const Index& index =
+          lanes_
+              .emplace(shape.id,
+                       Lane{table.shape, Index{*cluster_, name, context.pipeline, options_}})
+              .first->second.index;
+      status.tables[shape.id] = {.lost = !index.is_ours(), .variant = name};
+      if (index.has_been_claimed()) status.contents = SinkStatus::Contents::NotEmpty;
+    }
+    json_ =
+        JsonEventEncoder{std::vector<std::string>(lanes_.empty() ? 0 : lanes_.rbegin()->first + 1)};
+    return status;
+  }
+
+  void start(const SinkSession& session) override {
+    session_ = session;
+    cluster_->stop_on(session.stop);
+    bulk_ = std::make_unique<Bulk>(*cluster_, session, max_size_);
+    for (auto& [id, lane] : lanes_) {
+      lane.index.claim(*lane.shape, session.epoch);
+      session.receipts->still_working();
+    }
+  }
+
+  void write(Delivery delivery) override {
+    for (const Event& event : delivery.events) {
+      if (event.table != nullptr) session_.rejects->guard(event, [&] { add(event); });
+    }
+    bulk_->send();
+    if (bulk_->was_interrupted()) {
+      for (auto& [id, lane] : lanes_) lane.index.check();
+    }
+    session_.receipts->durable_through(delivery.id);
+  }
+
+  // Writing to an index that was deleted makes a new one without a word, so they are looked at in
+  // turn. The new one has no claim, so a restart would notice too.
+  std::optional<Instant> advance() override {
+    if (lanes_.empty() || Clock::now() < next_check_) return std::nullopt;
+    auto next = lanes_.upper_bound(last_checked_);
+    if (next == lanes_.end()) next = lanes_.begin();
+    last_checked_ = next->first;
+    next->second.index.check();
+    next_check_ =
+        Clock::now() + std::max<Duration>(Duration{std::chrono::seconds{2}} / lanes_.size(),
+                                          std::chrono::milliseconds{200});
+    return next_check_;
+  }
+
+  void close() noexcept override {
+    bulk_.reset();
+    lanes_.clear();
+    cluster_.reset();
+  }
+
+ private:
+  struct Lane {
+    std::shared_ptr<const Table> shape;
+    Index index;
+  };
+
+  [[nodiscard]] std::string index_name(const SinkTable& table, const std::string& database) const {
+    const TableName& source = table.shape->name;
+    std::string name = ascii_lower(index_form_.fill([&](std::size_t i) {
+      const std::string& wanted = index_form_.names()[i];
+      if (wanted == "table") return table.rename.value_or(source.table);
+      return wanted == "schema" ? source.schema : database;
+    }));
+    if (is_index_name(name)) return name;
+    throw UsageError{
+        fmt::format("{} is not a valid name for the index of {}", json_string(name), source.text()),
+        "give the table another name in the sink's rename"};
+  }
+
+  void add(const Event& event) {
+    const Table& table = *event.table;
+    Index& index = lanes_.at(table.id).index;
+    const std::int64_t version = index.version_of(event);
+    if (event.op == Op::Truncate) {
+      bulk_->send();
+      index.for_each_older(version, [&](const std::string& id) {
+        bulk_->remove({event, index.name(), id, version});
+      });
+      return;
+    }
+    index.follow(table);
+    const auto action_on = [&](Row row) {
+      write_document_id(table, row, id_);
+      return Bulk::Action{event, index.name(), id_, version};
+    };
+    apply_by_key(
+        event, *session_.source, [&](Row row) { bulk_->remove(action_on(row)); },
+        [&](Row row) {
+          document_.clear();
+          json_.encode_row(table, row, document_);
+          bulk_->put(action_on(row), document_.view());
+        });
+  }
+
+  HttpTarget target_;
+  TextTemplate index_form_{"{table}"};
+  IndexOptions options_;
+  std::size_t max_size_ = 4 * kMiB;
+  Duration timeout_ = std::chrono::seconds{90};
+  SinkSession session_;
+  std::unique_ptr<Cluster> cluster_;
+  std::unique_ptr<Bulk> bulk_;
+  std::map<TableId, Lane> lanes_;
+  JsonEventEncoder json_{{}};
+  std::string id_;
+  Buffer document_;
+  TableId last_checked_ = 0;
+  Instant next_check_;
+};
+
+}  // namespace
+
+std::unique_ptr<Sink> make_search_sink(const Setting& url, const Setting& section) {
+  return std::make_unique<SearchSink>(url, section);
+}
+
+}  // namespace tidemark

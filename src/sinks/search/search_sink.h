@@ -1,0 +1,19 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <string_view>
+
+#include "core/settings.h"
+#include "sinks/sink.h"
+
+namespace tidemark {
+
+inline constexpr std::array<std::string_view, 9> kSearchSinkKeys{
+    "index", "mappings", "index_settings", "max_size", "timeout",
+    "user",  "password", "api_key",        "ca_file"};
+
+// One index for each table, in OpenSearch or Elasticsearch. See docs/search.md.
+std::unique_ptr<Sink> make_search_sink(const Setting& url, const Setting& section);
+
+}  // namespace tidemark

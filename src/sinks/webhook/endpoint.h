@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "sinks/http_settings.h"
+
+namespace tidemark::webhook {
+
+// A receiver of messages, signed as the Standard Webhooks specification says.
+class Endpoint {
+ public:
+  Endpoint(const Setting& url, const Setting& section);
+
+  // The path may be a secret too, so only a digest stands for it.
+  [[nodiscard]] std::string name() const;
+  void connect(std::stop_token stop);
+  void close() { http_.reset(); }
+
+  // Tries until the receiver takes the message or refuses its content. Returns that status.
+  long post(const std::string& id, std::string_view body);
+
+ private:
+  [[nodiscard]] std::vector<std::string> headers_for(const std::string& id,
+                                                     std::string_view body) const;
+
+  HttpTarget target_;
+  std::vector<std::string> signing_keys_;
+  Duration timeout_ = std::chrono::seconds{30};
+  std::unique_ptr<net::HttpClient> http_;
+  std::stop_token stop_;
+};
+
+}  // namespace tidemark::webhook

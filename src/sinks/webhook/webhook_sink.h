@@ -1,0 +1,19 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <string_view>
+
+#include "core/settings.h"
+#include "sinks/sink.h"
+
+namespace tidemark {
+
+inline constexpr std::array<std::string_view, 9> kWebhookSinkKeys{
+    "contents", "secret", "headers",  "max_records", "max_size",
+    "timeout",  "user",   "password", "ca_file"};
+
+// JSON arrays of records, one request at a time, at least once. See docs/webhook.md.
+std::unique_ptr<Sink> make_webhook_sink(const Setting& url, const Setting& section);
+
+}  // namespace tidemark

@@ -1,0 +1,194 @@
+"""Joined documents. test_keyed_sinks.py sends them to each keyed sink."""
+
+import random
+import threading
+
+import pytest
+
+from harness.waiting import wait_until
+from support.compare import assert_equal_to_source
+from support.kafka import latest_by_key
+from support.pipeline import CRASHED, crash_at
+from support.stores import RedisCache
+
+ALL = """SELECT o.id, c.name, (SELECT jsonb_agg(l.id ORDER BY l.id) FROM lines l WHERE l.order_id = o.id) AS lines
+           FROM orders o JOIN customers c ON c.id = o.customer_id"""
+
+
+@pytest.fixture
+def document(db, pipeline):
+    db.sql("""CREATE TABLE customers (id int PRIMARY KEY, name text);
+              CREATE TABLE orders (id int PRIMARY KEY, customer_id int);
+              CREATE TABLE lines (id int PRIMARY KEY, order_id int);
+              ALTER TABLE lines REPLICA IDENTITY FULL; CREATE INDEX ON lines (order_id);
+              INSERT INTO customers VALUES (1, 'Ann'), (2, 'Bo');
+              INSERT INTO orders VALUES (1, 1), (2, 1), (3, 2); INSERT INTO lines VALUES (1, 1), (2, 1)""")
+    del pipeline.source["tables"]
+    links = {
+        "lines": {"columns": ["order_id"]},
+        "customers": {"query": "SELECT id FROM orders WHERE customer_id = ANY($1)"},
+    }
+    pipeline.config["documents"] = {
+        "sales": {"root": "orders", "query": f"{ALL} WHERE o.id = ANY($1);", "from": links}
+    }
+    return pipeline.config["documents"]["sales"]
+
+
+def assert_right(db, pipeline):
+    held = latest_by_key((repr(event["key"]), event) for event in pipeline.events)
+    assert_equal_to_source(db, f"({ALL}) AS q", list(held))
+
+
+def changes(db, pipeline, statement):
+    before = len(pipeline.events)
+    db.sql(statement)
+    pipeline.catch_up()
+    return sorted((event["op"], event["key"]["id"]) for event in pipeline.events[before:])
+
+
+@pytest.mark.core
+def test_each_change_refreshes_just_its_documents_once(db, pipeline, document):
+    pipeline.catch_up()
+    assert {event["table"] for event in pipeline.events} == {"sales"}
+    assert changes(db, pipeline, "UPDATE lines SET order_id = 3") == [("read", 1), ("read", 3)]
+    assert changes(db, pipeline, "UPDATE customers SET name = 'Al' WHERE id = 1") == [
+        ("read", 1),
+        ("read", 2),
+    ]
+    assert changes(db, pipeline, "UPDATE orders SET id = 4 WHERE id = 2") == [
+        ("delete", 2),
+        ("read", 4),
+    ]
+    assert changes(db, pipeline, "DELETE FROM customers WHERE id = 2") == [("delete", 3)]
+    assert changes(db, pipeline, "INSERT INTO lines VALUES (9, NULL)") == []
+    assert_right(db, pipeline)
+
+
+@pytest.mark.core
+def test_crashes_under_writes_leave_every_document_right(db, pipeline, document):
+    pipeline.config["batch"] = {"max_rows": 7}
+    pipeline.source["tables"] = ["lines"]
+    pick = random.Random(1).randrange
+    for point in ["during-snapshot", "before-send", "after-send", "after-durable", "after-send"]:
+        for _ in range(15):
+            db.sql(f"""INSERT INTO orders VALUES ({pick(30)}, {pick(3)}) ON CONFLICT (id) DO UPDATE SET customer_id = {pick(3)};
+                       INSERT INTO lines VALUES ({pick(40)}, {pick(30)}) ON CONFLICT (id) DO UPDATE SET order_id = {pick(30)};
+                       UPDATE customers SET name = {pick(999)} WHERE id = {pick(9)}; DELETE FROM orders WHERE id = {pick(60)}""")
+        pipeline.catch_up(CRASHED, env=crash_at(point, 2))
+    pipeline.catch_up()
+    held = latest_by_key(
+        (repr(event["key"]), event) for event in pipeline.events if event["table"] == "sales"
+    )
+    assert_equal_to_source(db, f"({ALL}) AS q", list(held))
+
+
+@pytest.mark.own_server
+def test_a_document_waits_until_its_commit_is_visible(db, pipeline, document):
+    process = pipeline.stream()
+    db.sql("ALTER SYSTEM SET synchronous_standby_names = 'absent'")
+    db.sql("SELECT pg_reload_conf()")
+    writer = db.connect()
+    wait_until(lambda: writer.execute("SHOW synchronous_standby_names").fetchone() == ("absent",))
+    thread = threading.Thread(target=writer.execute, args=["INSERT INTO orders VALUES (7, 1)"])
+    thread.start()
+    try:
+        process.wait_for_log("waiting for sink")
+        assert len(pipeline.events) == 3
+    finally:
+        db.sql("SELECT pg_cancel_backend(%s)", writer.info.backend_pid)
+        thread.join()
+    db.wait_confirmed()
+    assert_right(db, pipeline)
+
+
+def test_one_customer_with_very_many_orders_takes_no_more_memory(db, pipeline, document):
+    db.sql("INSERT INTO orders SELECT generate_series(10, 100009), 1")
+    pipeline.source["snapshot"] = "never"
+    pipeline.catch_up()
+    db.sql("UPDATE customers SET name = repeat('x', 1500) WHERE id = 1")
+    pipeline.catch_up(prefix=["prlimit", f"--data={130 << 20}"])
+    assert (
+        sum(path.read_bytes().count(b"\n") for path in pipeline.log_dir.glob("*.jsonl")) == 100002
+    )
+
+
+def test_a_composite_key_of_any_text(db, pipeline):
+    db.sql("CREATE TABLE t (a text, b int, PRIMARY KEY (a, b))")
+    query = "SELECT b, a FROM t WHERE (a, b) IN (SELECT * FROM unnest($1::text[], $2::int[]))"
+    pipeline.config["documents"] = {"d": {"root": "t", "query": query}}
+    pipeline.sink["tables"] = ["d"]
+    pipeline.catch_up()
+    keys = ['"\\,{', "NULL", "", "'; --\n"]
+    db.sql("INSERT INTO t SELECT unnest(%s::text[]), 1", keys)
+    pipeline.catch_up()
+    assert sorted((event["op"], event["key"]["a"]) for event in pipeline.events) == [
+        ("read", key) for key in sorted(keys)
+    ]
+
+
+def test_a_new_query_or_new_columns_bring_a_reload(db, pipeline, document):
+    document["query"] = "SELECT * FROM orders WHERE id = ANY($1)"
+    process = pipeline.stream()
+    db.sql(
+        "ALTER TABLE orders ADD note text DEFAULT 'n'; UPDATE orders SET note = 'm' WHERE id = 1"
+    )
+    process.wait_for_log("streaming from slot", 2).stop()
+    assert [event["op"] for event in pipeline.events[3:]] == ["truncate", "read", "read", "read"]
+    document["query"] = f"{ALL} WHERE o.id = ANY($1)"
+    pipeline.catch_up()
+    assert_right(db, pipeline)
+
+
+def test_documents_alone_still_notice_a_cache_that_went_back(db, pipeline, document, request):
+    with RedisCache(request.getfixturevalue) as cache:
+        pipeline.catch_up()
+        cache.client.save()
+        db.sql("UPDATE customers SET name = 'new'")
+        pipeline.catch_up()
+        cache.restart()
+        pipeline.catch_up()
+        assert_equal_to_source(db, f"({ALL}) AS q", cache.rows("sales"))
+
+
+def test_documents_reach_feldera_and_kafka(db, pipeline, document, kafka, feldera):
+    pipeline.config["sinks"]["kafka"] = {
+        "url": f"kafka://{kafka.broker.address}",
+        "topic_prefix": pipeline.sink.pop("topic_prefix"),
+        "format": "row",
+        "exactly_once": True,
+        "transactional_id": kafka.prefix,
+    }
+    feldera.deploy()
+    pipeline.catch_up()
+    db.sql("UPDATE lines SET order_id = 3; DELETE FROM orders WHERE id = 2")
+    pipeline.catch_up()
+    assert_equal_to_source(db, f"({ALL}) AS q", feldera.rows("sales"))
+    latest = {record.key: record.value for record in kafka.records("sales")}
+    assert latest == {
+        b'{"id":1}': b'{"id":1,"name":"Ann","lines":null}',
+        b'{"id":2}': None,
+        b'{"id":3}': b'{"id":3,"name":"Bo","lines":"[1, 2]"}',
+    }
+
+
+@pytest.mark.parametrize(
+    ("change", "code", "complaint"),
+    [
+        ({"query": "SELECT id FROM orders"}, 2, "must take 1 array parameters"),
+        ({"query": "SELECT nope FROM orders WHERE id = ANY($1)"}, 2, "nope"),
+        ({"query": "SELECT 1 AS n FROM orders WHERE id = ANY($1)"}, 2, "does not give id"),
+        ({"query": "DELETE FROM orders WHERE id = ANY($1) RETURNING id"}, 2, "read-only"),
+        (
+            {"query": "SELECT o.id FROM orders o, lines WHERE o.id = ANY($1)"},
+            1,
+            "two rows for one key",
+        ),
+        ({"from": {"orders": {"columns": ["customer_id"]}}}, 1, "REPLICA IDENTITY FULL"),
+        ({"from": {"lines": {"columns": ["id", "order_id"]}}}, 2, "gives 2 columns"),
+    ],
+)
+def test_a_document_that_cannot_be_kept_right_is_refused(
+    pipeline, document, change, code, complaint
+):
+    document.update(change)
+    assert complaint in pipeline.refusal(code)

@@ -1,0 +1,200 @@
+"""The Redis sink's own behaviour. See also the crash suite and test_keyed_sinks.py."""
+
+import signal
+
+import pytest
+
+from harness.redis_server import RedisServer
+from harness.waiting import free_port, wait_until
+from support.certificates import self_signed
+from support.compare import assert_equal_to_source
+from support.kafka import parsed
+from support.stores import RedisCache, RedisStream
+
+pytestmark = pytest.mark.usefixtures("t")
+
+
+@pytest.fixture
+def cache(request):
+    with RedisCache(request.getfixturevalue) as cache:
+        del cache.sink["value"]
+        yield cache
+
+
+@pytest.fixture
+def stream(request):
+    with RedisStream(request.getfixturevalue) as stream:
+        yield stream
+
+
+def test_a_hash_has_a_field_for_each_value_and_expires(db, pipeline, cache):
+    db.sql("""ALTER TABLE t ADD b bool, ADD at timestamptz, ADD j jsonb, ADD a int[];
+              INSERT INTO t VALUES (1, 'x', true, '2026-01-02Z', '"s"', '{1,2}')""")
+    cache.sink.update(keys={"t": "thing:{id}:row"}, ttl="1h")
+    pipeline.catch_up()
+    fields = {"id": "1", "b": "true", "at": "2026-01-02T00:00:00.000000Z", "j": '"s"', "a": "[1,2]"}
+    assert cache.client.hgetall("thing:1:row") == fields | {"v": "x"}
+    db.sql("UPDATE t SET v = NULL")
+    pipeline.catch_up()
+    assert cache.client.hgetall("thing:1:row") == fields
+    assert 3000 < cache.client.ttl("thing:1:row") <= 3600
+
+
+def test_a_truncate_removes_only_keys_that_could_be_ours(db, pipeline, cache):
+    db.sql("INSERT INTO t VALUES (1), (-2)")
+    others = {"t:summary", "t:1:likes", "t", "tt:1", "t:"}
+    for key in others:
+        cache.client.hset(key, "a", "b")
+    cache.client.set("t:7", "of another type")
+    pipeline.catch_up()
+    db.sql("TRUNCATE t")
+    pipeline.catch_up()
+    assert set(cache.client.keys()) == others | {"t:7", "tidemark:progress:default:out"}
+
+
+def test_invalidate_deletes_the_keys_of_changed_rows(db, pipeline, cache):
+    cache.sink["mode"] = "invalidate"
+    db.sql("INSERT INTO t SELECT generate_series(1, 4)")
+    pipeline.catch_up()
+    cache.client.mset({f"t:{n}": "cached" for n in range(1, 8)})
+    db.sql(
+        "UPDATE t SET v = 'x' WHERE id = 1; DELETE FROM t WHERE id = 2; UPDATE t SET id = 5 WHERE id = 3; INSERT INTO t VALUES (6)"
+    )
+    pipeline.catch_up()
+    assert set(cache.keys("t")) == {"t:4", "t:7"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "complaint"),
+    [
+        ({"key": "{table}"}, "leaves out id"),
+        ({"key": "{table}:{v}"}, "not in the key"),
+        ({"key": "row:{key}"}, "duplicate destination"),
+        ({"keys": {"t": "u:{id}", "u": "u:1{id}"}}, "duplicate destination"),
+        ({"keys": {"t": "tidemark:progress:default:{id}"}}, "own position"),
+        ({"keys": {"nope": "x:{id}"}}, "does not get"),
+        ({"format": "row"}, "no use in this mode"),
+    ],
+)
+def test_keys_that_could_collide_are_refused(db, pipeline, cache, settings, complaint):
+    db.sql("CREATE TABLE u (id int PRIMARY KEY)")
+    pipeline.source["tables"] = ["t", "u"]
+    cache.sink.update(settings)
+    assert complaint in pipeline.refusal(2)
+
+
+def test_a_stream_can_be_capped(db, pipeline, stream):
+    stream.sink["max_length"] = 100
+    pipeline.catch_up()
+    db.sql("INSERT INTO t SELECT generate_series(1, 2000)")
+    pipeline.catch_up()
+    entries = stream.entries("t")
+    assert 100 <= len(entries) < 300
+    assert (entries[-1]["key"], parsed(entries[-1]["value"])["op"]) == ('{"id":2000}', "insert")
+
+
+def test_a_stream_replaced_by_another_type_loses_nothing(db, pipeline, stream):
+    process = pipeline.stream()
+    db.sql("INSERT INTO t VALUES (1)")
+    db.wait_confirmed()
+    stream.client.set("t", "in the way")
+    db.sql("INSERT INTO t VALUES (2)")
+    assert "WRONGTYPE" in process.wait(1).log
+    stream.client.delete("t")
+    pipeline.catch_up()
+    assert_equal_to_source(db, "t", stream.rows("t"))
+
+
+@pytest.mark.parametrize("during", ["the load", "the stream"])
+def test_a_restart_from_an_older_snapshot_is_noticed(db, pipeline, cache, during):
+    cache.sink["value"] = "json"
+    pipeline.config["batch"] = {"max_rows": 10}
+    db.sql("INSERT INTO t SELECT generate_series(1, 100)")
+    if during == "the load":
+        pipeline.catch_up(
+            70, env={"TIDEMARK_CRASH_AT": "during-snapshot", "TIDEMARK_CRASH_AFTER_BATCHES": "3"}
+        )
+    else:
+        pipeline.catch_up()
+    cache.client.save()
+    if during == "the stream":
+        db.sql("DELETE FROM t WHERE id < 50")
+    pipeline.catch_up()
+    cache.restart()
+    assert "has lost" in pipeline.catch_up().log
+    assert_equal_to_source(db, "t", cache.rows("t"))
+
+
+def test_nothing_is_confirmed_until_the_replicas_have_it(db, pipeline, request):
+    with (
+        RedisCache(request.getfixturevalue, "--repl-diskless-sync-delay", 0) as cache,
+        RedisServer("--replicaof", "127.0.0.1", cache.server.port) as replica,
+    ):
+        cache.sink["wait_replicas"] = 1
+        process = pipeline.stream()
+        db.sql("INSERT INTO t VALUES (0)")
+        db.wait_confirmed()
+        replica.send_signal(signal.SIGSTOP)
+        db.sql("INSERT INTO t VALUES (1)")
+        written = db.wal_end()
+        process.wait_for_log("waiting for sink out")
+        assert db.slot(f"confirmed_flush_lsn < '{written}'")
+        replica.send_signal(signal.SIGCONT)
+        db.wait_confirmed()
+        assert replica.client.exists("t:1")
+
+
+def test_a_full_server_is_waited_for(db, pipeline, cache):
+    process = pipeline.stream()
+    cache.client.config_set("maxmemory", 1)
+    db.sql("INSERT INTO t VALUES (1)")
+    process.wait_for_log("OOM")
+    cache.client.config_set("maxmemory", 0)
+    wait_until(lambda: cache.keys("t"))
+
+
+def test_another_instance_fences_this_one(db, pipeline, cache):
+    process = pipeline.stream()
+    cache.client.hset("tidemark:progress:default:out", "token", "another's")
+    db.sql("INSERT INTO t VALUES (1)")
+    assert "fenced" in process.wait(1).log
+    assert cache.keys("t") == []
+
+
+def test_a_cluster_is_refused(pipeline, request):
+    with RedisCache(
+        request.getfixturevalue, "--cluster-enabled", "yes", "--cluster-port", free_port()
+    ):
+        assert "Redis Cluster" in pipeline.refusal()
+
+
+def test_tls_with_a_client_certificate_and_the_least_rights(db, pipeline, request, tmp_path):
+    cert, key = self_signed(tmp_path)
+    port = free_port()
+    tls = [
+        "--tls-port",
+        port,
+        "--tls-cert-file",
+        cert,
+        "--tls-key-file",
+        key,
+        "--tls-ca-cert-file",
+        cert,
+    ]
+    rights = "+hello +select +multi +exec +watch +hset +hsetnx +hget +hgetall +hdel +del +set +pexpire +scan"
+    db.sql("INSERT INTO t VALUES (1)")
+    with RedisCache(request.getfixturevalue, *tls) as cache:
+        cache.client.execute_command(
+            "ACL SETUSER", "app", "on", ">p@ss/hunter2", "~*", *rights.split()
+        )
+        cache.sink["url"] = f"rediss://app:${{SECRET}}@127.0.0.1:{port}/3"
+        pipeline.env["SECRET"] = "hunter3"
+        assert "set ca_file" in pipeline.refusal()
+        cache.sink.update(ca_file=str(cert), cert_file=str(cert), key_file=str(key))
+        assert "WRONGPASS" in pipeline.refusal()
+        pipeline.env["SECRET"] = "p@ss/hunter2"
+        pipeline.catch_up()
+        db.sql("TRUNCATE t; INSERT INTO t VALUES (2)")
+        pipeline.catch_up()
+        assert cache.client.info("keyspace")["db3"]["keys"] == 2
+    assert not any("hunter" in process.log for process in pipeline.processes)

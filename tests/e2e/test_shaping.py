@@ -1,0 +1,138 @@
+"""Columns, operations and keys, for each sink and table."""
+
+import hashlib
+import hmac
+
+import pytest
+
+from support.pipeline import read_log
+
+pytestmark = pytest.mark.usefixtures("t")
+
+
+@pytest.fixture
+def people(db, pipeline):
+    db.sql("""ALTER TABLE t ADD ssn text DEFAULT 'SECRET1', ADD email text DEFAULT 'SECRET2',
+                ADD phone text DEFAULT 'SECRET3', ADD card text DEFAULT 'SECRET4', REPLICA IDENTITY FULL;
+              INSERT INTO t VALUES (1, 'a')""")
+
+
+@pytest.mark.parametrize("name", ["json", "debezium"])
+def test_hidden_values_appear_nowhere(db, pipeline, people, name):
+    mask = {"email": {"hash": "key"}, "phone": "null", "card": {"constant": "****"}}
+    pipeline.sink.update(
+        format=name,
+        shape=[{"tables": ["t"], "exclude": ["ssn"], "mask": mask, "rename": {"v": "Name"}}],
+    )
+    if name == "debezium":
+        pipeline.sink["encoding"] = "json_with_schema"
+    pipeline.config["sinks"]["plain"] = {"url": "file:plain"}
+    logs = pipeline.catch_up().log
+    db.sql("UPDATE t SET v = 'b'; DELETE FROM t")
+    logs += pipeline.start("--until", "now", "--log-level", "debug").wait().log
+    assert (
+        "SECRET" not in read_log(pipeline.log_dir).decode() + logs + pipeline.state_file.read_text()
+    )
+    assert b"SECRET1" in read_log(pipeline.directory / "plain")
+    update = pipeline.events[1]
+    hashed = hmac.new(b"key", b"SECRET2", hashlib.sha256).hexdigest()
+    old = update["old"] if name == "json" else update["payload"]["before"]
+    assert old == {"id": 1, "Name": "a", "email": hashed, "phone": None, "card": "****"}
+
+
+def test_chosen_columns_operations_and_key(db, pipeline, people):
+    pipeline.sink["shape"] = [
+        {"include": ["v", "email"], "key": ["email"], "operations": ["update", "delete"]}
+    ]
+    pipeline.catch_up()
+    db.sql(
+        "INSERT INTO t VALUES (2, 'b', '', 'x'); UPDATE t SET email = 'y' WHERE id = 2; TRUNCATE t"
+    )
+    pipeline.catch_up()
+    [event] = pipeline.events
+    assert (event["key"], event["old"], event["new"]) == (
+        {"email": "y"},
+        {"v": "b", "email": "x"},
+        {"v": "b", "email": "y"},
+    )
+
+
+def test_an_excluded_key_column_can_stay_in_the_key(db, pipeline, people):
+    pipeline.sink["shape"] = [{"include": ["v"], "exclude_keeps_key": True}]
+    pipeline.catch_up()
+    assert [(event["key"], event["new"]) for event in pipeline.events] == [({"id": 1}, {"v": "a"})]
+
+
+def test_a_value_that_is_read_again_is_masked_too(db, pipeline):
+    db.sql(
+        "ALTER TABLE t ALTER v SET STORAGE EXTERNAL; INSERT INTO t VALUES (1, repeat('SECRET', 1000))"
+    )
+    pipeline.sink.update(toast="read", shape=[{"mask": {"v": {"hash": "key"}}}])
+    pipeline.catch_up()
+    db.sql("UPDATE t SET id = 2")
+    pipeline.catch_up()
+    loaded, moved = pipeline.events
+    assert moved["new"] == loaded["new"] | {"id": 2}
+
+
+@pytest.mark.parametrize(
+    ("rule", "code", "complaint"),
+    [
+        ({"exclude": ["vv"]}, 2, "which none of its tables has"),
+        ({"tables": ["u"], "exclude": ["v"]}, 2, "does not get"),
+        ({"exclude": ["id"]}, 2, "is in the key"),
+        ({"mask": {"id": "null"}}, 2, "is in the key"),
+        ({"rename": {"v": "id"}}, 2, "two columns named id"),
+        ({"mask": {"v": "stars"}}, 2, "is not a mask"),
+        ({"key": ["v"]}, 1, "REPLICA IDENTITY FULL"),
+    ],
+)
+def test_rules_that_cannot_work_are_refused(pipeline, rule, code, complaint):
+    pipeline.sink["shape"] = [rule]
+    assert complaint in pipeline.refusal(code)
+
+
+@pytest.mark.parametrize("secret", ["ssn", r"/.*\.ssn/"])
+def test_renaming_a_hidden_column_does_not_reveal_it(db, pipeline, people, secret):
+    db.sql("CREATE TABLE u (LIKE t INCLUDING ALL)")
+    pipeline.source["tables"] = ["t", "u"]
+    pipeline.sink["shape"] = [{"exclude": [secret]}]
+    process = pipeline.stream()
+    db.sql("ALTER TABLE t RENAME ssn TO tax_id; UPDATE t SET v = 'b'")
+    assert "the other renamed" in process.wait(1).log
+    assert "under another name" in pipeline.refusal()
+    pipeline.sink["shape"] = [{"exclude": [r"/.*\.(ssn|tax_id)/"]}]
+    pipeline.catch_up()
+    assert len(pipeline.events) == 2
+    assert b"SECRET1" not in read_log(pipeline.log_dir)
+
+
+def test_partitions_under_their_own_names_keep_their_roots_rules(db, pipeline):
+    for name in ("orders", "vault"):
+        db.sql(f"""CREATE TABLE {name} (id int PRIMARY KEY, ssn text) PARTITION BY RANGE (id);
+                   CREATE TABLE {name}_1 PARTITION OF {name} FOR VALUES FROM (0) TO (10);
+                   INSERT INTO {name} VALUES (1, 'SECRET')""")
+    pipeline.source.update(tables=["*"], exclude_tables=["vault"], partition_names="published")
+    pipeline.sink["shape"] = [{"exclude": [r"/public\.orders\.ssn/"]}]
+    pipeline.catch_up()
+    db.sql("INSERT INTO orders VALUES (2, 'SECRET')")
+    pipeline.catch_up()
+    assert [(event["table"], event["new"]) for event in pipeline.events] == [
+        ("orders_1", {"id": n}) for n in (1, 2)
+    ]
+
+
+def test_a_new_partition_under_its_own_name_is_picked_up(db, pipeline):
+    db.sql("""CREATE TABLE orders (id int PRIMARY KEY) PARTITION BY RANGE (id);
+              CREATE TABLE orders_1 PARTITION OF orders FOR VALUES FROM (0) TO (10);
+              CREATE PUBLICATION everything FOR ALL TABLES""")
+    pipeline.source.update(
+        tables=["orders"],
+        publication="everything",
+        partition_names="published",
+        snapshot="with_new_slot",
+    )
+    pipeline.stream()
+    db.sql("CREATE TABLE orders_2 PARTITION OF orders DEFAULT; INSERT INTO orders VALUES (11)")
+    db.wait_confirmed()
+    assert [event["table"] for event in pipeline.events] == ["orders_2"]

@@ -1,0 +1,67 @@
+"""A throwaway single-node OpenSearch on loopback."""
+
+import json
+import shutil
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+from urllib.request import ProxyHandler, Request, build_opener
+
+from harness.java import QUICK_START
+from harness.postgres import Server
+from harness.process import UNPRIVILEGED, ServerProcess
+from harness.tools import TOOLS
+from harness.waiting import free_port
+
+PREFIX = TOOLS / "opensearch"
+HOME = PREFIX / "libexec/opensearch"
+MISSING = "OpenSearch is not installed; ./dev gets it if micromamba is on PATH"
+
+
+def installed() -> bool:
+    return (PREFIX / ".complete").exists()
+
+
+class OpenSearch(ServerProcess):
+    def __init__(self, java_options: Sequence[str] = QUICK_START) -> None:
+        super().__init__("opensearch")
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        config = shutil.copytree(HOME / "config", self.home / "config")
+        settings = {
+            "discovery.type": "single-node",
+            "network.host": "127.0.0.1",
+            "http.port": self.port,
+            "transport.port": free_port(),
+            "path.data": self.home / "data",
+            "path.logs": self.home,
+            "cluster.routing.allocation.disk.threshold_enabled": "false",
+        }
+        (config / "opensearch.yml").write_text(
+            "".join(f"{key}: {value}\n" for key, value in settings.items())
+        )
+        # Its own choice of heap and collector would clash with ours, and it logs to where it is installed.
+        lines = (config / "jvm.options").read_text().splitlines()
+        kept = [line for line in lines if not any(word in line for word in ("-Xm", "G1", "logs/"))]
+        (config / "jvm.options").write_text("\n".join([*kept, *java_options, ""]))
+        for path in [self.home, *self.home.rglob("*")]:
+            Server.own(path)
+
+    def start(self) -> None:
+        env = {
+            "OPENSEARCH_JAVA_HOME": str(PREFIX / "lib/jvm"),
+            "OPENSEARCH_PATH_CONF": str(self.home / "config"),
+            "OPENSEARCH_TMPDIR": str(self.home),
+        }
+        self.launch(
+            [*UNPRIVILEGED, HOME / "bin/opensearch"], lambda: "] started" in self.log(), env
+        )
+        self.call("GET", "/_cluster/health?wait_for_status=yellow&timeout=60s")
+
+    def call(self, method: str, path: str, body: object = None) -> Any:
+        data = None if body is None else json.dumps(body).encode()
+        request = Request(
+            self.url + path, data, {"Content-Type": "application/json"}, method=method
+        )
+        with build_opener(ProxyHandler({})).open(request) as answer:
+            return json.load(answer, parse_float=Decimal)
