@@ -75,6 +75,8 @@ def test_crashes_under_writes_leave_every_document_right(db, pipeline, document)
                        INSERT INTO lines VALUES ({pick(40)}, {pick(30)}) ON CONFLICT (id) DO UPDATE SET order_id = {pick(30)};
                        UPDATE customers SET name = {pick(999)} WHERE id = {pick(9)}; DELETE FROM orders WHERE id = {pick(60)}""")
         pipeline.catch_up(CRASHED, env=crash_at(point, 2))
+        if point == "during-snapshot":
+            pipeline.catch_up()
     pipeline.catch_up()
     held = latest_by_key(
         (repr(event["key"]), event) for event in pipeline.events if event["table"] == "sales"
