@@ -35,6 +35,9 @@ struct TableRoute {
   // A load at this point already holds every transaction that commits before it.
   Lsn skip_below;
   OpSet operations = OpSet::all();
+  // The sink may lack the value that an update leaves out, so below this it is read from the
+  // source.
+  Lsn mend_below;
   // Its changes are not the sink's, but give it their begins and commits, and so a position.
   bool moves_position = false;
 };

@@ -7,6 +7,7 @@
 #include "core/packed_row.h"
 #include "pipeline/documents/document_builder.h"
 #include "pipeline/load_progress.h"
+#include "postgres/server.h"
 
 namespace tidemark {
 namespace {
@@ -150,6 +151,7 @@ void Loader::read_documents(postgres::SnapshotReader& reader, const postgres::Ch
   Spool keys{config_.source.spill_dir};
   reader.read(chunk, [&](Row key) { keys.add(pack(key)); });
   postgres::Connection queries = connect_for_documents(config_.source.url, cancel_.get_token());
+  postgres::wait_until_snapshot_visible(queries, reader.snapshot(), cancel_.get_token());
   const Document& document =
       *std::ranges::find(schema_.documents, chunk.table->shape, &Document::shape);
   DocumentBuilder{queries, config_.source.spill_dir}.build(document, keys, [&](Op op, Row row) {

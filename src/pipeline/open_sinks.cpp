@@ -65,6 +65,9 @@ void narrow(TableRoute& route, const SinkConfig& sink, const Table& table, bool 
   if (is_outbox) route.operations.intersect({Op::Read, Op::Insert});
   route.operations.remove(Op::Loaded);
   if (sink.sink->capabilities().records_loads) route.operations.add(Op::Loaded);
+  // The value may have been in a row that was set aside.
+  if (sink.dead_letter_file && sink.sink->capabilities().mirrors_tables)
+    route.mend_below = Lsn{UINT64_MAX};
   // A load stands in for earlier changes only if it is delivered, and never for events whose rows
   // may have been deleted since.
   if (!route.operations.has(Op::Read)) route.replaced = false;

@@ -237,6 +237,9 @@ class SinkPlanner {
       entry.load_due = before.load_due;
       refuse_renamed_secret(facts_.sinks[sink], table, id, before);
       const auto reason = find_break(before, entry);
+      // Whatever `snapshot` says: a column that is now hidden must go.
+      if (before.rules != entry.rules && facts_.sinks[sink].capabilities.mirrors_tables)
+        entry.load_due = true;
       if (!reason && condition.intact && lost_its_rows(facts_.sinks[sink], id, before)) {
         const bool must_refill = facts_.sinks[sink].capabilities.mirrors_tables;
         if (!before.load_due)

@@ -25,16 +25,36 @@ struct Rewritten {
 
 }  // namespace
 
-Rewriter::Rewriter(Shaper shaper, const OutboxConfig* outbox, SourceRows& source)
-    : shaper_{std::move(shaper)}, source_{source} {
-  if (outbox != nullptr) outbox_.emplace(*outbox, shaper_.shapes_at_start());
+Rewriter::Rewriter(const SinkLane& lane, SourceRows& source)
+    : lane_{lane}, shaper_{lane.shaper}, source_{source} {
+  if (lane.outbox != nullptr) outbox_.emplace(*lane.outbox, shaper_.shapes_at_start());
+}
+
+bool Rewriter::needs_mending(const Event& event) const {
+  if (event.op != Op::Update || event.table->key.empty()) return false;
+  return event.transaction->commit_lsn < lane_.route.tables[event.table->id].mend_below &&
+         std::ranges::count(event.new_row, Value::Kind::Unchanged, &Value::kind) > 0;
+}
+
+// If the row has gone, a later event deletes it, or moves it and is mended in its turn.
+void Rewriter::mend(Event& event, Arena& arena) {
+  const std::optional<Row> whole = source_.complete(event, event.unchanged_columns());
+  if (!whole) return;
+  const std::span<Value> row = arena.make<Value>(whole->size());
+  std::ranges::transform(*whole, row.begin(), [&](Value value) {
+    return value.has_text() ? Value{arena.copy(value.text())} : value;
+  });
+  event.new_row = row;
 }
 
 void Rewriter::rewrite(Delivery& delivery) {
-  if (!shaper_.has_rules() && !outbox_) return;
+  const auto has_holes_to_fill = [this](const Event& event) { return needs_mending(event); };
+  if (!shaper_.has_rules() && !outbox_ && std::ranges::none_of(delivery.events, has_holes_to_fill))
+    return;
   const auto made = std::make_shared<Rewritten>(Rewritten{delivery.batch});
   with_holes_.clear();
   for (Event& event : delivery.events) {
+    if (needs_mending(event)) mend(event, made->arena);
     if (event.table != nullptr && shaper_.has_rules()) {
       if (std::ranges::count(event.new_row, Value::Kind::Unchanged, &Value::kind) > 0) {
         with_holes_.push_back(event);

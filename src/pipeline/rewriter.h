@@ -5,15 +5,17 @@
 
 #include "pipeline/outbox/outbox_router.h"
 #include "pipeline/shaper.h"
+#include "pipeline/sink_lane.h"
 #include "sinks/sink.h"
 
 namespace tidemark {
 
-// Stands between the source's events and one sink's: shapes rows, and routes the outbox. It also
-// answers the sink's requests for missing values, which name columns as the sink knows them.
+// Stands between the source's events and one sink's: fills holes, shapes rows, and routes the
+// outbox. It also answers the sink's requests for missing values, which name columns as the sink
+// knows them.
 class Rewriter final : public SourceRows {
  public:
-  Rewriter(Shaper shaper, const OutboxConfig* outbox, SourceRows& source);
+  Rewriter(const SinkLane& lane, SourceRows& source);
 
   // Event for event. The delivery's batch then owns the new rows too.
   void rewrite(Delivery& delivery);
@@ -21,6 +23,10 @@ class Rewriter final : public SourceRows {
   std::optional<Row> complete(const Event& event, const std::vector<std::size_t>& holes) override;
 
  private:
+  [[nodiscard]] bool needs_mending(const Event& event) const;
+  void mend(Event& event, Arena& arena);
+
+  const SinkLane& lane_;
   Shaper shaper_;
   std::optional<OutboxRouter> outbox_;
   SourceRows& source_;

@@ -6,8 +6,23 @@
 #include "pipeline/open_sinks.h"
 #include "pipeline/rewriter.h"
 #include "postgres/row_reader.h"
+#include "postgres/server.h"
 
 namespace tidemark {
+
+namespace {
+
+void wait_for_commits(const Batch& batch, postgres::BriefConnection& sql,
+                      const std::stop_token& stop) {
+  std::vector<Xid> xids;
+  for (const Event& event : batch.events()) {
+    const std::optional<Xid> xid = event.transaction->xid;
+    if (xid && (xids.empty() || xids.back() != xid)) xids.push_back(*xid);
+  }
+  if (!xids.empty()) postgres::wait_until_visible(sql.get(), xids, stop);
+}
+
+}  // namespace
 
 SinkWorker::SinkWorker(const Config& config, Setup setup, Mailbox& mailbox)
     : config_{config},
@@ -66,7 +81,7 @@ void SinkWorker::holding(std::size_t bytes) {
 
 void SinkWorker::run(const std::stop_token& stop) {
   postgres::RowReader source{config_.source.url, stop};
-  Rewriter rewriter{setup_.lane.shaper, setup_.lane.outbox, source};
+  Rewriter rewriter{setup_.lane, source};
   DocumentRefresher documents{config_, setup_.lane.documents, setup_.lane.route, stop};
   sink_.start({.epoch = setup_.epoch,
                .receipts = this,
@@ -86,6 +101,8 @@ void SinkWorker::run(const std::stop_token& stop) {
     documents.refresh(*delivery.batch, [&](std::unique_ptr<Batch> rows) {
       deliver_refreshed(delivery.id - 1, std::move(rows), rewriter);
     });
+    if (sink_.capabilities().needs_visible_commits)
+      wait_for_commits(*delivery.batch, source.connection(), stop);
     deliver(std::move(delivery), rewriter);
   }
 }

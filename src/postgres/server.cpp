@@ -163,6 +163,19 @@ bool is_still_invisible(Connection& sql, Xid xid) {
   return !sql.query(query, {std::to_string(xid)}).front().flag(0);
 }
 
+void wait_until_snapshot_visible(Connection& sql, const std::string& snapshot,
+                                 const std::stop_token& stop) {
+  constexpr const char* kQuery =
+      "SELECT FROM pg_current_snapshot() AS now, LATERAL (SELECT pg_snapshot_xip(now) UNION ALL"
+      "  SELECT generate_series(pg_snapshot_xmax(now)::text::int8, "
+      "pg_snapshot_xmax($1)::text::int8 - 1)::text::xid8"
+      ") AS unseen (xid) WHERE pg_visible_in_snapshot(xid, $1) AND pg_xact_status(xid) <> "
+      "'aborted' LIMIT 1";
+  while (!sql.query(kQuery, {snapshot}).empty()) {
+    if (!sleep_unless_stopped(std::chrono::milliseconds{10}, stop)) throw Cancelled{};
+  }
+}
+
 void wait_until_visible(Connection& sql, const std::vector<Xid>& xids,
                         const std::stop_token& stop) {
   const std::string query = fmt::format(

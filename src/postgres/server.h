@@ -34,6 +34,9 @@ std::optional<int> process_blocked_by(Connection& sql, const std::vector<int>& p
 bool any_rolled_back(Connection& sql, const std::vector<Xid>& xids);
 // A commit is in the WAL, and so in the stream, before other connections can see it.
 bool is_still_invisible(Connection& sql, Xid xid);
+// Until all that a snapshot shows is visible here too. One that a slot exported goes by the WAL.
+void wait_until_snapshot_visible(Connection& sql, const std::string& snapshot,
+                                 const std::stop_token& stop);
 // Waits for as long as it takes. Throws Cancelled.
 void wait_until_visible(Connection& sql, const std::vector<Xid>& xids, const std::stop_token& stop);
 

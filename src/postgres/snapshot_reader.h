@@ -48,6 +48,9 @@ class SnapshotReader {
 
   [[nodiscard]] int backend_pid() const { return sql_.backend_pid(); }
 
+  // As pg_snapshot spells it.
+  std::string snapshot() { return sql_.query("SELECT pg_current_snapshot()").front().text(0); }
+
   // The row is valid during the call.
   void read(const Chunk& chunk, const std::function<void(Row)>& on_row);
 

@@ -26,6 +26,9 @@ struct SinkCapabilities {
   bool reads_constraints = false;
   // Marks the last rows of a load, so the loader holds each batch back until it has the next.
   bool reads_load_ends = false;
+  // Its readers turn to the source at once, so a change must not reach it before it is visible
+  // there.
+  bool needs_visible_commits = false;
   // Stores the position of every event, and the end of every load, for which it gets Op::Loaded. So
   // a destination that goes back to the middle of a load is noticed.
   bool records_loads = false;

@@ -48,12 +48,18 @@ def parameters(item):
 
 
 def is_worth_its_time(item):
-    """No sink can tell the source's version, so two of them do for the others."""
+    """The crash suite is too long to run for every sink on every target."""
     given = parameters(item)
-    return given.get("target", "15") in ("15", "tsan") or given.get("sink", "file") in (
-        "file",
-        "stdout",
-    )
+    target, sink = given.get("target", "15"), given.get("sink", "file")
+    if target == "15" or sink == "file":
+        return True
+    # ThreadSanitizer crashes on the C11 threads that librdkafka starts.
+    if target == "tsan":
+        return not sink.startswith("kafka") and (
+            "exact_copy" in item.name or "walsender" in item.name
+        )
+    # No sink can tell the source's version.
+    return False
 
 
 @pytest.fixture

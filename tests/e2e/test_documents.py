@@ -87,18 +87,9 @@ def test_crashes_under_writes_leave_every_document_right(db, pipeline, document)
 @pytest.mark.own_server
 def test_a_document_waits_until_its_commit_is_visible(db, pipeline, document):
     process = pipeline.stream()
-    db.sql("ALTER SYSTEM SET synchronous_standby_names = 'absent'")
-    db.sql("SELECT pg_reload_conf()")
-    writer = db.connect()
-    wait_until(lambda: writer.execute("SHOW synchronous_standby_names").fetchone() == ("absent",))
-    thread = threading.Thread(target=writer.execute, args=["INSERT INTO orders VALUES (7, 1)"])
-    thread.start()
-    try:
+    with db.stalled_commit("INSERT INTO orders VALUES (7, 1)"):
         process.wait_for_log("waiting for sink")
         assert len(pipeline.events) == 3
-    finally:
-        db.sql("SELECT pg_cancel_backend(%s)", writer.info.backend_pid)
-        thread.join()
     db.wait_confirmed()
     assert_right(db, pipeline)
 

@@ -198,3 +198,23 @@ def test_tls_with_a_client_certificate_and_the_least_rights(db, pipeline, reques
         pipeline.catch_up()
         assert cache.client.info("keyspace")["db3"]["keys"] == 2
     assert not any("hunter" in process.log for process in pipeline.processes)
+
+
+@pytest.mark.own_server
+def test_a_key_is_invalidated_only_once_the_commit_is_visible(db, pipeline, cache):
+    cache.sink["mode"] = "invalidate"
+    process = pipeline.stream()
+    cache.client.set("t:1", "cached")
+    with db.stalled_commit("INSERT INTO t VALUES (1)"):
+        process.wait_for_log("waiting for sink")
+        assert cache.keys("t") == ["t:1"]
+    wait_until(lambda: not cache.keys("t"))
+
+
+def test_a_change_of_type_leaves_no_key_of_the_old_one(db, pipeline, cache):
+    db.sql("INSERT INTO t VALUES (1), (2)")
+    pipeline.catch_up()
+    db.sql("DELETE FROM t WHERE id = 2")
+    cache.sink["value"] = "json"
+    pipeline.catch_up()
+    assert cache.keys("t") == ["t:1"]

@@ -254,3 +254,47 @@ def test_tls_and_a_role_with_no_special_rights(db, pipeline, request, tmp_path):
         assert "without a replication origin" in pipeline.catch_up().log
         assert replica.db.rows("TABLE copies.t") == [(1, None)]
     assert not any("hunter" in process.log for process in pipeline.processes)
+
+
+def test_a_reload_that_would_cascade_is_refused_and_a_joint_truncate_is_not(db, pipeline, replica):
+    for side in (db, replica.db):
+        side.sql("""CREATE TABLE IF NOT EXISTS t (id int PRIMARY KEY, v text);
+                    CREATE TABLE child (id int PRIMARY KEY REFERENCES t ON DELETE CASCADE);
+                    CREATE TABLE strict (id int PRIMARY KEY REFERENCES t)""")
+    pipeline.source["tables"] = ["t", "child", "strict"]
+    replica.sink["fire_triggers"] = True
+    pipeline.catch_up()
+    fill = "INSERT INTO t VALUES (1); INSERT INTO child VALUES (1);"
+    db.sql(f"{fill} INSERT INTO strict VALUES (1); TRUNCATE t CASCADE; {fill}")
+    pipeline.catch_up()
+    replica.sink["shape"] = [{"mask": {"v": "null"}}]
+    assert "a foreign key would carry that" in pipeline.refusal()
+    assert_same(db, replica, "child", "strict")
+
+
+def test_wider_types_and_identity_columns_at_the_destination(db, pipeline, replica):
+    db.sql(
+        "CREATE TABLE loose (n numeric(9, 2)); ALTER TABLE loose REPLICA IDENTITY FULL; ALTER TABLE t ADD n int"
+    )
+    replica.db.sql("""CREATE TABLE loose (n numeric(12, 4));
+                      CREATE TABLE t (id int PRIMARY KEY, v text, n int GENERATED ALWAYS AS IDENTITY)""")
+    db.sql("INSERT INTO loose VALUES (1.5), (2.5); INSERT INTO t VALUES (1, 'a', 1), (2, 'a', 2)")
+    pipeline.source["tables"] = ["t", "loose"]
+    pipeline.catch_up()
+    db.sql("""DELETE FROM loose WHERE n = 1.5; UPDATE loose SET n = 3; UPDATE t SET n = 7 WHERE id = 1;
+              DELETE FROM t WHERE id = 2; INSERT INTO t VALUES (2, 'b', 8)""")
+    pipeline.catch_up()
+    assert replica.db.rows("TABLE loose") == [(3,)]
+    assert_same(db, replica, "t")
+
+
+def test_a_large_value_that_was_refused_arrives_with_the_next_update(db, pipeline, replica):
+    db.sql(
+        "ALTER TABLE t ADD n int, ALTER v SET STORAGE EXTERNAL; INSERT INTO t VALUES (1, 'a', 1)"
+    )
+    replica.db.sql("CREATE TABLE t (id int PRIMARY KEY, v text, n int CHECK (n > 0))")
+    replica.sink["on_reject"] = "dead_letter"
+    for change in ["n = 1", "n = -1, v = repeat('b', 5000)", "n = 2"]:
+        db.sql(f"UPDATE t SET {change}")
+        pipeline.catch_up()
+    assert_same(db, replica, "t")

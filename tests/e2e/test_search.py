@@ -206,3 +206,23 @@ def test_tls_and_authentication(db, pipeline, search, tmp_path, settings, header
         search.sink.update(settings)
         assert "hunter2" not in pipeline.catch_up().log
     assert len(search.rows("t")) == 1
+
+
+def test_an_index_that_our_own_writes_made_anew_is_loaded_right(db, pipeline, search):
+    db.sql("INSERT INTO t VALUES (0)")
+    pipeline.catch_up()
+    db.sql("SELECT pg_switch_wal()")
+    db.sql("INSERT INTO t VALUES (1, 'old')")
+    pipeline.catch_up()
+    version = search.call("GET", "t", "/_doc/1")["_version"]
+    search.lose("t")
+    for key in (1, 2):
+        search.call(
+            "PUT",
+            "t",
+            f"/_doc/{key}?version_type=external&version={version}",
+            {"id": key, "v": "old"},
+        )
+    db.sql("UPDATE t SET v = 'new'")
+    pipeline.catch_up()
+    assert_equal_to_source(db, "t", search.rows("t"))

@@ -20,7 +20,7 @@ constexpr const char* kNoSuchRow = "02000";
 
 // Bad data, a constraint, a size limit, or what a trigger raised.
 bool is_about_a_row(const SqlError& error) {
-  constexpr std::array kClasses{kNoSuchRow, "21", "22", "23", "428C9", "44", "54", "P0"};
+  constexpr std::array kClasses{kNoSuchRow, "21", "22", "23", "44", "54", "P0"};
   return std::ranges::any_of(
       kClasses, [&](const char* start) { return error.sqlstate().starts_with(start); });
 }
@@ -32,7 +32,35 @@ bool has_holes(Row row) {
 }  // namespace
 
 void Applier::apply(std::span<const Change> changes) {
-  if (changes.empty()) return;
+  const auto is_truncate = [](const Change& change) { return change.event->op == Op::Truncate; };
+  while (!changes.empty()) {
+    const bool truncates = is_truncate(changes.front());
+    const auto count = static_cast<std::size_t>(
+        std::ranges::find(changes, !truncates, is_truncate) - changes.begin());
+    truncates ? truncate(changes.first(count)) : apply_rows(changes.first(count));
+    changes = changes.subspan(count);
+  }
+}
+
+// Not a row, so never a dead letter.
+void Applier::truncate(std::span<const Change> changes) {
+  std::vector<const Target*> tables;
+  for (const auto& [event, table] : changes) {
+    const Target& target = table->target();
+    if (event->transaction->is_load && target.deletes_cascade) {
+      throw StopError{fmt::format("loading {} again would empty it, and a foreign key would carry "
+                                  "that to another table",
+                                  target.name.text()),
+                      "let the sink set session_replication_role, without fire_triggers; or drop "
+                      "that foreign key for now"};
+    }
+    if (std::ranges::count(tables, &target) == 0) tables.push_back(&target);
+  }
+  queue_.add(truncate_statement(tables));
+  queue_.drain();
+}
+
+void Applier::apply_rows(std::span<const Change> changes) {
   const auto together = [&] {
     for (const auto& [event, table] : changes) add(*event, *table);
     flush_all();
@@ -75,9 +103,10 @@ void Applier::apply_alone(const Change& change) {
     add(event, table);
     flush_all();
   });
-  // The row was never loaded, or was refused before; or its key is one that no UPDATE may set.
+  // The row was never loaded, or was refused before; or a resumed load has put it under its new
+  // key.
   if (failure && event.op == Op::Update &&
-      (failure->sqlstate() == kNoSuchRow || failure->sqlstate() == "428C9")) {
+      (failure->sqlstate() == kNoSuchRow || failure->sqlstate() == "23505")) {
     failure = attempt([&] {
       Event removal = event;
       removal.op = Op::Delete;
@@ -92,11 +121,6 @@ void Applier::apply_alone(const Change& change) {
 }
 
 void Applier::add(const Event& event, const Statements& table) {
-  if (event.op == Op::Truncate) {
-    flush_all();
-    queue_.add(table.truncate());
-    return;
-  }
   const bool is_new =
       event.op == Op::Insert || (event.op == Op::Read && !event.transaction->is_refresh);
   const bool by_key = !table.needs_order() && !event.table->key.empty();
@@ -112,7 +136,8 @@ void Applier::add(const Event& event, const Statements& table) {
   if (by_key && merge(event, table)) return;
   if (!by_key) flush(table);
   const bool is_whole = event.op == Op::Update && !event.table->key.empty() &&
-                        !event.changes(event.table->key) && !has_holes(event.new_row);
+                        !event.changes(event.table->key) && !has_holes(event.new_row) &&
+                        !table.has_fixed_columns();
   if (is_new || is_whole || event.op == Op::Read) {
     upsert_whole(event, table);
   } else {

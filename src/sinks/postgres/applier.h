@@ -37,6 +37,8 @@ class Applier {
 
   // Nothing if `work` succeeded. Otherwise it has been undone.
   std::optional<postgres::SqlError> attempt(const std::function<void()>& work);
+  void truncate(std::span<const Change> changes);
+  void apply_rows(std::span<const Change> changes);
   void apply_alone(const Change& change);
 
   void add(const Event& event, const Statements& table);

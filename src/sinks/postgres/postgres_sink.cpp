@@ -46,7 +46,8 @@ ReplicaSettings read_replica_settings(const Setting& url, const Setting& section
 class Replica {
  public:
   Replica(const ReplicaSettings& settings, const SinkContext& context)
-      : sql_{settings.url, postgres::Connection::Mode::Sql, context.stop} {
+      : sql_{settings.url, postgres::Connection::Mode::Sql, context.stop},
+        is_written_by_others_{settings.two_way.value_or(false)} {
     prepare_session(sql_, settings.fire_triggers);
     const DatabaseId here = postgres::database_id(sql_);
     tables_ =
@@ -118,6 +119,14 @@ class Replica {
         progress_->loaded(tables_->all().at(event.table->id).name, event.transaction->commit_lsn);
         continue;
       }
+      if (event.op == Op::Truncate && event.transaction->is_load && is_written_by_others_) {
+        throw StopError{
+            fmt::format(
+                "loading {} again would empty it, and under two_way it holds rows of its own",
+                event.table->name.text()),
+            "make the two sides equal, then run `tidemark drop` and start with snapshot = "
+            "\"never\""};
+      }
       const Statements* table = tables_->prepared(*event.table);
       if (table == nullptr) {
         applier_->apply(std::exchange(changes, {}));
@@ -149,6 +158,7 @@ class Replica {
   }
 
   postgres::Connection sql_;
+  bool is_written_by_others_;
   postgres::StatementQueue queue_{sql_};
   std::unique_ptr<TargetTables> tables_;
   std::unique_ptr<Progress> progress_;

@@ -76,6 +76,7 @@ Statements::Statements(const Table& shape, Target target)
   for (std::size_t i = 0; i < shape.columns.size(); ++i) {
     if (!field(i).generated) written_.push_back(i);
   }
+  needs_order_ = needs_order_ || has_fixed_columns();
   const std::string names = listed(written_, [&](std::size_t i, auto) { return name(i); });
   const std::string insert =
       fmt::format("INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE", target_.name.sql(), names);
@@ -130,9 +131,24 @@ std::string Statements::conflict_clause() const {
 
 // TRUNCATE would have to take the tables that refer to this one with it, and they may not be ours.
 // Nor can it run while checks are deferred.
-std::string Statements::truncate() const {
-  const bool must_delete = target_.is_referenced || target_.has_active_triggers;
-  return (must_delete ? "DELETE FROM " : "TRUNCATE ") + target_.only();
+std::string truncate_statement(const std::vector<const Target*>& tables) {
+  const bool must_delete = std::ranges::any_of(tables, [](const Target* table) {
+    return table->is_referenced || table->has_active_triggers;
+  });
+  std::vector<std::string> parts;
+  parts.reserve(tables.size());
+  for (const Target* const table : tables) {
+    parts.push_back(must_delete
+                        ? fmt::format("t{} AS (DELETE FROM {})", parts.size(), table->only())
+                        : table->only());
+  }
+  return must_delete ? fmt::format("WITH {} SELECT", join(parts)) : "TRUNCATE " + join(parts);
+}
+
+bool Statements::has_fixed_columns() const {
+  return std::ranges::any_of(written_, [this](std::size_t i) {
+    return field(i).always_identity && std::ranges::count(shape_->key, i) == 0;
+  });
 }
 
 void Statements::copy(postgres::Connection& sql, std::span<const Row> rows) const {
@@ -169,7 +185,7 @@ void Statements::remove(StatementQueue& queue, std::span<const Row> rows) const 
 
 void Statements::change(StatementQueue& queue, const Event& event) const {
   std::size_t parameters = 0;
-  const std::string condition =
+  std::string condition =
       match(queue, event.old_row.empty() ? event.new_row : event.old_row, parameters);
   if (event.op == Op::Delete) {
     queue.add(fmt::format("DELETE FROM {} WHERE {}", target_.only(), condition));
@@ -177,10 +193,15 @@ void Statements::change(StatementQueue& queue, const Event& event) const {
   }
   std::vector<std::string> assignments;
   for (const std::size_t i : written_) {
-    if (!event.new_row[i].is_known() || (field(i).always_identity && !event.changes(std::array{i})))
-      continue;
+    if (!event.new_row[i].is_known()) continue;
     queue.bind(parameter_of(event.new_row[i]));
-    assignments.push_back(fmt::format("{} = ${}::{}", name(i), ++parameters, field(i).type));
+    std::string equation = fmt::format("{} = ${}::{}", name(i), ++parameters, field(i).type);
+    // If it has changed, the miss has the row deleted and inserted.
+    if (field(i).always_identity) {
+      condition += " AND " + equation;
+    } else {
+      assignments.push_back(std::move(equation));
+    }
   }
   queue.add(assignments.empty() ? fmt::format("SELECT FROM {} WHERE {}", target_.only(), condition)
                                 : fmt::format("UPDATE {} SET {} WHERE {}", target_.only(),
@@ -202,7 +223,7 @@ std::string Statements::match(StatementQueue& queue, Row row, std::size_t& param
     conditions.push_back(keyed || (is_exact && field(i).not_null)
                              ? fmt::format("{} = ${}::{}", name(i), ++parameters, field(i).type)
                              : fmt::format("{}::text IS NOT DISTINCT FROM ${}::{}::text", name(i),
-                                           ++parameters, field(i).type));
+                                           ++parameters, field(i).exact_type));
   }
   const std::string all = conditions.empty() ? "true" : join(conditions, " AND ");
   if (keyed) return all;

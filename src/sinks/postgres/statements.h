@@ -20,7 +20,9 @@ class Statements {
   [[nodiscard]] const Table& shape() const { return *shape_; }
   // Some constraint or trigger could tell if the rows' changes were merged or reordered.
   [[nodiscard]] bool needs_order() const { return needs_order_; }
-  [[nodiscard]] std::string truncate() const;
+  // An upsert would leave some column as it was.
+  [[nodiscard]] bool has_fixed_columns() const;
+  [[nodiscard]] const Target& target() const { return target_; }
 
   // Whole rows that the target lacks. The queue must be drained.
   void copy(postgres::Connection& sql, std::span<const Row> rows) const;
@@ -48,5 +50,8 @@ class Statements {
   std::string upsert_many_;
   std::string remove_many_;
 };
+
+// Empties them in one statement, so that foreign keys between them hold.
+std::string truncate_statement(const std::vector<const Target*>& tables);
 
 }  // namespace tidemark::replica

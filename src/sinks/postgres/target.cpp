@@ -18,7 +18,11 @@ constexpr const char* kTableQuery =
     "               CASE current_setting('session_replication_role') WHEN 'replica' THEN 'R' ELSE "
     "'O' END::\"char\")),"
     "       EXISTS (SELECT FROM pg_constraint WHERE confrelid = c.oid AND conrelid <> c.oid),"
-    "       c.relpersistence = 'p'"
+    "       c.relpersistence = 'p',"
+    "       current_setting('session_replication_role') <> 'replica' AND EXISTS (SELECT FROM "
+    "pg_constraint"
+    "               WHERE confrelid = c.oid AND conrelid <> c.oid AND confdeltype IN ('c', 'n', "
+    "'d'))"
     "  FROM pg_class c WHERE c.oid = to_regclass($1) AND c.relkind IN ('r', 'p')";
 
 constexpr const char* kFieldsQuery =
@@ -30,8 +34,9 @@ constexpr const char* kFieldsQuery =
     "  SELECT attname, typbasetype, greatest(modifier, typtypmod), attnotnull, attgenerated, "
     "attidentity"
     "    FROM field JOIN pg_type t ON t.oid = type AND typtype = 'd')"
-    "SELECT attname, quote_ident(nspname) || '.' || quote_ident(typname), type, modifier, "
-    "attnotnull,"
+    "SELECT attname, quote_ident(nspname) || '.' || quote_ident(typname), format_type(type, "
+    "modifier),"
+    "       CASE typcategory WHEN 'A' THEN typelem ELSE type END, modifier, attnotnull,"
     "       attgenerated <> '', attidentity = 'a'"
     "  FROM field JOIN pg_type t ON t.oid = type AND typtype <> 'd'"
     "  JOIN pg_namespace n ON n.oid = typnamespace";
@@ -77,15 +82,15 @@ int fraction_digits(bool is_numeric, std::int32_t modifier) {
 
 // Any other mismatch gives an error, and names its row.
 bool would_round(const Column& column, const Target::Field& field) {
-  const TypeKind kind = column.type->kind;
+  const Type& type = column.type->element ? *column.type->element : *column.type;
+  const TypeKind kind = type.kind;
   const std::int32_t modifier = std::max(column.type_modifier, column.type->domain_modifier);
   const bool is_numeric = field.type_oid == Numeric;
   const bool is_narrower = fraction_digits(is_numeric, field.type_modifier) <
                            fraction_digits(is_numeric, kind == TypeKind::Float ? -1 : modifier);
   switch (field.type_oid) {
-    case Real:
-      return column.type->standard_name != "float4" && column.type->standard_name != "int2";
-    case Double: return kind == TypeKind::Numeric || column.type->standard_name == "int8";
+    case Real: return type.standard_name != "float4" && type.standard_name != "int2";
+    case Double: return kind == TypeKind::Numeric || type.standard_name == "int8";
     case Money: return kind == TypeKind::Numeric || kind == TypeKind::Float;
     case Numeric: return kind != TypeKind::Integer && is_narrower;
     case Date: return kind == TypeKind::LocalTimestamp || kind == TypeKind::UtcTimestamp;
@@ -137,11 +142,12 @@ std::optional<Target> Target::find(Connection& sql, const TableName& name) {
                 .oid = table.front().oid(0),
                 .partitioned = table.front().flag(1),
                 .has_active_triggers = table.front().flag(2),
-                .is_referenced = table.front().flag(3)};
+                .is_referenced = table.front().flag(3),
+                .deletes_cascade = table.front().flag(5)};
   const std::string oid = std::to_string(target.oid);
   for (const ResultRow& row : sql.query(kFieldsQuery, {oid})) {
-    target.fields[row.text(0)] = {row.text(1), row.oid(2),  row.number<std::int32_t>(3),
-                                  row.flag(4), row.flag(5), row.flag(6)};
+    target.fields[row.text(0)] = {row.text(1), row.text(2), row.oid(3), row.number<std::int32_t>(4),
+                                  row.flag(5), row.flag(6), row.flag(7)};
   }
   std::set<Oid> immediate;
   std::map<Oid, std::set<std::string>> keys;

@@ -16,6 +16,9 @@ struct Target {
   struct Field {
     // SQL, for the base type with no length: a cast to it never cuts a value short.
     std::string type;
+    // With its length.
+    std::string exact_type;
+    // For an array, its elements'.
     Oid type_oid = 0;
     std::int32_t type_modifier = -1;
     bool not_null = false;
@@ -35,6 +38,8 @@ struct Target {
   // Foreign keys among them.
   bool has_active_triggers = false;
   bool is_referenced = false;
+  // Deleting its rows would change another table's.
+  bool deletes_cascade = false;
 
   // Nothing if there is no such table.
   static std::optional<Target> find(postgres::Connection& sql, const TableName& name);

@@ -31,7 +31,9 @@ class CacheWriter final : public Writer {
   [[nodiscard]] std::string name() const override {
     return forms_.empty() ? default_form_.text() : forms_.begin()->second.text();
   }
-  [[nodiscard]] SinkCapabilities capabilities() const override { return {.mirrors_tables = true}; }
+  [[nodiscard]] SinkCapabilities capabilities() const override {
+    return {.mirrors_tables = true, .needs_visible_commits = only_invalidates_};
+  }
 
   void open(const SinkContext& context, Transactions& redis, SinkStatus& status) override {
     redis_ = &redis;
@@ -64,13 +66,21 @@ class CacheWriter final : public Writer {
         JsonEventEncoder{std::vector<std::string>(lanes_.empty() ? 0 : lanes_.rbegin()->first + 1)};
   }
 
-  void start(const SinkSession& session) override { session_ = session; }
+  void start(const SinkSession& session) override {
+    session_ = session;
+    if (!only_invalidates_) redis_->note(fmt::format("wrote:{}", type()));
+  }
 
   void write(const Event& event) override {
     if (event.table == nullptr) return;
     Lane& lane = lanes_.at(event.table->id);
     if (event.op == Op::Truncate) {
-      remove_all(lane.keys);
+      // Keys of both types are ours if `value` has been changed.
+      for (const std::string_view kind : Words{"hash", "string"}) {
+        if (!only_invalidates_ && redis_->has_noted(fmt::format("wrote:{}", kind)))
+          remove_all(lane.keys, kind);
+      }
+      if (only_invalidates_) remove_all(lane.keys, {});
       return;
     }
     require_key_in(event, event.keyed_row());
@@ -157,16 +167,15 @@ class CacheWriter final : public Writer {
   }
 
   // The stored position stays before the truncate until this is done.
-  void remove_all(const KeyPattern& keys) {
+  void remove_all(const KeyPattern& keys, std::string_view kind) {
     redis_->commit();
     const std::string glob = keys.glob();
     std::string cursor{'0'};
     for (bool more = true; more; more = cursor != "0") {
       Connection& redis = redis_->settled_connection();
       const Reply page =
-          only_invalidates_
-              ? redis.call({"SCAN", cursor, "MATCH", glob, "COUNT", "2000"})
-              : redis.call({"SCAN", cursor, "MATCH", glob, "COUNT", "2000", "TYPE", type()});
+          kind.empty() ? redis.call({"SCAN", cursor, "MATCH", glob, "COUNT", "2000"})
+                       : redis.call({"SCAN", cursor, "MATCH", glob, "COUNT", "2000", "TYPE", kind});
       cursor = page[0].text();
       for (std::size_t i = 0; i < page[1].size(); ++i) {
         if (keys.matches(page[1][i].text())) redis_->commands().add({"DEL", page[1][i].text()});

@@ -62,6 +62,10 @@ void Transactions::reached(Position position) {
   progress_changed_ = true;
 }
 
+void Transactions::note(const std::string& field) {
+  if (found_.emplace(field, "1").second) commands_.add({"HSET", setup_.progress_key, field, "1"});
+}
+
 void Transactions::loaded(const std::string& table, Lsn snapshot_point) {
   commands_.add({"HSET", setup_.progress_key, load_field(table), snapshot_point.text()});
 }

@@ -33,6 +33,9 @@ class Transactions {
   // For the next block.
   [[nodiscard]] Commands& commands() { return commands_; }
   void reached(Position position);
+  // Keeps a fact in the hash.
+  void note(const std::string& field);
+  [[nodiscard]] bool has_noted(const std::string& field) const { return found_.contains(field); }
   void loaded(const std::string& table, Lsn snapshot_point);
 
   // Waits for the block before, and sends this one. The caller can then prepare the next.

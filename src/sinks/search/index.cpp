@@ -104,13 +104,21 @@ void Index::read_claim(const Json& claim) {
   }
 }
 
-void Index::claim(const Table& shape, const Epoch& epoch) {
+void Index::claim(const Table& shape, const Epoch& epoch, std::int64_t used) {
   epoch_ = epoch;
   if (uuid_.empty()) {
     cluster_.call("PUT", path_, {{"settings", options_.settings}});
     read();
+  } else if (!is_ours_) {
+    // Our own writes may have made it, after the one that we had claimed was deleted.
+    for_each_document([&](const std::string&, std::int64_t version) {
+      used = std::max(used, version + Versions::kReserve);
+    });
   }
-  if (!std::exchange(is_ours_, true)) save();
+  if (!std::exchange(is_ours_, true)) {
+    versions_ = {.ceiling = std::max(versions_.ceiling, used)};
+    save();
+  }
   follow(shape);
 }
 
@@ -158,8 +166,7 @@ std::int64_t Index::version_of(const Event& event) {
   return *version;
 }
 
-void Index::for_each_older(std::int64_t version,
-                           const std::function<void(const std::string&)>& on_id) {
+void Index::for_each_document(const std::function<void(const std::string&, std::int64_t)>& on_hit) {
   if (member(cluster_.call("POST", path_ + "/_refresh"), {"_shards", "failed"}) != 0) {
     throw RetryError{fmt::format("some shards of index {} could not be refreshed", name_)};
   }
@@ -169,8 +176,7 @@ void Index::for_each_older(std::int64_t version,
   for (require_every_shard(page, name_); !member(page, {"hits", "hits"}).empty();
        require_every_shard(page, name_)) {
     for (const Json& hit : member(page, {"hits", "hits"})) {
-      const Json& found = member(hit, {"_version"});
-      if (found >= Versions::kLowest && found < version) on_id(hit.value("_id", ""));
+      on_hit(hit.value("_id", ""), hit.value("_version", std::int64_t{0}));
     }
     page = cluster_.call("POST", fmt::format("/_search/scroll?{}", kScrollFilter),
                          {{"scroll_id", page["_scroll_id"]}});

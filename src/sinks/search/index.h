@@ -26,16 +26,18 @@ class Index {
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] bool is_ours() const { return is_ours_; }
   [[nodiscard]] bool has_been_claimed() const { return meta_.contains("tidemark"); }
-  // Creates it if need be.
-  void claim(const Table& shape, const Epoch& epoch);
+  // Creates it if need be. `used` is above the versions sent to any earlier index of that name.
+  void claim(const Table& shape, const Epoch& epoch, std::int64_t used);
+  [[nodiscard]] std::int64_t ceiling() const { return versions_.ceiling; }
   // Throws RetryError if it has been deleted or replaced since.
   void check();
 
   // Adds mappings for new columns, if asked to.
   void follow(const Table& shape);
   std::int64_t version_of(const Event& event);
-  // Each document of ours whose version is below that, by id.
-  void for_each_older(std::int64_t version, const std::function<void(const std::string&)>& on_id);
+  // Gives each hit's `_id` and `_version`.
+  void for_each_document(
+      const std::function<void(const std::string& id, std::int64_t version)>& on_hit);
 
  private:
   // Null if there is no such index.

@@ -94,7 +94,7 @@ class SearchSink final : public Sink {
     cluster_->stop_on(session.stop);
     bulk_ = std::make_unique<Bulk>(*cluster_, session, max_size_);
     for (auto& [id, lane] : lanes_) {
-      lane.index.claim(*lane.shape, session.epoch);
+      lane.index.claim(*lane.shape, session.epoch, ceilings_[lane.index.name()]);
       session.receipts->still_working();
     }
   }
@@ -126,6 +126,10 @@ class SearchSink final : public Sink {
 
   void close() noexcept override {
     bulk_.reset();
+    for (const auto& [id, lane] : lanes_) {
+      std::int64_t& ceiling = ceilings_[lane.index.name()];
+      ceiling = std::max(ceiling, lane.index.ceiling());
+    }
     lanes_.clear();
     cluster_.reset();
   }
@@ -155,8 +159,9 @@ class SearchSink final : public Sink {
     const std::int64_t version = index.version_of(event);
     if (event.op == Op::Truncate) {
       bulk_->send();
-      index.for_each_older(version, [&](const std::string& id) {
-        bulk_->remove({event, index.name(), id, version});
+      index.for_each_document([&](const std::string& id, std::int64_t found) {
+        if (found >= Versions::kLowest && found <= version)
+          bulk_->remove({event, index.name(), id, version});
       });
       return;
     }
@@ -183,6 +188,8 @@ class SearchSink final : public Sink {
   std::unique_ptr<Cluster> cluster_;
   std::unique_ptr<Bulk> bulk_;
   std::map<TableId, Lane> lanes_;
+  // By index, from earlier sessions. No scan shows the versions of deleted documents.
+  std::map<std::string, std::int64_t> ceilings_;
   JsonEventEncoder json_{{}};
   std::string id_;
   Buffer document_;

@@ -1,5 +1,8 @@
 """One database of a test server, with the questions that tests ask of it."""
 
+import threading
+from contextlib import contextmanager
+
 from harness.waiting import wait_until
 
 SLOT = "tidemark_default"
@@ -76,6 +79,32 @@ class Database:
     def flush_wal(self):
         """Makes what open transactions have written available for decoding."""
         self.sql("BEGIN; CREATE TEMP TABLE flush () ON COMMIT DROP; COMMIT")
+
+    @contextmanager
+    def stalled_commit(self, statement):
+        """It is in the WAL, and invisible until the end. Needs a server of the test's own."""
+        self.sql("SET synchronous_commit = local")
+        self.sql("ALTER SYSTEM SET synchronous_standby_names = 'absent'")
+        self.sql("ALTER SYSTEM SET synchronous_commit = local")
+        self.sql("SELECT pg_reload_conf()")
+        writer = self.connect()
+        wait_until(
+            lambda: writer.execute("SHOW synchronous_standby_names").fetchone() == ("absent",)
+        )
+        writer.execute("SET synchronous_commit = on; CHECKPOINT")
+        pid = writer.info.backend_pid
+        thread = threading.Thread(target=writer.execute, args=[statement])
+        thread.start()
+        try:
+            wait_until(
+                lambda: self.value(
+                    "SELECT wait_event = 'SyncRep' FROM pg_stat_activity WHERE pid = %s", pid
+                )
+            )
+            yield
+        finally:
+            self.sql("SELECT pg_cancel_backend(%s)", pid)
+            thread.join()
 
     def leftovers(self):
         return self.rows(
