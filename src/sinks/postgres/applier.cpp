@@ -149,6 +149,14 @@ void Applier::add(const Event& event, const Statements& table) {
 bool Applier::merge(const Event& event, const Statements& table) {
   Pending& pending = pending_[&table];
   Row row = event.keyed_row();
+  if (pending.by_key.empty()) {
+    if (event.op == Op::Insert && !has_holes(row)) {
+      pending.rows.emplace_back(row, Outcome::Inserted);
+      return true;
+    }
+    for (std::size_t i = 0; i < pending.rows.size(); ++i)
+      pending.by_key[pack(pending.rows[i].first, event.table->key)] = i;
+  }
   std::string key = pack(row, event.table->key);
   const auto earlier = pending.by_key.find(key);
   const bool is_pending = earlier != pending.by_key.end();

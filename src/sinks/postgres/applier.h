@@ -32,6 +32,7 @@ class Applier {
   enum class Outcome : std::uint8_t { Inserted, Replaced, Deleted };
   struct Pending {
     std::vector<std::pair<Row, Outcome>> rows;
+    // Empty while there are only new rows, which cannot share a key.
     std::unordered_map<std::string, std::size_t> by_key;
   };
 

@@ -71,23 +71,29 @@ void Transactions::loaded(const std::string& table, Lsn snapshot_point) {
 }
 
 void Transactions::commit(std::optional<BatchId> completes) {
-  settle(true);
   if (std::exchange(progress_changed_, false))
     commands_.add({"HSET", setup_.progress_key, "position", progress_.text()});
+  // WAIT cannot be sent inside a block.
+  if (commands_.count() == 0 || setup_.wait_replicas > 0) settle(true);
   if (commands_.count() == 0) {
     if (completes) session_.receipts->durable_through(*completes);
     return;
   }
   session_.rejects->sync();
-  Commands opening;
-  opening.add({"MULTI"});
-  commands_.add({"EXEC"});
-  replies_due_ = commands_.count() + 1;
-  commands_.add({"WATCH", setup_.progress_key});
-  commands_.add({"HGET", setup_.progress_key, "token"});
-  connection_.send(opening);
+  Commands frame;
+  frame.add({"MULTI"});
+  connection_.send(frame);
   connection_.send(commands_);
+  queued_ = commands_.count() + 1;
   commands_.clear();
+  // Redis parses this block meanwhile, and runs none of it unless the last one went well.
+  settle(true);
+  frame.clear();
+  frame.add({"EXEC"});
+  frame.add({"WATCH", setup_.progress_key});
+  frame.add({"HGET", setup_.progress_key, "token"});
+  connection_.send(frame);
+  replies_due_ = std::exchange(queued_, 0) + 1;
   completes_ = completes;
 }
 
@@ -123,6 +129,10 @@ void Transactions::check_results(Reply results) {
     const std::string error{results[i].text()};
     connection_.expect();
     connection_.expect();
+    if (queued_ > 0) {
+      for (; queued_ > 0; --queued_) connection_.read(true);
+      connection_.call({"DISCARD"});
+    }
     connection_.call({"HDEL", setup_.progress_key, "id"});
     throw_error(error + "; the tables will be loaded again");
   }

@@ -60,6 +60,8 @@ class Transactions {
   Commands commands_;
   // Of the block in flight: the replies still to come before its results, and theirs.
   std::size_t replies_due_ = 0;
+  // Commands of the next block, sent without their EXEC.
+  std::size_t queued_ = 0;
   std::optional<BatchId> completes_;
   Instant next_check_;
 };
