@@ -11,7 +11,8 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from typing import TypeVar
 
 from confluent_kafka import TopicPartition
-from confluent_kafka.admin import NewTopic, OffsetSpec
+from confluent_kafka.admin._listoffsets import OffsetSpec
+from confluent_kafka.cimpl import NewTopic
 
 from bench.measure import Cost, cost_so_far, median, take_turns
 from bench.report import Row, share_row, speed_row
@@ -102,9 +103,8 @@ class Race:
         )
 
     def count(self, topic: str) -> int:
-        ends = {
-            TopicPartition(topic, partition): OffsetSpec.latest() for partition in range(PARTITIONS)
-        }
+        latest: Callable[[], OffsetSpec] = OffsetSpec.latest
+        ends = {TopicPartition(topic, partition): latest() for partition in range(PARTITIONS)}
         return sum(end.result(60).offset for end in self.broker.admin.list_offsets(ends).values())
 
     def drain(self, topic: str, pid: int) -> Cost:
@@ -192,7 +192,7 @@ def load(source: Source, rounds: int) -> Iterator[Row]:
 def latency(source: Source, rounds: int) -> Iterator[Row]:
     source.sql.execute("CREATE SEQUENCE ids OWNED BY orders.id; SET synchronous_commit = on")
     source.start_backlog()
-    with race(source, {"snapshot.mode": "no_data"} | FOR_LATENCY) as both:
+    with race(source, {"snapshot.mode": "no_data", **FOR_LATENCY}) as both:
         ours, peer = map(statistics.median, both.run(rounds, both.p99_ms))
     yield share_row(
         "p99 from commit to Kafka consumer at 1,000 transactions/s, vs Debezium",

@@ -23,9 +23,9 @@ class Target:
         self.server = server
         self.admin = server.connect()
         self.admin.execute("CREATE DATABASE before")
-        dump = [server.binaries / "pg_dump", "--no-publications", source.server.url()]
+        dump = [str(server.binaries / "pg_dump"), "--no-publications", source.server.url()]
         script = subprocess.run(dump, check=True, capture_output=True).stdout
-        restore = [server.binaries / "psql", "-qX", server.url("before")]
+        restore = [str(server.binaries / "psql"), "-qX", server.url("before")]
         subprocess.run(restore, input=script + b"VACUUM ANALYZE;", check=True, capture_output=True)
 
     def fresh(self) -> Connection:
@@ -45,8 +45,10 @@ class Target:
         self.source.fresh_output(copy_slot=True)
         with self.fresh() as copy:
             os.sync()
-            copy.execute(f"""CREATE SUBSCRIPTION s CONNECTION '{self.source.server.url()}' PUBLICATION orders
-                             WITH (create_slot = false, slot_name = reader, copy_data = false, binary = true)""")
+            copy.execute(f"""CREATE SUBSCRIPTION s CONNECTION '{self.source.server.url()}'
+                             PUBLICATION orders
+                             WITH (create_slot = false, slot_name = reader,
+                                   copy_data = false, binary = true)""")
             wait_until(
                 lambda: copy.execute("SELECT FROM pg_stat_subscription WHERE pid > 0").rowcount
             )

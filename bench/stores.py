@@ -1,4 +1,4 @@
-"""Loads into Redis and OpenSearch, against the same requests recorded and sent by a plain client."""
+"""Loads into Redis and OpenSearch, against a plain client replaying the same requests."""
 
 import threading
 from collections.abc import Iterator

@@ -166,7 +166,8 @@ def test_records_are_identical_to_debeziums(db, pipeline, broker):
 @pytest.mark.parametrize("target", ["17"])
 def test_extension_types_and_partitions_are_identical_to_debeziums(db, pipeline, broker):
     rows = """INSERT INTO shapes VALUES
-        ({0}, 'SRID=4326;POINT(1 2)', 'LINESTRING(0 0, 1 1)', '[1,2.5,-3]', '[0.5,1]', '{{1:2,4:-0.5}}/5'),
+        ({0}, 'SRID=4326;POINT(1 2)', 'LINESTRING(0 0, 1 1)',
+         '[1,2.5,-3]', '[0.5,1]', '{{1:2,4:-0.5}}/5'),
         ({0} + 10, 'POLYGON EMPTY', NULL, NULL, NULL, '{{}}/3'),
         ({0} + 20, NULL, NULL, NULL, NULL, '{{1:1,3:1,8:1,9:1,16:1,17:1,40:1}}/50')"""
     db.sql("""CREATE EXTENSION postgis; CREATE EXTENSION vector;

@@ -1,17 +1,16 @@
 """Joined documents. test_keyed_sinks.py sends them to each keyed sink."""
 
 import random
-import threading
 
 import pytest
 
-from harness.waiting import wait_until
 from support.compare import assert_equal_to_source
 from support.kafka import latest_by_key
 from support.pipeline import CRASHED, crash_at
 from support.stores import RedisCache
 
-ALL = """SELECT o.id, c.name, (SELECT jsonb_agg(l.id ORDER BY l.id) FROM lines l WHERE l.order_id = o.id) AS lines
+ALL = """SELECT o.id, c.name,
+                (SELECT jsonb_agg(l.id ORDER BY l.id) FROM lines l WHERE l.order_id = o.id) AS lines
            FROM orders o JOIN customers c ON c.id = o.customer_id"""
 
 
@@ -22,7 +21,8 @@ def document(db, pipeline):
               CREATE TABLE lines (id int PRIMARY KEY, order_id int);
               ALTER TABLE lines REPLICA IDENTITY FULL; CREATE INDEX ON lines (order_id);
               INSERT INTO customers VALUES (1, 'Ann'), (2, 'Bo');
-              INSERT INTO orders VALUES (1, 1), (2, 1), (3, 2); INSERT INTO lines VALUES (1, 1), (2, 1)""")
+              INSERT INTO orders VALUES (1, 1), (2, 1), (3, 2);
+              INSERT INTO lines VALUES (1, 1), (2, 1)""")
     del pipeline.source["tables"]
     links = {
         "lines": {"columns": ["order_id"]},
@@ -71,9 +71,12 @@ def test_crashes_under_writes_leave_every_document_right(db, pipeline, document)
     pick = random.Random(1).randrange
     for point in ["during-snapshot", "before-send", "after-send", "after-durable", "after-send"]:
         for _ in range(15):
-            db.sql(f"""INSERT INTO orders VALUES ({pick(30)}, {pick(3)}) ON CONFLICT (id) DO UPDATE SET customer_id = {pick(3)};
-                       INSERT INTO lines VALUES ({pick(40)}, {pick(30)}) ON CONFLICT (id) DO UPDATE SET order_id = {pick(30)};
-                       UPDATE customers SET name = {pick(999)} WHERE id = {pick(9)}; DELETE FROM orders WHERE id = {pick(60)}""")
+            db.sql(f"""INSERT INTO orders VALUES ({pick(30)}, {pick(3)})
+                         ON CONFLICT (id) DO UPDATE SET customer_id = {pick(3)};
+                       INSERT INTO lines VALUES ({pick(40)}, {pick(30)})
+                         ON CONFLICT (id) DO UPDATE SET order_id = {pick(30)};
+                       UPDATE customers SET name = {pick(999)} WHERE id = {pick(9)};
+                       DELETE FROM orders WHERE id = {pick(60)}""")
         pipeline.catch_up(CRASHED, env=crash_at(point, 2))
         if point == "during-snapshot":
             pipeline.catch_up()

@@ -6,7 +6,10 @@ from harness.waiting import wait_until
 from support.pipeline import read_log
 
 pytestmark = pytest.mark.usefixtures("t")
-BIG = "ALTER TABLE t ADD n int, ALTER v SET STORAGE EXTERNAL; INSERT INTO t VALUES (1, repeat('x', 5000))"
+BIG = (
+    "ALTER TABLE t ADD n int, ALTER v SET STORAGE EXTERNAL; "
+    "INSERT INTO t VALUES (1, repeat('x', 5000))"
+)
 
 
 def test_debezium_on_stdout_by_flag(db, pipeline):

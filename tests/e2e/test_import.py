@@ -39,7 +39,8 @@ def test_properties_files_of_connector_and_worker(run_import):
         "\ufeff# a comment\r\nname: Shop-1\r\n"
         "connector.class = io.debezium.connector.postgresql.PostgresConnector\r\n"
         "topic.prefix shop\r\nplugin.name=pgoutput\r\ndatabase.password=it's \\\\ \\u00e9 ${x}\r\n"
-        "database.user=${env:DB_USER}\r\ntable.include.list=public\\\\.a,\\\r\n    public.b{1\\\\,2}\r\n"
+        "database.user=${env:DB_USER}\r\n"
+        "table.include.list=public\\\\.a,\\\r\n    public.b{1\\\\,2}\r\n"
     )
     worker = """bootstrap.servers=SSL://one:9092, two:9092
         key.converter=org.apache.kafka.connect.storage.StringConverter

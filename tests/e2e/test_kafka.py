@@ -82,7 +82,8 @@ def test_a_record_too_large_is_named_and_waits_for_a_higher_limit(db, pipeline, 
     )
     pipeline.catch_up()
     db.sql("""INSERT INTO t VALUES (1, 'small');
-              INSERT INTO t SELECT 77, string_agg(md5(g::text), '') FROM generate_series(1, 9000) g""")
+              INSERT INTO t
+              SELECT 77, string_agg(md5(g::text), '') FROM generate_series(1, 9000) g""")
     log = pipeline.refusal()
     assert "the row of public.t with id = 77" in log
     assert "raise max.message.bytes" in log

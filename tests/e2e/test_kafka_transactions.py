@@ -96,7 +96,7 @@ def test_a_new_instance_aborts_what_the_old_one_left_open(db, pipeline, kafka):
     old.flush(60)
     db.sql("INSERT INTO t VALUES (2)")
     pipeline.catch_up()
-    with pytest.raises(Exception, match="(?i)fenced"):
+    with pytest.raises(Exception, match=r"(?i)fenced"):
         old.commit_transaction(60)
     assert ids(kafka) == [1, 2]
 

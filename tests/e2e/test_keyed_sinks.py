@@ -32,12 +32,16 @@ def sink(request, t):
 
 def test_any_text_is_data_and_no_two_keys_collide(db, pipeline, sink):
     db.sql(
-        """CREATE TABLE "we'ird;%" (a text, "b "":/" text, "v\n$1" text, PRIMARY KEY (a, "b "":/"))"""
+        """CREATE TABLE "we'ird;%" (a text, "b "":/" text, "v\n$1" text, """
+        """PRIMARY KEY (a, "b "":/"))"""
     )
     pipeline.source["tables"] = ['"we\'ird;%"', "long"]
     db.sql("CREATE TABLE long (k text PRIMARY KEY)")
     keys = [*NASTY, "a", "b", "b:", ":b", "x" * 600, "x" * 601]
-    insert = """INSERT INTO "we'ird;%%" SELECT a, b, a || b FROM unnest(%s::text[]) a, unnest(%s::text[]) b"""
+    insert = (
+        """INSERT INTO "we'ird;%%" SELECT a, b, a || b """
+        """FROM unnest(%s::text[]) a, unnest(%s::text[]) b"""
+    )
     db.sql(insert, keys[:9], keys)
     pipeline.catch_up()
     db.sql(insert, keys[9:], keys)
@@ -68,7 +72,8 @@ def test_a_large_value_survives_updates_and_moves_with_its_key(db, pipeline, sin
 
 def test_a_truncate_spares_other_tables_and_what_follows_it(db, pipeline, sink):
     db.sql(
-        "CREATE TABLE t2 (LIKE t INCLUDING ALL); INSERT INTO t2 VALUES (1); INSERT INTO t VALUES (0)"
+        "CREATE TABLE t2 (LIKE t INCLUDING ALL); "
+        "INSERT INTO t2 VALUES (1); INSERT INTO t VALUES (0)"
     )
     pipeline.source["tables"] = ["t", "t2"]
     pipeline.catch_up()

@@ -58,7 +58,8 @@ def test_invalidate_deletes_the_keys_of_changed_rows(db, pipeline, cache):
     pipeline.catch_up()
     cache.client.mset({f"t:{n}": "cached" for n in range(1, 8)})
     db.sql(
-        "UPDATE t SET v = 'x' WHERE id = 1; DELETE FROM t WHERE id = 2; UPDATE t SET id = 5 WHERE id = 3; INSERT INTO t VALUES (6)"
+        "UPDATE t SET v = 'x' WHERE id = 1; DELETE FROM t WHERE id = 2; "
+        "UPDATE t SET id = 5 WHERE id = 3; INSERT INTO t VALUES (6)"
     )
     pipeline.catch_up()
     assert set(cache.keys("t")) == {"t:4", "t:7"}
@@ -181,7 +182,10 @@ def test_tls_with_a_client_certificate_and_the_least_rights(db, pipeline, reques
         "--tls-ca-cert-file",
         cert,
     ]
-    rights = "+hello +select +multi +exec +watch +hset +hsetnx +hget +hgetall +hdel +del +set +pexpire +scan"
+    rights = (
+        "+hello +select +multi +exec +watch +hset +hsetnx +hget +hgetall +hdel "
+        "+del +set +pexpire +scan"
+    )
     db.sql("INSERT INTO t VALUES (1)")
     with RedisCache(request.getfixturevalue, *tls) as cache:
         cache.client.execute_command(

@@ -78,7 +78,8 @@ def test_a_second_unique_index_survives_replays_and_swaps(db, pipeline, replica)
     db.sql("INSERT INTO u VALUES (1, 'a'); UPDATE u SET v = 'b'; INSERT INTO u VALUES (2, 'a')")
     pipeline.catch_up(CRASHED, env=crash_at("after-send", 1))
     db.sql(
-        "UPDATE u SET v = 'x' WHERE id = 1; UPDATE u SET v = 'b' WHERE id = 2; UPDATE u SET v = 'a' WHERE id = 1"
+        "UPDATE u SET v = 'x' WHERE id = 1; UPDATE u SET v = 'b' WHERE id = 2; "
+        "UPDATE u SET v = 'a' WHERE id = 1"
     )
     pipeline.catch_up()
     assert_same(db, replica, "u")
@@ -86,7 +87,8 @@ def test_a_second_unique_index_survives_replays_and_swaps(db, pipeline, replica)
 
 def test_keyless_rows_and_a_swap_of_deferrable_keys(db, pipeline, replica):
     db.sql("""CREATE TABLE loose (n numeric, j json); ALTER TABLE loose REPLICA IDENTITY FULL;
-              CREATE TABLE swap (id int PRIMARY KEY DEFERRABLE, v text); ALTER TABLE swap REPLICA IDENTITY FULL;
+              CREATE TABLE swap (id int PRIMARY KEY DEFERRABLE, v text);
+              ALTER TABLE swap REPLICA IDENTITY FULL;
               INSERT INTO loose VALUES (1.0, '{}'), (1.0, '{}'), (1.00, '{}'), (NULL, NULL);
               INSERT INTO swap VALUES (1, 'a'), (2, 'b')""")
     pipeline.source["tables"] = ["loose", "swap"]
@@ -108,7 +110,8 @@ def test_foreign_keys_at_the_destination(db, pipeline, replica, fire_triggers):
     pipeline.catch_up()
     for number in range(3):
         db.sql(
-            f"INSERT INTO z VALUES ({number}); INSERT INTO a SELECT {number} * 100 + g, {number} FROM generate_series(1, 60) g"
+            f"INSERT INTO z VALUES ({number}); "
+            f"INSERT INTO a SELECT {number} * 100 + g, {number} FROM generate_series(1, 60) g"
         )
     db.sql("DELETE FROM z WHERE id = 1")
     pipeline.catch_up()
@@ -119,7 +122,8 @@ def test_foreign_keys_at_the_destination(db, pipeline, replica, fire_triggers):
 
 
 def test_rows_and_columns_that_were_there_before(db, pipeline, replica):
-    replica.db.sql("""CREATE TABLE t (mine int DEFAULT 7, v text, id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY);
+    replica.db.sql("""CREATE TABLE t (mine int DEFAULT 7, v text,
+                                      id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY);
                       INSERT INTO t (mine, v) VALUES (1, 'stale')""")
     db.sql("INSERT INTO t SELECT generate_series(1, 100), 'new'")
     pipeline.catch_up()
@@ -135,7 +139,8 @@ def test_rows_and_columns_that_were_there_before(db, pipeline, replica):
 def test_added_columns_are_followed_on_request(db, pipeline, replica):
     process = pipeline.stream()
     db.sql(
-        "INSERT INTO t VALUES (1); ALTER TABLE t ADD n numeric(6, 2); INSERT INTO t VALUES (2, 'b', 1.5)"
+        "INSERT INTO t VALUES (1); ALTER TABLE t ADD n numeric(6, 2); "
+        "INSERT INTO t VALUES (2, 'b', 1.5)"
     )
     assert "public.t has no column n" in process.wait(1).log
     assert replica.rows("t") == []
@@ -274,14 +279,17 @@ def test_a_reload_that_would_cascade_is_refused_and_a_joint_truncate_is_not(db, 
 
 def test_wider_types_and_identity_columns_at_the_destination(db, pipeline, replica):
     db.sql(
-        "CREATE TABLE loose (n numeric(9, 2)); ALTER TABLE loose REPLICA IDENTITY FULL; ALTER TABLE t ADD n int"
+        "CREATE TABLE loose (n numeric(9, 2)); ALTER TABLE loose REPLICA IDENTITY FULL; "
+        "ALTER TABLE t ADD n int"
     )
     replica.db.sql("""CREATE TABLE loose (n numeric(12, 4));
-                      CREATE TABLE t (id int PRIMARY KEY, v text, n int GENERATED ALWAYS AS IDENTITY)""")
+                      CREATE TABLE t (id int PRIMARY KEY, v text,
+                                      n int GENERATED ALWAYS AS IDENTITY)""")
     db.sql("INSERT INTO loose VALUES (1.5), (2.5); INSERT INTO t VALUES (1, 'a', 1), (2, 'a', 2)")
     pipeline.source["tables"] = ["t", "loose"]
     pipeline.catch_up()
-    db.sql("""DELETE FROM loose WHERE n = 1.5; UPDATE loose SET n = 3; UPDATE t SET n = 7 WHERE id = 1;
+    db.sql("""DELETE FROM loose WHERE n = 1.5; UPDATE loose SET n = 3;
+              UPDATE t SET n = 7 WHERE id = 1;
               DELETE FROM t WHERE id = 2; INSERT INTO t VALUES (2, 'b', 8)""")
     pipeline.catch_up()
     assert replica.db.rows("TABLE loose") == [(3,)]

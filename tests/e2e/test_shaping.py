@@ -13,7 +13,8 @@ pytestmark = pytest.mark.usefixtures("t")
 @pytest.fixture
 def people(db, pipeline):
     db.sql("""ALTER TABLE t ADD ssn text DEFAULT 'SECRET1', ADD email text DEFAULT 'SECRET2',
-                ADD phone text DEFAULT 'SECRET3', ADD card text DEFAULT 'SECRET4', REPLICA IDENTITY FULL;
+                ADD phone text DEFAULT 'SECRET3', ADD card text DEFAULT 'SECRET4',
+                REPLICA IDENTITY FULL;
               INSERT INTO t VALUES (1, 'a')""")
 
 
@@ -65,7 +66,8 @@ def test_an_excluded_key_column_can_stay_in_the_key(db, pipeline, people):
 
 def test_a_value_that_is_read_again_is_masked_too(db, pipeline):
     db.sql(
-        "ALTER TABLE t ALTER v SET STORAGE EXTERNAL; INSERT INTO t VALUES (1, repeat('SECRET', 1000))"
+        "ALTER TABLE t ALTER v SET STORAGE EXTERNAL; "
+        "INSERT INTO t VALUES (1, repeat('SECRET', 1000))"
     )
     pipeline.sink.update(toast="read", shape=[{"mask": {"v": {"hash": "key"}}}])
     pipeline.catch_up()

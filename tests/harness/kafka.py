@@ -108,7 +108,7 @@ class Broker(JavaServer):
 
 
 def _read_to_the_end(consumer: Any, partitions: int) -> Iterator[Record]:
-    ended = set()
+    ended: set[tuple[str, int]] = set()
     deadline = time.monotonic() + 90
     while len(ended) < partitions:
         if time.monotonic() > deadline:

@@ -40,7 +40,8 @@ class OpenSearch(ServerProcess):
         (config / "opensearch.yml").write_text(
             "".join(f"{key}: {value}\n" for key, value in settings.items())
         )
-        # Its own choice of heap and collector would clash with ours, and it logs to where it is installed.
+        # Its own choice of heap and collector would clash with ours, and it logs to
+        # where it is installed.
         lines = (config / "jvm.options").read_text().splitlines()
         kept = [line for line in lines if not any(word in line for word in ("-Xm", "G1", "logs/"))]
         (config / "jvm.options").write_text("\n".join([*kept, *java_options, ""]))

@@ -50,7 +50,8 @@ def comparable(record):
         # The envelope's clocks follow `op`; a streamed source block's are the commit's.
         value = re.sub(rb'("op":"\w")(,"ts_[mun]s":\d+)+', rb"\1", value)
         value = _blank(rb"sequence|__ts_ms", value)
-        # A load has its own clock and position, and a message outside any transaction no commit time.
+        # A load has its own clock and position, and a message outside any transaction
+        # no commit time.
         if any(mark in value for mark in (b'"op":"r"', b'"__op":"r"', b'"txId":null')):
             value = _blank(rb"ts_[mun]s|txId|lsn|__lsn", value)
         # Debezium names messages by an object's identity in its JVM, and orders them by its hash.

@@ -119,7 +119,8 @@ class Replica(Store):
         for process in self.pipeline.processes:
             process.popen.kill()
         self._admin(
-            "SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity WHERE application_name = 'tidemark'"
+            "SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity "
+            "WHERE application_name = 'tidemark'"
         )
 
     def rows(self, table):
