@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 
-from bench import engine, feldera, kafka, replica, stores
+from bench import copies, engine, feldera, kafka, replica, stores
 from bench.report import HEADER, Row
 from bench.source import SETTINGS, Source
 from harness.postgres import DEFAULT_VERSION, Server, find_binaries
@@ -26,6 +26,9 @@ BENCHMARKS: dict[str, Callable[[Source, int], Iterator[Row]]] = {
     "redis": stores.redis_load,
     "search": stores.search_load,
     "all-four": stores.all_four,
+    "backfill": copies.backfill,
+    "verify": copies.verify,
+    "copies-huge": copies.memory,
 }
 
 

@@ -64,7 +64,11 @@ class Source:
         self.sql.execute("CHECKPOINT")
 
     def tidemark(self, *, load: bool = False, sink: str = 'url = "file:{out}"') -> Cost:
-        out = self.fresh_output(copy_slot=not load)
+        config = self.configure("initial" if load else "never", sink)
+        return measure([TIDEMARK, "run", "-c", config, "--until", "now" if load else self.end])
+
+    def configure(self, snapshot: str, sink: str = 'url = "file:{out}"') -> Path:
+        out = self.fresh_output(copy_slot=snapshot == "never")
         config = out / "tidemark.toml"
         config.write_text(f"""
             state_dir = "{out}/state"
@@ -73,11 +77,16 @@ class Source:
             tables = {self.tables}
             slot = "reader"
             publication = "orders"
-            snapshot = "{"initial" if load else "never"}"
+            snapshot = "{snapshot}"
             [sinks.out]
             {sink.replace("{out}", f"{out}/log")}
         """)
-        return measure([TIDEMARK, "run", "-c", config, "--until", "now" if load else self.end])
+        return config
+
+    def backfill_to_file(self) -> Cost:
+        cost = measure([TIDEMARK, "run", "-c", self.configure("online"), "--until", "now"])
+        self._expect_lines(*sorted(self.scratch.glob("out/log/*.jsonl")))
+        return cost
 
     def tidemark_to_file(self, *, load: bool = False) -> Cost:
         cost = self.tidemark(load=load)

@@ -3,30 +3,45 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <utility>
 
 #include "cli/config_reader.h"
 #include "cli/import/import.h"
+#include "core/name_settings.h"
 #include "os/process.h"
+#include "pipeline/control/control_socket.h"
 #include "pipeline/open_sinks.h"
 #include "pipeline/supervisor.h"
 #include "pipeline/tail.h"
+#include "pipeline/verify/verify.h"
 #include "sinks/feldera/create_table.h"
 #include "sinks/registry.h"
 
 namespace tidemark {
 namespace {
 
-Config configure(const PipelineFlags& flags) {
+Setting configure_logs(const PipelineFlags& flags) {
   // So that an error in the config file is already in the form that the flag asks for.
   if (flags.log_format == "json") log::configure({.format = log::Format::Json});
-  const Setting settings = gather_settings(flags);
+  Setting settings = gather_settings(flags);
   log::configure(read_log_options(settings));
-  return read_config(settings);
+  return settings;
 }
+
+Config configure(const PipelineFlags& flags) { return read_config(configure_logs(flags)); }
 
 void print_all(std::string_view text) {
   fmt::print("{}", text);
   if (std::fflush(stdout) != 0) throw FileError{"write to", "stdout", errno};
+}
+
+// Here --sink may name a sink of the config, where elsewhere it gives a URL.
+std::vector<std::string> take_sink_names(PipelineFlags& flags) {
+  std::vector<std::string> names = std::exchange(flags.sinks, {});
+  const auto is_url = [](const std::string& text) { return text.find(':') != std::string::npos; };
+  std::ranges::copy_if(names, std::back_inserter(flags.sinks), is_url);
+  std::erase_if(names, is_url);
+  return names;
 }
 
 std::optional<Until> parse_until(const std::optional<std::string>& text) {
@@ -41,7 +56,10 @@ std::optional<Until> parse_until(const std::optional<std::string>& text) {
 
 void run_command(const PipelineFlags& flags, const std::optional<std::string>& until) {
   const Config config = configure(flags);
-  run_pipeline(config, parse_until(until), stop_on_signals());
+  const std::optional<Until> end = parse_until(until);
+  const std::stop_token stop = stop_on_signals();
+  const std::jthread verifier = verify_on_schedule(config);
+  run_pipeline(config, end, stop);
 }
 
 void tail_command(PipelineFlags flags) {
@@ -83,6 +101,62 @@ void import_command(const std::vector<std::string>& files, const std::optional<s
   print_all(translation.print());
   for (const auto& [name, reason] : translation.not_carried())
     log::warning("not carried over: {}: {}", name, reason);
+}
+
+void backfill_command(PipelineFlags flags, const BackfillFlags& backfill) {
+  const std::vector<std::string> sinks = take_sink_names(flags);
+  if (sinks.size() > 1) throw UsageError{"--sink names several sinks", "name one, or none for all"};
+  const BackfillRequest request{
+      .kind = backfill.cancel ? BackfillRequest::Kind::Cancel : BackfillRequest::Kind::Read,
+      .table = read_table_name(backfill.table, {"", "TABLE", "backfill", backfill.table}),
+      .sink = sinks.empty() ? "" : sinks.front(),
+      .condition = backfill.condition,
+      .rate = backfill.rate};
+  const ControlClient pipeline{read_state_dir(configure_logs(flags)), stop_on_signals()};
+  try {
+    const std::string id = pipeline.submit(request);
+    if (backfill.cancel || backfill.no_wait) return;
+    Instant next_line;
+    pipeline.wait_for_end(id, [&](const BackfillStatus& status) {
+      if (status.ended) {
+        log::show_status_line({});
+        log::info("backfilled {} rows of {}", status.rows, request.table.text());
+      } else if (log::is_interactive()) {
+        log::show_status_line(status.text());
+      } else if (Clock::now() >= next_line) {
+        log::info("{}", status.text());
+        next_line = Clock::now() + std::chrono::seconds{2};
+      }
+    });
+  } catch (const Cancelled&) {
+    throw StopError{"interrupted, and any backfill that was begun goes on",
+                    "to end it, run this again with --cancel"};
+  }
+}
+
+bool verify_command(PipelineFlags flags, VerifyFlags verify) try {
+  VerifyOptions options{.sinks = take_sink_names(flags), .repair = verify.repair};
+  // Beside a config file these choose among its tables, and do not replace them.
+  for (const std::string& table :
+       flags.config_file ? std::exchange(flags.tables, {}) : std::vector<std::string>{}) {
+    const auto pattern = TablePattern::parse(table);
+    if (!pattern)
+      throw UsageError{fmt::format("--table: '{}' is not a table name", table),
+                       "write one such as orders or billing.*"};
+    options.tables.push_back(*pattern);
+  }
+  const Config config = configure(flags);
+  const VerifyReport report = verify_copies(config, options, stop_on_signals());
+  print_all(verify.json ? report.json() : report.text());
+  if (!report.compared_anything()) {
+    throw StopError{"nothing could be compared",
+                    "choose a sink that holds rows, once its loads are done"};
+  }
+  return report.found_faults();
+} catch (const Cancelled&) {
+  throw StopError{"interrupted", "run verify again"};
+} catch (const RetryError& error) {
+  throw StopError{error.what(), "run verify again"};
 }
 
 void drop_command(const PipelineFlags& flags, DropOptions options) {

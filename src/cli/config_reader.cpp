@@ -64,8 +64,8 @@ std::string read_source_url(const Setting& source) {
 
 SourceConfig read_source(const Setting& source, const Config& config) {
   source.allow_only({"url", "tables", "exclude_tables", "partition_names", "row_filters", "columns",
-                     "slot", "publication", "snapshot", "on_gap", "load_workers", "streaming",
-                     "spill_dir", "spill_limit", "timeout"});
+                     "slot", "publication", "snapshot", "on_gap", "on_drift", "load_workers",
+                     "streaming", "spill_dir", "spill_limit", "timeout"});
   const std::string default_name = fmt::format("{}{}", kDefaultPrefix, config.name);
   SourceConfig result{.url = read_source_url(source),
                       .filters = read_filters(source),
@@ -82,7 +82,11 @@ SourceConfig read_source(const Setting& source, const Config& config) {
       s->reject("is too long", "use 63 bytes or less");
     }
   }
-  source.read_choice("snapshot", result.snapshot, {"initial", "never", "with_new_slot"});
+  source.read_choice("snapshot", result.snapshot, {"initial", "never", "with_new_slot", "online"});
+  // Whoever has turned loads off does not expect a table to be sent again.
+  if (result.snapshot == SnapshotMode::Never || result.snapshot == SnapshotMode::WithNewSlot)
+    result.on_drift = OnDrift::Warn;
+  source.read_choice("on_drift", result.on_drift, {"backfill", "stop", "warn"});
   source.read_choice("on_gap", result.on_gap, {"stop", "reload"});
   if (const auto* s = source.find("load_workers")) result.load_workers = s->count(1, 64);
   if (const auto* s = source.find("streaming")) result.streaming = s->boolean();
@@ -103,6 +107,15 @@ void read_batch(const Setting& batch, Config& config) {
   // Room for a few batches keeps the reader and the sinks busy at the same time.
   config.memory_budget = std::max(config.memory_budget, 4 * config.batch.max_bytes);
   if (const auto* s = batch.find("memory")) config.memory_budget = s->size(kKiB, 1024 * kGiB);
+}
+
+VerifyConfig read_verify(const Setting& section) {
+  section.allow_only({"every", "repair"});
+  const Setting* const every = section.find("every");
+  if (every == nullptr) section.reject("has no schedule", R"(add every = "24h")");
+  VerifyConfig verify{every->duration(1s)};
+  section.read_flag("repair", verify.repair);
+  return verify;
 }
 
 RetryLimits read_retry(const Setting& retry) {
@@ -129,6 +142,12 @@ UnsafeConfig read_unsafe(const Setting& unsafe) {
   return result;
 }
 
+std::string read_name(const Setting& root) {
+  const Setting* const name = root.find("name");
+  return name == nullptr ? "default"
+                         : read_slot_name(*name, kLongestServerName - kDefaultPrefix.size());
+}
+
 std::filesystem::path read_state_root(const Setting& root) {
   if (const auto* s = root.find("state_dir")) return s->nonempty_string();
   // systemd separates several directories with colons.
@@ -139,14 +158,14 @@ std::filesystem::path read_state_root(const Setting& root) {
 
 }  // namespace
 
+std::filesystem::path read_state_dir(const Setting& root) {
+  return read_state_root(root) / read_name(root);
+}
+
 Config read_config(const Setting& root) {
   root.allow_only({"name", "state_dir", "shutdown_timeout", "source", "sinks", "documents",
-                   "outbox", "batch", "retry", "log", "unsafe"});
-  Config config{.name = "default"};
-  if (const auto* s = root.find("name")) {
-    config.name = read_slot_name(*s, kLongestServerName - kDefaultPrefix.size());
-  }
-  config.state_dir = read_state_root(root) / config.name;
+                   "outbox", "verify", "batch", "retry", "log", "unsafe"});
+  Config config{.name = read_name(root), .state_dir = read_state_dir(root)};
   if (const auto* s = root.find("shutdown_timeout")) config.shutdown_timeout = s->duration(1ms);
   if (const auto* s = root.find("source")) config.source = read_source(*s, config);
   if (const auto* s = root.find("sinks")) config.sinks = read_sinks(*s, config.state_dir);
@@ -159,6 +178,7 @@ Config read_config(const Setting& root) {
       s->reject("has no sink that carries messages", "add one, such as kafka://HOST:9092");
     }
   }
+  if (const auto* s = root.find("verify")) config.verify = read_verify(*s);
   if (const auto* s = root.find("batch")) read_batch(*s, config);
   if (const auto* s = root.find("retry")) config.retry = read_retry(*s);
   if (const auto* s = root.find("unsafe")) config.unsafe = read_unsafe(*s);

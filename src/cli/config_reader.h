@@ -6,7 +6,8 @@
 
 namespace tidemark {
 
-// Both throw UsageError.
+// All throw UsageError.
+std::filesystem::path read_state_dir(const Setting& root);
 Config read_config(const Setting& root);
 log::Options read_log_options(const Setting& root);
 

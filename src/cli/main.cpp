@@ -9,7 +9,8 @@ namespace tidemark {
 namespace {
 
 constexpr const char* kMainFooter = R"(Exit codes:
-  0 done, 1 stopped and needs a person, 2 usage or config, 75 gave up without progress
+  0 done, 1 stopped and needs a person, 2 usage or config, 3 verify found something,
+75 gave up without progress
 
 Examples:
   tidemark tail --source postgres://app@db/shop --table orders
@@ -36,6 +37,14 @@ constexpr const char* kFelderaSqlExamples = R"(Examples:
 constexpr const char* kImportExamples = R"(Examples:
   tidemark import connector.json --sink kafka://broker:9092 > tidemark.toml
   tidemark import worker.properties connector.properties > tidemark.toml)";
+
+constexpr const char* kBackfillExamples = R"(Examples:
+  tidemark backfill -c tidemark.toml orders --sink search
+  tidemark backfill -c tidemark.toml orders --where 'placed > current_date' --rate 5000)";
+
+constexpr const char* kVerifyExamples = R"(Examples:
+  tidemark verify -c tidemark.toml
+  tidemark verify -c tidemark.toml --sink cache --table orders --repair --json)";
 
 CLI::App& add_command(CLI::App& app, const char* name, const char* job, const char* examples,
                       PipelineFlags& flags) {
@@ -98,6 +107,27 @@ ExitCode parse_and_run(int argc, char** argv) {
       app, "feldera-sql", "Print Feldera's CREATE TABLE statements for the source's tables",
       kFelderaSqlExamples, flags);
 
+  BackfillFlags backfill_flags;
+  CLI::App& backfill = add_command(
+      app, "backfill", "Have the running pipeline read a table again; --sink may name one sink",
+      kBackfillExamples, flags);
+  backfill.add_option("TABLE", backfill_flags.table, "A table with a key, or a document")
+      ->required();
+  backfill.add_option("--where", backfill_flags.condition, "Only rows that meet this condition")
+      ->option_text("SQL");
+  backfill.add_option("--rate", backfill_flags.rate, "At most this many rows a second")
+      ->check(CLI::Range(1, 1'000'000'000))
+      ->option_text("ROWS");
+  backfill.add_flag("--no-wait", backfill_flags.no_wait, "Return once it is queued");
+  backfill.add_flag("--cancel", backfill_flags.cancel, "End the table's backfill");
+
+  VerifyFlags verify_flags;
+  CLI::App& verify = add_command(
+      app, "verify", "Compare sinks with the source; --sink and --table may choose among them",
+      kVerifyExamples, flags);
+  verify.add_flag("--repair", verify_flags.repair, "Send the rows at fault again");
+  verify.add_flag("--json", verify_flags.json, "Print the report as JSON");
+
   std::vector<std::string> import_files;
   std::optional<std::string> import_sink;
   CLI::App& import =
@@ -121,6 +151,10 @@ ExitCode parse_and_run(int argc, char** argv) {
     tail_command(flags);
   } else if (feldera_sql.parsed()) {
     feldera_sql_command(flags);
+  } else if (backfill.parsed()) {
+    backfill_command(flags, backfill_flags);
+  } else if (verify.parsed()) {
+    if (verify_command(flags, verify_flags)) return ExitCode::FoundSomething;
   } else if (import.parsed()) {
     import_command(import_files, import_sink);
   } else if (drop.parsed()) {

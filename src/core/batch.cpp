@@ -26,10 +26,13 @@ void Batch::add_commit(Lsn end_lsn) {
   ++commits_;
 }
 
+std::size_t Batch::bytes() const {
+  return arena_.used() + (events_.size() * sizeof(Event)) +
+         (transactions_.size() * sizeof(Transaction));
+}
+
 bool Batch::full(const BatchLimits& limits) const {
-  const std::size_t bytes = arena_.used() + (events_.size() * sizeof(Event)) +
-                            (transactions_.size() * sizeof(Transaction));
-  return rows() >= limits.max_rows || bytes >= limits.max_bytes ||
+  return rows() >= limits.max_rows || bytes() >= limits.max_bytes ||
          (limits.max_transactions && commits_ >= *limits.max_transactions);
 }
 

@@ -33,12 +33,22 @@ class Batch {
   // Copies the event's rows. Its `transaction` is ignored.
   void add(const Event& event);
   void add_commit(Lsn end_lsn);
+  void add_mark(const Table& table, Position mark) {
+    add({.op = Op::Loaded, .table = &table, .seq = mark.step, .wal_record = mark.commit_lsn});
+  }
+  // For rows that were read before their place in the stream was known.
+  void place_at(Lsn position) { transactions_.back().commit_lsn = position; }
+  template <typename Predicate>
+  void remove_if(Predicate predicate) {
+    std::erase_if(events_, predicate);
+  }
   void mark_last_row(LoadEnd end) { events_.back().load_end = end; }
 
   [[nodiscard]] std::span<const Event> events() const { return events_; }
   [[nodiscard]] bool empty() const { return events_.empty(); }
   [[nodiscard]] std::size_t rows() const { return events_.size() - commits_; }
   [[nodiscard]] std::size_t commits() const { return commits_; }
+  [[nodiscard]] std::size_t bytes() const;
   [[nodiscard]] bool full(const BatchLimits& limits) const;
   // What the batch takes from the memory budget.
   [[nodiscard]] std::size_t footprint() const;

@@ -53,7 +53,7 @@ enum class Op : std::uint8_t {
   Begin,
   Commit,
   Outbox,  // A domain event: see outbox_event.h. Only for sinks that carry messages.
-  Loaded,  // Follows the last row of a table's load. Only for sinks that record loads.
+  Loaded,  // Says how far a table's loads have come. Only for sinks that record that.
 };
 
 // Set on loaded rows only if some sink reads it.
@@ -103,6 +103,9 @@ struct Event {
 
   // The row that the event's key is read from.
   [[nodiscard]] Row keyed_row() const { return op == Op::Delete ? old_row : new_row; }
+
+  // For Op::Loaded. A table's marks increase within an epoch.
+  [[nodiscard]] Position mark() const { return {wal_record, seq}; }
 
   // A load's events have no place in the stream.
   [[nodiscard]] std::optional<Position> position() const {

@@ -38,4 +38,23 @@ inline std::vector<Value> unpack(std::string_view packed) {
   return row;
 }
 
+// For each column of these keys, the text of an SQL array.
+inline std::vector<std::string> as_arrays(std::span<const std::string> keys) {
+  std::vector<std::string> arrays;
+  for (const std::string& key : keys) {
+    const std::vector<Value> values = unpack(key);
+    arrays.resize(values.size(), "{");
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      arrays[i] += '"';
+      for (const char c : values[i].text()) {
+        if (c == '"' || c == '\\') arrays[i] += '\\';
+        arrays[i] += c;
+      }
+      arrays[i] += "\",";
+    }
+  }
+  for (std::string& array : arrays) array.back() = '}';
+  return arrays;
+}
+
 }  // namespace tidemark

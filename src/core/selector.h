@@ -18,6 +18,7 @@ class OpSet {
   void add(Op op) { bits_ |= 1U << static_cast<unsigned>(op); }
   void remove(Op op) { bits_ &= ~(1U << static_cast<unsigned>(op)); }
   void intersect(OpSet other) { bits_ &= other.bits_; }
+  [[nodiscard]] bool has_all(OpSet other) const { return (bits_ & other.bits_) == other.bits_; }
   [[nodiscard]] bool has(Op op) const { return (bits_ >> static_cast<unsigned>(op) & 1U) != 0; }
 
  private:

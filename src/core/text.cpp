@@ -7,6 +7,8 @@
 #include <cctype>
 #include <numeric>
 
+#include "core/numbers.h"
+
 namespace tidemark {
 namespace {
 
@@ -90,6 +92,21 @@ std::string as_utf8(std::string_view text) {
     }
   }
   return mended;
+}
+
+std::optional<std::string> percent_decode(std::string_view text) {
+  std::string decoded;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] != '%') {
+      decoded += text[i];
+      continue;
+    }
+    const auto byte = parse_integer<unsigned char>(text.substr(i + 1, 2), 16);
+    if (!byte || *byte == 0 || i + 2 >= text.size()) return std::nullopt;
+    decoded += static_cast<char>(*byte);
+    i += 2;
+  }
+  return decoded;
 }
 
 std::string hex(std::string_view bytes) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,6 +16,8 @@ std::string ascii_lower(std::string_view text);
 // Leaves only the characters that mean nothing in any part of a URL.
 std::string percent_encode(std::string_view text);
 
+// Nothing if an escape is malformed, or gives a NUL.
+std::optional<std::string> percent_decode(std::string_view text);
 // From UTF-8. A byte that starts no whole character gives U+FFFD.
 std::u16string utf16(std::string_view text);
 

@@ -7,11 +7,11 @@
 namespace tidemark {
 namespace {
 
-// Cuts well-formed JSON at the first `:`, `,` or `}` that is not inside a value.
+// Cuts well-formed JSON at the first `:`, `,`, `}` or `]` that is not inside a value.
 std::string_view take_json_item(std::string_view& text) {
   std::size_t at = 0;
   bool quoted = false;
-  for (int depth = 0; quoted || depth > 0 || std::string_view{":,}"}.find(text[at]) > 2; ++at) {
+  for (int depth = 0; quoted || depth > 0 || std::string_view{":,}]"}.find(text[at]) > 3; ++at) {
     const char c = text[at];
     if (c == '\\') ++at;
     if (c == '"') quoted = !quoted;
@@ -23,11 +23,23 @@ std::string_view take_json_item(std::string_view& text) {
   return item;
 }
 
+}  // namespace
+
 std::string unquoted_json(std::string_view item) {
-  return item.starts_with('"') ? nlohmann::json::parse(item).get<std::string>() : std::string{item};
+  if (!item.starts_with('"')) return std::string{item};
+  if (item.find('\\') == std::string_view::npos)
+    return std::string{item.substr(1, item.size() - 2)};
+  return nlohmann::json::parse(item).get<std::string>();
 }
 
-}  // namespace
+std::vector<std::string_view> split_json(std::string_view container) {
+  std::vector<std::string_view> items;
+  for (container = trim(container).substr(1); !container.empty();) {
+    if (const std::string_view item = take_json_item(container); !item.empty())
+      items.push_back(item);
+  }
+  return items;
+}
 
 // The library takes a NUL for the end of its input, and passes over a byte order mark.
 bool is_json(std::string_view text) {
@@ -39,14 +51,12 @@ bool is_json(std::string_view text) {
 // numbers.
 std::optional<std::vector<JsonMember>> read_json_members(std::string_view text) {
   if (!is_json(text) || !trim(text).starts_with('{')) return std::nullopt;
-  text = trim(text).substr(1);
+  const std::vector<std::string_view> parts = split_json(text);
   std::vector<JsonMember> members;
-  while (!text.empty()) {
-    const std::string_view name = take_json_item(text);
-    if (name.empty()) break;
-    const std::string_view value = take_json_item(text);
-    members.push_back({unquoted_json(name),
-                       value == "null" ? std::nullopt : std::optional{unquoted_json(value)}});
+  for (std::size_t i = 0; i < parts.size(); i += 2) {
+    members.push_back({unquoted_json(parts[i]), parts[i + 1] == "null"
+                                                    ? std::nullopt
+                                                    : std::optional{unquoted_json(parts[i + 1])}});
   }
   return members;
 }

@@ -3,24 +3,10 @@
 #include <algorithm>
 
 #include "core/numbers.h"
+#include "core/text.h"
 
 namespace tidemark::net {
 namespace {
-
-std::optional<std::string> percent_decode(std::string_view text) {
-  std::string decoded;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    if (text[i] != '%') {
-      decoded += text[i];
-      continue;
-    }
-    const auto byte = parse_integer<unsigned char>(text.substr(i + 1, 2), 16);
-    if (!byte || *byte == 0 || i + 2 >= text.size()) return std::nullopt;
-    decoded += static_cast<char>(*byte);
-    i += 2;
-  }
-  return decoded;
-}
 
 std::string_view take_from(std::string_view& text, char mark) {
   const std::string_view taken = text.substr(std::min(text.find(mark), text.size()));

@@ -11,6 +11,7 @@ enum class ExitCode : std::uint8_t {
   Done = 0,
   NeedsPerson = 1,
   Usage = 2,
+  FoundSomething = 3,
   CrashPoint = 70,
   GaveUp = 75,
 };

@@ -34,6 +34,7 @@ struct SourceConfig {
   std::string publication;
   SnapshotMode snapshot = SnapshotMode::Initial;
   OnGap on_gap = OnGap::Stop;
+  OnDrift on_drift = OnDrift::Backfill;
   std::size_t load_workers = 4;
   bool streaming = true;
   std::filesystem::path spill_dir;
@@ -66,6 +67,12 @@ struct UnsafeConfig {
   bool require_primary_key = true;
 };
 
+struct VerifyConfig {
+  // Nothing for never.
+  std::optional<Duration> every;
+  bool repair = false;
+};
+
 struct Config {
   std::string name;
   // This pipeline's own directory.
@@ -74,6 +81,7 @@ struct Config {
   std::vector<SinkConfig> sinks;
   std::optional<OutboxConfig> outbox;
   std::vector<DocumentConfig> documents;
+  VerifyConfig verify;
   BatchLimits batch;
   std::size_t memory_budget = 8 * kMiB;
   RetryLimits retry;

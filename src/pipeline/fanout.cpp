@@ -36,12 +36,15 @@ Fanout::Fanout(const Config& config, std::vector<SinkLane> lanes, const Epoch& e
     if (lanes[i].record_horizon) {
       replay_horizon_ = std::max(replay_horizon_.value_or(Lsn{}), last_commit_to_hide(lanes[i]));
     }
+    lanes[i].needs_whole_rows =
+        std::make_shared<std::vector<std::atomic<bool>>>(lanes[i].route.tables.size());
     workers_.push_back(std::make_unique<SinkWorker>(
         config, SinkWorker::Setup{i, std::move(lanes[i]), epoch, crash_point}, mailbox_));
   }
 }
 
-void Fanout::submit(BatchId id, std::unique_ptr<Batch> batch) {
+void Fanout::submit(BatchId id, std::unique_ptr<Batch> batch,
+                    const std::optional<std::vector<std::size_t>>& only) {
   if (batch->commits() == 0 || replay_horizon_) {
     unaccepted_middles_.emplace_back(id, batch->events().back().position());
   }
@@ -51,7 +54,10 @@ void Fanout::submit(BatchId id, std::unique_ptr<Batch> batch) {
                                               delete done;
                                               mailbox_.refund(bytes);
                                             }};
-  for (const auto& worker : workers_) worker->submit({.id = id, .batch = shared});
+  for (std::size_t sink = 0; sink < workers_.size(); ++sink) {
+    const bool gets_it = !only || std::ranges::count(*only, sink) > 0;
+    workers_[sink]->submit({.id = id, .batch = gets_it ? shared : std::make_shared<Batch>()});
+  }
 }
 
 void Fanout::end_replay() {

@@ -22,7 +22,12 @@ class Fanout {
          CrashPoint crash_point, RetryPolicy& retry);
 
   // The batch must be the one that the ledger tracked last. Never waits.
-  void submit(BatchId id, std::unique_ptr<Batch> batch);
+  // Any sink that is not in `only` gets an empty one.
+  void submit(BatchId id, std::unique_ptr<Batch> batch,
+              const std::optional<std::vector<std::size_t>>& only = std::nullopt);
+  void send_whole_rows(std::size_t sink, TableId table, bool on) {
+    (*workers_[sink]->lane().needs_whole_rows)[table] = on;
+  }
   // While some sink hides a replay: the last commit LSN that the replay must cover.
   [[nodiscard]] std::optional<Lsn> replay_horizon() const { return replay_horizon_; }
   // Call between transactions, once everything up to that has been submitted.

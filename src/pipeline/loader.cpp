@@ -4,18 +4,14 @@
 #include <thread>
 #include <utility>
 
-#include "core/packed_row.h"
-#include "pipeline/documents/document_builder.h"
+#include "os/log.h"
+#include "pipeline/chunk_rows.h"
 #include "pipeline/load_progress.h"
-#include "postgres/server.h"
 
 namespace tidemark {
 namespace {
 
 using namespace std::chrono_literals;
-
-// Each report rewrites the state, which grows with the number of tables.
-constexpr Duration kReportInterval = 1s;
 
 // Stops and joins the threads however the load ends.
 class Crew {
@@ -53,10 +49,19 @@ Loader::Loader(const Config& config, const SourceSchema& schema, Job job, std::s
     readers_.emplace_back(config.source.url, job_.snapshot, schema.catalog, cancel_.get_token());
   };
   add_reader();
-  chunks_ = readers_.front().plan(job_.tables, config.source.load_workers);
+  postgres::SnapshotReader::Done done;
+  for (const auto& [id, partial] : job_.resumed) {
+    for (const auto& [leaf, pages] : partial.leaves) done[{id, leaf}] = pages;
+  }
+  chunks_ = readers_.front().plan(job_.tables, config.source.load_workers, done);
   while (readers_.size() < std::min(config.source.load_workers, chunks_.size())) add_reader();
 
-  for (const postgres::SourceTable* const table : job_.tables) unfinished_[table->shape->id] = {};
+  for (const postgres::SourceTable* const table : job_.tables) {
+    const TableId id = table->shape->id;
+    unfinished_[id].durable =
+        job_.resumed.contains(id) ? job_.resumed.at(id) : PartialLoad{job_.snapshot_point};
+    if (job_.resumed.contains(id)) log::info("resuming the load of {}", table->shape->name.text());
+  }
   for (const postgres::Chunk& chunk : chunks_) ++unfinished_[chunk.table->shape->id].chunks;
 }
 
@@ -66,7 +71,7 @@ std::vector<int> Loader::reader_pids() const {
   return pids;
 }
 
-void Loader::run(Fanout& fanout, RetryPolicy& retry, const OnLoaded& on_loaded) {
+void Loader::run(Fanout& fanout, RetryPolicy& retry, const OnProgress& on_progress) {
   marks_ends_ = fanout.any_sink(&SinkCapabilities::reads_load_ends);
   std::uint64_t total_bytes = 0;
   for (const postgres::Chunk& chunk : chunks_) total_bytes += chunk.bytes;
@@ -80,10 +85,10 @@ void Loader::run(Fanout& fanout, RetryPolicy& retry, const OnLoaded& on_loaded) 
     crew.add(fanout.mailbox(), [&] { work(std::move(reader), fanout); });
   }
 
-  std::vector<TableId> loaded;
+  std::map<TableId, Progress> unreported;
   Instant next_report;
   for (bool done = false; !done;) {
-    fanout.mailbox().wakeup().wait(100ms);
+    fanout.mailbox().wakeup().wait(unreported.empty() ? 100ms : 10ms);
     if (cancel_.stop_requested()) throw Cancelled{};
     const Instant now = Clock::now();
     {
@@ -91,15 +96,20 @@ void Loader::run(Fanout& fanout, RetryPolicy& retry, const OnLoaded& on_loaded) 
       fanout.collect(now);
       retry.load_reached(chunks_of_unfinished_tables());
       progress.update(bytes_read_, rows_read_, now);
-      close_tables(fanout);
-      std::ranges::copy(take_loaded(fanout.ledger()), std::back_inserter(loaded));
+      set_checkpoints(fanout);
+      take_durable(fanout.ledger(), unreported);
       done = unfinished_.empty();
     }
-    if (!loaded.empty() && (done || now >= next_report)) {
-      on_loaded(std::exchange(loaded, {}));
+    if (unreported.empty() || (!done && now < next_report)) continue;
+    on_progress(unreported);
+    // What a load that starts over has read may have to be read again.
+    if (std::ranges::any_of(std::exchange(unreported, {}), [this](const auto& entry) {
+          return entry.second.finished || job_.resumed.contains(entry.first);
+        })) {
       retry.table_loaded();
-      next_report = now + kReportInterval;
     }
+    // Each report rewrites the state, which grows with the number of tables.
+    next_report = now + (10 * (Clock::now() - now));
   }
   crew.join();
   if (reason_to_retry_) throw RetryError{*reason_to_retry_};
@@ -119,6 +129,8 @@ void Loader::work(postgres::SnapshotReader reader, Fanout& fanout) {
     if (change) {
       table.abandoned = true;
       reason_to_retry_ = change;
+    } else {
+      table.read.push_back(chunk);
     }
     finish_chunk(chunk->table->shape->id, fanout);
     bytes_read_ += chunk->bytes;
@@ -129,10 +141,10 @@ void Loader::work(postgres::SnapshotReader reader, Fanout& fanout) {
 void Loader::read_chunk(postgres::SnapshotReader& reader, const postgres::Chunk& chunk,
                         Fanout& fanout) {
   const Table& table = *chunk.table->shape;
-  std::unique_ptr<Batch> batch = new_batch();
+  std::unique_ptr<Batch> batch = new_batch(table.id);
   const auto submit_batch = [&] {
     const std::scoped_lock lock{mutex_};
-    submit_rows(table.id, std::exchange(batch, new_batch()), fanout);
+    submit_rows(chunk, std::exchange(batch, new_batch(table.id)), fanout);
   };
   const auto add_row = [&](Row row) {
     batch->add({.op = Op::Read, .table = &table, .new_row = row});
@@ -140,23 +152,8 @@ void Loader::read_chunk(postgres::SnapshotReader& reader, const postgres::Chunk&
     submit_batch();
     fanout.mailbox().wait_for_room(cancel_.get_token());
   };
-  chunk.table->is_document() ? read_documents(reader, chunk, add_row) : reader.read(chunk, add_row);
+  read_chunk_rows(config_, schema_, reader, chunk, cancel_.get_token(), add_row);
   if (!batch->empty()) submit_batch();
-}
-
-// Only the keys come from the snapshot, in which a joined table that has been rewritten since would
-// read as empty. A document may always be newer than its place in the stream.
-void Loader::read_documents(postgres::SnapshotReader& reader, const postgres::Chunk& chunk,
-                            const std::function<void(Row)>& on_row) const {
-  Spool keys{config_.source.spill_dir};
-  reader.read(chunk, [&](Row key) { keys.add(pack(key)); });
-  postgres::Connection queries = connect_for_documents(config_.source.url, cancel_.get_token());
-  postgres::wait_until_snapshot_visible(queries, reader.snapshot(), cancel_.get_token());
-  const Document& document =
-      *std::ranges::find(schema_.documents, chunk.table->shape, &Document::shape);
-  DocumentBuilder{queries, config_.source.spill_dir}.build(document, keys, [&](Op op, Row row) {
-    if (op == Op::Read) on_row(row);
-  });
 }
 
 const postgres::Chunk* Loader::claim_chunk(Fanout& fanout) {
@@ -174,21 +171,27 @@ const postgres::Chunk* Loader::claim_chunk(Fanout& fanout) {
   return nullptr;
 }
 
-std::unique_ptr<Batch> Loader::new_batch() const {
+std::unique_ptr<Batch> Loader::new_batch(TableId table) const {
+  const auto resumed = job_.resumed.find(table);
   auto batch = std::make_unique<Batch>();
-  batch->enter({.commit_lsn = job_.snapshot_point, .time = started_, .is_load = true});
+  batch->enter(
+      {.commit_lsn = resumed == job_.resumed.end() ? job_.snapshot_point : resumed->second.point,
+       .time = started_,
+       .is_load = true});
   return batch;
 }
 
 // Every table's rows follow a truncate. Each sink's route decides whether it sees that.
 void Loader::start_table(const Table& table, Fanout& fanout) {
   if (std::exchange(unfinished_[table.id].started, true)) return;
-  std::unique_ptr<Batch> batch = new_batch();
+  std::unique_ptr<Batch> batch = new_batch(table.id);
   batch->add({.op = Op::Truncate, .table = &table});
   submit(table.id, std::move(batch), fanout);
 }
 
-void Loader::submit_rows(TableId table, std::unique_ptr<Batch> batch, Fanout& fanout) {
+void Loader::submit_rows(const postgres::Chunk& chunk, std::unique_ptr<Batch> batch,
+                         Fanout& fanout) {
+  const TableId table = chunk.table->shape->id;
   if (!marks_ends_) {
     submit(table, std::move(batch), fanout);
     return;
@@ -198,6 +201,7 @@ void Loader::submit_rows(TableId table, std::unique_ptr<Batch> batch, Fanout& fa
   }
   release(table, LoadEnd::No, fanout);
   unfinished_[table].held = std::move(batch);
+  unfinished_[table].held_from = &chunk;
 }
 
 void Loader::finish_chunk(TableId table, Fanout& fanout) {
@@ -232,30 +236,39 @@ std::size_t Loader::chunks_of_unfinished_tables() const {
   return read;
 }
 
-void Loader::close_tables(Fanout& fanout) {
-  for (const postgres::SourceTable* const table : job_.tables) {
-    const auto entry = unfinished_.find(table->shape->id);
-    if (entry == unfinished_.end()) continue;
-    TableProgress& progress = entry->second;
-    if (progress.chunks_read < progress.chunks || progress.held ||
-        std::exchange(progress.closed, true))
-      continue;
-    if (progress.abandoned || !fanout.any_sink(&SinkCapabilities::records_loads)) continue;
-    std::unique_ptr<Batch> batch = new_batch();
-    batch->add({.op = Op::Loaded, .table = table->shape.get()});
-    submit(table->shape->id, std::move(batch), fanout);
+void Loader::set_checkpoints(Fanout& fanout) {
+  for (auto& [id, table] : unfinished_) {
+    if (table.closed) continue;
+    table.closed = table.chunks_read == table.chunks && !table.held;
+    std::vector<const postgres::Chunk*> sent = std::exchange(table.read, {});
+    if (table.held && std::erase(sent, table.held_from) > 0) table.read = {table.held_from};
+    if (table.abandoned || (sent.empty() && !table.closed)) continue;
+    const Position mark{job_.snapshot_point, ++marks_};
+    if (fanout.any_sink(&SinkCapabilities::records_loads)) {
+      std::unique_ptr<Batch> batch = new_batch(id);
+      batch->add_mark(*schema_.tables[id].shape, mark);
+      submit(id, std::move(batch), fanout);
+    }
+    table.checkpoints.push_back({table.last_batch, mark, std::move(sent), table.closed});
   }
 }
 
-std::vector<TableId> Loader::take_loaded(const Ledger& ledger) {
-  std::vector<TableId> loaded;
+void Loader::take_durable(const Ledger& ledger, std::map<TableId, Progress>& progress) {
+  const BatchId durable = ledger.delivered_through();
+  for (auto& [id, table] : unfinished_) {
+    for (auto& waiting = table.checkpoints; !waiting.empty() && waiting.front().batch <= durable;
+         waiting.pop_front()) {
+      for (const postgres::Chunk* const chunk : waiting.front().chunks) {
+        postgres::PagesRead& pages = table.durable.leaves[chunk->leaf->oid];
+        pages.filenode = chunk->filenode;
+        pages.add(chunk->first_page, chunk->end_page);
+      }
+      progress[id] = {table.durable, waiting.front().mark, waiting.front().is_last};
+    }
+  }
   std::erase_if(unfinished_, [&](const auto& entry) {
-    const bool durable =
-        entry.second.closed && entry.second.last_batch <= ledger.delivered_through();
-    if (durable && !entry.second.abandoned) loaded.push_back(entry.first);
-    return durable;
+    return entry.second.closed && entry.second.last_batch <= durable;
   });
-  return loaded;
 }
 
 }  // namespace tidemark

@@ -17,13 +17,15 @@
 #include <vector>
 
 #include "core/selector.h"
+#include "pipeline/drift.h"
 #include "pipeline/state.h"
 #include "postgres/slot.h"
 #include "sinks/sink_status.h"
 
 namespace tidemark {
 
-enum class SnapshotMode : std::uint8_t { Initial, Never, WithNewSlot };
+enum class SnapshotMode : std::uint8_t { Initial, Never, WithNewSlot, Online };
+enum class OnDrift : std::uint8_t { Backfill, Stop, Warn };
 enum class OnGap : std::uint8_t { Stop, Reload };
 
 struct TableFacts {
@@ -32,6 +34,8 @@ struct TableFacts {
   std::uint64_t listing = 0;
   // For a document, a digest of its query and columns.
   std::string variant;
+  postgres::TableLayout layout;
+  std::optional<Drift> drift;
 };
 
 // What a sink's shape rules make of one table. Columns go by their numbers, which outlast renames.
@@ -48,6 +52,9 @@ struct SinkFacts {
   std::vector<TableId> tables;
   std::map<TableId, std::string> renames;
   std::map<TableId, ShapeFacts> shapes;
+  // Those that the sink gets by key and with every operation, so that later changes mend any row.
+  std::set<TableId> keyed_tables;
+  std::set<TableId> outboxes;
   bool wants_messages = true;
 };
 
@@ -69,6 +76,9 @@ struct StartFacts {
 
   SnapshotMode snapshot = SnapshotMode::Initial;
   OnGap on_gap = OnGap::Stop;
+  OnDrift on_drift = OnDrift::Backfill;
+  // Tables of the last session that no longer exist.
+  std::vector<TableName> dropped;
   // Random, in case a new epoch begins.
   std::string unused_epoch_id;
 };
@@ -78,6 +88,8 @@ struct PlannedLoad {
   TableId table = 0;
   // Start with a truncate.
   bool replace = false;
+  // The same for all sinks of the table.
+  std::optional<PartialLoad> resumes;
 
   friend bool operator==(const PlannedLoad&, const PlannedLoad&) = default;
 };
@@ -94,6 +106,9 @@ struct StartPlan {
 StartPlan plan_start(const StartFacts& facts);
 
 void begin_loads(State& state, const StartFacts& facts, const std::vector<PlannedLoad>& loads);
+// Some more of the table is durable.
+void advance_load(State& state, const StartFacts& facts, const std::vector<PlannedLoad>& loads,
+                  TableId table, const PartialLoad& partial, Position mark);
 void finish_load(State& state, const StartFacts& facts, const std::vector<PlannedLoad>& loads,
                  TableId table, Lsn snapshot_point);
 

@@ -32,13 +32,20 @@ Rewriter::Rewriter(const SinkLane& lane, SourceRows& source)
 
 bool Rewriter::needs_mending(const Event& event) const {
   if (event.op != Op::Update || event.table->key.empty()) return false;
-  return event.transaction->commit_lsn < lane_.route.tables[event.table->id].mend_below &&
+  const TableId id = event.table->id;
+  const Lsn mend_below = lane_.route.tables[id].mend_below;
+  const bool is_due = event.transaction->commit_lsn < mend_below || (*lane_.needs_whole_rows)[id];
+  // However late it comes, a move may be why an earlier hole could not be filled.
+  const bool may_be_owed =
+      (mend_below != Lsn{} || has_missed_a_row_) && event.changes(event.table->key);
+  return (is_due || may_be_owed) &&
          std::ranges::count(event.new_row, Value::Kind::Unchanged, &Value::kind) > 0;
 }
 
 // If the row has gone, a later event deletes it, or moves it and is mended in its turn.
 void Rewriter::mend(Event& event, Arena& arena) {
   const std::optional<Row> whole = source_.complete(event, event.unchanged_columns());
+  has_missed_a_row_ = has_missed_a_row_ || !whole;
   if (!whole) return;
   const std::span<Value> row = arena.make<Value>(whole->size());
   std::ranges::transform(*whole, row.begin(), [&](Value value) {

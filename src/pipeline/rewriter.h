@@ -33,6 +33,7 @@ class Rewriter final : public SourceRows {
   // The latest delivery's events that have holes, as the source gave them.
   std::vector<Event> with_holes_;
   Arena completed_;
+  bool has_missed_a_row_ = false;
 };
 
 }  // namespace tidemark

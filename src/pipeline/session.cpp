@@ -2,13 +2,13 @@
 
 #include <set>
 
-#include "core/digest.h"
-#include "core/text.h"
 #include "os/log.h"
 #include "os/process.h"
+#include "pipeline/backfill/backfiller.h"
 #include "pipeline/loader.h"
 #include "pipeline/open_sinks.h"
 #include "pipeline/outbox/outbox_cleaner.h"
+#include "pipeline/table_facts.h"
 
 namespace tidemark {
 namespace {
@@ -27,7 +27,8 @@ class Session {
         sinks_{config_, schema_, pipeline.stop},
         cleaner_{OutboxCleaner::make_if_wanted(config_, schema_, setup_->sql())},
         facts_{gather_facts()},
-        plan_{plan_start(facts_)} {}
+        plan_{plan_start(facts_)},
+        tables_changed_{notice_changes(setup_->sql(), config_, schema_)} {}
 
   StreamEnd run() {
     check_plan_is_possible();
@@ -41,8 +42,7 @@ class Session {
     const SlotStart start = take_snapshot();
     std::optional<Loader> loader;
     if (!plan_.loads.empty()) {
-      loader.emplace(config_, schema_, Loader::Job{tables_to_load(), start.snapshot, start.point},
-                     pipeline_.stop);
+      loader.emplace(config_, schema_, load_job(start), pipeline_.stop);
       begin_loads(plan_.state, facts_, plan_.loads);
       save_state();
     }
@@ -53,9 +53,10 @@ class Session {
                   pipeline_.retry};
     if (loader) {
       const SourceWatch watch{watch_subject(loader->reader_pids()), fanout.mailbox()};
-      loader->run(fanout, pipeline_.retry, [&](const std::vector<TableId>& tables) {
-        for (const TableId id : tables) {
-          finish_load(plan_.state, facts_, plan_.loads, id, start.point);
+      loader->run(fanout, pipeline_.retry, [&](const std::map<TableId, Loader::Progress>& tables) {
+        for (const auto& [id, table] : tables) {
+          advance_load(plan_.state, facts_, plan_.loads, id, table.durable, table.mark);
+          if (table.finished) finish_load(plan_.state, facts_, plan_.loads, id, start.point);
         }
         save_state();
       });
@@ -69,7 +70,7 @@ class Session {
     } catch (const NewTable& reason) {
       log::info("{}; reading the list of tables again", reason.what());
       remember_deliveries(fanout);
-      return StreamEnd::NewTable;
+      return StreamEnd::TablesChanged;
     } catch (const RetryError&) {
       remember_deliveries(fanout);
       throw;
@@ -90,14 +91,9 @@ class Session {
                      .known_gap = pipeline_.known_gap,
                      .snapshot = config_.source.snapshot,
                      .on_gap = config_.source.on_gap,
+                     .on_drift = config_.source.on_drift,
                      .unused_epoch_id = random_id()};
-    for (const SourceTable& table : schema_.tables) {
-      facts.tables.push_back({table.shape->name, table.oid, table.listing});
-    }
-    for (const Document& document : schema_.documents) {
-      facts.tables[document.shape->id].variant =
-          hex(sha256(document.config->query + document.signature)).substr(0, 16);
-    }
+    add_table_facts(setup_->sql(), schema_, facts);
     return facts;
   }
 
@@ -110,11 +106,28 @@ class Session {
     return tables;
   }
 
+  [[nodiscard]] Loader::Job load_job(const SlotStart& start) const {
+    Loader::Job job{tables_to_load(), start.snapshot, start.point};
+    for (const PlannedLoad& load : plan_.loads) {
+      if (load.resumes) job.resumed[load.table] = *load.resumes;
+    }
+    return job;
+  }
+
   void check_plan_is_possible() {
     Connection& sql = setup_->sql();
     const std::string role = sql.query("SELECT quote_ident(current_user)").front().text(0);
     std::vector<Problem> problems;
-    for (const SourceTable* const table : tables_to_load()) {
+    std::vector<const SourceTable*> to_read = tables_to_load();
+    for (const SourceTable& table : schema_.tables) {
+      const auto backfills_it = [&](const auto& sink) {
+        const auto record = sink.second.tables.find(table.shape->name);
+        return record != sink.second.tables.end() && record->second.backfill &&
+               record->second.backfill->required;
+      };
+      if (std::ranges::any_of(plan_.state.sinks, backfills_it)) to_read.push_back(&table);
+    }
+    for (const SourceTable* const table : to_read) {
       std::ranges::move(load_obstacles(schema_.catalog, *table, role),
                         std::back_inserter(problems));
     }
@@ -198,7 +211,7 @@ class Session {
 
   [[nodiscard]] SourceWatch::Subject watch_subject(std::vector<int> readers) const {
     return {config_.source.url, schema_.publication.name, schema_.publication_fingerprint,
-            std::move(readers)};
+            std::move(readers), tables_changed_};
   }
 
   StreamEnd stream(Fanout& fanout) {
@@ -212,6 +225,8 @@ class Session {
       make_slot(replication, sql, false);
     }
     const SourceWatch watch{watch_subject({}), fanout.mailbox()};
+    Backfiller backfiller{{config_, schema_, facts_, plan_.state, [this] { save_state(); },
+                           pipeline_.control, fanout, pipeline_.retry, tables_changed_}};
     return Streamer{std::move(replication),
                     {.slot = config_.source.slot,
                      .streaming = config_.source.streaming && !pipeline_.stream_again_at,
@@ -222,7 +237,7 @@ class Session {
                      .record = [&](Lsn position) { record_offer(position, fanout); },
                      .crash_point = pipeline_.crash_point,
                      .stop = pipeline_.stop},
-                    {config_, schema_, fanout, watch, pipeline_.retry}}
+                    {config_, schema_, fanout, watch, pipeline_.retry, &backfiller}}
         .run();
   }
 
@@ -248,6 +263,7 @@ class Session {
   std::unique_ptr<OutboxCleaner> cleaner_;
   StartFacts facts_;
   StartPlan plan_;
+  TablesChanged tables_changed_;
 };
 
 }  // namespace

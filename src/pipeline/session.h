@@ -6,6 +6,7 @@
 #include <string>
 
 #include "pipeline/config.h"
+#include "pipeline/control/control.h"
 #include "pipeline/crash_point.h"
 #include "pipeline/state_store.h"
 #include "pipeline/streamer.h"
@@ -40,6 +41,7 @@ struct Pipeline {
   std::optional<std::string> known_gap;
   std::optional<Instant> stream_again_at;
   std::map<std::size_t, Delivered> delivered;
+  Control control;
 };
 
 // One attempt: connect, plan, load what is due, and stream. Whatever ends it, a crash included,

@@ -26,6 +26,9 @@ struct SinkLane {
   std::shared_ptr<std::atomic<std::uint64_t>> dead_letters =
       std::make_shared<std::atomic<std::uint64_t>>();
 
+  // By table id. Set while a table is backfilled, when the sink may lack the row that a change
+  // leaves values to.
+  std::shared_ptr<std::vector<std::atomic<bool>>> needs_whole_rows;
   // For a sink that hides replays: the highest commit LSN that it may have been sent, and how to
   // record a higher one durably.
   Lsn horizon;

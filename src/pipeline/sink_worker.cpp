@@ -98,8 +98,12 @@ void SinkWorker::run(const std::stop_token& stop) {
     Delivery delivery = std::move(queue_.front());
     queue_.pop_front();
     lock.unlock();
-    documents.refresh(*delivery.batch, [&](std::unique_ptr<Batch> rows) {
-      deliver_refreshed(delivery.id - 1, std::move(rows), rewriter);
+    if (!delivery.batch->empty() && delivery.batch->events().front().transaction->is_refresh) {
+      deliver_chunk(delivery, documents, rewriter);
+      delivery.batch = std::make_shared<Batch>();
+    }
+    documents.refresh(*delivery.batch, [&](const std::shared_ptr<const Batch>& rows) {
+      deliver_refreshed(delivery.id, rows, rows->events(), rewriter);
     });
     if (sink_.capabilities().needs_visible_commits)
       wait_for_commits(*delivery.batch, source.connection(), stop);
@@ -131,11 +135,25 @@ void SinkWorker::deliver(Delivery delivery, Rewriter& rewriter) {
   mailbox_.post({setup_.index, Receipt::Kind::Accepted, id});
 }
 
-void SinkWorker::deliver_refreshed(BatchId previous, std::unique_ptr<Batch> rows,
-                                   Rewriter& rewriter) {
-  Delivery delivery{.id = previous,
-                    .events = {rows->events().begin(), rows->events().end()},
-                    .batch = std::move(rows)};
+// A backfill's rows, and last its mark.
+void SinkWorker::deliver_chunk(const Delivery& chunk, DocumentRefresher& documents,
+                               Rewriter& rewriter) {
+  std::span<const Event> events = chunk.batch->events();
+  if (documents.builds(*events.front().table)) {
+    documents.build_listed(*chunk.batch, [&](const std::shared_ptr<const Batch>& rows) {
+      deliver_refreshed(chunk.id, rows, rows->events(), rewriter);
+    });
+    events = events.last(1);
+  }
+  if (!sink_.capabilities().records_loads) events = events.first(events.size() - 1);
+  if (!events.empty()) deliver_refreshed(chunk.id, chunk.batch, events, rewriter);
+  setup_.crash_point.pass(CrashPoint::Step::DuringSnapshot, ++load_batches_sent_);
+}
+
+void SinkWorker::deliver_refreshed(BatchId next, std::shared_ptr<const Batch> batch,
+                                   std::span<const Event> events, Rewriter& rewriter) {
+  Delivery delivery{
+      .id = next - 1, .events = {events.begin(), events.end()}, .batch = std::move(batch)};
   rewriter.rewrite(delivery);
   sink_.write(std::move(delivery));
   sink_.advance();

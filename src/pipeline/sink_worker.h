@@ -17,6 +17,7 @@
 
 namespace tidemark {
 
+class DocumentRefresher;
 class Rewriter;
 
 // How far into the stream a sink has been fed.
@@ -60,7 +61,9 @@ class SinkWorker final : private Receipts {
 
   void run(const std::stop_token& stop);
   void deliver(Delivery delivery, Rewriter& rewriter);
-  void deliver_refreshed(BatchId previous, std::unique_ptr<Batch> rows, Rewriter& rewriter);
+  void deliver_chunk(const Delivery& chunk, DocumentRefresher& documents, Rewriter& rewriter);
+  void deliver_refreshed(BatchId next, std::shared_ptr<const Batch> batch,
+                         std::span<const Event> events, Rewriter& rewriter);
   void note_reach(const Delivery& delivery);
 
   const Config& config_;

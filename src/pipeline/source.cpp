@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "os/log.h"
 #include "pipeline/table_list.h"
 
 namespace tidemark {
@@ -79,6 +80,7 @@ SourceSetup::SourceSetup(const Config& pipeline, const std::stop_token& stop)
       catalog_{sql_},
       existing_{find_publication(sql_, config_.publication)},
       tables_{find_tables(pipeline, catalog_, existing_)} {
+  pass_over_unpublishable();
   catalog_.read_columns(sql_, tables_);
   for (const auto& filter : config_.filters) {
     const auto named = [&](Oid oid) { return catalog_.at(oid).name == filter.first; };
@@ -87,6 +89,26 @@ SourceSetup::SourceSetup(const Config& pipeline, const std::stop_token& stop)
                                  filter.first.text()),
                      "correct the name, or add it to tables under [source]"};
   }
+}
+
+// Someone's new scratch table that happens to match a glob must not stop a pipeline that has run.
+void SourceSetup::pass_over_unpublishable() {
+  if (!existing_ || !is_owned_by(*existing_, config_.slot)) return;
+  const Publication& ours = *existing_;
+  const std::vector<TableName> publishable = publishable_tables(sql_, ours.name);
+  std::erase_if(tables_, [&](Oid oid) {
+    const CatalogTable& table = catalog_.at(oid);
+    const auto named = [&](const TablePattern& pattern) { return pattern.exact() == table.name; };
+    if (table.parent != 0 || ours.covers(catalog_, oid) ||
+        !any_matches(config_.tables, table.name) || std::ranges::any_of(config_.tables, named) ||
+        std::ranges::count(publishable, table.name) > 0) {
+      return false;
+    }
+    log::warn_once(fmt::format(
+        "passing over {} until it has a primary key or a replica identity, and this role owns it",
+        table.name.text()));
+    return true;
+  });
 }
 
 bool SourceSetup::existing_covers_tables() const {

@@ -7,6 +7,7 @@
 
 #include "pipeline/config.h"
 #include "pipeline/documents/document.h"
+#include "postgres/layout_reader.h"
 #include "postgres/server.h"
 #include "postgres/source_table.h"
 
@@ -48,6 +49,7 @@ class SourceSetup {
   void commit() { sql_.query("COMMIT"); }
 
  private:
+  void pass_over_unpublishable();
   SourceSchema describe(postgres::Publication publication);
 
   const Config& pipeline_;

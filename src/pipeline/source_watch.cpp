@@ -48,12 +48,24 @@ void SourceWatch::run(const std::stop_token& stop) {
   if (reason) throw RetryError{*reason};
 }
 
+// Twice in a row, so that a migration of several quick transactions is seen whole.
+void SourceWatch::look_at_tables(postgres::Connection& sql) {
+  const Instant before = Clock::now();
+  if (!subject_.tables_changed || before < next_look_at_tables_) return;
+  const bool changed = subject_.tables_changed(sql);
+  next_look_at_tables_ = before + (50 * (Clock::now() - before));
+  if (!std::exchange(tables_changed_last_time_, changed) || !changed) return;
+  tables_changed_ = true;
+  mailbox_.wakeup().notify();
+}
+
 std::optional<std::string> SourceWatch::poll(postgres::Connection& sql) {
   postgres::refuse_to_be_synchronous_standby(sql);
   if (publication_changed(sql)) {
     publication_changed_ = true;
     mailbox_.wakeup().notify();
   }
+  look_at_tables(sql);
   if (subject_.readers.empty()) return std::nullopt;
   // DDL that waits for a reader makes the application's writes queue behind it.
   const auto blocked = postgres::process_blocked_by(sql, subject_.readers);

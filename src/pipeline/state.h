@@ -8,9 +8,46 @@
 
 #include "core/names.h"
 #include "core/position.h"
+#include "postgres/pages_read.h"
 #include "postgres/server_identity.h"
+#include "postgres/table_layout.h"
 
 namespace tidemark {
+
+// The durable part of a load that is not finished. See loader.h.
+struct PartialLoad {
+  // Of the first attempt's snapshot.
+  Lsn point;
+  std::map<Oid, postgres::PagesRead> leaves;
+
+  friend bool operator==(const PartialLoad&, const PartialLoad&) = default;
+};
+
+// A table, or some of it, being read again while the stream goes on. The enums' numbers are stored.
+struct Backfill {
+  // What becomes of rows that the source lacks. A sink that cannot list its keys is truncated
+  // first.
+  enum class Removal : std::uint8_t { None, InMirrors, Everywhere, Truncate };
+  enum class Step : std::uint8_t { Start, Rows, Sweep, Done };
+
+  std::string id;
+  // The copy is wrong or incomplete until it ends.
+  bool required = false;
+  Removal removal = Removal::None;
+  // Only rows that meet this SQL, or only those that this file in the state directory lists.
+  std::string condition;
+  std::string keys_file;
+  // In rows a second. Zero for no limit.
+  std::uint64_t rate = 0;
+  Step step = Step::Start;
+  bool has_truncated = false;
+  // The last key read, packed.
+  std::string cursor;
+  std::uint64_t rows = 0;
+
+  [[nodiscard]] bool is_whole() const { return condition.empty() && keys_file.empty(); }
+  friend bool operator==(const Backfill&, const Backfill&) = default;
+};
 
 // A sink may hold rows of a table exactly when there is a record of the pair.
 struct TableRecord {
@@ -30,6 +67,14 @@ struct TableRecord {
   bool load_due = false;
   // The snapshot's point, for as long as the stream has followed on from it without a break.
   std::optional<Lsn> loaded_at;
+  // For a sink that records loads: it has held this one durably.
+  std::optional<Position> mark;
+  // The sink holds the changes below this, and a backfill's rows that a replay of them would undo.
+  Lsn settled_below;
+  // See TableRoute.
+  Lsn mend_below;
+  std::optional<PartialLoad> partial;
+  std::optional<Backfill> backfill;
 
   friend bool operator==(const TableRecord&, const TableRecord&) = default;
 };
@@ -54,6 +99,8 @@ struct State {
   // the slot is still being made.
   std::optional<Lsn> offered;
   std::map<std::string, SinkRecord> sinks;
+  // As last seen, with whatever that called for entered above.
+  std::map<TableName, postgres::TableLayout> layouts;
 
   friend bool operator==(const State&, const State&) = default;
 };

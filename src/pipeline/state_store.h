@@ -15,6 +15,8 @@ class StateStore {
 
   // Nothing only if no state was ever written. State that cannot be read is a StopError.
   [[nodiscard]] std::optional<State> load() const;
+  // The same without the lock, for a command beside the pipeline.
+  static std::optional<State> peek(const std::filesystem::path& directory);
   // Survives a power cut once it returns.
   void save(const State& state) const;
   void remove() const;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "os/log.h"
+#include "pipeline/backfill/backfiller.h"
 #include "pipeline/table_list.h"
 #include "postgres/slot.h"
 
@@ -42,11 +43,12 @@ Streamer::Streamer(postgres::Connection replication, Options options, Surroundin
                 options_.record},
       batcher_{in_.config.batch, in_.fanout.ledger(),
                [this](BatchId id, std::unique_ptr<Batch> batch) {
+                 if (in_.backfiller != nullptr) in_.backfiller->observe(*batch);
                  in_.fanout.submit(id, std::move(batch));
                }},
       assembler_{{.tables = in_.schema.tables,
                   .spill = {in_.config.source.spill_dir, in_.config.source.spill_limit},
-                  .stop_before = stopping_point(options_.until, in_.fanout.replay_horizon()),
+
                   .relations = relation_options()},
                  lookups_,
                  batcher_},
@@ -79,11 +81,12 @@ Lsn Streamer::claim_slot() {
 }
 
 StreamEnd Streamer::run() {
-  log::info("streaming from slot {} at {}", options_.slot, started_at_.text());
+  if (!options_.quiet) log::info("streaming from slot {} at {}", options_.slot, started_at_.text());
   const std::stop_callback wake_on_stop{options_.stop,
                                         [this] { in_.fanout.mailbox().wakeup().notify(); }};
   while (true) {
     const Instant now = Clock::now();
+    assembler_.stop_before(stopping_point(until(), in_.fanout.replay_horizon()));
     const Input input = read(now);
     check_for_end(now);
     if (done_reading()) {
@@ -92,6 +95,7 @@ StreamEnd Streamer::run() {
       batcher_.offer(now);
     }
     in_.fanout.collect(now);
+    if (in_.backfiller != nullptr) in_.backfiller->tend(now, ending_.has_value());
     if (done_reading() && batcher_.all_delivered()) return finish();
     report(now);
     check_server(input, now);
@@ -105,6 +109,8 @@ Streamer::Input Streamer::read(Instant now) try {
     end_replay_if_due();
     if (assembler_.stopped() || done_reading()) return Input::Paused;
     if (!in_.fanout.mailbox().has_room()) return Input::Paused;
+    if (in_.backfiller != nullptr && !batcher_.in_transaction())
+      in_.backfiller->offer_chunks(batcher_);
     if (assembler_.replaying()) {
       assembler_.replay_next(now);
       continue;
@@ -127,6 +133,11 @@ Streamer::Input Streamer::read(Instant now) try {
   if (in_.fanout.replay_horizon()) throw;
   ending_ = ending_.value_or(StreamEnd::NeedsStreamingOff);
   return Input::Paused;
+}
+
+// A backfill cannot end unless the stream goes on.
+std::optional<Lsn> Streamer::until() const {
+  return in_.backfiller != nullptr && in_.backfiller->busy() ? std::nullopt : options_.until;
 }
 
 // A transaction or a replay that has begun is finished, so that a restart repeats no part of it.
@@ -162,10 +173,13 @@ void Streamer::check_for_end(Instant now) {
                              duration_text(in_.config.shutdown_timeout))};
   }
   if (ending_) return;
-  if (assembler_.stopped() || (options_.until && batcher_.received() >= *options_.until)) {
+  if (assembler_.stopped() || (until() && batcher_.received() >= until())) {
     ending_ = StreamEnd::Done;
   } else if (in_.watch.publication_changed()) {
     ending_ = StreamEnd::PublicationChanged;
+  } else if (in_.watch.tables_changed() ||
+             (in_.backfiller != nullptr && in_.backfiller->needs_new_session())) {
+    ending_ = StreamEnd::TablesChanged;
   } else if (options_.stream_again_at && now >= *options_.stream_again_at &&
              batcher_.received() >= wal_end_at_start_) {
     ending_ = StreamEnd::MayStreamAgain;
@@ -214,7 +228,8 @@ StreamEnd Streamer::finish() {
       in_.watch.publication_changed(lookups_.connection().get())) {
     return StreamEnd::PublicationChanged;
   }
-  if (end == StreamEnd::Done) log::info("stopped; confirmed {}", reporter_.confirmed().text());
+  if (end == StreamEnd::Done && !options_.quiet)
+    log::info("stopped; confirmed {}", reporter_.confirmed().text());
   return end;
 }
 

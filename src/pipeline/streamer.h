@@ -16,11 +16,13 @@
 
 namespace tidemark {
 
+class Backfiller;
+
 // Why a stream ended without an error.
 enum class StreamEnd : std::uint8_t {
   Done,
   PublicationChanged,
-  NewTable,
+  TablesChanged,
   NeedsStreamingOff,
   MayStreamAgain,
 };
@@ -32,6 +34,8 @@ class Streamer {
   struct Options {
     std::string slot;
     bool streaming = true;
+    // Its start and end are no news.
+    bool quiet = false;
     // Throw NewTable at the first change to a table that a new session would choose.
     bool notice_new_tables = false;
     // When streaming is off only for a while.
@@ -51,6 +55,7 @@ class Streamer {
     Fanout& fanout;
     const SourceWatch& watch;
     RetryPolicy& retry;
+    Backfiller* backfiller = nullptr;
   };
 
   Streamer(postgres::Connection replication, Options options, Surroundings surroundings);
@@ -63,6 +68,7 @@ class Streamer {
   Lsn claim_slot();
   [[nodiscard]] postgres::Relations::Options relation_options() const;
   Input read(Instant now);
+  [[nodiscard]] std::optional<Lsn> until() const;
   [[nodiscard]] bool done_reading() const;
   void end_replay_if_due();
   void on_keepalive(const postgres::Keepalive& keepalive);

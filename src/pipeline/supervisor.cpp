@@ -2,6 +2,7 @@
 
 #include "os/log.h"
 #include "os/process.h"
+#include "pipeline/control/control_socket.h"
 
 namespace tidemark {
 namespace {
@@ -35,7 +36,7 @@ bool prepare_next_session(Pipeline& pipeline, StreamEnd end) {
       log::warning("publication {} was changed; checking it again",
                    pipeline.config.source.publication);
       break;
-    case StreamEnd::NewTable: break;
+    case StreamEnd::TablesChanged: log::info("looking at the tables again"); break;
     case StreamEnd::NeedsStreamingOff:
       pipeline.stream_again_at = Clock::now() + kStreamingOffFor;
       break;
@@ -70,6 +71,7 @@ void run_pipeline(const Config& config, std::optional<Until> until, const std::s
                     .until = until};
   // Damaged state is reported at once, and not only when the source answers.
   std::ignore = pipeline.store.load();
+  const ControlServer control_server{config.state_dir, pipeline.control};
 
   while (!stop.stop_requested()) {
     try {

@@ -33,6 +33,7 @@ class Assembler {
   [[nodiscard]] bool replaying() const { return replay_.has_value(); }
   void replay_next(Instant now);
 
+  void stop_before(std::optional<Lsn> position) { stop_before_ = position; }
   [[nodiscard]] bool stopped() const { return stopped_; }
 
  private:

@@ -1,7 +1,10 @@
 #include "postgres/copy_text.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
+#include "core/units.h"
 #include "postgres/wire_reader.h"
 
 namespace tidemark::postgres {
@@ -54,6 +57,25 @@ void split_copy_row(std::span<char> line, std::span<Value> row) {
     start = end + 1;
   }
   if (start <= text.size()) throw ProtocolError{"a COPY row has too many columns"};
+}
+
+void read_copy_rows(Connection& sql, std::size_t columns, const std::function<void(Row)>& on_row) {
+  std::vector<Value> row(columns);
+  std::optional<Instant> silent_since;
+  while (true) {
+    if (const auto line = sql.read_copy()) {
+      split_copy_row(*line, row);
+      on_row(row);
+      silent_since.reset();
+      continue;
+    }
+    if (sql.copy_ended()) break;
+    if (!silent_since) silent_since = Clock::now();
+    if (Clock::now() - *silent_since > kLongestSilence) {
+      throw RetryError{fmt::format("no row came for {}", duration_text(kLongestSilence))};
+    }
+    sql.wait_for_input();
+  }
 }
 
 }  // namespace tidemark::postgres

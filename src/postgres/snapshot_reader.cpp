@@ -12,19 +12,17 @@
 namespace tidemark::postgres {
 namespace {
 
-constexpr std::uint64_t kChunksPerWorker = 4;
+constexpr std::uint64_t kChunksPerWorker = 32;
 constexpr std::uint64_t kSmallestChunk = kMiB;
 // Also bounds how long DDL can wait for our lock.
 constexpr std::uint64_t kLargestChunk = 32 * kMiB;
-
-// Generous, since a row filter can pass over most of a chunk.
-constexpr Duration kLongestSilence = std::chrono::minutes{10};
 
 struct Extent {
   std::uint64_t bytes = 0;
   std::uint64_t page_size = 0;
   // Reading by page range needs SELECT on the whole table, not only on its columns.
   bool splittable = false;
+  Oid filenode = 0;
 };
 
 [[noreturn]] void start_over(const TableName& table) {
@@ -38,45 +36,50 @@ std::map<Oid, Extent> measure(Connection& sql, const std::vector<Oid>& leaves) {
   std::map<Oid, Extent> extents;
   for (const ResultRow& row :
        sql.query("SELECT oid, coalesce(pg_relation_size(oid), 0), current_setting('block_size'),"
-                 "       has_table_privilege(oid, 'SELECT')"
+                 "       has_table_privilege(oid, 'SELECT'), relfilenode"
                  "  FROM pg_class WHERE oid = ANY ($1::oid[])",
                  {array_literal(leaves)})) {
-    extents[row.oid(0)] = {row.number<std::uint64_t>(1), row.number<std::uint64_t>(2), row.flag(3)};
+    extents[row.oid(0)] = {row.number<std::uint64_t>(1), row.number<std::uint64_t>(2), row.flag(3),
+                           row.oid(4)};
   }
   return extents;
 }
 
-void add_chunks(const Chunk& whole, const Extent& extent, std::size_t workers,
-                std::vector<Chunk>& out) {
+// For the pages from `first` up to `end`.
+void add_chunks(const Chunk& whole, const Extent& extent, std::uint64_t first, std::uint64_t end,
+                std::size_t workers, std::vector<Chunk>& out) {
   const std::uint64_t target =
       std::clamp(extent.bytes / (workers * kChunksPerWorker), kSmallestChunk, kLargestChunk);
+  const std::uint64_t page_size = std::max<std::uint64_t>(extent.page_size, 1);
+  const std::uint64_t pages = std::clamp(extent.bytes / page_size, first, end) - first;
   const std::uint64_t count =
-      extent.splittable ? std::max<std::uint64_t>(1, (extent.bytes + target - 1) / target) : 1;
-  const std::uint64_t pages = extent.bytes / std::max<std::uint64_t>(extent.page_size, 1);
+      extent.splittable ? std::max<std::uint64_t>(1, ((pages * page_size) + target - 1) / target)
+                        : 1;
   for (std::uint64_t i = 0; i < count; ++i) {
     Chunk& chunk = out.emplace_back(whole);
-    chunk.first_page = pages * i / count;
-    if (i + 1 < count) chunk.end_page = pages * (i + 1) / count;
-    chunk.bytes = extent.bytes / count;
+    chunk.first_page = first + (pages * i / count);
+    chunk.end_page = i + 1 < count ? first + (pages * (i + 1) / count) : end;
+    chunk.bytes = pages * page_size / count;
   }
 }
 
 std::string conditions_of(const Chunk& chunk) {
   std::vector<std::string> conditions;
   if (chunk.first_page > 0) conditions.push_back(fmt::format("ctid >= '({},0)'", chunk.first_page));
-  if (chunk.end_page) conditions.push_back(fmt::format("ctid < '({},0)'", *chunk.end_page));
+  if (chunk.end_page != PagesRead::kEnd)
+    conditions.push_back(fmt::format("ctid < '({},0)'", chunk.end_page));
   if (!chunk.leaf->row_filter.empty()) conditions.push_back('(' + chunk.leaf->row_filter + ')');
   return conditions.empty() ? "" : " WHERE " + join(conditions, " AND ");
 }
 
 }  // namespace
 
-SnapshotReader::SnapshotReader(const std::string& url, const std::string& snapshot,
+SnapshotReader::SnapshotReader(const std::string& url, const std::optional<std::string>& snapshot,
                                const Catalog& catalog, std::stop_token stop)
     : sql_{url, Connection::Mode::Sql, std::move(stop)}, catalog_{catalog} {
-  sql_.query("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
+  sql_.query(snapshot ? "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" : "BEGIN READ ONLY");
   try {
-    sql_.query(fmt::format("SET TRANSACTION SNAPSHOT {}", quote_literal(snapshot)));
+    if (snapshot) sql_.query(fmt::format("SET TRANSACTION SNAPSHOT {}", quote_literal(*snapshot)));
   } catch (const SqlError& error) {
     throw RetryError{fmt::format("the load's snapshot is gone: {}", error.message())};
   }
@@ -84,7 +87,7 @@ SnapshotReader::SnapshotReader(const std::string& url, const std::string& snapsh
 }
 
 std::vector<Chunk> SnapshotReader::plan(const std::vector<const SourceTable*>& tables,
-                                        std::size_t workers) {
+                                        std::size_t workers, const Done& done) {
   std::vector<Oid> roots;
   std::vector<Oid> leaves;
   for (const SourceTable* const table : tables) {
@@ -102,7 +105,17 @@ std::vector<Chunk> SnapshotReader::plan(const std::vector<const SourceTable*>& t
       if (seen == nullptr || *seen != catalog_.at(oid)) start_over(table->shape->name);
     }
     for (const SourceTable::Leaf& leaf : table->leaves) {
-      add_chunks({table, &leaf}, extents[leaf.oid], workers, chunks);
+      const Extent& extent = extents[leaf.oid];
+      const auto entry = done.find({table->shape->id, leaf.oid});
+      PagesRead read = entry == done.end() ? PagesRead{extent.filenode} : entry->second;
+      if (read.filenode != extent.filenode) start_over(table->shape->name);
+      read.ranges.emplace(PagesRead::kEnd, PagesRead::kEnd);
+      std::uint64_t first = 0;
+      for (const auto& [next, after] : read.ranges) {
+        if (first < next)
+          add_chunks({table, &leaf, extent.filenode}, extent, first, next, workers, chunks);
+        first = after;
+      }
     }
   }
   return chunks;
@@ -125,23 +138,7 @@ void SnapshotReader::read(const Chunk& chunk, const std::function<void(Row)>& on
   sql_.query(fmt::format("COPY (SELECT {} FROM ONLY {}{}) TO STDOUT", columns, leaf.name.sql(),
                          conditions_of(chunk)),
              {}, kLongestSilence);
-  std::vector<Value> row(shape.columns.size());
-  std::optional<Instant> silent_since;
-  while (true) {
-    if (const auto line = sql_.read_copy()) {
-      split_copy_row(*line, row);
-      on_row(row);
-      silent_since.reset();
-      continue;
-    }
-    if (sql_.copy_ended()) break;
-    if (!silent_since) silent_since = Clock::now();
-    if (Clock::now() - *silent_since > kLongestSilence) {
-      throw RetryError{fmt::format("no row of {} came for {}", leaf.name.text(),
-                                   duration_text(kLongestSilence))};
-    }
-    sql_.wait_for_input();
-  }
+  read_copy_rows(sql_, shape.columns.size(), on_row);
   sql_.query("ROLLBACK TO chunk");
 }
 

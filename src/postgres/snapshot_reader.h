@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "core/event.h"
+#include "postgres/pages_read.h"
 #include "postgres/source_table.h"
 
 namespace tidemark::postgres {
@@ -23,9 +24,10 @@ namespace tidemark::postgres {
 struct Chunk {
   const SourceTable* table = nullptr;
   const SourceTable::Leaf* leaf = nullptr;
+  Oid filenode = 0;
   std::uint64_t first_page = 0;
   // The last chunk of a leaf is open-ended.
-  std::optional<std::uint64_t> end_page;
+  std::uint64_t end_page = PagesRead::kEnd;
   // Its size on the server's disk, for showing progress.
   std::uint64_t bytes = 0;
 };
@@ -39,12 +41,17 @@ class TableChanged : public RetryError {
 // One connection inside the snapshot. Throws TableChanged.
 class SnapshotReader {
  public:
-  SnapshotReader(const std::string& url, const std::string& snapshot, const Catalog& catalog,
-                 std::stop_token stop);
+  // By table and leaf.
+  using Done = std::map<std::pair<TableId, Oid>, PagesRead>;
+
+  // With no snapshot, each chunk has one of its own.
+  SnapshotReader(const std::string& url, const std::optional<std::string>& snapshot,
+                 const Catalog& catalog, std::stop_token stop);
 
   // Checks that the snapshot shows these tables as the catalog does, and splits them, in order,
-  // into several chunks for each worker.
-  std::vector<Chunk> plan(const std::vector<const SourceTable*>& tables, std::size_t workers);
+  // into several chunks for each worker, leaving out what is done.
+  std::vector<Chunk> plan(const std::vector<const SourceTable*>& tables, std::size_t workers,
+                          const Done& done);
 
   [[nodiscard]] int backend_pid() const { return sql_.backend_pid(); }
 

@@ -15,7 +15,7 @@
 // Replay. After close() or a crash, everything not reported durable comes again, and so may some
 // that was. A sink that stores a position with its data is sent only what lies after it. For any
 // sink, the first delivery can start in the middle of a transaction. Loads have no positions: an
-// unfinished one starts again with a Truncate.
+// unfinished one starts again with a Truncate, or goes on, and then a row may come that is there.
 //
 // Memory. A delivery counts against the pipeline's budget for as long as the sink keeps its batch,
 // and nothing more is read while the budget is spent. So a sink that can only become durable at a
@@ -39,6 +39,7 @@
 #include "core/error.h"
 #include "core/source_rows.h"
 #include "sinks/sink_status.h"
+#include "sinks/table_copy.h"
 
 namespace tidemark {
 
@@ -147,6 +148,12 @@ class Sink {
   // Works towards durability. Called after each write, and at the time that it returns, if any.
   virtual std::optional<Instant> advance() = 0;
   virtual void close() noexcept = 0;
+
+  // Null if it holds no rows by key. Outside the life cycle: from any thread, at any time.
+  [[nodiscard]] virtual std::unique_ptr<TableCopy> read_back(const SinkContext& /*context*/,
+                                                             const SinkTable& /*table*/) const {
+    return nullptr;
+  }
 };
 
 }  // namespace tidemark

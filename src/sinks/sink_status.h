@@ -29,7 +29,7 @@ struct SinkCapabilities {
   // Its readers turn to the source at once, so a change must not reach it before it is visible
   // there.
   bool needs_visible_commits = false;
-  // Stores the position of every event, and the end of every load, for which it gets Op::Loaded. So
+  // Stores the position of every event, and the mark of each table's last Op::Loaded. So
   // a destination that goes back to the middle of a load is noticed.
   bool records_loads = false;
 };
@@ -41,7 +41,9 @@ struct TableStatus {
   // Says where and in what form the rows are kept. No secret.
   std::string variant;
   // Only if it records loads.
-  std::optional<Lsn> loaded_at;
+  std::optional<Position> mark;
+  // Its constraints would trip over rows from two moments, so a load of it cannot be resumed.
+  bool needs_order = false;
 };
 
 struct SinkStatus {

@@ -75,7 +75,9 @@ def test_a_value_is_read_again_only_once_its_transaction_is_visible(db, pipeline
     )
     blocked.start()
     try:
-        asking = "SELECT FROM pg_stat_activity WHERE query LIKE 'SELECT FROM unnest%visible_in_snap%'"
+        asking = (
+            "SELECT FROM pg_stat_activity WHERE query LIKE 'SELECT FROM unnest%visible_in_snap%'"
+        )
         wait_until(lambda: db.rows(asking), "Tidemark to receive the commit")
         assert db.rows("SELECT id FROM t") == [(1,)]
     finally:

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 
 namespace tidemark {
 namespace {
@@ -120,6 +121,8 @@ Document describe_document(const DocumentConfig& config, postgres::Connection& q
 
   const auto keys_only = std::make_shared<Table>(root);
   keys_only->columns.clear();
+  std::iota(keys_only->key.begin(), keys_only->key.end(), 0);
+  keys_only->declared_key = keys_only->key;
   for (const std::size_t i : root.key) {
     const auto column = shape->find(root.columns[i].name);
     if (!column) {

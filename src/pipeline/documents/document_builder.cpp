@@ -24,25 +24,6 @@ std::vector<std::string> next_page(Spool& keys) {
   return page;
 }
 
-// One array for each column.
-std::vector<std::string> as_arrays(const std::vector<std::string>& keys) {
-  std::vector<std::string> arrays;
-  for (const std::string& key : keys) {
-    const std::vector<Value> values = unpack(key);
-    arrays.resize(values.size(), "{");
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      arrays[i] += '"';
-      for (const char c : values[i].text()) {
-        if (c == '"' || c == '\\') arrays[i] += '\\';
-        arrays[i] += c;
-      }
-      arrays[i] += "\",";
-    }
-  }
-  for (std::string& array : arrays) array.back() = '}';
-  return arrays;
-}
-
 }  // namespace
 
 postgres::Result DocumentBuilder::run(const std::string& query,

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <set>
 #include <unordered_set>
 #include <utility>
@@ -62,14 +63,37 @@ void DocumentRefresher::refresh(const Batch& batch, const Output& out) {
   for (const Document* const document : documents_) {
     const Causes causes = find_causes(*document, batch);
     if (causes.last == nullptr) continue;
-    if (!queries_) {
-      queries_ =
-          std::make_unique<postgres::Connection>(connect_for_documents(config_.source.url, stop_));
-      connected_ = Clock::now();
-    }
-    postgres::wait_until_visible(*queries_, {causes.xids.begin(), causes.xids.end()}, stop_);
+    postgres::wait_until_visible(queries(), {causes.xids.begin(), causes.xids.end()}, stop_);
     rebuild(*document, causes, out);
   }
+}
+
+const Document* DocumentRefresher::find(const Table& table) const {
+  const auto found = std::ranges::find(
+      documents_, table.id, [](const Document* document) { return document->shape->id; });
+  return found == documents_.end() ? nullptr : *found;
+}
+
+postgres::Connection& DocumentRefresher::queries() {
+  if (!queries_) {
+    queries_ =
+        std::make_unique<postgres::Connection>(connect_for_documents(config_.source.url, stop_));
+    connected_ = Clock::now();
+  }
+  return *queries_;
+}
+
+void DocumentRefresher::build_listed(const Batch& chunk, const Output& out) {
+  const Event& first = chunk.events().front();
+  const Document& document = *find(*first.table);
+  Spool keys{config_.source.spill_dir};
+  auto batch = std::make_unique<Batch>();
+  batch->enter(*first.transaction);
+  for (const Event& event : chunk.events()) {
+    if (event.op == Op::Read) keys.add(pack(event.new_row, document.root_key));
+    if (event.op == Op::Delete || event.op == Op::Truncate) batch->add(event);
+  }
+  build(document, keys, {.transaction = first.transaction}, std::move(batch), out);
 }
 
 void DocumentRefresher::close_if_old(Instant now) {
@@ -107,7 +131,7 @@ DocumentRefresher::Causes DocumentRefresher::find_causes(const Document& documen
 
 void DocumentRefresher::rebuild(const Document& document, const Causes& causes, const Output& out) {
   const std::filesystem::path& scratch_dir = config_.source.spill_dir;
-  DocumentBuilder builder{*queries_, scratch_dir};
+  DocumentBuilder builder{queries(), scratch_dir};
   Spool keys{scratch_dir};
   std::unordered_set<std::string> seen;
   std::size_t seen_bytes = 0;
@@ -132,15 +156,21 @@ void DocumentRefresher::rebuild(const Document& document, const Causes& causes, 
     batch->add(
         {.op = Op::Truncate, .table = document.shape.get(), .seq = causes.root_truncate->seq});
   }
-  batch->enter(refresh_at(*causes.last));
-  builder.build(document, keys, [&](Op op, Row row) {
+  build(document, keys, *causes.last, std::move(batch), out);
+}
+
+void DocumentRefresher::build(const Document& document, Spool& keys, const Event& cause,
+                              std::unique_ptr<Batch> batch, const Output& out) {
+  const OpSet operations = route_.tables[document.shape->id].operations;
+  batch->enter(refresh_at(cause));
+  DocumentBuilder{queries(), config_.source.spill_dir}.build(document, keys, [&](Op op, Row row) {
     if (op == Op::Delete && !operations.has(op)) return;
-    Event event{.op = op, .table = document.shape.get(), .seq = causes.last->seq};
+    Event event{.op = op, .table = document.shape.get(), .seq = cause.seq};
     (op == Op::Delete ? event.old_row : event.new_row) = row;
     batch->add(event);
     if (!batch->full(config_.batch)) return;
     out(std::exchange(batch, std::make_unique<Batch>()));
-    batch->enter(refresh_at(*causes.last));
+    batch->enter(refresh_at(cause));
   });
   if (!batch->empty()) out(std::move(batch));
 }

@@ -26,12 +26,19 @@ class DocumentRefresher {
                     std::stop_token stop);
 
   void refresh(const Batch& batch, const Output& out);
+  [[nodiscard]] bool builds(const Table& table) const { return find(table) != nullptr; }
+  // For a backfill's chunk, whose Reads hold only keys.
+  void build_listed(const Batch& chunk, const Output& out);
   // Call regularly. A smart shutdown waits for ordinary connections.
   void close_if_old(Instant now);
 
  private:
   struct Causes;
 
+  [[nodiscard]] const Document* find(const Table& table) const;
+  postgres::Connection& queries();
+  void build(const Document& document, Spool& keys, const Event& cause,
+             std::unique_ptr<Batch> batch, const Output& out);
   [[nodiscard]] Causes find_causes(const Document& document, const Batch& batch) const;
   void rebuild(const Document& document, const Causes& causes, const Output& out);
 

@@ -5,6 +5,7 @@
 #include "core/text.h"
 #include "os/log.h"
 #include "sinks/feldera/feed.h"
+#include "sinks/feldera/feldera_copy.h"
 #include "sinks/feldera/matching.h"
 
 namespace tidemark {
@@ -128,6 +129,11 @@ class FelderaSink final : public Sink {
     feed_.reset();
     targets_.clear();
     api_.reset();
+  }
+
+  [[nodiscard]] std::unique_ptr<TableCopy> read_back(const SinkContext& context,
+                                                     const SinkTable& table) const override {
+    return read_input_table(endpoint_, table, options_.nonfinite_as_null, context.stop);
   }
 
  private:

@@ -110,8 +110,9 @@ class DeleteWriter final : public nlohmann::json::json_sax_t {
                   display_identifier(table.name.text))};
 }
 
-std::string delete_event_for(std::string_view row, const InputTable& table) {
-  DeleteWriter writer{table.identifying_fields()};
+std::string delete_event_for(std::string_view row, const InputTable& table,
+                             const std::vector<const Field*>& fields) {
+  DeleteWriter writer{fields};
   if (!nlohmann::json::sax_parse(row, &writer)) throw_unexpected_result(table);
   return writer.event();
 }
@@ -133,18 +134,22 @@ std::uint64_t count_rows(Api& api, const InputTable& table) {
   return *count;
 }
 
+void list_rows(Api& api, const InputTable& table, const std::vector<const Field*>& fields,
+               const std::function<void(std::string_view)>& on_row) {
+  std::vector<std::string> columns;
+  columns.reserve(fields.size());
+  for (const Field* const field : fields) columns.push_back(quote_identifier(field->name.text));
+  api.query(fmt::format("SELECT {} FROM {}", join(columns), quote_identifier(table.name.text)),
+            [&](std::string_view row) { on_row(delete_event_for(row, table, fields)); });
+}
+
 void list_deletes(Api& api, const InputTable& table,
                   const std::function<void(std::string_view)>& on_delete) {
-  std::vector<std::string> columns;
-  for (const Field* const field : table.identifying_fields()) {
-    columns.push_back(quote_identifier(field->name.text));
-  }
   std::uint64_t listed = 0;
-  api.query(fmt::format("SELECT {} FROM {}", join(columns), quote_identifier(table.name.text)),
-            [&](std::string_view row) {
-              on_delete(delete_event_for(row, table));
-              ++listed;
-            });
+  list_rows(api, table, table.identifying_fields(), [&](std::string_view event) {
+    on_delete(event);
+    ++listed;
+  });
   // No rows is an empty body, and a body that was cut between rows can look whole.
   if (const std::uint64_t counted = count_rows(api, table); counted != listed) {
     throw RetryError{fmt::format("Feldera listed {} rows of table {}, and counted {}", listed,

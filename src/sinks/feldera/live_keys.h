@@ -16,4 +16,9 @@ std::uint64_t count_rows(Api& api, const InputTable& table);
 void list_deletes(Api& api, const InputTable& table,
                   const std::function<void(std::string_view)>& on_delete);
 
+// Events of the same form, with those fields of each row. Rows may be changing, so it counts
+// nothing.
+void list_rows(Api& api, const InputTable& table, const std::vector<const Field*>& fields,
+               const std::function<void(std::string_view)>& on_row);
+
 }  // namespace tidemark::feldera

@@ -122,6 +122,13 @@ void TableEncoder::warn_of_unmapped_columns() const {
                              join(names)));
 }
 
+std::vector<std::pair<std::size_t, const Field*>> TableEncoder::mapped_fields() const {
+  std::vector<std::pair<std::size_t, const Field*>> fields;
+  fields.reserve(mappings_.size());
+  for (const Mapping& mapping : mappings_) fields.emplace_back(mapping.column, mapping.field);
+  return fields;
+}
+
 std::optional<StopError> TableEncoder::thin_identity() const {
   if (shape_->logs_whole_rows || within_source_key_) return std::nullopt;
   return StopError{

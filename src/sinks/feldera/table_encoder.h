@@ -21,6 +21,9 @@ class TableEncoder {
                bool nonfinite_as_null);
 
   [[nodiscard]] const Table& shape() const { return *shape_; }
+  // Each field that has a source, with that column.
+  [[nodiscard]] std::vector<std::pair<std::size_t, const Field*>> mapped_fields() const;
+
   // Why updates and deletes of this shape cannot say which Feldera row they mean, if they cannot.
   [[nodiscard]] std::optional<StopError> thin_identity() const;
 

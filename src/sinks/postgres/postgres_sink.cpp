@@ -9,6 +9,7 @@
 #include "postgres/server.h"
 #include "sinks/postgres/applier.h"
 #include "sinks/postgres/progress.h"
+#include "sinks/postgres/replica_copy.h"
 #include "sinks/postgres/session_setup.h"
 #include "sinks/postgres/target_tables.h"
 
@@ -63,8 +64,10 @@ class Replica {
 
   [[nodiscard]] SinkStatus status() const {
     SinkStatus status = progress_->status();
-    for (const auto& [id, table] : tables_->all())
-      status.tables[id] = progress_->status_of(table.name, table.oid());
+    for (const auto& [id, table] : tables_->all()) {
+      TableStatus& held = status.tables[id] = progress_->status_of(table.name, table.oid());
+      held.needs_order = table.target && table.target->needs_order(*table.at_start);
+    }
     return status;
   }
 
@@ -116,7 +119,7 @@ class Replica {
       }
       if (event.table == nullptr || came_from_here(*event.transaction)) continue;
       if (event.op == Op::Loaded) {
-        progress_->loaded(tables_->all().at(event.table->id).name, event.transaction->commit_lsn);
+        progress_->loaded(tables_->all().at(event.table->id).name, event.mark());
         continue;
       }
       if (event.op == Op::Truncate && event.transaction->is_load && is_written_by_others_) {
@@ -127,6 +130,8 @@ class Replica {
             "make the two sides equal, then run `tidemark drop` and start with snapshot = "
             "\"never\""};
       }
+      // A backfill takes a row that the source lacks for stale, and here it may be new.
+      if (event.op == Op::Delete && event.transaction->is_load && is_written_by_others_) continue;
       const Statements* table = tables_->prepared(*event.table);
       if (table == nullptr) {
         applier_->apply(std::exchange(changes, {}));
@@ -204,6 +209,11 @@ class PostgresSink final : public Sink {
   }
 
   void close() noexcept override { replica_.reset(); }
+
+  [[nodiscard]] std::unique_ptr<TableCopy> read_back(const SinkContext& context,
+                                                     const SinkTable& table) const override {
+    return read_replica(settings_.url, settings_.targets.name_of(table), table.shape, context.stop);
+  }
 
  private:
   // A table, column or schema has gone, or the server has become read-only. Opening again says what

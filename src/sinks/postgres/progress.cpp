@@ -26,11 +26,11 @@ Progress::Progress(Connection& sql, const TableName& table, std::string writer)
                                     "delete its row to have the tables loaded again");
   }
   for (const postgres::ResultRow& claim :
-       sql.query(fmt::format("SELECT key, value ->> 'oid', value ->> 'loaded_at' FROM {}, "
+       sql.query(fmt::format("SELECT key, value ->> 'oid', value ->> 'mark' FROM {}, "
                              "jsonb_each(tables) WHERE writer = $1",
                              table_),
                  {writer_})) {
-    claims_[claim.text(0)] = {claim.oid(1), Lsn::parse(claim.text(2))};
+    claims_[claim.text(0)] = {claim.oid(1), Position::parse(claim.text(2))};
   }
 }
 
@@ -82,7 +82,7 @@ TableStatus Progress::status_of(const TableName& name, Oid oid) const {
   const auto claim = claims_.find(name.text());
   if (claim == claims_.end() || claim->second.oid != oid)
     return {.lost = true, .variant = name.text()};
-  return {.variant = name.text(), .loaded_at = claim->second.loaded_at};
+  return {.variant = name.text(), .mark = claim->second.mark};
 }
 
 void Progress::check(Connection& sql) const {
@@ -98,8 +98,8 @@ void Progress::claim(const TableName& name, Oid oid) {
   claims_changed_ = true;
 }
 
-void Progress::loaded(const TableName& name, Lsn snapshot_point) {
-  claims_[name.text()].loaded_at = snapshot_point;
+void Progress::loaded(const TableName& name, Position mark) {
+  claims_[name.text()].mark = mark;
   claims_changed_ = true;
 }
 
@@ -107,9 +107,8 @@ void Progress::save(postgres::StatementQueue& queue) {
   std::vector<std::string> claims;
   if (std::exchange(claims_changed_, false)) {
     for (const auto& [name, claim] : claims_) {
-      claims.push_back(
-          fmt::format(R"({}:{{"oid":{},"loaded_at":{}}})", json_string(name), claim.oid,
-                      claim.loaded_at ? json_string(claim.loaded_at->text()) : "null"));
+      claims.push_back(fmt::format(R"({}:{{"oid":{},"mark":{}}})", json_string(name), claim.oid,
+                                   claim.mark ? json_string(claim.mark->text()) : "null"));
     }
   }
   const std::string tables = fmt::format("{{{}}}", join(claims));

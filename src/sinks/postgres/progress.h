@@ -27,14 +27,14 @@ class Progress {
   void enter(const Epoch& epoch) { stored_.enter(epoch); }
   void reached(Position position) { stored_.position = position; }
   void claim(const TableName& name, Oid oid);
-  void loaded(const TableName& name, Lsn snapshot_point);
+  void loaded(const TableName& name, Position mark);
   // Within the transaction that holds the changes. It is a miss if the row has gone.
   void save(postgres::StatementQueue& queue);
 
  private:
   struct Claim {
     Oid oid = 0;
-    std::optional<Lsn> loaded_at;
+    std::optional<Position> mark;
   };
 
   void create_table(postgres::Connection& sql, const TableName& table) const;

@@ -71,8 +71,7 @@ std::string listed(const std::vector<std::size_t>& columns, TextOf text_of,
 Statements::Statements(const Table& shape, Target target)
     : shape_{shape.shared_from_this()},
       target_{std::move(target)},
-      needs_order_{target_.has_active_triggers ||
-                   target_.immediate_checks > (shape.key.empty() ? 0 : 1)} {
+      needs_order_{target_.needs_order(shape)} {
   for (std::size_t i = 0; i < shape.columns.size(); ++i) {
     if (!field(i).generated) written_.push_back(i);
   }

@@ -47,17 +47,8 @@ constexpr const char* kIndexesQuery =
     "    ON attrelid = indrelid AND attnum = ANY ((indkey::int2[])[0:indnkeyatts - 1])"
     " WHERE indrelid = $1 AND (indisunique OR indisexclusion)";
 
-// A type that the destination lacks, such as an enum, is kept as its text.
 std::string column_definition(Connection& sql, const Column& column) {
-  const Type& type = *column.type;
-  const Result found = sql.query(
-      "SELECT format_type(oid, $2) FROM pg_type WHERE oid = (SELECT to_regtype($1)"
-      " WHERE $1 !~ '\\.' OR to_regnamespace((parse_ident($1, false))[1]::text) IS NOT NULL)",
-      {type.name, std::to_string(std::max(column.type_modifier, type.domain_modifier))});
-  const std::string fallback =
-      type.kind == TypeKind::Array && type.delimiter == ',' ? "text[]" : "text";
-  return fmt::format("{} {}", quote_identifier(column.name),
-                     found.empty() ? fallback : found.front().text(0));
+  return quote_identifier(column.name) + ' ' + source_type_here(sql, column);
 }
 
 // These OIDs are fixed in every release.
@@ -158,6 +149,17 @@ std::optional<Target> Target::find(Connection& sql, const TableName& name) {
   target.immediate_checks = immediate.size();
   for (auto& [index, key] : keys) target.unique_keys.push_back(std::move(key));
   return target;
+}
+
+std::string source_type_here(Connection& sql, const Column& column) {
+  const Type& type = *column.type;
+  const Result found = sql.query(
+      "SELECT format_type(oid, $2) FROM pg_type WHERE oid = (SELECT to_regtype($1)"
+      " WHERE $1 !~ '\\.' OR to_regnamespace((parse_ident($1, false))[1]::text) IS NOT NULL)",
+      {type.name, std::to_string(std::max(column.type_modifier, type.domain_modifier))});
+  const std::string fallback =
+      type.kind == TypeKind::Array && type.delimiter == ',' ? "text[]" : "text";
+  return found.empty() ? fallback : found.front().text(0);
 }
 
 void create_table(Connection& sql, const TableName& name, const Table& shape) {

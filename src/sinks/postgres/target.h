@@ -43,9 +43,14 @@ struct Target {
 
   // Nothing if there is no such table.
   static std::optional<Target> find(postgres::Connection& sql, const TableName& name);
+  [[nodiscard]] bool needs_order(const Table& shape) const {
+    return has_active_triggers || immediate_checks > (shape.key.empty() ? 0 : 1);
+  }
   [[nodiscard]] std::string only() const { return (partitioned ? "" : "ONLY ") + name.sql(); }
 };
 
+// SQL for the destination's type that is the column's. One that it lacks, such as an enum, is text.
+std::string source_type_here(postgres::Connection& sql, const Column& column);
 // With the shape's columns and key, and nothing else.
 void create_table(postgres::Connection& sql, const TableName& name, const Table& shape);
 // False if none was missing.

@@ -15,8 +15,7 @@ TargetTables::TargetTables(postgres::Connection& sql, TargetOptions options,
   constexpr std::size_t kLongestName = 63;
   std::map<TableName, TableName> sources;
   for (const auto& [shape, rename] : context.tables) {
-    const TableName name{options_.schema.empty() ? shape->name.schema : options_.schema,
-                         rename.value_or(shape->name.table)};
+    const TableName name = options_.name_of({shape, rename});
     const auto refuse = [&](const std::string& problem) {
       return UsageError{
           fmt::format("{} would be written to {}, {}", shape->name.text(), name.text(), problem),

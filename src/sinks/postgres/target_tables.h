@@ -13,6 +13,11 @@ struct TargetOptions {
   std::string schema;
   bool create_tables = false;
   bool add_columns = false;
+
+  [[nodiscard]] TableName name_of(const SinkTable& table) const {
+    return {schema.empty() ? table.shape->name.schema : schema,
+            table.rename.value_or(table.shape->name.table)};
+  }
 };
 
 // Keeps each of the sink's tables matched with its target, as the source's shapes change.

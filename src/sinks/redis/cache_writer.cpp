@@ -6,7 +6,6 @@
 
 #include "core/name_settings.h"
 #include "format/json_events.h"
-#include "format/malformed_value.h"
 #include "sinks/keyed/keyed_rows.h"
 #include "sinks/redis/key_pattern.h"
 #include "sinks/redis/writer.h"
@@ -41,10 +40,7 @@ class CacheWriter final : public Writer {
     const KeyPattern progress{redis.progress_key()};
     for (const auto& [shape, rename] : context.tables) {
       require_unique_key(*shape, "a cache");
-      const auto own = forms_.find(shape->name);
-      const TextTemplate& form = own == forms_.end() ? default_form_ : own->second;
-      const TableName name{shape->name.schema, rename.value_or(shape->name.table)};
-      const Lane lane{&form, name, shape, KeyPattern{form, *shape, name}};
+      const Lane lane = lane_for({shape, rename});
       if (lane.keys.may_collide_with(progress)) refuse_collision(lane, "Tidemark's own position");
       for (const auto& [id, other] : lanes_) {
         if (lane.keys.may_collide_with(other.keys))
@@ -52,7 +48,7 @@ class CacheWriter final : public Writer {
       }
       lanes_.emplace(shape->id, lane);
       status.tables[shape->id].variant =
-          fmt::format("{} {}", only_invalidates_ ? "none" : type(), form.text());
+          fmt::format("{} {}", only_invalidates_ ? "none" : type(), lane.form->text());
     }
     for (const auto& form : forms_) {
       if (std::ranges::any_of(context.tables,
@@ -64,6 +60,11 @@ class CacheWriter final : public Writer {
     }
     json_ =
         JsonEventEncoder{std::vector<std::string>(lanes_.empty() ? 0 : lanes_.rbegin()->first + 1)};
+  }
+
+  [[nodiscard]] std::optional<CacheForm> form_of(const SinkTable& table) const override {
+    if (only_invalidates_) return std::nullopt;
+    return CacheForm{table.shape, lane_for(table).keys, as_json_, !ttl_ms_.empty()};
   }
 
   void start(const SinkSession& session) override {
@@ -111,6 +112,14 @@ class CacheWriter final : public Writer {
     KeyPattern keys;
   };
 
+  [[nodiscard]] Lane lane_for(const SinkTable& table) const {
+    const Table& shape = *table.shape;
+    const auto own = forms_.find(shape.name);
+    const TextTemplate& form = own == forms_.end() ? default_form_ : own->second;
+    const TableName name{shape.name.schema, table.rename.value_or(shape.name.table)};
+    return {&form, name, table.shape, KeyPattern{form, shape, name}};
+  }
+
   [[noreturn]] static void refuse_collision(const Lane& lane, std::string_view other) {
     throw UsageError{fmt::format("duplicate destination: keys of {} could equal those of {}",
                                  lane.shape->name.text(), other),
@@ -145,25 +154,9 @@ class CacheWriter final : public Writer {
     for (std::size_t i = 0; i < row.size(); ++i) {
       if (!has_field(i)) continue;
       out.word(table.columns[i].name);
-      out.word(field_text(table, table.columns[i], row[i].text()));
+      out.word(field_text(table, table.columns[i], row[i].text(), value_));
     }
     if (!ttl_ms_.empty()) out.add({"PEXPIRE", key_, ttl_ms_});
-  }
-
-  // As in JSON, less the quotes of a string.
-  std::string_view field_text(const Table& table, const Column& column, std::string_view text) {
-    const TypeKind kind = column.type->kind;
-    if (kind == TypeKind::Text || kind == TypeKind::Numeric || kind == TypeKind::Integer ||
-        kind == TypeKind::Json)
-      return text;
-    value_.clear();
-    try {
-      json_value_writer(kind)(value_, text, *column.type);
-    } catch (const MalformedValue& expected) {
-      throw expected.in(table, column);
-    }
-    const std::string_view json = value_.view();
-    return json.starts_with('"') ? json.substr(1, json.size() - 2) : json;
   }
 
   // The stored position stays before the truncate until this is done.
@@ -178,7 +171,7 @@ class CacheWriter final : public Writer {
                        : redis.call({"SCAN", cursor, "MATCH", glob, "COUNT", "2000", "TYPE", kind});
       cursor = page[0].text();
       for (std::size_t i = 0; i < page[1].size(); ++i) {
-        if (keys.matches(page[1][i].text())) redis_->commands().add({"DEL", page[1][i].text()});
+        if (keys.read(page[1][i].text(), {})) redis_->commands().add({"DEL", page[1][i].text()});
       }
       redis_->commit();
       session_.receipts->still_working();

@@ -6,6 +6,8 @@
 
 #include "core/error.h"
 #include "core/numbers.h"
+#include "core/packed_row.h"
+#include "core/text.h"
 #include "sinks/keyed/keyed_rows.h"
 
 namespace tidemark::redis {
@@ -79,20 +81,28 @@ void KeyPattern::write(Row row, std::string& out) const {
   }
 }
 
-bool KeyPattern::matches(std::string_view key) const {
-  if (!key.ends_with(literals_.back())) return false;
-  key.remove_suffix(literals_.back().size());
+std::optional<std::string> KeyPattern::read(std::string_view key,
+                                            std::span<const std::size_t> columns) const {
+  if (!key.ends_with(literals_.back()) || key.find('\0') != std::string_view::npos)
+    return std::nullopt;
+  std::string_view rest = key.substr(0, key.size() - literals_.back().size());
+  std::vector<std::string> texts(parts_.size());
+  std::vector<Value> row(std::ranges::max(parts_, {}, &Part::column).column + 1);
   for (std::size_t i = 0; i < parts_.size(); ++i) {
-    if (!key.starts_with(literals_[i])) return false;
-    key.remove_prefix(literals_[i].size());
-    const std::string_view value = key.substr(0, key.find_first_of(reserved_));
+    if (!rest.starts_with(literals_[i])) return std::nullopt;
+    rest.remove_prefix(literals_[i].size());
+    const std::string_view value = rest.substr(0, rest.find_first_of(reserved_));
     const std::string_view allowed = parts_[i].characters;
     if (!allowed.empty() &&
         (value.empty() || value.find_first_not_of(allowed) != std::string_view::npos))
-      return false;
-    key.remove_prefix(value.size());
+      return std::nullopt;
+    texts[i] = percent_decode(value).value_or("");
+    row[parts_[i].column] = Value{texts[i]};
+    rest.remove_prefix(value.size());
   }
-  return key.empty();
+  std::string written;
+  write(row, written);
+  return written == key ? std::optional{pack(row, columns)} : std::nullopt;
 }
 
 std::vector<std::string> KeyPattern::segments() const {

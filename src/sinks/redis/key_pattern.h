@@ -19,9 +19,11 @@ class KeyPattern {
   explicit KeyPattern(std::string literal) : literals_{std::move(literal)} {}
 
   void write(Row row, std::string& out) const;
-  [[nodiscard]] bool matches(std::string_view key) const;
+  // Those columns' values, packed. Nothing unless write() could have given that key.
+  [[nodiscard]] std::optional<std::string> read(std::string_view key,
+                                                std::span<const std::size_t> columns) const;
   [[nodiscard]] bool may_collide_with(const KeyPattern& other) const;
-  // For SCAN. It matches more than matches() does.
+  // For SCAN. It matches more than read() does.
   [[nodiscard]] std::string glob() const;
 
  private:

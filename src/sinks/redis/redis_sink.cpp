@@ -100,7 +100,7 @@ class RedisSink final : public Sink {
     for (const Event& event : delivery.events) {
       if (redis_->commands().bytes().size() >= kBlockBytes) redis_->commit();
       if (event.op == Op::Loaded) {
-        redis_->loaded(table_names_.at(event.table->id), event.transaction->commit_lsn);
+        redis_->loaded(table_names_.at(event.table->id), event.mark());
         continue;
       }
       rejects_->guard(event, [&] { writer_->write(event); });
@@ -116,6 +116,12 @@ class RedisSink final : public Sink {
   }
 
   void close() noexcept override { redis_.reset(); }
+
+  [[nodiscard]] std::unique_ptr<TableCopy> read_back(const SinkContext& context,
+                                                     const SinkTable& table) const override {
+    auto form = writer_->form_of(table);
+    return form ? read_cache(address_, std::move(*form), context.stop) : nullptr;
+  }
 
  private:
   std::string name_;

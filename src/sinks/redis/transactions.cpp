@@ -42,7 +42,7 @@ SinkStatus Transactions::status(const std::map<TableId, std::string>& tables) co
   }
   for (const auto& [id, name] : tables) {
     const auto load = found_.find(load_field(name));
-    if (load != found_.end()) status.tables[id].loaded_at = Lsn::parse(load->second);
+    if (load != found_.end()) status.tables[id].mark = Position::parse(load->second);
   }
   return status;
 }
@@ -66,8 +66,8 @@ void Transactions::note(const std::string& field) {
   if (found_.emplace(field, "1").second) commands_.add({"HSET", setup_.progress_key, field, "1"});
 }
 
-void Transactions::loaded(const std::string& table, Lsn snapshot_point) {
-  commands_.add({"HSET", setup_.progress_key, load_field(table), snapshot_point.text()});
+void Transactions::loaded(const std::string& table, Position mark) {
+  commands_.add({"HSET", setup_.progress_key, load_field(table), mark.text()});
 }
 
 void Transactions::commit(std::optional<BatchId> completes) {

@@ -36,7 +36,7 @@ class Transactions {
   // Keeps a fact in the hash.
   void note(const std::string& field);
   [[nodiscard]] bool has_noted(const std::string& field) const { return found_.contains(field); }
-  void loaded(const std::string& table, Lsn snapshot_point);
+  void loaded(const std::string& table, Position mark);
 
   // Waits for the block before, and sends this one. The caller can then prepare the next.
   void commit(std::optional<BatchId> completes = std::nullopt);

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "core/settings.h"
+#include "sinks/redis/cache_copy.h"
 #include "sinks/redis/transactions.h"
 
 namespace tidemark::redis {
@@ -22,6 +23,10 @@ class Writer {
   virtual void start(const SinkSession& session) = 0;
   virtual void write(const Event& event) = 0;
   virtual std::optional<Instant> heartbeat() { return std::nullopt; }
+  // Nothing unless it keeps rows.
+  [[nodiscard]] virtual std::optional<CacheForm> form_of(const SinkTable& /*table*/) const {
+    return std::nullopt;
+  }
 };
 
 std::unique_ptr<Writer> make_cache_writer(const Setting& section, bool only_invalidates);

@@ -5,18 +5,51 @@
 #include <algorithm>
 #include <set>
 
+#include "core/numbers.h"
 #include "format/describe_row.h"
 #include "format/json_text.h"
 #include "sinks/backoff.h"
+#include "sinks/search/versions.h"
 
 namespace tidemark::search {
+
+namespace {
+
+// A row that is read again must replace a document that someone has edited since we wrote it at
+// this same LSN, though not one that a later change wrote.
+std::optional<std::int64_t> edited_version(const Event& event, std::int64_t ours,
+                                           const Json& result) {
+  constexpr std::string_view kLead = "current version [";
+  const Json& reason = member(result, {"error", "reason"});
+  if (!event.transaction->is_refresh || event.seq > 0 || !reason.is_string()) return std::nullopt;
+  const auto& text = reason.get_ref<const std::string&>();
+  const auto at = text.rfind(kLead);
+  if (at == std::string::npos) return std::nullopt;
+  const auto current = parse_integer<std::int64_t>(
+      text.substr(at + kLead.size(), text.find(']', at) - at - kLead.size()));
+  return current > ours && current < ours + Versions::kStepsBeforeChanges ? current : std::nullopt;
+}
+
+}  // namespace
+
+Bulk::Item Bulk::with_version(const Item& item, std::int64_t version) {
+  const std::string before{text_.view().substr(item.start, item.target_end - item.start)};
+  const std::size_t document = text_.view().find('\n', item.target_end);
+  const std::string after{text_.view().substr(document, item.end - document)};
+  const std::size_t start = text_.size();
+  text_.append(fmt::format(R"({},"version_type":"external_gte","version":{}}}}}{})", before,
+                           version, after));
+  return {
+      item.event,  version, start, start + (item.target_start - item.start), start + before.size(),
+      text_.size()};
+}
 
 void Bulk::put(const Action& action, std::string_view document) { add("index", action, document); }
 void Bulk::remove(const Action& action) { add("delete", action, {}); }
 
 void Bulk::add(std::string_view verb, const Action& action, std::string_view document) {
   if (text_.size() + document.size() >= max_size_) send();
-  Item item{.event = &action.event, .start = text_.size()};
+  Item item{.event = &action.event, .version = action.version, .start = text_.size()};
   text_.append(R"({")");
   text_.append(verb);
   text_.append(R"(":{"_index":)");
@@ -51,7 +84,7 @@ void Bulk::send(std::vector<Item> items) {
       const std::size_t before = items.size();
       items = unfinished(items, member(answer->body, {"items"}), trouble);
       if (items.size() < before) session_.receipts->still_working();
-      if (!items.empty())
+      if (!trouble.empty())
         backoff.wait(fmt::format("{} actions were turned away{}", items.size(), trouble));
     } else if (answer->status == 413 && items.size() == 1) {
       reject(items.front(), "the request is too large", "raise http.max_content_length");
@@ -99,18 +132,20 @@ std::vector<Bulk::Item> Bulk::unfinished(const std::vector<Item>& items, const J
   }
   std::vector<Item> again;
   // Versions can tie, so what follows an action on the same document is repeated after it.
-  std::set<std::string_view> held_up;
+  std::set<std::string> held_up;
   for (std::size_t i = 0; i < items.size(); ++i) {
     const Item& item = items[i];
-    const std::string_view target =
-        text_.view().substr(item.target_start, item.target_end - item.target_start);
+    const std::string target{
+        text_.view().substr(item.target_start, item.target_end - item.target_start)};
     const Json& result = results[i].empty() ? results[i] : results[i].front();
     const long status = member(result, {"status"}).is_number() ? result["status"].get<long>() : 500;
     const Json& error = member(result, {"error", "type"});
     if (is_worth_retrying(status) || held_up.contains(target)) {
-      if (again.empty()) trouble = error_text(result);
+      if (trouble.empty()) trouble = fmt::format(" with {}{}", status, error_text(result));
       held_up.insert(target);
       again.push_back(item);
+    } else if (const auto edited = edited_version(*item.event, item.version, result)) {
+      again.push_back(with_version(item, *edited));
     } else if (error.is_null() || error == "version_conflict_engine_exception") {
       // Done, or there was nothing to delete, or the server holds something newer.
     } else if (status == 400 && error != "index_closed_exception") {

@@ -36,6 +36,7 @@ class Bulk {
   // Offsets in text_.
   struct Item {
     const Event* event;
+    std::int64_t version;
     std::size_t start;
     // Index and id stand between these two.
     std::size_t target_start;
@@ -48,6 +49,7 @@ class Bulk {
   std::optional<Answer> post(const std::vector<Item>& items, std::string& trouble);
   std::vector<Item> unfinished(const std::vector<Item>& items, const Json& results,
                                std::string& trouble);
+  Item with_version(const Item& item, std::int64_t version);
   void reject(const Item& item, const std::string& reason, std::string_view fix) const;
 
   Cluster& cluster_;

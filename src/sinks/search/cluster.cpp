@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "core/error.h"
+#include "format/json_members.h"
 #include "sinks/backoff.h"
 
 namespace tidemark::search {
@@ -60,6 +61,14 @@ Answer Cluster::send(const char* method, const std::string& path,
   Json parsed = Json::parse(response.body, nullptr, false);
   if (parsed.is_discarded()) parsed = nullptr;
   return {response.status, std::move(parsed), response.retry_after};
+}
+
+std::string Cluster::call_raw(const std::string& path, const Json& body) {
+  const std::string text = body.dump();
+  net::HttpResponse response =
+      http_.send({.url = base_ + path, .body = text, .timeout = timeout_}, stop_);
+  if (response.status == 200 && is_json(response.body)) return std::move(response.body);
+  throw_error(response.status, Json::parse(response.body, nullptr, false), "read documents");
 }
 
 Json Cluster::call(const char* method, const std::string& path, const Json& body) {

@@ -41,6 +41,9 @@ class Cluster {
   // Throws unless it succeeds.
   Json call(const char* method, const std::string& path, const Json& body = nullptr);
 
+  // A POST whose answer is checked to be JSON, and left as it is.
+  std::string call_raw(const std::string& path, const Json& body);
+
  private:
   std::string base_;
   Duration timeout_;

@@ -5,13 +5,12 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "os/stored_json.h"
+#include "sinks/search/documents.h"
 
 namespace tidemark::search {
 namespace {
 
 constexpr unsigned kClaimFormat = 1;
-constexpr const char* kScrollFilter =
-    "scroll=5m&filter_path=_scroll_id,timed_out,_shards,hits.hits._id,hits.hits._version,error";
 
 // A value that its field cannot index, such as NaN or infinity, is still kept in the source.
 Json mapping_of(const Type& type) {
@@ -36,14 +35,6 @@ Json mapping_of(const Type& type) {
       name == "text" || name == "varchar" || name == "bpchar" || name == "citext" || name == "xml";
   const Json keyword{{"type", "keyword"}, {"ignore_above", 256}};
   return is_prose ? Json{{"type", "text"}, {"fields", {{"keyword", keyword}}}} : keyword;
-}
-
-void require_every_shard(const Json& answer, const std::string& index) {
-  const Json& shards = member(answer, {"_shards"});
-  if (member(answer, {"timed_out"}) == true ||
-      member(shards, {"successful"}) != member(shards, {"total"})) {
-    throw RetryError{fmt::format("some shards of index {} did not answer", index)};
-  }
 }
 
 }  // namespace
@@ -111,9 +102,8 @@ void Index::claim(const Table& shape, const Epoch& epoch, std::int64_t used) {
     read();
   } else if (!is_ours_) {
     // Our own writes may have made it, after the one that we had claimed was deleted.
-    for_each_document([&](const std::string&, std::int64_t version) {
-      used = std::max(used, version + Versions::kReserve);
-    });
+    for_each_hit(cluster_, name_, false,
+                 [&](const Hit& hit) { used = std::max(used, hit.version + Versions::kReserve); });
   }
   if (!std::exchange(is_ours_, true)) {
     versions_ = {.ceiling = std::max(versions_.ceiling, used)};
@@ -164,24 +154,6 @@ std::int64_t Index::version_of(const Event& event) {
     save();
   }
   return *version;
-}
-
-void Index::for_each_document(const std::function<void(const std::string&, std::int64_t)>& on_hit) {
-  if (member(cluster_.call("POST", path_ + "/_refresh"), {"_shards", "failed"}) != 0) {
-    throw RetryError{fmt::format("some shards of index {} could not be refreshed", name_)};
-  }
-  Json page =
-      cluster_.call("POST", fmt::format("{}/_search?{}", path_, kScrollFilter),
-                    {{"size", 2000}, {"_source", false}, {"version", true}, {"sort", {"_doc"}}});
-  for (require_every_shard(page, name_); !member(page, {"hits", "hits"}).empty();
-       require_every_shard(page, name_)) {
-    for (const Json& hit : member(page, {"hits", "hits"})) {
-      on_hit(hit.value("_id", ""), hit.value("_version", std::int64_t{0}));
-    }
-    page = cluster_.call("POST", fmt::format("/_search/scroll?{}", kScrollFilter),
-                         {{"scroll_id", page["_scroll_id"]}});
-  }
-  cluster_.send("DELETE", "/_search/scroll", Json{{"scroll_id", page["_scroll_id"]}}.dump());
 }
 
 }  // namespace tidemark::search

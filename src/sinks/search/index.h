@@ -35,9 +35,6 @@ class Index {
   // Adds mappings for new columns, if asked to.
   void follow(const Table& shape);
   std::int64_t version_of(const Event& event);
-  // Gives each hit's `_id` and `_version`.
-  void for_each_document(
-      const std::function<void(const std::string& id, std::int64_t version)>& on_hit);
 
  private:
   // Null if there is no such index.

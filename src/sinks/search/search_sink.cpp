@@ -9,23 +9,13 @@
 #include "format/json_text.h"
 #include "sinks/keyed/keyed_rows.h"
 #include "sinks/search/bulk.h"
+#include "sinks/search/documents.h"
 #include "sinks/search/index.h"
 
 namespace tidemark {
 namespace {
 
 using namespace search;
-
-// An id has 1 to 512 bytes. No escaped key starts as the stand-ins for the others do.
-void write_document_id(const Table& table, Row row, std::string& id) {
-  constexpr std::size_t kLongest = 512;
-  id.clear();
-  for (const std::size_t column : table.key) {
-    if (column != table.key.front()) id += ':';
-    append_key_part(id, row[column].text(), table.key.size() > 1 ? ":" : "");
-  }
-  if (id.empty() || id.size() > kLongest) id = "%%" + hex(sha256(id));
-}
 
 bool is_index_name(std::string_view name) {
   return !name.empty() && name.size() <= 255 && net::is_header_value(name) &&
@@ -134,6 +124,12 @@ class SearchSink final : public Sink {
     cluster_.reset();
   }
 
+  [[nodiscard]] std::unique_ptr<TableCopy> read_back(const SinkContext& context,
+                                                     const SinkTable& table) const override {
+    return read_index(std::make_unique<Cluster>(target_, timeout_, context.stop),
+                      index_name(table, context.database), table.shape);
+  }
+
  private:
   struct Lane {
     std::shared_ptr<const Table> shape;
@@ -159,9 +155,12 @@ class SearchSink final : public Sink {
     const std::int64_t version = index.version_of(event);
     if (event.op == Op::Truncate) {
       bulk_->send();
-      index.for_each_document([&](const std::string& id, std::int64_t found) {
-        if (found >= Versions::kLowest && found <= version)
-          bulk_->remove({event, index.name(), id, version});
+      const std::int64_t newest =
+          version +
+          (event.seq == 0 && event.transaction->is_refresh ? Versions::kStepsBeforeChanges - 1 : 0);
+      for_each_hit(*cluster_, index.name(), false, [&](const Hit& hit) {
+        if (hit.version >= Versions::kLowest && hit.version <= newest)
+          bulk_->remove({event, index.name(), hit.id, version});
       });
       return;
     }

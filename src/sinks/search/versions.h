@@ -17,6 +17,9 @@ struct Versions {
   // Above counters and clocks, so that a document with a lower version is somebody else's.
   static constexpr std::int64_t kLowest = std::int64_t{1} << 52U;
   static constexpr unsigned kStepBits = 20;
+  // Left for edits behind our back, each of which adds one, so that a repair can still replace
+  // them.
+  static constexpr std::int64_t kStepsBeforeChanges = 1024;
   // Two commit records are at least this far apart.
   static constexpr std::uint64_t kLsnUnit = 32;
   static constexpr std::int64_t kReserve = std::int64_t{1} << 44U;
@@ -41,7 +44,8 @@ struct Versions {
     if (units >= static_cast<std::uint64_t>(INT64_MAX - (2 * kReserve) - floor) >> kStepBits)
       return std::nullopt;
     // A load's truncate, its rows, and then the changes of a transaction at the same LSN.
-    const std::uint64_t step = event.seq == 0 && event.op == Op::Truncate ? 0 : event.seq + 1;
+    std::uint64_t step = event.op == Op::Truncate ? 0 : 1;
+    if (event.seq > 0) step = event.seq + kStepsBeforeChanges;
     return floor + static_cast<std::int64_t>(units << kStepBits |
                                              std::min<std::uint64_t>(step, (1U << kStepBits) - 1));
   }

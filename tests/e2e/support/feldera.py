@@ -90,6 +90,13 @@ class Feldera(ExitStack):
         rows = self.query(f'SELECT * FROM "{quoted}"')
         return [{name: _native(value, types[name]) for name, value in row.items()} for row in rows]
 
+    def tamper(self, table, deleted_ids, rows):
+        changes = [{"delete": {"id": id}} for id in deleted_ids] + [{"insert": row} for row in rows]
+        options = "format=json&update_format=insert_delete&array=true"
+        token = json.loads(self._call("POST", f"/ingress/{table}?{options}", changes))["token"]
+        status = "/completion_status?" + urlencode({"token": token})
+        wait_until(lambda: json.loads(self._call("GET", status))["status"] == "complete")
+
     def assert_equal(self, table="t"):
         assert_equal_to_source(self.db, table, self.rows(table))
 

@@ -24,8 +24,14 @@ def repeated_positions(events):
     return len(events) - len(list(without_repeats(events)))
 
 
-def replay(events):
-    """Rows by table. A change that does not fit them is kept as a row that matches nothing."""
+def sent_rows_again(pipeline):
+    logs = "".join(process.log for process in pipeline.processes)
+    return "resuming the load" in logs or "backfill of" in logs
+
+
+def replay(events, by_key=False):
+    """Rows by table. A change that does not fit them is kept as a row that matches nothing, unless
+    changes are taken `by_key`, as they must be after a backfill or a resumed load."""
     tables = defaultdict(lambda: defaultdict(list))
     for event in events:
         if event["table"] is None:
@@ -39,11 +45,14 @@ def replay(events):
             holders = rows[_identity(event, event["old"] or event["new"])]
             if holders:
                 before = holders.pop()
-            else:
+            elif not by_key:
                 rows["misfits"].append({"change to a missing row": event})
         if event["op"] != "delete":
             after = {name: before.get(name) for name in event.get("unchanged", [])} | event["new"]
-            rows[_identity(event, after)].append(after)
+            holders = rows[_identity(event, after)]
+            if by_key and event["key"]:
+                holders.clear()
+            holders.append(after)
     return defaultdict(
         list,
         {name: [row for group in rows.values() for row in group] for name, rows in tables.items()},

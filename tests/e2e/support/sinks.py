@@ -8,7 +8,7 @@ format's spelling.
 from contextlib import AbstractContextManager
 
 from support.feldera import REAL_URL, Feldera
-from support.replay import repeated_positions, replay, without_repeats
+from support.replay import repeated_positions, replay, sent_rows_again, without_repeats
 from support.stores import RedisCache, RedisStream, Replica, Search, Webhook
 
 
@@ -33,7 +33,7 @@ class FileSink(LogSink):
         assert repeated_positions(events) == 0
         markers = [event["op"] for event in events if event["op"] in ("begin", "commit")]
         assert markers == ["begin", "commit"] * (len(markers) // 2)
-        return replay(events)[table]
+        return replay(events, sent_rows_again(self.pipeline))[table]
 
 
 class MarkedFileSink(FileSink):
@@ -54,7 +54,7 @@ class StdoutSink(LogSink):
 
     def rows(self, table):
         events = [event for process in self.pipeline.processes for event in process.events]
-        return replay(without_repeats(events))[table]
+        return replay(without_repeats(events), sent_rows_again(self.pipeline))[table]
 
 
 class FelderaSink(Feldera):

@@ -1,5 +1,6 @@
 """The sinks that replace dual writes. Each points a pipeline at its server, and reads it back."""
 
+import json
 import uuid
 from contextlib import ExitStack, closing
 from urllib.parse import quote, unquote
@@ -10,7 +11,7 @@ from support.compare import source_rows
 from support.database import Database
 from support.http_server import Answer, HttpServer
 from support.kafka import latest_by_key, parsed
-from support.replay import repeated_positions, replay, without_repeats
+from support.replay import repeated_positions, replay, sent_rows_again, without_repeats
 
 
 class Store(ExitStack):
@@ -42,6 +43,11 @@ class RedisCache(Store):
 
     def lose(self, _table):
         self.client.flushall()
+
+    def tamper(self, table, deleted_ids, rows):
+        self.client.delete(*(f"{table}:{id}" for id in deleted_ids))
+        for row in rows:
+            self.client.set(f"{table}:{row['id']}", json.dumps(row))
 
 
 class RedisStream(RedisCache):
@@ -89,6 +95,12 @@ class Search(Store):
     def lose(self, table):
         self.call("DELETE", table)
 
+    def tamper(self, table, deleted_ids, rows):
+        for id in deleted_ids:
+            self.call("DELETE", table, f"/_doc/{id}")
+        for row in rows:
+            self.call("PUT", table, f"/_doc/{row['id']}", row)
+
 
 class Replica(Store):
     """A database of the source's server, unless it is given `settings` for one of its own."""
@@ -130,6 +142,14 @@ class Replica(Store):
     def lose(self, table):
         self.db.sql(f"DROP TABLE {table}")
 
+    def tamper(self, table, deleted_ids, rows):
+        ids = [*deleted_ids, *(row["id"] for row in rows)]
+        self.db.sql(f"DELETE FROM {table} WHERE id = ANY(%s)", ids)
+        self.db.sql(
+            f"INSERT INTO {table} SELECT * FROM json_populate_recordset(NULL::{table}, %s)",
+            json.dumps(rows),
+        )
+
 
 class Webhook(Store):
     def __init__(self, fixture, certificate=None):
@@ -148,4 +168,4 @@ class Webhook(Store):
         return answer
 
     def rows(self, table):
-        return replay(without_repeats(self.accepted))[table]
+        return replay(without_repeats(self.accepted), sent_rows_again(self.pipeline))[table]

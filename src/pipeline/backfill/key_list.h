@@ -1,0 +1,46 @@
+#pragma once
+
+#include <filesystem>
+#include <fstream>
+#include <optional>
+#include <string>
+
+#include "core/error.h"
+#include "core/text.h"
+#include "os/file.h"
+
+namespace tidemark {
+
+// Packed keys that `verify` hands to the pipeline for repair: after a header, one a line,
+// percent-encoded. A stored format, since the repair may outlast both processes.
+inline constexpr std::string_view kKeyListHeader = "tidemark keys 1";
+
+class KeyList {
+ public:
+  explicit KeyList(const std::filesystem::path& path) : file_{path} {
+    if (!std::getline(file_, line_) || line_ != kKeyListHeader) {
+      throw StopError{path.string() + " is missing or damaged",
+                      "run `tidemark verify --repair` again"};
+    }
+  }
+
+  std::optional<std::string> next() {
+    if (!std::getline(file_, line_)) return std::nullopt;
+    std::string key;
+    for (const std::string_view part : split(line_, ' '))
+      (key += percent_decode(part).value_or("")) += '\0';
+    return key;
+  }
+
+  static std::string line_for(std::string_view key) {
+    std::string line;
+    for (const std::string_view part : split(key, '\0')) (line += percent_encode(part)) += ' ';
+    return line + '\n';
+  }
+
+ private:
+  std::ifstream file_;
+  std::string line_;
+};
+
+}  // namespace tidemark

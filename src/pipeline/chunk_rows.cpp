@@ -1,0 +1,31 @@
+#include "pipeline/chunk_rows.h"
+
+#include <algorithm>
+
+#include "core/packed_row.h"
+#include "pipeline/documents/document_builder.h"
+#include "postgres/server.h"
+
+namespace tidemark {
+
+// Only a document's keys come from the snapshot, in which a joined table that has been rewritten
+// since would read as empty. A document may always be newer than its place in the stream.
+void read_chunk_rows(const Config& config, const SourceSchema& schema,
+                     postgres::SnapshotReader& reader, const postgres::Chunk& chunk,
+                     const std::stop_token& stop, const std::function<void(Row)>& on_row) {
+  if (!chunk.table->is_document()) {
+    reader.read(chunk, on_row);
+    return;
+  }
+  Spool keys{config.source.spill_dir};
+  reader.read(chunk, [&](Row key) { keys.add(pack(key)); });
+  postgres::Connection queries = connect_for_documents(config.source.url, stop);
+  postgres::wait_until_snapshot_visible(queries, reader.snapshot(), stop);
+  const Document& document =
+      *std::ranges::find(schema.documents, chunk.table->shape, &Document::shape);
+  DocumentBuilder{queries, config.source.spill_dir}.build(document, keys, [&](Op op, Row row) {
+    if (op == Op::Read) on_row(row);
+  });
+}
+
+}  // namespace tidemark

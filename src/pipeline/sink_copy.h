@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+
+#include "pipeline/config.h"
+#include "pipeline/shaper.h"
+#include "pipeline/source.h"
+#include "sinks/table_copy.h"
+
+namespace tidemark {
+
+// One table as one sink holds it, and the way there from the source's rows.
+struct SinkCopy {
+  // Null if the sink cannot be read back.
+  std::unique_ptr<TableCopy> rows;
+  ShapePlan shape;
+  // An id that is a key is also the source's: no other has been chosen, and it is not masked.
+  bool has_source_keys = false;
+};
+
+// The sink must get that table.
+SinkCopy open_copy(const Config& config, const SourceSchema& schema, const SinkConfig& sink,
+                   TableId table, const std::stop_token& stop);
+
+// A document's key is in the order of its own columns, and is looked up in the order of its root's.
+std::string key_in_root_order(const Document& document, std::string_view key);
+// Null for a table.
+const Document* document_of(const SourceSchema& schema, TableId table);
+
+}  // namespace tidemark

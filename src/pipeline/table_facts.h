@@ -1,0 +1,18 @@
+#pragma once
+
+#include <functional>
+
+#include "pipeline/plan.h"
+#include "pipeline/source.h"
+
+namespace tidemark {
+
+// What the plan needs to know of the tables, and how they have drifted from the facts' state.
+void add_table_facts(postgres::Connection& sql, const SourceSchema& schema, StartFacts& facts);
+
+// Says whether a new session would find the tables otherwise than they were when it was made.
+using TablesChanged = std::function<bool(postgres::Connection&)>;
+TablesChanged notice_changes(postgres::Connection& sql, const Config& config,
+                             const SourceSchema& schema);
+
+}  // namespace tidemark

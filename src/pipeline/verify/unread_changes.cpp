@@ -1,0 +1,88 @@
+#include "pipeline/verify/unread_changes.h"
+
+#include "os/process.h"
+#include "pipeline/streamer.h"
+
+namespace tidemark {
+namespace {
+
+class ChangeListener final : public Sink {
+ public:
+  explicit ChangeListener(const std::function<void(const Event&)>& on_change)
+      : on_change_{on_change} {}
+
+  [[nodiscard]] std::string destination() const override { return "verify"; }
+  [[nodiscard]] SinkCapabilities capabilities() const override { return {}; }
+  SinkStatus open(const SinkContext& /*context*/) override { return {}; }
+  void start(const SinkSession& session) override { receipts_ = session.receipts; }
+
+  void write(Delivery delivery) override {
+    for (const Event& event : delivery.events) {
+      if (event.table != nullptr) on_change_(event);
+    }
+    receipts_->durable_through(delivery.id);
+  }
+
+  std::optional<Instant> advance() override { return std::nullopt; }
+  void close() noexcept override {}
+
+ private:
+  const std::function<void(const Event&)>& on_change_;
+  Receipts* receipts_ = nullptr;
+};
+
+}  // namespace
+
+UnreadChanges::UnreadChanges(const Config& config, SourceSchema& schema,
+                             const std::stop_token& stop)
+    : config_{config},
+      schema_{schema},
+      stop_{stop},
+      slot_{"tidemark_verify_" + random_id()},
+      replication_{config.source.url, postgres::Connection::Mode::Replication, stop} {
+  try {
+    replication_.query(fmt::format("SELECT pg_copy_logical_replication_slot({}, {}, true)",
+                                   postgres::quote_literal(config.source.slot),
+                                   postgres::quote_literal(slot_)));
+  } catch (const postgres::SqlError& error) {
+    throw StopError{
+        fmt::format("cannot tell lag from damage without a copy of slot {}: {}", config.source.slot,
+                    error.message()),
+        "leave one of max_replication_slots free, and run the pipeline if its slot is missing"};
+  }
+}
+
+void UnreadChanges::read(std::size_t sink, TableId table, Lsn until,
+                         const std::function<void(const Event&)>& on_change) {
+  ChangeListener listener{on_change};
+  Route route{.tables = std::vector<TableRoute>(schema_.tables.size())};
+  route.tables[table].streamed = true;
+  std::vector<std::shared_ptr<const Table>> shapes(schema_.tables.size());
+  std::ranges::transform(schema_.tables, shapes.begin(), &postgres::SourceTable::shape);
+  RetryPolicy retry{config_.retry, random_seed()};
+  Fanout fanout{config_,
+                {{.name = "(verify)",
+                  .sink = &listener,
+                  .route = std::move(route),
+                  .shaper = {config_.sinks[sink].shape, shapes},
+                  .documents = schema_.documents}},
+                {},
+                {},
+                retry};
+  const SourceWatch watch{
+      {config_.source.url, schema_.publication.name, schema_.publication_fingerprint},
+      fanout.mailbox()};
+  Streamer streamer{std::move(replication_),
+                    {.slot = slot_,
+                     .streaming = false,
+                     .quiet = true,
+                     .until = until,
+                     .offered = Lsn{UINT64_MAX},
+                     .record = [](Lsn) {},
+                     .stop = stop_},
+                    {config_, schema_, fanout, watch, retry}};
+  if (streamer.run() != StreamEnd::Done) throw RetryError{"the publication was changed"};
+  if (stop_.stop_requested()) throw Cancelled{};
+}
+
+}  // namespace tidemark

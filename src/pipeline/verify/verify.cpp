@@ -1,0 +1,155 @@
+#include "pipeline/verify/verify.h"
+
+#include <algorithm>
+
+#include "os/log.h"
+#include "os/wait.h"
+#include "pipeline/open_sinks.h"
+#include "pipeline/state_store.h"
+#include "pipeline/table_facts.h"
+#include "pipeline/verify/comparison.h"
+#include "pipeline/verify/repair.h"
+
+namespace tidemark {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::optional<TableRecord> record_of(const Config& config, const SinkConfig& sink,
+                                     const Table& table) {
+  const std::optional<State> state = StateStore::peek(config.state_dir);
+  if (!state || !state->sinks.contains(sink.name)) return std::nullopt;
+  const auto& records = state->sinks.at(sink.name).tables;
+  return records.contains(table.name) ? std::optional{records.at(table.name)} : std::nullopt;
+}
+
+// Empty if there is none.
+std::string obstacle(const SinkConfig& sink, const Table& table,
+                     const std::optional<TableRecord>& record) {
+  const OpSet operations = operations_of(sink.shape, table);
+  if (!operations.has_all({Op::Read, Op::Insert, Op::Update, Op::Delete, Op::Truncate}))
+    return "not all its operations are sent";
+  if (!record || record->left_out) return "the pipeline has not sent it yet";
+  return record->load_due || record->backfill ? "it is being loaded" : "";
+}
+
+void require_known_names(const Config& config, const SourceSchema& schema,
+                         const VerifyOptions& options) {
+  for (const std::string& name : options.sinks) {
+    if (std::ranges::count(config.sinks, name, &SinkConfig::name) > 0) continue;
+    throw UsageError{fmt::format("there is no sink named {}", name),
+                     "give the NAME of a [sinks.NAME] section"};
+  }
+  for (const TablePattern& pattern : options.tables) {
+    if (std::ranges::any_of(schema.tables,
+                            [&](const auto& table) { return table.shape->is_among({pattern}); }))
+      continue;
+    throw UsageError{fmt::format("{} matches none of the pipeline's tables", pattern.text()),
+                     "correct --table"};
+  }
+}
+
+SourceSchema read_published_schema(const Config& config, const std::stop_token& stop) {
+  SourceSetup setup{config, stop};
+  if (!setup.existing_covers_tables()) {
+    throw StopError{fmt::format("publication {} is missing, or lacks some of the tables",
+                                config.source.publication),
+                    "run the pipeline first"};
+  }
+  return setup.use_existing();
+}
+
+TableVerdict verify_table(const Config& config, SourceSchema& schema, std::size_t sink, TableId id,
+                          Repairs* repairs, const std::function<bool()>& tables_changed,
+                          const std::stop_token& stop) {
+  const Table& table = *schema.tables[id].shape;
+  const TableVerdict blank{.sink = config.sinks[sink].name, .table = table.name};
+  TableVerdict verdict = blank;
+  SinkCopy copy = open_copy(config, schema, config.sinks[sink], id, stop);
+  const std::optional<TableRecord> before = record_of(config, config.sinks[sink], table);
+  verdict.skipped =
+      copy.rows ? obstacle(config.sinks[sink], table, before) : "this sink cannot be read back";
+  if (!verdict.skipped.empty()) return verdict;
+  Repair repair{config, verdict.sink, table};
+  Comparison{config, schema, sink, id, std::move(copy), stop}.run(verdict, [&](const auto& key) {
+    if (repairs != nullptr) repair.add(key);
+  });
+  // Neither a load nor DDL shows in the stream, so they would pass for faults.
+  if (record_of(config, config.sinks[sink], table) != before ||
+      (verdict.faults() > 0 && tables_changed())) {
+    verdict = blank;
+    verdict.skipped = "it was loaded or altered meanwhile";
+  } else if (repairs != nullptr && verdict.faults() > 0) {
+    repairs->carry_out(repair);
+    verdict.repaired = true;
+  }
+  return verdict;
+}
+
+}  // namespace
+
+VerifyReport verify_copies(const Config& config, const VerifyOptions& options,
+                           const std::stop_token& stop) {
+  SourceSchema schema = read_published_schema(config, stop);
+  const auto connect = [&] {
+    return postgres::Connection{config.source.url, postgres::Connection::Mode::Sql, stop};
+  };
+  const TablesChanged changed = [&] {
+    auto sql = connect();
+    return notice_changes(sql, config, schema);
+  }();
+  const auto tables_changed = [&] {
+    auto sql = connect();
+    return changed(sql);
+  };
+  require_known_names(config, schema, options);
+  if (!StateStore::peek(config.state_dir)) {
+    throw StopError{fmt::format("there is no state in {}", config.state_dir.string()),
+                    "run the pipeline first, or give its --state-dir"};
+  }
+  make_directories(config.source.spill_dir);
+  VerifyReport report{wall_clock_now()};
+  Repairs repairs{config, stop};
+  for (std::size_t sink = 0; sink < config.sinks.size(); ++sink) {
+    const std::string& name = config.sinks[sink].name;
+    if (!options.sinks.empty() && std::ranges::count(options.sinks, name) == 0) continue;
+    blaming_sink(name, [&] {
+      for (const SinkTable& table : tables_for(config.sinks[sink], schema.tables)) {
+        if (!options.tables.empty() && !table.shape->is_among(options.tables)) continue;
+        report.tables.push_back(verify_table(config, schema, sink, table.shape->id,
+                                             options.repair ? &repairs : nullptr, tables_changed,
+                                             stop));
+      }
+    });
+  }
+  return report;
+}
+
+std::jthread verify_on_schedule(const Config& config) {
+  if (!config.verify.every) return {};
+  return std::jthread{[&config, every = *config.verify.every](const std::stop_token& stop) {
+    const fs::path result = config.state_dir / "verify.json";
+    // Counted from the last result, so that restarts neither put it off for ever nor repeat it.
+    std::error_code missing;
+    const auto last = fs::last_write_time(result, missing);
+    Duration wait = missing ? std::min<Duration>(every, std::chrono::minutes{10})
+                            : every - (fs::file_time_type::clock::now() - last);
+    for (; sleep_unless_stopped(
+             std::max<Duration>(wait, std::min<Duration>(every, std::chrono::minutes{1})), stop);
+         wait = every) {
+      try {
+        const VerifyReport report = verify_copies(config, {.repair = config.verify.repair}, stop);
+        replace_file(result, report.json());
+        const std::string text = report.text();
+        for (const std::string_view line : split(text, '\n')) {
+          log::write(report.found_faults() ? log::Level::Warning : log::Level::Info,
+                     fmt::format("verify: {}", line));
+        }
+      } catch (const std::exception& error) {
+        if (!stop.stop_requested()) log::warning("verify could not finish: {}", error.what());
+      }
+    }
+  }};
+}
+
+}  // namespace tidemark

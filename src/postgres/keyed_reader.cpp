@@ -1,0 +1,192 @@
+#include "postgres/keyed_reader.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "core/packed_row.h"
+#include "os/wait.h"
+#include "postgres/copy_text.h"
+#include "postgres/key_match.h"
+#include "postgres/layout_reader.h"
+
+namespace tidemark::postgres {
+namespace {
+
+constexpr const char* kKeyOrderQuery =
+    "SELECT attname FROM (SELECT * FROM pg_index WHERE indrelid = $1 AND (indisreplident OR "
+    "indisprimary) ORDER BY indisreplident DESC LIMIT 1) AS i,"
+    "       unnest((indkey::int2[])[0:indnkeyatts - 1]) WITH ORDINALITY AS k (number, place), "
+    "pg_attribute"
+    " WHERE attrelid = $1 AND attnum = number ORDER BY place";
+
+// A lock is let go only after its transaction has become visible.
+constexpr const char* kWritersQuery =
+    "SELECT DISTINCT virtualtransaction FROM pg_locks WHERE granted AND ($3::text[] = '{}' OR "
+    "virtualtransaction = ANY ($3)) AND"
+    " ((relation = ANY ($1::oid[]) AND mode IN ('RowExclusiveLock', 'AccessExclusiveLock') AND"
+    "   database = (SELECT oid FROM pg_database WHERE datname = current_database())) OR"
+    "  ($2 AND locktype = 'transactionid' AND mode = 'ExclusiveLock' AND"
+    "   pid NOT IN (SELECT pid FROM pg_stat_activity WHERE datname <> current_database())))";
+
+std::string leaves_of(const SourceTable& table) {
+  std::vector<Oid> leaves(table.leaves.size());
+  std::ranges::transform(table.leaves, leaves.begin(), &SourceTable::Leaf::oid);
+  return array_literal(leaves);
+}
+
+}  // namespace
+
+bool wait_out_writers(Connection& sql, const SourceTable& table, bool anywhere,
+                      const std::function<bool(std::size_t)>& go_on, const std::stop_token& stop) {
+  for (std::vector<std::string> left;;) {
+    const Result writers = sql.query(kWritersQuery, {leaves_of(table), anywhere ? "t" : "f",
+                                                     fmt::format("{{{}}}", join(left, ","))});
+    left.clear();
+    for (const ResultRow& row : writers) left.push_back(row.text(0));
+    if (left.empty()) return true;
+    if (!go_on(left.size())) return false;
+    if (!sleep_unless_stopped(std::chrono::milliseconds{20}, stop)) throw Cancelled{};
+  }
+}
+
+KeyedReader::KeyedReader(const std::string& url, const SourceTable& table, std::stop_token stop)
+    : sql_{url, Connection::Mode::Sql, std::move(stop)}, table_{table}, shape_{table.scanned()} {
+  sql_.query("SET default_transaction_read_only = on; SET jit = off");
+  layout_ = layout_fingerprint(sql_, {table.oid});
+  // Any other plan would read the whole table for each piece.
+  sql_.query(
+      "SELECT set_config('enable_' || plan, 'off', false) FROM "
+      "unnest('{seqscan,bitmapscan,hashjoin,mergejoin}'::text[]) AS plan");
+  leaves_ = leaves_of(table);
+  std::vector<std::string> names(shape_.columns.size());
+  std::ranges::transform(shape_.columns, names.begin(),
+                         [](const Column& column) { return quote_identifier(column.name); });
+  select_ = fmt::format("SELECT {} FROM {}{}", join(names), shape_.partitioned ? "" : "ONLY ",
+                        shape_.name.sql());
+
+  for (const ResultRow& row : sql_.query(kKeyOrderQuery, {std::to_string(table.oid)})) {
+    const auto place = std::ranges::find(shape_.key, row.text(0),
+                                         [&](std::size_t i) { return shape_.columns[i].name; });
+    if (place != shape_.key.end())
+      index_order_.push_back(static_cast<std::size_t>(place - shape_.key.begin()));
+  }
+  if (index_order_.size() != shape_.key.size() || shape_.key.empty())
+    throw RetryError{fmt::format("the key of {} has changed", shape_.name.text())};
+  key_condition_ = key_match(
+      sql_, shape_, "", [](std::size_t i) { return fmt::format("tidemark_keys.tidemark_{}", i); });
+}
+
+std::string KeyedReader::published_rows() const {
+  const auto& leaves = table_.leaves;
+  if (leaves.empty()) return "false";
+  const auto filter_of = [](const SourceTable::Leaf& leaf) {
+    return leaf.row_filter.empty() ? "true" : '(' + leaf.row_filter + ')';
+  };
+  if (!shape_.partitioned) return filter_of(leaves.front());
+  std::map<std::string, std::vector<Oid>> by_filter;
+  for (const SourceTable::Leaf& leaf : leaves) by_filter[filter_of(leaf)].push_back(leaf.oid);
+  std::vector<std::string> cases;
+  cases.reserve(by_filter.size());
+  for (const auto& [filter, oids] : by_filter)
+    cases.push_back(fmt::format("tableoid = ANY ('{}') AND {}", array_literal(oids), filter));
+  return fmt::format("({})", join(cases, " OR "));
+}
+
+std::optional<KeyedReader::Reading> KeyedReader::in_snapshot(const std::function<void()>& read) {
+  sql_.query("BEGIN ISOLATION LEVEL REPEATABLE READ");
+  read();
+  // pg_class is read as of the snapshot, and the function as of now.
+  const Result facts = sql_.query(
+      "SELECT pg_current_snapshot(), pg_current_wal_insert_lsn(), EXISTS (SELECT FROM pg_class "
+      "WHERE oid = ANY ($1::oid[])"
+      " AND relfilenode IS DISTINCT FROM pg_relation_filenode(oid)), to_regclass($2)::oid",
+      {leaves_, shape_.name.sql()});
+  const std::string layout = layout_fingerprint(sql_, {table_.oid});
+  sql_.query("COMMIT");
+  // Rows would lack a new column, and those of a new partition would seem deleted.
+  if (layout != layout_) throw RetryError{fmt::format("{} has been altered", shape_.name.text())};
+  const auto snapshot = Visibility::parse(facts.front().text(0));
+  if (!snapshot) throw_unexpected_reply();
+  if (facts.front().text(3) != std::to_string(table_.oid))
+    throw RetryError{fmt::format("{} has been replaced", shape_.name.text())};
+  if (facts.front().flag(2)) return std::nullopt;
+  return Reading{*snapshot, facts.front().lsn(1)};
+}
+
+std::optional<KeyedReader::Reading> KeyedReader::read_after(const std::string& key,
+                                                            const std::string& condition,
+                                                            std::size_t limit,
+                                                            const OnRow& on_row) {
+  // A comparison of rows finds its operators by the path, and must agree with the index.
+  if (!std::exchange(has_search_path_, true)) {
+    if (!condition.empty()) sql_.query("RESET search_path");
+    sql_.query(
+        "SELECT set_config('search_path', concat_ws(',', "
+        "nullif(nullif(current_setting('search_path'), ''), '\"\"'),"
+        "       string_agg(DISTINCT opcnamespace::regnamespace::text, ',')), false)"
+        "  FROM pg_index JOIN pg_opclass c ON c.oid = ANY (indclass) WHERE indrelid = $1 AND "
+        "(indisprimary OR indisreplident)",
+        {std::to_string(table_.oid)});
+  }
+  const std::vector<Value> after = unpack(key);
+  std::vector<std::string> names;
+  std::vector<std::string> values;
+  for (const std::size_t place : index_order_) {
+    names.push_back(quote_identifier(shape_.columns[shape_.key[place]].name));
+    if (place < after.size()) values.push_back(quote_literal(after[place].text()));
+  }
+  std::vector<std::string> conditions{published_rows()};
+  if (!after.empty()) conditions.push_back(fmt::format("({}) > ({})", join(names), join(values)));
+  // The line break ends any comment in the user's SQL.
+  if (!condition.empty()) conditions.push_back(fmt::format("({}\n)", condition));
+  return in_snapshot([&] {
+    sql_.query(fmt::format("COPY ({} WHERE {} ORDER BY {} LIMIT {}) TO STDOUT", select_,
+                           join(conditions, " AND "), join(names), limit),
+               {}, kNoTimeout);
+    read_copy_rows(sql_, shape_.columns.size(), on_row);
+  });
+}
+
+std::optional<KeyedReader::Reading> KeyedReader::read_keys(std::span<const std::string> keys,
+                                                           const OnRow& on_row) {
+  return in_snapshot([&] {
+    sql_.query("SAVEPOINT keys");
+    select_keys(keys, on_row);
+  });
+}
+
+// Bad keys are found by a query of their own, so that no row is given twice.
+void KeyedReader::select_keys(std::span<const std::string> keys, const OnRow& on_row) {
+  if (keys.empty()) return;
+  std::vector<std::string> columns;
+  columns.reserve(shape_.key.size());
+  for (std::size_t i = 0; i < shape_.key.size(); ++i)
+    columns.push_back(fmt::format("unnest(${}::text[]) AS tidemark_{}", i + 1, i));
+  const std::string rest = fmt::format(", (SELECT {}) AS tidemark_keys WHERE {} AND {}",
+                                       join(columns), key_condition_, published_rows());
+  try {
+    sql_.query(fmt::format("SELECT count(*) FROM ({}{}) AS found", select_, rest), as_arrays(keys));
+  } catch (const SqlError& error) {
+    if (!error.sqlstate().starts_with("22") && !error.sqlstate().starts_with("23")) throw;
+    sql_.query("ROLLBACK TO keys");
+    if (keys.size() == 1) return;
+    select_keys(keys.first(keys.size() / 2), on_row);
+    select_keys(keys.subspan(keys.size() / 2), on_row);
+    return;
+  }
+  sql_.query_each(select_ + rest, as_arrays(keys), on_row);
+}
+
+std::uint64_t KeyedReader::estimated_rows() {
+  return sql_
+      .query(
+          "SELECT coalesce(sum(greatest(reltuples, 0)::int8), 0) FROM pg_class WHERE oid = ANY "
+          "($1::oid[])",
+          {leaves_})
+      .front()
+      .number<std::uint64_t>(0);
+}
+
+}  // namespace tidemark::postgres

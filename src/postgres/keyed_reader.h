@@ -1,0 +1,59 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "core/visibility.h"
+#include "postgres/connection.h"
+#include "postgres/source_table.h"
+
+namespace tidemark::postgres {
+
+// Returns true once every transaction that had written to the table has ended, or with `anywhere`,
+// that had written at all. `go_on` is told how many are left, and may give up.
+bool wait_out_writers(Connection& sql, const SourceTable& table, bool anywhere,
+                      const std::function<bool(std::size_t)>& go_on, const std::stop_token& stop);
+
+// Reads a table by its key, each piece in a short transaction of its own. Writes nothing.
+// Keys are packed, in the order of the table's columns.
+class KeyedReader {
+ public:
+  using OnRow = std::function<void(Row)>;
+
+  struct Reading {
+    Visibility snapshot;
+    // Every commit that the snapshot shows is below this.
+    Lsn horizon;
+  };
+
+  KeyedReader(const std::string& url, const SourceTable& table, std::stop_token stop);
+
+  // Up to `limit` rows in the order of the key, after that one unless it is empty. `condition` is
+  // the user's SQL, or empty. Nothing if the table was rewritten meanwhile: read again.
+  std::optional<Reading> read_after(const std::string& key, const std::string& condition,
+                                    std::size_t limit, const OnRow& on_row);
+  // A key that is not even of the right type has no row.
+  std::optional<Reading> read_keys(std::span<const std::string> keys, const OnRow& on_row);
+
+  [[nodiscard]] std::uint64_t estimated_rows();
+  Connection& connection() { return sql_; }
+
+ private:
+  std::optional<Reading> in_snapshot(const std::function<void()>& read);
+  void select_keys(std::span<const std::string> keys, const OnRow& on_row);
+  [[nodiscard]] std::string published_rows() const;
+
+  Connection sql_;
+  const SourceTable& table_;
+  const Table& shape_;
+  std::string layout_;
+  std::string leaves_;
+  std::string select_;
+  // Places in the key, in the order of its index.
+  std::vector<std::size_t> index_order_;
+  std::string key_condition_;
+  bool has_search_path_ = false;
+};
+
+}  // namespace tidemark::postgres

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "postgres/connection.h"
+#include "postgres/source_table.h"
+#include "postgres/table_layout.h"
+
+namespace tidemark::postgres {
+
+struct LayoutReading {
+  TableLayout layout;
+  LayoutClues clues;
+};
+
+// By table id; a document's is empty. Looks into only those leaves that differ from `before`.
+std::vector<LayoutReading> read_layouts(Connection& sql, const Catalog& catalog,
+                                        const std::vector<SourceTable>& tables,
+                                        const std::map<TableName, TableLayout>& before);
+
+// Changes with any of these tables' names, columns, keys or partitions. Takes no lock on them.
+std::string layout_fingerprint(Connection& sql, const std::vector<Oid>& tables);
+
+// Tables outside the publication that this role could add to it without failing anyone's writes.
+std::vector<TableName> publishable_tables(Connection& sql, const std::string& publication);
+
+}  // namespace tidemark::postgres

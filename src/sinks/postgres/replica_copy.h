@@ -1,0 +1,15 @@
+#pragma once
+
+#include <memory>
+#include <stop_token>
+#include <string>
+
+#include "sinks/table_copy.h"
+
+namespace tidemark::replica {
+
+std::unique_ptr<TableCopy> read_replica(const std::string& url, const TableName& name,
+                                        std::shared_ptr<const Table> shape,
+                                        const std::stop_token& stop);
+
+}  // namespace tidemark::replica

@@ -1,0 +1,110 @@
+#include "sinks/redis/cache_copy.h"
+
+#include "format/malformed_value.h"
+#include "sinks/keyed/json_row.h"
+
+namespace tidemark::redis {
+namespace {
+
+class CacheCopy final : public TableCopy {
+ public:
+  CacheCopy(const Address& address, CacheForm form, const std::stop_token& stop)
+      : redis_{address, stop},
+        form_{std::move(form)},
+        shape_{*form_.shape},
+        json_{shape_},
+        scratch_(shape_.columns.size()) {}
+
+  std::string id_of(Row row) override { return pack(row, shape_.key); }
+  [[nodiscard]] bool may_lack_rows() const override { return form_.expires; }
+
+  Row spell(Row row) override {
+    if (form_.as_json) return json_.of_source(row);
+    values_.assign(row.size(), Value{});
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      const Column& column = shape_.columns[i];
+      if (row[i].has_text() && !column.key_only)
+        values_[i] = Value{field_text(shape_, column, row[i].text(), scratch_[i])};
+    }
+    return values_;
+  }
+
+  void scan(const OnRow& on_row) override {
+    const std::string glob = form_.keys.glob();
+    std::string cursor{'0'};
+    for (bool more = true; more; more = cursor != "0") {
+      const Reply page = redis_.call({"SCAN", cursor, "MATCH", glob, "COUNT", "1000"});
+      cursor = page[0].text();
+      std::vector<std::string> ids;
+      for (std::size_t i = 0; i < page[1].size(); ++i) {
+        if (const auto row = form_.keys.read(page[1][i].text(), shape_.key)) ids.push_back(*row);
+      }
+      fetch(ids, on_row);
+    }
+  }
+
+  void fetch(const std::vector<std::string>& ids, const OnRow& on_row) override {
+    Commands commands;
+    std::vector<Value> row(shape_.columns.size());
+    std::string key;
+    for (const std::string& id : ids) {
+      const std::vector<Value> parts = unpack(id);
+      for (std::size_t i = 0; i < parts.size(); ++i) row[shape_.key[i]] = parts[i];
+      form_.keys.write(row, key);
+      commands.add({form_.as_json ? "GET" : "HGETALL", key});
+    }
+    redis_.send(commands);
+    for (const std::string& id : ids) {
+      const std::optional<Reply> reply = redis_.read(true);
+      // A key of another type is not ours.
+      if (!reply || reply->is_null() || reply->text().starts_with("WRONGTYPE")) continue;
+      if (reply->is_error()) throw_error(reply->text());
+      if (form_.as_json) {
+        on_row(id, json_.of_text(reply->text()));
+      } else if (reply->size() > 0) {
+        on_row(id, fields_of(*reply));
+      }
+    }
+  }
+
+ private:
+  Row fields_of(Reply hash) {
+    const std::size_t others = shape_.columns.size();
+    values_.assign(others + 1, Value{});
+    for (std::size_t i = 0; i < hash.size(); i += 2)
+      values_[shape_.find(hash[i].text()).value_or(others)] = Value{hash[i + 1].text()};
+    return values_;
+  }
+
+  Connection redis_;
+  CacheForm form_;
+  const Table& shape_;
+  JsonRow json_;
+  std::vector<Buffer> scratch_;
+  std::vector<Value> values_;
+};
+
+}  // namespace
+
+std::string_view field_text(const Table& table, const Column& column, std::string_view text,
+                            Buffer& scratch) {
+  const TypeKind kind = column.type->kind;
+  if (kind == TypeKind::Text || kind == TypeKind::Numeric || kind == TypeKind::Integer ||
+      kind == TypeKind::Json)
+    return text;
+  scratch.clear();
+  try {
+    json_value_writer(kind)(scratch, text, *column.type);
+  } catch (const MalformedValue& expected) {
+    throw expected.in(table, column);
+  }
+  const std::string_view json = scratch.view();
+  return json.starts_with('"') ? json.substr(1, json.size() - 2) : json;
+}
+
+std::unique_ptr<TableCopy> read_cache(const Address& address, CacheForm form,
+                                      const std::stop_token& stop) {
+  return std::make_unique<CacheCopy>(address, std::move(form), stop);
+}
+
+}  // namespace tidemark::redis

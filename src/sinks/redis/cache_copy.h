@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+
+#include "format/buffer.h"
+#include "sinks/redis/connection.h"
+#include "sinks/redis/key_pattern.h"
+#include "sinks/table_copy.h"
+
+namespace tidemark::redis {
+
+// A hash's field for that value: as in JSON, less the quotes of a string. It may point into
+// `scratch`.
+std::string_view field_text(const Table& table, const Column& column, std::string_view text,
+                            Buffer& scratch);
+
+struct CacheForm {
+  std::shared_ptr<const Table> shape;
+  KeyPattern keys;
+  bool as_json = false;
+  bool expires = false;
+};
+
+std::unique_ptr<TableCopy> read_cache(const Address& address, CacheForm form,
+                                      const std::stop_token& stop);
+
+}  // namespace tidemark::redis

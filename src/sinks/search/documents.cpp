@@ -1,0 +1,157 @@
+#include "sinks/search/documents.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/digest.h"
+#include "core/error.h"
+#include "core/numbers.h"
+#include "core/text.h"
+#include "format/json_members.h"
+#include "sinks/keyed/json_row.h"
+#include "sinks/keyed/keyed_rows.h"
+
+namespace tidemark::search {
+namespace {
+
+constexpr std::size_t kLongestId = 512;
+constexpr std::size_t kHitsPerPage = 1000;
+
+// Empty if the object lacks it. Documents are cut out of the text, so that no number is reprinted.
+std::string_view raw_member(std::string_view object, std::string_view quoted_name) {
+  const std::vector<std::string_view> parts =
+      object.starts_with('{') ? split_json(object) : std::vector<std::string_view>{};
+  for (std::size_t i = 0; i + 1 < parts.size(); i += 2) {
+    if (parts[i] == quoted_name) return parts[i + 1];
+  }
+  return {};
+}
+
+std::size_t read_hits(std::string_view list, const std::function<void(const Hit&)>& on_hit) {
+  const std::vector<std::string_view> hits =
+      list.starts_with('[') ? split_json(list) : std::vector<std::string_view>{};
+  for (const std::string_view hit : hits) {
+    const std::string_view error = raw_member(hit, R"("error")");
+    if (!error.empty() && error.find("index_not_found_exception") == std::string_view::npos)
+      throw RetryError{"a document could not be read"};
+    const auto version = parse_integer<std::int64_t>(raw_member(hit, R"("_version")"));
+    if (version)
+      on_hit(
+          {unquoted_json(raw_member(hit, R"("_id")")), *version, raw_member(hit, R"("_source")")});
+  }
+  return hits.size();
+}
+
+class IndexCopy final : public TableCopy {
+ public:
+  IndexCopy(std::unique_ptr<Cluster> cluster, std::string index, std::shared_ptr<const Table> shape)
+      : cluster_{std::move(cluster)},
+        index_{std::move(index)},
+        shape_{std::move(shape)},
+        json_{*shape_} {}
+
+  std::string id_of(Row row) override {
+    std::string id;
+    write_document_id(*shape_, row, id);
+    return key_of(id);
+  }
+
+  Row spell(Row row) override { return json_.of_source(row); }
+
+  void scan(const OnRow& on_row) override {
+    for_each_hit(*cluster_, index_, true,
+                 [&](const Hit& hit) { on_row(key_of(hit.id), json_.of_text(hit.source)); });
+  }
+
+  void fetch(const std::vector<std::string>& ids, const OnRow& on_row) override {
+    for (std::size_t first = 0; first < ids.size(); first += kHitsPerPage) {
+      Json wanted = Json::array();
+      for (std::size_t i = first; i < std::min(ids.size(), first + kHitsPerPage); ++i)
+        wanted.push_back(document_id(ids[i]));
+      const std::string answer =
+          cluster_->call_raw(fmt::format("/{}/_mget", percent_encode(index_)), {{"ids", wanted}});
+      read_hits(raw_member(answer, R"("docs")"),
+                [&](const Hit& hit) { on_row(key_of(hit.id), json_.of_text(hit.source)); });
+    }
+  }
+
+ private:
+  [[nodiscard]] std::string document_id(const std::string& id) const {
+    if (!is_key(id)) return id.substr(1);
+    std::vector<Value> row(shape_->columns.size());
+    const std::vector<Value> key = unpack(id);
+    for (std::size_t i = 0; i < key.size(); ++i) row[shape_->key[i]] = key[i];
+    std::string written;
+    write_document_id(*shape_, row, written);
+    return written;
+  }
+
+  [[nodiscard]] std::string key_of(const std::string& written) const {
+    std::string key;
+    std::size_t parts = 0;
+    for (std::size_t start = 0; start <= written.size() && parts < shape_->key.size(); ++parts) {
+      const std::size_t end = shape_->key.size() > 1
+                                  ? std::min(written.find(':', start), written.size())
+                                  : written.size();
+      pack(Value{percent_decode(std::string_view{written}.substr(start, end - start)).value_or("")},
+           key);
+      start = end + 1;
+    }
+    const bool is_ours = written.find('\0') == std::string::npos && document_id(key) == written &&
+                         parts == shape_->key.size();
+    return is_ours && !written.starts_with("%%") ? key : '?' + written;
+  }
+
+  std::unique_ptr<Cluster> cluster_;
+  std::string index_;
+  std::shared_ptr<const Table> shape_;
+  JsonRow json_;
+};
+
+}  // namespace
+
+// An id has 1 to 512 bytes. No escaped key starts as the stand-ins for the others do.
+void write_document_id(const Table& table, Row row, std::string& id) {
+  id.clear();
+  for (const std::size_t column : table.key) {
+    if (column != table.key.front()) id += ':';
+    append_key_part(id, row[column].text(), table.key.size() > 1 ? ":" : "");
+  }
+  if (id.empty() || id.size() > kLongestId) id = "%%" + hex(sha256(id));
+}
+
+void for_each_hit(Cluster& cluster, const std::string& index, bool with_source,
+                  const std::function<void(const Hit&)>& on_hit) {
+  const std::string path = '/' + percent_encode(index);
+  const Answer refreshed = cluster.send("POST", path + "/_refresh");
+  if (member(refreshed.body, {"error", "type"}) == "index_not_found_exception") return;
+  if (!refreshed.ok()) throw_error(refreshed.status, refreshed.body, "refresh index " + index);
+  const auto incomplete = [&] {
+    return RetryError{fmt::format("some shards of index {} did not answer", index)};
+  };
+  if (member(refreshed.body, {"_shards", "failed"}) != 0) throw incomplete();
+
+  std::string page = cluster.call_raw(
+      path + "/_search?scroll=5m",
+      {{"size", kHitsPerPage}, {"_source", with_source}, {"version", true}, {"sort", {"_doc"}}});
+  while (true) {
+    const std::string_view shards = raw_member(page, R"("_shards")");
+    if (raw_member(page, R"("timed_out")") != "false" ||
+        raw_member(shards, R"("successful")") != raw_member(shards, R"("total")"))
+      throw incomplete();
+    const Json next{{"scroll_id", unquoted_json(raw_member(page, R"("_scroll_id")"))}};
+    if (read_hits(raw_member(raw_member(page, R"("hits")"), R"("hits")"), on_hit) == 0) {
+      cluster.send("DELETE", "/_search/scroll", next.dump());
+      return;
+    }
+    page = cluster.call_raw("/_search/scroll?scroll=5m", next);
+  }
+}
+
+std::unique_ptr<TableCopy> read_index(std::unique_ptr<Cluster> cluster, std::string index,
+                                      std::shared_ptr<const Table> shape) {
+  return std::make_unique<IndexCopy>(std::move(cluster), std::move(index), std::move(shape));
+}
+
+}  // namespace tidemark::search

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "sinks/search/cluster.h"
+#include "sinks/table_copy.h"
+
+namespace tidemark::search {
+
+void write_document_id(const Table& table, Row row, std::string& id);
+
+struct Hit {
+  std::string id;
+  std::int64_t version = 0;
+  // Exactly as it was written. Empty unless it was asked for.
+  std::string_view source;
+};
+
+// All that the index holds now. Nothing if there is no such index.
+void for_each_hit(Cluster& cluster, const std::string& index, bool with_source,
+                  const std::function<void(const Hit&)>& on_hit);
+
+std::unique_ptr<TableCopy> read_index(std::unique_ptr<Cluster> cluster, std::string index,
+                                      std::shared_ptr<const Table> shape);
+
+}  // namespace tidemark::search

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <unordered_set>
+#include <vector>
+
+#include "core/event.h"
+#include "core/packed_row.h"
+
+namespace tidemark {
+
+// Reads back what a sink holds of one table, on connections of its own. It changes nothing, and
+// works whether or not the sink is open anywhere.
+//
+// A row's id is its key, packed. Where the sink cannot say the key, it is anything that starts with
+// a question mark; without a key it is empty. Values are in the sink's own spelling, one for each
+// column of the shape, and may have one more for fields that are no column.
+class TableCopy {
+ public:
+  using OnRow = std::function<void(std::string_view id, Row values)>;
+
+  TableCopy() = default;
+  TableCopy(const TableCopy&) = delete;
+  TableCopy& operator=(const TableCopy&) = delete;
+  virtual ~TableCopy() = default;
+
+  // Of a row of the source. Only its key need be known.
+  virtual std::string id_of(Row row) = 0;
+  // The values that the sink should hold for it. Valid until the next call.
+  virtual Row spell(Row row) = 0;
+
+  // A row that changes meanwhile may be given twice, or not at all.
+  virtual void scan(const OnRow& on_row) = 0;
+  virtual void fetch(const std::vector<std::string>& ids, const OnRow& on_row) {
+    const std::unordered_set<std::string_view> wanted{ids.begin(), ids.end()};
+    scan([&](std::string_view id, Row values) {
+      if (wanted.contains(id)) on_row(id, values);
+    });
+  }
+
+  // False if no id is a key.
+  [[nodiscard]] virtual bool tells_keys() const { return true; }
+  // Its rows expire, so a missing one is no fault.
+  [[nodiscard]] virtual bool may_lack_rows() const { return false; }
+};
+
+inline bool is_key(std::string_view id) { return !id.empty() && id.front() != '?'; }
+
+}  // namespace tidemark

@@ -1,0 +1,133 @@
+"""Changes that the WAL does not carry."""
+
+import pytest
+
+from harness.waiting import wait_until
+from support.compare import differences
+from support.replay import replay
+from support.stores import RedisCache
+
+TABLE = """CREATE TABLE t (id int PRIMARY KEY, v text);
+           INSERT INTO t SELECT g, 'v' FROM generate_series(1, 20) g"""
+PARTITIONED = """
+CREATE TABLE t (id int PRIMARY KEY, v text) PARTITION BY RANGE (id);
+CREATE TABLE low PARTITION OF t FOR VALUES FROM (1) TO (11);
+CREATE TABLE high PARTITION OF t FOR VALUES FROM (11) TO (100);
+INSERT INTO t SELECT g, 'v' FROM generate_series(1, 20) g"""
+OTHER = "CREATE TABLE u (id int PRIMARY KEY, v text); INSERT INTO u VALUES (100, 'other')"
+
+DRIFTS = {
+    "swap": (TABLE, f"{OTHER}; ALTER TABLE t RENAME TO old; ALTER TABLE u RENAME TO t"),
+    "recreate": (TABLE, f"DROP TABLE t; {OTHER}; ALTER TABLE u RENAME TO t"),
+    "rewrite": (TABLE, "ALTER TABLE t ALTER v TYPE text USING upper(v)"),
+    "default": (TABLE, "ALTER TABLE t ADD n int DEFAULT 7"),
+    "volatile default": (TABLE, "ALTER TABLE t ADD n serial"),
+    "publication": (
+        TABLE,
+        """ALTER PUBLICATION tidemark_default DROP TABLE t; COMMIT; DELETE FROM t WHERE id = 1;
+           COMMIT; ALTER PUBLICATION tidemark_default ADD TABLE t""",
+    ),
+    "attach": (
+        PARTITIONED,
+        f"{OTHER}; ALTER TABLE t ATTACH PARTITION u FOR VALUES FROM (100) TO (200)",
+    ),
+    "detach": (PARTITIONED, "ALTER TABLE t DETACH PARTITION low"),
+    "truncate": (PARTITIONED, "TRUNCATE low"),
+    "truncate and analyze": (PARTITIONED, "TRUNCATE low; ANALYZE low"),
+    "rewrite and alter": (
+        TABLE,
+        "ALTER TABLE t ALTER v TYPE text USING upper(v); COMMIT; ALTER TABLE t ALTER v SET NOT NULL",
+    ),
+    "dropped default": (
+        PARTITIONED,
+        "ALTER TABLE t ADD n int DEFAULT 7; ALTER TABLE t ALTER n DROP DEFAULT",
+    ),
+    "reattach": (
+        PARTITIONED,
+        """ALTER TABLE t DETACH PARTITION low; UPDATE low SET v = 'unseen';
+           ALTER TABLE t ATTACH PARTITION low FOR VALUES FROM (1) TO (11)""",
+    ),
+}
+HARMLESS = [
+    "VACUUM FULL t",
+    "ALTER TABLE t ADD n int",
+    "ALTER TABLE t ALTER v SET DEFAULT 'x'",
+    "TRUNCATE t",
+    "CREATE INDEX ON t (v)",
+]
+
+
+@pytest.fixture
+def cache(request):
+    with RedisCache(request.getfixturevalue) as cache:
+        yield cache
+
+
+@pytest.mark.parametrize("running", [False, True], ids=["stopped", "running"])
+@pytest.mark.parametrize("drift", DRIFTS)
+def test_the_copy_is_mended(db, pipeline, cache, drift, running):
+    schema, change = DRIFTS[drift]
+    db.sql(schema)
+    process = pipeline.stream()
+    if not running:
+        process.stop()
+    db.sql(change)
+    db.sql("UPDATE t SET v = 'later' WHERE id = 15")
+    if running:
+        wait_until(lambda: not process.running or not differences(db, "t", cache.rows("t")))
+    else:
+        pipeline.catch_up()
+    assert not differences(db, "t", cache.rows("t"))
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("drift", ["rewrite", "detach"])
+def test_or_the_pipeline_stops_until_it_may_be(db, pipeline, cache, drift):
+    schema, change = DRIFTS[drift]
+    db.sql(schema)
+    pipeline.source["on_drift"] = "stop"
+    process = pipeline.stream()
+    db.sql(change)
+    assert "drift: public.t" in process.wait(1).log
+    assert "drift: public.t" in pipeline.refusal()
+    pipeline.source["on_drift"] = "backfill"
+    pipeline.catch_up()
+    assert not differences(db, "t", cache.rows("t"))
+
+
+@pytest.mark.parametrize("schema", [TABLE, PARTITIONED], ids=["plain", "partitioned"])
+def test_what_changes_no_value_stops_nothing(db, pipeline, schema):
+    db.sql(schema)
+    pipeline.source["on_drift"] = "stop"
+    pipeline.catch_up()
+    for change in HARMLESS:
+        db.sql(change)
+        pipeline.catch_up()
+    assert sum(event["op"] == "read" for event in pipeline.events) == 20
+
+
+def test_a_dropped_table_is_reported(db, pipeline):
+    db.sql(f"{TABLE}; {OTHER}")
+    pipeline.source["tables"] = ["*"]
+    process = pipeline.stream()
+    db.sql("DROP TABLE u")
+    process.wait_for_log("public.u has been dropped")
+
+
+def test_another_identity_rekeys_the_copy(db, pipeline, cache):
+    db.sql(f"{TABLE}; UPDATE t SET v = 'v' || id; ALTER TABLE t ALTER v SET NOT NULL")
+    pipeline.catch_up()
+    db.sql("ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (v)")
+    pipeline.catch_up()
+    assert sorted(cache.keys("t")) == sorted(f"t:v{n}" for n in range(1, 21))
+
+
+def test_rows_of_a_lost_partition_that_were_still_on_their_way_go_too(db, pipeline, cache):
+    db.sql(PARTITIONED)
+    pipeline.config["sinks"]["log"] = {"url": "file:log"}
+    pipeline.catch_up()
+    db.sql("INSERT INTO t SELECT generate_series(21, 99)")
+    db.sql("ALTER TABLE t DETACH PARTITION high")
+    pipeline.catch_up()
+    assert not differences(db, "t", cache.rows("t"))
+    assert not differences(db, "t", replay(pipeline.events, by_key=True)["t"])

@@ -1,0 +1,83 @@
+"""A load that is cut short goes on where it was."""
+
+import json
+from collections import Counter
+
+import pytest
+
+from harness.waiting import wait_until
+from support.churn import churn, create_table
+from support.compare import assert_equal_to_source
+from support.replay import replay
+from support.sinks import SINKS
+
+
+def saved_progress(pipeline):
+    if not pipeline.state_file.exists():
+        return None
+    sinks = json.loads(pipeline.state_file.read_text())["sinks"]
+    return [table["partial"] for sink in sinks for table in sink["tables"] if table.get("partial")]
+
+
+def kill_after_progress(pipeline):
+    before = saved_progress(pipeline)
+    process = pipeline.start()
+    wait_until(lambda: (now := saved_progress(pipeline)) and now != before, "a finished chunk")
+    process.kill()
+
+
+@pytest.fixture
+def slow_load(pipeline):
+    """Tiny batches, so that a kill lands inside the load."""
+    pipeline.source["load_workers"] = 1
+    pipeline.config["batch"] = {"max_rows": 10, "memory": "16KiB"}
+
+
+@pytest.mark.usefixtures("slow_load")
+def test_ten_kills_cost_few_rows(db, pipeline, record_property):
+    rows = 250_000
+    create_table(db, rows)
+    with churn(db, rows):
+        for _ in range(10):
+            kill_after_progress(pipeline)
+        pipeline.config.pop("batch")
+        pipeline.catch_up()
+    pipeline.catch_up()
+    events = pipeline.events
+    reads = Counter(event["key"]["id"] for event in events if event["op"] == "read")
+    twice = reads.total() - len(reads)
+    record_property("rows read twice", twice)
+    assert twice < rows / 10
+    assert not any(event["op"] == "truncate" for event in events)
+    assert_equal_to_source(db, "t", replay(events, by_key=True)["t"])
+
+
+@pytest.mark.usefixtures("slow_load")
+@pytest.mark.parametrize("sink", ["redis", "postgres", "opensearch"])
+def test_a_store_ends_equal(request, db, pipeline, sink):
+    create_table(db, 60_000)
+    with SINKS[sink](request.getfixturevalue) as store:
+        with churn(db, 60_000):
+            kill_after_progress(pipeline)
+            kill_after_progress(pipeline)
+            pipeline.config.pop("batch")
+            assert "resuming the load of" in pipeline.catch_up().log
+        pipeline.catch_up()
+        assert_equal_to_source(db, "t", store.rows("t"))
+
+
+@pytest.mark.usefixtures("slow_load")
+@pytest.mark.parametrize("keyless", [False, True], ids=["rewritten", "keyless"])
+def test_what_cannot_be_mended_starts_over(db, pipeline, keyless):
+    create_table(db, 60_000)
+    if keyless:
+        db.sql("ALTER TABLE t DROP CONSTRAINT t_pkey, REPLICA IDENTITY FULL")
+    kill_after_progress(pipeline)
+    db.sql("DELETE FROM t WHERE id < 5000")
+    if not keyless:
+        db.sql("VACUUM FULL t")
+    pipeline.config.pop("batch")
+    log = pipeline.catch_up().log
+    assert "resuming" not in log
+    assert ("its load starts over" in log) == keyless
+    assert_equal_to_source(db, "t", replay(pipeline.events)["t"])
