@@ -53,7 +53,8 @@ bool wait_out_writers(Connection& sql, const SourceTable& table, bool anywhere,
 
 KeyedReader::KeyedReader(const std::string& url, const SourceTable& table, std::stop_token stop)
     : sql_{url, Connection::Mode::Sql, std::move(stop)}, table_{table}, shape_{table.scanned()} {
-  sql_.query("SET default_transaction_read_only = on; SET jit = off");
+  sql_.query("SET default_transaction_read_only = on");
+  sql_.query("SET jit = off");
   layout_ = layout_fingerprint(sql_, {table.oid});
   // Any other plan would read the whole table for each piece.
   sql_.query(
