@@ -52,7 +52,7 @@ def backfill(source: Source, rounds: int) -> Iterator[Row]:
             for _ in range(rounds):
                 normal += pings_for(2)
                 with subprocess.Popen(ask, stderr=subprocess.DEVNULL) as request:
-                    busy += pings(lambda: request.poll() is None)  # noqa: B023
+                    busy += pings(lambda: request.poll() is None)
                 if request.returncode != 0:
                     raise RuntimeError("the backfill failed")
         finally:

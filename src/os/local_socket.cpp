@@ -10,6 +10,7 @@
 
 #include <array>
 #include <cerrno>
+#include <system_error>
 #include <utility>
 
 #include "core/units.h"
@@ -37,7 +38,13 @@ class Descriptor {
   int number_;
 };
 
-int new_local_socket() { return ::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0); }
+int new_local_socket() {
+  const int socket = ::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  if (socket < 0)
+    throw StopError{"cannot make a socket: " + std::generic_category().message(errno),
+                    "raise the limit on open files"};
+  return socket;
+}
 
 // An address holds only 108 bytes, so the directory goes by a descriptor. Gives errno, or zero.
 int at_address(int socket, const std::filesystem::path& path,

@@ -80,8 +80,9 @@ std::optional<Drift> partition_drift(Oid oid, const LayoutClues::Leaf& leaf,
 
 std::optional<Drift> worse(std::optional<Drift> a, std::optional<Drift> b) {
   if (!a || !b) return a ? a : b;
-  return Drift{(a->uncertain || a->only_mirrors ? b : a)->reason, std::max(a->removal, b->removal),
-               a->only_mirrors && b->only_mirrors, a->uncertain && b->uncertain};
+  return Drift{a->uncertain || a->only_mirrors ? b->reason : a->reason,
+               std::max(a->removal, b->removal), a->only_mirrors && b->only_mirrors,
+               a->uncertain && b->uncertain};
 }
 
 std::optional<Drift> find_drift(const TableLayout& before, const TableLayout& now,

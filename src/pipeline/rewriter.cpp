@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "core/error.h"
+#include "os/log.h"
 
 namespace tidemark {
 namespace {
@@ -44,13 +45,23 @@ bool Rewriter::needs_mending(const Event& event) const {
 
 // If the row has gone, a later event deletes it, or moves it and is mended in its turn.
 void Rewriter::mend(Event& event, Arena& arena) {
-  const std::optional<Row> whole = source_.complete(event, event.unchanged_columns());
+  for (const std::size_t hole : event.unchanged_columns()) {
+    try {
+      fill(event, hole, arena);
+    } catch (const GapError& error) {
+      // The column has gone since. A sink that needs it will ask, and stop.
+      log::write(log::Level::Debug, error.what());
+    }
+  }
+}
+
+void Rewriter::fill(Event& event, std::size_t hole, Arena& arena) {
+  const std::optional<Row> whole = source_.complete(event, {hole});
   has_missed_a_row_ = has_missed_a_row_ || !whole;
   if (!whole) return;
   const std::span<Value> row = arena.make<Value>(whole->size());
-  std::ranges::transform(*whole, row.begin(), [&](Value value) {
-    return value.has_text() ? Value{arena.copy(value.text())} : value;
-  });
+  std::ranges::copy(*whole, row.begin());
+  if (row[hole].has_text()) row[hole] = Value{arena.copy(row[hole].text())};
   event.new_row = row;
 }
 

@@ -25,6 +25,7 @@ class Rewriter final : public SourceRows {
  private:
   [[nodiscard]] bool needs_mending(const Event& event) const;
   void mend(Event& event, Arena& arena);
+  void fill(Event& event, std::size_t hole, Arena& arena);
 
   const SinkLane& lane_;
   Shaper shaper_;

@@ -105,6 +105,7 @@ def test_rows_get_a_new_version_when_the_table_changes(db, t, pipeline, kafka, a
 
 
 def test_an_incompatible_schema_stops_and_loses_nothing(db, t, pipeline, kafka, avro, client):
+    pipeline.source["on_drift"] = "warn"
     db.sql("INSERT INTO t VALUES (1, 'a')")
     pipeline.catch_up()
     subject = f"{kafka.topic()}-value"

@@ -135,3 +135,27 @@ def test_a_column_added_meanwhile_is_not_wiped_by_a_chunk(request, db, pipeline)
         backfill.wait()
         db.wait_confirmed()
         assert_equal_to_source(db, "t", cache.rows("t"))
+
+
+@pytest.mark.core
+def test_a_write_begun_before_its_table_was_added_is_not_lost(db, pipeline, t):
+    db.sql("CREATE TABLE u (LIKE t INCLUDING ALL); INSERT INTO u VALUES (1)")
+    pipeline.catch_up()
+    writer = db.connect()
+    writer.execute("BEGIN; INSERT INTO u VALUES (2)")
+    pipeline.source["tables"].append("u")
+    process = pipeline.start("--until", "now").wait_for_log("starting a backfill")
+    db.sql("INSERT INTO t VALUES (1)")
+    wait_until(lambda: pipeline.events, "the stream to go on meanwhile")
+    writer.execute("INSERT INTO u VALUES (3); COMMIT")
+    process.wait()
+    assert_equal_to_source(db, "u", replay(pipeline.events, by_key=True)["u"])
+
+
+def test_an_added_sink_is_backfilled_alone(db, pipeline):
+    create_table(db, 3)
+    pipeline.catch_up()
+    pipeline.config["sinks"]["screen"] = {"url": "stdout:"}
+    process = pipeline.catch_up()
+    assert "backfilled 3 rows" in process.log
+    assert len(process.events) == len(pipeline.events) == 3

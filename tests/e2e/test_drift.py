@@ -36,7 +36,7 @@ DRIFTS = {
     "truncate and analyze": (PARTITIONED, "TRUNCATE low; ANALYZE low"),
     "rewrite and alter": (
         TABLE,
-        "ALTER TABLE t ALTER v TYPE text USING upper(v); COMMIT; ALTER TABLE t ALTER v SET NOT NULL",
+        "ALTER TABLE t ALTER v TYPE text USING upper(v); COMMIT;ALTER TABLE t ALTER v SET NOT NULL",
     ),
     "dropped default": (
         PARTITIONED,

@@ -106,7 +106,9 @@ def test_interleaved_transactions_arrive_in_commit_order_across_a_kill(db, pipel
     second.execute(f"BEGIN; {insert(2001, 4000, 'second')}")
     wait_spilled(db, process)
     process.kill()
-    assert [path.name for path in pipeline.state_file.parent.iterdir()] == ["state.json"]
+    assert [path for path in pipeline.state_file.parent.iterdir() if not path.is_socket()] == [
+        pipeline.state_file
+    ]
     second.execute("COMMIT")
     first.execute("COMMIT")
     pipeline.catch_up()

@@ -197,8 +197,8 @@ def test_no_snapshot_is_held_while_streaming(db, pipeline, snapshot):
 
 
 @pytest.mark.core
-def test_a_write_begun_before_its_table_was_added_is_not_lost(db, pipeline):
-    db.sql("CREATE TABLE u (LIKE t INCLUDING ALL); INSERT INTO u VALUES (1)")
+def test_a_write_begun_before_its_keyless_table_was_added_is_not_lost(db, pipeline):
+    db.sql("CREATE TABLE u (LIKE t); ALTER TABLE u REPLICA IDENTITY FULL; INSERT INTO u VALUES (1)")
     pipeline.catch_up()
     db.sql("INSERT INTO t VALUES (1)")
     writer = db.connect()
@@ -215,6 +215,7 @@ def test_a_write_begun_before_its_table_was_added_is_not_lost(db, pipeline):
 
 
 def test_an_added_sink_is_loaded_alone_and_skips_what_its_load_holds(db, pipeline):
+    db.sql("ALTER TABLE t DROP CONSTRAINT t_pkey, REPLICA IDENTITY FULL")
     pipeline.catch_up()
     fill(db, 1)
     pipeline.config["sinks"]["screen"] = {"url": "stdout:"}

@@ -60,7 +60,7 @@ def test_what_a_killed_process_wrote_is_synced_before_it_counts_as_held(db, pipe
 
 
 def test_a_read_lines_lsn_is_not_a_stream_position(db, pipeline):
-    db.sql("CREATE TABLE u (id int PRIMARY KEY); INSERT INTO u VALUES (100)")
+    db.sql("CREATE TABLE u AS SELECT 100 AS id; ALTER TABLE u REPLICA IDENTITY FULL")
     pipeline.catch_up()
     insert(db, 1, 2)
     pipeline.source["tables"].append("u")

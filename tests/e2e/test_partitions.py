@@ -70,6 +70,7 @@ def test_a_thin_leaf_is_noticed_even_if_it_came_and_went_unseen(db, pipeline):
 
 
 def test_a_table_truncated_alongside_is_not_taken_for_a_thin_leaf(db, pipeline):
+    pipeline.source["on_drift"] = "warn"
     db.sql(
         "CREATE TABLE u (id int PRIMARY KEY); CREATE PUBLICATION tidemark_default FOR TABLE t, u"
     )

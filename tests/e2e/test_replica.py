@@ -272,7 +272,7 @@ def test_a_reload_that_would_cascade_is_refused_and_a_joint_truncate_is_not(db, 
     fill = "INSERT INTO t VALUES (1); INSERT INTO child VALUES (1);"
     db.sql(f"{fill} INSERT INTO strict VALUES (1); TRUNCATE t CASCADE; {fill}")
     pipeline.catch_up()
-    replica.sink["shape"] = [{"mask": {"v": "null"}}]
+    replica.sink["shape"] = [{"tables": ["t"], "mask": {"v": "null"}}]
     assert "a foreign key would carry that" in pipeline.refusal()
     assert_same(db, replica, "child", "strict")
 

@@ -1,13 +1,13 @@
 """A load that is cut short goes on where it was."""
 
 import json
-from collections import Counter
 
 import pytest
 
 from harness.waiting import wait_until
 from support.churn import churn, create_table
 from support.compare import assert_equal_to_source
+from support.pipeline import read_log
 from support.replay import replay
 from support.sinks import SINKS
 
@@ -34,20 +34,26 @@ def slow_load(pipeline):
 
 
 @pytest.mark.usefixtures("slow_load")
-def test_ten_kills_cost_few_rows(db, pipeline, record_property):
+def test_ten_kills_cost_no_finished_page(db, pipeline, record_property):
     rows = 250_000
     create_table(db, rows)
+    places = "SELECT id, (ctid::text::point)[0]::int, xmin::text FROM t"
+    at_first = set(db.rows(places))
+    kills = []
     with churn(db, rows):
         for _ in range(10):
             kill_after_progress(pipeline)
+            (leaf,) = saved_progress(pipeline)[0]["leaves"]
+            kills.append((read_log(pipeline.log_dir).count(b"\n"), leaf["pages"][0][1]))
         pipeline.config.pop("batch")
         pipeline.catch_up()
     pipeline.catch_up()
     events = pipeline.events
-    reads = Counter(event["key"]["id"] for event in events if event["op"] == "read")
-    twice = reads.total() - len(reads)
-    record_property("rows read twice", twice)
-    assert twice < rows / 10
+    reads = [(n, event["key"]["id"]) for n, event in enumerate(events) if event["op"] == "read"]
+    record_property("rows read twice", len(reads) - len({id for _, id in reads}))
+    untouched = {id: page for id, page, _ in at_first & set(db.rows(places))}
+    for lines, pages_done in kills:
+        assert min(untouched[id] for n, id in reads if n >= lines and id in untouched) >= pages_done
     assert not any(event["op"] == "truncate" for event in events)
     assert_equal_to_source(db, "t", replay(events, by_key=True)["t"])
 

@@ -122,6 +122,7 @@ def test_a_truncate_keeps_its_place_through_a_replay(db, pipeline, t):
 @pytest.mark.core
 @pytest.mark.parametrize("identity", ["DEFAULT", "FULL"])
 def test_columns_are_added_dropped_renamed_and_retyped_mid_stream(db, pipeline, t, identity):
+    pipeline.source["on_drift"] = "warn"
     db.sql(f"ALTER TABLE t REPLICA IDENTITY {identity}")
     pipeline.catch_up()
     db.sql("""INSERT INTO t VALUES (1, '1');

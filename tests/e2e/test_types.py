@@ -138,6 +138,7 @@ def test_every_built_in_type_and_its_array_can_be_read(db, pipeline):
 
 
 def test_types_made_or_dropped_since_the_change_are_understood(db, pipeline, t):
+    pipeline.source["on_drift"] = "warn"
     pipeline.catch_up()
     db.sql(f"""{CUSTOM_TYPES} ALTER TABLE t ADD a mood, ADD b small, ADD c positive[];
                INSERT INTO t VALUES (1, NULL, 'sad', 7, '{{8}}'); DROP TYPE mood, small CASCADE""")

@@ -10,6 +10,7 @@ from support.churn import churn, create_table
 from support.sinks import SINKS
 from support.stores import RedisCache
 
+# Set it to a million for the full proof, which takes minutes.
 ROWS = int(os.environ.get("TIDEMARK_TEST_VERIFY_ROWS", "5000"))
 DELETED, ALTERED = range(1, 41), range(41, 76)
 ADDED = range(10_000_001, 10_000_026)

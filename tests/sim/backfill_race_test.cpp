@@ -26,16 +26,13 @@ class BackfillRace {
 
   // Whether the sink never went back in time, and ended equal to the source.
   bool ends_right() {
+    const std::size_t stream_odds = random_.between(1, 4);
     while (cursor_ < kKeys || !chunks_.empty()) {
-      switch (random_.below(6)) {
-        case 0: commit(); break;
-        case 1:
-          if (!unseen_.empty()) reveal(random_.below(unseen_.size()));
-          break;
-        case 2: read_chunk(); break;
-        case 3: offer_chunk(); break;
-        default: stream();
-      }
+      if (random_.one_in(2)) commit();
+      if (!unseen_.empty() && random_.one_in(2)) reveal(random_.below(unseen_.size()));
+      if (random_.one_in(stream_odds)) stream();
+      if (random_.one_in(8)) read_chunk();
+      if (random_.one_in(3)) offer_chunk();
     }
     while (!unseen_.empty()) reveal(0);
     while (streamed_ < wal_.size()) stream();

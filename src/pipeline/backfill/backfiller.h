@@ -63,7 +63,7 @@ class Backfiller {
   [[nodiscard]] bool stream_has_passed(const BackfillChunk& chunk, Lsn received);
   void send(BackfillChunk chunk, Lsn at);
   void record_durable(Instant now, bool at_once);
-  void end(std::size_t job, std::optional<std::string> failure);
+  void end(std::size_t index, std::optional<std::string> failure);
   void report(Instant now);
   [[nodiscard]] TableRecord& record_of(std::size_t sink, TableId table) const;
 

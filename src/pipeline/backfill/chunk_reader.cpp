@@ -229,7 +229,7 @@ void ChunkReader::read_keys(Reader& reader, std::span<const std::string> keys,
   post(std::move(chunk), reader, stop);
 }
 
-std::unique_ptr<Batch> ChunkReader::new_chunk() const {
+std::unique_ptr<Batch> ChunkReader::new_chunk() {
   auto chunk = std::make_unique<Batch>();
   chunk->enter({.time = wall_clock_now(), .is_load = true, .is_refresh = true});
   return chunk;

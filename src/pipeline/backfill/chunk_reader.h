@@ -65,7 +65,7 @@ class ChunkReader {
   void read_keys(Reader& reader, std::span<const std::string> keys,
                  const std::vector<std::size_t>& sinks, const std::stop_token& stop);
 
-  [[nodiscard]] std::unique_ptr<Batch> new_chunk() const;
+  [[nodiscard]] static std::unique_ptr<Batch> new_chunk();
   void add_row(Batch& chunk, Op op, Row scanned_row) const;
   void post_and_wait(BackfillChunk chunk, Reader& reader, const std::stop_token& stop);
   void post(BackfillChunk chunk, Reader& reader, const std::stop_token& stop);

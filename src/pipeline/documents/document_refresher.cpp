@@ -138,7 +138,7 @@ void DocumentRefresher::rebuild(const Document& document, const Causes& causes, 
   const auto add_key = [&](std::string key) {
     if (seen.contains(key)) return;
     keys.add(key);
-    seen_bytes += key.size() + (2 * sizeof key);
+    seen_bytes += key.size() + (2 * sizeof(std::string));
     if (seen_bytes < kMostKeyBytesRemembered) seen.insert(std::move(key));
   };
   for (const auto& [link, values] : causes.values) {

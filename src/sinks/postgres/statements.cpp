@@ -108,7 +108,7 @@ std::string Statements::name(std::size_t column) const {
   return quote_identifier(shape_->columns[column].name);
 }
 
-std::string Statements::rows_from_arrays(const std::vector<std::size_t>& columns) const {
+std::string Statements::rows_from_arrays(const std::vector<std::size_t>& columns) {
   return fmt::format("(SELECT {}) AS u", listed(columns, [](auto, std::size_t n) {
                        return fmt::format("pg_catalog.unnest(${0}::pg_catalog.text[]) AS c{0}", n);
                      }));
@@ -224,7 +224,7 @@ std::string Statements::match(StatementQueue& queue, Row row, std::size_t& param
                              : fmt::format("{}::text IS NOT DISTINCT FROM ${}::{}::text", name(i),
                                            ++parameters, field(i).exact_type));
   }
-  const std::string all = conditions.empty() ? "true" : join(conditions, " AND ");
+  std::string all = conditions.empty() ? "true" : join(conditions, " AND ");
   if (keyed) return all;
   const std::string_view place = target_.partitioned ? "tableoid, ctid" : "ctid";
   return fmt::format("({0}) = (SELECT {0} FROM {1} WHERE {2} LIMIT 1)", place, target_.only(), all);

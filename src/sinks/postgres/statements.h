@@ -36,7 +36,7 @@ class Statements {
  private:
   [[nodiscard]] const Target::Field& field(std::size_t column) const;
   [[nodiscard]] std::string name(std::size_t column) const;
-  [[nodiscard]] std::string rows_from_arrays(const std::vector<std::size_t>& columns) const;
+  [[nodiscard]] static std::string rows_from_arrays(const std::vector<std::size_t>& columns);
   [[nodiscard]] std::string conflict_clause() const;
   std::string match(postgres::StatementQueue& queue, Row row, std::size_t& parameters) const;
 

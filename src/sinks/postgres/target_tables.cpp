@@ -16,9 +16,10 @@ TargetTables::TargetTables(postgres::Connection& sql, TargetOptions options,
   std::map<TableName, TableName> sources;
   for (const auto& [shape, rename] : context.tables) {
     const TableName name = options_.name_of({shape, rename});
+    const TableName& source = shape->name;
     const auto refuse = [&](const std::string& problem) {
       return UsageError{
-          fmt::format("{} would be written to {}, {}", shape->name.text(), name.text(), problem),
+          fmt::format("{} would be written to {}, {}", source.text(), name.text(), problem),
           "give it another name with the sink's schema or rename"};
     };
     if (const auto [first, is_new] = sources.emplace(name, shape->name); !is_new) {

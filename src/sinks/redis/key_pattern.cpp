@@ -24,6 +24,11 @@ bool segments_may_be_equal(std::string_view a, std::string_view b) {
 // Escapes are made of these, so they cannot part two values.
 bool could_be_in_escape(char c) { return c == '%' || is_digit(c) || (c >= 'A' && c <= 'F'); }
 
+std::string table_text(const TableName& name, const TextTemplate& form) {
+  return name.schema == "public" || form.uses("schema") ? name.table
+                                                        : name.schema + '.' + name.table;
+}
+
 }  // namespace
 
 KeyPattern::KeyPattern(const TextTemplate& form, const Table& table, const TableName& name) {
@@ -46,9 +51,7 @@ KeyPattern::KeyPattern(const TextTemplate& form, const Table& table, const Table
     } else if (wanted == "schema") {
       append_key_part(literals_.back(), name.schema, ":");
     } else if (wanted == "table") {
-      const bool says_schema = name.schema == "public" || form.uses("schema");
-      append_key_part(literals_.back(), says_schema ? name.table : name.schema + '.' + name.table,
-                      ":");
+      append_key_part(literals_.back(), table_text(name, form), ":");
     } else {
       throw refuse(fmt::format("names {}, which is not in the key", wanted));
     }
