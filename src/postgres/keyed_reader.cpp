@@ -55,7 +55,9 @@ KeyedReader::KeyedReader(const std::string& url, const SourceTable& table, std::
     : sql_{url, Connection::Mode::Sql, std::move(stop)}, table_{table}, shape_{table.scanned()} {
   sql_.query("SET default_transaction_read_only = on");
   sql_.query("SET jit = off");
-  layout_ = layout_fingerprint(sql_, {table.oid});
+  sql_.query("SET plan_cache_mode = force_generic_plan");
+  ask_layout_ = prepare_layout_fingerprint(sql_, table.oid);
+  layout_ = sql_.query(ask_layout_).front().text(0);
   // Any other plan would read the whole table for each piece.
   sql_.query(
       "SELECT set_config('enable_' || plan, 'off', false) FROM "
@@ -104,7 +106,7 @@ std::optional<KeyedReader::Reading> KeyedReader::in_snapshot(const std::function
       "WHERE oid = ANY ($1::oid[])"
       " AND relfilenode IS DISTINCT FROM pg_relation_filenode(oid)), to_regclass($2)::oid",
       {leaves_, shape_.name.sql()});
-  const std::string layout = layout_fingerprint(sql_, {table_.oid});
+  const std::string layout = sql_.query(ask_layout_).front().text(0);
   sql_.query("COMMIT");
   // Rows would lack a new column, and those of a new partition would seem deleted.
   if (layout != layout_) throw RetryError{fmt::format("{} has been altered", shape_.name.text())};

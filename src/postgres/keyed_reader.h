@@ -47,6 +47,7 @@ class KeyedReader {
   Connection sql_;
   const SourceTable& table_;
   const Table& shape_;
+  std::string ask_layout_;
   std::string layout_;
   std::string leaves_;
   std::string select_;

@@ -101,6 +101,11 @@ std::string layout_fingerprint(Connection& sql, const std::vector<Oid>& tables) 
   return sql.query(kFingerprintQuery, {array_literal(tables)}).front().text(0);
 }
 
+std::string prepare_layout_fingerprint(Connection& sql, Oid table) {
+  sql.query(fmt::format("PREPARE layout (oid[]) AS {}", kFingerprintQuery));
+  return fmt::format("EXECUTE layout ('{{{}}}')", table);
+}
+
 std::vector<TableName> publishable_tables(Connection& sql, const std::string& publication) {
   std::vector<TableName> names;
   for (const ResultRow& row : sql.query(

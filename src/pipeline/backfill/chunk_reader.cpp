@@ -75,7 +75,7 @@ ChunkReader::Status ChunkReader::status() const {
 void ChunkReader::run(const std::stop_token& stop) try {
   Backfill& progress = job_.progress;
   // Other tables' changes wait behind a chunk.
-  limits_.max_bytes = std::min<std::size_t>(limits_.max_bytes, 512 * kKiB);
+  limits_.max_bytes = std::min<std::size_t>(limits_.max_bytes, kMiB);
   if (progress.rate > 0)
     limits_.max_rows = std::clamp<std::size_t>(progress.rate / 10, 1, limits_.max_rows);
   Reader reader{config_.source.url, table_, stop};
