@@ -87,14 +87,14 @@ postgres::Connection Follower::connect_for_windows() {
   postgres::Connection sql{source_.url};
   if (postgres::database_id(sql).started_at != started_at_)
     throw RetryError{"the connections to the source reached different servers"};
+  const std::uint64_t most_temporary = kTemporaryFileWindows * source_.catch_up_window;
+  if (const auto obstacle = postgres::prepare_for_windows(sql, most_temporary))
+    throw RetryError{*obstacle};
   return sql;
 }
 
 bool Follower::take_control() try {
   auto sql = std::make_unique<postgres::Connection>(connect_for_windows());
-  if (const auto obstacle =
-          postgres::prepare_for_windows(*sql, kTemporaryFileWindows * source_.catch_up_window))
-    throw RetryError{*obstacle};
   if (!postgres::reserve_slot(*sql, source_.slot)) return false;
   control_ = std::move(sql);
   return true;
@@ -121,40 +121,41 @@ std::optional<StreamEnd> Follower::catch_up() {
     log::info("catching up from {} to {}, {} behind", start.text(), end->text(),
               size_text(wal.flushed.offset() - start.offset()));
 
-    postgres::Connection reader = connect_for_windows();
-    if (const auto obstacle =
-            postgres::prepare_for_windows(reader, kTemporaryFileWindows * source_.catch_up_window))
-      throw RetryError{*obstacle};
-    postgres::SlotWindow window{std::move(reader), sql, setup_.stream, start, *end};
-    Streamer::Options options = setup_.options;
-    options.is_window = true;
-    options.record = [&](Lsn position) {
-      require_unmoved(sql, start);
-      setup_.options.record(position);
-      setup_.options.crash_point.pass(CrashPoint::Step::BeforeAdvance, 1);
-    };
-    in_.fanout.take_busy_time();
-    if (const StreamEnd outcome = Streamer{window, std::move(options), in_}.run();
-        outcome != StreamEnd::Switching) {
+    const WindowResult window = deliver_window(start, *end);
+    if (window.end != StreamEnd::Switching) {
       setup_.catch_up_after = {};
-      return outcome;
+      return window.end;
     }
-    // Only a second call moves restart_lsn up, which spares the next reader decoding this window
-    // again.
-    if (window.confirmed() > start) postgres::advance_slot(sql, source_.slot, window.confirmed());
-    const bool sinks_are_slower =
-        in_.fanout.take_busy_time() > std::max<Duration>(2 * window.time_to_build(), 1s);
-    if (window.confirmed() >= *end && !sinks_are_slower) continue;
-    rest_from_catching_up(sinks_are_slower ? "the sinks set the pace"
-                                           : "a window could not be finished");
+    postgres::wait_for_walsender_to_leave(sql, source_.slot);
+    if (window.confirmed > start)
+      postgres::advance_restart_lsn(sql, source_.slot, window.confirmed);
+    if (window.confirmed >= *end && !window.sinks_are_slower) continue;
+    rest_from_catching_up(window.sinks_are_slower ? "the sinks set the pace"
+                                                  : "a window could not be finished");
     return std::nullopt;
   }
   setup_.catch_up_after = {};
   return std::nullopt;
 }
 
-void Follower::require_unmoved(postgres::Connection& sql, Lsn start) const {
-  const auto slot = postgres::find_slot(sql, source_.slot);
+Follower::WindowResult Follower::deliver_window(Lsn start, Lsn end) {
+  postgres::SlotWindow window{
+      {connect_for_windows(), *control_, setup_.connect}, setup_.stream, start, end};
+  Streamer::Options options = setup_.options;
+  options.is_window = true;
+  options.record = [&](Lsn position) {
+    require_unmoved(start);
+    setup_.options.record(position);
+    setup_.options.crash_point.pass(CrashPoint::Step::BeforeAdvance, 1);
+  };
+  in_.fanout.take_busy_time();
+  const StreamEnd outcome = Streamer{window, std::move(options), in_}.run();
+  const Duration busy = in_.fanout.take_busy_time();
+  return {outcome, window.confirmed(), busy > std::max<Duration>(2 * window.time_to_build(), 1s)};
+}
+
+void Follower::require_unmoved(Lsn start) const {
+  const auto slot = postgres::find_slot(*control_, source_.slot);
   if (!slot || slot->invalidated || slot->confirmed != start)
     throw GapError{
         fmt::format("someone else moved, dropped or invalidated slot {}, which stood at {}",

@@ -31,16 +31,23 @@ class Follower {
   StreamEnd run(postgres::Connection replication);
 
  private:
+  struct WindowResult {
+    StreamEnd end;
+    Lsn confirmed;
+    bool sinks_are_slower;
+  };
+
   StreamEnd stream(postgres::Connection replication);
   bool should_catch_up(const Streamer::Pulse& pulse);
   bool take_control();
   // Nothing if streaming is to go on.
   std::optional<StreamEnd> catch_up();
+  WindowResult deliver_window(Lsn start, Lsn end);
   // Where the next window should end. Nothing near the head.
   [[nodiscard]] std::optional<Lsn> window_end(const postgres::WalReading& wal, Lsn start) const;
   [[nodiscard]] bool would_decode_too_much_again(const postgres::WalReading& wal) const;
   postgres::Connection connect_for_windows();
-  void require_unmoved(postgres::Connection& sql, Lsn start) const;
+  void require_unmoved(Lsn start) const;
   void rest_from_catching_up(std::string_view why);
 
   Setup setup_;

@@ -56,43 +56,48 @@ std::optional<std::string> prepare_for_windows(Connection& sql, std::uint64_t mo
   }
 }
 
-void advance_slot(Connection& sql, const std::string& slot, Lsn position) try {
-  sql.query("SELECT pg_replication_slot_advance($1, $2)", {slot, position.text()},
+void advance_restart_lsn(Connection& sql, const std::string& slot, Lsn confirmed) try {
+  sql.query("SELECT pg_replication_slot_advance($1, $2)", {slot, confirmed.text()},
             kLongestWindowQuery);
 } catch (const SqlError& error) {
   // The next session streams, and so finds out whether a person is needed.
   throw RetryError{error.message()};
 }
 
-SlotWindow::SlotWindow(Connection reader, Connection& control, Options options, Lsn start, Lsn end)
-    : reader_{std::move(reader)},
-      control_{control},
-      slot_{std::move(options.slot)},
+SlotWindow::SlotWindow(Connections connections, Options options, Lsn start, Lsn end)
+    : connections_{std::move(connections)},
+      options_{std::move(options)},
       confirmed_{start},
       end_{end} {
-  reader_.ask_for_copy(fmt::format(
+  // Changes that are passed on while still in the processor's cache cost the server a tenth less.
+  if (options_.streaming) {
+    connections_.reader.query(
+        "SELECT set_config(name, least(setting::int, 4096)::text, false) "
+        "FROM pg_settings WHERE name = 'logical_decoding_work_mem'");
+  }
+  connections_.reader.ask_for_copy(fmt::format(
       "COPY (SELECT lsn, data FROM pg_logical_slot_peek_binary_changes({}, '{}', NULL, "
       "'proto_version', '2',"
       " 'publication_names', {}, 'messages', 'true', 'streaming', '{}')) TO STDOUT (FORMAT binary)",
-      quote_literal(slot_), end.text(), quote_literal(quote_identifier(options.publication)),
-      options.streaming ? "on" : "off"));
+      quote_literal(options_.slot), end.text(),
+      quote_literal(quote_identifier(options_.publication)), options_.streaming ? "on" : "off"));
 }
 
 std::optional<StreamFrame> SlotWindow::read() {
   while (!exhausted_) {
     std::optional<std::span<char>> bytes;
     try {
-      bytes = reader_.read_copy();
+      bytes = connections_.reader.read_copy();
     } catch (const SqlError& error) {
       if (built_) throw RetryError{error.message()};
       return refused(error.message());
     }
-    exhausted_ = reader_.copy_ended();
+    exhausted_ = connections_.reader.copy_ended();
     if (exhausted_) return Keepalive{end_};
     if (!bytes) break;
     const bool is_first = !built_;
     // See ReplicationStream. Any warning comes before the first row.
-    if (is_first && reader_.warned(kNotInPrerequisiteState))
+    if (is_first && connections_.reader.warned(kNotInPrerequisiteState))
       return refused("the server skipped changes");
     if (is_first) built_ = Clock::now();
     if (const auto data = decode_window_row({bytes->data(), bytes->size()}, is_first)) return *data;
@@ -111,10 +116,12 @@ void SlotWindow::send(const StatusUpdate& status) {
   if (!exhausted_ && Clock::now() - asked_ > kLongestWindowQuery)
     throw RetryError{"a window has held back the server's vacuum for too long"};
   if (status.flushed <= confirmed_) {
-    control_.query("SELECT");
+    connections_.control.query("SELECT");
     return;
   }
-  advance_slot(control_, slot_, status.flushed);
+  // A walsender takes the position at once. In SQL, the server would first read the window again.
+  if (!walsender_) walsender_.emplace(connections_.open_replication(), options_);
+  walsender_->send(status);
   confirmed_ = status.flushed;
 }
 

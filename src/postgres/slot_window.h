@@ -1,7 +1,7 @@
 #pragma once
 
-#include "postgres/change_stream.h"
 #include "postgres/connection.h"
+#include "postgres/replication_stream.h"
 
 namespace tidemark::postgres {
 
@@ -13,13 +13,20 @@ inline constexpr std::chrono::minutes kLongestWindowQuery{5};
 // unless the server refused.
 class SlotWindow final : public ChangeStream {
  public:
-  // `control` advances the slot, which is free again by the time that the first change comes.
-  SlotWindow(Connection reader, Connection& control, Options options, Lsn start, Lsn end);
+  struct Connections {
+    Connection reader;
+    // Kept from idling out.
+    Connection& control;
+    // For the confirmation. The slot is free again by the time that the first change comes.
+    std::function<Connection()> open_replication;
+  };
+
+  SlotWindow(Connections connections, Options options, Lsn start, Lsn end);
 
   std::optional<StreamFrame> read() override;
   [[nodiscard]] bool exhausted() const override { return exhausted_; }
   void send(const StatusUpdate& status) override;
-  [[nodiscard]] int socket() const override { return reader_.socket(); }
+  [[nodiscard]] int socket() const override { return connections_.reader.socket(); }
   [[nodiscard]] Duration sender_timeout() const override { return kLongestWindowQuery; }
 
   [[nodiscard]] Lsn confirmed() const { return confirmed_; }
@@ -29,9 +36,9 @@ class SlotWindow final : public ChangeStream {
  private:
   std::optional<StreamFrame> refused(std::string_view why);
 
-  Connection reader_;
-  Connection& control_;
-  std::string slot_;
+  Connections connections_;
+  Options options_;
+  std::optional<ReplicationStream> walsender_;
   Lsn confirmed_;
   Lsn end_;
   Instant asked_ = Clock::now();
@@ -39,7 +46,9 @@ class SlotWindow final : public ChangeStream {
   bool exhausted_ = false;
 };
 
-void advance_slot(Connection& sql, const std::string& slot, Lsn position);
+// Moves the slot's restart_lsn as near to `confirmed` as it can go, which spares the next reader
+// decoding what lies between.
+void advance_restart_lsn(Connection& sql, const std::string& slot, Lsn confirmed);
 
 // One message of the binary COPY that a window reads. Nothing for the trailer. Throws
 // ProtocolError.
