@@ -1,6 +1,6 @@
 #include "format/temporal.h"
 
-#include <fmt/compile.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 
@@ -27,6 +27,14 @@ bool remove_suffix(std::string_view& text, std::string_view suffix) {
 
 int two_digits(std::string_view text, std::size_t at) {
   return ((text[at] - '0') * 10) + (text[at + 1] - '0');
+}
+
+template <std::size_t width>
+void write_digits(Buffer& out, std::int64_t number) {
+  char* const start = out.reserve(width);
+  for (std::size_t i = width; i > 0; number /= 10)
+    start[--i] = static_cast<char>('0' + (number % 10));
+  out.advance_to(start + width);
 }
 
 bool pass_infinity(Buffer& out, std::string_view text) {
@@ -163,12 +171,25 @@ void write_iso_instant(Buffer& out, Timestamp time) {
   const auto midnight = std::chrono::floor<std::chrono::days>(time);
   const std::chrono::year_month_day day{midnight};
   const std::chrono::hh_mm_ss clock{time - midnight};
-  constexpr std::size_t kLongest = 64;
-  out.advance_to(fmt::format_to(
-      out.reserve(kLongest), FMT_COMPILE("{:04}-{:02}-{:02}T{:02}:{:02}:{:02}.{:06}Z"),
-      static_cast<int>(day.year()), static_cast<unsigned>(day.month()),
-      static_cast<unsigned>(day.day()), clock.hours().count(), clock.minutes().count(),
-      clock.seconds().count(), clock.subseconds().count()));
+  const int year = static_cast<int>(day.year());
+  if (year >= 0 && year <= 9999) {
+    write_digits<4>(out, year);
+  } else {
+    out.append(fmt::format("{:04}", year));
+  }
+  out.append('-');
+  write_digits<2>(out, static_cast<unsigned>(day.month()));
+  out.append('-');
+  write_digits<2>(out, static_cast<unsigned>(day.day()));
+  out.append('T');
+  write_digits<2>(out, clock.hours().count());
+  out.append(':');
+  write_digits<2>(out, clock.minutes().count());
+  out.append(':');
+  write_digits<2>(out, clock.seconds().count());
+  out.append('.');
+  write_digits<kFractionDigits>(out, clock.subseconds().count());
+  out.append('Z');
 }
 
 }  // namespace tidemark

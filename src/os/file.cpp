@@ -109,6 +109,11 @@ void File::start_writeback(std::uint64_t offset, std::uint64_t length) const {
                     SYNC_FILE_RANGE_WRITE);
 }
 
+void File::release_cache(std::uint64_t offset, std::uint64_t length) const {
+  ::posix_fadvise(descriptor_, static_cast<off_t>(offset), static_cast<off_t>(length),
+                  POSIX_FADV_DONTNEED);
+}
+
 void File::sync() const {
   if (::fsync(descriptor_) != 0) throw FileError{"sync", path_, errno};
 }

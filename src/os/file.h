@@ -43,6 +43,8 @@ class File {
   void truncate(std::uint64_t size) const;
   // Starts writing a range to disk without waiting, so that the next sync is short.
   void start_writeback(std::uint64_t offset, std::uint64_t length) const;
+  // Drops from the page cache what is already on disk of a range.
+  void release_cache(std::uint64_t offset, std::uint64_t length) const;
   void sync() const;
   // An exclusive lock, held until this object or the process goes. False if another holds it.
   [[nodiscard]] bool try_lock() const;

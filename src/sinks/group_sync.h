@@ -8,17 +8,20 @@
 namespace tidemark {
 
 // Lets many batches share one sync. After a quiet spell the sync comes at once; under load, syncing
-// takes at most a fifth of the time, however slow the disk.
+// takes at most a fifth of the time, however slow the disk, until the batches stop coming.
 class GroupSync {
  public:
-  void written(BatchId batch) { unsynced_ = batch; }
+  void written(BatchId batch) {
+    unsynced_ = batch;
+    quiet_at_ = Clock::now() + kShortestGap;
+  }
 
   // Syncs if it is time, and then reports. Returns when to call again.
   template <typename Sync>
   std::optional<Instant> advance(Receipts& receipts, Sync sync) {
     if (!unsynced_) return std::nullopt;
     const Instant before = Clock::now();
-    if (before < next_sync_) return next_sync_;
+    if (const Instant due = std::min(next_sync_, quiet_at_); before < due) return due;
     sync();
     const Instant after = Clock::now();
     next_sync_ = after + std::clamp<Duration>(4 * (after - before), kShortestGap, kLongestGap);
@@ -33,6 +36,7 @@ class GroupSync {
 
   std::optional<BatchId> unsynced_;
   Instant next_sync_;
+  Instant quiet_at_;
 };
 
 }  // namespace tidemark

@@ -18,6 +18,9 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::uint64_t kWritebackStep = 4 * kMiB;
+// Enough for readers that keep up. Beyond it, a fast log would only crowd out other programs'
+// pages, and pay for a fresh page at every write.
+constexpr std::uint64_t kCachedTail = 16 * kMiB;
 
 // Nothing for an empty directory.
 std::optional<Manifest> read_own_manifest(const fs::path& directory, const std::string& pipeline) {
@@ -113,6 +116,7 @@ void SegmentLog::append(std::string_view lines, std::optional<Position> position
   if (position) position_ = position;
   if (size_ - written_back_ >= kWritebackStep) {
     segment_.start_writeback(written_back_, size_ - written_back_);
+    if (size_ > kCachedTail) segment_.release_cache(0, size_ - kCachedTail);
     written_back_ = size_;
   }
 }
