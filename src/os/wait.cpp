@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <sys/eventfd.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -38,19 +37,21 @@ bool sleep_unless_stopped(Duration duration, const std::stop_token& stop) {
   return !stop.stop_requested();
 }
 
-Wakeup::Wakeup() : descriptor_{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)} {
-  if (descriptor_ < 0) throw FileError{"create", "an eventfd", errno};
+void sleep_or_cancel(Duration duration, const std::stop_token& stop) {
+  if (!sleep_unless_stopped(duration, stop)) throw Cancelled{};
 }
 
-Wakeup::~Wakeup() { ::close(descriptor_); }
+Wakeup::Wakeup() : descriptor_{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)} {
+  if (descriptor_.get() < 0) throw FileError{"create", "an eventfd", errno};
+}
 
-void Wakeup::notify() const { ::eventfd_write(descriptor_, 1); }
+void Wakeup::notify() const { ::eventfd_write(descriptor_.get(), 1); }
 
 void Wakeup::wait(Duration timeout, int readable) const {
-  std::array<pollfd, 2> watched{{{descriptor_, POLLIN, 0}, {readable, POLLIN, 0}}};
+  std::array<pollfd, 2> watched{{{descriptor_.get(), POLLIN, 0}, {readable, POLLIN, 0}}};
   poll_for(watched, timeout);
   eventfd_t notifications = 0;
-  if (watched[0].revents != 0) ::eventfd_read(descriptor_, &notifications);
+  if (watched[0].revents != 0) ::eventfd_read(descriptor_.get(), &notifications);
 }
 
 }  // namespace tidemark

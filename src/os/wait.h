@@ -3,6 +3,7 @@
 #include <stop_token>
 
 #include "core/time.h"
+#include "os/descriptor.h"
 
 namespace tidemark {
 
@@ -11,21 +12,20 @@ int wait_for_descriptor(int descriptor, short events, Duration timeout);
 
 // False if a stop was requested before the time had passed.
 bool sleep_unless_stopped(Duration duration, const std::stop_token& stop);
+// Likewise, but throws Cancelled.
+void sleep_or_cancel(Duration duration, const std::stop_token& stop);
 
 // Lets any thread cut short another's wait. A notification is kept until a wait takes it.
 class Wakeup {
  public:
   Wakeup();
-  Wakeup(const Wakeup&) = delete;
-  Wakeup& operator=(const Wakeup&) = delete;
-  ~Wakeup();
 
   void notify() const;
   // Also ends when `readable` has input, unless it is negative.
   void wait(Duration timeout, int readable = -1) const;
 
  private:
-  int descriptor_;
+  Descriptor descriptor_;
 };
 
 }  // namespace tidemark

@@ -49,7 +49,7 @@ bool wait_out_the_primary(Connection& sql, const std::function<bool(std::size_t)
              .front()
              .flag(0)) {
     if (!go_on(1)) return false;
-    if (!sleep_unless_stopped(std::chrono::milliseconds{20}, stop)) throw Cancelled{};
+    sleep_or_cancel(std::chrono::milliseconds{20}, stop);
   }
   return true;
 }
@@ -67,7 +67,7 @@ bool wait_out_writers(Connection& sql, const SourceTable& table, bool anywhere,
     for (const ResultRow& row : writers) left.push_back(row.text(0));
     if (left.empty()) return true;
     if (!go_on(left.size())) return false;
-    if (!sleep_unless_stopped(std::chrono::milliseconds{20}, stop)) throw Cancelled{};
+    sleep_or_cancel(std::chrono::milliseconds{20}, stop);
   }
 }
 

@@ -190,7 +190,7 @@ void wait_until_snapshot_visible(Connection& sql, const std::string& snapshot,
       ") AS unseen (xid) WHERE pg_visible_in_snapshot(xid, $1) AND pg_xact_status(xid) <> "
       "'aborted' LIMIT 1";
   while (!sql.query(kQuery, {snapshot}).empty()) {
-    if (!sleep_unless_stopped(std::chrono::milliseconds{10}, stop)) throw Cancelled{};
+    sleep_or_cancel(std::chrono::milliseconds{10}, stop);
   }
 }
 
@@ -201,7 +201,7 @@ void wait_until_visible(Connection& sql, const std::vector<Xid>& xids,
       " WHERE NOT pg_visible_in_snapshot({}, pg_current_snapshot()) LIMIT 1",
       kWidenedXid);
   while (!xids.empty() && !sql.query(query, {array_literal(xids)}).empty()) {
-    if (!sleep_unless_stopped(std::chrono::milliseconds{10}, stop)) throw Cancelled{};
+    sleep_or_cancel(std::chrono::milliseconds{10}, stop);
   }
 }
 

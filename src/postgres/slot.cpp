@@ -86,7 +86,7 @@ std::optional<Slot> find_unused_slot(Connection& sql, const std::string& name,
     if (Clock::now() >= deadline) {
       throw RetryError{fmt::format("slot {} is in use by server process {}", name, *slot->holder)};
     }
-    if (!sleep_unless_stopped(std::chrono::milliseconds{10}, stop)) throw Cancelled{};
+    sleep_or_cancel(std::chrono::milliseconds{10}, stop);
   }
 }
 
