@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "core/packed_row.h"
-#include "os/wait.h"
 #include "postgres/copy_text.h"
 #include "postgres/key_match.h"
 #include "postgres/layout_reader.h"
@@ -22,54 +21,7 @@ constexpr const char* kKeyOrderQuery =
     "pg_attribute"
     " WHERE attrelid = $1 AND attnum = number ORDER BY place";
 
-// A lock is let go only after its transaction has become visible.
-constexpr const char* kWritersQuery =
-    "SELECT DISTINCT virtualtransaction FROM pg_locks WHERE granted AND ($3::text[] = '{}' OR "
-    "virtualtransaction = ANY ($3)) AND"
-    " ((relation = ANY ($1::oid[]) AND mode IN ('RowExclusiveLock', 'AccessExclusiveLock') AND"
-    "   database = (SELECT oid FROM pg_database WHERE datname = current_database())) OR"
-    "  ($2 AND locktype = 'transactionid' AND mode = 'ExclusiveLock' AND"
-    "   pid NOT IN (SELECT pid FROM pg_stat_activity WHERE datname <> current_database())))";
-
-std::string leaves_of(const SourceTable& table) {
-  std::vector<Oid> leaves(table.leaves.size());
-  std::ranges::transform(table.leaves, leaves.begin(), &SourceTable::Leaf::oid);
-  return array_literal(leaves);
-}
-
-// Its locks are not seen here. age() counts up to the next id that it will give out.
-bool wait_out_the_primary(Connection& sql, const std::function<bool(std::size_t)>& go_on,
-                          const std::stop_token& stop) {
-  const std::string next =
-      sql.query(
-             "SELECT x::text::int8 + age(x::xid) FROM pg_snapshot_xmax(pg_current_snapshot()) AS x")
-          .front()
-          .text(0);
-  while (sql.query("SELECT pg_snapshot_xmin(pg_current_snapshot()) < $1::xid8", {next})
-             .front()
-             .flag(0)) {
-    if (!go_on(1)) return false;
-    sleep_or_cancel(std::chrono::milliseconds{20}, stop);
-  }
-  return true;
-}
-
 }  // namespace
-
-bool wait_out_writers(Connection& sql, const SourceTable& table, bool anywhere,
-                      const std::function<bool(std::size_t)>& go_on, const std::stop_token& stop) {
-  // A standby shows every commit before it streams it.
-  if (is_standby(sql)) return !anywhere || wait_out_the_primary(sql, go_on, stop);
-  for (std::vector<std::string> left;;) {
-    const Result writers = sql.query(kWritersQuery, {leaves_of(table), anywhere ? "t" : "f",
-                                                     fmt::format("{{{}}}", join(left, ","))});
-    left.clear();
-    for (const ResultRow& row : writers) left.push_back(row.text(0));
-    if (left.empty()) return true;
-    if (!go_on(left.size())) return false;
-    sleep_or_cancel(std::chrono::milliseconds{20}, stop);
-  }
-}
 
 KeyedReader::KeyedReader(const std::string& url, const SourceTable& table, std::stop_token stop)
     : sql_{url, Connection::Mode::Sql, std::move(stop)}, table_{table}, shape_{table.scanned()} {
@@ -130,7 +82,7 @@ std::optional<KeyedReader::Reading> KeyedReader::in_snapshot(const std::function
                              "relfilenode IS DISTINCT FROM pg_relation_filenode(oid)),"
                              " to_regclass($2)::oid FROM pg_current_snapshot() AS s",
                              kInsertedWalEnd),
-                 {leaves_of(table_), shape_.name.sql()});
+                 {table_.leaf_array(), shape_.name.sql()});
   const std::string layout = sql_.query(ask_layout_).front().text(0);
   sql_.query("COMMIT");
   // Rows would lack a new column, and those of a new partition would seem deleted.
@@ -212,7 +164,7 @@ std::uint64_t KeyedReader::estimated_rows() {
       .query(
           "SELECT coalesce(sum(greatest(reltuples, 0)::int8), 0) FROM pg_class WHERE oid = ANY "
           "($1::oid[])",
-          {leaves_of(table_)})
+          {table_.leaf_array()})
       .front()
       .number<std::uint64_t>(0);
 }

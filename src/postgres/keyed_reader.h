@@ -10,11 +10,6 @@
 
 namespace tidemark::postgres {
 
-// Returns true once every transaction that had written to the table has ended, or with `anywhere`,
-// that had written at all. `go_on` is told how many are left, and may give up.
-bool wait_out_writers(Connection& sql, const SourceTable& table, bool anywhere,
-                      const std::function<bool(std::size_t)>& go_on, const std::stop_token& stop);
-
 // Reads a table by its key, each piece in a short transaction of its own. Writes nothing.
 // Keys are packed, in the order of the table's columns.
 class KeyedReader {

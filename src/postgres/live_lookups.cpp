@@ -4,7 +4,7 @@
 
 #include <thread>
 
-#include "postgres/server.h"
+#include "postgres/transactions.h"
 
 namespace tidemark::postgres {
 
@@ -13,7 +13,7 @@ using namespace std::chrono_literals;
 std::shared_ptr<const Type> LiveLookups::type(Oid oid, const TableName& announced, Xid xid) {
   if (auto known = types_.known(oid)) return known;
   if (auto found = types_.resolve(sql_.get(), oid)) return found;
-  wait_until_visible(xid);
+  require_visible(xid);
   if (auto found = types_.resolve(sql_.get(), oid)) return found;
   return types_.resolve_dropped(sql_.get(), oid, announced);
 }
@@ -40,7 +40,7 @@ std::vector<Oid> LiveLookups::lineage(Oid table, Xid xid) {
   // A partition that was dropped or detached since start-up still belonged here for its changes.
   if (std::vector<Oid> known = catalog_.lineage(table); known.size() > 1) return known;
   if (std::vector<Oid> now = Catalog{sql_.get(), table}.lineage(table); now.size() > 1) return now;
-  wait_until_visible(xid);
+  require_visible(xid);
   return Catalog{sql_.get(), table}.lineage(table);
 }
 
@@ -51,9 +51,9 @@ bool LiveLookups::any_rolled_back(const std::vector<Xid>& xids) {
 }
 
 // What the catalog lacks may have been dropped, or may come from this very transaction.
-void LiveLookups::wait_until_visible(Xid xid) {
+void LiveLookups::require_visible(Xid xid) {
   const Instant deadline = Clock::now() + 1s;
-  while (is_still_invisible(sql_.get(), xid)) {
+  while (!all_visible(sql_.get(), {xid})) {
     if (Clock::now() >= deadline) {
       throw RetryError{fmt::format(
           "transaction {} has committed but is not visible yet; it may be waiting for a "

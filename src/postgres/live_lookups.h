@@ -22,7 +22,7 @@ class LiveLookups final : public SourceLookups {
   BriefConnection& connection() { return sql_; }
 
  private:
-  void wait_until_visible(Xid xid);
+  void require_visible(Xid xid);
 
   BriefConnection sql_;
   const Catalog& catalog_;

@@ -5,17 +5,11 @@
 #include <algorithm>
 
 #include "core/text.h"
-#include "os/wait.h"
 
 namespace tidemark::postgres {
 namespace {
 
 constexpr int kOldestVersion = 140000;
-
-// Widens a 32-bit id `xid` to the 64-bit one nearest to the present.
-constexpr std::string_view kWidenedXid =
-    "(SELECT (now + ((xid - now + 2147483648) & 4294967295) - 2147483648)::text::xid8"
-    "   FROM (SELECT pg_snapshot_xmax(pg_current_snapshot())::text::int8 AS now) AS n)";
 
 std::string setting(Connection& sql, const std::string& name) {
   return sql.query("SELECT current_setting($1)", {name}).front().text(0);
@@ -164,45 +158,6 @@ std::optional<int> process_blocked_by(Connection& sql, const std::vector<int>& p
       {array_literal(pids)});
   if (result.empty()) return std::nullopt;
   return result.front().number<int>(0);
-}
-
-bool any_rolled_back(Connection& sql, const std::vector<Xid>& xids) {
-  const std::string query = fmt::format(
-      "SELECT FROM unnest($1::int8[]) AS xid"
-      " WHERE coalesce(pg_xact_status({}), 'aborted') = 'aborted' LIMIT 1",
-      kWidenedXid);
-  return !sql.query(query, {array_literal(xids)}).empty();
-}
-
-bool is_still_invisible(Connection& sql, Xid xid) {
-  const std::string query = fmt::format(
-      "SELECT pg_visible_in_snapshot({}, pg_current_snapshot()) FROM (SELECT $1::int8 AS xid) AS x",
-      kWidenedXid);
-  return !sql.query(query, {std::to_string(xid)}).front().flag(0);
-}
-
-void wait_until_snapshot_visible(Connection& sql, const std::string& snapshot,
-                                 const std::stop_token& stop) {
-  constexpr const char* kQuery =
-      "SELECT FROM pg_current_snapshot() AS now, LATERAL (SELECT pg_snapshot_xip(now) UNION ALL"
-      "  SELECT generate_series(pg_snapshot_xmax(now)::text::int8, "
-      "pg_snapshot_xmax($1)::text::int8 - 1)::text::xid8"
-      ") AS unseen (xid) WHERE pg_visible_in_snapshot(xid, $1) AND pg_xact_status(xid) <> "
-      "'aborted' LIMIT 1";
-  while (!sql.query(kQuery, {snapshot}).empty()) {
-    sleep_or_cancel(std::chrono::milliseconds{10}, stop);
-  }
-}
-
-void wait_until_visible(Connection& sql, const std::vector<Xid>& xids,
-                        const std::stop_token& stop) {
-  const std::string query = fmt::format(
-      "SELECT FROM unnest($1::int8[]) AS xid"
-      " WHERE NOT pg_visible_in_snapshot({}, pg_current_snapshot()) LIMIT 1",
-      kWidenedXid);
-  while (!xids.empty() && !sql.query(query, {array_literal(xids)}).empty()) {
-    sleep_or_cancel(std::chrono::milliseconds{10}, stop);
-  }
 }
 
 }  // namespace tidemark::postgres

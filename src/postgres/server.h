@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "core/database_id.h"
-#include "core/event.h"
 #include "postgres/connection.h"
 #include "postgres/server_identity.h"
+#include "postgres/transactions.h"
 #include "postgres/write_safety.h"
 
 namespace tidemark::postgres {
@@ -39,15 +39,5 @@ Lsn flushed_wal_end(Connection& sql);
 
 // A process that is waiting for a lock held by one of these.
 std::optional<int> process_blocked_by(Connection& sql, const std::vector<int>& pids);
-
-// Whether any of these (sub)transactions was rolled back, or is too old for the server to say.
-bool any_rolled_back(Connection& sql, const std::vector<Xid>& xids);
-// A commit is in the WAL, and so in the stream, before other connections can see it.
-bool is_still_invisible(Connection& sql, Xid xid);
-// Until all that a snapshot shows is visible here too. One that a slot exported goes by the WAL.
-void wait_until_snapshot_visible(Connection& sql, const std::string& snapshot,
-                                 const std::stop_token& stop);
-// Waits for as long as it takes. Throws Cancelled.
-void wait_until_visible(Connection& sql, const std::vector<Xid>& xids, const std::stop_token& stop);
 
 }  // namespace tidemark::postgres

@@ -106,6 +106,12 @@ void add_table_omissions(const Catalog& catalog, const Publication& publication,
 
 }  // namespace
 
+std::string SourceTable::leaf_array() const {
+  std::vector<Oid> oids(leaves.size());
+  std::ranges::transform(leaves, oids.begin(), &Leaf::oid);
+  return array_literal(oids);
+}
+
 SourceTable describe_table(Connection& sql, const Catalog& catalog, const Publication& publication,
                            TypeCatalog& types, Oid oid, TableId id) {
   const CatalogTable& table = catalog.at(oid);

@@ -32,6 +32,8 @@ struct SourceTable {
 
   [[nodiscard]] bool is_document() const { return root_keys != nullptr; }
   [[nodiscard]] const Table& scanned() const { return is_document() ? *root_keys : *shape; }
+  // The leaves' OIDs, as a query's parameter.
+  [[nodiscard]] std::string leaf_array() const;
 };
 
 // Refuses a table whose changes could not be applied by key.
