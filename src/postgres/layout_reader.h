@@ -24,7 +24,4 @@ std::string layout_fingerprint(Connection& sql, const std::vector<Oid>& tables);
 // For asking often, since planning is most of the cost. Gives the statement that asks.
 std::string prepare_layout_fingerprint(Connection& sql, Oid table);
 
-// Tables outside the publication that this role could add to it without failing anyone's writes.
-std::vector<TableName> publishable_tables(Connection& sql, const std::string& publication);
-
 }  // namespace tidemark::postgres

@@ -53,6 +53,9 @@ std::optional<Publication> find_publication(Connection& sql, const std::string& 
 // Changes whenever the publication is dropped, recreated or altered. Cheap enough to poll.
 std::string publication_fingerprint(Connection& sql, const std::string& name);
 
+// Tables outside the publication that this role could add to it without failing anyone's writes.
+std::vector<TableName> publishable_tables(Connection& sql, const std::string& publication);
+
 void drop_publication(Connection& sql, const std::string& name);
 
 }  // namespace tidemark::postgres
