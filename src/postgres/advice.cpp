@@ -36,9 +36,9 @@ std::vector<Problem> server_risks(Connection& sql, const std::string& own_slot) 
          "SELECT pg_reload_conf();"});
   }
   for (const ResultRow& row :
-       sql.query(fmt::format("SELECT slot_name, greatest({} - restart_lsn, 0)::int8 FROM "
-                             "pg_replication_slots s WHERE NOT active AND slot_name <> $1"
-                             " AND NOT (pg_is_in_recovery() AND to_jsonb(s) @> '{{\"synced\": "
+       sql.query(fmt::format("SELECT slot_name, greatest({} - restart_lsn, 0)::int8"
+                             "  FROM pg_replication_slots s WHERE NOT active AND slot_name <> $1"
+                             "   AND NOT (pg_is_in_recovery() AND to_jsonb(s) @> '{{\"synced\": "
                              "true}}') ORDER BY 1",
                              kFlushedWalEnd),
                  {own_slot})) {
@@ -58,10 +58,10 @@ std::vector<Problem> toast_risks(Connection& sql, const std::vector<SourceTable>
     std::vector<std::string> columns;
     // Only a value of about 2 kB or more is stored apart.
     for (const ResultRow& row :
-         sql.query("SELECT attname FROM pg_attribute WHERE attrelid = $1 AND attnum > 0 AND "
-                   "attstorage IN ('x', 'e')"
-                   " AND NOT (atttypid IN ('varchar'::regtype, 'bpchar'::regtype) AND atttypmod "
-                   "BETWEEN 0 AND 500) ORDER BY attnum",
+         sql.query("SELECT attname FROM pg_attribute"
+                   " WHERE attrelid = $1 AND attnum > 0 AND attstorage IN ('x', 'e')"
+                   "   AND NOT (atttypid IN ('varchar'::regtype, 'bpchar'::regtype)"
+                   "            AND atttypmod BETWEEN 0 AND 500) ORDER BY attnum",
                    {std::to_string(table.oid)})) {
       const auto column = shape.find(row.text(0));
       if (column && std::ranges::count(shape.key, *column) == 0)

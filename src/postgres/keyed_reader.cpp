@@ -15,10 +15,11 @@ namespace tidemark::postgres {
 namespace {
 
 constexpr const char* kKeyOrderQuery =
-    "SELECT attname FROM (SELECT * FROM pg_index WHERE indrelid = $1 AND (indisreplident OR "
-    "indisprimary) ORDER BY indisreplident DESC LIMIT 1) AS i,"
-    "       unnest((indkey::int2[])[0:indnkeyatts - 1]) WITH ORDINALITY AS k (number, place), "
-    "pg_attribute"
+    "SELECT attname FROM (SELECT * FROM pg_index"
+    "         WHERE indrelid = $1 AND (indisreplident OR indisprimary)"
+    "         ORDER BY indisreplident DESC LIMIT 1) AS i,"
+    "       unnest((indkey::int2[])[0:indnkeyatts - 1]) WITH ORDINALITY AS k (number, place),"
+    "       pg_attribute"
     " WHERE attrelid = $1 AND attnum = number ORDER BY place";
 
 }  // namespace
@@ -32,8 +33,8 @@ KeyedReader::KeyedReader(const std::string& url, const SourceTable& table, std::
   layout_ = sql_.query(ask_layout_).front().text(0);
   // Any other plan would read the whole table for each piece.
   sql_.query(
-      "SELECT set_config('enable_' || plan, 'off', false) FROM "
-      "unnest('{seqscan,bitmapscan,hashjoin,mergejoin}'::text[]) AS plan");
+      "SELECT set_config('enable_' || plan, 'off', false)"
+      "  FROM unnest('{seqscan,bitmapscan,hashjoin,mergejoin}'::text[]) AS plan");
 
   std::vector<std::string> names(shape_.columns.size());
   std::ranges::transform(shape_.columns, names.begin(),
@@ -75,14 +76,15 @@ std::optional<KeyedReader::Reading> KeyedReader::in_snapshot(const std::function
   // pg_class is read as of the snapshot, and the function as of now.
   // A standby's snapshot does not list what is in progress, so nothing from its xmin on counts as
   // shown.
-  const Result facts =
-      sql_.query(fmt::format("SELECT CASE WHEN pg_is_in_recovery() THEN format('%s:%1$s:', "
-                             "pg_snapshot_xmin(s)) ELSE s::text END, {},"
-                             " EXISTS (SELECT FROM pg_class WHERE oid = ANY ($1::oid[]) AND "
-                             "relfilenode IS DISTINCT FROM pg_relation_filenode(oid)),"
-                             " to_regclass($2)::oid FROM pg_current_snapshot() AS s",
-                             kInsertedWalEnd),
-                 {table_.leaf_array(), shape_.name.sql()});
+  const Result facts = sql_.query(
+      fmt::format(
+          "SELECT CASE WHEN pg_is_in_recovery() THEN format('%s:%1$s:', pg_snapshot_xmin(s))"
+          "            ELSE s::text END, {},"
+          "       EXISTS (SELECT FROM pg_class WHERE oid = ANY ($1::oid[])"
+          "                  AND relfilenode IS DISTINCT FROM pg_relation_filenode(oid)),"
+          "       to_regclass($2)::oid FROM pg_current_snapshot() AS s",
+          kInsertedWalEnd),
+      {table_.leaf_array(), shape_.name.sql()});
   const std::string layout = sql_.query(ask_layout_).front().text(0);
   sql_.query("COMMIT");
   // Rows would lack a new column, and those of a new partition would seem deleted.
@@ -103,11 +105,11 @@ std::optional<KeyedReader::Reading> KeyedReader::read_after(const std::string& k
   if (!std::exchange(has_search_path_, true)) {
     if (!condition.empty()) sql_.query("RESET search_path");
     sql_.query(
-        "SELECT set_config('search_path', concat_ws(',', "
-        "nullif(nullif(current_setting('search_path'), ''), '\"\"'),"
+        "SELECT set_config('search_path', concat_ws(',',"
+        "       nullif(nullif(current_setting('search_path'), ''), '\"\"'),"
         "       string_agg(DISTINCT opcnamespace::regnamespace::text, ',')), false)"
-        "  FROM pg_index JOIN pg_opclass c ON c.oid = ANY (indclass) WHERE indrelid = $1 AND "
-        "(indisprimary OR indisreplident)",
+        "  FROM pg_index JOIN pg_opclass c ON c.oid = ANY (indclass)"
+        " WHERE indrelid = $1 AND (indisprimary OR indisreplident)",
         {std::to_string(table_.oid)});
   }
   const std::vector<Value> after = unpack(key);
@@ -160,13 +162,10 @@ void KeyedReader::select_keys(std::span<const std::string> keys, const OnRow& on
 }
 
 std::uint64_t KeyedReader::estimated_rows() {
-  return sql_
-      .query(
-          "SELECT coalesce(sum(greatest(reltuples, 0)::int8), 0) FROM pg_class WHERE oid = ANY "
-          "($1::oid[])",
-          {table_.leaf_array()})
-      .front()
-      .number<std::uint64_t>(0);
+  constexpr const char* kQuery =
+      "SELECT coalesce(sum(greatest(reltuples, 0)::int8), 0)"
+      "  FROM pg_class WHERE oid = ANY ($1::oid[])";
+  return sql_.query(kQuery, {table_.leaf_array()}).front().number<std::uint64_t>(0);
 }
 
 }  // namespace tidemark::postgres

@@ -15,19 +15,34 @@ constexpr const char* kFingerprintQuery =
     "SELECT md5(string_agg(concat_ws(' ', oid, relname, relnamespace, relreplident, relpersistence,"
     "         CASE WHEN is_below THEN relfilenode END,"
     "         (SELECT min(xmin::text) FROM pg_inherits WHERE inhrelid = c.oid),"
-    "         (SELECT sum(xmin::text::int8) FROM pg_attribute WHERE attrelid = c.oid AND attnum > "
-    "0),"
+    "         (SELECT sum(xmin::text::int8) FROM pg_attribute"
+    "           WHERE attrelid = c.oid AND attnum > 0),"
     "         (SELECT sum(indexrelid::int8 * (1 + indisreplident::int)) FROM pg_index"
     "           WHERE indrelid = c.oid AND (indisprimary OR indisreplident))), ',' ORDER BY oid))"
     "  FROM tree JOIN pg_class c USING (oid) WHERE relispartition OR NOT is_below";
+
+constexpr const char* kAttributesQuery =
+    "SELECT attrelid, attnum, attname, atttypid, a.xmin, typcategory = 'S',"
+    "       atthasmissing OR (relkind = 'p' AND (atthasdef OR EXISTS (SELECT FROM pg_attribute leaf"
+    "         WHERE leaf.attrelid = ANY ($2::oid[]) AND leaf.attname = a.attname"
+    "           AND leaf.atthasmissing"
+    "           AND a.attrelid IN (SELECT relid FROM pg_partition_ancestors(leaf.attrelid)))))"
+    "  FROM pg_attribute a JOIN pg_type t ON t.oid = atttypid JOIN pg_class c ON c.oid = attrelid"
+    " WHERE attrelid = ANY ($1::oid[]) AND attnum > 0";
+
+constexpr const char* kLeavesQuery =
+    "SELECT c.oid, relfilenode, reltuples > 0, reltuples < 0, c.xmin,"
+    "       has_table_privilege(c.oid, 'SELECT'),"
+    "       coalesce((SELECT min(xmin::text) FROM pg_inherits WHERE inhrelid = c.oid), '0')"
+    "  FROM pg_class c WHERE c.oid = ANY ($1::oid[])";
 
 // An id too old to compare counts as frozen. Without the right to look, rows are taken to be there.
 std::optional<Xid> oldest_row(Connection& sql, const CatalogTable& leaf, bool readable,
                               Xid otherwise) {
   if (!readable || !leaf.schema_usable || leaf.hides_rows) return otherwise;
   const Result row =
-      sql.query(fmt::format("SELECT CASE WHEN age(id) < 0 THEN '2' ELSE id::text END FROM (SELECT "
-                            "xmin AS id FROM ONLY {} LIMIT 1000) AS first"
+      sql.query(fmt::format("SELECT CASE WHEN age(id) < 0 THEN '2' ELSE id::text END"
+                            "  FROM (SELECT xmin AS id FROM ONLY {} LIMIT 1000) AS first"
                             " ORDER BY age(id) < 0 DESC, age(id) DESC LIMIT 1",
                             leaf.name.sql()));
   return row.empty() ? std::nullopt : std::optional{row.front().number<Xid>(0)};
@@ -53,16 +68,7 @@ std::vector<LayoutReading> read_layouts(Connection& sql, const Catalog& catalog,
     return array_literal(oids);
   };
 
-  for (const ResultRow& row :
-       sql.query("SELECT attrelid, attnum, attname, atttypid, a.xmin, typcategory = 'S', "
-                 "atthasmissing OR (relkind = 'p' AND (atthasdef OR EXISTS (SELECT FROM "
-                 "pg_attribute leaf WHERE leaf.attrelid = ANY ($2::oid[]) AND leaf.attname = "
-                 "a.attname AND leaf.atthasmissing AND a.attrelid IN (SELECT relid FROM "
-                 "pg_partition_ancestors(leaf.attrelid)))))"
-                 "  FROM pg_attribute a JOIN pg_type t ON t.oid = atttypid JOIN pg_class c ON "
-                 "c.oid = attrelid"
-                 " WHERE attrelid = ANY ($1::oid[]) AND attnum > 0",
-                 {oids_of(roots), oids_of(leaves)})) {
+  for (const ResultRow& row : sql.query(kAttributesQuery, {oids_of(roots), oids_of(leaves)})) {
     const Table& shape = *roots.at(row.oid(0));
     const auto column = shape.find(row.text(2));
     if (!column) continue;
@@ -74,12 +80,7 @@ std::vector<LayoutReading> read_layouts(Connection& sql, const Catalog& catalog,
     if (row.flag(6)) clues.defaulted.insert(number);
   }
 
-  for (const ResultRow& row : sql.query(
-           "SELECT c.oid, relfilenode, reltuples > 0, reltuples < 0, c.xmin, "
-           "has_table_privilege(c.oid, 'SELECT'),"
-           "       coalesce((SELECT min(xmin::text) FROM pg_inherits WHERE inhrelid = c.oid), '0')"
-           "  FROM pg_class c WHERE c.oid = ANY ($1::oid[])",
-           {oids_of(leaves)})) {
+  for (const ResultRow& row : sql.query(kLeavesQuery, {oids_of(leaves)})) {
     const Oid oid = row.oid(0);
     const Table& shape = *leaves.at(oid);
     auto& [layout, clues] = readings[shape.id];

@@ -206,8 +206,9 @@ std::vector<Problem> publishing_obstacles(Connection& sql, const Catalog& catalo
     if (!catalog.at(oid).owned) lacks.push_back("ownership of " + catalog.at(oid).name.text());
   }
   const Result may = sql.query(
-      "SELECT coalesce((SELECT pg_has_role(pubowner, 'USAGE') FROM pg_publication WHERE pubname = "
-      "$1), has_database_privilege(current_database(), 'CREATE'))",
+      "SELECT coalesce((SELECT pg_has_role(pubowner, 'USAGE')"
+      "                   FROM pg_publication WHERE pubname = $1),"
+      "                has_database_privilege(current_database(), 'CREATE'))",
       {request.name});
   if (!may.front().flag(0))
     lacks.emplace_back(existing ? "ownership of the publication" : "CREATE on the database");

@@ -123,8 +123,8 @@ ServerIdentity identify(Connection& replication) {
 // Some providers keep the control file's functions to themselves.
 DatabaseId database_id(Connection& sql) {
   const Result here = sql.query(
-      "SELECT oid, pg_postmaster_start_time(), has_function_privilege('pg_control_system()', "
-      "'EXECUTE')"
+      "SELECT oid, pg_postmaster_start_time(),"
+      "       has_function_privilege('pg_control_system()', 'EXECUTE')"
       "  FROM pg_database WHERE datname = current_database()");
   DatabaseId id{"unknown", here.front().text(0), here.front().text(1)};
   if (here.front().flag(2))

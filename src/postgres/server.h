@@ -14,11 +14,11 @@ namespace tidemark::postgres {
 
 // As SQL. On a standby both are where replay stands, since nothing beyond can be decoded or seen.
 inline constexpr std::string_view kFlushedWalEnd =
-    "(CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() "
-    "END)";
+    "(CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn()"
+    " ELSE pg_current_wal_flush_lsn() END)";
 inline constexpr std::string_view kInsertedWalEnd =
-    "(CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_insert_lsn() "
-    "END)";
+    "(CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn()"
+    " ELSE pg_current_wal_insert_lsn() END)";
 
 // Why the server cannot be streamed from, or would be harmed by it.
 std::vector<Problem> server_problems(Connection& sql, bool wants_failover);

@@ -17,8 +17,8 @@ constexpr std::string_view kWidenedXid =
 
 // A lock is let go only after its transaction has become visible.
 constexpr const char* kWritersQuery =
-    "SELECT DISTINCT virtualtransaction FROM pg_locks WHERE granted AND ($3::text[] = '{}' OR "
-    "virtualtransaction = ANY ($3)) AND"
+    "SELECT DISTINCT virtualtransaction FROM pg_locks"
+    " WHERE granted AND ($3::text[] = '{}' OR virtualtransaction = ANY ($3)) AND"
     " ((relation = ANY ($1::oid[]) AND mode IN ('RowExclusiveLock', 'AccessExclusiveLock') AND"
     "   database = (SELECT oid FROM pg_database WHERE datname = current_database())) OR"
     "  ($2 AND locktype = 'transactionid' AND mode = 'ExclusiveLock' AND"
@@ -27,14 +27,11 @@ constexpr const char* kWritersQuery =
 // Its locks are not seen here. age() counts up to the next id that it will give out.
 bool wait_out_the_primary(Connection& sql, const std::function<bool(std::size_t)>& go_on,
                           const std::stop_token& stop) {
-  const std::string next =
-      sql.query(
-             "SELECT x::text::int8 + age(x::xid) FROM pg_snapshot_xmax(pg_current_snapshot()) AS x")
-          .front()
-          .text(0);
-  while (sql.query("SELECT pg_snapshot_xmin(pg_current_snapshot()) < $1::xid8", {next})
-             .front()
-             .flag(0)) {
+  constexpr const char* kNextXid =
+      "SELECT x::text::int8 + age(x::xid) FROM pg_snapshot_xmax(pg_current_snapshot()) AS x";
+  constexpr const char* kAnyOlder = "SELECT pg_snapshot_xmin(pg_current_snapshot()) < $1::xid8";
+  const std::string next = sql.query(kNextXid).front().text(0);
+  while (sql.query(kAnyOlder, {next}).front().flag(0)) {
     if (!go_on(1)) return false;
     sleep_or_cancel(std::chrono::milliseconds{20}, stop);
   }
@@ -68,10 +65,9 @@ void wait_until_snapshot_visible(Connection& sql, const std::string& snapshot,
                                  const std::stop_token& stop) {
   constexpr const char* kQuery =
       "SELECT FROM pg_current_snapshot() AS now, LATERAL (SELECT pg_snapshot_xip(now) UNION ALL"
-      "  SELECT generate_series(pg_snapshot_xmax(now)::text::int8, "
-      "pg_snapshot_xmax($1)::text::int8 - 1)::text::xid8"
-      ") AS unseen (xid) WHERE pg_visible_in_snapshot(xid, $1) AND pg_xact_status(xid) <> "
-      "'aborted' LIMIT 1";
+      "  SELECT generate_series(pg_snapshot_xmax(now)::text::int8,"
+      "                         pg_snapshot_xmax($1)::text::int8 - 1)::text::xid8) AS unseen (xid)"
+      " WHERE pg_visible_in_snapshot(xid, $1) AND pg_xact_status(xid) <> 'aborted' LIMIT 1";
   while (!sql.query(kQuery, {snapshot}).empty()) {
     sleep_or_cancel(std::chrono::milliseconds{10}, stop);
   }

@@ -13,11 +13,11 @@ WalReading read_wal(Connection& sql, const std::string& slot) {
   const Instant asked = Clock::now();
   // Only the insert position is sure to follow a commit made with synchronous_commit off.
   const Result result = sql.query(
-      fmt::format("SELECT {}, {}, pg_is_in_recovery(), (extract(epoch FROM clock_timestamp()) * "
-                  "1000000)::int8,"
+      fmt::format("SELECT {}, {}, pg_is_in_recovery(),"
+                  " (extract(epoch FROM clock_timestamp()) * 1000000)::int8,"
                   " pg_size_bytes(current_setting('max_slot_wal_keep_size')),"
-                  " wal_status, coalesce(confirmed_flush_lsn, '0/0'), restart_lsn, safe_wal_size, "
-                  "active, slot_name, pg_postmaster_start_time()"
+                  " wal_status, coalesce(confirmed_flush_lsn, '0/0'), restart_lsn,"
+                  " safe_wal_size, active, slot_name, pg_postmaster_start_time()"
                   " FROM (SELECT) AS here LEFT JOIN pg_get_replication_slots() ON slot_name = $1",
                   kInsertedWalEnd, kFlushedWalEnd),
       {slot}, kReadingTimeout);
