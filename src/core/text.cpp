@@ -35,9 +35,6 @@ Utf8Character first_character(std::string_view text) {
   return {code, length};
 }
 
-}  // namespace
-namespace {
-
 std::size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<std::size_t> row(to.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -102,14 +99,9 @@ std::u16string utf16(std::string_view text) {
 std::string as_utf8(std::string_view text) {
   std::string mended{text};
   for (std::size_t i = 0; i < text.size();) {
-    const auto length =
-        static_cast<std::size_t>(std::max(std::countl_one(static_cast<unsigned char>(text[i])), 1));
-    const std::string_view character = text.substr(i, length);
-    if (character == "\uFFFD" || utf16(character).front() != u'\uFFFD') {
-      i += length;
-    } else {
-      mended[i++] = '?';
-    }
+    const auto [code, length] = first_character(text.substr(i));
+    if (code == 0xFFFD && length == 1) mended[i] = '?';
+    i += length;
   }
   return mended;
 }

@@ -4,7 +4,6 @@
 #include <spdlog/sinks/ansicolor_sink.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <deque>
 #include <mutex>

@@ -27,7 +27,6 @@ constexpr const char* kKeyOrderQuery =
 KeyedReader::KeyedReader(const std::string& url, const SourceTable& table, std::stop_token stop)
     : sql_{url, Connection::Mode::Sql, std::move(stop)}, table_{table}, shape_{table.scanned()} {
   sql_.query("SET default_transaction_read_only = on");
-  sql_.query("SET jit = off");
   sql_.query("SET plan_cache_mode = force_generic_plan");
   ask_layout_ = prepare_layout_fingerprint(sql_, table.oid);
   layout_ = sql_.query(ask_layout_).front().text(0);

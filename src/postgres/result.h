@@ -10,7 +10,6 @@
 #include "core/lsn.h"
 #include "core/numbers.h"
 #include "core/schema.h"
-#include "core/time.h"
 
 struct pg_result;
 

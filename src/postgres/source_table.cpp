@@ -16,10 +16,6 @@ std::set<std::string> names_of(const std::vector<CatalogColumn>& columns) {
   return names;
 }
 
-bool has_column(const Table& table, const std::string& name) {
-  return std::ranges::find(table.columns, name, &Column::name) != table.columns.end();
-}
-
 // Partitions that are published under their own names each have their own column list.
 std::set<std::string> published_names(const Catalog& catalog, const Publication& publication,
                                       const CatalogTable& table) {
@@ -39,7 +35,7 @@ std::set<std::string> published_names(const Catalog& catalog, const Publication&
 void require_key_in_stream(const Catalog& catalog, const Publication& publication,
                            const CatalogTable& table, const Table& shape) {
   for (const std::string& name : table.key_columns()) {
-    if (!has_column(shape, name)) {
+    if (!shape.find(name)) {
       throw StopError{
           fmt::format("key column {} of {} is not published: it is generated, or missing from the "
                       "column list",
@@ -65,7 +61,7 @@ void add_table_omissions(const Catalog& catalog, const Publication& publication,
   const CatalogTable& table = catalog.at(source.oid);
   const std::string name = table.name.text();
   for (const CatalogColumn& column : table.columns) {
-    if (column.generated == 0 || has_column(*source.shape, column.name)) continue;
+    if (column.generated == 0 || source.shape->find(column.name)) continue;
     found.push_back(fmt::format(
         "generated column {} of {} is not streamed by the server, so loads leave it out too",
         display_identifier(column.name), name));
@@ -179,7 +175,7 @@ std::vector<Problem> load_obstacles(const Catalog& catalog, const SourceTable& t
                                       quote_identifier(leaf.name.schema), quoted_role)});
     }
     if (std::ranges::any_of(leaf.columns, [&](const CatalogColumn& column) {
-          return !column.readable && has_column(table.scanned(), column.name);
+          return !column.readable && table.scanned().find(column.name).has_value();
         })) {
       problems.push_back({cause + ": no SELECT privilege",
                           fmt::format("GRANT SELECT ON {} TO {};", leaf.name.sql(), quoted_role)});

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <bit>
 
 #include "format/connect/writer.h"

@@ -1,6 +1,5 @@
 #include "format/debezium/column_default.h"
 
-#include <algorithm>
 #include <map>
 
 #include "core/text.h"

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "format/describe_row.h"
 
 namespace tidemark::debezium {
@@ -25,6 +23,13 @@ void require_key_sent(const TablePlan& plan, Row row, const Event& event) {
                     display_identifier(event.table->columns[column].name)),
         "name the replica identity's columns in key in the sink's shape"};
   }
+}
+
+Record tombstone_for(const Record& deletion) {
+  return {.topic = deletion.topic,
+          .role = Role::Tombstone,
+          .key = deletion.key,
+          .headers = deletion.headers};
 }
 
 }  // namespace
@@ -159,12 +164,7 @@ void Encoder::add(TablePlan& plan, Change change, RecordOutput& out) {
   record.value = plan.value->serialize(
       value_, scratch_, [&](Writer& writer) { write_envelope(writer, plan, change); });
   out.add(record);
-  if (change.op == "d" && options_.tombstones) {
-    out.add({.topic = record.topic,
-             .role = Role::Tombstone,
-             .key = record.key,
-             .headers = record.headers});
-  }
+  if (change.op == "d" && options_.tombstones) out.add(tombstone_for(record));
 }
 
 void Encoder::add_unwrapped(TablePlan& plan, const Change& change, Record record,
@@ -193,12 +193,8 @@ void Encoder::add_unwrapped(TablePlan& plan, const Change& change, Record record
     record.value = plan.deleted_value->serialize_null(value_);
   }
   out.add(record);
-  if (deleted && options.deletes == Deletes::Rewrite && options_.tombstones) {
-    out.add({.topic = record.topic,
-             .role = Role::Tombstone,
-             .key = record.key,
-             .headers = record.headers});
-  }
+  if (deleted && options.deletes == Deletes::Rewrite && options_.tombstones)
+    out.add(tombstone_for(record));
 }
 
 }  // namespace tidemark::debezium

@@ -53,14 +53,15 @@ void write_row_fields(Fields& fields, const TablePlan& plan, Row row, const Prov
                 from.context->options.debezium.unconvertible == Unconvertible::Null);
 }
 
-// By its place in the envelope, from `op` on.
+// Where `op` stands in the envelope. The clocks follow it.
+constexpr std::size_t kPlaceOfOp = 4;
+
 void write_envelope_member(Fields& fields, std::size_t member, const Change& change) {
-  constexpr std::size_t kOp = 4;
   constexpr std::array kClockUnits{1'000'000, 1000, 1};
-  if (member == kOp) {
+  if (member == kPlaceOfOp) {
     fields.next().string(change.op);
   } else {
-    fields.next().integer(change.from.now_ns / kClockUnits.at(member - kOp - 1));
+    fields.next().integer(change.from.now_ns / kClockUnits.at(member - kPlaceOfOp - 1));
   }
 }
 
@@ -86,7 +87,8 @@ void write_envelope(Writer& out, const TablePlan& plan, const Change& change) {
   }
   write_source(fields, change.from);
   write_transaction_block(fields, change.from);
-  for (std::size_t i = 4; i < schema.fields.size(); ++i) write_envelope_member(fields, i, change);
+  for (std::size_t i = kPlaceOfOp; i < schema.fields.size(); ++i)
+    write_envelope_member(fields, i, change);
   fields.end();
 }
 

@@ -3,8 +3,6 @@
 #include <array>
 #include <limits>
 
-#include "core/numbers.h"
-#include "core/text.h"
 #include "format/debezium/mapping.h"
 #include "format/malformed_value.h"
 #include "format/temporal.h"
