@@ -4,7 +4,8 @@
 
 namespace tidemark {
 
-// Tells one PostgreSQL database from another, whatever their URLs say.
+// Tells one running PostgreSQL database from another, whatever their URLs say. Unlike
+// postgres::ServerIdentity, it needs no replication connection.
 struct DatabaseId {
   std::string system_id;
   std::string oid;

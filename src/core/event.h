@@ -87,7 +87,7 @@ struct Event {
   // Null for a message, a begin and a commit.
   const Table* table = nullptr;
   const Transaction* transaction = nullptr;
-  // Counts from 1 within a source transaction; otherwise 0.
+  // Counts from 1 within a source transaction; otherwise 0, but see is_refresh and mark().
   std::uint64_t seq = 0;
   // Empty when the server sent none.
   Row old_row;

@@ -11,6 +11,7 @@ namespace tidemark {
 
 // How a sink's events become records. See docs/formats.md, whose order the enums keep.
 struct RecordOptions {
+  // The config calls Unwrapped `row`.
   enum class Format : std::uint8_t { Json, Debezium, Unwrapped, Keys };
   enum class Truncates : std::uint8_t { AllPartitions, Once, Skip };
   enum class Toast : std::uint8_t { Mark, Read, MarkOnly };

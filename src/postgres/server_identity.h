@@ -9,7 +9,7 @@
 
 namespace tidemark::postgres {
 
-// What makes two connections reach the same database, whatever their URLs say.
+// The source database as the state records it. It lasts through restarts and failovers.
 struct ServerIdentity {
   std::string system_id;
   Oid database = 0;

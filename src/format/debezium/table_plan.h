@@ -23,7 +23,7 @@ struct TablePlan {
   std::vector<std::size_t> key_columns;
   std::vector<Mapped> key_fields;
   std::vector<Mapped> row_fields;
-  // For each added field that comes from the source block, its place there.
+  // For each added field, its place in the source block or in the envelope.
   std::vector<std::size_t> added_members;
   // Columns that the catalog calls NOT NULL today, and an older change showed to be null.
   std::set<std::size_t> once_nullable;
