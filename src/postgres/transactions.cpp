@@ -15,14 +15,15 @@ constexpr std::string_view kWidenedXid =
     "(SELECT (now + ((xid - now + 2147483648) & 4294967295) - 2147483648)::text::xid8"
     "   FROM (SELECT pg_snapshot_xmax(pg_current_snapshot())::text::int8 AS now) AS n)";
 
-// A lock is let go only after its transaction has become visible.
+// A lock is let go only after its transaction has become visible. A prepared one has no pid.
 constexpr const char* kWritersQuery =
     "SELECT DISTINCT virtualtransaction FROM pg_locks"
     " WHERE granted AND ($3::text[] = '{}' OR virtualtransaction = ANY ($3)) AND"
     " ((relation = ANY ($1::oid[]) AND mode IN ('RowExclusiveLock', 'AccessExclusiveLock') AND"
     "   database = (SELECT oid FROM pg_database WHERE datname = current_database())) OR"
     "  ($2 AND locktype = 'transactionid' AND mode = 'ExclusiveLock' AND"
-    "   pid NOT IN (SELECT pid FROM pg_stat_activity WHERE datname <> current_database())))";
+    "   coalesce(pid, 0) NOT IN"
+    "     (SELECT pid FROM pg_stat_activity WHERE datname <> current_database())))";
 
 // Its locks are not seen here. age() counts up to the next id that it will give out.
 bool wait_out_the_primary(Connection& sql, const std::function<bool(std::size_t)>& go_on,
