@@ -38,8 +38,8 @@ std::vector<Problem> server_risks(Connection& sql, const std::string& own_slot) 
   for (const ResultRow& row :
        sql.query(fmt::format("SELECT slot_name, greatest({} - restart_lsn, 0)::int8"
                              "  FROM pg_replication_slots s WHERE NOT active AND slot_name <> $1"
-                             "   AND NOT (pg_is_in_recovery() AND to_jsonb(s) @> '{{\"synced\": "
-                             "true}}') ORDER BY 1",
+                             "   AND NOT (pg_is_in_recovery() AND"
+                             "            to_jsonb(s) @> '{{\"synced\": true}}') ORDER BY 1",
                              kFlushedWalEnd),
                  {own_slot})) {
     risks.push_back({fmt::format("nothing is reading slot {}, which keeps {} of WAL", row.text(0),
