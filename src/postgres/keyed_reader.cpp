@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "core/packed_row.h"
-#include "os/wait.h"
 #include "postgres/copy_text.h"
 #include "postgres/key_match.h"
 #include "postgres/layout_reader.h"
@@ -16,72 +15,25 @@ namespace tidemark::postgres {
 namespace {
 
 constexpr const char* kKeyOrderQuery =
-    "SELECT attname FROM (SELECT * FROM pg_index WHERE indrelid = $1 AND (indisreplident OR "
-    "indisprimary) ORDER BY indisreplident DESC LIMIT 1) AS i,"
-    "       unnest((indkey::int2[])[0:indnkeyatts - 1]) WITH ORDINALITY AS k (number, place), "
-    "pg_attribute"
+    "SELECT attname FROM (SELECT * FROM pg_index"
+    "         WHERE indrelid = $1 AND (indisreplident OR indisprimary)"
+    "         ORDER BY indisreplident DESC LIMIT 1) AS i,"
+    "       unnest((indkey::int2[])[0:indnkeyatts - 1]) WITH ORDINALITY AS k (number, place),"
+    "       pg_attribute"
     " WHERE attrelid = $1 AND attnum = number ORDER BY place";
 
-// A lock is let go only after its transaction has become visible.
-constexpr const char* kWritersQuery =
-    "SELECT DISTINCT virtualtransaction FROM pg_locks WHERE granted AND ($3::text[] = '{}' OR "
-    "virtualtransaction = ANY ($3)) AND"
-    " ((relation = ANY ($1::oid[]) AND mode IN ('RowExclusiveLock', 'AccessExclusiveLock') AND"
-    "   database = (SELECT oid FROM pg_database WHERE datname = current_database())) OR"
-    "  ($2 AND locktype = 'transactionid' AND mode = 'ExclusiveLock' AND"
-    "   pid NOT IN (SELECT pid FROM pg_stat_activity WHERE datname <> current_database())))";
-
-std::string leaves_of(const SourceTable& table) {
-  std::vector<Oid> leaves(table.leaves.size());
-  std::ranges::transform(table.leaves, leaves.begin(), &SourceTable::Leaf::oid);
-  return array_literal(leaves);
-}
-
-// Its locks are not seen here. age() counts up to the next id that it will give out.
-bool wait_out_the_primary(Connection& sql, const std::function<bool(std::size_t)>& go_on,
-                          const std::stop_token& stop) {
-  const std::string next =
-      sql.query(
-             "SELECT x::text::int8 + age(x::xid) FROM pg_snapshot_xmax(pg_current_snapshot()) AS x")
-          .front()
-          .text(0);
-  while (sql.query("SELECT pg_snapshot_xmin(pg_current_snapshot()) < $1::xid8", {next})
-             .front()
-             .flag(0)) {
-    if (!go_on(1)) return false;
-    if (!sleep_unless_stopped(std::chrono::milliseconds{20}, stop)) throw Cancelled{};
-  }
-  return true;
-}
-
 }  // namespace
-
-bool wait_out_writers(Connection& sql, const SourceTable& table, bool anywhere,
-                      const std::function<bool(std::size_t)>& go_on, const std::stop_token& stop) {
-  // A standby shows every commit before it streams it.
-  if (is_standby(sql)) return !anywhere || wait_out_the_primary(sql, go_on, stop);
-  for (std::vector<std::string> left;;) {
-    const Result writers = sql.query(kWritersQuery, {leaves_of(table), anywhere ? "t" : "f",
-                                                     fmt::format("{{{}}}", join(left, ","))});
-    left.clear();
-    for (const ResultRow& row : writers) left.push_back(row.text(0));
-    if (left.empty()) return true;
-    if (!go_on(left.size())) return false;
-    if (!sleep_unless_stopped(std::chrono::milliseconds{20}, stop)) throw Cancelled{};
-  }
-}
 
 KeyedReader::KeyedReader(const std::string& url, const SourceTable& table, std::stop_token stop)
     : sql_{url, Connection::Mode::Sql, std::move(stop)}, table_{table}, shape_{table.scanned()} {
   sql_.query("SET default_transaction_read_only = on");
-  sql_.query("SET jit = off");
   sql_.query("SET plan_cache_mode = force_generic_plan");
   ask_layout_ = prepare_layout_fingerprint(sql_, table.oid);
   layout_ = sql_.query(ask_layout_).front().text(0);
   // Any other plan would read the whole table for each piece.
   sql_.query(
-      "SELECT set_config('enable_' || plan, 'off', false) FROM "
-      "unnest('{seqscan,bitmapscan,hashjoin,mergejoin}'::text[]) AS plan");
+      "SELECT set_config('enable_' || plan, 'off', false)"
+      "  FROM unnest('{seqscan,bitmapscan,hashjoin,mergejoin}'::text[]) AS plan");
 
   std::vector<std::string> names(shape_.columns.size());
   std::ranges::transform(shape_.columns, names.begin(),
@@ -123,14 +75,15 @@ std::optional<KeyedReader::Reading> KeyedReader::in_snapshot(const std::function
   // pg_class is read as of the snapshot, and the function as of now.
   // A standby's snapshot does not list what is in progress, so nothing from its xmin on counts as
   // shown.
-  const Result facts =
-      sql_.query(fmt::format("SELECT CASE WHEN pg_is_in_recovery() THEN format('%s:%1$s:', "
-                             "pg_snapshot_xmin(s)) ELSE s::text END, {},"
-                             " EXISTS (SELECT FROM pg_class WHERE oid = ANY ($1::oid[]) AND "
-                             "relfilenode IS DISTINCT FROM pg_relation_filenode(oid)),"
-                             " to_regclass($2)::oid FROM pg_current_snapshot() AS s",
-                             kInsertedWalEnd),
-                 {leaves_of(table_), shape_.name.sql()});
+  const Result facts = sql_.query(
+      fmt::format(
+          "SELECT CASE WHEN pg_is_in_recovery() THEN format('%s:%1$s:', pg_snapshot_xmin(s))"
+          "            ELSE s::text END, {},"
+          "       EXISTS (SELECT FROM pg_class WHERE oid = ANY ($1::oid[])"
+          "                  AND relfilenode IS DISTINCT FROM pg_relation_filenode(oid)),"
+          "       to_regclass($2)::oid FROM pg_current_snapshot() AS s",
+          kInsertedWalEnd),
+      {table_.leaf_array(), shape_.name.sql()});
   const std::string layout = sql_.query(ask_layout_).front().text(0);
   sql_.query("COMMIT");
   // Rows would lack a new column, and those of a new partition would seem deleted.
@@ -151,11 +104,11 @@ std::optional<KeyedReader::Reading> KeyedReader::read_after(const std::string& k
   if (!std::exchange(has_search_path_, true)) {
     if (!condition.empty()) sql_.query("RESET search_path");
     sql_.query(
-        "SELECT set_config('search_path', concat_ws(',', "
-        "nullif(nullif(current_setting('search_path'), ''), '\"\"'),"
+        "SELECT set_config('search_path', concat_ws(',',"
+        "       nullif(nullif(current_setting('search_path'), ''), '\"\"'),"
         "       string_agg(DISTINCT opcnamespace::regnamespace::text, ',')), false)"
-        "  FROM pg_index JOIN pg_opclass c ON c.oid = ANY (indclass) WHERE indrelid = $1 AND "
-        "(indisprimary OR indisreplident)",
+        "  FROM pg_index JOIN pg_opclass c ON c.oid = ANY (indclass)"
+        " WHERE indrelid = $1 AND (indisprimary OR indisreplident)",
         {std::to_string(table_.oid)});
   }
   const std::vector<Value> after = unpack(key);
@@ -208,13 +161,10 @@ void KeyedReader::select_keys(std::span<const std::string> keys, const OnRow& on
 }
 
 std::uint64_t KeyedReader::estimated_rows() {
-  return sql_
-      .query(
-          "SELECT coalesce(sum(greatest(reltuples, 0)::int8), 0) FROM pg_class WHERE oid = ANY "
-          "($1::oid[])",
-          {leaves_of(table_)})
-      .front()
-      .number<std::uint64_t>(0);
+  constexpr const char* kQuery =
+      "SELECT coalesce(sum(greatest(reltuples, 0)::int8), 0)"
+      "  FROM pg_class WHERE oid = ANY ($1::oid[])";
+  return sql_.query(kQuery, {table_.leaf_array()}).front().number<std::uint64_t>(0);
 }
 
 }  // namespace tidemark::postgres
