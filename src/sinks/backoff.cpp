@@ -10,12 +10,14 @@
 
 namespace tidemark {
 
-Backoff::Backoff(const SinkSession& session)
-    : session_{session}, policy_{{.max_backoff = std::chrono::seconds{5}}, random_seed()} {}
+Backoff::Backoff(std::string_view sink_name, const SinkSession& session)
+    : sink_name_{sink_name},
+      session_{session},
+      policy_{{.max_backoff = std::chrono::seconds{5}}, random_seed()} {}
 
 void Backoff::wait(std::string_view why, std::optional<Duration> asked) {
   const Duration pause = std::max(policy_.failed(Clock::now()), asked.value_or(Duration{}));
-  log::warning("{}; trying again in {}", why, duration_text(pause));
+  log::warning("sink {}: {}; trying again in {}", sink_name_, why, duration_text(pause));
   session_.receipts->retrying(why);
   if (!sleep_unless_stopped(pause, session_.stop)) throw Cancelled{};
   session_.require_lease();

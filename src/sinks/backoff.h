@@ -1,11 +1,9 @@
 #pragma once
 
 #include <optional>
-#include <stop_token>
 #include <string_view>
 
 #include "core/retry_policy.h"
-#include "net/http_client.h"
 #include "sinks/sink.h"
 
 namespace tidemark {
@@ -14,12 +12,14 @@ namespace tidemark {
 // decides when to give up.
 class Backoff {
  public:
-  explicit Backoff(const SinkSession& session);
+  // Both must outlive it.
+  Backoff(std::string_view sink_name, const SinkSession& session);
 
   // Logs why, and waits for at least as long as the server asked. Throws Cancelled.
   void wait(std::string_view why, std::optional<Duration> asked = std::nullopt);
 
  private:
+  std::string_view sink_name_;
   const SinkSession& session_;
   RetryPolicy policy_;
 };

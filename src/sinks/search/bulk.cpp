@@ -75,7 +75,7 @@ void Bulk::send() {
 }
 
 void Bulk::send(std::vector<Item> items) {
-  for (Backoff backoff{session_}; !items.empty();) {
+  for (Backoff backoff{sink_name_, session_}; !items.empty();) {
     std::string trouble;
     const std::optional<Answer> answer = post(items, trouble);
     if (!answer) {

@@ -21,8 +21,11 @@ class Bulk {
     std::int64_t version;
   };
 
-  Bulk(Cluster& cluster, SinkSession session, std::size_t max_size)
-      : cluster_{cluster}, session_{std::move(session)}, max_size_{max_size} {}
+  Bulk(Cluster& cluster, std::string sink_name, SinkSession session, std::size_t max_size)
+      : cluster_{cluster},
+        sink_name_{std::move(sink_name)},
+        session_{std::move(session)},
+        max_size_{max_size} {}
 
   // Either may send what came before.
   void put(const Action& action, std::string_view document);
@@ -53,6 +56,7 @@ class Bulk {
   void reject(const Item& item, const std::string& reason, std::string_view fix) const;
 
   Cluster& cluster_;
+  std::string sink_name_;
   SinkSession session_;
   std::size_t max_size_;
   Buffer text_;

@@ -26,7 +26,8 @@ bool is_index_name(std::string_view name) {
 class SearchSink final : public Sink {
  public:
   SearchSink(const Setting& url, const Setting& section)
-      : target_{read_http_target(url, section, url.string().substr(0, url.string().find('+') + 1),
+      : sink_name_{section.key()},
+        target_{read_http_target(url, section, url.string().substr(0, url.string().find('+') + 1),
                                  "opensearch+https://USER:PASSWORD@HOST:9200")} {
     target_.url.drop_last_slash();
     if (!target_.url.query.empty()) url.reject("has a query string", "remove it");
@@ -84,7 +85,7 @@ class SearchSink final : public Sink {
   void start(const SinkSession& session) override {
     session_ = session;
     cluster_->stop_on(session.stop);
-    bulk_ = std::make_unique<Bulk>(*cluster_, session, max_size_);
+    bulk_ = std::make_unique<Bulk>(*cluster_, sink_name_, session, max_size_);
     for (auto& [id, lane] : lanes_) {
       lane.index.claim(*lane.shape, session.epoch, ceilings_[lane.index.name()]);
       session.receipts->still_working();
@@ -192,6 +193,7 @@ class SearchSink final : public Sink {
         });
   }
 
+  std::string sink_name_;
   HttpTarget target_;
   TextTemplate index_form_{"{table}"};
   IndexOptions options_;

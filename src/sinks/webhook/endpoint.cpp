@@ -42,7 +42,7 @@ bool is_about_content(long status) { return status == 400 || status == 413 || st
 }  // namespace
 
 Endpoint::Endpoint(const Setting& url, const Setting& section)
-    : target_{read_http_target(url, section, "", "https://HOST/PATH")} {
+    : sink_name_{section.key()}, target_{read_http_target(url, section, "", "https://HOST/PATH")} {
   if (const auto* s = section.find("secret")) {
     for (const Setting& secret : s->is_list() ? s->list() : Setting::List{*s}) {
       signing_keys_.push_back(read_signing_key(secret));
@@ -91,7 +91,7 @@ std::vector<std::string> Endpoint::headers_for(const std::string& id, std::strin
 }
 
 long Endpoint::post(const std::string& id, std::string_view body) {
-  for (Backoff backoff{session_};;) {
+  for (Backoff backoff{sink_name_, session_};;) {
     net::HttpResponse response;
     try {
       response = http_->send({.url = target_.url.base() + target_.url.query,

@@ -29,6 +29,7 @@ class Endpoint {
   [[nodiscard]] std::vector<std::string> headers_for(const std::string& id,
                                                      std::string_view body) const;
 
+  std::string sink_name_;
   HttpTarget target_;
   std::vector<std::string> signing_keys_;
   Duration timeout_ = std::chrono::seconds{30};
