@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "os/log.h"
-#include "sinks/feldera/live_keys.h"
+#include "sinks/feldera/queries.h"
 
 namespace tidemark::feldera {
 namespace {

@@ -7,8 +7,8 @@
 
 #include "core/text.h"
 #include "format/json_members.h"
-#include "sinks/feldera/live_keys.h"
 #include "sinks/feldera/matching.h"
+#include "sinks/feldera/queries.h"
 #include "sinks/feldera/table_encoder.h"
 
 namespace tidemark::feldera {
@@ -42,7 +42,7 @@ std::string canonical(std::string_view written, const SqlType& type) {
   return without_trailing_zeros(text.substr(0, text.find_first_of("Z+", 1)));
 }
 
-class InputTableCopy final : public TableCopy, private SourceRows {
+class InputTableCopy final : public TableCopy {
  public:
   InputTableCopy(const Endpoint& endpoint, const SinkTable& table, bool nonfinite_as_null,
                  const std::stop_token& stop)
@@ -75,39 +75,29 @@ class InputTableCopy final : public TableCopy, private SourceRows {
   }
 
   Row spell(Row row) override {
-    const Transaction load{.is_load = true};
     encoded_.clear();
-    encoder_.encode(
-        {.op = Op::Read, .table = &encoder_.shape(), .transaction = &load, .new_row = row}, *this,
-        encoded_);
+    encoder_.encode_row(row, encoded_);
     return values_of(encoded_.view());
   }
 
   void scan(const OnRow& on_row) override {
     std::vector<const Field*> fields(mapped_.size());
     std::ranges::transform(mapped_, fields.begin(), [](const auto& entry) { return entry.second; });
-    list_rows(api_, target_, fields, [&](std::string_view event) {
-      const Row values = values_of(event);
+    list_rows(api_, target_, fields, [&](std::string_view row) {
+      const Row values = values_of(row);
       on_row(id_from(values), values);
     });
   }
 
  private:
-  std::optional<Row> complete(const Event& event,
-                              const std::vector<std::size_t>& /*holes*/) override {
-    return event.new_row;
-  }
-
   [[nodiscard]] std::string id_from(Row values) const {
     return (tells_keys_ || key_.empty() ? "" : "?") + pack(values, key_);
   }
 
-  // From {"VERB":{…}}, and a comma.
-  Row values_of(std::string_view event) {
+  Row values_of(std::string_view object) {
     texts_.assign(encoder_.shape().columns.size(), {});
     values_.assign(texts_.size(), Value{});
-    const std::vector<std::string_view> parts =
-        split_json(split_json(event.substr(0, event.size() - 1)).back());
+    const std::vector<std::string_view> parts = split_json(object);
     for (std::size_t i = 0; i + 1 < parts.size(); i += 2) {
       const auto mapped =
           std::ranges::find(mapped_, unquoted_json(parts[i]),

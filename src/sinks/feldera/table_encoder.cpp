@@ -195,7 +195,13 @@ void TableEncoder::write_event(std::string_view verb, Row row, bool only_identif
                                Buffer& out) const {
   out.append("{\"");
   out.append(verb);
-  out.append("\":{");
+  out.append("\":");
+  write_fields(row, only_identifying, out);
+  out.append("},");
+}
+
+void TableEncoder::write_fields(Row row, bool only_identifying, Buffer& out) const {
+  out.append('{');
   bool first = true;
   for (const Mapping& mapping : mappings_) {
     const Value& value = row[mapping.column];
@@ -217,7 +223,7 @@ void TableEncoder::write_event(std::string_view verb, Row row, bool only_identif
                    "connect to PostgreSQL directly, since a pooler can drop session settings");
     }
   }
-  out.append("}},");
+  out.append('}');
 }
 
 void TableEncoder::refuse_value(const Mapping& mapping, Row row, std::string_view problem,

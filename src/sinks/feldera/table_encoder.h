@@ -32,6 +32,8 @@ class TableEncoder {
   std::optional<Row> encode(const Event& event, SourceRows& source, Buffer& out) const;
   // Appends the event that deletes that row, and a comma.
   void encode_delete(Row row, Buffer& out) const;
+  // Appends the object that an insert of that row would hold.
+  void encode_row(Row row, Buffer& out) const { write_fields(row, false, out); }
 
  private:
   struct Mapping {
@@ -48,6 +50,7 @@ class TableEncoder {
   [[nodiscard]] bool keeps_key(const Event& update) const;
   void require_old_key(const Event& event) const;
   void write_event(std::string_view verb, Row row, bool only_identifying, Buffer& out) const;
+  void write_fields(Row row, bool only_identifying, Buffer& out) const;
   [[noreturn]] void refuse_value(const Mapping& mapping, Row row, std::string_view problem,
                                  std::string_view fix) const;
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <string_view>
+#include <vector>
 
 #include "sinks/feldera/api.h"
 
@@ -16,9 +17,9 @@ std::uint64_t count_rows(Api& api, const InputTable& table);
 void list_deletes(Api& api, const InputTable& table,
                   const std::function<void(std::string_view)>& on_delete);
 
-// Events of the same form, with those fields of each row. Rows may be changing, so it counts
-// nothing.
-void list_rows(Api& api, const InputTable& table, const std::vector<const Field*>& fields,
-               const std::function<void(std::string_view)>& on_row);
+// Gives those fields of each row as a JSON object in ingress's spelling, and returns how many rows
+// there were. A reply that was cut between rows can look whole, so compare that with a count.
+std::uint64_t list_rows(Api& api, const InputTable& table, const std::vector<const Field*>& fields,
+                        const std::function<void(std::string_view)>& on_row);
 
 }  // namespace tidemark::feldera

@@ -1,4 +1,4 @@
-#include "sinks/feldera/live_keys.h"
+#include "sinks/feldera/queries.h"
 
 #include <fmt/core.h>
 
@@ -14,16 +14,16 @@ namespace tidemark::feldera {
 namespace {
 
 // Queries spell some values differently from ingress. This rewrites a row while it is parsed, so
-// that no number passes through a double. Each call returns
-// false if the row is not of the expected form.
-class DeleteWriter final : public nlohmann::json::json_sax_t {
+// that no number passes through a double. Each call returns false if the row is not of the
+// expected form.
+class RowRespeller final : public nlohmann::json::json_sax_t {
  public:
-  explicit DeleteWriter(std::vector<const Field*> fields) : fields_{std::move(fields)} {}
+  explicit RowRespeller(std::vector<const Field*> fields) : fields_{std::move(fields)} {}
 
-  [[nodiscard]] const std::string& event() const { return event_; }
+  [[nodiscard]] const std::string& row() const { return row_; }
 
   bool start_object(std::size_t /*size*/) override {
-    event_ += R"({"delete":{)";
+    row_ += '{';
     return seen_ == 0;
   }
   bool key(std::string& name) override {
@@ -32,12 +32,12 @@ class DeleteWriter final : public nlohmann::json::json_sax_t {
     }
     const Field& field = *fields_[seen_++];
     separate();
-    event_ += json_string(field.name.text) + ':';
+    row_ += json_string(field.name.text) + ':';
     levels_ = {&field.type};
     return true;
   }
   bool end_object() override {
-    event_ += "}},";
+    row_ += '}';
     return seen_ == fields_.size();
   }
   bool start_array(std::size_t /*size*/) override {
@@ -48,7 +48,7 @@ class DeleteWriter final : public nlohmann::json::json_sax_t {
   }
   bool end_array() override {
     levels_.pop_back();
-    event_ += ']';
+    row_ += ']';
     return true;
   }
 
@@ -75,12 +75,12 @@ class DeleteWriter final : public nlohmann::json::json_sax_t {
 
  private:
   void separate() {
-    if (std::string_view{"{[:"}.find(event_.back()) == std::string_view::npos) event_ += ',';
+    if (std::string_view{"{[:"}.find(row_.back()) == std::string_view::npos) row_ += ',';
   }
   bool literal(std::string_view text) {
     if (levels_.empty()) return false;
     separate();
-    event_ += text;
+    row_ += text;
     return true;
   }
   bool number(const std::string& text) {
@@ -101,20 +101,13 @@ class DeleteWriter final : public nlohmann::json::json_sax_t {
   std::size_t seen_ = 0;
   // The type of what stands at each open level of the current field.
   std::vector<const SqlType*> levels_;
-  std::string event_;
+  std::string row_;
 };
 
 [[noreturn]] void throw_unexpected_result(const InputTable& table) {
   throw RetryError{
       fmt::format("a query on Feldera table {} gave a result of another form than was asked for",
                   display_identifier(table.name.text))};
-}
-
-std::string delete_event_for(std::string_view row, const InputTable& table,
-                             const std::vector<const Field*>& fields) {
-  DeleteWriter writer{fields};
-  if (!nlohmann::json::sax_parse(row, &writer)) throw_unexpected_result(table);
-  return writer.event();
 }
 
 }  // namespace
@@ -134,23 +127,27 @@ std::uint64_t count_rows(Api& api, const InputTable& table) {
   return *count;
 }
 
-void list_rows(Api& api, const InputTable& table, const std::vector<const Field*>& fields,
-               const std::function<void(std::string_view)>& on_row) {
+std::uint64_t list_rows(Api& api, const InputTable& table, const std::vector<const Field*>& fields,
+                        const std::function<void(std::string_view)>& on_row) {
   std::vector<std::string> columns;
   columns.reserve(fields.size());
   for (const Field* const field : fields) columns.push_back(quote_identifier(field->name.text));
+  std::uint64_t listed = 0;
   api.query(fmt::format("SELECT {} FROM {}", join(columns), quote_identifier(table.name.text)),
-            [&](std::string_view row) { on_row(delete_event_for(row, table, fields)); });
+            [&](std::string_view row) {
+              RowRespeller respeller{fields};
+              if (!nlohmann::json::sax_parse(row, &respeller)) throw_unexpected_result(table);
+              on_row(respeller.row());
+              ++listed;
+            });
+  return listed;
 }
 
 void list_deletes(Api& api, const InputTable& table,
                   const std::function<void(std::string_view)>& on_delete) {
-  std::uint64_t listed = 0;
-  list_rows(api, table, table.identifying_fields(), [&](std::string_view event) {
-    on_delete(event);
-    ++listed;
-  });
-  // No rows is an empty body, and a body that was cut between rows can look whole.
+  const std::uint64_t listed =
+      list_rows(api, table, table.identifying_fields(),
+                [&](std::string_view row) { on_delete(fmt::format(R"({{"delete":{}}},)", row)); });
   if (const std::uint64_t counted = count_rows(api, table); counted != listed) {
     throw RetryError{fmt::format("Feldera listed {} rows of table {}, and counted {}", listed,
                                  display_identifier(table.name.text), counted)};
