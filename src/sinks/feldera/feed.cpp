@@ -224,11 +224,8 @@ void Feed::empty(TableId id) {
 
 // Nothing is deleted until the list is known to be whole.
 bool Feed::delete_visible_rows(Lane& lane) {
-  RecordFile deletes{options_.scratch_dir};
-  list_deletes(api_, *lane.target, [&](std::string_view event) {
-    deletes.append(event);
-    receipts_.still_working();
-  });
+  RecordFile deletes =
+      list_deletes(api_, *lane.target, options_.scratch_dir, [this] { receipts_.still_working(); });
   while (const auto event = deletes.read_next()) add_encoded(lane, *event);
   send(lane);
   return deletes.size() > 0;

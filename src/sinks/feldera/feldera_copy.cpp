@@ -45,8 +45,9 @@ std::string canonical(std::string_view written, const SqlType& type) {
 class InputTableCopy final : public TableCopy {
  public:
   InputTableCopy(const Endpoint& endpoint, const SinkTable& table, bool nonfinite_as_null,
-                 const std::stop_token& stop)
-      : api_{endpoint, stop},
+                 const SinkContext& context)
+      : api_{endpoint, context.stop},
+        scratch_dir_{context.scratch_dir},
         inputs_{api_.input_tables()},
         target_{inputs_[match_tables({table}, inputs_).front()]},
         encoder_{table.shape, target_, nonfinite_as_null},
@@ -83,10 +84,11 @@ class InputTableCopy final : public TableCopy {
   void scan(const OnRow& on_row) override {
     std::vector<const Field*> fields(mapped_.size());
     std::ranges::transform(mapped_, fields.begin(), [](const auto& entry) { return entry.second; });
-    list_rows(api_, target_, fields, [&](std::string_view row) {
-      const Row values = values_of(row);
+    RecordFile rows = list_rows(api_, target_, fields, scratch_dir_);
+    while (const auto row = rows.read_next()) {
+      const Row values = values_of(*row);
       on_row(id_from(values), values);
-    });
+    }
   }
 
  private:
@@ -110,6 +112,7 @@ class InputTableCopy final : public TableCopy {
   }
 
   Api api_;
+  std::filesystem::path scratch_dir_;
   std::vector<InputTable> inputs_;
   const InputTable& target_;
   TableEncoder encoder_;
@@ -124,8 +127,8 @@ class InputTableCopy final : public TableCopy {
 }  // namespace
 
 std::unique_ptr<TableCopy> read_input_table(const Endpoint& endpoint, const SinkTable& table,
-                                            bool nonfinite_as_null, const std::stop_token& stop) {
-  return std::make_unique<InputTableCopy>(endpoint, table, nonfinite_as_null, stop);
+                                            bool nonfinite_as_null, const SinkContext& context) {
+  return std::make_unique<InputTableCopy>(endpoint, table, nonfinite_as_null, context);
 }
 
 }  // namespace tidemark::feldera

@@ -9,6 +9,6 @@
 namespace tidemark::feldera {
 
 std::unique_ptr<TableCopy> read_input_table(const Endpoint& endpoint, const SinkTable& table,
-                                            bool nonfinite_as_null, const std::stop_token& stop);
+                                            bool nonfinite_as_null, const SinkContext& context);
 
 }  // namespace tidemark::feldera

@@ -133,7 +133,7 @@ class FelderaSink final : public Sink {
 
   [[nodiscard]] std::unique_ptr<TableCopy> read_back(const SinkContext& context,
                                                      const SinkTable& table) const override {
-    return read_input_table(endpoint_, table, options_.nonfinite_as_null, context.stop);
+    return read_input_table(endpoint_, table, options_.nonfinite_as_null, context);
   }
 
  private:

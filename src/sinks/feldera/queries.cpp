@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
@@ -110,6 +111,29 @@ class RowRespeller final : public nlohmann::json::json_sax_t {
                   display_identifier(table.name.text))};
 }
 
+RetryError miscounted(const InputTable& table, std::uint64_t listed, std::uint64_t counted) {
+  return RetryError{fmt::format("Feldera listed {} rows of table {}, and counted {}", listed,
+                                display_identifier(table.name.text), counted)};
+}
+
+// Returns how many it gave.
+std::uint64_t select_rows(Api& api, const InputTable& table,
+                          const std::vector<const Field*>& fields,
+                          const std::function<void(std::string_view)>& on_row) {
+  std::vector<std::string> columns;
+  columns.reserve(fields.size());
+  for (const Field* const field : fields) columns.push_back(quote_identifier(field->name.text));
+  std::uint64_t listed = 0;
+  api.query(fmt::format("SELECT {} FROM {}", join(columns), quote_identifier(table.name.text)),
+            [&](std::string_view row) {
+              RowRespeller respeller{fields};
+              if (!nlohmann::json::sax_parse(row, &respeller)) throw_unexpected_result(table);
+              on_row(respeller.row());
+              ++listed;
+            });
+  return listed;
+}
+
 }  // namespace
 
 std::uint64_t count_rows(Api& api, const InputTable& table) {
@@ -127,30 +151,32 @@ std::uint64_t count_rows(Api& api, const InputTable& table) {
   return *count;
 }
 
-std::uint64_t list_rows(Api& api, const InputTable& table, const std::vector<const Field*>& fields,
-                        const std::function<void(std::string_view)>& on_row) {
-  std::vector<std::string> columns;
-  columns.reserve(fields.size());
-  for (const Field* const field : fields) columns.push_back(quote_identifier(field->name.text));
-  std::uint64_t listed = 0;
-  api.query(fmt::format("SELECT {} FROM {}", join(columns), quote_identifier(table.name.text)),
-            [&](std::string_view row) {
-              RowRespeller respeller{fields};
-              if (!nlohmann::json::sax_parse(row, &respeller)) throw_unexpected_result(table);
-              on_row(respeller.row());
-              ++listed;
-            });
-  return listed;
+RecordFile list_deletes(Api& api, const InputTable& table, const std::filesystem::path& scratch_dir,
+                        const std::function<void()>& on_progress) {
+  RecordFile deletes{scratch_dir};
+  const std::uint64_t listed =
+      select_rows(api, table, table.identifying_fields(), [&](std::string_view row) {
+        deletes.append(fmt::format(R"({{"delete":{}}},)", row));
+        on_progress();
+      });
+  const std::uint64_t counted = count_rows(api, table);
+  if (listed != counted) throw miscounted(table, listed, counted);
+  return deletes;
 }
 
-void list_deletes(Api& api, const InputTable& table,
-                  const std::function<void(std::string_view)>& on_delete) {
-  const std::uint64_t listed =
-      list_rows(api, table, table.identifying_fields(),
-                [&](std::string_view row) { on_delete(fmt::format(R"({{"delete":{}}},)", row)); });
-  if (const std::uint64_t counted = count_rows(api, table); counted != listed) {
-    throw RetryError{fmt::format("Feldera listed {} rows of table {}, and counted {}", listed,
-                                 display_identifier(table.name.text), counted)};
+// A list that is shorter than every count around it may have been cut, or may have caught the table
+// at a low. Only asking again tells them apart.
+RecordFile list_rows(Api& api, const InputTable& table, const std::vector<const Field*>& fields,
+                     const std::filesystem::path& scratch_dir) {
+  constexpr int kMostTries = 8;
+  std::uint64_t fewest = count_rows(api, table);
+  for (int tries = 1;; ++tries) {
+    RecordFile rows{scratch_dir};
+    const std::uint64_t listed =
+        select_rows(api, table, fields, [&](std::string_view row) { rows.append(row); });
+    if (listed < fewest) fewest = std::min(fewest, count_rows(api, table));
+    if (listed >= fewest) return rows;
+    if (tries == kMostTries) throw miscounted(table, listed, fewest);
   }
 }
 

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <functional>
-#include <string_view>
 #include <vector>
 
+#include "os/record_file.h"
 #include "sinks/feldera/api.h"
 
 namespace tidemark::feldera {
@@ -12,14 +13,16 @@ namespace tidemark::feldera {
 // How many rows a query sees in the table.
 std::uint64_t count_rows(Api& api, const InputTable& table);
 
-// Gives, for each row that a query sees, the event that deletes it and a comma.
-// Returns only if the list agrees with a count of the rows.
-void list_deletes(Api& api, const InputTable& table,
-                  const std::function<void(std::string_view)>& on_delete);
+// A reply that was cut between rows can look whole, so these two check their lists against a count,
+// and throw RetryError. Their files are in `scratch_dir`.
 
-// Gives those fields of each row as a JSON object in ingress's spelling, and returns how many rows
-// there were. A reply that was cut between rows can look whole, so compare that with a count.
-std::uint64_t list_rows(Api& api, const InputTable& table, const std::vector<const Field*>& fields,
-                        const std::function<void(std::string_view)>& on_row);
+// For each row that a query sees, the event that deletes it and a comma. The table must stand
+// still.
+RecordFile list_deletes(Api& api, const InputTable& table, const std::filesystem::path& scratch_dir,
+                        const std::function<void()>& on_progress);
+
+// Those fields of each row, as a JSON object in ingress's spelling. Rows may be changing.
+RecordFile list_rows(Api& api, const InputTable& table, const std::vector<const Field*>& fields,
+                     const std::filesystem::path& scratch_dir);
 
 }  // namespace tidemark::feldera
