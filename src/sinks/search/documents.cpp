@@ -9,7 +9,6 @@
 #include "core/numbers.h"
 #include "core/text.h"
 #include "format/json_members.h"
-#include "sinks/keyed/json_row.h"
 #include "sinks/keyed/keyed_rows.h"
 
 namespace tidemark::search {
@@ -46,72 +45,6 @@ std::size_t read_hits(std::string_view list, const std::function<void(const Hit&
   }
   return hits.size();
 }
-
-class IndexCopy final : public TableCopy {
- public:
-  IndexCopy(std::unique_ptr<Cluster> cluster, std::string index, std::shared_ptr<const Table> shape)
-      : cluster_{std::move(cluster)},
-        index_{std::move(index)},
-        shape_{std::move(shape)},
-        json_{*shape_} {}
-
-  std::string id_of(Row row) override {
-    std::string id;
-    write_document_id(*shape_, row, id);
-    return key_of(id);
-  }
-
-  Row spell(Row row) override { return json_.of_source(row); }
-
-  void scan(const OnRow& on_row) override {
-    for_each_hit(*cluster_, index_, true,
-                 [&](const Hit& hit) { on_row(key_of(hit.id), json_.of_text(hit.source)); });
-  }
-
-  void fetch(const std::vector<std::string>& ids, const OnRow& on_row) override {
-    for (std::size_t first = 0; first < ids.size(); first += kHitsPerPage) {
-      Json wanted = Json::array();
-      for (std::size_t i = first; i < std::min(ids.size(), first + kHitsPerPage); ++i)
-        wanted.push_back(document_id(ids[i]));
-      const std::string answer =
-          cluster_->call_raw(fmt::format("/{}/_mget", percent_encode(index_)), {{"ids", wanted}});
-      read_hits(raw_member(answer, R"("docs")"),
-                [&](const Hit& hit) { on_row(key_of(hit.id), json_.of_text(hit.source)); });
-    }
-  }
-
- private:
-  [[nodiscard]] std::string document_id(const std::string& id) const {
-    if (!is_key(id)) return id.substr(1);
-    std::vector<Value> row(shape_->columns.size());
-    const std::vector<Value> key = unpack(id);
-    for (std::size_t i = 0; i < key.size(); ++i) row[shape_->key[i]] = key[i];
-    std::string written;
-    write_document_id(*shape_, row, written);
-    return written;
-  }
-
-  [[nodiscard]] std::string key_of(const std::string& written) const {
-    std::string key;
-    std::size_t parts = 0;
-    for (std::size_t start = 0; start <= written.size() && parts < shape_->key.size(); ++parts) {
-      const std::size_t end = shape_->key.size() > 1
-                                  ? std::min(written.find(':', start), written.size())
-                                  : written.size();
-      pack(Value{percent_decode(std::string_view{written}.substr(start, end - start)).value_or("")},
-           key);
-      start = end + 1;
-    }
-    const bool is_ours = written.find('\0') == std::string::npos && document_id(key) == written &&
-                         parts == shape_->key.size();
-    return is_ours && !written.starts_with("%%") ? key : '?' + written;
-  }
-
-  std::unique_ptr<Cluster> cluster_;
-  std::string index_;
-  std::shared_ptr<const Table> shape_;
-  JsonRow json_;
-};
 
 }  // namespace
 
@@ -154,9 +87,16 @@ void for_each_hit(Cluster& cluster, const std::string& index, bool with_source,
   }
 }
 
-std::unique_ptr<TableCopy> read_index(std::unique_ptr<Cluster> cluster, std::string index,
-                                      std::shared_ptr<const Table> shape) {
-  return std::make_unique<IndexCopy>(std::move(cluster), std::move(index), std::move(shape));
+void fetch_hits(Cluster& cluster, const std::string& index, const std::vector<std::string>& ids,
+                const std::function<void(const Hit&)>& on_hit) {
+  for (std::size_t first = 0; first < ids.size(); first += kHitsPerPage) {
+    Json wanted = Json::array();
+    for (std::size_t i = first; i < std::min(ids.size(), first + kHitsPerPage); ++i)
+      wanted.push_back(ids[i]);
+    const std::string answer =
+        cluster.call_raw(fmt::format("/{}/_mget", percent_encode(index)), {{"ids", wanted}});
+    read_hits(raw_member(answer, R"("docs")"), on_hit);
+  }
 }
 
 }  // namespace tidemark::search

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 #include <string>
+#include <vector>
 
+#include "core/event.h"
 #include "sinks/search/cluster.h"
-#include "sinks/table_copy.h"
 
 namespace tidemark::search {
 
@@ -23,8 +23,8 @@ bool refresh_index(Cluster& cluster, const std::string& index);
 // All that the index holds now. Nothing if there is no such index.
 void for_each_hit(Cluster& cluster, const std::string& index, bool with_source,
                   const std::function<void(const Hit&)>& on_hit);
-
-std::unique_ptr<TableCopy> read_index(std::unique_ptr<Cluster> cluster, std::string index,
-                                      std::shared_ptr<const Table> shape);
+// Those of these documents that are there, with their sources.
+void fetch_hits(Cluster& cluster, const std::string& index, const std::vector<std::string>& ids,
+                const std::function<void(const Hit&)>& on_hit);
 
 }  // namespace tidemark::search

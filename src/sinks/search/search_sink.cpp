@@ -11,6 +11,7 @@
 #include "sinks/search/bulk.h"
 #include "sinks/search/documents.h"
 #include "sinks/search/index.h"
+#include "sinks/search/index_copy.h"
 
 namespace tidemark {
 namespace {

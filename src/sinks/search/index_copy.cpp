@@ -1,0 +1,83 @@
+#include "sinks/search/index_copy.h"
+
+#include <algorithm>
+
+#include "core/text.h"
+#include "sinks/keyed/json_row.h"
+#include "sinks/search/documents.h"
+
+namespace tidemark::search {
+namespace {
+
+class IndexCopy final : public TableCopy {
+ public:
+  IndexCopy(std::unique_ptr<Cluster> cluster, std::string index, std::shared_ptr<const Table> shape)
+      : cluster_{std::move(cluster)},
+        index_{std::move(index)},
+        shape_{std::move(shape)},
+        json_{*shape_} {}
+
+  std::string id_of(Row row) override {
+    std::string id;
+    write_document_id(*shape_, row, id);
+    return key_of(id);
+  }
+
+  Row spell(Row row) override { return json_.of_source(row); }
+
+  void scan(const OnRow& on_row) override {
+    for_each_hit(*cluster_, index_, true, [&](const Hit& hit) { give(hit, on_row); });
+  }
+
+  void fetch(const std::vector<std::string>& ids, const OnRow& on_row) override {
+    std::vector<std::string> wanted(ids.size());
+    std::ranges::transform(ids, wanted.begin(),
+                           [this](const std::string& id) { return document_id(id); });
+    fetch_hits(*cluster_, index_, wanted, [&](const Hit& hit) { give(hit, on_row); });
+  }
+
+ private:
+  void give(const Hit& hit, const OnRow& on_row) {
+    on_row(key_of(hit.id), json_.of_text(hit.source));
+  }
+
+  [[nodiscard]] std::string document_id(const std::string& id) const {
+    if (!is_key(id)) return id.substr(1);
+    std::vector<Value> row(shape_->columns.size());
+    const std::vector<Value> key = unpack(id);
+    for (std::size_t i = 0; i < key.size(); ++i) row[shape_->key[i]] = key[i];
+    std::string written;
+    write_document_id(*shape_, row, written);
+    return written;
+  }
+
+  [[nodiscard]] std::string key_of(const std::string& written) const {
+    std::string key;
+    std::size_t parts = 0;
+    for (std::size_t start = 0; start <= written.size() && parts < shape_->key.size(); ++parts) {
+      const std::size_t end = shape_->key.size() > 1
+                                  ? std::min(written.find(':', start), written.size())
+                                  : written.size();
+      pack(Value{percent_decode(std::string_view{written}.substr(start, end - start)).value_or("")},
+           key);
+      start = end + 1;
+    }
+    const bool is_ours = written.find('\0') == std::string::npos && document_id(key) == written &&
+                         parts == shape_->key.size();
+    return is_ours && !written.starts_with("%%") ? key : '?' + written;
+  }
+
+  std::unique_ptr<Cluster> cluster_;
+  std::string index_;
+  std::shared_ptr<const Table> shape_;
+  JsonRow json_;
+};
+
+}  // namespace
+
+std::unique_ptr<TableCopy> read_index(std::unique_ptr<Cluster> cluster, std::string index,
+                                      std::shared_ptr<const Table> shape) {
+  return std::make_unique<IndexCopy>(std::move(cluster), std::move(index), std::move(shape));
+}
+
+}  // namespace tidemark::search
