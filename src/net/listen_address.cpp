@@ -10,16 +10,9 @@
 #include "core/error.h"
 #include "core/numbers.h"
 #include "core/text.h"
+#include "net/url.h"
 
 namespace tidemark::net {
-namespace {
-
-std::string without_brackets(std::string_view host) {
-  return std::string{host.starts_with('[') && host.ends_with(']') ? host.substr(1, host.size() - 2)
-                                                                  : host};
-}
-
-}  // namespace
 
 std::optional<ListenAddress> ListenAddress::parse(std::string_view text) {
   const auto colon = text.rfind(':');

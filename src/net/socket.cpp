@@ -11,6 +11,7 @@
 
 #include "core/error.h"
 #include "core/units.h"
+#include "net/url.h"
 
 namespace tidemark::net {
 namespace {
@@ -29,11 +30,6 @@ std::string last_error() {
   }
   const int number = code != 0 ? ERR_GET_REASON(code) : errno;
   return number == 0 ? "the server closed it" : std::generic_category().message(number);
-}
-
-std::string host_name(std::string_view host) {
-  host = host.substr(0, host.rfind(':'));
-  return std::string{host.starts_with('[') ? host.substr(1, host.size() - 2) : host};
 }
 
 }  // namespace
@@ -78,7 +74,7 @@ void Socket::add_tls() {
   bio_.reset(BIO_push(layer, bio_.release()));
   SSL* session = nullptr;
   BIO_get_ssl(layer, &session);
-  std::string name = host_name(options_.host);
+  std::string name = without_brackets(options_.host.substr(0, options_.host.rfind(':')));
   if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(session), name.c_str()) != 1) {
     SSL_set1_host(session, name.c_str());
     SSL_ctrl(session, SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name, name.data());

@@ -49,4 +49,9 @@ std::optional<Url> Url::parse(std::string_view text) {
   return is_host(text) ? std::optional{url} : std::nullopt;
 }
 
+std::string without_brackets(std::string_view host) {
+  return std::string{host.starts_with('[') && host.ends_with(']') ? host.substr(1, host.size() - 2)
+                                                                  : host};
+}
+
 }  // namespace tidemark::net

@@ -33,4 +33,7 @@ struct Url {
   }
 };
 
+// An IPv6 address stands in brackets wherever a port may follow it.
+std::string without_brackets(std::string_view host);
+
 }  // namespace tidemark::net

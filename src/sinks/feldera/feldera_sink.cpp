@@ -80,10 +80,8 @@ class FelderaSink final : public Sink {
       : url_{url.string()}, endpoint_{read_endpoint(url, section)} {
     while (url_.ends_with('/')) url_.pop_back();
     options_.timeout = endpoint_.timeout;
-    if (const auto* s = section.find("transactions")) options_.transactions = s->boolean();
-    if (const auto* s = section.find("nonfinite")) {
-      options_.nonfinite_as_null = s->one_of({"stop", "null"}) == 1;
-    }
+    section.read_flag("transactions", options_.transactions);
+    section.read_choice("nonfinite", options_.nonfinite_as_null, {"stop", "null"});
   }
 
   [[nodiscard]] std::string destination() const override { return url_; }

@@ -10,7 +10,6 @@ namespace {
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
-constexpr std::size_t kWriteSize = 256 * kKiB;
 constexpr std::uint64_t kNoLimit = 1'000'000 * kGiB;
 
 class FileSink final : public Sink {
@@ -83,7 +82,7 @@ class FileSink final : public Sink {
       if ((lines_.append(event) || needs_marks_) && !event.transaction->is_load) {
         last_streamed = &event;
       }
-      if (buffer_.size() >= kWriteSize) write_buffer();
+      if (lines_.is_worth_writing()) write_buffer();
     }
     write_buffer();
     group_sync_.written(delivery.id);

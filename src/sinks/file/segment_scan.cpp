@@ -17,17 +17,27 @@ void append_keeping_ends(std::string& line, std::string_view more) {
   if (line.size() > 2 * kEnd) line.erase(kEnd, line.size() - (2 * kEnd));
 }
 
-}  // namespace
-
-std::uint64_t whole_lines_size(const File& segment) {
-  std::uint64_t size = 0;
+// Gives each block with its offset, up to the first zero: no line holds one, so a power cut left
+// it.
+template <typename OnBlock>
+void for_each_block(const File& segment, OnBlock on_block) {
   std::string block(256 * kKiB, '\0');
   for (std::uint64_t offset = 0;; offset += block.size()) {
     std::string_view text{block.data(), segment.read_at(offset, block)};
     text = text.substr(0, text.find('\0'));
-    if (const auto end = text.rfind('\n'); end != std::string_view::npos) size = offset + end + 1;
-    if (text.size() < block.size()) return size;
+    on_block(offset, text);
+    if (text.size() < block.size()) return;
   }
+}
+
+}  // namespace
+
+std::uint64_t whole_lines_size(const File& segment) {
+  std::uint64_t size = 0;
+  for_each_block(segment, [&](std::uint64_t offset, std::string_view text) {
+    if (const auto end = text.rfind('\n'); end != std::string_view::npos) size = offset + end + 1;
+  });
+  return size;
 }
 
 bool is_between_lines(const File& segment, std::uint64_t offset) {
@@ -37,13 +47,9 @@ bool is_between_lines(const File& segment, std::uint64_t offset) {
 
 SegmentScan scan_segment(const File& segment) {
   SegmentScan scan;
-  std::string block(256 * kKiB, '\0');
   std::string line;
   std::uint64_t line_number = 1;
-  for (std::uint64_t offset = 0;; offset += block.size()) {
-    std::string_view text{block.data(), segment.read_at(offset, block)};
-    text = text.substr(0, text.find('\0'));
-
+  for_each_block(segment, [&](std::uint64_t offset, std::string_view text) {
     std::size_t start = 0;
     for (auto end = text.find('\n'); end != std::string_view::npos; end = text.find('\n', start)) {
       append_keeping_ends(line, text.substr(start, end - start));
@@ -60,9 +66,9 @@ SegmentScan scan_segment(const File& segment) {
       line.clear();
       ++line_number;
     }
-    if (text.size() < block.size()) return scan;
     append_keeping_ends(line, text.substr(start));
-  }
+  });
+  return scan;
 }
 
 }  // namespace tidemark

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/units.h"
 #include "sinks/records/record_json.h"
 #include "sinks/records/record_maker.h"
 
@@ -14,6 +15,7 @@ class RecordLines final : public RecordOutput {
   [[nodiscard]] RecordMaker& maker() { return maker_; }
   [[nodiscard]] const RecordMaker& maker() const { return maker_; }
   [[nodiscard]] Buffer& buffer() { return buffer_; }
+  [[nodiscard]] bool is_worth_writing() const { return buffer_.size() >= 256 * kKiB; }
 
   // Whether each change gives one native event, which holds its position. Outbox events do not.
   [[nodiscard]] bool are_native_events() const {

@@ -19,8 +19,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t kWriteSize = 256 * kKiB;
-
 [[noreturn]] void fail(std::string_view action, int code) {
   throw FileError{action, "stdout", code};
 }
@@ -58,7 +56,7 @@ class StdoutSink final : public Sink {
   void write(Delivery delivery) override {
     for (const Event& event : delivery.events) {
       lines_.append(event);
-      if (buffer_.size() >= kWriteSize) write_buffer();
+      if (lines_.is_worth_writing()) write_buffer();
     }
     write_buffer();
     if (is_pipe_) {
