@@ -37,7 +37,7 @@ class Api {
  public:
   Api(Endpoint endpoint, std::stop_token stop);
 
-  void set_stop(std::stop_token stop) { stop_ = std::move(stop); }
+  void stop_on(std::stop_token stop) { stop_ = std::move(stop); }
   [[nodiscard]] const std::string& incarnation() const { return incarnation_; }
 
   // As of the last stats.

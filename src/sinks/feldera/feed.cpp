@@ -106,7 +106,7 @@ void Feed::write_stream(const Delivery& delivery) {
   const std::span<const Event> unfinished{last_commit.base(), events.end()};
 
   if (!whole.empty()) {
-    if (replaying_ || needs_transaction(whole)) begin();
+    if (replaying_ || needs_transaction(whole)) begin_if_atomic();
     for (const Event& event : whole) add(event);
     send_all();
     inside_source_transaction_ = false;
@@ -117,7 +117,7 @@ void Feed::write_stream(const Delivery& delivery) {
     uplink_.mark(last_batch_);
   }
   if (!unfinished.empty()) {
-    begin();
+    begin_if_atomic();
     for (const Event& event : unfinished) add(event);
     send_all();
     inside_source_transaction_ = true;
@@ -128,8 +128,8 @@ void Feed::write_stream(const Delivery& delivery) {
 void Feed::add(const Event& event) {
   if (event.table == nullptr) return;
   if (event.op == Op::Truncate) {
-    empty(event.table->id);
-    begin();
+    truncate(event.table->id);
+    begin_if_atomic();
     return;
   }
   Lane& lane = lanes_.at(event.table->id);
@@ -141,7 +141,7 @@ void Feed::add(const Event& event) {
   if (inserted && streaming_atomically_) note_inserted(event.table->id, encoder, *inserted);
   unsent_bytes_ += lane.events.size() - before;
   if (unsent_bytes_ < kMostUnsentBytes) return;
-  begin();
+  begin_if_atomic();
   send_all();
 }
 
@@ -158,7 +158,7 @@ const TableEncoder& Feed::encoder_for(Lane& lane, const Table& shape) const {
   const TableEncoder& encoder =
       lane.encoder.emplace(shape.shared_from_this(), *lane.target, options_.nonfinite_as_null);
   // No ALTER can change what is already in the WAL, and inserts need no identity.
-  if (const auto problem = encoder.thin_identity()) {
+  if (const auto problem = encoder.identity_problem()) {
     log::warn_once(fmt::format(
         "in changes being read, {}; an update or delete among them would stop the pipeline",
         problem->cause()));
@@ -181,7 +181,7 @@ void Feed::send_all() {
   if (!uplink_.in_transaction()) inserted_.truncate(0);
 }
 
-void Feed::begin() {
+void Feed::begin_if_atomic() {
   if (streaming_atomically_) uplink_.begin();
 }
 
@@ -195,7 +195,7 @@ void Feed::commit() {
   }
 }
 
-void Feed::empty(TableId id) {
+void Feed::truncate(TableId id) {
   Lane& lane = lanes_.at(id);
   // Without a key, a row that is deleted twice is an error, so the query must see every change.
   if (!lane.target->has_key()) {

@@ -57,10 +57,10 @@ class Feed {
   const TableEncoder& encoder_for(Lane& lane, const Table& shape) const;
   void send(Lane& lane);
   void send_all();
-  void begin();
+  void begin_if_atomic();
   void commit();
 
-  void empty(TableId id);
+  void truncate(TableId id);
   // False if there were none.
   bool delete_visible_rows(Lane& lane);
   void check_emptied(const Lane& lane);

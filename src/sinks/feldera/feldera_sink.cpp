@@ -71,7 +71,7 @@ void check_table(const SinkTable& table, const InputTable& target, const SinkCon
                                 table.shape->name.text(), name),
                     "make that key NOT DEFERRABLE"};
   }
-  if (const auto problem = encoder.thin_identity()) throw StopError{*problem};
+  if (const auto problem = encoder.identity_problem()) throw StopError{*problem};
 }
 
 class FelderaSink final : public Sink {
@@ -109,7 +109,7 @@ class FelderaSink final : public Sink {
   }
 
   void start(const SinkSession& session) override {
-    api_->set_stop(session.stop);
+    api_->stop_on(session.stop);
     feed_ = std::make_unique<Feed>(*api_, targets_, options_, session);
     options_.after_abandoned_request = false;
   }

@@ -129,7 +129,7 @@ std::vector<std::pair<std::size_t, const Field*>> TableEncoder::mapped_fields() 
   return fields;
 }
 
-std::optional<StopError> TableEncoder::thin_identity() const {
+std::optional<StopError> TableEncoder::identity_problem() const {
   if (shape_->logs_whole_rows || within_source_key_) return std::nullopt;
   return StopError{
       fmt::format("the replica identity of {} does not cover the key of Feldera table {}",

@@ -25,7 +25,7 @@ class TableEncoder {
   [[nodiscard]] std::vector<std::pair<std::size_t, const Field*>> mapped_fields() const;
 
   // Why updates and deletes of this shape cannot say which Feldera row they mean, if they cannot.
-  [[nodiscard]] std::optional<StopError> thin_identity() const;
+  [[nodiscard]] std::optional<StopError> identity_problem() const;
 
   // Appends none, one or two events, each followed by a comma. Returns the row if the change
   // puts one under a key.

@@ -101,7 +101,7 @@ class Replica {
   }
 
   void check_now_and_then() {
-    if (is_open_ || Clock::now() < next_check_) return;
+    if (in_transaction_ || Clock::now() < next_check_) return;
     progress_->check(sql_);
     tables_->check();
     next_check_ = Clock::now() + std::chrono::seconds{2};
@@ -148,13 +148,13 @@ class Replica {
   }
 
   void begin() {
-    if (std::exchange(is_open_, true)) return;
+    if (std::exchange(in_transaction_, true)) return;
     queue_.add("BEGIN");
     queue_.add("SET CONSTRAINTS ALL DEFERRED");
   }
 
   void commit() {
-    if (!std::exchange(is_open_, false)) return;
+    if (!std::exchange(in_transaction_, false)) return;
     session_.rejects->sync();
     progress_->save(queue_);
     queue_.add("COMMIT");
@@ -171,7 +171,7 @@ class Replica {
   // Empty unless changes that came from the destination are to be passed over.
   std::string own_origin_;
   SinkSession session_;
-  bool is_open_ = false;
+  bool in_transaction_ = false;
   bool inside_source_transaction_ = false;
   BatchId last_batch_ = 0;
   Instant next_check_;

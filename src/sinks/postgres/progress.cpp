@@ -86,9 +86,9 @@ TableStatus Progress::status_of(const TableName& name, Oid oid) const {
 }
 
 void Progress::check(Connection& sql) const {
-  const postgres::Result gone = sql.query(
+  const postgres::Result row = sql.query(
       fmt::format("SELECT FROM {} WHERE writer = $1 AND id = $2", table_), {writer_, id_});
-  if (gone.empty()) throw RetryError{fmt::format("our row of {} is gone", table_)};
+  if (row.empty()) throw RetryError{fmt::format("our row of {} is gone", table_)};
 }
 
 void Progress::claim(const TableName& name, Oid oid) {

@@ -58,8 +58,8 @@ enum BuiltIn : std::uint16_t {
   Money = 790,
   Date = 1082,
   Time = 1083,
-  LocalTime = 1114,
-  UtcTime = 1184,
+  LocalTimestamp = 1114,
+  UtcTimestamp = 1184,
   Interval = 1186,
   Numeric = 1700,
 };
@@ -86,8 +86,8 @@ bool would_round(const Column& column, const Target::Field& field) {
     case Numeric: return kind != TypeKind::Integer && is_narrower;
     case Date: return kind == TypeKind::LocalTimestamp || kind == TypeKind::UtcTimestamp;
     case Time: return kind != TypeKind::Time || is_narrower;
-    case LocalTime:
-    case UtcTime:
+    case LocalTimestamp:
+    case UtcTimestamp:
     case Interval: return kind != TypeKind::Date && is_narrower;
     default: return false;
   }

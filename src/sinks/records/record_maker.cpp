@@ -42,7 +42,7 @@ void RecordMaker::open(const SinkContext& context) {
 
 void RecordMaker::start(const SinkSession& session) {
   session_ = session;
-  if (registry_) registry_->start(session.stop);
+  if (registry_) registry_->stop_on(session.stop);
 }
 
 std::optional<Instant> RecordMaker::heartbeat(RecordOutput& out) {

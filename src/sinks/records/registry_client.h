@@ -13,7 +13,7 @@ class RegistryClient final : public connect::SchemaRegistry {
   // Reads [sinks.NAME.registry].
   explicit RegistryClient(const Setting& section);
 
-  void start(std::stop_token stop) { stop_ = std::move(stop); }
+  void stop_on(std::stop_token stop) { stop_ = std::move(stop); }
   std::uint32_t id_of(const std::string& subject, const std::string& schema) override;
 
  private:

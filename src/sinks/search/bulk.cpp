@@ -12,7 +12,6 @@
 #include "sinks/search/versions.h"
 
 namespace tidemark::search {
-
 namespace {
 
 // A row that is read again must replace a document that someone has edited since we wrote it at
@@ -31,18 +30,6 @@ std::optional<std::int64_t> edited_version(const Event& event, std::int64_t ours
 }
 
 }  // namespace
-
-Bulk::Item Bulk::with_version(const Item& item, std::int64_t version) {
-  const std::string before{text_.view().substr(item.start, item.target_end - item.start)};
-  const std::size_t document = text_.view().find('\n', item.target_end);
-  const std::string after{text_.view().substr(document, item.end - document)};
-  const std::size_t start = text_.size();
-  text_.append(fmt::format(R"({},"version_type":"external_gte","version":{}}}}}{})", before,
-                           version, after));
-  return {
-      item.event,  version, start, start + (item.target_start - item.start), start + before.size(),
-      text_.size()};
-}
 
 void Bulk::put(const Action& action, std::string_view document) { add("index", action, document); }
 void Bulk::remove(const Action& action) { add("delete", action, {}); }
@@ -70,11 +57,11 @@ void Bulk::add(std::string_view verb, const Action& action, std::string_view doc
 }
 
 void Bulk::send() {
-  send(std::exchange(items_, {}));
+  send_until_done(std::exchange(items_, {}));
   text_.clear();
 }
 
-void Bulk::send(std::vector<Item> items) {
+void Bulk::send_until_done(std::vector<Item> items) {
   for (Backoff backoff{sink_name_, session_}; !items.empty();) {
     std::string trouble;
     const std::optional<Answer> answer = post(items, trouble);
@@ -94,7 +81,7 @@ void Bulk::send(std::vector<Item> items) {
       if (answer->status == 429)
         backoff.wait("the server answered 429" + error_text(answer->body), answer->retry_after);
       const auto middle = items.begin() + (std::ssize(items) / 2);
-      send({items.begin(), middle});
+      send_until_done({items.begin(), middle});
       items.erase(items.begin(), middle);
     } else if (is_worth_retrying(answer->status)) {
       backoff.wait(
@@ -156,6 +143,19 @@ std::vector<Bulk::Item> Bulk::unfinished(const std::vector<Item>& items, const J
     }
   }
   return again;
+}
+
+// Appends a copy of the action, with that version.
+Bulk::Item Bulk::with_version(const Item& item, std::int64_t version) {
+  const std::string before{text_.view().substr(item.start, item.target_end - item.start)};
+  const std::size_t document = text_.view().find('\n', item.target_end);
+  const std::string after{text_.view().substr(document, item.end - document)};
+  const std::size_t start = text_.size();
+  text_.append(fmt::format(R"({},"version_type":"external_gte","version":{}}}}}{})", before,
+                           version, after));
+  return {
+      item.event,  version, start, start + (item.target_start - item.start), start + before.size(),
+      text_.size()};
 }
 
 void Bulk::reject(const Item& item, const std::string& reason, std::string_view fix) const {

@@ -48,7 +48,7 @@ class Bulk {
   };
 
   void add(std::string_view verb, const Action& action, std::string_view document);
-  void send(std::vector<Item> items);
+  void send_until_done(std::vector<Item> items);
   std::optional<Answer> post(const std::vector<Item>& items, std::string& trouble);
   std::vector<Item> unfinished(const std::vector<Item>& items, const Json& results,
                                std::string& trouble);
