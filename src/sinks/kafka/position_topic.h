@@ -3,7 +3,6 @@
 #include <optional>
 #include <string>
 
-#include "core/position.h"
 #include "sinks/kafka/producer.h"
 #include "sinks/stored_position.h"
 

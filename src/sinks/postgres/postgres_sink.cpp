@@ -5,7 +5,6 @@
 #include <ranges>
 
 #include "core/name_settings.h"
-#include "os/log.h"
 #include "postgres/server.h"
 #include "sinks/postgres/applier.h"
 #include "sinks/postgres/progress.h"

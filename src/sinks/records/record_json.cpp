@@ -1,7 +1,5 @@
 #include "sinks/records/record_json.h"
 
-#include <algorithm>
-
 #include "core/text.h"
 #include "format/json_text.h"
 #include "format/json_values.h"

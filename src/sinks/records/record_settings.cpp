@@ -1,7 +1,5 @@
 #include "sinks/records/record_settings.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "format/debezium/source_block.h"

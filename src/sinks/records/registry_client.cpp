@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <limits>
-
 #include "core/error.h"
 #include "core/numbers.h"
 #include "core/text.h"

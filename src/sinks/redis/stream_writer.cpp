@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <set>
 
-#include "format/describe_row.h"
 #include "sinks/records/record_maker.h"
 #include "sinks/redis/writer.h"
 

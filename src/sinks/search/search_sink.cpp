@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "core/digest.h"
 #include "core/text.h"
 #include "core/text_template.h"
 #include "format/json_events.h"
