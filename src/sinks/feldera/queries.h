@@ -16,8 +16,7 @@ std::uint64_t count_rows(Api& api, const InputTable& table);
 // A reply that was cut between rows can look whole, so these two check their lists against a count,
 // and throw RetryError. Their files are in `scratch_dir`.
 
-// For each row that a query sees, the event that deletes it and a comma. The table must stand
-// still.
+// For each row, the event that deletes it and a comma. The rows must not be changing.
 RecordFile list_deletes(Api& api, const InputTable& table, const std::filesystem::path& scratch_dir,
                         const std::function<void()>& on_progress);
 

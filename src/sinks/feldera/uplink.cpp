@@ -54,7 +54,6 @@ void Uplink::begin() {
 Duration Uplink::transaction_age() const { return began_ ? Clock::now() - *began_ : Duration{}; }
 
 void Uplink::commit() {
-  if (!in_transaction()) return;
   wait_until_taken();
   // A restart takes the transaction with it.
   api_.stats();

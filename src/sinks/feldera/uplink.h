@@ -39,6 +39,7 @@ class Uplink {
   void begin();
   [[nodiscard]] bool in_transaction() const { return began_.has_value(); }
   [[nodiscard]] Duration transaction_age() const;
+  // One must be open.
   void commit();
 
   // Outside a transaction: those batches are durable once all that has been sent is complete.

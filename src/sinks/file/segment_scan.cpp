@@ -17,8 +17,7 @@ void append_keeping_ends(std::string& line, std::string_view more) {
   if (line.size() > 2 * kEnd) line.erase(kEnd, line.size() - (2 * kEnd));
 }
 
-// Gives each block with its offset, up to the first zero: no line holds one, so a power cut left
-// it.
+// Gives each block with its offset, up to the first zero, which only a power cut leaves.
 template <typename OnBlock>
 void for_each_block(const File& segment, OnBlock on_block) {
   std::string block(256 * kKiB, '\0');
