@@ -1,5 +1,7 @@
 #include "sinks/postgres/postgres_sink.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <ranges>
