@@ -71,7 +71,7 @@ void check_table(const SinkTable& table, const InputTable& target, const SinkCon
                                 table.shape->name.text(), name),
                     "make that key NOT DEFERRABLE"};
   }
-  if (const auto problem = encoder.thin_identity()) throw StopError{*problem};
+  if (const auto problem = encoder.identity_problem()) throw StopError{*problem};
 }
 
 class FelderaSink final : public Sink {
@@ -80,10 +80,8 @@ class FelderaSink final : public Sink {
       : url_{url.string()}, endpoint_{read_endpoint(url, section)} {
     while (url_.ends_with('/')) url_.pop_back();
     options_.timeout = endpoint_.timeout;
-    if (const auto* s = section.find("transactions")) options_.transactions = s->boolean();
-    if (const auto* s = section.find("nonfinite")) {
-      options_.nonfinite_as_null = s->one_of({"stop", "null"}) == 1;
-    }
+    section.read_flag("transactions", options_.transactions);
+    section.read_choice("nonfinite", options_.nonfinite_as_null, {"stop", "null"});
   }
 
   [[nodiscard]] std::string destination() const override { return url_; }
@@ -111,7 +109,7 @@ class FelderaSink final : public Sink {
   }
 
   void start(const SinkSession& session) override {
-    api_->set_stop(session.stop);
+    api_->stop_on(session.stop);
     feed_ = std::make_unique<Feed>(*api_, targets_, options_, session);
     options_.after_abandoned_request = false;
   }
@@ -133,7 +131,7 @@ class FelderaSink final : public Sink {
 
   [[nodiscard]] std::unique_ptr<TableCopy> read_back(const SinkContext& context,
                                                      const SinkTable& table) const override {
-    return read_input_table(endpoint_, table, options_.nonfinite_as_null, context.stop);
+    return read_input_table(endpoint_, table, options_.nonfinite_as_null, context);
   }
 
  private:

@@ -25,13 +25,15 @@ class TableEncoder {
   [[nodiscard]] std::vector<std::pair<std::size_t, const Field*>> mapped_fields() const;
 
   // Why updates and deletes of this shape cannot say which Feldera row they mean, if they cannot.
-  [[nodiscard]] std::optional<StopError> thin_identity() const;
+  [[nodiscard]] std::optional<StopError> identity_problem() const;
 
   // Appends none, one or two events, each followed by a comma. Returns the row if the change
   // puts one under a key.
   std::optional<Row> encode(const Event& event, SourceRows& source, Buffer& out) const;
   // Appends the event that deletes that row, and a comma.
   void encode_delete(Row row, Buffer& out) const;
+  // Appends the object that an insert of that row would hold.
+  void encode_row(Row row, Buffer& out) const { write_fields(row, false, out); }
 
  private:
   struct Mapping {
@@ -48,6 +50,7 @@ class TableEncoder {
   [[nodiscard]] bool keeps_key(const Event& update) const;
   void require_old_key(const Event& event) const;
   void write_event(std::string_view verb, Row row, bool only_identifying, Buffer& out) const;
+  void write_fields(Row row, bool only_identifying, Buffer& out) const;
   [[noreturn]] void refuse_value(const Mapping& mapping, Row row, std::string_view problem,
                                  std::string_view fix) const;
 

@@ -21,8 +21,11 @@ class Bulk {
     std::int64_t version;
   };
 
-  Bulk(Cluster& cluster, SinkSession session, std::size_t max_size)
-      : cluster_{cluster}, session_{std::move(session)}, max_size_{max_size} {}
+  Bulk(Cluster& cluster, std::string sink_name, SinkSession session, std::size_t max_size)
+      : cluster_{cluster},
+        sink_name_{std::move(sink_name)},
+        session_{std::move(session)},
+        max_size_{max_size} {}
 
   // Either may send what came before.
   void put(const Action& action, std::string_view document);
@@ -45,7 +48,7 @@ class Bulk {
   };
 
   void add(std::string_view verb, const Action& action, std::string_view document);
-  void send(std::vector<Item> items);
+  void send_until_done(std::vector<Item> items);
   std::optional<Answer> post(const std::vector<Item>& items, std::string& trouble);
   std::vector<Item> unfinished(const std::vector<Item>& items, const Json& results,
                                std::string& trouble);
@@ -53,6 +56,7 @@ class Bulk {
   void reject(const Item& item, const std::string& reason, std::string_view fix) const;
 
   Cluster& cluster_;
+  std::string sink_name_;
   SinkSession session_;
   std::size_t max_size_;
   Buffer text_;
