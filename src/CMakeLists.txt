@@ -20,10 +20,22 @@ add_room(api PUBLIC tidemark_pipeline PRIVATE nlohmann_json::nlohmann_json PkgCo
 add_room(cli PUBLIC tidemark_pipeline
              PRIVATE tomlplusplus::tomlplusplus nlohmann_json::nlohmann_json)
 
-foreach(name index.html page.css page.js)
-  file(READ api/page/${name} ${name})
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS api/page/${name})
-endforeach()
+# Joins files of the status page, in order, into the variable that page.cpp.in serves as `name`.
+function(embed_page_file name)
+  list(TRANSFORM ARGN PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/api/page/ OUTPUT_VARIABLE paths)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${paths})
+  set(joined "")
+  foreach(path IN LISTS paths)
+    file(READ ${path} part)
+    string(APPEND joined "${part}")
+  endforeach()
+  set(${name} "${joined}" PARENT_SCOPE)
+endfunction()
+
+embed_page_file(index.html index.html)
+embed_page_file(page.css page.css)
+embed_page_file(page.js script/text.js script/state.js script/elements.js script/health.js
+                        script/flow.js script/charts.js script/details.js script/main.js)
 configure_file(api/page.cpp.in page.cpp @ONLY)
 set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/page.cpp
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -5,7 +5,7 @@
 
 namespace tidemark::api {
 
-// A file of `page/`, which the build puts into the binary.
+// index.html, page.css or page.js, which the build makes from `page/` and puts into the binary.
 std::optional<std::string_view> page_file(std::string_view name);
 
 }  // namespace tidemark::api
