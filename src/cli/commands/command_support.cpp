@@ -1,6 +1,9 @@
 #include "cli/commands/command_support.h"
 
 #include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <utility>
 
 #include "cli/config_reader.h"
 #include "os/file.h"

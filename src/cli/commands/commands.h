@@ -1,10 +1,20 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "cli/flags.h"
 #include "pipeline/drop.h"
+
+// The commands, a file each. Each returns when it is done, and throws otherwise.
+namespace tidemark {
+
+struct WaitFlags {
+  std::string lsn;
+  std::string timeout = "30s";
+};
 
 struct BackfillFlags {
   std::string table;
@@ -19,10 +29,12 @@ struct VerifyFlags {
   bool json = false;
 };
 
-// Each returns when it is done, and throws otherwise.
-namespace tidemark {
-
 void run_command(const PipelineFlags& flags, const std::optional<std::string>& until);
+// Whether it found a problem.
+bool check_command(const PipelineFlags& flags);
+void status_command(const PipelineFlags& flags, bool json);
+// Whether the position became visible in time.
+bool wait_command(PipelineFlags flags, const WaitFlags& wait);
 void tail_command(PipelineFlags flags);
 void feldera_sql_command(const PipelineFlags& flags);
 void import_command(const std::vector<std::string>& files, const std::optional<std::string>& sink);

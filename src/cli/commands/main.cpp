@@ -1,7 +1,6 @@
 #include <CLI/CLI.hpp>
 
 #include "cli/commands/commands.h"
-#include "cli/commands/operations_commands.h"
 #include "core/error.h"
 #include "os/log.h"
 #include "os/process.h"

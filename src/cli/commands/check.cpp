@@ -1,0 +1,27 @@
+#include "pipeline/check.h"
+
+#include "cli/commands/command_support.h"
+#include "cli/commands/commands.h"
+#include "core/text.h"
+#include "os/process.h"
+
+namespace tidemark {
+
+bool check_command(const PipelineFlags& flags) try {
+  const Config config = configure(flags);
+  const Findings findings = check_pipeline(config, stop_on_signals());
+  std::string text;
+  const auto add = [&text](std::string_view kind, const std::vector<postgres::Problem>& found) {
+    for (const auto& [cause, fix] : found)
+      text += fmt::format("{}: {}\n    fix: {}\n", kind, one_line(cause), one_line(fix));
+    return fmt::format("{} {}{}", found.size(), kind, found.size() == 1 ? "" : "s");
+  };
+  const std::string problems = add("problem", findings.problems);
+  const std::string warnings = add("warning", findings.warnings);
+  print_all(fmt::format("{}{}, {}\n", text, problems, warnings));
+  return !findings.problems.empty();
+} catch (const Cancelled&) {
+  throw StopError{"interrupted", "run check again"};
+}
+
+}  // namespace tidemark

@@ -1,0 +1,25 @@
+#include "api/service.h"
+#include "cli/commands/command_support.h"
+#include "cli/commands/commands.h"
+#include "os/process.h"
+
+namespace tidemark {
+namespace {
+
+std::optional<Until> parse_until(const std::optional<std::string>& text) {
+  if (!text) return std::nullopt;
+  if (*text == "now") return Until{};
+  if (const auto lsn = Lsn::parse(*text)) return Until{lsn};
+  throw UsageError{fmt::format("--until: '{}' is not a position", *text),
+                   "write now, or an LSN such as 0/16B3E08"};
+}
+
+}  // namespace
+
+void run_command(const PipelineFlags& flags, const std::optional<std::string>& until) {
+  const Config config = configure(flags);
+  const std::optional<Until> end = parse_until(until);
+  api::run_service(config, end, stop_on_signals());
+}
+
+}  // namespace tidemark
