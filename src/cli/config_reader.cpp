@@ -63,6 +63,13 @@ std::string read_source_url(const Setting& source) {
   return {};
 }
 
+void read_wal_budget(const Setting& section, SourceConfig& source) {
+  if (const auto* s = section.find("wal_budget")) source.wal_budget = s->size(kMiB, kGiB * kMiB);
+  section.read_choice("on_wal_budget", source.drops_slot_over_budget, {"warn", "drop_slot"});
+  if (source.drops_slot_over_budget && !source.wal_budget)
+    section.reject("would drop the slot, and has no wal_budget", R"(add wal_budget = "50GiB")");
+}
+
 SourceConfig read_source(const Setting& source, const Config& config) {
   source.allow_only(
       {"url",          "tables",       "exclude_tables", "partition_names", "row_filters",
@@ -93,7 +100,7 @@ SourceConfig read_source(const Setting& source, const Config& config) {
   source.read_choice("on_drift", result.on_drift, {"backfill", "stop", "warn"});
   source.read_choice("on_gap", result.on_gap, {"stop", "reload"});
   if (const auto* s = source.find("load_workers")) result.load_workers = s->count(1, 64);
-  if (const auto* s = source.find("streaming")) result.streaming = s->boolean();
+  source.read_flag("streaming", result.streaming);
   source.read_flag("catch_up", result.catch_up);
   if (const auto* s = source.find("catch_up_window"))
     result.catch_up_window = s->size(kMiB, 64 * kGiB);
@@ -129,7 +136,6 @@ VerifyConfig read_verify(const Setting& section) {
 
 void read_retry(const Setting& retry, RetryLimits& limits) {
   retry.allow_only({"initial_backoff", "max_backoff", "give_up_after"});
-
   if (const auto* s = retry.find("initial_backoff")) limits.initial_backoff = s->duration(1ms);
   if (const auto* s = retry.find("max_backoff")) limits.max_backoff = s->duration(1ms);
   if (const auto* s = retry.find("give_up_after")) {
@@ -140,13 +146,9 @@ void read_retry(const Setting& retry, RetryLimits& limits) {
 UnsafeConfig read_unsafe(const Setting& unsafe) {
   unsafe.allow_only({"ack", "snapshot", "require_primary_key"});
   UnsafeConfig result;
-  if (const auto* s = unsafe.find("ack")) {
-    result.ack = static_cast<AckPolicy>(s->one_of({"durable", "accepted"}));
-  }
-  if (const auto* s = unsafe.find("snapshot")) {
-    result.inconsistent_snapshot = s->one_of({"consistent", "inconsistent"}) == 1;
-  }
-  if (const auto* s = unsafe.find("require_primary_key")) result.require_primary_key = s->boolean();
+  unsafe.read_choice("ack", result.ack, {"durable", "accepted"});
+  unsafe.read_choice("snapshot", result.inconsistent_snapshot, {"consistent", "inconsistent"});
+  unsafe.read_flag("require_primary_key", result.require_primary_key);
   return result;
 }
 
@@ -202,12 +204,8 @@ log::Options read_log_options(const Setting& root) {
   const Setting* const section = root.find("log");
   if (section == nullptr) return options;
   section->allow_only({"format", "level"});
-  if (const auto* s = section->find("format")) {
-    options.format = static_cast<log::Format>(s->one_of({"text", "json"}));
-  }
-  if (const auto* s = section->find("level")) {
-    options.level = static_cast<log::Level>(s->one_of({"debug", "info", "warning", "error"}));
-  }
+  section->read_choice("format", options.format, {"text", "json"});
+  section->read_choice("level", options.level, {"debug", "info", "warning", "error"});
   return options;
 }
 

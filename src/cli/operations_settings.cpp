@@ -60,11 +60,4 @@ void read_state_store(const Setting& section, Config& config) {
     config.source.exclude_tables.push_back(*pattern);
 }
 
-void read_wal_budget(const Setting& section, SourceConfig& source) {
-  if (const auto* s = section.find("wal_budget")) source.wal_budget = s->size(kMiB, kGiB * kMiB);
-  section.read_choice("on_wal_budget", source.drops_slot_over_budget, {"warn", "drop_slot"});
-  if (source.drops_slot_over_budget && !source.wal_budget)
-    section.reject("would drop the slot, and has no wal_budget", R"(add wal_budget = "50GiB")");
-}
-
 }  // namespace tidemark

@@ -5,10 +5,9 @@
 
 namespace tidemark {
 
-// All throw UsageError.
+// Both throw UsageError.
 ApiConfig read_api(const Setting& section);
 // The config's source must have been read.
 void read_state_store(const Setting& section, Config& config);
-void read_wal_budget(const Setting& section, SourceConfig& source);
 
 }  // namespace tidemark
