@@ -12,15 +12,6 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t kMostSightings = 4096;
 
-// Without a stream, the slot is all that says how far the sinks are.
-void note_reading(const postgres::WalReading& wal, Status& status) {
-  status.wal = wal;
-  status.source_trouble.reset();
-  if (status.phase == Phase::Streaming || !wal.slot) return;
-  status.confirmed = wal.slot->confirmed;
-  for (SinkFigures& sink : status.sinks) sink.accepted = sink.durable = status.confirmed;
-}
-
 // A slot of that name is somebody else's on another server, or beyond what we ever offered.
 bool owns_slot(const Config& config, const StateStore& store, postgres::Connection& sql) {
   const DatabaseId here = postgres::database_id(sql);
@@ -88,7 +79,7 @@ void SlotWatch::note(const postgres::WalReading& wal) {
     std::erase_if(sightings_, [&place](const auto&) { return place++ % 2 == 1; });
   }
   monitor_.with_status([&](Status& status) {
-    note_reading(wal, status);
+    status.note_reading(wal);
     const Lsn durable = status.everywhere(&SinkFigures::durable);
     while (!sightings_.empty() && sightings_.front().second <= durable) sightings_.pop_front();
     status.behind_since =
@@ -127,34 +118,6 @@ void SlotWatch::read_new_verdicts() try {
   monitor_.with_status([&](Status& status) { status.verdicts.swap(verdicts); });
 } catch (const StopError& error) {
   log::warning("{}", error.what());
-}
-
-Status status_at_rest(const Config& config, const std::stop_token& stop) {
-  Monitor monitor{config};
-  monitor.enter(Phase::Stopped);
-  std::optional<StateStore::Glimpse> stored;
-  std::optional<postgres::WalReading> wal;
-  std::optional<std::string> trouble;
-  try {
-    stored = StateStore::peek(config, stop);
-    postgres::Connection sql{config.source.url, postgres::Connection::Mode::Sql, stop};
-    wal = postgres::read_wal(sql, config.source.slot);
-  } catch (const RetryError& error) {
-    trouble = error.what();
-  } catch (const postgres::SqlError& error) {
-    trouble = error.cause();
-  }
-  if (stored) monitor.note_state(stored->state);
-  Status status = monitor.snapshot();
-  if (stored) {
-    status.confirmed = stored->state.offered.value_or(Lsn{});
-    status.behind_since = Clock::now() - (wall_clock_now() - stored->saved);
-    status.slot_dropped = stored->slot_dropped;
-  }
-  status.source_trouble = trouble;
-  if (wal) note_reading(*wal, status);
-  status.verdicts = read_verdicts(config.state_dir);
-  return status;
 }
 
 }  // namespace tidemark

@@ -12,6 +12,7 @@ namespace tidemark {
 
 // Reads the source's WAL and our slot every second, and at once when asked, and holds the slot to
 // its budget. It runs beside the sessions, since a slot is most dangerous while none can start.
+// It also brings the monitor the verdicts that `verify` leaves in the state directory.
 class SlotWatch {
  public:
   SlotWatch(const Config& config, Monitor& monitor, StateStore& store);
@@ -33,8 +34,5 @@ class SlotWatch {
   std::filesystem::file_time_type verdicts_written_;
   std::jthread thread_;
 };
-
-// For a pipeline that is not running here, from its state and its slot.
-Status status_at_rest(const Config& config, const std::stop_token& stop);
 
 }  // namespace tidemark

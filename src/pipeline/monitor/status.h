@@ -118,6 +118,15 @@ struct Status {
   std::map<CopyName, Verdict> verdicts;
   std::optional<LoadFigures> load;
 
+  // Without a stream, the slot is all that says how far the sinks are.
+  void note_reading(const postgres::WalReading& reading) {
+    wal = reading;
+    source_trouble.reset();
+    if (phase == Phase::Streaming || !reading.slot) return;
+    confirmed = reading.slot->confirmed;
+    for (SinkFigures& sink : sinks) sink.accepted = sink.durable = confirmed;
+  }
+
   // The least of one of the sinks' positions.
   [[nodiscard]] Lsn everywhere(Lsn SinkFigures::* position) const {
     return std::ranges::min(sinks, {}, position).*position;
