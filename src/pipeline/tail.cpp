@@ -1,9 +1,8 @@
 #include "pipeline/tail.h"
 
 #include "os/log.h"
-#include "os/process.h"
 #include "pipeline/open_sinks.h"
-#include "pipeline/streamer.h"
+#include "pipeline/temporary_stream.h"
 
 namespace tidemark {
 namespace {
@@ -71,20 +70,11 @@ void tail(const Config& config, const std::stop_token& stop) {
   Connection replication = std::move(setup->replication());
   setup.reset();
 
-  RetryPolicy retry{config.retry, random_seed()};
   const StartFacts facts{.tables = std::vector<TableFacts>(schema.tables.size()),
                          .sinks = sinks.facts()};
-  Fanout fanout{
-      config, {sinks.lane(0, plan_routes(facts, {}, start.point).front())}, {}, {}, retry};
-  const SourceWatch watch{
-      {config.source.url, schema.publication.name, schema.publication_fingerprint},
-      fanout.mailbox()};
-  // Streaming may call for reading a transaction again, and this slot dies with its connection.
-  ReplicationStream stream{std::move(replication), {name, schema.publication.name, false}};
-  Streamer streamer{stream,
-                    {.slot = name, .offered = start.point, .record = [](Lsn) {}, .stop = stop},
-                    {config, schema, fanout, watch, retry}};
-  if (streamer.run() != StreamEnd::Done) throw RetryError{"the publication was changed"};
+  stream_temporary_slot(config, schema, std::move(replication),
+                        sinks.lane(0, plan_routes(facts, {}, start.point).front()),
+                        {.slot = name, .offered = start.point, .stop = stop});
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "os/process.h"
-#include "pipeline/streamer.h"
+#include "pipeline/temporary_stream.h"
 
 namespace tidemark {
 namespace {
@@ -61,30 +61,14 @@ void UnreadChanges::read(std::size_t sink, TableId table, Lsn until,
   route.tables[table].streamed = true;
   std::vector<std::shared_ptr<const Table>> shapes(schema_.tables.size());
   std::ranges::transform(schema_.tables, shapes.begin(), &postgres::SourceTable::shape);
-  RetryPolicy retry{config_.retry, random_seed()};
-  Fanout fanout{config_,
-                {{.name = "(verify)",
-                  .sink = &listener,
-                  .route = std::move(route),
-                  .shaper = {config_.sinks[sink].shape, shapes},
-                  .documents = schema_.documents}},
-                {},
-                {},
-                retry};
-  const SourceWatch watch{
-      {config_.source.url, schema_.publication.name, schema_.publication_fingerprint},
-      fanout.mailbox()};
-  postgres::ReplicationStream stream{std::move(replication_),
-                                     {slot_, schema_.publication.name, false}};
-  Streamer streamer{stream,
-                    {.slot = slot_,
-                     .quiet = true,
-                     .until = until,
-                     .offered = Lsn{UINT64_MAX},
-                     .record = [](Lsn) {},
-                     .stop = stop_},
-                    {config_, schema_, fanout, watch, retry}};
-  if (streamer.run() != StreamEnd::Done) throw RetryError{"the publication was changed"};
+  stream_temporary_slot(
+      config_, schema_, std::move(replication_),
+      {.name = "(verify)",
+       .sink = &listener,
+       .route = std::move(route),
+       .shaper = {config_.sinks[sink].shape, shapes},
+       .documents = schema_.documents},
+      {.slot = slot_, .quiet = true, .until = until, .offered = Lsn{UINT64_MAX}, .stop = stop_});
   if (stop_.stop_requested()) throw Cancelled{};
 }
 
