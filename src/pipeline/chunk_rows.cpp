@@ -1,7 +1,5 @@
 #include "pipeline/chunk_rows.h"
 
-#include <algorithm>
-
 #include "core/packed_row.h"
 #include "pipeline/documents/document_builder.h"
 #include "postgres/server.h"
@@ -21,8 +19,7 @@ void read_chunk_rows(const Config& config, const SourceSchema& schema,
   reader.read(chunk, [&](Row key) { keys.add(pack(key)); });
   postgres::Connection queries = connect_for_documents(config.source.url, stop);
   postgres::wait_until_snapshot_visible(queries, reader.snapshot(), stop);
-  const Document& document =
-      *std::ranges::find(schema.documents, chunk.table->shape, &Document::shape);
+  const Document& document = *document_of(schema, chunk.table->shape->id);
   DocumentBuilder{queries, config.source.spill_dir}.build(document, keys, [&](Op op, Row row) {
     if (op == Op::Read) on_row(row);
   });

@@ -22,17 +22,4 @@ SinkCopy open_copy(const Config& config, const SourceSchema& schema, const SinkC
   return copy;
 }
 
-std::string key_in_root_order(const Document& document, std::string_view key) {
-  std::vector<Value> row(document.shape->columns.size());
-  const std::vector<Value> values = unpack(key);
-  for (std::size_t i = 0; i < values.size(); ++i) row[document.shape->key[i]] = values[i];
-  return pack(row, document.root_key);
-}
-
-const Document* document_of(const SourceSchema& schema, TableId table) {
-  const auto found = std::ranges::find(schema.documents, table,
-                                       [](const Document& document) { return document.shape->id; });
-  return found == schema.documents.end() ? nullptr : &*found;
-}
-
 }  // namespace tidemark

@@ -22,9 +22,4 @@ struct SinkCopy {
 SinkCopy open_copy(const Config& config, const SourceSchema& schema, const SinkConfig& sink,
                    TableId table, const std::stop_token& stop);
 
-// A document's key is in the order of its own columns, and is looked up in the order of its root's.
-std::string key_in_root_order(const Document& document, std::string_view key);
-// Null for a table.
-const Document* document_of(const SourceSchema& schema, TableId table);
-
 }  // namespace tidemark

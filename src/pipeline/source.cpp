@@ -79,6 +79,17 @@ void require_filtered_tables(const SourceConfig& config, const Catalog& catalog,
 
 }  // namespace
 
+const Document* document_of(const SourceSchema& schema, TableId table) {
+  const auto found = std::ranges::find(schema.documents, table,
+                                       [](const Document& document) { return document.shape->id; });
+  return found == schema.documents.end() ? nullptr : &*found;
+}
+
+const std::vector<std::size_t>& source_key_of(const SourceSchema& schema, TableId table) {
+  const Document* const document = document_of(schema, table);
+  return document == nullptr ? schema.tables[table].shape->key : document->root_key;
+}
+
 SourceSchema preview_schema(const Config& pipeline, const std::stop_token& stop,
                             const StepGuard& guard) {
   const SourceConfig& config = pipeline.source;

@@ -25,6 +25,11 @@ struct SourceSchema {
   std::vector<Document> documents;
 };
 
+// Null for a table.
+const Document* document_of(const SourceSchema& schema, TableId table);
+// The columns of a table or document by which its rows are looked up in the source, in that order.
+const std::vector<std::size_t>& source_key_of(const SourceSchema& schema, TableId table);
+
 // The schema as `run` would make it, found without changing anything. Each table is described
 // inside `guard`, and is left out if that swallows its error.
 using StepGuard = std::function<void(const std::function<void()>&)>;

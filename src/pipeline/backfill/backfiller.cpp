@@ -95,7 +95,6 @@ bool Backfiller::stream_has_passed(const BackfillChunk& chunk, Lsn received) {
 void Backfiller::send(BackfillChunk chunk, Lsn at) {
   BackfillJob& job = jobs_.front();
   const Table& shape = *in_.schema.tables[job.table].shape;
-  const Document* const document = document_of(in_.schema, job.table);
   if (chunk.progress.has_truncated && !job.progress.has_truncated) {
     // From its first delete on the copy is incomplete, though the step is not done until it is
     // durable.
@@ -107,7 +106,7 @@ void Backfiller::send(BackfillChunk chunk, Lsn at) {
   std::unique_ptr<Batch> rows = std::move(chunk.rows);
   if (chunk.reading)
     rows = order_->without_overtaken(std::move(rows), chunk.reading->snapshot,
-                                     document == nullptr ? shape.key : document->root_key);
+                                     source_key_of(in_.schema, job.table));
   rows->place_at(at);
   last_mark_ = {std::max(last_mark_.commit_lsn, at), last_mark_.step + 1};
   rows->add_mark(shape, last_mark_);

@@ -164,8 +164,8 @@ void ChunkReader::read_in_order(Reader& reader, const std::stop_token& stop) {
     if (!chunk.reading) continue;
     const std::size_t kept = chunk.rows->rows();
     if (kept > 0) {
-      progress.cursor = pack(chunk.rows->events().back().new_row,
-                             document_ == nullptr ? table_.shape->key : document_->root_key);
+      progress.cursor =
+          pack(chunk.rows->events().back().new_row, source_key_of(schema_, job_.table));
     }
     if (found < limit && kept == found) progress.step = Step::Sweep;
     progress.rows += kept;

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/packed_row.h"
+
 namespace tidemark {
 namespace {
 
@@ -82,6 +84,13 @@ std::shared_ptr<Table> shape_of(const Result& result, const TableName& name,
 }
 
 }  // namespace
+
+std::string key_in_root_order(const Document& document, std::string_view key) {
+  std::vector<Value> row(document.shape->columns.size());
+  const std::vector<Value> values = unpack(key);
+  for (std::size_t i = 0; i < values.size(); ++i) row[document.shape->key[i]] = values[i];
+  return pack(row, document.root_key);
+}
 
 postgres::Connection connect_for_documents(const std::string& url, const std::stop_token& stop) {
   postgres::Connection sql{url, postgres::Connection::Mode::Sql, stop};

@@ -21,6 +21,9 @@ struct Document {
   std::shared_ptr<const Table> root;
 };
 
+// A document's key is in the order of its own columns, and is looked up in the order of its root's.
+std::string key_in_root_order(const Document& document, std::string_view key);
+
 // Lets the user's queries see the role's own search path, and change nothing.
 postgres::Connection connect_for_documents(const std::string& url, const std::stop_token& stop);
 std::string signature_of(const postgres::Result& result);

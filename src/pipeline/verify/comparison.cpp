@@ -67,8 +67,7 @@ Comparison::Comparison(const Config& config, SourceSchema& schema, std::size_t s
 
 void Comparison::run(TableVerdict& verdict, const OnFault& on_fault) {
   Tally tally{config_.source.spill_dir};
-  const std::vector<std::size_t>& key =
-      document_ == nullptr ? table_.shape->key : document_->root_key;
+  const std::vector<std::size_t>& key = source_key_of(schema_, table_.shape->id);
   scan_source([&](std::string_view id, Row values, Row row) {
     ++verdict.rows;
     tally.add(Tally::Side::Source, id, digest_of(values),
