@@ -158,13 +158,10 @@ SinkFacts OpenSinks::open(const SinkConfig& sink, const std::stop_token& stop) {
     facts.shapes[id] = shape_facts(sink, schema_.tables[id], schema_.catalog);
     if (outbox != nullptr && outbox->holds(*table.shape)) {
       facts.outboxes.insert(id);
-    } else {
-      const bool gets_all =
-          operations_of(sink.shape, *table.shape)
-              .has_all({Op::Read, Op::Insert, Op::Update, Op::Delete, Op::Truncate});
-      if (gets_all && config_.unsafe.require_primary_key && !table.shape->key.empty() &&
-          !schema_.tables[id].shape->key.empty())
-        facts.keyed_tables.insert(id);
+    } else if (sends_every_operation(sink.shape, *table.shape) &&
+               config_.unsafe.require_primary_key && !table.shape->key.empty() &&
+               !schema_.tables[id].shape->key.empty()) {
+      facts.keyed_tables.insert(id);
     }
   }
   opened_.emplace_back(sink.sink.get());

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <set>
 
 #include "core/error.h"
 #include "pipeline/sink_plan.h"
@@ -102,6 +101,25 @@ Epoch next_epoch(const StartFacts& facts) {
   return {highest + 1, facts.unused_epoch_id};
 }
 
+void report_dropped_tables(const StartFacts& facts, StartPlan& plan) {
+  for (const TableName& name : facts.dropped) {
+    const std::string what = fmt::format(
+        "drift: {} has been dropped or renamed, and the sinks keep its rows", name.text());
+    if (facts.on_drift == OnDrift::Stop)
+      throw StopError{
+          what, R"(remove them yourself, and run once with on_drift = "warn" under [source])"};
+    plan.warnings.push_back(what);
+    plan.drifted.insert(name);
+  }
+}
+
+void note_layouts(const StartFacts& facts, State& state) {
+  state.layouts.clear();
+  for (const TableFacts& table : facts.tables) {
+    if (table.layout.oid != 0) state.layouts[table.name] = table.layout;
+  }
+}
+
 }  // namespace
 
 std::optional<std::string> find_gap(const StartFacts& facts) {
@@ -140,13 +158,18 @@ StartPlan plan_start(const StartFacts& facts) {
   }
 
   plan_sinks(facts, gap.has_value(), plan);
+  report_dropped_tables(facts, plan);
+  note_layouts(facts, state);
   return plan;
+}
+
+TableRecord& table_record(State& state, const StartFacts& facts, std::size_t sink, TableId table) {
+  return state.sinks[facts.sinks[sink].name].tables[facts.tables[table].name];
 }
 
 void begin_loads(State& state, const StartFacts& facts, const std::vector<PlannedLoad>& loads) {
   for (const PlannedLoad& load : loads) {
-    TableRecord& record =
-        state.sinks[facts.sinks[load.sink].name].tables[facts.tables[load.table].name];
+    TableRecord& record = table_record(state, facts, load.sink, load.table);
     if (!load.resumes) record = new_record(facts, load.sink, load.table);
     record.load_due = true;
   }
@@ -156,7 +179,7 @@ void advance_load(State& state, const StartFacts& facts, const std::vector<Plann
                   TableId table, const PartialLoad& partial, Position mark) {
   for (const PlannedLoad& load : loads) {
     if (load.table != table) continue;
-    TableRecord& record = state.sinks[facts.sinks[load.sink].name].tables[facts.tables[table].name];
+    TableRecord& record = table_record(state, facts, load.sink, table);
     record.partial = partial;
     record.mark = mark;
   }
@@ -166,7 +189,7 @@ void finish_load(State& state, const StartFacts& facts, const std::vector<Planne
                  TableId table, Lsn snapshot_point) {
   for (const PlannedLoad& load : loads) {
     if (load.table != table) continue;
-    TableRecord& record = state.sinks[facts.sinks[load.sink].name].tables[facts.tables[table].name];
+    TableRecord& record = table_record(state, facts, load.sink, table);
     record.load_due = false;
     record.drift.clear();
     record.partial.reset();

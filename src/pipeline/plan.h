@@ -12,7 +12,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -111,6 +113,9 @@ struct StartPlan {
 std::optional<std::string> find_gap(const StartFacts& facts);
 // Throws GapError, unless the policy is to reload.
 StartPlan plan_start(const StartFacts& facts);
+
+// Made if it is missing.
+TableRecord& table_record(State& state, const StartFacts& facts, std::size_t sink, TableId table);
 
 void begin_loads(State& state, const StartFacts& facts, const std::vector<PlannedLoad>& loads);
 // Some more of the table is durable.

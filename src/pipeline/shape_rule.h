@@ -47,4 +47,9 @@ inline OpSet operations_of(const std::vector<ShapeRule>& rules, const Table& tab
   return operations;
 }
 
+inline bool sends_every_operation(const std::vector<ShapeRule>& rules, const Table& table) {
+  return operations_of(rules, table)
+      .has_all({Op::Read, Op::Insert, Op::Update, Op::Delete, Op::Truncate});
+}
+
 }  // namespace tidemark

@@ -274,14 +274,17 @@ class SinkPlanner {
 };
 
 // A table is read once for all its sinks, so it resumes only if they are equally far.
-void resume_together(const StartFacts& facts, StartPlan& plan) {
+void resume_together(StartPlan& plan) {
   std::map<TableId, std::optional<PartialLoad>> common;
   for (const PlannedLoad& load : plan.loads) {
     const auto [entry, is_first] = common.emplace(load.table, load.resumes);
     if (!is_first && entry->second != load.resumes) entry->second.reset();
   }
-  for (PlannedLoad& load : plan.loads) {
-    load.resumes = common[load.table];
+  for (PlannedLoad& load : plan.loads) load.resumes = common[load.table];
+}
+
+void warn_of_keyless_restarts(const StartFacts& facts, StartPlan& plan) {
+  for (const PlannedLoad& load : plan.loads) {
     const TableName& name = facts.tables[load.table].name;
     const SinkFacts& sink = facts.sinks[load.sink];
     if (!facts.state || !facts.state->sinks.contains(sink.name) ||
@@ -293,22 +296,6 @@ void resume_together(const StartFacts& facts, StartPlan& plan) {
           fmt::format("sink {}: {} has no key to mend rows by, so its load starts over", sink.name,
                       name.text()));
     }
-  }
-}
-
-void note_layouts(const StartFacts& facts, StartPlan& plan) {
-  for (const TableName& name : facts.dropped) {
-    const std::string what = fmt::format(
-        "drift: {} has been dropped or renamed, and the sinks keep its rows", name.text());
-    if (facts.on_drift == OnDrift::Stop)
-      throw StopError{
-          what, R"(remove them yourself, and run once with on_drift = "warn" under [source])"};
-    plan.warnings.push_back(what);
-    plan.drifted.insert(name);
-  }
-  plan.state.layouts.clear();
-  for (const TableFacts& table : facts.tables) {
-    if (table.layout.oid != 0) plan.state.layouts[table.name] = table.layout;
   }
 }
 
@@ -337,8 +324,8 @@ void plan_sinks(const StartFacts& facts, bool after_gap, StartPlan& plan) {
   forget_loads_not_followed(facts, plan.state);
   for (std::size_t sink = 0; sink < facts.sinks.size(); ++sink)
     SinkPlanner{facts, plan, after_gap, sink}.plan();
-  resume_together(facts, plan);
-  note_layouts(facts, plan);
+  resume_together(plan);
+  warn_of_keyless_restarts(facts, plan);
 }
 
 }  // namespace tidemark

@@ -39,7 +39,7 @@ Backfiller::Backfiller(Surroundings surroundings) : in_{std::move(surroundings)}
 }
 
 TableRecord& Backfiller::record_of(std::size_t sink, TableId table) const {
-  return in_.state.sinks[in_.facts.sinks[sink].name].tables[in_.facts.tables[table].name];
+  return table_record(in_.state, in_.facts, sink, table);
 }
 
 void Backfiller::enqueue(BackfillJob job) {
@@ -195,7 +195,7 @@ void Backfiller::report(Instant now) {
   try {
     if (source.failure) std::rethrow_exception(source.failure);
   } catch (const StopError& error) {
-    if (job.progress.required || job.progress.has_truncated) throw;
+    if (job.progress.must_finish()) throw;
     log::warning("the backfill of {} has failed: {}", table, error.what());
     end(0, error.what());
     return;
@@ -276,7 +276,7 @@ void Backfiller::cancel(const BackfillJob& wanted) {
   const std::string table = in_.facts.tables[wanted.table].name.text();
   if (job == jobs_.end())
     throw StopError{fmt::format("{} is not being backfilled", table), "none is needed"};
-  if (job->progress.required || job->progress.has_truncated) {
+  if (job->progress.must_finish()) {
     throw StopError{fmt::format("a copy of {} would be left wrong without this backfill", table),
                     "let it finish, or take the table out of the config"};
   }

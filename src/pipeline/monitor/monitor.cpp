@@ -11,8 +11,7 @@ CopyFigures::Work work_on(const TableRecord& record) {
   using Work = CopyFigures::Work;
   if (record.load_due) return Work::Load;
   if (!record.backfill) return Work::None;
-  return record.backfill->required || record.backfill->has_truncated ? Work::RequiredBackfill
-                                                                     : Work::Refresh;
+  return record.backfill->must_finish() ? Work::RequiredBackfill : Work::Refresh;
 }
 
 }  // namespace

@@ -46,6 +46,8 @@ struct Backfill {
   std::uint64_t rows = 0;
 
   [[nodiscard]] bool is_whole() const { return condition.empty() && keys_file.empty(); }
+  // To give it up now would leave the copy wrong or incomplete.
+  [[nodiscard]] bool must_finish() const { return required || has_truncated; }
   friend bool operator==(const Backfill&, const Backfill&) = default;
 };
 

@@ -46,9 +46,7 @@ void leave_verdicts(const Config& config, const VerifyReport& report) try {
 // Empty if there is none.
 std::string obstacle(const SinkConfig& sink, const Table& table,
                      const std::optional<TableRecord>& record) {
-  const OpSet operations = operations_of(sink.shape, table);
-  if (!operations.has_all({Op::Read, Op::Insert, Op::Update, Op::Delete, Op::Truncate}))
-    return "not all its operations are sent";
+  if (!sends_every_operation(sink.shape, table)) return "not all its operations are sent";
   if (!record || record->left_out) return "the pipeline has not sent it yet";
   return record->load_due || record->backfill ? "it is being loaded" : "";
 }
