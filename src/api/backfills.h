@@ -1,6 +1,6 @@
 #pragma once
 
-#include <filesystem>
+#include <functional>
 
 #include "api/replies.h"
 #include "pipeline/control/control.h"

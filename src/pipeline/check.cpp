@@ -216,12 +216,13 @@ class Checker {
                         .scratch_dir = source_.spill_dir,
                         .memory_budget = config_.memory_budget,
                         .stop = stop_};
+    bool has_context = false;
     if (schema_) {
       const auto problem = failure_of([&] {
         blaming_sink(sink.name, [&] { context = context_for(config_, *schema_, sink, stop_); });
       });
       if (problem && has_all_tables_) add_all({*problem}, findings_.problems);
-      has_context_ = !problem;
+      has_context = !problem;
     }
     const std::vector<SinkTable> tables = std::exchange(context.tables, {});
     const Duration limit = config_.retry.give_up_after.value_or(kLongestWaitForSink);
@@ -234,7 +235,7 @@ class Checker {
         throw;
       }
     });
-    if (!has_answered || !has_context_) return;
+    if (!has_answered || !has_context) return;
     const auto ask = [&] { sink.sink->check(context); };
     context.tables = tables;
     const std::string first = complaint_of(has_all_tables_, ask);
@@ -251,7 +252,6 @@ class Checker {
   Findings findings_;
   std::optional<SourceSchema> schema_;
   bool has_all_tables_ = false;
-  bool has_context_ = false;
 };
 
 }  // namespace

@@ -5,11 +5,24 @@
 #include <bit>
 
 #include "core/text.h"
+#include "format/json_events.h"
 #include "format/json_text.h"
 #include "format/temporal.h"
 #include "os/log.h"
 
 namespace tidemark {
+namespace {
+
+// The encoder knows tables by id, and is given only this one.
+void write_lone_event(Event event, Buffer& out) {
+  const auto table =
+      event.table == nullptr ? std::make_shared<Table>() : std::make_shared<Table>(*event.table);
+  table->id = 0;
+  if (event.table != nullptr) event.table = table.get();
+  JsonEventEncoder{{table->name.table}}.encode(event, out);
+}
+
+}  // namespace
 
 void DeadLetters::reject(const Event& event, const RowRefused& refusal) {
   if (!path_) {
@@ -22,7 +35,7 @@ void DeadLetters::reject(const Event& event, const RowRefused& refusal) {
   line.append(fmt::format(R"({{"format":1,"sink":{},"time":")", json_string(sink_)));
   write_iso_instant(line, wall_clock_now());
   line.append(fmt::format(R"(","reason":{},"event":)", json_string(as_utf8(refusal.cause()))));
-  write_event(event, line);
+  write_lone_event(event, line);
   line.append("}\n");
   file.write_at(size_, line.view());
   size_ += line.size();
@@ -50,14 +63,6 @@ const File& DeadLetters::open(const std::filesystem::path& path) {
   }
   file.truncate(size_);
   return file;
-}
-
-void DeadLetters::write_event(Event event, Buffer& out) {
-  const auto table =
-      event.table == nullptr ? std::make_shared<Table>() : std::make_shared<Table>(*event.table);
-  table->id = 0;
-  if (event.table != nullptr) event.table = table.get();
-  JsonEventEncoder{{table->name.table}}.encode(event, out);
 }
 
 void DeadLetters::sync() {

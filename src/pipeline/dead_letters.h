@@ -2,11 +2,9 @@
 
 #include <atomic>
 #include <filesystem>
-#include <memory>
 #include <optional>
 #include <string>
 
-#include "format/json_events.h"
 #include "os/file.h"
 #include "sinks/sink.h"
 
@@ -25,7 +23,6 @@ class DeadLetters final : public Rejects {
 
  private:
   const File& open(const std::filesystem::path& path);
-  static void write_event(Event event, Buffer& out);
 
   std::string sink_;
   std::optional<std::filesystem::path> path_;

@@ -30,7 +30,7 @@ class Mailbox {
   // Throws Cancelled.
   void wait_for_room(const std::stop_token& stop);
 
-  // Notified by everything above.
+  // Notified by a receipt, a failure, and a refund while the budget is spent.
   [[nodiscard]] const Wakeup& wakeup() const { return wakeup_; }
 
  private:

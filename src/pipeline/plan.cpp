@@ -98,7 +98,7 @@ Epoch next_epoch(const StartFacts& facts) {
   for (const SinkFacts& sink : facts.sinks) {
     if (sink.status.epoch) highest = std::max(highest, sink.status.epoch->number);
   }
-  return {highest + 1, facts.unused_epoch_id};
+  return {highest + 1, facts.fresh_id};
 }
 
 void report_dropped_tables(const StartFacts& facts, StartPlan& plan) {

@@ -85,8 +85,8 @@ struct StartFacts {
   OnDrift on_drift = OnDrift::Backfill;
   // Tables of the last session that no longer exist.
   std::vector<TableName> dropped;
-  // Random, in case a new epoch begins.
-  std::string unused_epoch_id;
+  // Random, for any epoch or backfills that the plan begins.
+  std::string fresh_id;
 };
 
 struct PlannedLoad {

@@ -122,7 +122,7 @@ class Session {
                      .snapshot = config_.source.snapshot,
                      .on_gap = config_.source.on_gap,
                      .on_drift = config_.source.on_drift,
-                     .unused_epoch_id = random_id()};
+                     .fresh_id = random_id()};
     pipeline_.knew_of_dropped_slot = dropped_slot_.has_value();
     if (dropped_slot_ && is_for_this_slot(facts.state)) {
       facts.known_gap = dropped_slot_;

@@ -90,6 +90,8 @@ class ShapePlanner {
 
   // A hash's key is secret, so its effect stands for it.
   [[nodiscard]] std::string digest() const {
+    // In the order of Mask::Kind.
+    constexpr std::string_view kMaskLabels = "nch";
     std::string text;
     const auto add = [&](char label, const std::vector<NamePattern>& patterns) {
       for (const NamePattern& pattern : patterns) text += label + quote_identifier(pattern.name);
@@ -99,10 +101,10 @@ class ShapePlanner {
       add(rule.exclude_keeps_key ? 'E' : 'e', rule.exclude);
       add('k', rule.key);
       for (const auto& [from, to] : rule.rename) add('r', {{from}, {to}});
-      for (const auto& [pattern, mask] : rule.masks)
-        add("nch" [static_cast<int>(mask.kind)], {
-          pattern, { hmac_sha256(mask.text, "shape") }
-        });
+      for (const auto& [pattern, mask] : rule.masks) {
+        const NamePattern effect{hmac_sha256(mask.text, "shape")};
+        add(kMaskLabels[static_cast<std::size_t>(mask.kind)], {pattern, effect});
+      }
     }
     return text.empty() ? "" : hex(sha256(text)).substr(0, 16);
   }

@@ -135,7 +135,7 @@ class SinkPlanner {
     if (entry.load_due && by_key(id) && !entry.partial &&
         (is_added || facts_.snapshot == SnapshotMode::Online)) {
       entry.load_due = false;
-      entry.backfill = Backfill{.id = facts_.unused_epoch_id,
+      entry.backfill = Backfill{.id = facts_.fresh_id,
                                 .required = true,
                                 .removal = replace ? Removal::Truncate : Removal::None};
     }
@@ -213,8 +213,8 @@ class SinkPlanner {
     }
     const Removal owed =
         entry.backfill && entry.backfill->required ? entry.backfill->removal : Removal::None;
-    entry.backfill = Backfill{
-        .id = facts_.unused_epoch_id, .required = true, .removal = std::max(drift.removal, owed)};
+    entry.backfill =
+        Backfill{.id = facts_.fresh_id, .required = true, .removal = std::max(drift.removal, owed)};
   }
 
   // A log stays a true record of what was streamed.

@@ -21,10 +21,10 @@ Connection connect_and_check(const SourceConfig& source, const std::stop_token& 
 }
 
 // What our own publication would say of a table.
-Publication::Member planned_member(const SourceConfig& config, const CatalogTable& table) {
+Publication::Member planned_member(const SourceConfig& source, const CatalogTable& table) {
   Publication::Member member;
-  const auto filter = config.filters.find(table.name);
-  if (filter == config.filters.end() || filter->second.columns.empty()) return member;
+  const auto filter = source.filters.find(table.name);
+  if (filter == source.filters.end() || filter->second.columns.empty()) return member;
   std::set<int> numbers;
   for (const CatalogColumn& column : table.columns) {
     if (std::ranges::count(filter->second.columns, column.name) > 0) numbers.insert(column.number);
@@ -46,16 +46,16 @@ std::vector<Document> add_documents(const Config& config, Connection& sql, TypeC
 }
 
 // Someone's new scratch table that happens to match a glob must not stop a pipeline that has run.
-void pass_over_unpublishable(const SourceConfig& config, Connection& sql, const Catalog& catalog,
+void pass_over_unpublishable(const SourceConfig& source, Connection& sql, const Catalog& catalog,
                              const std::optional<Publication>& existing, std::vector<Oid>& tables) {
-  if (!existing || !is_owned_by(*existing, config.slot)) return;
+  if (!existing || !is_owned_by(*existing, source.slot)) return;
   const Publication& ours = *existing;
   const std::vector<TableName> publishable = publishable_tables(sql, ours.name);
   std::erase_if(tables, [&](Oid oid) {
     const CatalogTable& table = catalog.at(oid);
     const auto named = [&](const TablePattern& pattern) { return pattern.exact() == table.name; };
-    if (table.parent != 0 || ours.covers(catalog, oid) || !any_matches(config.tables, table.name) ||
-        std::ranges::any_of(config.tables, named) ||
+    if (table.parent != 0 || ours.covers(catalog, oid) || !any_matches(source.tables, table.name) ||
+        std::ranges::any_of(source.tables, named) ||
         std::ranges::count(publishable, table.name) > 0) {
       return false;
     }
@@ -66,9 +66,9 @@ void pass_over_unpublishable(const SourceConfig& config, Connection& sql, const 
   });
 }
 
-void require_filtered_tables(const SourceConfig& config, const Catalog& catalog,
+void require_filtered_tables(const SourceConfig& source, const Catalog& catalog,
                              const std::vector<Oid>& tables) {
-  for (const auto& filter : config.filters) {
+  for (const auto& filter : source.filters) {
     const auto named = [&](Oid oid) { return catalog.at(oid).name == filter.first; };
     if (std::ranges::any_of(tables, named)) continue;
     throw UsageError{fmt::format("row_filters or columns lists {}, which is not among the tables",
@@ -90,24 +90,24 @@ const std::vector<std::size_t>& source_key_of(const SourceSchema& schema, TableI
   return document == nullptr ? schema.tables[table].shape->key : document->root_key;
 }
 
-SourceSchema preview_schema(const Config& pipeline, const std::stop_token& stop,
+SourceSchema preview_schema(const Config& config, const std::stop_token& stop,
                             const StepGuard& guard) {
-  const SourceConfig& config = pipeline.source;
-  Connection sql{config.url, Connection::Mode::Sql, stop};
+  const SourceConfig& source = config.source;
+  Connection sql{source.url, Connection::Mode::Sql, stop};
   sql.query("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
   SourceSchema schema{.catalog = Catalog{sql},
                       .database = sql.query("SELECT current_database()").front().text(0),
                       .id = database_id(sql)};
   Catalog& catalog = schema.catalog;
-  const std::optional<Publication> existing = find_publication(sql, config.publication);
-  std::vector<Oid> oids = find_tables(pipeline, catalog, existing);
-  pass_over_unpublishable(config, sql, catalog, existing, oids);
+  const std::optional<Publication> existing = find_publication(sql, source.publication);
+  std::vector<Oid> oids = find_tables(config, catalog, existing);
+  pass_over_unpublishable(source, sql, catalog, existing, oids);
   catalog.read_columns(sql, oids);
-  guard([&] { require_filtered_tables(config, catalog, oids); });
+  guard([&] { require_filtered_tables(source, catalog, oids); });
 
-  const bool theirs = existing && !is_owned_by(*existing, config.slot);
+  const bool theirs = existing && !is_owned_by(*existing, source.slot);
   Publication& publication = schema.publication =
-      existing.value_or(Publication{.name = config.publication,
+      existing.value_or(Publication{.name = source.publication,
                                     .inserts = true,
                                     .updates = true,
                                     .deletes = true,
@@ -115,30 +115,29 @@ SourceSchema preview_schema(const Config& pipeline, const std::stop_token& stop,
                                     .generated_columns = sql.server_version() >= 180000});
   for (const Oid oid : oids) {
     if (!theirs || !publication.covers(catalog, oid)) {
-      publication.members[oid] = planned_member(config, catalog.at(oid));
+      publication.members[oid] = planned_member(source, catalog.at(oid));
     }
     guard([&] {
       schema.tables.push_back(
           describe_table(sql, catalog, publication, schema.types, oid, schema.tables.size()));
     });
   }
-  guard(
-      [&] { schema.documents = add_documents(pipeline, sql, schema.types, schema.tables, stop); });
+  guard([&] { schema.documents = add_documents(config, sql, schema.types, schema.tables, stop); });
   return schema;
 }
 
-SourceSetup::SourceSetup(const Config& pipeline, const std::stop_token& stop)
-    : pipeline_{pipeline},
-      config_{pipeline.source},
+SourceSetup::SourceSetup(const Config& config, const std::stop_token& stop)
+    : config_{config},
+      source_{config.source},
       stop_{stop},
-      sql_{connect_and_check(config_, stop)},
-      replication_{open_replication(config_.url, sql_, stop)},
+      sql_{connect_and_check(source_, stop)},
+      replication_{open_replication(source_.url, sql_, stop)},
       catalog_{sql_},
-      existing_{find_publication(sql_, config_.publication)},
-      tables_{find_tables(pipeline, catalog_, existing_)} {
-  pass_over_unpublishable(config_, sql_, catalog_, existing_, tables_);
+      existing_{find_publication(sql_, source_.publication)},
+      tables_{find_tables(config, catalog_, existing_)} {
+  pass_over_unpublishable(source_, sql_, catalog_, existing_, tables_);
   catalog_.read_columns(sql_, tables_);
-  require_filtered_tables(config_, catalog_, tables_);
+  require_filtered_tables(source_, catalog_, tables_);
 }
 
 bool SourceSetup::existing_covers_tables() const {
@@ -148,8 +147,8 @@ bool SourceSetup::existing_covers_tables() const {
 
 SourceSchema SourceSetup::publish(const std::string& publication, const std::string& owner) {
   return describe(postgres::publish(
-      sql_, catalog_, publication == config_.publication ? existing_ : std::nullopt,
-      {publication, owner, tables_, config_.filters, !config_.name_partitions}));
+      sql_, catalog_, publication == source_.publication ? existing_ : std::nullopt,
+      {publication, owner, tables_, source_.filters, !source_.name_partitions}));
 }
 
 SourceSchema SourceSetup::use_existing() {
@@ -166,7 +165,7 @@ SourceSchema SourceSetup::describe(Publication publication) {
     schema.tables.push_back(
         describe_table(sql_, schema.catalog, publication, schema.types, oid, schema.tables.size()));
   }
-  schema.documents = add_documents(pipeline_, sql_, schema.types, schema.tables, stop_);
+  schema.documents = add_documents(config_, sql_, schema.types, schema.tables, stop_);
   schema.publication = std::move(publication);
   return schema;
 }

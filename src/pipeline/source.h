@@ -34,7 +34,7 @@ const std::vector<std::size_t>& source_key_of(const SourceSchema& schema, TableI
 // inside `guard`, and is left out if that swallows its error.
 using StepGuard = std::function<void(const std::function<void()>&)>;
 SourceSchema preview_schema(
-    const Config& pipeline, const std::stop_token& stop,
+    const Config& config, const std::stop_token& stop,
     const StepGuard& guard = [](const auto& step) { step(); });
 
 // The connections of start-up. Changes to the publication stay in one transaction until commit(),
@@ -42,7 +42,7 @@ SourceSchema preview_schema(
 class SourceSetup {
  public:
   // Connects, checks the server, and finds the tables.
-  SourceSetup(const Config& pipeline, const std::stop_token& stop);
+  SourceSetup(const Config& config, const std::stop_token& stop);
 
   [[nodiscard]] postgres::Connection& sql() { return sql_; }
   [[nodiscard]] postgres::Connection& replication() { return replication_; }
@@ -59,8 +59,8 @@ class SourceSetup {
  private:
   SourceSchema describe(postgres::Publication publication);
 
-  const Config& pipeline_;
-  const SourceConfig& config_;
+  const Config& config_;
+  const SourceConfig& source_;
   std::stop_token stop_;
   postgres::Connection sql_;
   postgres::Connection replication_;

@@ -144,7 +144,7 @@ class Simulation {
              .wal_end = server_.wal_end(),
              .slot = server_.slot(),
              .on_gap = OnGap::Reload,
-             .unused_epoch_id = std::to_string(random_.below(1'000'000))};
+             .fresh_id = std::to_string(random_.below(1'000'000))};
     for (const auto& table : tables_) facts.tables.push_back({table->name});
     for (std::size_t i = 0; i < sinks_.size(); ++i) {
       facts.sinks.push_back({std::to_string(i), sinks_[i].capabilities(), sinks_[i].status(),

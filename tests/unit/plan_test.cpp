@@ -28,7 +28,7 @@ class PlanTest : public testing::Test {
     facts.slot = Slot{Lsn{700}};
     facts.publication_is_new = false;
     facts.sinks[0].status.epoch = plan.state.epoch;
-    facts.unused_epoch_id = "second";
+    facts.fresh_id = "second";
   }
 
   State& state() { return facts.state.value(); }
@@ -55,7 +55,7 @@ class PlanTest : public testing::Test {
                    .publication_is_new = true,
                    .tables = {{{"public", "t"}, 10, 11}},
                    .sinks = {{"out", {.stores_position = true}, {"log", Contents::Empty}, {0}}},
-                   .unused_epoch_id = "first"};
+                   .fresh_id = "first"};
 };
 
 TEST_F(PlanTest, AFirstStartMakesTheSlotAndLoadsWithoutATruncate) {

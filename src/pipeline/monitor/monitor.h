@@ -18,7 +18,8 @@ struct State;
 // sessions, and nothing that is confirmed depends on it. Safe from any thread.
 class Monitor {
  public:
-  // Has `on_news` called whenever a sink's position moves, for as long as it lives.
+  // Has `on_news` called, under the lock, whenever a sink's position moves or the source has been
+  // read, for as long as it lives.
   class Subscription {
    public:
     Subscription(Monitor& monitor, std::function<void()> on_news);

@@ -1,7 +1,5 @@
 #include "pipeline/state/state_json.h"
 
-#include "core/packed_row.h"
-
 namespace tidemark {
 namespace {
 

@@ -128,6 +128,7 @@ VerifyReport verify_copies(const Config& config, const VerifyOptions& options,
     return changed(sql);
   };
   require_known_names(config, schema, options);
+  // To say at once if there is none.
   stored_state(config, stop);
   make_directories(config.source.spill_dir);
   VerifyReport report{wall_clock_now()};
