@@ -324,7 +324,8 @@ class Session {
       auto& recorded = plan_.state.sinks[config_.sinks[sink].name].position;
       recorded = std::max(recorded, reach.last_change);
     }
-    save_state();
+    // The monitor shows none of this, and to tell it would walk every copy on the streaming thread.
+    pipeline_.store.save(plan_.state);
   }
 
   void save_state() const {
