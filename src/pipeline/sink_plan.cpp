@@ -34,7 +34,7 @@ bool holds_anything(const SinkRecord& record) {
 
 // What was sent so far no longer counts.
 void start_over(TableRecord& record) {
-  record.load_due = record.load_due || (record.backfill && record.backfill->required);
+  record.load_due = record.load_due || (record.backfill && record.backfill->must_finish());
   record.loaded_at.reset();
   record.partial.reset();
   record.backfill.reset();

@@ -270,6 +270,18 @@ TEST_F(PlanTest, UnderNeverASinkThatMissedChangesIsWarnedAboutOnce) {
   EXPECT_THAT(plan_start(facts).warnings, IsEmpty());
 }
 
+TEST_F(PlanTest, ACopyThatABackfillEmptiedIsLoadedEvenUnderNever) {
+  run_once();
+  facts.snapshot = SnapshotMode::Never;
+  facts.on_drift = OnDrift::Warn;
+  ++facts.tables[0].listing;
+  std::optional<Backfill>& backfill = table_record(state(), facts, 0, 0).backfill;
+  backfill = Backfill{};
+  EXPECT_THAT(plan_start(facts).loads, IsEmpty());
+  backfill = Backfill{.has_truncated = true};
+  EXPECT_THAT(plan_start(facts).loads, ElementsAre(kReplacingLoad));
+}
+
 TEST_F(PlanTest, ASinkThatLostDataIsLoadedAgainOnTheSameSlot) {
   run_once();
   state().sinks["out"].position = Position{Lsn{650}};
