@@ -344,7 +344,7 @@ class Session {
   std::unique_ptr<OutboxCleaner> cleaner_;
   StartFacts facts_;
   StartPlan plan_;
-  TablesChanged tables_changed_;
+  TableChangeCheck tables_changed_;
   std::optional<Connection> timeline_teller_;
 };
 

@@ -45,8 +45,8 @@ void add_table_facts(postgres::Connection& sql, const SourceSchema& schema, Star
   }
 }
 
-TablesChanged notice_changes(postgres::Connection& sql, const Config& config,
-                             const SourceSchema& schema) {
+TableChangeCheck notice_changes(postgres::Connection& sql, const Config& config,
+                                const SourceSchema& schema) {
   std::vector<Oid> oids;
   for (const postgres::SourceTable& table : schema.tables) {
     if (!table.is_document()) oids.push_back(table.oid);

@@ -11,8 +11,8 @@ namespace tidemark {
 void add_table_facts(postgres::Connection& sql, const SourceSchema& schema, StartFacts& facts);
 
 // Says whether a new session would find the tables otherwise than they were when it was made.
-using TablesChanged = std::function<bool(postgres::Connection&)>;
-TablesChanged notice_changes(postgres::Connection& sql, const Config& config,
-                             const SourceSchema& schema);
+using TableChangeCheck = std::function<bool(postgres::Connection&)>;
+TableChangeCheck notice_changes(postgres::Connection& sql, const Config& config,
+                                const SourceSchema& schema);
 
 }  // namespace tidemark

@@ -30,7 +30,7 @@ class Backfiller {
     Control& control;
     Fanout& fanout;
     RetryPolicy& retry;
-    const TablesChanged& tables_changed;
+    const TableChangeCheck& tables_changed;
   };
 
   explicit Backfiller(Surroundings surroundings);

@@ -32,7 +32,7 @@ void in_pages(Keys& keys, OnPage on_page) {
 }  // namespace
 
 ChunkReader::ChunkReader(const Config& config, const SourceSchema& schema, BackfillJob job,
-                         Mailbox& mailbox, const TablesChanged& tables_changed)
+                         Mailbox& mailbox, const TableChangeCheck& tables_changed)
     : config_{config},
       schema_{schema},
       table_{schema.tables[job.table]},

@@ -46,7 +46,7 @@ class ChunkReader {
   };
 
   ChunkReader(const Config& config, const SourceSchema& schema, BackfillJob job, Mailbox& mailbox,
-              const TablesChanged& tables_changed);
+              const TableChangeCheck& tables_changed);
 
   std::optional<BackfillChunk> take();
   void taken_are_durable();
@@ -78,7 +78,7 @@ class ChunkReader {
   const Document* document_;
   BackfillJob job_;
   Mailbox& mailbox_;
-  const TablesChanged& tables_changed_;
+  const TableChangeCheck& tables_changed_;
   BatchLimits limits_;
   Instant next_post_;
 

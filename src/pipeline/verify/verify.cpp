@@ -119,7 +119,7 @@ VerifyReport verify_copies(const Config& config, const VerifyOptions& options,
   const auto connect = [&] {
     return postgres::Connection{config.source.url, postgres::Connection::Mode::Sql, stop};
   };
-  const TablesChanged changed = [&] {
+  const TableChangeCheck changed = [&] {
     auto sql = connect();
     return notice_changes(sql, config, schema);
   }();
