@@ -2,6 +2,8 @@
 
 #include <systemd/sd-daemon.h>
 
+#include <utility>
+
 #include "api/repairs.h"
 #include "api/server.h"
 #include "os/log.h"

@@ -9,6 +9,7 @@
 #include <fmt/core.h>
 
 #include <numeric>
+#include <utility>
 
 #include "core/text.h"
 

@@ -1,6 +1,9 @@
 #include "pipeline/check.h"
 
+#include <fmt/core.h>
+
 #include <thread>
+#include <utility>
 
 #include "os/file.h"
 #include "os/wait.h"

@@ -1,6 +1,7 @@
 #include "pipeline/session.h"
 
 #include <set>
+#include <utility>
 
 #include "os/log.h"
 #include "os/process.h"

@@ -1,5 +1,7 @@
 #include "pipeline/table_facts.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "core/digest.h"

@@ -1,5 +1,7 @@
 #include "pipeline/check.h"
 
+#include <fmt/core.h>
+
 #include "cli/commands/command_support.h"
 #include "cli/commands/commands.h"
 #include "core/text.h"

@@ -1,5 +1,7 @@
 #include "cli/commands/command_support.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>

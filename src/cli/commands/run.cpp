@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include "api/service.h"
 #include "cli/commands/command_support.h"
 #include "cli/commands/commands.h"

@@ -1,5 +1,7 @@
 #include "pipeline/verify/verify.h"
 
+#include <fmt/core.h>
+
 #include <utility>
 
 #include "api/repairs.h"

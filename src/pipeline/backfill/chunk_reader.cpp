@@ -1,7 +1,10 @@
 #include "pipeline/backfill/chunk_reader.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "os/spool.h"
 #include "os/wait.h"

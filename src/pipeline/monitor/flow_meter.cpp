@@ -1,5 +1,7 @@
 #include "pipeline/monitor/flow_meter.h"
 
+#include <utility>
+
 #include "pipeline/sink_worker.h"
 
 namespace tidemark {

@@ -1,5 +1,7 @@
 #include "pipeline/monitor/monitor.h"
 
+#include <utility>
+
 #include "pipeline/config.h"
 #include "pipeline/mailbox.h"
 #include "pipeline/state/state.h"

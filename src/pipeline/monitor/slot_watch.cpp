@@ -1,5 +1,7 @@
 #include "pipeline/monitor/slot_watch.h"
 
+#include <utility>
+
 #include "os/log.h"
 #include "pipeline/monitor/assessment.h"
 #include "pipeline/monitor/verdicts.h"
