@@ -12,7 +12,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -83,8 +85,8 @@ struct StartFacts {
   OnDrift on_drift = OnDrift::Backfill;
   // Tables of the last session that no longer exist.
   std::vector<TableName> dropped;
-  // Random, in case a new epoch begins.
-  std::string unused_epoch_id;
+  // Random, for any epoch or backfills that the plan begins.
+  std::string fresh_id;
 };
 
 struct PlannedLoad {
@@ -111,6 +113,9 @@ struct StartPlan {
 std::optional<std::string> find_gap(const StartFacts& facts);
 // Throws GapError, unless the policy is to reload.
 StartPlan plan_start(const StartFacts& facts);
+
+// Made if it is missing.
+TableRecord& table_record(State& state, const StartFacts& facts, std::size_t sink, TableId table);
 
 void begin_loads(State& state, const StartFacts& facts, const std::vector<PlannedLoad>& loads);
 // Some more of the table is durable.

@@ -1,6 +1,7 @@
 #include "pipeline/session.h"
 
 #include <set>
+#include <utility>
 
 #include "os/log.h"
 #include "os/process.h"
@@ -122,7 +123,7 @@ class Session {
                      .snapshot = config_.source.snapshot,
                      .on_gap = config_.source.on_gap,
                      .on_drift = config_.source.on_drift,
-                     .unused_epoch_id = random_id()};
+                     .fresh_id = random_id()};
     pipeline_.knew_of_dropped_slot = dropped_slot_.has_value();
     if (dropped_slot_ && is_for_this_slot(facts.state)) {
       facts.known_gap = dropped_slot_;
@@ -324,7 +325,8 @@ class Session {
       auto& recorded = plan_.state.sinks[config_.sinks[sink].name].position;
       recorded = std::max(recorded, reach.last_change);
     }
-    save_state();
+    // The monitor shows none of this, and to tell it would walk every copy on the streaming thread.
+    pipeline_.store.save(plan_.state);
   }
 
   void save_state() const {
@@ -343,7 +345,7 @@ class Session {
   std::unique_ptr<OutboxCleaner> cleaner_;
   StartFacts facts_;
   StartPlan plan_;
-  TablesChanged tables_changed_;
+  TableChangeCheck tables_changed_;
   std::optional<Connection> timeline_teller_;
 };
 

@@ -28,7 +28,7 @@ class PlanTest : public testing::Test {
     facts.slot = Slot{Lsn{700}};
     facts.publication_is_new = false;
     facts.sinks[0].status.epoch = plan.state.epoch;
-    facts.unused_epoch_id = "second";
+    facts.fresh_id = "second";
   }
 
   State& state() { return facts.state.value(); }
@@ -55,7 +55,7 @@ class PlanTest : public testing::Test {
                    .publication_is_new = true,
                    .tables = {{{"public", "t"}, 10, 11}},
                    .sinks = {{"out", {.stores_position = true}, {"log", Contents::Empty}, {0}}},
-                   .unused_epoch_id = "first"};
+                   .fresh_id = "first"};
 };
 
 TEST_F(PlanTest, AFirstStartMakesTheSlotAndLoadsWithoutATruncate) {
@@ -268,6 +268,18 @@ TEST_F(PlanTest, UnderNeverASinkThatMissedChangesIsWarnedAboutOnce) {
   EXPECT_THAT(plan_start(facts).warnings, ElementsAre(HasSubstr("left out")));
   facts.state = plan_start(facts).state;
   EXPECT_THAT(plan_start(facts).warnings, IsEmpty());
+}
+
+TEST_F(PlanTest, ACopyThatABackfillEmptiedIsLoadedEvenUnderNever) {
+  run_once();
+  facts.snapshot = SnapshotMode::Never;
+  facts.on_drift = OnDrift::Warn;
+  ++facts.tables[0].listing;
+  std::optional<Backfill>& backfill = table_record(state(), facts, 0, 0).backfill;
+  backfill = Backfill{};
+  EXPECT_THAT(plan_start(facts).loads, IsEmpty());
+  backfill = Backfill{.has_truncated = true};
+  EXPECT_THAT(plan_start(facts).loads, ElementsAre(kReplacingLoad));
 }
 
 TEST_F(PlanTest, ASinkThatLostDataIsLoadedAgainOnTheSameSlot) {

@@ -39,7 +39,7 @@ Backfiller::Backfiller(Surroundings surroundings) : in_{std::move(surroundings)}
 }
 
 TableRecord& Backfiller::record_of(std::size_t sink, TableId table) const {
-  return in_.state.sinks[in_.facts.sinks[sink].name].tables[in_.facts.tables[table].name];
+  return table_record(in_.state, in_.facts, sink, table);
 }
 
 void Backfiller::enqueue(BackfillJob job) {
@@ -95,7 +95,6 @@ bool Backfiller::stream_has_passed(const BackfillChunk& chunk, Lsn received) {
 void Backfiller::send(BackfillChunk chunk, Lsn at) {
   BackfillJob& job = jobs_.front();
   const Table& shape = *in_.schema.tables[job.table].shape;
-  const Document* const document = document_of(in_.schema, job.table);
   if (chunk.progress.has_truncated && !job.progress.has_truncated) {
     // From its first delete on the copy is incomplete, though the step is not done until it is
     // durable.
@@ -107,7 +106,7 @@ void Backfiller::send(BackfillChunk chunk, Lsn at) {
   std::unique_ptr<Batch> rows = std::move(chunk.rows);
   if (chunk.reading)
     rows = order_->without_overtaken(std::move(rows), chunk.reading->snapshot,
-                                     document == nullptr ? shape.key : document->root_key);
+                                     source_key_of(in_.schema, job.table));
   rows->place_at(at);
   last_mark_ = {std::max(last_mark_.commit_lsn, at), last_mark_.step + 1};
   rows->add_mark(shape, last_mark_);
@@ -196,7 +195,7 @@ void Backfiller::report(Instant now) {
   try {
     if (source.failure) std::rethrow_exception(source.failure);
   } catch (const StopError& error) {
-    if (job.progress.required || job.progress.has_truncated) throw;
+    if (job.progress.must_finish()) throw;
     log::warning("the backfill of {} has failed: {}", table, error.what());
     end(0, error.what());
     return;
@@ -277,7 +276,7 @@ void Backfiller::cancel(const BackfillJob& wanted) {
   const std::string table = in_.facts.tables[wanted.table].name.text();
   if (job == jobs_.end())
     throw StopError{fmt::format("{} is not being backfilled", table), "none is needed"};
-  if (job->progress.required || job->progress.has_truncated) {
+  if (job->progress.must_finish()) {
     throw StopError{fmt::format("a copy of {} would be left wrong without this backfill", table),
                     "let it finish, or take the table out of the config"};
   }

@@ -1,7 +1,10 @@
 #include "pipeline/backfill/chunk_reader.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "os/spool.h"
 #include "os/wait.h"
@@ -32,7 +35,7 @@ void in_pages(Keys& keys, OnPage on_page) {
 }  // namespace
 
 ChunkReader::ChunkReader(const Config& config, const SourceSchema& schema, BackfillJob job,
-                         Mailbox& mailbox, const TablesChanged& tables_changed)
+                         Mailbox& mailbox, const TableChangeCheck& tables_changed)
     : config_{config},
       schema_{schema},
       table_{schema.tables[job.table]},
@@ -164,8 +167,8 @@ void ChunkReader::read_in_order(Reader& reader, const std::stop_token& stop) {
     if (!chunk.reading) continue;
     const std::size_t kept = chunk.rows->rows();
     if (kept > 0) {
-      progress.cursor = pack(chunk.rows->events().back().new_row,
-                             document_ == nullptr ? table_.shape->key : document_->root_key);
+      progress.cursor =
+          pack(chunk.rows->events().back().new_row, source_key_of(schema_, job_.table));
     }
     if (found < limit && kept == found) progress.step = Step::Sweep;
     progress.rows += kept;

@@ -1,5 +1,7 @@
 #include "pipeline/monitor/monitor.h"
 
+#include <utility>
+
 #include "pipeline/config.h"
 #include "pipeline/mailbox.h"
 #include "pipeline/state/state.h"
@@ -11,8 +13,7 @@ CopyFigures::Work work_on(const TableRecord& record) {
   using Work = CopyFigures::Work;
   if (record.load_due) return Work::Load;
   if (!record.backfill) return Work::None;
-  return record.backfill->required || record.backfill->has_truncated ? Work::RequiredBackfill
-                                                                     : Work::Refresh;
+  return record.backfill->must_finish() ? Work::RequiredBackfill : Work::Refresh;
 }
 
 }  // namespace

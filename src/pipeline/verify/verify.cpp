@@ -46,9 +46,7 @@ void leave_verdicts(const Config& config, const VerifyReport& report) try {
 // Empty if there is none.
 std::string obstacle(const SinkConfig& sink, const Table& table,
                      const std::optional<TableRecord>& record) {
-  const OpSet operations = operations_of(sink.shape, table);
-  if (!operations.has_all({Op::Read, Op::Insert, Op::Update, Op::Delete, Op::Truncate}))
-    return "not all its operations are sent";
+  if (!sends_every_operation(sink.shape, table)) return "not all its operations are sent";
   if (!record || record->left_out) return "the pipeline has not sent it yet";
   return record->load_due || record->backfill ? "it is being loaded" : "";
 }
@@ -121,7 +119,7 @@ VerifyReport verify_copies(const Config& config, const VerifyOptions& options,
   const auto connect = [&] {
     return postgres::Connection{config.source.url, postgres::Connection::Mode::Sql, stop};
   };
-  const TablesChanged changed = [&] {
+  const TableChangeCheck changed = [&] {
     auto sql = connect();
     return notice_changes(sql, config, schema);
   }();
@@ -130,6 +128,7 @@ VerifyReport verify_copies(const Config& config, const VerifyOptions& options,
     return changed(sql);
   };
   require_known_names(config, schema, options);
+  // To say at once if there is none.
   stored_state(config, stop);
   make_directories(config.source.spill_dir);
   VerifyReport report{wall_clock_now()};
