@@ -19,15 +19,8 @@ BatchId Ledger::track(std::optional<Lsn> last_commit_end) {
 void Ledger::record(const Receipt& receipt) {
   ensure(receipt.batch <= last_tracked(), "a sink reports only on batches that it was given");
   SinkProgress& sink = sinks_.at(receipt.sink);
-  switch (receipt.kind) {
-    case Receipt::Kind::Accepted: sink.accepted = std::max(sink.accepted, receipt.batch); break;
-    case Receipt::Kind::Durable: sink.durable_ahead.insert(receipt.batch); break;
-    case Receipt::Kind::DurableThrough: sink.durable = std::max(sink.durable, receipt.batch); break;
-  }
-  auto& ahead = sink.durable_ahead;
-  for (; !ahead.empty() && *ahead.begin() <= sink.durable + 1; ahead.erase(ahead.begin())) {
-    sink.durable = std::max(sink.durable, *ahead.begin());
-  }
+  BatchId& reached = receipt.kind == Receipt::Kind::Durable ? sink.durable : sink.accepted;
+  reached = std::max(reached, receipt.batch);
 
   for (const BatchId everywhere = delivered(sinks_[slowest_sink()]); retired_ < everywhere;
        ++retired_) {

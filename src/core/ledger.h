@@ -1,14 +1,13 @@
 // The one place that decides what PostgreSQL may forget.
 //
 // Invariant: every transaction that ends at or before safe() is durable in every sink. Sinks finish
-// batches at their own pace and in any order, but a batch leaves the ledger only from the front:
+// batches at their own pace, but a batch leaves the ledger only from the front:
 // confirming past an unfinished one would free WAL that a replay still needs.
 #pragma once
 
 #include <cstdint>
 #include <deque>
 #include <optional>
-#include <set>
 #include <vector>
 
 #include "core/batch.h"
@@ -19,12 +18,11 @@ namespace tidemark {
 // What counts as delivered. Accepted loses data, and exists to show that the tests can tell.
 enum class AckPolicy : std::uint8_t { Durable, Accepted };
 
-// A sink's word on a batch.
+// A sink's word on a batch and all before it.
 struct Receipt {
   enum class Kind : std::uint8_t {
-    Accepted,        // Taken, with all before it. A crash may still lose it.
-    Durable,         // This batch alone survives any crash.
-    DurableThrough,  // This batch and all before it do.
+    Accepted,  // Taken. A crash may still lose it.
+    Durable,   // It survives any crash.
   };
 
   std::size_t sink = 0;
@@ -57,7 +55,6 @@ class Ledger {
   struct SinkProgress {
     BatchId accepted = 0;
     BatchId durable = 0;
-    std::set<BatchId> durable_ahead;
   };
 
   [[nodiscard]] BatchId delivered(const SinkProgress& sink) const;

@@ -4,6 +4,7 @@
 #include "core/text.h"
 #include "format/bytea.h"
 #include "format/debezium/table_plan.h"
+#include "format/malformed_value.h"
 #include "format/temporal.h"
 
 namespace tidemark {
@@ -25,6 +26,15 @@ RecordPart untouched(const Event& event, std::size_t column, Buffer& out) {
   out.clear();
   for_each_bytea_piece(value.text(), [&](std::string_view bytes) { out.append(bytes); });
   return {out.size() == 0 ? "" : out.view(), Content::Binary};
+}
+
+void write_mapped(const debezium::Mapping& mapping, connect::Writer& writer, const Event& event,
+                  std::size_t column) try {
+  mapping.write(writer, event.new_row[column].text());
+} catch (const MalformedValue& expected) {
+  throw expected.in(*event.table, event.table->columns[column]);
+} catch (const debezium::CannotConvert& error) {
+  throw error.in(event, event.table->columns[column]);
 }
 
 // Kafka has no time before 1970.
@@ -79,7 +89,7 @@ RecordPart OutboxRecords::encoded(const Event& event, std::size_t column, const 
   Encoded& how = found->second;
   if (!event.new_row[column].has_text()) return how.serializer.serialize_null(out);
   return how.serializer.serialize(out, scratch_, [&](connect::Writer& writer) {
-    how.mapping.write(writer, event.new_row[column].text());
+    write_mapped(how.mapping, writer, event, column);
   });
 }
 
@@ -94,8 +104,8 @@ std::optional<std::string_view> OutboxRecords::header(const Event& event, std::s
   }
   out.clear();
   connect::StringWriter writer{{out, scratch_}};
-  debezium::map_column_or_text(described, context_.options.debezium)
-      .write(writer, event.new_row[column].text());
+  write_mapped(debezium::map_column_or_text(described, context_.options.debezium), writer, event,
+               column);
   return out.view();
 }
 

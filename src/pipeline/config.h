@@ -68,7 +68,7 @@ struct SinkConfig {
   std::shared_ptr<Sink> sink;
 };
 
-// Each of these loses data. They are the negative controls of the test suite.
+// Each of these makes a copy wrong. They are the negative controls of the test suite.
 struct UnsafeConfig {
   AckPolicy ack = AckPolicy::Durable;
   bool inconsistent_snapshot = false;

@@ -65,11 +65,6 @@ Reach SinkWorker::reach_through(BatchId batch) {
 
 void SinkWorker::durable_through(BatchId batch) {
   dead_letters_.sync();
-  mailbox_.post({setup_.index, Receipt::Kind::DurableThrough, batch});
-}
-
-void SinkWorker::durable(BatchId batch) {
-  dead_letters_.sync();
   mailbox_.post({setup_.index, Receipt::Kind::Durable, batch});
 }
 

@@ -63,7 +63,7 @@ class SinkWorker final : private Receipts {
 
  private:
   void durable_through(BatchId batch) override;
-  void durable(BatchId batch) override;
+
   void still_working() override { steps_.fetch_add(1, std::memory_order_relaxed); }
   void holding(std::size_t bytes) override;
   void retrying(std::string_view why) override;

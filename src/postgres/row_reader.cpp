@@ -4,7 +4,7 @@
 
 #include "core/text.h"
 #include "postgres/key_match.h"
-#include "postgres/server.h"
+#include "postgres/transactions.h"
 
 namespace tidemark::postgres {
 

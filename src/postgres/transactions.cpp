@@ -23,7 +23,9 @@ constexpr const char* kWritersQuery =
     "   database = (SELECT oid FROM pg_database WHERE datname = current_database())) OR"
     "  ($2 AND locktype = 'transactionid' AND mode = 'ExclusiveLock' AND"
     "   coalesce(pid, 0) NOT IN"
-    "     (SELECT pid FROM pg_stat_activity WHERE datname <> current_database())))";
+    "     (SELECT pid FROM pg_stat_activity WHERE datname <> current_database()) AND"
+    "   transactionid NOT IN"
+    "     (SELECT transaction FROM pg_prepared_xacts WHERE database <> current_database())))";
 
 // Its locks are not seen here. age() counts up to the next id that it will give out.
 bool wait_out_the_primary(Connection& sql, const std::function<bool(std::size_t)>& go_on,

@@ -19,7 +19,7 @@ void Backoff::wait(std::string_view why, std::optional<Duration> asked) {
   const Duration pause = std::max(policy_.failed(Clock::now()), asked.value_or(Duration{}));
   log::warning("sink {}: {}; trying again in {}", sink_name_, why, duration_text(pause));
   session_.receipts->retrying(why);
-  if (!sleep_unless_stopped(pause, session_.stop)) throw Cancelled{};
+  sleep_or_cancel(pause, session_.stop);
   session_.require_lease();
 }
 

@@ -25,7 +25,6 @@
 // closes every sink. Blocking is fine, but a long wait must throw Cancelled once `stop` is set.
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -50,6 +49,10 @@ struct SinkTable {
   std::shared_ptr<const Table> shape;
   // What the user wants it called in this sink.
   std::optional<std::string> rename;
+
+  [[nodiscard]] TableName name() const {
+    return {shape->name.schema, rename.value_or(shape->name.table)};
+  }
 };
 
 struct SinkContext {
@@ -77,8 +80,6 @@ struct SinkContext {
 class Receipts {
  public:
   virtual void durable_through(BatchId batch) = 0;
-  // For a sink that finishes batches out of order.
-  virtual void durable(BatchId batch) = 0;
   // Cheap. For one long step that is getting somewhere, so that it is not taken for a stall.
   virtual void still_working() = 0;
   // The bytes that the sink keeps in buffers of its own, which then count against the budget. It

@@ -1,6 +1,7 @@
 """Domain events from an outbox table or from logical messages."""
 
 import json
+import re
 
 import pytest
 
@@ -57,6 +58,15 @@ def test_a_log_gets_events_as_records_beside_other_changes(db, pipeline, outbox)
         "value": [1, 2],
         "headers": {"id": "1"},
     }
+
+
+def test_a_header_that_the_format_cannot_hold_is_named(db, pipeline, outbox):
+    db.sql("ALTER TABLE outbox ADD wait numeric(5, 2) DEFAULT 'NaN'")
+    outbox["headers"] = ["wait"]
+    pipeline.sink["format"] = "debezium"
+    pipeline.catch_up()
+    db.sql(f"{ADD}(1, 1) g")
+    assert re.search("column wait of .*outbox.* is NaN", pipeline.catch_up(1).log)
 
 
 def test_a_missing_column_is_refused_at_start(db, pipeline, outbox):

@@ -82,6 +82,16 @@ def test_documents_and_shaped_rows_are_compared_as_they_were_sent(request, db, p
         verify(pipeline, "--sink", "out")
 
 
+def test_a_reply_of_feldera_that_was_cut_between_rows_is_asked_for_again(request, db, pipeline):
+    create_table(db, 100)
+    with SINKS["feldera"](request.getfixturevalue) as store:
+        pipeline.catch_up()
+        store.tamper("t", [], [{"id": 101, "v": "wrong", "n": 0, "large": None}])
+        store.double.query_faults = ["short"]
+        assert counts(verify(pipeline, expect=3)[0]) == (0, 0, 1)
+        assert not store.double.query_faults
+
+
 def test_a_schedule_publishes_and_repairs(request, db, pipeline):
     create_table(db, 100)
     pipeline.config["verify"] = {"every": "1s", "repair": True}

@@ -1,5 +1,6 @@
 #include "fuzz/target.h"
 #include "postgres/copy_text.h"
+#include "postgres/slot_window.h"
 #include "postgres/wire_reader.h"
 
 namespace tidemark::fuzz {
@@ -37,9 +38,20 @@ void check_round_trip(const Cells& cells) {
   ensure(split_line(copy_line(cells), cells.size()) == cells, "a row reads back the same");
 }
 
-// The same bytes serve as a row's values, and as a line from the server.
+void check_binary_row(std::string_view bytes, bool is_first) {
+  std::optional<postgres::XLogData> data;
+  try {
+    data = postgres::decode_window_row(bytes, is_first);
+  } catch (const postgres::ProtocolError&) {
+    return;
+  }
+  ensure(!data || bytes.ends_with(data->payload), "a window's row ends with its change");
+}
+
+// The same bytes serve as a row's values, and as a text or binary row from the server.
 void fuzz_copy(Input input) {
   const std::size_t columns = input.below(8);
+  check_binary_row(Input{input}.rest(), columns == 0);
   Cells cells;
   for (Input values = input; !values.empty();) {
     const std::string_view text = values.part();
@@ -58,9 +70,13 @@ void fuzz_copy(Input input) {
 }  // namespace
 
 Target copy_target() {
+  using namespace std::string_literals;
+  const std::string header = "PGCOPY\n\xFF\r\n\0\0\0\0\0\0\0\0\0"s;
+  const std::string binary_row = "\0\2\0\0\0\10position\0\0\0\6change"s;
   return {"copy",
           fuzz_copy,
-          {as_byte(0) + "\n", as_byte(3) + copy_line({"1", std::nullopt, "a\tb\\N\n"}),
+          {as_byte(0) + "\n", as_byte(0) + header + binary_row, as_byte(1) + binary_row,
+           as_byte(3) + copy_line({"1", std::nullopt, "a\tb\\N\n"}),
            as_byte(1) + as_parts({"", "NULL", "\\N", "\b\f\r\v"})},
           {"\\N", "\\\\", "\\t", "\t", "\n", "NULL"}};
 }

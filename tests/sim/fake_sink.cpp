@@ -52,14 +52,11 @@ std::optional<Receipt> FakeSink::accept() {
 std::optional<Receipt> FakeSink::make_durable(Random& random) {
   if (pending_.empty()) return std::nullopt;
   const auto chosen = pending_.begin() + static_cast<std::ptrdiff_t>(random.below(pending_.size()));
-  const auto first = stores_position_ ? pending_.begin() : chosen;
-  for (auto batch = first; batch <= chosen; ++batch) {
+  for (auto batch = pending_.begin(); batch <= chosen; ++batch) {
     for (const Write& write : batch->writes) persist(write);
   }
-  const Receipt receipt{index_,
-                        stores_position_ ? Receipt::Kind::DurableThrough : Receipt::Kind::Durable,
-                        chosen->id};
-  pending_.erase(first, chosen + 1);
+  const Receipt receipt{index_, Receipt::Kind::Durable, chosen->id};
+  pending_.erase(pending_.begin(), chosen + 1);
   return receipt;
 }
 

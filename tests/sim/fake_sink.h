@@ -19,7 +19,7 @@ class BrokenPromise : public std::runtime_error {
 };
 
 // A sink that forgets whatever was not durable. One that stores positions appends to a log, of
-// which a crash keeps any prefix. One that does not finishes batches in any order, keeps any of
+// which a crash keeps any prefix. One that does not keeps any of
 // them in a crash, and sorts things out by version, as a search index would.
 class FakeSink {
  public:

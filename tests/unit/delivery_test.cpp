@@ -12,30 +12,32 @@ namespace {
 using namespace std::chrono_literals;
 using Kind = Receipt::Kind;
 
-TEST(Ledger, HoldsTheSlotUntilEveryEarlierBatchIsDurable) {
+TEST(Ledger, FreesOnlyWhatIsDurableAndNeverGoesBack) {
   Ledger ledger{Lsn{100}, 1};
   const BatchId first = ledger.track(Lsn{200});
   const BatchId second = ledger.track(Lsn{300});
+  ledger.record({0, Kind::Durable, first});
+  EXPECT_EQ(ledger.safe(), Lsn{200});
   ledger.record({0, Kind::Durable, second});
-  EXPECT_EQ(ledger.safe(), Lsn{100});
   ledger.record({0, Kind::Durable, first});
   EXPECT_EQ(ledger.safe(), Lsn{300});
+  EXPECT_EQ(ledger.durable_through(0), second);
 }
 
 TEST(Ledger, WaitsForTheSlowestSinkAndNamesIt) {
   Ledger ledger{Lsn{100}, 2};
   const BatchId batch = ledger.track(Lsn{200});
-  ledger.record({0, Kind::DurableThrough, batch});
+  ledger.record({0, Kind::Durable, batch});
   ledger.record({1, Kind::Accepted, batch});
   EXPECT_EQ(ledger.safe(), Lsn{100});
   EXPECT_EQ(ledger.slowest_sink(), 1);
-  ledger.record({1, Kind::DurableThrough, batch});
+  ledger.record({1, Kind::Durable, batch});
   EXPECT_EQ(ledger.safe(), Lsn{200});
 }
 
 TEST(Ledger, DoesNotMoveForTheMiddleOfATransaction) {
   Ledger ledger{Lsn{100}, 1};
-  ledger.record({0, Kind::DurableThrough, ledger.track(std::nullopt)});
+  ledger.record({0, Kind::Durable, ledger.track(std::nullopt)});
   EXPECT_TRUE(ledger.settled());
   EXPECT_EQ(ledger.safe(), Lsn{100});
 }
@@ -63,7 +65,7 @@ class BatcherTest : public testing::Test {
     batcher.commit(Lsn{commit_lsn + 8});
   }
 
-  void make_all_durable() { ledger.record({0, Kind::DurableThrough, ledger.last_tracked()}); }
+  void make_all_durable() { ledger.record({0, Kind::Durable, ledger.last_tracked()}); }
 
   [[nodiscard]] std::vector<std::size_t> sizes() const {
     std::vector<std::size_t> rows;
@@ -93,7 +95,7 @@ TEST_F(BatcherTest, SplitsABigTransactionAndConfirmsOnlyItsEnd) {
   Batcher batcher = make({.max_rows = 4});
   transaction(batcher, 200, 12);
   EXPECT_THAT(sizes(), ElementsAre(4, 4, 4));
-  ledger.record({0, Kind::DurableThrough, 2});
+  ledger.record({0, Kind::Durable, 2});
   EXPECT_EQ(batcher.confirmable(), Lsn{100});
   make_all_durable();
   EXPECT_EQ(batcher.confirmable(), Lsn{208});

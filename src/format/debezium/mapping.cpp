@@ -9,6 +9,7 @@
 #include "format/array_reader.h"
 #include "format/bytea.h"
 #include "format/debezium/column_default.h"
+#include "format/describe_row.h"
 #include "format/json_text.h"
 
 namespace tidemark::debezium {
@@ -212,6 +213,12 @@ Mapping map_column_or_text(const Column& column, const Options& options) {
   Mapping text = map_text(plain(Kind::String), options);
   text.schema.optional = column.nullable;
   return text;
+}
+
+RowRefused CannotConvert::in(const Event& event, const Column& column) const {
+  return {fmt::format("column {} of {} is {}, which this format cannot hold",
+                      display_identifier(column.name), describe_row(event), cause()),
+          fix()};
 }
 
 }  // namespace tidemark::debezium

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "core/error.h"
+#include "core/event.h"
 #include "core/schema.h"
 #include "format/connect/writer.h"
 #include "format/debezium/options.h"
@@ -16,6 +17,8 @@ namespace tidemark::debezium {
 class CannotConvert : public StopError {
  public:
   using StopError::StopError;
+
+  [[nodiscard]] RowRefused in(const Event& event, const Column& column) const;
 };
 
 // What Debezium makes of one PostgreSQL type.

@@ -2,7 +2,6 @@
 
 #include <array>
 
-#include "format/describe_row.h"
 #include "format/malformed_value.h"
 
 namespace tidemark::debezium {
@@ -36,12 +35,7 @@ void write_columns(Fields& fields, const std::vector<TablePlan::Mapped>& mapped,
     } catch (const MalformedValue& expected) {
       throw expected.in(table, table.columns[column]);
     } catch (const CannotConvert& error) {
-      if (!may_give_up || !schema.optional) {
-        throw RowRefused{fmt::format("column {} of {} is {}, which this format cannot hold",
-                                     display_identifier(table.columns[column].name),
-                                     describe_row(*from.event), error.cause()),
-                         error.fix()};
-      }
+      if (!may_give_up || !schema.optional) throw error.in(*from.event, table.columns[column]);
       out.out().shrink_to(start);
       out.null(schema);
     }

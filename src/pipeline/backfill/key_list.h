@@ -17,15 +17,15 @@ inline constexpr std::string_view kKeyListHeader = "tidemark keys 1";
 
 class KeyList {
  public:
-  explicit KeyList(const std::filesystem::path& path) : file_{path} {
-    if (!std::getline(file_, line_) || line_ != kKeyListHeader) {
-      throw StopError{path.string() + " is missing or damaged",
-                      "run `tidemark verify --repair` again"};
-    }
+  explicit KeyList(std::filesystem::path path) : path_{std::move(path)}, file_{path_} {
+    if (!std::getline(file_, line_) || line_ != kKeyListHeader) fail();
   }
 
   std::optional<std::string> next() {
-    if (!std::getline(file_, line_)) return std::nullopt;
+    if (!std::getline(file_, line_)) {
+      if (file_.bad()) fail();
+      return std::nullopt;
+    }
     std::string key;
     for (const std::string_view part : split(line_, ' '))
       (key += percent_decode(part).value_or("")) += '\0';
@@ -39,6 +39,12 @@ class KeyList {
   }
 
  private:
+  [[noreturn]] void fail() const {
+    throw StopError{path_.string() + " is missing or damaged",
+                    "run `tidemark verify --repair` again"};
+  }
+
+  std::filesystem::path path_;
   std::ifstream file_;
   std::string line_;
 };

@@ -118,7 +118,7 @@ bool StateTable::try_to_claim(const std::stop_token& stop) {
            .front()
            .flag(0)) {
     if (Clock::now() >= deadline) return false;
-    if (!sleep_unless_stopped(200ms, stop)) throw Cancelled{};
+    sleep_or_cancel(200ms, stop);
   }
   prepare(*sql);
   const std::optional<Item> last = peek(config_, *sql, kHolderItem);
@@ -126,7 +126,7 @@ bool StateTable::try_to_claim(const std::stop_token& stop) {
   // A holder that dies during this wait leaves the old name, so that its successor waits too.
   for (const Instant safe = Clock::now() + kGrace; last && !was_ours && Clock::now() < safe;
        sql->query("SELECT")) {
-    if (!sleep_unless_stopped(std::min(kHeartbeat, safe - Clock::now()), stop)) throw Cancelled{};
+    sleep_or_cancel(std::min(kHeartbeat, safe - Clock::now()), stop);
   }
   // Stopping needs it to the end.
   sql->stop_on({});

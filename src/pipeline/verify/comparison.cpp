@@ -180,7 +180,7 @@ bool Comparison::wait_for_pipeline() {
     if (!slot || !slot->holder) return false;
     if (slot->confirmed >= wanted) return true;
     if (std::exchange(confirmed, slot->confirmed) != slot->confirmed) moved = Clock::now();
-    if (!sleep_unless_stopped(20ms, stop_)) throw Cancelled{};
+    sleep_or_cancel(20ms, stop_);
   }
   return false;
 }

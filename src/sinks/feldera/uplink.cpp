@@ -120,9 +120,7 @@ void Uplink::wait_until(const std::function<bool()>& condition, std::string_view
   }
 }
 
-void Uplink::sleep(Duration duration) const {
-  if (!sleep_unless_stopped(duration, session_.stop)) throw Cancelled{};
-}
+void Uplink::sleep(Duration duration) const { sleep_or_cancel(duration, session_.stop); }
 
 void Uplink::check_timeout(Instant since, std::string_view what) const {
   if (Clock::now() - since <= timeout_) return;

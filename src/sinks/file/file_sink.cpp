@@ -45,8 +45,7 @@ class FileSink final : public Sink {
     lines_.maker().open(context);
     needs_marks_ = context.has_outbox || !lines_.are_native_events();
     std::set<TableName> names;
-    for (const auto& [shape, rename] : context.tables)
-      names.insert({shape->name.schema, rename.value_or(shape->name.table)});
+    for (const SinkTable& table : context.tables) names.insert(table.name());
     readers_.describe(lines_.are_native_events() ? std::optional{names} : std::nullopt);
     log_ = std::make_unique<SegmentLog>(directory_, context.pipeline, readers_);
     return log_->status();

@@ -1,7 +1,6 @@
 #include "sinks/kafka/kafka_settings.h"
 
 #include <algorithm>
-#include <array>
 
 #include "core/text.h"
 #include "net/url.h"

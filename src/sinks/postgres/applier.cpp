@@ -7,7 +7,6 @@
 
 #include "core/packed_row.h"
 #include "format/describe_row.h"
-#include "sinks/keyed/keyed_rows.h"
 
 namespace tidemark::replica {
 namespace {

@@ -15,8 +15,7 @@ struct TargetOptions {
   bool add_columns = false;
 
   [[nodiscard]] TableName name_of(const SinkTable& table) const {
-    return {schema.empty() ? table.shape->name.schema : schema,
-            table.rename.value_or(table.shape->name.table)};
+    return {schema.empty() ? table.shape->name.schema : schema, table.name().table};
   }
 };
 

@@ -34,9 +34,8 @@ void RecordMaker::open(const SinkContext& context) {
   if (options().topic_prefix.empty()) options().topic_prefix = context.pipeline;
   context_.database = context.database;
   context_.tables.clear();
-  for (const auto& [shape, rename] : context.tables) {
-    context_.tables[shape->id] = {shape, {shape->name.schema, rename.value_or(shape->name.table)}};
-  }
+  for (const SinkTable& table : context.tables)
+    context_.tables[table.shape->id] = {table.shape, table.name()};
   encoder_ = make_record_encoder(context_);
 }
 

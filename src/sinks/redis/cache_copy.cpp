@@ -56,8 +56,9 @@ class CacheCopy final : public TableCopy {
     redis_.send(commands);
     for (const std::string& id : ids) {
       const std::optional<Reply> reply = redis_.read(true);
+      if (!reply || reply->is_null()) continue;
       // A key of another type is not ours.
-      if (!reply || reply->is_null() || reply->text().starts_with("WRONGTYPE")) continue;
+      if (reply->is_error() && reply->text().starts_with("WRONGTYPE")) continue;
       if (reply->is_error()) throw_error(reply->text());
       if (form_.as_json) {
         on_row(id, json_.of_text(reply->text()));

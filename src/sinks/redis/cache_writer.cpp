@@ -117,7 +117,7 @@ class CacheWriter final : public Writer {
     const Table& shape = *table.shape;
     const auto own = forms_.find(shape.name);
     const TextTemplate& form = own == forms_.end() ? default_form_ : own->second;
-    const TableName name{shape.name.schema, table.rename.value_or(shape.name.table)};
+    const TableName name = table.name();
     return {&form, name, table.shape, KeyPattern{form, shape, name}};
   }
 

@@ -4,7 +4,6 @@
 #include <hiredis/hiredis.h>
 
 #include <algorithm>
-#include <array>
 
 #include "core/error.h"
 #include "core/units.h"

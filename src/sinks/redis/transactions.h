@@ -28,8 +28,6 @@ class Transactions {
   [[nodiscard]] SinkStatus status(const std::map<TableId, std::string>& tables) const;
   void start(const SinkSession& session);
 
-  [[nodiscard]] const std::string& progress_key() const { return setup_.progress_key; }
-
   // For the next block.
   [[nodiscard]] Commands& commands() { return commands_; }
   void reached(Position position);

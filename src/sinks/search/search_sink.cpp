@@ -153,7 +153,7 @@ class SearchSink final : public Sink {
     const TableName& source = table.shape->name;
     std::string name = ascii_lower(index_form_.fill([&](std::size_t i) {
       const std::string& wanted = index_form_.names()[i];
-      if (wanted == "table") return table.rename.value_or(source.table);
+      if (wanted == "table") return table.name().table;
       return wanted == "schema" ? source.schema : database;
     }));
     if (is_index_name(name)) return name;
