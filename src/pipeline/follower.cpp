@@ -33,7 +33,8 @@ Follower::Follower(Setup setup, Streamer::Surroundings surroundings)
 StreamEnd Follower::run(postgres::Connection replication) {
   started_at_ = postgres::database_id(replication).started_at;
   const CrashPoint& crash_point = setup_.options.crash_point;
-  for (StreamEnd end = stream(std::move(replication));; end = stream(setup_.connect())) {
+  for (StreamEnd end = stream(std::move(replication));;
+       end = stream(setup_.connect(setup_.options.stop))) {
     if (end != StreamEnd::Switching) return end;
     crash_point.pass(CrashPoint::Step::EnteringCatchUp, 1);
     if (const auto other_end = catch_up()) return *other_end;
@@ -139,8 +140,10 @@ std::optional<StreamEnd> Follower::catch_up() {
 }
 
 Follower::WindowResult Follower::deliver_window(Lsn start, Lsn end) {
+  // A stop must not cut short the confirmation of what was delivered.
+  const auto open_replication = [this] { return setup_.connect({}); };
   postgres::SlotWindow window{
-      {connect_for_windows(), *control_, setup_.connect}, setup_.stream, start, end};
+      {connect_for_windows(), *control_, open_replication}, setup_.stream, start, end};
   Streamer::Options options = setup_.options;
   options.is_window = true;
   options.record = [&](Lsn position) {

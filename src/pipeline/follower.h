@@ -21,7 +21,7 @@ class Follower {
     Streamer::Options options;
     postgres::ChangeStream::Options stream;
     // To the server that the session began on.
-    std::function<postgres::Connection()> connect;
+    std::function<postgres::Connection(std::stop_token)> connect;
     Monitor& monitor;
     // No catching up before then. It outlives the session.
     Instant& catch_up_after;

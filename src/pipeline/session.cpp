@@ -274,8 +274,8 @@ class Session {
             std::move(readers), tables_changed_};
   }
 
-  Connection connect_for_stream() {
-    Connection replication{config_.source.url, Connection::Mode::Replication, pipeline_.stop};
+  Connection connect_for_stream(std::stop_token stop) {
+    Connection replication{config_.source.url, Connection::Mode::Replication, std::move(stop)};
     if (identify(replication) != facts_.server ||
         read_timeline(replication).id != plan_.state.timeline) {
       throw RetryError{"the source became another server while starting"};
@@ -285,7 +285,7 @@ class Session {
 
   StreamEnd stream(Fanout& fanout) {
     if (on_standby_) timeline_teller_.emplace(config_.source.url, Connection::Mode::Replication);
-    Connection replication = connect_for_stream();
+    Connection replication = connect_for_stream(pipeline_.stop);
     if (!plan_.state.offered) {
       Connection sql{config_.source.url, Connection::Mode::Sql, pipeline_.stop};
       make_slot(replication, sql, false);
@@ -306,7 +306,7 @@ class Session {
     const bool streaming = config_.source.streaming && !pipeline_.stream_again_at;
     return Follower{{std::move(options),
                      {config_.source.slot, schema_.publication.name, streaming},
-                     [this] { return connect_for_stream(); },
+                     [this](std::stop_token stop) { return connect_for_stream(std::move(stop)); },
                      pipeline_.monitor,
                      pipeline_.catch_up_after},
                     {config_, schema_, fanout, watch, pipeline_.retry, &backfiller}}

@@ -7,6 +7,7 @@ import pytest
 
 from harness.waiting import wait_until
 from support.churn import churn, create_table
+from support.feldera import REAL_URL
 from support.sinks import SINKS
 from support.stores import RedisCache, Replica
 
@@ -82,6 +83,7 @@ def test_documents_and_shaped_rows_are_compared_as_they_were_sent(request, db, p
         verify(pipeline, "--sink", "out")
 
 
+@pytest.mark.skipif(bool(REAL_URL), reason="only the double can be told to fail")
 def test_a_reply_of_feldera_that_was_cut_between_rows_is_asked_for_again(request, db, pipeline):
     create_table(db, 100)
     with SINKS["feldera"](request.getfixturevalue) as store:
