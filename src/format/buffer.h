@@ -20,7 +20,8 @@ class Buffer {
   }
   void advance_to(const char* end) { size_ = static_cast<std::size_t>(end - data_.get()); }
 
-  void append(std::string_view text) {
+  // Inlined, a literal is copied without a call.
+  [[gnu::always_inline]] void append(std::string_view text) {
     if (text.empty()) return;
     std::memcpy(reserve(text.size()), text.data(), text.size());
     size_ += text.size();

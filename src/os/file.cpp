@@ -103,12 +103,6 @@ void File::truncate(std::uint64_t size) const {
   }
 }
 
-void File::start_writeback(std::uint64_t offset, std::uint64_t length) const {
-  // Only a hint: a failure shows in the sync that follows.
-  ::sync_file_range(descriptor_, static_cast<off_t>(offset), static_cast<off_t>(length),
-                    SYNC_FILE_RANGE_WRITE);
-}
-
 void File::release_cache(std::uint64_t offset, std::uint64_t length) const {
   ::posix_fadvise(descriptor_, static_cast<off_t>(offset), static_cast<off_t>(length),
                   POSIX_FADV_DONTNEED);

@@ -41,8 +41,6 @@ class File {
   [[nodiscard]] std::size_t read_at(std::uint64_t offset, std::span<char> into) const;
   void write_at(std::uint64_t offset, std::string_view bytes) const;
   void truncate(std::uint64_t size) const;
-  // Starts writing a range to disk without waiting, so that the next sync is short.
-  void start_writeback(std::uint64_t offset, std::uint64_t length) const;
   // Drops from the page cache what is already on disk of a range.
   void release_cache(std::uint64_t offset, std::uint64_t length) const;
   void sync() const;

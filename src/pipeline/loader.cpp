@@ -150,7 +150,9 @@ void Loader::read_chunk(postgres::SnapshotReader& reader, const postgres::Chunk&
   const auto add_row = [&](Row row) {
     batch->add({.op = Op::Read, .table = &table, .new_row = row});
     if (!batch->full(config_.batch)) return;
+    const std::size_t rows = batch->rows();
     submit_batch();
+    batch->reserve(rows + (rows / 16));
     fanout.mailbox().wait_for_room(cancel_.get_token());
   };
   read_chunk_rows(config_, schema_, reader, chunk, cancel_.get_token(), add_row);

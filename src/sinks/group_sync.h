@@ -7,13 +7,17 @@
 
 namespace tidemark {
 
-// Lets many batches share one sync. After a quiet spell the sync comes at once; under load, syncing
-// takes at most a fifth of the time, however slow the disk, until the batches stop coming.
+// Lets many batches share one sync. After a quiet spell the sync comes at once. Under load, syncing
+// takes at most a fifth of the time, however slow the disk; and inside a backlog, where each sync
+// would stall the whole pipeline, there is one a second. None waits once the batches stop coming.
 class GroupSync {
  public:
-  void written(BatchId batch) {
-    unsynced_ = batch;
-    quiet_at_ = Clock::now() + kShortestGap;
+  void written(const Delivery& delivery) {
+    const Instant now = Clock::now();
+    if (!unsynced_) oldest_write_ = now;
+    latest_write_ = now;
+    unsynced_ = delivery.id;
+    more_is_coming_ = !delivery.is_small();
   }
 
   // Syncs if it is time, and then reports. Returns when to call again.
@@ -21,7 +25,9 @@ class GroupSync {
   std::optional<Instant> advance(Receipts& receipts, Sync sync) {
     if (!unsynced_) return std::nullopt;
     const Instant before = Clock::now();
-    if (const Instant due = std::min(next_sync_, quiet_at_); before < due) return due;
+    const Instant due = std::min(more_is_coming_ ? oldest_write_ + kLongestGap : next_sync_,
+                                 latest_write_ + kShortestGap);
+    if (before < due) return due;
     sync();
     const Instant after = Clock::now();
     next_sync_ = after + std::clamp<Duration>(4 * (after - before), kShortestGap, kLongestGap);
@@ -35,8 +41,10 @@ class GroupSync {
   static constexpr auto kLongestGap = std::chrono::seconds{1};
 
   std::optional<BatchId> unsynced_;
+  bool more_is_coming_ = false;
+  Instant oldest_write_;
+  Instant latest_write_;
   Instant next_sync_;
-  Instant quiet_at_;
 };
 
 }  // namespace tidemark

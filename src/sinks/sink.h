@@ -135,6 +135,9 @@ struct Delivery {
   bool ends_replay = false;
   // Owns what the events point to.
   std::shared_ptr<const Batch> batch;
+
+  // Batches grow only while a sink is busy, so a small one means that little is waiting.
+  [[nodiscard]] bool is_small() const { return events.size() < 512; }
 };
 
 class Sink {

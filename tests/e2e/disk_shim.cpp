@@ -4,6 +4,7 @@
 //   trace   gets a line for each finished fsync (path and size) and rename
 //   stall   while this exists, syncing a .jsonl file waits
 //   fail    while this exists, syncing a .jsonl file fails
+//   fail-once  likewise, and the failure removes it
 //   full    while this links to a directory, writing to a file under it fails for lack of space
 //   refused gets a byte for each write that failed so
 
@@ -53,7 +54,7 @@ extern "C" int fsync(int descriptor) {
   const auto size = fs::is_regular_file(link) ? fs::file_size(link) : 0;
   if (path.extension() == ".jsonl" && size > 0) {
     while (fs::exists(control("stall"))) usleep(2000);
-    if (fs::exists(control("fail"))) {
+    if (fs::exists(control("fail")) || fs::remove(control("fail-once"))) {
       errno = EIO;
       return -1;
     }

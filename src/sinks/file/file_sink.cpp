@@ -84,7 +84,7 @@ class FileSink final : public Sink {
       if (lines_.is_worth_writing()) write_buffer();
     }
     write_buffer();
-    group_sync_.written(delivery.id);
+    group_sync_.written(delivery);
   }
 
   std::optional<Instant> advance() override {

@@ -16,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::uint64_t kWritebackStep = 4 * kMiB;
+constexpr std::uint64_t kEarlySyncStep = 4 * kMiB;
 // Enough for readers that keep up. Beyond it, a fast log would only crowd out other programs'
 // pages, and pay for a fresh page at every write.
 constexpr std::uint64_t kCachedTail = 16 * kMiB;
@@ -77,9 +77,17 @@ SegmentLog::SegmentLog(const fs::path& directory, const std::string& pipeline, L
   }
   // What an earlier process wrote may be only in memory, and is about to count as held.
   segment_.sync();
-  size_ = written_back_ = synced_ = scan.intact_size;
+  size_ = synced_early_ = synced_ = scan.intact_size;
   position_ = scan.position ? scan.position : manifest_.position_before;
   readers_.publish(manifest_, synced_);
+}
+
+SegmentLog::~SegmentLog() {
+  try {
+    if (early_sync_.valid()) finish_sync([this] { early_sync_.get(); });
+  } catch (const std::exception& error) {
+    log::warning("{}", error.what());
+  }
 }
 
 SinkStatus SegmentLog::status() const {
@@ -113,24 +121,40 @@ void SegmentLog::append(std::string_view lines, std::optional<Position> position
   }
   size_ += lines.size();
   if (position) position_ = position;
-  if (size_ - written_back_ >= kWritebackStep) {
-    segment_.start_writeback(written_back_, size_ - written_back_);
-    if (size_ > kCachedTail) segment_.release_cache(0, size_ - kCachedTail);
-    written_back_ = size_;
+  sync_early();
+}
+
+void SegmentLog::sync_early() {
+  if (early_sync_.valid()) {
+    if (early_sync_.wait_for(Duration{}) != std::future_status::ready) return;
+    finish_sync([this] { early_sync_.get(); });
+  }
+  if (size_ - synced_early_ < kEarlySyncStep) return;
+  synced_early_ = size_;
+  early_sync_ = std::async(std::launch::async, [this, size = size_] {
+    segment_.sync();
+    if (size > kCachedTail) segment_.release_cache(0, size - kCachedTail);
+  });
+}
+
+// The kernel reports a failed write only once. Left in place, the lines would pass for held.
+void SegmentLog::finish_sync(const std::function<void()>& finish) {
+  try {
+    finish();
+  } catch (const FileError&) {
+    cut_back_to(synced_);
+    throw;
   }
 }
 
 void SegmentLog::sync() {
   if (marks_) marks_->sync();
   if (synced_ == size_) return;
-  try {
+  finish_sync([this] {
+    if (early_sync_.valid()) early_sync_.get();
     segment_.sync();
-  } catch (const FileError&) {
-    // The kernel reports a failed write only once. Left in place, these lines would pass for held.
-    cut_back_to(synced_);
-    throw;
-  }
-  written_back_ = synced_ = size_;
+  });
+  synced_early_ = synced_ = size_;
   std::error_code ignored;
   if (!fs::exists(segment_.path(), ignored)) {
     throw RetryError{
@@ -149,7 +173,7 @@ void SegmentLog::rotate() {
   reset_marks();
   write_manifest(directory_.path(), manifest_);
   if (old_marks) remove_file(*old_marks);
-  size_ = written_back_ = synced_ = 0;
+  size_ = synced_early_ = synced_ = 0;
   readers_.publish(manifest_, 0);
 }
 

@@ -8,6 +8,8 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
+#include <future>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -31,6 +33,10 @@ class SegmentLog {
   // Locks the directory, repairs a torn end, and syncs what remains.
   SegmentLog(const std::filesystem::path& directory, const std::string& pipeline,
              LogReader& readers);
+  SegmentLog(const SegmentLog&) = delete;
+  SegmentLog& operator=(const SegmentLog&) = delete;
+  ~SegmentLog();
+
   // Throws if the directory will not do. Changes nothing.
   static void check(const std::filesystem::path& directory, const std::string& pipeline);
 
@@ -51,6 +57,8 @@ class SegmentLog {
   File open_segment();
   [[nodiscard]] std::filesystem::path marks_path() const;
   void reset_marks();
+  void sync_early();
+  void finish_sync(const std::function<void()>& finish);
   void cut_back_to(std::uint64_t size) const noexcept;
 
   LogReader& readers_;
@@ -60,9 +68,11 @@ class SegmentLog {
   bool with_marks_ = false;
   std::optional<Marks> marks_;
   std::uint64_t size_ = 0;
-  std::uint64_t written_back_ = 0;
+  std::uint64_t synced_early_ = 0;
   std::uint64_t synced_ = 0;
   std::optional<Position> position_;
+  // Counts for nothing, but leaves the next sync() little to wait for. It uses the segment.
+  std::future<void> early_sync_;
 };
 
 }  // namespace tidemark

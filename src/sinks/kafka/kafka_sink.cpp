@@ -16,8 +16,6 @@ namespace {
 using namespace std::chrono_literals;
 using namespace kafka;
 
-constexpr std::size_t kSmallDelivery = 512;
-
 bool leaves_transaction_open(const Event& event) {
   return event.transaction->xid && event.op != Op::Commit;
 }
@@ -85,8 +83,8 @@ class KafkaSink final : public Sink, private RecordOutput {
     } else {
       for (const Event& event : delivery.events) encode(event);
       producer_->end_batch(delivery.id);
-      // A small delivery means that little is waiting. What comes meanwhile makes the next one.
-      if (delivery.events.size() < kSmallDelivery && producer_->busy()) producer_->flush(10ms);
+      // What comes meanwhile makes the next delivery.
+      if (delivery.is_small() && producer_->busy()) producer_->flush(10ms);
     }
   } catch (const Fenced& error) {
     explain(error);

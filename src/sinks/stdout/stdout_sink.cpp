@@ -63,7 +63,7 @@ class StdoutSink final : public Sink {
       in_pipe_.push_back({delivery.id, written_});
       poll_interval_ = 1ms;
     } else {
-      group_sync_.written(delivery.id);
+      group_sync_.written(delivery);
     }
   }
 
