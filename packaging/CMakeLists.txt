@@ -24,10 +24,11 @@ install(FILES systemd/tidemark@.service DESTINATION lib/systemd/system)
 install(FILES systemd/sysusers.conf RENAME tidemark.conf DESTINATION lib/sysusers.d)
 
 install(FILES debian/copyright ../README.md TYPE DOC)
-install(DIRECTORY ../docs TYPE DOC)
+install(DIRECTORY ../docs ../examples TYPE DOC)
 install(FILES example.toml example.env systemd/postgresql.conf kubernetes/tidemark.yaml
         DESTINATION ${examples})
-install(FILES prometheus/alerts.yml grafana/dashboard.json DESTINATION ${examples} OPTIONAL)
+install(FILES prometheus/alerts.yml prometheus/prometheus.yml grafana/dashboard.json
+        DESTINATION ${examples})
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_CONTACT "Tidemark maintainers")

@@ -89,7 +89,7 @@ void wait_for_backfill(Client& pipeline, const std::string& id,
     const std::string failure = answer.at("failure");
     if (!failure.empty())
       throw StopError{"the backfill did not finish: " + failure,
-                      "run it again if it is still needed"};
+                      "remove that cause, and run it again if it is still needed"};
     const BackfillStatus status{answer.at("phase"), answer.at("rows"), answer.at("estimate"),
                                 answer.at("ended")};
     on_status(status);

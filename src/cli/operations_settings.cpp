@@ -16,8 +16,10 @@ ApiConfig read_api(const Setting& section) {
   api.token = trim(api.token);
   if ((!api.token.empty() || section.find("token") != nullptr) &&
       (api.token.size() < kShortestToken || !net::is_header_value(api.token))) {
-    section.reject("has a token that is too short, or holds a control character",
-                   "use what `openssl rand -hex 32` prints");
+    constexpr std::string_view kFix = "use what `openssl rand -hex 32` prints";
+    if (section.find("token") == nullptr)
+      throw UsageError{"TIDEMARK_API_TOKEN is too short, or holds a control character", kFix};
+    section.reject("has a token that is too short, or holds a control character", kFix);
   }
   section.read_text("cert_file", api.cert_file);
   api.key_file = api.cert_file;

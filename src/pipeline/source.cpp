@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "os/log.h"
+#include "pipeline/state/state_store.h"
 #include "pipeline/table_list.h"
 
 namespace tidemark {
@@ -45,23 +46,44 @@ std::vector<Document> add_documents(const Config& config, Connection& sql, TypeC
   return documents;
 }
 
+bool is_only_matched(const Config& config, const CatalogTable& table) {
+  const auto names_it = [&](const TablePattern& pattern) { return pattern.exact() == table.name; };
+  return table.parent == 0 && any_matches(config.source.tables, table.name) &&
+         std::ranges::none_of(config.source.tables, names_it) &&
+         !(config.outbox && any_matches(config.outbox->tables, table.name));
+}
+
+// It has never been followed, and others that its pattern matches have.
+bool is_newcomer(const SourceConfig& source, const State& state, const CatalogTable& table) {
+  bool has_neighbours = false;
+  for (const auto& [name, layout] : state.layouts) {
+    if (name == table.name || layout.oid == table.oid) return false;
+    for (const TablePattern& pattern : source.tables)
+      has_neighbours = has_neighbours || (pattern.matches(table.name) && pattern.matches(name));
+  }
+  return has_neighbours;
+}
+
 // Someone's new scratch table that happens to match a glob must not stop a pipeline that has run.
-void pass_over_unpublishable(const SourceConfig& source, Connection& sql, const Catalog& catalog,
-                             const std::optional<Publication>& existing, std::vector<Oid>& tables) {
-  if (!existing || !is_owned_by(*existing, source.slot)) return;
-  const Publication& ours = *existing;
-  const std::vector<TableName> publishable = publishable_tables(sql, ours.name);
+void pass_over_unpublished(const Config& config, Connection& sql, const Catalog& catalog,
+                           const std::optional<Publication>& existing, std::vector<Oid>& tables,
+                           const std::stop_token& stop) {
+  const auto is_unpublished = [&](Oid oid) {
+    return existing && !existing->covers(catalog, oid) && is_only_matched(config, catalog.at(oid));
+  };
+  if (!existing || std::ranges::none_of(tables, is_unpublished)) return;
+  const bool is_ours = is_owned_by(*existing, config.source.slot);
+  const std::vector<TableName> publishable = publishable_tables(sql, existing->name);
+  const auto stored = is_ours ? std::nullopt : StateStore::peek(config, stop);
   std::erase_if(tables, [&](Oid oid) {
     const CatalogTable& table = catalog.at(oid);
-    const auto named = [&](const TablePattern& pattern) { return pattern.exact() == table.name; };
-    if (table.parent != 0 || ours.covers(catalog, oid) || !any_matches(source.tables, table.name) ||
-        std::ranges::any_of(source.tables, named) ||
-        std::ranges::count(publishable, table.name) > 0) {
-      return false;
-    }
-    log::warn_once(fmt::format(
-        "passing over {} until it has a primary key or a replica identity, and this role owns it",
-        table.name.text()));
+    const bool must_wait = is_ours ? std::ranges::count(publishable, table.name) == 0
+                                   : stored && is_newcomer(config.source, stored->state, table);
+    if (!must_wait || !is_unpublished(oid)) return false;
+    log::warn_once(
+        fmt::format("passing over {} until {}", table.name.text(),
+                    is_ours ? "it has a primary key or a replica identity, and this role owns it"
+                            : "it is added to publication " + existing->name));
     return true;
   });
 }
@@ -101,7 +123,7 @@ SourceSchema preview_schema(const Config& config, const std::stop_token& stop,
   Catalog& catalog = schema.catalog;
   const std::optional<Publication> existing = find_publication(sql, source.publication);
   std::vector<Oid> oids = find_tables(config, catalog, existing);
-  pass_over_unpublishable(source, sql, catalog, existing, oids);
+  pass_over_unpublished(config, sql, catalog, existing, oids, stop);
   catalog.read_columns(sql, oids);
   guard([&] { require_filtered_tables(source, catalog, oids); });
 
@@ -135,7 +157,7 @@ SourceSetup::SourceSetup(const Config& config, const std::stop_token& stop)
       catalog_{sql_},
       existing_{find_publication(sql_, source_.publication)},
       tables_{find_tables(config, catalog_, existing_)} {
-  pass_over_unpublishable(source_, sql_, catalog_, existing_, tables_);
+  pass_over_unpublished(config, sql_, catalog_, existing_, tables_, stop);
   catalog_.read_columns(sql_, tables_);
   require_filtered_tables(source_, catalog_, tables_);
 }

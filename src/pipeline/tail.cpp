@@ -49,6 +49,18 @@ class Cleanup {
   std::string name_;
 };
 
+SourceSchema schema_for(SourceSetup& setup, const std::string& own_name,
+                        const std::string& usual_name) try {
+  return setup.existing_covers_tables() ? setup.use_existing() : setup.publish(own_name, kOwner);
+} catch (const StopError& error) {
+  // Nobody can make it for us, since its name is new each time.
+  if (error.fix().find("CREATE PUBLICATION") == std::string_view::npos) throw;
+  throw StopError{
+      error.cause(),
+      fmt::format("connect as the tables' owner, or have them add the tables to publication {}",
+                  usual_name)};
+}
+
 void tail(const Config& config, const std::stop_token& stop) {
   // Declared first, so that it runs after the transaction of a failed start is gone.
   std::optional<Cleanup> cleanup;
@@ -58,8 +70,7 @@ void tail(const Config& config, const std::stop_token& stop) {
   cleanup.emplace(config.source.url, name);
   drop_leftovers(config.source.url, name);
 
-  SourceSchema schema =
-      setup->existing_covers_tables() ? setup->use_existing() : setup->publish(name, kOwner);
+  SourceSchema schema = schema_for(*setup, name, config.source.publication);
   const OpenSinks sinks{config, schema, stop};
   setup->commit();
   for (const std::string& warning : omissions(schema.catalog, schema.publication, schema.tables)) {

@@ -71,7 +71,7 @@ void throw_connect_error(std::string_view verbose_message) {
     throw RetryError{message};
   }
   throw SqlError{sqlstate, message,
-                 "check the source URL's user, password, database and TLS settings, and the "
+                 "check that URL's user, password, database and TLS settings, and the "
                  "server's pg_hba.conf"};
 }
 

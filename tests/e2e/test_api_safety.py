@@ -36,6 +36,12 @@ def test_unsafe_settings_are_refused(pipeline, api, explanation):
     assert "hunter2" not in log
 
 
+def test_a_short_token_in_the_environment_is_not_blamed_on_the_file(pipeline):
+    log = pipeline.catch_up(2, env={"TIDEMARK_API_TOKEN": "hunter2"}).log
+    assert "TIDEMARK_API_TOKEN is too short" in log
+    assert "hunter2" not in log
+
+
 def test_a_token_guards_all_data_but_not_the_probes_or_the_socket(pipeline):
     api = serve(pipeline, env={"TIDEMARK_API_TOKEN": TOKEN})
     for route in DATA_ROUTES:

@@ -114,6 +114,19 @@ def test_a_good_setup_passes_and_nothing_changes(db, t, pipeline, request):
     pipeline.catch_up()
 
 
+def test_a_replicas_role_that_could_not_truncate_is_found(db, t, pipeline, request):
+    replica = add_sink(pipeline, "replica", Replica, request)
+    role = f"writer_{replica.db.name}"
+    replica.db.sql(f"""CREATE ROLE {role} LOGIN; CREATE TABLE t (id int PRIMARY KEY, v text);
+                       GRANT SELECT, INSERT, UPDATE, DELETE ON t TO {role};
+                       CREATE SCHEMA tidemark AUTHORIZATION {role}""")
+    pipeline.sink["url"] = pipeline.sink["url"].replace("postgres@", f"{role}@")
+    [(_, fix)] = check(pipeline, PROBLEMS).problems
+    assert "TRUNCATE" in fix
+    replica.db.sql(fix)
+    check(pipeline)
+
+
 @pytest.mark.own_server
 def test_every_problem_at_once_and_the_printed_fixes_work(db, pipeline):
     db.sql("ALTER SYSTEM SET wal_level = replica")

@@ -104,6 +104,15 @@ def test_tail_removes_what_a_killed_tail_left_but_not_what_a_live_one_uses(db, p
     live.stop()
 
 
+def test_tail_by_a_role_that_cannot_publish_names_a_fix_that_lasts(db, pipeline):
+    role = f"reader_{db.name}"
+    db.sql(f"CREATE ROLE {role} LOGIN REPLICATION IN ROLE pg_read_all_data")
+    pipeline.source["url"] = db.url.replace("postgres@", f"{role}@")
+    assert "add the tables to publication tidemark_default" in pipeline.command("tail").wait(1).log
+    db.sql("CREATE PUBLICATION tidemark_default FOR TABLE t")
+    tail(pipeline).stop()
+
+
 def test_tail_beside_a_pipeline_leaves_its_slot_alone(db, pipeline):
     pipeline.catch_up()
     process = tail(pipeline)

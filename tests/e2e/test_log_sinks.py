@@ -198,6 +198,17 @@ def test_a_failing_disk_is_a_clear_error_with_nothing_confirmed(db, pipeline, di
     assert ids(pipeline.events) == list(range(1, 1001))
 
 
+def test_a_sync_that_failed_in_the_background_is_not_hidden_by_the_next(db, pipeline, disk):
+    pipeline.catch_up()
+    pipeline.config["batch"] = {"max_bytes": "8MiB"}
+    db.sql("INSERT INTO t SELECT g, repeat('x', 1000) FROM generate_series(1, 6000) g")
+    disk.fail(once=True)
+    assert "cannot sync" in pipeline.refusal()
+    assert read_log(pipeline.log_dir) == b""
+    pipeline.catch_up()
+    assert ids(pipeline.events) == list(range(1, 6001))
+
+
 def test_stdout_on_a_full_disk_confirms_nothing(db, pipeline):
     pipeline.sink["url"] = "stdout:"
     pipeline.catch_up()

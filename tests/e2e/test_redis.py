@@ -183,7 +183,7 @@ def test_tls_with_a_client_certificate_and_the_least_rights(db, pipeline, reques
         cert,
     ]
     rights = (
-        "+hello +select +multi +exec +watch +hset +hsetnx +hget +hgetall +hdel "
+        "+hello +select +multi +exec +discard +watch +hset +hsetnx +hget +hgetall +hdel "
         "+del +set +pexpire +scan"
     )
     db.sql("INSERT INTO t VALUES (1)")

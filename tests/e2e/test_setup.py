@@ -109,6 +109,20 @@ def test_a_table_that_someone_elses_publication_lacks_is_refused(db, pipeline):
     assert len(pipeline.events) == 1
 
 
+def test_a_new_table_that_their_publication_lacks_waits_and_one_that_left_it_stops(db, pipeline):
+    pipeline.source["tables"] = ["public.*"]
+    db.sql("CREATE TABLE old (id int PRIMARY KEY); CREATE PUBLICATION tidemark_default FOR TABLE t")
+    db.sql(fix_in(pipeline.refusal()))
+    pipeline.catch_up()
+    db.sql("CREATE TABLE new (id int PRIMARY KEY); INSERT INTO new VALUES (1)")
+    assert "passing over public.new until it is added" in pipeline.catch_up().log
+    db.sql("ALTER PUBLICATION tidemark_default ADD TABLE new")
+    pipeline.catch_up()
+    assert [event["table"] for event in pipeline.events] == ["new"]
+    db.sql("ALTER PUBLICATION tidemark_default DROP TABLE old")
+    assert "lacks table public.old" in pipeline.refusal()
+
+
 @pytest.mark.core
 def test_tables_not_asked_for_are_skipped_but_counted(db, pipeline):
     db.sql("CREATE TABLE other (id int); CREATE PUBLICATION tidemark_default FOR ALL TABLES")

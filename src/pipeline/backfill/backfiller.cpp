@@ -197,7 +197,7 @@ void Backfiller::report(Instant now) {
   } catch (const StopError& error) {
     if (job.progress.must_finish()) throw;
     log::warning("the backfill of {} has failed: {}", table, error.what());
-    end(0, error.what());
+    end(0, std::string{error.cause()});
     return;
   }
   BackfillStatus status{.phase = job.progress.step == Step::Sweep

@@ -28,7 +28,10 @@ Result try_query(postgres::Connection& queries, const std::string& query, std::s
   try {
     return queries.query(query, std::vector<std::string>(arrays, "{}"));
   } catch (const postgres::SqlError& error) {
-    throw UsageError{fmt::format("{} fails: {}", what, error.message()), "correct it"};
+    throw UsageError{fmt::format("{} fails: {}", what, error.message()),
+                     error.sqlstate() == postgres::kInsufficientPrivilege
+                         ? "grant the source's role SELECT on every table that it reads"
+                         : "correct it"};
   } catch (const RetryError& error) {
     // The server calls a wrong number of parameters a protocol error.
     if (std::string_view{error.what()}.find("parameters") == std::string_view::npos) throw;

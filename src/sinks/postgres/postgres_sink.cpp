@@ -57,7 +57,7 @@ class Replica {
     const std::string writer =
         fmt::format("{} {} {}", context.source.name(), context.pipeline, settings.sink_name);
     progress_ = std::make_unique<Progress>(sql_, settings.progress_table, writer);
-    set_origin(sql_, context.source, writer);
+    set_origin(sql_, context.source, writer, settings.two_way.value_or(true));
     // A copy of the source's files has its name too, and then an origin does not tell them apart.
     if (settings.two_way.value_or(here.name() != context.source.name()))
       own_origin_ = origin_prefix(here);

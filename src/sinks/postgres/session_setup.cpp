@@ -35,7 +35,8 @@ std::string origin_prefix(const DatabaseId& database) {
   return fmt::format("tidemark_{}_", database.name());
 }
 
-void set_origin(postgres::Connection& sql, const DatabaseId& source, const std::string& writer) {
+void set_origin(postgres::Connection& sql, const DatabaseId& source, const std::string& writer,
+                bool may_be_two_way) {
   // An origin serves one connection in the whole cluster.
   const std::string here = sql.query("SELECT current_database()").front().text(0);
   const std::string name = origin_prefix(source) + hex(sha256(here + ' ' + writer)).substr(0, 8);
@@ -44,9 +45,11 @@ void set_origin(postgres::Connection& sql, const DatabaseId& source, const std::
               {name});
     sql.query("SELECT pg_replication_origin_session_setup($1)", {name});
   } catch (const SqlError& error) {
-    log::warn_once(fmt::format(
-        "writing without a replication origin, so a pipeline in the other direction would loop: {}",
-        error.message()));
+    if (!may_be_two_way) return;
+    log::warn_once(
+        fmt::format("writing without a replication origin, so a pipeline in the other direction "
+                    "would loop: {}. If there is none, set two_way = false",
+                    error.message()));
   }
 }
 

@@ -11,7 +11,8 @@ namespace tidemark::replica {
 void prepare_session(postgres::Connection& sql, bool fire_triggers);
 
 // Marks what this connection writes as coming from that database, if that is permitted.
-void set_origin(postgres::Connection& sql, const DatabaseId& source, const std::string& writer);
+void set_origin(postgres::Connection& sql, const DatabaseId& source, const std::string& writer,
+                bool may_be_two_way);
 // How the name of every origin starts that stands for that database.
 std::string origin_prefix(const DatabaseId& database);
 

@@ -16,8 +16,8 @@ class Disk:
     def stall(self):
         (self.control / "stall").touch()
 
-    def fail(self):
-        (self.control / "fail").touch()
+    def fail(self, *, once=False):
+        (self.control / ("fail-once" if once else "fail")).touch()
 
     def fill(self, directory):
         (self.control / "full").symlink_to(directory.resolve())
