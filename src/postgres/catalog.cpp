@@ -16,13 +16,14 @@ constexpr std::string_view kTablesQuery =
     " WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND c.relpersistence <> 't'"
     "   AND n.nspname NOT IN ('pg_catalog', 'information_schema')";
 
-// An index's INCLUDE columns follow its key columns in indkey.
+// An index's INCLUDE columns follow its key columns in indkey. A default names no column, and given
+// its table, pg_get_expr takes time in the square of the columns for each one.
 constexpr const char* kColumnsQuery =
     "SELECT a.attrelid, a.attnum, a.attname, a.atttypid, a.atttypmod, a.attgenerated,"
     "       a.attnum = ANY ((p.indkey::int2[])[0:p.indnkeyatts - 1]),"
     "       a.attnum = ANY ((r.indkey::int2[])[0:r.indnkeyatts - 1]),"
     "       has_column_privilege(a.attrelid, a.attnum, 'SELECT'), NOT p.indimmediate,"
-    "       a.attnotnull, CASE WHEN a.attgenerated = '' THEN pg_get_expr(d.adbin, d.adrelid) END,"
+    "       a.attnotnull, CASE WHEN a.attgenerated = '' THEN pg_get_expr(d.adbin, 0) END,"
     "       coalesce((SELECT array_position((k.indkey::int2[])[0:k.indnkeyatts - 1], a.attnum)"
     "                   FROM pg_index k JOIN pg_class i ON i.oid = k.indexrelid"
     "                  WHERE k.indrelid = a.attrelid AND k.indisunique AND k.indexprs IS NULL"

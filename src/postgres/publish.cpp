@@ -137,11 +137,28 @@ Problem standby_cannot_publish(const PublishRequest& request,
           fmt::format("run on the primary: {};", join(commands, "; "))};
 }
 
+// Each table stays locked until the commit, and a full lock table fails the application too.
+std::vector<Problem> lack_of_locks(Connection& sql, const PublishRequest& request,
+                                   std::size_t tables) {
+  const auto room = sql.query(
+                           "SELECT current_setting('max_locks_per_transaction')::int8 *"
+                           " current_setting('max_connections')::int8")
+                        .front()
+                        .number<std::size_t>(0);
+  if (tables <= room) return {};
+  return {{fmt::format("adding {} tables to publication {} takes a lock on each, and the server "
+                       "has room for {}",
+                       tables, request.name, room),
+           "raise max_locks_per_transaction, list fewer tables at first, or make the publication "
+           "yourself FOR TABLES IN SCHEMA"}};
+}
+
 void apply_changes(Connection& sql, const Catalog& catalog,
                    const std::optional<Publication>& existing, const PublishRequest& request,
                    const std::vector<Oid>& outdated) {
   const std::vector<std::string> commands = update_commands(catalog, existing, request, outdated);
   if (is_standby(sql)) refuse({standby_cannot_publish(request, commands)});
+  refuse(lack_of_locks(sql, request, outdated.size()));
   try {
     for (const std::string& command : commands) sql.query(command);
   } catch (const SqlError& error) {
@@ -199,7 +216,7 @@ std::vector<Problem> publishing_obstacles(Connection& sql, const Catalog& catalo
     return problems_with_theirs(*existing, catalog, request);
   const std::vector<Oid> outdated = outdated_tables(catalog, existing, request);
   if (existing && outdated.empty()) return {};
-  std::vector<Problem> problems;
+  std::vector<Problem> problems = lack_of_locks(sql, request, outdated.size());
   std::vector<std::string> lacks;
   for (const Oid oid : outdated) {
     std::ranges::move(blocked_writes(catalog, planned, oid), std::back_inserter(problems));

@@ -36,6 +36,18 @@ bool is_setup_mistake(std::string_view message) {
       kSigns, [message](const char* sign) { return message.find(sign) != std::string_view::npos; });
 }
 
+std::string fix_for(std::string_view message, std::string hint) {
+  const auto says = [message](std::string_view text) {
+    return message.find(text) != std::string_view::npos;
+  };
+  if (says("invalid memory alloc request size") || says("Cannot enlarge string buffer")) {
+    return "PostgreSQL cannot send a row of over 1 GB as text, in which a bytea counts double. "
+           "Shrink the value, or leave it out with columns under [source]. A change cannot be "
+           "taken out of a slot, so after that run `tidemark drop` and start afresh";
+  }
+  return hint.empty() ? "remove that cause on the server, then start again" : std::move(hint);
+}
+
 // Removes the code from "… FATAL:  28P01: password authentication failed".
 std::string take_sqlstate(std::string& line) {
   constexpr std::string_view kLead = ":  ";
@@ -144,10 +156,10 @@ void Result::throw_if_failed() const {
   for (const char code : {PG_DIAG_MESSAGE_DETAIL, PG_DIAG_CONTEXT}) {
     if (const std::string more = field(code); !more.empty()) message += fmt::format(" ({})", more);
   }
-  if (is_transient(sqlstate)) throw RetryError{fmt::format("PostgreSQL: {}", message)};
   const std::string hint = field(PG_DIAG_MESSAGE_HINT);
-  throw SqlError{sqlstate, message,
-                 hint.empty() ? "remove that cause on the server, then start again" : hint};
+  if (!is_transient(sqlstate)) throw SqlError{sqlstate, message, fix_for(message, hint)};
+  if (!hint.empty()) message += fmt::format(" ({})", hint);
+  throw RetryError{fmt::format("PostgreSQL: {}", message)};
 }
 
 }  // namespace tidemark::postgres

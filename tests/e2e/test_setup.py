@@ -29,6 +29,24 @@ def test_no_free_slot_is_refused(db, pipeline):
     assert "not an ordinary pgoutput slot" in pipeline.refusal()
 
 
+@pytest.mark.own_server(max_locks_per_transaction=10, max_connections=20)
+def test_more_tables_than_the_server_can_lock_are_refused(db, pipeline):
+    for number in range(200):
+        db.sql(f"CREATE TABLE t{number} (id int PRIMARY KEY)")
+    pipeline.source["tables"] = ["public.*"]
+    assert "has room for 200. Fix: raise max_locks_per_transaction" in pipeline.refusal()
+    assert db.leftovers() == []
+
+
+def test_a_row_too_large_for_the_server_to_send_stops_with_the_way_out(db, pipeline):
+    db.sql("ALTER TABLE t ADD huge numeric[]")
+    pipeline.catch_up()
+    # Each number is a few bytes on disk, and 131,001 digits as text.
+    db.sql("INSERT INTO t (id, huge) VALUES (1, array_fill(1e131000, ARRAY[8300]))")
+    assert "cannot send a row of over 1 GB" in pipeline.refusal()
+    assert pipeline.events == []
+
+
 @pytest.mark.own_server(synchronous_commit="local")
 def test_becoming_the_synchronous_standby_is_refused_now_and_later(db, pipeline):
     process = pipeline.stream()
