@@ -123,14 +123,17 @@ std::optional<StreamEnd> Follower::catch_up() {
               size_text(wal.flushed.offset() - start.offset()));
 
     const WindowResult window = deliver_window(start, *end);
-    if (window.end != StreamEnd::Switching) {
+    // At the server's own setting, that transaction may not be streamed at all.
+    const bool tries_again =
+        window.end == StreamEnd::NeedsStreamingOff && std::exchange(wants_small_pieces_, false);
+    if (window.end != StreamEnd::Switching && !tries_again) {
       setup_.catch_up_after = {};
       return window.end;
     }
     postgres::wait_for_walsender_to_leave(sql, source_.slot);
     if (window.confirmed > start)
       postgres::advance_restart_lsn(sql, source_.slot, window.confirmed);
-    if (window.confirmed >= *end && !window.sinks_are_slower) continue;
+    if (tries_again || (window.confirmed >= *end && !window.sinks_are_slower)) continue;
     rest_from_catching_up(window.sinks_are_slower ? "the sinks set the pace"
                                                   : "a window could not be finished");
     return std::nullopt;
@@ -142,8 +145,10 @@ std::optional<StreamEnd> Follower::catch_up() {
 Follower::WindowResult Follower::deliver_window(Lsn start, Lsn end) {
   // A stop must not cut short the confirmation of what was delivered.
   const auto open_replication = [this] { return setup_.connect({}); };
+  postgres::Connection reader = connect_for_windows();
+  if (wants_small_pieces_) postgres::decode_in_small_pieces(reader);
   postgres::SlotWindow window{
-      {connect_for_windows(), *control_, open_replication}, setup_.stream, start, end};
+      {std::move(reader), *control_, open_replication}, setup_.stream, start, end};
   Streamer::Options options = setup_.options;
   options.is_window = true;
   options.record = [&](Lsn position) {

@@ -59,6 +59,7 @@ class Follower {
   std::unique_ptr<postgres::Connection> control_;
   Instant watched_since_;
   bool sinks_were_full_ = false;
+  bool wants_small_pieces_ = setup_.stream.streaming;
 };
 
 }  // namespace tidemark

@@ -48,13 +48,21 @@ std::vector<Document> add_documents(const Config& config, Connection& sql, TypeC
 
 bool is_only_matched(const Config& config, const CatalogTable& table) {
   const auto names_it = [&](const TablePattern& pattern) { return pattern.exact() == table.name; };
+  const auto reads_it = [&](const DocumentConfig& document) {
+    return document.root == table.name ||
+           std::ranges::count(document.links, table.name, &DocumentLink::table) > 0;
+  };
   return table.parent == 0 && any_matches(config.source.tables, table.name) &&
          std::ranges::none_of(config.source.tables, names_it) &&
+         std::ranges::none_of(config.documents, reads_it) &&
          !(config.outbox && any_matches(config.outbox->tables, table.name));
 }
 
-// It has never been followed, and others that its pattern matches have.
+// No sink has had a table of that name, and others that its pattern matches are followed.
 bool is_newcomer(const SourceConfig& source, const State& state, const CatalogTable& table) {
+  for (const auto& [name, sink] : state.sinks) {
+    if (sink.tables.contains(table.name)) return false;
+  }
   bool has_neighbours = false;
   for (const auto& [name, layout] : state.layouts) {
     if (name == table.name || layout.oid == table.oid) return false;

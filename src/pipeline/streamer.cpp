@@ -134,7 +134,7 @@ Streamer::Input Streamer::read(Instant now) try {
   }
   return Input::More;
 } catch (const postgres::RereadWithoutStreaming& reason) {
-  log::info("{}; reading it again with streaming off", reason.what());
+  log::info("{}; reading it again", reason.what());
   // Nothing more can be read here, so a replay that is not over cannot be drained.
   if (in_.fanout.replay_horizon()) throw;
   ending_ = ending_.value_or(StreamEnd::NeedsStreamingOff);

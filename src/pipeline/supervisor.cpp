@@ -39,6 +39,7 @@ bool prepare_next_session(Pipeline& pipeline, StreamEnd end) {
       break;
     case StreamEnd::TablesChanged: log::info("looking at the tables again"); break;
     case StreamEnd::NeedsStreamingOff:
+      log::info("turning streaming off for {}", duration_text(kStreamingOffFor));
       pipeline.stream_again_at = Clock::now() + kStreamingOffFor;
       break;
     case StreamEnd::MayStreamAgain: pipeline.stream_again_at.reset(); break;

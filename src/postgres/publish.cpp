@@ -146,11 +146,11 @@ std::vector<Problem> lack_of_locks(Connection& sql, const PublishRequest& reques
                         .front()
                         .number<std::size_t>(0);
   if (tables <= room) return {};
-  return {{fmt::format("adding {} tables to publication {} takes a lock on each, and the server "
-                       "has room for {}",
-                       tables, request.name, room),
-           "raise max_locks_per_transaction, list fewer tables at first, or make the publication "
-           "yourself FOR TABLES IN SCHEMA"}};
+  return {
+      {fmt::format("adding {} tables to publication {} takes a lock on each, and the server "
+                   "has room for {}",
+                   tables, request.name, room),
+       "raise max_locks_per_transaction, or list fewer tables and add the rest at later starts"}};
 }
 
 void apply_changes(Connection& sql, const Catalog& catalog,

@@ -56,6 +56,12 @@ std::optional<std::string> prepare_for_windows(Connection& sql, std::uint64_t mo
   }
 }
 
+void decode_in_small_pieces(Connection& sql) {
+  sql.query(
+      "SELECT set_config(name, least(setting::int, 4096)::text, false)"
+      "  FROM pg_settings WHERE name = 'logical_decoding_work_mem'");
+}
+
 void advance_restart_lsn(Connection& sql, const std::string& slot, Lsn confirmed) try {
   sql.query("SELECT pg_replication_slot_advance($1, $2)", {slot, confirmed.text()},
             kLongestWindowQuery);
@@ -69,12 +75,6 @@ SlotWindow::SlotWindow(Connections connections, Options options, Lsn start, Lsn 
       options_{std::move(options)},
       confirmed_{start},
       end_{end} {
-  // Changes that are passed on while still in the processor's cache cost the server a tenth less.
-  if (options_.streaming) {
-    connections_.reader.query(
-        "SELECT set_config(name, least(setting::int, 4096)::text, false) "
-        "FROM pg_settings WHERE name = 'logical_decoding_work_mem'");
-  }
   connections_.reader.ask_for_copy(fmt::format(
       "COPY (SELECT lsn, data FROM pg_logical_slot_peek_binary_changes({}, '{}', NULL, "
       "'proto_version', '2',"

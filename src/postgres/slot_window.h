@@ -58,4 +58,8 @@ std::optional<XLogData> decode_window_row(std::string_view bytes, bool is_first)
 // why the server should not be asked for windows.
 std::optional<std::string> prepare_for_windows(Connection& sql, std::uint64_t most);
 
+// Has the server stream any transaction of over 4 MB. Changes that it passes on while they are
+// still in the processor's cache cost it a tenth less.
+void decode_in_small_pieces(Connection& sql);
+
 }  // namespace tidemark::postgres

@@ -7,9 +7,9 @@
 
 namespace tidemark {
 
-// Lets many batches share one sync. After a quiet spell the sync comes at once. Under load, syncing
-// takes at most a fifth of the time, however slow the disk; and inside a backlog, where each sync
-// would stall the whole pipeline, there is one a second. None waits once the batches stop coming.
+// Lets many batches share one sync. After a quiet spell the sync comes at once. While small batches
+// keep coming, syncing takes about a fifth of the time; inside a backlog, where each sync stalls
+// the whole pipeline, there is one a second. Any pause in the batches ends the wait.
 class GroupSync {
  public:
   void written(const Delivery& delivery) {

@@ -2,35 +2,28 @@
 
 import signal
 import threading
-import time
 
 import pytest
 
 from harness.waiting import wait_until
 from support.database import SLOT
 from support.pipeline import CRASHED, crash_at
-from support.proxy import Proxy
+from support.proxy import Proxy, slow_walsender
 from support.sinks import SINKS
 from support.workload import ADD_ENTRIES
 
 WINDOW = "catching up from"
-COPY_BOTH_RESPONSE = b"W\x00\x00\x00\x07"
 COPY_SIGNATURE = b"PGCOPY\n"
 
 
 @pytest.fixture(autouse=True)
 def proxy(db, pipeline):
-    """Slows the walsender, or a test's small backlog would be gone before it had been judged."""
-    connection = threading.local()
+    slowly = slow_walsender()
 
     def relay(data):
-        if getattr(connection, "streams", False):
-            time.sleep(0.2)
-        elif COPY_BOTH_RESPONSE in data:
-            connection.streams = True
-        elif COPY_SIGNATURE in data:
+        if COPY_SIGNATURE in data:
             proxy.on_window()
-        return data
+        return slowly(data)
 
     with Proxy(db) as proxy:
         proxy.rewrite = relay
@@ -160,4 +153,16 @@ def test_and_a_transaction_larger_than_a_window(db, pipeline, workload, log):
     text = pipeline.catch_up().log
     assert text.count(WINDOW) == 1
     assert "a window could not be finished" in text
+    workload.assert_copied_to(log)
+
+
+def test_a_message_in_a_middling_transaction_does_not_turn_streaming_off(
+    db, pipeline, workload, log
+):
+    pipeline.source["catch_up_window"] = "32MiB"
+    pipeline.server_settings(logical_decoding_work_mem="64MB")
+    db.sql(f"{ADD_ENTRIES}(1, 40000) g; SELECT pg_logical_emit_message(true, 'note', 'text')")
+    text = pipeline.catch_up().log
+    assert text.index(WINDOW) < text.index("holds a logical message") < text.rindex(WINDOW)
+    assert "streaming off" not in text
     workload.assert_copied_to(log)

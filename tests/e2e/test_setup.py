@@ -139,6 +139,10 @@ def test_a_new_table_that_their_publication_lacks_waits_and_one_that_left_it_sto
     assert [event["table"] for event in pipeline.events] == ["new"]
     db.sql("ALTER PUBLICATION tidemark_default DROP TABLE old")
     assert "lacks table public.old" in pipeline.refusal()
+    db.sql("DROP TABLE old")
+    pipeline.catch_up()
+    db.sql("CREATE TABLE old (id int PRIMARY KEY)")
+    assert "lacks table public.old" in pipeline.refusal()
 
 
 @pytest.mark.core

@@ -11,6 +11,7 @@ from support.background import repeating
 from support.churn import churn, create_table
 from support.compare import assert_equal_to_source
 from support.database import SLOT, Database
+from support.proxy import Proxy, slow_walsender
 from support.replay import replay
 from support.stores import RedisCache, Webhook
 from support.workload import TABLES
@@ -86,6 +87,23 @@ def test_a_standby_is_loaded_streamed_backfilled_and_promoted(request, db, pipel
         api.process.stop()
         assert "loading" not in pipeline.catch_up().log
         assert_equal_to_source(standby, "t", cache.rows("t"))
+
+
+@pytest.mark.parametrize("target", ["17"])
+def test_a_standbys_backlog_is_drained_through_windows(db, pipeline, add_standby, t):
+    db.sql(f"CREATE PUBLICATION {SLOT} FOR TABLE t")
+    standby = add_standby()
+    with Proxy(standby) as proxy:
+        pipeline.source.update(url=proxy.url, catch_up_window="1MiB")
+        with logging_snapshots(db):
+            pipeline.catch_up()
+        for first in range(1, 15000, 1000):
+            db.sql(f"INSERT INTO t SELECT generate_series({first}, {first + 999})")
+            db.sql("SELECT pg_log_standby_snapshot()")
+        wait_for_replay(db, standby)
+        proxy.rewrite = slow_walsender()
+        assert pipeline.catch_up().log.count("catching up from") > 1
+    assert [event["new"]["id"] for event in pipeline.events] == list(range(1, 15001))
 
 
 @pytest.mark.parametrize("target", ["17"])

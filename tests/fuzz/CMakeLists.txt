@@ -1,12 +1,12 @@
 # Only the files that the targets reach are compiled, joined room by room.
 set(core arena batch batcher digest error event ledger lsn names position regex text units)
 set(os file process record_file)
-set(postgres assembler copy_text pgoutput relations replication_stream spill streamed_transactions
-             wire_reader)
-set(format array_reader buffer json_events json_text json_values temporal connect/json_writer
-           connect/schema debezium/column_default debezium/mapping debezium/numbers
-           debezium/structures debezium/times)
-set(net listen_address)
+set(postgres assembler copy_text pgoutput relations replication_stream slot_window spill
+             streamed_transactions wire_reader)
+set(format array_reader buffer describe_row json_events json_text json_values temporal
+           connect/json_writer connect/schema debezium/column_default debezium/mapping
+           debezium/numbers debezium/structures debezium/times)
+set(net listen_address url)
 set(sinks file/log_reader file/manifest file/marks file/segment_log file/segment_scan)
 
 file(GLOB targets CONFIGURE_DEPENDS *.cpp)

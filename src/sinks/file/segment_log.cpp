@@ -82,14 +82,6 @@ SegmentLog::SegmentLog(const fs::path& directory, const std::string& pipeline, L
   readers_.publish(manifest_, synced_);
 }
 
-SegmentLog::~SegmentLog() {
-  try {
-    if (early_sync_.valid()) finish_sync([this] { early_sync_.get(); });
-  } catch (const std::exception& error) {
-    log::warning("{}", error.what());
-  }
-}
-
 SinkStatus SegmentLog::status() const {
   using Contents = SinkStatus::Contents;
   return {.incarnation = manifest_.log_id,
@@ -112,6 +104,8 @@ void SegmentLog::start(const Epoch& epoch, bool with_marks) {
 }
 
 void SegmentLog::append(std::string_view lines, std::optional<Position> position) {
+  const std::scoped_lock lock{failure_mutex_};
+  if (sync_failure_) std::rethrow_exception(sync_failure_);
   if (marks_ && (position || !lines.empty())) marks_->add(size_ + lines.size(), position);
   try {
     segment_.write_at(size_, lines);
@@ -125,35 +119,30 @@ void SegmentLog::append(std::string_view lines, std::optional<Position> position
 }
 
 void SegmentLog::sync_early() {
-  if (early_sync_.valid()) {
-    if (early_sync_.wait_for(Duration{}) != std::future_status::ready) return;
-    finish_sync([this] { early_sync_.get(); });
-  }
   if (size_ - synced_early_ < kEarlySyncStep) return;
+  if (early_sync_.valid() && early_sync_.wait_for(Duration{}) != std::future_status::ready) return;
   synced_early_ = size_;
   early_sync_ = std::async(std::launch::async, [this, size = size_] {
-    segment_.sync();
-    if (size > kCachedTail) segment_.release_cache(0, size - kCachedTail);
+    if (sync_or_cut_back() && size > kCachedTail) segment_.release_cache(0, size - kCachedTail);
   });
 }
 
 // The kernel reports a failed write only once. Left in place, the lines would pass for held.
-void SegmentLog::finish_sync(const std::function<void()>& finish) {
-  try {
-    finish();
-  } catch (const FileError&) {
-    cut_back_to(synced_);
-    throw;
-  }
+bool SegmentLog::sync_or_cut_back() try {
+  segment_.sync();
+  return true;
+} catch (const FileError&) {
+  const std::scoped_lock lock{failure_mutex_};
+  sync_failure_ = std::current_exception();
+  cut_back_to(synced_);
+  return false;
 }
 
 void SegmentLog::sync() {
   if (marks_) marks_->sync();
   if (synced_ == size_) return;
-  finish_sync([this] {
-    if (early_sync_.valid()) early_sync_.get();
-    segment_.sync();
-  });
+  if (early_sync_.valid()) early_sync_.get();
+  if (sync_failure_ || !sync_or_cut_back()) std::rethrow_exception(sync_failure_);
   synced_early_ = synced_ = size_;
   std::error_code ignored;
   if (!fs::exists(segment_.path(), ignored)) {

@@ -7,9 +7,10 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <filesystem>
-#include <functional>
 #include <future>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -33,9 +34,6 @@ class SegmentLog {
   // Locks the directory, repairs a torn end, and syncs what remains.
   SegmentLog(const std::filesystem::path& directory, const std::string& pipeline,
              LogReader& readers);
-  SegmentLog(const SegmentLog&) = delete;
-  SegmentLog& operator=(const SegmentLog&) = delete;
-  ~SegmentLog();
 
   // Throws if the directory will not do. Changes nothing.
   static void check(const std::filesystem::path& directory, const std::string& pipeline);
@@ -58,7 +56,8 @@ class SegmentLog {
   [[nodiscard]] std::filesystem::path marks_path() const;
   void reset_marks();
   void sync_early();
-  void finish_sync(const std::function<void()>& finish);
+  // From either thread. False if it left a failure.
+  bool sync_or_cut_back();
   void cut_back_to(std::uint64_t size) const noexcept;
 
   LogReader& readers_;
@@ -71,7 +70,11 @@ class SegmentLog {
   std::uint64_t synced_early_ = 0;
   std::uint64_t synced_ = 0;
   std::optional<Position> position_;
-  // Counts for nothing, but leaves the next sync() little to wait for. It uses the segment.
+  // Keeps a write from following the cut that a failed sync makes.
+  std::mutex failure_mutex_;
+  std::exception_ptr sync_failure_;
+  // Counts for nothing, but leaves the next sync() little to wait for. Last, since it uses the
+  // rest.
   std::future<void> early_sync_;
 };
 

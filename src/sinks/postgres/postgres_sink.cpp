@@ -204,8 +204,9 @@ class PostgresSink final : public Sink {
 
     const TargetTables tables{sql, settings_.targets, context,
                               postgres::database_id(sql) == context.source};
-    for (const auto& [id, table] : tables.all()) require_privileges(sql, table.name);
-    require_privileges(sql, settings_.progress_table);
+    for (const auto& [id, table] : tables.all())
+      require_privileges(sql, table.name, "SELECT, INSERT, UPDATE, DELETE, TRUNCATE");
+    require_privileges(sql, settings_.progress_table, "SELECT, INSERT, UPDATE, DELETE");
   }
 
   void start(const SinkSession& session) override { replica_->start(session); }

@@ -210,7 +210,7 @@ void require_fit(const Target& target, const Table& shape, bool may_add_columns)
   require_key(target, shape);
 }
 
-void require_privileges(Connection& sql, const TableName& name) {
+void require_privileges(Connection& sql, const TableName& name, const std::string& privileges) {
   const Result grant = sql.query(
       "SELECT CASE WHEN n.oid IS NULL THEN CASE WHEN NOT "
       "has_database_privilege(current_database(), 'CREATE')"
@@ -218,13 +218,13 @@ void require_privileges(Connection& sql, const TableName& name) {
       " WHEN NOT has_schema_privilege(n.oid, 'USAGE') OR (c.oid IS NULL AND NOT "
       "has_schema_privilege(n.oid, 'CREATE'))"
       "   THEN 'USAGE, CREATE ON SCHEMA ' || quote_ident($1)"
-      " WHEN EXISTS (SELECT FROM unnest('{SELECT,INSERT,UPDATE,DELETE,TRUNCATE}'::text[]) AS p "
+      " WHEN EXISTS (SELECT FROM unnest(string_to_array($4, ', ')) AS p "
       "WHERE NOT "
       "has_table_privilege(c.oid, p))"
-      "   THEN 'SELECT, INSERT, UPDATE, DELETE, TRUNCATE ON ' || $3 END, quote_ident(current_user)"
+      "   THEN $4 || ' ON ' || $3 END, quote_ident(current_user)"
       " FROM (SELECT) AS here LEFT JOIN pg_namespace n ON nspname = $1::text LEFT JOIN pg_class c "
       "ON relnamespace = n.oid AND relname = $2",
-      {name.schema, name.table, name.sql()});
+      {name.schema, name.table, name.sql(), privileges});
   if (grant.front().is_null(0)) return;
   const std::string role = grant.front().text(1);
   throw StopError{fmt::format("role {} may not write {}", role, name.text()),

@@ -59,6 +59,7 @@ bool add_missing_columns(postgres::Connection& sql, const Target& target, const 
 void require_fit(const Target& target, const Table& shape, bool may_add_columns);
 
 // To write the table, or to create it if it is missing. Throws StopError.
-void require_privileges(postgres::Connection& sql, const TableName& name);
+void require_privileges(postgres::Connection& sql, const TableName& name,
+                        const std::string& privileges);
 
 }  // namespace tidemark::replica

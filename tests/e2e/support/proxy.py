@@ -3,6 +3,7 @@
 import select
 import socket
 import threading
+import time
 from contextlib import suppress
 
 
@@ -71,3 +72,18 @@ class Proxy(PortProxy):
     def __init__(self, db):
         super().__init__(db.server.port)
         self.url = self.in_front_of(db.url)
+
+
+def slow_walsender():
+    """A rewrite, without which a test's small backlog would be gone before it had been judged."""
+    copy_both_response = b"W\x00\x00\x00\x07"
+    connection = threading.local()
+
+    def relay(data):
+        if getattr(connection, "streams", False):
+            time.sleep(0.2)
+        elif copy_both_response in data:
+            connection.streams = True
+        return data
+
+    return relay
