@@ -70,10 +70,28 @@ def test_a_commit_that_is_streamed_and_not_yet_visible_wins(request, db, pipelin
         assert_equal_to_source(db, "t", cache.rows("t"))
 
 
+@pytest.mark.own_server(max_prepared_transactions=2)
+def test_an_added_table_waits_for_the_prepared_transactions_of_its_own_database(db, pipeline, t):
+    pipeline.catch_up()
+    db.sql("CREATE TABLE u (LIKE t INCLUDING ALL); INSERT INTO u VALUES (1)")
+    db.sql("CREATE DATABASE other")
+    pipeline.source["tables"].append("u")
+    with db.server.connect("other") as other:
+        other.execute("BEGIN; SELECT txid_current(); PREPARE TRANSACTION 'theirs'")
+        db.sql("BEGIN; INSERT INTO t VALUES (7); PREPARE TRANSACTION 'ours'")
+        process = pipeline.start().wait_for_log("waiting for 1 open transactions")
+        assert reads(pipeline) == []
+        db.sql("COMMIT PREPARED 'ours'")
+        wait_until(lambda: reads(pipeline) == [1])
+        process.stop()
+
+
 @pytest.mark.usefixtures("unloaded")
 def test_a_condition_chooses_rows_and_a_bad_one_stops_nothing(pipeline):
     process = pipeline.stream()
-    assert "nothing" in pipeline.command("backfill", "t", "--where", "nothing > 1").wait(1).log
+    log = pipeline.command("backfill", "t", "--where", "nothing > 1").wait(1).log
+    assert "nothing" in log
+    assert log.count("Fix: ") == 1
     pipeline.command("backfill", "t", "--where", "id % 700 = 0 -- few").wait()
     assert reads(pipeline) == [700, 1400]
     assert process.running
