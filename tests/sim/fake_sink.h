@@ -19,8 +19,8 @@ class BrokenPromise : public std::runtime_error {
 };
 
 // A sink that forgets whatever was not durable. One that stores positions appends to a log, of
-// which a crash keeps any prefix. One that does not keeps any of
-// them in a crash, and sorts things out by version, as a search index would.
+// which a crash keeps any prefix. One that does not keeps any of its pending writes in a crash, and
+// sorts things out by version, as a search index would.
 class FakeSink {
  public:
   FakeSink(std::size_t index, bool stores_position)

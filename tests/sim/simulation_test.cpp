@@ -16,10 +16,10 @@ using testing::HasSubstr;
 constexpr std::uint64_t kShards = 4;
 constexpr std::uint64_t kSeedsPerShard = 2500;
 
-// What the first seed to find the bug said.
+// What the first seed to find the bug said. One shard of the real run must be enough.
 std::string finding(Plant plant) {
   Tally tally;
-  for (std::uint64_t seed = 0; seed < 200; ++seed) {
+  for (std::uint64_t seed = 0; seed < kSeedsPerShard; ++seed) {
     try {
       simulate(seed, plant, tally);
     } catch (const BrokenPromise& broken) {
