@@ -98,6 +98,22 @@ def test_requests_too_large_or_too_many_are_split_and_repeated(db, pipeline, sea
     assert "id = 777: the request is too large" in pipeline.refusal()
 
 
+def test_a_request_holds_at_most_5000_actions_however_small(db, pipeline, search, gate):
+    deletes = []
+
+    def bulk(request):
+        deletes.append(request.body.count(b'{"delete"'))
+        return gate.let_through(request)
+
+    gate.bulk = bulk
+    db.sql("INSERT INTO t SELECT generate_series(1, 7000)")
+    pipeline.catch_up()
+    db.sql("TRUNCATE t")
+    pipeline.catch_up()
+    assert max(deletes) == 5000
+    assert search.documents("t") == {}
+
+
 def test_each_item_that_is_turned_away_is_sent_again(db, pipeline, search, gate):
     def take_every_second(request):
         gate.bulk = gate.let_through

@@ -14,6 +14,9 @@
 namespace tidemark::search {
 namespace {
 
+// The answer takes far more memory for each action than a delete takes in the request.
+constexpr std::size_t kMostActions = 5000;
+
 // A row that is read again must replace a document that someone has edited since we wrote it at
 // this same LSN, though not one that a later change wrote.
 std::optional<std::int64_t> edited_version(const Event& event, std::int64_t ours,
@@ -35,7 +38,7 @@ void Bulk::put(const Action& action, std::string_view document) { add("index", a
 void Bulk::remove(const Action& action) { add("delete", action, {}); }
 
 void Bulk::add(std::string_view verb, const Action& action, std::string_view document) {
-  if (text_.size() + document.size() >= max_size_) send();
+  if (text_.size() + document.size() >= max_size_ || items_.size() >= kMostActions) send();
   Item item{.event = &action.event, .version = action.version, .start = text_.size()};
   text_.append(R"({")");
   text_.append(verb);
