@@ -80,7 +80,7 @@ class HttpServer::Loop {
     MHD_run(daemon_);
   }
 
-  // However many wait, asking them takes at most a tenth of the time.
+  // However many wait, asking them takes a fiftieth of the time, or happens once a tick.
   void ask_waiting() {
     const Instant before = Clock::now();
     if (before < next_round_ || (wants_news_ && before < next_round_ + kTick)) return;
@@ -89,7 +89,7 @@ class HttpServer::Loop {
       if (client.exchange.suspended && client.exchange.poll()) client.resume();
     }
     const Instant after = Clock::now();
-    next_round_ = after + std::min(kTick, 9 * (after - before));
+    next_round_ = after + std::min(kTick, 49 * (after - before));
   }
 
   // The library notices neither a waiting client that has left, nor one that sends a byte now and

@@ -134,7 +134,7 @@ void Feed::add(const Event& event) {
   }
   Lane& lane = lanes_.at(event.table->id);
   const TableEncoder& encoder = encoder_for(lane, *event.table);
-  if (lane.events.size() == 0) lane.events.append('[');
+  start_request(lane);
   const std::size_t before = lane.events.size();
   const std::optional<Row> inserted = encoder.encode(event, source_, lane.events);
   if (inserted) ++lane.inserted_since_emptied;
@@ -146,7 +146,7 @@ void Feed::add(const Event& event) {
 }
 
 void Feed::add_encoded(Lane& lane, std::string_view event) {
-  if (lane.events.size() == 0) lane.events.append('[');
+  start_request(lane);
   lane.events.append(event);
   if (lane.events.size() < kRetractionRequestBytes) return;
   send(lane);
@@ -166,13 +166,20 @@ const TableEncoder& Feed::encoder_for(Lane& lane, const Table& shape) const {
   return encoder;
 }
 
+void Feed::start_request(Lane& lane) {
+  if (lane.events.size() > 0) return;
+  lane.events = std::exchange(spare_, {});
+  lane.events.append('[');
+}
+
 void Feed::send(Lane& lane) {
+  if (lane.events.size() == 0) return;
   if (lane.events.size() > 1) {
     lane.events.replace_last(']');
     uplink_.send(*lane.target, lane.events.view());
   }
-  // With many tables, keeping each one's buffer would add up.
-  lane.events = {};
+  spare_ = std::exchange(lane.events, {});
+  spare_.clear();
 }
 
 void Feed::send_all() {

@@ -55,6 +55,7 @@ class Feed {
   void add(const Event& event);
   void add_encoded(Lane& lane, std::string_view event);
   const TableEncoder& encoder_for(Lane& lane, const Table& shape) const;
+  void start_request(Lane& lane);
   void send(Lane& lane);
   void send_all();
   void begin_if_atomic();
@@ -72,6 +73,8 @@ class Feed {
   Receipts& receipts_;
   Uplink uplink_;
   std::map<TableId, Lane> lanes_;
+  // The buffer that was sent last. With many tables, keeping each one's would add up.
+  Buffer spare_;
   std::size_t unsent_bytes_ = 0;
   // Events are being added that must become visible together with those that follow.
   bool streaming_atomically_ = false;
