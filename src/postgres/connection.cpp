@@ -59,12 +59,21 @@ Duration connect_timeout(PGconn* connection) {
   return std::chrono::seconds{seconds > 0 ? seconds : 10};
 }
 
-void log_notice(void* warnings, const PGresult* notice) {
-  if (const char* const sqlstate = PQresultErrorField(notice, PG_DIAG_SQLSTATE)) {
-    static_cast<Connection::Warnings*>(warnings)->emplace(sqlstate);
-  }
-  const char* const message = PQresultErrorField(notice, PG_DIAG_MESSAGE_PRIMARY);
-  log::warning("PostgreSQL says: {}", message != nullptr ? message : "");
+void log_notice(void* context, const PGresult* notice) {
+  auto& warnings = *static_cast<Connection::Warnings*>(context);
+  const auto field = [notice](int code) {
+    const char* const text = PQresultErrorField(notice, code);
+    return std::string_view{text != nullptr ? text : ""};
+  };
+  // A wait for a standby that is down has the same code, and the text may be translated.
+  const std::string_view origin = field(PG_DIAG_SOURCE_FILE);
+  if (field(PG_DIAG_SQLSTATE) == kNotInPrerequisiteState &&
+      (origin.empty() || origin.ends_with("pgoutput.c")))
+    warnings.skipped_changes = true;
+  // That wait repeats its warning every second.
+  const std::string_view message = field(PG_DIAG_MESSAGE_PRIMARY);
+  if (std::exchange(warnings.latest, message) != message)
+    log::warning("PostgreSQL says: {}", message);
 }
 
 }  // namespace

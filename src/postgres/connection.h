@@ -4,7 +4,6 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <set>
 #include <span>
 #include <stop_token>
 #include <string>
@@ -26,7 +25,10 @@ inline constexpr Duration kNoTimeout = Duration::max();
 class Connection {
  public:
   enum class Mode : std::uint8_t { Sql, Replication };
-  using Warnings = std::set<std::string, std::less<>>;
+  struct Warnings {
+    std::string latest;
+    bool skipped_changes = false;
+  };
 
   explicit Connection(const std::string& url, Mode mode = Mode::Sql, std::stop_token stop = {});
 
@@ -51,10 +53,8 @@ class Connection {
   // Returns when there may be input, and within a fraction of a second in any case.
   void wait_for_input();
 
-  // Whether the server has sent a warning with that code.
-  [[nodiscard]] bool warned(std::string_view sqlstate) const {
-    return warnings_->contains(sqlstate);
-  }
+  // Where older servers fail for want of the publication, 18 only warns and passes changes over.
+  [[nodiscard]] bool skipped_changes() const { return warnings_->skipped_changes; }
   [[nodiscard]] int backend_pid() const;
   [[nodiscard]] int socket() const;
   [[nodiscard]] int server_version() const;

@@ -80,8 +80,7 @@ std::optional<StreamFrame> ReplicationStream::read() {
   } catch (const SqlError& error) {
     explain(error);
   }
-  // Where older servers fail, 18 only warns and passes the changes over.
-  if (connection_.warned(kNotInPrerequisiteState)) unreadable("the server skipped changes");
+  if (connection_.skipped_changes()) unreadable("the server skipped changes");
   if (bytes) return decode_frame({bytes->data(), bytes->size()});
   if (connection_.copy_ended()) throw RetryError{"PostgreSQL ended the replication stream"};
   return std::nullopt;

@@ -96,8 +96,8 @@ std::optional<StreamFrame> SlotWindow::read() {
     if (exhausted_) return Keepalive{end_};
     if (!bytes) break;
     const bool is_first = !built_;
-    // See ReplicationStream. Any warning comes before the first row.
-    if (is_first && connections_.reader.warned(kNotInPrerequisiteState))
+    // Any warning comes before the first row.
+    if (is_first && connections_.reader.skipped_changes())
       return refused("the server skipped changes");
     if (is_first) built_ = Clock::now();
     if (const auto data = decode_window_row({bytes->data(), bytes->size()}, is_first)) return *data;

@@ -54,6 +54,31 @@ def sync_slot(db, standby):
         wait_until(lambda: standby.slot("synced AND NOT temporary"), "the slot to be copied")
 
 
+def receive_from(standby, conninfo):
+    standby.sql(f"ALTER SYSTEM SET primary_conninfo = '{conninfo}'")
+    standby.sql("SELECT pg_reload_conf()")
+
+
+def stop_receiving(standby):
+    receive_from(standby, "")
+    wait_until(lambda: not standby.rows("TABLE pg_stat_wal_receiver"))
+
+
+def resume_receiving(standby, db):
+    receive_from(standby, f"host=127.0.0.1 port={db.server.port} user=postgres")
+
+
+def hold_streams_for_the_standby(db):
+    db.sql("ALTER SYSTEM SET synchronized_standby_slots = standby1")
+    db.sql("SELECT pg_reload_conf()")
+
+
+def fall_behind(db, first, last):
+    for start in range(first, last, 1000):
+        db.sql(f"INSERT INTO t SELECT generate_series({start}, {start + 999})")
+        db.sql("SELECT pg_log_standby_snapshot()")
+
+
 def fail_over(db, standby):
     db.server.kill()
     standby.sql("SELECT pg_promote()")
@@ -97,13 +122,48 @@ def test_a_standbys_backlog_is_drained_through_windows(db, pipeline, add_standby
         pipeline.source.update(url=proxy.url, catch_up_window="1MiB")
         with logging_snapshots(db):
             pipeline.catch_up()
-        for first in range(1, 15000, 1000):
-            db.sql(f"INSERT INTO t SELECT generate_series({first}, {first + 999})")
-            db.sql("SELECT pg_log_standby_snapshot()")
+        fall_behind(db, 1, 15000)
         wait_for_replay(db, standby)
         proxy.rewrite = slow_walsender()
         assert pipeline.catch_up().log.count("catching up from") > 1
     assert [event["new"]["id"] for event in pipeline.events] == list(range(1, 15001))
+
+
+@pytest.mark.parametrize("target", ["17", "18"])
+def test_a_standby_that_is_down_holds_the_stream_and_is_no_gap(db, pipeline, add_standby, t):
+    standby = add_standby()
+    hold_streams_for_the_standby(db)
+    pipeline.source["failover"] = True
+    process = pipeline.stream()
+    stop_receiving(standby)
+    db.sql("INSERT INTO t VALUES (1)")
+    process.wait_for_log("does not have active_pid")
+    assert pipeline.events == []
+    resume_receiving(standby, db)
+    wait_until(lambda: pipeline.events, "the row")
+    assert process.stop().log.count("PostgreSQL says") == 1
+
+
+@pytest.mark.parametrize("target", ["17"])
+def test_a_window_holds_nothing_that_a_failover_would_lose(db, pipeline, add_standby, t):
+    standby = add_standby()
+    hold_streams_for_the_standby(db)
+    window_waits = """SELECT FROM pg_stat_activity
+                       WHERE wait_event = 'WaitForStandbyConfirmation' AND query LIKE 'COPY%'"""
+    with Proxy(db) as proxy:
+        pipeline.source.update(url=proxy.url, failover=True, catch_up_window="1MiB")
+        pipeline.catch_up()
+        fall_behind(db, 1, 15000)
+        wait_for_replay(db, standby)
+        stop_receiving(standby)
+        fall_behind(db, 15001, 30000)
+        proxy.rewrite = slow_walsender()
+        process = pipeline.start("--until", "now")
+        wait_until(lambda: db.rows(window_waits), "a window to wait for the standby")
+        assert 0 < len(pipeline.events) <= 15000
+        resume_receiving(standby, db)
+        process.wait()
+    assert [event["new"]["id"] for event in pipeline.events] == list(range(1, 30001))
 
 
 @pytest.mark.parametrize("target", ["17"])
@@ -146,8 +206,7 @@ def test_a_promotion_under_load_loses_nothing(
     request, db, pipeline, workload, add_standby, store, restart
 ):
     standby = add_standby()
-    db.sql("ALTER SYSTEM SET synchronized_standby_slots = standby1")
-    db.sql("SELECT pg_reload_conf()")
+    hold_streams_for_the_standby(db)
     pipeline.source.update(url=both_hosts(standby, db), failover=True)
     pipeline.config["state"] = {"store": store}
     pipeline.config["sinks"]["log"] = {"url": "file:log"}
@@ -198,9 +257,7 @@ def test_so_is_one_that_lacks_what_a_sink_was_sent_though_never_confirmed(
         hook.decide = lambda _request: None
         db.sql("INSERT INTO t VALUES (1)")
         wait_for_replay(db, standby)
-        standby.sql("ALTER SYSTEM SET primary_conninfo = ''")
-        standby.sql("SELECT pg_reload_conf()")
-        wait_until(lambda: not standby.rows("TABLE pg_stat_wal_receiver"))
+        stop_receiving(standby)
         db.sql("INSERT INTO t VALUES (2)")
         db.wait_received()
         if restart:
