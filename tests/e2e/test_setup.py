@@ -145,6 +145,17 @@ def test_a_new_table_that_their_publication_lacks_waits_and_one_that_left_it_sto
     assert "lacks table public.old" in pipeline.refusal()
 
 
+def test_a_table_made_again_without_a_key_is_loaded_anew_once_it_has_one(db, pipeline):
+    db.sql("CREATE TABLE u (id int PRIMARY KEY); INSERT INTO u VALUES (1)")
+    pipeline.source["tables"] = ["*"]
+    pipeline.catch_up()
+    db.sql("DROP TABLE u; CREATE TABLE u (id int); INSERT INTO u VALUES (2)")
+    assert "passing over public.u until it has a primary key" in pipeline.catch_up().log
+    db.sql("ALTER TABLE u ADD PRIMARY KEY (id)")
+    pipeline.catch_up()
+    assert_equal_to_source(db, "u", replay(pipeline.events, by_key=True)["u"])
+
+
 @pytest.mark.core
 def test_tables_not_asked_for_are_skipped_but_counted(db, pipeline):
     db.sql("CREATE TABLE other (id int); CREATE PUBLICATION tidemark_default FOR ALL TABLES")

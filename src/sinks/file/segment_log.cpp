@@ -131,7 +131,9 @@ void SegmentLog::sync_early() {
 bool SegmentLog::sync_or_cut_back() try {
   segment_.sync();
   return true;
-} catch (const FileError&) {
+} catch (const FileError& error) {
+  // The session may end for another reason before anything throws this.
+  log::warning("dropping the lines since the last sync, to write them again: {}", error.what());
   const std::scoped_lock lock{failure_mutex_};
   sync_failure_ = std::current_exception();
   cut_back_to(synced_);
