@@ -7,10 +7,11 @@ import pytest
 
 from harness.waiting import wait_until
 from support.database import SLOT
+from support.feldera import Feldera
 from support.pipeline import CRASHED, crash_at
 from support.proxy import Proxy, slow_walsender
 from support.sinks import SINKS
-from support.workload import ADD_ENTRIES
+from support.workload import ADD_ENTRIES, TABLES
 
 WINDOW = "catching up from"
 COPY_SIGNATURE = b"PGCOPY\n"
@@ -126,6 +127,35 @@ def test_a_stop_inside_a_window_confirms_what_was_delivered(db, pipeline, worklo
         events = first.events + pipeline.catch_up().events
         assert len({(event["lsn"], event["seq"]) for event in events}) == len(events)
         workload.assert_copied_to(sink)
+
+
+def test_a_replay_longer_than_a_window_is_streamed_and_stays_hidden(db, pipeline, workload):
+    db.sql("CREATE TABLE clock (id int PRIMARY KEY, ticks int); INSERT INTO clock VALUES (1, 0)")
+    pipeline.source["tables"] = [*TABLES, "clock"]
+
+    def tick(times):
+        for _ in range(times):
+            db.sql("UPDATE clock SET ticks = ticks + 1")
+            fall_behind(workload, 1)
+
+    with Feldera(pipeline, db).deploy() as feldera:
+        pipeline.catch_up()
+        seen = []
+        feldera.double.behaviour.observer = lambda tables: seen.append(
+            int(tables["clock"].keyed[(1,)][1])
+        )
+        tick(10)
+        pipeline.source["catch_up_window"] = "32MiB"
+        pipeline.start(env=crash_at("before-advance")).wait(CRASHED)
+        assert seen[-1] == 10
+        assert db.slot("pg_current_wal_lsn() - confirmed_flush_lsn") > 2 << 20
+
+        pipeline.source["catch_up_window"] = "1MiB"
+        tick(10)
+        assert WINDOW in pipeline.catch_up().log
+        assert seen == sorted(seen)
+        assert seen[-1] == 20
+        workload.assert_copied_to(feldera)
 
 
 def test_a_server_that_refuses_leaves_the_backlog_to_the_walsender(pipeline, workload, log):
