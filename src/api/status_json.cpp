@@ -31,7 +31,7 @@ std::uint64_t total_of(const TableFigures::ByOperation& counts) {
 Json source_json(const Config& config, const Status& status, const Assessment& assessment) {
   const auto& wal = status.wal;
   const auto slot = wal ? wal->slot : std::nullopt;
-  return {{"address", postgres::address_of(config.source.url)},
+  return {{"address", postgres::address_of(config.source.endpoint.url)},
           {"slot", config.source.slot},
           {"reachable", wal && !status.source_trouble},
           {"standby", wal && wal->standby},

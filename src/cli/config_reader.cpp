@@ -71,14 +71,30 @@ void read_wal_budget(const Setting& section, SourceConfig& source) {
 }
 
 SourceConfig read_source(const Setting& source, const Config& config) {
-  source.allow_only(
-      {"url",          "tables",       "exclude_tables", "partition_names", "row_filters",
-       "columns",      "slot",         "publication",    "snapshot",        "on_gap",
-       "on_drift",     "load_workers", "streaming",      "catch_up",        "catch_up_window",
-       "spill_dir",    "spill_limit",  "timeout",        "failover",        "wal_budget",
-       "on_wal_budget"});
+  source.allow_only({"url",
+                     "tables",
+                     "exclude_tables",
+                     "partition_names",
+                     "row_filters",
+                     "columns",
+                     "slot",
+                     "publication",
+                     "snapshot",
+                     "on_gap",
+                     "on_drift",
+                     "load_workers",
+                     "streaming",
+                     "catch_up",
+                     "catch_up_window",
+                     "spill_dir",
+                     "spill_limit",
+                     "timeout",
+                     "failover",
+                     "wal_budget",
+                     "on_wal_budget",
+                     "password_command"});
   const std::string default_name = fmt::format("{}{}", kDefaultPrefix, config.name);
-  SourceConfig result{.url = read_source_url(source),
+  SourceConfig result{.endpoint = {read_source_url(source), PasswordCommand{source}},
                       .filters = read_filters(source),
                       .slot = default_name,
                       .publication = default_name,

@@ -41,9 +41,14 @@ ApiConfig read_api(const Setting& section) {
 }
 
 void read_state_store(const Setting& section, Config& config) {
-  section.allow_only({"store", "table"});
+  section.allow_only({"store", "table", "password_command"});
   const Setting* const store = section.find("store");
   const Setting* const table = section.find("table");
+  if (const Setting* const command = section.find("password_command");
+      command != nullptr &&
+      (store == nullptr || store->string() == "directory" || store->string() == "source")) {
+    command->reject("has no use here", "set store to a PostgreSQL URL, or remove it");
+  }
   if (store == nullptr || store->string() == "directory") {
     if (table != nullptr) table->reject("has no use here", R"(set store = "source", or remove it)");
     return;
@@ -54,7 +59,8 @@ void read_state_store(const Setting& section, Config& config) {
     store->reject("names no store", R"(write "directory", "source", or a PostgreSQL URL)");
   }
   config.state_table = {
-      is_source ? config.source.url : store->string(),
+      is_source ? config.source.endpoint
+                : postgres::Endpoint{store->string(), PasswordCommand{section}},
       table == nullptr ? TableName{"tidemark", "state"} : read_table_name(table->string(), *table),
       is_source};
   // Streaming it would call for another write to it, for ever. A URL may be the source's too.

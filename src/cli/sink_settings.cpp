@@ -60,6 +60,11 @@ ShapeRule read_shape_rule(const Setting& section) {
 SinkConfig read_sink(const Setting& section, const std::filesystem::path& state_dir) {
   SinkConfig sink{.name = section.key(), .sink = make_sink(section)};
   if (const auto* s = section.find("tables")) sink.tables = read_patterns(*s);
+  if (const auto* s = section.find("shared")) {
+    if (!sink.sink->capabilities().mirrors_tables)
+      s->reject("has no use in a sink that keeps a log", "remove it");
+    sink.shared = s->boolean();
+  }
   section.read_flag("messages", sink.messages);
   if (const auto* s = section.find("include_messages"))
     sink.include_messages = read_text_patterns(*s);

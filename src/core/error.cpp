@@ -13,6 +13,12 @@ constexpr std::string_view kGapLead = "gap in the change stream: ";
 
 }  // namespace
 
+RetryError::RetryError(const std::string& message, std::string sink)
+    : std::runtime_error{message}, sink_{std::make_shared<std::string>(std::move(sink))} {}
+
+LoginRefused::LoginRefused(std::string_view cause, std::string_view fix, std::string sink)
+    : RetryError{StopError{cause, fix}.what(), std::move(sink)}, mistake_{cause, fix} {}
+
 StopError::StopError(std::string_view cause, std::string_view fix)
     : std::runtime_error{fmt::format("{}{}{}", cause, kFixLead, fix)},
       cause_length_{cause.size()} {}

@@ -3,6 +3,7 @@
 #include <exception>
 #include <memory>
 #include <stdexcept>
+#include <string>
 #include <string_view>
 
 namespace tidemark {
@@ -12,14 +13,8 @@ namespace tidemark {
 // The world may mend itself: reconnect and replay.
 class RetryError : public std::runtime_error {
  public:
-  using std::runtime_error::runtime_error;
-};
-
-// One that came from a sink.
-class SinkFailure : public RetryError {
- public:
-  SinkFailure(std::string sink, const std::string& message)
-      : RetryError{message}, sink_{std::make_shared<std::string>(std::move(sink))} {}
+  explicit RetryError(const std::string& message, std::string sink = {});
+  // The sink that failed. Empty if it was the source or the state.
   [[nodiscard]] const std::string& sink() const { return *sink_; }
 
  private:
@@ -35,6 +30,17 @@ class StopError : public std::runtime_error {
 
  private:
   std::size_t cause_length_;
+};
+
+// A server refused our credentials, or they could not be had. In a pipeline that has been running,
+// that is a rotation under way, and is retried. At the first start it is a mistake, and stops it.
+class LoginRefused : public RetryError {
+ public:
+  LoginRefused(std::string_view cause, std::string_view fix, std::string sink = {});
+  [[nodiscard]] const StopError& as_mistake() const { return mistake_; }
+
+ private:
+  StopError mistake_;
 };
 
 // The command line or the config is wrong.

@@ -29,6 +29,9 @@ std::optional<Problem> failure_of(const std::function<void()>& step) {
     return std::nullopt;
   } catch (const StopError& error) {
     return Problem{std::string{error.cause()}, std::string{error.fix()}};
+  } catch (const LoginRefused& refusal) {
+    const StopError& error = refusal.as_mistake();
+    return Problem{std::string{error.cause()}, std::string{error.fix()}};
   } catch (const RetryError& error) {
     return Problem{error.what(), "start that server, or correct its address in the config"};
   }
@@ -61,7 +64,7 @@ class Checker {
     name_the_pooler();
     if (config_.state_table)
       attempt([&] {
-        Connection sql{config_.state_table->url, Connection::Mode::Sql, stop_};
+        Connection sql{config_.state_table->endpoint, Connection::Mode::Sql, stop_};
         StateTable::check(config_, sql);
       });
     for (const SinkConfig& sink : config_.sinks) check_sink(sink);
@@ -109,13 +112,13 @@ class Checker {
   }
 
   void check_source() {
-    Connection sql{source_.url, Connection::Mode::Sql, stop_};
+    Connection sql{source_.endpoint, Connection::Mode::Sql, stop_};
     add_all(server_problems(sql, source_.failover), findings_.problems);
     add_all(server_risks(sql, source_.slot), findings_.warnings);
     if (source_.failover && sql.server_version() >= 170000 && !standbys_get_wal_first(sql))
       add_all({unguarded_failover()}, findings_.warnings);
     std::optional<Connection> replication;
-    attempt([&] { replication = open_replication(source_.url, sql, stop_); });
+    attempt([&] { replication = open_replication(source_.endpoint, sql, stop_); });
     attempt([&] { check_slot(sql, replication ? &*replication : nullptr); });
     check_tables(sql);
   }
@@ -194,7 +197,7 @@ class Checker {
     if (!obstacles.empty() || source_.filters.empty()) return;
     // Only the server can judge a row filter. Nobody ever sees this transaction's work.
     attempt([&] {
-      Connection trial{source_.url, Connection::Mode::Sql, stop_};
+      Connection trial{source_.endpoint, Connection::Mode::Sql, stop_};
       trial.query("SET lock_timeout = '2s'");
       trial.query("BEGIN");
       publish(trial, schema.catalog, existing, request);

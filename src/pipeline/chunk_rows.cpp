@@ -17,7 +17,7 @@ void read_chunk_rows(const Config& config, const SourceSchema& schema,
   }
   Spool keys{config.source.spill_dir};
   reader.read(chunk, [&](Row key) { keys.add(pack(key)); });
-  postgres::Connection queries = connect_for_documents(config.source.url, stop);
+  postgres::Connection queries = connect_for_documents(config.source.endpoint, stop);
   postgres::wait_until_snapshot_visible(queries, reader.snapshot(), stop);
   const Document& document = *document_of(schema, chunk.table->shape->id);
   DocumentBuilder{queries, config.source.spill_dir}.build(document, keys, [&](Op op, Row row) {

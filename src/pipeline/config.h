@@ -24,7 +24,7 @@
 namespace tidemark {
 
 struct SourceConfig {
-  std::string url;
+  postgres::Endpoint endpoint;
   // Empty means all that an existing publication holds.
   std::vector<TablePattern> tables;
   std::vector<TablePattern> exclude_tables;
@@ -57,6 +57,8 @@ struct SinkConfig {
   std::vector<TablePattern> tables;
   std::map<TableName, std::string> rename;
   std::vector<ShapeRule> shape;
+  // See SinkContext.
+  std::optional<bool> shared;
   bool messages = true;
   // By prefix. An empty list lets all through.
   std::vector<NamePattern> include_messages;
@@ -91,7 +93,7 @@ struct ApiConfig {
 };
 
 struct StateTableConfig {
-  std::string url;
+  postgres::Endpoint endpoint;
   TableName table;
   bool is_source = false;
 };

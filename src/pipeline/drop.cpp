@@ -18,7 +18,7 @@ void require_same_slot(const Config& config, Connection& sql, const std::stop_to
     log::warning("{}", error.cause());
   }
   if (!state) return;
-  Connection replication = open_replication(config.source.url, sql, stop);
+  Connection replication = open_replication(config.source.endpoint, sql, stop);
   if (state->server == identify(replication) && state->slot == config.source.slot) return;
   throw StopError{
       fmt::format("the state in {} belongs to slot {} of system {}, database OID {}, which is not "
@@ -30,7 +30,7 @@ void require_same_slot(const Config& config, Connection& sql, const std::stop_to
 
 void drop(const Config& config, DropOptions options, const std::stop_token& stop) {
   const SourceConfig& source = config.source;
-  Connection sql{source.url, Connection::Mode::Sql, stop};
+  Connection sql{source.endpoint, Connection::Mode::Sql, stop};
   std::optional<StateStore> store;
   if (std::filesystem::exists(config.state_dir) || (config.state_table && !options.dry_run))
     store.emplace(config);

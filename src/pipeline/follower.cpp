@@ -85,7 +85,7 @@ bool Follower::would_decode_too_much_again(const postgres::WalReading& wal) cons
 }
 
 postgres::Connection Follower::connect_for_windows() {
-  postgres::Connection sql{source_.url};
+  postgres::Connection sql{source_.endpoint};
   if (postgres::database_id(sql).started_at != started_at_)
     throw RetryError{"the connections to the source reached different servers"};
   const std::uint64_t most_temporary = kTemporaryFileWindows * source_.catch_up_window;

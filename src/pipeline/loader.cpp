@@ -46,7 +46,8 @@ Loader::Loader(const Config& config, const SourceSchema& schema, Job job, std::s
       job_{std::move(job)},
       cancel_on_stop_{std::move(stop), [this] { cancel_.request_stop(); }} {
   const auto add_reader = [&] {
-    readers_.emplace_back(config.source.url, job_.snapshot, schema.catalog, cancel_.get_token());
+    readers_.emplace_back(config.source.endpoint, job_.snapshot, schema.catalog,
+                          cancel_.get_token());
   };
   add_reader();
   postgres::SnapshotReader::Done done;

@@ -102,6 +102,7 @@ SinkContext context_for(const Config& config, const SourceSchema& schema, const 
                       .database = schema.database,
                       .source = schema.id,
                       .has_outbox = outbox != nullptr,
+                      .shared = sink.shared,
                       .scratch_dir = config.source.spill_dir,
                       .memory_budget = config.memory_budget,
                       .require_primary_key = config.unsafe.require_primary_key,
@@ -123,8 +124,10 @@ void blaming_sink(const std::string& name, const std::function<void()>& action) 
   const auto named = [&](std::string_view text) { return fmt::format("sink {}: {}", name, text); };
   try {
     action();
+  } catch (const LoginRefused& error) {
+    throw LoginRefused{named(error.as_mistake().cause()), error.as_mistake().fix(), name};
   } catch (const RetryError& error) {
-    throw SinkFailure{name, named(error.what())};
+    throw RetryError{named(error.what()), name};
   } catch (const DirectoryInUse& error) {
     throw DirectoryInUse{named(error.cause()), error.fix()};
   } catch (const GapError& error) {

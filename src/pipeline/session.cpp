@@ -37,6 +37,7 @@ class Session {
         tables_changed_{notice_changes(setup_->sql(), config_, schema_)} {}
 
   StreamEnd run() {
+    pipeline_.has_logged_in = true;
     check_plan_is_possible();
     pipeline_.store.require_lease();
     if (plan_.drop_slot) drop_slot(setup_->sql(), config_.source.slot);
@@ -270,12 +271,12 @@ class Session {
   }
 
   [[nodiscard]] SourceWatch::Subject watch_subject(std::vector<int> readers) const {
-    return {config_.source.url, schema_.publication.name, schema_.publication_fingerprint,
+    return {config_.source.endpoint, schema_.publication.name, schema_.publication_fingerprint,
             std::move(readers), tables_changed_};
   }
 
   Connection connect_for_stream(std::stop_token stop) {
-    Connection replication{config_.source.url, Connection::Mode::Replication, std::move(stop)};
+    Connection replication{config_.source.endpoint, Connection::Mode::Replication, std::move(stop)};
     if (identify(replication) != facts_.server ||
         read_timeline(replication).id != plan_.state.timeline) {
       throw RetryError{"the source became another server while starting"};
@@ -284,10 +285,11 @@ class Session {
   }
 
   StreamEnd stream(Fanout& fanout) {
-    if (on_standby_) timeline_teller_.emplace(config_.source.url, Connection::Mode::Replication);
+    if (on_standby_)
+      timeline_teller_.emplace(config_.source.endpoint, Connection::Mode::Replication);
     Connection replication = connect_for_stream(pipeline_.stop);
     if (!plan_.state.offered) {
-      Connection sql{config_.source.url, Connection::Mode::Sql, pipeline_.stop};
+      Connection sql{config_.source.endpoint, Connection::Mode::Sql, pipeline_.stop};
       make_slot(replication, sql, false);
     }
 

@@ -104,7 +104,7 @@ void SinkWorker::show_if_due() {
 }
 
 void SinkWorker::run(const std::stop_token& stop) {
-  postgres::RowReader source{config_.source.url, stop};
+  postgres::RowReader source{config_.source.endpoint, stop};
   Rewriter rewriter{setup_.lane, source};
   DocumentRefresher documents{config_, setup_.lane.documents, setup_.lane.route, stop};
   setup_.require_lease();

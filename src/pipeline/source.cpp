@@ -14,7 +14,7 @@ namespace {
 using namespace postgres;
 
 Connection connect_and_check(const SourceConfig& source, const std::stop_token& stop) {
-  Connection sql{source.url, Connection::Mode::Sql, stop};
+  Connection sql{source.endpoint, Connection::Mode::Sql, stop};
   check_server(sql, source.failover);
   // One view of the catalog, so that the fingerprint matches what was read.
   sql.query("BEGIN ISOLATION LEVEL REPEATABLE READ");
@@ -38,7 +38,7 @@ std::vector<Document> add_documents(const Config& config, Connection& sql, TypeC
                                     std::vector<SourceTable>& tables, const std::stop_token& stop) {
   if (config.documents.empty()) return {};
   for (SourceTable& table : tables) table.hidden = !asks_for(config, *table.shape);
-  Connection queries = connect_for_documents(config.source.url, stop);
+  Connection queries = connect_for_documents(config.source.endpoint, stop);
   std::vector<Document> documents;
   documents.reserve(config.documents.size());
   for (const DocumentConfig& document : config.documents)
@@ -123,7 +123,7 @@ const std::vector<std::size_t>& source_key_of(const SourceSchema& schema, TableI
 SourceSchema preview_schema(const Config& config, const std::stop_token& stop,
                             const StepGuard& guard) {
   const SourceConfig& source = config.source;
-  Connection sql{source.url, Connection::Mode::Sql, stop};
+  Connection sql{source.endpoint, Connection::Mode::Sql, stop};
   sql.query("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
   SourceSchema schema{.catalog = Catalog{sql},
                       .database = sql.query("SELECT current_database()").front().text(0),
@@ -161,7 +161,7 @@ SourceSetup::SourceSetup(const Config& config, const std::stop_token& stop)
       source_{config.source},
       stop_{stop},
       sql_{connect_and_check(source_, stop)},
-      replication_{open_replication(source_.url, sql_, stop)},
+      replication_{open_replication(source_.endpoint, sql_, stop)},
       catalog_{sql_},
       existing_{find_publication(sql_, source_.publication)},
       tables_{find_tables(config, catalog_, existing_)} {

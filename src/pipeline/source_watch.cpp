@@ -22,7 +22,7 @@ bool SourceWatch::publication_changed(postgres::Connection& sql) const {
 }
 
 void SourceWatch::run(const std::stop_token& stop) {
-  postgres::BriefConnection sql{subject_.url, stop};
+  postgres::BriefConnection sql{subject_.endpoint, stop};
   bool failing = false;
   // A healthy stream is worth more than a missed poll, so failures to ask are only logged.
   const auto miss = [&](const std::exception& error) {

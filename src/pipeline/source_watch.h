@@ -10,6 +10,7 @@
 
 #include "pipeline/mailbox.h"
 #include "postgres/connection.h"
+#include "postgres/endpoint.h"
 
 namespace tidemark {
 
@@ -19,7 +20,7 @@ namespace tidemark {
 class SourceWatch {
  public:
   struct Subject {
-    std::string url;
+    postgres::Endpoint endpoint;
     std::string publication;
     std::string fingerprint;
     // The server processes of a load, which hold locks.

@@ -31,7 +31,7 @@ std::optional<Lsn> stopping_point(std::optional<Lsn> until, std::optional<Lsn> r
 Streamer::Streamer(postgres::ChangeStream& stream, Options options, Surroundings surroundings)
     : options_{std::move(options)},
       in_{surroundings},
-      lookups_{in_.config.source.url, in_.schema.catalog, in_.schema.types},
+      lookups_{in_.config.source.endpoint, in_.schema.catalog, in_.schema.types},
       stream_{stream},
       // A server that is busy decoding looks for our requests only every half of its own timeout.
       silence_limit_{options_.is_window ? stream_.sender_timeout()

@@ -52,8 +52,7 @@ void back_off(Pipeline& pipeline, const RetryError& error) {
   if (pipeline.stop.stop_requested()) {
     throw GaveUp{fmt::format("could not stop cleanly: {}", error.what())};
   }
-  const auto* const in_sink = dynamic_cast<const SinkFailure*>(&error);
-  pipeline.monitor.note_failure(in_sink != nullptr ? in_sink->sink() : "", error.what());
+  pipeline.monitor.note_failure(error.sink(), error.what());
   const Duration wait = pipeline.retry.failed(now);
   if (pipeline.retry.exhausted(now)) {
     throw GaveUp{fmt::format("no progress for {}: {}",
@@ -129,6 +128,9 @@ void run_pipeline(const Host& host, std::optional<Until> until) {
       if (!attempt(pipeline)) return;
     } catch (const Cancelled&) {
       break;
+    } catch (const LoginRefused& refusal) {
+      if (!pipeline.has_logged_in) throw StopError{refusal.as_mistake()};
+      back_off(pipeline, refusal);
     } catch (const RetryError& error) {
       back_off(pipeline, error);
     }

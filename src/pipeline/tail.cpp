@@ -16,8 +16,8 @@ constexpr std::string_view kNamePrefix = "tidemark_tail_";
 // No slot can have this name, so no pipeline takes such a publication for its own.
 constexpr const char* kOwner = "(tail)";
 
-void drop_leftovers(const std::string& url, const std::string& own_name) {
-  Connection sql{url};
+void drop_leftovers(const Endpoint& endpoint, const std::string& own_name) {
+  Connection sql{endpoint};
   const Result names = sql.query(
       "SELECT pubname FROM pg_publication"
       " WHERE starts_with(pubname, $1) AND pg_has_role(pubowner, 'USAGE')"
@@ -31,13 +31,14 @@ void drop_leftovers(const std::string& url, const std::string& own_name) {
 
 class Cleanup {
  public:
-  Cleanup(std::string url, std::string name) : url_{std::move(url)}, name_{std::move(name)} {}
+  Cleanup(Endpoint endpoint, std::string name)
+      : endpoint_{std::move(endpoint)}, name_{std::move(name)} {}
   Cleanup(const Cleanup&) = delete;
   Cleanup& operator=(const Cleanup&) = delete;
 
   ~Cleanup() {
     try {
-      drop_leftovers(url_, name_);
+      drop_leftovers(endpoint_, name_);
     } catch (const std::exception& error) {
       log::warning("publication {} may be left behind, for the next tail to remove: {}", name_,
                    error.what());
@@ -45,7 +46,7 @@ class Cleanup {
   }
 
  private:
-  std::string url_;
+  Endpoint endpoint_;
   std::string name_;
 };
 
@@ -67,8 +68,8 @@ void tail(const Config& config, const std::stop_token& stop) {
   auto setup = std::make_unique<SourceSetup>(config, stop);
   const std::string name = fmt::format(
       "{}{}", kNamePrefix, setup->replication().query("SELECT pg_backend_pid()").front().text(0));
-  cleanup.emplace(config.source.url, name);
-  drop_leftovers(config.source.url, name);
+  cleanup.emplace(config.source.endpoint, name);
+  drop_leftovers(config.source.endpoint, name);
 
   SourceSchema schema = schema_for(*setup, name, config.source.publication);
   const OpenSinks sinks{config, schema, stop};

@@ -10,7 +10,7 @@ void stream_temporary_slot(const Config& config, SourceSchema& schema,
   RetryPolicy retry{config.retry, random_seed()};
   Fanout fanout{config, {std::move(lane)}, {}, {}, retry};
   const SourceWatch watch{
-      {config.source.url, schema.publication.name, schema.publication_fingerprint},
+      {config.source.endpoint, schema.publication.name, schema.publication_fingerprint},
       fanout.mailbox()};
   // Streaming may call for reading a transaction again, and this slot dies with its connection.
   postgres::ReplicationStream stream{std::move(replication),

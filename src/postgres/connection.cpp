@@ -81,32 +81,38 @@ void log_notice(void* context, const PGresult* notice) {
 void Connection::Close::operator()(pg_conn* connection) const { PQfinish(connection); }
 void Connection::Free::operator()(char* memory) const { PQfreemem(memory); }
 
-Connection::Connection(const std::string& url, Mode mode, std::stop_token stop)
+Connection::Connection(const Endpoint& endpoint, Mode mode, std::stop_token stop)
     : mode_{mode}, stop_{std::move(stop)} {
   // What stands before dbname is a default that the URL may override; what follows is not.
-  constexpr std::array<const char*, 9> kKeywords{"target_session_attrs",
-                                                 "keepalives_idle",
-                                                 "keepalives_interval",
-                                                 "keepalives_count",
-                                                 "fallback_application_name",
-                                                 "dbname",
-                                                 "client_encoding",
-                                                 "replication",
-                                                 nullptr};
+  constexpr std::array<const char*, 10> kKeywords{"target_session_attrs",
+                                                  "keepalives_idle",
+                                                  "keepalives_interval",
+                                                  "keepalives_count",
+                                                  "fallback_application_name",
+                                                  "dbname",
+                                                  "client_encoding",
+                                                  "replication",
+                                                  "password",
+                                                  nullptr};
+  const std::string& url = endpoint.url;
+  // The driver takes an empty value as none given.
+  const std::string password =
+      endpoint.password_command.is_set() ? endpoint.password_command.run(stop_) : "";
   const Options given{PQconninfoParse(url.c_str(), nullptr), PQconninfoFree};
   // Said only if need be, since a pooler refuses the word.
   const char* replication =
       given && !option_value(given, "replication").empty() ? "false" : nullptr;
   if (mode == Mode::Replication) replication = "database";
-  const std::array<const char*, 9> values{wants_the_primary(given) ? "primary" : nullptr,
-                                          "30",
-                                          "10",
-                                          "3",
-                                          "tidemark",
-                                          url.c_str(),
-                                          "UTF8",
-                                          replication,
-                                          nullptr};
+  const std::array<const char*, 10> values{wants_the_primary(given) ? "primary" : nullptr,
+                                           "30",
+                                           "10",
+                                           "3",
+                                           "tidemark",
+                                           url.c_str(),
+                                           "UTF8",
+                                           replication,
+                                           password.c_str(),
+                                           nullptr};
   connection_.reset(PQconnectStartParams(kKeywords.data(), values.data(), 1));
   if (!connection_) throw std::bad_alloc{};
   finish_connecting();
@@ -296,7 +302,7 @@ void Connection::lost() const {
 
 Connection& BriefConnection::get() {
   if (!connection_) {
-    connection_.emplace(url_, Connection::Mode::Sql, stop_);
+    connection_.emplace(endpoint_, Connection::Mode::Sql, stop_);
     opened_ = Clock::now();
   }
   return *connection_;

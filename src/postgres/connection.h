@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "core/event.h"
+#include "postgres/endpoint.h"
 #include "postgres/result.h"
 
 struct pg_conn;
@@ -30,7 +31,7 @@ class Connection {
     bool skipped_changes = false;
   };
 
-  explicit Connection(const std::string& url, Mode mode = Mode::Sql, std::stop_token stop = {});
+  explicit Connection(const Endpoint& endpoint, Mode mode = Mode::Sql, std::stop_token stop = {});
 
   // Runs one statement. A replication connection takes no parameters.
   Result query(const std::string& sql, const std::vector<std::string>& parameters = {},
@@ -94,8 +95,8 @@ class Connection {
 // when needed and never kept for long.
 class BriefConnection {
  public:
-  explicit BriefConnection(std::string url, std::stop_token stop = {})
-      : url_{std::move(url)}, stop_{std::move(stop)} {}
+  explicit BriefConnection(Endpoint endpoint, std::stop_token stop = {})
+      : endpoint_{std::move(endpoint)}, stop_{std::move(stop)} {}
 
   Connection& get();
   void close() { connection_.reset(); }
@@ -103,7 +104,7 @@ class BriefConnection {
   void close_if_old(Instant now);
 
  private:
-  std::string url_;
+  Endpoint endpoint_;
   std::stop_token stop_;
   std::optional<Connection> connection_;
   Instant opened_;

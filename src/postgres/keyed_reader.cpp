@@ -24,8 +24,10 @@ constexpr const char* kKeyOrderQuery =
 
 }  // namespace
 
-KeyedReader::KeyedReader(const std::string& url, const SourceTable& table, std::stop_token stop)
-    : sql_{url, Connection::Mode::Sql, std::move(stop)}, table_{table}, shape_{table.scanned()} {
+KeyedReader::KeyedReader(const Endpoint& endpoint, const SourceTable& table, std::stop_token stop)
+    : sql_{endpoint, Connection::Mode::Sql, std::move(stop)},
+      table_{table},
+      shape_{table.scanned()} {
   sql_.query("SET default_transaction_read_only = on");
   sql_.query("SET plan_cache_mode = force_generic_plan");
   ask_layout_ = prepare_layout_fingerprint(sql_, table.oid);

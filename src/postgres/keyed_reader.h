@@ -22,7 +22,7 @@ class KeyedReader {
     Lsn horizon;
   };
 
-  KeyedReader(const std::string& url, const SourceTable& table, std::stop_token stop);
+  KeyedReader(const Endpoint& endpoint, const SourceTable& table, std::stop_token stop);
 
   // Up to `limit` rows in the order of the key, after that one unless it is empty. `condition` is
   // the user's SQL, or empty. Nothing if the table was rewritten meanwhile: read again.

@@ -9,8 +9,8 @@ namespace tidemark::postgres {
 // Answers from what was read at start-up where that is sure to hold, and from the server otherwise.
 class LiveLookups final : public SourceLookups {
  public:
-  LiveLookups(std::string url, const Catalog& catalog, TypeCatalog& types)
-      : sql_{std::move(url)}, catalog_{catalog}, types_{types} {}
+  LiveLookups(Endpoint endpoint, const Catalog& catalog, TypeCatalog& types)
+      : sql_{std::move(endpoint)}, catalog_{catalog}, types_{types} {}
 
   std::shared_ptr<const Type> type(Oid oid, const TableName& announced, Xid xid) override;
   std::optional<std::vector<std::string>> key_columns(Oid table) override;

@@ -14,8 +14,8 @@ namespace tidemark::postgres {
 
 class RowReader final : public SourceRows {
  public:
-  RowReader(std::string url, const std::stop_token& stop)
-      : sql_{std::move(url), stop}, stop_{stop} {}
+  RowReader(Endpoint endpoint, const std::stop_token& stop)
+      : sql_{std::move(endpoint), stop}, stop_{stop} {}
 
   std::optional<Row> complete(const Event& event, const std::vector<std::size_t>& holes) override;
   BriefConnection& connection() { return sql_; }

@@ -100,9 +100,9 @@ bool names_standby(std::string_view synchronous_standby_names, std::string_view 
   });
 }
 
-Connection open_replication(const std::string& url, Connection& sql, std::stop_token stop) {
+Connection open_replication(const Endpoint& endpoint, Connection& sql, std::stop_token stop) {
   try {
-    return Connection{url, Connection::Mode::Replication, std::move(stop)};
+    return Connection{endpoint, Connection::Mode::Replication, std::move(stop)};
   } catch (const SqlError& error) {
     if (error.sqlstate() != kInsufficientPrivilege) throw;
     const std::string role = sql.query("SELECT quote_ident(session_user)").front().text(0);

@@ -30,7 +30,7 @@ Problem unguarded_failover();
 void refuse_to_be_synchronous_standby(Connection& sql);
 bool names_standby(std::string_view synchronous_standby_names, std::string_view application_name);
 
-Connection open_replication(const std::string& url, Connection& sql, std::stop_token stop);
+Connection open_replication(const Endpoint& endpoint, Connection& sql, std::stop_token stop);
 ServerIdentity identify(Connection& replication);
 DatabaseId database_id(Connection& sql);
 Timeline read_timeline(Connection& replication);

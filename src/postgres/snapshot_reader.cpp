@@ -74,9 +74,9 @@ std::string conditions_of(const Chunk& chunk) {
 
 }  // namespace
 
-SnapshotReader::SnapshotReader(const std::string& url, const std::optional<std::string>& snapshot,
+SnapshotReader::SnapshotReader(const Endpoint& endpoint, const std::optional<std::string>& snapshot,
                                const Catalog& catalog, std::stop_token stop)
-    : sql_{url, Connection::Mode::Sql, std::move(stop)}, catalog_{catalog} {
+    : sql_{endpoint, Connection::Mode::Sql, std::move(stop)}, catalog_{catalog} {
   sql_.query(snapshot ? "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" : "BEGIN READ ONLY");
   try {
     if (snapshot) sql_.query(fmt::format("SET TRANSACTION SNAPSHOT {}", quote_literal(*snapshot)));

@@ -45,7 +45,7 @@ class SnapshotReader {
   using Done = std::map<std::pair<TableId, Oid>, PagesRead>;
 
   // With no snapshot, each chunk has one of its own.
-  SnapshotReader(const std::string& url, const std::optional<std::string>& snapshot,
+  SnapshotReader(const Endpoint& endpoint, const std::optional<std::string>& snapshot,
                  const Catalog& catalog, std::stop_token stop);
 
   // Checks that the snapshot shows these tables as the catalog does, and splits them, in order,

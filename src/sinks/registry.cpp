@@ -55,15 +55,9 @@ std::unique_ptr<Sink> make_sink(const Setting& section) {
   const Setting* const url = section.find("url");
   const SinkType* const type = url == nullptr ? nullptr : find_type(url->string());
 
-  std::vector<std::string_view> keys{"url",
-                                     "tables",
-                                     "rename",
-                                     "shape",
-                                     "messages",
-                                     "include_messages",
-                                     "exclude_messages",
-                                     "on_reject",
-                                     "dead_letter_file"};
+  std::vector<std::string_view> keys{
+      "url",      "tables",           "rename",           "shape",     "shared",
+      "messages", "include_messages", "exclude_messages", "on_reject", "dead_letter_file"};
   if (type == nullptr || type->takes_format)
     keys.insert(keys.end(), kRecordKeys.begin(), kRecordKeys.end());
   std::vector<std::string> examples;

@@ -22,7 +22,8 @@
 // later Commit must let go of each batch as soon as it has sent it.
 //
 // Errors. Throw RetryError if trying again may help and StopError if a person must act; either
-// closes every sink. Blocking is fine, but a long wait must throw Cancelled once `stop` is set.
+// closes every sink. A refused password is LoginRefused. Blocking is fine, but a long wait must
+// throw Cancelled once `stop` is set.
 #pragma once
 
 #include <filesystem>
@@ -65,6 +66,11 @@ struct SinkContext {
   std::vector<SinkTable> tables;
   // It may be sent outbox events. Outbox tables are not among those above.
   bool has_outbox = false;
+  // Whether others write rows to a mirror's destinations too. Unless the user says, a destination
+  // is shared if another pipeline writes it, or if it held rows before our first load. From a
+  // shared one a sink removes only rows known to be ours; where it would have to remove all rows,
+  // it throws shared_destination().
+  std::optional<bool> shared;
   // For what does not fit in memory.
   std::filesystem::path scratch_dir;
   // The pipeline's, for all sinks together.
@@ -91,6 +97,10 @@ class Receipts {
  protected:
   ~Receipts() = default;
 };
+
+// For a TRUNCATE or a reload of `table`, whose `destination` is shared for the reason `why`.
+StopError shared_destination(const TableName& table, std::string_view destination,
+                             std::string_view why);
 
 // Where a sink takes a row that its destination will never accept.
 class Rejects {

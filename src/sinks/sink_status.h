@@ -46,6 +46,9 @@ struct TableStatus {
   std::optional<Position> mark;
   // Its constraints would trip over rows from two moments, so a load of it cannot be resumed.
   bool needs_order = false;
+  // The place may hold rows that others wrote, and the sink cannot tell them from its own. See
+  // SinkContext::shared.
+  bool shared = false;
 };
 
 struct SinkStatus {

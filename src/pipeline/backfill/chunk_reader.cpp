@@ -82,7 +82,7 @@ void ChunkReader::run(const std::stop_token& stop) try {
   limits_.max_bytes = std::min<std::size_t>(limits_.max_bytes, kMiB);
   if (progress.rate > 0)
     limits_.max_rows = std::clamp<std::size_t>(progress.rate / 10, 1, limits_.max_rows);
-  Reader reader{config_.source.url, table_, stop};
+  Reader reader{config_.source.endpoint, table_, stop};
   // From here on the reader itself notices.
   if (tables_changed_(reader.connection())) throw RetryError{"the tables have changed"};
   {

@@ -95,8 +95,9 @@ std::string key_in_root_order(const Document& document, std::string_view key) {
   return pack(row, document.root_key);
 }
 
-postgres::Connection connect_for_documents(const std::string& url, const std::stop_token& stop) {
-  postgres::Connection sql{url, postgres::Connection::Mode::Sql, stop};
+postgres::Connection connect_for_documents(const postgres::Endpoint& endpoint,
+                                           const std::stop_token& stop) {
+  postgres::Connection sql{endpoint, postgres::Connection::Mode::Sql, stop};
   sql.query("RESET search_path");
   sql.query("SET default_transaction_read_only = on");
   return sql;

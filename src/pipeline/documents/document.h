@@ -25,7 +25,8 @@ struct Document {
 std::string key_in_root_order(const Document& document, std::string_view key);
 
 // Lets the user's queries see the role's own search path, and change nothing.
-postgres::Connection connect_for_documents(const std::string& url, const std::stop_token& stop);
+postgres::Connection connect_for_documents(const postgres::Endpoint& endpoint,
+                                           const std::stop_token& stop);
 std::string signature_of(const postgres::Result& result);
 
 // Adds the document's own entry to `tables`. Refuses a link that some change could not follow.

@@ -76,8 +76,8 @@ const Document* DocumentRefresher::find(const Table& table) const {
 
 postgres::Connection& DocumentRefresher::queries() {
   if (!queries_) {
-    queries_ =
-        std::make_unique<postgres::Connection>(connect_for_documents(config_.source.url, stop_));
+    queries_ = std::make_unique<postgres::Connection>(
+        connect_for_documents(config_.source.endpoint, stop_));
     connected_ = Clock::now();
   }
   return *queries_;

@@ -35,7 +35,7 @@ SlotWatch::SlotWatch(const Config& config, Monitor& monitor, StateStore& store)
 
 void SlotWatch::run(const std::stop_token& stop) {
   const std::stop_callback wake_on_stop{stop, [this] { monitor_.ask_for_reading(); }};
-  postgres::BriefConnection sql{config_.source.url, stop};
+  postgres::BriefConnection sql{config_.source.endpoint, stop};
   while (!stop.stop_requested()) {
     read_new_verdicts();
     try {

@@ -14,7 +14,7 @@ Status status_at_rest(const Config& config, const std::stop_token& stop) {
   std::optional<std::string> trouble;
   try {
     stored = StateStore::peek(config, stop);
-    postgres::Connection sql{config.source.url, postgres::Connection::Mode::Sql, stop};
+    postgres::Connection sql{config.source.endpoint, postgres::Connection::Mode::Sql, stop};
     wal = postgres::read_wal(sql, config.source.slot);
   } catch (const RetryError& error) {
     trouble = error.what();

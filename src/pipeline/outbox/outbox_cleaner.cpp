@@ -88,7 +88,7 @@ SinkLane OutboxCleaner::lane(const std::vector<SinkLane>& others) {
 
 void OutboxCleaner::start(const SinkSession& session) {
   session_ = session;
-  sql_ = std::make_unique<postgres::BriefConnection>(config_.source.url, session.stop);
+  sql_ = std::make_unique<postgres::BriefConnection>(config_.source.endpoint, session.stop);
   keys_.emplace_back(config_.source.spill_dir);
 }
 

@@ -45,7 +45,7 @@ StateStore::StateStore(const Config& config)
 std::optional<StateStore::Glimpse> StateStore::peek(const Config& config,
                                                     const std::stop_token& stop) {
   if (config.state_table) {
-    postgres::Connection sql{config.state_table->url, postgres::Connection::Mode::Sql, stop};
+    postgres::Connection sql{config.state_table->endpoint, postgres::Connection::Mode::Sql, stop};
     if (const auto item = StateTable::peek(config, sql, kStateItem)) {
       return Glimpse{parse_state(config, item->text), item->saved,
                      StateTable::peek(config, sql, kDroppedItem).has_value()};

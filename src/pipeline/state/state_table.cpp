@@ -108,7 +108,7 @@ void StateTable::prepare(Connection& sql) const {
 }
 
 bool StateTable::try_to_claim(const std::stop_token& stop) {
-  auto sql = std::make_unique<Connection>(place_.url, Connection::Mode::Sql, stop);
+  auto sql = std::make_unique<Connection>(place_.endpoint, Connection::Mode::Sql, stop);
   check(config_, *sql);
   sql->query("SET idle_session_timeout = '4s'");
   // Not for long on one connection, since a smart shutdown waits for it.
@@ -185,7 +185,7 @@ void StateTable::keep_alive(const std::stop_token& stop) {
         ask("SELECT");
       }
       // A smart shutdown waits for our connection, and tells only newcomers.
-      if (beat % 10 == 0) const Connection probe{place_.url, Connection::Mode::Sql, stop};
+      if (beat % 10 == 0) const Connection probe{place_.endpoint, Connection::Mode::Sql, stop};
     } catch (const postgres::NotAcceptingConnections& error) {
       const std::scoped_lock lock{mutex_};
       lose(error.what());

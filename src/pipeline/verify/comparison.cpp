@@ -64,7 +64,7 @@ Comparison::Comparison(const Config& config, SourceSchema& schema, std::size_t s
       document_{document_of(schema, table)},
       copy_{std::move(copy)},
       stop_{std::move(stop)},
-      sql_{config.source.url, stop_} {}
+      sql_{config.source.endpoint, stop_} {}
 
 void Comparison::run(TableVerdict& verdict, const OnFault& on_fault) {
   Tally tally{config_.source.spill_dir};
@@ -223,14 +223,14 @@ void Comparison::spell(Row row, const OnSourceRow& on_row) {
 
 // Each chunk has a snapshot of its own, so that nothing holds vacuum back.
 void Comparison::scan_source(const OnSourceRow& on_row) {
-  postgres::SnapshotReader reader{config_.source.url, std::nullopt, schema_.catalog, stop_};
+  postgres::SnapshotReader reader{config_.source.endpoint, std::nullopt, schema_.catalog, stop_};
   for (const postgres::Chunk& chunk : reader.plan({&table_}, 1, {})) {
     read_chunk_rows(config_, schema_, reader, chunk, stop_, [&](Row row) { spell(row, on_row); });
   }
 }
 
 void Comparison::look_up_source(const std::vector<std::string>& keys, const OnSourceRow& on_row) {
-  postgres::KeyedReader reader{config_.source.url, table_, stop_};
+  postgres::KeyedReader reader{config_.source.endpoint, table_, stop_};
   Spool roots{config_.source.spill_dir};
   if (!reader.read_keys(keys, [&](Row row) {
         document_ == nullptr ? spell(row, on_row) : roots.add(pack(row));
@@ -238,7 +238,7 @@ void Comparison::look_up_source(const std::vector<std::string>& keys, const OnSo
     throw RetryError{fmt::format("{} was rewritten", table_.shape->name.text())};
   }
   if (document_ == nullptr) return;
-  postgres::Connection queries = connect_for_documents(config_.source.url, stop_);
+  postgres::Connection queries = connect_for_documents(config_.source.endpoint, stop_);
   DocumentBuilder{queries, config_.source.spill_dir}.build(*document_, roots, [&](Op op, Row row) {
     if (op == Op::Read) spell(row, on_row);
   });

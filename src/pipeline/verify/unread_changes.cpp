@@ -41,7 +41,7 @@ UnreadChanges::UnreadChanges(const Config& config, SourceSchema& schema,
       schema_{schema},
       stop_{stop},
       slot_{"tidemark_verify_" + random_id()},
-      replication_{config.source.url, postgres::Connection::Mode::Replication, stop} {
+      replication_{config.source.endpoint, postgres::Connection::Mode::Replication, stop} {
   try {
     replication_.query(fmt::format("SELECT pg_copy_logical_replication_slot({}, {}, true)",
                                    postgres::quote_literal(config.source.slot),

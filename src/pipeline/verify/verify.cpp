@@ -117,7 +117,7 @@ VerifyReport verify_copies(const Config& config, const VerifyOptions& options,
                            const std::stop_token& stop) {
   SourceSchema schema = read_published_schema(config, stop);
   const auto connect = [&] {
-    return postgres::Connection{config.source.url, postgres::Connection::Mode::Sql, stop};
+    return postgres::Connection{config.source.endpoint, postgres::Connection::Mode::Sql, stop};
   };
   const TableChangeCheck changed = [&] {
     auto sql = connect();

@@ -20,7 +20,7 @@ namespace {
 using namespace replica;
 
 struct ReplicaSettings {
-  std::string url;
+  postgres::Endpoint endpoint;
   std::string sink_name;
   TargetOptions targets;
   bool fire_triggers = false;
@@ -33,7 +33,7 @@ ReplicaSettings read_replica_settings(const Setting& url, const Setting& section
     url.reject(*problem,
                "write postgres://user:password@host:5432/database, percent-encoding the password");
   }
-  ReplicaSettings settings{url.string(), section.key()};
+  ReplicaSettings settings{{url.string(), PasswordCommand{section}}, section.key()};
   section.read_text("schema", settings.targets.schema);
   section.read_flag("create_tables", settings.targets.create_tables);
   section.read_flag("add_columns", settings.targets.add_columns);
@@ -48,7 +48,7 @@ ReplicaSettings read_replica_settings(const Setting& url, const Setting& section
 class Replica {
  public:
   Replica(const ReplicaSettings& settings, const SinkContext& context)
-      : sql_{settings.url, postgres::Connection::Mode::Sql, context.stop},
+      : sql_{settings.endpoint, postgres::Connection::Mode::Sql, context.stop},
         is_written_by_others_{settings.two_way.value_or(false)} {
     prepare_session(sql_, settings.fire_triggers);
     const DatabaseId here = postgres::database_id(sql_);
@@ -185,7 +185,7 @@ class PostgresSink final : public Sink {
 
   [[nodiscard]] std::string destination() const override {
     const std::string& schema = settings_.targets.schema;
-    return postgres::address_of(settings_.url) +
+    return postgres::address_of(settings_.endpoint.url) +
            (schema.empty() ? "" : fmt::format(" ({})", schema));
   }
 
@@ -199,7 +199,7 @@ class PostgresSink final : public Sink {
   }
 
   void check(const SinkContext& context) override {
-    postgres::Connection sql{settings_.url, postgres::Connection::Mode::Sql, context.stop};
+    postgres::Connection sql{settings_.endpoint, postgres::Connection::Mode::Sql, context.stop};
     prepare_session(sql, settings_.fire_triggers);
 
     const TargetTables tables{sql, settings_.targets, context,
@@ -224,7 +224,8 @@ class PostgresSink final : public Sink {
 
   [[nodiscard]] std::unique_ptr<TableCopy> read_back(const SinkContext& context,
                                                      const SinkTable& table) const override {
-    return read_replica(settings_.url, settings_.targets.name_of(table), table.shape, context.stop);
+    return read_replica(settings_.endpoint, settings_.targets.name_of(table), table.shape,
+                        context.stop);
   }
 
  private:

@@ -9,8 +9,9 @@
 
 namespace tidemark {
 
-inline constexpr std::array<std::string_view, 6> kPostgresSinkKeys{
-    "schema", "create_tables", "add_columns", "fire_triggers", "two_way", "progress_table"};
+inline constexpr std::array<std::string_view, 7> kPostgresSinkKeys{
+    "schema",  "create_tables",  "add_columns",     "fire_triggers",
+    "two_way", "progress_table", "password_command"};
 
 // Another PostgreSQL's tables, exactly once and with source transactions whole. See
 // docs/postgres.md.

@@ -11,9 +11,9 @@ namespace {
 
 class ReplicaCopy final : public TableCopy {
  public:
-  ReplicaCopy(const std::string& url, const TableName& name, std::shared_ptr<const Table> shape,
-              const std::stop_token& stop)
-      : sql_{url, postgres::Connection::Mode::Sql, stop}, shape_{std::move(shape)} {
+  ReplicaCopy(const postgres::Endpoint& endpoint, const TableName& name,
+              std::shared_ptr<const Table> shape, const std::stop_token& stop)
+      : sql_{endpoint, postgres::Connection::Mode::Sql, stop}, shape_{std::move(shape)} {
     const std::optional<Target> target = Target::find(sql_, name);
     if (!target) return;
     std::vector<std::string> columns;
@@ -94,10 +94,10 @@ class ReplicaCopy final : public TableCopy {
 
 }  // namespace
 
-std::unique_ptr<TableCopy> read_replica(const std::string& url, const TableName& name,
+std::unique_ptr<TableCopy> read_replica(const postgres::Endpoint& endpoint, const TableName& name,
                                         std::shared_ptr<const Table> shape,
                                         const std::stop_token& stop) {
-  return std::make_unique<ReplicaCopy>(url, name, std::move(shape), stop);
+  return std::make_unique<ReplicaCopy>(endpoint, name, std::move(shape), stop);
 }
 
 }  // namespace tidemark::replica
