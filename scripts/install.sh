@@ -3,7 +3,7 @@
 
 BUILD_PACKAGES=(g++ cmake ninja-build ccache libpq-dev libcurl4-openssl-dev libfmt-dev libspdlog-dev
   libcli11-dev libtomlplusplus-dev nlohmann-json3-dev librdkafka-dev libhiredis-dev libssl-dev
-  libmicrohttpd-dev libsystemd-dev pkgconf libgtest-dev libgmock-dev librapidcheck-dev)
+  libmicrohttpd-dev libsystemd-dev libpcre2-dev pkgconf libgtest-dev libgmock-dev librapidcheck-dev)
 SERVER_PACKAGES=(postgresql redis-server pgbouncer prometheus openssl curl)
 BROWSER_PACKAGES=(chromium chromium-driver)
 DEB_PACKAGES=(dpkg-dev file)
@@ -84,6 +84,7 @@ need_conda_servers() {
   need_conda_prefix postgresql-16 postgresql=16
   need_conda_prefix postgresql-17 postgresql=17 pgvector postgis
   need_conda_prefix postgresql-18 postgresql=18
+  need_conda_prefix valkey valkey-server=9.1.0
   need_conda_prefix opensearch opensearch=3.5.0
   (umask 022 && mkdir -p "$TIDEMARK_TOOLS/opensearch/libexec/opensearch/plugins")
 }

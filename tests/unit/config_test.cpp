@@ -108,7 +108,7 @@ TEST(Config, EscapesAVariableForThePlaceItLandsIn) {
   setenv("TIDEMARK_TEST_SECRET", R"(p@/ '"\#)", 1);
   setenv("TIDEMARK_TEST_URL", "postgres://a:b%40@db/x", 1);
   const auto url = [](const std::string& text) {
-    return parse("source.url = \"" + text + '"').source.url;
+    return parse("source.url = \"" + text + '"').source.endpoint.url;
   };
   EXPECT_EQ(url("postgres://app:${TIDEMARK_TEST_SECRET}@db/x"),
             "postgres://app:p%40%2F%20%27%22%5C%23@db/x");
@@ -134,7 +134,7 @@ TEST(Config, FlagsOverrideTheFile) {
                                                      .tables = {"users"},
                                                      .sinks = {"file:a", "file:b", "stdout:"},
                                                      .name = "other"}));
-  EXPECT_EQ(config.source.url, "postgres://app@db/shop");
+  EXPECT_EQ(config.source.endpoint.url, "postgres://app@db/shop");
   EXPECT_EQ(config.source.slot, "tidemark_other");
   EXPECT_EQ(config.source.tables.size(), 1);
   EXPECT_THAT(config.sinks, ElementsAre(testing::Field(&SinkConfig::name, "file"),
