@@ -19,6 +19,7 @@ class DeadLetters final : public Rejects {
       : sink_{std::move(sink)}, path_{std::move(path)}, count_{count} {}
 
   void reject(const Event& event, const RowRefused& refusal) override;
+  [[nodiscard]] bool sets_rows_aside() const override { return path_.has_value(); }
   void sync() override;
 
  private:

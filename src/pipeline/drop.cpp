@@ -1,13 +1,20 @@
 #include "pipeline/drop.h"
 
+#include <thread>
+
 #include "os/log.h"
+#include "os/wait.h"
+#include "pipeline/open_sinks.h"
 #include "pipeline/state/state_store.h"
 #include "postgres/server.h"
+#include "postgres/table_choice.h"
 
 namespace tidemark {
 namespace {
 
 using namespace postgres;
+
+constexpr Duration kLongestWaitForRelease = std::chrono::seconds{20};
 
 // Deleting the state of a slot that lives elsewhere would leave that slot to fill a disk unnoticed.
 void require_same_slot(const Config& config, Connection& sql, const std::stop_token& stop) {
@@ -28,6 +35,90 @@ void require_same_slot(const Config& config, Connection& sql, const std::stop_to
       "name that server and slot, or add --force if that slot is gone"};
 }
 
+// A pipeline is often dropped because its tables are gone, so those that are left must do.
+SourceSchema remaining_schema(Config config, Connection& sql, const std::stop_token& stop) {
+  const auto succeeds = [](const std::function<void()>& step) {
+    try {
+      step();
+      return true;
+    } catch (const StopError&) {
+      return false;
+    }
+  };
+  SourceSchema schema{.catalog = Catalog{sql},
+                      .database = sql.query("SELECT current_database()").front().text(0),
+                      .id = database_id(sql)};
+  const auto gone = std::erase_if(config.source.tables, [&](const TablePattern& pattern) {
+    return !succeeds([&] { choose_tables(schema.catalog, {pattern}); });
+  });
+  if (gone == 0 || !config.source.tables.empty())
+    succeeds([&] { schema = preview_schema(config, stop, succeeds); });
+  return schema;
+}
+
+SinkContext remaining_context(const Config& config, const SourceSchema& schema,
+                              const SinkConfig& sink, const std::stop_token& stop) {
+  SinkContext context{.pipeline = config.name,
+                      .database = schema.database,
+                      .source = schema.id,
+                      .shared = sink.shared,
+                      .scratch_dir = config.source.spill_dir,
+                      .memory_budget = config.memory_budget,
+                      .stop = stop};
+  for (const SourceTable& table : schema.tables) {
+    if (table.hidden || (!sink.tables.empty() && !table.shape->is_among(sink.tables))) continue;
+    const auto rename = sink.rename.find(table.shape->name);
+    context.tables.push_back(
+        {table.shape, rename == sink.rename.end() ? std::nullopt : std::optional{rename->second}});
+  }
+  try {
+    return context_for(config, schema, sink, stop);
+  } catch (const UsageError&) {
+    // The sink's settings name a table that is gone.
+    return context;
+  }
+}
+
+// A sink's failure is only reported, since the slot is what can fill a disk.
+void release_sink(const Config& config, const SourceSchema& schema, const SinkConfig& sink,
+                  const std::stop_token& stop) {
+  const std::string reserved = sink.sink->reservations();
+  std::stop_source impatience;
+  const std::stop_callback pass_on{stop, [&] { impatience.request_stop(); }};
+  const std::jthread timer{[&](const std::stop_token& done) {
+    if (sleep_unless_stopped(kLongestWaitForRelease, done)) impatience.request_stop();
+  }};
+  std::string failure;
+  try {
+    sink.sink->drop(remaining_context(config, schema, sink, impatience.get_token()));
+    if (!reserved.empty()) log::info("sink {}: released {}", sink.name, reserved);
+    return;
+  } catch (const Cancelled&) {
+    if (stop.stop_requested()) throw;
+    failure = "no answer in " + duration_text(kLongestWaitForRelease);
+  } catch (const StopError& error) {
+    failure = error.what();
+  } catch (const RetryError& error) {
+    failure = error.what();
+  }
+  log::warning("sink {}: left {} at {}; run drop again once this is mended: {}", sink.name,
+               reserved.empty() ? "whatever it reserved" : reserved, sink.sink->destination(),
+               failure);
+}
+
+void release_sinks(const Config& config, DropOptions options, Connection& sql,
+                   const std::stop_token& stop) {
+  if (options.dry_run) {
+    for (const SinkConfig& sink : config.sinks) {
+      if (const std::string reserved = sink.sink->reservations(); !reserved.empty())
+        log::info("sink {}: would release {}", sink.name, reserved);
+    }
+    return;
+  }
+  const SourceSchema schema = remaining_schema(config, sql, stop);
+  for (const SinkConfig& sink : config.sinks) release_sink(config, schema, sink, stop);
+}
+
 void drop(const Config& config, DropOptions options, const std::stop_token& stop) {
   const SourceConfig& source = config.source;
   Connection sql{source.endpoint, Connection::Mode::Sql, stop};
@@ -46,6 +137,7 @@ void drop(const Config& config, DropOptions options, const std::stop_token& stop
   } else {
     log::info("there is no slot {}", source.slot);
   }
+  release_sinks(config, options, sql, stop);
   if (const auto publication = find_publication(sql, source.publication)) {
     if (is_owned_by(*publication, source.slot)) {
       if (!options.dry_run) drop_publication(sql, source.publication);

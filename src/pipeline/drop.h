@@ -12,7 +12,8 @@ struct DropOptions {
   bool force = false;
 };
 
-// Removes the pipeline's slot, its publication if it made it, and its state. Sinks keep their data.
+// Removes the pipeline's slot, its publication if it made it, and its state. Sinks release what
+// they reserved for it, and keep their data.
 void drop_pipeline(const Config& config, DropOptions options, const std::stop_token& stop);
 
 }  // namespace tidemark

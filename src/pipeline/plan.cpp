@@ -167,11 +167,14 @@ TableRecord& table_record(State& state, const StartFacts& facts, std::size_t sin
   return state.sinks[facts.sinks[sink].name].tables[facts.tables[table].name];
 }
 
-void begin_loads(State& state, const StartFacts& facts, const std::vector<PlannedLoad>& loads) {
+void begin_loads(State& state, const StartFacts& facts, const std::vector<PlannedLoad>& loads,
+                 Lsn snapshot_point) {
   for (const PlannedLoad& load : loads) {
     TableRecord& record = table_record(state, facts, load.sink, load.table);
     if (!load.resumes) record = new_record(facts, load.sink, load.table);
     record.load_due = true;
+    if (!load.replace && facts.sinks[load.sink].keyed_tables.contains(load.table))
+      record.partial = PartialLoad{snapshot_point};
   }
 }
 
@@ -181,6 +184,7 @@ void advance_load(State& state, const StartFacts& facts, const std::vector<Plann
     if (load.table != table) continue;
     TableRecord& record = table_record(state, facts, load.sink, table);
     record.partial = partial;
+    if (load.resumes) record.partial->point = load.resumes->point;
     record.mark = mark;
   }
 }
@@ -192,6 +196,7 @@ void finish_load(State& state, const StartFacts& facts, const std::vector<Planne
     TableRecord& record = table_record(state, facts, load.sink, table);
     record.load_due = false;
     record.drift.clear();
+    record.drift_left_rows = false;
     record.partial.reset();
     record.loaded_at = load.resumes ? load.resumes->point : snapshot_point;
     if (load.resumes) record.mend_below = snapshot_point;

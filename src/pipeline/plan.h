@@ -94,7 +94,7 @@ struct PlannedLoad {
   TableId table = 0;
   // Start with a truncate.
   bool replace = false;
-  // The same for all sinks of the table.
+  // Its pages are the same for all sinks of the table.
   std::optional<PartialLoad> resumes;
 
   friend bool operator==(const PlannedLoad&, const PlannedLoad&) = default;
@@ -117,7 +117,9 @@ StartPlan plan_start(const StartFacts& facts);
 // Made if it is missing.
 TableRecord& table_record(State& state, const StartFacts& facts, std::size_t sink, TableId table);
 
-void begin_loads(State& state, const StartFacts& facts, const std::vector<PlannedLoad>& loads);
+// A first load records its snapshot's point, so that in a shared table it can go on from there.
+void begin_loads(State& state, const StartFacts& facts, const std::vector<PlannedLoad>& loads,
+                 Lsn snapshot_point);
 // Some more of the table is durable.
 void advance_load(State& state, const StartFacts& facts, const std::vector<PlannedLoad>& loads,
                   TableId table, const PartialLoad& partial, Position mark);

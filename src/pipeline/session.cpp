@@ -54,7 +54,7 @@ class Session {
     std::optional<Loader> loader;
     if (!plan_.loads.empty()) {
       loader.emplace(config_, schema_, load_job(start), pipeline_.stop);
-      begin_loads(plan_.state, facts_, plan_.loads);
+      begin_loads(plan_.state, facts_, plan_.loads, start.point);
       save_state();
     }
     // This also ends the exported snapshot and any temporary slot.

@@ -11,7 +11,13 @@ SinkCopy open_copy(const Config& config, const SourceSchema& schema, const SinkC
   const ShapePlan& plan = copy.shape;
   const auto rename = sink.rename.find(source.name);
   copy.rows = sink.sink->read_back(
-      {.pipeline = config.name, .database = schema.database, .stop = stop},
+      {.pipeline = config.name,
+       .database = schema.database,
+       .source = schema.id,
+       .shared = sink.shared,
+       .scratch_dir = config.source.spill_dir,
+       .memory_budget = config.memory_budget,
+       .stop = stop},
       {plan.shaped, rename == sink.rename.end() ? std::nullopt : std::optional{rename->second}});
   const auto is_same_column = [&](std::size_t shaped, std::size_t column) {
     return plan.shaped == plan.source ||

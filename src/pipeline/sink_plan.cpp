@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "pipeline/shape_rule.h"
+#include "sinks/sink.h"
 
 namespace tidemark {
 namespace {
@@ -141,11 +142,21 @@ class SinkPlanner {
     }
     if (entry.load_due) {
       entry.backfill.reset();
+      if (replace && !entry.partial) refuse_to_empty_if_shared(id);
       plan_.loads.push_back({index_, id, replace, entry.partial});
     }
     // A first load is recorded only when it starts: until then the sink holds nothing to replace.
     const bool first_load_would_be_planned_again = entry.load_due && !replace && loads_everything();
     if (!first_load_would_be_planned_again) record.tables[table.name] = entry;
+  }
+
+  // Before anything is changed. Whether a place that was lost must be emptied is for the sink to
+  // say.
+  void refuse_to_empty_if_shared(TableId id) const {
+    const TableStatus there = for_table(sink_.status.tables, id);
+    if (!there.shared || there.lost || !by_key(id) || !(intact_ || after_gap_)) return;
+    throw shared_destination(facts_.tables[id].name, "its place in sink " + sink_.name,
+                             "it must be loaded again, and others' rows cannot be told from ours");
   }
 
   [[nodiscard]] bool has_streamed() const {
@@ -179,6 +190,7 @@ class SinkPlanner {
         stop_if_asked(table, broken->reason);
         plan_.drifted.insert(table.name);
         entry.drift = wrong_since_now(broken->reason);
+        entry.drift_left_rows = mirrors();
       }
       warn(fmt::format("sink {}: {} {}", sink_.name, table.name.text(), broken->reason),
            entry.load_due);
@@ -191,6 +203,13 @@ class SinkPlanner {
       follow_drift(id, *table.drift, entry);
     }
     if (!can_resume(id, entry)) entry.partial.reset();
+    // A shared table cannot be emptied. All its pages are read again instead, and the replay from
+    // the first snapshot's point removes whatever has been deleted since.
+    if (!entry.partial && before.partial && intact_ && by_key(id) &&
+        for_table(sink_.status.tables, id).shared && !find_break(before, now) &&
+        (!table.drift || table.drift->removal == Removal::None)) {
+      entry.partial = PartialLoad{before.partial->point};
+    }
     return entry;
   }
 
@@ -204,7 +223,10 @@ class SinkPlanner {
     const bool mends = facts_.on_drift != OnDrift::Warn && !sink_.outboxes.contains(id);
     plan_.warnings.push_back(what + (mends ? "; reading it again" : "; its copy is left as it is"));
     plan_.drifted.insert(table.name);
-    if (!mends && !drift.uncertain) entry.drift = wrong_since_now(drift.reason);
+    if (!mends && !drift.uncertain) {
+      entry.drift = wrong_since_now(drift.reason);
+      entry.drift_left_rows |= mirrors() && drift.removal != Removal::None;
+    }
     if (!mends) return;
     if (!by_key(id)) {
       start_over(entry);
@@ -231,7 +253,8 @@ class SinkPlanner {
   }
 
   [[nodiscard]] bool can_resume(TableId id, const TableRecord& entry) const {
-    if (!entry.partial || !by_key(id) || for_table(sink_.status.tables, id).needs_order)
+    if (!entry.partial || entry.partial->leaves.empty() || !by_key(id) ||
+        for_table(sink_.status.tables, id).needs_order)
       return false;
     const auto& leaves = facts_.tables[id].layout.leaves;
     return std::ranges::all_of(entry.partial->leaves, [&](const auto& leaf) {
@@ -274,13 +297,17 @@ class SinkPlanner {
 };
 
 // A table is read once for all its sinks, so it resumes only if they are equally far.
-void resume_together(StartPlan& plan) {
+void resume_together(const StartFacts& facts, StartPlan& plan) {
   std::map<TableId, std::optional<PartialLoad>> common;
   for (const PlannedLoad& load : plan.loads) {
     const auto [entry, is_first] = common.emplace(load.table, load.resumes);
     if (!is_first && entry->second != load.resumes) entry->second.reset();
   }
-  for (PlannedLoad& load : plan.loads) load.resumes = common[load.table];
+  for (PlannedLoad& load : plan.loads) {
+    const bool must_go_on = load.resumes && !common[load.table] &&
+                            for_table(facts.sinks[load.sink].status.tables, load.table).shared;
+    load.resumes = must_go_on ? PartialLoad{load.resumes->point} : common[load.table];
+  }
 }
 
 void warn_of_keyless_restarts(const StartFacts& facts, StartPlan& plan) {
@@ -324,7 +351,7 @@ void plan_sinks(const StartFacts& facts, bool after_gap, StartPlan& plan) {
   forget_loads_not_followed(facts, plan.state);
   for (std::size_t sink = 0; sink < facts.sinks.size(); ++sink)
     SinkPlanner{facts, plan, after_gap, sink}.plan();
-  resume_together(plan);
+  resume_together(facts, plan);
   warn_of_keyless_restarts(facts, plan);
 }
 

@@ -16,6 +16,7 @@
 // that was. A sink that stores a position with its data is sent only what lies after it. For any
 // sink, the first delivery can start in the middle of a transaction. Loads have no positions: an
 // unfinished one starts again with a Truncate, or goes on, and then a row may come that is there.
+// Into a shared table with a key, an unfinished first load always goes on.
 //
 // Memory. A delivery counts against the pipeline's budget for as long as the sink keeps its batch,
 // and nothing more is read while the budget is spent. So a sink that can only become durable at a
@@ -107,6 +108,8 @@ class Rejects {
  public:
   // Throws StopError, unless the user chose to set such rows aside. The sink then goes on.
   virtual void reject(const Event& event, const RowRefused& refusal) = 0;
+  // Whether the user chose that.
+  [[nodiscard]] virtual bool sets_rows_aside() const { return false; }
   // Call before storing a position. Receipts see to it themselves.
   virtual void sync() = 0;
 
@@ -180,6 +183,13 @@ class Sink {
     open(context);
     close();
   }
+  // For `tidemark drop`, while the sink is closed and once the slot is gone: releases what the sink
+  // keeps open or reserved at its destination for this pipeline. Rows stay. It may come twice, or
+  // for a sink that never ran, and the context lacks the tables that the source no longer has.
+  // Throws if something is left, and Cancelled once `stop` is set.
+  virtual void drop(const SinkContext& /*context*/) {}
+  // What drop() releases, such as "its replication origin", for `--dry-run` and for when it fails.
+  [[nodiscard]] virtual std::string reservations() const { return {}; }
   // Null unless the change feed can read it.
   [[nodiscard]] virtual const DurableLog* log() const { return nullptr; }
 

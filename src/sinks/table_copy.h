@@ -43,7 +43,8 @@ class TableCopy {
   // False if no id is a key.
   [[nodiscard]] virtual bool tells_keys() const { return true; }
   // A row that the source lacks may be another writer's, so it is no fault and must stay. A copy
-  // that can tell others' rows from ours leaves them out of scan() instead.
+  // that can tell others' rows from ours leaves them out of scan() instead. Asked after a scan, so
+  // that a writer who joined during it counts.
   [[nodiscard]] virtual bool is_shared() const { return false; }
   // Its rows expire, so a missing one is no fault.
   [[nodiscard]] virtual bool may_lack_rows() const { return false; }

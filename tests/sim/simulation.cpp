@@ -177,7 +177,7 @@ class Simulation {
       stored_ = s.plan.state;
     });
     s.steps.emplace_back([&] {
-      begin_loads(s.plan.state, s.facts, s.plan.loads);
+      begin_loads(s.plan.state, s.facts, s.plan.loads, s.snapshot_point);
       stored_ = s.plan.state;
     });
     s.steps.emplace_back([&] { start_sinks(s); });

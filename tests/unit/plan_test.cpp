@@ -22,7 +22,7 @@ class PlanTest : public testing::Test {
   void run_once(bool finish_loading = true) {
     StartPlan plan = plan_start(facts);
     plan.state.offered = Lsn{700};
-    begin_loads(plan.state, facts, plan.loads);
+    begin_loads(plan.state, facts, plan.loads, Lsn{500});
     if (finish_loading) finish_load(plan.state, facts, plan.loads, 0, Lsn{500});
     facts.state = plan.state;
     facts.slot = Slot{Lsn{700}};
@@ -147,6 +147,26 @@ TEST_F(PlanTest, AHalfDoneLoadStartsAgainWithATruncateWhateverTheMode) {
     EXPECT_FALSE(plan.create_slot);
     EXPECT_THAT(plan.loads, ElementsAre(kReplacingLoad));
   }
+}
+
+TEST_F(PlanTest, AHalfDoneFirstLoadIntoASharedTableGoesOnFromItsPoint) {
+  facts.sinks[0].keyed_tables = {0};
+  run_once(false);
+  EXPECT_THAT(plan_start(facts).loads, ElementsAre(kReplacingLoad));
+
+  facts.sinks[0].status.tables[0].shared = true;
+  const TableRoute route = plan_routes(facts, plan_start(facts), Lsn{900})[0].tables[0];
+  EXPECT_TRUE(route.loaded);
+  EXPECT_FALSE(route.replaced);
+  EXPECT_EQ(route.skip_below, Lsn{500});
+}
+
+TEST_F(PlanTest, ASharedTableIsNotEmptiedForAReload) {
+  facts.sinks[0].keyed_tables = {0};
+  facts.sinks[0].status.tables[0].shared = true;
+  run_once();
+  facts.tables[0].oid = 99;
+  EXPECT_THAT(error_of<StopError>([&] { plan_start(facts); }), HasSubstr("shared = false"));
 }
 
 TEST_F(PlanTest, NeverRecordsNoLoadSoInitialLoadsLater) {

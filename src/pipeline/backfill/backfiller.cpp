@@ -113,7 +113,7 @@ void Backfiller::send(BackfillChunk chunk, Lsn at) {
   const BatchId id = in_.fanout.ledger().track(std::nullopt);
   // The mark says what a sink should hold, so it counts only for those that get it.
   const bool is_for_all = chunk.sinks == job.sinks;
-  sent_.push_back({id, at, is_for_all ? last_mark_ : Position{}, chunk.progress});
+  sent_.push_back({id, at, is_for_all ? last_mark_ : Position{}, chunk.progress, chunk.unswept});
   job.progress = std::move(chunk.progress);
   in_.fanout.submit(id, std::move(rows), chunk.sinks);
 }
@@ -148,7 +148,11 @@ void Backfiller::record_durable(Instant now, bool at_once) {
       if (chunk.mark != Position{}) record.mark = chunk.mark;
       if (chunk.progress.step != Step::Done || !chunk.progress.is_whole()) continue;
       record.loaded_at = chunk.at;
-      if (chunk.progress.removal != Backfill::Removal::None) record.drift.clear();
+      if (chunk.progress.removal == Backfill::Removal::None ||
+          (record.drift_left_rows && chunk.unswept.contains(sink)))
+        continue;
+      record.drift.clear();
+      record.drift_left_rows = false;
     }
     in_.retry.progress();
     unsaved_ = true;

@@ -53,6 +53,7 @@ class Backfiller {
     Lsn at;
     Position mark;
     Backfill progress;
+    std::set<std::size_t> unswept;
   };
 
   std::string serve(const BackfillRequest& request);

@@ -6,6 +6,7 @@
 #include <set>
 #include <utility>
 
+#include "os/log.h"
 #include "os/spool.h"
 #include "os/wait.h"
 #include "pipeline/backfill/key_list.h"
@@ -101,7 +102,7 @@ void ChunkReader::run(const std::stop_token& stop) try {
     for (const std::size_t sink : job_.sinks) sweep(reader, sink, stop);
   }
   progress.step = Step::Done;
-  post({new_chunk(), job_.sinks}, reader, stop);
+  post({.rows = new_chunk(), .sinks = job_.sinks, .unswept = unswept_}, reader, stop);
   while (sleep_unless_stopped(20ms, stop)) note_flushed_wal(reader);
 } catch (const postgres::SqlError& error) {
   // The next session finds out what has become of the table.
@@ -136,10 +137,13 @@ void ChunkReader::truncate_where_needed(Reader& reader, const std::stop_token& s
     const bool removes =
         removal == Removal::Everywhere ||
         (removal == Removal::InMirrors && sink.sink->capabilities().mirrors_tables);
-    if (removal == Removal::Truncate ||
-        (removes && !open_copy(config_, schema_, sink, job_.table, stop).has_source_keys)) {
-      chunk.sinks.push_back(index);
-    }
+    if (removal == Removal::Truncate) chunk.sinks.push_back(index);
+    if (!removes) continue;
+    blaming_sink(sink.name, [&] {
+      const SinkCopy copy = open_copy(config_, schema_, sink, job_.table, stop);
+      if (!copy.has_source_keys && !(copy.rows && copy.rows->is_shared()))
+        chunk.sinks.push_back(index);
+    });
   }
   const bool is_needed = !chunk.sinks.empty();
   if (is_needed) let_sinks_catch_up(reader, stop);
@@ -181,20 +185,43 @@ void ChunkReader::read_in_order(Reader& reader, const std::stop_token& stop) {
 
 void ChunkReader::sweep(Reader& reader, std::size_t sink, const std::stop_token& stop) {
   Spool held{config_.source.spill_dir};
+  bool is_shared = false;
   blaming_sink(config_.sinks[sink].name, [&] {
     const SinkCopy copy = open_copy(config_, schema_, config_.sinks[sink], job_.table, stop);
-    if (!copy.has_source_keys) return;
+    if (!copy.has_source_keys) {
+      if (copy.rows && copy.rows->is_shared()) spare_shared_rows(sink);
+      return;
+    }
     copy.rows->scan([&](std::string_view id, Row) {
       if (is_key(id))
         held.add(document_ == nullptr ? std::string{id} : key_in_root_order(*document_, id));
     });
+    is_shared = copy.rows->is_shared();
   });
   in_pages(held, [&](const std::vector<std::string>& page) {
+    if (unswept_.contains(sink)) return;
     std::set<std::string> absent{page.begin(), page.end()};
     reader.read_keys(page, [&](Row row) { absent.erase(pack(row, table_.scanned().key)); });
-    if (!absent.empty())
+    if (absent.empty()) return;
+    if (is_shared) {
+      blaming_sink(config_.sinks[sink].name, [&] { spare_shared_rows(sink); });
+    } else {
       read_keys(reader, std::vector<std::string>{absent.begin(), absent.end()}, {sink}, stop);
+    }
   });
+}
+
+// A row that the source lacks may be another writer's. After drift it may as well be ours, and then
+// the copy cannot be made right.
+void ChunkReader::spare_shared_rows(std::size_t sink) {
+  const SinkConfig& config = config_.sinks[sink];
+  if (job_.progress.required) {
+    throw shared_destination(table_.shape->name, config.sink->destination(),
+                             "the source has lost rows, and others' cannot be told from them");
+  }
+  log::info("sink {}: {} is shared there, so rows that the source lacks are left", config.name,
+            table_.shape->name.text());
+  unswept_.insert(sink);
 }
 
 void ChunkReader::read_listed(Reader& reader, const std::stop_token& stop) {

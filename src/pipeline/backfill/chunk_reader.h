@@ -3,6 +3,7 @@
 #include <condition_variable>
 #include <deque>
 #include <mutex>
+#include <set>
 #include <thread>
 
 #include "core/batch.h"
@@ -29,6 +30,8 @@ struct BackfillChunk {
   Instant read_at;
   // Where the job stands once this chunk is durable.
   Backfill progress;
+  // On the last: the sinks in whose shared destination rows that the source lacks were left.
+  std::set<std::size_t> unswept;
 };
 
 // The thread that reads one job's chunks, a few ahead. Destroying it abandons them.
@@ -61,6 +64,7 @@ class ChunkReader {
   void truncate_where_needed(Reader& reader, const std::stop_token& stop);
   void read_in_order(Reader& reader, const std::stop_token& stop);
   void sweep(Reader& reader, std::size_t sink, const std::stop_token& stop);
+  void spare_shared_rows(std::size_t sink);
   void read_listed(Reader& reader, const std::stop_token& stop);
   void read_keys(Reader& reader, std::span<const std::string> keys,
                  const std::vector<std::size_t>& sinks, const std::stop_token& stop);
@@ -81,6 +85,7 @@ class ChunkReader {
   const TableChangeCheck& tables_changed_;
   BatchLimits limits_;
   Instant next_post_;
+  std::set<std::size_t> unswept_;
 
   mutable std::mutex mutex_;
   std::condition_variable_any taken_;

@@ -79,6 +79,8 @@ struct TableRecord {
   std::optional<Backfill> backfill;
   // How the copy has drifted, if it was left so.
   std::string drift;
+  // That drift may have left rows which the source lacks.
+  bool drift_left_rows = false;
 
   // Changes whenever the copy is read again whole, or drifts.
   [[nodiscard]] std::string version(const Epoch& epoch) const {

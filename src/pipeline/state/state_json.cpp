@@ -72,6 +72,7 @@ Json encode_table(const TableName& name, const TableRecord& record) {
   if (!record.rules.empty()) table["rules"] = record.rules;
   if (!record.hidden.empty()) table["hidden"] = record.hidden;
   if (!record.drift.empty()) table["drift"] = record.drift;
+  if (record.drift_left_rows) table["drift_left_rows"] = true;
   if (record.mark) table["mark"] = record.mark->text();
   if (record.settled_below != Lsn{}) table["settled_below"] = record.settled_below.text();
   if (record.mend_below != Lsn{}) table["mend_below"] = record.mend_below.text();
@@ -95,6 +96,7 @@ TableRecord decode_table(const Json& table) {
       .settled_below = stored::parsed<Lsn>(optional_field(table, "settled_below")).value_or(Lsn{}),
       .mend_below = stored::parsed<Lsn>(optional_field(table, "mend_below")).value_or(Lsn{})};
   record.drift = table.value("drift", "");
+  record.drift_left_rows = table.value("drift_left_rows", false);
   if (table.contains("partial")) record.partial = decode_partial(table.at("partial"));
   if (table.contains("backfill")) record.backfill = decode_backfill(table.at("backfill"));
   return record;

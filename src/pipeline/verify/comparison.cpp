@@ -77,7 +77,10 @@ void Comparison::run(TableVerdict& verdict, const OnFault& on_fault) {
   copy_.rows->scan([&](std::string_view id, Row values) {
     tally.add(Tally::Side::Sink, id_or_digest(id, values), digest_of(values));
   });
+  verdict.shared = is_shared_ = copy_.rows->is_shared();
+  if (is_shared_) tally.pass_over_sinks_own();
   tally.for_each_page([&](const Suspects& suspects) { judge(suspects, verdict, on_fault); });
+  verdict.has_others_rows = tally.has_passed_over_any();
 }
 
 void Comparison::judge(Suspects suspects, TableVerdict& verdict, const OnFault& on_fault) {
@@ -134,7 +137,10 @@ Comparison::Pairs Comparison::read_again(Suspects& suspects) {
   by_key ? look_up_source({keys.begin(), keys.end()}, from_source) : scan_source(from_source);
   std::erase_if(suspects, [&](const Suspects::value_type& suspect) {
     const Pair& pair = pairs.at(suspect.first);
-    return pair.source == pair.sink || (pair.sink.count == 0 && copy_.rows->may_lack_rows());
+    // Rows without a key can be equal, and the surplus another writer's.
+    const bool may_be_others = is_shared_ && pair.sink.count > pair.source.count;
+    return pair.source == pair.sink || may_be_others ||
+           (pair.sink.count == 0 && copy_.rows->may_lack_rows());
   });
   return pairs;
 }

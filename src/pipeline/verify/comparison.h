@@ -69,6 +69,7 @@ class Comparison {
   std::stop_token stop_;
   postgres::BriefConnection sql_;
   Arena shaped_;
+  bool is_shared_ = false;
 };
 
 }  // namespace tidemark

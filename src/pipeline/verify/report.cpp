@@ -21,6 +21,7 @@ std::string verdict_text(const TableVerdict& table) {
                             table.missing, table.extra, table.different);
   if (table.changing > 0)
     text += fmt::format(", apart from {} with changes on their way", table.changing);
+  if (table.has_others_rows) text += "; shared, so rows that the source lacks are passed over";
   text += table.repaired ? "; repaired\n" : "\n";
   for (const auto& [kind, key, columns] : table.samples) {
     text += fmt::format("  {} {}{}{}\n", kind, key, columns.empty() ? "" : " in ", join(columns));
@@ -37,10 +38,11 @@ std::string verdict_json(const TableVerdict& table) {
         fmt::format(R"({{"kind":"{}","key":{},"columns":[{}]}})", kind, key, join(names, ",")));
   }
   return fmt::format(
-      R"({{"sink":{},"schema":{},"table":{},"skipped":{},"rows":{},"missing":{},"extra":{},"different":{},"changing":{},"repaired":{},"samples":[{}]}})",
+      R"({{"sink":{},"schema":{},"table":{},"skipped":{},"rows":{},"missing":{},"extra":{},"different":{},"changing":{},"repaired":{},"shared":{},"samples":[{}]}})",
       json_string(table.sink), json_string(table.table.schema), json_string(table.table.table),
       table.skipped.empty() ? "null" : json_string(table.skipped), table.rows, table.missing,
-      table.extra, table.different, table.changing, table.repaired, join(samples, ","));
+      table.extra, table.different, table.changing, table.repaired, table.shared,
+      join(samples, ","));
 }
 
 }  // namespace

@@ -31,7 +31,11 @@ struct TableVerdict {
   std::uint64_t different = 0;
   // Unequal when looked at, but with changes still on their way.
   std::uint64_t changing = 0;
+  // A second comparison found no fault.
   bool repaired = false;
+  // Others write there too, so a row that the source lacks is no fault.
+  bool shared = false;
+  bool has_others_rows = false;
   std::vector<Sample> samples;
 
   [[nodiscard]] std::uint64_t faults() const { return missing + extra + different; }

@@ -16,7 +16,9 @@ constexpr std::uint64_t kBytesPerEntry = 128;
 struct RowHeader {
   // Negated for the sink.
   std::uint64_t weight;
-  std::uint32_t bucket;
+  std::uint16_t bucket;
+  // As wide as leaves no padding.
+  std::uint16_t is_source;
   std::uint32_t id_size;
 };
 
@@ -42,9 +44,9 @@ std::uint64_t digest_of(Row values) {
 void Tally::add(Side side, std::string_view id, std::uint64_t digest, std::string_view source_key) {
   const std::uint64_t id_hash = hash_of(id);
   const std::uint64_t weight = mix(mix(id_hash) + digest) | 1U;
-  const RowHeader header{side == Side::Source ? weight : 0 - weight,
-                         static_cast<std::uint32_t>(id_hash % kBuckets),
-                         static_cast<std::uint32_t>(id.size())};
+  const RowHeader header{
+      side == Side::Source ? weight : 0 - weight, static_cast<std::uint16_t>(id_hash % kBuckets),
+      static_cast<std::uint16_t>(side == Side::Source), static_cast<std::uint32_t>(id.size())};
   sums_[header.bucket] += header.weight;
   bytes_[header.bucket] += id.size() + kBytesPerEntry;
   record_.resize(sizeof header);
@@ -67,7 +69,12 @@ void Tally::for_each_page(const std::function<void(const Suspects&)>& on_page) {
 }
 
 Tally::Suspects Tally::suspects_in(std::size_t first_bucket, std::size_t end_bucket) {
-  std::unordered_map<std::string, std::pair<std::uint64_t, std::string>> by_id;
+  struct Entry {
+    std::uint64_t sum = 0;
+    std::string source_key;
+    bool is_in_source = false;
+  };
+  std::unordered_map<std::string, Entry> by_id;
   rows_.seek(0);
   while (auto record = rows_.read_next()) {
     RowHeader header{};
@@ -75,13 +82,18 @@ Tally::Suspects Tally::suspects_in(std::size_t first_bucket, std::size_t end_buc
     if (header.bucket < first_bucket || header.bucket >= end_bucket || sums_[header.bucket] == 0)
       continue;
     record->remove_prefix(sizeof header);
-    auto& [sum, source_key] = by_id[std::string{record->substr(0, header.id_size)}];
+    auto& [sum, source_key, is_in_source] = by_id[std::string{record->substr(0, header.id_size)}];
     sum += header.weight;
+    is_in_source = is_in_source || header.is_source != 0;
     if (record->size() > header.id_size) source_key = record->substr(header.id_size);
   }
   Suspects suspects;
   for (auto& [id, entry] : by_id) {
-    if (entry.first != 0) suspects.emplace(id, std::move(entry.second));
+    if (passes_over_sinks_own_ && !entry.is_in_source) {
+      has_passed_over_any_ = true;
+    } else if (entry.sum != 0) {
+      suspects.emplace(id, std::move(entry.source_key));
+    }
   }
   return suspects;
 }

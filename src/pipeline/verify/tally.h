@@ -27,6 +27,9 @@ class Tally {
   explicit Tally(const std::filesystem::path& scratch_dir) : rows_{scratch_dir} {}
 
   void add(Side side, std::string_view id, std::uint64_t digest, std::string_view source_key = {});
+  // From now on, an id that only the sink has is no suspect.
+  void pass_over_sinks_own() { passes_over_sinks_own_ = true; }
+  [[nodiscard]] bool has_passed_over_any() const { return has_passed_over_any_; }
   // A limited number at a time.
   void for_each_page(const std::function<void(const Suspects&)>& on_page);
 
@@ -39,6 +42,8 @@ class Tally {
   std::vector<std::uint64_t> sums_ = std::vector<std::uint64_t>(kBuckets);
   std::vector<std::uint64_t> bytes_ = std::vector<std::uint64_t>(kBuckets);
   std::string record_;
+  bool passes_over_sinks_own_ = false;
+  bool has_passed_over_any_ = false;
 };
 
 }  // namespace tidemark

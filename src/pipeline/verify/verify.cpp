@@ -99,14 +99,28 @@ TableVerdict verify_table(const Config& config, SourceSchema& schema, std::size_
       (verdict.faults() > 0 && tables_changed())) {
     verdict = blank;
     verdict.skipped = "it was loaded or altered meanwhile";
+  } else if (verdict.has_others_rows && before->drift_left_rows) {
+    // A verdict would take the place of the drift in the status.
+    verdict = blank;
+    verdict.skipped =
+        "it has drifted, and in a shared destination the rows left over cannot be told from "
+        "others'";
+  } else if (options.repair && verdict.faults() > 0 && verdict.shared && repair.needs_load()) {
+    log::warning("sink {}: not repaired: {}", verdict.sink,
+                 shared_destination(table.name, config.sinks[sink].sink->destination(),
+                                    "some have no key to mend them by")
+                     .what());
   } else if (options.repair && verdict.faults() > 0) {
     options.repair(repair);
-    verdict.repaired = true;
-    if (!repair.needs_load()) return verdict;
-    // A load leaves alone what a sink takes for somebody else's.
+    // The sink may have refused the rows again.
     const TableVerdict after = verify_table(config, schema, sink, id, {}, tables_changed, stop);
-    verdict.repaired = after.faults() == 0;
-    verdict.version = after.version;
+    verdict.repaired = after.skipped.empty() && after.faults() == 0;
+    if (after.skipped.empty()) verdict.version = after.version;
+    if (!verdict.repaired) {
+      log::warning("sink {}: {} is not repaired: {}", verdict.sink, table.name.text(),
+                   after.skipped.empty() ? fmt::format("{} rows are still wrong", after.faults())
+                                         : after.skipped);
+    }
   }
   return verdict;
 }
