@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/time.h"
+#include "os/password_command.h"
 
 namespace tidemark::net {
 
@@ -17,9 +18,16 @@ struct HttpOptions {
   std::vector<std::string> headers;
   // Trust these certificates instead of the system's.
   std::string ca_file;
+  // A client certificate in PEM, read for each new connection. Its file may hold the key too.
+  std::string cert_file;
+  std::string key_file;
   // For basic authentication, unless the user is empty.
   std::string user;
   std::string password;
+  // Prints the password, or where there is no user a token, which is sent after `token_lead`. It
+  // runs for each new connection, and again after a 401.
+  PasswordCommand password_command;
+  std::string token_lead = "Authorization: Bearer ";
   // Connect to this socket, whatever the URL's host.
   std::string unix_socket;
 };
@@ -51,8 +59,10 @@ struct HttpResponse {
 };
 
 // Makes one request at a time over a connection that it keeps, and follows no redirects. Any status
-// is a response. A failed or cut transfer is a RetryError, an untrusted server a StopError, and a
-// requested stop Cancelled.
+// is a response; a 401 is one only when the password command's newest output was refused, and
+// callers make it LoginRefused. A failed or cut transfer is a RetryError, a failed password command
+// or a refused client certificate LoginRefused, an untrusted server a StopError, and a requested
+// stop Cancelled.
 class HttpClient {
  public:
   explicit HttpClient(HttpOptions options);
@@ -61,6 +71,8 @@ class HttpClient {
   ~HttpClient();
 
   HttpResponse send(const HttpRequest& request, const std::stop_token& stop);
+  // Connects as send() would, through any proxy, and sends nothing.
+  static void probe(HttpOptions options, const HttpRequest& request, const std::stop_token& stop);
 
  private:
   struct Handles;

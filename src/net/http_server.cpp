@@ -17,6 +17,8 @@ namespace tidemark::net {
 using namespace std::chrono_literals;
 
 constexpr Duration kTick = 20ms;
+// In the syntax of GnuTLS, whose default still allows TLS 1.0.
+constexpr const char* kTlsVersions = "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2";
 
 class HttpServer::Loop {
  public:
@@ -49,7 +51,8 @@ class HttpServer::Loop {
         static_cast<unsigned>(kClientPatience.count()), MHD_OPTION_NOTIFY_CONNECTION, on_connection,
         this, MHD_OPTION_NOTIFY_COMPLETED, on_completed, this,
         has_tls ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, certificate_.chain.c_str(),
-        MHD_OPTION_HTTPS_MEM_KEY, certificate_.key.c_str(), MHD_OPTION_END);
+        MHD_OPTION_HTTPS_MEM_KEY, certificate_.key.c_str(), MHD_OPTION_HTTPS_PRIORITIES,
+        kTlsVersions, MHD_OPTION_END);
     if (daemon_ != nullptr) return;
     throw StopError{
         "cannot start the HTTP server",

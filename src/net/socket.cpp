@@ -57,6 +57,7 @@ void Socket::add_tls() {
   context_.reset(SSL_CTX_new(TLS_client_method()));
   if (!context_) throw std::bad_alloc{};
   SSL_CTX* const context = context_.get();
+  SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
   SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
   const std::string& key_file = options_.key_file.empty() ? options_.cert_file : options_.key_file;
   const bool trusts =

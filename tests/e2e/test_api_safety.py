@@ -4,6 +4,7 @@ import http.client
 import socket
 import ssl
 import stat
+import subprocess
 from contextlib import ExitStack
 
 import pytest
@@ -65,6 +66,16 @@ def test_tls(pipeline, tmp_path):
     context = ssl.create_default_context(cafile=cert)
     api.connect = lambda: http.client.HTTPSConnection("127.0.0.1", api.port, context=context)
     api.wait()
+    client = f"openssl s_client -connect 127.0.0.1:{api.port} -cipher DEFAULT@SECLEVEL=0".split()
+    accepted = [
+        version
+        for version in ("-tls1", "-tls1_1", "-tls1_2", "-tls1_3")
+        if subprocess.run(
+            [*client, version], input=b"", capture_output=True, check=False
+        ).returncode
+        == 0
+    ]
+    assert accepted == ["-tls1_2", "-tls1_3"]
 
 
 def test_other_sites_cannot_read_or_drive_it(pipeline):

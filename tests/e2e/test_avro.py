@@ -10,6 +10,7 @@ from confluent_kafka.schema_registry.avro import AvroDeserializer
 from confluent_kafka.serialization import SerializationContext
 
 from harness.registry import Registry
+from support.certificates import self_signed
 from support.differential import WORKLOAD
 from support.http_server import Answer, HttpServer, forward
 
@@ -128,23 +129,38 @@ def test_schemas_can_be_looked_up_without_registering_them(db, t, pipeline, kafk
     assert len(avro()) == 2
 
 
-def test_basic_authentication(db, t, pipeline, kafka, avro, registry):
+def test_logins_and_passing_errors(db, t, pipeline, kafka, avro, registry, tmp_path):
     password = "p@ss:w/ord é"
+    server, client = self_signed(tmp_path, "server"), self_signed(tmp_path, "client")
+    registered = []
+    passing = [Answer(404), Answer(422, b'{"error_code":42205}'), Answer(200, b"<html>")]
 
     def answer(request):
         """The registry's own authentication needs an identity server."""
+        if passing and registered:
+            return passing.pop()
         expected = "Basic " + base64.b64encode(f"app:{password}".encode()).decode()
-        return (
-            forward(request, registry.url)
-            if request.headers["Authorization"] == expected
-            else Answer(401)
-        )
+        if request.headers["Authorization"] != expected:
+            return Answer(401)
+        if request.path.endswith("/versions"):
+            registered.append(request.path)
+        return forward(request, registry.url)
 
     db.sql("INSERT INTO t VALUES (1, 'a')")
-    with HttpServer(answer) as gate:
-        kafka.sink["registry"]["url"] = f"http://app:${{SECRET}}@127.0.0.1:{gate.port}"
-        log = pipeline.catch_up(1, env={"SECRET": "hunter2"}).log
-        pipeline.catch_up(env={"SECRET": password})
+    with HttpServer(answer, server, client) as gate:
+        settings = kafka.sink["registry"]
+        settings.update(
+            url=f"https://app:${{SECRET}}@127.0.0.1:{gate.port}",
+            ca_file=str(server.cert),
+            cert_file=str(client.cert),
+            key_file=str(client.key),
+        )
+        pipeline.config["retry"]["give_up_after"] = "1s"
+        log = pipeline.start("--until", "now", env={"SECRET": "hunter2"}).wait(4).log
+        del pipeline.config["retry"]["give_up_after"]
+        settings.update(url=gate.url, user="app", password_command=f"echo '{password}'")
+        pipeline.catch_up()
+    assert passing == []
     assert "refused access" in log
     assert "hunter2" not in log
     assert avro()[-1][1]["after"] == {"id": 1, "v": "a"}

@@ -202,6 +202,7 @@ def test_a_blocked_index_is_waited_for(db, pipeline, search):
             "Basic " + base64.b64encode(b"app:hunter2").decode(),
         ),
         ({"api_key": "hunter2"}, "ApiKey hunter2"),
+        ({"password_command": "echo hunter2"}, "ApiKey hunter2"),
     ],
 )
 def test_tls_and_authentication(db, pipeline, search, tmp_path, settings, header):
@@ -212,12 +213,14 @@ def test_tls_and_authentication(db, pipeline, search, tmp_path, settings, header
             else Answer(401)
         )
 
-    certificate = self_signed(tmp_path)
+    certificate, client = self_signed(tmp_path), self_signed(tmp_path, "client")
     db.sql("INSERT INTO t VALUES (1)")
-    with HttpServer(answer, certificate) as gate:
+    with HttpServer(answer, certificate, client) as gate:
         search.sink["url"] = f"elasticsearch+{gate.url}"
         assert "set ca_file" in pipeline.refusal()
         search.sink["ca_file"] = str(certificate.cert)
+        assert "a client certificate" in pipeline.refusal()
+        search.sink.update(cert_file=str(client.cert), key_file=str(client.key))
         assert "user and password" in pipeline.refusal()
         search.sink.update(settings)
         assert "hunter2" not in pipeline.catch_up().log

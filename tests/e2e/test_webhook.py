@@ -5,7 +5,7 @@ import pytest
 from standardwebhooks import Webhook as Verifier
 
 from support.certificates import self_signed
-from support.http_server import Answer
+from support.http_server import Answer, HttpServer
 from support.kafka import parsed
 from support.pipeline import CRASHED, crash_at, parse_lines
 from support.stores import Webhook
@@ -65,18 +65,30 @@ def test_equal_requests_of_a_load_have_different_ids(db, pipeline, hook):
     assert len({request.headers["webhook-id"] for request in hook.requests}) == 2
 
 
-@pytest.mark.parametrize(
-    ("status", "complaint"),
-    [(307, "redirects are not followed"), (401, "answered 401"), (410, "answered 410")],
-)
-def test_a_refusal_stops_and_keeps_the_urls_secrets(db, pipeline, hook, status, complaint):
+def test_only_410_stops_and_the_urls_secrets_are_kept(db, pipeline, hook):
     hook.sink.update(url=f"{hook.server.url}/hunter2?token=hunter3", on_reject="dead_letter")
-    hook.decide = lambda _: Answer(status, headers={"Location": f"{hook.server.url}/elsewhere"})
+    statuses = [404, 307, 401, 405, 403, 410]
+    hook.decide = lambda _: Answer(statuses.pop(0), headers={"Location": hook.server.url})
     db.sql("INSERT INTO t VALUES (1)")
     log = pipeline.refusal()
-    assert complaint in log
+    assert "redirects are not followed" in log
+    assert "answered 410" in log
     assert "hunter" not in log + pipeline.state_file.read_text()
-    assert [request.path for request in hook.requests] == ["/hunter2?token=hunter3"]
+    assert [request.path for request in hook.requests] == ["/hunter2?token=hunter3"] * 6
+
+
+def test_check_goes_through_the_proxy_that_run_does(db, pipeline, hook):
+    db.sql("INSERT INTO t VALUES (1)")
+    with HttpServer(hook.server.answer) as proxy:
+        hook.server.kill()
+        pipeline.command("check").wait(3)
+        pipeline.env.update(http_proxy=proxy.url, no_proxy="", NO_PROXY="")
+        pipeline.command("check").wait()
+        assert hook.requests == []
+        pipeline.catch_up()
+    hook.server.start()
+    pipeline.command("check").wait(3)
+    assert [request.path for request in hook.requests] == [hook.sink["url"]]
 
 
 def test_the_one_bad_record_of_a_batch_is_found(db, pipeline, hook):
@@ -93,15 +105,40 @@ def test_the_one_bad_record_of_a_batch_is_found(db, pipeline, hook):
     ) == [37]
 
 
-def test_tls_and_another_format(db, pipeline, request, tmp_path):
-    certificate = self_signed(tmp_path)
+def test_tls_a_client_certificate_and_another_format(db, pipeline, hook, tmp_path):
+    server, client, stranger = (self_signed(tmp_path, name) for name in ("server", "client", "x"))
     db.sql("INSERT INTO t VALUES (1, 'a')")
-    with Webhook(request.getfixturevalue, certificate) as hook:
-        assert "set ca_file" in pipeline.refusal()
-        hook.sink.update(ca_file=str(certificate.cert), format="row", truncates="skip")
+    with HttpServer(hook.server.answer, server, client) as gate:
+        hook.sink.update(url=gate.url, format="row", truncates="skip")
+        for settings, fix in [
+            ({}, "set ca_file"),
+            ({"ca_file": server.cert}, "a client certificate that the server trusts"),
+            ({"cert_file": stranger.cert, "key_file": stranger.key}, "that the server trusts"),
+            ({"cert_file": client.cert}, "a certificate and its key"),
+        ]:
+            hook.sink.update({key: str(path) for key, path in settings.items()})
+            assert fix in pipeline.command("check").wait(3).out_path.read_text()
+            assert fix in pipeline.refusal()
+        hook.sink["key_file"] = str(client.key)
+        pipeline.command("check").wait()
         pipeline.catch_up()
     assert [(record["topic"], record["value"]) for record in hook.accepted] == [
         ("default.public.t", {"id": 1, "v": "a"})
+    ]
+
+
+def test_a_password_command_runs_for_each_connection_and_after_a_401(db, pipeline, hook):
+    answers = [Answer(200), Answer(200), Answer(401), Answer(200, headers={"Connection": "close"})]
+    hook.decide = lambda _: answers.pop(0) if answers else Answer(200)
+    db.sql("INSERT INTO t SELECT generate_series(1, 5)")
+    with HttpServer(hook.server.answer, keep_alive=True) as gate:
+        command = "echo >> runs; echo hunter$(wc -l < runs)"
+        hook.sink.update(url=gate.url, max_records=1, password_command=command)
+        assert "hunter" not in pipeline.catch_up().log
+    assert ids(hook.accepted) == [1, 2, 3, 4, 5]
+    # The first run is for the connection that tries the login at start.
+    assert [request.headers["Authorization"] for request in hook.requests] == [
+        f"Bearer hunter{run}" for run in (2, 2, 2, 3, 4, 4)
     ]
 
 

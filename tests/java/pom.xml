@@ -67,6 +67,23 @@
               <markersDirectory>${prefix}</markersDirectory>
             </configuration>
           </execution>
+          <execution>
+            <id>elasticsearch</id>
+            <phase>package</phase>
+            <goals><goal>unpack</goal></goals>
+            <configuration>
+              <artifactItems>
+                <artifactItem>
+                  <groupId>org.elasticsearch.distribution.integ-test-zip</groupId>
+                  <artifactId>elasticsearch</artifactId>
+                  <version>8.19.0</version>
+                  <type>zip</type>
+                </artifactItem>
+              </artifactItems>
+              <outputDirectory>${prefix}/elasticsearch</outputDirectory>
+              <markersDirectory>${prefix}</markersDirectory>
+            </configuration>
+          </execution>
         </executions>
       </plugin>
     </plugins>

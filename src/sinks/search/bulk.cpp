@@ -108,6 +108,8 @@ std::optional<Answer> Bulk::post(const std::vector<Item>& items, std::string& tr
   try {
     return cluster_.send("POST", "/_bulk?filter_path=items.*.status,items.*.error,error", body,
                          "application/x-ndjson");
+  } catch (const LoginRefused&) {
+    throw;
   } catch (const RetryError& error) {
     interrupted_ = true;
     trouble = error.what();

@@ -41,7 +41,8 @@ void throw_error(long status, const Json& holder, std::string_view job) {
       type == "search_context_missing_exception") {
     throw RetryError{cause};
   }
-  if (status == 401) throw StopError{cause, "correct the sink's user and password, or api_key"};
+  if (status == 401)
+    throw LoginRefused{cause, "correct the sink's user and password, api_key or password_command"};
   if (status == 403)
     throw StopError{cause, "lift the block on that index, or grant what docs/search.md lists"};
   throw StopError{cause, "check the sink's url, index_settings and the index's mappings"};

@@ -31,10 +31,13 @@ class SearchSink final : public Sink {
                                  "opensearch+https://USER:PASSWORD@HOST:9200")} {
     target_.url.drop_last_slash();
     if (!target_.url.query.empty()) url.reject("has a query string", "remove it");
+    target_.options.token_lead = "Authorization: ApiKey ";
     if (const auto* s = section.find("api_key")) {
       if (!net::is_header_value(s->nonempty_string()))
         s->reject("holds a control character", "correct it");
-      target_.options.headers.push_back("Authorization: ApiKey " + s->string());
+      if (target_.options.password_command.is_set())
+        s->reject("is given beside password_command", "remove one of the two");
+      target_.options.headers.push_back(target_.options.token_lead + s->string());
     }
     if (const auto* s = section.find("index"))
       index_form_ = TextTemplate::read(*s, {"database", "schema", "table"});

@@ -6,7 +6,7 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "format/json_text.h"
-#include "net/socket.h"
+#include "os/log.h"
 #include "sinks/backoff.h"
 
 namespace tidemark::webhook {
@@ -49,8 +49,11 @@ Endpoint::Endpoint(const Setting& url, const Setting& section)
     }
   }
   if (const auto* s = section.find("headers")) {
-    for (const Setting& header : s->members())
+    for (const Setting& header : s->members()) {
+      if (target_.options.password_command.is_set() && ascii_lower(header.key()) == "authorization")
+        header.reject("is given beside password_command", "remove one of the two");
       target_.options.headers.push_back(read_header(header));
+    }
   }
   if (const auto* s = section.find("timeout"))
     timeout_ = s->duration(std::chrono::milliseconds{100});
@@ -62,12 +65,19 @@ std::string Endpoint::name() const {
 }
 
 void Endpoint::probe(const std::stop_token& stop) const {
-  const bool tls = target_.url.scheme == "https";
-  const net::Socket socket{{.host = target_.url.host_and_port(tls ? 443 : 80),
-                            .tls = tls,
-                            .ca_file = target_.options.ca_file,
-                            .timeout = timeout_},
-                           stop};
+  net::HttpClient::probe(target_.options,
+                         {.url = target_.url.base(), .name = name(), .timeout = timeout_}, stop);
+}
+
+void Endpoint::try_login(const std::stop_token& stop) const {
+  if (target_.url.scheme != "https" && !target_.options.password_command.is_set()) return;
+  try {
+    probe(stop);
+  } catch (const LoginRefused&) {
+    throw;
+  } catch (const RetryError& error) {
+    log::warning("sink {}: {}", sink_name_, error.what());
+  }
 }
 
 void Endpoint::connect(const SinkSession& session) {
@@ -100,19 +110,27 @@ long Endpoint::post(const std::string& id, std::string_view body) {
                               .headers = headers_for(id, body),
                               .timeout = timeout_},
                              session_.stop);
+    } catch (const LoginRefused&) {
+      throw;
     } catch (const RetryError& error) {
       backoff.wait(error.what());
       continue;
     }
     const long status = response.status;
     if (status / 100 == 2 || is_about_content(status)) return status;
-    const std::string said = fmt::format("{} answered {}", name(), status);
-    if (status / 100 == 3)
-      throw StopError{said + ", and redirects are not followed", "set url to where it leads"};
-    if (!is_worth_retrying(status) && status != 409) {
-      throw StopError{said,
-                      "check the sink's url, secret and headers against what the receiver expects"};
+    std::string said = fmt::format("{} answered {}", name(), status);
+    if (status == 401 || status == 403) {
+      throw LoginRefused{said,
+                         "check the sink's secret, headers and password against what the receiver "
+                         "expects"};
     }
+    if (status == 410) {
+      throw StopError{said + ", which asks for no more messages",
+                      "set url to a receiver that wants them, or remove the sink"};
+    }
+    // Standard Webhooks counts every other status as a failure to retry: a 404 or a redirect to a
+    // maintenance page is what many a receiver answers while it is being deployed.
+    if (status / 100 == 3) said += ", and redirects are not followed: set url to where it leads";
     backoff.wait(said, response.retry_after);
   }
 }

@@ -19,6 +19,9 @@ class Endpoint {
   [[nodiscard]] std::string name() const;
   // Only opens a connection, since any request might have an effect.
   void probe(const std::stop_token& stop) const;
+  // Throws if our certificate is refused or the password command fails, so that a first start
+  // stops on that mistake. A receiver that is away is left for post() to wait for.
+  void try_login(const std::stop_token& stop) const;
   void connect(const SinkSession& session);
   void close() { http_.reset(); }
 

@@ -26,12 +26,13 @@ class WebhookSink final : public Sink, private RecordOutput {
 
   SinkStatus open(const SinkContext& context) override {
     records_.open(context);
+    if (!std::exchange(has_been_open_, true)) endpoint_.try_login(context.stop);
     // A receiver keeps its data when its address changes.
     return {.incarnation = "webhook"};
   }
 
   void check(const SinkContext& context) override {
-    open(context);
+    records_.open(context);
     endpoint_.probe(context.stop);
   }
 
@@ -122,6 +123,7 @@ class WebhookSink final : public Sink, private RecordOutput {
   RecordJson json_;
   std::size_t max_records_ = 500;
   std::size_t max_size_ = kMiB;
+  bool has_been_open_ = false;
   SinkSession session_;
   const Event* event_ = nullptr;
   Buffer one_;

@@ -9,9 +9,9 @@
 
 namespace tidemark {
 
-inline constexpr std::array<std::string_view, 9> kWebhookSinkKeys{
-    "contents", "secret", "headers",  "max_records", "max_size",
-    "timeout",  "user",   "password", "ca_file"};
+inline constexpr std::array<std::string_view, 12> kWebhookSinkKeys{
+    "contents", "secret",   "headers", "max_records", "max_size", "timeout",
+    "user",     "password", "ca_file", "cert_file",   "key_file", "password_command"};
 
 // JSON arrays of records, one request at a time, at least once. See docs/webhook.md.
 std::unique_ptr<Sink> make_webhook_sink(const Setting& url, const Setting& section);

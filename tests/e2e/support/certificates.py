@@ -4,9 +4,9 @@ from collections import namedtuple
 Certificate = namedtuple("Certificate", ["cert", "key"])
 
 
-def self_signed(directory):
-    """For 127.0.0.1."""
-    made = Certificate(directory / "cert.pem", directory / "key.pem")
+def self_signed(directory, prefix=""):
+    """For 127.0.0.1, as a server or as a client."""
+    made = Certificate(directory / f"{prefix}cert.pem", directory / f"{prefix}key.pem")
     request = (
         "req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1"
     )

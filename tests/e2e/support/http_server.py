@@ -1,10 +1,11 @@
 """A loopback HTTP server whose answers a test decides: a webhook's receiver, or a gate before a
 real server."""
 
+import socket
 import ssl
 import threading
 from collections import namedtuple
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
@@ -24,8 +25,11 @@ def forward(request, url):
 
 
 class HttpServer(AbstractContextManager):
-    def __init__(self, answer, certificate=None):
-        """`answer` takes a Received, and gives an Answer, or None to hang up."""
+    def __init__(self, answer, certificate=None, client=None, keep_alive=False):
+        """`answer` takes a Received, and gives an Answer, or None to hang up. `client` is the
+        certificate that clients must show."""
+        self.client = client
+        self.keep_alive = keep_alive
         self.answer = answer
         self.certificate = certificate
         self.port = 0
@@ -39,6 +43,20 @@ class HttpServer(AbstractContextManager):
         owner = self
 
         class Handler(BaseHTTPRequestHandler):
+            protocol_version = "HTTP/1.1" if owner.keep_alive else "HTTP/1.0"
+
+            def handle(self):
+                try:
+                    if owner.certificate:
+                        self.connection.do_handshake()
+                except ssl.SSLError:
+                    # Closing with the request unread would send a reset, and lose the alert.
+                    with suppress(OSError):
+                        while socket.socket.recv(self.connection, 65536):
+                            pass
+                else:
+                    super().handle()
+
             def handle_any(self):
                 size = int(self.headers["Content-Length"] or 0)
                 body = self.rfile.read(size)
@@ -49,6 +67,8 @@ class HttpServer(AbstractContextManager):
                         self.send_header(*header)
                     self.end_headers()
                     self.wfile.write(answer.body)
+                else:
+                    self.close_connection = True
 
             do_GET = do_POST = do_PUT = do_DELETE = handle_any
 
@@ -60,7 +80,12 @@ class HttpServer(AbstractContextManager):
         if self.certificate:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(*self.certificate)
-            self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
+            if self.client:
+                context.verify_mode = ssl.CERT_REQUIRED
+                context.load_verify_locations(self.client.cert)
+            self._server.socket = context.wrap_socket(
+                self._server.socket, server_side=True, do_handshake_on_connect=False
+            )
         threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
 
     def kill(self):
