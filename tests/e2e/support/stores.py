@@ -99,7 +99,12 @@ class Search(Store):
         for id in deleted_ids:
             self.call("DELETE", table, f"/_doc/{id}")
         for row in rows:
-            self.call("PUT", table, f"/_doc/{row['id']}", row)
+            # A stray document counts as Tidemark's only if it has a version in Tidemark's range.
+            path = f"/_doc/{row['id']}"
+            [held] = self.call("POST", table, "/_mget", {"ids": [str(row["id"])]})["docs"]
+            if not held["found"] and row["id"] not in deleted_ids:
+                path += f"?version_type=external&version={2**52}"
+            self.call("PUT", table, path, row)
 
 
 class Replica(Store):
