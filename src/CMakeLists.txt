@@ -15,7 +15,7 @@ function(add_room name)
   target_link_libraries(tidemark_${name} ${ARGN})
 endfunction()
 
-add_room(core PUBLIC fmt::fmt PRIVATE OpenSSL::Crypto)
+add_room(core PUBLIC fmt::fmt PRIVATE OpenSSL::Crypto PkgConfig::pcre2)
 add_room(os PUBLIC tidemark_core Threads::Threads
             PRIVATE spdlog::spdlog nlohmann_json::nlohmann_json)
 add_room(postgres PUBLIC tidemark_os PRIVATE PostgreSQL::PostgreSQL)

@@ -44,9 +44,16 @@ std::map<TableName, postgres::TableFilter> read_filters(const Setting& source) {
   return filters;
 }
 
+// Keeps a last space that is escaped, as one in a password is.
+std::string_view trim_connection_string(std::string_view text) {
+  const std::string_view trimmed = trim(text);
+  const std::size_t backslashes = trimmed.size() - (trimmed.find_last_not_of('\\') + 1);
+  return backslashes % 2 == 0 ? trimmed : text.substr(text.find(trimmed), trimmed.size() + 1);
+}
+
 std::string read_source_url(const Setting& source) {
   if (const Setting* const url = source.find("url")) {
-    std::string text{trim(url->string())};
+    std::string text{trim_connection_string(url->string())};
     if (const auto problem = postgres::connection_string_problem(text)) {
       url->reject(*problem,
                   "write postgres://user:password@host:5432/database, percent-encoding the "

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <cstdint>
+
 #include "core/text.h"
 #include "os/process.h"
 
@@ -9,28 +11,40 @@ namespace tidemark {
 namespace {
 
 constexpr auto kNowhere = std::string_view::npos;
+constexpr std::string_view kSpaces = " \t\r\n\f\v";
+constexpr std::size_t kLongestConnectionString = 65536;
 
 std::string escape_for_keyword_string(std::string_view value) {
   std::string escaped;
   for (const char c : value) {
-    if (std::string_view{"\\' \t\r\n\f\v"}.find(c) != kNowhere) escaped += '\\';
+    if (c == '\\' || c == '\'' || kSpaces.find(c) != kNowhere) escaped += '\\';
     escaped += c;
   }
   return escaped;
 }
 
-bool is_inside_keyword_value(std::string_view before) {
-  bool in_value = false;
+enum class KeywordPlace : std::uint8_t { Keyword, ValueStart, Value };
+
+// Where libpq's parser stands after this much of a keyword string.
+KeywordPlace place_after(std::string_view before) {
+  KeywordPlace place = KeywordPlace::Keyword;
   bool quoted = false;
   for (std::size_t i = 0; i < before.size(); ++i) {
     const char c = before[i];
-    if (c == '\\') ++i;
-    if (c == '\'') quoted = !quoted;
-    if (!quoted && (c == '=' || (c == ' ' && !trim(before.substr(0, i)).ends_with('=')))) {
-      in_value = c == '=';
+    const bool is_space = kSpaces.find(c) != kNowhere;
+    if (place == KeywordPlace::Keyword) {
+      if (c == '=') place = KeywordPlace::ValueStart;
+      continue;
     }
+    if (place == KeywordPlace::ValueStart && !is_space) {
+      place = KeywordPlace::Value;
+      quoted = c == '\'';
+    } else if (place == KeywordPlace::Value && (quoted ? c == '\'' : is_space)) {
+      place = KeywordPlace::Keyword;
+    }
+    if (c == '\\') ++i;
   }
-  return in_value;
+  return place;
 }
 
 // `before` has been expanded, and `after` has not.
@@ -39,7 +53,12 @@ std::string escape_in_place(std::string_view before, const std::string& value,
   const auto scheme_end = before.find("://");
   if (scheme_end == kNowhere || before.find('=') < scheme_end) {
     const bool is_path = before.find(':') < before.find('=');
-    return !is_path && is_inside_keyword_value(before) ? escape_for_keyword_string(value) : value;
+    const KeywordPlace place = is_path ? KeywordPlace::Keyword : place_after(before);
+    if (place == KeywordPlace::Keyword) return value;
+    // Without quotes, an empty value would be taken to be the next keyword.
+    if (value.empty() && place == KeywordPlace::ValueStart && after.find_first_of(kSpaces) == 0)
+      return "''";
+    return escape_for_keyword_string(value);
   }
   const bool in_credentials =
       before.find_first_of("@/", scheme_end + 3) == kNowhere && after.find('@') < after.find('/');
@@ -52,6 +71,8 @@ std::string escape_in_place(std::string_view before, const std::string& value,
 
 std::string expand_variables(std::string_view text, bool is_connection_string,
                              const Setting& setting) {
+  if (is_connection_string && text.size() > kLongestConnectionString)
+    setting.reject("is longer than 64KiB", "correct it");
   std::string expanded;
   for (auto open = text.find("${"); open != kNowhere; open = text.find("${")) {
     expanded += text.substr(0, open);

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "cli/named_file.h"
 #include "cli/toml_reader.h"
-#include "os/file.h"
 #include "sinks/registry.h"
 
 namespace tidemark {
@@ -21,15 +21,6 @@ void replace_sinks(Setting& root, const std::vector<std::string>& urls) {
 }
 
 }  // namespace
-
-std::string read_named_file(const std::string& path) {
-  try {
-    if (auto content = read_file(path)) return std::move(*content);
-  } catch (const FileError& error) {
-    throw UsageError{error.cause(), error.fix()};
-  }
-  throw UsageError{fmt::format("config file {} does not exist", path), "correct the path"};
-}
 
 Setting gather_settings(const PipelineFlags& flags) {
   Setting root = flags.config_file

@@ -22,9 +22,6 @@ struct PipelineFlags {
   std::optional<std::string> log_level;
 };
 
-// A file that the command line names. Throws UsageError.
-std::string read_named_file(const std::string& path);
-
 // The config file, if any, with the flags laid over it. Throws UsageError.
 Setting gather_settings(const PipelineFlags& flags);
 

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <toml++/toml.h>
 
+#include <algorithm>
+
 #include "cli/expand.h"
 #include "core/error.h"
 
@@ -11,6 +13,8 @@ namespace {
 
 // No key lies deeper, and the walk below is recursive.
 constexpr int kDeepest = 16;
+// A key may be a regular expression. Every path below it repeats it.
+constexpr std::size_t kLongestKey = 1024;
 
 class Converter {
  public:
@@ -31,6 +35,11 @@ class Converter {
       Setting::Section section;
       for (const auto& [name, member] : *table) {
         const std::string key{name.str()};
+        if (key.size() > kLongestKey) {
+          throw UsageError{fmt::format("{}:{}: a key is longer than {} bytes", file_name_,
+                                       name.source().begin.line, kLongestKey),
+                           "remove it"};
+        }
         section.members.push_back(
             convert(member, key, path.empty() ? key : fmt::format("{}.{}", path, key), depth + 1));
       }
@@ -55,18 +64,39 @@ class Converter {
   std::string file_name_;
 };
 
-// The library limits nested values, but a key with very many dots overflows its stack.
-void refuse_endless_keys(std::string_view content, const std::string& file_name) {
-  constexpr int kMostDots = 1000;
-  int line = 1;
+// The offset after the string or the comment that starts at `at`.
+std::size_t skip_string_or_comment(std::string_view text, std::size_t at) {
+  const char mark = text[at];
+  if (mark == '#') return std::min(text.find('\n', at), text.size());
+  const std::string end(text.substr(at, 3) == std::string(3, mark) ? 3 : 1, mark);
+  for (at += end.size(); at < text.size() && text.substr(at, end.size()) != end; ++at) {
+    if (mark == '"' && text[at] == '\\') ++at;
+  }
+  // A multi-line string may end in quotes of its own.
+  return std::min(end.size() == 1 ? at + 1 : text.find_first_not_of(mark, at), text.size());
+}
+
+// The library recurses for each part of a dotted key, without a limit.
+void refuse_deep_nesting(std::string_view text, const std::string& file_name) {
   int dots = 0;
-  for (const char c : content) {
-    if (c == '\n') ++line;
-    if (c == '\n' || c == ',') dots = 0;
-    if (c == '.' && ++dots > kMostDots) {
-      throw UsageError{fmt::format("{}:{}: a key is nested too deeply", file_name, line),
-                       "remove it"};
+  int brackets = 0;
+  for (std::size_t at = 0; at < text.size();) {
+    const char c = text[at];
+    if (c == '"' || c == '\'' || c == '#') {
+      at = skip_string_or_comment(text, at);
+      continue;
     }
+    if (c == '\n' || c == ',' || c == '=') dots = 0;
+    if (c == ']' || c == '}') --brackets;
+    if (c == '[' || c == '{') ++brackets;
+    if (c == '.') ++dots;
+    if (std::max(dots, brackets) > kDeepest) {
+      throw UsageError{
+          fmt::format("{}:{}: a key or value is nested too deeply; the limit is {}", file_name,
+                      1 + std::ranges::count(text.substr(0, at), '\n'), kDeepest),
+          "remove it"};
+    }
+    ++at;
   }
 }
 
@@ -86,7 +116,7 @@ Setting parse_toml(std::string_view content, const std::string& file_name) {
       content.find('\0') != std::string_view::npos) {
     throw UsageError{fmt::format("{} is not UTF-8 text", file_name), "save it as UTF-8"};
   }
-  refuse_endless_keys(content, file_name);
+  refuse_deep_nesting(content, file_name);
   try {
     return Converter{file_name}.convert(toml::parse(with_unix_line_ends(content)), "", "", 0);
   } catch (const toml::parse_error& error) {

@@ -10,7 +10,8 @@ namespace {
 Regex read_regex(std::string_view text, const Setting& blame) {
   auto regex = Regex::parse(text);
   if (!regex)
-    blame.reject("is not a valid regular expression", "use ECMAScript's syntax, between slashes");
+    blame.reject("is not a valid regular expression",
+                 "use ECMAScript's syntax, between slashes, in at most 1000 bytes");
   return std::move(*regex);
 }
 

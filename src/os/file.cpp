@@ -12,9 +12,14 @@
 #include <system_error>
 #include <utility>
 
+#include "core/units.h"
+#include "os/descriptor.h"
+
 namespace tidemark {
 namespace fs = std::filesystem;
 namespace {
+
+constexpr std::uint64_t kLargestWholeFile = 256 * kMiB;
 
 bool means_disk_full(int code) { return code == ENOSPC || code == EDQUOT || code == EFBIG; }
 
@@ -137,7 +142,8 @@ void require_writable_directory(const fs::path& path) {
 }
 
 std::optional<std::string> read_file(const fs::path& path) {
-  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  // Opening a FIFO would otherwise wait for a writer.
+  const int descriptor = ::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
   if (descriptor < 0 && errno == ENOENT) {
     // A dangling link points at something that should be there.
     std::error_code ignored;
@@ -145,17 +151,23 @@ std::optional<std::string> read_file(const fs::path& path) {
     throw FileError{"follow the link", path, ENOENT};
   }
   if (descriptor < 0) throw FileError{"open", path, errno};
+  const Descriptor owner{descriptor};
 
-  // Read to the end and not by size, so that a pipe works too.
+  struct stat status{};
+  if (::fstat(descriptor, &status) != 0) throw FileError{"inspect", path, errno};
+  if (S_ISDIR(status.st_mode)) throw FileError{"read", path, EISDIR};
+  if (!S_ISREG(status.st_mode) || std::cmp_greater(status.st_size, kLargestWholeFile)) {
+    throw StopError{fmt::format("{} is not a regular file of at most {}", path.string(),
+                                size_text(kLargestWholeFile)),
+                    "put the right file there, from a backup if need be"};
+  }
   std::string content;
   std::array<char, 16384> block{};
   ssize_t count = 0;
   while ((count = ::read(descriptor, block.data(), block.size())) > 0) {
     content.append(block.data(), static_cast<std::size_t>(count));
   }
-  const int code = errno;
-  ::close(descriptor);
-  if (count < 0) throw FileError{"read", path, code};
+  if (count < 0) throw FileError{"read", path, errno};
   return content;
 }
 

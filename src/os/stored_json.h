@@ -46,6 +46,9 @@ inline Epoch epoch_from(const Json& value) {
 
 inline Json epoch_json(const Epoch& epoch) { return {{"number", epoch.number}, {"id", epoch.id}}; }
 
+// Throws std::invalid_argument for text that is nested too deeply to work on.
+Json parse_shallow(std::string_view text);
+
 // `place` says where the text was stored, and `fix` what to do if it cannot be understood.
 template <typename Decode>
 auto parse(std::string_view text, const std::string& place, unsigned format, std::string_view fix,
@@ -54,7 +57,7 @@ auto parse(std::string_view text, const std::string& place, unsigned format, std
     return StopError{fmt::format("{} is damaged: {}", place, error.what()), fix};
   };
   try {
-    const Json document = Json::parse(text);
+    const Json document = parse_shallow(text);
     if (const auto found = whole_number<unsigned>(document.at("format")); found != format) {
       throw StopError{fmt::format("{} has format version {}, and this release reads version {}",
                                   place, found, format),

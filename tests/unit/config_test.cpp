@@ -127,6 +127,16 @@ TEST(Config, TurnsAnyDamageIntoAUsageError) {
   EXPECT_THAT(rejection("a = " + std::string(100'000, '[')), HasSubstr("t.toml:1"));
 }
 
+TEST(Config, KeepsAVariablesSpacesAndItsEmptiness) {
+  setenv("TIDEMARK_TEST_SPACED", " a b ", 1);
+  setenv("TIDEMARK_TEST_EMPTY", "", 1);
+  const auto url = [](const std::string& text) {
+    return parse("source.url = '" + text + "'").source.endpoint.url;
+  };
+  EXPECT_EQ(url("host=db password=${TIDEMARK_TEST_SPACED} "), R"(host=db password=\ a\ b\ )");
+  EXPECT_EQ(url("password=${TIDEMARK_TEST_EMPTY} host=db"), "password='' host=db");
+}
+
 TEST(Config, FlagsOverrideTheFile) {
   const TemporaryDirectory directory;
   replace_file(directory.path() / "t.toml", kFull);
