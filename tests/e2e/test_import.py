@@ -68,7 +68,7 @@ def test_every_property_left_behind_is_listed_without_its_value(run_import):
         "signal.data.collection": "hunter2",
         "snapshot.mode": "hunter2",
         "max.batch.size": 4096,
-        "transforms.route.type": "org.example.hunter2",
+        "transforms.route.type": "org.apache.kafka.connect.transforms.RegexRouter",
         "transforms.route.regex": "hunter2",
         "odd\nname": "hunter2",
     }
@@ -93,7 +93,11 @@ def test_every_property_left_behind_is_listed_without_its_value(run_import):
     [
         (b"", "connector.class is missing"),
         (b'{"config": ', "is not a JSON object"),
-        (b"a=\\u12", "malformed"),
+        (b'// note\n{\n"database.password": "hunter2",\n\n}', "0:3: this is not a JSON object"),
+        (b'{\n"a": "b"\n"database.password": "hunter2"}', "0:3:"),
+        pytest.param(b'{"config":' * 100_000, "nested more than 64", id="deep"),
+        (LEAST | {"column.exclude.list": ["public.t.v"]}, "is a list"),
+        (b"a=b\\\nc\nd=\\u12", "0:3 is not UTF-8, or has a malformed"),
         ("a=b".encode("utf-16"), "not UTF-8"),
         (
             LEAST | {"connector.class": "io.debezium.connector.mysql.MySqlConnector"},
@@ -107,6 +111,7 @@ def test_bad_input_is_refused(run_import, content, complaint):
     config, log = run_import(content, expect=2)
     assert config == {}
     assert complaint in log
+    assert "hunter2" not in log
 
 
 def test_secrets_from_different_files_get_different_variables(run_import):
@@ -116,3 +121,87 @@ def test_secrets_from_different_files_get_different_variables(run_import):
     )
     assert config["source"]["url"] == "password=${DB_PROPERTIES_PASSWORD}"
     assert config["sinks"]["kafka"]["properties"]["sasl.password"] == "${KAFKA_PROPERTIES_PASSWORD}"
+
+
+def test_json_may_have_comments(run_import):
+    text = json.dumps(LEAST | {"database.password": "a//b#c/*"})
+    config, _ = run_import(f"# it's \"ours\n/* and\nso */ {text} // on".encode())
+    assert config["source"]["url"] == "password=a//b#c/*"
+
+
+def chain(*transforms):
+    """Each is a class, of Kafka's unless it has a package, and its options."""
+    properties = {"transforms": ",".join(f"t{n}" for n in range(len(transforms)))}
+    for n, (kind, options) in enumerate(transforms):
+        full = kind if "." in kind else f"org.apache.kafka.connect.transforms.{kind}"
+        for key, value in (options | {"type": full}).items():
+            properties[f"transforms.t{n}.{key}"] = value
+    return properties
+
+
+def topics(name, pattern):
+    kind = "org.apache.kafka.connect.transforms.predicates.TopicNameMatches"
+    return {f"predicates.{name}.type": kind, f"predicates.{name}.pattern": pattern}
+
+
+UNWRAP = ("io.debezium.transforms.ExtractNewRecordState", {})
+MASK = ("MaskField$Value", {"fields": "ssn"})
+GUARDED = ("MaskField$Value", {"fields": "ssn", "predicate": "p"})
+
+
+def test_what_transforms_hide_stays_hidden(db, pipeline, run_import):
+    db.sql("""
+        CREATE TABLE users (id int PRIMARY KEY, ssn text, "Card" text, pin int, note text);
+        CREATE TABLE "a b" (id int PRIMARY KEY, note text, "NOTE" text, more text, ssn text);
+        INSERT INTO users VALUES (1, 'SECRET', 'SECRET', 1234, 'SECRET');
+        INSERT INTO "a b" VALUES (2, 'shown', 'SECRET', 'SECRET', 'SECRET')""")
+    config, _ = run_import(
+        LEAST
+        | topics("users", r"shop\.public\.none|.*\.public\.users")
+        | topics("odd", r"^shop.public.a_b$")
+        | chain(
+            UNWRAP,
+            ("MaskField$Value", {"fields": "ssn", "replacement": "***", "predicate": "users"}),
+            ("MaskField$Value", {"fields": "pin, pin"}),
+            ("ReplaceField$Value", {"blacklist": "Card"}),
+            ("ReplaceField$Value", {"exclude": "note", "predicate": "users"}),
+            ("ReplaceField$Value", {"whitelist": "id,note,ssn", "predicate": "odd"}),
+            ("ReplaceField$Value", {"exclude": "ssn", "predicate": "users", "negate": True}),
+        )
+    )
+    pipeline.source["tables"] = ["*"]
+    pipeline.sink["shape"] = config["sinks"]["kafka"]["shape"]
+    pipeline.catch_up()
+    assert sorted((row for _, row in pipeline.summary()), key=lambda row: row["id"]) == [
+        {"id": 1, "ssn": "***", "pin": None},
+        {"id": 2, "note": "shown"},
+    ]
+
+
+def test_what_may_hide_and_has_no_equivalent_fails(run_import):
+    router = ("RegexRouter", {"regex": ".*", "replacement": "all"})
+    outbox = "io.debezium.transforms.outbox.EventRouter"
+    for properties, blamed in [
+        (chain(("org.example.Encrypt", {"key": "hunter2"})), "transforms.t0"),
+        (chain(("io.debezium.transforms.Filter", {"condition": "hunter2"})), "transforms.t0"),
+        (chain(("Filter", {"predicate": "p"})), "transforms.t0"),
+        (chain(("MaskField$Key", {"fields": "id"})), "transforms.t0"),
+        (chain(UNWRAP, ("ExtractField$Value", {"field": "id"})), "transforms.t1"),
+        (chain(("ReplaceField$Value", {"exclude": "before"})), "transforms.t0.exclude"),
+        (chain(("MaskField$Value", {"fields": "after.ssn"})), "transforms.t0.fields"),
+        (chain(("Flatten$Value", {}), MASK), "transforms.t1.fields"),
+        (chain(UNWRAP, ("ReplaceField$Value", {"renames": "a:ssn"}), MASK), "transforms.t2.fields"),
+        (chain((outbox, {}), MASK), "transforms.t1"),
+        (chain((outbox, {"predicate": "p"})), "transforms.t0.predicate"),
+        (chain(UNWRAP, GUARDED) | topics("p", ".*shop.*"), "transforms.t1.predicate"),
+        (chain(router, GUARDED) | topics("p", "shop.all"), "transforms.t1.predicate"),
+        (chain(("ValueToKey", {})) | {"column.exclude.list": ".*id"}, "transforms.t0"),
+        ({"column.exclude.list": "${file:/hidden:columns}"}, "column.exclude.list"),
+        ({"column.exclude.list": "public.t.a{1,2}"}, "column.exclude.list"),
+        ({"snapshot.include.collection.list": "public.t"}, "snapshot.include.collection.list"),
+        ({"value.converter": "org.example.Encrypting"}, "value.converter"),
+    ]:
+        config, log = run_import(LEAST | properties, expect=2)
+        assert config == {}
+        assert f"{blamed} " in log
+        assert "hunter2" not in log

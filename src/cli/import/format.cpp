@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "cli/import/import.h"
+#include "cli/import/transforms.h"
 #include "core/text.h"
 
 namespace tidemark::importing {
@@ -160,30 +161,6 @@ void translate_unwrap(Translation& from, Sections to, const std::string& at) {
   to.debezium.list("add_fields", fields);
 }
 
-// The router sees every table, unless a predicate on the topic's name guards it.
-std::vector<std::string> outbox_tables(Translation& from, const std::string& at,
-                                       const std::string& prefix, std::vector<std::string> tables) {
-  if (tables.empty()) tables = {"*.*"};
-  const auto predicate = from.take(at + "predicate");
-  if (!predicate) return tables;
-  const std::string name = fmt::format("predicates.{}.", *predicate);
-  std::string pattern = from.peek(name + "pattern").value_or("");
-  if (pattern.starts_with('^')) pattern.erase(0, 1);
-  const auto strip = [&](const std::string& start) {
-    return pattern.starts_with(start) && !pattern.erase(0, start.size()).empty();
-  };
-  if (!from.peek(name + "type").value_or("").ends_with(".TopicNameMatches") ||
-      from.peek(at + "negate") == "true" ||
-      !(strip(prefix + "\\.") || strip(prefix + ".") || pattern.starts_with(".*"))) {
-    from.report(at + "predicate", "name the outbox's tables under [outbox] by hand");
-    return {"outbox"};
-  }
-  for (const std::string& taken : {name + "type", name + "pattern", at + "negate"})
-    from.take(taken);
-  if (from.peek("predicates") == predicate) from.take("predicates");
-  return {regex_from(pattern, name + "pattern")};
-}
-
 std::string outbox_topic(Translation& from, const std::string& at) {
   constexpr std::string_view kValue = "${routedByValue}";
   const std::string field = from.take(at + "route.by.field").value_or("aggregatetype");
@@ -238,6 +215,7 @@ void translate_outbox(Translation& from, Sections to, const std::string& at,
 
 void translate_format(Translation& from, Sections to, const std::string& prefix,
                       const std::vector<std::string>& tables) {
+  TransformChain chain{from, prefix};
   Section& registry = from.section("[sinks.kafka.registry]");
   const Converters converters{take_converter(from, "key.converter", registry),
                               take_converter(from, "value.converter", registry)};
@@ -254,13 +232,18 @@ void translate_format(Translation& from, Sections to, const std::string& prefix,
     const std::string at = fmt::format("transforms.{}.", transform);
     const std::string type = from.take(at + "type").value_or("");
     if (type == "io.debezium.transforms.ExtractNewRecordState") {
+      chain.unwrap(at);
       translate_unwrap(from, to, at);
     } else if (type == "io.debezium.transforms.outbox.EventRouter") {
-      translate_outbox(from, to, at, converters, outbox_tables(from, at, prefix, tables));
+      // The router sees every table, unless a predicate on the topic's name guards it.
+      std::vector<std::string> routed = chain.route_outbox(at);
+      if (routed.empty()) routed = tables.empty() ? std::vector<std::string>{"*.*"} : tables;
+      translate_outbox(from, to, at, converters, routed);
     } else {
-      from.report(at + "type", "no equivalent, so records will differ");
+      chain.other(at, type);
     }
   }
+  chain.finish();
 }
 
 }  // namespace tidemark::importing

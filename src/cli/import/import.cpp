@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "cli/import/transforms.h"
 #include "core/error.h"
 #include "core/numbers.h"
 #include "core/regex.h"
@@ -22,11 +23,27 @@ std::string pipeline_name(std::string_view connector_name) {
 
 }  // namespace
 
+void require_plain_value(std::string_view item, const std::string& property) {
+  if (item.find("${") != std::string_view::npos) {
+    throw UsageError{fmt::format("{} comes from a config provider, so what it hides is not known",
+                                 one_line(property)),
+                     "write its value in the file"};
+  }
+  for (const char quote : {'"', '\''}) {
+    if (!item.starts_with(quote) && !item.ends_with(quote)) continue;
+    throw UsageError{
+        fmt::format("{} has quotes, which would count as part of a name", one_line(property)),
+        "remove them; the file must be JSON or Java properties, and not YAML"};
+  }
+}
+
 // Leaving a list out would send what it was there to hold back, so this does not merely report.
 std::string regex_from(std::string_view java, const std::string& property) {
+  require_plain_value(java, property);
   std::string text = fmt::format("/{}/", java.substr(java.starts_with("(?i)") ? 4 : 0));
   const bool is_javas_own = std::ranges::any_of(
-      std::array{"\\Q", "\\p{", "\\P{", "\\A", "\\Z", "\\z", "&&"},
+      std::array{"\\Q", "\\p{", "\\P{", "\\A", "\\Z", "\\z", "&&", "\\h", "\\H", "\\R", "\\V",
+                 "\\v", "\\X", "\\G", "\\k<", "\\x{", "\\N{", "\\pL", "(?U"},
       [&](const char* syntax) { return text.find(syntax) != std::string::npos; });
   if (is_javas_own || !Regex::parse(text)) {
     throw UsageError{fmt::format("{} holds a regular expression that only Java reads", property),
@@ -45,6 +62,7 @@ Translation translate(PropertyMap properties, const std::optional<std::string>& 
   const std::string prefix = from.take("topic.prefix").value_or(old_prefix.value_or(""));
   if (prefix.empty()) throw UsageError{"the connector has no topic.prefix", "add it"};
 
+  refuse_hiding_properties(from);
   from.section("").text("name", pipeline_name(from.take("name").value_or(prefix)));
   const Sections to{from.section("[source]"), from.section("[sinks.kafka]"),
                     from.section("[sinks.kafka.debezium]")};

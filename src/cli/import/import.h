@@ -28,6 +28,8 @@ void translate_kafka(Translation& from, Section& sink, const std::optional<std::
 void translate_format(Translation& from, Sections to, const std::string& prefix,
                       const std::vector<std::string>& tables);
 
+// Throws UsageError for an item of a list that we would take for a name, and that is none.
+void require_plain_value(std::string_view item, const std::string& property);
 // A Java regular expression in our spelling. Throws UsageError, blaming the property.
 std::string regex_from(std::string_view java, const std::string& property);
 

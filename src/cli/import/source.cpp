@@ -118,8 +118,9 @@ void translate_masks(Translation& from) {
 }
 
 void translate_operations(Translation& from, Section& sink) {
-  const std::vector<std::string> skipped =
-      split_list(ascii_lower(from.take("skipped.operations").value_or("t")));
+  const std::string letters = from.take("skipped.operations").value_or("t");
+  require_plain_value(letters, "skipped.operations");
+  const std::vector<std::string> skipped = split_list(ascii_lower(letters));
   const auto skips = [&](const char* letter) { return std::ranges::count(skipped, letter) > 0; };
   sink.text("truncates", skips("t") ? "skip" : "once");
   if (!skips("c") && !skips("u") && !skips("d")) return;
@@ -147,9 +148,10 @@ std::vector<std::string> translate_source(Translation& from, Section& source) {
   if (!from.take_flag("publish.via.partition.root", false))
     source.text("partition_names", "published");
 
-  const auto mode =
-      from.take_choice("snapshot.mode", {"initial", "when_needed", "no_data", "never"});
-  source.text("snapshot", mode == "no_data" || mode == "never" ? "never" : "with_new_slot");
+  const auto mode = from.take_choice("snapshot.mode",
+                                     {"initial", "when_needed", "no_data", "schema_only", "never"});
+  const bool loads = mode != "no_data" && mode != "schema_only" && mode != "never";
+  source.text("snapshot", loads ? "with_new_slot" : "never");
   if (mode == "when_needed") source.text("on_gap", "reload");
   source.toml("load_workers", std::to_string(std::clamp(
                                   from.take_number("snapshot.max.threads").value_or(1), 1L, 64L)));

@@ -123,6 +123,11 @@ std::optional<std::string> Translation::take(const std::string& name) {
   return value;
 }
 
+std::optional<std::string> Translation::read(const std::string& name) {
+  if (const auto value = take(name)) read_[name] = *value;
+  return read_.contains(name) ? std::optional{read_.at(name)} : std::nullopt;
+}
+
 bool Translation::take_flag(const std::string& name, bool otherwise) {
   const auto value = take_choice(name, {"true", "false"});
   return value ? *value == "true" : otherwise;

@@ -39,6 +39,8 @@ class Translation {
   // Nothing if it is absent or blank.
   std::optional<std::string> take(const std::string& name);
   [[nodiscard]] std::optional<std::string> peek(const std::string& name) const;
+  // For a property that several parts need. It counts as carried over, and can be read again.
+  std::optional<std::string> read(const std::string& name);
   bool take_flag(const std::string& name, bool otherwise);
   // These give nothing for a value that they do not know, and report it.
   std::optional<std::string> take_choice(const std::string& name,
@@ -57,6 +59,7 @@ class Translation {
 
  private:
   PropertyMap left_;
+  PropertyMap read_;
   PropertyMap reported_;
   std::deque<Section> sections_;
 };

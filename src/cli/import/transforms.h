@@ -1,0 +1,49 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/import/translation.h"
+
+namespace tidemark::importing {
+
+// A connector's chain of transforms, so far as they decide what its records show. Each that hides
+// something becomes a shape rule. One that cannot, or that is not known, fails the import: leaving
+// it out would publish what it held back.
+class TransformChain {
+ public:
+  // Before the topic and naming properties are taken.
+  TransformChain(Translation& from, std::string topic_prefix);
+
+  // One of these for each transform, in order. `at` is "transforms.NAME.". All throw UsageError.
+  void unwrap(const std::string& at);
+  // Gives the tables that the router's predicate picks. Empty means all.
+  std::vector<std::string> route_outbox(const std::string& at);
+  void other(const std::string& at, const std::string& type);
+  void finish() const;
+
+ private:
+  void mask_fields(const std::string& at);
+  void replace_fields(const std::string& at);
+  std::vector<std::string> take_fields(const std::string& at, const std::string& option);
+  [[nodiscard]] std::string hidden_column(const std::string& at, const std::string& field) const;
+  Section& add_rule(const std::string& at);
+  std::vector<std::string> take_predicate(const std::string& at, bool widens);
+
+  Translation& from_;
+  std::string prefix_;
+  std::string field_names_;
+  bool topics_name_tables_;
+  bool is_unwrapped_ = false;
+  bool fields_are_columns_ = true;
+  std::vector<std::string> renamed_;
+  // The transform that last did each, if any.
+  std::string hid_fields_;
+  std::string routed_outbox_;
+  std::string changed_key_;
+};
+
+// Throws UsageError for any other property that may hide data, and that has no equivalent.
+void refuse_hiding_properties(const Translation& from);
+
+}  // namespace tidemark::importing
