@@ -24,6 +24,9 @@ install(FILES systemd/tidemark@.service DESTINATION lib/systemd/system)
 install(FILES systemd/sysusers.conf RENAME tidemark.conf DESTINATION lib/sysusers.d)
 
 install(FILES debian/copyright ../README.md TYPE DOC)
+if(TIDEMARK_LIBRDKAFKA)
+  install(FILES ${TIDEMARK_LIBRDKAFKA}/LICENSES.txt RENAME copyright.librdkafka TYPE DOC)
+endif()
 install(DIRECTORY ../docs ../examples TYPE DOC)
 install(FILES example.toml example.env systemd/postgresql.conf kubernetes/tidemark.yaml
         DESTINATION ${examples})

@@ -22,7 +22,7 @@ add_room(postgres PUBLIC tidemark_os PRIVATE PostgreSQL::PostgreSQL)
 add_room(format PUBLIC tidemark_core PRIVATE nlohmann_json::nlohmann_json)
 add_room(net PUBLIC tidemark_os PRIVATE CURL::libcurl OpenSSL::SSL PkgConfig::microhttpd)
 add_room(sinks PUBLIC tidemark_postgres tidemark_format tidemark_net
-               PRIVATE nlohmann_json::nlohmann_json PkgConfig::hiredis PkgConfig::rdkafka)
+               PRIVATE nlohmann_json::nlohmann_json PkgConfig::hiredis librdkafka)
 add_room(pipeline PUBLIC tidemark_postgres tidemark_sinks PRIVATE nlohmann_json::nlohmann_json)
 add_room(api PUBLIC tidemark_pipeline PRIVATE nlohmann_json::nlohmann_json PkgConfig::systemd)
 add_room(cli PUBLIC tidemark_pipeline
