@@ -15,27 +15,26 @@ VENV=build/venv
 # Outside the checkout, which the unprivileged user that runs servers for root may be unable to enter.
 export TIDEMARK_TOOLS=${TIDEMARK_TOOLS:-/var/tmp/tidemark-tools-$UID}
 
+as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
+
 need_packages() {
   if ! command -v dpkg-query >/dev/null; then
     echo "Not a Debian system; assuming that the equivalents of these are installed: $*" >&2
     return
   fi
-  local package missing=() as_root=()
+  local package missing=()
   for package in "$@"; do
     [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
       missing+=("$package")
   done
   ((${#missing[@]} > 0)) || return 0
-  if ((EUID != 0)); then
-    if ! command -v sudo >/dev/null; then
-      echo "Packages are missing and there is no sudo. As root: apt-get install ${missing[*]}" >&2
-      exit 1
-    fi
-    as_root=(sudo)
+  if ((EUID != 0)) && ! command -v sudo >/dev/null; then
+    echo "Packages are missing and there is no sudo. As root: apt-get install ${missing[*]}" >&2
+    exit 1
   fi
   echo "Installing ${missing[*]}" >&2
-  "${as_root[@]}" apt-get update -qq
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+  as_root apt-get update -qq
+  as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 
@@ -80,11 +79,16 @@ need_conda_prefix() {
 need_conda_servers() {
   command -v micromamba >/dev/null || return 0
   need_tools_directory
+  need_conda_prefix valkey valkey-server=9.1.0
+  need_conda_prefix opensearch opensearch=3.5.0
+  (umask 022 && mkdir -p "$TIDEMARK_TOOLS/opensearch/libexec/opensearch/plugins")
+}
+
+need_other_postgresql_versions() {
+  command -v micromamba >/dev/null || return 0
+  need_tools_directory
   need_conda_prefix postgresql-14 postgresql=14
   need_conda_prefix postgresql-16 postgresql=16
   need_conda_prefix postgresql-17 postgresql=17 pgvector postgis
   need_conda_prefix postgresql-18 postgresql=18
-  need_conda_prefix valkey valkey-server=9.1.0
-  need_conda_prefix opensearch opensearch=3.5.0
-  (umask 022 && mkdir -p "$TIDEMARK_TOOLS/opensearch/libexec/opensearch/plugins")
 }

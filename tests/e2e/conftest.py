@@ -15,6 +15,7 @@ from support.disk import Disk
 from support.feldera import REAL_URL, Feldera
 from support.kafka import Kafka
 from support.pipeline import Pipeline
+from support.secure_kafka import SecureBroker
 from support.services import lacking
 from support.workload import TABLES, Workload
 
@@ -23,7 +24,18 @@ SETTINGS = {"fsync": "off", "shared_buffers": "32MB", "wal_writer_delay": "20ms"
 TARGETS = ["15", "14", "16", "17", "18", "tsan"]
 EVERY_VERSION = "TIDEMARK_TEST_EVERY_VERSION" in os.environ
 SLOW_SERVICES = ["opensearch", "kafka"]
+# The xdist groups that take longest. Any other follows these, and then the tests that have none.
+LONGEST_FIRST = ["kafka", "opensearch", "secure-kafka", "elasticsearch", "packages"]
 DATABASE_NUMBERS = count()
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--tier",
+        choices=["first", "matrix", "both"],
+        default="both",
+        help=f"first: on PostgreSQL {DEFAULT_VERSION}; matrix: on other versions and under TSan",
+    )
 
 
 def pytest_generate_tests(metafunc):
@@ -34,17 +46,32 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    items[:] = filter(is_worth_its_time, items)
+def pytest_collection_modifyitems(config, items):
+    wanted = config.getoption("tier")
+    items[:] = [i for i in items if is_worth_its_time(i) and wanted in (tier_of(i), "both")]
     for item in items:
         # One worker runs all the tests of a server that is slow to start.
-        for service in SLOW_SERVICES:
+        for service in [] if item.get_closest_marker("xdist_group") else SLOW_SERVICES:
             if service in item.fixturenames or parameters(item).get("sink", "").startswith(service):
                 item.add_marker(pytest.mark.xdist_group(service))
                 break
         # A real Feldera compiles each program, which takes minutes.
         if REAL_URL:
             item.add_marker(pytest.mark.timeout(1800))
+    items.sort(key=starting_order)
+
+
+def tier_of(item):
+    target = parameters(item).get("target")
+    return "matrix" if target in TARGETS and target != str(DEFAULT_VERSION) else "first"
+
+
+def starting_order(item):
+    """A long job that starts late leaves the other workers idle at the end."""
+    if marker := item.get_closest_marker("xdist_group"):
+        group = marker.args[0] if marker.args else marker.kwargs["name"]
+        return (LONGEST_FIRST.index(group) if group in LONGEST_FIRST else len(LONGEST_FIRST), group)
+    return (len(LONGEST_FIRST) + (1 if "needs_java" in item.fixturenames else 2), "")
 
 
 def parameters(item):
@@ -79,7 +106,9 @@ def binaries(target):
     version = int(target) if target.isdigit() else DEFAULT_VERSION
     if found := find_binaries(version):
         return found
-    return lacking(f"PostgreSQL {version} is not installed; ./dev gets it if micromamba is on PATH")
+    return lacking(
+        f"PostgreSQL {version} is missing; ./dev test --matrix gets it if micromamba is on PATH"
+    )
 
 
 @pytest.fixture(scope="session")
@@ -181,6 +210,13 @@ def needs_java():
 @pytest.fixture(scope="session")
 def broker(needs_java):
     with Broker() as broker:
+        yield broker
+
+
+@pytest.fixture(scope="session")
+def secure_broker(needs_java, tmp_path_factory):
+    """For the xdist group secure-kafka."""
+    with SecureBroker(tmp_path_factory.mktemp("secure-kafka")) as broker:
         yield broker
 
 
