@@ -13,7 +13,8 @@ namespace tidemark {
 // What becomes of the rows that one sink refuses. The file is a stored format: see docs/sinks.md.
 class DeadLetters final : public Rejects {
  public:
-  // With no file, a refused row stops the pipeline. `count` outlives sessions.
+  // With no file, a refused row stops the pipeline. `count` outlives sessions, and starts at what
+  // the file holds.
   DeadLetters(std::string sink, std::optional<std::filesystem::path> path,
               std::atomic<std::uint64_t>& count)
       : sink_{std::move(sink)}, path_{std::move(path)}, count_{count} {}

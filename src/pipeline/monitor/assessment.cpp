@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "format/temporal.h"
+
 namespace tidemark {
 namespace {
 
@@ -39,6 +41,39 @@ void assess_copies(const Status& status, Assessment& result) {
     found.resize(kMostCopiesNamed + 1);
   }
   std::ranges::move(found, std::back_inserter(result.problems));
+}
+
+// A verify that began after a table's last dead letter, and found or made the copy equal, shows
+// that the rows have arrived since.
+bool has_caught_up(const CopyName& name, std::string_view last_letter, const Status& status) {
+  const auto found = status.verdicts.find(name);
+  if (found == status.verdicts.end()) return false;
+  const Verdict& verdict = found->second;
+  Buffer began;
+  write_iso_instant(began, verdict.time);
+  return began.view() > last_letter &&
+         (verdict.repaired || verdict.missing + verdict.extra + verdict.different == 0);
+}
+
+void assess_dead_letters(const Config& config, const Status& status, Assessment& result) {
+  for (std::size_t i = 0; i < status.sinks.size(); ++i) {
+    const SinkConfig& sink = config.sinks[i];
+    if (!sink.dead_letter_file) continue;
+    const DeadLetterFigures& letters = status.sinks[i].dead_letters;
+    const std::uint64_t unseen = sink.dead_letters->load() - status.sinks[i].dead_letters_seen;
+    if (unseen == 0 && std::ranges::all_of(letters.latest, [&](const auto& table) {
+          return has_caught_up({sink.name, table.first}, table.second, status);
+        })) {
+      continue;
+    }
+    const std::uint64_t count = letters.count + unseen;
+    result.problems.push_back(fmt::format(
+        "sink {} has {} dead letter{} in {}; remove the cause, then {}", sink.name, count,
+        count == 1 ? "" : "s", sink.dead_letter_file->string(),
+        sink.sink->capabilities().mirrors_tables
+            ? "run `tidemark verify --repair`, or move that file away to go without those rows"
+            : "send them again and move that file away"));
+  }
 }
 
 void assess_sinks(const Config& config, const Status& status, Instant now, Assessment& result) {
@@ -116,6 +151,7 @@ Assessment assess(const Config& config, const Status& status, Instant now) {
   }
   assess_source(config, status, result);
   assess_copies(status, result);
+  assess_dead_letters(config, status, result);
   return result;
 }
 

@@ -31,6 +31,7 @@ SlotWatch::SlotWatch(const Config& config, Monitor& monitor, StateStore& store)
     : config_{config},
       monitor_{monitor},
       store_{store},
+      dead_letters_{tally_dead_letters(config)},
       thread_{[this](const std::stop_token& stop) { run(stop); }} {}
 
 void SlotWatch::run(const std::stop_token& stop) {
@@ -38,6 +39,7 @@ void SlotWatch::run(const std::stop_token& stop) {
   postgres::BriefConnection sql{config_.source.endpoint, stop};
   while (!stop.stop_requested()) {
     read_new_verdicts();
+    read_dead_letters();
     try {
       sql.close_if_old(Clock::now());
       poll(sql.get());
@@ -110,6 +112,21 @@ void SlotWatch::keep_budget(postgres::Connection& sql, const postgres::WalReadin
   monitor_.interrupt("the slot is over its wal_budget");
   postgres::drop_slot_if_over(sql, config_.source.slot, budget);
   log::error("{}; the tables will be loaded again once the sinks can take them", reason);
+}
+
+void SlotWatch::read_dead_letters() {
+  for (auto& [sink, tally] : dead_letters_) {
+    try {
+      const std::uint64_t seen = config_.sinks[sink].dead_letters->load();
+      const DeadLetterFigures& figures = tally.refresh();
+      monitor_.with_status([&, index = sink](Status& status) {
+        status.sinks[index].dead_letters = figures;
+        status.sinks[index].dead_letters_seen = seen;
+      });
+    } catch (const StopError& error) {
+      log::warn_once(error.what());
+    }
+  }
 }
 
 void SlotWatch::read_new_verdicts() try {

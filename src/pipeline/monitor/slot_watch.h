@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "pipeline/config.h"
+#include "pipeline/monitor/dead_letter_tally.h"
 #include "pipeline/monitor/monitor.h"
 #include "pipeline/state/state_store.h"
 
@@ -12,7 +13,8 @@ namespace tidemark {
 
 // Reads the source's WAL and our slot every second, and at once when asked, and holds the slot to
 // its budget. It runs beside the sessions, since a slot is most dangerous while none can start.
-// It also brings the monitor the verdicts that `verify` leaves in the state directory.
+// It also brings the monitor the verdicts that `verify` leaves in the state directory, and
+// what the dead letter files hold.
 class SlotWatch {
  public:
   SlotWatch(const Config& config, Monitor& monitor, StateStore& store);
@@ -23,6 +25,7 @@ class SlotWatch {
   void note(const postgres::WalReading& wal);
   void keep_budget(postgres::Connection& sql, const postgres::WalReading& wal);
   void read_new_verdicts();
+  void read_dead_letters();
 
   const Config& config_;
   Monitor& monitor_;
@@ -32,6 +35,8 @@ class SlotWatch {
   Instant next_warning_;
   Instant next_nudge_;
   std::filesystem::file_time_type verdicts_written_;
+  // By the sink's place in the config.
+  std::map<std::size_t, DeadLetterTally> dead_letters_;
   std::jthread thread_;
 };
 

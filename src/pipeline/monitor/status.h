@@ -33,6 +33,13 @@ struct LatencyHistogram {
   }
 };
 
+// What a sink's dead letter file holds.
+struct DeadLetterFigures {
+  std::uint64_t count = 0;
+  // The time of each table's last, in ISO 8601.
+  std::map<TableName, std::string> latest;
+};
+
 // Each position says that the sink has every transaction that commits below it. Zero if unknown.
 struct SinkFigures {
   Lsn accepted;
@@ -48,6 +55,9 @@ struct SinkFigures {
   std::string trouble;
   std::uint64_t retries = 0;
   LatencyHistogram latency;
+  DeadLetterFigures dead_letters;
+  // What SinkConfig::dead_letters stood at when the file was read.
+  std::uint64_t dead_letters_seen = 0;
 };
 
 struct TableFigures {

@@ -1,5 +1,6 @@
 #include "pipeline/monitor/status_at_rest.h"
 
+#include "pipeline/monitor/dead_letter_tally.h"
 #include "pipeline/monitor/monitor.h"
 #include "pipeline/monitor/verdicts.h"
 #include "pipeline/state/state_store.h"
@@ -31,6 +32,10 @@ Status status_at_rest(const Config& config, const std::stop_token& stop) {
   status.source_trouble = trouble;
   if (wal) status.note_reading(*wal);
   status.verdicts = read_verdicts(config.state_dir);
+  for (auto& [sink, tally] : tally_dead_letters(config)) {
+    status.sinks[sink].dead_letters = tally.refresh();
+    status.sinks[sink].dead_letters_seen = config.sinks[sink].dead_letters->load();
+  }
   return status;
 }
 
