@@ -10,10 +10,13 @@ namespace tidemark::postgres {
 // comparison fails or misses the index.
 constexpr const char* kComparisonQuery =
     "SELECT format_type(atttypid, atttypmod),"
-    "       coalesce((SELECT min(oprnamespace::regnamespace::text) FROM pg_operator"
-    "                  WHERE oprname = '=' AND oprleft = oprright"
-    "                    AND oprleft IN (t.oid, t.typbasetype)), 'pg_catalog')"
-    "  FROM pg_attribute JOIN pg_type t ON t.oid = atttypid"
+    "       coalesce((WITH RECURSIVE base (type) AS ("
+    "                   SELECT atttypid UNION ALL"
+    "                   SELECT typbasetype FROM pg_type, base WHERE oid = type AND typtype = 'd')"
+    "                 SELECT min(oprnamespace::regnamespace::text) FROM pg_operator o, base"
+    "                  WHERE oprname = '=' AND oprleft = type AND oprright = type"
+    "                    AND EXISTS (SELECT FROM pg_amop WHERE amopopr = o.oid)), 'pg_catalog')"
+    "  FROM pg_attribute"
     " WHERE attrelid = $1::regclass AND attname = $2";
 
 std::string key_match(Connection& sql, const Table& table, std::string_view qualifier,

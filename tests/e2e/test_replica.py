@@ -1,4 +1,5 @@
-"""The PostgreSQL sink's own behaviour. See also the crash suite and test_keyed_sinks.py."""
+"""The PostgreSQL sink's own behaviour. See also the crash suite, test_keyed_sinks.py,
+test_replica_fixes.py and test_replica_sharing.py."""
 
 import random
 import signal

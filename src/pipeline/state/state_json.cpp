@@ -76,7 +76,11 @@ Json encode_table(const TableName& name, const TableRecord& record) {
   if (record.mark) table["mark"] = record.mark->text();
   if (record.settled_below != Lsn{}) table["settled_below"] = record.settled_below.text();
   if (record.mend_below != Lsn{}) table["mend_below"] = record.mend_below.text();
-  if (record.partial) table["partial"] = encode_partial(*record.partial);
+  if (record.partial && record.partial->leaves.empty()) {
+    table["load_point"] = record.partial->point.text();
+  } else if (record.partial) {
+    table["partial"] = encode_partial(*record.partial);
+  }
   if (record.backfill) table["backfill"] = encode_backfill(*record.backfill);
   return table;
 }
@@ -97,6 +101,8 @@ TableRecord decode_table(const Json& table) {
       .mend_below = stored::parsed<Lsn>(optional_field(table, "mend_below")).value_or(Lsn{})};
   record.drift = table.value("drift", "");
   record.drift_left_rows = table.value("drift_left_rows", false);
+  if (const auto point = stored::parsed<Lsn>(optional_field(table, "load_point")))
+    record.partial = PartialLoad{*point};
   if (table.contains("partial")) record.partial = decode_partial(table.at("partial"));
   if (table.contains("backfill")) record.backfill = decode_backfill(table.at("backfill"));
   return record;

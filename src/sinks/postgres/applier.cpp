@@ -7,6 +7,8 @@
 
 #include "core/packed_row.h"
 #include "format/describe_row.h"
+#include "sinks/postgres/column_fit.h"
+#include "sinks/postgres/failures.h"
 
 namespace tidemark::replica {
 namespace {
@@ -15,14 +17,11 @@ using postgres::SqlError;
 
 // Below this, the round trips of a COPY cost more than it saves.
 constexpr std::size_t kFewestToCopy = 50;
-constexpr const char* kNoSuchRow = "02000";
 
-// Bad data, a constraint, a size limit, or what a trigger raised.
-bool is_about_a_row(const SqlError& error) {
-  constexpr std::array kClasses{kNoSuchRow, "21", "22", "23", "44", "54", "P0"};
-  return std::ranges::any_of(
-      kClasses, [&](const char* start) { return error.sqlstate().starts_with(start); });
-}
+// A transaction locks its own id and that of its open subtransaction.
+constexpr const char* kSubtransactionQuery =
+    "SELECT transactionid FROM pg_catalog.pg_locks WHERE pid = pg_catalog.pg_backend_pid()"
+    "   AND locktype = 'transactionid' AND transactionid <> pg_catalog.pg_current_xact_id()::xid";
 
 bool has_holes(Row row) {
   return std::ranges::count(row, Value::Kind::Unchanged, &Value::kind) > 0;
@@ -30,7 +29,8 @@ bool has_holes(Row row) {
 
 }  // namespace
 
-void Applier::apply(std::span<const Change> changes) {
+void Applier::apply(std::span<const Change> changes, Claim::Load* written) {
+  written_ = written;
   const auto is_truncate = [](const Change& change) { return change.event->op == Op::Truncate; };
   while (!changes.empty()) {
     const bool truncates = is_truncate(changes.front());
@@ -46,13 +46,6 @@ void Applier::truncate(std::span<const Change> changes) {
   std::vector<const Target*> tables;
   for (const auto& [event, table] : changes) {
     const Target& target = table->target();
-    if (event->transaction->is_load && target.deletes_cascade) {
-      throw StopError{fmt::format("loading {} again would empty it, and a foreign key would carry "
-                                  "that to another table",
-                                  target.name.text()),
-                      "let the sink set session_replication_role, without fire_triggers; or drop "
-                      "that foreign key for now"};
-    }
     if (std::ranges::count(tables, &target) == 0) tables.push_back(&target);
   }
   queue_.add(truncate_statement(tables));
@@ -64,6 +57,7 @@ void Applier::apply_rows(std::span<const Change> changes) {
     for (const auto& [event, table] : changes) add(*event, *table);
     flush_all();
   };
+  if (written_ != nullptr) written_->rows += changes.size();
   may_copy_ = true;
   if (!attempt(together)) return;
   may_copy_ = false;
@@ -82,8 +76,12 @@ std::optional<SqlError> Applier::attempt(const std::function<void()>& work) {
     queue_.drain();
     if (queue_.take_miss())
       failure.emplace(kNoSuchRow, "there is no such row", "load the table again");
+    if (!failure && written_ != nullptr) {
+      for (const postgres::ResultRow& row : sql_.query(kSubtransactionQuery))
+        written_->xids.push_back(row.number<Xid>(0));
+    }
   } catch (const SqlError& error) {
-    if (!is_about_a_row(error)) throw;
+    if (sort_failure(error) != Failure::Row) throw;
     failure = error;
   }
   pending_.clear();
@@ -113,13 +111,63 @@ void Applier::apply_alone(const Change& change) {
       upsert_whole(event, table);
     });
   }
-  if (!failure) return;
-  session_.rejects->reject(
-      event, RowRefused{fmt::format("cannot write {}: {}", describe_row(event), failure->message()),
-                        "change the destination's table so that it takes the row"});
+  if (failure) refuse(change, *failure);
+}
+
+// A column of another type refuses whole classes of values, so that is no bad row. One that is only
+// shorter may be meant to: its rows are set aside if the user has chosen that, but it is not
+// advised.
+void Applier::refuse(const Change& change, const SqlError& failure) {
+  const Event& event = *change.event;
+  const std::string cause =
+      fmt::format("cannot write {}: {}", describe_row(event), failure.message());
+  std::string fix = "change the destination's table so that it takes the row";
+  if (const auto misfit =
+          failure.sqlstate().starts_with("22") ? find_misfit(change) : std::nullopt) {
+    const Column& column = event.table->columns[*misfit];
+    const Target::Field& field = change.table->field(*misfit);
+    queue_.drain();
+    fix = field.enum_type.empty()
+              ? retype_statement(sql_, change.table->target(), column)
+              : add_labels_statement(sql_, field, event.keyed_row()[*misfit].text());
+    if (!is_same_type(column, field) || !session_.rejects->sets_rows_aside()) {
+      throw StopError{
+          fmt::format("{}; a type mismatch in column {}", cause, display_identifier(column.name)),
+          fix};
+    }
+  }
+  session_.rejects->reject(event, RowRefused{cause, fix});
+  if (written_ != nullptr) --written_->rows;
+}
+
+// The column whose type is not the source's, and refuses the row's value.
+std::optional<std::size_t> Applier::find_misfit(const Change& change) {
+  const Row row = change.event->keyed_row();
+  if (const auto cut = change.table->find_cut(row)) return cut->column;
+  for (std::size_t i = 0; i < row.size(); ++i) {
+    const Target::Field& field = change.table->field(i);
+    if (!row[i].has_text() || is_exactly(change.event->table->columns[i], field)) continue;
+    const auto cast = [&] {
+      queue_.bind(row[i].text());
+      queue_.add(fmt::format("SELECT $1::{}::{}", field.type, field.exact_type));
+    };
+    // A character that the destination's encoding lacks fails under any type.
+    const std::optional<SqlError> failure = attempt(cast);
+    if (failure && failure->sqlstate() != "22P05") return i;
+  }
+  return std::nullopt;
+}
+
+// Fails as the server would, had it noticed.
+void Applier::require_whole_values(Row row, const Statements& table) {
+  const std::optional<Statements::Cut> cut = table.find_cut(row);
+  if (!cut) return;
+  queue_.drain();
+  throw SqlError{"22001", cut->how, {}};
 }
 
 void Applier::add(const Event& event, const Statements& table) {
+  require_whole_values(event.new_row, table);
   const bool is_new =
       event.op == Op::Insert || (event.op == Op::Read && !event.transaction->is_refresh);
   const bool by_key = !table.needs_order() && !event.table->key.empty();
@@ -188,8 +236,10 @@ bool Applier::merge(const Event& event, const Statements& table) {
 }
 
 void Applier::upsert_whole(const Event& event, const Statements& table) {
-  if (const auto row = session_.source->complete(event, event.unchanged_columns()))
-    table.upsert(queue_, std::array{*row});
+  const auto row = session_.source->complete(event, event.unchanged_columns());
+  if (!row) return;
+  if (has_holes(event.new_row)) require_whole_values(*row, table);
+  table.upsert(queue_, std::array{*row});
 }
 
 void Applier::flush(const Statements& table) {

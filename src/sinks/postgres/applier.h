@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "core/arena.h"
+#include "sinks/postgres/claim.h"
 #include "sinks/postgres/statements.h"
 #include "sinks/sink.h"
 
@@ -26,7 +27,8 @@ class Applier {
   Applier(postgres::Connection& sql, postgres::StatementQueue& queue, SinkSession session)
       : sql_{sql}, queue_{queue}, session_{std::move(session)} {}
 
-  void apply(std::span<const Change> changes);
+  // If `written` is given, it gets how many rows were taken, and by which subtransactions.
+  void apply(std::span<const Change> changes, Claim::Load* written);
 
  private:
   enum class Outcome : std::uint8_t { Inserted, Replaced, Deleted };
@@ -41,6 +43,9 @@ class Applier {
   void truncate(std::span<const Change> changes);
   void apply_rows(std::span<const Change> changes);
   void apply_alone(const Change& change);
+  void refuse(const Change& change, const postgres::SqlError& failure);
+  std::optional<std::size_t> find_misfit(const Change& change);
+  void require_whole_values(Row row, const Statements& table);
 
   void add(const Event& event, const Statements& table);
   bool merge(const Event& event, const Statements& table);
@@ -57,6 +62,7 @@ class Applier {
   // The one table that needs order and has rows pending, all of them inserts.
   const Statements* ordered_run_ = nullptr;
   Arena merged_rows_;
+  Claim::Load* written_ = nullptr;
 };
 
 }  // namespace tidemark::replica

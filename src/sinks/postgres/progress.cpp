@@ -1,73 +1,132 @@
 #include "sinks/postgres/progress.h"
 
-#include "core/text.h"
-#include "format/json_text.h"
 #include "os/log.h"
 #include "os/process.h"
+#include "sinks/postgres/privileges.h"
+#include "sinks/postgres/writers.h"
 
 namespace tidemark::replica {
+namespace {
 
 using postgres::Connection;
 
-Progress::Progress(Connection& sql, const TableName& table, std::string writer)
-    : table_{table.sql()}, writer_{std::move(writer)} {
-  create_table(sql, table);
-  lock(sql);
-  // The commit also flushes whatever an earlier one left in doubt.
-  const postgres::Result row =
-      sql.query(fmt::format("INSERT INTO {} (writer, id) VALUES ($1, $2) ON CONFLICT (writer) DO "
-                            "UPDATE SET writer = $1 RETURNING id, position",
-                            table_),
-                {writer_, random_id()});
-  id_ = row.front().text(0);
-  found_position_ = !row.front().is_null(1);
-  if (found_position_) {
-    stored_ = StoredPosition::parse(row.front().text(1), "the position in " + table.text(),
-                                    "delete its row to have the tables loaded again");
-  }
-  for (const postgres::ResultRow& claim :
-       sql.query(fmt::format("SELECT key, value ->> 'oid', value ->> 'mark' FROM {}, "
-                             "jsonb_each(tables) WHERE writer = $1",
-                             table_),
-                 {writer_})) {
-    claims_[claim.text(0)] = {claim.oid(1), Position::parse(claim.text(2))};
-  }
-}
-
-void Progress::create_table(Connection& sql, const TableName& table) const {
-  const postgres::Result missing =
-      sql.query("SELECT to_regnamespace($1) IS NULL, to_regclass($2) IS NULL",
-                {quote_identifier(table.schema), table_});
-  if (!missing.front().flag(1)) return;
-  try {
-    if (missing.front().flag(0)) sql.query("CREATE SCHEMA " + quote_identifier(table.schema));
-    // Its position changes with every commit, so it leaves room for updates in place.
-    sql.query(
-        fmt::format("CREATE TABLE {} (writer text PRIMARY KEY, id text NOT NULL, position text, "
-                    "tables jsonb) WITH (fillfactor = 20)",
-                    table_));
-  } catch (const postgres::SqlError& error) {
-    // Another pipeline may be creating it too.
-    if (error.sqlstate() != postgres::kInsufficientPrivilege) throw RetryError{error.message()};
-    throw StopError{fmt::format("cannot create {}: {}", table.text(), error.message()),
-                    "set progress_table to a name in a schema where this role may create tables"};
-  }
-}
-
 // The slot admits one reader, so a holder is a connection that its process has given up.
-void Progress::lock(Connection& sql) const {
+void lock_writer(Connection& sql, const std::string& writer) {
   const std::string key = "pg_catalog.hashtextextended($1, 0)";
-  if (sql.query(fmt::format("SELECT pg_try_advisory_lock({})", key), {writer_}).front().flag(0))
+  if (sql.query(fmt::format("SELECT pg_try_advisory_lock({})", key), {writer}).front().flag(0))
     return;
   log::info("ending an earlier connection of this sink");
-  sql.query(
-      fmt::format("SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory' AND "
+  try {
+    sql.query(fmt::format(
+                  "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory' AND "
                   "granted AND objsubid = 1"
                   " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
                   " AND (classid::int8 << 32 | objid::int8) = {}",
                   key),
-      {writer_});
-  sql.query(fmt::format("SELECT pg_advisory_lock({})", key), {writer_});
+              {writer});
+  } catch (const postgres::SqlError& error) {
+    // It may be another role's, as when logins take turns. The server ends it in time.
+    throw RetryError{"an earlier connection of this sink lingers: " + error.message()};
+  }
+  sql.query(fmt::format("SELECT pg_advisory_lock({})", key), {writer});
+}
+
+// False if it is missing. Throws StopError if it is some other table.
+bool find_progress_table(Connection& sql, const TableName& table) {
+  const std::optional<Target> found = Target::find(sql, table);
+  if (!found) return false;
+  for (const char* const column : {"writer", "id", "position", "tables"}) {
+    if (found->fields.contains(column)) continue;
+    throw StopError{
+        fmt::format("{} is not a progress table: it has no column {}", table.text(), column),
+        "set progress_table to a name that is free"};
+  }
+  if (found->has_row_security) refuse_row_security(sql, table);
+  return true;
+}
+
+std::string row_deletion(const TableName& table, const std::string& writer) {
+  return fmt::format("DELETE FROM {} WHERE writer = {}; to have the tables loaded again",
+                     table.sql(), postgres::quote_literal(writer));
+}
+
+StoredPosition read_position(std::string_view text, const TableName& table,
+                             const std::string& writer) {
+  return StoredPosition::parse(text, "the position in " + table.text(),
+                               row_deletion(table, writer));
+}
+
+Claims read_claims(std::string_view text, const TableName& table, const std::string& writer) {
+  if (auto claims = parse_claims(text)) return std::move(*claims);
+  throw StopError{fmt::format("the list of tables in {} is damaged", table.text()),
+                  row_deletion(table, writer)};
+}
+
+}  // namespace
+
+Progress::Progress(Connection& sql, TableName table, std::string writer)
+    : table_{std::move(table)}, writer_{std::move(writer)} {
+  if (!find_progress_table(sql, table_)) create_table(sql);
+  lock_writer(sql, writer_);
+  // The commit also flushes whatever an earlier one left in doubt.
+  const postgres::Result row =
+      sql.query(fmt::format("INSERT INTO {} (writer, id) VALUES ($1, $2) ON CONFLICT (writer) DO "
+                            "UPDATE SET writer = $1 RETURNING id, position, tables",
+                            table_.sql()),
+                {writer_, random_id()});
+  id_ = row.front().text(0);
+  found_position_ = !row.front().is_null(1);
+  if (found_position_) stored_ = read_position(row.front().text(1), table_, writer_);
+  claims_ = read_claims(row.front().text(2), table_, writer_);
+}
+
+void Progress::require_usable(Connection& sql, const TableName& table, const std::string& writer) {
+  const bool exists = find_progress_table(sql, table);
+  require_privileges(sql, table, "SELECT, INSERT, UPDATE, DELETE");
+  if (!exists) return;
+  for (const postgres::ResultRow& row :
+       sql.query(fmt::format("SELECT position, tables FROM {} WHERE writer = $1", table.sql()),
+                 {writer})) {
+    if (!row.is_null(0)) read_position(row.text(0), table, writer);
+    read_claims(row.text(1), table, writer);
+  }
+}
+
+std::vector<std::string> Progress::writers_like(Connection& sql, const TableName& table,
+                                                const std::string& prefix) {
+  std::vector<std::string> writers;
+  if (!find_progress_table(sql, table)) return writers;
+  require_privileges(sql, table, "SELECT, DELETE");
+  for (const postgres::ResultRow& row :
+       sql.query(fmt::format("SELECT writer FROM {} WHERE starts_with(writer, $1)", table.sql()),
+                 {prefix}))
+    writers.push_back(row.text(0));
+  return writers;
+}
+
+void Progress::drop(Connection& sql, const TableName& table, const std::string& writer) {
+  lock_writer(sql, writer);
+  sql.query("BEGIN");
+  for (const postgres::ResultRow& row : sql.query(
+           fmt::format("DELETE FROM {} WHERE writer = $1 RETURNING tables", table.sql()), {writer}))
+    register_writer(sql, table, writer, parse_claims(row.text(0)).value_or(Claims{}), true);
+  sql.query("COMMIT");
+}
+
+void Progress::create_table(Connection& sql) const {
+  try {
+    if (sql.query("SELECT FROM pg_namespace WHERE nspname = $1", {table_.schema}).empty())
+      sql.query("CREATE SCHEMA " + quote_identifier(table_.schema));
+    // Its position changes with every commit, so it leaves room for updates in place.
+    sql.query(
+        fmt::format("CREATE TABLE {} (writer text PRIMARY KEY, id text NOT NULL, position text, "
+                    "tables jsonb) WITH (fillfactor = 20)",
+                    table_.sql()));
+  } catch (const postgres::SqlError& error) {
+    if (error.sqlstate() != postgres::kInsufficientPrivilege) throw;
+    throw StopError{fmt::format("cannot create {}: {}", table_.text(), error.message()),
+                    "set progress_table to a name in a schema where this role may create tables"};
+  }
 }
 
 SinkStatus Progress::status() const {
@@ -87,38 +146,35 @@ TableStatus Progress::status_of(const TableName& name, Oid oid) const {
 
 void Progress::check(Connection& sql) const {
   const postgres::Result row = sql.query(
-      fmt::format("SELECT FROM {} WHERE writer = $1 AND id = $2", table_), {writer_, id_});
-  if (row.empty()) throw RetryError{fmt::format("our row of {} is gone", table_)};
+      fmt::format("SELECT FROM {} WHERE writer = $1 AND id = $2", table_.sql()), {writer_, id_});
+  if (row.empty()) throw RetryError{fmt::format("our row of {} is gone", table_.text())};
 }
 
-void Progress::claim(const TableName& name, Oid oid) {
-  Claim& claim = claims_[name.text()];
-  if (claim.oid == oid) return;
-  claim = {oid};
-  claims_changed_ = true;
+void Progress::claim(const TableName& name, const Claim& claim) {
+  if (std::exchange(claims_[name.text()], claim) != claim) claims_changed_ = true;
 }
 
-void Progress::loaded(const TableName& name, Position mark) {
-  claims_[name.text()].mark = mark;
+Claim& Progress::amend(const TableName& name) {
   claims_changed_ = true;
+  return claims_.at(name.text());
+}
+
+void Progress::enter_register(Connection& sql) const {
+  register_writer(sql, table_, writer_, claims_, false);
 }
 
 void Progress::save(postgres::StatementQueue& queue) {
-  std::vector<std::string> claims;
-  if (std::exchange(claims_changed_, false)) {
-    for (const auto& [name, claim] : claims_) {
-      claims.push_back(fmt::format(R"({}:{{"oid":{},"mark":{}}})", json_string(name), claim.oid,
-                                   claim.mark ? json_string(claim.mark->text()) : "null"));
-    }
-  }
-  const std::string tables = fmt::format("{{{}}}", join(claims));
   queue.bind(writer_);
   queue.bind(stored_.text());
-  queue.bind(claims.empty() ? std::nullopt : std::optional<std::string_view>{tables});
+  if (std::exchange(claims_changed_, false)) {
+    queue.bind(claims_text(claims_));
+  } else {
+    queue.bind(std::nullopt);
+  }
   queue.add(
       fmt::format(
           "UPDATE {} SET position = $2, tables = coalesce($3::jsonb, tables) WHERE writer = $1",
-          table_),
+          table_.sql()),
       true);
 }
 

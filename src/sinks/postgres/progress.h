@@ -1,9 +1,10 @@
 #pragma once
 
-#include <map>
 #include <string>
+#include <vector>
 
 #include "postgres/statement_queue.h"
+#include "sinks/postgres/claim.h"
 #include "sinks/sink_status.h"
 #include "sinks/stored_position.h"
 
@@ -16,7 +17,16 @@ namespace tidemark::replica {
 class Progress {
  public:
   // Creates the table and the row if need be, and ends an earlier connection that lingers.
-  Progress(postgres::Connection& sql, const TableName& table, std::string writer);
+  Progress(postgres::Connection& sql, TableName table, std::string writer);
+
+  // Changes nothing. Throws what the constructor would.
+  static void require_usable(postgres::Connection& sql, const TableName& table,
+                             const std::string& writer);
+  // Those that have a row, and whose name starts so.
+  static std::vector<std::string> writers_like(postgres::Connection& sql, const TableName& table,
+                                               const std::string& prefix);
+  // Deletes a writer's row, and leaves its claims in the register.
+  static void drop(postgres::Connection& sql, const TableName& table, const std::string& writer);
 
   [[nodiscard]] SinkStatus status() const;
   // For a destination table that has that OID today, or zero if it is missing.
@@ -26,26 +36,26 @@ class Progress {
 
   void enter(const Epoch& epoch) { stored_.enter(epoch); }
   void reached(Position position) { stored_.position = position; }
-  void claim(const TableName& name, Oid oid);
-  void loaded(const TableName& name, Position mark);
+  void claim(const TableName& name, const Claim& claim);
+  [[nodiscard]] const Claim& claim_on(const TableName& name) const {
+    return claims_.at(name.text());
+  }
+  // The next save stores what is changed through it.
+  Claim& amend(const TableName& name);
+  // Within a transaction.
+  void enter_register(postgres::Connection& sql) const;
   // Within the transaction that holds the changes. It is a miss if the row has gone.
   void save(postgres::StatementQueue& queue);
 
  private:
-  struct Claim {
-    Oid oid = 0;
-    std::optional<Position> mark;
-  };
+  void create_table(postgres::Connection& sql) const;
 
-  void create_table(postgres::Connection& sql, const TableName& table) const;
-  void lock(postgres::Connection& sql) const;
-
-  std::string table_;
+  TableName table_;
   std::string writer_;
   std::string id_;
   bool found_position_ = false;
   StoredPosition stored_;
-  std::map<std::string, Claim> claims_;
+  Claims claims_;
   bool claims_changed_ = false;
 };
 

@@ -4,17 +4,21 @@
 
 #include "core/text.h"
 #include "postgres/copy_text.h"
-#include "sinks/postgres/target.h"
+#include "sinks/postgres/sharing.h"
 
 namespace tidemark::replica {
 namespace {
 
 class ReplicaCopy final : public TableCopy {
  public:
-  ReplicaCopy(const postgres::Endpoint& endpoint, const TableName& name,
-              std::shared_ptr<const Table> shape, const std::stop_token& stop)
-      : sql_{endpoint, postgres::Connection::Mode::Sql, stop}, shape_{std::move(shape)} {
-    const std::optional<Target> target = Target::find(sql_, name);
+  ReplicaCopy(const ReplicaSettings& settings, const SinkContext& context, const SinkTable& table)
+      : sql_{settings.endpoint, postgres::Connection::Mode::Sql, context.stop},
+        shape_{table.shape},
+        progress_table_{settings.progress_table},
+        writer_{settings.writer(context)},
+        sharing_{settings, context},
+        target_{Target::find(sql_, settings.name_of(table))} {
+    const std::optional<Target>& target = target_;
     if (!target) return;
     std::vector<std::string> columns;
     for (const Column& column : shape_->columns) {
@@ -33,14 +37,19 @@ class ReplicaCopy final : public TableCopy {
       tells_keys_ = tells_keys_ &&
                     (column.type->kind != TypeKind::Text || prints_alike(column, field->second));
       arrays.push_back(fmt::format("unnest(${0}::text[]) AS c{0}", arrays.size() + 1));
-      conditions.push_back(fmt::format("t.{} = u.c{}::{}", quote_identifier(field->first),
-                                       arrays.size(), field->second.type));
+      conditions.push_back(fmt::format("t.{} {} u.c{}::{}", quote_identifier(field->first),
+                                       field->second.equals, arrays.size(), field->second.type));
     }
     by_key_ = fmt::format("{}, (SELECT {}) AS u WHERE {}", select_, join(arrays),
                           join(conditions, " AND "));
   }
 
   [[nodiscard]] bool tells_keys() const override { return tells_keys_; }
+  [[nodiscard]] bool is_shared() const override {
+    if (!target_) return false;
+    const Writers writers{sql_, progress_table_, writer_};
+    return sharing_.reason(writers, *target_, writers.claim_on(sql_, *target_)).has_value();
+  }
   std::string id_of(Row row) override { return pack(row, shape_->key); }
   Row spell(Row row) override { return row; }
 
@@ -84,8 +93,12 @@ class ReplicaCopy final : public TableCopy {
         value, source_type_here(sql_, column), field.exact_type);
   }
 
-  postgres::Connection sql_;
+  mutable postgres::Connection sql_;
   std::shared_ptr<const Table> shape_;
+  TableName progress_table_;
+  std::string writer_;
+  Sharing sharing_;
+  std::optional<Target> target_;
   // Empty if the table is missing.
   std::string select_;
   std::string by_key_;
@@ -94,10 +107,9 @@ class ReplicaCopy final : public TableCopy {
 
 }  // namespace
 
-std::unique_ptr<TableCopy> read_replica(const postgres::Endpoint& endpoint, const TableName& name,
-                                        std::shared_ptr<const Table> shape,
-                                        const std::stop_token& stop) {
-  return std::make_unique<ReplicaCopy>(endpoint, name, std::move(shape), stop);
+std::unique_ptr<TableCopy> read_replica(const ReplicaSettings& settings, const SinkContext& context,
+                                        const SinkTable& table) {
+  return std::make_unique<ReplicaCopy>(settings, context, table);
 }
 
 }  // namespace tidemark::replica

@@ -1,16 +1,11 @@
 #pragma once
 
-#include <memory>
-#include <stop_token>
-#include <string>
-
-#include "postgres/endpoint.h"
-#include "sinks/table_copy.h"
+#include "sinks/postgres/replica_settings.h"
 
 namespace tidemark::replica {
 
-std::unique_ptr<TableCopy> read_replica(const postgres::Endpoint& endpoint, const TableName& name,
-                                        std::shared_ptr<const Table> shape,
-                                        const std::stop_token& stop);
+// Rows are read in the source's types, so that equal values are equal text.
+std::unique_ptr<TableCopy> read_replica(const ReplicaSettings& settings, const SinkContext& context,
+                                        const SinkTable& table);
 
 }  // namespace tidemark::replica

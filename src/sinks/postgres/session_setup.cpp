@@ -1,13 +1,10 @@
 #include "sinks/postgres/session_setup.h"
 
-#include "core/digest.h"
-#include "core/text.h"
 #include "os/log.h"
 #include "postgres/server.h"
+#include "sinks/postgres/privileges.h"
 
 namespace tidemark::replica {
-
-using postgres::SqlError;
 
 void prepare_session(postgres::Connection& sql, bool fire_triggers) {
   if (postgres::is_standby(sql)) throw RetryError{"the destination is a standby"};
@@ -19,38 +16,24 @@ void prepare_session(postgres::Connection& sql, bool fire_triggers) {
   // Every statement finds its rows by key, and a plan made while a table was empty would go on
   // scanning it.
   sql.query("SET enable_seqscan = off");
-  if (fire_triggers) return;
+  if (fire_triggers || sql.query("SHOW session_replication_role").front().text(0) == "replica")
+    return;
   try {
     sql.query("SET session_replication_role = replica");
-  } catch (const SqlError& error) {
+  } catch (const postgres::SqlError& error) {
     if (error.sqlstate() != postgres::kInsufficientPrivilege) throw;
-    log::warn_once(
-        "the destination's triggers and foreign keys stay on, and a load may trip them. Fix: GRANT "
-        "SET ON PARAMETER session_replication_role to the sink's role, or set fire_triggers = "
-        "true");
+    log::warn_once(fmt::format(
+        "the destination's triggers and foreign keys stay on. Fix: {} or set fire_triggers = true",
+        grant_of_replica_role(sql)));
   }
 }
 
-std::string origin_prefix(const DatabaseId& database) {
-  return fmt::format("tidemark_{}_", database.name());
-}
-
-void set_origin(postgres::Connection& sql, const DatabaseId& source, const std::string& writer,
-                bool may_be_two_way) {
-  // An origin serves one connection in the whole cluster.
-  const std::string here = sql.query("SELECT current_database()").front().text(0);
-  const std::string name = origin_prefix(source) + hex(sha256(here + ' ' + writer)).substr(0, 8);
-  try {
-    sql.query("SELECT pg_replication_origin_create($1) WHERE pg_replication_origin_oid($1) IS NULL",
-              {name});
-    sql.query("SELECT pg_replication_origin_session_setup($1)", {name});
-  } catch (const SqlError& error) {
-    if (!may_be_two_way) return;
-    log::warn_once(
-        fmt::format("writing without a replication origin, so a pipeline in the other direction "
-                    "would loop: {}. If there is none, set two_way = false",
-                    error.message()));
-  }
+std::string grant_of_replica_role(postgres::Connection& sql) {
+  if (sql.server_version() >= 150000)
+    return fmt::format("GRANT SET ON PARAMETER session_replication_role TO {};", role_of(sql));
+  return fmt::format("ALTER ROLE {} IN DATABASE {} SET session_replication_role = replica;",
+                     role_of(sql),
+                     sql.query("SELECT quote_ident(current_database())").front().text(0));
 }
 
 }  // namespace tidemark::replica

@@ -7,6 +7,7 @@
 #include "core/text.h"
 #include "core/units.h"
 #include "format/buffer.h"
+#include "sinks/postgres/column_fit.h"
 
 namespace tidemark::replica {
 namespace {
@@ -72,31 +73,39 @@ Statements::Statements(const Table& shape, Target target)
       target_{std::move(target)},
       needs_order_{target_.needs_order(shape)} {
   for (std::size_t i = 0; i < shape.columns.size(); ++i) {
-    if (!field(i).generated) written_.push_back(i);
+    if (field(i).generated) continue;
+    written_.push_back(i);
+    if (field(i).always_identity && std::ranges::count(shape.key, i) == 0) fixed_.push_back(i);
+    if (may_cut_a_value(shape.columns[i], field(i))) may_cut_.push_back(i);
   }
   needs_order_ = needs_order_ || has_fixed_columns();
-  const std::string names = listed(written_, [&](std::size_t i, auto) { return name(i); });
+  const std::string names = quoted_names(shape, written_);
   const std::string insert =
       fmt::format("INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE", target_.name.sql(), names);
-  const auto cast = [&](std::size_t i, std::size_t n) {
-    return fmt::format("u.c{}::{}", n, field(i).type);
-  };
-  const auto parameter = [&](std::size_t i, std::size_t n) {
-    return fmt::format("${}::{}", n, field(i).type);
-  };
+  const std::string rows = rows_from_arrays(written_);
+  const std::string same_key = all_equal(shape.key);
   copy_ = fmt::format("COPY {} ({}) FROM STDIN", target_.name.sql(), names);
-  upsert_one_ =
-      fmt::format("{} VALUES ({}){}", insert, listed(written_, parameter), conflict_clause());
-  upsert_many_ = fmt::format("{} SELECT {} FROM {}{}", insert, listed(written_, cast),
-                             rows_from_arrays(written_), conflict_clause());
-  remove_many_ = fmt::format("DELETE FROM {} AS t USING {} WHERE {}", target_.only(),
-                             rows_from_arrays(shape.key),
-                             listed(
-                                 shape.key,
-                                 [&](std::size_t i, std::size_t n) {
-                                   return fmt::format("t.{} = {}", name(i), cast(i, n));
-                                 },
-                                 " AND "));
+  remove_many_ = fmt::format("DELETE FROM {} AS t USING ({}) AS u WHERE {}", target_.only(),
+                             rows_from_arrays(shape.key), same_key);
+  if (has_fixed_columns() && !shape.key.empty()) {
+    remove_outdated_ = fmt::format("DELETE FROM {} AS t USING ({}) AS u WHERE {} AND NOT ({})",
+                                   target_.only(), rows, same_key, all_equal(fixed_));
+  }
+  if (std::ranges::count(target_.keys_without_arbiter, names_of(shape, shape.key)) == 0) {
+    const auto parameter = [&](std::size_t i, std::size_t n) {
+      return fmt::format("${}::{}", n, field(i).type);
+    };
+    upsert_one_ =
+        fmt::format("{} VALUES ({}){}", insert, listed(written_, parameter), conflict_clause());
+    upsert_many_ = fmt::format("{} {}{}", insert, rows, conflict_clause());
+    return;
+  }
+  const std::string changes = assignments("u");
+  const std::string update = fmt::format(", updated AS (UPDATE {} AS t SET {} FROM u WHERE {})",
+                                         target_.only(), changes, same_key);
+  upsert_many_ = fmt::format(
+      "WITH u AS ({}){} {} SELECT * FROM u WHERE NOT EXISTS (SELECT FROM {} AS t WHERE {})", rows,
+      changes.empty() ? "" : update, insert, target_.only(), same_key);
 }
 
 const Target::Field& Statements::field(std::size_t column) const {
@@ -107,24 +116,41 @@ std::string Statements::name(std::size_t column) const {
   return quote_identifier(shape_->columns[column].name);
 }
 
-std::string Statements::rows_from_arrays(const std::vector<std::size_t>& columns) {
-  return fmt::format("(SELECT {}) AS u", listed(columns, [](auto, std::size_t n) {
+// A query with one array for each column as its parameters.
+std::string Statements::rows_from_arrays(const std::vector<std::size_t>& columns) const {
+  const auto cast = [&](std::size_t i, std::size_t n) {
+    return fmt::format("c{}::{} AS {}", n, field(i).type, name(i));
+  };
+  return fmt::format("SELECT {} FROM (SELECT {}) AS texts", listed(columns, cast),
+                     listed(columns, [](auto, std::size_t n) {
                        return fmt::format("pg_catalog.unnest(${0}::pg_catalog.text[]) AS c{0}", n);
                      }));
 }
 
-std::string Statements::conflict_clause() const {
-  const std::vector<std::size_t>& key = shape_->key;
-  if (key.empty()) return {};
-  std::vector<std::size_t> others = written_;
-  std::erase_if(others, [&](std::size_t i) {
-    return field(i).always_identity || std::ranges::count(key, i) > 0;
+// Of the target's row `t` and the given row `u`.
+std::string Statements::all_equal(const std::vector<std::size_t>& columns) const {
+  return listed(
+      columns,
+      [&](std::size_t i, auto) { return fmt::format("t.{0} {1} u.{0}", name(i), field(i).equals); },
+      " AND ");
+}
+
+// A key that is equal may yet be spelled another way, as a citext or a numeric can be.
+std::string Statements::assignments(std::string_view from) const {
+  std::vector<std::size_t> assigned = written_;
+  std::erase_if(assigned, [&](std::size_t i) {
+    const bool has_spellings = field(i).scalar == "numeric" || field(i).scalar == "citext";
+    return field(i).always_identity || (std::ranges::count(shape_->key, i) > 0 && !has_spellings);
   });
-  const std::string assignments = listed(
-      others, [&](std::size_t i, auto) { return fmt::format("{0} = excluded.{0}", name(i)); });
-  return fmt::format(" ON CONFLICT ({}) DO {}",
-                     listed(key, [&](std::size_t i, auto) { return name(i); }),
-                     others.empty() ? "NOTHING" : "UPDATE SET " + assignments);
+  return listed(assigned,
+                [&](std::size_t i, auto) { return fmt::format("{0} = {1}.{0}", name(i), from); });
+}
+
+std::string Statements::conflict_clause() const {
+  if (shape_->key.empty()) return {};
+  const std::string changes = assignments("excluded");
+  return fmt::format(" ON CONFLICT ({}) DO {}", quoted_names(*shape_, shape_->key),
+                     changes.empty() ? "NOTHING" : "UPDATE SET " + changes);
 }
 
 // TRUNCATE would have to take the tables that refer to this one with it, and they may not be ours.
@@ -143,10 +169,15 @@ std::string truncate_statement(const std::vector<const Target*>& tables) {
   return must_delete ? fmt::format("WITH {} SELECT", join(parts)) : "TRUNCATE " + join(parts);
 }
 
-bool Statements::has_fixed_columns() const {
-  return std::ranges::any_of(written_, [this](std::size_t i) {
-    return field(i).always_identity && std::ranges::count(shape_->key, i) == 0;
-  });
+bool Statements::has_fixed_columns() const { return !fixed_.empty(); }
+
+std::optional<Statements::Cut> Statements::find_cut(Row row) const {
+  for (const std::size_t i : may_cut_) {
+    if (row.empty() || !row[i].has_text()) continue;
+    if (std::string how = how_it_is_cut(row[i].text(), field(i)); !how.empty())
+      return Cut{i, std::move(how)};
+  }
+  return std::nullopt;
 }
 
 void Statements::copy(postgres::Connection& sql, std::span<const Row> rows) const {
@@ -166,7 +197,11 @@ void Statements::copy(postgres::Connection& sql, std::span<const Row> rows) cons
 }
 
 void Statements::upsert(StatementQueue& queue, std::span<const Row> rows) const {
-  if (rows.size() == 1) {
+  if (!rows.empty() && !remove_outdated_.empty()) {
+    bind_arrays(queue, written_, rows);
+    queue.add(remove_outdated_);
+  }
+  if (rows.size() == 1 && !upsert_one_.empty()) {
     for (const std::size_t column : written_) queue.bind(parameter_of(rows[0][column]));
     queue.add(upsert_one_);
   } else if (!rows.empty()) {
@@ -189,7 +224,7 @@ void Statements::change(StatementQueue& queue, const Event& event) const {
     queue.add(fmt::format("DELETE FROM {} WHERE {}", target_.only(), condition));
     return;
   }
-  std::vector<std::string> assignments;
+  std::vector<std::string> settings;
   for (const std::size_t i : written_) {
     if (!event.new_row[i].is_known()) continue;
     queue.bind(parameter_of(event.new_row[i]));
@@ -198,12 +233,12 @@ void Statements::change(StatementQueue& queue, const Event& event) const {
     if (field(i).always_identity) {
       condition += " AND " + equation;
     } else {
-      assignments.push_back(std::move(equation));
+      settings.push_back(std::move(equation));
     }
   }
-  queue.add(assignments.empty() ? fmt::format("SELECT FROM {} WHERE {}", target_.only(), condition)
-                                : fmt::format("UPDATE {} SET {} WHERE {}", target_.only(),
-                                              join(assignments), condition),
+  queue.add(settings.empty() ? fmt::format("SELECT FROM {} WHERE {}", target_.only(), condition)
+                             : fmt::format("UPDATE {} SET {} WHERE {}", target_.only(),
+                                           join(settings), condition),
             true);
 }
 
@@ -218,10 +253,11 @@ std::string Statements::match(StatementQueue& queue, Row row, std::size_t& param
     const Type& type = *shape_->columns[i].type;
     const bool is_exact = type.kind == TypeKind::Integer || type.standard_name == "uuid" ||
                           type.standard_name == "text";
-    conditions.push_back(keyed || (is_exact && field(i).not_null)
-                             ? fmt::format("{} = ${}::{}", name(i), ++parameters, field(i).type)
-                             : fmt::format("{}::text IS NOT DISTINCT FROM ${}::{}::text", name(i),
-                                           ++parameters, field(i).exact_type));
+    conditions.push_back(
+        keyed || (is_exact && field(i).not_null)
+            ? fmt::format("{} {} ${}::{}", name(i), field(i).equals, ++parameters, field(i).type)
+            : fmt::format("{}::text IS NOT DISTINCT FROM ${}::{}::text", name(i), ++parameters,
+                          field(i).exact_type));
   }
   std::string all = conditions.empty() ? "true" : join(conditions, " AND ");
   if (keyed) return all;

@@ -19,9 +19,17 @@ class Statements {
   [[nodiscard]] const Table& shape() const { return *shape_; }
   // Some constraint or trigger could tell if the rows' changes were merged or reordered.
   [[nodiscard]] bool needs_order() const { return needs_order_; }
-  // An upsert would leave some column as it was.
+  // Some column outside the key can be changed only by deleting its row.
   [[nodiscard]] bool has_fixed_columns() const;
   [[nodiscard]] const Target& target() const { return target_; }
+
+  struct Cut {
+    std::size_t column;
+    std::string how;
+  };
+  // A value of the row that its column would not keep whole, though the server may not say so.
+  [[nodiscard]] std::optional<Cut> find_cut(Row row) const;
+  [[nodiscard]] const Target::Field& field(std::size_t column) const;
 
   // Whole rows that the target lacks. The queue must be drained.
   void copy(postgres::Connection& sql, std::span<const Row> rows) const;
@@ -33,9 +41,10 @@ class Statements {
   void change(postgres::StatementQueue& queue, const Event& event) const;
 
  private:
-  [[nodiscard]] const Target::Field& field(std::size_t column) const;
   [[nodiscard]] std::string name(std::size_t column) const;
-  [[nodiscard]] static std::string rows_from_arrays(const std::vector<std::size_t>& columns);
+  [[nodiscard]] std::string rows_from_arrays(const std::vector<std::size_t>& columns) const;
+  [[nodiscard]] std::string all_equal(const std::vector<std::size_t>& columns) const;
+  [[nodiscard]] std::string assignments(std::string_view from) const;
   [[nodiscard]] std::string conflict_clause() const;
   std::string match(postgres::StatementQueue& queue, Row row, std::size_t& parameters) const;
 
@@ -44,10 +53,15 @@ class Statements {
   bool needs_order_;
   // The columns that the target does not generate.
   std::vector<std::size_t> written_;
+  // Those of them that are identities outside the key, and those that may cut a value.
+  std::vector<std::size_t> fixed_;
+  std::vector<std::size_t> may_cut_;
   std::string copy_;
+  // Empty if ON CONFLICT cannot be used.
   std::string upsert_one_;
   std::string upsert_many_;
   std::string remove_many_;
+  std::string remove_outdated_;
 };
 
 // Empties them in one statement, so that foreign keys between them hold.

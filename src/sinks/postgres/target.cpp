@@ -4,6 +4,7 @@
 
 #include "core/text.h"
 #include "os/log.h"
+#include "sinks/postgres/privileges.h"
 
 namespace tidemark::replica {
 namespace {
@@ -12,154 +13,200 @@ using postgres::Connection;
 using postgres::Result;
 using postgres::ResultRow;
 
-constexpr const char* kTableQuery =
-    "SELECT c.oid, c.relkind = 'p',"
-    "       EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgenabled IN ('A',"
-    "               CASE current_setting('session_replication_role') WHEN 'replica' THEN 'R' ELSE "
-    "'O' END::\"char\")),"
-    "       EXISTS (SELECT FROM pg_constraint WHERE confrelid = c.oid AND conrelid <> c.oid),"
-    "       c.relpersistence = 'p',"
-    "       current_setting('session_replication_role') <> 'replica' AND EXISTS (SELECT FROM "
-    "pg_constraint"
-    "               WHERE confrelid = c.oid AND conrelid <> c.oid AND confdeltype IN ('c', 'n', "
-    "'d'))"
-    "  FROM pg_class c WHERE c.oid = to_regclass($1) AND c.relkind IN ('r', 'p')";
+// Each query here reads the catalog by an index. A scan would make a start with many tables
+// quadratic, which is why foreign keys are found through their triggers.
 
-constexpr const char* kFieldsQuery =
-    "WITH RECURSIVE field AS ("
-    "  SELECT attname, atttypid AS type, atttypmod AS modifier, attnotnull, attgenerated, "
-    "attidentity"
-    "    FROM pg_attribute WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped"
-    "  UNION ALL"
-    "  SELECT attname, typbasetype, greatest(modifier, typtypmod), attnotnull, attgenerated, "
-    "attidentity"
-    "    FROM field JOIN pg_type t ON t.oid = type AND typtype = 'd')"
-    "SELECT attname, quote_ident(nspname) || '.' || quote_ident(typname), format_type(type, "
-    "modifier),"
-    "       CASE typcategory WHEN 'A' THEN typelem ELSE type END, modifier, attnotnull,"
-    "       attgenerated <> '', attidentity = 'a'"
-    "  FROM field JOIN pg_type t ON t.oid = type AND typtype <> 'd'"
-    "  JOIN pg_namespace n ON n.oid = typnamespace";
+constexpr const char* kTableQuery = R"(
+  SELECT c.oid, relkind, relpersistence = 'p', relispartition, row_security_active(c.oid),
+         pg_has_role(relowner, 'USAGE')
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+   WHERE nspname = $1 AND relname = $2)";
 
-constexpr const char* kIndexesQuery =
-    "SELECT indexrelid, indimmediate, indisunique AND indpred IS NULL AND indexprs IS NULL, attname"
-    "  FROM pg_index LEFT JOIN pg_attribute"
-    "    ON attrelid = indrelid AND attnum = ANY ((indkey::int2[])[0:indnkeyatts - 1])"
-    " WHERE indrelid = $1 AND (indisunique OR indisexclusion)";
+constexpr const char* kFamilyQuery = R"(
+  SELECT c.oid, nspname, relname, is_below
+    FROM (SELECT relid, true FROM pg_partition_tree($1::oid) WHERE level > 0
+          UNION ALL
+          SELECT relid, false FROM pg_partition_ancestors($1::oid) WHERE relid <> $1::oid
+         ) AS family (relid, is_below)
+    JOIN pg_class c ON c.oid = relid JOIN pg_namespace n ON n.oid = relnamespace)";
+
+constexpr const char* kTriggersQuery = R"(
+  SELECT tgenabled IN ('A', CASE current_setting('session_replication_role')
+                            WHEN 'replica' THEN 'R' ELSE 'O' END::"char"),
+         k.oid IS NOT NULL, conparentid = 0, conname, nspname, relname, conrelid, confdeltype,
+         confupdtype, condeferrable,
+         (SELECT string_agg(relid::oid::text, ' ') FROM pg_partition_ancestors(conrelid)),
+         tgconstraint = 0
+    FROM pg_trigger
+    LEFT JOIN pg_constraint k ON k.oid = tgconstraint AND confrelid = tgrelid
+    LEFT JOIN pg_class c ON c.oid = conrelid LEFT JOIN pg_namespace n ON n.oid = relnamespace
+   WHERE tgrelid = ANY ($1::oid[]))";
+
+// `base` is the first type that is no domain, and `type` ends as the scalar below it.
+constexpr const char* kFieldsQuery = R"(
+  WITH RECURSIVE field (number, type, modifier, base, base_modifier, is_array) AS (
+    SELECT attnum, atttypid, atttypmod, atttypid, atttypmod, false
+      FROM pg_attribute WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped
+    UNION ALL
+    SELECT number, below, greatest(modifier, below_modifier),
+           CASE WHEN is_domain AND NOT is_array THEN below ELSE base END,
+           CASE WHEN is_array THEN base_modifier ELSE greatest(modifier, below_modifier) END,
+           is_array OR NOT is_domain
+      FROM field, LATERAL (
+        SELECT typtype = 'd', CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END, typtypmod
+          FROM pg_type WHERE oid = type AND (typtype = 'd' OR typoutput = 'array_out'::regproc)
+        OFFSET 0) AS t (is_domain, below, below_modifier))
+  SELECT attname, b.typnamespace::regnamespace::text || '.' || quote_ident(b.typname),
+         format_type(base, base_modifier),
+         coalesce((SELECT min(oprnamespace::regnamespace::text) FROM pg_operator o
+                    WHERE oprname = '=' AND oprleft = base AND oprright = base
+                      AND EXISTS (SELECT FROM pg_amop WHERE amopopr = o.oid)), 'pg_catalog'),
+         s.typname, modifier, is_array, s.typnamespace = 'pg_catalog'::regnamespace,
+         CASE s.typtype WHEN 'e' THEN s.typnamespace::regnamespace::text || '.' ||
+                                      quote_ident(s.typname) END,
+         CASE WHEN NOT has_schema_privilege(b.typnamespace, 'USAGE')
+              THEN b.typnamespace::regnamespace::text END,
+         attnotnull,
+         atthasdef OR attidentity <> ''
+           OR (SELECT typdefault IS NOT NULL FROM pg_type WHERE oid = atttypid),
+         attgenerated <> '', attidentity = 'a'
+    FROM field,
+         LATERAL (SELECT * FROM pg_attribute WHERE attrelid = $1 AND attnum = number OFFSET 0) a,
+         LATERAL (SELECT * FROM pg_type WHERE oid = base OFFSET 0) b,
+         LATERAL (SELECT * FROM pg_type WHERE oid = type OFFSET 0) s
+   WHERE s.typtype <> 'd' AND s.typoutput <> 'array_out'::regproc)";
+
+constexpr const char* kIndexesQuery = R"(
+  SELECT indexrelid, indimmediate, indisexclusion,
+         indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL, attname
+    FROM pg_index LEFT JOIN pg_attribute
+      ON attrelid = indrelid AND attnum = ANY ((indkey::int2[])[0:indnkeyatts - 1])
+   WHERE indrelid = $1 AND (indisunique OR indisexclusion))";
+
+// The OIDs of the table and its partitions.
+std::vector<Oid> read_family(Connection& sql, Target& target, bool is_partition) {
+  std::vector<Oid> below{target.oid};
+  target.family = {target.name};
+  if (!target.partitioned && !is_partition) return below;
+  for (const ResultRow& row : sql.query(kFamilyQuery, {std::to_string(target.oid)})) {
+    target.family.push_back({row.text(1), row.text(2)});
+    if (row.flag(3)) below.push_back(row.oid(0));
+  }
+  return below;
+}
+
+void read_triggers(Connection& sql, Target& target, const std::vector<Oid>& tables) {
+  for (const ResultRow& row : sql.query(kTriggersQuery, {postgres::array_literal(tables)})) {
+    target.has_active_triggers = target.has_active_triggers || row.flag(0);
+    target.has_users_triggers = target.has_users_triggers || (row.flag(0) && row.flag(11));
+    if (!row.flag(1)) continue;
+    target.is_referenced = target.is_referenced || row.oid(6) != target.oid;
+    if (!row.flag(0)) continue;
+    Target::ForeignKey key{.name = row.text(3),
+                           .from = {row.text(4), row.text(5)},
+                           .from_lineage = {row.oid(6)},
+                           .on_delete = row.letter(7),
+                           .on_update = row.letter(8),
+                           .deferrable = row.flag(9)};
+    const std::string ancestors = row.text(10);
+    for (const std::string_view above : split(ancestors, ' '))
+      key.from_lineage.insert(parse_integer<Oid>(above).value_or(0));
+    // A partition's copy of a key cannot be altered, so the original must be the one to be named.
+    target.referrers.insert(row.flag(2) ? target.referrers.begin() : target.referrers.end(),
+                            std::move(key));
+  }
+}
+
+void read_fields(Connection& sql, Target& target) {
+  for (const ResultRow& row : sql.query(kFieldsQuery, {std::to_string(target.oid)})) {
+    target.fields[row.text(0)] = {.type = row.text(1),
+                                  .exact_type = row.text(2),
+                                  .equals = fmt::format("OPERATOR({}.=)", row.text(3)),
+                                  .scalar = row.text(4),
+                                  .modifier = row.number<std::int32_t>(5),
+                                  .is_array = row.flag(6),
+                                  .is_built_in = row.flag(7),
+                                  .enum_type = row.text(8),
+                                  .closed_schema = row.text(9),
+                                  .not_null = row.flag(10),
+                                  .has_default = row.flag(11),
+                                  .generated = row.flag(12),
+                                  .always_identity = row.flag(13)};
+  }
+}
+
+void read_indexes(Connection& sql, Target& target) {
+  std::set<Oid> immediate;
+  std::map<Oid, std::set<std::string>> keys;
+  std::map<Oid, std::set<std::string>> without_arbiter;
+  for (const ResultRow& row : sql.query(kIndexesQuery, {std::to_string(target.oid)})) {
+    const bool is_immediate = row.flag(1);
+    const bool excludes = row.flag(2);
+    if (is_immediate && excludes) target.has_immediate_exclusion = true;
+    if (is_immediate && !excludes) immediate.insert(row.oid(0));
+    if (!row.flag(3)) continue;
+    if (is_immediate) keys[row.oid(0)].insert(row.text(4));
+    if (!is_immediate || excludes) without_arbiter[row.oid(0)].insert(row.text(4));
+  }
+  target.immediate_checks = immediate.size();
+  for (auto& [index, key] : keys) target.unique_keys.push_back(std::move(key));
+  for (auto& [index, key] : without_arbiter) target.keys_without_arbiter.push_back(std::move(key));
+}
 
 std::string column_definition(Connection& sql, const Column& column) {
   return quote_identifier(column.name) + ' ' + source_type_here(sql, column);
 }
 
-// These OIDs are fixed in every release.
-enum BuiltIn : std::uint16_t {
-  Real = 700,
-  Double = 701,
-  Money = 790,
-  Date = 1082,
-  Time = 1083,
-  LocalTimestamp = 1114,
-  UtcTimestamp = 1184,
-  Interval = 1186,
-  Numeric = 1700,
-};
-
-int fraction_digits(bool is_numeric, std::int32_t modifier) {
-  constexpr int kUnlimited = 16'383;
-  if (!is_numeric) return modifier < 0 ? 6 : std::min(modifier & 0xFFFF, 6);
-  // Eleven bits, with a sign.
-  return modifier < 0 ? kUnlimited : (((modifier - 4) & 0x7FF) ^ 1024) - 1024;
-}
-
-// Any other mismatch gives an error, and names its row.
-bool would_round(const Column& column, const Target::Field& field) {
-  const Type& type = column.type->element ? *column.type->element : *column.type;
-  const TypeKind kind = type.kind;
-  const std::int32_t modifier = std::max(column.type_modifier, column.type->domain_modifier);
-  const bool is_numeric = field.type_oid == Numeric;
-  const bool is_narrower = fraction_digits(is_numeric, field.type_modifier) <
-                           fraction_digits(is_numeric, kind == TypeKind::Float ? -1 : modifier);
-  switch (field.type_oid) {
-    case Real: return type.standard_name != "float4" && type.standard_name != "int2";
-    case Double: return kind == TypeKind::Numeric || type.standard_name == "int8";
-    case Money: return kind == TypeKind::Numeric || kind == TypeKind::Float;
-    case Numeric: return kind != TypeKind::Integer && is_narrower;
-    case Date: return kind == TypeKind::LocalTimestamp || kind == TypeKind::UtcTimestamp;
-    case Time: return kind != TypeKind::Time || is_narrower;
-    case LocalTimestamp:
-    case UtcTimestamp:
-    case Interval: return kind != TypeKind::Date && is_narrower;
-    default: return false;
-  }
-}
-
-std::vector<std::string> names_of(const Table& shape, const std::vector<std::size_t>& columns) {
-  std::vector<std::string> names(columns.size());
-  std::ranges::transform(columns, names.begin(),
-                         [&](std::size_t i) { return quote_identifier(shape.columns[i].name); });
-  return names;
-}
-
-void require_key(const Target& target, const Table& shape) {
-  std::set<std::string> key;
-  for (const std::size_t i : shape.deferrable_key ? shape.declared_key : shape.key)
-    key.insert(shape.columns[i].name);
-  const bool has_key = std::ranges::count(target.unique_keys, key) > 0;
-  if (shape.deferrable_key && has_key) {
-    throw StopError{
-        fmt::format(
-            "the key of {} is deferrable, and that of {} is not, so a swap of two keys would fail",
-            shape.name.text(), target.name.text()),
-        "make the destination's key DEFERRABLE"};
-  }
-  if (!shape.key.empty() && !has_key) {
-    throw StopError{fmt::format("{} has no unique index on the key of {}", target.name.text(),
-                                shape.name.text()),
-                    fmt::format("CREATE UNIQUE INDEX ON {} ({});", target.name.sql(),
-                                join(names_of(shape, shape.key)))};
-  }
-}
-
 }  // namespace
 
+std::string Target::ForeignKey::drop_statement() const {
+  return fmt::format("ALTER TABLE {} DROP CONSTRAINT {};", from.sql(), quote_identifier(name));
+}
+
 std::optional<Target> Target::find(Connection& sql, const TableName& name) {
-  const Result table = sql.query(kTableQuery, {name.sql()});
-  if (table.empty()) return std::nullopt;
-  if (!table.front().flag(4)) {
+  const Result found = sql.query(kTableQuery, {name.schema, name.table});
+  if (found.empty()) return std::nullopt;
+  const ResultRow table = found.front();
+  if (table.letter(1) != 'r' && table.letter(1) != 'p') {
+    throw StopError{fmt::format("{} is not a table at the destination", name.text()),
+                    "give the table another name with the sink's schema or rename"};
+  }
+  if (!table.flag(2)) {
     throw StopError{fmt::format("{} is unlogged, so a crash would empty it", name.text()),
                     fmt::format("ALTER TABLE {} SET LOGGED;", name.sql())};
   }
   Target target{.name = name,
-                .oid = table.front().oid(0),
-                .partitioned = table.front().flag(1),
-                .has_active_triggers = table.front().flag(2),
-                .is_referenced = table.front().flag(3),
-                .deletes_cascade = table.front().flag(5)};
-  const std::string oid = std::to_string(target.oid);
-  for (const ResultRow& row : sql.query(kFieldsQuery, {oid})) {
-    target.fields[row.text(0)] = {row.text(1), row.text(2), row.oid(3), row.number<std::int32_t>(4),
-                                  row.flag(5), row.flag(6), row.flag(7)};
-  }
-  std::set<Oid> immediate;
-  std::map<Oid, std::set<std::string>> keys;
-  for (const ResultRow& row : sql.query(kIndexesQuery, {oid})) {
-    if (row.flag(1)) immediate.insert(row.oid(0));
-    if (row.flag(1) && row.flag(2)) keys[row.oid(0)].insert(row.text(3));
-  }
-  target.immediate_checks = immediate.size();
-  for (auto& [index, key] : keys) target.unique_keys.push_back(std::move(key));
+                .oid = table.oid(0),
+                .partitioned = table.letter(1) == 'p',
+                .has_row_security = table.flag(4),
+                .is_owned = table.flag(5)};
+  read_triggers(sql, target, read_family(sql, target, table.flag(3)));
+  read_fields(sql, target);
+  read_indexes(sql, target);
   return target;
+}
+
+bool Target::has_rows(Connection& sql) const {
+  return !sql.query(fmt::format("SELECT FROM {} LIMIT 1", only()), {}, postgres::kNoTimeout)
+              .empty();
 }
 
 std::string source_type_here(Connection& sql, const Column& column) {
   const Type& type = *column.type;
-  const Result found = sql.query(
-      "SELECT format_type(oid, $2) FROM pg_type WHERE oid = (SELECT to_regtype($1)"
-      " WHERE $1 !~ '\\.' OR to_regnamespace((parse_ident($1, false))[1]::text) IS NOT NULL)",
-      {type.name, std::to_string(std::max(column.type_modifier, type.domain_modifier))});
   const std::string fallback =
       type.kind == TypeKind::Array && type.delimiter == ',' ? "text[]" : "text";
-  return found.empty() ? fallback : found.front().text(0);
+  if (type.name.find('.') != std::string::npos) {
+    const Result schema = sql.query(
+        "SELECT has_schema_privilege(oid, 'USAGE'), quote_ident(nspname) FROM pg_namespace"
+        " WHERE nspname = (parse_ident($1, false))[1]",
+        {type.name});
+    if (schema.empty()) return fallback;
+    if (!schema.front().flag(0)) refuse_closed_type(sql, type.name, schema.front().text(1));
+  }
+  const Result found =
+      sql.query("SELECT format_type(to_regtype($1), $2)",
+                {type.name, std::to_string(std::max(column.type_modifier, type.domain_modifier))});
+  return found.front().is_null(0) ? fallback : found.front().text(0);
 }
 
 void create_table(Connection& sql, const TableName& name, const Table& shape) {
@@ -168,7 +215,7 @@ void create_table(Connection& sql, const TableName& name, const Table& shape) {
   for (const Column& column : shape.columns) parts.push_back(column_definition(sql, column));
   const std::vector<std::size_t>& key = shape.deferrable_key ? shape.declared_key : shape.key;
   if (!key.empty()) {
-    parts.push_back(fmt::format("PRIMARY KEY ({}){}", join(names_of(shape, key)),
+    parts.push_back(fmt::format("PRIMARY KEY ({}){}", quoted_names(shape, key),
                                 shape.deferrable_key ? " DEFERRABLE" : ""));
   }
   // Asked first, because IF NOT EXISTS needs the right to create it.
@@ -192,43 +239,17 @@ bool add_missing_columns(Connection& sql, const Target& target, const Table& sha
   return true;
 }
 
-void require_fit(const Target& target, const Table& shape, bool may_add_columns) {
-  for (const Column& column : shape.columns) {
-    const auto field = target.fields.find(column.name);
-    const std::string name = display_identifier(column.name);
-    if (field == target.fields.end() && !may_add_columns) {
-      throw StopError{fmt::format("{} has no column {}", target.name.text(), name),
-                      "add it, or set add_columns = true, or leave it out in the sink's shape"};
-    }
-    if (field != target.fields.end() && would_round(column, field->second)) {
-      throw StopError{fmt::format("column {} of {} would round the values of {}", name,
-                                  target.name.text(), shape.name.text()),
-                      fmt::format("give it the source's type, {}, with as many fraction digits",
-                                  column.type->name)};
-    }
-  }
-  require_key(target, shape);
+std::set<std::string> names_of(const Table& shape, const std::vector<std::size_t>& columns) {
+  std::set<std::string> names;
+  for (const std::size_t i : columns) names.insert(shape.columns[i].name);
+  return names;
 }
 
-void require_privileges(Connection& sql, const TableName& name, const std::string& privileges) {
-  const Result grant = sql.query(
-      "SELECT CASE WHEN n.oid IS NULL THEN CASE WHEN NOT "
-      "has_database_privilege(current_database(), 'CREATE')"
-      "   THEN 'CREATE ON DATABASE ' || quote_ident(current_database()) END"
-      " WHEN NOT has_schema_privilege(n.oid, 'USAGE') OR (c.oid IS NULL AND NOT "
-      "has_schema_privilege(n.oid, 'CREATE'))"
-      "   THEN 'USAGE, CREATE ON SCHEMA ' || quote_ident($1)"
-      " WHEN EXISTS (SELECT FROM unnest(string_to_array($4, ', ')) AS p "
-      "WHERE NOT "
-      "has_table_privilege(c.oid, p))"
-      "   THEN $4 || ' ON ' || $3 END, quote_ident(current_user)"
-      " FROM (SELECT) AS here LEFT JOIN pg_namespace n ON nspname = $1::text LEFT JOIN pg_class c "
-      "ON relnamespace = n.oid AND relname = $2",
-      {name.schema, name.table, name.sql(), privileges});
-  if (grant.front().is_null(0)) return;
-  const std::string role = grant.front().text(1);
-  throw StopError{fmt::format("role {} may not write {}", role, name.text()),
-                  fmt::format("GRANT {} TO {};", grant.front().text(0), role)};
+std::string quoted_names(const Table& shape, const std::vector<std::size_t>& columns) {
+  std::vector<std::string> names(columns.size());
+  std::ranges::transform(columns, names.begin(),
+                         [&](std::size_t i) { return quote_identifier(shape.columns[i].name); });
+  return join(names);
 }
 
 }  // namespace tidemark::replica

@@ -18,35 +18,71 @@ struct Target {
     std::string type;
     // With its length.
     std::string exact_type;
-    // For an array, its elements'.
-    Oid type_oid = 0;
-    std::int32_t type_modifier = -1;
+    // SQL for the type's own equality, which an extension may keep off the search path.
+    std::string equals;
+    // pg_type.typname of what is left once domains and arrays are taken off.
+    std::string scalar;
+    std::int32_t modifier = -1;
+    bool is_array = false;
+    bool is_built_in = false;
+    // SQL for the scalar's type, if that is an enum.
+    std::string enum_type;
+    // SQL for the type's schema, if the role may not use it.
+    std::string closed_schema;
     bool not_null = false;
+    bool has_default = false;
     bool generated = false;
     // GENERATED ALWAYS AS IDENTITY, which no UPDATE may set.
     bool always_identity = false;
   };
 
+  // One that refers to this table, and is enforced on this connection.
+  struct ForeignKey {
+    std::string name;
+    TableName from;
+    // The referring table, and those that it is a partition of.
+    std::set<Oid> from_lineage;
+    // As in pg_constraint.
+    char on_delete = 'a';
+    char on_update = 'a';
+    bool deferrable = false;
+
+    static bool changes_rows(char action) { return action != 'a' && action != 'r'; }
+    [[nodiscard]] std::string drop_statement() const;
+  };
+
   TableName name;
   Oid oid = 0;
   bool partitioned = false;
+  // The tables that share rows with it: itself, its partitions, and those it is a partition of.
+  std::vector<TableName> family;
   std::map<std::string, Field> fields;
   // Those that are checked row by row, and cover plain columns of every row.
   std::vector<std::set<std::string>> unique_keys;
-  // Unique and exclusion indexes of every kind that are checked row by row.
+  // The columns of indexes that ON CONFLICT refuses: WITHOUT OVERLAPS, or deferrable.
+  std::vector<std::set<std::string>> keys_without_arbiter;
+  // Unique indexes that are checked row by row.
   std::size_t immediate_checks = 0;
+  // WITHOUT OVERLAPS among them.
+  bool has_immediate_exclusion = false;
   // Foreign keys among them.
   bool has_active_triggers = false;
+  // One of them is not a constraint's, and may change a row.
+  bool has_users_triggers = false;
   bool is_referenced = false;
-  // Deleting its rows would change another table's.
-  bool deletes_cascade = false;
+  std::vector<ForeignKey> referrers;
+  // A policy applies to this role.
+  bool has_row_security = false;
+  bool is_owned = false;
 
   // Nothing if there is no such table.
   static std::optional<Target> find(postgres::Connection& sql, const TableName& name);
   [[nodiscard]] bool needs_order(const Table& shape) const {
-    return has_active_triggers || immediate_checks > (shape.key.empty() ? 0 : 1);
+    return has_active_triggers || has_immediate_exclusion ||
+           immediate_checks > (shape.key.empty() ? 0 : 1);
   }
   [[nodiscard]] std::string only() const { return (partitioned ? "" : "ONLY ") + name.sql(); }
+  [[nodiscard]] bool has_rows(postgres::Connection& sql) const;
 };
 
 // SQL for the destination's type that is the column's. One that it lacks, such as an enum, is text.
@@ -55,11 +91,9 @@ std::string source_type_here(postgres::Connection& sql, const Column& column);
 void create_table(postgres::Connection& sql, const TableName& name, const Table& shape);
 // False if none was missing.
 bool add_missing_columns(postgres::Connection& sql, const Target& target, const Table& shape);
-// Refuses a target that would lose or round something of the shape's rows. Throws StopError.
-void require_fit(const Target& target, const Table& shape, bool may_add_columns);
 
-// To write the table, or to create it if it is missing. Throws StopError.
-void require_privileges(postgres::Connection& sql, const TableName& name,
-                        const std::string& privileges);
+std::set<std::string> names_of(const Table& shape, const std::vector<std::size_t>& columns);
+// As a list for SQL.
+std::string quoted_names(const Table& shape, const std::vector<std::size_t>& columns);
 
 }  // namespace tidemark::replica

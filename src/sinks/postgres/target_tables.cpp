@@ -6,16 +6,17 @@
 
 #include "core/text.h"
 #include "format/json_text.h"
+#include "sinks/postgres/target_fit.h"
 
 namespace tidemark::replica {
 
-TargetTables::TargetTables(postgres::Connection& sql, TargetOptions options,
+TargetTables::TargetTables(postgres::Connection& sql, const ReplicaSettings& settings,
                            const SinkContext& context, bool is_the_source)
-    : sql_{sql}, options_{std::move(options)} {
+    : sql_{sql}, settings_{settings} {
   constexpr std::size_t kLongestName = 63;
   std::map<TableName, TableName> sources;
   for (const auto& [shape, rename] : context.tables) {
-    const TableName name = options_.name_of({shape, rename});
+    const TableName name = settings_.name_of({shape, rename});
     const TableName& source = shape->name;
     const auto refuse = [&](const std::string& problem) {
       return UsageError{
@@ -33,12 +34,35 @@ TargetTables::TargetTables(postgres::Connection& sql, TargetOptions options,
 
     const Entry& entry = entries_[shape->id] = {name, shape, Target::find(sql, name)};
     if (entry.target) {
-      require_fit(*entry.target, *shape, options_.add_columns);
-    } else if (!options_.create_tables) {
+      require_fit(sql, *entry.target, *shape, settings_.add_columns);
+      require_present_fit(sql, *entry.target, *shape);
+    } else if (!settings_.create_tables) {
       throw StopError{fmt::format("the destination has no table {}", name.text()),
                       "create it, or set create_tables = true"};
+    } else {
+      // To refuse now a type that the role may not use.
+      for (const Column& column : shape->columns) {
+        if (column.type->name.find('.') != std::string::npos) source_type_here(sql, column);
+      }
     }
   }
+  const std::map<Oid, const Table*> written = shapes_by_target();
+  for (const auto& [id, entry] : entries_) {
+    if (entry.target)
+      require_harmless_foreign_keys(sql, *entry.target, written, settings_.fire_triggers);
+  }
+}
+
+std::map<Oid, const Table*> TargetTables::shapes_by_target() const {
+  std::map<Oid, const Table*> shapes;
+  for (const auto& [id, entry] : entries_) shapes[entry.oid()] = entry.at_start.get();
+  return shapes;
+}
+
+const Target& TargetTables::target(TableId table) const {
+  const std::optional<Target>& target = entries_.at(table).target;
+  if (!target) broken_invariant("a table is written before it is created");
+  return *target;
 }
 
 Target TargetTables::existing(const TableName& name) {
@@ -47,16 +71,22 @@ Target TargetTables::existing(const TableName& name) {
   return std::move(*target);
 }
 
-void TargetTables::create_missing() {
+void TargetTables::create_missing(const std::function<void()>& on_progress) {
+  std::size_t altered = 0;
+  sql_.query("BEGIN");
   for (auto& [id, entry] : entries_) {
     if (!entry.target) {
       create_table(sql_, entry.name, *entry.at_start);
-    } else if (!options_.add_columns ||
+    } else if (!settings_.add_columns ||
                !add_missing_columns(sql_, *entry.target, *entry.at_start)) {
       continue;
     }
     entry.target = existing(entry.name);
+    if (++altered % kMostTablesPerCommit != 0) continue;
+    sql_.query("COMMIT AND CHAIN");
+    on_progress();
   }
+  sql_.query("COMMIT");
 }
 
 void TargetTables::check() {
@@ -71,6 +101,22 @@ void TargetTables::check() {
     throw RetryError{fmt::format("table {} has been dropped or replaced", changed.front().text(0))};
 }
 
+// The source truncates a table together with those that refer to it. A load comes for one alone.
+void TargetTables::require_no_cascade(const Event& truncate) const {
+  const Target& table = target(truncate.table->id);
+  for (const Target::ForeignKey& key : table.referrers) {
+    if (!Target::ForeignKey::changes_rows(key.on_delete) || key.from_lineage.contains(table.oid))
+      continue;
+    const auto refers = [&](const auto& ours) {
+      return key.from_lineage.contains(ours.second.oid());
+    };
+    if (!truncate.transaction->is_load && std::ranges::any_of(entries_, refers)) continue;
+    throw StopError{fmt::format("{} must be emptied, and a foreign key would carry that to {}",
+                                table.name.text(), key.from.text()),
+                    key.drop_statement()};
+  }
+}
+
 const Statements* TargetTables::prepared(const Table& shape) const {
   const Statements* const statements = entries_.at(shape.id).statements.get();
   return statements != nullptr && &statements->shape() == &shape ? statements : nullptr;
@@ -81,7 +127,9 @@ const Statements& TargetTables::prepare(const Table& shape) {
   Target target = existing(entry.name);
   if (target.oid != entry.oid())
     throw RetryError{fmt::format("table {} has been replaced", entry.name.text())};
-  require_fit(target, shape, options_.add_columns);
+  require_fit(sql_, target, shape, settings_.add_columns);
+  if (!target.referrers.empty())
+    require_harmless_foreign_keys(sql_, target, shapes_by_target(), settings_.fire_triggers);
   if (add_missing_columns(sql_, target, shape)) target = existing(entry.name);
   entry.statements = std::make_unique<Statements>(shape, std::move(target));
   return *entry.statements;

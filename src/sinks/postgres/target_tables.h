@@ -3,21 +3,14 @@
 #include <map>
 #include <optional>
 
+#include "sinks/postgres/replica_settings.h"
 #include "sinks/postgres/statements.h"
-#include "sinks/sink.h"
 
 namespace tidemark::replica {
 
-struct TargetOptions {
-  // Empty for each table's own.
-  std::string schema;
-  bool create_tables = false;
-  bool add_columns = false;
-
-  [[nodiscard]] TableName name_of(const SinkTable& table) const {
-    return {schema.empty() ? table.shape->name.schema : schema, table.name().table};
-  }
-};
+// A transaction keeps a few locks for each table that it touches, and the server's table of locks
+// holds some thousands.
+inline constexpr std::size_t kMostTablesPerCommit = 100;
 
 // Keeps each of the sink's tables matched with its target, as the source's shapes change.
 class TargetTables {
@@ -33,13 +26,19 @@ class TargetTables {
   };
 
   // Changes nothing. Throws StopError for a target that will not do.
-  TargetTables(postgres::Connection& sql, TargetOptions options, const SinkContext& context,
-               bool is_the_source);
+  TargetTables(postgres::Connection& sql, const ReplicaSettings& settings,
+               const SinkContext& context, bool is_the_source);
 
   [[nodiscard]] const std::map<TableId, Entry>& all() const { return entries_; }
-  void create_missing();
+  // It must exist.
+  [[nodiscard]] const Target& target(TableId table) const;
+  // In transactions of its own, after each of which it calls `on_progress`.
+  void create_missing(const std::function<void()>& on_progress);
   // Throws RetryError if one has been dropped or replaced.
   void check();
+
+  // Throws StopError if a foreign key would carry that Truncate to rows that must stay.
+  void require_no_cascade(const Event& truncate) const;
 
   // Null until that very shape has been prepared.
   [[nodiscard]] const Statements* prepared(const Table& shape) const;
@@ -48,9 +47,10 @@ class TargetTables {
 
  private:
   Target existing(const TableName& name);
+  [[nodiscard]] std::map<Oid, const Table*> shapes_by_target() const;
 
   postgres::Connection& sql_;
-  TargetOptions options_;
+  const ReplicaSettings& settings_;
   std::map<TableId, Entry> entries_;
 };
 

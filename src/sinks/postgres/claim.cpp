@@ -1,0 +1,75 @@
+#include "sinks/postgres/claim.h"
+
+#include <nlohmann/json.hpp>
+
+namespace tidemark::replica {
+namespace {
+
+// Its objects are maps, where those of stored::Json are searched member by member.
+using Json = nlohmann::json;
+
+constexpr unsigned kRegisterFormat = 1;
+
+Json encode_claims(const Claims& claims) {
+  Json all = Json::object();
+  for (const auto& [name, claim] : claims) {
+    Json& entry = all[name] = {{"oid", claim.oid},
+                               {"home", claim.home},
+                               {"since", claim.since},
+                               {"mark", claim.mark ? Json(claim.mark->text()) : Json(nullptr)}};
+    if (claim.held_rows) entry["held_rows"] = true;
+    if (claim.load) entry["load"] = {{"xids", claim.load->xids}, {"rows", claim.load->rows}};
+  }
+  return all;
+}
+
+Claims decode_claims(const Json& all) {
+  Claims claims;
+  for (const auto& [name, entry] : all.items()) {
+    Claim& claim = claims[name] = {.oid = entry.at("oid"),
+                                   .home = entry.value("home", Oid{}),
+                                   .since = entry.value("since", std::uint64_t{}),
+                                   .held_rows = entry.value("held_rows", false)};
+    if (!entry.at("mark").is_null())
+      claim.mark = Position::parse(entry.at("mark").get<std::string>());
+    if (entry.contains("load"))
+      claim.load = Claim::Load{entry.at("load").at("xids"), entry.at("load").at("rows")};
+  }
+  return claims;
+}
+
+}  // namespace
+
+std::string claims_text(const Claims& claims) { return encode_claims(claims).dump(); }
+
+std::string register_text(const Register& writers) {
+  Json all = Json::object();
+  for (const auto& [writer, entry] : writers) {
+    all[writer] = {{"tables", encode_claims(entry.claims)}};
+    if (entry.dropped_at) all[writer]["dropped_at"] = *entry.dropped_at;
+  }
+  return Json{{"format", kRegisterFormat}, {"writers", std::move(all)}}.dump();
+}
+
+std::optional<Claims> parse_claims(std::string_view text) try {
+  return text.empty() ? Claims{} : decode_claims(Json::parse(text));
+} catch (const Json::exception&) {
+  return std::nullopt;
+}
+
+std::optional<Register> parse_register(std::string_view text) try {
+  Register writers;
+  if (text.empty()) return writers;
+  const Json document = Json::parse(text);
+  if (document.at("format") != kRegisterFormat) return std::nullopt;
+  for (const auto& [writer, entry] : document.at("writers").items()) {
+    writers[writer].claims = decode_claims(entry.at("tables"));
+    if (entry.contains("dropped_at"))
+      writers[writer].dropped_at = entry.at("dropped_at").get<std::uint64_t>();
+  }
+  return writers;
+} catch (const Json::exception&) {
+  return std::nullopt;
+}
+
+}  // namespace tidemark::replica

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "postgres/result.h"
+
+namespace tidemark::replica {
+
+// What an error of the destination calls for, beyond those that every connection retries.
+enum class Failure : std::uint8_t {
+  // Bad data, a constraint, a size limit, or what a trigger raised.
+  Row,
+  // It passes by itself, or the next start finds what has gone and what that calls for.
+  Passing,
+  // The destination may have been altered since its catalog was read. It is worth one more start.
+  Outdated,
+  Fatal,
+};
+
+// Our own, for an update that finds no row.
+inline constexpr const char* kNoSuchRow = "02000";
+
+Failure sort_failure(const postgres::SqlError& error);
+// With a better fix than the server's hint, if there is one.
+StopError explain_failure(const postgres::SqlError& error);
+
+}  // namespace tidemark::replica

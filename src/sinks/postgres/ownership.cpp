@@ -1,0 +1,136 @@
+#include "sinks/postgres/ownership.h"
+
+#include "os/log.h"
+
+namespace tidemark::replica {
+namespace {
+
+// The list is stored again with each commit, so a table that is ours alone does not keep a long
+// one.
+constexpr std::size_t kMostXidsUnlessShared = 1000;
+
+}  // namespace
+
+Ownership::Ownership(postgres::Connection& sql, const ReplicaSettings& settings,
+                     const SinkContext& context, const TargetTables& tables, Progress& progress)
+    : sql_{sql},
+      progress_table_{settings.progress_table},
+      writer_{settings.writer(context)},
+      sharing_{settings, context},
+      tables_{tables},
+      progress_{progress},
+      writers_{sql, progress_table_, writer_} {
+  for (const auto& [id, table] : tables.all()) {
+    if (table.target) found_[id] = writers_.claim_on(sql, *table.target);
+  }
+}
+
+void Ownership::complete(SinkStatus& status) const {
+  for (const auto& [id, claim] : found_) {
+    const Target& target = tables_.target(id);
+    if (sharing_.reason(writers_, target, claim)) {
+      const bool can_tell_ours = claim.load && !claim.load->xids.empty();
+      status.tables[id].shared = !can_tell_ours && target.has_rows(sql_);
+    } else if (writers_.remembers(target)) {
+      // What a dropped pipeline left is out of date, and must be replaced.
+      status.contents = SinkStatus::Contents::NotEmpty;
+    }
+  }
+}
+
+void Ownership::claim_tables() {
+  for (const auto& [id, table] : tables_.all()) {
+    const Claim claim = found_.contains(id) ? found_.at(id) : writers_.claim_on_empty(table.oid());
+    const bool is_new = progress_.status_of(table.name, table.oid()).lost;
+    progress_.claim(table.name, claim);
+    if (claim.load) only_loaded_.insert(id);
+    if (const auto why = is_new ? reason(writers_, id, true) : std::nullopt) {
+      log::info("{} is shared, so rows that the source lacks will stay there: {}",
+                table.name.text(), *why);
+    }
+  }
+  found_.clear();
+  progress_.enter_register(sql_);
+}
+
+std::optional<std::string> Ownership::reason(const Writers& writers, TableId table,
+                                             bool is_load) const {
+  const Target& target = tables_.target(table);
+  const Claim& claim = progress_.claim_on(target.name);
+  return is_load ? sharing_.reason(writers, target, claim)
+                 : sharing_.reason_against_truncate(writers, target, claim);
+}
+
+bool Ownership::may_empty(const Event& truncate) {
+  const TableId id = truncate.table->id;
+  const bool is_load = truncate.transaction->is_load;
+  if (reason(writers_, id, is_load)) return false;
+  tables_.require_no_cascade(truncate);
+  emptied_[id] = is_load;
+  const Target& target = tables_.target(id);
+  if (const Claim& claim = progress_.claim_on(target.name);
+      is_load || claim.held_rows || claim.load) {
+    Claim fresh = writers_.claim_on_empty(target.oid);
+    fresh.mark = claim.mark;
+    progress_.claim(target.name, fresh);
+    only_loaded_.insert(id);
+  }
+  return true;
+}
+
+void Ownership::remove_only_ours(const Event& truncate) {
+  const TableId id = truncate.table->id;
+  const bool is_load = truncate.transaction->is_load;
+  const Target& target = tables_.target(id);
+  const std::optional<Claim::Load>& load = progress_.claim_on(target.name).load;
+  bool is_done = !target.has_rows(sql_) || (is_load && load && load->rows == 0);
+  if (!is_done && is_load && load) {
+    tables_.require_no_cascade(truncate);
+    const postgres::Result removed =
+        sql_.query(fmt::format("DELETE FROM {} WHERE xmin = ANY ($1::xid[])", target.only()),
+                   {postgres::array_literal(load->xids)}, postgres::kNoTimeout);
+    is_done = removed.rows_changed() == load->rows;
+  }
+  if (!is_done) {
+    throw shared_destination(truncate.table->name, "table " + target.name.text(),
+                             reason(writers_, id, is_load).value_or(""));
+  }
+  progress_.amend(target.name).load = Claim::Load{};
+  only_loaded_.insert(id);
+}
+
+void Ownership::confirm_emptied() {
+  const Writers now{sql_, progress_table_, writer_};
+  for (const auto& [id, is_load] : std::exchange(emptied_, {})) {
+    if (const auto why = reason(now, id, is_load))
+      throw RetryError{
+          fmt::format("{} has become shared: {}", tables_.target(id).name.text(), *why)};
+  }
+}
+
+bool Ownership::follows_load(const Event& row) {
+  const TableId id = row.table->id;
+  if (!only_loaded_.contains(id)) return false;
+  if (row.transaction->is_load && !row.transaction->is_refresh &&
+      (row.table->key.empty() || tables_.target(id).needs_order(*row.table))) {
+    return true;
+  }
+  stop_following(id);
+  return false;
+}
+
+void Ownership::stop_following(TableId table) {
+  only_loaded_.erase(table);
+  progress_.amend(tables_.target(table).name).load.reset();
+}
+
+void Ownership::note_loaded(TableId table, const Claim::Load& more) {
+  std::optional<Claim::Load>& load = progress_.amend(tables_.target(table).name).load;
+  if (!load) return;
+  load->xids.insert(load->xids.end(), more.xids.begin(), more.xids.end());
+  load->rows += more.rows;
+  if (load->xids.size() > kMostXidsUnlessShared && !reason(writers_, table, true))
+    stop_following(table);
+}
+
+}  // namespace tidemark::replica

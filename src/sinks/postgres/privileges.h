@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+
+#include "core/names.h"
+#include "postgres/connection.h"
+
+// What the sink's role must be granted. Each refusal is a StopError that gives the GRANT.
+namespace tidemark::replica {
+
+// The role of this connection, as SQL.
+std::string role_of(postgres::Connection& sql);
+
+// To write the table, or to create it if it is missing.
+void require_privileges(postgres::Connection& sql, const TableName& name,
+                        const std::string& privileges);
+
+// `schema` is SQL.
+[[noreturn]] void refuse_closed_type(postgres::Connection& sql, const std::string& type,
+                                     const std::string& schema);
+[[noreturn]] void refuse_row_security(postgres::Connection& sql, const TableName& name);
+
+}  // namespace tidemark::replica

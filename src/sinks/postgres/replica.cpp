@@ -1,0 +1,171 @@
+#include "sinks/postgres/replica.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "postgres/server.h"
+#include "sinks/postgres/origin.h"
+#include "sinks/postgres/session_setup.h"
+
+namespace tidemark::replica {
+namespace {
+
+constexpr Duration kLongestPostponement = std::chrono::seconds{1};
+
+}  // namespace
+
+Replica::Replica(const ReplicaSettings& settings, const SinkContext& context)
+    : sql_{settings.endpoint, postgres::Connection::Mode::Sql, context.stop} {
+  prepare_session(sql_, settings.fire_triggers);
+  const DatabaseId here = postgres::database_id(sql_);
+  tables_ = std::make_unique<TargetTables>(sql_, settings, context, here == context.source);
+  const std::string writer = settings.writer(context);
+  progress_ = std::make_unique<Progress>(sql_, settings.progress_table, writer);
+  ownership_ = std::make_unique<Ownership>(sql_, settings, context, *tables_, *progress_);
+  Origin{sql_, context.source, writer}.take_up(settings.two_way);
+  // A copy of the source's files has its name too, and then an origin does not tell them apart.
+  if (settings.two_way.value_or(here.name() != context.source.name()))
+    own_origin_ = origin_prefix(here);
+}
+
+SinkStatus Replica::status() const {
+  SinkStatus status = progress_->status();
+  for (const auto& [id, table] : tables_->all()) {
+    TableStatus& held = status.tables[id] = progress_->status_of(table.name, table.oid());
+    held.needs_order = table.target && table.target->needs_order(*table.at_start);
+  }
+  ownership_->complete(status);
+  return status;
+}
+
+void Replica::start(const SinkSession& session) {
+  session_ = session;
+  sql_.stop_on(session.stop);
+  applier_ = std::make_unique<Applier>(sql_, queue_, session);
+  tables_->create_missing([&] { session.receipts->still_working(); });
+  begin();
+  queue_.drain();
+  ownership_->claim_tables();
+  progress_->enter(session.epoch);
+  commit();
+}
+
+void Replica::write(const Delivery& delivery) {
+  const std::span<const Event> events = delivery.events;
+  const auto whole_end =
+      std::ranges::find(std::views::reverse(events), Op::Commit, &Event::op).base();
+  if (whole_end != events.begin()) {
+    apply({events.begin(), whole_end});
+    commit();
+    session_.receipts->durable_through(last_batch_);
+  }
+  apply({whole_end, events.end()});
+  last_batch_ = delivery.id;
+  if (inside_source_transaction_) commit_due_.reset();
+  if (inside_source_transaction_ || postpone_commit(events)) return;
+  commit();
+  session_.receipts->durable_through(delivery.id);
+}
+
+// A commit that ends a table's load stores the claims on all tables. So a load of many tables
+// commits them in groups, or it would take quadratic time.
+bool Replica::postpone_commit(std::span<const Event> events) {
+  if (events.empty()) return commit_due_.has_value();
+  const Event& last = events.back();
+  if (!last.transaction->is_load || last.transaction->is_refresh ||
+      tables_->all().size() <= kMostTablesPerCommit) {
+    return false;
+  }
+  loaded_tables_.insert(last.table->id);
+  if (!commit_due_) commit_due_ = Clock::now() + kLongestPostponement;
+  return loaded_tables_.size() < kMostTablesPerCommit;
+}
+
+std::optional<Instant> Replica::advance() {
+  if (commit_due_ && Clock::now() >= *commit_due_) {
+    commit();
+    session_.receipts->durable_through(last_batch_);
+  }
+  if (!in_transaction_ && Clock::now() >= next_check_) {
+    progress_->check(sql_);
+    tables_->check();
+    next_check_ = Clock::now() + std::chrono::seconds{2};
+  }
+  return commit_due_;
+}
+
+void Replica::apply(std::span<const Event> events) {
+  if (events.empty()) return;
+  begin();
+  std::vector<Applier::Change> changes;
+  // A load's batch is of one table.
+  std::optional<TableId> followed;
+  const auto apply_changes = [&] {
+    Claim::Load written;
+    applier_->apply(std::exchange(changes, {}), followed ? &written : nullptr);
+    if (const auto table = std::exchange(followed, std::nullopt))
+      ownership_->note_loaded(*table, written);
+  };
+  const auto prepare = [&](const Table& shape) {
+    if (tables_->prepared(shape) != nullptr) return;
+    apply_changes();
+    queue_.drain();
+    tables_->prepare(shape);
+  };
+  for (const Event& event : events) {
+    if (const auto position = event.position()) {
+      progress_->reached(*position);
+      inside_source_transaction_ = event.op != Op::Commit;
+    }
+    if (event.table == nullptr || came_from_here(*event.transaction)) continue;
+    if (event.op == Op::Loaded) {
+      progress_->amend(tables_->target(event.table->id).name).mark = event.mark();
+      continue;
+    }
+    // The tables of one TRUNCATE must stay in one statement, so they are all prepared first.
+    if (event.op == Op::Truncate && (changes.empty() || changes.back().event->op != Op::Truncate)) {
+      for (const Event& next : events.subspan(&event - events.data())) {
+        if (next.op != Op::Truncate) break;
+        prepare(*next.table);
+      }
+    }
+    prepare(*event.table);
+    if (event.op != Op::Truncate) {
+      if (ownership_->follows(event)) followed = event.table->id;
+    } else if (!ownership_->may_empty(event)) {
+      apply_changes();
+      queue_.drain();
+      ownership_->remove_only_ours(event);
+      continue;
+    }
+    changes.push_back({&event, tables_->prepared(*event.table)});
+  }
+  apply_changes();
+}
+
+bool Replica::came_from_here(const Transaction& transaction) const {
+  return !own_origin_.empty() && transaction.origin.starts_with(own_origin_);
+}
+
+void Replica::begin() {
+  if (std::exchange(in_transaction_, true)) return;
+  queue_.add("BEGIN");
+  queue_.add("SET CONSTRAINTS ALL DEFERRED");
+}
+
+void Replica::commit() {
+  commit_due_.reset();
+  loaded_tables_.clear();
+  if (!std::exchange(in_transaction_, false)) return;
+  if (ownership_->has_emptied()) {
+    queue_.drain();
+    ownership_->confirm_emptied();
+  }
+  session_.rejects->sync();
+  progress_->save(queue_);
+  queue_.add("COMMIT");
+  queue_.drain();
+  if (queue_.take_miss()) throw RetryError{"our row of the progress table is gone"};
+}
+
+}  // namespace tidemark::replica

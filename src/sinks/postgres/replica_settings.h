@@ -1,0 +1,35 @@
+#pragma once
+
+#include "core/settings.h"
+#include "postgres/endpoint.h"
+#include "sinks/sink.h"
+
+namespace tidemark::replica {
+
+struct ReplicaSettings {
+  postgres::Endpoint endpoint;
+  std::string sink_name;
+  // Empty for each table's own.
+  std::string schema;
+  bool create_tables = false;
+  bool add_columns = false;
+  bool fire_triggers = false;
+  std::optional<bool> two_way;
+  TableName progress_table{"tidemark", "progress"};
+
+  static ReplicaSettings read(const Setting& url, const Setting& section);
+
+  [[nodiscard]] TableName name_of(const SinkTable& table) const {
+    return {schema.empty() ? table.shape->name.schema : schema, table.name().table};
+  }
+  // How the name of each of the pipeline's writers starts.
+  static std::string writer_prefix(const SinkContext& context) {
+    return context.source.name() + ' ' + context.pipeline + ' ';
+  }
+  // This sink's name in the progress table.
+  [[nodiscard]] std::string writer(const SinkContext& context) const {
+    return writer_prefix(context) + sink_name;
+  }
+};
+
+}  // namespace tidemark::replica
