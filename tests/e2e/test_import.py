@@ -92,6 +92,8 @@ def test_every_property_left_behind_is_listed_without_its_value(run_import):
     ("content", "complaint"),
     [
         (b"", "connector.class is missing"),
+        (b"```json\n{}\n```", "0:2: JSON starts here"),
+        (b'connector.class="io.PostgresConnector"', "has quotes"),
         (b'{"config": ', "is not a JSON object"),
         (b'// note\n{\n"database.password": "hunter2",\n\n}', "0:3: this is not a JSON object"),
         (b'{\n"a": "b"\n"database.password": "hunter2"}', "0:3:"),

@@ -1,11 +1,13 @@
 """The Redis sink's own behaviour. See also the crash suite and test_keyed_sinks.py."""
 
+import re
 import signal
 
 import pytest
 
 from harness.redis_server import RedisServer
 from harness.waiting import free_port, wait_until
+from support.api import serve
 from support.certificates import self_signed
 from support.compare import assert_equal_to_source
 from support.kafka import parsed
@@ -145,13 +147,70 @@ def test_nothing_is_confirmed_until_the_replicas_have_it(db, pipeline, request):
         assert replica.client.exists("t:1")
 
 
-def test_a_full_server_is_waited_for(db, pipeline, cache):
-    process = pipeline.stream()
-    cache.client.config_set("maxmemory", 1)
+def test_refusals_that_pass_are_shown_and_retried(db, pipeline, cache):
+    api = serve(pipeline)
+    client = cache.client
+    unsaveable = cache.server.home / "dump.rdb"
+
+    def fail_to_save():
+        unsaveable.mkdir()
+        client.config_set("save", "3600 1")
+        client.bgsave()
+        wait_until(lambda: client.info()["rdb_last_bgsave_status"] == "err")
+
+    for id, (code, begin, end) in enumerate(
+        [
+            ("OOM", "CONFIG SET maxmemory 1", "CONFIG SET maxmemory 0"),
+            ("READONLY", f"REPLICAOF 127.0.0.1 {cache.server.port}", "REPLICAOF NO ONE"),
+            ("NOREPLICAS", *(f"CONFIG SET min-replicas-to-write {n}" for n in (1, 0))),
+            ("MISCONF", fail_to_save, "CONFIG SET stop-writes-on-bgsave-error no"),
+        ]
+    ):
+        begin() if callable(begin) else client.execute_command(*begin.split())
+        db.sql("INSERT INTO t VALUES (%s)", id)
+        api.wait_for_status(lambda status, code=code: f"Redis refused: {code}" in str(status))
+        client.execute_command(*end.split())
+        api.wait()
+    assert_equal_to_source(db, "(SELECT id::text FROM t) ids", map(client.hgetall, cache.keys("t")))
+
+
+def test_a_rotated_password_is_fetched_again(db, pipeline, cache):
+    def rotate(password):
+        cache.client.execute_command("ACL SETUSER", "app", "on", "resetpass", f">{password}")
+        cache.client.client_kill_filter(user="app")
+
+    cache.client.execute_command("ACL SETUSER", "app", "~*", "+@all")
+    secret = pipeline.directory / "secret"
+    cache.sink.update(user="app", password_command=f"cat {secret}")
+    secret.write_text("hunter1\n")
+    rotate("hunter1")
+    api = serve(pipeline)
+    rotate("hunter2")
     db.sql("INSERT INTO t VALUES (1)")
-    process.wait_for_log("OOM")
-    cache.client.config_set("maxmemory", 0)
-    wait_until(lambda: cache.keys("t"))
+    api.wait_for_status(lambda status: "WRONGPASS" in str(status))
+    secret.write_text("hunter2\n")
+    api.wait()
+    assert cache.keys("t") == ["t:1"]
+    assert "hunter" not in api.process.log
+
+
+@pytest.mark.parametrize("kind", [RedisCache, RedisStream])
+def test_the_printed_fixes_work_and_check_gives_the_same(db, pipeline, request, kind):
+    db.sql("INSERT INTO t VALUES (1)")
+    with kind(request.getfixturevalue, "--maxmemory-policy", "allkeys-lru") as store:
+        store.client.execute_command("ACL SETUSER", "app", "on", ">secret")
+        store.sink.update(user="app", password="secret")
+        fixes = []
+        while (check := pipeline.command("check")).popen.wait() != 0:
+            fix = re.search(r"fix: run ([^;\n]+)", check.out_path.read_text())[1]
+            assert fix not in fixes
+            assert fix in pipeline.refusal()
+            assert store.client.keys() == []
+            store.client.execute_command(*fix.split())
+            fixes.append(fix)
+        assert len(fixes) == (2 if kind is RedisCache else 3)
+        pipeline.catch_up()
+        assert_equal_to_source(db, "t", store.rows("t"))
 
 
 def test_another_instance_fences_this_one(db, pipeline, cache):

@@ -1,14 +1,20 @@
-"""A throwaway Redis on loopback."""
+"""A throwaway Redis, Valkey or sentinel on loopback."""
 
 from typing import Any
 
 from redis import Redis
 
 from harness.process import ServerProcess
+from harness.tools import TOOLS
 from harness.waiting import free_port
+
+VALKEY = TOOLS / "valkey/bin/valkey-server"
+VALKEY_MISSING = "Valkey is not installed; ./dev gets it if micromamba is on PATH"
 
 
 class RedisServer(ServerProcess):
+    program = "redis-server"
+
     def __init__(self, *options: object) -> None:
         """It keeps nothing over a restart, unless the options say so."""
         super().__init__("redis")
@@ -19,5 +25,24 @@ class RedisServer(ServerProcess):
 
     def start(self) -> None:
         self.launch(
-            ["redis-server", *map(str, self._options)], lambda: "Ready to accept" in self.log()
+            [self.program, *map(str, self._options)], lambda: "Ready to accept" in self.log()
+        )
+
+
+class ValkeyServer(RedisServer):
+    program = str(VALKEY)
+
+
+class Sentinel(ServerProcess):
+    def __init__(self, *lines: str) -> None:
+        """The lines are those of its config file."""
+        super().__init__("sentinel")
+        self.port = free_port()
+        config = ["bind 127.0.0.1", f"port {self.port}", *lines]
+        (self.home / "sentinel.conf").write_text("\n".join(config) + "\n")
+
+    def start(self) -> None:
+        self.launch(
+            ["redis-server", self.home / "sentinel.conf", "--sentinel"],
+            lambda: "+monitor" in self.log(),
         )

@@ -58,6 +58,10 @@ PropertyMap parse_java_properties(std::string_view content, const std::string& f
     const std::string place = fmt::format("{}:{}", file_name, lines);
     std::string line{take_line(content)};
     if (line.empty() || line[0] == '#' || line[0] == '!') continue;
+    if (line[0] == '{') {
+      throw UsageError{fmt::format("{}: JSON starts here, after text that is none", place),
+                       "remove what stands around it, such as Markdown fences or HTTP headers"};
+    }
     while (goes_on(line)) {
       line.pop_back();
       line += take_line(content);

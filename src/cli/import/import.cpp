@@ -54,7 +54,9 @@ std::string regex_from(std::string_view java, const std::string& property) {
 
 Translation translate(PropertyMap properties, const std::optional<std::string>& sink_url) {
   Translation from{std::move(properties)};
-  if (!from.take("connector.class").value_or("").ends_with("PostgresConnector")) {
+  const std::string type = from.take("connector.class").value_or("");
+  require_plain_value(type, "connector.class");
+  if (!type.ends_with("PostgresConnector")) {
     throw UsageError{"connector.class is missing, or is not Debezium's PostgresConnector",
                      "give the config of a Debezium connector for PostgreSQL"};
   }

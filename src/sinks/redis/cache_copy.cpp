@@ -9,14 +9,17 @@ namespace {
 class CacheCopy final : public TableCopy {
  public:
   CacheCopy(const Address& address, CacheForm form, const std::stop_token& stop)
-      : redis_{address, stop},
+      : redis_{Sentinels{address, stop}.connect_to_master()},
         form_{std::move(form)},
         shape_{*form_.shape},
         json_{shape_},
-        scratch_(shape_.columns.size()) {}
+        scratch_(shape_.columns.size()) {
+    look_at_server();
+  }
 
   std::string id_of(Row row) override { return pack(row, shape_.key); }
-  [[nodiscard]] bool may_lack_rows() const override { return form_.expires; }
+  [[nodiscard]] bool may_lack_rows() const override { return form_.expires || evicts_; }
+  [[nodiscard]] bool is_shared() const override { return is_shared_; }
 
   Row spell(Row row) override {
     if (form_.as_json) return json_.of_source(row);
@@ -30,17 +33,17 @@ class CacheCopy final : public TableCopy {
   }
 
   void scan(const OnRow& on_row) override {
-    const std::string glob = form_.keys.glob();
-    std::string cursor{'0'};
-    for (bool more = true; more; more = cursor != "0") {
-      const Reply page = redis_.call({"SCAN", cursor, "MATCH", glob, "COUNT", "1000"});
-      cursor = page[0].text();
-      std::vector<std::string> ids;
-      for (std::size_t i = 0; i < page[1].size(); ++i) {
-        if (const auto row = form_.keys.read(page[1][i].text(), shape_.key)) ids.push_back(*row);
-      }
-      fetch(ids, on_row);
-    }
+    scan_keys([this]() -> Connection& { return redis_; }, form_.keys.glob(), {},
+              form_.keyspace.owner().stop,
+              [&](Reply keys) {
+                std::vector<std::string> ids;
+                for (std::size_t i = 0; i < keys.size(); ++i) {
+                  if (const auto row = form_.keys.read(keys[i].text(), shape_.key))
+                    ids.push_back(*row);
+                }
+                fetch(ids, on_row);
+              });
+    look_at_server();
   }
 
   void fetch(const std::vector<std::string>& ids, const OnRow& on_row) override {
@@ -59,7 +62,7 @@ class CacheCopy final : public TableCopy {
       if (!reply || reply->is_null()) continue;
       // A key of another type is not ours.
       if (reply->is_error() && reply->text().starts_with("WRONGTYPE")) continue;
-      if (reply->is_error()) throw_error(reply->text());
+      if (reply->is_error()) redis_.refuse(reply->text());
       if (form_.as_json) {
         on_row(id, json_.of_text(reply->text()));
       } else if (reply->size() > 0) {
@@ -69,6 +72,15 @@ class CacheCopy final : public TableCopy {
   }
 
  private:
+  // Another writer, or eviction, may begin at any time.
+  void look_at_server() {
+    is_shared_ = is_shared_ || form_.keyspace.is_shared(redis_, {shape_.name, form_.keys});
+    const Eviction eviction = Eviction::read(redis_);
+    evicts_ = eviction.has_taken_any_key() ||
+              (eviction.may_take_any_key() &&
+               !redis_.call({"HGET", form_.keyspace.owner().progress_key, kEvictsField}).is_null());
+  }
+
   Row fields_of(Reply hash) {
     const std::size_t others = shape_.columns.size();
     values_.assign(others + 1, Value{});
@@ -83,6 +95,8 @@ class CacheCopy final : public TableCopy {
   JsonRow json_;
   std::vector<Buffer> scratch_;
   std::vector<Value> values_;
+  bool is_shared_ = false;
+  bool evicts_ = false;
 };
 
 }  // namespace

@@ -3,8 +3,7 @@
 #include <memory>
 
 #include "format/buffer.h"
-#include "sinks/redis/connection.h"
-#include "sinks/redis/key_pattern.h"
+#include "sinks/redis/keyspace.h"
 #include "sinks/table_copy.h"
 
 namespace tidemark::redis {
@@ -19,6 +18,7 @@ struct CacheForm {
   KeyPattern keys;
   bool as_json = false;
   bool expires = false;
+  Keyspace keyspace;
 };
 
 std::unique_ptr<TableCopy> read_cache(const Address& address, CacheForm form,

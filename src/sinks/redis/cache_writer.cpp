@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "core/name_settings.h"
 #include "format/json_events.h"
@@ -37,6 +38,7 @@ class CacheWriter final : public Writer {
   void open(const SinkContext& context, const std::string& progress_key,
             SinkStatus& status) override {
     lanes_.clear();
+    keyspace_ = keyspace_for(context, progress_key);
     const KeyPattern progress{progress_key};
     for (const auto& [shape, rename] : context.tables) {
       require_unique_key(*shape, "a cache");
@@ -62,29 +64,68 @@ class CacheWriter final : public Writer {
         JsonEventEncoder{std::vector<std::string>(lanes_.empty() ? 0 : lanes_.rbegin()->first + 1)};
   }
 
-  [[nodiscard]] std::optional<CacheForm> form_of(const SinkTable& table) const override {
+  [[nodiscard]] std::optional<CacheForm> form_of(const SinkContext& context,
+                                                 const std::string& progress_key,
+                                                 const SinkTable& table) const override {
     if (only_invalidates_) return std::nullopt;
-    return CacheForm{table.shape, lane_for(table).keys, as_json_, !ttl_ms_.empty()};
+    return CacheForm{table.shape, lane_for(table).keys, as_json_, !ttl_ms_.empty(),
+                     keyspace_for(context, progress_key)};
+  }
+
+  void add_rights(Login& login) const override {
+    login.commands += " +del +scan";
+    if (!only_invalidates_ && as_json_) login.commands += " +set +get";
+    if (!as_json_ && !ttl_ms_.empty()) login.commands += " +pexpire";
+    login.keys = fmt::format("~{}*", kProgressPrefix);
+    for (const auto& [id, lane] : lanes_) {
+      std::string glob = lane.keys.glob();
+      // A rule cannot hold a space, and is typed into redis-cli.
+      std::ranges::replace_if(
+          glob, [](unsigned char c) { return c <= ' ' || c == '"' || c == '\''; }, '?');
+      login.keys += " ~" + glob;
+    }
+  }
+
+  void inspect(Connection& redis) const override {
+    Commands commands;
+    commands.add({"SCAN", "0"});
+    for (const auto& [id, lane] : lanes_) {
+      const std::string key = lane.keys.example();
+      commands.add({"DEL", key});
+      if (as_json_) commands.add({"SET", key, ""});
+      if (!as_json_ && !ttl_ms_.empty()) commands.add({"PEXPIRE", key, ttl_ms_});
+      if (commands.count() < 100) continue;
+      redis.rehearse(commands);
+      commands.clear();
+    }
+    redis.rehearse(commands);
+    if (!only_invalidates_) keyspace_.require_own_progress(redis);
+  }
+
+  void claim(Transactions& redis, SinkStatus& status) override {
+    if (only_invalidates_) return;
+    std::map<TableId, Keyspace::Form> forms;
+    for (const auto& [id, lane] : lanes_) forms.emplace(id, lane.owned());
+    keyspace_.claim(redis, forms, status);
   }
 
   void start(const SinkSession& session, Transactions& redis) override {
     redis_ = &redis;
     session_ = session;
-    if (!only_invalidates_) redis_->note(fmt::format("wrote:{}", type()));
+    Keyspace::Owner owner = keyspace_.owner();
+    owner.stop = session.stop;
+    keyspace_ = Keyspace{std::move(owner)};
   }
 
   void write(const Event& event) override {
     if (event.table == nullptr) return;
     Lane& lane = lanes_.at(event.table->id);
     if (event.op == Op::Truncate) {
-      // Keys of both types are ours if `value` has been changed.
-      for (const std::string_view kind : Words{"hash", "string"}) {
-        if (!only_invalidates_ && redis_->has_noted(fmt::format("wrote:{}", kind)))
-          remove_all(lane.keys, kind);
-      }
-      if (only_invalidates_) remove_all(lane.keys, {});
+      truncate(lane, event.transaction->is_load);
       return;
     }
+    if (!only_invalidates_ && !std::exchange(lane.is_written, true))
+      Keyspace::begin_writing(*redis_, lane.owned());
     require_key_in(event, event.keyed_row());
     if (lane.shape.get() != event.table) {
       lane.keys = KeyPattern{*lane.form, *event.table, lane.name};
@@ -111,7 +152,21 @@ class CacheWriter final : public Writer {
     TableName name;
     std::shared_ptr<const Table> shape;
     KeyPattern keys;
+    // In this session.
+    bool is_written = false;
+
+    [[nodiscard]] Keyspace::Form owned() const { return {shape->name, keys}; }
   };
+
+  [[nodiscard]] Keyspace keyspace_for(const SinkContext& context,
+                                      const std::string& progress_key) const {
+    return Keyspace{{.progress_key = progress_key,
+                     .pipeline = context.pipeline,
+                     .source = context.source.system_id.empty() ? "" : context.source.name(),
+                     .type = std::string{type()},
+                     .shared = context.shared,
+                     .stop = context.stop}};
+  }
 
   [[nodiscard]] Lane lane_for(const SinkTable& table) const {
     const Table& shape = *table.shape;
@@ -160,24 +215,37 @@ class CacheWriter final : public Writer {
     if (!ttl_ms_.empty()) out.add({"PEXPIRE", key_, ttl_ms_});
   }
 
+  void truncate(const Lane& lane, bool for_load) {
+    // Removing the keys that others wrote is what invalidation is for.
+    if (only_invalidates_) {
+      remove_all(lane.keys, {});
+      return;
+    }
+    redis_->commit();
+    if (!keyspace_.may_remove_all(*redis_, lane.owned(), for_load)) return;
+    // Keys of both types are ours if `value` has been changed.
+    for (const std::string_view kind : Words{"hash", "string"}) {
+      if (redis_->fields().contains(fmt::format("wrote:{}", kind))) remove_all(lane.keys, kind);
+    }
+  }
+
   // The stored position stays before the truncate until this is done.
   void remove_all(const KeyPattern& keys, std::string_view kind) {
     redis_->commit();
-    const std::string glob = keys.glob();
-    std::string cursor{'0'};
-    for (bool more = true; more; more = cursor != "0") {
-      Connection& redis = redis_->settled_connection();
-      const Reply page =
-          kind.empty() ? redis.call({"SCAN", cursor, "MATCH", glob, "COUNT", "2000"})
-                       : redis.call({"SCAN", cursor, "MATCH", glob, "COUNT", "2000", "TYPE", kind});
-      cursor = page[0].text();
-      for (std::size_t i = 0; i < page[1].size(); ++i) {
-        if (keys.read(page[1][i].text(), {})) redis_->commands().add({"DEL", page[1][i].text()});
-      }
-      redis_->commit();
-      session_.receipts->still_working();
-      if (session_.stop.stop_requested()) throw Cancelled{};
-    }
+    scan_keys([this]() -> Connection& { return redis_->settled_connection(); }, keys.glob(), kind,
+              session_.stop,
+              [&](Reply page) {
+                std::vector<std::string> ours;
+                for (std::size_t i = 0; i < page.size(); ++i) {
+                  if (keys.read(page[i].text(), {})) ours.emplace_back(page[i].text());
+                }
+                for (const std::string& key : ours) {
+                  if (redis_->is_full()) redis_->commit();
+                  redis_->commands().add({"DEL", key});
+                }
+                redis_->commit();
+                session_.receipts->still_working();
+              });
   }
 
   bool only_invalidates_;
@@ -186,6 +254,7 @@ class CacheWriter final : public Writer {
   std::string ttl_ms_;
   TextTemplate default_form_{"{table}:{key}"};
   std::map<TableName, TextTemplate> forms_;
+  Keyspace keyspace_;
   Transactions* redis_ = nullptr;
   SinkSession session_;
   std::map<TableId, Lane> lanes_;

@@ -3,27 +3,11 @@
 #include <fmt/core.h>
 #include <hiredis/hiredis.h>
 
-#include <algorithm>
-
 #include "core/error.h"
 #include "core/units.h"
+#include "sinks/redis/refusals.h"
 
 namespace tidemark::redis {
-namespace {
-
-[[noreturn]] void refuse_cluster() {
-  throw StopError{
-      "the server is part of a Redis Cluster, where no transaction can hold both our position and "
-      "keys of other slots",
-      "use a server that is not in cluster mode"};
-}
-
-[[noreturn]] void refuse_stranger() {
-  throw StopError{"the server's reply is not what Redis sends",
-                  "check the sink's url, and whether it needs rediss:// for TLS"};
-}
-
-}  // namespace
 
 void Commands::add(Words words) {
   begin(words.size());
@@ -61,49 +45,57 @@ Reply Reply::operator[](std::size_t index) const {
   return Reply{reply_->element[index]};
 }
 
-void throw_error(std::string_view reply) {
-  const auto is_any = [reply](Words starts) {
-    return std::ranges::any_of(
-        starts, [reply](std::string_view start) { return reply.starts_with(start); });
-  };
-  // An unknown command's error repeats its arguments.
-  const std::string cause =
-      fmt::format("Redis refused: {}", reply.substr(0, reply.find(", with args")));
-  if (is_any({"MOVED", "ASK", "CROSSSLOT", "CLUSTERDOWN", "ERR SELECT is not allowed in cluster"}))
-    refuse_cluster();
-  if (is_any({"LOADING", "BUSY", "TRYAGAIN", "MASTERDOWN", "READONLY", "OOM", "MISCONF",
-              "NOREPLICAS", "UNBLOCKED", "ERR max number of clients"})) {
-    throw RetryError{cause};
+std::string_view Reply::field(std::string_view name) const {
+  for (std::size_t i = 0; i + 1 < size(); i += 2) {
+    if ((*this)[i].text() == name) return (*this)[i + 1].text();
   }
-  if (is_any({"NOAUTH", "WRONGPASS", "ERR AUTH", "DENIED"}))
-    throw StopError{cause, "correct the sink's user and password"};
-  if (is_any({"NOPERM"}))
-    throw StopError{cause, "give this user the rights that docs/redis.md lists"};
-  if (is_any({"WRONGTYPE"}))
-    throw StopError{cause, "remove the key that is in the way, or choose other names"};
-  throw StopError{cause,
-                  "remove that cause on the server, which must be Redis 6 or later, or Valkey"};
+  return {};
 }
 
 void Connection::Free::operator()(redisReader* reader) const { redisReaderFree(reader); }
 void Connection::Free::operator()(redisReply* reply) const { freeReplyObject(reply); }
 
-Connection::Connection(const Address& address, std::stop_token stop)
-    : socket_{address.socket, std::move(stop)},
+Connection::Connection(Address address, const std::stop_token& stop)
+    : address_{std::move(address)},
+      socket_{address_.socket, stop},
       reader_{redisReaderCreate()},
       block_(16 * kKiB, '\0') {
   if (!reader_) throw std::bad_alloc{};
-  if (!address.user.empty()) {
-    call({"AUTH", address.user, address.password});
-  } else if (!address.password.empty()) {
-    call({"AUTH", address.password});
-  }
+  log_in(stop);
   // Unlike INFO, every user may send it.
-  const Reply hello = call({"HELLO", "2"});
-  for (std::size_t i = 0; i + 1 < hello.size(); i += 2) {
-    if (hello[i].text() == "mode" && hello[i + 1].text() == "cluster") refuse_cluster();
+  require_right_kind(call({"HELLO", "2"}));
+  if (address_.database != "0") call({"SELECT", address_.database});
+}
+
+void Connection::log_in(const std::stop_token& stop) {
+  const Login& login = address_.login;
+  const std::string password = login.command.is_set() ? login.command.run(stop) : login.password;
+  if (!login.user.empty()) {
+    call({"AUTH", login.user, password});
+  } else if (!password.empty()) {
+    call({"AUTH", password});
   }
-  if (address.database != "0") call({"SELECT", address.database});
+}
+
+void Connection::require_right_kind(Reply hello) const {
+  const std::string_view mode = hello.field("mode");
+  const std::string& host = address_.socket.host;
+  if (mode == "cluster") refuse_cluster();
+  if (mode == "sentinel" && !address_.is_sentinel) {
+    throw StopError{
+        fmt::format("{} is a sentinel", host),
+        fmt::format("write redis+sentinel://{}/MASTER, with a name that SENTINEL MASTERS lists",
+                    host)};
+  }
+  if (mode != "sentinel" && address_.is_sentinel) {
+    throw StopError{
+        fmt::format("{} is no sentinel", host),
+        fmt::format("list the sentinels' own ports in the url, or write redis://{}", host)};
+  }
+  if (!address_.sentinels.empty() && hello.field("role") != "master") {
+    throw RetryError{
+        fmt::format("the sentinels name {} as {}, and it is a replica", host, address_.master)};
+  }
 }
 
 std::optional<Reply> Connection::read(bool wait) {
@@ -123,15 +115,39 @@ std::optional<Reply> Connection::read(bool wait) {
 Reply Connection::expect() {
   read(true);
   const Reply reply{reply_.get()};
-  if (reply.is_error()) throw_error(reply.text());
+  if (reply.is_error()) refuse(reply.text());
   return reply;
 }
 
-Reply Connection::call(Words words) {
+Reply Connection::ask(Words words) {
   Commands command;
   command.add(words);
   send(command);
-  return expect();
+  read(true);
+  return Reply{reply_.get()};
 }
+
+Reply Connection::call(Words words) {
+  const Reply reply = ask(words);
+  if (reply.is_error()) refuse(reply.text());
+  return reply;
+}
+
+std::optional<Reply> Connection::call_if_allowed(Words words) {
+  const Reply reply = ask(words);
+  if (!reply.is_error()) return reply;
+  if (!is_forbidden(reply.text())) refuse(reply.text());
+  return std::nullopt;
+}
+
+void Connection::rehearse(const Commands& commands) {
+  // Without MULTI they would run, so it must have been taken first.
+  call({"MULTI"});
+  send(commands);
+  for (std::size_t i = 0; i < commands.count(); ++i) expect();
+  call({"DISCARD"});
+}
+
+void Connection::refuse(std::string_view reply) const { throw_error(reply, address_); }
 
 }  // namespace tidemark::redis

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "format/buffer.h"
-#include "net/socket.h"
+#include "sinks/redis/address.h"
 
 struct redisReader;
 struct redisReply;
@@ -44,26 +44,19 @@ class Reply {
   [[nodiscard]] long long number() const;
   [[nodiscard]] std::size_t size() const;
   [[nodiscard]] Reply operator[](std::size_t index) const;
+  // Of a list of names and values in turn. Empty if it is missing.
+  [[nodiscard]] std::string_view field(std::string_view name) const;
 
  private:
   const redisReply* reply_;
 };
 
-struct Address {
-  net::SocketOptions socket;
-  std::string user;
-  std::string password;
-  std::string database = "0";
-};
-
-// Sorts an error reply into retry or stop.
-[[noreturn]] void throw_error(std::string_view reply);
-
 class Connection {
  public:
-  // Logs in, and refuses a cluster.
-  Connection(const Address& address, std::stop_token stop);
+  // Logs in at the address's host, and refuses a server of the wrong kind.
+  Connection(Address address, const std::stop_token& stop);
 
+  [[nodiscard]] const Address& address() const { return address_; }
   void stop_on(std::stop_token stop) { socket_.stop_on(std::move(stop)); }
   void send(const Commands& commands) { socket_.write(commands.bytes()); }
   // A reply lasts until the next is read. Nothing only if `wait` is false.
@@ -71,6 +64,13 @@ class Connection {
   // These throw for an error reply.
   Reply expect();
   Reply call(Words words);
+  // Nothing if the server lacks the command, or keeps it from this user.
+  std::optional<Reply> call_if_allowed(Words words);
+  // Throws what running them would, so far as Redis checks as it queues them: rights, role, room,
+  // disk and replicas. Runs none.
+  void rehearse(const Commands& commands);
+  // Sorts an error reply into retry or stop.
+  [[noreturn]] void refuse(std::string_view reply) const;
 
  private:
   struct Free {
@@ -78,6 +78,11 @@ class Connection {
     void operator()(redisReply* reply) const;
   };
 
+  void log_in(const std::stop_token& stop);
+  void require_right_kind(Reply hello) const;
+  Reply ask(Words words);
+
+  Address address_;
   net::Socket socket_;
   std::unique_ptr<redisReader, Free> reader_;
   std::unique_ptr<redisReply, Free> reply_;

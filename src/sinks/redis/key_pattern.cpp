@@ -86,7 +86,8 @@ void KeyPattern::write(Row row, std::string& out) const {
 
 std::optional<std::string> KeyPattern::read(std::string_view key,
                                             std::span<const std::size_t> columns) const {
-  if (!key.ends_with(literals_.back()) || key.find('\0') != std::string_view::npos)
+  if (!key.starts_with(literals_.front()) || !key.ends_with(literals_.back()) ||
+      key.find('\0') != std::string_view::npos)
     return std::nullopt;
   std::string_view rest = key.substr(0, key.size() - literals_.back().size());
   std::vector<std::string> texts(parts_.size());
@@ -129,6 +130,21 @@ bool KeyPattern::may_collide_with(const KeyPattern& other) const {
   return (mine.starts_with(theirs) || theirs.starts_with(mine)) &&
          std::ranges::equal(segments(), other.segments(), segments_may_be_equal);
 }
+
+KeyPattern KeyPattern::of_glob(std::string_view glob) {
+  KeyPattern pattern{""};
+  for (std::size_t i = 0; i < glob.size(); ++i) {
+    if (glob[i] == '*') {
+      pattern.literals_.emplace_back();
+      continue;
+    }
+    if (glob[i] == '\\' && i + 1 < glob.size()) ++i;
+    pattern.literals_.back() += glob[i];
+  }
+  return pattern;
+}
+
+std::string KeyPattern::example() const { return join(literals_, "0"); }
 
 std::string KeyPattern::glob() const {
   std::string text;

@@ -17,6 +17,8 @@ class KeyPattern {
   KeyPattern(const TextTemplate& form, const Table& table, const TableName& name);
   // Just that key.
   explicit KeyPattern(std::string literal) : literals_{std::move(literal)} {}
+  // From what glob() gave. Only for may_collide_with().
+  static KeyPattern of_glob(std::string_view glob);
 
   void write(Row row, std::string& out) const;
   // Those columns' values, packed. Nothing unless write() could have given that key.
@@ -25,6 +27,8 @@ class KeyPattern {
   [[nodiscard]] bool may_collide_with(const KeyPattern& other) const;
   // For SCAN. It matches more than read() does.
   [[nodiscard]] std::string glob() const;
+  // A key of this form.
+  [[nodiscard]] std::string example() const;
 
  private:
   struct Part {

@@ -2,40 +2,14 @@
 
 #include <fmt/core.h>
 
-#include "core/numbers.h"
-#include "net/url.h"
 #include "sinks/records/record_settings.h"
+#include "sinks/redis/refusals.h"
 #include "sinks/redis/writer.h"
 
 namespace tidemark {
 namespace {
 
 using namespace redis;
-
-// Redis serves nobody else while it runs a block.
-constexpr std::size_t kBlockBytes = 256 * kKiB;
-
-Address read_address(const Setting& setting, const Setting& section) {
-  auto url = net::Url::parse(setting.string());
-  if (url) url->drop_last_slash();
-  if (!url || (url->scheme != "redis" && url->scheme != "rediss") || !url->query.empty() ||
-      (!url->path.empty() && !parse_integer<unsigned>(url->path.substr(1)))) {
-    setting.reject(
-        "is not a Redis URL",
-        "write redis://USER:PASSWORD@HOST:6379/0 or rediss://, percent-encoding the password");
-  }
-  Address address{
-      {.host = url->host_and_port(6379), .tls = url->scheme == "rediss"}, url->user, url->password};
-  if (!url->path.empty()) address.database = url->path.substr(1);
-  section.read_text("user", address.user);
-  section.read_text("password", address.password);
-  section.read_text("ca_file", address.socket.ca_file);
-  section.read_text("cert_file", address.socket.cert_file);
-  section.read_text("key_file", address.socket.key_file);
-  if (const auto* s = section.find("timeout"))
-    address.socket.timeout = s->duration(std::chrono::seconds{1});
-  return address;
-}
 
 std::unique_ptr<Writer> make_writer(const Setting& section) {
   enum class Mode : std::uint8_t { Cache, Invalidate, Stream };
@@ -65,8 +39,7 @@ class RedisSink final : public Sink {
   }
 
   [[nodiscard]] std::string destination() const override {
-    return fmt::format("redis://{}/{} ({})", address_.socket.host, address_.database,
-                       writer_->name());
+    return fmt::format("{} ({})", address_.text(), writer_->name());
   }
 
   [[nodiscard]] SinkCapabilities capabilities() const override {
@@ -77,24 +50,31 @@ class RedisSink final : public Sink {
 
   SinkStatus open(const SinkContext& context) override {
     const std::string key = progress_key(context);
-    redis_ = std::make_unique<Transactions>(address_, Transactions::Setup{key, wait_replicas_},
-                                            context.stop);
+    SinkStatus forms;
+    writer_->open(context, key, forms);
+    redis_ = std::make_unique<Transactions>(
+        address_with_rights(), Transactions::Setup{key, wait_replicas_, keeps_log(), &history_},
+        context.stop, [&](Connection& redis) { inspect(redis, key); });
     table_names_.clear();
     for (const SinkTable& table : context.tables)
       table_names_[table.shape->id] = table.shape->name.text();
     SinkStatus status = redis_->status(table_names_);
-    writer_->open(context, key, status);
+    for (const auto& [id, table] : forms.tables) status.tables[id].variant = table.variant;
+    writer_->claim(*redis_, status);
     return status;
   }
 
-  // Redis checks a write's permission and room as it queues it.
   void check(const SinkContext& context) override {
-    Connection redis{address_, context.stop};
-    redis.call({"MULTI"});
-    redis.call({"HSETNX", progress_key(context), "id", ""});
-    redis.call({"DISCARD"});
+    const std::string key = progress_key(context);
     SinkStatus ignored;
-    writer_->open(context, progress_key(context), ignored);
+    writer_->open(context, key, ignored);
+    Connection redis = Sentinels{address_with_rights(), context.stop}.connect_to_master();
+    try {
+      inspect(redis, key);
+    } catch (const StopError& error) {
+      // `check` asks again with the tables, and only then can the fix list every key pattern.
+      if (keeps_log() || !context.tables.empty() || !denies_key(error.cause())) throw;
+    }
   }
 
   void start(const SinkSession& session) override {
@@ -104,8 +84,9 @@ class RedisSink final : public Sink {
   }
 
   void write(Delivery delivery) override {
+    if (!delivery.events.empty()) redis_->set_loading(delivery.events.front().transaction->is_load);
     for (const Event& event : delivery.events) {
-      if (redis_->commands().bytes().size() >= kBlockBytes) redis_->commit();
+      if (redis_->is_full()) redis_->commit();
       if (event.op == Op::Loaded) {
         redis_->loaded(table_names_.at(event.table->id), event.mark());
         continue;
@@ -126,18 +107,53 @@ class RedisSink final : public Sink {
 
   [[nodiscard]] std::unique_ptr<TableCopy> read_back(const SinkContext& context,
                                                      const SinkTable& table) const override {
-    auto form = writer_->form_of(table);
-    return form ? read_cache(address_, std::move(*form), context.stop) : nullptr;
+    auto form = writer_->form_of(context, progress_key(context), table);
+    if (!form) return nullptr;
+    Address address = address_;
+    address.login.commands = "+hello +select +scan +get +hget +hgetall";
+    return read_cache(address, std::move(*form), context.stop);
   }
 
  private:
+  [[nodiscard]] bool keeps_log() const { return !writer_->capabilities().mirrors_tables; }
+  [[nodiscard]] bool may_wait() const {
+    return wait_replicas_ ? *wait_replicas_ > 0 : keeps_log() && !address_.sentinels.empty();
+  }
+
+  [[nodiscard]] Address address_with_rights() const {
+    Address address = address_;
+    address.login.commands =
+        "+hello +select +multi +exec +discard +watch +hset +hsetnx +hget +hgetall +hdel";
+    if (may_wait()) address.login.commands += " +wait";
+    writer_->add_rights(address.login);
+    return address;
+  }
+
+  // All that both open() and check() refuse. It changes nothing.
+  void inspect(Connection& redis, const std::string& key) const {
+    redis.call({"WATCH", key, Transactions::fence_key(key)});
+    redis.call({"MULTI"});
+    redis.call({"EXEC"});
+    Commands commands;
+    commands.add({"HSET", key, "token", ""});
+    commands.add({"HSETNX", key, "id", ""});
+    commands.add({"HDEL", key, "id"});
+    commands.add({"HGETALL", key});
+    if (may_wait()) commands.add({"WAIT", "0", "1"});
+    redis.rehearse(commands);
+    if (const Reply stored = redis.call({"HGET", key, "position"}); !stored.is_null())
+      Transactions::read_position(stored.text(), key);
+    writer_->inspect(redis);
+  }
+
   [[nodiscard]] std::string progress_key(const SinkContext& context) const {
-    return fmt::format("tidemark:progress:{}:{}", context.pipeline, name_);
+    return fmt::format("{}{}:{}", kProgressPrefix, context.pipeline, name_);
   }
 
   std::string name_;
   Address address_;
-  std::size_t wait_replicas_ = 0;
+  std::optional<std::size_t> wait_replicas_;
+  LossHistory history_;
   std::unique_ptr<Writer> writer_;
   std::unique_ptr<Transactions> redis_;
   std::map<TableId, std::string> table_names_;

@@ -5,11 +5,15 @@
 #include <algorithm>
 #include <set>
 
+#include "core/numbers.h"
 #include "sinks/records/record_maker.h"
 #include "sinks/redis/writer.h"
 
 namespace tidemark::redis {
 namespace {
+
+// In the progress hash, before the name of each stream that has been written.
+constexpr std::string_view kStreamPrefix = "stream:";
 
 class StreamWriter final : public Writer, private RecordOutput {
  public:
@@ -30,7 +34,46 @@ class StreamWriter final : public Writer, private RecordOutput {
             SinkStatus& status) override {
     checked_.clear();
     records_.open(context);
-    for (const SinkTable& table : context.tables) status.tables[table.shape->id].variant = name_;
+    const RecordContext names{.options = records_.options(), .database = context.database};
+    streams_.clear();
+    for (const SinkTable& table : context.tables) {
+      status.tables[table.shape->id].variant = name_;
+      streams_.push_back(names.topic(names.options.topic, table.name()));
+    }
+  }
+
+  void add_rights(Login& login) const override { login.commands += " +xadd +type +info"; }
+
+  void inspect(Connection& redis) const override {
+    for (const std::string& stream : streams_) {
+      Commands entry;
+      entry.add({"XADD", stream, "*", "value", ""});
+      redis.rehearse(entry);
+      require_stream(redis, stream);
+    }
+    Eviction::read(redis).require_safe_for_streams(redis.address().login);
+  }
+
+  // The policy may have been another while we were away.
+  void claim(Transactions& redis, SinkStatus& status) override {
+    const Transactions::Fields& fields = redis.fields();
+    const auto evicted = redis.eviction().evicted;
+    const auto before = fields.find("evicted");
+    if (evicted.value_or(0) == 0 || before == fields.end() ||
+        evicted == parse_integer<std::uint64_t>(before->second))
+      return;
+    std::vector<std::string> gone;
+    for (const auto& [field, state] : fields) {
+      if (field.starts_with(kStreamPrefix) && state == "1" &&
+          redis.settled_connection().call({"TYPE", field.substr(kStreamPrefix.size())}).text() ==
+              "none")
+        gone.push_back(field);
+    }
+    if (gone.empty()) return;
+    for (const std::string& field : gone) redis.set(field, "0");
+    redis.declare_loss();
+    redis.store_now();
+    status.incarnation = fields.at("id");
   }
 
   void start(const SinkSession& session, Transactions& redis) override {
@@ -42,7 +85,11 @@ class StreamWriter final : public Writer, private RecordOutput {
 
  private:
   void add(const Record& record) override {
-    if (!checked_.contains(record.topic)) require_stream(record.topic);
+    if (!checked_.contains(record.topic)) {
+      require_stream(redis_->settled_connection(), record.topic);
+      checked_.emplace(record.topic);
+      redis_->set(fmt::format("{}{}", kStreamPrefix, record.topic), "1");
+    }
     const auto& key = record.key.bytes;
     const auto& value = record.value.bytes;
     const auto headers = static_cast<std::size_t>(std::ranges::count_if(
@@ -69,17 +116,18 @@ class StreamWriter final : public Writer, private RecordOutput {
   }
 
   // Inside a block this error would come too late to hold the position back.
-  void require_stream(std::string_view name) {
-    const std::string_view type = redis_->settled_connection().call({"TYPE", name}).text();
+  static void require_stream(Connection& redis, std::string_view name) {
+    const std::string_view type = redis.call({"TYPE", name}).text();
     if (type != "stream" && type != "none") {
       throw RowRefused{fmt::format("key {} is a {}, and no stream", name, type),
                        "remove it, or change the sink's topic"};
     }
-    checked_.emplace(name);
   }
 
   RecordMaker records_;
   std::string name_;
+  // Of the tables.
+  std::vector<std::string> streams_;
   // Empty for no limit.
   std::string max_length_;
   Transactions* redis_ = nullptr;

@@ -22,11 +22,19 @@ class Writer {
   // Does no I/O.
   virtual void open(const SinkContext& context, const std::string& progress_key,
                     SinkStatus& status) = 0;
+  // These three need open(). What the user needs for this mode, beyond the progress hash.
+  virtual void add_rights(Login& login) const = 0;
+  // Throws what would stop the first writes. Changes nothing.
+  virtual void inspect(Connection& redis) const = 0;
+  // Adds to `status` what the server's keys say.
+  virtual void claim(Transactions& redis, SinkStatus& status) = 0;
   virtual void start(const SinkSession& session, Transactions& redis) = 0;
   virtual void write(const Event& event) = 0;
   virtual std::optional<Instant> heartbeat() { return std::nullopt; }
   // Nothing unless it keeps rows.
-  [[nodiscard]] virtual std::optional<CacheForm> form_of(const SinkTable& /*table*/) const {
+  [[nodiscard]] virtual std::optional<CacheForm> form_of(const SinkContext& /*context*/,
+                                                         const std::string& /*progress_key*/,
+                                                         const SinkTable& /*table*/) const {
     return std::nullopt;
   }
 };

@@ -26,9 +26,9 @@ class Store(ExitStack):
 
 
 class RedisCache(Store):
-    def __init__(self, fixture, *options):
+    def __init__(self, fixture, *options, kind=RedisServer):
         super().__init__(fixture)
-        self.server = self.enter_context(RedisServer(*options))
+        self.server = self.enter_context(kind(*options))
         self.client = self.server.client
         self.sink.update(url=self.server.url, value="json")
 
@@ -51,8 +51,8 @@ class RedisCache(Store):
 
 
 class RedisStream(RedisCache):
-    def __init__(self, fixture, *options):
-        super().__init__(fixture, "--appendonly", "yes", *options)
+    def __init__(self, fixture, *options, kind=RedisServer):
+        super().__init__(fixture, "--appendonly", "yes", *options, kind=kind)
         del self.sink["value"]
         self.sink.update(mode="stream", topic="{table}", tombstones=True)
 
