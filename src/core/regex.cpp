@@ -1,12 +1,11 @@
 #include "core/regex.h"
 
-#define PCRE2_CODE_UNIT_WIDTH 8
 #include <fmt/core.h>
-#include <pcre2.h>
 
 #include <vector>
 
 #include "core/error.h"
+#include "core/pcre2_bytes.h"
 #include "core/text.h"
 
 namespace tidemark {

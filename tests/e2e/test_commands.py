@@ -161,3 +161,12 @@ def test_the_demo_finds_nothing_lost_or_repeated():
     demo = subprocess.run([ROOT / "scripts/demo.sh"], capture_output=True, text=True, check=False)
     assert demo.returncode == 0, demo.stdout + demo.stderr
     assert "Nothing was lost and nothing was repeated" in demo.stdout
+
+
+def test_a_pattern_that_takes_too_long_is_named_and_lets_nothing_through(db, t, pipeline):
+    slow = r"/public\.t\.(\w+_?)*_log/"
+    db.sql(f"ALTER TABLE t ADD {'a' * 43}_logs text; INSERT INTO t VALUES (1)")
+    pipeline.sink["shape"] = [{"exclude": [slow]}]
+    assert slow in pipeline.command("check").wait(3).out_path.read_text()
+    assert slow in pipeline.refusal(2)
+    assert pipeline.events == []

@@ -207,3 +207,9 @@ def test_what_may_hide_and_has_no_equivalent_fails(run_import):
         assert config == {}
         assert f"{blamed} " in log
         assert "hunter2" not in log
+
+
+def test_an_old_whitelist_adds_nothing_to_an_include_list(run_import):
+    config, log = run_import(LEAST | {"table.include.list": "a.a", "table.whitelist": "a.b"})
+    assert config["source"]["tables"] == ["/a.a/"]
+    assert "table.whitelist" in log

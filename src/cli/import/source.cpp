@@ -18,6 +18,8 @@ std::vector<std::string> take_regexes(Translation& from, const std::string& what
   for (const std::string& name : {what + (include ? ".include.list" : ".exclude.list"),
                                   what + (include ? ".whitelist" : ".blacklist")}) {
     for (const std::string& item : from.take_list(name)) regexes.push_back(regex_from(item, name));
+    // Beside the new name, the old one lets nothing more through.
+    if (include && !regexes.empty()) break;
   }
   return regexes;
 }

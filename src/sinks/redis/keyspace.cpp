@@ -146,28 +146,35 @@ bool Keyspace::is_shared(Connection& redis, const Form& form) const {
          other_writer(other_hashes(redis), form, false);
 }
 
+void Keyspace::add_claims(Transactions& redis, const std::map<TableId, Form>& forms) const {
+  if (forms.empty()) return;
+  const bool looks = owner_.shared != false;
+  const bool is_taken_over = !looks || predates_claims(redis.fields());
+  const Hashes others = looks ? other_hashes(redis.settled_connection()) : Hashes{};
+  const std::set<TableId> with_keys =
+      is_taken_over ? std::set<TableId>{} : forms_with_keys(redis.settled_connection(), forms);
+  const Claim if_found = redis.is_new() ? Claim::Unsure : Claim::Found;
+  for (const auto& entry : forms) {
+    const Form& form = entry.second;
+    const bool has_other_writer = other_writer(others, form, true).has_value();
+    const bool was_renamed =
+        !has_other_writer && std::ranges::any_of(others, [&](const auto& other) {
+          return is_of_our_pipeline(other.first, other.second) &&
+                 claim_in(other.second, form) == Claim::Ours;
+        });
+    Claim claim = has_other_writer ? Claim::Found : Claim::Empty;
+    if (with_keys.contains(entry.first)) claim = if_found;
+    if (is_taken_over || was_renamed) claim = has_other_writer ? Claim::Shared : Claim::Ours;
+    set_claim(redis, form, claim);
+  }
+}
+
 void Keyspace::claim(Transactions& redis, const std::map<TableId, Form>& forms,
                      SinkStatus& status) const {
-  const bool is_upgrade = predates_claims(redis.fields());
   std::map<TableId, Form> fresh = forms;
   std::erase_if(
       fresh, [&](const auto& entry) { return claim_in(redis.fields(), entry.second).has_value(); });
-  const bool looks = !fresh.empty() && owner_.shared != false;
-  const Hashes others = looks ? other_hashes(redis.settled_connection()) : Hashes{};
-  const std::set<TableId> with_keys = looks && !is_upgrade
-                                          ? forms_with_keys(redis.settled_connection(), fresh)
-                                          : std::set<TableId>{};
-  for (const auto& [id, form] : fresh) {
-    const bool has_other_writer = other_writer(others, form, true).has_value();
-    Claim claim = has_other_writer ? Claim::Found : Claim::Empty;
-    if (with_keys.contains(id)) claim = redis.is_new() ? Claim::Unsure : Claim::Found;
-    for (const auto& [key, hash] : others) {
-      if (!has_other_writer && is_of_our_pipeline(key, hash) && claim_in(hash, form) == Claim::Ours)
-        claim = Claim::Ours;
-    }
-    if (is_upgrade || !looks) claim = has_other_writer ? Claim::Shared : Claim::Ours;
-    set_claim(redis, form, claim);
-  }
+  add_claims(redis, fresh);
   for (const auto& [id, form] : forms) {
     const Claim claim = claim_in(redis.fields(), form).value_or(Claim::Ours);
     status.tables[id].shared = owner_.shared.value_or(has_found_keys(claim));

@@ -58,6 +58,7 @@ class Keyspace {
   // By key.
   using Hashes = std::map<std::string, Fields>;
 
+  void add_claims(Transactions& redis, const std::map<TableId, Form>& forms) const;
   [[nodiscard]] Hashes other_hashes(Connection& redis) const;
   [[nodiscard]] bool is_of_our_pipeline(const std::string& key, const Fields& hash) const;
   [[nodiscard]] std::optional<std::string> other_writer(const Hashes& others, const Form& form,
