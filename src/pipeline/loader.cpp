@@ -13,6 +13,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
+constexpr std::size_t kFewTables = 100;
+
 // Stops and joins the threads however the load ends.
 class Crew {
  public:
@@ -88,19 +90,28 @@ void Loader::run(Fanout& fanout, RetryPolicy& retry, const OnProgress& on_progre
 
   std::map<TableId, Progress> unreported;
   Instant next_report;
-  for (bool done = false; !done;) {
-    fanout.mailbox().wakeup().wait(unreported.empty() ? 100ms : 10ms);
+  Instant next_survey;
+  // A survey walks every table, and a report rewrites the state, which grows with them. Each waits
+  // a multiple of what it last took, or a load of many tables would take quadratic time.
+  const int rest = job_.tables.size() > kFewTables ? 100 : 10;
+  for (bool done = false, is_put_off = false; !done;) {
+    fanout.mailbox().wakeup().wait(unreported.empty() && !is_put_off ? 100ms : 10ms);
     if (cancel_.stop_requested()) throw Cancelled{};
     const Instant now = Clock::now();
     {
       const std::scoped_lock lock{mutex_};
       fanout.collect(now);
+      is_put_off = now < next_survey;
+      if (is_put_off) continue;
+      const Instant began = Clock::now();
       retry.load_reached(chunks_of_unfinished_tables());
       progress.update(bytes_read_, rows_read_, now);
       fanout.note_load(LoadFigures{.fraction = progress.fraction(bytes_read_), .rows = rows_read_});
       set_checkpoints(fanout);
       take_durable(fanout.ledger(), unreported);
       done = unfinished_.empty();
+      if (job_.tables.size() > kFewTables)
+        next_survey = began + std::min<Duration>(rest * (Clock::now() - began), 1s);
     }
     if (unreported.empty() || (!done && now < next_report)) continue;
     on_progress(unreported);
@@ -110,8 +121,7 @@ void Loader::run(Fanout& fanout, RetryPolicy& retry, const OnProgress& on_progre
         })) {
       retry.table_loaded();
     }
-    // Each report rewrites the state, which grows with the number of tables.
-    next_report = now + (10 * (Clock::now() - now));
+    next_report = now + (rest * (Clock::now() - now));
   }
   crew.join();
   if (reason_to_retry_) throw RetryError{*reason_to_retry_};

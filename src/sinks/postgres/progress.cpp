@@ -151,11 +151,11 @@ void Progress::check(Connection& sql) const {
 }
 
 void Progress::claim(const TableName& name, const Claim& claim) {
-  if (std::exchange(claims_[name.text()], claim) != claim) claims_changed_ = true;
+  if (std::exchange(claims_[name.text()], claim) != claim) unsaved_claims_.insert(name.text());
 }
 
 Claim& Progress::amend(const TableName& name) {
-  claims_changed_ = true;
+  unsaved_claims_.insert(name.text());
   return claims_.at(name.text());
 }
 
@@ -166,16 +166,14 @@ void Progress::enter_register(Connection& sql) const {
 void Progress::save(postgres::StatementQueue& queue) {
   queue.bind(writer_);
   queue.bind(stored_.text());
-  if (std::exchange(claims_changed_, false)) {
-    queue.bind(claims_text(claims_));
-  } else {
-    queue.bind(std::nullopt);
-  }
-  queue.add(
-      fmt::format(
-          "UPDATE {} SET position = $2, tables = coalesce($3::jsonb, tables) WHERE writer = $1",
-          table_.sql()),
-      true);
+  Claims changed;
+  for (const std::string& name : std::exchange(unsaved_claims_, {}))
+    changed[name] = claims_.at(name);
+  queue.bind(changed.empty() ? std::nullopt : std::optional{claims_text(changed)});
+  queue.add(fmt::format("UPDATE {} SET position = $2, tables = coalesce(tables || $3::jsonb, $3, "
+                        "tables) WHERE writer = $1",
+                        table_.sql()),
+            true);
 }
 
 }  // namespace tidemark::replica

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -56,7 +57,7 @@ class Progress {
   bool found_position_ = false;
   StoredPosition stored_;
   Claims claims_;
-  bool claims_changed_ = false;
+  std::set<std::string> unsaved_claims_;
 };
 
 }  // namespace tidemark::replica

@@ -67,8 +67,8 @@ void Replica::write(const Delivery& delivery) {
   session_.receipts->durable_through(delivery.id);
 }
 
-// A commit that ends a table's load stores the claims on all tables. So a load of many tables
-// commits them in groups, or it would take quadratic time.
+// A commit that ends a table's load rewrites the one value that holds all claims. So a load of many
+// tables commits them in groups, or it would take quadratic time.
 bool Replica::postpone_commit(std::span<const Event> events) {
   if (events.empty()) return commit_due_.has_value();
   const Event& last = events.back();
