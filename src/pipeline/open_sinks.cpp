@@ -6,6 +6,7 @@
 
 #include "os/file.h"
 #include "pipeline/outbox/outbox_router.h"
+#include "pipeline/state/state_store.h"
 
 namespace tidemark {
 namespace {
@@ -140,20 +141,22 @@ void blaming_sink(const std::string& name, const std::function<void()>& action) 
 }
 
 OpenSinks::OpenSinks(const Config& config, const SourceSchema& schema, const std::stop_token& stop,
-                     const std::function<void()>& require_lease)
+                     const std::function<void()>& require_lease, const StateStore* store)
     : config_{config}, schema_{schema} {
   for (const SinkConfig& sink : config.sinks) {
     require_lease();
-    blaming_sink(sink.name, [&] { facts_.push_back(open(sink, stop)); });
+    blaming_sink(sink.name, [&] { facts_.push_back(open(sink, stop, store)); });
   }
 }
 
-SinkFacts OpenSinks::open(const SinkConfig& sink, const std::stop_token& stop) {
+SinkFacts OpenSinks::open(const SinkConfig& sink, const std::stop_token& stop,
+                          const StateStore* store) {
   SinkFacts facts{.name = sink.name,
                   .capabilities = sink.sink->capabilities(),
                   .wants_messages = sink.messages};
   const OutboxConfig* const outbox = outbox_for(config_, sink);
-  const SinkContext context = context_for(config_, schema_, sink, stop);
+  SinkContext context = context_for(config_, schema_, sink, stop);
+  if (store != nullptr) context.notes = store->notes_of(sink.name);
   for (const SinkTable& table : tables_for(sink, schema_.tables)) {
     const TableId id = table.shape->id;
     facts.tables.push_back(id);

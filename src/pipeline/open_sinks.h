@@ -22,13 +22,15 @@ SinkContext context_for(const Config& config, const SourceSchema& schema, const 
 // Runs `action`, adding the sink's name to any error.
 void blaming_sink(const std::string& name, const std::function<void()>& action);
 
+class StateStore;
+
 // Opens each sink with its share of the tables, and closes them all when it goes.
 class OpenSinks {
  public:
-  // Opening may fence another writer, so it takes the lease.
+  // Opening may fence another writer, so it takes the lease. Without a store, no notes are kept.
   OpenSinks(
       const Config& config, const SourceSchema& schema, const std::stop_token& stop,
-      const std::function<void()>& require_lease = [] {});
+      const std::function<void()>& require_lease = [] {}, const StateStore* store = nullptr);
 
   [[nodiscard]] const std::vector<SinkFacts>& facts() const { return facts_; }
   // Narrows the plan's route by the sink's own settings.
@@ -39,7 +41,7 @@ class OpenSinks {
     void operator()(Sink* sink) const { sink->close(); }
   };
 
-  SinkFacts open(const SinkConfig& sink, const std::stop_token& stop);
+  SinkFacts open(const SinkConfig& sink, const std::stop_token& stop, const StateStore* store);
 
   const Config& config_;
   const SourceSchema& schema_;

@@ -29,7 +29,7 @@ class Session {
         setup_{std::make_unique<SourceSetup>(config_, pipeline.stop)},
         slot_{free_slot()},
         schema_{setup_->publish(config_.source.publication, config_.source.slot)},
-        sinks_{config_, schema_, pipeline.stop, lease_check()},
+        sinks_{config_, schema_, pipeline.stop, lease_check(), &pipeline.store},
         dropped_slot_{pipeline.store.dropped_slot()},
         cleaner_{OutboxCleaner::make_if_wanted(config_, schema_, setup_->sql())},
         facts_{gather_facts()},

@@ -19,9 +19,15 @@ T for_table(const std::map<TableId, T>& all, TableId table) {
   return all.contains(table) ? all.at(table) : T{};
 }
 
+// A log that keeps its position apart from its records can lose the one and still have the other.
+bool lost_only_its_position(const SinkFacts& sink, const SinkRecord& record) {
+  return sink.capabilities.stores_position && !sink.capabilities.mirrors_tables &&
+         record.position && !sink.status.epoch && sink.status.contents == Contents::Unknown;
+}
+
 bool kept_its_data(const SinkFacts& sink, const SinkRecord& record, const Epoch& epoch) {
   if (record.incarnation != sink.status.incarnation) return false;
-  if (!sink.capabilities.stores_position) return true;
+  if (!sink.capabilities.stores_position || lost_only_its_position(sink, record)) return true;
   // It has only now been told to store positions.
   if (!sink.status.epoch && !record.position) return true;
   return sink.status.epoch == epoch && sink.status.position >= record.position;
@@ -87,6 +93,12 @@ class SinkPlanner {
     const auto [entry, is_new] = plan_.state.sinks.try_emplace(sink_.name);
     SinkRecord& record = entry->second;
     intact_ = !is_new && !after_gap_ && kept_its_data(sink_, record, plan_.state.epoch);
+    if (intact_ && lost_only_its_position(sink_, record)) {
+      plan_.warnings.push_back(fmt::format(
+          "sink {} has lost its position, so changes that were not confirmed may repeat",
+          sink_.name));
+      record.position.reset();
+    }
     if (!intact_) {
       const bool must_refill = !is_new && mirrors();
       if (!after_gap_ && (must_refill || holds_anything(record))) {
@@ -194,7 +206,7 @@ class SinkPlanner {
       }
       warn(fmt::format("sink {}: {} {}", sink_.name, table.name.text(), broken->reason),
            entry.load_due);
-    } else if (intact_ && lost_its_rows(id, before)) {
+    } else if (intact_ && !is_lost_log(id) && lost_its_rows(id, before)) {
       if (!before.load_due)
         warn(fmt::format("sink {} has lost rows of {}", sink_.name, table.name.text()), mirrors());
       start_over(entry);
@@ -202,6 +214,7 @@ class SinkPlanner {
     } else if (intact_ && table.drift && (mirrors() || !table.drift->only_mirrors)) {
       follow_drift(id, *table.drift, entry);
     }
+    if (intact_ && is_lost_log(id)) refill_log(id, entry);
     if (!can_resume(id, entry)) entry.partial.reset();
     // A shared table cannot be emptied. All its pages are read again instead, and the replay from
     // the first snapshot's point removes whatever has been deleted since.
@@ -211,6 +224,24 @@ class SinkPlanner {
       entry.partial = PartialLoad{before.partial->point};
     }
     return entry;
+  }
+
+  [[nodiscard]] bool is_lost_log(TableId id) const {
+    return !mirrors() && for_table(sink_.status.tables, id).lost;
+  }
+
+  // By a backfill, because a load would stand in for changes that the log is still owed.
+  void refill_log(TableId id, TableRecord& entry) {
+    entry.partial.reset();
+    if (entry.load_due || (loads_everything() && !entry.loaded_at && !entry.backfill)) return;
+    const bool refills = by_key(id) && facts_.snapshot != SnapshotMode::Never;
+    plan_.warnings.push_back(
+        fmt::format("sink {} has lost rows of {}; {}", sink_.name, facts_.tables[id].name.text(),
+                    refills ? "reading it again" : "only changes will follow"));
+    if (!refills) return;
+    const Removal owed =
+        entry.backfill && entry.backfill->required ? entry.backfill->removal : Removal::None;
+    entry.backfill = Backfill{.id = facts_.fresh_id, .required = true, .removal = owed};
   }
 
   void follow_drift(TableId id, const Drift& drift, TableRecord& entry) {

@@ -57,6 +57,16 @@ struct SinkTable {
   }
 };
 
+// A small document that is kept for a sink with the pipeline's state, for evidence that has no
+// place at its destination. From open() to close(). Saving costs a sync, and throws without the
+// lease.
+struct SinkNotes {
+  // For errors.
+  std::string place;
+  std::function<std::optional<std::string>()> load = [] { return std::nullopt; };
+  std::function<void(const std::string&)> save = [](const std::string&) {};
+};
+
 struct SinkContext {
   std::string pipeline;
   std::string database;
@@ -78,6 +88,7 @@ struct SinkContext {
   std::size_t memory_budget = 0;
   // False only under [unsafe].
   bool require_primary_key = true;
+  SinkNotes notes;
   std::stop_token stop;
 };
 

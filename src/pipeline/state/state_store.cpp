@@ -17,6 +17,7 @@ constexpr unsigned kItemFormat = 1;
 constexpr const char* kStateItem = "state.json";
 constexpr const char* kDroppedItem = "dropped.json";
 constexpr const char* kHorizonPrefix = "horizon-";
+constexpr const char* kNotesPrefix = "notes-";
 
 std::string horizon_item(const std::string& sink) {
   return fmt::format("{}{}.json", kHorizonPrefix, percent_encode(sink));
@@ -116,8 +117,8 @@ void StateStore::remove() const {
   if (table_) table_->remove(std::nullopt);
   for (const fs::directory_entry& entry : fs::directory_iterator{directory_.path()}) {
     const std::string name = entry.path().filename();
-    for (const char* const ours : {kHorizonPrefix, kDroppedItem, "repair-", "verify.json",
-                                   "verdicts.", "control.sock", "state.json.tmp"}) {
+    for (const char* const ours : {kHorizonPrefix, kNotesPrefix, kDroppedItem, "repair-",
+                                   "verify.json", "verdicts.", "control.sock", "state.json.tmp"}) {
       if (name.starts_with(ours)) remove_file(entry.path());
     }
   }
@@ -141,6 +142,13 @@ Lsn StateStore::load_horizon(const std::string& sink, const Epoch& epoch) const 
 void StateStore::save_horizon(const std::string& sink, const Epoch& epoch, Lsn horizon) const {
   write(horizon_item(sink), stored::text_of(kItemFormat, {{"epoch", stored::epoch_json(epoch)},
                                                           {"commit_lsn", horizon.text()}}));
+}
+
+SinkNotes StateStore::notes_of(const std::string& sink) const {
+  const std::string item = fmt::format("{}{}.json", kNotesPrefix, percent_encode(sink));
+  return {.place = place_of(config_, item),
+          .load = [this, item] { return read(item); },
+          .save = [this, item](const std::string& text) { write(item, text); }};
 }
 
 void StateStore::record_dropped_slot(const std::string& reason) {

@@ -43,6 +43,9 @@ class StateStore {
   [[nodiscard]] Lsn load_horizon(const std::string& sink, const Epoch& epoch) const;
   void save_horizon(const std::string& sink, const Epoch& epoch, Lsn horizon) const;
 
+  // They refer to this store.
+  [[nodiscard]] SinkNotes notes_of(const std::string& sink) const;
+
   // We gave the slot up ourselves, for that reason. Kept in memory at least, as the disk may be
   // full.
   void record_dropped_slot(const std::string& reason);
