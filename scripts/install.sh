@@ -59,9 +59,9 @@ need_java_servers() {
   need_tools_directory
   local prefix=$TIDEMARK_TOOLS/java
   cmp -s tests/java/pom.xml "$prefix/pom.xml" && return
-  echo "Installing Kafka, Debezium and Apicurio Registry in $prefix" >&2
+  echo "Installing Kafka, Debezium, Apicurio Registry and Elasticsearch in $prefix" >&2
   rm -rf "$prefix"
-  mvn --batch-mode --quiet --file tests/java/pom.xml -Dprefix="$prefix" package
+  (umask 022 && mvn --batch-mode --quiet --file tests/java/pom.xml -Dprefix="$prefix" package)
   cp tests/java/pom.xml "$prefix/pom.xml"
 }
 

@@ -1,23 +1,16 @@
-"""The Kafka sink: topics, partitions, limits, security, and a broker that misbehaves."""
+"""The Kafka sink: topics, partitions, limits, and a broker that misbehaves."""
 
 import signal
 
 import pytest
-from confluent_kafka.admin import ConfigResource
+from confluent_kafka.admin import NewPartitions
 
-from harness.kafka import Broker
 from harness.waiting import free_port, wait_until
-from support.certificates import self_signed
-from support.kafka import Kafka, parsed
+from support.api import listen
+from support.compare import assert_equal_to_source
+from support.kafka import Kafka, parsed, printed_fixes
 
 pytestmark = pytest.mark.usefixtures("t")
-
-
-def topic_config(kafka, table="t"):
-    [answer] = kafka.broker.admin.describe_configs(
-        [ConfigResource("topic", kafka.topic(table))]
-    ).values()
-    return {name: entry.value for name, entry in answer.result(30).items()}
 
 
 def test_topics_are_created_as_asked_and_only_keyed_ones_are_compacted(db, pipeline, kafka):
@@ -32,9 +25,9 @@ def test_topics_are_created_as_asked_and_only_keyed_ones_are_compacted(db, pipel
     }
     pipeline.catch_up()
     assert kafka.broker.topics(kafka.prefix) == {kafka.topic(): 5, kafka.topic("loose"): 5}
-    assert topic_config(kafka)["cleanup.policy"] == "compact"
-    assert topic_config(kafka)["retention.ms"] == "1234567"
-    assert topic_config(kafka, "loose")["cleanup.policy"] == "delete"
+    assert kafka.config(kafka.topic())["cleanup.policy"] == "compact"
+    assert kafka.config(kafka.topic())["retention.ms"] == "1234567"
+    assert kafka.config(kafka.topic("loose"))["cleanup.policy"] == "delete"
     assert [event["new"]["v"] for event in kafka.values("loose")] == list(range(1, 21))
 
     db.sql("TRUNCATE t")
@@ -46,7 +39,11 @@ def test_topics_are_created_as_asked_and_only_keyed_ones_are_compacted(db, pipel
 def test_a_replication_factor_beyond_the_cluster_is_named(db, pipeline, kafka):
     db.sql("INSERT INTO t VALUES (1)")
     kafka.sink["topics"] = {"replication": 3}
-    assert f"cannot create topic {kafka.topic()}" in pipeline.refusal()
+    [fix] = printed_fixes(pipeline)
+    assert "lower topics.replication" in fix
+    log = pipeline.refusal()
+    assert f"cannot create topic {kafka.topic()}" in log
+    assert fix in log
 
 
 def test_templates_name_topics_and_odd_names_become_legal_ones(db, pipeline, kafka):
@@ -88,10 +85,7 @@ def test_a_record_too_large_is_named_and_waits_for_a_higher_limit(db, pipeline, 
     assert "the row of public.t with id = 77" in log
     assert "raise max.message.bytes" in log
 
-    raised = ConfigResource("topic", kafka.topic(), set_config={"max.message.bytes": "900000"})
-    with pytest.warns(DeprecationWarning, match="alter_configs"):
-        kafka.broker.admin.alter_configs([raised])[raised].result(30)
-    wait_until(lambda: topic_config(kafka)["max.message.bytes"] == "900000")
+    kafka.configure(kafka.topic(), {"max.message.bytes": "900000"})
     pipeline.catch_up()
     assert {event["key"]["id"] for event in kafka.values()} == {1, 77}
 
@@ -104,6 +98,14 @@ def test_a_record_too_large_is_named_and_waits_for_a_higher_limit(db, pipeline, 
         ({"properties": {"max.request.size": 1}}, "is not a property of librdkafka"),
         ({"properties": {"linger.ms": "hunter2"}}, "has a value that is refused"),
         ({"url": "kafka://user:hunter2@127.0.0.1:1"}, "is not a list of brokers"),
+        ({"password_command": "echo hunter2"}, "has no use here"),
+        (
+            {
+                "password_command": "true",
+                "properties": {"sasl.mechanism": "PLAIN", "sasl.password": "hunter2"},
+            },
+            "is given beside sasl.password",
+        ),
         ({"topic": "{tabel}"}, "tabel"),
         ({"topic": "all", "topics": {"compact": True}}, "keys of several tables meet"),
         ({"format": "debezium", "encoding": "avro"}, "has no registry"),
@@ -117,35 +119,93 @@ def test_bad_settings_are_refused_without_repeating_them(pipeline, settings, com
     assert "hunter2" not in log
 
 
-def test_tls_and_sasl(db, pipeline, needs_java, tmp_path):
-    certificate, key = self_signed(tmp_path)
-    both = tmp_path / "both.pem"
-    both.write_text(key.read_text() + certificate.read_text())
-    settings = {
-        "ssl.keystore.type": "PEM",
-        "ssl.keystore.location": both,
-        "sasl.enabled.mechanisms": "PLAIN",
-        "listener.name.sasl_ssl.plain.sasl.jaas.config": (
-            'org.apache.kafka.common.security.plain.PlainLoginModule required user_app="hunter2";'
-        ),
-    }
+@pytest.mark.parametrize("exactly_once", [False, True])
+def test_a_lost_topic_is_refilled_with_no_change_dropped_and_no_event_repeated(
+    db, pipeline, kafka, exactly_once
+):
+    db.sql("""CREATE TABLE outbox (id int PRIMARY KEY, aggregateid text, payload text);
+              INSERT INTO outbox VALUES (1, 'a', 'kept');
+              INSERT INTO t SELECT generate_series(1, 30)""")
+    pipeline.config["outbox"] = {"tables": ["outbox"], "topic": kafka.topic("outbox")}
+    kafka.sink["topics"] = {"compact": True}
+    if exactly_once:
+        kafka.exactly_once()
+        pipeline.config["state"] = {"store": db.url}
+    pipeline.catch_up()
+
+    kafka.delete_topic(kafka.topic())
+    db.sql("INSERT INTO t VALUES (99); DELETE FROM t WHERE id = 99")
+    api = listen(pipeline)
+
+    def wait_for_refill():
+        count = db.value("SELECT count(*) FROM t")
+        wait_until(lambda: len(kafka.rows("t")) == count, "the refill")
+        api.wait_for_status(lambda status: status["ready"])
+        assert_equal_to_source(db, "t", kafka.rows("t"))
+
+    wait_for_refill()
+    assert [e["op"] for e in kafka.values() if e and e["op"] != "read"] == ["insert", "delete"]
+
+    # Made again behind its back: first while the table is quiet, and then just before a change.
+    for change in ("SELECT", "INSERT INTO t SELECT generate_series(31, 200)"):
+        api.process.popen.send_signal(signal.SIGSTOP)
+        kafka.delete_topic(kafka.topic())
+        kafka.create_topic(kafka.topic(), config={"cleanup.policy": "compact"})
+        db.sql(change)
+        api.process.popen.send_signal(signal.SIGCONT)
+        wait_for_refill()
+    api.process.stop()
+    before = len(kafka.records())
+    pipeline.catch_up()
+    assert len(kafka.records()) == before
+    assert len(kafka.records("outbox")) == 1
+
+
+def test_without_notes_only_an_empty_compacted_topic_is_refilled(db, pipeline, kafka):
+    db.sql(
+        "CREATE TABLE u (LIKE t INCLUDING ALL); INSERT INTO t VALUES (1); INSERT INTO u VALUES (1)"
+    )
+    pipeline.source["tables"] = ["t", "u"]
+    kafka.sink["topics"] = {"compact": True}
+    pipeline.catch_up()
+    pipeline.state_file.with_name("notes-out.json").unlink()
+    kafka.delete_topic(kafka.topic("u"))
+    pipeline.catch_up()
+    assert [event["op"] for event in kafka.values() + kafka.values("u")] == ["read", "read"]
+
+
+def test_deletes_find_their_rows_after_a_compacted_topic_gains_partitions(db, pipeline, kafka):
+    db.sql("CREATE TABLE u (LIKE t INCLUDING ALL)")
+    db.sql("INSERT INTO t SELECT generate_series(1, 100); INSERT INTO u SELECT * FROM t")
+    pipeline.source["tables"] = ["t", "u"]
+    kafka.create_topic(kafka.topic(), config={"cleanup.policy": "compact"})
+    pipeline.catch_up()
+    # The library chose for the topic that is not compacted.
+    assert [(r.key, r.partition) for r in kafka.records()] == [
+        (r.key, r.partition) for r in kafka.records("u")
+    ]
+    more = [NewPartitions(kafka.topic(table), 7) for table in "tu"]
+    for grown in kafka.broker.admin.create_partitions(more).values():
+        grown.result(30)
+    wait_until(lambda: set(kafka.broker.topics(kafka.prefix).values()) == {7})
+    for half in (0, 1):
+        db.sql(f"DELETE FROM t WHERE id % 2 = {half}; DELETE FROM u WHERE id % 2 = {half}")
+        assert "keys stay in the first 3" in pipeline.catch_up().log
+    assert kafka.rows("t") == []
+    assert {record.partition for record in kafka.records("u")} == set(range(7))
+
+
+def test_topics_that_it_may_not_create_are_named_and_waited_for(db, pipeline, kafka):
+    kafka.exactly_once().sink["topics"] = {"create": False}
     db.sql("INSERT INTO t VALUES (1)")
-    with Broker(settings, secure=True) as broker:
-        kafka = Kafka(pipeline, broker).exactly_once()
-        properties = {
-            "security.protocol": "sasl_ssl",
-            "sasl.mechanism": "PLAIN",
-            "sasl.username": "app",
-            "sasl.password": "hunter3",
-        }
-        kafka.sink.update(url=f"kafka://{broker.secure_address}", properties=properties)
-        assert "ssl.ca.location" in pipeline.refusal()
-        properties["ssl.ca.location"] = str(certificate)
-        assert "correct sasl.mechanism" in pipeline.refusal()
-        properties["sasl.password"] = "hunter2"
-        pipeline.catch_up()
-        assert len(kafka.records()) == 1
-    assert not any("hunter" in process.log for process in pipeline.processes)
+    position_fix, table_fix = printed_fixes(pipeline)
+    api = listen(pipeline)
+    for made, fix in enumerate([position_fix, table_fix]):
+        api.wait_for_status(lambda status, fix=fix: fix in str(status["errors"]))
+        assert sum(kafka.prefix in topic for topic in kafka.broker.topics()) == made
+        kafka.follow(fix)
+    kafka.wait_for(1)
+    assert printed_fixes(pipeline) == []
 
 
 @pytest.mark.parametrize("exactly_once", [False, True])

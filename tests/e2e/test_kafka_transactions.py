@@ -1,10 +1,12 @@
 """Exactly once. The crash suite covers it too."""
 
+import re
+
 import pytest
 from confluent_kafka import Producer
 
 from harness.waiting import wait_until
-from support.kafka import parsed
+from support.kafka import parsed, printed_fixes
 from support.pipeline import CRASHED, crash_at
 
 pytestmark = pytest.mark.usefixtures("t")
@@ -110,7 +112,7 @@ def test_it_can_be_turned_on_and_off_without_a_reload(db, pipeline, kafka):
     assert ids(kafka) == [0, 1, 2, 3]
 
 
-def test_a_lost_position_brings_a_reload_and_a_later_format_a_stop(db, pipeline, kafka):
+def test_a_lost_position_costs_no_change_and_a_later_format_brings_a_stop(db, pipeline, kafka):
     pipeline.catch_up()
     db.sql("INSERT INTO t VALUES (1)")
     pipeline.catch_up()
@@ -119,8 +121,25 @@ def test_a_lost_position_brings_a_reload_and_a_later_format_a_stop(db, pipeline,
     stranger.produce(topic, b'{"format":2}', kafka.prefix.encode())
     stranger.flush(60)
     assert "has format version 2" in pipeline.refusal()
+    assert printed_fixes(pipeline) == ["run the release that wrote it, or a later one"]
 
-    kafka.broker.admin.delete_topics([topic])[topic].result(60)
+    kafka.delete_topic(topic)
     wait_until(lambda: not kafka.broker.topics(topic))
-    assert "has lost data" in pipeline.catch_up().log
-    assert [event["op"] for event in kafka.values()] == ["insert", "truncate", "read"]
+    db.sql("INSERT INTO t VALUES (2); DELETE FROM t WHERE id = 2")
+    assert "has lost its position" in pipeline.catch_up().log
+    pipeline.catch_up()
+    assert [event["op"] for event in kafka.values() if event] == ["insert", "insert", "delete"]
+    assert kafka.config(topic)["segment.bytes"] == kafka.config(kafka.topic())["segment.bytes"]
+
+
+def test_a_position_that_would_expire_is_mended_and_too_long_a_timeout_named(pipeline, kafka):
+    topic = f"__tidemark.{kafka.prefix}"
+    kafka.create_topic(topic, config={"segment.ms": "7200000"})
+    kafka.sink["properties"] = {"transaction.timeout.ms": 3_600_000}
+    [fix] = printed_fixes(pipeline)
+    assert kafka.config(topic)["cleanup.policy"] == "delete"
+    assert "transaction.timeout.ms" in pipeline.refusal()
+    kafka.sink["properties"].update(re.findall(r"set (\S+)=(\d+)", fix))
+    pipeline.catch_up()
+    config = kafka.config(topic)
+    assert (config["cleanup.policy"], config["segment.ms"]) == ("compact", "7200000")

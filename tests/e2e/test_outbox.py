@@ -44,6 +44,24 @@ def test_inserts_reach_kafka_with_their_payload_untouched(db, pipeline, kafka, o
     assert record.timestamp == 2_208_988_800_000
 
 
+def test_a_time_that_kafka_refuses_is_one_bad_row(db, pipeline, kafka, outbox):
+    outbox.update(topic=kafka.topic(), time="at")
+    kafka.exactly_once().sink["topics"] = {"config": {"message.timestamp.before.max.ms": 10**9}}
+    add = "INSERT INTO outbox VALUES (%s, 'order', '7', 'x', '{}', now() + %s::interval)"
+    pipeline.catch_up()
+    db.sql(add, 1, "9 hours")
+    log = pipeline.refusal()
+    assert re.search(r'public.outbox with key = "7" and id "1" has a time \d+ s in the future', log)
+    kafka.follow(log)
+    db.sql(add, 2, "-1 year")
+    db.sql(add, 3, "0")
+    kafka.sink.update(on_reject="dead_letter", dead_letter_file="dead.jsonl")
+    pipeline.catch_up()
+    assert [dict(record.headers)["id"] for record in kafka.records()] == [b"1", b"3"]
+    [letter] = (pipeline.directory / "dead.jsonl").read_text().splitlines()
+    assert "in the past" in json.loads(letter)["reason"]
+
+
 def test_a_log_gets_events_as_records_beside_other_changes(db, pipeline, outbox):
     pipeline.catch_up()
     db.sql(

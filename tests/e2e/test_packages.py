@@ -1,45 +1,27 @@
-"""Installs Tidemark in each documented way, outside the checkout, and uses what was installed."""
+"""Installs the package outside the checkout, and uses what was installed."""
 
 import gzip
 import os
 import re
 import shutil
 import socket
-import subprocess
 import tempfile
 import tomllib
 from pathlib import Path
 
 import pytest
 
-from harness.waiting import wait_until
-from support.pipeline import BUILD, INHERITED, parse_lines, read_log
-from support.services import lacking
+from support.installing import CHECKOUT, load_and_stream, need, run
+from support.pipeline import BUILD, parse_lines, read_log
 
 # One worker, so that the package is built once.
 pytestmark = pytest.mark.xdist_group("packages")
 
-CHECKOUT = BUILD.parent
 EXAMPLES = "usr/share/doc/tidemark/examples"
 BASH = "usr/share/bash-completion/completions/tidemark"
 ZSH = "usr/share/zsh/vendor-completions/_tidemark"
 FISH = "usr/share/fish/vendor_completions.d/tidemark.fish"
 FLAG = r"(?<![\w-])--?[a-z][a-z-]*"
-# dpkg wants the programs in sbin, which an ordinary user's PATH lacks.
-ENV = INHERITED | {"PATH": os.environ["PATH"] + ":/usr/sbin:/sbin"}
-
-
-def need(*tools):
-    for tool in tools:
-        if not shutil.which(tool, path=ENV["PATH"]):
-            lacking(f"{tool} is not installed; ./dev setup gets it on Debian")
-
-
-def run(*command, expect=0, env=None, cwd="/"):
-    need(command[0])
-    done = subprocess.run(command, cwd=cwd, env=ENV | (env or {}), capture_output=True, text=True)
-    assert done.returncode == expect, done.stdout + done.stderr
-    return done
 
 
 def dpkg(root, *arguments):
@@ -86,48 +68,20 @@ def flags():
     return found
 
 
-def load_and_stream(db, pipeline):
-    db.sql("INSERT INTO t VALUES (1, 'loaded')")
-    process = pipeline.stream()
-    db.sql("INSERT INTO t VALUES (2, 'streamed')")
-    wait_until(lambda: len(pipeline.events) == 2)
-    process.stop()
-    assert pipeline.summary() == [
-        ("read", {"id": 1, "v": "loaded"}),
-        ("insert", {"id": 2, "v": "streamed"}),
-    ]
-
-
 def test_the_package_loads_and_streams(root, db, t, pipeline):
     pipeline.binary = root / "usr/bin/tidemark"
     load_and_stream(db, pipeline)
     assert run("file", "--brief", pipeline.binary).stdout.endswith(", stripped\n")
     assert (root / "etc/passwd").read_text().startswith("tidemark:")
     assert (root / "usr/share/doc/tidemark/copyright").exists()
+    is_bundled = "librdkafka" not in run("ldd", pipeline.binary).stdout
+    assert (root / "usr/share/doc/tidemark/copyright.librdkafka").exists() == is_bundled
 
 
 def test_installed_packages_satisfy_its_depends(deb):
     depends = run("dpkg-deb", "--field", deb, "Depends").stdout.strip()
     assert "libpq5 (>= " in depends
     run("dpkg-checkbuilddeps", "-I", "-d", depends, "/dev/null")
-
-
-@pytest.mark.timeout(1500)  # With a cold ccache, it compiles everything.
-def test_a_clone_builds_installs_and_streams(db, t, pipeline, tmp_path):
-    if not (CHECKOUT / ".git").exists():
-        lacking("this is not a git checkout")
-    clone, prefix = tmp_path / "clone", tmp_path / "prefix"
-    run("git", "clone", "--quiet", "--depth=1", CHECKOUT.as_uri(), clone)
-    # The checkout's own preset and locale, or ccache would miss.
-    run("cmake", "--preset", "release", "-DTIDEMARK_TESTS=OFF", cwd=clone)
-    run("cmake", "--build", "--preset", "release", "--parallel", str(os.cpu_count()), cwd=clone)
-    run("cmake", "--install", "build/release", "--prefix", prefix, cwd=clone)
-    shutil.rmtree(clone)
-
-    pipeline.binary = prefix / "bin/tidemark"
-    load_and_stream(db, pipeline)
-    assert (prefix / "share/man/man1/tidemark.1.gz").exists()
-    assert (prefix / "lib/systemd/system/tidemark@.service").exists()
 
 
 @pytest.fixture

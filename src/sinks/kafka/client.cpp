@@ -7,6 +7,7 @@
 
 #include "core/units.h"
 #include "os/log.h"
+#include "sinks/kafka/login.h"
 
 namespace tidemark::kafka {
 namespace {
@@ -15,62 +16,45 @@ using namespace std::chrono_literals;
 using Conf = Owned<rd_kafka_conf_t, rd_kafka_conf_destroy>;
 using ErrorText = std::array<char, 512>;
 
-constexpr Duration kPatience = 30s;
-
-bool mentions(std::string_view text, std::string_view part) {
-  return text.find(part) != std::string_view::npos;
-}
-
 }  // namespace
 
-std::optional<std::string> property_problem(const std::string& name, const std::string& value) {
+std::optional<StopError> property_problem(const std::string& name, const std::string& value) {
   const Conf conf{rd_kafka_conf_new()};
-  ErrorText ignored{};
+  ErrorText error{};
   const auto result =
-      rd_kafka_conf_set(conf.get(), name.c_str(), value.c_str(), ignored.data(), ignored.size());
+      rd_kafka_conf_set(conf.get(), name.c_str(), value.c_str(), error.data(), error.size());
   if (result == RD_KAFKA_CONF_OK) return std::nullopt;
-  return fmt::format(
-      "{} librdkafka {}",
-      result == RD_KAFKA_CONF_UNKNOWN ? "is not a property of" : "has a value that is refused by",
-      rd_kafka_version_str());
-}
-
-void throw_error(rd_kafka_resp_err_t code, const std::string& cause) {
-  switch (code) {
-    case RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED:
-    case RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED:
-    case RD_KAFKA_RESP_ERR_TRANSACTIONAL_ID_AUTHORIZATION_FAILED:
-      throw StopError{cause, "grant this principal the ACLs that docs/kafka.md lists"};
-    case RD_KAFKA_RESP_ERR_INVALID_TRANSACTION_TIMEOUT:
-      throw StopError{cause, "lower transaction.timeout.ms in the sink's properties"};
-    case RD_KAFKA_RESP_ERR_INVALID_RECORD:
-    case RD_KAFKA_RESP_ERR_INVALID_TIMESTAMP:
-      throw StopError{cause,
-                      "check the topic's cleanup.policy and timestamp limits; a compacted topic "
-                      "takes no record without a key"};
-    case RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION:
-      throw RowRefused{cause,
-                       "change the topic's template; to Kafka, . and _ in names are the same"};
-    case RD_KAFKA_RESP_ERR_INVALID_PARTITIONS:
-    case RD_KAFKA_RESP_ERR_INVALID_REPLICATION_FACTOR:
-    case RD_KAFKA_RESP_ERR_INVALID_CONFIG:
-    case RD_KAFKA_RESP_ERR_POLICY_VIOLATION:
-      throw StopError{cause, "correct the sink's topic or topics, or create the topic yourself"};
-    case RD_KAFKA_RESP_ERR_UNSUPPORTED_COMPRESSION_TYPE:
-    case RD_KAFKA_RESP_ERR__UNSUPPORTED_FEATURE:
-      throw StopError{cause, "use Kafka 2.4 or later, and properties that it supports"};
-    default: throw RetryError{cause};
+  if (name.starts_with("sasl.oauthbearer.") &&
+      std::string_view{error.data()}.find("not supported in this build") !=
+          std::string_view::npos) {
+    return StopError{
+        fmt::format("needs OIDC, which this build's librdkafka {} lacks", rd_kafka_version_str()),
+        kNewerLibraryFix};
   }
+  return StopError{fmt::format("{} librdkafka {}",
+                               result == RD_KAFKA_CONF_UNKNOWN ? "is not a property of"
+                                                               : "has a value that is refused by",
+                               rd_kafka_version_str()),
+                   "see librdkafka's CONFIGURATION.md, whose names differ from Java's"};
 }
 
 Client::Client(const Settings& settings, Properties defaults, std::stop_token stop,
                OnReport on_report)
-    : brokers_{settings.brokers}, stop_{std::move(stop)}, on_report_{std::move(on_report)} {
-  defaults.insert({{"bootstrap.servers", brokers_},
+    : settings_{settings}, stop_{std::move(stop)}, on_report_{std::move(on_report)} {
+  defaults.insert({{"bootstrap.servers", settings.brokers},
+                   {"allow.auto.create.topics", "false"},
                    {"client.id", "tidemark"},
                    {"socket.keepalive.enable", "true"},
                    {"socket.nagle.disable", "true"},
                    {"reconnect.backoff.max.ms", "1000"}});
+#if RD_KAFKA_VERSION >= 0x02050000
+  // With it, closing a client often waits a second for a wake-up that it has missed.
+  defaults.emplace("enable.metrics.push", "false");
+#endif
+  if (const auto property = password_property(settings.properties);
+      property && settings.password_command.is_set()) {
+    defaults[std::string{*property}] = password_ = settings.password_command.run(stop_);
+  }
   Conf conf{rd_kafka_conf_new()};
   ErrorText error{};
   // The user's come second, because several properties have two names.
@@ -129,35 +113,48 @@ TopicHandle Client::topic(const std::string& name) const {
 
 void Client::poll(Duration timeout) {
   rd_kafka_poll(get(), static_cast<int>(timeout / 1ms));
-  if (refusal_) throw StopError{*refusal_};
+  if (refusal_ && !renew_password()) throw LoginRefused{*refusal_};
   if (stop_.stop_requested()) throw Cancelled{};
 }
 
-void Client::keep_trying(std::string_view job, const std::function<bool(int)>& attempt) {
-  const Instant deadline = Clock::now() + kPatience;
+// The library makes its own connections, with no call to us before a login. So the command is run
+// when one is refused, and the producer goes on with nothing sent twice.
+bool Client::renew_password() {
+  if (!has_logged_in_ || !settings_.password_command.is_set() ||
+      password_property(settings_.properties) != "sasl.password") {
+    return false;
+  }
+  std::string password = settings_.password_command.run(stop_);
+  if (password == password_) return false;
+  password_ = std::move(password);
+  const Error error{
+      rd_kafka_sasl_set_credentials(get(), property("sasl.username").c_str(), password_.c_str())};
+  ensure(!error, "a name and a password are enough");
+  log::info("Kafka refused a login; trying the new password from password_command");
+  // Logins that had begun with the old password are still to be refused.
+  for (const Instant end = Clock::now() + 1s; Clock::now() < end;) rd_kafka_poll(get(), 100);
+  refusal_.reset();
+  return true;
+}
+
+void Client::keep_trying(std::string_view job, Duration patience,
+                         const std::function<bool(int)>& attempt) {
+  const Instant deadline = Clock::now() + patience;
   // Short at first, to notice a refusal soon; then long enough for a slow link.
   for (int timeout_ms = 250; !attempt(timeout_ms); timeout_ms = std::min(2 * timeout_ms, 2000)) {
     poll(10ms);
     if (Clock::now() < deadline) continue;
-    throw RetryError{fmt::format("could not {} at {} within {}{}{}", job, brokers_,
-                                 duration_text(kPatience), last_trouble_.empty() ? "" : ": ",
-                                 last_trouble_)};
+    throw NoAnswer{fmt::format("could not {} at {} within {}{}{}", job, settings_.brokers,
+                               duration_text(patience), last_trouble_.empty() ? "" : ": ",
+                               last_trouble_)};
   }
 }
 
-// The same codes are given for a connection that merely broke during its handshake.
 void Client::on_error(rd_kafka_resp_err_t code, std::string_view reason) {
-  if (code == RD_KAFKA_RESP_ERR__AUTHENTICATION &&
-      (mentions(reason, "Authentication failed") ||
-       mentions(reason, "Unsupported SASL mechanism"))) {
-    refusal_.emplace(
-        reason, "correct sasl.mechanism, sasl.username and sasl.password in the sink's properties");
-  } else if (code == RD_KAFKA_RESP_ERR__SSL && mentions(reason, "certificate verify failed")) {
-    refusal_.emplace(reason,
-                     "set ssl.ca.location in the sink's properties, and use the name in the "
-                     "broker's certificate");
+  if (auto refusal = login_refusal(settings_, code, reason)) {
+    refusal_ = std::move(refusal);
   } else if (code != RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN) {
-    last_trouble_ = reason;
+    new_trouble_ = last_trouble_ = reason;
     if (const Instant now = Clock::now(); now >= next_warning_) {
       log::warning("Kafka: {}", reason);
       next_warning_ = now + 10s;

@@ -5,6 +5,7 @@
 #include "core/text.h"
 #include "net/url.h"
 #include "sinks/kafka/client.h"
+#include "sinks/kafka/login.h"
 
 namespace tidemark::kafka {
 namespace {
@@ -47,8 +48,7 @@ Properties read_properties(const Setting& section) {
   for (const auto& [name, setting] : section.leaves()) {
     refuse_unsafe_property(name, *setting);
     if (const auto problem = property_problem(name, setting->scalar())) {
-      setting->reject(*problem,
-                      "see librdkafka's CONFIGURATION.md, whose names differ from Java's");
+      setting->reject(problem->cause(), problem->fix());
     }
     properties[name] = setting->scalar();
   }
@@ -70,12 +70,35 @@ TopicSettings read_topic_settings(const Setting& section) {
   return topics;
 }
 
+void require_place_for_password(const Setting& command, const Properties& properties) {
+  const auto property = password_property(properties);
+  if (!property) {
+    command.reject("has no use here",
+                   "set sasl.mechanism in the sink's properties to PLAIN, SCRAM-SHA-256, "
+                   "SCRAM-SHA-512, or OAUTHBEARER with sasl.oauthbearer.method = \"oidc\"");
+  }
+  if (const std::string name{*property}; properties.contains(name))
+    command.reject("is given beside " + name, "remove one of the two");
+}
+
 }  // namespace
+
+Properties TopicSettings::whole_config() const {
+  Properties whole = config;
+  if (compact) whole.emplace("cleanup.policy", "compact");
+  return whole;
+}
 
 Settings read_settings(const Setting& url, const Setting& section) {
   Settings settings{.sink_name = section.key(), .brokers = read_brokers(url)};
   if (const auto* s = section.find("properties")) settings.properties = read_properties(*s);
+  settings.password_command = PasswordCommand{section};
+  if (const auto* s = section.find("password_command"))
+    require_place_for_password(*s, settings.properties);
   if (const auto* s = section.find("topics")) settings.topics = read_topic_settings(*s);
+  if (const auto allow = settings.properties.find("allow.auto.create.topics");
+      allow != settings.properties.end())
+    settings.topics.brokers_create = ascii_lower(allow->second) == "true";
   section.read_flag("exactly_once", settings.exactly_once);
   if (const auto* s = section.find("transactional_id")) {
     if (!settings.exactly_once)

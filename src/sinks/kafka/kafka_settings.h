@@ -4,6 +4,7 @@
 #include <string>
 
 #include "core/settings.h"
+#include "os/password_command.h"
 
 namespace tidemark::kafka {
 
@@ -12,11 +13,16 @@ using Properties = std::map<std::string, std::string>;
 // [sinks.NAME.topics]
 struct TopicSettings {
   bool create = true;
+  // The user has set allow.auto.create.topics.
+  bool brokers_create = false;
   // By default, the broker's.
   int partitions = -1;
   int replication = -1;
   bool compact = false;
   Properties config;
+
+  // With what `compact` adds.
+  [[nodiscard]] Properties whole_config() const;
 };
 
 // See docs/kafka.md.
@@ -25,6 +31,7 @@ struct Settings {
   std::string brokers;
   // The user's, for librdkafka.
   Properties properties;
+  PasswordCommand password_command;
   TopicSettings topics;
   bool exactly_once = false;
   // Empty unless the user chose one.

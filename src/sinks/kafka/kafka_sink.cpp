@@ -7,6 +7,7 @@
 
 #include "format/describe_row.h"
 #include "os/log.h"
+#include "sinks/kafka/preflight.h"
 #include "sinks/kafka/transactions.h"
 #include "sinks/records/record_maker.h"
 
@@ -40,17 +41,16 @@ class KafkaSink final : public Sink, private RecordOutput {
     return can;
   }
 
-  SinkStatus open(const SinkContext& context) override {
+  SinkStatus open(const SinkContext& context) override try {
     records_.open(context);
-    std::string id = settings_.transactional_id;
-    if (settings_.exactly_once && id.empty()) {
-      id =
-          fmt::format("tidemark-{}-{}-{}", context.database, context.pipeline, settings_.sink_name);
-    }
-    producer_ = std::make_unique<Producer>(
-        settings_, Producer::Setup{id, context.memory_budget / 2, context.stop});
+    const std::string id = transactional_id(context);
+    producer_ = std::make_unique<Producer>(settings_, producer_setup(context));
     SinkStatus status{.incarnation =
                           fmt::format("{} {}", producer_->topics().cluster_id(), topic_names())};
+    const std::set<std::string> lost = lost_topics();
+    for (const SinkTable& table : context.tables)
+      status.tables[table.shape->id].lost =
+          lost.contains(records_.context().topic_of(*table.shape));
     if (!settings_.exactly_once) return status;
     transactions_ = std::make_unique<Transactions>(settings_, *producer_, id, context.stop);
     if (const auto& stored = transactions_->found()) {
@@ -59,21 +59,35 @@ class KafkaSink final : public Sink, private RecordOutput {
       status.position = stored->position;
     }
     return status;
+  } catch (const MayPass& refusal) {
+    explain(refusal);
   }
 
-  // With no transactional id, which would fence the running pipeline.
   void check(const SinkContext& context) override {
     records_.open(context);
-    Producer{settings_, Producer::Setup{"", context.memory_budget / 2, context.stop}}
-        .topics()
-        .cluster_id();
+    // With the user's leave for brokers to create topics, even looking one up would make it.
+    Settings settings = settings_;
+    settings.properties.erase("allow.auto.create.topics");
+    Producer producer{settings, producer_setup(context)};
+    // Where the source did not answer, the names of topics are not known.
+    if (context.database.empty()) return;
+    Admin admin{producer.client()};
+    check_topics(admin, table_topics());
+    check_topics(admin, side_topics());
+    if (settings.exactly_once)
+      Transactions::check(settings, producer.client(), transactional_id(context), context.stop);
   }
 
-  void start(const SinkSession& session) override {
+  void start(const SinkSession& session) override try {
     session_ = session;
     records_.start(session);
     producer_->client().stop_on(session.stop);
+    producer_->topics().extents().start();
     if (transactions_) transactions_->enter_epoch(session.epoch);
+  } catch (const Fenced& error) {
+    explain(error);
+  } catch (const MayPass& refusal) {
+    explain(refusal);
   }
 
   void write(Delivery delivery) override try {
@@ -88,12 +102,17 @@ class KafkaSink final : public Sink, private RecordOutput {
     }
   } catch (const Fenced& error) {
     explain(error);
+  } catch (const MayPass& refusal) {
+    explain(refusal);
   }
 
   std::optional<Instant> advance() override try {
     event_ = nullptr;
     Instant again = records_.heartbeat(*this).value_or(Instant::max());
     producer_->poll();
+    if (const auto trouble = producer_->client().take_trouble(); trouble && producer_->busy())
+      session_.receipts->retrying(*trouble);
+    producer_->topics().extents().watch(producer_->client());
     if (transactions_) {
       again = std::min(again, commit_if_due());
     } else if (const auto batch = producer_->take_acknowledged()) {
@@ -103,10 +122,14 @@ class KafkaSink final : public Sink, private RecordOutput {
     return producer_->busy() ? std::min(again, Clock::now() + 2ms) : again;
   } catch (const Fenced& error) {
     explain(error);
+  } catch (const MayPass& refusal) {
+    explain(refusal);
   }
 
   void close() noexcept override {
     transactions_.reset();
+    if (producer_) producer_->topics().extents().close();
+    has_delivered_ = has_delivered();
     producer_.reset();
     uncommitted_.reset();
     inside_source_transaction_ = false;
@@ -120,6 +143,73 @@ class KafkaSink final : public Sink, private RecordOutput {
       return name == "prefix" && !options.topic_prefix.empty() ? options.topic_prefix
                                                                : '{' + name + '}';
     });
+  }
+
+  [[nodiscard]] std::string transactional_id(const SinkContext& context) const {
+    if (!settings_.exactly_once || !settings_.transactional_id.empty())
+      return settings_.transactional_id;
+    return fmt::format("tidemark-{}-{}-{}", context.database, context.pipeline,
+                       settings_.sink_name);
+  }
+
+  Producer::Setup producer_setup(const SinkContext& context) {
+    return {transactional_id(context), context.memory_budget / 2, context.stop, context.notes,
+            &refused_times_};
+  }
+
+  // `table` is the one whose rows the topic is for, if any.
+  [[nodiscard]] TopicSettings topic_settings(const Table* table) const {
+    TopicSettings settings = settings_.topics;
+    settings.compact = settings.compact && table != nullptr && !table->key.empty();
+    return settings;
+  }
+
+  [[nodiscard]] PlannedTopics table_topics() const {
+    PlannedTopics topics;
+    for (const auto& [id, table] : records_.context().tables) {
+      PlannedTopic& topic = topics[records_.context().topic_of(*table.shape)];
+      topic.settings = topic_settings(table.shape.get());
+      if (table.shape->key.empty()) topic.keyless_table = table.shape->name.text();
+    }
+    return topics;
+  }
+
+  [[nodiscard]] PlannedTopics side_topics() const {
+    const RecordOptions& options = records_.options();
+    PlannedTopics topics;
+    const auto add = [&](const TextTemplate& form) {
+      topics[records_.context().topic(form)].settings = topic_settings(nullptr);
+    };
+    if (options.transaction_events) add(options.transaction_topic);
+    if (options.debezium.heartbeat) add(options.heartbeat_topic);
+    return topics;
+  }
+
+  std::set<std::string> lost_topics() {
+    const PlannedTopics topics = table_topics();
+    Admin admin{producer_->client()};
+    Extents& extents = producer_->topics().extents();
+    std::set<std::string> lost = extents.follow(admin, names_of(topics));
+    if (extents.were_kept()) return lost;
+    // With no evidence either way, a compacted topic that never had a record is taken for lost. If
+    // its table is empty too, the refill sends nothing.
+    for (const auto& [name, planned] : topics) {
+      const Extent& extent = *extents.find(name);
+      if (!extent.is_empty()) continue;
+      const auto config = extent.ends.empty() ? std::nullopt : admin.topic_config(name);
+      if (config.value_or(ResourceConfig{planned.settings.whole_config()}).compacts())
+        lost.insert(name);
+    }
+    return lost;
+  }
+
+  [[nodiscard]] bool has_delivered() const {
+    return has_delivered_ || (producer_ && producer_->has_delivered());
+  }
+
+  [[noreturn]] void explain(const MayPass& refusal) const {
+    if (has_delivered()) throw RetryError{refusal.what()};
+    throw StopError{refusal};
   }
 
   [[noreturn]] void explain(const Fenced& error) const {
@@ -172,14 +262,13 @@ class KafkaSink final : public Sink, private RecordOutput {
     if (record.role == Record::Role::Truncate) {
       add_truncate(record, topic);
     } else if (!record.key.bytes && topic.compacted) {
-      throw RowRefused{
-          fmt::format("{} has no key, and topic {} is compacted", describe_row(*event_),
-                      topic.name),
-          "choose a key in the sink's shape, or set that topic's cleanup.policy to delete"};
+      throw keyless_in_compacted(describe_row(*event_), topic.name);
     } else {
       // Spread over partitions, records without a key would lose their order.
       const bool by_key = record.key.bytes && record.role != Record::Role::Heartbeat;
-      producer_->send(record, topic, by_key ? RD_KAFKA_PARTITION_UA : 0, event_);
+      producer_->send(record, topic,
+                      by_key ? producer_->topics().partition_for(topic, *record.key.bytes) : 0,
+                      event_);
     }
   }
 
@@ -193,7 +282,8 @@ class KafkaSink final : public Sink, private RecordOutput {
                       topic.name));
     }
     const bool once = records_.options().truncates == RecordOptions::Truncates::Once;
-    const std::optional<int> partitions = once ? 1 : producer_->topics().partitions(topic);
+    const std::optional<int> partitions =
+        once ? 1 : Admin{producer_->client()}.partitions(topic.handle);
     if (!partitions) throw RetryError{fmt::format("topic {} is gone", topic.name)};
     for (int partition = 0; partition < *partitions; ++partition)
       producer_->send(record, topic, partition, event_);
@@ -206,10 +296,8 @@ class KafkaSink final : public Sink, private RecordOutput {
                        "start the topic's template with a prefix of your own"};
     }
     if (const Topic* const known = producer_->topics().find(record.topic)) return *known;
-    TopicSettings settings = settings_.topics;
-    const bool holds_rows =
-        event_ != nullptr && event_->table != nullptr && event_->op != Op::Outbox;
-    settings.compact = settings.compact && holds_rows && !event_->table->key.empty();
+    const bool holds_rows = event_ != nullptr && event_->op != Op::Outbox;
+    const TopicSettings settings = topic_settings(holds_rows ? event_->table : nullptr);
     session_.receipts->still_working();
     try {
       return producer_->topics().prepare(std::string{record.topic}, settings);
@@ -231,6 +319,9 @@ class KafkaSink final : public Sink, private RecordOutput {
   // The latest delivery that has been written whole, until it is committed.
   std::optional<BatchId> uncommitted_;
   bool inside_source_transaction_ = false;
+  // These two outlive a session.
+  bool has_delivered_ = false;
+  RefusedTimes refused_times_;
 };
 
 }  // namespace

@@ -9,8 +9,8 @@
 
 namespace tidemark {
 
-inline constexpr std::array<std::string_view, 4> kKafkaSinkKeys{"properties", "topics",
-                                                                "exactly_once", "transactional_id"};
+inline constexpr std::array<std::string_view, 5> kKafkaSinkKeys{
+    "properties", "topics", "exactly_once", "transactional_id", "password_command"};
 
 // At least once, or exactly once in Kafka transactions. See docs/kafka.md.
 std::unique_ptr<Sink> make_kafka_sink(const Setting& url, const Setting& section);

@@ -8,13 +8,16 @@
 
 namespace tidemark::kafka {
 
-inline constexpr std::string_view kPositionTopicPrefix = "__tidemark.";
-
 // The compacted topic in which one transactional id keeps its position. A stored format: see
 // docs/kafka.md.
 class PositionTopic {
  public:
   PositionTopic(const Settings& settings, Producer& producer, std::string transactional_id);
+
+  static std::string name_for(const std::string& transactional_id);
+  // Throws what making, writing and reading it would. Changes nothing.
+  static void check(const Settings& settings, Client& producer, const std::string& transactional_id,
+                    const std::stop_token& stop);
 
   // Both write into the open transaction.
   void write(const StoredPosition& stored);

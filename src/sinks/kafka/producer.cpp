@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <array>
 
+#include "core/text.h"
 #include "core/units.h"
 #include "format/describe_row.h"
+#include "format/json_text.h"
 
 namespace tidemark::kafka {
 namespace {
@@ -17,15 +19,18 @@ constexpr std::size_t kParcelSize = 64 * kKiB;
 constexpr std::size_t kLargeRecord = 8 * kKiB;
 // The library's own structures for one record.
 constexpr std::size_t kRecordOverhead = 400;
+// A refused record whose time is nearer than this was refused for another reason.
+constexpr std::int64_t kPlausibleDelayMs = 60'000;
 
-Properties producer_defaults(const Settings& settings, const std::string& transactional_id) {
+Properties producer_defaults(const std::string& transactional_id) {
   Properties properties{{"enable.idempotence", "true"},
                         {"acks", "all"},
                         {"partitioner", "murmur2_random"},
                         // Long, and cut short by flush(). The library spins while it has a batch
                         // ready and five in flight, which many small batches bring about.
                         {"linger.ms", "20"},
-                        {"allow.auto.create.topics", settings.topics.create ? "false" : "true"},
+                        // For asking where a topic ends, open transactions included.
+                        {"isolation.level", "read_uncommitted"},
                         // Just under the largest request that a broker reads by default. Beyond
                         // that it hangs up and gives no reason.
                         {"message.max.bytes", "100000000"}};
@@ -67,6 +72,35 @@ RowRefused too_large(const std::string& row, std::size_t size, const std::string
 constexpr std::string_view kBrokerLimit =
     "max.message.bytes on that topic (or message.max.bytes on the brokers)";
 
+std::string row_of(const Event* event) {
+  return event == nullptr ? "a heartbeat or position" : describe_row(*event);
+}
+
+std::int64_t ms_ahead(std::int64_t time_ms) {
+  return time_ms - (wall_clock_now().time_since_epoch() / 1ms);
+}
+
+// Only outbox events bring a time of their own. They share keys, so the id tells which it is.
+RowRefused untimely(const Record& record, const Event* event, const std::string& topic,
+                    std::int64_t ahead, std::string_view setting) {
+  const auto id = std::ranges::find(record.headers, std::string_view{"id"}, &RecordHeader::name);
+  const bool has_id = id != record.headers.end() && id->value;
+  if (setting.empty())
+    setting = ahead > 0 ? "message.timestamp.after.max.ms" : "message.timestamp.before.max.ms";
+  return {fmt::format("{}{} has a time {} s in the {}, which topic {} refuses", row_of(event),
+                      has_id ? " and id " + json_string(as_utf8(id->value->substr(0, 100))) : "",
+                      std::abs(ahead) / 1000, ahead > 0 ? "future" : "past", topic),
+          fmt::format("set {}={} on topic {}, or remove time under [outbox] (a timestamp without a "
+                      "time zone is read as UTC)",
+                      setting, INT64_MAX, topic)};
+}
+
+// These only say that some other record has failed.
+bool is_knock_on(rd_kafka_resp_err_t code) {
+  return code == RD_KAFKA_RESP_ERR__PURGE_QUEUE || code == RD_KAFKA_RESP_ERR__PURGE_INFLIGHT ||
+         std::string_view{rd_kafka_err2name(code)} == "_INVALID_DIFFERENT_RECORD";
+}
+
 rd_kafka_resp_err_t produce(rd_kafka_t* producer, const Record& record, const Topic& topic,
                             std::int32_t partition, void* parcel) {
   Owned<rd_kafka_headers_t, rd_kafka_headers_destroy> headers;
@@ -91,27 +125,29 @@ rd_kafka_resp_err_t produce(rd_kafka_t* producer, const Record& record, const To
 Producer::Producer(const Settings& settings, const Setup& setup)
     : memory_limit_{setup.memory_limit},
       compresses_{asks_for_compression(settings.properties)},
-      client_{settings, producer_defaults(settings, setup.transactional_id), setup.stop,
-              [this](const rd_kafka_message_t& message) { on_report(message); }} {}
+      transactional_id_{setup.transactional_id},
+      refused_times_{*setup.refused_times},
+      client_{settings, producer_defaults(setup.transactional_id), setup.stop,
+              [this](const rd_kafka_message_t& message) { on_report(message); }},
+      topics_{client_, setup.notes} {}
 
 void Producer::send(const Record& record, const Topic& topic, std::int32_t partition,
                     const Event* event) {
   const std::size_t size = size_of(record);
-  const auto row = [&] {
-    return event == nullptr ? "a heartbeat or position" : describe_row(*event);
-  };
-  // Caught here, no later record of the same key overtakes it.
-  if (!compresses_ && size > topic.max_message_bytes.value_or(size)) {
-    throw too_large(row(), size, topic.name, kBrokerLimit);
+  // Caught here, a refusal names its row, and no later record of the same key overtakes it.
+  if (foreseen_refusal(record, size, topic, event)) {
+    topics_.refresh(topic);
+    if (const auto refusal = foreseen_refusal(record, size, topic, event))
+      throw RowRefused{*refusal};
   }
   if (bytes_held_ + size > memory_limit_) make_room(size);
 
   for (;; poll(100ms)) {
-    Parcel& parcel = parcel_for(size, event);
+    Parcel& parcel = parcel_for(record, size, event);
     const auto result = produce(client_.get(), record, topic, partition, &parcel);
     if (result == RD_KAFKA_RESP_ERR__QUEUE_FULL) continue;
     if (result == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE) {
-      throw too_large(row(), size, topic.name,
+      throw too_large(row_of(event), size, topic.name,
                       "message.max.bytes in the sink's properties, with the topic's "
                       "max.message.bytes and the brokers' socket.request.max.bytes");
     }
@@ -126,18 +162,34 @@ void Producer::send(const Record& record, const Topic& topic, std::int32_t parti
   }
 }
 
+std::optional<RowRefused> Producer::foreseen_refusal(const Record& record, std::size_t size,
+                                                     const Topic& topic, const Event* event) const {
+  if (!compresses_ && size > topic.max_message_bytes.value_or(size))
+    return too_large(row_of(event), size, topic.name, kBrokerLimit);
+  if (!record.time_ms) return std::nullopt;
+  const std::int64_t ahead = ms_ahead(*record.time_ms);
+  const TimeLimit& limit = ahead > 0 ? topic.ahead : topic.behind;
+  if (std::abs(ahead) <= limit.ms &&
+      (refused_times_.empty() || !refused_times_.contains({topic.name, *record.time_ms}))) {
+    return std::nullopt;
+  }
+  return untimely(record, event, topic.name, ahead, limit.setting);
+}
+
 // Room for many records, so that the next batches are large too.
 void Producer::make_room(std::size_t size) {
   poll();
   while (busy() && bytes_held_ + size > memory_limit_ / 2) flush(2ms);
 }
 
-Producer::Parcel& Producer::parcel_for(std::size_t size, const Event* event) {
-  if (size >= kLargeRecord && event != nullptr)
-    return parcels_.emplace_back(Parcel{.row = describe_row(*event)});
-  const bool has_room = busy() && !parcels_.back().ends_batch && parcels_.back().row.empty() &&
-                        parcels_.back().bytes < kParcelSize;
-  return has_room ? parcels_.back() : parcels_.emplace_back();
+Producer::Parcel& Producer::parcel_for(const Record& record, std::size_t size, const Event* event) {
+  Parcel own;
+  if (size >= kLargeRecord && event != nullptr) own.row = describe_row(*event);
+  if (record.time_ms && std::abs(ms_ahead(*record.time_ms)) > kPlausibleDelayMs)
+    own.time_ms = record.time_ms;
+  const bool can_share = !own.is_for_one() && busy() && !parcels_.back().ends_batch &&
+                         !parcels_.back().is_for_one() && parcels_.back().bytes < kParcelSize;
+  return can_share ? parcels_.back() : parcels_.emplace_back(std::move(own));
 }
 
 void Producer::end_batch(BatchId batch) {
@@ -149,13 +201,32 @@ void Producer::on_report(const rd_kafka_message_t& message) {
   if (message.err == RD_KAFKA_RESP_ERR_NO_ERROR) {
     --parcel.unreported;
     last_offset_ = message.offset;
+    has_delivered_ =
+        has_delivered_ ||
+        !std::string_view{rd_kafka_topic_name(message.rkt)}.starts_with(kPositionTopicPrefix);
+    topics_.acknowledged(message);
     return;
   }
-  // A whole request fails together, and its largest record is the one to name.
-  if (!failure_ || (failure_->code == message.err && !parcel.row.empty() &&
-                    (failure_->parcel.row.empty() || parcel.bytes > failure_->parcel.bytes))) {
-    failure_ = {message.err, rd_kafka_topic_name(message.rkt), parcel};
-  }
+  Failure failure{message.err, rd_kafka_topic_name(message.rkt), parcel};
+  if (!failure_ || failure.explains_more_than(*failure_)) failure_ = std::move(failure);
+}
+
+// Several times that are refused together are all reported as invalid records.
+std::optional<std::int64_t> Producer::Failure::suspect_time() const {
+  return code == RD_KAFKA_RESP_ERR_INVALID_TIMESTAMP || code == RD_KAFKA_RESP_ERR_INVALID_RECORD
+             ? parcel.time_ms
+             : std::nullopt;
+}
+
+// A whole request fails together, and its largest or least timely record is the one to name.
+bool Producer::Failure::explains_more_than(const Failure& other) const {
+  if (code != other.code) return is_knock_on(other.code) && !is_knock_on(code);
+  const auto distance = [](const Failure& failure) {
+    const auto time_ms = failure.suspect_time();
+    return time_ms ? std::abs(ms_ahead(*time_ms)) : 0;
+  };
+  if (suspect_time() || other.suspect_time()) return distance(*this) > distance(other);
+  return !parcel.row.empty() && (other.parcel.row.empty() || parcel.bytes > other.parcel.bytes);
 }
 
 void Producer::poll(Duration timeout) {
@@ -179,12 +250,18 @@ void Producer::throw_if_fatal() const {
   const auto code = rd_kafka_fatal_error(client_.get(), reason.data(), reason.size());
   if (code == RD_KAFKA_RESP_ERR__FENCED) throw Fenced{reason.data()};
   if (code != RD_KAFKA_RESP_ERR_NO_ERROR) {
-    throw_error(code, fmt::format("the producer has failed: {}", reason.data()));
+    const std::string cause = fmt::format("the producer has failed: {}", reason.data());
+    if (code == RD_KAFKA_RESP_ERR_TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
+      throw denied(cause, "Write on transactional id " + transactional_id_);
+    throw_error(code, cause);
   }
 }
 
 void Producer::throw_failure(const Failure& failure) const {
   const auto& [code, topic, parcel] = failure;
+  if (const auto time_ms = failure.suspect_time();
+      time_ms && refused_times_.emplace(topic, *time_ms).second)
+    throw RetryError{fmt::format("topic {} has refused an outbox event's time", topic)};
   if (code == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE ||
       code == RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE) {
     if (!parcel.row.empty()) {
@@ -195,7 +272,8 @@ void Producer::throw_failure(const Failure& failure) const {
                     client_.property("batch.size"), topic),
         fmt::format("raise {}, or lower batch.size in the sink's properties", kBrokerLimit)};
   }
-  throw_error(code, fmt::format("cannot write to topic {}: {}", topic, rd_kafka_err2str(code)));
+  throw_error(code, fmt::format("cannot write to topic {}: {}", topic, rd_kafka_err2str(code)),
+              "Write on topic " + topic);
 }
 
 }  // namespace tidemark::kafka

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 
@@ -18,6 +19,9 @@ class Fenced : public RetryError {
   using RetryError::RetryError;
 };
 
+// Topics and the times of records that a broker has refused there.
+using RefusedTimes = std::set<std::pair<std::string, std::int64_t>>;
+
 // An idempotent producer that knows which batches all in-sync replicas have acknowledged, and that
 // never holds more than its share of memory.
 class Producer {
@@ -27,8 +31,12 @@ class Producer {
     std::string transactional_id;
     std::size_t memory_limit = 0;
     std::stop_token stop;
+    SinkNotes notes;
+    // Outlives the producer, so that its successor can name the row when it comes again.
+    RefusedTimes* refused_times = nullptr;
   };
 
+  // Connects, and fences nobody.
   Producer(const Settings& settings, const Setup& setup);
 
   [[nodiscard]] Client& client() { return client_; }
@@ -49,6 +57,8 @@ class Producer {
   [[nodiscard]] bool busy() const { return !parcels_.empty(); }
   [[nodiscard]] std::size_t bytes_held() const { return bytes_held_; }
   [[nodiscard]] std::int64_t last_offset() const { return last_offset_; }
+  // Whether a broker has taken any record but a position.
+  [[nodiscard]] bool has_delivered() const { return has_delivered_; }
 
  private:
   // Records that are accounted for together. Reports come in order only within a partition.
@@ -58,15 +68,26 @@ class Producer {
     std::optional<BatchId> ends_batch;
     // Set for a large record, which has the parcel to itself.
     std::string row;
+    // Likewise for a record whose own time is far from now.
+    std::optional<std::int64_t> time_ms;
+
+    [[nodiscard]] bool is_for_one() const { return !row.empty() || time_ms; }
   };
   struct Failure {
     rd_kafka_resp_err_t code;
     std::string topic;
     Parcel parcel;
+
+    // The record's own time, if that may be why.
+    [[nodiscard]] std::optional<std::int64_t> suspect_time() const;
+    [[nodiscard]] bool explains_more_than(const Failure& other) const;
   };
 
+  [[nodiscard]] std::optional<RowRefused> foreseen_refusal(const Record& record, std::size_t size,
+                                                           const Topic& topic,
+                                                           const Event* event) const;
   void make_room(std::size_t size);
-  Parcel& parcel_for(std::size_t size, const Event* event);
+  Parcel& parcel_for(const Record& record, std::size_t size, const Event* event);
   void on_report(const rd_kafka_message_t& message);
   void throw_if_fatal() const;
   [[noreturn]] void throw_failure(const Failure& failure) const;
@@ -77,9 +98,12 @@ class Producer {
   std::optional<BatchId> acknowledged_;
   std::optional<Failure> failure_;
   std::int64_t last_offset_ = 0;
+  bool has_delivered_ = false;
   bool compresses_;
+  std::string transactional_id_;
+  RefusedTimes& refused_times_;
   Client client_;
-  Topics topics_{client_};
+  Topics topics_;
 };
 
 }  // namespace tidemark::kafka

@@ -3,42 +3,69 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <unordered_map>
 
-#include "sinks/kafka/client.h"
+#include "sinks/kafka/admin.h"
+#include "sinks/kafka/extents.h"
 
 namespace tidemark::kafka {
+
+inline constexpr std::string_view kPositionTopicPrefix = "__tidemark.";
+
+// How far a record's time may be from the broker's.
+struct TimeLimit {
+  std::int64_t ms = INT64_MAX;
+  std::string_view setting;
+};
 
 struct Topic {
   std::string name;
   TopicHandle handle;
-  // These two are unknown without the right to describe the topic's settings.
+  // Without the right to describe the topic's settings, these are what we would have asked for.
   bool compacted = false;
   std::optional<std::size_t> max_message_bytes;
+  TimeLimit ahead;
+  TimeLimit behind;
+  Instant described;
+  // For tables' topics and compacted ones.
+  Extent* extent = nullptr;
 };
+
+// For a topic that this sink may not create.
+StopError missing_topic(const std::string& name, const TopicSettings& settings);
+RowRefused keyless_in_compacted(const std::string& row, const std::string& topic);
 
 // Finds topics on first use, and creates those that are missing.
 class Topics {
  public:
-  explicit Topics(Client& client) : client_{client} {}
+  Topics(Client& client, const SinkNotes& notes);
 
-  std::string cluster_id();
+  [[nodiscard]] const std::string& cluster_id() const { return cluster_id_; }
+  [[nodiscard]] Extents& extents() { return extents_; }
+
   // Null unless it has been prepared.
   const Topic* find(std::string_view name);
   // `settings` count only if the topic is missing.
   const Topic& prepare(const std::string& name, const TopicSettings& settings);
-  // Asks the cluster. Nothing if the topic is missing, or not ready yet.
-  std::optional<int> partitions(const Topic& topic);
+  // Reads the topic's limits again, unless they are fresh. A person may have raised them.
+  void refresh(const Topic& topic);
+
+  // Where the library would put the key, or where it used to if the topic is compacted.
+  [[nodiscard]] std::int32_t partition_for(const Topic& topic, std::string_view key) const;
+  void acknowledged(const rd_kafka_message_t& message);
 
  private:
-  using Event = Owned<rd_kafka_event_t, rd_kafka_event_destroy>;
-  using Request = std::function<void(const rd_kafka_AdminOptions_t*, rd_kafka_queue_t*)>;
+  using Partitioner = decltype(&rd_kafka_msg_partitioner_murmur2);
 
-  Event ask(rd_kafka_admin_op_t operation, const Request& request);
-  void create(const std::string& name, const TopicSettings& settings);
-  void describe(Topic& topic);
+  void follow(Topic& topic);
 
   Client& client_;
+  Admin admin_{client_};
+  std::string cluster_id_ = admin_.cluster_id();
+  Extents extents_;
+  Partitioner partitioner_ = rd_kafka_msg_partitioner_murmur2;
   std::map<std::string, Topic, std::less<>> topics_;
+  std::unordered_map<const rd_kafka_topic_t*, Extent*> extents_by_handle_;
   const Topic* last_ = nullptr;
 };
 

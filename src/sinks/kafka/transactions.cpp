@@ -7,17 +7,21 @@
 #include "core/numbers.h"
 
 namespace tidemark::kafka {
+namespace {
 
 using namespace std::chrono_literals;
-using Error = Owned<rd_kafka_error_t, rd_kafka_error_destroy>;
+
+Duration timeout_of(const Client& producer) {
+  return 1ms * parse_integer<int>(producer.property("transaction.timeout.ms")).value_or(0);
+}
+
+}  // namespace
 
 Transactions::Transactions(const Settings& settings, Producer& producer, const std::string& id,
                            const std::stop_token& stop)
     : producer_{producer},
       id_{id},
-      timeout_{
-          1ms *
-          parse_integer<int>(producer.client().property("transaction.timeout.ms")).value_or(0)},
+      timeout_{timeout_of(producer.client())},
       topic_{settings, producer, id} {
   call("start transactions", rd_kafka_init_transactions);
   begin();
@@ -25,6 +29,18 @@ Transactions::Transactions(const Settings& settings, Producer& producer, const s
   finish();
   found_ = topic_.read_before(producer_.last_offset(), stop);
   current_ = found_.value_or(StoredPosition{});
+}
+
+void Transactions::check(const Settings& settings, Client& producer, const std::string& id,
+                         const std::stop_token& stop) {
+  PositionTopic::check(settings, producer, id, stop);
+  const auto broker = Admin{producer}.broker_config(producer.topic(PositionTopic::name_for(id)));
+  const auto longest = broker ? broker->number("transaction.max.timeout.ms") : std::nullopt;
+  if (longest && timeout_of(producer) > *longest * 1ms) {
+    throw StopError{
+        "transaction.timeout.ms is above the brokers' transaction.max.timeout.ms",
+        fmt::format("set transaction.timeout.ms={} in the sink's properties", *longest)};
+  }
 }
 
 // Until it ends, an open transaction holds up every read_committed consumer of its partitions.
@@ -64,7 +80,7 @@ void Transactions::finish() {
 
 // After a timeout or another retriable error, the same call goes on where it left off.
 void Transactions::call(std::string_view job, rd_kafka_error_t* (*function)(rd_kafka_t*, int)) {
-  producer_.client().keep_trying(job, [&](int timeout_ms) {
+  producer_.client().keep_trying(job, Client::kPatience, [&](int timeout_ms) {
     const Error error{function(producer_.client().get(), timeout_ms)};
     if (!error) return true;
     producer_.poll();

@@ -31,6 +31,7 @@ SinkCapabilities RecordMaker::capabilities() const {
 
 void RecordMaker::open(const SinkContext& context) {
   encoder_.reset();
+  if (registry_) registry_->check(context.stop);
   if (options().topic_prefix.empty()) options().topic_prefix = context.pipeline;
   context_.database = context.database;
   context_.tables.clear();

@@ -18,6 +18,8 @@ class RecordMaker {
   // The sink may adjust them until it opens.
   [[nodiscard]] RecordOptions& options() { return context_.options; }
   [[nodiscard]] const RecordOptions& options() const { return context_.options; }
+  // Filled in by open().
+  [[nodiscard]] const RecordContext& context() const { return context_; }
   [[nodiscard]] SinkCapabilities capabilities() const;
 
   void open(const SinkContext& context);

@@ -1,10 +1,13 @@
 """A pipeline's Kafka sink, and what it has written."""
 
 import json
+import re
 import uuid
 from collections import defaultdict
 from contextlib import AbstractContextManager
 from decimal import Decimal
+
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
 
 from harness.waiting import wait_until
 from support.replay import repeated_positions
@@ -12,6 +15,15 @@ from support.replay import repeated_positions
 
 def parsed(data):
     return None if data is None else json.loads(data, parse_float=Decimal)
+
+
+def printed_fixes(pipeline):
+    """Those of the problems that `check` finds."""
+    process = pipeline.command("check")
+    code = process.popen.wait(120)
+    fixes = re.findall(r"^problem: .+\n +fix: (.+)", process.out_path.read_text(), re.M)
+    assert code == (3 if fixes else 0), process.log
+    return fixes
 
 
 class Kafka(AbstractContextManager):
@@ -32,6 +44,35 @@ class Kafka(AbstractContextManager):
 
     def topic(self, table="t"):
         return f"{self.prefix}.public.{table}"
+
+    def config(self, topic):
+        [answer] = self.broker.admin.describe_configs([ConfigResource("topic", topic)]).values()
+        return {name: entry.value for name, entry in answer.result(30).items()}
+
+    def configure(self, topic, settings):
+        entries = [
+            ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
+            for name, value in settings.items()
+        ]
+        resource = ConfigResource("topic", topic, incremental_configs=entries)
+        self.broker.admin.incremental_alter_configs([resource])[resource].result(30)
+        wait_until(lambda: settings.items() <= self.config(topic).items())
+
+    def create_topic(self, topic, partitions=3, config=None):
+        wanted = NewTopic(topic, partitions, config=config or {})
+        self.broker.admin.create_topics([wanted])[topic].result(30)
+        wait_until(lambda: self.broker.topics(topic))
+
+    def delete_topic(self, topic):
+        self.broker.admin.delete_topics([topic])[topic].result(30)
+
+    def follow(self, text):
+        """Does what a printed fix says to do to a topic."""
+        if found := re.search(r"set (\S+)=(\S+) on topic ([\w.-]+)", text):
+            self.configure(found[3], {found[1]: found[2]})
+        else:
+            found = re.search(r"create topic (\S+)(?: with (.+))?", text)
+            self.create_topic(found[1], config=dict(re.findall(r"(\S+)=([^,]+)", found[2] or "")))
 
     def records(self, table="t", **settings):
         return self.broker.read([self.topic(table)], **settings)
