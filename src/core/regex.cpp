@@ -23,7 +23,7 @@ std::unique_ptr<T, void (*)(T*)> owned_by_pcre(T* made, void (*release)(T*)) {
 }
 
 PCRE2_SPTR pcre_text(std::string_view text) {
-  return static_cast<PCRE2_SPTR>(static_cast<const void*>(text.empty() ? "" : text.data()));
+  return reinterpret_cast<PCRE2_SPTR>(text.empty() ? "" : text.data());
 }
 
 // ECMAScript takes a backslash before any other letter for that letter, and \v for one character.
