@@ -1,7 +1,9 @@
 #include "format/json_members.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "core/numbers.h"
 #include "core/text.h"
 
 namespace tidemark {
@@ -23,13 +25,46 @@ std::string_view take_json_item(std::string_view& text) {
   return item;
 }
 
+// The code of the \uXXXX that starts `text`, or 0.
+unsigned escaped_code(std::string_view text) {
+  return text.starts_with("\\u") && text.size() >= 6
+             ? parse_integer<unsigned>(text.substr(2, 4), 16).value_or(0)
+             : 0;
+}
+
+// The grammar allows half a surrogate pair and a number of any size, and the library refuses both.
+// In this copy the first is U+FFFD, and each run of digits outside a string is cut to two.
+std::string within_library_limits(std::string_view text) {
+  constexpr unsigned kHighHalf = 0xD800U >> 10U;
+  constexpr unsigned kLowHalf = 0xDC00U >> 10U;
+  std::string copy;
+  copy.reserve(text.size());
+  bool quoted = false;
+  for (int digits = 0; !text.empty();) {
+    const char c = text.front();
+    const unsigned half = escaped_code(text) >> 10U;
+    std::size_t length = c == '\\' ? 2 : 1;
+    if (half == kHighHalf && escaped_code(text.substr(6)) >> 10U == kLowHalf) length = 12;
+    digits = !quoted && is_digit(c) ? digits + 1 : 0;
+    if (c == '"') quoted = !quoted;
+    if (length == 2 && (half == kHighHalf || half == kLowHalf)) {
+      copy += "\\ufffd";
+      length = 6;
+    } else if (digits <= 2) {
+      copy += text.substr(0, length);
+    }
+    text.remove_prefix(std::min(length, text.size()));
+  }
+  return copy;
+}
+
 }  // namespace
 
 std::string unquoted_json(std::string_view item) {
   if (!item.starts_with('"')) return std::string{item};
   if (item.find('\\') == std::string_view::npos)
     return std::string{item.substr(1, item.size() - 2)};
-  return nlohmann::json::parse(item).get<std::string>();
+  return nlohmann::json::parse(within_library_limits(item)).get<std::string>();
 }
 
 std::vector<std::string_view> split_json(std::string_view container) {
@@ -41,10 +76,19 @@ std::vector<std::string_view> split_json(std::string_view container) {
   return items;
 }
 
+std::string_view raw_member(std::string_view object, std::string_view quoted_name) {
+  const std::vector<std::string_view> parts =
+      object.starts_with('{') ? split_json(object) : std::vector<std::string_view>{};
+  for (std::size_t i = 0; i + 1 < parts.size(); i += 2) {
+    if (parts[i] == quoted_name) return parts[i + 1];
+  }
+  return {};
+}
+
 // The library takes a NUL for the end of its input, and passes over a byte order mark.
 bool is_json(std::string_view text) {
   return text.find('\0') == std::string_view::npos && !text.starts_with('\xEF') &&
-         nlohmann::json::accept(text);
+         (nlohmann::json::accept(text) || nlohmann::json::accept(within_library_limits(text)));
 }
 
 // The library checks the syntax, but cannot say where a value stands, and would reprint its

@@ -19,10 +19,12 @@ std::optional<std::vector<JsonMember>> read_json_members(std::string_view text);
 // For text that is known to be JSON. An array's items, or an object's names and values in turn, as
 // they are written.
 std::vector<std::string_view> split_json(std::string_view container);
-// A string's own text. Anything else comes back as it is.
+// The value of the member whose name is written so. Empty if there is none, or `object` is not one.
+std::string_view raw_member(std::string_view object, std::string_view quoted_name);
+// A string's own text, with U+FFFD for half a surrogate pair. Anything else comes back as it is.
 std::string unquoted_json(std::string_view item);
 
-// Whether it is one JSON value in UTF-8.
+// Whether it is one JSON value in UTF-8, as PostgreSQL's type json sees it.
 bool is_json(std::string_view text);
 
 }  // namespace tidemark

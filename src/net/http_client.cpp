@@ -20,8 +20,6 @@ namespace {
 
 constexpr int kPollMilliseconds = 100;
 constexpr long kConnectTimeoutSeconds = 10;
-// Far beyond any reply that we need whole.
-constexpr std::size_t kLargestBody = 64 * kMiB;
 
 struct Transfer {
   CURL* easy;
@@ -34,10 +32,11 @@ struct Transfer {
     curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &response.status);
     if (request.on_body && response.status == 200) {
       request.on_body(piece);
-    } else if (response.body.size() + piece.size() <= kLargestBody) {
+    } else if (response.body.size() + piece.size() <= request.largest_reply) {
       response.body += piece;
     } else {
-      throw RetryError{fmt::format("a reply is larger than {}", size_text(kLargestBody))};
+      throw ReplyTooLarge{
+          fmt::format("a reply is larger than {}", size_text(request.largest_reply))};
     }
   }
 };

@@ -8,10 +8,20 @@
 #include <string_view>
 #include <vector>
 
+#include "core/error.h"
 #include "core/time.h"
+#include "core/units.h"
 #include "os/password_command.h"
 
 namespace tidemark::net {
+
+// Far beyond most replies that we need whole.
+inline constexpr std::size_t kLargestReply = 64 * kMiB;
+
+class ReplyTooLarge : public RetryError {
+ public:
+  using RetryError::RetryError;
+};
 
 struct HttpOptions {
   // Whole lines such as "Authorization: Bearer x", sent with every request.
@@ -45,6 +55,8 @@ struct HttpRequest {
   std::vector<std::string> headers;
   // The longest that nothing may be sent or received.
   Duration timeout = std::chrono::seconds{60};
+  // A larger body is ReplyTooLarge.
+  std::size_t largest_reply = kLargestReply;
   // Takes a 200 reply's body piece by piece, instead of the response.
   std::function<void(std::string_view)> on_body;
   // Called several times a second while the request takes its time.

@@ -155,9 +155,8 @@ def test_logins_and_passing_errors(db, t, pipeline, kafka, avro, registry, tmp_p
             cert_file=str(client.cert),
             key_file=str(client.key),
         )
-        pipeline.config["retry"]["give_up_after"] = "1s"
-        log = pipeline.start("--until", "now", env={"SECRET": "hunter2"}).wait(4).log
-        del pipeline.config["retry"]["give_up_after"]
+        pipeline.command("check", env={"SECRET": "hunter2"}).wait(3)
+        log = pipeline.catch_up(1, env={"SECRET": "hunter2"}).log
         settings.update(url=gate.url, user="app", password_command=f"echo '{password}'")
         pipeline.catch_up()
     assert passing == []

@@ -2,16 +2,20 @@
 
 import base64
 import json
+import re
+import tomllib
+from contextlib import closing
 
 import pytest
 
 from harness.waiting import wait_until
+from support.api import serve
 from support.certificates import self_signed
 from support.compare import assert_equal_to_source
 from support.differential import WORKLOAD
 from support.http_server import Answer, HttpServer, forward
-from support.pipeline import CRASHED, crash_at, parse_lines
-from support.stores import Search
+from support.pipeline import CRASHED, Pipeline, crash_at, parse_lines
+from support.search import Search, assert_answers_are_right, fix_in, output_of
 
 pytestmark = pytest.mark.usefixtures("t", "opensearch")
 
@@ -39,9 +43,7 @@ def test_every_type_is_indexed_under_the_sources_mappings(db, pipeline, search):
     db.sql((WORKLOAD / "schema.sql").read_text())
     tables = ["numbers", "texts", "times", "ranges", "arrays", "strangers"]
     pipeline.source["tables"] = tables
-    # These hold JSON of several kinds, which no one mapping can take.
-    search.sink["shape"] = shape = [{"exclude": ["j", "jb"]}]
-    pipeline.config["sinks"]["log"] = {"url": "file:log", "shape": shape}
+    pipeline.config["sinks"]["log"] = {"url": "file:log"}
     pipeline.catch_up()
     for table in tables:
         assert search.documents(table) == {
@@ -138,7 +140,9 @@ def test_a_row_that_the_mapping_refuses_is_named_or_set_aside(db, pipeline, sear
         body={"mappings": {"_meta": {"theirs": 1}, "properties": {"v": {"type": "long"}}}},
     )
     db.sql("INSERT INTO t VALUES (1, '1'), (2, 'two'), (3, '3')")
-    assert "cannot index the row of public.t with id = 2" in pipeline.refusal()
+    log = pipeline.refusal()
+    assert "cannot index the row of public.t with id = 2" in log
+    assert "dead_letter" not in log
     search.sink.update(on_reject="dead_letter", dead_letter_file="dead.jsonl")
     pipeline.catch_up()
     assert set(search.documents("t")) == {"1", "3"}
@@ -150,13 +154,136 @@ def test_a_row_that_the_mapping_refuses_is_named_or_set_aside(db, pipeline, sear
     )
 
 
-def test_a_truncate_leaves_documents_that_are_not_ours(db, pipeline, search):
-    db.sql("INSERT INTO t SELECT generate_series(1, 4500)")
+def test_ranges_sums_and_sorts_are_right_and_any_json_is_stored(db, pipeline, search):
+    assert_answers_are_right(db, pipeline, search)
+
+
+def test_an_old_index_works_on_and_its_losses_are_reported(db, pipeline, search):
+    db.sql("ALTER TABLE t ADD f float8, ADD n numeric; INSERT INTO t VALUES (1, 'a', 10, 3)")
+    search.sink["mappings"] = "dynamic"
     pipeline.catch_up()
-    search.call("PUT", "t", "/_doc/theirs", {"v": "kept"})
+    # As the first release wrote it.
+    claim = search.mappings("t")["_meta"]["tidemark"]
+    fields = ["format", "pipeline", "uuid", "epoch_id", "origin", "floor", "ceiling"]
+    search.call("PUT", "t", "/_mapping", {"_meta": {"tidemark": {f: claim[f] for f in fields}}})
+    del search.sink["mappings"]
+    written = search.call("GET", "t", "/_doc/1")
+    db.sql("INSERT INTO t VALUES (2, 'b', 10.75, 100)")
+    for command in (["check"], ["run", "--until", "now"], ["verify"]):
+        said = output_of(pipeline.command(*command).wait())
+        assert "as long, which cuts off fractions" in said
+        assert "as text, which compares and sorts numbers as text" in said
+    assert search.call("GET", "t", "/_doc/1") == written
+
+    # The next write has the server make the index anew, with guessed mappings.
+    api = serve(pipeline)
+    api.wait()
+    search.server.call("DELETE", "/" + re.search(r"delete index (\S+),", said)[1])
+    db.sql("UPDATE t SET v = 'c' WHERE id = 1")
+    wait_until(lambda: "double" in json.dumps(search.server.call("GET", f"/{search.prefix}*")))
+    api.wait()
+    assert search.find("t", {"range": {"f": {"gt": 10.5}}}) == [2]
+    assert " maps " not in output_of(pipeline.command("check").wait())
+
+
+def test_names_and_settings_that_the_server_refuses_are_found_by_check(db, pipeline, search):
+    db.sql('CREATE TABLE "Ärger" (_id int PRIMARY KEY, a int, "a.b" int, "c.d" int, " " int)')
+    db.sql('INSERT INTO "Ärger" VALUES (1, 2, 3, 4, 5)')
+    pipeline.source["tables"] = ['"Ärger"']
+
+    def complaint():
+        said = output_of(pipeline.command("check").wait(3))
+        log = pipeline.refusal()
+        assert fix_in(log) in " ".join(said.split())
+        return log
+
+    search.sink["shape"] = []
+    for _ in range(3):
+        rule = fix_in(complaint()).split("shape: ")[1]
+        search.sink["shape"].append(tomllib.loads(f"rule = {rule}")["rule"])
+    template = f"/_index_template/{search.prefix}"
+    search.server.call(
+        "PUT", template, {"index_patterns": [search.prefix + "*"], "data_stream": {}}
+    )
+    search.callback(search.server.call, "DELETE", template)
+    search.sink.update(tomllib.loads(fix_in(complaint()).split("such as with ")[1]))
+    search.prefix = "tidemark-"
+    search.callback(search.server.call, "DELETE", "/tidemark-*")
+    search.sink["index_settings"] = {"number_of_shardz": 1}
+    assert "number_of_shardz" in output_of(pipeline.command("check").wait(3))
+    search.sink["index_settings"] = {"mapping.total_fields.limit": 3}
+    pipeline.command("check").wait()
+    pipeline.catch_up()
+    assert search.rows("ärger") == [{"id_": 1, "a": 2, "a_b": 3, "c.d": 4, "_": 5}]
+
+
+def test_an_index_that_is_restored_in_place_is_loaded_again(db, pipeline, search):
+    db.sql("INSERT INTO t VALUES (1, 'old'), (2, 'old')")
+    serve(pipeline).wait()
+    repository = f"/_snapshot/{search.prefix}"
+    search.server.call("PUT", repository, {"type": "fs", "settings": {"location": search.prefix}})
+    wanted = {"indices": search.prefix + "t"}
+    search.server.call("PUT", f"{repository}/one?wait_for_completion=true", wanted)
+    db.sql("UPDATE t SET v = 'new'; DELETE FROM t WHERE id = 2")
+    db.wait_confirmed()
+    search.call("POST", "t", "/_close")
+    search.server.call("POST", f"{repository}/one/_restore?wait_for_completion=true", wanted)
+    wait_until(lambda: search.rows("t") == [{"id": 1, "v": "new"}])
+
+
+def test_fewer_documents_are_asked_for_when_a_reply_is_too_large(db, pipeline, search, gate):
+    db.sql("INSERT INTO t SELECT generate_series(1, 20)")
+    pipeline.catch_up()
+    let_through = gate.let_through
+
+    def as_if_each_were_large(request):
+        answer = let_through(request)
+        too_many = answer.body.count(b'"_source"') > 8
+        return answer._replace(body=answer.body + b" " * (65 << 20) * too_many)
+
+    gate.let_through = as_if_each_were_large
+    assert "20 rows, equal" in output_of(pipeline.command("verify").wait())
+
+
+def test_only_our_own_documents_are_removed_unless_shared_is_false(db, pipeline, search):
+    theirs = {"7001": {"v": "early"}, "7002": {"v": "late"}, "no key": {"v": "late"}}
+    search.call("PUT", "t", f"/_doc/7001?version_type=external&version={2**61}", theirs["7001"])
+    db.sql("INSERT INTO t SELECT generate_series(1, 2500)")
+    api = serve(pipeline)
+    search.call("PUT", "t", "/_doc/7002", theirs["7002"])
+    search.call("PUT", "t", "/_doc/no%20key", theirs["no key"])
+    pipeline.command("backfill", "t").wait()
+    pipeline.command("verify", "--repair").wait()
+    db.sql("TRUNCATE t")
+    api.wait()
+    assert search.documents("t") == theirs
+    api.process.stop()
+    search.sink["shared"] = False
     db.sql("TRUNCATE t")
     pipeline.catch_up()
-    assert search.documents("t") == {"theirs": {"v": "kept"}}
+    assert search.documents("t") == {}
+
+
+def test_two_pipelines_of_one_name_share_an_index_only_when_told(db, pipeline, search, new_server):
+    db.sql("INSERT INTO t VALUES (1, 'first')")
+    pipeline.catch_up()
+    other_db = new_server()
+    other_db.sql("CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (2, 'second')")
+    (directory := pipeline.directory / "other").mkdir()
+    with closing(Pipeline(other_db.url, directory)) as other:
+        other.sink.update(search.sink)
+        log = other.refusal()
+        assert "belongs to pipeline default of another database" in log
+        other.sink.update(tomllib.loads(re.match(r"set (.*?) in the sink", fix_in(log))[1]))
+        other.catch_up()
+        for each in (pipeline, other):
+            assert "1 rows, equal" in output_of(each.command("verify", "--repair").wait())
+        db.sql("TRUNCATE t; INSERT INTO t VALUES (3)")
+        pipeline.catch_up()
+        assert set(search.documents("t")) == {"2", "3"}
+        other_db.sql("TRUNCATE t")
+        other.catch_up()
+    assert set(search.documents("t")) == {"3"}
 
 
 def test_a_source_whose_lsns_are_lower_still_replaces_documents(db, pipeline, search, new_server):
@@ -183,15 +310,22 @@ def test_what_could_not_be_kept_right_is_refused(db, pipeline, search):
     assert "has no key" in pipeline.refusal()
 
 
-def test_a_blocked_index_is_waited_for(db, pipeline, search):
-    process = pipeline.stream()
+def test_blocks_and_a_proxys_errors_are_waited_for(db, pipeline, search, gate):
+    api = serve(pipeline)
+    answers = [Answer(404, b"<html>"), Answer(401), Answer(403), Answer(200, b"<html>")]
+    gate.bulk = lambda request: answers.pop() if answers else gate.let_through(request)
     db.sql("INSERT INTO t VALUES (0)")
     db.wait_confirmed()
-    search.call("PUT", "t", "/_settings", {"index.blocks.read_only_allow_delete": True})
-    db.sql("INSERT INTO t VALUES (1)")
-    process.wait_for_log("cluster_block_exception")
-    search.call("PUT", "t", "/_settings", {"index.blocks.read_only_allow_delete": None})
-    wait_until(lambda: len(search.rows("t")) == 2)
+    assert answers == []
+    # The server answers 429 for the first, and 403 for the second.
+    for key, block in enumerate(["read_only_allow_delete", "write"], 1):
+        search.call("PUT", "t", "/_settings", {f"index.blocks.{block}": True})
+        db.sql("INSERT INTO t VALUES (%s)", key)
+        said = ["read-only-allow-delete", "index write (api)"][key - 1]
+        api.wait_for_status(lambda status, said=said: said in json.dumps(status))
+        search.call("PUT", "t", "/_settings", {f"index.blocks.{block}": None})
+        db.wait_confirmed()
+    assert len(search.rows("t")) == 3
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,9 @@
 
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
+from pathlib import Path
 from typing import Any
 from urllib.request import ProxyHandler, Request, build_opener
 
@@ -22,31 +23,57 @@ def installed() -> bool:
     return (PREFIX / ".complete").exists()
 
 
-class OpenSearch(ServerProcess):
-    def __init__(self, java_options: Sequence[str] = QUICK_START) -> None:
-        super().__init__("opensearch")
+class SearchServer(ServerProcess):
+    """What OpenSearch and Elasticsearch share."""
+
+    def __init__(
+        self, name: str, installed: Path, java_options: Sequence[str], more: Mapping[str, str]
+    ) -> None:
+        super().__init__(name)
+        self.headers = {"Content-Type": "application/json"}
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        config = shutil.copytree(HOME / "config", self.home / "config")
+        config = shutil.copytree(installed / "config", self.home / "config")
         settings = {
             "discovery.type": "single-node",
             "network.host": "127.0.0.1",
             "http.port": self.port,
             "transport.port": free_port(),
             "path.data": self.home / "data",
-            "path.logs": self.home,
+            "path.logs": self.home / "logs",
             "cluster.routing.allocation.disk.threshold_enabled": "false",
+            "path.repo": self.home / "snapshots",
+            **more,
         }
-        (config / "opensearch.yml").write_text(
+        (config / f"{name}.yml").write_text(
             "".join(f"{key}: {value}\n" for key, value in settings.items())
         )
         # Its own choice of heap and collector would clash with ours, and it logs to
         # where it is installed.
         lines = (config / "jvm.options").read_text().splitlines()
-        kept = [line for line in lines if not any(word in line for word in ("-Xm", "G1", "logs/"))]
+        kept = [
+            line
+            for line in lines
+            if not any(word in line for word in ("-Xm", "G1", "logs/", "-Xlog"))
+        ]
         (config / "jvm.options").write_text("\n".join([*kept, *java_options, ""]))
+
+    def launch_server(self, command: Sequence[str | Path], env: Mapping[str, str]) -> None:
         for path in [self.home, *self.home.rglob("*")]:
             Server.own(path)
+        self.launch(command, lambda: "] started" in self.log(), env)
+        self.call("GET", "/_cluster/health?wait_for_status=yellow&timeout=60s")
+
+    def call(self, method: str, path: str, body: object = None) -> Any:
+        data = None if body is None else json.dumps(body).encode()
+        request = Request(self.url + path, data, self.headers, method=method)
+        with build_opener(ProxyHandler({})).open(request) as answer:
+            return json.load(answer, parse_float=Decimal)
+
+
+class OpenSearch(SearchServer):
+    def __init__(self, java_options: Sequence[str] = QUICK_START) -> None:
+        super().__init__("opensearch", HOME, java_options, {})
 
     def start(self) -> None:
         env = {
@@ -54,15 +81,4 @@ class OpenSearch(ServerProcess):
             "OPENSEARCH_PATH_CONF": str(self.home / "config"),
             "OPENSEARCH_TMPDIR": str(self.home),
         }
-        self.launch(
-            [*UNPRIVILEGED, HOME / "bin/opensearch"], lambda: "] started" in self.log(), env
-        )
-        self.call("GET", "/_cluster/health?wait_for_status=yellow&timeout=60s")
-
-    def call(self, method: str, path: str, body: object = None) -> Any:
-        data = None if body is None else json.dumps(body).encode()
-        request = Request(
-            self.url + path, data, {"Content-Type": "application/json"}, method=method
-        )
-        with build_opener(ProxyHandler({})).open(request) as answer:
-            return json.load(answer, parse_float=Decimal)
+        self.launch_server([*UNPRIVILEGED, HOME / "bin/opensearch"], env)

@@ -32,6 +32,16 @@ std::optional<std::int64_t> edited_version(const Event& event, std::int64_t ours
   return current > ours && current < ours + Versions::kStepsBeforeChanges ? current : std::nullopt;
 }
 
+// Other refusals, such as of a new field or of an alias with no index to write to, would meet any
+// row.
+bool is_about_a_value(const Json& result) {
+  const std::string text = error_text(result);
+  const auto says = [&](std::string_view words) { return text.find(words) != std::string::npos; };
+  return (says("parsing_exception") || says("immense term") ||
+          says("cannot be changed from type")) &&
+         !says("Limit of total fields") && !says("strict_dynamic_mapping_exception");
+}
+
 }  // namespace
 
 void Bulk::put(const Action& action, std::string_view document) { add("index", action, document); }
@@ -39,7 +49,10 @@ void Bulk::remove(const Action& action) { add("delete", action, {}); }
 
 void Bulk::add(std::string_view verb, const Action& action, std::string_view document) {
   if (text_.size() + document.size() >= max_size_ || items_.size() >= kMostActions) send();
-  Item item{.event = &action.event, .version = action.version, .start = text_.size()};
+  Item item{.event = &action.event,
+            .index = &action.index,
+            .version = action.version,
+            .start = text_.size()};
   text_.append(R"({")");
   text_.append(verb);
   text_.append(R"(":{"_index":)");
@@ -86,7 +99,7 @@ void Bulk::send_until_done(std::vector<Item> items) {
       const auto middle = items.begin() + (std::ssize(items) / 2);
       send_until_done({items.begin(), middle});
       items.erase(items.begin(), middle);
-    } else if (is_worth_retrying(answer->status)) {
+    } else if (is_passing(answer->status, answer->body)) {
       backoff.wait(
           fmt::format("the server answered {}{}", answer->status, error_text(answer->body)),
           answer->retry_after);
@@ -132,17 +145,20 @@ std::vector<Bulk::Item> Bulk::unfinished(const std::vector<Item>& items, const J
     const Json& result = results[i].empty() ? results[i] : results[i].front();
     const long status = member(result, {"status"}).is_number() ? result["status"].get<long>() : 500;
     const Json& error = member(result, {"error", "type"});
-    if (is_worth_retrying(status) || held_up.contains(target)) {
+    const bool is_stale = error == "version_conflict_engine_exception";
+    // An index that was closed or is gone may come back as another, which a new session sees.
+    const bool needs_look =
+        error == "index_closed_exception" || error == "index_not_found_exception";
+    if ((is_passing(status, result) && !is_stale && !needs_look) || held_up.contains(target)) {
       if (trouble.empty()) trouble = fmt::format(" with {}{}", status, error_text(result));
       held_up.insert(target);
       again.push_back(item);
     } else if (const auto edited = edited_version(*item.event, item.version, result)) {
       again.push_back(with_version(item, *edited));
-    } else if (error.is_null() || error == "version_conflict_engine_exception") {
+    } else if (error.is_null() || is_stale) {
       // Done, or there was nothing to delete, or the server holds something newer.
-    } else if (status == 400 && error != "index_closed_exception") {
-      reject(item, "the server answered 400" + error_text(result),
-             "change the index's mappings, or the column in the sink's shape");
+    } else if (status == 400 && is_about_a_value(result)) {
+      reject_for_mapping(item, result);
     } else {
       throw_error(status, result, "write " + describe_row(*item.event));
     }
@@ -158,9 +174,22 @@ Bulk::Item Bulk::with_version(const Item& item, std::int64_t version) {
   const std::size_t start = text_.size();
   text_.append(fmt::format(R"({},"version_type":"external_gte","version":{}}}}}{})", before,
                            version, after));
-  return {
-      item.event,  version, start, start + (item.target_start - item.start), start + before.size(),
-      text_.size()};
+  return {item.event,
+          item.index,
+          version,
+          start,
+          start + (item.target_start - item.start),
+          start + before.size(),
+          text_.size()};
+}
+
+// The row is as its table allows, and more like it will follow, so dead letters are not suggested.
+void Bulk::reject_for_mapping(const Item& item, const Json& result) const {
+  const std::string reason = "its mapping refuses it" + error_text(result);
+  const std::string fix = remapping_fix(*item.index, mappings_);
+  if (!session_.rejects->sets_rows_aside())
+    throw StopError{fmt::format("cannot index {}: {}", describe_row(*item.event), reason), fix};
+  reject(item, reason, fix);
 }
 
 void Bulk::reject(const Item& item, const std::string& reason, std::string_view fix) const {

@@ -6,6 +6,7 @@
 
 #include "format/buffer.h"
 #include "sinks/search/cluster.h"
+#include "sinks/search/index_fields.h"
 #include "sinks/sink.h"
 
 namespace tidemark::search {
@@ -14,18 +15,20 @@ namespace tidemark::search {
 class Bulk {
  public:
   struct Action {
-    // Must last until send().
+    // These two must last until send().
     const Event& event;
     const std::string& index;
     std::string_view id;
     std::int64_t version;
   };
 
-  Bulk(Cluster& cluster, std::string sink_name, SinkSession session, std::size_t max_size)
+  Bulk(Cluster& cluster, std::string sink_name, SinkSession session, std::size_t max_size,
+       Mappings mappings)
       : cluster_{cluster},
         sink_name_{std::move(sink_name)},
         session_{std::move(session)},
-        max_size_{max_size} {}
+        max_size_{max_size},
+        mappings_{mappings} {}
 
   // Either may send what came before.
   void put(const Action& action, std::string_view document);
@@ -39,6 +42,7 @@ class Bulk {
   // Offsets in text_.
   struct Item {
     const Event* event;
+    const std::string* index;
     std::int64_t version;
     std::size_t start;
     // Index and id stand between these two.
@@ -53,12 +57,14 @@ class Bulk {
   std::vector<Item> unfinished(const std::vector<Item>& items, const Json& results,
                                std::string& trouble);
   Item with_version(const Item& item, std::int64_t version);
+  void reject_for_mapping(const Item& item, const Json& result) const;
   void reject(const Item& item, const std::string& reason, std::string_view fix) const;
 
   Cluster& cluster_;
   std::string sink_name_;
   SinkSession session_;
   std::size_t max_size_;
+  Mappings mappings_;
   Buffer text_;
   std::vector<Item> items_;
   bool interrupted_ = false;

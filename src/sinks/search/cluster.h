@@ -10,6 +10,9 @@ namespace tidemark::search {
 
 using Json = nlohmann::json;
 
+inline constexpr std::string_view kPrivilegesFix =
+    "grant the role read, write, create_index and manage on the sink's indexes";
+
 struct Answer {
   long status = 0;
   // Null if it is not JSON.
@@ -23,6 +26,8 @@ struct Answer {
 const Json& member(const Json& object, std::initializer_list<const char*> path);
 // The type and reason of the error in an answer or in one item of it.
 std::string error_text(const Json& holder);
+// Whether the error in an answer, or in one item of it, may pass with nobody's help.
+bool is_passing(long status, const Json& holder);
 // Sorts a failure into retry or stop.
 [[noreturn]] void throw_error(long status, const Json& holder, std::string_view job);
 
@@ -41,7 +46,8 @@ class Cluster {
   Json call(const char* method, const std::string& path, const Json& body = nullptr);
 
   // A POST whose answer is checked to be JSON, and left as it is.
-  std::string call_raw(const std::string& path, const Json& body);
+  std::string call_raw(const std::string& path, const Json& body,
+                       std::size_t largest_reply = net::kLargestReply);
 
  private:
   std::string base_;

@@ -8,6 +8,7 @@
 #include "core/error.h"
 #include "core/numbers.h"
 #include "core/text.h"
+#include "core/units.h"
 #include "format/json_members.h"
 #include "sinks/keyed/keyed_rows.h"
 
@@ -16,22 +17,14 @@ namespace {
 
 constexpr std::size_t kLongestId = 512;
 constexpr std::size_t kHitsPerPage = 1000;
+constexpr std::size_t kModerateReply = 8 * kMiB;
 
 RetryError incomplete(const std::string& index) {
   return RetryError{fmt::format("some shards of index {} did not answer", index)};
 }
 
-// Empty if the object lacks it. Documents are cut out of the text, so that no number is reprinted.
-std::string_view raw_member(std::string_view object, std::string_view quoted_name) {
-  const std::vector<std::string_view> parts =
-      object.starts_with('{') ? split_json(object) : std::vector<std::string_view>{};
-  for (std::size_t i = 0; i + 1 < parts.size(); i += 2) {
-    if (parts[i] == quoted_name) return parts[i + 1];
-  }
-  return {};
-}
-
-std::size_t read_hits(std::string_view list, const std::function<void(const Hit&)>& on_hit) {
+// Documents are cut out of the text, so that no number is reprinted.
+std::size_t read_hits(std::string_view list, const OnHit& on_hit) {
   const std::vector<std::string_view> hits =
       list.starts_with('[') ? split_json(list) : std::vector<std::string_view>{};
   for (const std::string_view hit : hits) {
@@ -66,20 +59,25 @@ bool refresh_index(Cluster& cluster, const std::string& index) {
   return true;
 }
 
-void for_each_hit(Cluster& cluster, const std::string& index, bool with_source,
-                  const std::function<void(const Hit&)>& on_hit) {
+void for_each_hit(Cluster& cluster, const std::string& index, const Selection& selection,
+                  const OnHit& on_hit) {
+  const OnHit on_any = [&](const Hit& hit) {
+    if (hit.version >= selection.lowest && hit.version < selection.ceiling) on_hit(hit);
+  };
   if (!refresh_index(cluster, index)) return;
   const std::string path = '/' + percent_encode(index);
-  std::string page = cluster.call_raw(
-      path + "/_search?scroll=5m",
-      {{"size", kHitsPerPage}, {"_source", with_source}, {"version", true}, {"sort", {"_doc"}}});
+  std::string page = cluster.call_raw(path + "/_search?scroll=5m", {{"size", kHitsPerPage},
+                                                                    {"query", selection.query},
+                                                                    {"_source", false},
+                                                                    {"version", true},
+                                                                    {"sort", {"_doc"}}});
   while (true) {
     const std::string_view shards = raw_member(page, R"("_shards")");
     if (raw_member(page, R"("timed_out")") != "false" ||
         raw_member(shards, R"("successful")") != raw_member(shards, R"("total")"))
       throw incomplete(index);
     const Json next{{"scroll_id", unquoted_json(raw_member(page, R"("_scroll_id")"))}};
-    if (read_hits(raw_member(raw_member(page, R"("hits")"), R"("hits")"), on_hit) == 0) {
+    if (read_hits(raw_member(raw_member(page, R"("hits")"), R"("hits")"), on_any) == 0) {
       cluster.send("DELETE", "/_search/scroll", next.dump());
       return;
     }
@@ -87,15 +85,24 @@ void for_each_hit(Cluster& cluster, const std::string& index, bool with_source,
   }
 }
 
-void fetch_hits(Cluster& cluster, const std::string& index, const std::vector<std::string>& ids,
-                const std::function<void(const Hit&)>& on_hit) {
-  for (std::size_t first = 0; first < ids.size(); first += kHitsPerPage) {
+void SourceReader::fetch(std::span<const std::string> ids, const OnHit& on_hit) {
+  while (!ids.empty()) {
+    const std::size_t count = std::min(ids.size(), ids_per_request_);
     Json wanted = Json::array();
-    for (std::size_t i = first; i < std::min(ids.size(), first + kHitsPerPage); ++i)
-      wanted.push_back(ids[i]);
-    const std::string answer =
-        cluster.call_raw(fmt::format("/{}/_mget", percent_encode(index)), {{"ids", wanted}});
+    for (const std::string& id : ids.first(count)) wanted.push_back(id);
+    std::string answer;
+    try {
+      // One document may be as large as the server lets it be.
+      answer = cluster_.call_raw(fmt::format("/{}/_mget", percent_encode(index_)),
+                                 {{"ids", wanted}}, count == 1 ? SIZE_MAX : 4 * kModerateReply);
+    } catch (const net::ReplyTooLarge&) {
+      ids_per_request_ = std::max<std::size_t>(count / 8, 1);
+      continue;
+    }
     read_hits(raw_member(answer, R"("docs")"), on_hit);
+    ids = ids.subspan(count);
+    ids_per_request_ = std::clamp<std::size_t>(count * kModerateReply / answer.size(), 1,
+                                               std::min(4 * ids_per_request_, kHitsPerPage));
   }
 }
 

@@ -3,48 +3,46 @@
 #include <fmt/core.h>
 
 #include "core/error.h"
+#include "core/numbers.h"
 #include "core/text.h"
-#include "os/stored_json.h"
-#include "sinks/search/documents.h"
+#include "os/log.h"
+#include "sinks/search/mappings.h"
 
 namespace tidemark::search {
 namespace {
 
-constexpr unsigned kClaimFormat = 1;
+constexpr std::size_t kUsualFieldLimit = 1000;
+// Clocks that count nanoseconds are above this, and our versions are below it for 32 TiB of WAL.
+constexpr std::int64_t kNanosecondVersions = std::int64_t{1} << 60U;
 
-// A value that its field cannot index, such as NaN or infinity, is still kept in the source.
-Json mapping_of(const Type& type) {
-  const auto lenient = [](const char* name) {
-    return Json{{"type", name}, {"ignore_malformed", true}};
-  };
-  switch (type.kind) {
-    case TypeKind::Array: return mapping_of(*type.element);
-    case TypeKind::Json: return nullptr;
-    case TypeKind::Bool: return {{"type", "boolean"}};
-    case TypeKind::Integer: return {{"type", "long"}};
-    case TypeKind::Float:
-    case TypeKind::Numeric: return lenient("double");
-    case TypeKind::Bytea: return {{"type", "binary"}};
-    case TypeKind::Date:
-    case TypeKind::LocalTimestamp:
-    case TypeKind::UtcTimestamp: return lenient("date");
-    default: break;
-  }
-  const std::string& name = type.standard_name;
-  const bool is_prose =
-      name == "text" || name == "varchar" || name == "bpchar" || name == "citext" || name == "xml";
-  const Json keyword{{"type", "keyword"}, {"ignore_above", 256}};
-  return is_prose ? Json{{"type", "text"}, {"fields", {{"keyword", keyword}}}} : keyword;
+std::string setting(const Json& description, std::initializer_list<const char*> path) {
+  const Json& value = member(member(description, {"settings", "index"}), path);
+  return value.is_string() ? value.get<std::string>() : "";
+}
+
+Json tagged_query(const std::string& tag) {
+  const std::string field = fmt::format("{}.pipeline", kOwnField);
+  if (!tag.empty()) return {{"term", {{field, tag}}}};
+  return {{"bool", {{"must_not", {{"exists", {{"field", field}}}}}}}};
 }
 
 }  // namespace
 
-Index::Index(Cluster& cluster, std::string name, std::string pipeline, const IndexOptions& options)
+void require_durability(const Json& settings, const std::string& index) {
+  for (const Json* const value : {&member(settings, {"index", "translog", "durability"}),
+                                  &member(settings, {"index.translog.durability"}),
+                                  &member(settings, {"translog.durability"})}) {
+    if (!value->is_string() || ascii_lower(value->get<std::string>()) != "async") continue;
+    throw StopError{fmt::format("index {} acknowledges writes before they are on disk", index),
+                    "set its index.translog.durability to request"};
+  }
+}
+
+Index::Index(Cluster& cluster, std::string name, Claimant claimant)
     : cluster_{cluster},
       name_{std::move(name)},
       path_{'/' + percent_encode(name_)},
-      pipeline_{std::move(pipeline)},
-      options_{options} {
+      claimant_{std::move(claimant)} {
   read();
 }
 
@@ -53,6 +51,10 @@ Json Index::describe(const std::string& filter) {
   if (member(answer.body, {"error", "type"}) == "index_not_found_exception") return nullptr;
   if (!answer.ok() || !answer.body.is_object())
     throw_error(answer.status, answer.body, "read index " + name_);
+  if (!answer.body.empty() && answer.body.front().contains("data_stream")) {
+    throw StopError{fmt::format("{} is a data stream, which takes no updates or deletes", name_),
+                    "choose another name with the sink's index or rename"};
+  }
   if (answer.body.size() != 1) {
     throw StopError{fmt::format("{} stands for {} indexes", name_, answer.body.size()),
                     "name one index, or an alias of one"};
@@ -62,95 +64,128 @@ Json Index::describe(const std::string& filter) {
 
 void Index::read() {
   const Json index = describe("");
-  if (index.is_null()) return;
-  const Json& settings = member(index, {"settings", "index"});
-  if (!member(settings, {"uuid"}).is_string()) throw_error(200, index, "read index " + name_);
-  uuid_ = settings["uuid"];
-  if (const Json& durability = member(settings, {"translog", "durability"});
-      durability == "async" || durability == "ASYNC") {
-    throw StopError{fmt::format("index {} acknowledges writes before they are on disk", name_),
-                    "set its index.translog.durability to request"};
-  }
-  for (const auto& field : member(index, {"mappings", "properties"}).items())
-    mapped_.insert(field.key());
-  if (const Json& meta = member(index, {"mappings", "_meta"}); meta.is_object()) meta_ = meta;
-  if (meta_.contains("tidemark")) read_claim(meta_["tidemark"]);
+  uuid_ = setting(index, {"uuid"});
+  if (!index.is_null() && !exists()) throw_error(200, index, "read index " + name_);
+  if (setting(index, {"verified_before_close"}) == "true")
+    throw RetryError{fmt::format("index {} is closed", name_)};
+  history_ = setting(index, {"history", "uuid"});
+  imagine(index);
+  claims_ = read_claims(member(index, {"mappings", "_meta"}), name_);
+  claim_ = choose_claim(claims_, claimant_, name_, uuid_);
+  for (const Claim& other : claims_)
+    claim_.json_columns.insert(other.json_columns.begin(), other.json_columns.end());
+  is_bare_ = is_guesswork(member(index, {"mappings"})) && member(index, {"aliases"}).empty() &&
+             member(index, {"settings", "index", "analysis"}).is_null();
 }
 
-void Index::read_claim(const Json& claim) {
-  const std::string owner =
-      stored::parse(claim.dump(), fmt::format("_meta.tidemark of index {}", name_), kClaimFormat,
-                    "delete the index to have it loaded again", [&](const stored::Json& fields) {
-                      // A restored or copied index has another uuid, and may be behind.
-                      is_ours_ = fields.at("uuid") == uuid_;
-                      versions_ = {fields.at("epoch_id").get<std::string>(),
-                                   stored::parsed<Lsn>(fields.at("origin")).value_or(Lsn{}),
-                                   stored::whole_number<std::int64_t>(fields.at("floor")),
-                                   stored::whole_number<std::int64_t>(fields.at("ceiling"))};
-                      return fields.at("pipeline").get<std::string>();
-                    });
-  if (is_ours_ && owner != pipeline_) {
-    throw StopError{fmt::format("index {} belongs to pipeline {}", name_, owner),
-                    "choose another with index or rename, or delete it"};
-  }
+void Index::imagine(const Json& description) {
+  require_durability(member(description, {"settings"}), name_);
+  const Json& mappings = member(description, {"mappings"});
+  properties_ = mappings.contains("properties") ? mappings["properties"] : Json::object();
+  wants_new_fields_ = member(mappings, {"dynamic"}) != "false";
+  field_limit_ =
+      parse_integer<std::size_t>(setting(description, {"mapping", "total_fields", "limit"}))
+          .value_or(kUsualFieldLimit);
 }
 
-void Index::claim(const Table& shape, const Epoch& epoch, std::int64_t used) {
+Selection Index::own_documents() const {
+  if (claimant_.shared == false) return {};
+  if (!tag().empty()) return {tagged_query(tag())};
+  return {tagged_query(""), claim_.lowest, ceiling()};
+}
+
+void Index::delete_if_made_by_accident() {
+  if (!is_bare_) return;
+  bool has_ours = false;
+  bool has_others = false;
+  for_each_hit(cluster_, name_, {}, [&](const Hit& hit) {
+    const bool is_ours = hit.version >= Versions::kLowest && hit.version < kNanosecondVersions;
+    (is_ours ? has_ours : has_others) = true;
+  });
+  if (!has_ours || has_others || !cluster_.send("DELETE", path_).ok()) return;
+  log::info("index {} had been made anew with guessed mappings, and is made again", name_);
+  read();
+}
+
+void Index::claim(const Json& settings, const Epoch& epoch, std::int64_t used) {
   epoch_ = epoch;
-  if (uuid_.empty()) {
-    cluster_.call("PUT", path_, {{"settings", options_.settings}});
+  if (!exists()) {
+    cluster_.call("PUT", path_, {{"settings", settings}});
     read();
-  } else if (!is_ours_) {
+  }
+  // A pipeline that moves to another source begins a later epoch there, so this claim is not ours.
+  if (!claim_.source.empty() && claim_.source != claimant_.source &&
+      epoch.number <= claim_.epoch_number) {
+    claimant_.is_new_to_table = true;
+    read();
+  }
+  if (is_ours() && claim_.source == claimant_.source && claim_.epoch_number == epoch.number) return;
+  if (!is_ours()) {
     // Our own writes may have made it, after the one that we had claimed was deleted.
-    for_each_hit(cluster_, name_, false,
-                 [&](const Hit& hit) { used = std::max(used, hit.version + Versions::kReserve); });
+    std::int64_t highest = 0;
+    for_each_hit(cluster_, name_, {},
+                 [&](const Hit& hit) { highest = std::max(highest, hit.version); });
+    highest = std::min(highest, INT64_MAX - (8 * Versions::kReserve));
+    claim_.versions = {.ceiling = std::max({ceiling(), used, highest + Versions::kReserve})};
+    if (claim_.uuid.empty() && highest >= kNanosecondVersions) claim_.lowest = ceiling();
   }
-  if (!std::exchange(is_ours_, true)) {
-    versions_ = {.ceiling = std::max(versions_.ceiling, used)};
-    save();
-  }
-  follow(shape);
+  claim_.source = claimant_.source;
+  claim_.epoch_number = epoch.number;
+  claim_.uuid = uuid_;
+  claim_.history = history_;
+  save();
+}
+
+Json Index::current_meta() {
+  const Json index = describe(
+      "?filter_path=*.settings.index.uuid,*.settings.index.history,*.mappings._meta,error");
+  if (setting(index, {"uuid"}) != uuid_ || setting(index, {"history", "uuid"}) != history_)
+    throw RetryError{fmt::format("index {} has been deleted, replaced or restored", name_)};
+  return member(index, {"mappings", "_meta"});
 }
 
 void Index::save() {
-  meta_["tidemark"] = {{"format", kClaimFormat},
-                       {"pipeline", pipeline_},
-                       {"uuid", uuid_},
-                       {"epoch_id", versions_.epoch_id},
-                       {"origin", versions_.origin.text()},
-                       {"floor", versions_.floor},
-                       {"ceiling", versions_.ceiling}};
-  cluster_.call("PUT", path_ + "/_mapping", {{"_meta", meta_}});
+  Json meta = current_meta();
+  // Throws if another pipeline has become the owner meanwhile.
+  choose_claim(read_claims(meta, name_), claimant_, name_, uuid_);
+  write_claim(claim_, meta);
+  cluster_.call("PUT", path_ + "/_mapping", {{"_meta", meta}});
 }
 
+// Whoever set `_meta` last may have done so from a copy that lacked our claim, or its last ceiling.
 void Index::check() {
-  if (member(describe("?filter_path=*.settings.index.uuid,error"), {"settings", "index", "uuid"}) ==
-      uuid_)
-    return;
-  throw RetryError{fmt::format("index {} has been deleted or replaced", name_)};
+  const Claim there = choose_claim(read_claims(current_meta(), name_), claimant_, name_, uuid_);
+  if (there.source != claim_.source)
+    throw RetryError{fmt::format("index {} has been claimed by another pipeline", name_)};
+  if (there.uuid != uuid_ || there.versions.ceiling < ceiling()) save();
 }
 
-void Index::follow(const Table& shape) {
-  if (!options_.mappings_from_source || followed_.get() == &shape) return;
-  Json added;
-  for (const Column& column : shape.columns) {
-    Json mapping = mapping_of(*column.type);
-    if (!column.key_only && !mapping.is_null() && mapped_.insert(column.name).second)
-      added[column.name] = std::move(mapping);
+void Index::put_fields(const std::set<std::string>& names) {
+  if (names.empty()) return;
+  if (const std::size_t count = count_fields(properties_); count > field_limit_) {
+    field_limit_ = count + kUsualFieldLimit;
+    cluster_.call("PUT", path_ + "/_settings",
+                  {{"index.mapping.total_fields.limit", field_limit_}});
   }
-  if (!added.is_null()) cluster_.call("PUT", path_ + "/_mapping", {{"properties", added}});
-  followed_ = shape.shared_from_this();
+  Json fields;
+  for (const std::string& name : names) fields[name] = properties_.at(name);
+  cluster_.call("PUT", path_ + "/_mapping", {{"properties", fields}});
+}
+
+void Index::add_json_column(const std::string& name) {
+  if (claim_.json_columns.insert(name).second) save();
 }
 
 std::int64_t Index::version_of(const Event& event) {
-  if (versions_.epoch_id != epoch_.id) versions_.begin_epoch(epoch_, event.transaction->commit_lsn);
-  const std::optional<std::int64_t> version = versions_.of(event);
+  Versions& versions = claim_.versions;
+  if (versions.epoch_id != epoch_.id) versions.begin_epoch(epoch_, event.transaction->commit_lsn);
+  const std::optional<std::int64_t> version = versions.of(event);
   if (!version) {
     throw StopError{fmt::format("index {} has run out of versions, after 256 TiB of WAL", name_),
                     "delete it to have it loaded again"};
   }
-  if (*version >= versions_.ceiling) {
-    versions_.ceiling = *version + Versions::kReserve;
+  if (*version >= versions.ceiling) {
+    versions.ceiling = *version + Versions::kReserve;
     save();
   }
   return *version;

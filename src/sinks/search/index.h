@@ -1,60 +1,79 @@
 #pragma once
 
-#include <memory>
 #include <set>
 #include <string>
 
-#include "sinks/search/cluster.h"
-#include "sinks/search/versions.h"
+#include "sinks/search/claims.h"
+#include "sinks/search/documents.h"
 
 namespace tidemark::search {
 
-struct IndexOptions {
-  bool mappings_from_source = false;
-  // For an index that we create.
-  Json settings = Json::object();
-};
-
-// One table's index. Our claim on it, and its versions, are kept in its mapping's `_meta`, so they
-// go when it goes. A stored format: see docs/search.md.
+// One table's index, and our claim on it.
 class Index {
  public:
-  // Only reads. Refuses an index that another pipeline has claimed.
-  Index(Cluster& cluster, std::string name, std::string pipeline, const IndexOptions& options);
+  // Only reads. Refuses an index that we may not write, or could not keep right.
+  Index(Cluster& cluster, std::string name, Claimant claimant);
 
   [[nodiscard]] const std::string& name() const { return name_; }
-  [[nodiscard]] bool is_ours() const { return is_ours_; }
-  [[nodiscard]] bool has_been_claimed() const { return meta_.contains("tidemark"); }
-  // Creates it if need be. `used` is above the versions sent to any earlier index of that name.
-  void claim(const Table& shape, const Epoch& epoch, std::int64_t used);
-  [[nodiscard]] std::int64_t ceiling() const { return versions_.ceiling; }
-  // Throws RetryError if it has been deleted or replaced since.
+  [[nodiscard]] bool exists() const { return !uuid_.empty(); }
+  // It is the one that we claimed, and has not been restored since.
+  [[nodiscard]] bool is_ours() const {
+    return exists() && claim_.uuid == uuid_ && claim_.history == history_;
+  }
+  [[nodiscard]] bool has_been_claimed() const { return !claims_.empty(); }
+  [[nodiscard]] const std::string& tag() const { return claim_.tag; }
+  // The documents that we may remove.
+  [[nodiscard]] Selection own_documents() const;
+
+  // For one that does not exist: takes the description that preview_index() gives.
+  void imagine(const Json& description);
+  // Creates it with `settings` if need be. `used` is above the versions sent to any earlier index
+  // of that name.
+  void claim(const Json& settings, const Epoch& epoch, std::int64_t used);
+  // Deletes it if the server made it, and guessed its mappings, because we wrote to an index that
+  // had just been deleted.
+  void delete_if_made_by_accident();
+  // Throws RetryError if it has been deleted, replaced or restored since.
   void check();
 
-  // Adds mappings for new columns, if asked to.
-  void follow(const Table& shape);
+  [[nodiscard]] std::int64_t ceiling() const { return claim_.versions.ceiling; }
   std::int64_t version_of(const Event& event);
+
+  // Its mappings' `properties`, for the caller to keep in step with put_fields().
+  Json& properties() { return properties_; }
+  // False if its mappings say that new fields are not to be indexed.
+  [[nodiscard]] bool wants_new_fields() const { return wants_new_fields_; }
+  // Sends these members of properties(), raising the limit on fields if they need that.
+  void put_fields(const std::set<std::string>& names);
+  [[nodiscard]] const std::set<std::string>& json_columns() const { return claim_.json_columns; }
+  void add_json_column(const std::string& name);
 
  private:
   // Null if there is no such index.
   Json describe(const std::string& filter);
   void read();
-  void read_claim(const Json& claim);
+  // Gives `_meta` as it is now, once it has seen that the index is still ours.
+  Json current_meta();
   void save();
 
   Cluster& cluster_;
   std::string name_;
   std::string path_;
-  std::string pipeline_;
-  const IndexOptions& options_;
+  Claimant claimant_;
   // Empty while there is no index.
   std::string uuid_;
-  bool is_ours_ = false;
-  Json meta_ = Json::object();
-  std::set<std::string> mapped_;
-  std::shared_ptr<const Table> followed_;
+  std::string history_;
+  std::vector<Claim> claims_;
+  Claim claim_;
   Epoch epoch_;
-  Versions versions_;
+  Json properties_ = Json::object();
+  bool wants_new_fields_ = true;
+  // Nothing about it shows a person's hand.
+  bool is_bare_ = false;
+  std::size_t field_limit_ = 0;
 };
+
+// Throws StopError if `settings`, flat or nested, have writes acknowledged before they are synced.
+void require_durability(const Json& settings, const std::string& index);
 
 }  // namespace tidemark::search

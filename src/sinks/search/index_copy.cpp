@@ -1,6 +1,7 @@
 #include "sinks/search/index_copy.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/text.h"
 #include "sinks/keyed/json_row.h"
@@ -9,12 +10,19 @@
 namespace tidemark::search {
 namespace {
 
+constexpr std::size_t kIdsAtATime = 1000;
+
 class IndexCopy final : public TableCopy {
  public:
-  IndexCopy(std::unique_ptr<Cluster> cluster, std::string index, std::shared_ptr<const Table> shape)
+  IndexCopy(std::unique_ptr<Cluster> cluster, std::string index, Claimant claimant,
+            Mappings mappings, std::shared_ptr<const Table> shape)
       : cluster_{std::move(cluster)},
         index_{std::move(index)},
+        claimant_{std::move(claimant)},
+        mappings_{mappings},
         shape_{std::move(shape)},
+        sources_{*cluster_, index_},
+        text_{shape_->id + 1},
         json_{*shape_} {}
 
   std::string id_of(Row row) override {
@@ -23,22 +31,32 @@ class IndexCopy final : public TableCopy {
     return key_of(id);
   }
 
-  Row spell(Row row) override { return json_.of_source(row); }
+  Row spell(Row row) override { return json_.of_text(text_.of_row(*shape_, row)); }
 
   void scan(const OnRow& on_row) override {
-    for_each_hit(*cluster_, index_, true, [&](const Hit& hit) { give(hit, on_row); });
+    Index index{*cluster_, index_, claimant_};
+    report_flaws(index, *shape_, mappings_);
+    std::vector<std::string> ids;
+    const auto read_sources = [&] {
+      sources_.fetch(std::exchange(ids, {}), [&](const Hit& hit) { give(hit, on_row); });
+    };
+    for_each_hit(*cluster_, index_, index.own_documents(), [&](const Hit& hit) {
+      ids.push_back(hit.id);
+      if (ids.size() == kIdsAtATime) read_sources();
+    });
+    read_sources();
   }
 
   void fetch(const std::vector<std::string>& ids, const OnRow& on_row) override {
     std::vector<std::string> wanted(ids.size());
     std::ranges::transform(ids, wanted.begin(),
                            [this](const std::string& id) { return document_id(id); });
-    fetch_hits(*cluster_, index_, wanted, [&](const Hit& hit) { give(hit, on_row); });
+    sources_.fetch(wanted, [&](const Hit& hit) { give(hit, on_row); });
   }
 
  private:
   void give(const Hit& hit, const OnRow& on_row) {
-    on_row(key_of(hit.id), json_.of_text(hit.source));
+    on_row(key_of(hit.id), json_.of_text(text_.from_index(hit.source)));
   }
 
   [[nodiscard]] std::string document_id(const std::string& id) const {
@@ -69,15 +87,21 @@ class IndexCopy final : public TableCopy {
 
   std::unique_ptr<Cluster> cluster_;
   std::string index_;
+  Claimant claimant_;
+  Mappings mappings_;
   std::shared_ptr<const Table> shape_;
+  SourceReader sources_;
+  DocumentText text_;
   JsonRow json_;
 };
 
 }  // namespace
 
 std::unique_ptr<TableCopy> read_index(std::unique_ptr<Cluster> cluster, std::string index,
+                                      Claimant claimant, Mappings mappings,
                                       std::shared_ptr<const Table> shape) {
-  return std::make_unique<IndexCopy>(std::move(cluster), std::move(index), std::move(shape));
+  return std::make_unique<IndexCopy>(std::move(cluster), std::move(index), std::move(claimant),
+                                     mappings, std::move(shape));
 }
 
 }  // namespace tidemark::search

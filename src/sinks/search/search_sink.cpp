@@ -2,26 +2,17 @@
 
 #include <fmt/core.h>
 
-#include "core/text.h"
-#include "core/text_template.h"
-#include "format/json_events.h"
-#include "format/json_text.h"
 #include "sinks/keyed/keyed_rows.h"
 #include "sinks/search/bulk.h"
-#include "sinks/search/documents.h"
-#include "sinks/search/index.h"
 #include "sinks/search/index_copy.h"
+#include "sinks/search/index_name.h"
+#include "sinks/search/mappings.h"
+#include "sinks/search/preflight.h"
 
 namespace tidemark {
 namespace {
 
 using namespace search;
-
-bool is_index_name(std::string_view name) {
-  return !name.empty() && name.size() <= 255 && net::is_header_value(name) &&
-         name.find_first_of(R"(\/*?"<>|,#: )") == std::string_view::npos &&
-         name.find_first_of("-_+.") != 0;
-}
 
 class SearchSink final : public Sink {
  public:
@@ -41,9 +32,9 @@ class SearchSink final : public Sink {
     }
     if (const auto* s = section.find("index"))
       index_form_ = TextTemplate::read(*s, {"database", "schema", "table"});
-    section.read_choice("mappings", options_.mappings_from_source, {"dynamic", "source"});
+    section.read_choice("mappings", mappings_, {"dynamic", "source"});
     if (const auto* s = section.find("index_settings")) {
-      for (const auto& [name, value] : s->leaves()) options_.settings[name] = value->scalar();
+      for (const auto& [name, value] : s->leaves()) index_settings_[name] = value->scalar();
     }
     if (const auto* s = section.find("max_size")) max_size_ = s->size(kKiB, kGiB);
     if (const auto* s = section.find("timeout"))
@@ -62,35 +53,57 @@ class SearchSink final : public Sink {
     cluster_ = std::make_unique<Cluster>(target_, timeout_, context.stop);
     SinkStatus status{.incarnation = "search", .contents = SinkStatus::Contents::Empty};
     std::map<std::string, TableName> sources;
+    std::optional<Json> templates;
     for (const SinkTable& table : context.tables) {
       const Table& shape = *table.shape;
       require_unique_key(shape, "an index");
-      const std::string name = index_name(table, context.database);
+      require_field_names(shape);
+      const std::string name = index_name(index_form_, table, context.database);
       if (const auto [first, is_new] = sources.emplace(name, shape.name); !is_new) {
         throw UsageError{
             fmt::format("duplicate destination: {} and {} would both be written to index {}",
                         first->second.text(), shape.name.text(), name),
             "give each its own name in rename, or put {schema} and {table} in index"};
       }
+      const bool is_joined = !context.source_tables.contains(shape.name);
       const Index& index =
           lanes_
-              .emplace(shape.id,
-                       Lane{table.shape, Index{*cluster_, name, context.pipeline, options_}})
+              .try_emplace(shape.id, table.shape, Index{*cluster_, name, claimant(context)},
+                           mappings_, is_joined)
               .first->second.index;
+      if (!index.exists()) {
+        if (!templates) templates = read_templates(*cluster_);
+        refuse_data_stream(*templates, name, shape);
+        require_durability(index_settings_, name);
+      }
       status.tables[shape.id] = {.lost = !index.is_ours(), .variant = name};
       if (index.has_been_claimed()) status.contents = SinkStatus::Contents::NotEmpty;
     }
-    json_ =
-        JsonEventEncoder{std::vector<std::string>(lanes_.empty() ? 0 : lanes_.rbegin()->first + 1)};
+    text_ = DocumentText{lanes_.empty() ? 0 : lanes_.rbegin()->first + 1};
     return status;
+  }
+
+  // Beyond open(), this asks about what start() would find out by doing it.
+  void check(const SinkContext& context) override {
+    close();
+    open(context);
+    for (auto& [id, lane] : lanes_) {
+      Index& index = lane.index;
+      if (!index.exists()) index.imagine(preview_index(*cluster_, index.name(), index_settings_));
+      require_privileges(*cluster_, index.name(), !index.exists());
+      report_flaws(index, *lane.shape, mappings_);
+    }
+    close();
   }
 
   void start(const SinkSession& session) override {
     session_ = session;
     cluster_->stop_on(session.stop);
-    bulk_ = std::make_unique<Bulk>(*cluster_, sink_name_, session, max_size_);
+    bulk_ = std::make_unique<Bulk>(*cluster_, sink_name_, session, max_size_, mappings_);
     for (auto& [id, lane] : lanes_) {
-      lane.index.claim(*lane.shape, session.epoch, ceilings_[lane.index.name()]);
+      if (mappings_ != Mappings::Dynamic) lane.index.delete_if_made_by_accident();
+      lane.index.claim(index_settings_, session.epoch, ceilings_[lane.index.name()]);
+      lane.fields.follow(*lane.shape);
       session.receipts->still_working();
     }
   }
@@ -141,28 +154,36 @@ class SearchSink final : public Sink {
   [[nodiscard]] std::unique_ptr<TableCopy> read_back(const SinkContext& context,
                                                      const SinkTable& table) const override {
     return read_index(std::make_unique<Cluster>(target_, timeout_, context.stop),
-                      index_name(table, context.database), table.shape);
+                      index_name(index_form_, table, context.database), claimant(context),
+                      mappings_, table.shape);
   }
 
  private:
   struct Lane {
+    Lane(std::shared_ptr<const Table> table, Index its_index, Mappings mappings, bool is_joined)
+        : shape{std::move(table)},
+          index{std::move(its_index)},
+          fields{index, mappings, is_joined} {}
+
     std::shared_ptr<const Table> shape;
     Index index;
+    IndexFields fields;
     // An earlier session may have written it too.
     bool has_unseen_writes = true;
   };
 
-  [[nodiscard]] std::string index_name(const SinkTable& table, const std::string& database) const {
-    const TableName& source = table.shape->name;
-    std::string name = ascii_lower(index_form_.fill([&](std::size_t i) {
-      const std::string& wanted = index_form_.names()[i];
-      if (wanted == "table") return table.name().table;
-      return wanted == "schema" ? source.schema : database;
-    }));
-    if (is_index_name(name)) return name;
-    throw UsageError{
-        fmt::format("{} is not a valid name for the index of {}", json_string(name), source.text()),
-        "give the table another name in the sink's rename"};
+  static Claimant claimant(const SinkContext& context) {
+    return {context.pipeline, context.source.name(), context.shared};
+  }
+
+  static void refuse_data_stream(const Json& templates, const std::string& index,
+                                 const Table& table) {
+    const std::string culprit = data_stream_template(templates, index);
+    if (culprit.empty()) return;
+    throw StopError{
+        fmt::format("the index of {} would be {}, which template {} reserves for a data stream",
+                    table.name.text(), index, culprit),
+        R"(choose a name outside its patterns in the sink, such as with index = "tidemark-{table}")"};
   }
 
   void add(const Event& event) {
@@ -176,30 +197,27 @@ class SearchSink final : public Sink {
       const std::int64_t newest =
           version +
           (event.seq == 0 && event.transaction->is_refresh ? Versions::kStepsBeforeChanges - 1 : 0);
-      for_each_hit(*cluster_, index.name(), false, [&](const Hit& hit) {
-        if (hit.version >= Versions::kLowest && hit.version <= newest)
-          bulk_->remove({event, index.name(), hit.id, version});
+      for_each_hit(*cluster_, index.name(), index.own_documents(), [&](const Hit& hit) {
+        if (hit.version <= newest) bulk_->remove({event, index.name(), hit.id, version});
       });
       return;
     }
-    index.follow(table);
+    lane.fields.follow(table);
     const auto action_on = [&](Row row) {
       write_document_id(table, row, id_);
       return Bulk::Action{event, index.name(), id_, version};
     };
     apply_by_key(
         event, *session_.source, [&](Row row) { bulk_->remove(action_on(row)); },
-        [&](Row row) {
-          document_.clear();
-          json_.encode_row(table, row, document_);
-          bulk_->put(action_on(row), document_.view());
-        });
+        [&](Row row) { bulk_->put(action_on(row), lane.fields.document(row, text_)); });
   }
 
   std::string sink_name_;
   HttpTarget target_;
   TextTemplate index_form_{"{table}"};
-  IndexOptions options_;
+  Mappings mappings_ = Mappings::Unset;
+  // For an index that we create.
+  Json index_settings_ = Json::object();
   std::size_t max_size_ = 4 * kMiB;
   Duration timeout_ = std::chrono::seconds{90};
   SinkSession session_;
@@ -208,9 +226,8 @@ class SearchSink final : public Sink {
   std::map<TableId, Lane> lanes_;
   // By index, from earlier sessions. No scan shows the versions of deleted documents.
   std::map<std::string, std::int64_t> ceilings_;
-  JsonEventEncoder json_{{}};
+  DocumentText text_{0};
   std::string id_;
-  Buffer document_;
   TableId last_checked_ = 0;
   Instant next_check_;
 };

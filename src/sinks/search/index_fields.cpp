@@ -1,0 +1,86 @@
+#include "sinks/search/index_fields.h"
+
+#include <fmt/core.h>
+
+#include "format/json_text.h"
+#include "os/log.h"
+#include "sinks/search/mappings.h"
+
+namespace tidemark::search {
+
+std::string remapping_fix(const std::string& index, Mappings mappings) {
+  return fmt::format(
+      "{}delete index {}, having corrected any template that maps it. It is then made with the "
+      "source's types and loaded again. Searches are incomplete meanwhile, and what others wrote "
+      "there is lost",
+      mappings == Mappings::Dynamic ? R"(remove mappings = "dynamic" from the sink, and )" : "",
+      index);
+}
+
+void report_flaws(Index& index, const Table& shape, Mappings mappings) {
+  for (const Column& column : shape.columns) {
+    const Json* const field = find_field(index.properties(), column.name);
+    const auto flaw = column.key_only || field == nullptr ? std::nullopt : flaw_of(column, *field);
+    if (!flaw) continue;
+    log::warn_once(StopError{
+        fmt::format("index {} maps {} ({}) as {}, which {}", index.name(), json_string(column.name),
+                    column.type->name, field->value("type", "object"), *flaw),
+        remapping_fix(index.name(), mappings)}
+                       .what());
+  }
+}
+
+void IndexFields::add_field(const std::string& name, Json mapping, std::set<std::string>& grown) {
+  Json* siblings = &index_.properties();
+  std::string_view rest = name;
+  for (std::size_t dot = rest.find('.'); dot != std::string_view::npos; dot = rest.find('.')) {
+    siblings = &(*siblings)[rest.substr(0, dot)]["properties"];
+    rest.remove_prefix(dot + 1);
+  }
+  (*siblings)[rest] = std::move(mapping);
+  grown.insert(name.substr(0, name.find('.')));
+}
+
+void IndexFields::follow(const Table& shape) {
+  if (shape_.get() == &shape) return;
+  require_field_names(shape);
+  report_flaws(index_, shape, mappings_);
+  const bool maps_columns =
+      mappings_ == Mappings::Source || (mappings_ == Mappings::Unset && index_.wants_new_fields());
+  std::set<std::string> grown;
+  json_columns_.clear();
+  for (const Column& column : shape.columns) {
+    if (column.key_only) continue;
+    if (maps_columns && find_field(index_.properties(), column.name) == nullptr) {
+      if (is_joined_ && holds_json(column)) {
+        index_.add_json_column(column.name);
+      } else {
+        add_field(column.name, mapping_of(column), grown);
+      }
+    }
+    if (holds_json(column) && index_.json_columns().contains(column.name))
+      json_columns_.insert(column.name);
+  }
+  if ((!json_columns_.empty() || !index_.tag().empty()) && !index_.properties().contains(kOwnField))
+    add_field(kOwnField, own_field_mapping(), grown);
+  index_.put_fields(grown);
+  shape_ = shape.shared_from_this();
+}
+
+std::string_view IndexFields::document(Row row, DocumentText& text) {
+  JsonFields fields{index_.properties()};
+  const std::string_view document =
+      text.for_index(text.of_row(*shape_, row), json_columns_, fields, index_.tag());
+  index_.put_fields(fields.grown());
+  if (fields.taken_out() + fields.unmapped() > 0) {
+    log::warn_once(StopError{
+        fmt::format("index {} stores some members of its JSON without making them searchable, "
+                    "because they differ in type from earlier ones, or are too many or too deep",
+                    index_.name()),
+        "if you search for them, select them as columns of their own in the document's query"}
+                       .what());
+  }
+  return document;
+}
+
+}  // namespace tidemark::search
