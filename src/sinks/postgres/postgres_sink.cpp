@@ -112,13 +112,16 @@ class PostgresSink final : public Sink {
         check(context_);
       }
       const Failure failure = sort_failure(error);
-      if (failure == Failure::Passing ||
-          (failure == Failure::Outdated &&
-           std::exchange(retried_, error.message()) != error.message())) {
+      if (failure == Failure::Passing || (failure == Failure::Outdated && !has_come_back(error)))
         throw RetryError{error.message()};
-      }
       throw explain_failure(error);
     }
+  }
+
+  bool has_come_back(const postgres::SqlError& error) {
+    const Instant before = std::exchange(retried_at_, Clock::now());
+    return std::exchange(retried_, error.message()) == error.message() &&
+           retried_at_ - before < std::chrono::minutes{10};
   }
 
   ReplicaSettings settings_;
@@ -126,6 +129,7 @@ class PostgresSink final : public Sink {
   std::unique_ptr<Replica> replica_;
   // The last error that was put down to an outdated catalog.
   std::string retried_;
+  Instant retried_at_;
 };
 
 }  // namespace
