@@ -28,7 +28,8 @@ _tidemark() {
           choices+=' -h --help --version'
           ;;
         *:run) choices="$common --format --until --listen" ;;
-        *:check | *:tail | *:feldera-sql) choices=$common ;;
+        *:check | *:feldera-sql) choices=$common ;;
+        *:tail) choices="$common --show-hidden" ;;
         *:status) choices="$common --json" ;;
         *:wait) choices="$common --lsn --timeout" ;;
         *:drop) choices="$common --dry-run --force" ;;

@@ -5,12 +5,9 @@
 
 #include "core/error.h"
 #include "net/http_client.h"
+#include "pipeline/api_endpoints.h"
 
 namespace tidemark::api {
-
-inline std::filesystem::path socket_in(const std::filesystem::path& state_dir) {
-  return state_dir / "control.sock";
-}
 
 // Nothing answers on the socket, or the pipeline is stopping.
 class NotRunning : public StopError {

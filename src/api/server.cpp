@@ -17,16 +17,6 @@ namespace {
 
 constexpr const char* kPlainText = "text/plain; charset=utf-8";
 
-net::ServerCertificate read_certificate(const ApiConfig& config) {
-  const auto read = [](const std::string& path) {
-    std::string content = path.empty() ? "" : read_file(path).value_or("");
-    if (content.empty() && !path.empty())
-      throw UsageError{path + " is missing or empty", "correct cert_file and key_file under [api]"};
-    return content;
-  };
-  return {read(config.cert_file), read(config.key_file)};
-}
-
 Descriptor listen_and_say(const ApiConfig& config, net::ListenAddress address) {
   Descriptor socket = net::listen_on(address);
   log::info("listening on {}://{}", config.cert_file.empty() ? "http" : "https", address.text());

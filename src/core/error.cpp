@@ -16,7 +16,7 @@ constexpr std::string_view kGapLead = "gap in the change stream: ";
 RetryError::RetryError(const std::string& message, std::string sink)
     : std::runtime_error{message}, sink_{std::make_shared<std::string>(std::move(sink))} {}
 
-LoginRefused::LoginRefused(std::string_view cause, std::string_view fix, std::string sink)
+PassingRefusal::PassingRefusal(std::string_view cause, std::string_view fix, std::string sink)
     : RetryError{StopError{cause, fix}.what(), std::move(sink)}, mistake_{cause, fix} {}
 
 StopError::StopError(std::string_view cause, std::string_view fix)

@@ -32,15 +32,21 @@ class StopError : public std::runtime_error {
   std::size_t cause_length_;
 };
 
-// A server refused our credentials, or they could not be had. In a pipeline that has been running,
-// that is a rotation under way, and is retried. At the first start it is a mistake, and stops it.
-class LoginRefused : public RetryError {
+// A refusal that often passes by itself, and may as well be a mistake in the setup. A pipeline
+// that has been running retries it, and one that never has stops.
+class PassingRefusal : public RetryError {
  public:
-  LoginRefused(std::string_view cause, std::string_view fix, std::string sink = {});
+  PassingRefusal(std::string_view cause, std::string_view fix, std::string sink = {});
   [[nodiscard]] const StopError& as_mistake() const { return mistake_; }
 
  private:
   StopError mistake_;
+};
+
+// A server refused our credentials, or they could not be had, as happens during a rotation.
+class LoginRefused : public PassingRefusal {
+ public:
+  using PassingRefusal::PassingRefusal;
 };
 
 // The command line or the config is wrong.

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -49,6 +50,20 @@ struct Type {
   std::int32_t domain_modifier = -1;
 };
 
+// Which of a table's columns this is, whatever it is called. Known only where Table::oid is.
+struct ColumnIdentity {
+  // Its attribute number. Zero if it has been dropped, or is not known.
+  int number = 0;
+  // It may be any of several columns, and the names are those of all of them.
+  bool is_uncertain = false;
+  // Its earlier and later names.
+  std::set<std::string> other_names;
+  // Those of its names that another column of the table has had too. Only if it has other names.
+  std::set<std::string> shared_names;
+
+  friend bool operator==(const ColumnIdentity&, const ColumnIdentity&) = default;
+};
+
 struct Column {
   std::string name;
   std::shared_ptr<const Type> type;
@@ -58,6 +73,7 @@ struct Column {
   std::optional<std::string> default_sql;
   // Excluded from rows, but still a part of the key.
   bool key_only = false;
+  ColumnIdentity identity;
 
   friend bool operator==(const Column&, const Column&) = default;
 };
@@ -68,6 +84,10 @@ struct Table : std::enable_shared_from_this<Table> {
   TableName name;
   // For a partition that goes by its own name, the tables above it.
   std::vector<TableName> ancestors;
+  // Its earlier and later names, if some sink hides columns.
+  std::set<TableName> other_names;
+  // Zero unless some sink hides columns of this table.
+  Oid oid = 0;
   std::vector<Column> columns;
   // Indexes into `columns`, ascending. Empty for a table without a key.
   std::vector<std::size_t> key;

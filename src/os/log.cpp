@@ -37,6 +37,7 @@ struct Output {
   Options options;
   std::string status_line;
   std::set<std::string> warnings_given;
+  WarningListener listener;
   std::deque<Entry> trouble;
   spdlog::logger logger{"", std::make_shared<spdlog::sinks::ansicolor_stderr_sink_st>()};
 };
@@ -70,10 +71,19 @@ void write(Level level, std::string_view message) {
   if (!out.status_line.empty()) draw(out.status_line);
 }
 
-void warn_once(const std::string& message) {
+void divert_warn_once(WarningListener listener) {
+  const std::scoped_lock lock{output().mutex};
+  output().listener = std::move(listener);
+}
+
+void warn_once(const std::string& message, std::source_location kind) {
   Output& out = output();
   std::unique_lock lock{out.mutex};
   const bool is_new = out.warnings_given.insert(message).second;
+  if (out.listener) {
+    if (is_new) out.listener(message, kind);
+    return;
+  }
   lock.unlock();
   if (is_new) write(Level::Warning, message);
 }

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <cstdint>
+#include <functional>
+#include <source_location>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -26,7 +28,11 @@ void configure(Options options);
 void write(Level level, std::string_view message);
 
 // Says nothing if the same has been said before, as it would be at every reconnect.
-void warn_once(const std::string& message);
+void warn_once(const std::string& message,
+               std::source_location kind = std::source_location::current());
+// While there is a listener, it gets those instead of the log. It must not log.
+using WarningListener = std::function<void(const std::string&, std::source_location)>;
+void divert_warn_once(WarningListener listener);
 
 struct Entry {
   Timestamp time;

@@ -6,10 +6,16 @@
 #include <utility>
 
 #include "os/file.h"
+#include "os/local_socket.h"
+#include "os/log.h"
 #include "os/wait.h"
+#include "pipeline/api_endpoints.h"
+#include "pipeline/like_warnings.h"
 #include "pipeline/open_sinks.h"
 #include "pipeline/outbox/outbox_cleaner.h"
+#include "pipeline/sink_plan.h"
 #include "pipeline/state/state_store.h"
+#include "pipeline/table_facts.h"
 #include "pipeline/table_list.h"
 #include "postgres/advice.h"
 #include "postgres/server.h"
@@ -29,7 +35,7 @@ std::optional<Problem> failure_of(const std::function<void()>& step) {
     return std::nullopt;
   } catch (const StopError& error) {
     return Problem{std::string{error.cause()}, std::string{error.fix()}};
-  } catch (const LoginRefused& refusal) {
+  } catch (const PassingRefusal& refusal) {
     const StopError& error = refusal.as_mistake();
     return Problem{std::string{error.cause()}, std::string{error.fix()}};
   } catch (const RetryError& error) {
@@ -58,8 +64,14 @@ class Checker {
   Checker(Config config, std::stop_token stop)
       : config_{std::move(config)}, source_{config_.source}, stop_{std::move(stop)} {}
 
+  Checker(const Checker&) = delete;
+  Checker& operator=(const Checker&) = delete;
+  ~Checker() { log::divert_warn_once(nullptr); }
+
   Findings run() {
+    log::divert_warn_once(std::bind_front(&Checker::hear_warning, this));
     check_files();
+    if (config_.api.listen) check_api(*config_.api.listen);
     attempt([&] { check_source(); });
     name_the_pooler();
     if (config_.state_table)
@@ -68,10 +80,32 @@ class Checker {
         StateTable::check(config_, sql);
       });
     for (const SinkConfig& sink : config_.sinks) check_sink(sink);
+    if (findings_.problems.empty()) attempt([&] { check_plan(); });
+    gather_warnings();
     return std::move(findings_);
   }
 
  private:
+  void hear_warning(const std::string& message, std::source_location kind) {
+    constexpr std::string_view kFixLead = ". Fix: ";
+    const auto fix = message.find(kFixLead);
+    heard_.push_back({message.substr(0, fix),
+                      fix == std::string::npos ? "none, if that is what you want"
+                                               : message.substr(fix + kFixLead.size()),
+                      kind});
+  }
+
+  void gather_warnings() {
+    std::erase_if(heard_, [this](const Problem& warning) {
+      return std::ranges::count(findings_.problems, warning.cause, &Problem::cause) > 0;
+    });
+    add_all(heard_, findings_.warnings);
+    if (!schema_) return;
+    std::set<TableName> tables;
+    for (const auto& [oid, table] : schema_->catalog.tables()) tables.insert(table.name);
+    findings_.warnings = group_like_warnings(findings_.warnings, tables);
+  }
+
   static void add_all(std::vector<Problem> more, std::vector<Problem>& to) {
     for (Problem& problem : more) {
       if (std::ranges::count(to, problem.cause, &Problem::cause) == 0)
@@ -93,13 +127,49 @@ class Checker {
         attempt(
             [&] { require_writable_directory(std::filesystem::absolute(*file).parent_path()); });
     }
-    for (const std::string& file : {config_.api.cert_file, config_.api.key_file}) {
-      attempt([&] {
-        if (config_.api.listen && !file.empty() && read_file(file).value_or("").empty())
-          throw StopError{file + " is missing or empty",
-                          "correct cert_file and key_file under [api]"};
-      });
+  }
+
+  void check_api(net::ListenAddress address) {
+    attempt([&] {
+      if (!is_listening(socket_in(config_.state_dir))) net::listen_on(address);
+    });
+    if (config_.api.cert_file.empty()) return;
+    attempt([&] {
+      // Only the server can judge the pair.
+      net::ListenAddress anywhere{"127.0.0.1"};
+      const net::HttpServer trial{
+          net::listen_on(anywhere), read_certificate(config_.api),
+          [](const net::ServerRequest&) { return [] { return net::ServerReply{404}; }; }};
+    });
+  }
+
+  // What the plan refuses, if each sink holds what the state says that it does.
+  void check_plan() {
+    if (!schema_ || !start_ || !start_->state) return;
+    StartFacts& facts = *start_;
+    Connection sql{source_.endpoint, Connection::Mode::Sql, stop_};
+    add_table_facts(sql, *schema_, facts);
+    for (const SinkConfig& sink : config_.sinks) {
+      SinkRecord& record = facts.state->sinks[sink.name];
+      SinkFacts& sink_facts = facts.sinks.emplace_back(facts_of(config_, *schema_, sink));
+      sink_facts.status = {.incarnation = record.incarnation,
+                           .epoch = facts.state->epoch,
+                           .position = record.position};
+      for (const TableId id : sink_facts.tables) {
+        const auto table = record.tables.find(facts.tables[id].name);
+        if (table == record.tables.end()) continue;
+        sink_facts.status.tables[id].mark = table->second.mark;
+        sink_facts.status.tables[id].shared = sink.shared.value_or(false);
+        table->second.variant = new_record(facts, facts.sinks.size() - 1, id).variant;
+      }
     }
+    const StartPlan plan = plan_start(facts);
+    const std::string role = quoted_role(sql);
+    for (const TableId id : tables_to_read(facts, plan))
+      add_all(load_obstacles(schema_->catalog, schema_->tables[id], role), findings_.problems);
+    // A running pipeline's load has its slot already.
+    if (!plan.drop_slot && !plan.loads.empty() && !is_listening(socket_in(config_.state_dir)))
+      require_free_slot(sql);
   }
 
   // PgBouncer may refuse a connection before it can be asked anything. PostgreSQL never says this.
@@ -114,6 +184,7 @@ class Checker {
   void check_source() {
     Connection sql{source_.endpoint, Connection::Mode::Sql, stop_};
     add_all(server_problems(sql, source_.failover), findings_.problems);
+    attempt([&] { refuse_to_be_synchronous_standby(sql); });
     add_all(server_risks(sql, source_.slot), findings_.warnings);
     if (source_.failover && sql.server_version() >= 170000 && !standbys_get_wal_first(sql))
       add_all({unguarded_failover()}, findings_.warnings);
@@ -137,14 +208,18 @@ class Checker {
     }
     if (replication == nullptr || (stored && stored->slot_dropped)) return;
     const std::optional<Publication> publication = find_publication(sql, source_.publication);
-    const auto gap = find_gap({.state = stored ? std::optional{stored->state} : std::nullopt,
-                               .server = identify(*replication),
-                               .timeline = read_timeline(*replication),
-                               .wal_end = flushed_wal_end(sql),
-                               .slot_name = source_.slot,
-                               .slot = slot,
-                               .publication = publication ? publication->oid : 0,
-                               .publication_is_new = !publication});
+    start_ = StartFacts{.state = stored ? std::optional{stored->state} : std::nullopt,
+                        .server = identify(*replication),
+                        .timeline = read_timeline(*replication),
+                        .wal_end = flushed_wal_end(sql),
+                        .slot_name = source_.slot,
+                        .slot = slot,
+                        .publication = publication ? publication->oid : 0,
+                        .publication_is_new = !publication,
+                        .snapshot = source_.snapshot,
+                        .on_gap = source_.on_gap,
+                        .on_drift = source_.on_drift};
+    const auto gap = find_gap(*start_);
     if (gap && source_.on_gap == OnGap::Stop) throw GapError{*gap};
     if (gap)
       add_all({{"gap in the change stream: " + *gap,
@@ -167,40 +242,28 @@ class Checker {
 
     check_publication(sql, schema);
     const bool loads = source_.snapshot != SnapshotMode::Never;
-    const std::string role = sql.query("SELECT quote_ident(current_user)").front().text(0);
+    const std::string role = quoted_role(sql);
     for (const SourceTable& table : schema.tables)
       add_all(load_obstacles(schema.catalog, table, role),
               loads ? findings_.problems : findings_.warnings);
     add_all(toast_risks(sql, schema.tables), findings_.warnings);
-    for (const std::string& omission :
-         omissions(schema.catalog, schema.publication, schema.tables)) {
-      const auto fix = omission.find(". Fix: ");
-      Problem warning{omission.substr(0, fix), fix == std::string::npos
-                                                   ? "none, if that is what you want"
-                                                   : omission.substr(fix + 7)};
-      if (std::ranges::count(findings_.problems, warning.cause, &Problem::cause) == 0)
-        add_all({std::move(warning)}, findings_.warnings);
-    }
+    warn_of_omissions(schema.catalog, schema.publication, schema.tables);
     attempt([&] { OutboxCleaner::make_if_wanted(config_, schema, sql); });
   }
 
   void check_publication(Connection& sql, const SourceSchema& schema) {
-    PublishRequest request{
-        source_.publication, source_.slot, {}, source_.filters, !source_.name_partitions};
-    for (const SourceTable& table : schema.tables) {
-      if (!table.is_document()) request.tables.push_back(table.oid);
-    }
-    const std::optional<Publication> existing = find_publication(sql, source_.publication);
-    const std::vector<Problem> obstacles =
-        publishing_obstacles(sql, schema.catalog, existing, schema.publication, request);
+    if (schema.is_published) return;
+    const std::vector<Problem> obstacles = publishing_obstacles(sql, schema);
     add_all(obstacles, findings_.problems);
     if (!obstacles.empty() || source_.filters.empty()) return;
     // Only the server can judge a row filter. Nobody ever sees this transaction's work.
     attempt([&] {
       Connection trial{source_.endpoint, Connection::Mode::Sql, stop_};
-      trial.query("SET lock_timeout = '2s'");
-      trial.query("BEGIN");
-      publish(trial, schema.catalog, existing, request);
+      trial.give_way_on_locks();
+      trial.until_locks_are_free([&] {
+        trial.query("BEGIN");
+        publish(trial, schema.catalog, schema.existing, schema.request);
+      });
     });
   }
 
@@ -225,7 +288,10 @@ class Checker {
     bool has_context = false;
     if (schema_) {
       const auto problem = failure_of([&] {
-        blaming_sink(sink.name, [&] { context = context_for(config_, *schema_, sink, stop_); });
+        blaming_sink(sink.name, [&] {
+          context =
+              context_for(config_, *schema_, sink, stop_, start_ ? start_->state : std::nullopt);
+        });
       });
       if (problem && has_all_tables_) add_all({*problem}, findings_.problems);
       has_context = !problem;
@@ -256,6 +322,9 @@ class Checker {
   SourceConfig& source_;
   std::stop_token stop_;
   Findings findings_;
+  // What `run` would log.
+  std::vector<Problem> heard_;
+  std::optional<StartFacts> start_;
   std::optional<SourceSchema> schema_;
   bool has_all_tables_ = false;
 };

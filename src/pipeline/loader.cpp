@@ -4,7 +4,9 @@
 #include <thread>
 #include <utility>
 
+#include "core/packed_row.h"
 #include "os/log.h"
+#include "os/spool.h"
 #include "pipeline/chunk_rows.h"
 #include "pipeline/load_progress.h"
 
@@ -14,6 +16,10 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t kFewTables = 100;
+constexpr Duration kStuckAfter = 200ms;
+// For each worker. Only out-of-line values make a chunk larger, and then SourceWatch gives way to
+// whoever needs the lock.
+constexpr std::uint64_t kMostSpooled = 256 * kMiB;
 
 // Stops and joins the threads however the load ends.
 class Crew {
@@ -160,13 +166,34 @@ void Loader::read_chunk(postgres::SnapshotReader& reader, const postgres::Chunk&
   };
   const auto add_row = [&](Row row) {
     batch->add({.op = Op::Read, .table = &table, .new_row = row});
-    if (!batch->full(config_.batch)) return;
+    if (!batch->full(config_.batch)) return false;
     const std::size_t rows = batch->rows();
     submit_batch();
     batch->reserve(rows + (rows / 16));
-    fanout.mailbox().wait_for_room(cancel_.get_token());
+    return true;
   };
-  read_chunk_rows(config_, schema_, reader, chunk, cancel_.get_token(), add_row);
+  // Reading holds a lock on the table. If the sinks are stuck, the rest of the chunk waits for them
+  // on disk instead.
+  std::optional<Spool> rest;
+  std::uint64_t spooled = 0;
+  const auto send_rest = [&] {
+    while (const auto row = rest ? rest->next() : std::nullopt) {
+      if (add_row(unpack(*row))) fanout.mailbox().wait_for_room(cancel_.get_token());
+    }
+    rest.reset();
+    spooled = 0;
+  };
+  read_chunk_rows(config_, schema_, reader, chunk, cancel_.get_token(), [&](Row row) {
+    if (rest) {
+      const std::string packed = pack(row);
+      rest->add(packed);
+      spooled += packed.size();
+      if (spooled > kMostSpooled) send_rest();
+    } else if (add_row(row) && !fanout.mailbox().wait_for_room(cancel_.get_token(), kStuckAfter)) {
+      rest.emplace(config_.source.spill_dir);
+    }
+  });
+  send_rest();
   if (!batch->empty()) submit_batch();
 }
 

@@ -41,4 +41,11 @@ void Mailbox::wait_for_room(const std::stop_token& stop) {
   if (stop.stop_requested()) throw Cancelled{};
 }
 
+bool Mailbox::wait_for_room(const std::stop_token& stop, Duration patience) {
+  std::unique_lock lock{mutex_};
+  const bool found = room_.wait_for(lock, stop, patience, [this] { return has_room(); });
+  if (stop.stop_requested()) throw Cancelled{};
+  return found;
+}
+
 }  // namespace tidemark

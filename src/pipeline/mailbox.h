@@ -29,6 +29,8 @@ class Mailbox {
   [[nodiscard]] bool has_room() const { return spent_.load(std::memory_order_relaxed) < budget_; }
   // Throws Cancelled.
   void wait_for_room(const std::stop_token& stop);
+  // False if there is still none after `patience`.
+  bool wait_for_room(const std::stop_token& stop, Duration patience);
 
   // Notified by a receipt, a failure, and a refund while the budget is spent.
   [[nodiscard]] const Wakeup& wakeup() const { return wakeup_; }

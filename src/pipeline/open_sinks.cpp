@@ -7,6 +7,7 @@
 #include "os/file.h"
 #include "pipeline/outbox/outbox_router.h"
 #include "pipeline/state/state_store.h"
+#include "postgres/server_text.h"
 
 namespace tidemark {
 namespace {
@@ -46,22 +47,6 @@ Shaper make_shaper(const SinkConfig& sink, const std::vector<SinkTable>& tables)
   return Shaper{sink.shape, shapes};
 }
 
-ShapeFacts shape_facts(const SinkConfig& sink, const postgres::SourceTable& table,
-                       const postgres::Catalog& catalog) {
-  const Table& shape = *table.shape;
-  ShapeFacts facts{digest_of_rules(sink.shape, shape)};
-  if (facts.rules.empty() || table.is_document()) return facts;
-  for (const postgres::CatalogColumn& column : catalog.at(table.oid).columns) {
-    const auto index = shape.find(column.name);
-    if (index && hides_column(sink.shape, shape, shape.columns[*index])) {
-      facts.hidden.insert(column.number);
-    } else if (index) {
-      facts.shown[column.number] = column.name;
-    }
-  }
-  return facts;
-}
-
 void narrow(TableRoute& route, const SinkConfig& sink, const Table& table, bool is_outbox) {
   route.operations = operations_of(sink.shape, table);
   if (is_outbox) route.operations.intersect({Op::Read, Op::Insert});
@@ -96,14 +81,28 @@ std::vector<SinkTable> tables_for(const SinkConfig& sink,
   return chosen;
 }
 
+void require_shape_to_match(const SinkConfig& sink, const SourceSchema& schema) {
+  if (sink.shape.empty()) return;
+  std::vector<std::shared_ptr<const Table>> shapes;
+  std::set<Oid> oids;
+  for (const SinkTable& table : unshaped_tables_for(sink, schema.tables)) {
+    shapes.push_back(table.shape);
+    if (!schema.tables[table.shape->id].is_document()) oids.insert(table.shape->oid);
+  }
+  require_rules_to_match(sink.shape, shapes, schema.columns.past_shapes(oids));
+}
+
 SinkContext context_for(const Config& config, const SourceSchema& schema, const SinkConfig& sink,
-                        const std::stop_token& stop) {
+                        const std::stop_token& stop, const std::optional<State>& state) {
+  if (std::ranges::none_of(sink.shape, &ShapeRule::is_borrowed))
+    require_shape_to_match(sink, schema);
   const OutboxConfig* const outbox = outbox_for(config, sink);
   SinkContext context{.pipeline = config.name,
                       .database = schema.database,
                       .source = schema.id,
                       .has_outbox = outbox != nullptr,
                       .shared = sink.shared,
+                      .has_standbys = config.state_table.has_value(),
                       .scratch_dir = config.source.spill_dir,
                       .memory_budget = config.memory_budget,
                       .require_primary_key = config.unsafe.require_primary_key,
@@ -112,6 +111,12 @@ SinkContext context_for(const Config& config, const SourceSchema& schema, const 
     if (!table.is_document()) context.source_tables.insert(table.shape->name);
   }
   for (SinkTable& table : tables_for(sink, schema.tables)) {
+    const OpSet sent = operations_of(sink.shape, *table.shape);
+    if (!sent.has(Op::Update) && !sent.has(Op::Delete) && !sent.has(Op::Truncate))
+      context.insert_only_tables.insert(table.shape->id);
+    if (!state || !state->sinks.contains(sink.name) ||
+        !state->sinks.at(sink.name).tables.contains(table.shape->name))
+      context.new_tables.insert(table.shape->id);
     if (outbox != nullptr && outbox->holds(*table.shape)) {
       std::ignore = OutboxRouter{*outbox, {table.shape}};
     } else {
@@ -121,12 +126,33 @@ SinkContext context_for(const Config& config, const SourceSchema& schema, const 
   return context;
 }
 
+SinkFacts facts_of(const Config& config, const SourceSchema& schema, const SinkConfig& sink) {
+  SinkFacts facts{.name = sink.name,
+                  .capabilities = sink.sink->capabilities(),
+                  .wants_messages = sink.messages};
+  const OutboxConfig* const outbox = outbox_for(config, sink);
+  for (const SinkTable& table : tables_for(sink, schema.tables)) {
+    const TableId id = table.shape->id;
+    facts.tables.push_back(id);
+    if (table.rename) facts.renames[id] = *table.rename;
+    facts.rules[id] = digest_of_rules(sink.shape, *schema.tables[id].shape);
+    if (outbox != nullptr && outbox->holds(*table.shape)) {
+      facts.outboxes.insert(id);
+    } else if (sends_every_operation(sink.shape, *table.shape) &&
+               config.unsafe.require_primary_key && !table.shape->key.empty() &&
+               !schema.tables[id].shape->key.empty()) {
+      facts.keyed_tables.insert(id);
+    }
+  }
+  return facts;
+}
+
 void blaming_sink(const std::string& name, const std::function<void()>& action) {
   const auto named = [&](std::string_view text) { return fmt::format("sink {}: {}", name, text); };
   try {
     action();
-  } catch (const LoginRefused& error) {
-    throw LoginRefused{named(error.as_mistake().cause()), error.as_mistake().fix(), name};
+  } catch (const PassingRefusal& error) {
+    throw PassingRefusal{named(error.as_mistake().cause()), error.as_mistake().fix(), name};
   } catch (const RetryError& error) {
     throw RetryError{named(error.what()), name};
   } catch (const DirectoryInUse& error) {
@@ -143,36 +169,17 @@ void blaming_sink(const std::string& name, const std::function<void()>& action) 
 OpenSinks::OpenSinks(const Config& config, const SourceSchema& schema, const std::stop_token& stop,
                      const std::function<void()>& require_lease, const StateStore* store)
     : config_{config}, schema_{schema} {
+  const std::optional<State> state = store == nullptr ? std::nullopt : store->load();
   for (const SinkConfig& sink : config.sinks) {
     require_lease();
-    blaming_sink(sink.name, [&] { facts_.push_back(open(sink, stop, store)); });
+    blaming_sink(sink.name, [&] {
+      SinkContext context = context_for(config, schema, sink, stop, state);
+      if (store != nullptr) context.notes = store->notes_of(sink.name);
+      SinkFacts& facts = facts_.emplace_back(facts_of(config, schema, sink));
+      opened_.emplace_back(sink.sink.get());
+      facts.status = sink.sink->open(context);
+    });
   }
-}
-
-SinkFacts OpenSinks::open(const SinkConfig& sink, const std::stop_token& stop,
-                          const StateStore* store) {
-  SinkFacts facts{.name = sink.name,
-                  .capabilities = sink.sink->capabilities(),
-                  .wants_messages = sink.messages};
-  const OutboxConfig* const outbox = outbox_for(config_, sink);
-  SinkContext context = context_for(config_, schema_, sink, stop);
-  if (store != nullptr) context.notes = store->notes_of(sink.name);
-  for (const SinkTable& table : tables_for(sink, schema_.tables)) {
-    const TableId id = table.shape->id;
-    facts.tables.push_back(id);
-    if (table.rename) facts.renames[id] = *table.rename;
-    facts.shapes[id] = shape_facts(sink, schema_.tables[id], schema_.catalog);
-    if (outbox != nullptr && outbox->holds(*table.shape)) {
-      facts.outboxes.insert(id);
-    } else if (sends_every_operation(sink.shape, *table.shape) &&
-               config_.unsafe.require_primary_key && !table.shape->key.empty() &&
-               !schema_.tables[id].shape->key.empty()) {
-      facts.keyed_tables.insert(id);
-    }
-  }
-  opened_.emplace_back(sink.sink.get());
-  facts.status = sink.sink->open(context);
-  return facts;
 }
 
 SinkLane OpenSinks::lane(std::size_t index, Route route) const {
@@ -195,6 +202,7 @@ SinkLane OpenSinks::lane(std::size_t index, Route route) const {
           .sink = sink.sink.get(),
           .route = std::move(route),
           .shaper = make_shaper(sink, unshaped_tables_for(sink, schema_.tables)),
+          .may_meet_bad_text = postgres::ServerText::needs_conversion_here(schema_.encoding),
           .outbox = outbox,
           .documents = schema_.documents,
           .dead_letter_file = sink.dead_letter_file,

@@ -15,9 +15,15 @@ namespace tidemark {
 std::vector<SinkTable> tables_for(const SinkConfig& sink,
                                   const std::vector<postgres::SourceTable>& tables);
 
+// See require_rules_to_match().
+void require_shape_to_match(const SinkConfig& sink, const SourceSchema& schema);
+
 // Outbox tables are checked, and left out.
 SinkContext context_for(const Config& config, const SourceSchema& schema, const SinkConfig& sink,
-                        const std::stop_token& stop);
+                        const std::stop_token& stop, const std::optional<State>& state = {});
+
+// All but its status.
+SinkFacts facts_of(const Config& config, const SourceSchema& schema, const SinkConfig& sink);
 
 // Runs `action`, adding the sink's name to any error.
 void blaming_sink(const std::string& name, const std::function<void()>& action);
@@ -40,8 +46,6 @@ class OpenSinks {
   struct Close {
     void operator()(Sink* sink) const { sink->close(); }
   };
-
-  SinkFacts open(const SinkConfig& sink, const std::stop_token& stop, const StateStore* store);
 
   const Config& config_;
   const SourceSchema& schema_;

@@ -163,6 +163,20 @@ StartPlan plan_start(const StartFacts& facts) {
   return plan;
 }
 
+std::set<TableId> tables_to_read(const StartFacts& facts, const StartPlan& plan) {
+  std::set<TableId> tables;
+  for (const PlannedLoad& load : plan.loads) tables.insert(load.table);
+  for (const auto& [name, sink] : plan.state.sinks) {
+    for (TableId id = 0; id < facts.tables.size(); ++id) {
+      const auto record = sink.tables.find(facts.tables[id].name);
+      if (record != sink.tables.end() && record->second.backfill &&
+          record->second.backfill->required)
+        tables.insert(id);
+    }
+  }
+  return tables;
+}
+
 TableRecord& table_record(State& state, const StartFacts& facts, std::size_t sink, TableId table) {
   return state.sinks[facts.sinks[sink].name].tables[facts.tables[table].name];
 }

@@ -4,7 +4,7 @@
 // The plan must be carried out in this order, which makes a crash between any two steps harmless:
 //
 //   1. Drop the slot, if told to. Until step 3, the old state still shows a gap.
-//   2. Commit the publication. It must be older than the slot.
+//   2. Publish the tables, and plan again with that publication. It must be older than the slot.
 //   3. Save the plan's state. If a slot is to be made, it says so, and one found later is ours.
 //   4. Make the slot, or a temporary one for its snapshot.
 //   5. Save the state after begin_loads(), before any row is sent.
@@ -40,20 +40,14 @@ struct TableFacts {
   std::optional<Drift> drift;
 };
 
-// What a sink's shape rules make of one table. Columns go by their numbers, which outlast renames.
-struct ShapeFacts {
-  std::string rules;
-  std::set<int> hidden;
-  std::map<int, std::string> shown;
-};
-
 struct SinkFacts {
   std::string name;
   SinkCapabilities capabilities;
   SinkStatus status;
   std::vector<TableId> tables;
   std::map<TableId, std::string> renames;
-  std::map<TableId, ShapeFacts> shapes;
+  // A digest of the shape rules for each table.
+  std::map<TableId, std::string> rules;
   // Those that the sink gets by key and with every operation, so that later changes mend any row.
   std::set<TableId> keyed_tables;
   std::set<TableId> outboxes;
@@ -113,6 +107,9 @@ struct StartPlan {
 std::optional<std::string> find_gap(const StartFacts& facts);
 // Throws GapError, unless the policy is to reload.
 StartPlan plan_start(const StartFacts& facts);
+
+// The tables that the plan loads, or must backfill.
+std::set<TableId> tables_to_read(const StartFacts& facts, const StartPlan& plan);
 
 // Made if it is missing.
 TableRecord& table_record(State& state, const StartFacts& facts, std::size_t sink, TableId table);

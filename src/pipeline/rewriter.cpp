@@ -2,12 +2,17 @@
 
 #include <algorithm>
 #include <unordered_set>
+#include <utility>
 
 #include "core/error.h"
+#include "core/units.h"
 #include "os/log.h"
+#include "pipeline/bad_text.h"
 
 namespace tidemark {
 namespace {
+
+constexpr std::size_t kMostBytesReadAgain = 2 * kMiB;
 
 struct Rewritten {
   std::shared_ptr<const Batch> batch;
@@ -26,8 +31,8 @@ struct Rewritten {
 
 }  // namespace
 
-Rewriter::Rewriter(const SinkLane& lane, SourceRows& source)
-    : lane_{lane}, shaper_{lane.shaper}, source_{source} {
+Rewriter::Rewriter(const SinkLane& lane, SourceRows& source, Rejects& rejects)
+    : lane_{lane}, shaper_{lane.shaper}, source_{source}, rejects_{rejects} {
   if (lane.outbox != nullptr) outbox_.emplace(*lane.outbox, shaper_.shapes_at_start());
 }
 
@@ -48,6 +53,9 @@ void Rewriter::mend(Event& event, Arena& arena) {
   for (const std::size_t hole : event.unchanged_columns()) {
     try {
       fill(event, hole, arena);
+    } catch (const RowRefused& error) {
+      // A later change has brought a bad value, and is refused in its turn.
+      log::write(log::Level::Debug, error.what());
     } catch (const GapError& error) {
       // The column has gone since. A sink that needs it will ask, and stop.
       log::write(log::Level::Debug, error.what());
@@ -62,16 +70,31 @@ void Rewriter::fill(Event& event, std::size_t hole, Arena& arena) {
   const std::span<Value> row = arena.make<Value>(whole->size());
   std::ranges::copy(*whole, row.begin());
   if (row[hole].has_text()) row[hole] = Value{arena.copy(row[hole].text())};
+  bytes_read_again_ += row[hole].text().size();
   event.new_row = row;
 }
 
-void Rewriter::rewrite(Delivery& delivery) {
+void Rewriter::rewrite(Delivery delivery, BatchId id_of_piece,
+                       const std::function<void(Delivery)>& send) {
   const auto has_holes_to_fill = [this](const Event& event) { return needs_mending(event); };
-  if (!shaper_.has_rules() && !outbox_ && std::ranges::none_of(delivery.events, has_holes_to_fill))
+  if (!shaper_.has_rules() && !outbox_ && !lane_.may_meet_bad_text &&
+      std::ranges::none_of(delivery.events, has_holes_to_fill)) {
+    send(std::move(delivery));
     return;
-  const auto made = std::make_shared<Rewritten>(Rewritten{delivery.batch});
-  with_holes_.clear();
-  for (Event& event : delivery.events) {
+  }
+  const std::vector<Event> given = std::move(delivery.events);
+  auto made = std::make_shared<Rewritten>(Rewritten{delivery.batch});
+  std::vector<Event> events;
+  events.reserve(given.size());
+  const auto send_piece = [&](BatchId id, bool ends_replay) {
+    const std::shared_ptr<const Batch> owner{made, made->batch.get()};
+    made = std::make_shared<Rewritten>(Rewritten{made->batch});
+    send({id, std::exchange(events, {}), ends_replay, owner});
+    with_holes_.clear();
+    bytes_read_again_ = 0;
+  };
+  for (Event event : given) {
+    if (bytes_read_again_ >= kMostBytesReadAgain) send_piece(id_of_piece, false);
     if (needs_mending(event)) mend(event, made->arena);
     if (event.table != nullptr && shaper_.has_rules()) {
       if (std::ranges::count(event.new_row, Value::Kind::Unchanged, &Value::kind) > 0) {
@@ -80,9 +103,11 @@ void Rewriter::rewrite(Delivery& delivery) {
       event =
           made->keep_table_of(Shaper::shape(event, shaper_.plan_for(*event.table), made->arena));
     }
+    if (lane_.may_meet_bad_text && !screen_text(event, made->arena, rejects_)) continue;
     if (outbox_) event = made->keep_table_of(outbox_->route(event, *this, made->arena));
+    events.push_back(event);
   }
-  delivery.batch = {made, made->batch.get()};
+  send_piece(delivery.id, delivery.ends_replay);
 }
 
 std::optional<Row> Rewriter::complete(const Event& event, const std::vector<std::size_t>& holes) {

@@ -15,10 +15,12 @@ namespace tidemark {
 // knows them.
 class Rewriter final : public SourceRows {
  public:
-  Rewriter(const SinkLane& lane, SourceRows& source);
+  Rewriter(const SinkLane& lane, SourceRows& source, Rejects& rejects);
 
-  // Event for event. The delivery's batch then owns the new rows too.
-  void rewrite(Delivery& delivery);
+  // Event for event, but for rows with bad text. The batch that is sent owns the new rows too.
+  // Values that are read again would not fit in memory all at once, so the delivery may be sent in
+  // pieces. All but the last have `id_of_piece`.
+  void rewrite(Delivery delivery, BatchId id_of_piece, const std::function<void(Delivery)>& send);
   // For an event of the latest delivery.
   std::optional<Row> complete(const Event& event, const std::vector<std::size_t>& holes) override;
 
@@ -31,6 +33,9 @@ class Rewriter final : public SourceRows {
   Shaper shaper_;
   std::optional<OutboxRouter> outbox_;
   SourceRows& source_;
+  Rejects& rejects_;
+  // For the piece in hand.
+  std::size_t bytes_read_again_ = 0;
   // The latest delivery's events that have holes, as the source gave them.
   std::vector<Event> with_holes_;
   Arena completed_;

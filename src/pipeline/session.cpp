@@ -11,6 +11,7 @@
 #include "pipeline/open_sinks.h"
 #include "pipeline/outbox/outbox_cleaner.h"
 #include "pipeline/table_facts.h"
+#include "pipeline/verify/unread_changes.h"
 #include "postgres/wal_reading.h"
 
 namespace tidemark {
@@ -28,26 +29,29 @@ class Session {
         config_{pipeline.config},
         setup_{std::make_unique<SourceSetup>(config_, pipeline.stop)},
         slot_{free_slot()},
-        schema_{setup_->publish(config_.source.publication, config_.source.slot)},
+        schema_{describe_source()},
+        publication_is_new_{!schema_.existing},
         sinks_{config_, schema_, pipeline.stop, lease_check(), &pipeline.store},
         dropped_slot_{pipeline.store.dropped_slot()},
         cleaner_{OutboxCleaner::make_if_wanted(config_, schema_, setup_->sql())},
         facts_{gather_facts()},
-        plan_{plan_start(facts_)},
-        tables_changed_{notice_changes(setup_->sql(), config_, schema_)} {}
+        plan_{plan_start(facts_)} {}
 
   StreamEnd run() {
-    pipeline_.has_logged_in = true;
+    pipeline_.has_started = true;
     check_plan_is_possible();
     pipeline_.store.require_lease();
     if (plan_.drop_slot) drop_slot(setup_->sql(), config_.source.slot);
-    setup_->commit();
+    if (!schema_.is_published) publish();
+    schema_.columns.save_with(
+        [&store = pipeline_.store](const ColumnHistory& history) { store.save_history(history); });
     if (plan_.state != facts_.state) save_state();
     enter_plan();
     give_warnings();
     fix_until_position();
     if (config_.source.failover && slot_ && !slot_->failover && !plan_.drop_slot)
       enable_failover(setup_->replication(), config_.source.slot);
+    if (learns_new_names()) return StreamEnd::TablesChanged;
     if (!plan_.loads.empty()) pipeline_.monitor.enter(Phase::Loading);
 
     const SlotStart start = take_snapshot();
@@ -79,7 +83,7 @@ class Session {
     } catch (const RereadWithoutStreaming&) {
       remember_deliveries(fanout);
       return StreamEnd::NeedsStreamingOff;
-    } catch (const NewTable& reason) {
+    } catch (const TablesOutdated& reason) {
       log::info("{}; reading the list of tables again", reason.what());
       remember_deliveries(fanout);
       return StreamEnd::TablesChanged;
@@ -108,9 +112,57 @@ class Session {
     return slot;
   }
 
+  SourceSchema describe_source() {
+    return setup_->describe([this](const SourceSchema& described) {
+      table_facts_ = {.state = pipeline_.store.load(), .server = identify(setup_->replication())};
+      add_table_facts(setup_->sql(), described, table_facts_);
+      tables_changed_ = notice_changes(setup_->sql(), config_, described);
+    });
+  }
+
+  // Only now, so that a start that is refused leaves no publication behind. The sinks keep the
+  // shapes that they were opened with.
+  void publish() {
+    setup_->publish();
+    SourceSchema published = describe_source();
+    const auto is_unchanged = [&](const SourceTable& before, const SourceTable& now) {
+      return before.oid == now.oid &&
+             std::ranges::equal(before.shape->columns, now.shape->columns, {}, &Column::name,
+                                &Column::name) &&
+             std::ranges::all_of(published.catalog.tree(now.oid), [&](Oid oid) {
+               const CatalogTable* const table = schema_.catalog.find(oid);
+               return table != nullptr && *table == published.catalog.at(oid);
+             });
+    };
+    if (!published.is_published ||
+        !std::ranges::equal(schema_.tables, published.tables, is_unchanged)) {
+      throw RetryError{"the tables changed while they were being published"};
+    }
+    schema_.publication = std::move(published.publication);
+    schema_.publication_fingerprint = published.publication_fingerprint;
+    for (SourceTable& table : schema_.tables) {
+      table.listing = published.tables[table.shape->id].listing;
+      table.leaves = published.tables[table.shape->id].leaves;
+    }
+    facts_ = gather_facts();
+    plan_ = plan_start(facts_);
+  }
+
+  // A load comes before the stream, which alone may show that a column has had a hidden name.
+  bool learns_new_names() {
+    const auto unsure = std::ranges::find_if(plan_.loads, [this](const PlannedLoad& load) {
+      return slot_ && !plan_.create_slot &&
+             schema_.columns.may_learn_names(schema_.tables[load.table].oid, slot_->confirmed);
+    });
+    if (unsure == plan_.loads.end()) return false;
+    const Lsn now = reachable_position(setup_->sql(), std::nullopt);
+    UnreadChanges{config_, schema_, pipeline_.stop}.pass_over(now);
+    return schema_.columns.has_new_names();
+  }
+
   StartFacts gather_facts() {
-    StartFacts facts{.state = pipeline_.store.load(),
-                     .server = identify(setup_->replication()),
+    StartFacts facts{.state = table_facts_.state,
+                     .server = table_facts_.server,
                      .timeline = read_timeline(setup_->replication()),
                      .wal_end = flushed_wal_end(setup_->sql()),
                      .guarded = on_standby_ ||
@@ -118,12 +170,14 @@ class Session {
                      .slot_name = config_.source.slot,
                      .slot = slot_,
                      .publication = schema_.publication.oid,
-                     .publication_is_new = !setup_->existing(),
+                     .publication_is_new = publication_is_new_,
+                     .tables = table_facts_.tables,
                      .sinks = sinks_.facts(),
                      .known_gap = pipeline_.known_gap,
                      .snapshot = config_.source.snapshot,
                      .on_gap = config_.source.on_gap,
                      .on_drift = config_.source.on_drift,
+                     .dropped = table_facts_.dropped,
                      .fresh_id = random_id()};
     pipeline_.knew_of_dropped_slot = dropped_slot_.has_value();
     if (dropped_slot_ && is_for_this_slot(facts.state)) {
@@ -132,7 +186,6 @@ class Session {
     }
     if (facts.state && facts.state->epoch == pipeline_.sent_in)
       facts.sent_through = pipeline_.sent_through;
-    add_table_facts(setup_->sql(), schema_, facts);
     return facts;
   }
 
@@ -170,19 +223,10 @@ class Session {
 
   void check_plan_is_possible() {
     Connection& sql = setup_->sql();
-    const std::string role = sql.query("SELECT quote_ident(current_user)").front().text(0);
+    const std::string role = quoted_role(sql);
     std::vector<Problem> problems;
-    std::vector<const SourceTable*> to_read = tables_to_load();
-    for (const SourceTable& table : schema_.tables) {
-      const auto backfills_it = [&](const auto& sink) {
-        const auto record = sink.second.tables.find(table.shape->name);
-        return record != sink.second.tables.end() && record->second.backfill &&
-               record->second.backfill->required;
-      };
-      if (std::ranges::any_of(plan_.state.sinks, backfills_it)) to_read.push_back(&table);
-    }
-    for (const SourceTable* const table : to_read) {
-      std::ranges::move(load_obstacles(schema_.catalog, *table, role),
+    for (const TableId id : tables_to_read(facts_, plan_)) {
+      std::ranges::move(load_obstacles(schema_.catalog, schema_.tables[id], role),
                         std::back_inserter(problems));
     }
     refuse(problems);
@@ -193,15 +237,12 @@ class Session {
 
   void give_warnings() {
     if (config_.source.failover && !facts_.guarded) {
-      const auto [cause, fix] = unguarded_failover();
-      log::warn_once(StopError{cause, fix}.what());
+      const Problem risk = unguarded_failover();
+      log::warn_once(StopError{risk.cause, risk.fix}.what());
     }
 
     for (const std::string& warning : plan_.warnings) log::warning("{}", warning);
-    for (const std::string& warning :
-         omissions(schema_.catalog, schema_.publication, schema_.tables)) {
-      log::warn_once(warning);
-    }
+    warn_of_omissions(schema_.catalog, schema_.publication, schema_.tables);
   }
 
   void fix_until_position() {
@@ -297,7 +338,7 @@ class Session {
     Backfiller backfiller{{config_, schema_, facts_, plan_.state, [this] { save_state(); },
                            pipeline_.control, fanout, pipeline_.retry, tables_changed_}};
     Streamer::Options options{.slot = config_.source.slot,
-                              .notice_new_tables = true,
+                              .ends_when_outdated = true,
                               .stream_again_at = pipeline_.stream_again_at,
                               .until = pipeline_.until_position,
                               .offered = plan_.state.offered.value_or(Lsn{}),
@@ -341,13 +382,16 @@ class Session {
   std::unique_ptr<SourceSetup> setup_;
   bool on_standby_ = is_standby(setup_->sql());
   std::optional<Slot> slot_;
+  // These two are read in the schema's snapshot, before any wait for a sink.
+  StartFacts table_facts_;
+  TableChangeCheck tables_changed_;
   SourceSchema schema_;
+  bool publication_is_new_;
   OpenSinks sinks_;
   std::optional<std::string> dropped_slot_;
   std::unique_ptr<OutboxCleaner> cleaner_;
   StartFacts facts_;
   StartPlan plan_;
-  TableChangeCheck tables_changed_;
   std::optional<Connection> timeline_teller_;
 };
 

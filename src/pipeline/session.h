@@ -48,8 +48,8 @@ struct Pipeline : Host {
   std::optional<Instant> stream_again_at;
   Instant catch_up_after;
   std::map<std::size_t, Delivered> delivered;
-  // The source and every sink have accepted our credentials once. See LoginRefused.
-  bool has_logged_in = false;
+  // The source and every sink have been opened once. See PassingRefusal.
+  bool has_started = false;
   // See StartFacts.
   Lsn sent_through;
   std::optional<Epoch> sent_in;

@@ -12,23 +12,26 @@
 namespace tidemark {
 namespace {
 
-bool names_column(const NamePattern& pattern, const Table& table, const Column& column) {
-  if (!pattern.regex) return pattern.matches(column.name);
+bool names_column(const NamePattern& pattern, const Table& table, const std::string& column) {
+  if (!pattern.regex) return pattern.matches(column);
   const auto matches_in = [&](const TableName& name) {
-    return pattern.matches(fmt::format("{}.{}.{}", name.schema, name.table, column.name));
+    return pattern.matches(fmt::format("{}.{}.{}", name.schema, name.table, column));
   };
-  return matches_in(table.name) || std::ranges::any_of(table.ancestors, matches_in);
+  return matches_in(table.name) || std::ranges::any_of(table.ancestors, matches_in) ||
+         std::ranges::any_of(table.other_names, matches_in);
 }
 
 bool names_any_column(const NamePattern& pattern, const Table& table) {
   return std::ranges::any_of(table.columns,
-                             [&](const Column& c) { return names_column(pattern, table, c); });
+                             [&](const Column& c) { return names_column(pattern, table, c.name); });
 }
 
-std::vector<NamePattern> secrets_of(const ShapeRule& rule) {
-  std::vector<NamePattern> secrets = rule.exclude;
-  for (const auto& [pattern, mask] : rule.masks) secrets.push_back(pattern);
-  return secrets;
+// The patterns by which a rule says what is hidden.
+std::vector<NamePattern> hiding_patterns(const ShapeRule& rule) {
+  std::vector<NamePattern> patterns = rule.exclude;
+  patterns.insert(patterns.end(), rule.include.begin(), rule.include.end());
+  for (const auto& [pattern, mask] : rule.masks) patterns.push_back(pattern);
+  return patterns;
 }
 
 // What the rules say of one column.
@@ -37,6 +40,15 @@ struct Fate {
   bool excluded = false;
   bool may_stay_in_key = true;
   std::optional<Mask> mask;
+
+  [[nodiscard]] bool is_hidden() const { return excluded || mask; }
+  [[nodiscard]] bool can_be_key() const {
+    return (!excluded || may_stay_in_key) && (!mask || mask->kind == Mask::Kind::Hash);
+  }
+  // A hash still tells which values are equal, so it gives way to any other mask.
+  void tighten(const Mask& other) {
+    if (!mask || (mask->kind == Mask::Kind::Hash && other.kind != Mask::Kind::Hash)) mask = other;
+  }
 };
 
 class ShapePlanner {
@@ -49,7 +61,6 @@ class ShapePlanner {
   ShapePlan plan(const Table& at_start) {
     ShapePlan plan{.source = table_.shared_from_this(), .shaped = table_.shared_from_this()};
     if (std::ranges::none_of(rules_, touches_columns)) return plan;
-    refuse_renamed_secret(at_start);
 
     const std::vector<std::size_t> chosen = chosen_key();
     plan.has_chosen_key = !chosen.empty();
@@ -58,10 +69,12 @@ class ShapePlanner {
 
     const auto shaped = std::make_shared<Table>(table_);
     shaped->columns.clear();
+    shaped->oid = 0;
     for (std::size_t i = 0; i < table_.columns.size(); ++i) {
       const Fate fate = fate_of(table_.columns[i]);
       const bool in_key = std::ranges::count(key, i) > 0;
       if (in_key) require_usable_as_key(table_.columns[i], fate);
+      if (fate.is_hidden()) add_notice(table_.columns[i], plan);
       const bool stays_in_key =
           fate.may_stay_in_key && (in_key || std::ranges::count(declared, i) > 0);
       if (fate.excluded && !stays_in_key) continue;
@@ -74,6 +87,7 @@ class ShapePlanner {
       plan.origins.push_back({i, fate.mask});
     }
     shaped->key = indexes_in(plan, key);
+    if (shaped->key.size() != key.size()) shaped->key.clear();
     shaped->declared_key = indexes_in(plan, declared);
     if (shaped->declared_key.size() != declared.size()) shaped->declared_key = shaped->key;
     std::ranges::sort(shaped->key);
@@ -81,11 +95,6 @@ class ShapePlanner {
     plan.shaped = shaped;
     if (plan.has_chosen_key && &table_ == &at_start) require_key_in_identity(chosen);
     return plan;
-  }
-
-  [[nodiscard]] bool hides(const Column& column) const {
-    const Fate fate = fate_of(column);
-    return fate.excluded || fate.mask;
   }
 
   // A hash's key is secret, so its effect stands for it.
@@ -111,8 +120,7 @@ class ShapePlanner {
 
  private:
   static bool touches_columns(const ShapeRule& rule) {
-    return !rule.include.empty() || !rule.exclude.empty() || !rule.rename.empty() ||
-           !rule.masks.empty() || !rule.key.empty();
+    return rule.hides_columns() || !rule.rename.empty() || !rule.key.empty();
   }
 
   // Leaves out a column that is gone, or that no longer tells rows apart.
@@ -134,6 +142,7 @@ class ShapePlanner {
     static const auto text = std::make_shared<Type>(Type{.name = "text", .standard_name = "text"});
     column.name = fate.name;
     column.key_only = fate.excluded;
+    column.identity = {};
     if (!fate.mask) return column;
     column.default_sql.reset();
     if (fate.mask->kind == Mask::Kind::Null) {
@@ -145,21 +154,75 @@ class ShapePlanner {
     return column;
   }
 
+  [[nodiscard]] bool lists(const std::vector<NamePattern>& patterns,
+                           const std::string& name) const {
+    return std::ranges::any_of(patterns,
+                               [&](const NamePattern& p) { return names_column(p, table_, name); });
+  }
+
+  // A column must not come into the list by a rename, so all its names must be in it. But a name
+  // that no other column ever had can have been listed only for this one.
+  [[nodiscard]] bool includes(const ShapeRule& rule, const Column& column,
+                              const std::vector<std::string>& names) const {
+    const auto is_listed_for_it = [&](const NamePattern& pattern) {
+      return !pattern.regex && !column.identity.is_uncertain &&
+             std::ranges::count(names, pattern.name) > 0 &&
+             !column.identity.shared_names.contains(pattern.name);
+    };
+    return rule.include.empty() || std::ranges::any_of(rule.include, is_listed_for_it) ||
+           std::ranges::all_of(names, [&](const auto& name) { return lists(rule.include, name); });
+  }
+
+  // Of the masks for one name, the last counts.
+  [[nodiscard]] std::optional<Mask> mask_for(const std::string& name) const {
+    Fate fate;
+    for (const ShapeRule& rule : rules_) {
+      for (const auto& [pattern, mask] : rule.masks) {
+        if (!names_column(pattern, table_, name)) continue;
+        if (!rule.is_borrowed) fate.mask.reset();
+        fate.tighten(mask);
+      }
+    }
+    return fate.mask;
+  }
+
   [[nodiscard]] Fate fate_of(const Column& column) const {
-    const auto names_it = [&](const NamePattern& p) { return names_column(p, table_, column); };
+    std::vector<std::string> names{column.name};
+    std::ranges::copy(column.identity.other_names, std::back_inserter(names));
     Fate fate{column.name};
     for (const ShapeRule& rule : rules_) {
-      if (std::ranges::any_of(rule.exclude, names_it) ||
-          (!rule.include.empty() && std::ranges::none_of(rule.include, names_it))) {
+      if (std::ranges::any_of(names, [&](const auto& name) { return lists(rule.exclude, name); }) ||
+          !includes(rule, column, names)) {
         fate.excluded = true;
         fate.may_stay_in_key = fate.may_stay_in_key && rule.exclude_keeps_key;
       }
       if (rule.rename.contains(column.name)) fate.name = rule.rename.at(column.name);
-      for (const auto& [pattern, mask] : rule.masks) {
-        if (names_it(pattern)) fate.mask = mask;
-      }
+    }
+    for (const std::string& name : names) {
+      if (const auto mask = mask_for(name)) fate.tighten(*mask);
+    }
+    // To mask what may be a plain column would invent its value.
+    if (column.identity.is_uncertain && fate.mask && !mask_for(column.name)) {
+      fate.excluded = true;
+      fate.may_stay_in_key = false;
     }
     return fate;
+  }
+
+  void add_notice(const Column& column, ShapePlan& plan) const {
+    if (column.identity.other_names.empty() || fate_of({column.name}).is_hidden()) return;
+    std::vector<std::string> names;
+    std::ranges::transform(column.identity.other_names, std::back_inserter(names),
+                           display_identifier);
+    const std::string subject =
+        fmt::format("column {} of {}", display_identifier(column.name), table_.name.text());
+    plan.notices.push_back(
+        column.identity.is_uncertain
+            ? fmt::format("{} is withheld from some changes, in which it may be {} under another "
+                          "name",
+                          subject, join(names, " or "))
+            : fmt::format("{} stays hidden, since it has also been named {}", subject,
+                          join(names)));
   }
 
   [[nodiscard]] std::vector<std::size_t> chosen_key() const {
@@ -173,7 +236,8 @@ class ShapePlanner {
                           "correct key in the sink's shape"};
         }
         for (std::size_t i = 0; i < table_.columns.size(); ++i) {
-          if (names_column(pattern, table_, table_.columns[i]) && std::ranges::count(key, i) == 0) {
+          if (names_column(pattern, table_, table_.columns[i].name) &&
+              std::ranges::count(key, i) == 0) {
             key.push_back(i);
           }
         }
@@ -183,11 +247,14 @@ class ShapePlanner {
   }
 
   void require_usable_as_key(const Column& column, const Fate& fate) const {
-    const bool hidden = fate.excluded && !fate.may_stay_in_key;
-    if (!hidden && (!fate.mask || fate.mask->kind == Mask::Kind::Hash)) return;
+    if (fate.can_be_key() || std::ranges::any_of(rules_, &ShapeRule::is_borrowed)) return;
+    if (column.identity.is_uncertain) {
+      throw GapError{fmt::format("key column {} in a change to {} cannot be told from a hidden one",
+                                 display_identifier(column.name), table_.name.text())};
+    }
     throw UsageError{fmt::format("{} is in the key of {}, and the sink's shape {} it",
                                  display_identifier(column.name), table_.name.text(),
-                                 hidden ? "excludes" : "masks"),
+                                 fate.excluded && !fate.may_stay_in_key ? "excludes" : "masks"),
                      "mask it with a hash, choose another key, or set exclude_keeps_key = true"};
   }
 
@@ -206,22 +273,6 @@ class ShapePlanner {
     }
   }
 
-  // The stream cannot tell a renamed column from one dropped and another added.
-  void refuse_renamed_secret(const Table& at_start) const {
-    const auto stranger = std::ranges::find_if(table_.columns, [&](const Column& column) {
-      return !at_start.find(column.name) && !hides(column);
-    });
-    const auto secret = std::ranges::find_if(at_start.columns, [&](const Column& column) {
-      return !table_.find(column.name) && hides(column);
-    });
-    if (stranger == table_.columns.end() || secret == at_start.columns.end()) return;
-    throw StopError{fmt::format("{} has column {} and lacks {}, which is excluded or masked, so "
-                                "the one may be the other renamed",
-                                table_.name.text(), display_identifier(stranger->name),
-                                display_identifier(secret->name)),
-                    kRenamedSecretFix};
-  }
-
   const Table& table_;
   std::vector<ShapeRule> rules_;
 };
@@ -233,8 +284,13 @@ ShapePlan plan_shape(const std::vector<ShapeRule>& rules, const Table& table,
   return ShapePlanner{rules, table}.plan(at_start);
 }
 
-bool hides_column(const std::vector<ShapeRule>& rules, const Table& table, const Column& column) {
-  return ShapePlanner{rules, table}.hides(column);
+bool names_a_column(const std::vector<ShapeRule>& rules, const Table& table) {
+  return std::ranges::any_of(rules, [&](const ShapeRule& rule) {
+    return rule.applies_to(table) &&
+           std::ranges::any_of(hiding_patterns(rule), [&](const NamePattern& pattern) {
+             return names_any_column(pattern, table);
+           });
+  });
 }
 
 std::string digest_of_rules(const std::vector<ShapeRule>& rules, const Table& table) {
@@ -242,31 +298,33 @@ std::string digest_of_rules(const std::vector<ShapeRule>& rules, const Table& ta
 }
 
 void require_rules_to_match(const std::vector<ShapeRule>& rules,
-                            const std::vector<std::shared_ptr<const Table>>& tables) {
+                            const std::vector<std::shared_ptr<const Table>>& tables,
+                            const std::vector<std::shared_ptr<const Table>>& past) {
   const auto complain = [](bool is_regex, const std::string& problem) {
     if (!is_regex) throw UsageError{problem, "correct the name, or remove it"};
     log::warn_once(problem);
   };
+  std::vector<std::shared_ptr<const Table>> ever = tables;
+  ever.insert(ever.end(), past.begin(), past.end());
   for (const ShapeRule& rule : rules) {
     for (const TablePattern& pattern : rule.tables) {
-      if (std::ranges::any_of(tables, [&](const auto& t) { return t->is_among({pattern}); }))
+      if (std::ranges::any_of(ever, [&](const auto& t) { return is_or_was_among(*t, {pattern}); }))
         continue;
       complain(pattern.is_regex(),
                fmt::format("shape lists {}, which this sink does not get", pattern.text()));
     }
-    std::vector<NamePattern> columns = secrets_of(rule);
-    columns.insert(columns.end(), rule.include.begin(), rule.include.end());
-    columns.insert(columns.end(), rule.key.begin(), rule.key.end());
-    for (const auto& [from, to] : rule.rename) columns.push_back({from});
-    for (const NamePattern& column : columns) {
-      if (std::ranges::any_of(tables, [&](const auto& table) {
+    const auto require_among = [&](const NamePattern& column, const auto& shapes) {
+      if (std::ranges::any_of(shapes, [&](const auto& table) {
             return rule.applies_to(*table) && names_any_column(column, *table);
           })) {
-        continue;
+        return;
       }
       complain(column.regex.has_value(),
                fmt::format("shape names column {}, which none of its tables has", column.name));
-    }
+    };
+    for (const NamePattern& column : hiding_patterns(rule)) require_among(column, ever);
+    for (const NamePattern& column : rule.key) require_among(column, tables);
+    for (const auto& [from, to] : rule.rename) require_among({from}, tables);
   }
 }
 

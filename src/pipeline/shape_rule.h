@@ -10,9 +10,6 @@
 
 namespace tidemark {
 
-inline constexpr std::string_view kRenamedSecretFix =
-    "in the sink's shape, name both by a regular expression such as '/.*\\.(old_name|new_name)/'";
-
 struct Mask {
   enum class Kind : std::uint8_t { Null, Constant, Hash };
 
@@ -21,8 +18,15 @@ struct Mask {
   std::string text;
 };
 
+inline bool is_or_was_among(const Table& table, const std::vector<TablePattern>& patterns) {
+  return table.is_among(patterns) ||
+         std::ranges::any_of(table.other_names,
+                             [&](const TableName& name) { return any_matches(patterns, name); });
+}
+
 // One [[sinks.NAME.shape]]. Columns go by their names in the source, and a regular expression is
-// matched against `schema.table.column`.
+// matched against `schema.table.column`. A rule applies to a table under every name that it has
+// had, and what hides a column does so under every name that the column has had.
 struct ShapeRule {
   // Empty means all of the sink's.
   std::vector<TablePattern> tables;
@@ -33,9 +37,14 @@ struct ShapeRule {
   std::vector<std::pair<NamePattern, Mask>> masks;
   std::vector<NamePattern> key;
   OpSet operations = OpSet::all();
+  // Taken from another sink, for `tail`. It yields to no other rule, and may hide the key.
+  bool is_borrowed = false;
 
+  [[nodiscard]] bool hides_columns() const {
+    return !include.empty() || !exclude.empty() || !masks.empty();
+  }
   [[nodiscard]] bool applies_to(const Table& table) const {
-    return tables.empty() || table.is_among(tables);
+    return tables.empty() || is_or_was_among(table, tables);
   }
 };
 

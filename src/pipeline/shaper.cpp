@@ -7,6 +7,7 @@
 #include "core/digest.h"
 #include "core/error.h"
 #include "core/text.h"
+#include "os/log.h"
 
 namespace tidemark {
 namespace {
@@ -40,7 +41,6 @@ void require_chosen_key(const Event& event, const ShapePlan& plan) {
 Shaper::Shaper(std::vector<ShapeRule> rules,
                const std::vector<std::shared_ptr<const Table>>& tables)
     : rules_{std::move(rules)} {
-  require_rules_to_match(rules_, tables);
   for (const auto& table : tables) at_start_[table->id] = table;
 }
 
@@ -53,7 +53,9 @@ std::vector<std::shared_ptr<const Table>> Shaper::shapes_at_start() {
 
 const ShapePlan& Shaper::plan_for(const Table& table) {
   ShapePlan& plan = plans_[table.id];
-  if (plan.source.get() != &table) plan = plan_shape(rules_, table, *at_start_.at(table.id));
+  if (plan.source.get() == &table) return plan;
+  plan = plan_shape(rules_, table, *at_start_.at(table.id));
+  for (const std::string& notice : plan.notices) log::warn_once(notice);
   return plan;
 }
 

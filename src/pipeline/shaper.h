@@ -15,14 +15,14 @@ namespace tidemark {
 class Shaper {
  public:
   Shaper() = default;
-  // `tables` are the sink's, as they are at start-up. Throws StopError.
+  // `tables` are the sink's, as they are at start-up.
   Shaper(std::vector<ShapeRule> rules, const std::vector<std::shared_ptr<const Table>>& tables);
 
   [[nodiscard]] bool has_rules() const { return !rules_.empty(); }
   std::shared_ptr<const Table> shape_of(const Table& table) { return plan_for(table).shaped; }
   [[nodiscard]] std::vector<std::shared_ptr<const Table>> shapes_at_start();
 
-  // Valid until the next call for the same table.
+  // Valid until the next call for the same table. Throws StopError.
   const ShapePlan& plan_for(const Table& table);
 
   // The rows point into the event's own and into `arena`, and the table into the plan.

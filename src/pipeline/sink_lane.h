@@ -18,6 +18,8 @@ struct SinkLane {
   Sink* sink = nullptr;
   Route route;
   Shaper shaper;
+  // The source's encoding has bytes that are no character. See server_text.h.
+  bool may_meet_bad_text = false;
   // Null unless the sink gets outbox events.
   const OutboxConfig* outbox = nullptr;
   // The pipeline's. The route says which the sink gets.

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "core/error.h"
-#include "pipeline/shape_rule.h"
 #include "sinks/sink.h"
 
 namespace tidemark {
@@ -182,7 +181,6 @@ class SinkPlanner {
   // The record of a table that the sink has had before.
   TableRecord carry_on(TableId id, const TableRecord& before) {
     const TableFacts& table = facts_.tables[id];
-    refuse_renamed_secret(id, before);
     const TableRecord now = new_record(facts_, index_, id);
     TableRecord entry = before;
     entry.oid = now.oid;
@@ -190,7 +188,6 @@ class SinkPlanner {
     entry.rename = now.rename;
     entry.variant = now.variant;
     entry.rules = now.rules;
-    entry.hidden = now.hidden;
     entry.left_out = false;
     if (const auto broken = find_break(before, now)) {
       start_over(entry);
@@ -298,19 +295,6 @@ class SinkPlanner {
     return there.lost || (sink_.capabilities.records_loads && there.mark < before.mark);
   }
 
-  void refuse_renamed_secret(TableId id, const TableRecord& before) const {
-    const ShapeFacts shape = for_table(sink_.shapes, id);
-    if (before.oid != facts_.tables[id].oid || before.rules != shape.rules) return;
-    for (const int number : before.hidden) {
-      if (!shape.shown.contains(number)) continue;
-      throw StopError{
-          fmt::format("sink {}: column {} of {} was excluded or masked under another name",
-                      sink_.name, display_identifier(shape.shown.at(number)),
-                      facts_.tables[id].name.text()),
-          kRenamedSecretFix};
-    }
-  }
-
   void warn(const std::string& what, bool loads_anyway) {
     plan_.warnings.push_back(what +
                              (loads_anyway || loads_everything()
@@ -366,16 +350,15 @@ std::optional<Position> held_position(const SinkFacts& sink, const Epoch& epoch)
 
 TableRecord new_record(const StartFacts& facts, std::size_t sink, TableId table) {
   const SinkFacts& of = facts.sinks[sink];
-  const ShapeFacts shape = for_table(of.shapes, table);
+  const std::string digest = for_table(of.rules, table);
   // A log keeps what it was sent, but a mirror must not go on showing a column that is now hidden.
-  const std::string rules = of.capabilities.mirrors_tables ? shape.rules : "";
+  const std::string rules = of.capabilities.mirrors_tables ? digest : "";
   return {
       .oid = facts.tables[table].oid,
       .listing = facts.tables[table].listing,
       .rename = for_table(of.renames, table),
       .variant = for_table(of.status.tables, table).variant + facts.tables[table].variant + rules,
-      .rules = shape.rules,
-      .hidden = shape.hidden};
+      .rules = digest};
 }
 
 void plan_sinks(const StartFacts& facts, bool after_gap, StartPlan& plan) {

@@ -105,7 +105,7 @@ void SinkWorker::show_if_due() {
 
 void SinkWorker::run(const std::stop_token& stop) {
   postgres::RowReader source{config_.source.endpoint, stop};
-  Rewriter rewriter{setup_.lane, source};
+  Rewriter rewriter{setup_.lane, source, dead_letters_};
   DocumentRefresher documents{config_, setup_.lane.documents, setup_.lane.route, stop};
   setup_.require_lease();
   sink_.start({.epoch = setup_.epoch,
@@ -153,7 +153,6 @@ void SinkWorker::deliver(Delivery delivery, Rewriter& rewriter) {
   const bool loads = !delivery.events.empty() && delivery.events.back().op == Op::Read;
   const bool streams = !delivery.events.empty() && !delivery.events.back().transaction->is_load;
   if (streams) {
-    note_reach(delivery);
     const SinkLane& lane = setup_.lane;
     if (const Lsn last = delivery.events.back().transaction->commit_lsn;
         lane.record_horizon && last > horizon_) {
@@ -162,9 +161,16 @@ void SinkWorker::deliver(Delivery delivery, Rewriter& rewriter) {
     }
     setup_.crash_point.pass(Step::BeforeSend, stream_batches_sent_);
   }
-  rewriter.rewrite(delivery);
-  setup_.require_lease();
-  sink_.write(std::move(delivery));
+  const BatchId id = delivery.id;
+  rewriter.rewrite(std::move(delivery), id - 1, [&](Delivery piece) {
+    if (streams && !piece.events.empty()) note_reach(id, piece.events);
+    if (piece.id != id) {
+      deliver_between(std::move(piece));
+      return;
+    }
+    setup_.require_lease();
+    sink_.write(std::move(piece));
+  });
   if (loads) setup_.crash_point.pass(Step::DuringSnapshot, ++load_batches_sent_);
   if (streams) setup_.crash_point.pass(Step::AfterSend, ++stream_batches_sent_);
 }
@@ -188,23 +194,28 @@ void SinkWorker::deliver_refreshed(BatchId next, std::shared_ptr<const Batch> ba
                                    std::span<const Event> events, Rewriter& rewriter) {
   Delivery delivery{
       .id = next - 1, .events = {events.begin(), events.end()}, .batch = std::move(batch)};
-  rewriter.rewrite(delivery);
+  rewriter.rewrite(std::move(delivery), next - 1,
+                   [this](Delivery piece) { deliver_between(std::move(piece)); });
+}
+
+// It repeats the id of the last whole batch, so its being durable confirms nothing.
+void SinkWorker::deliver_between(Delivery delivery) {
   setup_.require_lease();
   sink_.write(std::move(delivery));
   sink_.advance();
   still_working();
 }
 
-void SinkWorker::note_reach(const Delivery& delivery) {
+void SinkWorker::note_reach(BatchId batch, std::span<const Event> events) {
   const std::scoped_lock lock{mutex_};
-  Reach reach{delivery.events.back().position(), reaches_.back().second.last_change};
-  for (const Event& event : std::views::reverse(delivery.events)) {
+  Reach reach{events.back().position(), reaches_.back().second.last_change};
+  for (const Event& event : std::views::reverse(events)) {
     if ((event.op == Op::Begin || event.op == Op::Commit) && !sink_.capabilities().records_loads)
       continue;
     reach.last_change = event.position();
     break;
   }
-  reaches_.emplace_back(delivery.id, reach);
+  reaches_.emplace_back(batch, reach);
 }
 
 }  // namespace tidemark

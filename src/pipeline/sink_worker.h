@@ -74,7 +74,8 @@ class SinkWorker final : private Receipts {
   void deliver_chunk(const Delivery& chunk, DocumentRefresher& documents, Rewriter& rewriter);
   void deliver_refreshed(BatchId next, std::shared_ptr<const Batch> batch,
                          std::span<const Event> events, Rewriter& rewriter);
-  void note_reach(const Delivery& delivery);
+  void deliver_between(Delivery delivery);
+  void note_reach(BatchId batch, std::span<const Event> events);
 
   const Config& config_;
   Setup setup_;

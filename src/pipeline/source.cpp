@@ -16,8 +16,7 @@ using namespace postgres;
 Connection connect_and_check(const SourceConfig& source, const std::stop_token& stop) {
   Connection sql{source.endpoint, Connection::Mode::Sql, stop};
   check_server(sql, source.failover);
-  // One view of the catalog, so that the fingerprint matches what was read.
-  sql.query("BEGIN ISOLATION LEVEL REPEATABLE READ");
+  sql.give_way_on_locks();
   return sql;
 }
 
@@ -34,16 +33,15 @@ Publication::Member planned_member(const SourceConfig& source, const CatalogTabl
   return member;
 }
 
-std::vector<Document> add_documents(const Config& config, Connection& sql, TypeCatalog& types,
-                                    std::vector<SourceTable>& tables, const std::stop_token& stop) {
-  if (config.documents.empty()) return {};
-  for (SourceTable& table : tables) table.hidden = !asks_for(config, *table.shape);
+void add_documents(const Config& config, Connection& sql, SourceSchema& schema,
+                   const std::stop_token& stop) {
+  if (config.documents.empty()) return;
+  for (SourceTable& table : schema.tables) table.hidden = !asks_for(config, *table.shape);
   Connection queries = connect_for_documents(config.source.endpoint, stop);
-  std::vector<Document> documents;
-  documents.reserve(config.documents.size());
-  for (const DocumentConfig& document : config.documents)
-    documents.push_back(describe_document(document, queries, sql, types, tables));
-  return documents;
+  for (const DocumentConfig& document : config.documents) {
+    schema.documents.push_back(
+        describe_document(document, queries, sql, schema.types, schema.columns, schema.tables));
+  }
 }
 
 bool is_only_matched(const Config& config, const CatalogTable& table) {
@@ -107,6 +105,62 @@ void require_filtered_tables(const SourceConfig& source, const Catalog& catalog,
   }
 }
 
+constexpr const char* kOneViewOfTheCatalog = "BEGIN ISOLATION LEVEL REPEATABLE READ";
+
+// The tables that the config asks for, undescribed, and what publication `name` says of them.
+SourceSchema find_published(const Config& config, Connection& sql, const std::string& name,
+                            const std::string& owner, const std::stop_token& stop,
+                            const StepGuard& guard) {
+  const SourceConfig& source = config.source;
+  SourceSchema schema{.catalog = Catalog{sql},
+                      .existing = find_publication(sql, source.publication)};
+  std::vector<Oid> oids = find_tables(config, schema.catalog, schema.existing);
+  pass_over_unpublished(config, sql, schema.catalog, schema.existing, oids, stop);
+  schema.catalog.read_columns(sql, oids);
+  guard([&] { require_filtered_tables(source, schema.catalog, oids); });
+  if (name != source.publication) schema.existing = find_publication(sql, name);
+  schema.request = {name, owner, std::move(oids), source.filters, !source.name_partitions};
+  return schema;
+}
+
+void plan_publication(const SourceConfig& source, SourceSchema& schema) {
+  const std::vector<Oid> outdated =
+      outdated_tables(schema.catalog, schema.existing, schema.request);
+  schema.is_published = schema.existing && outdated.empty();
+  schema.publication = schema.existing.value_or(
+      Publication{.name = schema.request.name,
+                  .inserts = true,
+                  .updates = true,
+                  .deletes = true,
+                  .truncates = true,
+                  .generated_columns = schema.catalog.server_version() >= 180000});
+  for (const Oid oid : outdated) {
+    schema.publication.members[oid] = planned_member(source, schema.catalog.at(oid));
+    schema.publication.listed_tables.erase(oid);
+  }
+}
+
+void describe_tables(const Config& config, Connection& sql, SourceSchema& schema,
+                     const std::stop_token& stop, const StepGuard& guard) {
+  schema.publication_fingerprint = publication_fingerprint(sql, schema.request.name);
+  schema.database = sql.query("SELECT current_database()").front().text(0);
+  schema.id = database_id(sql);
+  schema.encoding = sql.server_encoding();
+  schema.columns = ColumnTracker{config, stop};
+  schema.columns.look(sql, schema.catalog, schema.request.tables, schema.id.name());
+  for (const Oid oid : schema.request.tables) {
+    guard([&] {
+      SourceTable table = describe_table(sql, schema.catalog, schema.publication, schema.types, oid,
+                                         schema.tables.size());
+      table.shape = schema.columns.identified(oid, table.shape);
+      schema.tables.push_back(std::move(table));
+    });
+  }
+  guard([&] { add_documents(config, sql, schema, stop); });
+}
+
+void unguarded(const std::function<void()>& step) { step(); }
+
 }  // namespace
 
 const Document* document_of(const SourceSchema& schema, TableId table) {
@@ -124,80 +178,67 @@ SourceSchema preview_schema(const Config& config, const std::stop_token& stop,
                             const StepGuard& guard) {
   const SourceConfig& source = config.source;
   Connection sql{source.endpoint, Connection::Mode::Sql, stop};
-  sql.query("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
-  SourceSchema schema{.catalog = Catalog{sql},
-                      .database = sql.query("SELECT current_database()").front().text(0),
-                      .id = database_id(sql)};
-  Catalog& catalog = schema.catalog;
-  const std::optional<Publication> existing = find_publication(sql, source.publication);
-  std::vector<Oid> oids = find_tables(config, catalog, existing);
-  pass_over_unpublished(config, sql, catalog, existing, oids, stop);
-  catalog.read_columns(sql, oids);
-  guard([&] { require_filtered_tables(source, catalog, oids); });
+  sql.give_way_on_locks();
+  std::optional<SourceSchema> schema;
+  sql.until_locks_are_free([&] {
+    sql.query(kOneViewOfTheCatalog);
+    schema = find_published(config, sql, source.publication, source.slot, stop, guard);
+    plan_publication(source, *schema);
+    describe_tables(config, sql, *schema, stop, guard);
+  });
+  return std::move(schema).value();
+}
 
-  const bool theirs = existing && !is_owned_by(*existing, source.slot);
-  Publication& publication = schema.publication =
-      existing.value_or(Publication{.name = source.publication,
-                                    .inserts = true,
-                                    .updates = true,
-                                    .deletes = true,
-                                    .truncates = true,
-                                    .generated_columns = sql.server_version() >= 180000});
-  for (const Oid oid : oids) {
-    if (!theirs || !publication.covers(catalog, oid)) {
-      publication.members[oid] = planned_member(source, catalog.at(oid));
-    }
-    guard([&] {
-      schema.tables.push_back(
-          describe_table(sql, catalog, publication, schema.types, oid, schema.tables.size()));
-    });
-  }
-  guard([&] { schema.documents = add_documents(config, sql, schema.types, schema.tables, stop); });
-  return schema;
+std::vector<Problem> publishing_obstacles(Connection& sql, const SourceSchema& schema) {
+  return publishing_obstacles(sql, schema.catalog, schema.existing, schema.publication,
+                              schema.request);
 }
 
 SourceSetup::SourceSetup(const Config& config, const std::stop_token& stop)
     : config_{config},
-      source_{config.source},
       stop_{stop},
-      sql_{connect_and_check(source_, stop)},
-      replication_{open_replication(source_.endpoint, sql_, stop)},
-      catalog_{sql_},
-      existing_{find_publication(sql_, source_.publication)},
-      tables_{find_tables(config, catalog_, existing_)} {
-  pass_over_unpublished(config, sql_, catalog_, existing_, tables_, stop);
-  catalog_.read_columns(sql_, tables_);
-  require_filtered_tables(source_, catalog_, tables_);
+      sql_{connect_and_check(config.source, stop)},
+      replication_{open_replication(config.source.endpoint, sql_, stop)},
+      name_{config.source.publication},
+      owner_{config.source.slot} {}
+
+void SourceSetup::use_own_publication(std::string name, std::string owner) {
+  name_ = std::move(name);
+  owner_ = std::move(owner);
 }
 
-bool SourceSetup::existing_covers_tables() const {
-  return existing_ &&
-         std::ranges::all_of(tables_, [this](Oid oid) { return existing_->covers(catalog_, oid); });
+bool SourceSetup::is_published() {
+  bool is_done = false;
+  sql_.until_locks_are_free([&] {
+    sql_.query(kOneViewOfTheCatalog);
+    SourceSchema schema = find_published(config_, sql_, name_, owner_, stop_, unguarded);
+    plan_publication(config_.source, schema);
+    is_done = schema.is_published;
+    sql_.query("COMMIT");
+  });
+  return is_done;
 }
 
-SourceSchema SourceSetup::publish(const std::string& publication, const std::string& owner) {
-  return describe(postgres::publish(
-      sql_, catalog_, publication == source_.publication ? existing_ : std::nullopt,
-      {publication, owner, tables_, source_.filters, !source_.name_partitions}));
+SourceSchema SourceSetup::describe(const InSnapshot& also) {
+  std::optional<SourceSchema> schema;
+  sql_.until_locks_are_free([&] {
+    sql_.query(kOneViewOfTheCatalog);
+    schema = find_published(config_, sql_, name_, owner_, stop_, unguarded);
+    plan_publication(config_.source, *schema);
+    if (!schema->is_published) refuse(publishing_obstacles(sql_, *schema));
+    describe_tables(config_, sql_, *schema, stop_, unguarded);
+    also(*schema);
+    sql_.query("COMMIT");
+  });
+  return std::move(schema).value();
 }
 
-SourceSchema SourceSetup::use_existing() {
-  if (!existing_) broken_invariant("only a publication that exists is used");
-  return describe(*existing_);
-}
-
-SourceSchema SourceSetup::describe(Publication publication) {
-  SourceSchema schema{.catalog = std::move(catalog_),
-                      .publication_fingerprint = publication_fingerprint(sql_, publication.name),
-                      .database = sql_.query("SELECT current_database()").front().text(0),
-                      .id = database_id(sql_)};
-  for (const Oid oid : tables_) {
-    schema.tables.push_back(
-        describe_table(sql_, schema.catalog, publication, schema.types, oid, schema.tables.size()));
-  }
-  schema.documents = add_documents(config_, sql_, schema.types, schema.tables, stop_);
-  schema.publication = std::move(publication);
-  return schema;
+// The catalog is read again, since whether it is safe to publish a table must not be old news.
+void SourceSetup::publish() {
+  sql_.query(kOneViewOfTheCatalog);
+  const SourceSchema schema = find_published(config_, sql_, name_, owner_, stop_, unguarded);
+  postgres::publish(sql_, schema.catalog, schema.existing, schema.request);
+  sql_.query("COMMIT");
 }
 
 }  // namespace tidemark

@@ -7,6 +7,7 @@
 
 #include "pipeline/config.h"
 #include "pipeline/documents/document.h"
+#include "pipeline/hidden/column_tracker.h"
 #include "postgres/layout_reader.h"
 #include "postgres/server.h"
 #include "postgres/source_table.h"
@@ -23,6 +24,14 @@ struct SourceSchema {
   std::string database;
   DatabaseId id;
   std::vector<Document> documents;
+  // The value of server_encoding.
+  std::string encoding;
+  ColumnTracker columns;
+  // The publication as it was found, and what is asked of it. Until `is_published`, `publication`
+  // is what it would become.
+  std::optional<postgres::Publication> existing;
+  postgres::PublishRequest request;
+  bool is_published = false;
 };
 
 // Null for a table.
@@ -37,36 +46,41 @@ SourceSchema preview_schema(
     const Config& config, const std::stop_token& stop,
     const StepGuard& guard = [](const auto& step) { step(); });
 
-// The connections of start-up. Changes to the publication stay in one transaction until commit(),
-// so a start that is refused for any reason leaves nothing behind.
+// Why publishing would fail, found without doing it.
+std::vector<postgres::Problem> publishing_obstacles(postgres::Connection& sql,
+                                                    const SourceSchema& schema);
+
+// The connections of start-up. No call leaves a transaction open or a lock held, so the caller may
+// wait for sinks in between.
 class SourceSetup {
  public:
-  // Connects, checks the server, and finds the tables.
+  using InSnapshot = std::function<void(const SourceSchema&)>;
+
+  // Connects, and checks the server.
   SourceSetup(const Config& config, const std::stop_token& stop);
 
   [[nodiscard]] postgres::Connection& sql() { return sql_; }
   [[nodiscard]] postgres::Connection& replication() { return replication_; }
-  // The publication that the config names, as it was found.
-  [[nodiscard]] const std::optional<postgres::Publication>& existing() const { return existing_; }
-  [[nodiscard]] bool existing_covers_tables() const;
 
-  // Call one of these, once.
-  SourceSchema publish(const std::string& publication, const std::string& owner);
-  SourceSchema use_existing();
-
-  void commit() { sql_.query("COMMIT"); }
+  // From now on, a publication that does not exist yet stands in for the one that the config names.
+  void use_own_publication(std::string name, std::string owner);
+  // Whether the publication holds the tables, as the config asks for them.
+  bool is_published();
+  // Changes nothing, and refuses what could not be published. `also` may read more of the catalog
+  // in the same snapshot.
+  SourceSchema describe(const InSnapshot& also = [](const SourceSchema&) {});
+  // Makes the publication what describe() said that it would become. Throws RetryError while a
+  // table is locked.
+  void publish();
 
  private:
-  SourceSchema describe(postgres::Publication publication);
-
   const Config& config_;
-  const SourceConfig& source_;
   std::stop_token stop_;
   postgres::Connection sql_;
   postgres::Connection replication_;
-  postgres::Catalog catalog_;
-  std::optional<postgres::Publication> existing_;
-  std::vector<Oid> tables_;
+  // Of the publication.
+  std::string name_;
+  std::string owner_;
 };
 
 }  // namespace tidemark

@@ -39,6 +39,11 @@ void SourceWatch::run(const std::stop_token& stop) {
     } catch (const postgres::NotAcceptingConnections&) {
       // It will not finish until we have confirmed all of its WAL, or left.
       reason = "PostgreSQL is shutting down";
+    } catch (const LoginRefused& error) {
+      miss(error);
+    } catch (const PassingRefusal& refusal) {
+      // Until we leave, the application's commits wait for us.
+      reason = refusal.what();
     } catch (const RetryError& error) {
       miss(error);
     } catch (const postgres::SqlError& error) {

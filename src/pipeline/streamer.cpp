@@ -53,7 +53,8 @@ Streamer::Streamer(postgres::ChangeStream& stream, Options options, Surroundings
 
                   .relations = relation_options(),
                   .last_commit_end =
-                      options_.last_commit_end != nullptr ? *options_.last_commit_end : Lsn{}},
+                      options_.last_commit_end != nullptr ? *options_.last_commit_end : Lsn{},
+                  .encoding = in_.schema.encoding},
                  lookups_,
                  batcher_},
       batches_without_changes_{in_.fanout.ledger().last_tracked()} {
@@ -61,16 +62,30 @@ Streamer::Streamer(postgres::ChangeStream& stream, Options options, Surroundings
   batcher_.keepalive(started_at_);
 }
 
-postgres::Relations::Options Streamer::relation_options() const {
+postgres::Relations::Options Streamer::relation_options() {
   return {.follow_constraints = in_.fanout.any_sink(&SinkCapabilities::reads_constraints),
           .is_new =
               [this](Oid oid) {
-                return options_.notice_new_tables && in_.schema.catalog.find(oid) == nullptr;
+                return options_.ends_when_outdated && in_.schema.catalog.find(oid) == nullptr;
               },
           .is_wanted =
               [this](const TableName& name, const std::vector<Oid>& lineage) {
                 return asks_for(in_.config, named_table(in_.schema.catalog, name, lineage));
-              }};
+              },
+          .identify = in_.schema.columns.is_active()
+                          ? std::bind_front(&Streamer::identify, this)
+                          : decltype(postgres::Relations::Options::identify){}};
+}
+
+std::optional<Lsn> Streamer::identify(const postgres::Relations::Sighting& sighting, Table& shape) {
+  const auto certain_after = in_.schema.columns.identify_sent(
+      sighting, shape, options_.slot, [&]() -> postgres::Connection& {
+        lookups_.require_visible(sighting.xid);
+        return lookups_.connection().get();
+      });
+  if (options_.ends_when_outdated && in_.schema.columns.has_new_names())
+    throw postgres::TablesOutdated{fmt::format("{} has had other names", shape.name.text())};
+  return certain_after;
 }
 
 // Only now that we hold the slot can nobody else move it.

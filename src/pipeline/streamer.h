@@ -43,8 +43,8 @@ class Streamer {
     std::string slot;
     // Its start and end are no news.
     bool quiet = false;
-    // Throw NewTable at the first change to a table that a new session would choose.
-    bool notice_new_tables = false;
+    // Throw TablesOutdated at the first change that a new session would treat otherwise.
+    bool ends_when_outdated = false;
     // When streaming is off only for a while.
     std::optional<Instant> stream_again_at;
     // End once all that commits before this is confirmed.
@@ -82,7 +82,8 @@ class Streamer {
   enum class Input : std::uint8_t { More, Drained, Paused };
 
   Lsn claim_slot();
-  [[nodiscard]] postgres::Relations::Options relation_options() const;
+  [[nodiscard]] postgres::Relations::Options relation_options();
+  std::optional<Lsn> identify(const postgres::Relations::Sighting& sighting, Table& shape);
   Input read(Instant now);
   [[nodiscard]] std::optional<Lsn> until() const;
   [[nodiscard]] bool done_reading() const;

@@ -9,6 +9,8 @@ namespace {
 
 // Each switch costs a reconnect, and the kind of transaction that forced one tends to recur.
 constexpr auto kStreamingOffFor = std::chrono::minutes{10};
+// A restart can fall into a rotation or a failover, and systemd does not restart what has stopped.
+constexpr auto kPatienceAtRestart = std::chrono::seconds{10};
 
 void warn_if_unsafe(const UnsafeConfig& unsafe) {
   if (unsafe.ack == AckPolicy::Accepted) {
@@ -115,9 +117,12 @@ void run_pipeline(const Host& host, std::optional<Until> until) {
   const Config& config = host.config;
   warn_if_unsafe(config.unsafe);
   Pipeline pipeline{host, {config.retry, random_seed()}, CrashPoint::from_environment(), until};
+  Instant mistakes_stop_at = Clock::now() + kPatienceAtRestart;
   if (!config.state_table) {
     // Damaged state is reported at once, and not only when the source answers.
-    if (const auto state = host.store.load()) host.monitor.note_state(*state);
+    const auto state = host.store.load();
+    if (state) host.monitor.note_state(*state);
+    if (!state) mistakes_stop_at = {};
     host.monitor.with_status([dropped = host.store.dropped_slot()](Status& status) {
       status.slot_dropped = dropped.has_value();
     });
@@ -128,8 +133,10 @@ void run_pipeline(const Host& host, std::optional<Until> until) {
       if (!attempt(pipeline)) return;
     } catch (const Cancelled&) {
       break;
-    } catch (const LoginRefused& refusal) {
-      if (!pipeline.has_logged_in) throw StopError{refusal.as_mistake()};
+    } catch (const PassingRefusal& refusal) {
+      const Instant now = Clock::now();
+      if (!pipeline.has_started && (now >= mistakes_stop_at || pipeline.retry.exhausted(now)))
+        throw StopError{refusal.as_mistake()};
       back_off(pipeline, refusal);
     } catch (const RetryError& error) {
       back_off(pipeline, error);

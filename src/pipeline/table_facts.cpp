@@ -15,10 +15,11 @@ void add_table_facts(postgres::Connection& sql, const SourceSchema& schema, Star
   const bool is_same_server = facts.state && facts.state->server == facts.server;
   const auto before =
       is_same_server ? facts.state->layouts : std::map<TableName, postgres::TableLayout>{};
-  const std::vector<postgres::LayoutReading> now =
+  std::vector<postgres::LayoutReading> now =
       postgres::read_layouts(sql, schema.catalog, schema.tables, before);
   for (const postgres::SourceTable& table : schema.tables) {
-    const auto& [layout, clues] = now[table.shape->id];
+    auto& [layout, clues] = now[table.shape->id];
+    if (table.shape->oid != 0) layout.dropped_columns = schema.columns.dropped_columns(table.oid);
     const auto then = before.find(table.shape->name);
     facts.tables.push_back(
         {.name = table.shape->name,

@@ -52,7 +52,12 @@ class Cleanup {
 
 SourceSchema schema_for(SourceSetup& setup, const std::string& own_name,
                         const std::string& usual_name) try {
-  return setup.existing_covers_tables() ? setup.use_existing() : setup.publish(own_name, kOwner);
+  if (setup.is_published()) return setup.describe();
+  setup.use_own_publication(own_name, kOwner);
+  // For its refusals, which come before anything is locked.
+  setup.describe();
+  setup.sql().until_locks_are_free([&] { setup.publish(); });
+  return setup.describe();
 } catch (const StopError& error) {
   // Nobody can make it for us, since its name is new each time.
   if (error.fix().find("CREATE PUBLICATION") == std::string_view::npos) throw;
@@ -62,7 +67,8 @@ SourceSchema schema_for(SourceSetup& setup, const std::string& own_name,
                   usual_name)};
 }
 
-void tail(const Config& config, const std::stop_token& stop) {
+void tail(const Config& config, const std::vector<SinkConfig>& checked,
+          const std::stop_token& stop) {
   // Declared first, so that it runs after the transaction of a failed start is gone.
   std::optional<Cleanup> cleanup;
   auto setup = std::make_unique<SourceSetup>(config, stop);
@@ -72,11 +78,10 @@ void tail(const Config& config, const std::stop_token& stop) {
   drop_leftovers(config.source.endpoint, name);
 
   SourceSchema schema = schema_for(*setup, name, config.source.publication);
+  for (const SinkConfig& sink : checked)
+    blaming_sink(sink.name, [&] { require_shape_to_match(sink, schema); });
   const OpenSinks sinks{config, schema, stop};
-  setup->commit();
-  for (const std::string& warning : omissions(schema.catalog, schema.publication, schema.tables)) {
-    log::warning("{}", warning);
-  }
+  warn_of_omissions(schema.catalog, schema.publication, schema.tables);
   const SlotStart start =
       create_slot(setup->replication(), setup->sql(), {.name = name, .temporary = true});
   Connection replication = std::move(setup->replication());
@@ -91,11 +96,12 @@ void tail(const Config& config, const std::stop_token& stop) {
 
 }  // namespace
 
-void tail_changes(const Config& config, const std::stop_token& stop) {
+void tail_changes(const Config& config, const std::vector<SinkConfig>& checked,
+                  const std::stop_token& stop) {
   constexpr std::string_view kFix =
       "start tail again; it keeps no position, so use `tidemark run` to miss nothing";
   try {
-    tail(config, stop);
+    tail(config, checked, stop);
   } catch (const Cancelled&) {
     log::info("stopped");
   } catch (const GapError& gap) {

@@ -7,6 +7,8 @@
 namespace tidemark {
 
 // Streams live changes to the config's one sink from a temporary slot, with no load and no state.
-void tail_changes(const Config& config, const std::stop_token& stop);
+// The shape rules of the `checked` sinks must name something, as `run` demands.
+void tail_changes(const Config& config, const std::vector<SinkConfig>& checked,
+                  const std::stop_token& stop);
 
 }  // namespace tidemark

@@ -35,6 +35,12 @@ std::vector<Problem> server_risks(Connection& sql, const std::string& own_slot) 
          "on the standby, set primary_slot_name, and ALTER SYSTEM SET hot_standby_feedback = on; "
          "SELECT pg_reload_conf();"});
   }
+  if (sql.server_encoding() == "SQL_ASCII") {
+    risks.push_back(
+        {"the database's encoding is SQL_ASCII, which lets any bytes in. They are read "
+         "as UTF-8, and a row with others is a bad row",
+         R"(set on_reject = "dead_letter" in each sink, so that such a row stops nothing)"});
+  }
   for (const ResultRow& row :
        sql.query(fmt::format("SELECT slot_name, greatest({} - restart_lsn, 0)::int8"
                              "  FROM pg_replication_slots s WHERE NOT active AND slot_name <> $1"

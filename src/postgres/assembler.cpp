@@ -7,13 +7,38 @@
 #include "postgres/wire_reader.h"
 
 namespace tidemark::postgres {
+namespace {
+
+// A logical message's content is bytes, which the server does not convert either.
+void convert_text(pgoutput::Message& message, ServerText& text) {
+  text.forget();
+  if (auto* const change = std::get_if<pgoutput::RowChange>(&message)) {
+    text.convert(change->old_row);
+    text.convert(change->new_row);
+  } else if (auto* const relation = std::get_if<pgoutput::Relation>(&message)) {
+    text.convert(relation->schema);
+    text.convert(relation->name);
+    for (auto& attribute : relation->attributes) text.convert(attribute.name);
+  } else if (auto* const type = std::get_if<pgoutput::Type>(&message)) {
+    text.convert(type->schema);
+    text.convert(type->name);
+  } else if (auto* const origin = std::get_if<pgoutput::Origin>(&message)) {
+    text.convert(origin->name);
+  } else if (auto* const logical = std::get_if<pgoutput::LogicalMessage>(&message)) {
+    text.convert(logical->prefix);
+  }
+}
+
+}  // namespace
 
 Assembler::Assembler(Options options, SourceLookups& lookups, Batcher& batcher)
     : batcher_{batcher},
       stop_before_{options.stop_before},
       relations_{std::move(options.tables), std::move(options.relations), lookups},
       streamed_{std::move(options.spill), lookups},
-      last_commit_end_{options.last_commit_end} {}
+      last_commit_end_{options.last_commit_end} {
+  if (ServerText::needs_conversion_here(options.encoding)) text_.emplace(options.encoding);
+}
 
 void Assembler::take(std::string_view message, Lsn lsn, Instant now) {
   now_ = now;
@@ -40,8 +65,9 @@ void Assembler::replay_next(Instant now) {
 }
 
 void Assembler::dispatch(std::string_view message, bool streamed) {
-  std::visit([this](const auto& decoded) { this->on(decoded); },
-             decoder_.decode(message, streamed));
+  pgoutput::Message decoded = decoder_.decode(message, streamed);
+  if (text_) convert_text(decoded, *text_);
+  std::visit([this](const auto& alternative) { this->on(alternative); }, decoded);
 }
 
 void Assembler::on(const pgoutput::Begin& begin) {
@@ -49,6 +75,7 @@ void Assembler::on(const pgoutput::Begin& begin) {
   stopped_ = stop_before_ && begin.final_lsn >= *stop_before_;
   if (stopped_) return;
   open_ = begin;
+  relations_.on_begin(begin);
   seq_ = 0;
   batcher_.begin({.commit_lsn = begin.final_lsn,
                   .xid = begin.xid,
@@ -74,7 +101,7 @@ void Assembler::on(const pgoutput::Origin& origin) {
 
 void Assembler::on(const pgoutput::Relation& relation) {
   expect_transaction(true, "Relation");
-  relations_.on_relation(relation, open_.xid);
+  relations_.on_relation(relation);
 }
 
 void Assembler::on(const pgoutput::Type& type) { relations_.on_type(type); }

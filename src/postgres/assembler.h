@@ -7,12 +7,13 @@
 #include "core/batcher.h"
 #include "postgres/pgoutput.h"
 #include "postgres/relations.h"
+#include "postgres/server_text.h"
 #include "postgres/streamed_transactions.h"
 
 namespace tidemark::postgres {
 
 // Turns pgoutput messages into committed transactions, in commit order, and feeds the batcher.
-// Throws ProtocolError, GapError, RereadWithoutStreaming and NewTable.
+// Throws ProtocolError, GapError, RereadWithoutStreaming and TablesOutdated.
 class Assembler {
  public:
   struct Options {
@@ -22,6 +23,8 @@ class Assembler {
     std::optional<Lsn> stop_before;
     Relations::Options relations;
     Lsn last_commit_end;
+    // The database's. See server_text.h.
+    std::string encoding = "UTF8";
   };
 
   Assembler(Options options, SourceLookups& lookups, Batcher& batcher);
@@ -64,6 +67,7 @@ class Assembler {
   Batcher& batcher_;
   std::optional<Lsn> stop_before_;
   pgoutput::Decoder decoder_;
+  std::optional<ServerText> text_;
   Relations relations_;
   StreamedTransactions streamed_;
   std::optional<Replay> replay_;

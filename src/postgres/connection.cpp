@@ -22,8 +22,12 @@ using namespace std::chrono_literals;
 constexpr Duration kStopCheckInterval = 100ms;
 constexpr Duration kBriefLifetime = 5s;
 
-// Whatever the role or the database sets, values must print one way, no timeout may cut a load or
-// a snapshot short, and a row security policy must raise an error instead of hiding rows.
+// Short enough that whoever queues behind our other locks hardly notices.
+constexpr Duration kLockTimeout = 100ms;
+
+// Whatever the role or the database sets, values must print and parse one way, statements must mean
+// what they say, no timeout may cut a load or a snapshot short, and a row security policy must
+// raise an error instead of hiding rows.
 constexpr std::string_view kPinnedSettings =
     "('TimeZone', 'UTC'), ('DateStyle', 'ISO, YMD'), ('IntervalStyle', 'iso_8601'),"
     "('extra_float_digits', '3'), ('bytea_output', 'hex'), ('lc_monetary', 'C'),"
@@ -31,7 +35,11 @@ constexpr std::string_view kPinnedSettings =
     "('row_security', 'off'), ('default_transaction_isolation', 'read committed'), ('jit', 'off'),"
     "('max_parallel_workers_per_gather', '0'), ('statement_timeout', '0'), ('lock_timeout', '0'),"
     "('transaction_timeout', '0'), ('idle_in_transaction_session_timeout', '0'),"
-    "('idle_session_timeout', '0'), ('client_min_messages', 'warning')";
+    "('idle_session_timeout', '0'), ('client_min_messages', 'warning'),"
+    "('array_nulls', 'on'), ('xmloption', 'content'), ('xmlbinary', 'base64'),"
+    "('transform_null_equals', 'off'), ('backslash_quote', 'safe_encoding'),"
+    "('default_transaction_read_only', 'off'), ('default_transaction_deferrable', 'off'),"
+    "('exit_on_error', 'off'), ('escape_string_warning', 'off')";
 
 using Options = std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)>;
 
@@ -175,6 +183,26 @@ Result Connection::query_each(const std::string& sql, const std::vector<std::str
   }
 }
 
+void Connection::give_way_on_locks() {
+  query(fmt::format("SET lock_timeout = {}", kLockTimeout / 1ms));
+}
+
+void Connection::until_locks_are_free(const std::function<void()>& work, Duration patience) {
+  const Instant started = Clock::now();
+  // Each attempt leaves an error in the server's log.
+  for (Duration pause = kLockTimeout;; pause = std::min<Duration>(2 * pause, 2s)) {
+    try {
+      work();
+      return;
+    } catch (const LockBusy&) {
+      finish_query(kQueryTimeout);
+      if (PQtransactionStatus(connection_.get()) != PQTRANS_IDLE) query("ROLLBACK");
+      if (Clock::now() - started >= patience) throw;
+    }
+    sleep_or_cancel(pause, stop_);
+  }
+}
+
 void Connection::send_query(const std::string& sql, const std::vector<std::string>& parameters) {
   std::vector<const char*> values;
   values.reserve(parameters.size());
@@ -288,6 +316,11 @@ int Connection::backend_pid() const { return PQbackendPID(connection_.get()); }
 int Connection::socket() const { return PQsocket(connection_.get()); }
 
 int Connection::server_version() const { return PQserverVersion(connection_.get()); }
+
+std::string Connection::server_encoding() const {
+  const char* const name = PQparameterStatus(connection_.get(), "server_encoding");
+  return name != nullptr ? name : "";
+}
 
 std::string Connection::application_name() const {
   const char* const name = PQparameterStatus(connection_.get(), "application_name");

@@ -42,6 +42,12 @@ class Connection {
                     const std::function<void(Row)>& on_row);
   void stop_on(std::stop_token stop) { stop_ = std::move(stop); }
 
+  // From now on a statement waits only a moment for a lock, and then throws LockBusy. So no lock
+  // is held, and no transaction stays open, during a long wait for another.
+  void give_way_on_locks();
+  // Repeats `work` while it throws LockBusy, after rolling back any transaction that it began.
+  void until_locks_are_free(const std::function<void()>& work, Duration patience = kQueryTimeout);
+
   // Like a query that starts a COPY TO STDOUT, but does not wait for it to start.
   void ask_for_copy(const std::string& sql);
   // After a query that starts a COPY: the next message, if one has arrived. Never waits. The view
@@ -59,6 +65,7 @@ class Connection {
   [[nodiscard]] int backend_pid() const;
   [[nodiscard]] int socket() const;
   [[nodiscard]] int server_version() const;
+  [[nodiscard]] std::string server_encoding() const;
   [[nodiscard]] std::string application_name() const;
 
  private:

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "core/units.h"
+#include "postgres/server_text.h"
 #include "postgres/wire_reader.h"
 
 namespace tidemark::postgres {
@@ -85,6 +86,25 @@ void read_copy_rows(Connection& sql, std::size_t columns, const std::function<vo
     }
     sql.wait_for_input();
   }
+}
+
+void copy_from_source(Connection& sql, const std::string& select, std::size_t columns,
+                      Duration timeout, const std::function<void(Row)>& on_row) {
+  const std::string encoding = sql.server_encoding();
+  if (!ServerText::needs_conversion_here(encoding)) {
+    sql.query(fmt::format("COPY ({}) TO STDOUT", select), {}, timeout);
+    read_copy_rows(sql, columns, on_row);
+    return;
+  }
+  ServerText text{encoding};
+  std::vector<Value> converted;
+  sql.query(fmt::format("COPY ({}) TO STDOUT (ENCODING 'SQL_ASCII')", select), {}, timeout);
+  read_copy_rows(sql, columns, [&](Row row) {
+    converted.assign(row.begin(), row.end());
+    text.convert(converted);
+    on_row(converted);
+    text.forget();
+  });
 }
 
 }  // namespace tidemark::postgres

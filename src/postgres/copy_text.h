@@ -17,4 +17,8 @@ inline constexpr Duration kLongestSilence = std::chrono::minutes{10};
 // After a query that starts a COPY TO STDOUT: each of its rows, valid during the call.
 void read_copy_rows(Connection& sql, std::size_t columns, const std::function<void(Row)>& on_row);
 
+// Runs `select` as a COPY, whose start may take `timeout`. Text comes as ServerText leaves it.
+void copy_from_source(Connection& sql, const std::string& select, std::size_t columns,
+                      Duration timeout, const std::function<void(Row)>& on_row);
+
 }  // namespace tidemark::postgres

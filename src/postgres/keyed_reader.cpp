@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "core/packed_row.h"
+#include "postgres/catalog_look.h"
 #include "postgres/copy_text.h"
 #include "postgres/key_match.h"
 #include "postgres/layout_reader.h"
@@ -29,6 +31,7 @@ KeyedReader::KeyedReader(const Endpoint& endpoint, const SourceTable& table, std
       table_{table},
       shape_{table.scanned()} {
   sql_.query("SET default_transaction_read_only = on");
+  sql_.give_way_on_locks();
   sql_.query("SET plan_cache_mode = force_generic_plan");
   ask_layout_ = prepare_layout_fingerprint(sql_, table.oid);
   layout_ = sql_.query(ask_layout_).front().text(0);
@@ -71,9 +74,35 @@ std::string KeyedReader::published_rows() const {
   return fmt::format("({})", join(cases, " OR "));
 }
 
+// The names may have gone to other columns before the layout was first read. From here on the
+// transaction's lock holds them still.
+void KeyedReader::require_same_columns() {
+  if (shape_.oid == 0) return;
+  std::vector<std::size_t> all(shape_.columns.size());
+  std::iota(all.begin(), all.end(), 0);
+  try {
+    if (comes_from(sql_.query(select_ + " WHERE false"), shape_, all)) return;
+  } catch (const SqlError& error) {
+    if (error.sqlstate() != kUndefinedTable && error.sqlstate() != kUndefinedColumn) throw;
+  }
+  throw RetryError{fmt::format("{} has been altered", shape_.name.text())};
+}
+
 std::optional<KeyedReader::Reading> KeyedReader::in_snapshot(const std::function<void()>& read) {
-  sql_.query("BEGIN ISOLATION LEVEL REPEATABLE READ");
-  read();
+  // A read takes all its locks before it gives a row.
+  try {
+    sql_.until_locks_are_free(
+        [&] {
+          sql_.query("BEGIN ISOLATION LEVEL REPEATABLE READ");
+          require_same_columns();
+          read();
+        },
+        kNoTimeout);
+  } catch (const SqlError&) {
+    sql_.query("ROLLBACK");
+    if (sql_.query(ask_layout_).front().text(0) == layout_) throw;
+    throw RetryError{fmt::format("{} has been altered", shape_.name.text())};
+  }
   // pg_class is read as of the snapshot, and the function as of now.
   // A standby's snapshot does not list what is in progress, so nothing from its xmin on counts as
   // shown.
@@ -125,10 +154,10 @@ std::optional<KeyedReader::Reading> KeyedReader::read_after(const std::string& k
   // The line break ends any comment in the user's SQL.
   if (!condition.empty()) conditions.push_back(fmt::format("({}\n)", condition));
   return in_snapshot([&] {
-    sql_.query(fmt::format("COPY ({} WHERE {} ORDER BY {} LIMIT {}) TO STDOUT", select_,
-                           join(conditions, " AND "), join(names), limit),
-               {}, kNoTimeout);
-    read_copy_rows(sql_, shape_.columns.size(), on_row);
+    copy_from_source(sql_,
+                     fmt::format("{} WHERE {} ORDER BY {} LIMIT {}", select_,
+                                 join(conditions, " AND "), join(names), limit),
+                     shape_.columns.size(), kNoTimeout, on_row);
   });
 }
 

@@ -20,10 +20,10 @@ class LiveLookups final : public SourceLookups {
   bool any_rolled_back(const std::vector<Xid>& xids) override;
 
   BriefConnection& connection() { return sql_; }
-
- private:
+  // Waits a moment for that commit to show in the catalog. Throws RetryError.
   void require_visible(Xid xid);
 
+ private:
   BriefConnection sql_;
   const Catalog& catalog_;
   TypeCatalog& types_;

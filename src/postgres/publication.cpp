@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/text.h"
+#include "postgres/server_text.h"
 
 namespace tidemark::postgres {
 namespace {
@@ -153,6 +154,15 @@ std::vector<TableName> publishable_tables(Connection& sql, const std::string& pu
   for (const ResultRow& row : sql.query(kQuery, {publication}))
     names.push_back({row.text(0), row.text(1)});
   return names;
+}
+
+std::string prepare_for_pgoutput(Connection& sql, const std::string& publication) {
+  const std::string name = quote_identifier(publication);
+  if (!ServerText::needs_conversion_here(sql.server_encoding())) return quote_literal(name);
+  sql.query("SET client_encoding = 'SQL_ASCII'");
+  // What we send is not converted any more, either.
+  return quote_literal(
+      sql.query(fmt::format("SELECT convert_from('\\x{}', 'UTF8')", hex(name))).front().text(0));
 }
 
 void drop_publication(Connection& sql, const std::string& name) {

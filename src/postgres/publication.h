@@ -56,6 +56,10 @@ std::string publication_fingerprint(Connection& sql, const std::string& name);
 // Tables outside the publication that this role could add to it without failing anyone's writes.
 std::vector<TableName> publishable_tables(Connection& sql, const std::string& publication);
 
+// Has changes sent on this connection as the Assembler expects them (see server_text.h), and gives
+// pgoutput's publication_names as SQL.
+std::string prepare_for_pgoutput(Connection& sql, const std::string& publication);
+
 void drop_publication(Connection& sql, const std::string& name);
 
 }  // namespace tidemark::postgres

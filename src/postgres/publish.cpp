@@ -105,15 +105,6 @@ std::vector<Problem> problems_with_theirs(const Publication& theirs, const Catal
            "remove them from the config, and set them with ALTER PUBLICATION"}};
 }
 
-std::vector<Oid> outdated_tables(const Catalog& catalog, const std::optional<Publication>& ours,
-                                 const PublishRequest& request) {
-  std::vector<Oid> outdated = request.tables;
-  if (ours)
-    std::erase_if(outdated,
-                  [&](Oid oid) { return is_up_to_date(*ours, catalog, request, catalog.at(oid)); });
-  return outdated;
-}
-
 std::vector<std::string> update_commands(const Catalog& catalog,
                                          const std::optional<Publication>& existing,
                                          const PublishRequest& request,
@@ -153,20 +144,54 @@ std::vector<Problem> lack_of_locks(Connection& sql, const PublishRequest& reques
        "raise max_locks_per_transaction, or list fewer tables and add the rest at later starts"}};
 }
 
+// The first lock on one of these tables that publishing would have to wait for.
+Result conflicting_lock(Connection& sql, const std::vector<Oid>& tables) {
+  return sql.query(
+      "SELECT relation, coalesce('server process ' || pid, 'a prepared transaction'),"
+      "       mode = 'ShareUpdateExclusiveLock' AS may_be_vacuum"
+      "  FROM pg_locks WHERE granted AND relation = ANY ($1::oid[])"
+      "   AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+      "   AND mode NOT IN ('AccessShareLock', 'RowShareLock', 'RowExclusiveLock', 'SIReadLock')"
+      " ORDER BY may_be_vacuum LIMIT 1",
+      {array_literal(tables)});
+}
+
+// Autovacuum gives way only to one who has waited for deadlock_timeout. That wait comes first,
+// while no other table is locked, and neither reads nor writes queue behind it.
+void wait_out_vacuum(Connection& sql, const CatalogTable& table) {
+  const std::string usual = sql.query("SHOW lock_timeout").front().text(0);
+  sql.query(
+      "SELECT set_config('lock_timeout', least(setting::int + 500, 5000)::text, true)"
+      "  FROM pg_settings WHERE name = 'deadlock_timeout'");
+  sql.query(fmt::format("LOCK TABLE ONLY {} IN SHARE UPDATE EXCLUSIVE MODE", table.name.sql()));
+  sql.query("SELECT set_config('lock_timeout', $1, true)", {usual});
+}
+
 void apply_changes(Connection& sql, const Catalog& catalog,
                    const std::optional<Publication>& existing, const PublishRequest& request,
                    const std::vector<Oid>& outdated) {
   const std::vector<std::string> commands = update_commands(catalog, existing, request, outdated);
   if (is_standby(sql)) refuse({standby_cannot_publish(request, commands)});
   refuse(lack_of_locks(sql, request, outdated.size()));
+  const Result lock = conflicting_lock(sql, outdated);
+  const std::string busy =
+      fmt::format("cannot publish {} yet: {}",
+                  lock.empty() ? "the tables" : catalog.at(lock.front().oid(0)).name.text(),
+                  lock.empty() ? "one is locked" : "it is locked by " + lock.front().text(1));
+  if (!lock.empty() && !lock.front().flag(2)) throw LockBusy{busy};
   try {
+    if (!lock.empty()) wait_out_vacuum(sql, catalog.at(lock.front().oid(0)));
     for (const std::string& command : commands) sql.query(command);
+  } catch (const LockBusy&) {
+    throw LockBusy{busy};
   } catch (const SqlError& error) {
     const std::string cause =
         fmt::format("cannot set up publication {}: {}", request.name, error.message());
     if (error.sqlstate() == kInsufficientPrivilege) {
       throw StopError{cause, fmt::format("have the tables' owner run: {};", join(commands, "; "))};
     }
+    // It has been renamed or dropped since the catalog was read.
+    if (request.filters.empty() && error.sqlstate() == kUndefinedTable) throw RetryError{cause};
     if (request.filters.empty()) throw;
     throw StopError{cause, "correct row_filters or columns under [source]"};
   }
@@ -182,19 +207,27 @@ bool is_owned_by(const Publication& publication, const std::string& owner) {
   return publication.comment.starts_with(owner_line(owner));
 }
 
-Publication publish(Connection& sql, const Catalog& catalog,
-                    const std::optional<Publication>& existing, const PublishRequest& request) {
+std::vector<Oid> outdated_tables(const Catalog& catalog, const std::optional<Publication>& existing,
+                                 const PublishRequest& request) {
+  std::vector<Oid> outdated = request.tables;
+  if (!existing) return outdated;
+  const bool is_ours = is_owned_by(*existing, request.owner);
+  std::erase_if(outdated, [&](Oid oid) {
+    return is_ours
+               ? is_up_to_date(*existing, catalog, request, catalog.at(oid))
+               : existing->covers(catalog, oid) && !request.filters.contains(catalog.at(oid).name);
+  });
+  return outdated;
+}
+
+void publish(Connection& sql, const Catalog& catalog, const std::optional<Publication>& existing,
+             const PublishRequest& request) {
   if (existing && !is_owned_by(*existing, request.owner)) {
     refuse(problems_with_theirs(*existing, catalog, request));
-    return *existing;
+    return;
   }
-  if (!request.filters.empty() && sql.server_version() < 150000) {
-    throw StopError{"row_filters and columns need PostgreSQL 15 or later",
-                    "remove them, or upgrade the server"};
-  }
-
   const std::vector<Oid> outdated = outdated_tables(catalog, existing, request);
-  if (existing && outdated.empty()) return *existing;
+  if (existing && outdated.empty()) return;
   apply_changes(sql, catalog, existing, request, outdated);
 
   auto publication = find_publication(sql, request.name);
@@ -205,7 +238,6 @@ Publication publish(Connection& sql, const Catalog& catalog,
     std::ranges::move(blocked_writes(catalog, *publication, oid), std::back_inserter(problems));
   }
   refuse(problems);
-  return std::move(*publication);
 }
 
 std::vector<Problem> publishing_obstacles(Connection& sql, const Catalog& catalog,
@@ -216,6 +248,10 @@ std::vector<Problem> publishing_obstacles(Connection& sql, const Catalog& catalo
     return problems_with_theirs(*existing, catalog, request);
   const std::vector<Oid> outdated = outdated_tables(catalog, existing, request);
   if (existing && outdated.empty()) return {};
+  if (!request.filters.empty() && sql.server_version() < 150000) {
+    return {{"row_filters and columns need PostgreSQL 15 or later",
+             "remove them, or upgrade the server"}};
+  }
   std::vector<Problem> problems = lack_of_locks(sql, request, outdated.size());
   std::vector<std::string> lacks;
   for (const Oid oid : outdated) {

@@ -30,11 +30,15 @@ struct PublishRequest {
 
 bool is_owned_by(const Publication& publication, const std::string& owner);
 
+// The tables that the publication lacks, or does not filter as asked.
+std::vector<Oid> outdated_tables(const Catalog& catalog, const std::optional<Publication>& existing,
+                                 const PublishRequest& request);
+
 // Creates the publication, or brings our own up to date, or checks that someone else's will do.
 // Leaves its changes uncommitted, so the caller must be in a transaction. Refuses, before the
-// application can notice, to publish a table whose writes would then fail.
-Publication publish(Connection& sql, const Catalog& catalog,
-                    const std::optional<Publication>& existing, const PublishRequest& request);
+// application can notice, to publish a table whose writes would then fail. Throws LockBusy.
+void publish(Connection& sql, const Catalog& catalog, const std::optional<Publication>& existing,
+             const PublishRequest& request);
 
 // Why that would fail, found without doing it. `planned` is what the publication would become.
 std::vector<Problem> publishing_obstacles(Connection& sql, const Catalog& catalog,

@@ -90,10 +90,10 @@ void Relations::on_type(const pgoutput::Type& type) {
   type_names_[type.oid] = {std::string{type.schema}, std::string{type.name}};
 }
 
-void Relations::on_relation(const pgoutput::Relation& relation, Xid xid) {
-  Known known = route(relation, xid);
+void Relations::on_relation(const pgoutput::Relation& relation) {
+  Known known = route(relation);
   if (known.chosen != nullptr) {
-    describe(relation, xid, known);
+    describe(relation, known);
     if (known.is_partition && relation.replica_identity != 'f') {
       known.chosen->has_thin_partition = true;
     }
@@ -104,7 +104,7 @@ void Relations::on_relation(const pgoutput::Relation& relation, Xid xid) {
   known_[relation.oid] = std::move(known);
 }
 
-Relations::Known Relations::route(const pgoutput::Relation& relation, Xid xid) {
+Relations::Known Relations::route(const pgoutput::Relation& relation) {
   if (const auto found = chosen_.find(relation.oid); found != chosen_.end()) {
     return {&found->second};
   }
@@ -116,12 +116,12 @@ Relations::Known Relations::route(const pgoutput::Relation& relation, Xid xid) {
   const bool is_new = options_.is_new && options_.is_new(relation.oid);
   if (!any_partitioned_ && !is_new) return {};
 
-  const std::vector<Oid> lineage = lookups_.lineage(relation.oid, xid);
+  const std::vector<Oid> lineage = lookups_.lineage(relation.oid, open_.xid);
   for (const Oid oid : lineage) {
     if (const auto found = chosen_.find(oid); found != chosen_.end()) return {&found->second, true};
   }
   if (is_new && !lineage.empty() && options_.is_wanted(name, lineage))
-    throw NewTable{fmt::format("table {} is new", name.text())};
+    throw TablesOutdated{fmt::format("table {} is new", name.text())};
   // The server describes the partition that changed straight after its parent, and that is all
   // there is to go by once the partition has been dropped or detached.
   if (announcing_ != nullptr) {
@@ -132,7 +132,7 @@ Relations::Known Relations::route(const pgoutput::Relation& relation, Xid xid) {
   return {};
 }
 
-void Relations::describe(const pgoutput::Relation& relation, Xid xid, Known& known) {
+void Relations::describe(const pgoutput::Relation& relation, Known& known) {
   Chosen& chosen = *known.chosen;
   if (known.is_partition) known.wire_order = parent_order(relation, *chosen.source.shape);
 
@@ -143,21 +143,42 @@ void Relations::describe(const pgoutput::Relation& relation, Xid xid, Known& kno
   for (std::size_t i = 0; i < relation.attributes.size(); ++i) {
     const auto& attribute = relation.attributes[known.wire_order.empty() ? i : known.wire_order[i]];
     shape->columns.push_back({std::string{attribute.name},
-                              lookups_.type(attribute.type, type_names_[attribute.type], xid),
+                              lookups_.type(attribute.type, type_names_[attribute.type], open_.xid),
                               attribute.type_modifier});
   }
   shape->key = key_of(relation, known, shape->columns);
   lookups_.add_constraints(chosen.source.oid, *shape, options_.follow_constraints);
+  if (!options_.identify) {
+    adopt(shape, known);
+    return;
+  }
+  known.unidentified = shape;
+  known.identify_after = Lsn{};
+  known.sighting = {
+      relation.oid, chosen.source.oid, {std::string{relation.schema}, std::string{relation.name}}};
+  for (const auto& attribute : relation.attributes)
+    known.sighting.columns.push_back({std::string{attribute.name}, attribute.type});
+}
 
-  // The server repeats itself often. Keeping the object spares the sinks planning again.
-  const Table& latest = *chosen.latest_shape;
+// The server repeats itself often. Keeping the object spares the sinks planning again.
+void Relations::adopt(std::shared_ptr<const Table> shape, Known& known) {
+  const Table& latest = *known.chosen->latest_shape;
   if (shape->columns != latest.columns || shape->key != latest.key ||
       shape->declared_key != latest.declared_key ||
-      shape->logs_whole_rows != latest.logs_whole_rows) {
+      shape->logs_whole_rows != latest.logs_whole_rows ||
+      shape->other_names != latest.other_names) {
     log::debug("{} has a new shape", shape->name.text());
-    chosen.latest_shape = shape;
+    known.chosen->latest_shape = std::move(shape);
   }
-  known.shape = chosen.latest_shape;
+  known.shape = known.chosen->latest_shape;
+}
+
+void Relations::identify(Known& known) {
+  const auto shape = std::make_shared<Table>(*known.unidentified);
+  known.sighting.xid = open_.xid;
+  known.sighting.commit = open_.final_lsn;
+  known.identify_after = options_.identify(known.sighting, *shape);
+  adopt(shape, known);
 }
 
 std::vector<std::size_t> Relations::key_of(const pgoutput::Relation& relation, const Known& known,
@@ -193,7 +214,9 @@ const Relations::Known& Relations::find(Oid relation) {
   if (found == known_.end()) {
     throw ProtocolError{fmt::format("a change to table {} came before its description", relation)};
   }
-  return found->second;
+  Known& known = found->second;
+  if (known.identify_after && open_.final_lsn > *known.identify_after) identify(known);
+  return known;
 }
 
 std::optional<Event> Relations::translate(const pgoutput::RowChange& change) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "postgres/publication.h"
 #include "postgres/wire_reader.h"
 
 namespace tidemark::postgres {
@@ -64,7 +65,7 @@ ReplicationStream::ReplicationStream(Connection connection, Options options)
   const std::string command = fmt::format(
       "START_REPLICATION SLOT {} LOGICAL 0/0 (proto_version '2', publication_names {}, "
       "messages 'true', streaming '{}')",
-      quote_identifier(options_.slot), quote_literal(quote_identifier(options_.publication)),
+      quote_identifier(options_.slot), prepare_for_pgoutput(connection_, options_.publication),
       options_.streaming ? "on" : "off");
   try {
     if (!connection_.query(command).starts_copy()) throw_unexpected_reply();

@@ -15,12 +15,15 @@ namespace {
 
 constexpr std::size_t kSqlstateLength = 5;
 constexpr std::string_view kCannotConnectNow = "57P03";
+constexpr std::string_view kLockNotAvailable = "55P03";
+constexpr std::string_view kInternalError = "XX000";
 
 bool is_transient(std::string_view sqlstate) {
   // Connection trouble, rollbacks, lack of resources (but not a configured limit such as the number
-  // of slots), an object in use or locked, an operator's intervention, and I/O errors.
-  constexpr std::array kTransient{"08",  "40",    "53000", "531", "532",
-                                  "533", "55006", "55P03", "57",  "58"};
+  // of slots), an object in use or locked, an operator's intervention, I/O errors, a session that
+  // was idle too long, and a snapshot that is too old.
+  constexpr std::array kTransient{"08",    "40", "53000", "531",   "532",   "533",  "55006",
+                                  "55P03", "57", "58",    "25P03", "25P04", "72000"};
   return sqlstate.empty() || std::ranges::any_of(kTransient, [sqlstate](const char* prefix) {
            return sqlstate.starts_with(prefix);
          });
@@ -34,6 +37,14 @@ bool is_setup_mistake(std::string_view message) {
       "private key",          "channel binding", "service file",     "of service"};
   return std::ranges::any_of(
       kSigns, [message](const char* sign) { return message.find(sign) != std::string_view::npos; });
+}
+
+// The server calls a race with DDL an internal error, as it does its own bugs.
+bool is_race_with_ddl(std::string_view sqlstate, std::string_view message) {
+  constexpr std::array kSigns{"cache lookup failed", "could not open relation with OID",
+                              "tuple concurrently"};
+  return sqlstate == kInternalError &&
+         std::ranges::any_of(kSigns, [message](auto sign) { return message.starts_with(sign); });
 }
 
 std::string fix_for(std::string_view message, std::string hint) {
@@ -79,12 +90,20 @@ void throw_connect_error(std::string_view verbose_message) {
   }
   const std::string message = join(lines, "; ");
   if (sqlstate == kCannotConnectNow) throw NotAcceptingConnections{message};
-  if (sqlstate.empty() ? !is_setup_mistake(message) : is_transient(sqlstate)) {
+  // Proxies and managed services answer XX000 while the server behind them is away.
+  if (sqlstate.empty() ? !is_setup_mistake(message)
+                       : is_transient(sqlstate) || sqlstate == kInternalError) {
     throw RetryError{message};
   }
-  throw SqlError{sqlstate, message,
-                 "check that URL's user, password, database and TLS settings, and the "
-                 "server's pg_hba.conf"};
+  constexpr std::string_view kFix =
+      "check that URL's user, password, database and TLS settings, and the server's pg_hba.conf";
+  if (sqlstate == kInsufficientPrivilege) throw SqlError{sqlstate, message, kFix};
+  // Passwords, certificates and pg_hba.conf all change under a running server.
+  throw LoginRefused{fmt::format("PostgreSQL refused: {}", message), kFix};
+}
+
+bool is_bad_text(const SqlError& error) {
+  return error.sqlstate() == "22021" || error.sqlstate() == "22P05";
 }
 
 void throw_unexpected_reply() {
@@ -157,7 +176,9 @@ void Result::throw_if_failed() const {
     if (const std::string more = field(code); !more.empty()) message += fmt::format(" ({})", more);
   }
   const std::string hint = field(PG_DIAG_MESSAGE_HINT);
-  if (!is_transient(sqlstate)) throw SqlError{sqlstate, message, fix_for(message, hint)};
+  if (sqlstate == kLockNotAvailable) throw LockBusy{fmt::format("PostgreSQL: {}", message)};
+  if (!is_transient(sqlstate) && !is_race_with_ddl(sqlstate, message))
+    throw SqlError{sqlstate, message, fix_for(message, hint)};
   if (!hint.empty()) message += fmt::format(" ({})", hint);
   throw RetryError{fmt::format("PostgreSQL: {}", message)};
 }

@@ -33,6 +33,17 @@ class NotAcceptingConnections : public RetryError {
   using RetryError::RetryError;
 };
 
+// A lock was not to be had within lock_timeout.
+class LockBusy : public RetryError {
+ public:
+  using RetryError::RetryError;
+};
+
+// Whether the server refused text because it is not valid in its encoding, or in UTF-8.
+bool is_bad_text(const SqlError& error);
+
+inline constexpr std::string_view kUndefinedTable = "42P01";
+inline constexpr std::string_view kUndefinedColumn = "42703";
 inline constexpr std::string_view kInsufficientPrivilege = "42501";
 inline constexpr std::string_view kUndefinedObject = "42704";
 inline constexpr std::string_view kNotInPrerequisiteState = "55000";
@@ -79,6 +90,8 @@ class Result {
   struct Origin {
     Oid table = 0;
     int column = 0;
+
+    friend bool operator==(const Origin&, const Origin&) = default;
   };
 
   struct Field {

@@ -2,11 +2,24 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "core/text.h"
+#include "postgres/catalog_look.h"
 #include "postgres/key_match.h"
-#include "postgres/transactions.h"
+#include "postgres/server.h"
 
 namespace tidemark::postgres {
+namespace {
+
+std::string column_list(const Table& table, const std::vector<std::size_t>& columns) {
+  std::vector<std::string> names;
+  names.reserve(columns.size());
+  for (const std::size_t i : columns) names.push_back(quote_identifier(table.columns[i].name));
+  return join(names);
+}
+
+}  // namespace
 
 std::optional<Row> RowReader::complete(const Event& event, const std::vector<std::size_t>& holes) {
   if (holes.empty()) return event.new_row;
@@ -31,23 +44,60 @@ std::optional<Row> RowReader::complete(const Event& event, const std::vector<std
 
 Result RowReader::select_by_key(const Event& event, const std::vector<std::size_t>& columns) {
   const Table& table = *event.table;
-  std::vector<std::string> names;
+  const auto cause = [&](std::string_view why) {
+    return fmt::format("cannot read {} of {} again: {}", column_list(table, columns),
+                       table.name.text(), why);
+  };
   std::vector<std::string> key;
-  names.reserve(columns.size());
   key.reserve(table.key.size());
-  for (const std::size_t i : columns) names.push_back(quote_identifier(table.columns[i].name));
   for (const std::size_t i : table.key) key.emplace_back(event.new_row[i].text());
+  const auto select_from = [&](const Table& named) {
+    return sql_.get().query(
+        fmt::format("SELECT {} FROM {}{} WHERE {}", column_list(named, columns),
+                    named.partitioned ? "" : "ONLY ", named.name.sql(), key_condition(named)),
+        key);
+  };
   try {
-    const std::string query =
-        fmt::format("SELECT {} FROM {}{} WHERE {}", join(names), table.partitioned ? "" : "ONLY ",
-                    table.name.sql(), key_condition(table));
-    return sql_.get().query(query, key);
+    if (table.oid == 0) return select_from(table);
+    if (std::ranges::any_of(columns, [&](auto i) { return table.columns[i].identity.number == 0; }))
+      throw GapError{cause("it has been dropped, or cannot be identified")};
+    // By now its name may be a hidden column's.
+    Result result = select_from(as_named_now(table));
+    if (comes_from(result, table, columns)) return result;
+    throw RetryError{cause("it has been renamed or dropped")};
   } catch (const SqlError& error) {
-    const std::string cause = fmt::format("cannot read {} of {} again: {}", join(names),
-                                          table.name.text(), error.message());
-    if (error.sqlstate() != kInsufficientPrivilege) throw GapError{cause};
-    throw StopError{cause, fmt::format("GRANT SELECT ON {} to Tidemark's role", table.name.sql())};
+    if (is_bad_text(error)) {
+      throw RowRefused{cause(error.message()), "correct that value in the source"};
+    }
+    if (error.sqlstate() == kInsufficientPrivilege) {
+      throw StopError{
+          cause(error.message()),
+          fmt::format("GRANT SELECT ON {} TO {};", table.name.sql(), quoted_role(sql_.get()))};
+    }
+    if (table.oid != 0 &&
+        (error.sqlstate() == kUndefinedTable || error.sqlstate() == kUndefinedColumn))
+      throw RetryError{cause(error.message())};
+    throw GapError{cause(error.message())};
   }
+}
+
+// A later rename ends the session, and the next one asks again.
+const Table& RowReader::as_named_now(const Table& table) {
+  auto& [shape, renamed] = renamed_[table.id];
+  if (shape.get() == &table) return *renamed;
+  const CatalogLook look = look_at_columns(sql_.get(), {table.oid}, "");
+  if (!look.tables.contains(table.oid))
+    throw RetryError{fmt::format("{} has been dropped", table.name.text())};
+  const CatalogLook::Relation& now = look.tables.at(table.oid);
+  renamed = std::make_shared<Table>(table);
+  renamed->name = now.name;
+  for (Column& column : renamed->columns) {
+    const auto found =
+        std::ranges::find(now.attributes, column.identity.number, &CatalogLook::Attribute::number);
+    if (found != now.attributes.end()) column.name = found->name;
+  }
+  shape = table.shared_from_this();
+  return *renamed;
 }
 
 const std::string& RowReader::key_condition(const Table& table) {

@@ -23,6 +23,7 @@ class RowReader final : public SourceRows {
  private:
   void wait_until_visible(Xid xid);
   Result select_by_key(const Event& event, const std::vector<std::size_t>& columns);
+  const Table& as_named_now(const Table& table);
   const std::string& key_condition(const Table& table);
 
   BriefConnection sql_;
@@ -30,6 +31,7 @@ class RowReader final : public SourceRows {
   std::optional<Xid> known_visible_;
   // By table id, for the shape last seen.
   std::map<TableId, std::pair<std::shared_ptr<const Table>, std::string>> key_conditions_;
+  std::map<TableId, std::pair<std::shared_ptr<const Table>, std::shared_ptr<Table>>> renamed_;
   std::vector<std::string> fetched_;
   std::vector<Value> row_;
 };

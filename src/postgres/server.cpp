@@ -28,6 +28,10 @@ std::optional<Problem> synchronous_standby_problem(Connection& sql) {
 
 }  // namespace
 
+std::string quoted_role(Connection& sql) {
+  return sql.query("SELECT quote_ident(current_user)").front().text(0);
+}
+
 bool is_standby(Connection& sql) { return sql.query("SELECT pg_is_in_recovery()").front().flag(0); }
 
 std::vector<Problem> server_problems(Connection& sql, bool wants_failover) {
@@ -51,7 +55,6 @@ std::vector<Problem> server_problems(Connection& sql, bool wants_failover) {
                         "point the source URL at the primary; only PostgreSQL 16 and later can "
                         "decode on a standby, and only without failover"});
   }
-  if (auto problem = synchronous_standby_problem(sql)) problems.push_back(std::move(*problem));
   return problems;
 }
 
@@ -59,6 +62,7 @@ void check_server(Connection& sql, bool wants_failover) {
   if (wants_failover && is_standby(sql))
     throw RetryError{"the source is a standby, and has not been promoted"};
   refuse(server_problems(sql, wants_failover));
+  refuse_to_be_synchronous_standby(sql);
 }
 
 bool standbys_get_wal_first(Connection& sql) {
@@ -74,8 +78,10 @@ Problem unguarded_failover() {
       "SELECT pg_reload_conf();"};
 }
 
+// Patroni sets the names to '*' for a moment, while it has no standby to name.
 void refuse_to_be_synchronous_standby(Connection& sql) {
-  if (const auto problem = synchronous_standby_problem(sql)) refuse({*problem});
+  if (const auto problem = synchronous_standby_problem(sql))
+    throw PassingRefusal{problem->cause, problem->fix};
 }
 
 bool names_standby(std::string_view synchronous_standby_names, std::string_view application_name) {

@@ -23,6 +23,8 @@ inline constexpr std::string_view kInsertedWalEnd =
 // Why the server cannot be streamed from, or would be harmed by it.
 std::vector<Problem> server_problems(Connection& sql, bool wants_failover);
 void check_server(Connection& sql, bool wants_failover);
+// The current one, as SQL.
+std::string quoted_role(Connection& sql);
 bool is_standby(Connection& sql);
 // Whether a failover slot is sent only what some standby already has.
 bool standbys_get_wal_first(Connection& sql);

@@ -7,6 +7,8 @@
 #include "core/names.h"
 #include "core/units.h"
 #include "os/log.h"
+#include "postgres/publication.h"
+#include "postgres/server.h"
 #include "postgres/wire_reader.h"
 
 namespace tidemark::postgres {
@@ -52,7 +54,7 @@ std::optional<std::string> prepare_for_windows(Connection& sql, std::uint64_t mo
     return fmt::format(
         "nothing would limit the server's temporary files. Fix: ALTER ROLE {} SET temp_file_limit "
         "= '{}kB';",
-        sql.query("SELECT quote_ident(current_user)").front().text(0), most / kKiB);
+        quoted_role(sql), most / kKiB);
   }
 }
 
@@ -80,7 +82,8 @@ SlotWindow::SlotWindow(Connections connections, Options options, Lsn start, Lsn 
       "'proto_version', '2',"
       " 'publication_names', {}, 'messages', 'true', 'streaming', '{}')) TO STDOUT (FORMAT binary)",
       quote_literal(options_.slot), end.text(),
-      quote_literal(quote_identifier(options_.publication)), options_.streaming ? "on" : "off"));
+      prepare_for_pgoutput(connections_.reader, options_.publication),
+      options_.streaming ? "on" : "off"));
 }
 
 std::optional<StreamFrame> SlotWindow::read() {

@@ -135,17 +135,14 @@ void SnapshotReader::read(const Chunk& chunk, const std::function<void(Row)>& on
     sql_.query("ROLLBACK TO chunk");
     throw;
   }
-  sql_.query(fmt::format("COPY (SELECT {} FROM ONLY {}{}) TO STDOUT", columns, leaf.name.sql(),
-                         conditions_of(chunk)),
-             {}, kLongestSilence);
-  read_copy_rows(sql_, shape.columns.size(), on_row);
+  copy_from_source(
+      sql_, fmt::format("SELECT {} FROM ONLY {}{}", columns, leaf.name.sql(), conditions_of(chunk)),
+      shape.columns.size(), kLongestSilence, on_row);
   sql_.query("ROLLBACK TO chunk");
 }
 
 void SnapshotReader::lock_and_check(const CatalogTable& leaf, const Table& shape,
                                     const std::string& columns) {
-  constexpr std::string_view kUndefinedTable = "42P01";
-  constexpr std::string_view kUndefinedColumn = "42703";
   try {
     // Takes the lock, and tells which table and columns the names mean now.
     const Result named =

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/text.h"
+#include "os/log.h"
 
 namespace tidemark::postgres {
 namespace {
@@ -56,28 +57,28 @@ void require_key_in_stream(const Catalog& catalog, const Publication& publicatio
   }
 }
 
-void add_table_omissions(const Catalog& catalog, const Publication& publication,
-                         const SourceTable& source, std::vector<std::string>& found) {
+void warn_of_table(const Catalog& catalog, const Publication& publication,
+                   const SourceTable& source) {
   const CatalogTable& table = catalog.at(source.oid);
   const std::string name = table.name.text();
   for (const CatalogColumn& column : table.columns) {
     if (column.generated == 0 || source.shape->find(column.name)) continue;
-    found.push_back(fmt::format(
+    log::warn_once(fmt::format(
         "generated column {} of {} is not streamed by the server, so loads leave it out too",
         display_identifier(column.name), name));
   }
   if (source.shape->deferrable_key) {
-    found.push_back(fmt::format(
+    log::warn_once(fmt::format(
         "the primary key of {} is deferrable, so two rows can share it inside a transaction; its "
         "events have no key, and identify rows by `old`",
         name));
   }
   if (table.has_inheritance_children) {
-    found.push_back(fmt::format(
+    log::warn_once(fmt::format(
         "tables that inherit from {} are separate tables: list them to get their rows", name));
   }
   if (table.partitioned() && !publication.members.contains(table.oid)) {
-    found.push_back(fmt::format(
+    log::warn_once(fmt::format(
         "publication {} names the partitions of {}, so unread changes of a partition that is "
         "dropped or detached are lost. Fix: publish that table, and ALTER PUBLICATION {} SET "
         "(publish_via_partition_root = true);",
@@ -86,17 +87,17 @@ void add_table_omissions(const Catalog& catalog, const Publication& publication,
   for (const Oid oid : catalog.tree(table.oid)) {
     const CatalogTable& leaf = catalog.at(oid);
     if (!leaf.streamable()) {
-      found.push_back(
+      log::warn_once(
           fmt::format("partition {} is foreign or unlogged, and is left out", leaf.name.text()));
     } else if (table.identity_full() && !leaf.identity_full() && !leaf.partitioned()) {
-      found.push_back(fmt::format(
+      log::warn_once(fmt::format(
           "partition {} does not inherit replica identity FULL from {}, so its old rows hold only "
           "the key. Fix: ALTER TABLE {} REPLICA IDENTITY FULL;",
           leaf.name.text(), name, leaf.name.sql()));
     }
   }
   for (const Problem& problem : blocked_writes(catalog, publication, table.oid)) {
-    found.push_back(fmt::format("{}. Fix: {}", problem.cause, problem.fix));
+    log::warn_once(fmt::format("{}. Fix: {}", problem.cause, problem.fix));
   }
 }
 
@@ -143,24 +144,22 @@ SourceTable describe_table(Connection& sql, const Catalog& catalog, const Public
   return source;
 }
 
-std::vector<std::string> omissions(const Catalog& catalog, const Publication& publication,
-                                   const std::vector<SourceTable>& tables) {
-  std::vector<std::string> found;
+void warn_of_omissions(const Catalog& catalog, const Publication& publication,
+                       const std::vector<SourceTable>& tables) {
   std::vector<std::string> missing;
   if (!publication.inserts) missing.emplace_back("insert");
   if (!publication.updates) missing.emplace_back("update");
   if (!publication.deletes) missing.emplace_back("delete");
   if (!publication.truncates) missing.emplace_back("truncate");
   if (!missing.empty()) {
-    found.push_back(fmt::format(
+    log::warn_once(fmt::format(
         "publication {} omits {}, so those changes never arrive. Fix: ALTER PUBLICATION {} SET "
         "(publish = 'insert, update, delete, truncate');",
         publication.name, join(missing), quote_identifier(publication.name)));
   }
   for (const SourceTable& table : tables) {
-    if (!table.is_document()) add_table_omissions(catalog, publication, table, found);
+    if (!table.is_document()) warn_of_table(catalog, publication, table);
   }
-  return found;
 }
 
 std::vector<Problem> load_obstacles(const Catalog& catalog, const SourceTable& table,

@@ -40,9 +40,9 @@ struct SourceTable {
 SourceTable describe_table(Connection& sql, const Catalog& catalog, const Publication& publication,
                            TypeCatalog& types, Oid oid, TableId id);
 
-// What would surprise the user: changes or columns that will not arrive.
-std::vector<std::string> omissions(const Catalog& catalog, const Publication& publication,
-                                   const std::vector<SourceTable>& tables);
+// Of what would surprise the user: changes or columns that will not arrive.
+void warn_of_omissions(const Catalog& catalog, const Publication& publication,
+                       const std::vector<SourceTable>& tables);
 
 // Why this role could not read every published row of the table.
 std::vector<Problem> load_obstacles(const Catalog& catalog, const SourceTable& table,

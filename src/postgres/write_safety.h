@@ -1,5 +1,6 @@
 #pragma once
 
+#include <source_location>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,8 @@ namespace tidemark::postgres {
 struct Problem {
   std::string cause;
   std::string fix;
+  // Problems that are made at one place in the code are of one kind.
+  std::source_location kind = std::source_location::current();
 };
 
 // Throws one StopError for all of them, if there are any.

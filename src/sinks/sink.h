@@ -10,7 +10,8 @@
 // sink may hold its rows, then its rows, mixed with other tables'. Source transactions follow in
 // commit order, each between a Begin and a Commit, and one may span any number of deliveries. A
 // message sent outside any transaction has neither. A delivery of refreshed rows (see Transaction)
-// can come between any two others, and then repeats the id of the one before.
+// can come between any two others, and then repeats the id of the one before. So does each but the
+// last piece of a batch whose unchanged values were too large to read again all at once.
 //
 // Replay. After close() or a crash, everything not reported durable comes again, and so may some
 // that was. A sink that stores a position with its data is sent only what lies after it. For any
@@ -82,6 +83,13 @@ struct SinkContext {
   // shared one a sink removes only rows known to be ours; where it would have to remove all rows,
   // it throws shared_destination().
   std::optional<bool> shared;
+  // The tables whose shape rules leave out updates, deletes and truncates.
+  std::set<TableId> insert_only_tables;
+  // The tables that the state does not record for this sink, which it was never sent.
+  std::set<TableId> new_tables;
+  // Another instance may run the pipeline between two sessions of this one, so what a sink wrote
+  // on this machine's disk can be out of date.
+  bool has_standbys = false;
   // For what does not fit in memory.
   std::filesystem::path scratch_dir;
   // The pipeline's, for all sinks together.

@@ -1,13 +1,14 @@
 """A load that is cut short goes on where it was."""
 
 import json
+import signal
 
 import pytest
 
 from harness.waiting import wait_until
 from support.churn import churn, create_table
 from support.compare import assert_equal_to_source
-from support.pipeline import read_log
+from support.pipeline import CRASHED, crash_at, read_log
 from support.replay import replay
 from support.sinks import SINKS
 
@@ -20,10 +21,21 @@ def saved_progress(pipeline):
 
 
 def kill_after_progress(pipeline):
+    """A process that the kill is late for crashes by itself after 20,000 rows, so the load cannot
+    end first however busy the machine is."""
     before = saved_progress(pipeline)
-    process = pipeline.start()
-    wait_until(lambda: (now := saved_progress(pipeline)) and now != before, "a finished chunk")
-    process.kill()
+
+    def has_progressed():
+        return (now := saved_progress(pipeline)) and now != before
+
+    def attempt():
+        process = pipeline.start(env=crash_at("during-snapshot", 2000))
+        wait_until(lambda: has_progressed() or not process.running, "a finished chunk")
+        process.popen.kill()
+        assert process.popen.wait() in (-signal.SIGKILL, CRASHED), process.log
+        return has_progressed()
+
+    wait_until(attempt, "an attempt that finishes a chunk")
 
 
 @pytest.fixture

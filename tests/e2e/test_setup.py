@@ -47,17 +47,6 @@ def test_a_row_too_large_for_the_server_to_send_stops_with_the_way_out(db, pipel
     assert pipeline.events == []
 
 
-@pytest.mark.own_server(synchronous_commit="local")
-def test_becoming_the_synchronous_standby_is_refused_now_and_later(db, pipeline):
-    process = pipeline.stream()
-    db.sql("ALTER SYSTEM SET synchronous_standby_names = '*'")
-    db.sql("SELECT pg_reload_conf()")
-    assert "synchronous_standby_names" in process.wait(1).log
-    log = pipeline.refusal()
-    assert "commits would wait" in log
-    assert "streaming from slot" not in log
-
-
 @pytest.mark.core
 @pytest.mark.own_server
 def test_each_missing_privilege_is_refused_with_sql_that_fixes_it(db, pipeline):

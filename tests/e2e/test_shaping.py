@@ -94,21 +94,6 @@ def test_rules_that_cannot_work_are_refused(pipeline, rule, code, complaint):
     assert complaint in pipeline.refusal(code)
 
 
-@pytest.mark.parametrize("secret", ["ssn", r"/.*\.ssn/"])
-def test_renaming_a_hidden_column_does_not_reveal_it(db, pipeline, people, secret):
-    db.sql("CREATE TABLE u (LIKE t INCLUDING ALL)")
-    pipeline.source["tables"] = ["t", "u"]
-    pipeline.sink["shape"] = [{"exclude": [secret]}]
-    process = pipeline.stream()
-    db.sql("ALTER TABLE t RENAME ssn TO tax_id; UPDATE t SET v = 'b'")
-    assert "the other renamed" in process.wait(1).log
-    assert "under another name" in pipeline.refusal()
-    pipeline.sink["shape"] = [{"exclude": [r"/.*\.(ssn|tax_id)/"]}]
-    pipeline.catch_up()
-    assert len(pipeline.events) == 2
-    assert b"SECRET1" not in read_log(pipeline.log_dir)
-
-
 def test_partitions_under_their_own_names_keep_their_roots_rules(db, pipeline):
     for name in ("orders", "vault"):
         db.sql(f"""CREATE TABLE {name} (id int PRIMARY KEY, ssn text) PARTITION BY RANGE (id);

@@ -115,7 +115,7 @@ void fuzz_pgoutput(Input input) try {
 } catch (const postgres::ProtocolError&) {
 } catch (const GapError&) {
 } catch (const postgres::RereadWithoutStreaming&) {
-} catch (const postgres::NewTable&) {
+} catch (const postgres::TablesOutdated&) {
 }
 // NOLINTEND(*-empty-catch)
 

@@ -14,8 +14,8 @@ bool check_command(const PipelineFlags& flags) try {
   const Findings findings = check_pipeline(config, stop_on_signals());
   std::string text;
   const auto add = [&text](std::string_view kind, const std::vector<postgres::Problem>& found) {
-    for (const auto& [cause, fix] : found)
-      text += fmt::format("{}: {}\n    fix: {}\n", kind, one_line(cause), one_line(fix));
+    for (const postgres::Problem& one : found)
+      text += fmt::format("{}: {}\n    fix: {}\n", kind, one_line(one.cause), one_line(one.fix));
     return fmt::format("{} {}{}", found.size(), kind, found.size() == 1 ? "" : "s");
   };
   const std::string problems = add("problem", findings.problems);

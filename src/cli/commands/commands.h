@@ -35,7 +35,7 @@ bool check_command(const PipelineFlags& flags);
 void status_command(const PipelineFlags& flags, bool json);
 // Whether the position became visible in time.
 bool wait_command(PipelineFlags flags, const WaitFlags& wait);
-void tail_command(PipelineFlags flags);
+void tail_command(PipelineFlags flags, bool shows_hidden);
 void feldera_sql_command(const PipelineFlags& flags);
 void import_command(const std::vector<std::string>& files, const std::optional<std::string>& sink);
 void backfill_command(PipelineFlags flags, const BackfillFlags& backfill);

@@ -125,9 +125,12 @@ ExitCode parse_and_run(int argc, char** argv) {
   wait.add_option("--timeout", wait_flags.timeout, "Exit with 75 after this long (default: 30s)")
       ->option_text("DURATION");
 
-  const CLI::App& tail =
+  bool shows_hidden = false;
+  CLI::App& tail =
       add_command(app, "tail", "Print live changes from a temporary slot, and leave nothing behind",
                   kTailExamples, flags);
+  tail.add_flag("--show-hidden", shows_hidden,
+                "Also print the columns that the config's sinks hide");
 
   CLI::App& drop = add_command(app, "drop", "Remove the pipeline's slot, publication and state",
                                kDropExamples, flags);
@@ -186,7 +189,7 @@ ExitCode parse_and_run(int argc, char** argv) {
   } else if (wait.parsed()) {
     if (!wait_command(flags, wait_flags)) return ExitCode::GaveUp;
   } else if (tail.parsed()) {
-    tail_command(flags);
+    tail_command(flags, shows_hidden);
   } else if (feldera_sql.parsed()) {
     feldera_sql_command(flags);
   } else if (backfill.parsed()) {

@@ -3,13 +3,20 @@
 #include "cli/commands/command_support.h"
 #include "cli/commands/commands.h"
 #include "os/process.h"
+#include "pipeline/hidden/borrowed_rules.h"
 
 namespace tidemark {
 
-void tail_command(PipelineFlags flags) {
+void tail_command(PipelineFlags flags, bool shows_hidden) {
+  std::vector<SinkConfig> hiders;
+  flags.sinks.clear();
+  if (!shows_hidden) hiders = configure(flags).sinks;
   flags.sinks = {"stdout:"};
-  const Config config = configure(flags);
-  tail_changes(config, stop_on_signals());
+  Config config = configure(flags);
+  config.sinks.front().shape = borrow_hiding_rules(hiders);
+  // The rules may well speak of tables that --table leaves out.
+  if (!flags.tables.empty()) hiders.clear();
+  tail_changes(config, hiders, stop_on_signals());
 }
 
 }  // namespace tidemark

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/packed_row.h"
+#include "pipeline/hidden/column_tracker.h"
 
 namespace tidemark {
 namespace {
@@ -100,6 +101,7 @@ postgres::Connection connect_for_documents(const postgres::Endpoint& endpoint,
   postgres::Connection sql{endpoint, postgres::Connection::Mode::Sql, stop};
   sql.query("RESET search_path");
   sql.query("SET default_transaction_read_only = on");
+  sql.give_way_on_locks();
   return sql;
 }
 
@@ -111,9 +113,15 @@ std::string signature_of(const Result& result) {
   return signature;
 }
 
+std::vector<Result::Origin> origins_of(const Result& result) {
+  std::vector<Result::Origin> origins(result.fields().size());
+  for (std::size_t i = 0; i < origins.size(); ++i) origins[i] = result.origin(static_cast<int>(i));
+  return origins;
+}
+
 Document describe_document(const DocumentConfig& config, postgres::Connection& queries,
                            postgres::Connection& sql, postgres::TypeCatalog& types,
-                           std::vector<SourceTable>& tables) {
+                           const ColumnTracker& tracker, std::vector<SourceTable>& tables) {
   const std::string title = config.name.text();
   if (std::ranges::count(tables, config.name,
                          [](const SourceTable& table) { return table.shape->name; }) > 0) {
@@ -129,8 +137,10 @@ Document describe_document(const DocumentConfig& config, postgres::Connection& q
   Document document{.config = &config,
                     .shape = shape,
                     .signature = signature_of(columns),
+                    .origins = origins_of(columns),
                     .links = {{root.id, own_link}},
                     .root = entry.shape};
+  tracker.identify_document(document.origins, *shape);
 
   const auto keys_only = std::make_shared<Table>(root);
   keys_only->columns.clear();

@@ -30,7 +30,11 @@ postgres::Result DocumentBuilder::run(const std::string& query,
                                       const std::vector<std::string>& parameters,
                                       const std::function<void(Row)>& on_row) {
   try {
-    return queries_.query_each(query, parameters, on_row);
+    // A query takes its locks before it gives a row.
+    postgres::Result end{nullptr};
+    queries_.until_locks_are_free([&] { end = queries_.query_each(query, parameters, on_row); },
+                                  postgres::kNoTimeout);
+    return end;
   } catch (const postgres::SqlError& error) {
     throw StopError{fmt::format("a query under [documents] fails: {}", error.message()),
                     "correct it, or the data that it trips over"};
@@ -58,7 +62,7 @@ void DocumentBuilder::build_page(const Document& document, const std::vector<std
         !std::ranges::all_of(shape.key, [row](std::size_t i) { return row[i].has_text(); });
     rows.add(pack(row));
   });
-  if (signature_of(end) != document.signature) {
+  if (signature_of(end) != document.signature || origins_of(end) != document.origins) {
     throw RetryError{fmt::format("the columns of document {} have changed", shape.name.text())};
   }
   if (is_ambiguous) {

@@ -34,7 +34,8 @@ std::string delete_statement(postgres::Connection& sql, const Table& table) {
     sql.query("EXPLAIN " + statement, {"[]"});
   } catch (const postgres::SqlError& error) {
     throw StopError{fmt::format("cannot delete from outbox table {}: {}", name, error.message()),
-                    fmt::format("GRANT SELECT, DELETE ON {} to Tidemark's role", table.name.sql())};
+                    fmt::format("GRANT SELECT, DELETE ON {} TO {};", table.name.sql(),
+                                postgres::quoted_role(sql))};
   }
   return statement;
 }
@@ -143,8 +144,11 @@ void OutboxCleaner::delete_rows(std::size_t count) {
   }
   // Until then the delete would find no row.
   postgres::wait_until_visible(sql_->get(), {xids.begin(), xids.end()}, session_.stop);
-  for (const auto& [table, list] : keys) {
-    sql_->get().query(statements_.at(table), {fmt::format("[{}]", join(list))});
+  postgres::Connection& sql = sql_->get();
+  sql.give_way_on_locks();
+  for (const auto& rows : keys) {
+    sql.until_locks_are_free(
+        [&] { sql.query(statements_.at(rows.first), {fmt::format("[{}]", join(rows.second))}); });
   }
 }
 

@@ -60,9 +60,8 @@ struct TableRecord {
   std::string rename;
   // Says in what form the sink holds the rows.
   std::string variant;
-  // A digest of the sink's shape rules, and the numbers of the columns that they hid.
+  // A digest of the sink's shape rules.
   std::string rules;
-  std::set<int> hidden;
   // The stream went on for a while without it.
   bool left_out = false;
   // Begun or promised, and not finished.

@@ -70,7 +70,6 @@ Json encode_table(const TableName& name, const TableRecord& record) {
              {"load_due", record.load_due}, {"loaded_at", stored::spelled(record.loaded_at)}};
   if (!record.variant.empty()) table["variant"] = record.variant;
   if (!record.rules.empty()) table["rules"] = record.rules;
-  if (!record.hidden.empty()) table["hidden"] = record.hidden;
   if (!record.drift.empty()) table["drift"] = record.drift;
   if (record.drift_left_rows) table["drift_left_rows"] = true;
   if (record.mark) table["mark"] = record.mark->text();
@@ -92,7 +91,6 @@ TableRecord decode_table(const Json& table) {
       .rename = table.at("rename").get<std::string>(),
       .variant = table.value("variant", ""),
       .rules = table.value("rules", ""),
-      .hidden = table.value("hidden", std::set<int>{}),
       .left_out = table.at("left_out").get<bool>(),
       .load_due = table.at("load_due").get<bool>(),
       .loaded_at = stored::parsed<Lsn>(table.at("loaded_at")),
@@ -116,8 +114,11 @@ Json encode_layout(const TableName& name, const TableLayout& layout) {
   Json leaves = Json::array();
   for (const auto& [oid, leaf] : layout.leaves)
     leaves.push_back({oid, leaf.filenode, leaf.had_rows, leaf.attached_in});
-  return {{"schema", name.schema}, {"table", name.table},           {"oid", layout.oid},
-          {"key", layout.key},     {"columns", std::move(columns)}, {"leaves", std::move(leaves)}};
+  Json entry{
+      {"schema", name.schema}, {"table", name.table},           {"oid", layout.oid},
+      {"key", layout.key},     {"columns", std::move(columns)}, {"leaves", std::move(leaves)}};
+  if (layout.dropped_columns) entry["dropped_columns"] = *layout.dropped_columns;
+  return entry;
 }
 
 TableLayout decode_layout(const Json& entry) {
@@ -127,6 +128,8 @@ TableLayout decode_layout(const Json& entry) {
     layout.columns[whole_number<int>(column.at(0))] = {
         column.at(1), whole_number<Oid>(column.at(2)), whole_number<Xid>(column.at(3))};
   }
+  if (entry.contains("dropped_columns"))
+    layout.dropped_columns = whole_number<int>(entry.at("dropped_columns"));
   for (const Json& leaf : elements(entry.at("leaves")))
     layout.leaves[whole_number<Oid>(leaf.at(0))] = {whole_number<Oid>(leaf.at(1)), leaf.at(2),
                                                     whole_number<Xid>(leaf.at(3))};

@@ -4,6 +4,7 @@
 
 #include "core/text.h"
 #include "os/log.h"
+#include "pipeline/state/history_json.h"
 #include "pipeline/state/state_json.h"
 
 namespace tidemark {
@@ -16,6 +17,7 @@ using stored::Json;
 constexpr unsigned kItemFormat = 1;
 constexpr const char* kStateItem = "state.json";
 constexpr const char* kDroppedItem = "dropped.json";
+constexpr const char* kHistoryItem = "columns.json";
 constexpr const char* kHorizonPrefix = "horizon-";
 constexpr const char* kNotesPrefix = "notes-";
 
@@ -33,6 +35,22 @@ State parse_state(const Config& config, const std::string& text) {
   return stored::parse(text, place_of(config, kStateItem), kItemFormat,
                        "restore this state, or delete it to have every table loaded again",
                        decode_state);
+}
+
+postgres::ColumnHistory parse_history(const Config& config, const std::string& text) {
+  return stored::parse(text, place_of(config, kHistoryItem), kItemFormat,
+                       "restore it; or have each shape rule name its tables and columns as they "
+                       "are named now, and delete it",
+                       decode_history);
+}
+
+bool knows_of_renames(const postgres::ColumnHistory& history) {
+  return std::ranges::any_of(history.tables, [](const auto& entry) {
+    const postgres::TablePast& table = entry.second;
+    return (table.parent == 0 && table.names.size() > 1) ||
+           std::ranges::any_of(table.columns,
+                               [](const auto& column) { return column.second.names.size() > 1; });
+  });
 }
 
 }  // namespace
@@ -61,6 +79,21 @@ std::optional<StateStore::Glimpse> StateStore::peek(const Config& config,
                  fs::exists(config.state_dir / kDroppedItem, ignored)};
 }
 
+std::optional<postgres::ColumnHistory> StateStore::peek_history(const Config& config,
+                                                                const std::stop_token& stop) {
+  std::optional<std::string> text;
+  if (config.state_table) {
+    postgres::Connection sql{config.state_table->endpoint, postgres::Connection::Mode::Sql, stop};
+    if (auto item = StateTable::peek(config, sql, kHistoryItem)) text = std::move(item->text);
+  }
+  if (!text) text = read_file(config.state_dir / kHistoryItem);
+  return text ? std::optional{parse_history(config, *text)} : std::nullopt;
+}
+
+void StateStore::save_history(const postgres::ColumnHistory& history) const {
+  write(kHistoryItem, stored::text_of(kItemFormat, encode_history(history)));
+}
+
 StateTable::Claim StateStore::try_to_claim(const std::stop_token& stop) {
   using Claim = StateTable::Claim;
   if (!table_) return Claim::Renewed;
@@ -81,7 +114,8 @@ void StateStore::move_files_to_table() const {
   if (!table_->read(kStateItem)) {
     for (const fs::directory_entry& entry : fs::directory_iterator{directory_.path()}) {
       const std::string name = entry.path().filename();
-      if (name == kDroppedItem || (name.starts_with(kHorizonPrefix) && name.ends_with(".json")))
+      if (name == kDroppedItem || name == kHistoryItem ||
+          (name.starts_with(kHorizonPrefix) && name.ends_with(".json")))
         write(name, read_file(entry.path()).value_or(""));
     }
     write(kStateItem, *state);
@@ -114,7 +148,15 @@ void StateStore::save(const State& state) const {
 }
 
 void StateStore::remove() const {
+  // The rules in the config may go on naming what has been renamed.
+  const auto history = peek_history(config_, {});
+  const bool keeps_history = history && knows_of_renames(*history);
   if (table_) table_->remove(std::nullopt);
+  if (keeps_history) {
+    save_history(*history);
+    log::info("keeping {}, by which renamed columns stay hidden", place_of(config_, kHistoryItem));
+  }
+  if (table_ || !keeps_history) remove_file(directory_.path() / kHistoryItem);
   for (const fs::directory_entry& entry : fs::directory_iterator{directory_.path()}) {
     const std::string name = entry.path().filename();
     for (const char* const ours : {kHorizonPrefix, kNotesPrefix, kDroppedItem, "repair-",

@@ -7,6 +7,7 @@
 #include "os/file.h"
 #include "pipeline/state/state.h"
 #include "pipeline/state/state_table.h"
+#include "postgres/column_history.h"
 
 namespace tidemark {
 
@@ -25,6 +26,8 @@ class StateStore {
 
   // Without any lock, for a command beside the pipeline.
   static std::optional<Glimpse> peek(const Config& config, const std::stop_token& stop);
+  static std::optional<postgres::ColumnHistory> peek_history(const Config& config,
+                                                             const std::stop_token& stop);
 
   // The right to use the state and write to the sinks. A directory's lock gives it for good.
   StateTable::Claim try_to_claim(const std::stop_token& stop);
@@ -36,6 +39,7 @@ class StateStore {
   [[nodiscard]] std::optional<State> load() const;
   // Survives a power cut once it returns.
   void save(const State& state) const;
+  void save_history(const postgres::ColumnHistory& history) const;
   void remove() const;
 
   // The highest commit LSN that a sink may have been sent in that epoch. A small item of its own,

@@ -61,13 +61,26 @@ void UnreadChanges::read(std::size_t sink, TableId table, Lsn until,
   route.tables[table].streamed = true;
   std::vector<std::shared_ptr<const Table>> shapes(schema_.tables.size());
   std::ranges::transform(schema_.tables, shapes.begin(), &postgres::SourceTable::shape);
+  stream({.name = "(verify)",
+          .sink = &listener,
+          .route = std::move(route),
+          .shaper = {config_.sinks[sink].shape, shapes},
+          .documents = schema_.documents},
+         until);
+}
+
+void UnreadChanges::pass_over(Lsn until) {
+  const std::function<void(const Event&)> ignore = [](const Event&) {};
+  ChangeListener listener{ignore};
+  stream({.name = "(none)",
+          .sink = &listener,
+          .route = {.tables = std::vector<TableRoute>(schema_.tables.size())}},
+         until);
+}
+
+void UnreadChanges::stream(SinkLane lane, Lsn until) {
   stream_temporary_slot(
-      config_, schema_, std::move(replication_),
-      {.name = "(verify)",
-       .sink = &listener,
-       .route = std::move(route),
-       .shaper = {config_.sinks[sink].shape, shapes},
-       .documents = schema_.documents},
+      config_, schema_, std::move(replication_), std::move(lane),
       {.slot = slot_, .quiet = true, .until = until, .offered = Lsn{UINT64_MAX}, .stop = stop_});
   if (stop_.stop_requested()) throw Cancelled{};
 }

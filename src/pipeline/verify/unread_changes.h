@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "pipeline/config.h"
+#include "pipeline/sink_lane.h"
 #include "pipeline/source.h"
 
 namespace tidemark {
@@ -17,8 +18,12 @@ class UnreadChanges {
   // Those to one table that commit before `until`, as that sink would get them. Call once.
   void read(std::size_t sink, TableId table, Lsn until,
             const std::function<void(const Event&)>& on_change);
+  // Instead: only decodes them, for what the schema's ColumnTracker learns from that.
+  void pass_over(Lsn until);
 
  private:
+  void stream(SinkLane lane, Lsn until);
+
   const Config& config_;
   SourceSchema& schema_;
   std::stop_token stop_;

@@ -69,12 +69,12 @@ void require_known_names(const Config& config, const SourceSchema& schema,
 
 SourceSchema read_published_schema(const Config& config, const std::stop_token& stop) {
   SourceSetup setup{config, stop};
-  if (!setup.existing_covers_tables()) {
+  if (!setup.is_published()) {
     throw StopError{fmt::format("publication {} is missing, or lacks some of the tables",
                                 config.source.publication),
                     "run the pipeline first"};
   }
-  return setup.use_existing();
+  return setup.describe();
 }
 
 TableVerdict verify_table(const Config& config, SourceSchema& schema, std::size_t sink, TableId id,

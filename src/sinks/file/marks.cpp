@@ -27,7 +27,8 @@ SegmentScan Marks::recover(const File& segment) {
                      "run the release that wrote it, or move the whole directory away to have the "
                      "tables loaded into a new log"};
   };
-  const std::string content = read_file(file_.path()).value_or("");
+  std::string content(file_.size(), '\0');
+  content.resize(file_.read_at(0, content));
   if (!content.starts_with(kMarksHeader)) throw damaged();
   // A power cut can leave zeros where marks were not yet synced.
   const std::string_view text = std::string_view{content}.substr(0, content.find('\0'));

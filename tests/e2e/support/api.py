@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import re
 import socket
 from collections import namedtuple
@@ -21,7 +22,14 @@ class Reply(namedtuple("Reply", ["status", "text", "headers"])):
 class UnixConnection(http.client.HTTPConnection):
     def connect(self):
         self.sock = socket.socket(socket.AF_UNIX)
-        self.sock.connect(self.socket_path)
+        # The whole path may not fit in a socket's address.
+        directory = os.open(self.socket_path.parent, os.O_PATH)
+        try:
+            self.sock.connect(f"/proc/self/fd/{directory}/{self.socket_path.name}")
+        finally:
+            os.close(directory)
+        if self.pid not in (None, self.sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED)):
+            raise ConnectionRefusedError
 
 
 class Api:
@@ -45,8 +53,17 @@ class Api:
     def status(self):
         return self.get("/v1/status").json
 
+    def status_if_any(self):
+        """None while nothing listens."""
+        try:
+            return self.status()
+        except (OSError, http.client.HTTPException):
+            return None
+
     def wait_for_status(self, condition):
-        return wait_until(lambda: condition(status := self.status()) and status, "a status")
+        return wait_until(
+            lambda: (status := self.status_if_any()) and condition(status) and status, "a status"
+        )
 
     def wait_for_phase(self, phase):
         return self.wait_for_status(lambda status: status["phase"] == phase)
@@ -62,13 +79,16 @@ class Api:
 
 
 class SocketApi(Api):
-    def __init__(self, pipeline):
-        self.path = pipeline.state_file.with_name("control.sock")
+    def __init__(self, pipeline=None, path=None, pid=None):
+        """With `pid`, the socket of any other process counts as refusing."""
+        self.path = path or pipeline.state_file.with_name("control.sock")
+        self.pid = pid
         self.headers = {}
 
     def connect(self):
         connection = UnixConnection("anything")
-        connection.socket_path = str(self.path)
+        connection.socket_path = self.path
+        connection.pid = self.pid
         return connection
 
 
@@ -80,5 +100,5 @@ def listen(pipeline, *arguments, **options):
 def serve(pipeline, *arguments, **options):
     """Likewise, and waits until it streams."""
     api = listen(pipeline, *arguments, **options)
-    api.process.wait_for_log("streaming from slot")
+    api.process.wait_until_streaming()
     return api

@@ -8,6 +8,7 @@ from decimal import Decimal
 from pathlib import Path
 
 from harness.waiting import PATIENCE, wait_until
+from support.api import SocketApi
 
 BUILD = Path(__file__).parents[3] / "build"
 INHERITED = {
@@ -80,6 +81,28 @@ class Process:
         assert self.log.count(text) >= count, self.log
         return self
 
+    def status(self):
+        """From this process's own socket, wherever its state is. None until it listens."""
+        for path in self.out_path.parent.rglob("control.sock"):
+            if status := SocketApi(path=path, pid=self.popen.pid).status_if_any():
+                return status
+        return None
+
+    def wait_for_status(self, condition, what="a status"):
+        def is_met():
+            assert self.running, self.log
+            return (status := self.status()) and condition(status)
+
+        wait_until(is_met, what)
+        return self
+
+    def wait_until_streaming(self):
+        return self.wait_for_status(lambda status: status["phase"] == "streaming", "the stream")
+
+    def wait_for_trouble(self, words):
+        """Until the status names it, as a problem or among its latest errors."""
+        return self.wait_for_status(lambda status: words in json.dumps(status), repr(words))
+
     def stop(self, expect=0):
         self.popen.send_signal(signal.SIGTERM)
         return self.wait(expect)
@@ -125,7 +148,7 @@ class Pipeline:
         return self.command("run", *arguments, **options)
 
     def stream(self, **options):
-        return self.start(**options).wait_for_log("streaming from slot")
+        return self.start(**options).wait_until_streaming()
 
     def catch_up(self, expect=0, **options):
         return self.start("--until", "now", **options).wait(expect)

@@ -1,0 +1,285 @@
+"""What a shape rule hides stays hidden through any rename, swap or drop."""
+
+import json
+import os
+import random
+
+import pytest
+
+from harness.waiting import wait_until
+from support.api import SocketApi
+from support.compare import assert_equal_to_source
+from support.stores import RedisCache
+
+MARKER = "PLAINTEXT"
+FIRST_SEED = int(os.environ.get("TIDEMARK_TEST_FIRST_SEED", "0"))
+RULES = {
+    "exclude": {"tables": ["users"], "exclude": ["secret"]},
+    "mask": {"tables": ["users"], "mask": {"secret": {"hash": "key"}}},
+    "regex": {"exclude": [r"/public\.users\.secret/"]},
+    "include": {"tables": ["users"], "include": ["id", "kept", "a", "b", "poison"]},
+}
+SWAP = """ALTER TABLE {0} RENAME {1} TO swapping; ALTER TABLE {0} RENAME {2} TO {1};
+          ALTER TABLE {0} RENAME swapping TO {2};"""
+
+
+def assert_no_leak(pipeline):
+    """In any log, dead letter, state file, or output of a command."""
+    for path in pipeline.directory.rglob("*"):
+        if path.is_file():
+            leaks = [line for line in path.read_text().splitlines() if MARKER in line]
+            assert not leaks, f"{path.name}: {leaks[0][:400]}"
+
+
+@pytest.fixture
+def users(db, pipeline):
+    db.sql(f"""CREATE TABLE users (id int PRIMARY KEY, kept text, secret text, note text);
+               INSERT INTO users VALUES (1, 'k', '{MARKER}', 'n')""")
+    pipeline.source["tables"] = ["*"]
+    pipeline.sink["shape"] = [RULES["exclude"]]
+
+
+def rows_of(events):
+    return [event["new"] for event in events if event["new"]]
+
+
+class Migrations:
+    """Random DDL and writes. Whatever column has ever been named secret holds the marker."""
+
+    NAMES = ("a", "b", "c", "d", "secret")
+
+    def __init__(self, db, seed):
+        self.db = db
+        self.random = random.Random(seed)
+        # By table, each column that DDL may touch, and whether it is hidden.
+        self.tables = {}
+        self.last_id = 0
+        db.sql(self.create("users"))
+
+    def create(self, table):
+        names = self.random.sample(["a", "b", "secret"], 3)
+        self.tables[table] = {name: name == "secret" for name in names}
+        columns = ", ".join(f"{name} text" for name in names)
+        identity = self.random.choice(["DEFAULT", "FULL"])
+        return f"""CREATE TABLE {table} (id int PRIMARY KEY, kept text, poison text, {columns});
+            ALTER TABLE {table} REPLICA IDENTITY {identity}, ALTER secret SET STORAGE EXTERNAL,
+              ALTER a SET STORAGE EXTERNAL; {self.write(table)}"""
+
+    def write(self, table):
+        """Large values are stored apart, so the update leaves them to be read again."""
+        self.last_id += 1
+        columns = self.tables[table]
+        values = [f"repeat('{MARKER if hidden else 'open'}', 600)" for hidden in columns.values()]
+        poison = r"E'\351'" if self.last_id % 5 == 0 else "NULL"
+        names = ", ".join(["id", "kept", "poison", *columns])
+        return f"""INSERT INTO {table} ({names})
+                     VALUES ({", ".join([str(self.last_id), "'k'", poison, *values])});
+                   UPDATE {table} SET kept = 'k', poison = NULL WHERE id >= {self.last_id - 2};"""
+
+    def alter(self, table):
+        columns = self.tables[table]
+        one, other = self.random.sample(self.NAMES, 2)
+        kind = self.random.random()
+        if kind < 0.1 and len(self.tables) < 3:
+            new = f"old{len(self.tables)}"
+            self.tables[new] = self.tables.pop("users")
+            return f"ALTER TABLE users RENAME TO {new}; {self.create('users')}"
+        if kind < 0.3 and "secret" in columns and "c" not in columns:
+            columns["secret"] = True
+            return f"""ALTER TABLE {table} RENAME secret TO c; ALTER TABLE {table} ADD secret text;
+                       UPDATE {table} SET secret = c; ALTER TABLE {table} DROP c;"""
+        if one not in columns:
+            columns[one] = False
+            return f"ALTER TABLE {table} ADD {one} text;"
+        if kind < 0.45:
+            del columns[one]
+            return f"ALTER TABLE {table} DROP {one};"
+        if other in columns:
+            columns[one], columns[other] = columns[other], columns[one]
+            return SWAP.format(table, one, other)
+        columns[other] = columns.pop(one)
+        return f"ALTER TABLE {table} RENAME {one} TO {other};"
+
+    def migrate(self, steps):
+        """Steps share transactions at random."""
+        text = ""
+        for left in reversed(range(steps)):
+            table = self.random.choice(sorted(self.tables))
+            text += self.alter(table) + self.write(table)
+            if left == 0 or self.random.random() < 0.5:
+                print(" ".join(text.split()))
+                self.db.sql(text)
+                text = ""
+
+
+@pytest.fixture
+def ascii_db(db, pipeline):
+    """It takes the bytes that make a row a dead letter."""
+    name = f"{db.name}_ascii"
+    db.sql(f"CREATE DATABASE {name} ENCODING 'SQL_ASCII' LOCALE 'C' TEMPLATE template0")
+    other = type(db)(db.server, name)
+    other.sql("SET client_encoding = 'UTF8'")
+    pipeline.source["url"] = other.url
+    yield other
+    for process in pipeline.processes:
+        process.popen.kill()
+    other.drop_slot()
+    other.close()
+    db.sql(f"DROP DATABASE {name} (FORCE)")
+
+
+@pytest.mark.parametrize(("seed", "rule"), list(enumerate(RULES, FIRST_SEED)))
+def test_a_marker_in_hidden_columns_reaches_nothing_under_random_ddl(
+    request, ascii_db, pipeline, seed, rule
+):
+    db, migrations = ascii_db, Migrations(ascii_db, seed)
+    db.sql("CREATE PUBLICATION tidemark_default FOR ALL TABLES")
+    pipeline.source["tables"] = ["*"]
+    common = {"shape": [RULES[rule]], "on_reject": "dead_letter"}
+    pipeline.sink.update(common)
+    pipeline.sink = pipeline.config["sinks"]["cache"] = dict(common)
+    cache = request.getfixturevalue("cache")
+    watcher = cache.client.monitor()
+    with watcher:
+        pipeline.catch_up()
+        for _ in range(2):
+            migrations.migrate(5)
+            tail = pipeline.command("tail")
+            wait_until(lambda: db.rows("SELECT FROM pg_stat_replication WHERE sent_lsn > '0/0'"))
+            process = pipeline.stream()
+            migrations.migrate(5)
+            db.wait_confirmed()
+            process.stop()
+            tail.popen.terminate()
+            tail.popen.wait()
+            assert tail.events
+        pipeline.catch_up()
+        pipeline.command("backfill", "--table", "users").wait()
+        pipeline.config["sinks"]["late"] = {"url": "file:late", **common}
+        migrations.migrate(3)
+        pipeline.catch_up()
+        cache.client.echo("the end")
+        while "the end" not in (command := watcher.next_command()["command"]):
+            assert MARKER not in command
+    assert_no_leak(pipeline)
+    assert pipeline.state_file.with_name("dead-letters-out.jsonl").read_text()
+    assert {row["kept"] for row in rows_of(pipeline.events)} == {"k"}
+    pipeline.command("verify", "--sink", "cache").wait()
+
+
+@pytest.fixture
+def cache(request):
+    with RedisCache(request.getfixturevalue) as cache:
+        yield cache
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("running", [False, True], ids=["stopped", "running"])
+def test_the_stream_goes_on_with_all_that_is_not_hidden(db, pipeline, users, running):
+    pipeline.stream() if running else pipeline.catch_up()
+    db.sql("""ALTER TABLE users RENAME secret TO old; ALTER TABLE users ADD secret text;
+              UPDATE users SET secret = old; ALTER TABLE users DROP old""")
+    db.sql("ALTER TABLE users RENAME secret TO token; UPDATE users SET note = 'm'")
+    db.sql("ALTER TABLE users DROP token; UPDATE users SET note = 'o'")
+    db.wait_confirmed() if running else pipeline.catch_up()
+    assert rows_of(pipeline.events) == [{"id": 1, "kept": "k", "note": note} for note in "nnmo"]
+
+
+def test_a_column_that_cannot_be_identified_is_withheld_and_a_mirror_mended(
+    db, pipeline, users, cache
+):
+    db.sql("ALTER TABLE users DROP note")
+    pipeline.config["sinks"]["log"] = {"url": "file:log", "shape": [RULES["exclude"]]}
+    pipeline.catch_up()
+    db.sql("ALTER TABLE users DROP secret, ADD extra text; UPDATE users SET extra = 'x'")
+    process = pipeline.stream()
+    db.wait_confirmed()
+    db.sql("UPDATE users SET extra = 'y'; INSERT INTO users VALUES (2, 'k', 'z')")
+    SocketApi(pipeline).wait_for_status(lambda status: status["ready"])
+    db.wait_confirmed()
+    assert [row.get("extra") for row in rows_of(pipeline.events)] == [None, None, "y", "z"]
+    assert_equal_to_source(db, "users", cache.rows("users"))
+    assert "extra of public.users is withheld" in process.log
+
+
+def test_a_load_does_not_show_a_column_that_only_unread_changes_know_as_hidden(db, pipeline, users):
+    pipeline.catch_up()
+    db.sql("""ALTER TABLE users RENAME secret TO old; ALTER TABLE users ADD secret text;
+              UPDATE users SET secret = old; ALTER TABLE users RENAME secret TO token""")
+    pipeline.config["sinks"]["late"] = pipeline.sink | {"url": "file:late"}
+    db.sql("ALTER TABLE users DROP CONSTRAINT users_pkey, REPLICA IDENTITY FULL")
+    pipeline.catch_up()
+    assert '"note":"n"' in next((pipeline.directory / "late").glob("*.jsonl")).read_text()
+    assert_no_leak(pipeline)
+
+
+def test_a_value_that_is_read_again_is_not_the_hidden_one_that_has_its_name(db, pipeline, users):
+    db.sql("""ALTER TABLE users ALTER note SET STORAGE EXTERNAL;
+              UPDATE users SET note = repeat('n', 5000)""")
+    pipeline.sink["toast"] = "read"
+    pipeline.catch_up()
+    db.sql("UPDATE users SET kept = 'l'")
+    db.sql("ALTER TABLE users RENAME note TO remark; ALTER TABLE users RENAME secret TO note")
+    pipeline.catch_up()
+    assert pipeline.events[1]["new"] == {"id": 1, "kept": "l", "note": "n" * 5000}
+
+
+def test_what_was_renamed_stays_hidden_after_an_upgrade_and_after_drop(db, pipeline, users):
+    pipeline.sink["shape"] = [RULES["regex"]]
+    pipeline.catch_up()
+    # The first release kept no such file.
+    pipeline.state_file.with_name("columns.json").unlink()
+    db.sql("ALTER TABLE users RENAME secret TO token; ALTER TABLE users RENAME TO people")
+    pipeline.catch_up()
+    pipeline.command("drop").wait()
+    pipeline.catch_up()
+    assert rows_of(pipeline.events) == [{"id": 1, "kept": "k", "note": "n"}] * 3
+
+
+def test_partitions_share_their_roots_past_even_once_detached(db, pipeline):
+    db.sql("""CREATE TABLE users (id int PRIMARY KEY, secret text) PARTITION BY LIST (id);
+              CREATE TABLE part (secret text, id int PRIMARY KEY);
+              ALTER TABLE users ATTACH PARTITION part FOR VALUES IN (1);
+              CREATE PUBLICATION tidemark_default FOR ALL TABLES""")
+    pipeline.source["tables"] = ["*"]
+    pipeline.sink["shape"] = [RULES["exclude"]]
+    pipeline.catch_up()
+    db.sql(f"""ALTER TABLE users RENAME secret TO token;
+               CREATE TABLE rest PARTITION OF users DEFAULT;
+               INSERT INTO users VALUES (1, '{MARKER}'), (2, '{MARKER}')""")
+    pipeline.catch_up()
+    db.sql("ALTER TABLE users DETACH PARTITION part; ALTER TABLE part RENAME token TO code")
+    pipeline.catch_up()
+    assert {(event["table"], json.dumps(event["new"])) for event in pipeline.events} >= {
+        ("users", '{"id": 1}'),
+        ("users", '{"id": 2}'),
+        ("part", '{"id": 1}'),
+    }
+    assert_no_leak(pipeline)
+
+
+def test_a_document_hides_a_renamed_column_that_it_selects(db, pipeline, users):
+    query = "SELECT * FROM users WHERE id = ANY($1)"
+    pipeline.config["documents"] = {"profiles": {"root": "users", "query": query}}
+    pipeline.sink.update(tables=["profiles"], shape=[{"exclude": ["secret"]}])
+    pipeline.stream()
+    db.sql("ALTER TABLE users RENAME secret TO token; UPDATE users SET note = 'm'")
+    wait_until(lambda: {"id": 1, "kept": "k", "note": "m"} in rows_of(pipeline.events))
+    assert_no_leak(pipeline)
+
+
+def test_tail_hides_what_any_sink_hides_unless_asked(db, pipeline, users):
+    pipeline.config["sinks"]["other"] = {
+        "url": "file:other",
+        "shape": [{"mask": {"note": "null"}, "exclude": ["id"], "key": ["kept"]}],
+    }
+    tails = [pipeline.command("tail"), pipeline.command("tail", "--show-hidden")]
+    wait_until(
+        lambda: db.value("SELECT count(*) FROM pg_stat_replication WHERE sent_lsn > '0/0'") == 2
+    )
+    db.sql(f"INSERT INTO users VALUES (2, 'k', '{MARKER}', 'n')")
+    (hidden,), (shown,) = (wait_until(lambda tail=tail: tail.events) for tail in tails)
+    assert (hidden["key"], hidden["new"]) == (None, {"kept": "k", "note": None})
+    assert shown["new"] == {"id": 2, "kept": "k", "secret": MARKER, "note": "n"}
+    for tail in tails:
+        tail.stop()
