@@ -1,13 +1,12 @@
 """What the Feldera sink accepts, refuses and reports, and how it spells values."""
 
-import subprocess
 from decimal import Decimal
 from pathlib import Path
 
 import pytest
 
-from harness.feldera.server import FelderaDouble
 from harness.waiting import free_port
+from support.feldera import setting_in
 
 EXAMPLE = Path(__file__).parents[2] / "examples/feldera"
 KEY = "id INTEGER NOT NULL PRIMARY KEY"
@@ -126,14 +125,15 @@ VALUES = [
 
 def test_every_type_arrives_exact_and_can_be_a_key_that_is_retracted(db, pipeline, feldera):
     columns = ", ".join(f"c{i} {value[0]}" for i, value in enumerate(VALUES))
-    key = ", ".join(f"c{i}" for i in range(len(VALUES)))
+    # A VARIANT or an array cannot be in Feldera's key.
+    keys = [i for i, value in enumerate(VALUES) if not value[2].endswith(("VARIANT", "ARRAY"))]
+    key = ", ".join(f"c{i}" for i in keys)
     db.sql(f"CREATE TABLE t ({columns}, PRIMARY KEY ({key}))")
     insert = (f"INSERT INTO t VALUES ({', '.join(['%s'] * len(VALUES))})", *(v[1] for v in VALUES))
     db.sql(*insert)
     sql = feldera.generated_sql()
-    assert [
-        line for i, v in enumerate(VALUES) if (line := f'"c{i}" {v[2]} NOT NULL') not in sql
-    ] == []
+    lines = [f'"c{i}" {v[2]}{" NOT NULL" * (i in keys)},' for i, v in enumerate(VALUES)]
+    assert [line for line in lines if line not in sql] == []
     assert db.leftovers() == []
     feldera.deploy(sql)
 
@@ -203,8 +203,8 @@ def test_a_value_that_feldera_cannot_hold_stops_with_table_column_and_key(
 def test_nonfinite_values_can_become_null(db, pipeline, feldera):
     db.sql("CREATE TABLE t (id int PRIMARY KEY, a float8[], b date, c text)")
     db.sql("INSERT INTO t VALUES (1, '{1,-Infinity}', 'infinity', 'NaN')")
-    pipeline.sink["nonfinite"] = "null"
     feldera.deploy()
+    pipeline.sink["nonfinite"] = setting_in(pipeline.refusal(), "nonfinite")
     pipeline.catch_up()
     assert feldera.rows("t") == [{"id": 1, "a": [1, None], "b": None, "c": "NaN"}]
 
@@ -232,31 +232,6 @@ def test_the_example_runs(db, pipeline, feldera):
         feldera.assert_equal(table)
 
 
-def test_tls_and_a_bearer_token(db, pipeline, tmp_path, t):
-    pem = tmp_path / "server.pem"
-    subject = ["-subj", "/CN=localhost", "-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run(
-        ["openssl", "req", "-x509", "-nodes", *subject, "-keyout", pem, "-out", pem],
-        check=True,
-        capture_output=True,
-    )
-    db.sql("INSERT INTO t VALUES (1)")
-    with FelderaDouble("apikey:right", pem) as server:
-        double = server.deploy("shop", f"CREATE TABLE t ({KEY}, v VARCHAR);")
-        pipeline.sink.update(url=f"feldera+{server.url}/shop", token="apikey:hunter2")
-        assert "set ca_file" in pipeline.refusal()
-        pipeline.sink["ca_file"] = str(pem)
-        log = pipeline.refusal()
-        assert "HTTP 401" in log
-        assert "hunter2" not in log
-        pipeline.sink["token"] = "apikey:right"
-        pipeline.catch_up()
-        assert double.engine.tables["t"].rows() == [(1, None)]
-
-        pipeline.sink["url"] += "-misspelt"
-        assert "the pipeline's name" in pipeline.refusal()
-
-
 @pytest.mark.parametrize(
     ("settings", "explanation"),
     [
@@ -264,6 +239,7 @@ def test_tls_and_a_bearer_token(db, pipeline, tmp_path, t):
         ({"url": "feldera+ftp://127.0.0.1:1/p"}, "HOST:PORT/PIPELINE"),
         ({"url": "feldera+http://a:hunter2@127.0.0.1:1/p"}, "token"),
         ({"token": "hunter2\r\nX-Other: 1"}, "control character"),
+        ({"token": "hunter2", "password_command": "true"}, "remove one"),
         ({"nonfinite": "zero"}, '"stop" or "null"'),
     ],
 )

@@ -186,7 +186,7 @@ def test_a_truncate_retracts_rows_that_no_query_can_see_yet(
     assert (faulty_feldera.double.engine.transactions_started > 0) == transactions
 
 
-@pytest.mark.parametrize("fault", ["error", "cut", "short", "refuse"])
+@pytest.mark.parametrize("fault", ["error", "cut", "short", "exhausted", "refuse"])
 def test_a_query_that_goes_wrong_never_passes_for_no_rows(db, pipeline, faulty_feldera, t, fault):
     fill(db, 1, 1 if fault == "short" else 3000)
     faulty_feldera.deploy()
@@ -210,7 +210,7 @@ def test_the_first_load_retracts_nothing_but_one_after_a_half_done_load_does(
     pipeline.catch_up(
         70, env={"TIDEMARK_CRASH_AT": "during-snapshot", "TIDEMARK_CRASH_AFTER_BATCHES": "3"}
     )
-    assert double.requests["query"] == 0
+    assert double.requests["query"] == 2, "the role and a count, and no list of keys"
 
     # What the dead process sent is still queued when the next one wants to list it.
     db.sql("DELETE FROM t WHERE id % 2 = 0")
@@ -222,18 +222,21 @@ def test_the_first_load_retracts_nothing_but_one_after_a_half_done_load_does(
     faulty_feldera.assert_equal()
 
 
-def test_a_reload_first_closes_a_transaction_that_was_left_open(db, pipeline, faulty_feldera, t):
+def test_a_reload_first_undoes_a_transaction_that_was_left_open(db, pipeline, faulty_feldera, t):
     double = faulty_feldera.deploy().double
     pipeline.config["batch"] = {"max_rows": 100}
     pipeline.catch_up()
     fill(db, 1, 1000)
     pipeline.catch_up(70, env={"TIDEMARK_CRASH_AT": "after-send"})
     assert double.engine.in_transaction
+    counts = []
+    double.behaviour.observer = lambda tables: counts.append(len(tables["t"].keyed))
     db.drop_slot()
     db.sql("DELETE FROM t WHERE id > 5")
     pipeline.source["on_gap"] = "reload"
     pipeline.catch_up()
     faulty_feldera.assert_equal()
+    assert max(counts) == 5
     assert not double.engine.in_transaction
 
 

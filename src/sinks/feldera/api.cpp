@@ -8,22 +8,21 @@
 #include "core/names.h"
 #include "core/text.h"
 #include "os/log.h"
+#include "sinks/feldera/refusal.h"
 
 namespace tidemark::feldera {
 namespace {
 
 using nlohmann::json;
 
-constexpr std::size_t kLongestQuote = 300;
-
 template <typename Decode>
-auto decode_reply(const std::string& body, Decode decode) {
+auto decode_reply(const Endpoint& endpoint, const std::string& body, Decode decode) {
   try {
     return decode(json::parse(body));
   } catch (const json::exception& error) {
-    throw StopError{fmt::format("a reply is not what Feldera sends: {}",
+    throw_wrong_url(fmt::format("a reply is not what Feldera sends: {}",
                                 std::string_view{error.what()}.substr(0, kLongestQuote)),
-                    "point the sink's url at Feldera's API, and check that its release is recent"};
+                    endpoint.has_worked);
   }
 }
 
@@ -35,6 +34,11 @@ T member_or(const json& object, const char* key, T fallback) {
 
 bool is_set(const json& object, const char* key) {
   return object.contains(key) && !object.at(key).is_null();
+}
+
+template <typename T>
+std::optional<T> optional_member(const json& object, const char* key) {
+  return is_set(object, key) ? std::optional{object.at(key).get<T>()} : std::nullopt;
 }
 
 Name decode_name(const json& object) {
@@ -55,7 +59,14 @@ SqlType decode_type(const json& type) {
 }
 
 InputTable decode_table(const json& table) {
-  InputTable decoded{decode_name(table)};
+  const json properties = member_or(table, "properties", json::object());
+  const auto property = [&](const char* name) {
+    return member_or<std::string>(member_or(properties, name, json::object()), "value", "");
+  };
+  InputTable decoded{.name = decode_name(table),
+                     .materialized = member_or(table, "materialized", false),
+                     .append_only = ascii_lower(property("append_only")) == "true",
+                     .has_connectors = property("connectors").find('{') != std::string::npos};
   const auto key = member_or<std::vector<std::string>>(table, "primary_key", {});
   for (const json& field : table.at("fields")) {
     const Name name = decode_name(field);
@@ -65,57 +76,29 @@ InputTable decode_table(const json& table) {
     decoded.fields.push_back({.name = name,
                               .type = decode_type(field.at("columntype")),
                               .has_default = is_set(field, "default"),
-                              .has_lateness = is_set(field, "lateness"),
+                              .lateness = optional_member<std::string>(field, "lateness"),
                               .in_key = std::ranges::any_of(key, names_field)});
   }
   return decoded;
 }
 
-struct Refusal {
-  std::string code;
-  std::string message;
-};
-
-// A proxy in between may answer in any form.
-Refusal decode_refusal(const std::string& body) {
-  try {
-    const json reply = json::parse(body);
-    Refusal refusal{reply.at("error_code").get<std::string>(),
-                    reply.at("message").get<std::string>()};
-    if (refusal.code == "ParseErrors") {
-      // The message and the other details repeat the rows.
-      const json& first = reply.at("details").at("errors").at(0);
-      refusal.message =
-          fmt::format("column {}: {}", member_or<std::string>(first, "field", "unknown"),
-                      member_or<std::string>(first, "description", ""));
-    }
-    return refusal;
-  } catch (const json::exception&) {
-    return {};
-  }
-}
-
-[[noreturn]] void throw_refusal(const net::HttpResponse& response, std::string_view action) {
-  const Refusal refusal = decode_refusal(response.body);
-  const long status = response.status;
-  const std::string cause = fmt::format("Feldera refused to {}: HTTP {} {} {}", action, status,
-                                        refusal.code, refusal.message.substr(0, kLongestQuote));
-  // 410 means that the pipeline restarted, and a missing transaction that someone else ended it.
-  if (status >= 500 || status == 408 || status == 409 || status == 410 || status == 429 ||
-      refusal.code == "NoTransactionInProgress") {
-    throw RetryError{std::string{trim(cause)}};
-  }
-  if (status == 401 || status == 403) {
-    throw StopError{trim(cause), "set the sink's token to a credential with the write role"};
-  }
-  if (refusal.code == "ParseErrors") {
-    throw StopError{trim(cause), "give that column a type in Feldera that holds its values"};
-  }
-  if (refusal.code == "AdHocQueryError") {
-    throw StopError{trim(cause),
-                    "declare the table WITH ('materialized' = 'true'), so that it can be emptied"};
-  }
-  throw StopError{trim(cause), "check the address and the pipeline's name in the sink's url"};
+Stats decode_stats(const json& reply) {
+  const json& metrics = reply.at("global_metrics");
+  const auto number = [&](const char* key) { return member_or<std::uint64_t>(metrics, key, 0); };
+  Stats stats{.incarnation = metrics.at("incarnation_uuid").get<std::string>(),
+              .paused = metrics.at("state") == "Paused",
+              .resumed_from_checkpoint = number("initial_start_time") < number("start_time"),
+              .current_transaction = metrics.at("transaction_id").get<std::uint64_t>(),
+              .steps_begun = number("total_initiated_steps")};
+  // The status lags behind a start until the engine next steps; the initiator does not.
+  const json initiators = member_or(metrics, "transaction_initiators", json::object());
+  if (member_or<std::string>(initiators, "initiated_by_api", "") != "Started") return stats;
+  stats.open_transaction = member_or(initiators, "transaction_id", stats.current_transaction);
+  stats.transaction_has_input =
+      number("buffered_input_records") > 0 ||
+      (metrics.at("transaction_status") == "TransactionInProgress" &&
+       optional_member<std::uint64_t>(metrics, "transaction_records") != 0U);
+  return stats;
 }
 
 }  // namespace
@@ -128,32 +111,22 @@ Api::Api(Endpoint endpoint, std::stop_token stop)
   stats();
 }
 
-Stats Api::stats() {
+const Stats& Api::stats() {
   const net::HttpResponse response =
       stats_client_.send({.url = endpoint_.url + "/stats", .timeout = endpoint_.timeout}, stop_);
-  if (response.status != 200) throw_refusal(response, "give its stats");
-  Stats stats = decode_reply(response.body, [](const json& reply) {
-    const json& metrics = reply.at("global_metrics");
-    // The status lags behind a start until the engine next steps; the initiator does not.
-    const auto by_api = member_or<std::string>(
-        member_or(metrics, "transaction_initiators", json::object()), "initiated_by_api", "");
-    return Stats{.incarnation = metrics.at("incarnation_uuid").get<std::string>(),
-                 .paused = metrics.at("state") == "Paused",
-                 .transaction_open = by_api == "Started",
-                 .outside_transaction =
-                     by_api != "Started" && metrics.at("transaction_status") == "NoTransaction"};
-  });
+  if (response.status != 200) throw_refusal(response, "give its stats", endpoint_.has_worked);
+  Stats stats = decode_reply(endpoint_, response.body, decode_stats);
   next_check_ = Clock::now() + std::chrono::seconds{1};
 
-  if (incarnation_.empty()) incarnation_ = stats.incarnation;
-  if (stats.incarnation != incarnation_) throw RetryError{"the Feldera pipeline has restarted"};
-  if (std::exchange(paused_, stats.paused) != stats.paused) {
-    log::write(
-        paused_ ? log::Level::Warning : log::Level::Info,
-        fmt::format("Feldera pipeline {} is {}", endpoint_.url,
-                    paused_ ? "paused, and takes nothing until it is resumed" : "running again"));
+  if (!incarnation().empty() && stats.incarnation != incarnation())
+    throw RetryError{"the Feldera pipeline has restarted"};
+  if (stats.paused != latest_.paused) {
+    log::write(stats.paused ? log::Level::Warning : log::Level::Info,
+               fmt::format("Feldera pipeline {} is {}", endpoint_.url,
+                           stats.paused ? "paused, and takes nothing until it is resumed"
+                                        : "running again"));
   }
-  return stats;
+  return latest_ = std::move(stats);
 }
 
 void Api::check_now_and_then() {
@@ -161,7 +134,8 @@ void Api::check_now_and_then() {
 }
 
 std::vector<InputTable> Api::input_tables() {
-  return decode_reply(expect_success(send(""), "describe the pipeline"), [](const json& reply) {
+  const std::string body = expect_success(send(""), "describe the pipeline");
+  return decode_reply(endpoint_, body, [](const json& reply) {
     if (!is_set(reply, "program_info")) {
       throw RetryError{"the Feldera program has not compiled yet"};
     }
@@ -173,6 +147,13 @@ std::vector<InputTable> Api::input_tables() {
   });
 }
 
+// A query needs the same role as input does.
+void Api::require_write_role() {
+  const net::HttpResponse response = send("/query?format=json&sql=" + percent_encode("SELECT 1"));
+  if (response.status == 401 || response.status == 403)
+    throw_refusal(response, "run a query", endpoint_.has_worked);
+}
+
 std::string Api::ingress(const InputTable& table, std::string_view events) {
   // Each spelling of this URL has a queue of its own, so there must be only one.
   const std::string path = fmt::format(
@@ -180,26 +161,33 @@ std::string Api::ingress(const InputTable& table, std::string_view events) {
       percent_encode(table.name.quoted ? '"' + table.name.text + '"' : table.name.text));
   const std::string action = "take rows for " + display_identifier(table.name.text);
   awaiting_ingress_ = true;
-  const std::string reply_body = expect_success(send(path, {.body = events}), action);
-  awaiting_ingress_ = false;
-  return decode_reply(reply_body,
+  net::HttpResponse response = send(path, {.body = events});
+  // After a 5xx, the pipeline behind the proxy may still be holding the request.
+  awaiting_ingress_ = response.status >= 500;
+  if (response.status == 400) {
+    // If another program is running now, that is the news.
+    stats();
+    if (const auto refusal = refused_row(response, table, events)) throw StopError{*refusal};
+  }
+  return decode_reply(endpoint_, expect_success(std::move(response), action),
                       [](const json& reply) { return reply.at("token").get<std::string>(); });
 }
 
 Completion Api::completion(const std::string& token) {
   const std::string body =
       expect_success(send("/completion_status?token=" + percent_encode(token)), "check a token");
-  return decode_reply(body, [](const json& reply) {
+  return decode_reply(endpoint_, body, [](const json& reply) {
     if (reply.at("status") == "complete") return Completion::Complete;
     return is_set(reply, "step") ? Completion::Taken : Completion::Queued;
   });
 }
 
-bool Api::start_transaction() {
+std::optional<std::uint64_t> Api::start_transaction() {
   net::HttpResponse response = send("/start_transaction", {.body = ""});
-  if (response.status == 409) return false;
-  expect_success(std::move(response), "start a transaction");
-  return true;
+  if (response.status == 409) return std::nullopt;
+  return decode_reply(
+      endpoint_, expect_success(std::move(response), "start a transaction"),
+      [](const json& reply) { return reply.at("transaction_id").get<std::uint64_t>(); });
 }
 
 void Api::commit_transaction() {
@@ -237,7 +225,7 @@ std::string Api::expect_success(net::HttpResponse response, std::string_view act
   if (response.status == 200) return std::move(response.body);
   // If another program is running now, that is the news, and its tables need checking afresh.
   stats();
-  throw_refusal(response, action);
+  throw_refusal(response, action, endpoint_.has_worked);
 }
 
 }  // namespace tidemark::feldera

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -17,15 +18,26 @@ struct Endpoint {
   std::string url;
   net::HttpOptions http;
   Duration timeout = std::chrono::seconds{60};
+  // This process has used the pipeline, so the URL is right.
+  bool has_worked = false;
 };
 
 struct Stats {
   std::string incarnation;
   bool paused = false;
-  // Started through the API, by anyone, and not yet told to commit.
-  bool transaction_open = false;
-  // Neither open nor committing.
-  bool outside_transaction = true;
+  bool resumed_from_checkpoint = false;
+  // The id of one that was started through the API, by anyone, and not yet told to commit.
+  std::optional<std::uint64_t> open_transaction;
+  // False if the open one is known to be empty, with nothing queued for it.
+  bool transaction_has_input = false;
+  // The id of what the engine is working on, or 0. Every ordinary step is a transaction too, and
+  // reports CommitInProgress, so on a busy pipeline only the id shows that a commit is over.
+  std::uint64_t current_transaction = 0;
+  std::uint64_t steps_begun = 0;
+
+  [[nodiscard]] bool has_committed(std::uint64_t transaction) const {
+    return current_transaction == 0 || current_transaction > transaction;
+  }
 };
 
 enum class Completion : std::uint8_t { Queued, Taken, Complete };
@@ -37,24 +49,27 @@ class Api {
   Api(Endpoint endpoint, std::stop_token stop);
 
   void stop_on(std::stop_token stop) { stop_ = std::move(stop); }
-  [[nodiscard]] const std::string& incarnation() const { return incarnation_; }
+  // See Endpoint::has_worked.
+  void trust_url() { endpoint_.has_worked = true; }
+  [[nodiscard]] const std::string& incarnation() const { return latest_.incarnation; }
 
-  // As of the last stats.
-  [[nodiscard]] bool paused() const { return paused_; }
+  [[nodiscard]] const Stats& latest_stats() const { return latest_; }
   // An ingress request was given up with no answer, and may yet be applied.
   [[nodiscard]] bool abandoned_a_request() const { return awaiting_ingress_; }
 
-  Stats stats();
+  const Stats& stats();
   // Looks at the stats, unless that was done within the last second.
   void check_now_and_then();
   std::vector<InputTable> input_tables();
+  // Changes nothing.
+  void require_write_role();
 
   // Queues one JSON array of events, whole or not at all. The token covers it, and everything that
   // anyone sent to that table in this way before.
   std::string ingress(const InputTable& table, std::string_view events);
   Completion completion(const std::string& token);
-  // False if one is open or still committing.
-  bool start_transaction();
+  // Its id. Nothing if one is open, or Feldera is not ready for the next.
+  std::optional<std::uint64_t> start_transaction();
   // Only begins the commit.
   void commit_transaction();
   // Gives each row of the result as a JSON object. Returns only if there were no others.
@@ -69,8 +84,7 @@ class Api {
   net::HttpClient client_;
   // Asks for the stats while the other waits.
   net::HttpClient stats_client_;
-  std::string incarnation_;
-  bool paused_ = false;
+  Stats latest_;
   bool awaiting_ingress_ = false;
   Instant next_check_;
 };

@@ -6,14 +6,14 @@
 #include <utility>
 
 #include "os/log.h"
-#include "sinks/feldera/queries.h"
+#include "sinks/feldera/event_stream.h"
+#include "sinks/feldera/undo.h"
 
 namespace tidemark::feldera {
 namespace {
 
 // A batch usually fits, but values read again from the source are not bounded by it.
 constexpr std::size_t kMostUnsentBytes = 4 * kMiB;
-constexpr std::size_t kRetractionRequestBytes = kMiB;
 // When the next transaction would need a new Feldera transaction at once, keep a young one instead.
 constexpr auto kShortestTransaction = std::chrono::milliseconds{100};
 
@@ -32,38 +32,64 @@ bool needs_transaction(std::span<const Event> events) {
 
 }  // namespace
 
-Feed::Feed(Api& api, const std::map<TableId, const InputTable*>& targets, FeedOptions options,
-           const SinkSession& session)
+Feed::Feed(Api& api, const std::vector<InputTable>& inputs,
+           const std::map<TableId, const InputTable*>& targets, Ownership& ownership,
+           FeedOptions options, const SinkSession& session)
     : api_{api},
+      inputs_{inputs},
+      ownership_{ownership},
       options_{std::move(options)},
+      epoch_{session.epoch.id},
       source_{*session.source},
       receipts_{*session.receipts},
-      uplink_{api, options_.timeout, session},
+      rejects_{*session.rejects},
+      on_progress_{[this] { receipts_.still_working(); }},
+      uplink_{api, {options_.timeout}, session},
+      emptier_{api, uplink_, ownership, options_.scratch_dir, on_progress_},
       replaying_{options_.transactions},
-      inserted_{options_.scratch_dir} {
-  std::vector<const InputTable*> tables;
-  for (const auto& [id, target] : targets) {
-    lanes_[id].target = target;
-    tables.push_back(target);
-  }
+      touched_{options_.touched_keys_file} {
+  for (const auto& [id, target] : targets) lanes_[id].target = target;
+}
+
+void Feed::recover() {
   const Stats found = api_.stats();
-  const bool adopts = found.transaction_open && options_.transactions;
-  if (adopts) {
+  const std::uint64_t open = found.open_transaction.value_or(0);
+  // A standby may have added to the transaction since.
+  const bool is_on_record = touched_.resume(found.incarnation, open) && !options_.has_standbys;
+  if (open == 0) {
+    touched_.clear();
+  } else if (is_on_record || options_.transactions) {
     log::info("adopting the Feldera transaction that was left open");
-    uplink_.begin();
-  } else if (found.transaction_open) {
+    uplink_.adopt(open);
+    if (!is_on_record)
+      touched_.begin({found.incarnation, open, epoch_, !found.transaction_has_input});
+  } else {
     log::warning("a Feldera transaction is open, and nothing completes until its owner commits it");
+  }
+
+  std::vector<const InputTable*> tables;
+  std::set<std::string> no_longer_fed = touched_.tables();
+  for (const auto& [id, lane] : lanes_) {
+    tables.push_back(lane.target);
+    no_longer_fed.erase(lane.target->name.text);
   }
   // A pause may be holding a dead process's last request.
   if (options_.after_abandoned_request || found.paused) {
     uplink_.outwait_strays(tables);
-  } else if (adopts) {
+  } else if (uplink_.in_transaction()) {
     for (const InputTable* const table : tables) uplink_.cover(*table);
   }
+  const bool replay_completes_it =
+      options_.transactions && touched_.subject().epoch == epoch_ && no_longer_fed.empty();
+  if (uplink_.in_transaction() && !replay_completes_it) undo();
 }
 
 void Feed::write(const Delivery& delivery) {
-  if (delivery.ends_replay) replaying_ = false;
+  if (delivery.ends_replay) {
+    replaying_ = false;
+    // The replay brought nothing, so it has not completed whatever the transaction holds.
+    if (uplink_.in_transaction() && !has_streamed_) undo();
+  }
   const Transaction* const first =
       delivery.batch->empty() ? nullptr : delivery.batch->events().front().transaction;
   if (first != nullptr && first->is_refresh) {
@@ -86,12 +112,7 @@ std::optional<Instant> Feed::advance() {
 // A load must become durable before anything else comes, so it cannot wait inside a transaction.
 void Feed::write_load(const Delivery& delivery) {
   streaming_atomically_ = false;
-  if (!delivery.events.empty() && uplink_.in_transaction()) {
-    log::warning(
-        "committing the open Feldera transaction to make way for a load; views may show part of a "
-        "source transaction until the replay that follows");
-    commit();
-  }
+  if (!delivery.events.empty() && uplink_.in_transaction()) undo();
   for (const Event& event : delivery.events) add(event);
   send_all();
   // Another sink's load leaves an adopted transaction as it is, and is none of our business.
@@ -101,6 +122,7 @@ void Feed::write_load(const Delivery& delivery) {
 void Feed::write_stream(const Delivery& delivery) {
   streaming_atomically_ = options_.transactions;
   const std::span<const Event> events = delivery.events;
+  has_streamed_ = has_streamed_ || !events.empty();
   const auto last_commit = std::ranges::find(std::views::reverse(events), Op::Commit, &Event::op);
   const std::span<const Event> whole{events.begin(), last_commit.base()};
   const std::span<const Event> unfinished{last_commit.base(), events.end()};
@@ -128,7 +150,7 @@ void Feed::write_stream(const Delivery& delivery) {
 void Feed::add(const Event& event) {
   if (event.table == nullptr) return;
   if (event.op == Op::Truncate) {
-    truncate(event.table->id);
+    truncate(*event.table);
     begin_if_atomic();
     return;
   }
@@ -136,21 +158,15 @@ void Feed::add(const Event& event) {
   const TableEncoder& encoder = encoder_for(lane, *event.table);
   start_request(lane);
   const std::size_t before = lane.events.size();
-  const std::optional<Row> inserted = encoder.encode(event, source_, lane.events);
-  if (inserted) ++lane.inserted_since_emptied;
-  if (inserted && streaming_atomically_) note_inserted(event.table->id, encoder, *inserted);
+  const bool notes_keys = streaming_atomically_ || uplink_.in_transaction();
+  rejects_.guard(event, [&] {
+    if (encoder.encode(event, source_, lane.events, notes_keys ? &unrecorded_keys_ : nullptr))
+      ++lane.inserted_since_emptied;
+  });
   unsent_bytes_ += lane.events.size() - before;
   if (unsent_bytes_ < kMostUnsentBytes) return;
   begin_if_atomic();
   send_all();
-}
-
-void Feed::add_encoded(Lane& lane, std::string_view event) {
-  start_request(lane);
-  lane.events.append(event);
-  if (lane.events.size() < kRetractionRequestBytes) return;
-  send(lane);
-  receipts_.still_working();
 }
 
 const TableEncoder& Feed::encoder_for(Lane& lane, const Table& shape) const {
@@ -176,6 +192,7 @@ void Feed::send(Lane& lane) {
   if (lane.events.size() == 0) return;
   if (lane.events.size() > 1) {
     lane.events.replace_last(']');
+    ownership_.note_feeding(*lane.target, api_.incarnation());
     uplink_.send(*lane.target, lane.events.view());
   }
   spare_ = std::exchange(lane.events, {});
@@ -183,29 +200,45 @@ void Feed::send(Lane& lane) {
 }
 
 void Feed::send_all() {
+  if (uplink_.in_transaction()) record_keys();
+  unrecorded_keys_.clear();
   for (auto& [id, lane] : lanes_) send(lane);
   unsent_bytes_ = 0;
-  if (!uplink_.in_transaction()) inserted_.truncate(0);
+}
+
+void Feed::record_keys() {
+  if (unrecorded_keys_.size() > 0) touched_.add(unrecorded_keys_.view());
+  unrecorded_keys_.clear();
 }
 
 void Feed::begin_if_atomic() {
-  if (streaming_atomically_) uplink_.begin();
+  if (!streaming_atomically_ || uplink_.in_transaction()) return;
+  const bool is_ours = uplink_.begin();
+  touched_.begin({api_.incarnation(), uplink_.transaction(), epoch_, is_ours});
 }
 
 void Feed::commit() {
   if (!uplink_.in_transaction()) return;
   uplink_.commit();
-  inserted_.truncate(0);
+  touched_.clear();
   for (auto& [id, lane] : lanes_) {
-    lane.inserted_from = 0;
-    if (std::exchange(lane.emptied_in_transaction, false)) check_emptied(lane);
+    lane.touched_from = 0;
+    lane.emptied_in_transaction = false;
+    if (std::exchange(lane.needs_count, false))
+      emptier_.check_emptied(*lane.target, lane.inserted_since_emptied);
   }
 }
 
-void Feed::truncate(TableId id) {
-  Lane& lane = lanes_.at(id);
+// Only for a transaction that an earlier session began.
+void Feed::undo() {
+  undo_transaction(api_, uplink_, touched_, inputs_, options_.scratch_dir, on_progress_);
+}
+
+void Feed::truncate(const Table& shape) {
+  Lane& lane = lanes_.at(shape.id);
+  const InputTable& target = *lane.target;
   // Without a key, a row that is deleted twice is an error, so the query must see every change.
-  if (!lane.target->has_key()) {
+  if (!target.has_key()) {
     send_all();
     commit();
   }
@@ -214,48 +247,24 @@ void Feed::truncate(TableId id) {
   lane.inserted_since_emptied = 0;
 
   if (!uplink_.in_transaction()) {
-    uplink_.cover(*lane.target);
+    uplink_.cover(target);
     uplink_.settle();
-    if (delete_visible_rows(lane)) check_emptied(lane);
+    if (emptier_.delete_visible_rows(shape.name, target)) emptier_.check_emptied(target, 0);
     return;
   }
 
-  if (!std::exchange(lane.emptied_in_transaction, true)) delete_visible_rows(lane);
-  const std::string prefix = fmt::format("{} ", id);
-  inserted_.seek(std::exchange(lane.inserted_from, inserted_.size()));
-  while (const auto record = inserted_.read_next()) {
-    if (record->starts_with(prefix)) add_encoded(lane, record->substr(prefix.size()));
+  record_keys();
+  if (!std::exchange(lane.emptied_in_transaction, true)) {
+    lane.needs_count = emptier_.delete_visible_rows(shape.name, target, [&] {
+      touched_.add(TouchedKeys::line_start(target.name.text) + '\n');
+    });
   }
-  send(lane);
-}
-
-// Nothing is deleted until the list is known to be whole.
-bool Feed::delete_visible_rows(Lane& lane) {
-  RecordFile deletes =
-      list_deletes(api_, *lane.target, options_.scratch_dir, [this] { receipts_.still_working(); });
-  while (const auto event = deletes.read_next()) add_encoded(lane, *event);
-  send(lane);
-  return deletes.size() > 0;
-}
-
-// Deleting a key that is spelled wrongly does nothing, and says nothing.
-void Feed::check_emptied(const Lane& lane) {
-  uplink_.settle();
-  const std::uint64_t rows = count_rows(api_, *lane.target);
-  if (rows <= lane.inserted_since_emptied) return;
-  throw RetryError{
-      fmt::format("Feldera table {} kept at least {} rows that were to be deleted; restarting the "
-                  "Feldera pipeline empties it",
-                  display_identifier(lane.target->name.text), rows - lane.inserted_since_emptied)};
-}
-
-// Done before it is known whether a transaction will be needed, and forgotten if none was.
-void Feed::note_inserted(TableId id, const TableEncoder& encoder, Row row) {
-  record_.clear();
-  record_.append_number(id);
-  record_.append(' ');
-  encoder.encode_delete(row, record_);
-  inserted_.append(record_.view());
+  EventStream deletes{uplink_, target, on_progress_};
+  touched_.for_each(target.name.text, std::exchange(lane.touched_from, touched_.end()),
+                    [&](std::string_view key) {
+                      if (!key.empty()) deletes.add("delete", key);
+                    });
+  deletes.flush();
 }
 
 }  // namespace tidemark::feldera

@@ -5,17 +5,20 @@
 // transaction, which is committed only where a source transaction ends. A replay takes rows back in
 // time, so all of it goes into one transaction, with whatever a dead process left in there.
 //
+// A transaction that cannot be completed like that is undone: see undo.h.
+//
 // Emptying a table means deleting its keys. Inside a transaction a query sees the table as it was
-// before, so the keys inserted since are kept on disk and deleted too. Keys that a dead process put
-// into the transaction need no such record: the replay repeats every change to them.
+// before, so the keys touched since are deleted too. It does no harm if those of a dead process are
+// not on record: the replay repeats every change to them.
 #pragma once
 
 #include <filesystem>
 #include <map>
 #include <optional>
 
-#include "os/record_file.h"
+#include "sinks/feldera/emptier.h"
 #include "sinks/feldera/table_encoder.h"
+#include "sinks/feldera/touched_keys.h"
 #include "sinks/feldera/uplink.h"
 
 namespace tidemark::feldera {
@@ -25,18 +28,23 @@ struct FeedOptions {
   bool nonfinite_as_null = false;
   Duration timeout{};
   std::filesystem::path scratch_dir;
+  std::filesystem::path touched_keys_file;
+  bool has_standbys = false;
   bool after_abandoned_request = false;
 };
 
 class Feed {
  public:
-  // `targets` gives, by table id, the Feldera table that each source table feeds.
-  Feed(Api& api, const std::map<TableId, const InputTable*>& targets, FeedOptions options,
-       const SinkSession& session);
+  // `targets` gives, by table id, the one among `inputs` that each source table feeds.
+  Feed(Api& api, const std::vector<InputTable>& inputs,
+       const std::map<TableId, const InputTable*>& targets, Ownership& ownership,
+       FeedOptions options, const SinkSession& session);
 
+  // Takes up whatever an earlier session left in Feldera. Call once, first.
+  void recover();
   void write(const Delivery& delivery);
   std::optional<Instant> advance();
-  [[nodiscard]] bool in_transaction() const { return uplink_.in_transaction(); }
+  [[nodiscard]] bool may_be_in_transaction() const { return uplink_.may_be_in_transaction(); }
 
  private:
   struct Lane {
@@ -44,34 +52,38 @@ class Feed {
     std::optional<TableEncoder> encoder;
     // Unsent events, each followed by a comma, after the opening bracket.
     Buffer events;
-    // Where its rows' records in inserted_ start, and whether what a query sees is deleted already.
-    std::uint64_t inserted_from = 0;
+    // Where its keys in touched_ start that no TRUNCATE has deleted.
+    std::uint64_t touched_from = 0;
+    // Whether the open transaction has dealt with the rows that a query sees, and deleted any.
     bool emptied_in_transaction = false;
+    bool needs_count = false;
     std::uint64_t inserted_since_emptied = 0;
   };
 
   void write_load(const Delivery& delivery);
   void write_stream(const Delivery& delivery);
   void add(const Event& event);
-  void add_encoded(Lane& lane, std::string_view event);
   const TableEncoder& encoder_for(Lane& lane, const Table& shape) const;
   void start_request(Lane& lane);
   void send(Lane& lane);
   void send_all();
   void begin_if_atomic();
   void commit();
-
-  void truncate(TableId id);
-  // False if there were none.
-  bool delete_visible_rows(Lane& lane);
-  void check_emptied(const Lane& lane);
-  void note_inserted(TableId id, const TableEncoder& encoder, Row row);
+  void undo();
+  void record_keys();
+  void truncate(const Table& shape);
 
   Api& api_;
+  const std::vector<InputTable>& inputs_;
+  Ownership& ownership_;
   FeedOptions options_;
+  std::string epoch_;
   SourceRows& source_;
   Receipts& receipts_;
+  Rejects& rejects_;
+  std::function<void()> on_progress_;
   Uplink uplink_;
+  Emptier emptier_;
   std::map<TableId, Lane> lanes_;
   // The buffer that was sent last. With many tables, keeping each one's would add up.
   Buffer spare_;
@@ -79,12 +91,13 @@ class Feed {
   // Events are being added that must become visible together with those that follow.
   bool streaming_atomically_ = false;
   bool replaying_;
+  bool has_streamed_ = false;
   bool inside_source_transaction_ = false;
   BatchId last_batch_ = 0;
 
-  // For each row inserted in the open transaction, its table and the event that deletes it.
-  RecordFile inserted_;
-  Buffer record_;
+  TouchedKeys touched_;
+  // Lines for touched_. They are made before it is known whether a transaction will be needed.
+  Buffer unrecorded_keys_;
 };
 
 }  // namespace tidemark::feldera

@@ -1,12 +1,10 @@
 #include "sinks/feldera/feldera_copy.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <nlohmann/json.hpp>
+#include <utility>
 
-#include "core/text.h"
 #include "format/json_members.h"
+#include "sinks/feldera/canonical.h"
 #include "sinks/feldera/matching.h"
 #include "sinks/feldera/queries.h"
 #include "sinks/feldera/table_encoder.h"
@@ -14,44 +12,17 @@
 namespace tidemark::feldera {
 namespace {
 
-std::string without_trailing_zeros(std::string text) {
-  if (text.find('.') == std::string::npos) return text;
-  text.erase(text.find_last_not_of('0') + 1);
-  if (text.ends_with('.')) text.pop_back();
-  return text;
-}
-
-// Both sides are in ingress's spelling, which still allows one value several.
-std::string canonical(std::string_view written, const SqlType& type) {
-  if (written == "null") return {'\0'};
-  if (type.component && written.starts_with('[')) {
-    std::vector<std::string> items;
-    for (const std::string_view item : split_json(written))
-      items.push_back(canonical(item, *type.component));
-    return fmt::format("[{}]", join(items, "\x1F"));
-  }
-  if (type.name == "VARIANT" || type.is_binary())
-    return nlohmann::json::parse(written, nullptr, false).dump();
-  std::string text = unquoted_json(written);
-  if (type.name == "DECIMAL") return without_trailing_zeros(std::move(text));
-  if (type.name == "REAL") return fmt::format("{}", std::strtof(text.c_str(), nullptr));
-  if (type.name == "DOUBLE") return fmt::format("{}", std::strtod(text.c_str(), nullptr));
-  if (type.name == "CHAR") return text.substr(0, text.find_last_not_of(' ') + 1);
-  if (!type.name.starts_with("TIME")) return text;
-  std::ranges::replace(text, ' ', 'T');
-  return without_trailing_zeros(text.substr(0, text.find_first_of("Z+", 1)));
-}
-
 class InputTableCopy final : public TableCopy {
  public:
   InputTableCopy(const Endpoint& endpoint, const SinkTable& table, bool nonfinite_as_null,
-                 const SinkContext& context)
+                 const Ownership& ownership, const SinkContext& context)
       : api_{endpoint, context.stop},
         scratch_dir_{context.scratch_dir},
         inputs_{api_.input_tables()},
         target_{inputs_[match_tables({table}, inputs_).front()]},
         encoder_{table.shape, target_, nonfinite_as_null},
-        mapped_{encoder_.mapped_fields()} {
+        mapped_{encoder_.mapped_fields()},
+        is_shared_{ownership.why_shared(target_).has_value()} {
     for (const auto& [column, field] : mapped_) {
       if (field->in_key) key_.push_back(column);
     }
@@ -69,6 +40,7 @@ class InputTableCopy final : public TableCopy {
   }
 
   [[nodiscard]] bool tells_keys() const override { return tells_keys_; }
+  [[nodiscard]] bool is_shared() const override { return is_shared_; }
 
   std::string id_of(Row row) override {
     if (tells_keys_) return pack(row, key_);
@@ -77,7 +49,14 @@ class InputTableCopy final : public TableCopy {
 
   Row spell(Row row) override {
     encoded_.clear();
-    encoder_.encode_row(row, encoded_);
+    try {
+      encoder_.encode_row(row, encoded_);
+    } catch (const RowRefused&) {
+      // It was set aside, so Feldera lacks it or has an older version.
+      values_.assign(row.begin(), row.end());
+      values_.emplace_back(std::string_view{"refused"});
+      return values_;
+    }
     return values_of(encoded_.view());
   }
 
@@ -105,8 +84,9 @@ class InputTableCopy final : public TableCopy {
           std::ranges::find(mapped_, unquoted_json(parts[i]),
                             [](const auto& entry) { return entry.second->name.text; });
       if (mapped == mapped_.end() || parts[i + 1] == "null") continue;
-      values_[mapped->first] =
-          Value{texts_[mapped->first] = canonical(parts[i + 1], mapped->second->type)};
+      std::string& text = texts_[mapped->first] = canonical(parts[i + 1], mapped->second->type);
+      if (mapped->second->type.name == "CHAR") text.erase(text.find_last_not_of(' ') + 1);
+      values_[mapped->first] = Value{text};
     }
     return values_;
   }
@@ -117,6 +97,7 @@ class InputTableCopy final : public TableCopy {
   const InputTable& target_;
   TableEncoder encoder_;
   std::vector<std::pair<std::size_t, const Field*>> mapped_;
+  bool is_shared_;
   std::vector<std::size_t> key_;
   bool tells_keys_ = false;
   Buffer encoded_;
@@ -127,8 +108,9 @@ class InputTableCopy final : public TableCopy {
 }  // namespace
 
 std::unique_ptr<TableCopy> read_input_table(const Endpoint& endpoint, const SinkTable& table,
-                                            bool nonfinite_as_null, const SinkContext& context) {
-  return std::make_unique<InputTableCopy>(endpoint, table, nonfinite_as_null, context);
+                                            bool nonfinite_as_null, const Ownership& ownership,
+                                            const SinkContext& context) {
+  return std::make_unique<InputTableCopy>(endpoint, table, nonfinite_as_null, ownership, context);
 }
 
 }  // namespace tidemark::feldera

@@ -2,11 +2,19 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <atomic>
+#include <utility>
+
+#include "core/digest.h"
 #include "core/text.h"
 #include "os/log.h"
 #include "sinks/feldera/feed.h"
 #include "sinks/feldera/feldera_copy.h"
 #include "sinks/feldera/matching.h"
+#include "sinks/feldera/table_check.h"
+#include "sinks/feldera/undo.h"
+#include "sinks/http_settings.h"
 
 namespace tidemark {
 namespace {
@@ -15,6 +23,8 @@ using namespace feldera;
 
 // Each table that is fed over HTTP takes one of the pipeline's endpoint slots, for good.
 constexpr std::size_t kMostTables = 100;
+// For each step of undoing a transaction on the way out.
+constexpr Duration kLongestWaitAtClose = std::chrono::seconds{10};
 
 std::string read_api_url(const Setting& url) {
   std::string_view text = url.string();
@@ -46,32 +56,31 @@ Endpoint read_endpoint(const Setting& url, const Setting& section) {
   };
   add_header("token", "Authorization: Bearer ");
   add_header("tenant", "Feldera-Tenant: ");
-  if (const auto* s = section.find("ca_file")) endpoint.http.ca_file = s->string();
+  read_http_options(section, endpoint.http);
+  if (const auto* s = section.find("token");
+      s != nullptr && endpoint.http.password_command.is_set())
+    s->reject("is given beside password_command", "remove one of the two");
   if (const auto* s = section.find("timeout")) {
     endpoint.timeout = s->duration(std::chrono::milliseconds{100});
   }
   return endpoint;
 }
 
-// By today's catalog. In the stream the same faults are judged change by change.
-void check_table(const SinkTable& table, const InputTable& target, const SinkContext& context,
-                 bool nonfinite_as_null) {
-  const TableEncoder encoder{table.shape, target, nonfinite_as_null};
-  const std::string name = display_identifier(target.name.text);
-  if (!target.has_key()) {
-    if (!context.require_primary_key) return;
-    throw StopError{
-        fmt::format("Feldera table {} has no PRIMARY KEY, so a replay would add its rows twice",
-                    name),
-        "declare one, as `tidemark feldera-sql` does"};
-  }
-  if (table.shape->deferrable_key) {
-    throw StopError{fmt::format("the primary key of {} is deferrable, so swapping two keys would "
-                                "lose a row of Feldera table {}",
-                                table.shape->name.text(), name),
-                    "make that key NOT DEFERRABLE"};
-  }
-  if (const auto problem = encoder.identity_problem()) throw StopError{*problem};
+void require_few_tables(const SinkContext& context) {
+  if (context.tables.size() <= kMostTables) return;
+  throw UsageError{
+      fmt::format("a Feldera pipeline takes at most {} tables over HTTP, and this sink has {}",
+                  kMostTables, context.tables.size()),
+      "narrow the sink's tables"};
+}
+
+// A key's spelling decides which DOUBLE Feldera holds, so rows that were sent under the shortest
+// spelling could not be found again, and are loaded anew.
+std::string variant_of(const InputTable& target) {
+  const auto is_double_key = [](const Field& field) {
+    return field.in_key && field.type.name == "DOUBLE";
+  };
+  return std::ranges::any_of(target.fields, is_double_key) ? "exact DOUBLE keys" : "";
 }
 
 class FelderaSink final : public Sink {
@@ -90,59 +99,168 @@ class FelderaSink final : public Sink {
   }
 
   SinkStatus open(const SinkContext& context) override {
-    if (context.tables.size() > kMostTables) {
-      throw UsageError{
-          fmt::format("a Feldera pipeline takes at most {} tables over HTTP, and this sink has {}",
-                      kMostTables, context.tables.size()),
-          "narrow the sink's tables"};
-    }
+    require_few_tables(context);
+    Api& api = api_.emplace(endpoint(), context.stop);
+    // Set first, so that close() undoes what a dead process left even if a table is refused.
     options_.scratch_dir = context.scratch_dir;
-    // The incarnation first: a program read afterwards is either its own, or found out later.
-    api_ = std::make_unique<Api>(endpoint_, context.stop);
-    inputs_ = api_->input_tables();
-    const std::vector<std::size_t> indexes = match_tables(context.tables, inputs_);
-    for (std::size_t i = 0; i < indexes.size(); ++i) {
-      check_table(context.tables[i], inputs_[indexes[i]], context, options_.nonfinite_as_null);
-      targets_[context.tables[i].shape->id] = &inputs_[indexes[i]];
+    options_.touched_keys_file = file_for(context, ".keys");
+    options_.has_standbys = context.has_standbys;
+    Ownership& ownership = ownership_.emplace(file_for(context, ".json"), context);
+    // After the incarnation: the program is either that process's own, or found out later.
+    inputs_ = api.input_tables();
+    const std::vector<const InputTable*> targets = inspect(api, inputs_, ownership, context);
+    has_worked_ = true;
+    api.trust_url();
+    ownership.save();
+
+    SinkStatus status{.incarnation = api.incarnation()};
+    for (std::size_t i = 0; i < targets.size(); ++i) {
+      const TableId id = context.tables[i].shape->id;
+      targets_[id] = targets[i];
+      status.tables[id] = {.variant = variant_of(*targets[i]),
+                           .shared = ownership.why_shared(*targets[i]).has_value()};
     }
-    return {.incarnation = api_->incarnation()};
+    return status;
+  }
+
+  void check(const SinkContext& context) override {
+    require_few_tables(context);
+    Api api{endpoint(), context.stop};
+    Ownership ownership{file_for(context, ".json"), context};
+    inspect(api, api.input_tables(), ownership, context);
   }
 
   void start(const SinkSession& session) override {
     api_->stop_on(session.stop);
-    feed_ = std::make_unique<Feed>(*api_, targets_, options_, session);
+    require_lease_ = session.require_lease;
+    feed_.emplace(*api_, inputs_, targets_, *ownership_, options_, session).recover();
     options_.after_abandoned_request = false;
   }
 
   void write(Delivery delivery) override { feed_->write(delivery); }
   std::optional<Instant> advance() override { return feed_->advance(); }
 
+  // Whether another session will follow is not known, so no transaction is left for one.
   void close() noexcept override {
-    if (api_ && api_->abandoned_a_request()) options_.after_abandoned_request = true;
-    if (feed_ && feed_->in_transaction()) {
-      log::write(
-          log::Level::Warning,
-          "leaving a Feldera transaction open; its views stand still until Tidemark is back");
-    }
+    if (!api_) return;
+    options_.after_abandoned_request |= api_->abandoned_a_request();
+    const bool was_in_transaction = feed_ && feed_->may_be_in_transaction();
+    // Before start() there is no lease to ask, and a standby's own record may be out of date.
+    const bool may_have_found_one = !feed_ && !options_.has_standbys;
     feed_.reset();
     targets_.clear();
+    ownership_.reset();
     api_.reset();
+    try {
+      if (was_in_transaction || (may_have_found_one && has_keys_on_record()))
+        undo_open_transaction({.require_lease = require_lease_}, true);
+    } catch (const std::exception& error) {
+      log::warning(
+          "a Feldera transaction may be left open, and views then stand still until Tidemark is "
+          "back: {}",
+          error.what());
+    }
+    require_lease_ = [] {};
+  }
+
+  void drop(const SinkContext& context) override {
+    options_.scratch_dir = context.scratch_dir;
+    options_.touched_keys_file = file_for(context, ".keys");
+    if (options_.transactions || has_keys_on_record())
+      undo_open_transaction({.stop = context.stop}, !context.has_standbys);
+    for (const char* const extension : {".keys", ".json", ".json.tmp"}) {
+      if (const auto path = file_for(context, extension); std::filesystem::exists(path))
+        remove_file(path);
+    }
+  }
+
+  [[nodiscard]] std::string reservations() const override {
+    return options_.transactions ? "any open transaction" : "";
   }
 
   [[nodiscard]] std::unique_ptr<TableCopy> read_back(const SinkContext& context,
                                                      const SinkTable& table) const override {
-    return read_input_table(endpoint_, table, options_.nonfinite_as_null, context);
+    return read_input_table(endpoint(), table, options_.nonfinite_as_null,
+                            Ownership{file_for(context, ".json"), context}, context);
   }
 
  private:
+  [[nodiscard]] Endpoint endpoint() const {
+    Endpoint now = endpoint_;
+    now.has_worked = has_worked_;
+    return now;
+  }
+
+  // Named by the destination, so that renaming the sink loses nothing.
+  [[nodiscard]] std::filesystem::path file_for(const SinkContext& context,
+                                               std::string_view extension) const {
+    const std::string digest = sha256(context.pipeline + '\n' + url_);
+    return context.scratch_dir / fmt::format("feldera-{}{}", hex(digest.substr(0, 8)), extension);
+  }
+
+  // Refuses what would go wrong, and changes nothing. Gives each table's target, in order.
+  std::vector<const InputTable*> inspect(Api& api, const std::vector<InputTable>& inputs,
+                                         Ownership& ownership, const SinkContext& context) const {
+    if (!has_worked_) api.require_write_role();
+    std::vector<const InputTable*> targets;
+    std::vector<std::string> shared;
+    for (const std::size_t index : match_tables(context.tables, inputs)) {
+      const SinkTable& table = context.tables[targets.size()];
+      const InputTable& target = *targets.emplace_back(&inputs[index]);
+      check_table(table, target, context, options_.nonfinite_as_null);
+      ownership.survey(api, target, context.new_tables.contains(table.shape->id));
+      if (!context.shared && ownership.why_shared(target))
+        shared.push_back(display_identifier(target.name.text));
+    }
+    warn_of_inexact_doubles(context.tables, targets);
+    if (!shared.empty()) {
+      const StopError warning{
+          "others write to these Feldera tables too, so they will not be emptied or swept: " +
+              join(shared),
+          "set shared = true in this sink and in any other pipeline that feeds them, since the one "
+          "that came first cannot tell"};
+      log::warn_once(warning.what());
+    }
+    return targets;
+  }
+
+  [[nodiscard]] bool has_keys_on_record() const {
+    std::error_code missing;
+    return std::filesystem::file_size(options_.touched_keys_file, missing) > 0 && !missing;
+  }
+
+  // On connections of its own, since the session's may have been cancelled.
+  void undo_open_transaction(const SinkSession& session, bool trusts_record) const {
+    Endpoint impatient = endpoint();
+    impatient.timeout = std::min(impatient.timeout, kLongestWaitAtClose);
+    Api api{impatient, session.stop};
+    const Stats found = api.latest_stats();
+    if (!found.open_transaction) return;
+    TouchedKeys touched{options_.touched_keys_file};
+    if (!trusts_record || !touched.resume(found.incarnation, *found.open_transaction)) {
+      make_directories(options_.scratch_dir);
+      touched.begin({found.incarnation, *found.open_transaction, "", !found.transaction_has_input});
+    }
+    const std::vector<InputTable> inputs = api.input_tables();
+    Uplink uplink{api, {.timeout = impatient.timeout, .outwaits_pauses = false}, session};
+    uplink.adopt(*found.open_transaction);
+    if (options_.after_abandoned_request) uplink.outwait_strays({});
+    undo_transaction(api, uplink, touched, inputs, options_.scratch_dir, [] {});
+    uplink.settle();
+  }
+
   std::string url_;
   Endpoint endpoint_;
+  // read_back() asks from other threads.
+  std::atomic<bool> has_worked_ = false;
   FeedOptions options_;
 
-  std::unique_ptr<Api> api_;
+  std::optional<Api> api_;
+  std::optional<Ownership> ownership_;
   std::vector<InputTable> inputs_;
   std::map<TableId, const InputTable*> targets_;
-  std::unique_ptr<Feed> feed_;
+  std::function<void()> require_lease_ = [] {};
+  std::optional<Feed> feed_;
 };
 
 }  // namespace

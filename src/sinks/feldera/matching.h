@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,11 +10,21 @@
 
 namespace tidemark::feldera {
 
-// Feldera's rule: a quoted name matches exactly, and an unquoted one in any case.
-bool matches(const Name& name, std::string_view source_name);
+// Feldera's rule is that a quoted name matches exactly, and an unquoted one in any case.
 
-// What the table is called in Feldera, with no schema. A rename may be wrapped in double quotes.
-std::string destination_name(const SinkTable& table);
+// Equal for names that differ only in case, in any alphabet.
+std::u16string fold_case(std::string_view name);
+
+// The names that a program should use. Feldera refuses a table that is named like a function, and
+// takes no row for columns that differ only in case. Those get underscores appended.
+std::string proposed_table_name(const SinkTable& table);
+std::vector<std::string> proposed_column_names(const Table& shape);
+
+// The column that feeds the field, if any. Refuses two.
+std::optional<std::size_t> match_column(const Table& shape, const InputTable& target,
+                                        const Field& field);
+// "Feldera column t.v".
+std::string describe_field(const InputTable& table, const Field& field);
 
 // For each source table, its index in `inputs`. Refuses one that has none, and two that share one.
 std::vector<std::size_t> match_tables(const std::vector<SinkTable>& tables,

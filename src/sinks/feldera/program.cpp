@@ -14,6 +14,21 @@ std::string SqlType::text() const {
 
 bool InputTable::has_key() const { return std::ranges::any_of(fields, &Field::in_key); }
 
+const Field* InputTable::find(std::string_view field_name) const {
+  const auto found = std::ranges::find_if(
+      fields, [&](const Field& field) { return field.name.text == field_name; });
+  return found == fields.end() ? nullptr : &*found;
+}
+
+bool InputTable::has_lateness() const {
+  return std::ranges::any_of(fields, [](const Field& field) { return field.lateness.has_value(); });
+}
+
+bool InputTable::is_queryable() const {
+  const auto is_late_key = [](const Field& field) { return field.in_key && field.lateness; };
+  return materialized || (has_key() && std::ranges::none_of(fields, is_late_key));
+}
+
 std::vector<const Field*> InputTable::identifying_fields() const {
   const bool keyed = has_key();
   std::vector<const Field*> identifying;

@@ -10,6 +10,7 @@
 #include "core/numbers.h"
 #include "core/text.h"
 #include "format/json_text.h"
+#include "sinks/feldera/doubles.h"
 
 namespace tidemark::feldera {
 namespace {
@@ -85,8 +86,13 @@ class RowRespeller final : public nlohmann::json::json_sax_t {
     return true;
   }
   bool number(const std::string& text) {
-    return literal(!levels_.empty() && levels_.back()->name == "DECIMAL" ? json_string(text)
-                                                                         : text);
+    if (levels_.empty()) return false;
+    const std::string& type = levels_.back()->name;
+    if (type == "DECIMAL") return literal(json_string(text));
+    if (type != "DOUBLE" && type != "REAL") return literal(text);
+    Buffer spelling;
+    type == "REAL" ? write_real(spelling, text) : write_double(spelling, text);
+    return literal(spelling.view());
   }
   bool bytes_from_hex(std::string_view hex) {
     std::vector<std::string> bytes;
@@ -151,17 +157,11 @@ std::uint64_t count_rows(Api& api, const InputTable& table) {
   return *count;
 }
 
-RecordFile list_deletes(Api& api, const InputTable& table, const std::filesystem::path& scratch_dir,
-                        const std::function<void()>& on_progress) {
-  RecordFile deletes{scratch_dir};
-  const std::uint64_t listed =
-      select_rows(api, table, table.identifying_fields(), [&](std::string_view row) {
-        deletes.append(fmt::format(R"({{"delete":{}}},)", row));
-        on_progress();
-      });
+void for_each_row(Api& api, const InputTable& table, const std::vector<const Field*>& fields,
+                  const std::function<void(std::string_view)>& on_row) {
+  const std::uint64_t listed = select_rows(api, table, fields, on_row);
   const std::uint64_t counted = count_rows(api, table);
   if (listed != counted) throw miscounted(table, listed, counted);
-  return deletes;
 }
 
 // A list that is shorter than every count around it may have been cut, or may have caught the table

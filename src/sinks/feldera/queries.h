@@ -13,12 +13,13 @@ namespace tidemark::feldera {
 // How many rows a query sees in the table.
 std::uint64_t count_rows(Api& api, const InputTable& table);
 
-// A reply that was cut between rows can look whole, so these two check their lists against a count,
-// and throw RetryError. Their files are in `scratch_dir`.
+// A reply that was cut between rows can look whole, so these check their lists against a count, and
+// throw RetryError. Their files are in `scratch_dir`.
 
-// For each row, the event that deletes it and a comma. The rows must not be changing.
-RecordFile list_deletes(Api& api, const InputTable& table, const std::filesystem::path& scratch_dir,
-                        const std::function<void()>& on_progress);
+// Gives those fields of each row, as a JSON object in ingress's spelling. The list is known to be
+// whole only when this returns. The rows must not be changing.
+void for_each_row(Api& api, const InputTable& table, const std::vector<const Field*>& fields,
+                  const std::function<void(std::string_view)>& on_row);
 
 // Those fields of each row, as a JSON object in ingress's spelling. Rows may be changing.
 RecordFile list_rows(Api& api, const InputTable& table, const std::vector<const Field*>& fields,

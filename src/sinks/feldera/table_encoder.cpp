@@ -8,36 +8,14 @@
 #include "format/malformed_value.h"
 #include "os/log.h"
 #include "sinks/feldera/matching.h"
+#include "sinks/feldera/touched_keys.h"
 #include "sinks/feldera/type_fit.h"
+#include "sinks/feldera/variant.h"
 
 namespace tidemark::feldera {
 namespace {
 
 constexpr std::size_t kLongestKeyShown = 100;
-
-std::string field_name(const InputTable& table, const Field& field) {
-  return fmt::format("Feldera column {}.{}", display_identifier(table.name.text),
-                     display_identifier(field.name.text));
-}
-
-std::optional<std::size_t> find_source(const Table& shape, const InputTable& target,
-                                       const Field& field) {
-  std::optional<std::size_t> found;
-  for (std::size_t i = 0; i < shape.columns.size(); ++i) {
-    const std::string& name = shape.columns[i].name;
-    const bool taken_by_quoted_field = std::ranges::any_of(target.fields, [&](const Field& other) {
-      return &other != &field && other.name.text == name;
-    });
-    if (!matches(field.name, name) || taken_by_quoted_field) continue;
-    if (found) {
-      throw StopError{
-          fmt::format("two columns of {} match {}", shape.name.text(), field_name(target, field)),
-          "quote their names in Feldera, as `tidemark feldera-sql` does"};
-    }
-    found = i;
-  }
-  return found;
-}
 
 void require_fit(const Table& shape, const Column& column, const InputTable& target,
                  const Field& field) {
@@ -45,24 +23,29 @@ void require_fit(const Table& shape, const Column& column, const InputTable& tar
   if (verdict == Fit::Always) return;
   const std::string from = fmt::format("{}.{} ({})", shape.name.text(),
                                        display_identifier(column.name), column.type->name);
-  const std::string to = fmt::format("{} is {}", field_name(target, field), field.type.text());
+  const std::string to = fmt::format("{} is {}", describe_field(target, field), field.type.text());
   if (verdict == Fit::DependsOnValue) {
-    log::warn_once(fmt::format(
-        "{}, and {} declares no precision; a value that does not fit will stop the pipeline", to,
-        from));
+    log::warn_once(StopError{
+        fmt::format(
+            "{}, and {} declares no precision; a value that does not fit will stop the pipeline",
+            to, from),
+        "declare it as VARCHAR, or give the source column a precision"}
+                       .what());
     return;
   }
   throw StopError{
       fmt::format("{}, which {} {}", to,
                   verdict == Fit::LosesDigits ? "would lose digits of" : "cannot hold", from),
-      fmt::format("declare it as {}", natural_type(column).text())};
+      fmt::format("declare it as {}", natural_type(column, field.in_key).text())};
 }
 
 }  // namespace
 
 TableEncoder::TableEncoder(std::shared_ptr<const Table> shape, const InputTable& target,
                            bool nonfinite_as_null)
-    : shape_{std::move(shape)}, target_{target} {
+    : shape_{std::move(shape)},
+      target_{target},
+      key_line_start_{TouchedKeys::line_start(target.name.text)} {
   for (const Field& field : target.fields) map_field(field, nonfinite_as_null);
   warn_of_unmapped_columns();
 
@@ -77,20 +60,24 @@ TableEncoder::TableEncoder(std::shared_ptr<const Table> shape, const InputTable&
       mappings_, [&](const Mapping& m) { return !m.identifying || in_source_key(m); });
   if (target.has_key() &&
       (shape_->key.empty() || !std::ranges::all_of(shape_->key, in_feldera_key))) {
-    log::warn_once(
+    log::warn_once(StopError{
         fmt::format("the key of Feldera table {} is not the key of {}; rows that share it would "
                     "overwrite each other",
-                    display_identifier(target.name.text), shape_->name.text()));
+                    display_identifier(target.name.text), shape_->name.text()),
+        "give both the same key, unless Feldera's is unique at the source too"}
+                       .what());
   }
 }
 
 void TableEncoder::map_field(const Field& field, bool nonfinite_as_null) {
-  const std::string name = field_name(target_, field);
-  if (field.has_lateness) {
-    log::warn_once(
-        name + " has LATENESS, so Feldera discards loaded, replayed or changed rows that are late");
+  const std::string name = describe_field(target_, field);
+  if (field.lateness) {
+    log::warn_once(StopError{
+        name + " has LATENESS, so Feldera discards loaded, replayed or changed rows that are late",
+        "remove LATENESS, unless such rows may be lost"}
+                       .what());
   }
-  const auto index = find_source(*shape_, target_, field);
+  const auto index = match_column(*shape_, target_, field);
   if (!index) {
     const std::string cause = fmt::format("{} has no source in {}", name, shape_->name.text());
     if (field.in_key || (!field.type.nullable && !field.has_default)) {
@@ -98,14 +85,17 @@ void TableEncoder::map_field(const Field& field, bool nonfinite_as_null) {
           cause + ", and is NOT NULL",
           "remove it, make it nullable, or add that column to the source and its publication"};
     }
-    log::warn_once(cause);
+    log::warn_once(StopError{
+        cause, "remove it from the program, or add that column to the source and its publication"}
+                       .what());
     return;
   }
   const Column& column = shape_->columns[*index];
   require_fit(*shape_, column, target_, field);
   mappings_.push_back({*index, &field, json_string(field.name.text) + ':',
                        ValueWriter{*column.type, field.type, nonfinite_as_null},
-                       field.in_key || !target_.has_key()});
+                       field.in_key || !target_.has_key(),
+                       field.type.innermost().name == "VARIANT"});
 }
 
 // Feldera would ignore them without a word.
@@ -117,9 +107,11 @@ void TableEncoder::warn_of_unmapped_columns() const {
     }
   }
   if (names.empty()) return;
-  log::warn_once(fmt::format("Feldera table {} lacks these columns of {}, which are left out: {}",
-                             display_identifier(target_.name.text), shape_->name.text(),
-                             join(names)));
+  log::warn_once(StopError{
+      fmt::format("Feldera table {} lacks these columns of {}, which are left out: {}",
+                  display_identifier(target_.name.text), shape_->name.text(), join(names)),
+      "add them as `tidemark feldera-sql` prints them, or exclude them in the sink's shape"}
+                     .what());
 }
 
 std::vector<std::pair<std::size_t, const Field*>> TableEncoder::mapped_fields() const {
@@ -139,12 +131,12 @@ std::optional<StopError> TableEncoder::identity_problem() const {
                   shape_->partitioned ? " and the same for each partition" : "")};
 }
 
-std::optional<Row> TableEncoder::encode(const Event& event, SourceRows& source, Buffer& out) const {
+bool TableEncoder::encode(const Event& event, SourceRows& source, Buffer& out, Buffer* keys) const {
   const bool changes_a_row = event.op == Op::Update || event.op == Op::Delete;
   if (changes_a_row) require_old_key(event);
   const bool stays = event.op == Op::Update && keeps_key(event);
-  if (changes_a_row && !stays) encode_delete(event.old_row, out);
-  if (event.op == Op::Delete) return std::nullopt;
+  if (changes_a_row && !stays) write_delete(event.old_row, out, keys);
+  if (event.op == Op::Delete) return false;
 
   std::vector<std::size_t> holes;
   // Feldera would write the default in place of an omitted column.
@@ -155,17 +147,27 @@ std::optional<Row> TableEncoder::encode(const Event& event, SourceRows& source, 
     can_patch = can_patch && !mapping.field->has_default && !mapping.identifying;
   }
   if (!holes.empty() && can_patch) {
-    write_event("update", event.new_row, false, out);
-    return std::nullopt;
+    write_event("update", event.new_row, out, keys);
+    return false;
   }
-  const std::optional<Row> row = source.complete(event, holes);
-  if (row) write_event("insert", *row, false, out);
-  // A row that is gone now may have been there for an earlier process that sent this change.
-  return row.value_or(event.new_row);
+  if (const std::optional<Row> row = source.complete(event, holes)) {
+    write_event("insert", *row, out, keys);
+  } else if (std::ranges::all_of(mappings_, [&](const Mapping& mapping) {
+               return !mapping.identifying || event.new_row[mapping.column].is_known();
+             })) {
+    // A row that is gone now may have been there for an earlier process that sent this change.
+    write_key_line(event.new_row, keys);
+  }
+  return true;
 }
 
-void TableEncoder::encode_delete(Row row, Buffer& out) const {
-  write_event("delete", row, true, out);
+// A row whose key Feldera cannot hold never got there, so there is nothing to delete.
+void TableEncoder::write_delete(Row row, Buffer& out, Buffer* keys) const {
+  try {
+    write_event("delete", row, out, keys);
+  } catch (const RowRefused& refusal) {
+    log::debug("leaving out a delete: {}", refusal.cause());
+  }
 }
 
 bool TableEncoder::keeps_key(const Event& update) const {
@@ -191,13 +193,32 @@ void TableEncoder::require_old_key(const Event& event) const {
                   display_identifier(target_.name.text))};
 }
 
-void TableEncoder::write_event(std::string_view verb, Row row, bool only_identifying,
-                               Buffer& out) const {
-  out.append("{\"");
-  out.append(verb);
-  out.append("\":");
-  write_fields(row, only_identifying, out);
-  out.append("},");
+void TableEncoder::write_event(std::string_view verb, Row row, Buffer& out, Buffer* keys) const {
+  const std::size_t before = out.size();
+  try {
+    out.append("{\"");
+    out.append(verb);
+    out.append("\":");
+    write_fields(row, verb == "delete", out);
+    out.append("},");
+  } catch (const RowRefused&) {
+    out.shrink_to(before);
+    throw;
+  }
+  write_key_line(row, keys);
+}
+
+void TableEncoder::write_key_line(Row row, Buffer* keys) const {
+  if (keys == nullptr) return;
+  const std::size_t before = keys->size();
+  try {
+    keys->append(key_line_start_);
+    write_fields(row, true, *keys);
+    keys->append('\n');
+  } catch (const RowRefused&) {
+    keys->shrink_to(before);
+    throw;
+  }
 }
 
 void TableEncoder::write_fields(Row row, bool only_identifying, Buffer& out) const {
@@ -208,36 +229,38 @@ void TableEncoder::write_fields(Row row, bool only_identifying, Buffer& out) con
     if (!value.is_known() || (only_identifying && !mapping.identifying)) continue;
     if (!std::exchange(first, false)) out.append(',');
     out.append(mapping.label);
+    const std::size_t start = out.size();
     try {
       value.has_text() ? mapping.writer.write(out, value.text()) : mapping.writer.write_null(out);
     } catch (const Nonfinite& problem) {
-      refuse_value(mapping, row, problem.what(),
-                   "set nonfinite = \"null\" on the sink and let the column be nullable, or "
-                   "declare it as VARCHAR");
+      throw RowRefused{describe_value(mapping, row, problem.what()),
+                       "set nonfinite = \"null\" on the sink and let the column be nullable, or "
+                       "declare it as VARCHAR"};
     } catch (const Unholdable& problem) {
-      refuse_value(mapping, row, problem.what(),
-                   "give it a type in Feldera that holds the value, such as a nullable VARCHAR; "
-                   "the restart loads the table again");
+      throw RowRefused{describe_value(mapping, row, problem.what()), kWiderTypeFix};
     } catch (const MalformedValue& expected) {
-      refuse_value(mapping, row, fmt::format("is not {}", expected.what()),
-                   "connect to PostgreSQL directly, since a pooler can drop session settings");
+      throw StopError{describe_value(mapping, row, fmt::format("is not {}", expected.what())),
+                      "connect to PostgreSQL directly, since a pooler can drop session settings"};
     }
+    if (!mapping.holds_variants) continue;
+    // The levels of an array count towards the depth, so the column is judged whole.
+    if (const auto problem = variant_problem(out.view().substr(start)))
+      throw RowRefused{describe_value(mapping, row, *problem), kWiderTypeFix};
   }
   out.append('}');
 }
 
-void TableEncoder::refuse_value(const Mapping& mapping, Row row, std::string_view problem,
-                                std::string_view fix) const {
+std::string TableEncoder::describe_value(const Mapping& mapping, Row row,
+                                         std::string_view problem) const {
   std::vector<std::string> key;
   for (const Mapping& part : mappings_) {
     if (!part.field->in_key) continue;
     key.push_back(fmt::format("{} = {}", display_identifier(part.field->name.text),
                               row[part.column].text().substr(0, kLongestKeyShown)));
   }
-  throw StopError{
-      fmt::format("{} cannot take a value of {}, at key ({}): it {}",
-                  field_name(target_, *mapping.field), shape_->name.text(), join(key), problem),
-      fix};
+  return fmt::format("{} cannot take a value of {}, at key ({}): it {}",
+                     describe_field(target_, *mapping.field), shape_->name.text(), join(key),
+                     problem);
 }
 
 }  // namespace tidemark::feldera

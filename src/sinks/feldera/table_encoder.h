@@ -27,11 +27,10 @@ class TableEncoder {
   // Why updates and deletes of this shape cannot say which Feldera row they mean, if they cannot.
   [[nodiscard]] std::optional<StopError> identity_problem() const;
 
-  // Appends none, one or two events, each followed by a comma. Returns the row if the change
-  // puts one under a key.
-  std::optional<Row> encode(const Event& event, SourceRows& source, Buffer& out) const;
-  // Appends the event that deletes that row, and a comma.
-  void encode_delete(Row row, Buffer& out) const;
+  // Appends none, one or two events, each followed by a comma, and unless `keys` is null, a line of
+  // TouchedKeys for each. True if the change puts a row under a key. After RowRefused, what was
+  // appended is still whole: at most the delete of the key that the row has left.
+  bool encode(const Event& event, SourceRows& source, Buffer& out, Buffer* keys) const;
   // Appends the object that an insert of that row would hold.
   void encode_row(Row row, Buffer& out) const { write_fields(row, false, out); }
 
@@ -42,6 +41,7 @@ class TableEncoder {
     std::string label;  // "name":
     ValueWriter writer;
     bool identifying;
+    bool holds_variants;
   };
 
   void map_field(const Field& field, bool nonfinite_as_null);
@@ -49,13 +49,16 @@ class TableEncoder {
   // Whether the update leaves the Feldera row where it is.
   [[nodiscard]] bool keeps_key(const Event& update) const;
   void require_old_key(const Event& event) const;
-  void write_event(std::string_view verb, Row row, bool only_identifying, Buffer& out) const;
+  void write_delete(Row row, Buffer& out, Buffer* keys) const;
+  void write_event(std::string_view verb, Row row, Buffer& out, Buffer* keys) const;
+  void write_key_line(Row row, Buffer* keys) const;
   void write_fields(Row row, bool only_identifying, Buffer& out) const;
-  [[noreturn]] void refuse_value(const Mapping& mapping, Row row, std::string_view problem,
-                                 std::string_view fix) const;
+  [[nodiscard]] std::string describe_value(const Mapping& mapping, Row row,
+                                           std::string_view problem) const;
 
   std::shared_ptr<const Table> shape_;
   const InputTable& target_;
+  std::string key_line_start_;
   std::vector<Mapping> mappings_;
   bool within_source_key_ = false;
 };

@@ -34,9 +34,6 @@ const IntegerType* integer_type(const SqlType& target) {
   return found == kIntegers.end() ? nullptr : found;
 }
 
-const SqlType& innermost(const SqlType& type) {
-  return type.component ? innermost(*type.component) : type;
-}
 const Type& innermost(const Type& type) { return type.element ? innermost(*type.element) : type; }
 
 // Nothing for a numeric without a declared precision. The scale may be negative.
@@ -96,7 +93,7 @@ Fit fit_type(const Type& source, std::int32_t type_modifier, const SqlType& targ
       // PostgreSQL does not declare how many dimensions an array has.
       if (!target.component) return Fit::Never;
       return fit_type(*source.element, type_modifier,
-                      source.element->element ? *target.component : innermost(target));
+                      source.element->element ? *target.component : target.innermost());
     case TypeKind::Integer: return fit_integer(integer_type(source), target);
     case TypeKind::Numeric: return fit_numeric(type_modifier, target);
     case TypeKind::Float:
@@ -112,12 +109,13 @@ Fit fit_type(const Type& source, std::int32_t type_modifier, const SqlType& targ
 
 }  // namespace
 
-SqlType natural_type(const Column& column) {
+SqlType natural_type(const Column& column, bool in_key) {
   SqlType type = natural_scalar(innermost(*column.type), column.type_modifier);
   for (const Type* level = column.type.get(); level->element; level = level->element.get()) {
     type = {.name = "ARRAY", .component = std::make_shared<SqlType>(type)};
   }
-  return type;
+  // The compiler refuses these two in a key.
+  return in_key && (type.component || type.name == "VARIANT") ? SqlType{"VARCHAR"} : type;
 }
 
 Fit fit(const Column& column, const SqlType& target) {

@@ -9,7 +9,7 @@
 namespace tidemark::feldera {
 
 // The type that holds every value of the column, or as many as any type does.
-SqlType natural_type(const Column& column);
+SqlType natural_type(const Column& column, bool in_key);
 
 enum class Fit : std::uint8_t { Always, DependsOnValue, LosesDigits, Never };
 

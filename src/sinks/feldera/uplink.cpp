@@ -24,10 +24,12 @@ Duration poll_gap(Duration waited) { return std::clamp<Duration>(waited / 4, 2ms
 
 void Uplink::send(const InputTable& table, std::string_view events) {
   // A paused pipeline would hold the request until a proxy gave it up.
-  while (api_.paused()) {
+  while (api_.latest_stats().paused) {
+    if (!patience_.outwaits_pauses) throw RetryError{"the Feldera pipeline is paused"};
     sleep(kPausedPollGap);
     api_.stats();
   }
+  session_.require_lease();
   unmarked_[&table] = api_.ingress(table, events);
 }
 
@@ -42,29 +44,51 @@ void Uplink::wait_until_taken() {
   wait_until([&] { return reached(queued, Completion::Taken); }, "take its input");
 }
 
-void Uplink::begin() {
-  if (in_transaction()) return;
+bool Uplink::begin() {
   // Otherwise it would draw earlier input in, where neither a token nor a query could see it.
   settle();
-  wait_until([this] { return api_.start_transaction() || api_.stats().transaction_open; },
-             "finish its last commit");
+  bool is_ours = false;
+  wait_until(
+      [&] {
+        is_starting_ = true;
+        std::optional<std::uint64_t> id = api_.start_transaction();
+        is_starting_ = false;
+        is_ours = id.has_value();
+        if (!id) id = api_.stats().open_transaction;
+        if (id) adopt(*id);
+        return id.has_value();
+      },
+      "finish its last commit");
+  return is_ours;
+}
+
+void Uplink::adopt(std::uint64_t transaction) {
+  transaction_ = transaction;
   began_ = Clock::now();
 }
 
-Duration Uplink::transaction_age() const { return began_ ? Clock::now() - *began_ : Duration{}; }
+void Uplink::wait_for_earlier_commits() {
+  wait_until([this] { return api_.stats().has_committed(transaction_ - 1); },
+             "finish its last commit");
+}
+
+Duration Uplink::transaction_age() const {
+  return in_transaction() ? Clock::now() - began_ : Duration{};
+}
 
 void Uplink::commit() {
   wait_until_taken();
-  // A restart takes the transaction with it.
-  api_.stats();
+  // A commit names no transaction, so it would end whichever is open.
+  if (api_.stats().open_transaction != transaction_)
+    throw RetryError{"someone else ended the Feldera transaction"};
+  session_.require_lease();
   api_.commit_transaction();
-  began_.reset();
-  checkpoint(true);
+  checkpoint(std::exchange(transaction_, 0));
 }
 
 void Uplink::mark(BatchId through) {
   ensure(!in_transaction(), "nothing inside a transaction is marked");
-  if (!unmarked_.empty() || pending_.empty()) checkpoint(false);
+  if (!unmarked_.empty() || pending_.empty()) checkpoint();
   pending_.back().through = through;
 }
 
@@ -77,31 +101,40 @@ std::optional<Instant> Uplink::poll() {
   });
   if (complete != pending_.begin()) {
     // Tokens succeed after a restart too, and can read complete just before a commit is over.
-    const bool committed = api_.stats().outside_transaction;
+    const Stats& stats = api_.stats();
     BatchId through = 0;
     for (auto count = complete - pending_.begin();
-         count > 0 && (committed || !pending_.front().ends_transaction); --count) {
+         count > 0 && stats.has_committed(pending_.front().transaction); --count) {
       through = std::max(through, pending_.front().through);
       pending_.pop_front();
     }
     if (through > 0) session_.receipts->durable_through(through);
   }
   if (pending_.empty()) return std::nullopt;
-  check_timeout(pending_.front().since, "complete what it was sent");
+  note_progress_of_commit();
+  check_timeout(std::max(pending_.front().since, commit_moved_), "complete what it was sent");
   next_poll_ = Clock::now() + poll_gap(Clock::now() - pending_.front().since);
   return next_poll_;
 }
 
 void Uplink::settle() {
-  if (!unmarked_.empty()) checkpoint(false);
+  if (!unmarked_.empty()) checkpoint();
   while (const auto again = poll()) {
     api_.check_now_and_then();
     sleep(*again - Clock::now());
   }
 }
 
-void Uplink::checkpoint(bool ends_transaction) {
-  pending_.push_back({std::exchange(unmarked_, {}), Clock::now(), ends_transaction});
+void Uplink::checkpoint(std::uint64_t transaction) {
+  pending_.push_back({std::exchange(unmarked_, {}), Clock::now(), transaction});
+}
+
+// A large commit takes many steps. To give it up would only send the same work again.
+void Uplink::note_progress_of_commit() {
+  const Stats& stats = api_.latest_stats();
+  const bool has_stepped = std::exchange(steps_seen_, stats.steps_begun) != stats.steps_begun;
+  const std::uint64_t ours = pending_.front().transaction;
+  if (has_stepped && ours != 0 && stats.current_transaction == ours) commit_moved_ = Clock::now();
 }
 
 bool Uplink::reached(Tokens& tokens, Completion goal) {
@@ -123,8 +156,9 @@ void Uplink::wait_until(const std::function<bool()>& condition, std::string_view
 void Uplink::sleep(Duration duration) const { sleep_or_cancel(duration, session_.stop); }
 
 void Uplink::check_timeout(Instant since, std::string_view what) const {
-  if (Clock::now() - since <= timeout_) return;
-  throw RetryError{fmt::format("Feldera did not {} within {}", what, duration_text(timeout_))};
+  if (Clock::now() - since <= patience_.timeout) return;
+  throw RetryError{
+      fmt::format("Feldera did not {} within {}", what, duration_text(patience_.timeout))};
 }
 
 }  // namespace tidemark::feldera

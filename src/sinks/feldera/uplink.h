@@ -6,7 +6,7 @@
 // taken every table's last token, and only then can completion be awaited.
 //
 // There is no rollback. A transaction that an earlier process left open holds part of some source
-// transaction, so it is adopted and carried on, never just committed.
+// transaction, so it is adopted and then carried on or undone, never just committed.
 #pragma once
 
 #include <deque>
@@ -22,10 +22,17 @@
 
 namespace tidemark::feldera {
 
+struct Patience {
+  Duration timeout{};
+  // Otherwise a pause is a RetryError.
+  bool outwaits_pauses = true;
+};
+
 class Uplink {
  public:
-  Uplink(Api& api, Duration timeout, SinkSession session)
-      : api_{api}, timeout_{timeout}, session_{std::move(session)} {}
+  // The session needs no receipts unless batches are marked.
+  Uplink(Api& api, Patience patience, SinkSession session)
+      : api_{api}, patience_{patience}, session_{std::move(session)} {}
 
   void send(const InputTable& table, std::string_view events);
   // Makes later waits cover whatever an earlier process queued for the table.
@@ -35,9 +42,16 @@ class Uplink {
   // if it landed after them. Nothing can fence it, so this gives it the chance to land first.
   void outwait_strays(const std::vector<const InputTable*>& tables);
 
-  // Starts a transaction, or adopts an open one. All that was sent before is complete by then.
-  void begin();
-  [[nodiscard]] bool in_transaction() const { return began_.has_value(); }
+  // Starts a transaction, once all that was sent before is complete. False if it has adopted one
+  // that was open instead.
+  bool begin();
+  void adopt(std::uint64_t transaction);
+  [[nodiscard]] bool in_transaction() const { return transaction_ != 0; }
+  // Also if a start got no answer.
+  [[nodiscard]] bool may_be_in_transaction() const { return in_transaction() || is_starting_; }
+  [[nodiscard]] std::uint64_t transaction() const { return transaction_; }
+  // A start is accepted while the last commit still runs, and until then a query sees older rows.
+  void wait_for_earlier_commits();
   [[nodiscard]] Duration transaction_age() const;
   // One must be open.
   void commit();
@@ -55,11 +69,13 @@ class Uplink {
   struct Checkpoint {
     Tokens tokens;
     Instant since;
-    bool ends_transaction = false;
+    // The transaction whose commit it waits for, or 0.
+    std::uint64_t transaction = 0;
     BatchId through = 0;
   };
 
-  void checkpoint(bool ends_transaction);
+  void checkpoint(std::uint64_t transaction = 0);
+  void note_progress_of_commit();
   // Drops the tokens that have got that far. True if none is left.
   bool reached(Tokens& tokens, Completion goal);
   void wait_until_taken();
@@ -68,10 +84,15 @@ class Uplink {
   void check_timeout(Instant since, std::string_view what) const;
 
   Api& api_;
-  Duration timeout_;
+  Patience patience_;
   SinkSession session_;
   Tokens unmarked_;
-  std::optional<Instant> began_;
+  std::uint64_t transaction_ = 0;
+  bool is_starting_ = false;
+  Instant began_;
+  // When the engine was last seen to step inside one of our commits.
+  Instant commit_moved_;
+  std::uint64_t steps_seen_ = 0;
   std::deque<Checkpoint> pending_;
   Instant next_poll_;
 };

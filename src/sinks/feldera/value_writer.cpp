@@ -11,6 +11,7 @@
 #include "format/bytea.h"
 #include "format/json_text.h"
 #include "format/json_values.h"
+#include "sinks/feldera/doubles.h"
 
 namespace tidemark::feldera {
 namespace {
@@ -78,6 +79,8 @@ ValueWriter::Write ValueWriter::choose(const Type& source, const SqlType& target
     if (std::ranges::count(kUnquoted, source.kind) == 0) return kNative;
     return [](Self, Buffer& out, Text text) { write_json_string(out, text); };
   }
+  if (target.name == "DOUBLE") return [](Self, Buffer& out, Text text) { write_double(out, text); };
+  if (target.name == "REAL") return [](Self, Buffer& out, Text text) { write_real(out, text); };
   if (target.name == "DECIMAL") {
     return [](Self self, Buffer& out, Text text) {
       if (!self.target_.holds(digits_of(text))) {

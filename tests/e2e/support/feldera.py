@@ -3,6 +3,8 @@
 import base64
 import json
 import os
+import re
+import tomllib
 import uuid
 from contextlib import ExitStack
 from datetime import datetime
@@ -38,6 +40,12 @@ def _native(value, sql_type):
     return value
 
 
+def setting_in(log, key):
+    """The value that a printed fix gives to `key`, read as TOML."""
+    line = re.findall(rf"\b{key} = (?:\[.*?\]|\"\w+\"|\w+)", log)[-1]
+    return tomllib.loads(line)[key]
+
+
 class Feldera(ExitStack):
     """On the server at `url`, or else on a double, which is then `self.double`."""
 
@@ -56,6 +64,10 @@ class Feldera(ExitStack):
     @property
     def double(self):
         return self._server.pipelines[self.name]
+
+    @property
+    def server(self):
+        return self._server
 
     def generated_sql(self):
         return self.pipeline.command("feldera-sql").wait().out_path.read_text()

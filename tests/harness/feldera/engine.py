@@ -19,9 +19,10 @@ MOST_QUEUED_RECORDS = 100_000
 
 
 class ApiError(Exception):
-    def __init__(self, status: int, code: str, details: Any = None) -> None:
+    def __init__(self, status: int, code: str, details: Any = None, message: str = "") -> None:
         self.status = status
-        self.body = {"message": f"{code} from the double", "error_code": code, "details": details}
+        message = message or f"{code} from the double"
+        self.body = {"message": message, "error_code": code, "details": details}
 
 
 @dataclass
@@ -43,12 +44,21 @@ class Behaviour:
     paused: bool = False
     # Input is accepted, and never taken.
     stalled: bool = False
+    # It steps all the time, as under a view over NOW(), and each step is a commit in progress.
+    busy: bool = False
+    # How long the commit of a transaction takes, in seconds.
+    commit_time: float = 0
+    # Tokens read complete once a commit has begun, as they may when an output detaches.
+    early_tokens: bool = False
     # Called with the tables whenever what views see has changed.
     observer: Callable[[dict[str, Table]], None] | None = None
 
 
 class Engine:
-    def __init__(self, definitions: list[TableDefinition], behaviour: Behaviour) -> None:
+    def __init__(
+        self, definitions: list[TableDefinition], behaviour: Behaviour, resumed: bool
+    ) -> None:
+        self._resumed = resumed
         self.incarnation = str(uuid.uuid4())
         self.behaviour = behaviour
         self.tables = {definition.name.text: Table(definition) for definition in definitions}
@@ -56,8 +66,12 @@ class Engine:
         self.transactions_started = 0
         self._queues: dict[str, Queue] = {}
         self._steps = 0
-        self._by_api: str | None = None
-        self._status = "NoTransaction"
+        # Ordinary steps take transaction ids too.
+        self._last_id = 0
+        self._open_id: int | None = None
+        self._open_has_stepped = False
+        self._committing_id: int | None = None
+        self._commit_ends = 0.0
         self._held_back: list[tuple[Table, list[Change]]] = []
         self._stopped = False
         self._thread = threading.Thread(target=self._run)
@@ -71,7 +85,7 @@ class Engine:
 
     @property
     def in_transaction(self) -> bool:
-        return self._by_api is not None
+        return self._open_id is not None
 
     @property
     def held_back(self) -> int:
@@ -113,30 +127,50 @@ class Engine:
             }
 
     def start_transaction(self) -> int:
+        """Also while the last one commits."""
         with self.lock:
-            if self._by_api:
+            if self._open_id:
                 raise ApiError(409, "TransactionInProgress")
-            self._by_api = "Started"
             self.transactions_started += 1
-            return self.transactions_started
+            self._last_id += 1
+            self._open_id, self._open_has_stepped = self._last_id, False
+            return self._open_id
 
     def commit_transaction(self) -> None:
         with self.lock:
-            if self._by_api != "Started":
+            if not self._open_id:
                 raise ApiError(400, "NoTransactionInProgress")
-            self._by_api, self._status = "Committed", "CommitInProgress"
+            self._committing_id, self._open_id = self._open_id, None
+            self._commit_ends = time.monotonic() + self.behaviour.commit_time
+            # A commit takes one more step's worth, and does not wait for the rest.
+            if not self.behaviour.stalled:
+                self._take_input()
 
     def metrics(self) -> dict[str, Any]:
         with self.lock:
+            status, current = self._transaction()
             return {
                 "state": "Paused" if self.behaviour.paused else "Running",
                 "incarnation_uuid": self.incarnation,
-                "start_time": 0,
-                "initial_start_time": 0,
-                "transaction_status": self._status,
-                "transaction_id": self.transactions_started if self._by_api else 0,
-                "transaction_initiators": {"initiated_by_api": self._by_api},
+                "start_time": 2,
+                "initial_start_time": 1 if self._resumed else 2,
+                "total_initiated_steps": self._steps,
+                "transaction_status": status,
+                "transaction_id": current,
+                "transaction_initiators": {
+                    "transaction_id": self._open_id,
+                    "initiated_by_api": "Started" if self._open_id else None,
+                    "initiated_by_connectors": {},
+                },
             }
+
+    def _transaction(self) -> tuple[str, int]:
+        if self._committing_id:
+            return "CommitInProgress", self._committing_id
+        if self._open_id:
+            status = "TransactionInProgress" if self._open_has_stepped else "NoTransaction"
+            return status, self._open_id
+        return ("CommitInProgress", self._last_id) if self.behaviour.busy else ("NoTransaction", 0)
 
     def _run(self) -> None:
         with self.lock:
@@ -147,6 +181,17 @@ class Engine:
 
     def _step(self) -> None:
         self._steps += 1
+        if self._committing_id:
+            if time.monotonic() >= self._commit_ends:
+                self._publish()
+            elif self.behaviour.early_tokens:
+                self._complete_tokens()
+        elif self._open_id:
+            self._open_has_stepped |= self._take_input()
+        elif self._take_input() or self.behaviour.busy:
+            self._publish()
+
+    def _take_input(self) -> bool:
         due = time.monotonic() - self.behaviour.delay
         ready = [
             queue for queue in self._queues.values() if queue.units and queue.units[0][0] <= due
@@ -158,17 +203,20 @@ class Engine:
                 _, changes = queue.units.popleft()
                 queue.taken += len(changes)
                 self._held_back.append((queue.table, changes))
-        if self._by_api == "Started":
-            if ready:
-                self._status = "TransactionInProgress"
-            return
+        return bool(ready)
 
-        # A commit does not wait for what is still queued.
-        self._by_api, self._status = None, "NoTransaction"
+    def _publish(self) -> None:
+        self._committing_id = None
+        self._last_id += 1
         for table, changes in self._held_back:
             table.apply(changes)
+        for table in {table for table, _ in self._held_back}:
+            table.end_step()
         if self._held_back and self.behaviour.observer:
             self.behaviour.observer(self.tables)
         self._held_back.clear()
+        self._complete_tokens()
+
+    def _complete_tokens(self) -> None:
         for queue in self._queues.values():
             queue.complete = queue.taken

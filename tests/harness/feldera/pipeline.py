@@ -10,11 +10,39 @@ from decimal import Decimal
 from typing import Any
 
 from harness.feldera.engine import ApiError, Behaviour, Engine
-from harness.feldera.program import NAME, Name, parse_program
-from harness.feldera.table import ParseError, Table
+from harness.feldera.program import NAME, Name, SqlError, parse_program
+from harness.feldera.table import Change, ParseError, Table
 from harness.feldera.values import dump_json
 
 SELECT = re.compile(rf"SELECT (.+) FROM ({NAME})", re.DOTALL)
+
+EVENT_START = re.compile(r'[\s\[,}]*\{\s*"\w+"\s*:\s*')
+
+
+def _row_as_written(body: str, event_number: int) -> str:
+    start = end = 0
+    for _ in range(event_number + 1):
+        if not (match := EVENT_START.match(body, end)):
+            return body
+        start = match.end()
+        _, end = json.JSONDecoder().raw_decode(body, start)
+    return body[start:end]
+
+
+def _parse_events(table: Table, body: str) -> list[Change]:
+    changes: list[Change] = []
+    number = 0
+    try:
+        for event in json.loads(body, parse_float=Decimal, parse_constant=int):
+            changes += table.parse(event)
+            number += 1
+    except ParseError as error:
+        found = vars(error) | {"invalid_text": _row_as_written(body, number)}
+    except (ValueError, TypeError) as error:
+        found = {"description": str(error), "invalid_text": body}
+    else:
+        return changes
+    raise ApiError(400, "ParseErrors", {"num_errors": 1, "errors": [found]})
 
 
 class Pipeline:
@@ -25,7 +53,8 @@ class Pipeline:
         self.requests: Counter[str] = Counter()
         # Requests for one table that overlapped, which Feldera would interleave.
         self.overlaps = 0
-        # The next queries that list rows go wrong in these ways: error, cut, short or refuse.
+        # The next queries that list rows go wrong in these ways: error, cut, short, refuse or
+        # exhausted.
         self.query_faults: list[str] = []
         self._engine: Engine | None = None
         self._feeding: Counter[str] = Counter()
@@ -39,7 +68,7 @@ class Pipeline:
 
     def start(self, checkpoint: dict[str, Any] | None = None) -> None:
         """Also restarts. The tables are then empty, and requests go on succeeding."""
-        fresh = Engine(parse_program(self.sql), self.behaviour)
+        fresh = Engine(parse_program(self.sql), self.behaviour, resumed=checkpoint is not None)
         for name, rows in (checkpoint or {}).items():
             fresh.tables[name].keyed = dict(rows)
         previous, self._engine = self._engine, fresh
@@ -56,11 +85,16 @@ class Pipeline:
             return {name: dict(table.keyed) for name, table in self.engine.tables.items()}
 
     def describe(self) -> dict[str, Any]:
-        inputs = [table.describe() for table in parse_program(self.sql)]
-        return {
+        try:
+            inputs = [table.describe() for table in parse_program(self.sql)]
+            program: dict[str, Any] = {
+                "program_status": "Success",
+                "program_info": {"schema": {"inputs": inputs, "outputs": []}},
+            }
+        except SqlError as error:
+            program = {"program_status": "SqlError", "program_info": None, "messages": [str(error)]}
+        return program | {
             "name": self.name,
-            "program_status": "Success",
-            "program_info": {"schema": {"inputs": inputs, "outputs": []}},
             "deployment_status": "Running" if self._engine else "Stopped",
             "storage_status": "InUse" if self._engine else "Cleared",
         }
@@ -73,15 +107,7 @@ class Pipeline:
         if parameters.get("format") != "json" or parameters.get("array") != "true":
             raise ApiError(400, "InvalidParam", "the double takes only JSON arrays")
         with self._feeding_table(table):
-            try:
-                events = json.loads(body, parse_float=Decimal, parse_constant=int)
-                changes = [change for event in events for change in table.parse(event)]
-            except (ParseError, ValueError, TypeError) as error:
-                found = (
-                    vars(error) if isinstance(error, ParseError) else {"description": str(error)}
-                )
-                details = {"num_errors": 1, "errors": [found | {"invalid_text": body.decode()}]}
-                raise ApiError(400, "ParseErrors", details) from error
+            changes = _parse_events(table, body.decode())
             return {"token": engine.enqueue(f"{spelled} {parameters}", table, [changes])}
 
     @contextmanager
@@ -100,7 +126,7 @@ class Pipeline:
         """Chunks of the reply. None means that the connection is cut."""
         match = SELECT.fullmatch(sql)
         table = self.engine.tables.get(Name.parse(match[2]).text) if match else None
-        if not match or not table or not (table.definition.key or table.definition.materialized):
+        if not match or not table or not table.definition.queryable:
             raise ApiError(400, "AdHocQueryError")
         with self.engine.lock:
             rows = table.rows()
@@ -109,6 +135,8 @@ class Pipeline:
 
         names = [Name.parse(name).text for name in re.findall(NAME, match[1])] or table.names
         fault = self.query_faults.pop(0) if self.query_faults else None
+        if fault == "exhausted":
+            raise ApiError(400, "AdHocQueryError", message="Resources exhausted")
         if fault == "refuse" or set(names) - set(table.names):
             raise ApiError(400, "AdHocQueryError")
         columns = {name: table.names.index(name) for name in names}

@@ -7,6 +7,12 @@ from typing import Any
 NAME = r'"(?:[^"]|"")+"|\w+'
 TOKEN = re.compile(rf"--.*|('(?:[^']|'')*'|{NAME}|\S)")
 ALIASES = {"INT": "INTEGER", "TEXT": "VARCHAR", "NUMERIC": "DECIMAL"}
+# A sample of the functions and operators whose names no table may have.
+FUNCTIONS = {"user", "session", "log", "position", "date", "filter", "interval", "now", "abs"}
+
+
+class SqlError(Exception):
+    """The compiler refuses the program."""
 
 
 @dataclass(frozen=True)
@@ -54,18 +60,31 @@ class TableDefinition:
     name: Name
     fields: list[Field]
     key: list[str]
-    materialized: bool
+    properties: dict[str, str]
+
+    def has(self, flag: str) -> bool:
+        return self.properties.get(flag) == "true"
+
+    @property
+    def queryable(self) -> bool:
+        late_key = any(field.lateness for field in self.fields if field.name.text in self.key)
+        return self.has("materialized") or (bool(self.key) and not late_key)
 
     def describe(self) -> dict[str, Any]:
         fields = [
             field.name.describe()
             | {"columntype": field.type.describe(), "unused": False}
-            | {"default": field.default, "lateness": field.lateness}
+            | _those_set(default=field.default, lateness=field.lateness)
             for field in self.fields
         ]
         key = [field.name.text for field in self.fields if field.name.text in self.key]
-        rest = {"materialized": self.materialized, "primary_key": key or None}
-        return self.name.describe() | rest | {"fields": fields, "properties": {}}
+        properties = {name: {"value": value} for name, value in self.properties.items()}
+        rest = {"fields": fields, "materialized": self.has("materialized")}
+        return self.name.describe() | rest | _those_set(primary_key=key, properties=properties)
+
+
+def _those_set(**members: Any) -> dict[str, Any]:
+    return {name: value for name, value in members.items() if value}
 
 
 def _split(tokens: list[str], separator: str) -> list[list[str]]:
@@ -73,7 +92,7 @@ def _split(tokens: list[str], separator: str) -> list[list[str]]:
     depth = 0
     for token in tokens:
         depth += (token == "(") - (token == ")")
-        if token == separator and depth == 0:
+        if token.upper() == separator and depth == 0:
             parts.append([])
         else:
             parts[-1].append(token)
@@ -97,22 +116,30 @@ def _field(tokens: list[str]) -> Field:
     def after(keyword: str) -> str | None:
         return tokens[words.index(keyword) + 2] if keyword in words else None
 
-    return Field(Name.parse(tokens[0]), sql_type, after("DEFAULT"), after("LATENESS"))
+    lateness = after("LATENESS")
+    if lateness and lateness.upper() == "INTERVAL":
+        amount, unit = words[words.index("LATENESS") + 2 :][:2]
+        lateness = "INTERVAL '{}' {}".format(amount.strip("'"), unit)
+    return Field(Name.parse(tokens[0]), sql_type, after("DEFAULT"), lateness)
 
 
 def _table(tokens: list[str]) -> TableDefinition:
-    has_properties = "'materialized'" in tokens
-    end = tokens.index("'materialized'") - 3 if has_properties else len(tokens) - 1
-    table = TableDefinition(Name.parse(tokens[2]), [], [], has_properties)
-    for item in _split(tokens[4:end], ","):
+    head, *with_clause = _split(tokens, "WITH")
+    pairs = _split(with_clause[0][1:-1], ",") if with_clause else []
+    properties = {name[1:-1]: value[1:-1] for name, _, value in pairs}
+    table = TableDefinition(Name.parse(tokens[2]), [], [], properties)
+    if table.name.text.lower() in FUNCTIONS:
+        raise SqlError(f"Table '{table.name.text}' has the same name as a predefined function")
+    for item in _split(head[4:-1], ","):
         if item[0].upper() == "PRIMARY":
             table.key = [Name.parse(name).text for (name,) in _split(item[3:-1], ",")]
         else:
             table.fields.append(_field(item))
             if "PRIMARY" in map(str.upper, item):
                 table.key.append(table.fields[-1].name.text)
-    if any(field.type.nullable for field in table.fields if field.name.text in table.key):
-        raise ValueError(f"a key column of {table.name.text} is nullable")
+    for field in (field for field in table.fields if field.name.text in table.key):
+        if field.type.nullable or field.type.name in ("VARIANT", "ARRAY"):
+            raise SqlError(f"PRIMARY KEY column '{field.name.text}' cannot have its type")
     return table
 
 

@@ -16,14 +16,24 @@ from harness.feldera.pipeline import Pipeline
 
 
 class FelderaDouble(ThreadingHTTPServer):
-    def __init__(self, token: str | None = None, key_and_certificate: Path | None = None) -> None:
+    def __init__(
+        self,
+        token: str | None = None,
+        key_and_certificate: Path | None = None,
+        client_ca: Path | None = None,
+    ) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.token = token
+        # While set, a proxy in front gives this status to every request, and no reply of Feldera's.
+        self.proxy_status: int | None = None
         self.pipelines: dict[str, Pipeline] = {}
         self.url = f"{'https' if key_and_certificate else 'http'}://127.0.0.1:{self.server_port}"
         if key_and_certificate:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(key_and_certificate)
+            if client_ca:
+                context.load_verify_locations(client_ca)
+                context.verify_mode = ssl.CERT_REQUIRED
             self.socket = context.wrap_socket(self.socket, server_side=True)
         self._thread = threading.Thread(target=self.serve_forever, args=[0.02])
 
@@ -106,6 +116,9 @@ class _Handler(BaseHTTPRequestHandler):
         url = urlsplit(self.path)
         path = [unquote(part) for part in url.path.split("/")[1:]]
         try:
+            if proxy_status := self.server.proxy_status:
+                self.send_error(proxy_status)
+                return
             if self.server.token and self.headers["Authorization"] != f"Bearer {self.server.token}":
                 raise ApiError(401, "Unauthorized")
             status, reply = (

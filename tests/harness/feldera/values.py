@@ -9,11 +9,14 @@ from decimal import ROUND_DOWN, Context, Decimal
 from typing import Any
 from uuid import UUID
 
+from harness.feldera.json_numbers import read_double, read_variant_number
 from harness.feldera.program import SqlType
 
 Reader = Callable[[Any], Any]
 
 BITS = {"TINYINT": 8, "SMALLINT": 16, "INTEGER": 32, "BIGINT": 64}
+# serde_json stops at 128 levels, and the row is one of them.
+DEEPEST_VARIANT = 126
 CLOCK = r"\d\d:\d\d:\d\d(\.\d{1,9})?"
 ZONE = r"(Z|[+-]\d\d:\d\d)"
 SHAPES = {
@@ -70,20 +73,43 @@ def _temporal(name: str) -> Reader:
     def read(value: Any) -> str:
         if not SHAPES[name].fullmatch(_expect(value, str)):
             raise ValueError(f"invalid {name}")
-        if name in ("DATE", "TIME"):
-            return (date if name == "DATE" else time).fromisoformat(value).isoformat()
-        moment = datetime.fromisoformat(value)
-        if moment.tzinfo:
+        if name == "DATE":
+            return date.fromisoformat(value).isoformat()
+        moment = (time if name == "TIME" else datetime).fromisoformat(value)
+        if isinstance(moment, datetime) and moment.tzinfo:
             moment = moment.astimezone(UTC).replace(tzinfo=None)
-        return moment.isoformat() + ("Z" if name == "TIMESTAMP_TZ" else "")
+        # A fraction is printed in groups of three digits.
+        return moment.isoformat().removesuffix("000") + ("Z" if name == "TIMESTAMP_TZ" else "")
 
     return read
 
 
+def _double(value: Any) -> float:
+    return read_double(_expect(value, int, Decimal))
+
+
 def _real(value: Any) -> float:
-    rounded = struct.pack("f", float(_expect(value, int, Decimal)))
-    candidates = (float(f"{float(value):.{digits}g}") for digits in range(1, 10))
-    return next(number for number in candidates if struct.pack("f", number) == rounded)
+    rounded = struct.pack("f", _double(value))
+    (exact,) = struct.unpack("f", rounded)
+    candidates = (float(f"{exact:.{digits}g}") for digits in range(1, 10))
+    return next(n for n in candidates if abs(n) < 3.4028236e38 and struct.pack("f", n) == rounded)
+
+
+def _string(value: Any) -> str:
+    """Encoding fails on half a surrogate pair."""
+    return str(_expect(value, str).encode(), "utf-8")
+
+
+def _variant(value: Any, depth: int = 0) -> Any:
+    if isinstance(value, dict | list) and depth == DEEPEST_VARIANT:
+        raise ValueError("recursion limit exceeded")
+    if isinstance(value, dict):
+        return {_string(name): _variant(value[name], depth + 1) for name in sorted(value)}
+    if isinstance(value, list):
+        return [_variant(item, depth + 1) for item in value]
+    if type(value) in (int, Decimal):
+        return read_variant_number(value)
+    return _string(value) if isinstance(value, str) else value
 
 
 def _present(sql_type: SqlType) -> Reader:
@@ -98,12 +124,12 @@ def _present(sql_type: SqlType) -> Reader:
     simple: dict[str, Reader] = {
         "BOOLEAN": lambda value: _expect(value, bool),
         "REAL": _real,
-        "DOUBLE": lambda value: float(_expect(value, int, Decimal)),
+        "DOUBLE": _double,
         "DECIMAL": _decimal(sql_type),
         "VARCHAR": lambda value: _expect(value, str),
         "UUID": lambda value: str(UUID(_expect(value, str))),
         "VARBINARY": lambda value: bytes(_expect(value, list)).hex(),
-        "VARIANT": dump_json,
+        "VARIANT": lambda value: dump_json(_variant(value)),
     }
     return simple[{"CHAR": "VARCHAR", "BINARY": "VARBINARY"}.get(name, name)]
 
