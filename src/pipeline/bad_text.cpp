@@ -6,6 +6,7 @@
 
 #include "core/text.h"
 #include "format/describe_row.h"
+#include "os/log.h"
 #include "postgres/server_text.h"
 
 namespace tidemark {
@@ -36,7 +37,7 @@ Row with_escapes(Row row, Table& table, std::vector<std::string>& columns, Arena
 
 }  // namespace
 
-bool screen_text(Event& event, Arena& arena, Rejects& rejects) {
+bool screen_text(Event& event, Arena& arena, Rejects* rejects) {
   if (event.table == nullptr) return true;
   const std::vector<std::size_t>& key = event.table->key;
   if (!key.empty() && std::ranges::any_of(event.old_row, has_bad_byte)) {
@@ -57,13 +58,16 @@ bool screen_text(Event& event, Arena& arena, Rejects& rejects) {
   spelled.table = table.get();
   spelled.old_row = with_escapes(event.old_row, *table, columns, arena);
   spelled.new_row = with_escapes(event.new_row, *table, columns, arena);
-  rejects.reject(spelled,
-                 {fmt::format("{} has a byte in {} that is no character in UTF-8",
-                              describe_row(spelled), join(columns)),
-                  event.transaction->is_load
-                      ? "correct the value in the source"
-                      : "the change stays in the slot even if the row is corrected, so exclude "
-                        "that column in the sink's shape"});
+  const std::string cause = fmt::format("{} has a byte in {} that is no character in UTF-8",
+                                        describe_row(spelled), join(columns));
+  if (rejects == nullptr) {
+    log::warning("passing over a change: {}", cause);
+    return false;
+  }
+  rejects->reject(spelled, {cause, event.transaction->is_load
+                                       ? "correct the value in the source"
+                                       : "the change stays in the slot even if the row is "
+                                         "corrected, so exclude that column in the sink's shape"});
   return false;
 }
 

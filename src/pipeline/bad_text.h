@@ -7,8 +7,9 @@
 namespace tidemark {
 
 // Rejects a shaped event that holds a byte which is no character (see postgres/server_text.h), and
-// returns false. An old value that only describes the row, and does not find it, is left out
+// returns false. Without `rejects` it only warns.
+// An old value that only describes the row, and does not find it, is left out
 // instead, so that the update which corrects a row is delivered.
-bool screen_text(Event& event, Arena& arena, Rejects& rejects);
+bool screen_text(Event& event, Arena& arena, Rejects* rejects);
 
 }  // namespace tidemark

@@ -89,7 +89,15 @@ void require_shape_to_match(const SinkConfig& sink, const SourceSchema& schema) 
     shapes.push_back(table.shape);
     if (!schema.tables[table.shape->id].is_document()) oids.insert(table.shape->oid);
   }
-  require_rules_to_match(sink.shape, shapes, schema.columns.past_shapes(oids));
+  auto past = schema.columns.past_shapes(oids);
+  for (const Document& document : schema.documents) {
+    const auto former = std::make_shared<Table>(*document.shape);
+    for (const Column& column : document.shape->columns) {
+      for (const std::string& name : column.identity.other_names) former->columns.push_back({name});
+    }
+    if (std::ranges::count(shapes, document.shape) > 0) past.push_back(former);
+  }
+  require_rules_to_match(sink.shape, shapes, past);
 }
 
 SinkContext context_for(const Config& config, const SourceSchema& schema, const SinkConfig& sink,

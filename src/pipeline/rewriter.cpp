@@ -32,7 +32,10 @@ struct Rewritten {
 }  // namespace
 
 Rewriter::Rewriter(const SinkLane& lane, SourceRows& source, Rejects& rejects)
-    : lane_{lane}, shaper_{lane.shaper}, source_{source}, rejects_{rejects} {
+    : lane_{lane},
+      shaper_{lane.shaper},
+      source_{source},
+      rejects_{lane.passes_over_bad_rows ? nullptr : &rejects} {
   if (lane.outbox != nullptr) outbox_.emplace(*lane.outbox, shaper_.shapes_at_start());
 }
 
@@ -119,12 +122,25 @@ std::optional<Row> Rewriter::complete(const Event& event, const std::vector<std:
   const ShapePlan& plan = shaper_.plan_for(*original->table);
   if (plan.shaped == plan.source) return source_.complete(event, holes);
 
-  std::vector<std::size_t> columns(holes.size());
-  std::ranges::transform(holes, columns.begin(),
-                         [&](std::size_t hole) { return plan.origins[hole].column; });
-  const std::optional<Row> row = source_.complete(*original, columns);
-  if (!row) return std::nullopt;
+  // A dropped column cannot be read again, and its name may be a hidden column's by now. The drop
+  // has a mirror backfilled, which replaces the null that it gets here.
+  const bool takes_null = lane_.sink->capabilities().mirrors_tables && plan.source->oid != 0;
   completed_ = {};
+  Event asked = *original;
+  const std::span<Value> known = completed_.make<Value>(asked.new_row.size());
+  std::ranges::copy(asked.new_row, known.begin());
+  asked.new_row = known;
+  std::vector<std::size_t> columns;
+  for (const std::size_t hole : holes) {
+    const std::size_t column = plan.origins[hole].column;
+    if (takes_null && plan.source->columns[column].identity.number == 0) {
+      known[column] = Value{Value::Kind::Null};
+    } else {
+      columns.push_back(column);
+    }
+  }
+  const std::optional<Row> row = source_.complete(asked, columns);
+  if (!row) return std::nullopt;
   return Shaper::shape(*row, plan, completed_);
 }
 

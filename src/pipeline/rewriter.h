@@ -33,7 +33,8 @@ class Rewriter final : public SourceRows {
   Shaper shaper_;
   std::optional<OutboxRouter> outbox_;
   SourceRows& source_;
-  Rejects& rejects_;
+  // Null if bad rows are passed over.
+  Rejects* rejects_;
   // For the piece in hand.
   std::size_t bytes_read_again_ = 0;
   // The latest delivery's events that have holes, as the source gave them.

@@ -20,6 +20,8 @@ struct SinkLane {
   Shaper shaper;
   // The source's encoding has bytes that are no character. See server_text.h.
   bool may_meet_bad_text = false;
+  // For a lane that keeps nothing: a bad row is only logged.
+  bool passes_over_bad_rows = false;
   // Null unless the sink gets outbox events.
   const OutboxConfig* outbox = nullptr;
   // The pipeline's. The route says which the sink gets.

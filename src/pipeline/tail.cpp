@@ -89,8 +89,9 @@ void tail(const Config& config, const std::vector<SinkConfig>& checked,
 
   const StartFacts facts{.tables = std::vector<TableFacts>(schema.tables.size()),
                          .sinks = sinks.facts()};
-  stream_temporary_slot(config, schema, std::move(replication),
-                        sinks.lane(0, plan_routes(facts, {}, start.point).front()),
+  SinkLane lane = sinks.lane(0, plan_routes(facts, {}, start.point).front());
+  lane.passes_over_bad_rows = true;
+  stream_temporary_slot(config, schema, std::move(replication), std::move(lane),
                         {.slot = name, .offered = start.point, .stop = stop});
 }
 

@@ -359,3 +359,29 @@ def test_the_documented_grants_are_enough(db, pipeline, request, store):
         process.stop()
         assert "denied" not in process.log
         pipeline.catch_up()
+
+
+def test_like_warnings_are_one_and_its_fix_cures_them_all(db, pipeline):
+    for number in range(30):
+        db.sql(f"CREATE TABLE t{number} (id int PRIMARY KEY, v text)")
+    pipeline.source["tables"] = ["*"]
+    warnings = check(pipeline).warnings
+    apply(db, fix_for(warnings, "TOAST", "public.t0 ", "public.t29"))
+    assert len(check(pipeline).warnings) == len(warnings) - 1
+
+
+@pytest.mark.own_server(max_replication_slots=1)
+def test_what_only_the_plan_or_the_listener_refuses_is_found(db, t, pipeline):
+    def assert_both_say(words):
+        assert fix_for(problems(pipeline), words)
+        assert words in pipeline.refusal()
+
+    pipeline.catch_up()
+    pipeline.config["api"] = {"listen": f"127.0.0.1:{db.server.port}"}
+    assert_both_say("in use")
+    del pipeline.config["api"]
+    pipeline.config["sinks"]["new"] = {"url": "file:new"}
+    db.sql("ALTER TABLE t DROP CONSTRAINT t_pkey, REPLICA IDENTITY FULL")
+    assert_both_say("no free replication slot")
+    pipeline.source["on_drift"] = "stop"
+    assert_both_say("drift")

@@ -153,8 +153,9 @@ def test_a_marker_in_hidden_columns_reaches_nothing_under_random_ddl(
             tail.popen.terminate()
             tail.popen.wait()
             assert tail.events
-        pipeline.catch_up()
-        pipeline.command("backfill", "--table", "users").wait()
+        process = pipeline.stream()
+        pipeline.command("backfill", "users").wait()
+        process.stop()
         pipeline.config["sinks"]["late"] = {"url": "file:late", **common}
         migrations.migrate(3)
         pipeline.catch_up()

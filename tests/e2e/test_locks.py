@@ -5,7 +5,6 @@ import signal
 import pytest
 
 from harness.waiting import wait_until
-from support.api import SocketApi
 from support.churn import create_table
 from support.compare import assert_equal_to_source
 from support.replay import replay
@@ -20,11 +19,12 @@ LOCKS = (
 def test_nothing_is_held_or_published_while_a_sink_does_not_answer(request, db, t, pipeline):
     with RedisCache(request.getfixturevalue) as cache:
         cache.client.client_pause(60_000, all=False)
-        pipeline.start()
+        process = pipeline.start()
         wait_until(lambda: cache.client.info()["blocked_clients"], "Tidemark to wait for Redis")
         assert db.rows(f"SELECT query {OURS} AND xact_start < now() - interval '50 ms'") == []
         db.sql("SET lock_timeout = '1s'; ALTER TABLE t ADD extra int; INSERT INTO t VALUES (1)")
         cache.client.client_unpause()
+        process.wait_until_streaming()
         db.wait_confirmed()
         assert_equal_to_source(db, "t", cache.rows("t"))
 
@@ -35,17 +35,16 @@ def test_no_table_is_held_while_another_is_locked(db, t, pipeline, mode):
     pipeline.source["tables"] = ["t", "u"]
     holder = db.connect()
     holder.execute(f"BEGIN; LOCK TABLE u IN {mode} MODE")
-    pipeline.start()
-    api = SocketApi(pipeline)
+    process = pipeline.start()
     cause = f"public.u yet: it is locked by server process {holder.info.backend_pid}"
 
     def is_reported():
         assert db.rows(LOCKS, "t") == []
-        return cause in str(api.status_if_any())
+        return cause in str(process.status())
 
     wait_until(is_reported, "the lock to be reported")
     holder.execute("COMMIT")
-    db.wait_confirmed()
+    process.wait_until_streaming()
     assert_equal_to_source(db, "u", replay(pipeline.events)["u"])
 
 
@@ -53,11 +52,11 @@ def test_a_load_lets_go_of_its_table_while_a_sink_is_frozen(request, db, pipelin
     create_table(db, 30_000)
     pipeline.config["batch"] = {"max_rows": 10, "memory": "16KiB"}
     with RedisCache(request.getfixturevalue) as cache:
-        pipeline.start()
+        process = pipeline.start()
         wait_until(lambda: cache.client.dbsize() > 10, "the load to begin")
         cache.server.send_signal(signal.SIGSTOP)
         wait_until(lambda: not db.rows(LOCKS, "t"), "the lock to be released", timeout=20)
-        assert SocketApi(pipeline).status()["phase"] == "loading"
+        assert process.status()["phase"] == "loading"
         cache.server.send_signal(signal.SIGCONT)
-        db.wait_confirmed()
+        process.wait_until_streaming()
         assert_equal_to_source(db, "t", cache.rows("t"))

@@ -85,7 +85,7 @@ def test_a_byte_that_is_no_character_makes_a_bad_row(pipeline, legacy):
     db.sql(rf"INSERT INTO t VALUES (1, 'Яя'), (2, E'a\x{byte}')")
     findings = pipeline.command("check").wait().out_path.read_text()
     assert ("SQL_ASCII" in findings) == (byte == "e9")
-    assert re.search(r"public.t with id = 2 .* имя .*Fix: correct the value", pipeline.refusal())
+    assert re.search(r"public.t with id = 2 .* .имя. .*Fix: correct the value", pipeline.refusal())
     db.sql("UPDATE t SET имя = 'ё' WHERE id = 2")
     pipeline.catch_up()
 
@@ -110,7 +110,7 @@ def test_values_that_are_read_again_are_not_all_held_at_once(request, db, t, pip
         request.addfinalizer(RedisCache(request.getfixturevalue).close)
     process = pipeline.stream()
     if sink == "log":
-        pipeline.command("backfill", "--table", "t", "--rate", "1", "--no-wait").wait()
+        pipeline.command("backfill", "t", "--rate", "1", "--no-wait").wait()
         wait_until(lambda: pipeline.events, "the backfill to begin")
     db.sql("UPDATE t SET v = 'changed'")
     db.wait_confirmed()
