@@ -153,6 +153,7 @@ def test_a_marker_in_hidden_columns_reaches_nothing_under_random_ddl(
             tail.popen.terminate()
             tail.popen.wait()
             assert tail.events
+        pipeline.catch_up()
         process = pipeline.stream()
         pipeline.command("backfill", "users").wait()
         process.stop()
