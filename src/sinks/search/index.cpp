@@ -114,8 +114,7 @@ void Index::claim(const Json& settings, const Epoch& epoch, std::int64_t used) {
     read();
   }
   // A pipeline that moves to another source begins a later epoch there, so this claim is not ours.
-  if (!claim_.source.empty() && claim_.source != claimant_.source &&
-      epoch.number <= claim_.epoch_number) {
+  if (was_fed_from_elsewhere() && epoch.number <= claim_.epoch_number) {
     claimant_.is_new_to_table = true;
     read();
   }

@@ -21,6 +21,10 @@ class Index {
     return exists() && claim_.uuid == uuid_ && claim_.history == history_;
   }
   [[nodiscard]] bool has_been_claimed() const { return !claims_.empty(); }
+  // The claim has our name and another source. Only claim() can tell whether it is ours.
+  [[nodiscard]] bool was_fed_from_elsewhere() const {
+    return !claim_.source.empty() && claim_.source != claimant_.source;
+  }
   [[nodiscard]] const std::string& tag() const { return claim_.tag; }
   // The documents that we may remove.
   [[nodiscard]] Selection own_documents() const;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "os/log.h"
 #include "sinks/keyed/keyed_rows.h"
 #include "sinks/search/bulk.h"
 #include "sinks/search/index_copy.h"
@@ -68,7 +69,7 @@ class SearchSink final : public Sink {
       const bool is_joined = !context.source_tables.contains(shape.name);
       const Index& index =
           lanes_
-              .try_emplace(shape.id, table.shape, Index{*cluster_, name, claimant(context)},
+              .try_emplace(shape.id, table.shape, Index{*cluster_, name, claimant(context, table)},
                            mappings_, is_joined)
               .first->second.index;
       if (!index.exists()) {
@@ -92,6 +93,13 @@ class SearchSink final : public Sink {
       if (!index.exists()) index.imagine(preview_index(*cluster_, index.name(), index_settings_));
       require_privileges(*cluster_, index.name(), !index.exists());
       report_flaws(index, *lane.shape, mappings_);
+      if (!index.was_fed_from_elsewhere() || context.shared) continue;
+      log::warn_once(StopError{
+          fmt::format("index {} belongs to pipeline {} of another database, so run will refuse it "
+                      "unless this is that pipeline, moved here with its state",
+                      index.name(), context.pipeline),
+          "set shared = true in the sink to write beside it, or choose another index"}
+                         .what());
     }
     close();
   }
@@ -154,7 +162,7 @@ class SearchSink final : public Sink {
   [[nodiscard]] std::unique_ptr<TableCopy> read_back(const SinkContext& context,
                                                      const SinkTable& table) const override {
     return read_index(std::make_unique<Cluster>(target_, timeout_, context.stop),
-                      index_name(index_form_, table, context.database), claimant(context),
+                      index_name(index_form_, table, context.database), claimant(context, table),
                       mappings_, table.shape);
   }
 
@@ -172,8 +180,9 @@ class SearchSink final : public Sink {
     bool has_unseen_writes = true;
   };
 
-  static Claimant claimant(const SinkContext& context) {
-    return {context.pipeline, context.source.name(), context.shared};
+  static Claimant claimant(const SinkContext& context, const SinkTable& table) {
+    return {context.pipeline, context.source.name(), context.shared,
+            context.new_tables.contains(table.shape->id)};
   }
 
   static void refuse_data_stream(const Json& templates, const std::string& index,
