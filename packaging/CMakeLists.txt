@@ -23,7 +23,7 @@ install(FILES completions/tidemark.fish
 install(FILES systemd/tidemark@.service DESTINATION lib/systemd/system)
 install(FILES systemd/sysusers.conf RENAME tidemark.conf DESTINATION lib/sysusers.d)
 
-install(FILES debian/copyright ../README.md TYPE DOC)
+install(FILES debian/copyright ../README.md ../CHANGELOG.md TYPE DOC)
 if(TIDEMARK_LIBRDKAFKA)
   install(FILES ${TIDEMARK_LIBRDKAFKA}/LICENSES.txt RENAME copyright.librdkafka TYPE DOC)
 endif()

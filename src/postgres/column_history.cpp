@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/visibility.h"
+
 namespace tidemark::postgres {
 namespace {
 
@@ -82,6 +84,20 @@ std::vector<Place> places_in(const TablePast& table, Lsn commit) {
                       .may_be_skipped = !column.sent_since,
                       .may_be_unborn = !column.sent_since || commit <= *column.sent_since});
   }
+  return places;
+}
+
+// Transactions nearly always commit in the order of their ids. That is no proof, but it says which
+// dropped columns were still there.
+std::vector<Place> likely_places(std::vector<Place> places, const TablePast& table, Xid writer) {
+  const auto dropped_in = [&](const Place& place) {
+    const auto column = table.columns.find(place.number);
+    return column != table.columns.end() && column->second.dropped ? column->second.version
+                                                                   : writer;
+  };
+  std::erase_if(places, [&](const Place& place) { return precedes(dropped_in(place), writer); });
+  for (Place& place : places)
+    place.may_be_skipped = place.may_be_skipped && !precedes(writer, dropped_in(place));
   return places;
 }
 
@@ -198,7 +214,7 @@ void ColumnHistory::take(const CatalogLook& look, const std::vector<Oid>& asked)
 }
 
 ColumnHistory::Identified ColumnHistory::identify(Oid oid, std::span<const SentColumn> sent,
-                                                  Lsn commit) {
+                                                  Xid writer, Lsn commit) {
   TablePast& table = tables.at(oid);
   std::vector<Place> places =
       table.gone_at ? places_in_dropped(table, sent.size()) : places_in(table, commit);
@@ -210,25 +226,27 @@ ColumnHistory::Identified ColumnHistory::identify(Oid oid, std::span<const SentC
     places.resize(places.size() + sent.size());
     found.numbers = arrange(sent, places);
   }
+  const auto is_uncertain = [](const std::set<int>& numbers) { return numbers.size() > 1; };
+  std::vector<std::set<int>> likely = found.numbers;
+  if (!table.gone_at && std::ranges::any_of(found.numbers, is_uncertain)) {
+    for (const auto& [number, column] : table.columns) {
+      if (column.version_since >= commit)
+        found.certain_after = std::max(found.certain_after, std::optional{column.version_since});
+    }
+    auto narrowed = arrange(sent, likely_places(places, table, writer));
+    if (!narrowed.front().empty()) likely = std::move(narrowed);
+  }
+  // A name stays with a column for good, so one that still exists takes it only if it likely had
+  // it.
   for (std::size_t i = 0; i < sent.size(); ++i) {
-    const std::set<int>& numbers = found.numbers[i];
-    if (numbers.size() > 1 && !table.gone_at) {
-      for (const auto& [number, column] : table.columns) {
-        if (column.version_since >= commit)
-          found.certain_after = std::max(found.certain_after, std::optional{column.version_since});
-      }
-    }
-    // A name that one of the candidates is known by is no sign that another had it too.
-    if (std::ranges::any_of(numbers, [&](int number) {
-          return number != 0 && table.columns.at(number).names.contains(sent[i].name);
-        })) {
-      continue;
-    }
-    for (const int number : numbers) {
+    for (const int number : found.numbers[i]) {
       if (number == 0) continue;
-      table.columns.at(number).names.insert(sent[i].name);
-      found.has_new_name =
-          found.has_new_name || !(table.gone_at || table.columns.at(number).dropped);
+      ColumnPast& column = table.columns.at(number);
+      if (column.dropped) {
+        column.names.insert(sent[i].name);
+      } else if (likely[i].contains(number) && (!table.gone_at || likely[i].size() == 1)) {
+        found.has_new_name = column.names.insert(sent[i].name).second || found.has_new_name;
+      }
     }
   }
   return found;

@@ -98,9 +98,9 @@ struct ColumnHistory {
 
   // Each of `asked` that the look lacks has been dropped.
   void take(const CatalogLook& look, const std::vector<Oid>& asked);
-  // For a change that committed at `commit`, after a look that shows its transaction. Remembers the
+  // For a change by `writer` that committed at `commit`, after a look that shows it. Remembers the
   // names that it was sent with.
-  Identified identify(Oid table, std::span<const SentColumn> sent, Lsn commit);
+  Identified identify(Oid table, std::span<const SentColumn> sent, Xid writer, Lsn commit);
 
   // Whose OIDs these are. On another server, tables inherit by name.
   std::string database;

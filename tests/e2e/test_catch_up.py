@@ -92,7 +92,7 @@ def test_nothing_of_a_window_is_confirmed_before_it_is_durable(
     process = pipeline.start().wait_for_log(WINDOW)
     confirmed = db.confirmed()
     wait_until(lambda: before and len(pipeline.events) > before[0], "unsynced lines")
-    process.wait_for_log("waiting for sink")
+    process.wait_for_trouble("waiting for sink")
     assert db.confirmed() == confirmed
     process.kill()
     proxy.on_window = lambda: None

@@ -116,7 +116,7 @@ def run_side_by_side(db, pipeline, broker, connectors, changes):
     with Connect(broker, [theirs for theirs, _ in pairs]) as connect:
         processes = [pipeline.spawn("run", "-c", config) for config in configs]
         for process in processes:
-            process.wait_for_log("streaming from slot")
+            process.wait_until_streaming()
         wait_until(connect.is_streaming, "Debezium to stream", 150)
         for transaction in changes:
             db.sql(transaction)
@@ -221,7 +221,7 @@ def test_taking_over_debeziums_slot_mid_workload_leaves_no_gap(db, t, pipeline, 
             connect.stop()
         wait_for_more()
         config = import_connector(pipeline, properties, broker)
-        process = pipeline.spawn("run", "-c", config).wait_for_log("streaming from slot")
+        process = pipeline.spawn("run", "-c", config).wait_until_streaming()
         wait_for_more()
     finally:
         stop.set()

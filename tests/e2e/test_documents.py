@@ -91,7 +91,7 @@ def test_crashes_under_writes_leave_every_document_right(db, pipeline, document)
 def test_a_document_waits_until_its_commit_is_visible(db, pipeline, document):
     process = pipeline.stream()
     with db.stalled_commit("INSERT INTO orders VALUES (7, 1)"):
-        process.wait_for_log("waiting for sink")
+        process.wait_for_trouble("waiting for sink")
         assert len(pipeline.events) == 3
     db.wait_confirmed()
     assert_right(db, pipeline)

@@ -127,7 +127,7 @@ def test_a_dropped_table_is_reported(db, pipeline):
     pipeline.source["tables"] = ["*"]
     process = pipeline.stream()
     db.sql("DROP TABLE u")
-    process.wait_for_log("public.u has been dropped")
+    process.wait_for_trouble("public.u has been dropped")
 
 
 def test_another_identity_rekeys_the_copy(db, pipeline, cache):

@@ -81,7 +81,7 @@ def test_columns_on_one_side_only_are_reported_at_start_and_when_the_shape_chang
     assert "t.later has no source" in process.log
 
     db.sql("ALTER TABLE t ADD later int, ADD extra text; INSERT INTO t VALUES (1, 'v', 7, 'x')")
-    process.wait_for_log("left out: v, extra")
+    process.wait_for_trouble("left out: v, extra")
     db.wait_confirmed()
     assert feldera.rows("t") == [{"id": 1, "later": 7, "filled": 5}]
 

@@ -51,7 +51,7 @@ def test_the_timeout_is_retried(db, pipeline, feldera, double):
     process = pipeline.stream()
     double.behaviour.stalled = True
     db.sql("INSERT INTO t VALUES (1)")
-    process.wait_for_log("did not complete what it was sent within 1s; retrying")
+    process.wait_for_trouble("did not complete what it was sent within 1s; retrying")
     double.behaviour.stalled = False
     db.wait_confirmed()
     feldera.assert_equal()
@@ -84,7 +84,7 @@ def test_a_request_that_was_given_up_gets_to_land_before_its_replay(db, pipeline
 
     double.ingress = hold_back
     db.sql("INSERT INTO t VALUES (1, 'old')")
-    process.wait_for_log("no answer from")
+    process.wait_for_trouble("no answer from")
     db.sql("UPDATE t SET v = 'new'")
     process.wait_for_log("streaming from slot", 2)
     wait_until(lambda: double.requests["completion_status"] > 0)
@@ -101,7 +101,7 @@ def test_nothing_more_is_sent_to_a_paused_pipeline(db, pipeline, feldera, double
     double.behaviour.paused = True
     process.wait_for_log("is paused")
     db.sql("INSERT INTO t VALUES (1)")
-    process.wait_for_log("waiting for sink")
+    process.wait_for_trouble("waiting for sink")
     assert double.requests["ingress"] == 0
     double.behaviour.paused = False
     db.wait_confirmed()
@@ -250,7 +250,7 @@ def test_a_restart_while_idle_is_noticed_and_healed(db, pipeline, feldera, doubl
     db.sql("INSERT INTO t VALUES (1)")
     db.wait_confirmed()
     double.start()
-    process.wait_for_log("has lost data").wait_for_log("streaming from slot", 2)
+    process.wait_for_trouble("has lost data").wait_for_log("streaming from slot", 2)
     feldera.assert_equal()
 
 

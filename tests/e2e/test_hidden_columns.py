@@ -13,6 +13,7 @@ from support.stores import RedisCache
 
 MARKER = "PLAINTEXT"
 FIRST_SEED = int(os.environ.get("TIDEMARK_TEST_FIRST_SEED", "0"))
+ROUNDS = int(os.environ.get("TIDEMARK_TEST_ROUNDS", "1"))
 RULES = {
     "exclude": {"tables": ["users"], "exclude": ["secret"]},
     "mask": {"tables": ["users"], "mask": {"secret": {"hash": "key"}}},
@@ -69,6 +70,8 @@ class Migrations:
         """Large values are stored apart, so the update leaves them to be read again."""
         self.last_id += 1
         columns = self.tables[table]
+        if "secret" in columns:
+            columns["secret"] = True
         values = [f"repeat('{MARKER if hidden else 'open'}', 600)" for hidden in columns.values()]
         poison = r"E'\351'" if self.last_id % 5 == 0 else "NULL"
         names = ", ".join(["id", "kept", "poison", *columns])
@@ -85,7 +88,6 @@ class Migrations:
             self.tables[new] = self.tables.pop("users")
             return f"ALTER TABLE users RENAME TO {new}; {self.create('users')}"
         if kind < 0.3 and "secret" in columns and "c" not in columns:
-            columns["secret"] = True
             return f"""ALTER TABLE {table} RENAME secret TO c; ALTER TABLE {table} ADD secret text;
                        UPDATE {table} SET secret = c; ALTER TABLE {table} DROP c;"""
         if one not in columns:
@@ -128,7 +130,7 @@ def ascii_db(db, pipeline):
     db.sql(f"DROP DATABASE {name} (FORCE)")
 
 
-@pytest.mark.parametrize(("seed", "rule"), list(enumerate(RULES, FIRST_SEED)))
+@pytest.mark.parametrize(("seed", "rule"), list(enumerate(list(RULES) * ROUNDS, FIRST_SEED)))
 def test_a_marker_in_hidden_columns_reaches_nothing_under_random_ddl(
     request, ascii_db, pipeline, seed, rule
 ):

@@ -244,7 +244,7 @@ def test_memory_stays_bounded_while_the_broker_is_paused(db, pipeline, own_broke
     process = pipeline.stream()
     own_broker.send_signal(signal.SIGSTOP)
     db.sql("INSERT INTO t SELECT g, repeat('x', 1000) FROM generate_series(1, 50000) g")
-    process.wait_for_log("waiting for sink out")
+    process.wait_for_trouble("waiting for sink out")
     sent = db.value(
         "SELECT sent_lsn < pg_current_wal_flush_lsn() OR state = 'catchup' FROM pg_stat_replication"
     )

@@ -144,7 +144,7 @@ def test_a_stuck_sink_keeps_one_connection_and_flat_memory(db, pipeline, pipe, s
 
     first = reader.read(4096)
     # That takes longer than wal_sender_timeout.
-    process.wait_for_log("waiting for sink out for 5s")
+    process.wait_for_trouble("waiting for sink out for 5s")
     assert db.confirmed() <= lsn_number(parse_lines(first)[0]["lsn"])
 
     lines = [first.count(b"\n")]

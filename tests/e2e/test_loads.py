@@ -84,7 +84,7 @@ def test_a_stuck_load_gives_way_to_ddl_so_that_writes_do_not_queue(db, pipeline,
     process = pipeline.start(stdout=writer)
     reader.read(1)
     db.sql("SET statement_timeout = '60s'; ALTER TABLE t ADD z int")
-    process.wait_for_log("giving way")
+    process.wait_for_trouble("giving way")
 
 
 def test_a_slow_load_is_not_given_up_while_it_moves(db, pipeline, pipe):

@@ -118,7 +118,7 @@ def test_no_row_is_deleted_before_the_sink_holds_it(db, pipeline, outbox, pipe):
     reader, writer = pipe
     process = pipeline.stream(stdout=writer)
     db.sql(f"{ADD}(1, 3) g")
-    process.wait_for_log("waiting for sink")
+    process.wait_for_trouble("waiting for sink")
     assert db.value("SELECT count(*) FROM outbox") == 3
     assert reader.read(65536).count(b"\n") == 3
     wait_until(lambda: db.value("SELECT count(*) FROM outbox") == 0)

@@ -140,7 +140,7 @@ def test_nothing_is_confirmed_until_the_replicas_have_it(db, pipeline, request):
         replica.send_signal(signal.SIGSTOP)
         db.sql("INSERT INTO t VALUES (1)")
         written = db.wal_end()
-        process.wait_for_log("waiting for sink out")
+        process.wait_for_trouble("waiting for sink out")
         assert db.slot(f"confirmed_flush_lsn < '{written}'")
         replica.send_signal(signal.SIGCONT)
         db.wait_confirmed()
@@ -269,7 +269,7 @@ def test_a_key_is_invalidated_only_once_the_commit_is_visible(db, pipeline, cach
     process = pipeline.stream()
     cache.client.set("t:1", "cached")
     with db.stalled_commit("INSERT INTO t VALUES (1)"):
-        process.wait_for_log("waiting for sink")
+        process.wait_for_trouble("waiting for sink")
         assert cache.keys("t") == ["t:1"]
     wait_until(lambda: not cache.keys("t"))
 

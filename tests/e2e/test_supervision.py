@@ -65,7 +65,7 @@ def test_a_drain_that_cannot_finish_ends_at_its_timeout_or_a_second_signal(pipel
 
     pipeline.config["shutdown_timeout"] = "1h"
     process = pipeline.stream(stdout=pipe[1])
-    process.wait_for_log("waiting for sink").popen.send_signal(signal.SIGTERM)
+    process.wait_for_trouble("waiting for sink").popen.send_signal(signal.SIGTERM)
     process.wait_for_log("stopping").stop(GAVE_UP)
     assert len(pipeline.catch_up().events) == 1
 
@@ -77,7 +77,7 @@ def test_a_stuck_sink_does_not_hold_up_the_servers_shutdown(db, pipeline, stuck,
     process = stuck()
     db.close()
     db.server.stop(mode, timeout=30)
-    process.wait_for_log("shutting down")
+    process.wait_for_trouble("shutting down")
     process.kill()
     db.restart()
     assert len(pipeline.catch_up().events) == 1
@@ -96,7 +96,7 @@ def test_a_silent_server_is_left_but_an_idle_one_is_not(db, pipeline):
 
         proxy.blackhole()
         db.sql("INSERT INTO t VALUES (1)")
-        process.wait_for_log("has been silent")
+        process.wait_for_trouble("has been silent")
         db.wait_confirmed()
         process.stop()
     assert len(pipeline.events) == 1

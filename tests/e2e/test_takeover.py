@@ -48,7 +48,7 @@ def test_the_second_takes_over_and_a_woken_first_stands_by(
             workload.wait_for_more(20)
             first.process.popen.send_signal(fate)
             workload.wait_for_more(20)
-        second.process.wait_for_log("streaming from slot")
+        second.process.wait_until_streaming()
         if fate == signal.SIGSTOP:
             workload.round()
             second.wait()
@@ -85,7 +85,7 @@ def test_during_a_load_the_two_never_write_at_once(request, db, pipeline):
         pipeline.config["state"]["store"] = proxy.url
         pipeline.sink["url"] = f"{hook.server.url}/first"
         first = listen(pipeline)
-        first.process.wait_for_log("answered 503")
+        first.process.wait_for_trouble("answered 503")
         pipeline.config["state"]["store"] = db.url
         pipeline.sink["url"] = f"{hook.server.url}/second"
         second = standby(pipeline)
@@ -155,5 +155,5 @@ def test_a_reader_that_never_held_the_lease_is_left_alone(db, pipeline, t):
     store = pipeline.config.pop("state")
     first = pipeline.stream()
     pipeline.config["state"] = store
-    pipeline.start("--state-dir", "second").wait_for_log("is in use by")
+    pipeline.start("--state-dir", "second").wait_for_trouble("is in use by")
     assert "retrying" not in first.stop().log

@@ -155,7 +155,7 @@ def test_a_type_that_is_committed_but_not_yet_visible_is_waited_for(db, pipeline
     blocked = threading.Thread(target=writer.execute, args=[change])
     blocked.start()
     try:
-        process.wait_for_log("is not visible yet")
+        process.wait_for_trouble("is not visible yet")
     finally:
         db.sql("SELECT pg_cancel_backend(%s)", writer.info.backend_pid)
         blocked.join()

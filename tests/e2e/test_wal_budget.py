@@ -25,7 +25,7 @@ def test_nearing_the_budget_warns_and_passing_it_drops_nothing_by_default(reques
         hook.decide = lambda _request: Answer(503)
         db.sql("INSERT INTO t VALUES (1)")
         write_wal(db, 9)
-        api.process.wait_for_log("and wal_budget is 10MiB")
+        api.process.wait_for_trouble("and wal_budget is 10MiB")
         write_wal(db, 9)
         found = api.wait_for_status(lambda now: now["source"]["retained_bytes"] > 17 << 20)
         assert "wal_budget is 10MiB" in found["warnings"][0]

@@ -48,7 +48,8 @@ class ModelTable {
   void look() { history_.take({Lsn{++now_}, {{1, {{"s", "t"}, 0, attributes_}}}}, {1}); }
   ColumnHistory::Identified identify(const Change& change) {
     look();
-    return history_.identify(1, change.sent, change.commit);
+    return history_.identify(1, change.sent, static_cast<Xid>(change.commit.offset()),
+                             change.commit);
   }
   [[nodiscard]] const std::set<std::string>& names_of(int number) const {
     return history_.tables.at(1).columns.at(number).names;
@@ -93,6 +94,19 @@ TEST(ColumnHistory, DoubtsOnlyWhatADropAndAnAdditionLeaveOpenAndOnlyUntilALook) 
   EXPECT_THAT(table.names_of(4), ElementsAre("extra"));
 }
 
+TEST(ColumnHistory, GivesADoubtfulNameToTheColumnThatLikelyHadIt) {
+  ModelTable table{{"id", "secret"}};
+  const auto before = table.write();
+  table.drop("secret");
+  table.add("secret");
+  const auto after = table.write();
+  table.rename("secret", "token");
+  EXPECT_THAT(table.identify(before).numbers.back(), ElementsAre(2, 3));
+  EXPECT_THAT(table.names_of(3), ElementsAre("token"));
+  EXPECT_TRUE(table.identify(after).has_new_name);
+  EXPECT_THAT(table.names_of(3), ElementsAre("secret", "token"));
+}
+
 TEST(ColumnHistory, KnowsThatColumnsAreAddedInOrder) {
   ModelTable table{{"id"}};
   table.add("note");
@@ -127,6 +141,7 @@ TEST(ColumnHistory, NeverMissesTheTrueColumnUnderRandomDdl) {
         const auto found = table.identify(change).numbers;
         for (std::size_t i = 0; i < found.size(); ++i, ++all) {
           ASSERT_THAT(found[i], Contains(change.numbers[i])) << "seed " << seed;
+          ASSERT_THAT(table.names_of(change.numbers[i]), Contains(change.sent[i].name));
           certain += found[i].size() == 1 ? 1 : 0;
         }
       }

@@ -146,7 +146,7 @@ std::optional<Lsn> ColumnTracker::identify_sent(
     if (const auto [entry, is_new] = history_.tables.try_emplace(sighting.relation, chosen); is_new)
       entry->second.gone_at = look.at;
     const ColumnHistory::Identified found =
-        history_.identify(sighting.relation, sighting.columns, sighting.commit);
+        history_.identify(sighting.relation, sighting.columns, sighting.xid, sighting.commit);
     const TablePast& past = history_.tables.at(sighting.relation);
     shape.oid = sighting.chosen;
     for (std::size_t i = 0; i < sighting.columns.size(); ++i) {
