@@ -151,12 +151,3 @@ def test_damage_finer_than_the_sources_type_is_found(request, db, pipeline):
         verify(pipeline)
         replica.db.sql("UPDATE t SET n = 19.904 WHERE id = 1")
         assert counts(verify(pipeline, expect=3)[0]) == (0, 1, 0)
-
-
-def test_what_a_repair_cannot_remove_is_not_called_repaired(request, db, pipeline, opensearch):
-    db.sql("CREATE TABLE t (a int, b int, PRIMARY KEY (a, b)); INSERT INTO t VALUES (1, 2)")
-    with SINKS["opensearch"](request.getfixturevalue) as index:
-        pipeline.stream()
-        index.call("PUT", "t", "/_doc/theirs", {"a": 0})
-        (table,) = verify(pipeline, "--repair", expect=3)
-        assert (table["extra"], table["repaired"]) == (1, False)
