@@ -193,7 +193,7 @@ bool Target::has_rows(Connection& sql) const {
 
 std::string source_type_here(Connection& sql, const Column& column) {
   const Type& type = *column.type;
-  const std::string fallback =
+  const char* const fallback =
       type.kind == TypeKind::Array && type.delimiter == ',' ? "text[]" : "text";
   if (type.name.find('.') != std::string::npos) {
     const Result schema = sql.query(

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace tidemark::replica {
 namespace {
@@ -25,21 +26,20 @@ constexpr const char* kProgressTablesQuery = R"(
 
 // What one progress table says.
 struct Record {
+  Oid oid = 0;
   TableName table;
   Register registered;
   std::map<std::string, Claims> rows;
 };
 
-}  // namespace
-
-Writers::Writers(Connection& sql, const TableName& progress_table, const std::string& writer)
-    : now_{sql.query(kNowQuery).front().number<std::uint64_t>(0)} {
+std::vector<Record> read_records(Connection& sql, const TableName& progress_table) {
   std::vector<Record> records;
   std::set<std::string> written;
   for (const ResultRow& table : sql.query(kProgressTablesQuery)) {
-    Record& record = records.emplace_back(
-        Record{{table.text(1), table.text(2)}, parse_register(table.text(3)).value_or(Register{})});
-    if (record.table == progress_table) home_ = table.oid(0);
+    Record& record =
+        records.emplace_back(Record{table.oid(0),
+                                    {table.text(1), table.text(2)},
+                                    parse_register(table.text(3)).value_or(Register{})});
     if (!table.flag(4)) continue;
     for (const ResultRow& row :
          sql.query(fmt::format("SELECT writer, tables FROM {}", record.table.sql()))) {
@@ -47,9 +47,19 @@ Writers::Writers(Connection& sql, const TableName& progress_table, const std::st
       for (const auto& claim : record.rows[row.text(0)]) written.insert(claim.first);
     }
   }
-  for (Record& record : records) {
-    // A pipeline's copy of its source's progress table speaks of another database.
-    if (record.table != progress_table && written.contains(record.table.text())) continue;
+  // A pipeline's copy of its source's progress table speaks of another database.
+  std::erase_if(records, [&](const Record& record) {
+    return record.table != progress_table && written.contains(record.table.text());
+  });
+  return records;
+}
+
+}  // namespace
+
+Writers::Writers(Connection& sql, const TableName& progress_table, const std::string& writer)
+    : now_{sql.query(kNowQuery).front().number<std::uint64_t>(0)} {
+  for (Record& record : read_records(sql, progress_table)) {
+    if (record.table == progress_table) home_ = record.oid;
     for (auto& [name, claims] : record.rows) {
       if (name == writer && record.table == progress_table) {
         stored_ = std::move(claims);
