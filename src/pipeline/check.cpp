@@ -159,8 +159,11 @@ class Checker {
         const auto table = record.tables.find(facts.tables[id].name);
         if (table == record.tables.end()) continue;
         sink_facts.status.tables[id].mark = table->second.mark;
-        sink_facts.status.tables[id].shared = sink.shared.value_or(false);
-        table->second.variant = new_record(facts, facts.sinks.size() - 1, id).variant;
+        sink_facts.status.tables[id].shared = sink.shared.value_or(table->second.shared);
+        const TableRecord now = new_record(facts, facts.sinks.size() - 1, id);
+        const bool is_reshaped =
+            now.rules != table->second.rules && sink_facts.capabilities.mirrors_tables;
+        if (!is_reshaped) table->second.variant = now.variant;
       }
     }
     const StartPlan plan = plan_start(facts);

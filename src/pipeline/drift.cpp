@@ -97,9 +97,10 @@ std::optional<Drift> find_drift(const TableLayout& before, const TableLayout& no
     found = worse(found, Drift{.reason = "has lost column " + display_identifier(column.name),
                                .only_mirrors = true});
   }
-  // Even one that came and went unseen may have had its neighbours withheld from some changes.
-  if (before.dropped_columns && before.dropped_columns < now.dropped_columns && !found)
-    found = Drift{.reason = "has lost a column", .only_mirrors = true, .uncertain = true};
+  if (before.doubted_through < now.doubted_through) {
+    found = worse(found,
+                  Drift{.reason = "had a column withheld from some changes", .only_mirrors = true});
+  }
   if (!clues.partitioned) return found;
   for (const auto& [oid, leaf] : now.leaves) {
     if (!before.leaves.contains(oid) || before.leaves.at(oid).attached_in == leaf.attached_in)

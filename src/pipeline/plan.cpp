@@ -187,6 +187,8 @@ void begin_loads(State& state, const StartFacts& facts, const std::vector<Planne
     TableRecord& record = table_record(state, facts, load.sink, load.table);
     if (!load.resumes) record = new_record(facts, load.sink, load.table);
     record.load_due = true;
+    const auto& places = facts.sinks[load.sink].status.tables;
+    record.shared = places.contains(load.table) && places.at(load.table).shared;
     if (!load.replace && facts.sinks[load.sink].keyed_tables.contains(load.table))
       record.partial = PartialLoad{snapshot_point};
   }

@@ -156,8 +156,8 @@ class Session {
     });
     if (unsure == plan_.loads.end()) return false;
     const Lsn now = reachable_position(setup_->sql(), std::nullopt);
-    UnreadChanges{config_, schema_, pipeline_.stop}.pass_over(now);
-    return schema_.columns.has_new_names();
+    UnreadChanges{config_, schema_, pipeline_.stop}.pass_over(now, setup_->sql());
+    return schema_.columns.outdates_shapes();
   }
 
   StartFacts gather_facts() {

@@ -48,7 +48,8 @@ struct Pipeline : Host {
   std::optional<Instant> stream_again_at;
   Instant catch_up_after;
   std::map<std::size_t, Delivered> delivered;
-  // The source and every sink have been opened once. See PassingRefusal.
+  // The source and every sink have been opened once, by us or by the instance that we
+  // stood by for. See PassingRefusal.
   bool has_started = false;
   // See StartFacts.
   Lsn sent_through;

@@ -74,7 +74,7 @@ class ShapePlanner {
       const Fate fate = fate_of(table_.columns[i]);
       const bool in_key = std::ranges::count(key, i) > 0;
       if (in_key) require_usable_as_key(table_.columns[i], fate);
-      if (fate.is_hidden()) add_notice(table_.columns[i], plan);
+      if (hides_for_other_names(table_.columns[i])) add_notice(table_.columns[i], plan);
       const bool stays_in_key =
           fate.may_stay_in_key && (in_key || std::ranges::count(declared, i) > 0);
       if (fate.excluded && !stays_in_key) continue;
@@ -95,6 +95,11 @@ class ShapePlanner {
     plan.shaped = shaped;
     if (plan.has_chosen_key && &table_ == &at_start) require_key_in_identity(chosen);
     return plan;
+  }
+
+  [[nodiscard]] bool hides_for_other_names(const Column& column) const {
+    return !column.identity.other_names.empty() && fate_of(column).is_hidden() &&
+           !fate_of({column.name}).is_hidden();
   }
 
   // A hash's key is secret, so its effect stands for it.
@@ -210,7 +215,6 @@ class ShapePlanner {
   }
 
   void add_notice(const Column& column, ShapePlan& plan) const {
-    if (column.identity.other_names.empty() || fate_of({column.name}).is_hidden()) return;
     std::vector<std::string> names;
     std::ranges::transform(column.identity.other_names, std::back_inserter(names),
                            display_identifier);
@@ -282,6 +286,16 @@ class ShapePlanner {
 ShapePlan plan_shape(const std::vector<ShapeRule>& rules, const Table& table,
                      const Table& at_start) {
   return ShapePlanner{rules, table}.plan(at_start);
+}
+
+bool withholds_a_column(const std::vector<ShapeRule>& rules, const Table& table) {
+  // One by one, since each sink has only some of them.
+  return std::ranges::any_of(rules, [&](const ShapeRule& rule) {
+    const ShapePlanner planner{{rule}, table};
+    return std::ranges::any_of(table.columns, [&](const Column& column) {
+      return column.identity.is_uncertain && planner.hides_for_other_names(column);
+    });
+  });
 }
 
 bool names_a_column(const std::vector<ShapeRule>& rules, const Table& table) {

@@ -32,6 +32,8 @@ ShapePlan plan_shape(const std::vector<ShapeRule>& rules, const Table& table,
 // Whether a rule that applies to the table lists one of its columns as included, excluded or
 // masked.
 bool names_a_column(const std::vector<ShapeRule>& rules, const Table& table);
+// Whether a column that its name would show is hidden because it may be another.
+bool withholds_a_column(const std::vector<ShapeRule>& rules, const Table& table);
 // Of what the rules say of that table's columns. Empty if they say nothing.
 std::string digest_of_rules(const std::vector<ShapeRule>& rules, const Table& table);
 

@@ -138,6 +138,7 @@ class SinkPlanner {
     const bool recorded = record.tables.contains(table.name);
     TableRecord entry =
         recorded ? carry_on(id, record.tables[table.name]) : new_record(facts_, index_, id);
+    entry.shared = for_table(sink_.status.tables, id).shared;
     const bool replace = recorded || holds_unrecorded_rows_;
     const bool is_on_its_way = entry.backfill && entry.backfill->required;
     entry.load_due = entry.load_due || after_gap_ ||
@@ -235,6 +236,7 @@ class SinkPlanner {
     plan_.warnings.push_back(
         fmt::format("sink {} has lost rows of {}; {}", sink_.name, facts_.tables[id].name.text(),
                     refills ? "reading it again" : "only changes will follow"));
+    if (!refills && by_key(id)) entry.drift = "lost its records in the sink";
     if (!refills) return;
     const Removal owed =
         entry.backfill && entry.backfill->required ? entry.backfill->removal : Removal::None;

@@ -83,8 +83,9 @@ std::optional<Lsn> Streamer::identify(const postgres::Relations::Sighting& sight
         lookups_.require_visible(sighting.xid);
         return lookups_.connection().get();
       });
-  if (options_.ends_when_outdated && in_.schema.columns.has_new_names())
-    throw postgres::TablesOutdated{fmt::format("{} has had other names", shape.name.text())};
+  if (options_.ends_when_outdated && in_.schema.columns.outdates_shapes())
+    throw postgres::TablesOutdated{
+        fmt::format("the stream shows more of the past of {}", shape.name.text())};
   return certain_after;
 }
 

@@ -69,6 +69,7 @@ void wait_for_lease(Pipeline& pipeline) {
   Claim claim = Claim::Refused;
   while ((claim = pipeline.store.try_to_claim(pipeline.stop)) == Claim::Refused) {
     stand_by(pipeline.monitor);
+    pipeline.has_started = true;
     pipeline.retry.progress();
   }
   if (claim == Claim::Renewed) return;
@@ -117,12 +118,13 @@ void run_pipeline(const Host& host, std::optional<Until> until) {
   const Config& config = host.config;
   warn_if_unsafe(config.unsafe);
   Pipeline pipeline{host, {config.retry, random_seed()}, CrashPoint::from_environment(), until};
-  Instant mistakes_stop_at = Clock::now() + kPatienceAtRestart;
+  Duration patience = kPatienceAtRestart;
+  std::optional<Instant> first_refused;
   if (!config.state_table) {
     // Damaged state is reported at once, and not only when the source answers.
     const auto state = host.store.load();
     if (state) host.monitor.note_state(*state);
-    if (!state) mistakes_stop_at = {};
+    if (!state) patience = {};
     host.monitor.with_status([dropped = host.store.dropped_slot()](Status& status) {
       status.slot_dropped = dropped.has_value();
     });
@@ -135,7 +137,9 @@ void run_pipeline(const Host& host, std::optional<Until> until) {
       break;
     } catch (const PassingRefusal& refusal) {
       const Instant now = Clock::now();
-      if (!pipeline.has_started && (now >= mistakes_stop_at || pipeline.retry.exhausted(now)))
+      first_refused = first_refused.value_or(now);
+      if (!pipeline.has_started &&
+          (now >= *first_refused + patience || pipeline.retry.exhausted(now)))
         throw StopError{refusal.as_mistake()};
       back_off(pipeline, refusal);
     } catch (const RetryError& error) {

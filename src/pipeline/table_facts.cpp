@@ -19,7 +19,7 @@ void add_table_facts(postgres::Connection& sql, const SourceSchema& schema, Star
       postgres::read_layouts(sql, schema.catalog, schema.tables, before);
   for (const postgres::SourceTable& table : schema.tables) {
     auto& [layout, clues] = now[table.shape->id];
-    if (table.shape->oid != 0) layout.dropped_columns = schema.columns.dropped_columns(table.oid);
+    if (table.shape->oid != 0) layout.doubted_through = schema.columns.doubted_through(table.oid);
     const auto then = before.find(table.shape->name);
     facts.tables.push_back(
         {.name = table.shape->name,

@@ -20,8 +20,9 @@ constexpr const char* kLookQuery =
     "       age(a.xmin) > (SELECT age(catalog_xmin) FROM pg_replication_slots"
     "                       WHERE slot_name = $2),"
     "       attisdropped,"
-    "       attgenerated = '' AND c.oid NOT IN (SELECT prrelid FROM pg_publication_rel r"
-    "                                            WHERE to_jsonb(r) ->> 'prattrs' IS NOT NULL),"
+    "       attgenerated = '' AND NOT EXISTS (SELECT FROM pg_publication_rel r"
+    "         JOIN pg_publication p ON p.oid = prpubid WHERE pubname = $3 AND prrelid = c.oid AND"
+    "           attnum::text <> ALL (regexp_split_to_array(to_jsonb(r) ->> 'prattrs', '[^0-9]+'))),"
     "       CASE WHEN attnum = ANY (k.indkey) THEN atttypid ELSE 0 END"
     "  FROM line JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = relnamespace"
     "  LEFT JOIN pg_attribute a ON attrelid = c.oid AND attnum > 0"
@@ -30,9 +31,9 @@ constexpr const char* kLookQuery =
 }  // namespace
 
 CatalogLook look_at_columns(Connection& sql, const std::vector<Oid>& tables,
-                            const std::string& slot) {
+                            const std::string& slot, const std::string& publication) {
   CatalogLook look;
-  for (const ResultRow& row : sql.query(kLookQuery, {array_literal(tables), slot})) {
+  for (const ResultRow& row : sql.query(kLookQuery, {array_literal(tables), slot, publication})) {
     CatalogLook::Relation& table = look.tables[row.oid(0)];
     table.name = {row.text(1), row.text(2)};
     table.parent = row.oid(3);

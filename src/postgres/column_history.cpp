@@ -177,11 +177,10 @@ void ColumnHistory::take(const CatalogLook& look, const std::vector<Oid>& asked)
     if (table != tables.end() && !look.tables.contains(oid) && !table->second.gone_at)
       table->second.gone_at = look.at;
   }
-  std::vector<Oid> attached;
   for (const auto& [oid, seen] : look.tables) {
     const auto [entry, is_new] = tables.try_emplace(oid);
     TablePast& table = entry->second;
-    if (!is_new && table.parent == 0 && seen.parent != 0) attached.push_back(oid);
+    table.has_stood_alone = table.has_stood_alone || seen.parent == 0;
     table.name = seen.name;
     table.names.insert(seen.name);
     table.parent = seen.parent;
@@ -195,15 +194,6 @@ void ColumnHistory::take(const CatalogLook& look, const std::vector<Oid>& asked)
       table.names.insert(before->second.names.begin(), before->second.names.end());
     }
   }
-  // The rows of a table that becomes a partition go by its root's name from then on.
-  for (const Oid oid : attached) {
-    const TablePast& partition = tables.at(oid);
-    for (Oid above = partition.parent; look.tables.contains(above);
-         above = tables.at(above).parent) {
-      inherit_column_names(partition, tables.at(above));
-      tables.at(above).names.insert(partition.names.begin(), partition.names.end());
-    }
-  }
   for (const auto& [oid, seen] : look.tables) {
     TablePast& table = tables.at(oid);
     for (Oid above = seen.parent; look.tables.contains(above); above = tables.at(above).parent) {
@@ -211,6 +201,13 @@ void ColumnHistory::take(const CatalogLook& look, const std::vector<Oid>& asked)
       table.names.insert(tables.at(above).names.begin(), tables.at(above).names.end());
     }
   }
+}
+
+void ColumnHistory::share_with_root(Oid partition, Oid root) {
+  const auto found = tables.find(partition);
+  if (partition == root || found == tables.end() || !found->second.has_stood_alone) return;
+  inherit_column_names(found->second, tables.at(root));
+  tables.at(root).names.insert(found->second.names.begin(), found->second.names.end());
 }
 
 ColumnHistory::Identified ColumnHistory::identify(Oid oid, std::span<const SentColumn> sent,

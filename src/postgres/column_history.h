@@ -69,6 +69,10 @@ struct TablePast {
   // With those of the tables that it has been a partition of.
   std::set<TableName> names;
   Oid parent = 0;
+  // It has been seen while it was no partition.
+  bool has_stood_alone = false;
+  // Changes that commit up to here may have had a column withheld.
+  Lsn doubted_through;
   // Where the WAL stood when the table was first missed.
   std::optional<Lsn> gone_at;
   std::map<int, ColumnPast> columns;
@@ -98,6 +102,8 @@ struct ColumnHistory {
 
   // Each of `asked` that the look lacks has been dropped.
   void take(const CatalogLook& look, const std::vector<Oid>& asked);
+  // The rows of a table that was attached go by its root's name, so the root takes on its past.
+  void share_with_root(Oid partition, Oid root);
   // For a change by `writer` that committed at `commit`, after a look that shows it. Remembers the
   // names that it was sent with.
   Identified identify(Oid table, std::span<const SentColumn> sent, Xid writer, Lsn commit);

@@ -91,6 +91,7 @@ void Relations::on_type(const pgoutput::Type& type) {
 }
 
 void Relations::on_relation(const pgoutput::Relation& relation) {
+  described_below_ = announcing_ != nullptr ? relation.oid : 0;
   Known known = route(relation);
   if (known.chosen != nullptr) {
     describe(relation, known);
@@ -215,6 +216,9 @@ const Relations::Known& Relations::find(Oid relation) {
     throw ProtocolError{fmt::format("a change to table {} came before its description", relation)};
   }
   Known& known = found->second;
+  const Oid below = std::exchange(described_below_, 0);
+  const bool is_root = known.chosen != nullptr && known.chosen->source.shape->partitioned;
+  if (is_root) known.sighting.partition = known.is_partition ? relation : below;
   if (known.identify_after && open_.final_lsn > *known.identify_after) identify(known);
   return known;
 }
@@ -243,6 +247,7 @@ std::optional<Event> Relations::translate(const pgoutput::RowChange& change) {
 }
 
 std::vector<const Table*> Relations::truncated(const pgoutput::Truncate& truncate) {
+  described_below_ = 0;
   const std::set<Oid> listed{truncate.relations.begin(), truncate.relations.end()};
   std::set<const Chosen*> emptied;
   std::vector<const Table*> tables;

@@ -35,6 +35,8 @@ class Relations {
     std::vector<SentColumn> columns;
     Xid xid = 0;
     Lsn commit;
+    // The partition that the change was made to, if the server has just described it.
+    Oid partition = 0;
   };
 
   struct Options {
@@ -100,6 +102,8 @@ class Relations {
   Chosen* announcing_ = nullptr;
   // What followed it was a thin partition, if the next message changes a row of that table.
   Chosen* maybe_thin_ = nullptr;
+  // The table that was described straight after a partitioned one, if no change has come since.
+  Oid described_below_ = 0;
   std::vector<Value> old_row_;
   std::vector<Value> new_row_;
 };

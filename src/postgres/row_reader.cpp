@@ -85,7 +85,7 @@ Result RowReader::select_by_key(const Event& event, const std::vector<std::size_
 const Table& RowReader::as_named_now(const Table& table) {
   auto& [shape, renamed] = renamed_[table.id];
   if (shape.get() == &table) return *renamed;
-  const CatalogLook look = look_at_columns(sql_.get(), {table.oid}, "");
+  const CatalogLook look = look_at_columns(sql_.get(), {table.oid}, "", "");
   if (!look.tables.contains(table.oid))
     throw RetryError{fmt::format("{} has been dropped", table.name.text())};
   const CatalogLook::Relation& now = look.tables.at(table.oid);

@@ -35,8 +35,8 @@ struct TableLayout {
   std::map<int, Attribute> columns;
   std::set<int> key;
   std::map<Oid, Leaf> leaves;
-  // How many it has ever lost. Counted only if some sink hides columns of it.
-  std::optional<int> dropped_columns;
+  // See TablePast.
+  Lsn doubted_through;
 
   friend bool operator==(const TableLayout&, const TableLayout&) = default;
 };

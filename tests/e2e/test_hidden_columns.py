@@ -287,3 +287,44 @@ def test_tail_hides_what_any_sink_hides_unless_asked(db, pipeline, users):
     assert shown["new"] == {"id": 2, "kept": "k", "secret": MARKER, "note": "n"}
     for tail in tails:
         tail.stop()
+
+
+def test_unread_changes_of_a_replaced_table_keep_its_rules(db, pipeline, users):
+    pipeline.source["snapshot"] = "never"
+    pipeline.catch_up()
+    db.sql(f"ALTER TABLE users RENAME TO staging; INSERT INTO staging VALUES (2, 'k', '{MARKER}')")
+    db.sql("DROP TABLE staging; CREATE TABLE staging (id int PRIMARY KEY)")
+    pipeline.catch_up()
+    assert [event["key"] for event in pipeline.events] == [{"id": 2}]
+    assert_no_leak(pipeline)
+
+
+def test_a_table_that_is_attached_brings_its_rules_to_its_root(db, pipeline, users):
+    db.sql("CREATE TABLE people (LIKE users INCLUDING ALL) PARTITION BY LIST (id)")
+    pipeline.stream()
+    db.sql("ALTER TABLE people ATTACH PARTITION users DEFAULT")
+    db.sql(f"INSERT INTO users VALUES (2, 'k', '{MARKER}', 'n')")
+    db.wait_confirmed()
+    assert {"id": 2, "kept": "k", "note": "n"} in rows_of(pipeline.events)
+    assert_no_leak(pipeline)
+
+
+def test_a_rule_for_one_partition_stays_with_it(db, t, pipeline):
+    db.sql("""CREATE TABLE events (id int PRIMARY KEY, ip text) PARTITION BY LIST (id);
+              CREATE TABLE eu PARTITION OF events FOR VALUES IN (1);
+              CREATE TABLE us PARTITION OF events DEFAULT""")
+    pipeline.source.update(tables=["events"], partition_names="published")
+    pipeline.catch_up()
+    pipeline.sink["shape"] = [{"tables": ["eu"], "exclude": ["ip"]}]
+    db.sql(f"INSERT INTO events VALUES (1, '{MARKER}'), (2, 'open')")
+    pipeline.catch_up()
+    assert rows_of(pipeline.events) == [{"id": 1}, {"id": 2, "ip": "open"}]
+
+
+def test_a_column_list_withholds_nothing_that_it_lists(db, pipeline, users):
+    pipeline.source["columns"] = {"users": ["id", "kept", "secret"]}
+    pipeline.catch_up()
+    db.sql("UPDATE users SET kept = 'l'")
+    db.sql("ALTER TABLE users ALTER kept SET NOT NULL, ALTER secret SET NOT NULL, ADD more int")
+    pipeline.catch_up()
+    assert rows_of(pipeline.events)[1] == {"id": 1, "kept": "l"}

@@ -46,7 +46,7 @@ std::shared_ptr<Table> shape_of_past(const TablePast& past) {
 }  // namespace
 
 ColumnTracker::ColumnTracker(const Config& config, const std::stop_token& stop)
-    : slot_{config.source.slot} {
+    : slot_{config.source.slot}, publication_{config.source.publication} {
   for (const SinkConfig& sink : config.sinks)
     std::ranges::copy_if(sink.shape, std::back_inserter(rules_), &ShapeRule::hides_columns);
   if (!is_active()) return;
@@ -76,7 +76,10 @@ void ColumnTracker::look(postgres::Connection& sql, const postgres::Catalog& cat
   std::vector<Oid> asked;
   for (const Oid oid : followed) std::ranges::copy(catalog.tree(oid), std::back_inserter(asked));
   for (const auto& [oid, table] : history_.tables) asked.push_back(oid);
-  history_.take(postgres::look_at_columns(sql, asked, slot_), asked);
+  history_.take(postgres::look_at_columns(sql, asked, slot_, publication_), asked);
+  for (const Oid root : followed) {
+    for (const Oid partition : catalog.tree(root)) history_.share_with_root(partition, root);
+  }
   const auto slot = postgres::find_slot(sql, slot_);
   forget_dropped_tables(slot ? slot->confirmed : Lsn{});
   is_saved_ = is_saved_ && history_.database == before.database && history_.tables == before.tables;
@@ -135,12 +138,17 @@ std::optional<Lsn> ColumnTracker::identify_sent(
   const std::vector<TablePast> before = pasts();
   TablePast& chosen = history_.tables.at(sighting.chosen);
   std::optional<Lsn> certain_after;
-  if (sighting.relation == sighting.chosen && chosen.names.insert(sighting.name).second)
-    has_new_names_ = true;
-  add_table_names(chosen, shape);
+  const std::size_t names_before = chosen.names.size();
+  if (sighting.relation == sighting.chosen) chosen.names.insert(sighting.name);
+  history_.share_with_root(sighting.partition, sighting.chosen);
+  outdates_shapes_ = outdates_shapes_ || chosen.names.size() > names_before;
+  for (const Oid oid : asked) {
+    if (history_.tables.contains(oid)) add_table_names(history_.tables.at(oid), shape);
+  }
 
   if (is_guarded(shape)) {
-    const postgres::CatalogLook look = postgres::look_at_columns(source(), asked, slot);
+    const postgres::CatalogLook look =
+        postgres::look_at_columns(source(), asked, slot, publication_);
     history_.take(look, asked);
     // A table that came and went between two looks has no past but its namesake's.
     if (const auto [entry, is_new] = history_.tables.try_emplace(sighting.relation, chosen); is_new)
@@ -162,8 +170,13 @@ std::optional<Lsn> ColumnTracker::identify_sent(
       number = chosen.number_of(past.columns.at(number).name);
       if (number != 0) chosen.columns.at(number).names.insert(names.begin(), names.end());
     }
-    has_new_names_ = has_new_names_ || found.has_new_name;
+    outdates_shapes_ = outdates_shapes_ || found.has_new_name;
     certain_after = found.certain_after;
+    // The next session has the mirrors backfilled.
+    if (certain_after > chosen.doubted_through && withholds_a_column(rules_, shape)) {
+      chosen.doubted_through = certain_after.value_or(Lsn{});
+      outdates_shapes_ = true;
+    }
   }
   if (save_ && pasts() != before) save_(history_);
   return certain_after;
@@ -182,9 +195,8 @@ bool ColumnTracker::may_learn_names(Oid table, Lsn start) const {
          });
 }
 
-int ColumnTracker::dropped_columns(Oid table) const {
-  return static_cast<int>(std::ranges::count_if(
-      history_.tables.at(table).columns, [](const auto& column) { return column.second.dropped; }));
+Lsn ColumnTracker::doubted_through(Oid table) const {
+  return history_.tables.at(table).doubted_through;
 }
 
 std::vector<std::shared_ptr<const Table>> ColumnTracker::past_shapes(

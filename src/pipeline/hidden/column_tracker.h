@@ -42,12 +42,14 @@ class ColumnTracker {
   // Saves the history now if it has changed, and from now on whenever it does. A name must be
   // stored before the change that showed it is confirmed.
   void save_with(Save save);
-  // The stream has shown a name that the shapes of start-up lack, so they may show too much.
-  [[nodiscard]] bool has_new_names() const { return has_new_names_; }
+  // The stream has shown a name that the shapes of start-up lack, so that they may show too much;
+  // or a column has been withheld.
+  [[nodiscard]] bool outdates_shapes() const { return outdates_shapes_; }
   // Whether changes from `start` on may yet show such a name.
   [[nodiscard]] bool may_learn_names(Oid table, Lsn start) const;
 
-  [[nodiscard]] int dropped_columns(Oid table) const;
+  // See TablePast.
+  [[nodiscard]] Lsn doubted_through(Oid table) const;
   // Each table that is among `followed` or has been dropped, with every column that it has had.
   [[nodiscard]] std::vector<std::shared_ptr<const Table>> past_shapes(
       const std::set<Oid>& followed) const;
@@ -59,10 +61,11 @@ class ColumnTracker {
   // The hiding rules of all sinks.
   std::vector<ShapeRule> rules_;
   std::string slot_;
+  std::string publication_;
   postgres::ColumnHistory history_;
   bool is_saved_ = true;
   Save save_;
-  bool has_new_names_ = false;
+  bool outdates_shapes_ = false;
 };
 
 }  // namespace tidemark

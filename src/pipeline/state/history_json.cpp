@@ -30,14 +30,19 @@ stored::Json encode_past(Oid oid, const TablePast& table) {
           {"name", encode_name(table.name)},
           {"names", std::move(names)},
           {"parent", table.parent},
+          {"has_stood_alone", table.has_stood_alone},
+          {"doubted_through", table.doubted_through.text()},
           {"gone_at", stored::spelled(table.gone_at)},
           {"columns", std::move(columns)}};
 }
 
 TablePast decode_past(const stored::Json& entry) {
-  TablePast table{.name = decode_name(entry.at("name")),
-                  .parent = stored::whole_number<Oid>(entry.at("parent")),
-                  .gone_at = stored::parsed<Lsn>(entry.at("gone_at"))};
+  TablePast table{
+      .name = decode_name(entry.at("name")),
+      .parent = stored::whole_number<Oid>(entry.at("parent")),
+      .has_stood_alone = entry.at("has_stood_alone"),
+      .doubted_through = stored::parsed<Lsn>(entry.at("doubted_through")).value_or(Lsn{}),
+      .gone_at = stored::parsed<Lsn>(entry.at("gone_at"))};
   for (const stored::Json& name : entry.at("names").get_ref<const stored::Json::array_t&>())
     table.names.insert(decode_name(name));
   for (const stored::Json& column : entry.at("columns").get_ref<const stored::Json::array_t&>()) {

@@ -76,6 +76,8 @@ struct TableRecord {
   Lsn mend_below;
   std::optional<PartialLoad> partial;
   std::optional<Backfill> backfill;
+  // What the sink last said of its destination. Only for `check`, which cannot ask.
+  bool shared = false;
   // How the copy has drifted, if it was left so.
   std::string drift;
   // That drift may have left rows which the source lacks.

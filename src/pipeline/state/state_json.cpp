@@ -70,6 +70,7 @@ Json encode_table(const TableName& name, const TableRecord& record) {
              {"load_due", record.load_due}, {"loaded_at", stored::spelled(record.loaded_at)}};
   if (!record.variant.empty()) table["variant"] = record.variant;
   if (!record.rules.empty()) table["rules"] = record.rules;
+  if (record.shared) table["shared"] = true;
   if (!record.drift.empty()) table["drift"] = record.drift;
   if (record.drift_left_rows) table["drift_left_rows"] = true;
   if (record.mark) table["mark"] = record.mark->text();
@@ -97,6 +98,7 @@ TableRecord decode_table(const Json& table) {
       .mark = stored::parsed<Position>(optional_field(table, "mark")),
       .settled_below = stored::parsed<Lsn>(optional_field(table, "settled_below")).value_or(Lsn{}),
       .mend_below = stored::parsed<Lsn>(optional_field(table, "mend_below")).value_or(Lsn{})};
+  record.shared = table.value("shared", false);
   record.drift = table.value("drift", "");
   record.drift_left_rows = table.value("drift_left_rows", false);
   if (const auto point = stored::parsed<Lsn>(optional_field(table, "load_point")))
@@ -117,7 +119,7 @@ Json encode_layout(const TableName& name, const TableLayout& layout) {
   Json entry{
       {"schema", name.schema}, {"table", name.table},           {"oid", layout.oid},
       {"key", layout.key},     {"columns", std::move(columns)}, {"leaves", std::move(leaves)}};
-  if (layout.dropped_columns) entry["dropped_columns"] = *layout.dropped_columns;
+  if (layout.doubted_through != Lsn{}) entry["doubted_through"] = layout.doubted_through.text();
   return entry;
 }
 
@@ -128,8 +130,8 @@ TableLayout decode_layout(const Json& entry) {
     layout.columns[whole_number<int>(column.at(0))] = {
         column.at(1), whole_number<Oid>(column.at(2)), whole_number<Xid>(column.at(3))};
   }
-  if (entry.contains("dropped_columns"))
-    layout.dropped_columns = whole_number<int>(entry.at("dropped_columns"));
+  layout.doubted_through =
+      stored::parsed<Lsn>(optional_field(entry, "doubted_through")).value_or(Lsn{});
   for (const Json& leaf : elements(entry.at("leaves")))
     layout.leaves[whole_number<Oid>(leaf.at(0))] = {whole_number<Oid>(leaf.at(1)), leaf.at(2),
                                                     whole_number<Xid>(leaf.at(3))};

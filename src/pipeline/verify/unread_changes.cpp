@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "os/process.h"
+#include "os/wait.h"
 #include "pipeline/temporary_stream.h"
 
 namespace tidemark {
@@ -69,13 +70,14 @@ void UnreadChanges::read(std::size_t sink, TableId table, Lsn until,
          until);
 }
 
-void UnreadChanges::pass_over(Lsn until) {
+void UnreadChanges::pass_over(Lsn until, postgres::Connection& sql) {
   const std::function<void(const Event&)> ignore = [](const Event&) {};
   ChangeListener listener{ignore};
   stream({.name = "(none)",
           .sink = &listener,
           .route = {.tables = std::vector<TableRoute>(schema_.tables.size())}},
          until);
+  while (postgres::find_slot(sql, slot_)) sleep_or_cancel(std::chrono::milliseconds{5}, stop_);
 }
 
 void UnreadChanges::stream(SinkLane lane, Lsn until) {

@@ -18,8 +18,9 @@ class UnreadChanges {
   // Those to one table that commit before `until`, as that sink would get them. Call once.
   void read(std::size_t sink, TableId table, Lsn until,
             const std::function<void(const Event&)>& on_change);
-  // Instead: only decodes them, for what the schema's ColumnTracker learns from that.
-  void pass_over(Lsn until);
+  // Instead: only decodes them, for what the schema's ColumnTracker learns from that. Returns once
+  // `sql` sees that the copy no longer takes up a slot.
+  void pass_over(Lsn until, postgres::Connection& sql);
 
  private:
   void stream(SinkLane lane, Lsn until);

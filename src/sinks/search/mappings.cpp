@@ -36,6 +36,7 @@ struct Digits {
 
 // Of a numeric that declares them.
 std::optional<Digits> digits_of(const Column& column) {
+  if (scalar_type(column).kind != TypeKind::Numeric) return std::nullopt;
   const std::int32_t modifier = std::max(
       {column.type_modifier, column.type->domain_modifier, scalar_type(column).domain_modifier});
   constexpr std::int32_t kHeader = 4;
@@ -93,7 +94,7 @@ std::optional<std::string> integer_flaw(const std::string& name, const Json& fie
 std::optional<std::string> fraction_flaw(const Column& column, const Json& field) {
   const std::string type = type_of(field);
   const Type& scalar = scalar_type(column);
-  const auto digits = scalar.kind == TypeKind::Numeric ? digits_of(column) : std::nullopt;
+  const auto digits = digits_of(column);
   if (type == "keyword") return "compares and sorts numbers as text";
   if (is_integer_field(type) && !fits_long(digits)) return "cuts off fractions";
   if (type == "half_float" || (type == "float" && scalar.standard_name != "float4"))
