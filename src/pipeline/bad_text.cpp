@@ -12,10 +12,10 @@
 namespace tidemark {
 namespace {
 
-constexpr char kMark = postgres::ServerText::kBadByteMark;
+using postgres::ServerText;
 
 bool has_bad_byte(Value value) {
-  return value.has_text() && value.text().find(kMark) != std::string_view::npos;
+  return value.has_text() && value.text().find(ServerText::kBadByteMark) != std::string_view::npos;
 }
 
 // Such a value is spelled as text with \xNN for the byte, whatever its column's type.
@@ -25,9 +25,7 @@ Row with_escapes(Row row, Table& table, std::vector<std::string>& columns, Arena
   for (std::size_t i = 0; i < row.size(); ++i) {
     spelled[i] = row[i];
     if (!has_bad_byte(row[i])) continue;
-    std::string escaped{row[i].text()};
-    std::ranges::replace(escaped, kMark, '\\');
-    spelled[i] = Value{arena.copy(escaped)};
+    spelled[i] = Value{arena.copy(ServerText::with_escapes(std::string{row[i].text()}))};
     table.columns[i].type = text;
     const std::string name = display_identifier(table.columns[i].name);
     if (std::ranges::count(columns, name) == 0) columns.push_back(name);

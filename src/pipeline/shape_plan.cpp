@@ -259,7 +259,9 @@ class ShapePlanner {
     throw UsageError{fmt::format("{} is in the key of {}, and the sink's shape {} it",
                                  display_identifier(column.name), table_.name.text(),
                                  fate.excluded && !fate.may_stay_in_key ? "excludes" : "masks"),
-                     "mask it with a hash, choose another key, or set exclude_keeps_key = true"};
+                     fate.excluded && !fate.may_stay_in_key
+                         ? "set exclude_keeps_key = true in that rule, or choose another key"
+                         : R"(make its mask { hash = "${SECRET}" }, or choose another key)"};
   }
 
   void require_key_in_identity(const std::vector<std::size_t>& key) const {

@@ -210,6 +210,21 @@ void ColumnHistory::share_with_root(Oid partition, Oid root) {
   tables.at(root).names.insert(found->second.names.begin(), found->second.names.end());
 }
 
+bool ColumnHistory::share_with_partition(Oid root, Oid partition) {
+  const TablePast& from = tables.at(root);
+  TablePast& to = tables.at(partition);
+  const TablePast before = to;
+  to.names.insert(from.names.begin(), from.names.end());
+  // Since it left, either may have renamed its columns, so they are paired by any name.
+  for (const auto& [number, column] : before.columns) {
+    for (const auto& [other_number, other] : from.columns) {
+      if (std::ranges::find_first_of(column.names, other.names) != column.names.end())
+        to.columns.at(number).names.insert(other.names.begin(), other.names.end());
+    }
+  }
+  return to != before;
+}
+
 ColumnHistory::Identified ColumnHistory::identify(Oid oid, std::span<const SentColumn> sent,
                                                   Xid writer, Lsn commit) {
   TablePast& table = tables.at(oid);

@@ -104,6 +104,9 @@ struct ColumnHistory {
   void take(const CatalogLook& look, const std::vector<Oid>& asked);
   // The rows of a table that was attached go by its root's name, so the root takes on its past.
   void share_with_root(Oid partition, Oid root);
+  // For a table that the stream shows to have been a partition of `root`, which the catalog may
+  // never have. Whether it learns anything.
+  bool share_with_partition(Oid root, Oid partition);
   // For a change by `writer` that committed at `commit`, after a look that shows it. Remembers the
   // names that it was sent with.
   Identified identify(Oid table, std::span<const SentColumn> sent, Xid writer, Lsn commit);

@@ -174,8 +174,14 @@ Result Connection::query_each(const std::string& sql, const std::vector<std::str
   while (true) {
     Result result = next_result(kNoTimeout);
     if (result.empty()) {
+      try {
+        finish_query(kQueryTimeout);
+      } catch (const RetryError&) {
+        // The server may have said why it hung up.
+        result.throw_if_failed();
+        throw;
+      }
       result.throw_if_failed();
-      finish_query(kQueryTimeout);
       return result;
     }
     result.front().values(row);
@@ -195,7 +201,6 @@ void Connection::until_locks_are_free(const std::function<void()>& work, Duratio
       work();
       return;
     } catch (const LockBusy&) {
-      finish_query(kQueryTimeout);
       if (PQtransactionStatus(connection_.get()) != PQTRANS_IDLE) query("ROLLBACK");
       if (Clock::now() - started >= patience) throw;
     }

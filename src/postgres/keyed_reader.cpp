@@ -12,6 +12,7 @@
 #include "postgres/key_match.h"
 #include "postgres/layout_reader.h"
 #include "postgres/server.h"
+#include "postgres/server_text.h"
 
 namespace tidemark::postgres {
 namespace {
@@ -56,6 +57,14 @@ KeyedReader::KeyedReader(const Endpoint& endpoint, const SourceTable& table, std
     throw RetryError{fmt::format("the key of {} has changed", shape_.name.text())};
   key_condition_ = key_match(
       sql_, shape_, "", [](std::size_t i) { return fmt::format("tidemark_keys.tidemark_{}", i); });
+}
+
+// Gives the server back any byte that it holds and that is no character.
+std::string KeyedReader::literal_of(std::string_view text) const {
+  if (!ServerText::needs_conversion_here(sql_.server_encoding())) return quote_literal(text);
+  std::string escaped;
+  for (const char c : quote_literal(text)) escaped.append(c == '\\' ? 2 : 1, c);
+  return 'E' + ServerText::with_escapes(std::move(escaped));
 }
 
 std::string KeyedReader::published_rows() const {
@@ -147,7 +156,7 @@ std::optional<KeyedReader::Reading> KeyedReader::read_after(const std::string& k
   std::vector<std::string> values;
   for (const std::size_t place : index_order_) {
     names.push_back(quote_identifier(shape_.columns[shape_.key[place]].name));
-    if (place < after.size()) values.push_back(quote_literal(after[place].text()));
+    if (place < after.size()) values.push_back(literal_of(after[place].text()));
   }
   std::vector<std::string> conditions{published_rows()};
   if (!after.empty()) conditions.push_back(fmt::format("({}) > ({})", join(names), join(values)));
@@ -172,14 +181,14 @@ std::optional<KeyedReader::Reading> KeyedReader::read_keys(std::span<const std::
 // Bad keys are found by a query of their own, so that no row is given twice.
 void KeyedReader::select_keys(std::span<const std::string> keys, const OnRow& on_row) {
   if (keys.empty()) return;
-  std::vector<std::string> columns;
-  columns.reserve(shape_.key.size());
-  for (std::size_t i = 0; i < shape_.key.size(); ++i)
-    columns.push_back(fmt::format("unnest(${}::text[]) AS tidemark_{}", i + 1, i));
+  // In the text, since COPY takes no parameters.
+  std::vector<std::string> columns = as_arrays(keys);
+  for (std::size_t i = 0; i < columns.size(); ++i)
+    columns[i] = fmt::format("unnest({}::text[]) AS tidemark_{}", quote_literal(columns[i]), i);
   const std::string rest = fmt::format(", (SELECT {}) AS tidemark_keys WHERE {} AND {}",
                                        join(columns), key_condition_, published_rows());
   try {
-    sql_.query(fmt::format("SELECT count(*) FROM ({}{}) AS found", select_, rest), as_arrays(keys));
+    sql_.query(fmt::format("SELECT count(*) FROM ({}{}) AS found", select_, rest));
   } catch (const SqlError& error) {
     if (!error.sqlstate().starts_with("22") && !error.sqlstate().starts_with("23")) throw;
     sql_.query("ROLLBACK TO keys");
@@ -188,7 +197,7 @@ void KeyedReader::select_keys(std::span<const std::string> keys, const OnRow& on
     select_keys(keys.subspan(keys.size() / 2), on_row);
     return;
   }
-  sql_.query_each(select_ + rest, as_arrays(keys), on_row);
+  copy_from_source(sql_, select_ + rest, shape_.columns.size(), kNoTimeout, on_row);
 }
 
 std::uint64_t KeyedReader::estimated_rows() {

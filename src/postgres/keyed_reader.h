@@ -36,6 +36,7 @@ class KeyedReader {
 
  private:
   std::optional<Reading> in_snapshot(const std::function<void()>& read);
+  [[nodiscard]] std::string literal_of(std::string_view text) const;
   void require_same_columns();
   void select_keys(std::span<const std::string> keys, const OnRow& on_row);
   [[nodiscard]] std::string published_rows() const;

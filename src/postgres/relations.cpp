@@ -57,6 +57,14 @@ void fill_unchanged(std::span<Value> new_row, Row old_row) {
   }
 }
 
+std::vector<SentColumn> sent_columns(const pgoutput::Relation& relation) {
+  std::vector<SentColumn> columns;
+  columns.reserve(relation.attributes.size());
+  for (const auto& attribute : relation.attributes)
+    columns.push_back({std::string{attribute.name}, attribute.type});
+  return columns;
+}
+
 void require_key(const Event& event) {
   const Table& table = *event.table;
   for (const std::size_t column : table.key) {
@@ -92,6 +100,7 @@ void Relations::on_type(const pgoutput::Type& type) {
 
 void Relations::on_relation(const pgoutput::Relation& relation) {
   described_below_ = announcing_ != nullptr ? relation.oid : 0;
+  if (described_below_ != 0) columns_below_ = sent_columns(relation);
   Known known = route(relation);
   if (known.chosen != nullptr) {
     describe(relation, known);
@@ -157,8 +166,7 @@ void Relations::describe(const pgoutput::Relation& relation, Known& known) {
   known.identify_after = Lsn{};
   known.sighting = {
       relation.oid, chosen.source.oid, {std::string{relation.schema}, std::string{relation.name}}};
-  for (const auto& attribute : relation.attributes)
-    known.sighting.columns.push_back({std::string{attribute.name}, attribute.type});
+  known.sighting.columns = sent_columns(relation);
 }
 
 // The server repeats itself often. Keeping the object spares the sinks planning again.
@@ -218,7 +226,10 @@ const Relations::Known& Relations::find(Oid relation) {
   Known& known = found->second;
   const Oid below = std::exchange(described_below_, 0);
   const bool is_root = known.chosen != nullptr && known.chosen->source.shape->partitioned;
-  if (is_root) known.sighting.partition = known.is_partition ? relation : below;
+  if (is_root && known.identify_after) {
+    known.sighting.partition = known.is_partition ? relation : below;
+    known.sighting.partition_columns = known.is_partition ? known.sighting.columns : columns_below_;
+  }
   if (known.identify_after && open_.final_lsn > *known.identify_after) identify(known);
   return known;
 }

@@ -37,6 +37,7 @@ class Relations {
     Lsn commit;
     // The partition that the change was made to, if the server has just described it.
     Oid partition = 0;
+    std::vector<SentColumn> partition_columns;
   };
 
   struct Options {
@@ -104,6 +105,7 @@ class Relations {
   Chosen* maybe_thin_ = nullptr;
   // The table that was described straight after a partitioned one, if no change has come since.
   Oid described_below_ = 0;
+  std::vector<SentColumn> columns_below_;
   std::vector<Value> old_row_;
   std::vector<Value> new_row_;
 };

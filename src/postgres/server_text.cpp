@@ -39,14 +39,16 @@ const CodePage* code_page_of(std::string_view encoding) {
 }
 
 void add_bad_byte(char byte, std::string& out) {
-  out += ServerText::kBadByteMark + ('x' + hex({&byte, 1}));
+  out += fmt::format("{}x{}", ServerText::kBadByteMark, hex({&byte, 1}));
 }
 
 std::string from_utf8(std::string_view text) {
   const std::string mended = as_utf8(text);
   std::string out;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    if (mended[i] == text[i]) {
+  for (std::size_t i = 0, mark_end = 0; i < text.size(); ++i) {
+    if (text.substr(i).starts_with(ServerText::kBadByteMark))
+      mark_end = i + ServerText::kBadByteMark.size();
+    if (mended[i] == text[i] && i >= mark_end) {
       out += text[i];
     } else {
       add_bad_byte(text[i], out);
@@ -58,6 +60,12 @@ std::string from_utf8(std::string_view text) {
 }  // namespace
 
 void ServerText::Close::operator()(void* converter) const { iconv_close(converter); }
+
+std::string ServerText::with_escapes(std::string text) {
+  for (auto at = text.find(kBadByteMark); at != std::string::npos; at = text.find(kBadByteMark, at))
+    text.replace(at, kBadByteMark.size(), "\\");
+  return text;
+}
 
 bool ServerText::needs_conversion_here(std::string_view encoding) {
   return code_page_of(encoding) != nullptr;

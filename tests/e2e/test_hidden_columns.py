@@ -328,3 +328,20 @@ def test_a_column_list_withholds_nothing_that_it_lists(db, pipeline, users):
     db.sql("ALTER TABLE users ALTER kept SET NOT NULL, ALTER secret SET NOT NULL, ADD more int")
     pipeline.catch_up()
     assert rows_of(pipeline.events)[1] == {"id": 1, "kept": "l"}
+
+
+@pytest.mark.parametrize("running", [False, True], ids=["stopped", "running"])
+@pytest.mark.parametrize("key", ["PRIMARY KEY", ""], ids=["backfilled", "loaded"])
+def test_a_partition_that_came_and_left_unseen_keeps_its_roots_rules(db, pipeline, key, running):
+    db.sql(f"""CREATE TABLE users (id int {key}, secret text) PARTITION BY LIST (id);
+               ALTER TABLE users REPLICA IDENTITY FULL""")
+    pipeline.source["tables"] = ["*"]
+    pipeline.sink["shape"] = [RULES["exclude"]]
+    pipeline.stream() if running else pipeline.catch_up()
+    db.sql(f"""CREATE TABLE part PARTITION OF users DEFAULT; ALTER TABLE part REPLICA IDENTITY FULL;
+               INSERT INTO users VALUES (1, '{MARKER}'); ALTER TABLE users DETACH PARTITION part;
+               ALTER TABLE part RENAME secret TO token""")
+    if not running:
+        pipeline.catch_up()
+    wait_until(lambda: any(event["table"] == "part" for event in pipeline.events))
+    assert_no_leak(pipeline)

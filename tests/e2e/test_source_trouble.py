@@ -118,3 +118,19 @@ def test_values_that_are_read_again_are_not_all_held_at_once(request, db, t, pip
     assert int(re.search(r"VmHWM:\s+(\d+) kB", status)[1]) < rows * 1000 / 2
     if sink == "log":
         assert_equal_to_source(db, "t", replay(pipeline.events, by_key=True)["t"])
+
+
+@pytest.mark.own_server
+def test_a_bad_byte_in_a_value_or_a_key_holds_up_no_backfill_or_verify(request, pipeline, legacy):
+    db, byte = legacy
+    db.sql(rf"""CREATE TABLE u (id text PRIMARY KEY, v text);
+                INSERT INTO u VALUES ('a', 'я'), ('b', E'\x{byte}'), (E'z\x{byte}', '')""")
+    pipeline.source["tables"] = ["u"]
+    pipeline.sink["on_reject"] = "dead_letter"
+    with RedisCache(request.getfixturevalue) as cache:
+        pipeline.stream()
+        cache.client.set("u:b", json.dumps({"id": "b", "v": "old"}))
+        pipeline.command("backfill", "u", "--rate", "5").wait()
+        report = pipeline.command("verify", "--json").wait(3).events[0]["tables"][0]
+        assert report["different"] == 1
+        assert {"id": "a", "v": "я"} in cache.rows("u")

@@ -75,8 +75,11 @@ TEST(ConnectErrors, AreSortedBySqlstate) {
               HasSubstr("refused"));
   EXPECT_THAT(error_of<NotAcceptingConnections>(fail("FATAL:  57P03: shutting down")),
               HasSubstr("down"));
-  EXPECT_THAT(error_of<SqlError>(fail("failed: FATAL:  28P01: bad password")),
+  EXPECT_THAT(error_of<LoginRefused>(fail("failed: FATAL:  28P01: bad password")),
               HasSubstr("bad password"));
+  EXPECT_EQ(error_of<RetryError>(fail("FATAL:  XX000: no compute node")),
+            "FATAL:  no compute node");
+  EXPECT_THAT(error_of<SqlError>(fail("FATAL:  42501: no right")), HasSubstr("no right"));
 }
 
 // A transaction's savepoints, kept the obvious way, as a model for the spill.

@@ -79,6 +79,8 @@ void ColumnTracker::look(postgres::Connection& sql, const postgres::Catalog& cat
   history_.take(postgres::look_at_columns(sql, asked, slot_, publication_), asked);
   for (const Oid root : followed) {
     for (const Oid partition : catalog.tree(root)) history_.share_with_root(partition, root);
+    has_guarded_root_ = has_guarded_root_ || (catalog.at(root).partitioned() &&
+                                              is_guarded(*shape_of_past(history_.tables.at(root))));
   }
   const auto slot = postgres::find_slot(sql, slot_);
   forget_dropped_tables(slot ? slot->confirmed : Lsn{});
@@ -127,13 +129,13 @@ void ColumnTracker::identify_document(const std::vector<postgres::Result::Origin
 std::optional<Lsn> ColumnTracker::identify_sent(
     const postgres::Relations::Sighting& sighting, Table& shape, const std::string& slot,
     const std::function<postgres::Connection&()>& source) {
-  const std::vector<Oid> asked{sighting.relation, sighting.chosen};
+  const std::vector<Oid> asked{sighting.relation, sighting.chosen, sighting.partition};
   const auto pasts = [&] {
-    std::vector<TablePast> both;
+    std::vector<TablePast> all;
     for (const Oid oid : asked) {
-      if (history_.tables.contains(oid)) both.push_back(history_.tables.at(oid));
+      if (history_.tables.contains(oid)) all.push_back(history_.tables.at(oid));
     }
-    return both;
+    return all;
   };
   const std::vector<TablePast> before = pasts();
   TablePast& chosen = history_.tables.at(sighting.chosen);
@@ -142,7 +144,7 @@ std::optional<Lsn> ColumnTracker::identify_sent(
   if (sighting.relation == sighting.chosen) chosen.names.insert(sighting.name);
   history_.share_with_root(sighting.partition, sighting.chosen);
   outdates_shapes_ = outdates_shapes_ || chosen.names.size() > names_before;
-  for (const Oid oid : asked) {
+  for (const Oid oid : {sighting.relation, sighting.chosen}) {
     if (history_.tables.contains(oid)) add_table_names(history_.tables.at(oid), shape);
   }
 
@@ -171,6 +173,12 @@ std::optional<Lsn> ColumnTracker::identify_sent(
       if (number != 0) chosen.columns.at(number).names.insert(names.begin(), names.end());
     }
     outdates_shapes_ = outdates_shapes_ || found.has_new_name;
+    if (look.tables.contains(sighting.partition) &&
+        look.tables.at(sighting.partition).parent == 0) {
+      history_.identify(sighting.partition, sighting.partition_columns, sighting.xid,
+                        sighting.commit);
+      outdates_shapes_ |= history_.share_with_partition(sighting.chosen, sighting.partition);
+    }
     certain_after = found.certain_after;
     // The next session has the mirrors backfilled.
     if (certain_after > chosen.doubted_through && withholds_a_column(rules_, shape)) {
@@ -189,7 +197,9 @@ void ColumnTracker::save_with(Save save) {
 
 bool ColumnTracker::may_learn_names(Oid table, Lsn start) const {
   const auto past = history_.tables.find(table);
-  return past != history_.tables.end() && is_guarded(*shape_of_past(past->second)) &&
+  // Any new table may have been a partition for a while.
+  return past != history_.tables.end() &&
+         (has_guarded_root_ || is_guarded(*shape_of_past(past->second))) &&
          std::ranges::any_of(past->second.columns, [start](const auto& column) {
            return !column.second.dropped && column.second.version_since > start;
          });

@@ -64,6 +64,8 @@ class ColumnTracker {
   std::string publication_;
   postgres::ColumnHistory history_;
   bool is_saved_ = true;
+  // Some rule hides columns of a partitioned table.
+  bool has_guarded_root_ = false;
   Save save_;
   bool outdates_shapes_ = false;
 };

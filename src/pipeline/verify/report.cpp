@@ -21,7 +21,7 @@ std::string verdict_text(const TableVerdict& table) {
                             table.missing, table.extra, table.different);
   if (table.changing > 0)
     text += fmt::format(", apart from {} with changes on their way", table.changing);
-  if (table.has_others_rows) text += "; shared, so rows that the source lacks are passed over";
+  if (table.shared) text += "; shared, so rows that the source lacks are passed over";
   text += table.repaired ? "; repaired\n" : "\n";
   for (const auto& [kind, key, columns] : table.samples) {
     text += fmt::format("  {} {}{}{}\n", kind, key, columns.empty() ? "" : " in ", join(columns));
