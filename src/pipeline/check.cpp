@@ -294,6 +294,7 @@ class Checker {
         blaming_sink(sink.name, [&] {
           context =
               context_for(config_, *schema_, sink, stop_, start_ ? start_->state : std::nullopt);
+          context.notes = StateStore::peek_notes(config_, sink.name, stop_);
         });
       });
       if (problem && has_all_tables_) add_all({*problem}, findings_.problems);

@@ -16,14 +16,21 @@ using namespace postgres;
 
 constexpr Duration kLongestWaitForRelease = std::chrono::seconds{20};
 
-// Deleting the state of a slot that lives elsewhere would leave that slot to fill a disk unnoticed.
-void require_same_slot(const Config& config, Connection& sql, const std::stop_token& stop) {
-  std::optional<State> state;
+// By sink.
+using KeptNotes = std::map<std::string, std::string>;
+
+std::optional<State> state_if_readable(const Config& config, const std::stop_token& stop) {
   try {
-    if (auto stored = StateStore::peek(config, stop)) state = std::move(stored->state);
+    if (auto stored = StateStore::peek(config, stop)) return std::move(stored->state);
   } catch (const StopError& error) {
     log::warning("{}", error.cause());
   }
+  return std::nullopt;
+}
+
+// Deleting the state of a slot that lives elsewhere would leave that slot to fill a disk unnoticed.
+void require_same_slot(const Config& config, const std::optional<State>& state, Connection& sql,
+                       const std::stop_token& stop) {
   if (!state) return;
   Connection replication = open_replication(config.source.endpoint, sql, stop);
   if (state->server == identify(replication) && state->slot == config.source.slot) return;
@@ -57,7 +64,8 @@ SourceSchema remaining_schema(Config config, Connection& sql, const std::stop_to
 }
 
 SinkContext remaining_context(const Config& config, const SourceSchema& schema,
-                              const SinkConfig& sink, const std::stop_token& stop) {
+                              const SinkConfig& sink, const std::optional<State>& state,
+                              const std::stop_token& stop) {
   SinkContext context{.pipeline = config.name,
                       .database = schema.database,
                       .source = schema.id,
@@ -67,12 +75,15 @@ SinkContext remaining_context(const Config& config, const SourceSchema& schema,
                       .stop = stop};
   for (const SourceTable& table : schema.tables) {
     if (table.hidden || (!sink.tables.empty() && !table.shape->is_among(sink.tables))) continue;
+    if (!state || !state->sinks.contains(sink.name) ||
+        !state->sinks.at(sink.name).tables.contains(table.shape->name))
+      context.new_tables.insert(table.shape->id);
     const auto rename = sink.rename.find(table.shape->name);
     context.tables.push_back(
         {table.shape, rename == sink.rename.end() ? std::nullopt : std::optional{rename->second}});
   }
   try {
-    return context_for(config, schema, sink, stop);
+    return context_for(config, schema, sink, stop, state);
   } catch (const UsageError&) {
     // The sink's settings name a table that is gone.
     return context;
@@ -81,7 +92,7 @@ SinkContext remaining_context(const Config& config, const SourceSchema& schema,
 
 // A sink's failure is only reported, since the slot is what can fill a disk.
 void release_sink(const Config& config, const SourceSchema& schema, const SinkConfig& sink,
-                  const std::stop_token& stop) {
+                  const std::optional<State>& state, KeptNotes& kept, const std::stop_token& stop) {
   const std::string reserved = sink.sink->reservations();
   std::stop_source impatience;
   const std::stop_callback pass_on{stop, [&] { impatience.request_stop(); }};
@@ -90,7 +101,10 @@ void release_sink(const Config& config, const SourceSchema& schema, const SinkCo
   }};
   std::string failure;
   try {
-    sink.sink->drop(remaining_context(config, schema, sink, impatience.get_token()));
+    SinkContext context = remaining_context(config, schema, sink, state, impatience.get_token());
+    context.notes = StateStore::peek_notes(config, sink.name, stop);
+    context.notes.save = [&](const std::string& text) { kept[sink.name] = text; };
+    sink.sink->drop(context);
     if (!reserved.empty()) log::info("sink {}: released {}", sink.name, reserved);
     return;
   } catch (const Cancelled&) {
@@ -106,17 +120,20 @@ void release_sink(const Config& config, const SourceSchema& schema, const SinkCo
                failure);
 }
 
-void release_sinks(const Config& config, DropOptions options, Connection& sql,
-                   const std::stop_token& stop) {
+KeptNotes release_sinks(const Config& config, DropOptions options,
+                        const std::optional<State>& state, Connection& sql,
+                        const std::stop_token& stop) {
   if (options.dry_run) {
     for (const SinkConfig& sink : config.sinks) {
       if (const std::string reserved = sink.sink->reservations(); !reserved.empty())
         log::info("sink {}: would release {}", sink.name, reserved);
     }
-    return;
+    return {};
   }
+  KeptNotes kept;
   const SourceSchema schema = remaining_schema(config, sql, stop);
-  for (const SinkConfig& sink : config.sinks) release_sink(config, schema, sink, stop);
+  for (const SinkConfig& sink : config.sinks) release_sink(config, schema, sink, state, kept, stop);
+  return kept;
 }
 
 void drop(const Config& config, DropOptions options, const std::stop_token& stop) {
@@ -125,7 +142,8 @@ void drop(const Config& config, DropOptions options, const std::stop_token& stop
   std::optional<StateStore> store;
   if (std::filesystem::exists(config.state_dir) || (config.state_table && !options.dry_run))
     store.emplace(config);
-  if (!options.force) require_same_slot(config, sql, stop);
+  const std::optional<State> state = state_if_readable(config, stop);
+  if (!options.force) require_same_slot(config, state, sql, stop);
   if (store && !options.dry_run && store->try_to_claim(stop) == StateTable::Claim::Refused)
     throw StopError{"another instance is running this pipeline", "stop every instance first"};
   const std::string_view verb = options.dry_run ? "would remove" : "removed";
@@ -137,7 +155,7 @@ void drop(const Config& config, DropOptions options, const std::stop_token& stop
   } else {
     log::info("there is no slot {}", source.slot);
   }
-  release_sinks(config, options, sql, stop);
+  const KeptNotes kept = release_sinks(config, options, state, sql, stop);
   if (const auto publication = find_publication(sql, source.publication)) {
     if (is_owned_by(*publication, source.slot)) {
       if (!options.dry_run) drop_publication(sql, source.publication);
@@ -150,7 +168,7 @@ void drop(const Config& config, DropOptions options, const std::stop_token& stop
     }
   }
   if (store || config.state_table) {
-    if (store && !options.dry_run) store->remove();
+    if (store && !options.dry_run) store->remove(kept);
     log::info("{} the state in {}", verb,
               config.state_table ? config.state_table->table.text() : config.state_dir.string());
   }

@@ -13,7 +13,7 @@ struct DropOptions {
 };
 
 // Removes the pipeline's slot, its publication if it made it, and its state. Sinks release what
-// they reserved for it, and keep their data.
+// they reserved for it, and keep their data. The notes that a sink saves in Sink::drop() stay too.
 void drop_pipeline(const Config& config, DropOptions options, const std::stop_token& stop);
 
 }  // namespace tidemark

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "pipeline/state/state_store.h"
+
 namespace tidemark {
 
 SinkCopy open_copy(const Config& config, const SourceSchema& schema, const SinkConfig& sink,
@@ -17,6 +19,7 @@ SinkCopy open_copy(const Config& config, const SourceSchema& schema, const SinkC
        .shared = sink.shared,
        .scratch_dir = config.source.spill_dir,
        .memory_budget = config.memory_budget,
+       .notes = StateStore::peek_notes(config, sink.name, stop),
        .stop = stop},
       {plan.shaped, rename == sink.rename.end() ? std::nullopt : std::optional{rename->second}});
   const auto is_same_column = [&](std::size_t shaped, std::size_t column) {

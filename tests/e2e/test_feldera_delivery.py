@@ -308,4 +308,4 @@ def test_drop_removes_the_record_of_what_was_sent(db, pipeline, double):
     horizon.write_text(horizon.read_text()[:-9])
     assert "horizon-out.json is damaged" in pipeline.refusal()
     pipeline.command("drop").wait()
-    assert not pipeline.state_file.parent.exists()
+    assert all(path.match("notes-*") for path in pipeline.state_file.parent.iterdir())

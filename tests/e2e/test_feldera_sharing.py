@@ -1,7 +1,10 @@
 """Feldera tables that hold other writers' rows too."""
 
+import shutil
+
 import pytest
 
+from harness.waiting import wait_until
 from support.feldera import setting_in
 from support.pipeline import CRASHED, crash_at
 
@@ -11,6 +14,11 @@ THEIRS = {"id": 100, "v": "theirs"}
 
 def ids(feldera):
     return sorted(row["id"] for row in feldera.rows("t"))
+
+
+def forget_notes(pipeline):
+    for notes in pipeline.state_file.parent.glob("notes-*"):
+        notes.unlink()
 
 
 def test_rows_from_before_our_first_load_stay_until_the_user_says_otherwise(
@@ -60,13 +68,76 @@ def test_a_table_that_others_are_known_to_write_is_never_emptied(
     assert "which is shared" in pipeline.refusal()
     assert ids(feldera) == [1, 100]
 
+    # Feldera restarts, and then Tidemark does before it has sent the table anything.
+    db.sql("INSERT INTO t VALUES (2)")
+    feldera.double.start()
+    feldera.tamper("t", [], [THEIRS])
+    feldera.double.behaviour.paused = True
+    process = pipeline.start()
+    wait_until(lambda: feldera.double.engine.incarnation in pipeline.state_file.read_text())
+    process.kill()
+    feldera.double.behaviour.paused = False
+    pipeline.catch_up()
+    assert ids(feldera) == [2, 100]
+
 
 def test_a_table_that_was_fed_with_no_record_of_it_is_ours(db, pipeline, feldera, t):
     db.sql("INSERT INTO t VALUES (1)")
     feldera.deploy()
     pipeline.catch_up()
-    for record in pipeline.state_file.parent.glob("feldera-*"):
-        record.unlink()
-    db.sql("TRUNCATE t")
+    forget_notes(pipeline)
+    db.sql("TRUNCATE t; INSERT INTO t VALUES (2)")
     assert "loading" not in pipeline.catch_up().log
+    assert ids(feldera) == [2]
+
+    forget_notes(pipeline)
+    pipeline.command("drop").wait()
+    db.sql("DELETE FROM t")
+    pipeline.catch_up()
+    assert ids(feldera) == []
+
+
+def test_a_table_stays_shared_under_another_machine_url_or_name(db, pipeline, faulty_feldera, t):
+    feldera = faulty_feldera.deploy()
+    feldera.tamper("t", [], [THEIRS])
+    db.sql("INSERT INTO t VALUES (1)")
+    pipeline.catch_up()
+    pipeline.config["state"] = {"store": "source"}
+    pipeline.catch_up()
+    shutil.rmtree(pipeline.state_file.parent)
+    pipeline.command("verify").wait()
+    pipeline.sink["url"] = pipeline.sink["url"].replace("127.0.0.1", "localhost")
+    process = pipeline.stream()
+    pipeline.command("backfill", "t").wait()
+    process.stop()
+    pipeline.config["sinks"] = {"renamed": pipeline.sink}
+    assert "held rows before" in pipeline.refusal()
+    assert ids(feldera) == [1, 100]
+
+
+@pytest.mark.parametrize("state", [{}, {"store": "source"}], ids=["directory", "table"])
+def test_whose_rows_they_are_is_known_after_drop_until_feldera_restarts(
+    db, pipeline, faulty_feldera, t, state
+):
+    pipeline.config["state"] = state
+    feldera = faulty_feldera.deploy()
+    feldera.tamper("t", [], [THEIRS])
+    db.sql("INSERT INTO t VALUES (1), (2)")
+    pipeline.catch_up()
+    pipeline.command("drop").wait()
+    check = pipeline.command("check").wait()
+    assert "a load will stop" in check.out_path.read_text() + check.log
+    for _ in range(2):
+        assert "which is shared" in pipeline.refusal()
+    assert ids(feldera) == [1, 2, 100]
+
+    feldera.double.start()
+    pipeline.catch_up()
+    for _ in range(2):
+        pipeline.command("drop").wait()
+    db.sql("DELETE FROM t WHERE id = 1")
+    pipeline.catch_up()
+    assert ids(feldera) == [2]
+    db.sql("TRUNCATE t")
+    pipeline.catch_up()
     assert ids(feldera) == []

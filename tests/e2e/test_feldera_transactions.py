@@ -78,7 +78,7 @@ def test_drop_undoes_and_closes_what_a_dead_process_left(pipeline, bank):
     pipeline.command("drop").wait()
     assert not bank.double.engine.in_transaction
     assert (bank.double.checkpoint(), bank.totals) == (before, [TOTAL])
-    assert not pipeline.state_file.parent.exists()
+    assert all(path.match("notes-*") for path in pipeline.state_file.parent.iterdir())
 
 
 def test_an_exit_in_mid_transaction_undoes_it_down_to_the_last_digit(db, pipeline, feldera):
@@ -99,6 +99,18 @@ def test_an_exit_in_mid_transaction_undoes_it_down_to_the_last_digit(db, pipelin
     assert double.engine.transactions_started == 1
     assert not double.engine.in_transaction
     assert double.checkpoint() == before
+
+
+def test_an_exit_gives_up_a_long_undo_and_the_next_start_ends_the_transaction(db, pipeline, bank):
+    orphan_half_a_transfer(bank, pipeline)
+    bank.double.query_faults = ["endless"]
+    pipeline.sink["rename"] = {"savings": "missing"}
+    assert "could not be undone within" in pipeline.refusal()
+    assert bank.double.engine.in_transaction
+    del pipeline.sink["rename"]
+    pipeline.catch_up()
+    assert not bank.double.engine.in_transaction
+    bank.assert_always_right()
 
 
 def test_a_transaction_with_no_record_is_left_to_its_owner_unless_a_replay_completes_it(

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "core/digest.h"
 #include "core/text.h"
 #include "os/log.h"
 #include "pipeline/state/history_json.h"
@@ -29,6 +30,43 @@ std::string place_of(const Config& config, const std::string& item) {
   if (!config.state_table) return config.state_dir / item;
   return fmt::format("item {} of pipeline {} in {}", item, config.name,
                      config.state_table->table.text());
+}
+
+// In the order of reading. A mirror's notes guard other writers' rows, so they are kept under both
+// its destination and its name, and survive a change of either.
+std::vector<std::string> notes_items(const Config& config, const std::string& sink) {
+  std::vector<std::string> items;
+  const auto found = std::ranges::find(config.sinks, sink, &SinkConfig::name);
+  if (found != config.sinks.end() && found->sink->capabilities().mirrors_tables) {
+    const std::string digest = sha256(found->sink->destination());
+    items.push_back(fmt::format("{}@{}.json", kNotesPrefix, hex(digest.substr(0, 8))));
+  }
+  items.push_back(fmt::format("{}{}.json", kNotesPrefix, percent_encode(sink)));
+  return items;
+}
+
+using ItemReader = std::function<std::optional<std::string>(const std::string&)>;
+
+SinkNotes readable_notes(const Config& config, const std::string& sink, const ItemReader& read) {
+  const std::vector<std::string> items = notes_items(config, sink);
+  std::string place = place_of(config, items.front());
+  if (items.size() > 1) place += fmt::format(" (or its copy {})", items.back());
+  return {.place = place, .load = [items, read]() -> std::optional<std::string> {
+            for (const std::string& item : items) {
+              if (auto text = read(item)) return text;
+            }
+            return std::nullopt;
+          }};
+}
+
+// The directory has it until the first run with a table.
+std::optional<std::string> peek_item(const Config& config, const std::string& item,
+                                     const std::stop_token& stop) {
+  if (config.state_table) {
+    postgres::Connection sql{config.state_table->endpoint, postgres::Connection::Mode::Sql, stop};
+    if (auto found = StateTable::peek(config, sql, item)) return std::move(found->text);
+  }
+  return read_file(config.state_dir / item);
 }
 
 State parse_state(const Config& config, const std::string& text) {
@@ -81,13 +119,15 @@ std::optional<StateStore::Glimpse> StateStore::peek(const Config& config,
 
 std::optional<postgres::ColumnHistory> StateStore::peek_history(const Config& config,
                                                                 const std::stop_token& stop) {
-  std::optional<std::string> text;
-  if (config.state_table) {
-    postgres::Connection sql{config.state_table->endpoint, postgres::Connection::Mode::Sql, stop};
-    if (auto item = StateTable::peek(config, sql, kHistoryItem)) text = std::move(item->text);
-  }
-  if (!text) text = read_file(config.state_dir / kHistoryItem);
+  const auto text = peek_item(config, kHistoryItem, stop);
   return text ? std::optional{parse_history(config, *text)} : std::nullopt;
+}
+
+SinkNotes StateStore::peek_notes(const Config& config, const std::string& sink,
+                                 const std::stop_token& stop) {
+  return readable_notes(config, sink, [&config, stop](const std::string& item) {
+    return peek_item(config, item, stop);
+  });
 }
 
 void StateStore::save_history(const postgres::ColumnHistory& history) const {
@@ -115,7 +155,8 @@ void StateStore::move_files_to_table() const {
     for (const fs::directory_entry& entry : fs::directory_iterator{directory_.path()}) {
       const std::string name = entry.path().filename();
       if (name == kDroppedItem || name == kHistoryItem ||
-          (name.starts_with(kHorizonPrefix) && name.ends_with(".json")))
+          ((name.starts_with(kHorizonPrefix) || name.starts_with(kNotesPrefix)) &&
+           name.ends_with(".json")))
         write(name, read_file(entry.path()).value_or(""));
     }
     write(kStateItem, *state);
@@ -147,7 +188,7 @@ void StateStore::save(const State& state) const {
   write(kStateItem, stored::text_of(kItemFormat, encode_state(state)));
 }
 
-void StateStore::remove() const {
+void StateStore::remove(const std::map<std::string, std::string>& kept_notes) const {
   // The rules in the config may go on naming what has been renamed.
   const auto history = peek_history(config_, {});
   const bool keeps_history = history && knows_of_renames(*history);
@@ -156,12 +197,20 @@ void StateStore::remove() const {
     save_history(*history);
     log::info("keeping {}, by which renamed columns stay hidden", place_of(config_, kHistoryItem));
   }
+  std::set<std::string> kept_files;
+  for (const auto& [sink, text] : kept_notes) {
+    const SinkNotes notes = notes_of(sink);
+    notes.save(text);
+    log::info("keeping {}, by which sink {} knows its own rows", notes.place, sink);
+    if (table_) continue;
+    for (const std::string& item : notes_items(config_, sink)) kept_files.insert(item);
+  }
   if (table_ || !keeps_history) remove_file(directory_.path() / kHistoryItem);
   for (const fs::directory_entry& entry : fs::directory_iterator{directory_.path()}) {
     const std::string name = entry.path().filename();
     for (const char* const ours : {kHorizonPrefix, kNotesPrefix, kDroppedItem, "repair-",
                                    "verify.json", "verdicts.", "control.sock", "state.json.tmp"}) {
-      if (name.starts_with(ours)) remove_file(entry.path());
+      if (name.starts_with(ours) && !kept_files.contains(name)) remove_file(entry.path());
     }
   }
   remove_file(directory_.path() / kStateItem);
@@ -187,10 +236,12 @@ void StateStore::save_horizon(const std::string& sink, const Epoch& epoch, Lsn h
 }
 
 SinkNotes StateStore::notes_of(const std::string& sink) const {
-  const std::string item = fmt::format("{}{}.json", kNotesPrefix, percent_encode(sink));
-  return {.place = place_of(config_, item),
-          .load = [this, item] { return read(item); },
-          .save = [this, item](const std::string& text) { write(item, text); }};
+  SinkNotes notes =
+      readable_notes(config_, sink, [this](const std::string& item) { return read(item); });
+  notes.save = [this, items = notes_items(config_, sink)](const std::string& text) {
+    for (const std::string& item : items) write(item, text);
+  };
+  return notes;
 }
 
 void StateStore::record_dropped_slot(const std::string& reason) {

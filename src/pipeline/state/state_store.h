@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 
@@ -28,6 +29,9 @@ class StateStore {
   static std::optional<Glimpse> peek(const Config& config, const std::stop_token& stop);
   static std::optional<postgres::ColumnHistory> peek_history(const Config& config,
                                                              const std::stop_token& stop);
+  // Read anew at each load, and never saved. They refer to the config.
+  static SinkNotes peek_notes(const Config& config, const std::string& sink,
+                              const std::stop_token& stop);
 
   // The right to use the state and write to the sinks. A directory's lock gives it for good.
   StateTable::Claim try_to_claim(const std::stop_token& stop);
@@ -40,7 +44,8 @@ class StateStore {
   // Survives a power cut once it returns.
   void save(const State& state) const;
   void save_history(const postgres::ColumnHistory& history) const;
-  void remove() const;
+  // Leaves `kept_notes`, which are by sink.
+  void remove(const std::map<std::string, std::string>& kept_notes = {}) const;
 
   // The highest commit LSN that a sink may have been sent in that epoch. A small item of its own,
   // because it is written before every batch, and from that sink's thread.

@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <atomic>
+#include <thread>
 #include <utility>
 
 #include "core/digest.h"
 #include "core/text.h"
 #include "os/log.h"
+#include "os/wait.h"
 #include "sinks/feldera/feed.h"
 #include "sinks/feldera/feldera_copy.h"
 #include "sinks/feldera/matching.h"
@@ -23,7 +25,7 @@ using namespace feldera;
 
 // Each table that is fed over HTTP takes one of the pipeline's endpoint slots, for good.
 constexpr std::size_t kMostTables = 100;
-// For each step of undoing a transaction on the way out.
+// For undoing a transaction on the way out.
 constexpr Duration kLongestWaitAtClose = std::chrono::seconds{10};
 
 std::string read_api_url(const Setting& url) {
@@ -103,9 +105,9 @@ class FelderaSink final : public Sink {
     Api& api = api_.emplace(endpoint(), context.stop);
     // Set first, so that close() undoes what a dead process left even if a table is refused.
     options_.scratch_dir = context.scratch_dir;
-    options_.touched_keys_file = file_for(context, ".keys");
+    options_.touched_keys_file = touched_keys_file(context);
     options_.has_standbys = context.has_standbys;
-    Ownership& ownership = ownership_.emplace(file_for(context, ".json"), context);
+    Ownership& ownership = ownership_.emplace(url_, context);
     // After the incarnation: the program is either that process's own, or found out later.
     inputs_ = api.input_tables();
     const std::vector<const InputTable*> targets = inspect(api, inputs_, ownership, context);
@@ -117,8 +119,12 @@ class FelderaSink final : public Sink {
     for (std::size_t i = 0; i < targets.size(); ++i) {
       const TableId id = context.tables[i].shape->id;
       targets_[id] = targets[i];
+      // A load has nothing to remove from a table with none of our rows, whoever else writes it.
+      const bool may_hold_ours = ownership.may_hold_our_rows(*targets[i], api.latest_stats());
       status.tables[id] = {.variant = variant_of(*targets[i]),
-                           .shared = ownership.why_shared(*targets[i]).has_value()};
+                           .shared = may_hold_ours && ownership.why_shared(*targets[i])};
+      if (may_hold_ours && context.new_tables.contains(id))
+        status.contents = SinkStatus::Contents::NotEmpty;
     }
     return status;
   }
@@ -126,7 +132,7 @@ class FelderaSink final : public Sink {
   void check(const SinkContext& context) override {
     require_few_tables(context);
     Api api{endpoint(), context.stop};
-    Ownership ownership{file_for(context, ".json"), context};
+    Ownership ownership{url_, context};
     inspect(api, api.input_tables(), ownership, context);
   }
 
@@ -153,7 +159,7 @@ class FelderaSink final : public Sink {
     api_.reset();
     try {
       if (was_in_transaction || (may_have_found_one && has_keys_on_record()))
-        undo_open_transaction({.require_lease = require_lease_}, true);
+        undo_before_deadline();
     } catch (const std::exception& error) {
       log::warning(
           "a Feldera transaction may be left open, and views then stand still until Tidemark is "
@@ -164,14 +170,16 @@ class FelderaSink final : public Sink {
   }
 
   void drop(const SinkContext& context) override {
+    // The rows stay, so the notes must: the next run could not tell them from another writer's.
+    const std::optional<std::string> notes = context.notes.load();
+    if (notes) context.notes.save(*notes);
     options_.scratch_dir = context.scratch_dir;
-    options_.touched_keys_file = file_for(context, ".keys");
+    options_.touched_keys_file = touched_keys_file(context);
     if (options_.transactions || has_keys_on_record())
       undo_open_transaction({.stop = context.stop}, !context.has_standbys);
-    for (const char* const extension : {".keys", ".json", ".json.tmp"}) {
-      if (const auto path = file_for(context, extension); std::filesystem::exists(path))
-        remove_file(path);
-    }
+    if (std::filesystem::exists(options_.touched_keys_file))
+      remove_file(options_.touched_keys_file);
+    if (!notes) note_tables_fed_without_notes(context);
   }
 
   [[nodiscard]] std::string reservations() const override {
@@ -180,8 +188,8 @@ class FelderaSink final : public Sink {
 
   [[nodiscard]] std::unique_ptr<TableCopy> read_back(const SinkContext& context,
                                                      const SinkTable& table) const override {
-    return read_input_table(endpoint(), table, options_.nonfinite_as_null,
-                            Ownership{file_for(context, ".json"), context}, context);
+    return read_input_table(endpoint(), table, options_.nonfinite_as_null, Ownership{url_, context},
+                            context);
   }
 
  private:
@@ -192,10 +200,23 @@ class FelderaSink final : public Sink {
   }
 
   // Named by the destination, so that renaming the sink loses nothing.
-  [[nodiscard]] std::filesystem::path file_for(const SinkContext& context,
-                                               std::string_view extension) const {
+  [[nodiscard]] std::filesystem::path touched_keys_file(const SinkContext& context) const {
     const std::string digest = sha256(context.pipeline + '\n' + url_);
-    return context.scratch_dir / fmt::format("feldera-{}{}", hex(digest.substr(0, 8)), extension);
+    return context.scratch_dir / fmt::format("feldera-{}.keys", hex(digest.substr(0, 8)));
+  }
+
+  // Only the state says that their rows are ours, and it is about to go.
+  void note_tables_fed_without_notes(const SinkContext& context) const {
+    std::vector<SinkTable> fed = context.tables;
+    std::erase_if(fed,
+                  [&](const SinkTable& t) { return context.new_tables.contains(t.shape->id); });
+    if (fed.empty()) return;
+    Api api{endpoint(), context.stop};
+    const std::vector<InputTable> inputs = api.input_tables();
+    Ownership ownership{url_, context};
+    for (const std::size_t index : match_tables(fed, inputs))
+      ownership.survey(api, inputs[index], false);
+    ownership.save();
   }
 
   // Refuses what would go wrong, and changes nothing. Gives each table's target, in order.
@@ -204,11 +225,16 @@ class FelderaSink final : public Sink {
     if (!has_worked_) api.require_write_role();
     std::vector<const InputTable*> targets;
     std::vector<std::string> shared;
+    std::vector<std::string> mixed;
     for (const std::size_t index : match_tables(context.tables, inputs)) {
       const SinkTable& table = context.tables[targets.size()];
       const InputTable& target = *targets.emplace_back(&inputs[index]);
       check_table(table, target, context, options_.nonfinite_as_null);
-      ownership.survey(api, target, context.new_tables.contains(table.shape->id));
+      const bool is_new = context.new_tables.contains(table.shape->id);
+      ownership.survey(api, target, is_new);
+      if (is_new && ownership.why_shared(target) &&
+          ownership.may_hold_our_rows(target, api.latest_stats()))
+        mixed.push_back(display_identifier(target.name.text));
       if (!context.shared && ownership.why_shared(target))
         shared.push_back(display_identifier(target.name.text));
     }
@@ -221,12 +247,35 @@ class FelderaSink final : public Sink {
           "that came first cannot tell"};
       log::warn_once(warning.what());
     }
+    if (!mixed.empty()) {
+      const StopError warning{
+          "a load will stop at these shared Feldera tables, where rows that this pipeline sent "
+          "earlier cannot be told from others': " +
+              join(mixed),
+          "restart the Feldera pipeline, or set shared = false in the sink to delete every row"};
+      log::warn_once(warning.what());
+    }
     return targets;
   }
 
   [[nodiscard]] bool has_keys_on_record() const {
     std::error_code missing;
     return std::filesystem::file_size(options_.touched_keys_file, missing) > 0 && !missing;
+  }
+
+  // An undo takes as long as its tables take to read, and one that is cut short can be repeated.
+  void undo_before_deadline() {
+    std::stop_source impatience;
+    const std::jthread timer{[&](const std::stop_token& done) {
+      if (sleep_unless_stopped(kLongestWaitAtClose, done)) impatience.request_stop();
+    }};
+    try {
+      undo_open_transaction({.require_lease = require_lease_, .stop = impatience.get_token()},
+                            true);
+    } catch (const Cancelled&) {
+      options_.after_abandoned_request = true;
+      throw RetryError{"it could not be undone within " + duration_text(kLongestWaitAtClose)};
+    }
   }
 
   // On connections of its own, since the session's may have been cancelled.

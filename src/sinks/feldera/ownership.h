@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <map>
 #include <optional>
 #include <string>
@@ -11,15 +10,15 @@
 
 namespace tidemark::feldera {
 
-// What is known of whose rows each Feldera table holds. Feldera has no place for a client's notes,
-// so they are kept in a file here (format 1).
+// What is known of whose rows each Feldera table holds. Feldera has no place for that, so it is
+// kept in the sink's notes (format 1).
 class Ownership {
  public:
-  // Reads the file, if there is one.
-  Ownership(std::filesystem::path path, const SinkContext& context);
+  // Reads the notes. `url` is the Feldera pipeline's.
+  Ownership(std::string url, const SinkContext& context);
 
-  // Before a session sends anything to the table. If it is new to the pipeline, any rows in it are
-  // another writer's. If it is not, and there is no note of it, its rows are taken to be ours.
+  // Before a session sends anything to the table: looks for other writers' rows, unless it may hold
+  // ours. A table that was fed before any notes were kept is taken to be ours.
   void survey(Api& api, const InputTable& table, bool is_new);
   // Keeps what survey() found.
   void save();
@@ -36,13 +35,16 @@ class Ownership {
     bool held_rows_first = false;
     // The last incarnation in which it may have been sent rows. Empty if it never was.
     std::string fed_in;
+    // The URL that this incarnation had.
+    std::string fed_at;
 
     friend bool operator==(const Note&, const Note&) = default;
   };
 
-  std::filesystem::path path_;
+  std::string url_;
+  SinkNotes store_;
   std::optional<bool> setting_;
-  bool has_standbys_;
+  bool had_notes_ = false;
   // By the table's name in Feldera.
   std::map<std::string, Note> notes_;
   std::map<std::string, Note> saved_;

@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -53,8 +54,8 @@ class Pipeline:
         self.requests: Counter[str] = Counter()
         # Requests for one table that overlapped, which Feldera would interleave.
         self.overlaps = 0
-        # The next queries that list rows go wrong in these ways: error, cut, short, refuse or
-        # exhausted.
+        # The next queries that list rows go wrong in these ways: error, cut, short, refuse,
+        # exhausted or endless.
         self.query_faults: list[str] = []
         self._engine: Engine | None = None
         self._feeding: Counter[str] = Counter()
@@ -148,6 +149,9 @@ class Pipeline:
                     {n: row[i] for n, i in columns.items()} for row in sent[start : start + 1000]
                 )
                 yield "".join(dump_json(row) + "\n" for row in objects).encode()
+            while fault == "endless":
+                time.sleep(0.1)
+                yield (dump_json({n: rows[0][i] for n, i in columns.items()}) + "\n").encode()
             if fault in ("error", "cut"):
                 yield b'{"error":"out of memory"}' if fault == "error" else None
 
