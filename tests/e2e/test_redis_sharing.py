@@ -73,13 +73,70 @@ def test_a_hash_without_claims_is_neither_shared_nor_loaded_again(db, pipeline, 
     assert ids(cache) == []
 
 
-def test_a_pipeline_of_the_same_name_on_another_database_is_refused(db, pipeline, cache):
-    db.sql("INSERT INTO t VALUES (1)")
+def test_an_evicting_cache_never_takes_an_applications_keys_for_ours(db, pipeline, cache):
+    cache.client.config_set("maxmemory-policy", "allkeys-lru")
+    cache.client.config_set("maxmemory", "100mb")
+    db.sql("CREATE TABLE u (LIKE t INCLUDING ALL); INSERT INTO u VALUES (1)")
+    db.sql("INSERT INTO t SELECT generate_series(1, 3000)")
+    pipeline.source["tables"] = ["t", "u"]
+    pipeline.config["batch"] = {"max_rows": 10}
+    cache.client.set("u:99", '{"id":99}')
+    pipeline.catch_up(CRASHED, env=crash_at("during-snapshot", 1))
+    assert cache.keys("u") == ["u:99"]
     pipeline.catch_up()
-    cache.client.hset(PROGRESS, "source", "1_1")
-    before = cache.client.hgetall(PROGRESS)
-    assert "another database" in pipeline.command("check").wait(3).out_path.read_text()
-    assert "set shared = false" in pipeline.refusal()
-    assert cache.client.hgetall(PROGRESS) == before
+    assert sorted(cache.keys("u")) == ["u:1", "u:99"]
+    cache.client.delete(PROGRESS)
+    for _ in range(2):
+        assert "set shared = false" in pipeline.refusal()
+        assert sorted(cache.keys("u")) == ["u:1", "u:99"]
     cache.sink["shared"] = False
     pipeline.catch_up()
+    assert cache.keys("u") == ["u:1"]
+
+
+def test_another_servers_keys_are_not_taken_for_ours(db, pipeline, cache, request):
+    db.sql("INSERT INTO t VALUES (1)")
+    pipeline.catch_up()
+    with RedisCache(request.getfixturevalue) as second:
+        second.client.set("t:99", '{"id":99}')
+        pipeline.catch_up()
+        assert ids(second) == [1, 99]
+
+
+def test_a_namesake_is_refused_unless_it_has_moved_or_follows_a_drop(
+    db, pipeline, cache, new_server
+):
+    db.sql("INSERT INTO t VALUES (1)")
+    pipeline.catch_up()
+    other_db = new_server()
+    other_db.sql("CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (2)")
+    (directory := pipeline.directory / "other").mkdir()
+    with closing(Pipeline(other_db.url, directory)) as other:
+        other.sink.update(cache.sink)
+        before = cache.client.hgetall(PROGRESS)
+        assert "another database" in other.command("check").wait(3).out_path.read_text()
+        assert "set shared = false" in other.refusal()
+        other.command("drop").wait()
+        assert cache.client.hgetall(PROGRESS) == before
+
+    pipeline.source.update(url=other_db.url, on_gap="reload")
+    pipeline.command("check").wait()
+    pipeline.catch_up()
+    assert ids(cache) == [2]
+
+    pipeline.command("drop").wait()
+    db.drop_slot()
+    pipeline.source["url"] = db.url
+    pipeline.command("check").wait()
+    pipeline.catch_up()
+    assert ids(cache) == [1]
+    assert cache.client.hget(PROGRESS, "dropped") == "0"
+
+    pipeline.command("drop").wait()
+    db.sql("UPDATE t SET id = 3")
+    pipeline.config["name"] = "successor"
+    pipeline.catch_up()
+    assert ids(cache) == [3]
+    db.sql("TRUNCATE t")
+    pipeline.catch_up()
+    assert ids(cache) == []

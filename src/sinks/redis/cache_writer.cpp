@@ -42,7 +42,8 @@ class CacheWriter final : public Writer {
     const KeyPattern progress{progress_key};
     for (const auto& [shape, rename] : context.tables) {
       require_unique_key(*shape, "a cache");
-      const Lane lane = lane_for({shape, rename});
+      Lane lane = lane_for({shape, rename});
+      lane.is_new = context.new_tables.contains(shape->id);
       if (lane.keys.may_collide_with(progress)) refuse_collision(lane, "Tidemark's own position");
       for (const auto& [id, other] : lanes_) {
         if (lane.keys.may_collide_with(other.keys))
@@ -99,11 +100,12 @@ class CacheWriter final : public Writer {
       commands.clear();
     }
     redis.rehearse(commands);
-    if (!only_invalidates_) keyspace_.require_own_progress(redis);
+    // `check` first asks without the tables, which alone tell a moved pipeline from a namesake.
+    if (!only_invalidates_ && !lanes_.empty()) keyspace_.require_own_progress(redis);
   }
 
   void claim(Transactions& redis, SinkStatus& status) override {
-    if (only_invalidates_) return;
+    if (only_invalidates_ || lanes_.empty()) return;
     std::map<TableId, Keyspace::Form> forms;
     for (const auto& [id, lane] : lanes_) forms.emplace(id, lane.owned());
     keyspace_.claim(redis, forms, status);
@@ -112,9 +114,13 @@ class CacheWriter final : public Writer {
   void start(const SinkSession& session, Transactions& redis) override {
     redis_ = &redis;
     session_ = session;
-    Keyspace::Owner owner = keyspace_.owner();
-    owner.stop = session.stop;
-    keyspace_ = Keyspace{std::move(owner)};
+    keyspace_.stop_on(session.stop);
+  }
+
+  [[nodiscard]] bool claims_keys() const override { return !only_invalidates_; }
+  void release(Connection& redis, const SinkContext& context,
+               const std::string& progress_key) const override {
+    keyspace_for(context, progress_key).release(redis);
   }
 
   void write(const Event& event) override {
@@ -125,7 +131,7 @@ class CacheWriter final : public Writer {
       return;
     }
     if (!only_invalidates_ && !std::exchange(lane.is_written, true))
-      Keyspace::begin_writing(*redis_, lane.owned());
+      keyspace_.begin_writing(*redis_, lane.owned());
     require_key_in(event, event.keyed_row());
     if (lane.shape.get() != event.table) {
       lane.keys = KeyPattern{*lane.form, *event.table, lane.name};
@@ -152,20 +158,27 @@ class CacheWriter final : public Writer {
     TableName name;
     std::shared_ptr<const Table> shape;
     KeyPattern keys;
+    // See SinkContext::new_tables.
+    bool is_new = false;
     // In this session.
     bool is_written = false;
 
-    [[nodiscard]] Keyspace::Form owned() const { return {shape->name, keys}; }
+    [[nodiscard]] Keyspace::Form owned() const { return {shape->name, keys, is_new}; }
   };
 
   [[nodiscard]] Keyspace keyspace_for(const SinkContext& context,
                                       const std::string& progress_key) const {
-    return Keyspace{{.progress_key = progress_key,
-                     .pipeline = context.pipeline,
-                     .source = context.source.system_id.empty() ? "" : context.source.name(),
-                     .type = std::string{type()},
-                     .shared = context.shared,
-                     .stop = context.stop}};
+    return Keyspace{
+        {.progress_key = progress_key,
+         .pipeline = context.pipeline,
+         .source = context.source.system_id.empty() ? "" : context.source.name(),
+         .type = std::string{type()},
+         .shared = context.shared,
+         .has_run = std::ranges::any_of(
+             context.tables,
+             [&](const SinkTable& table) { return !context.new_tables.contains(table.shape->id); }),
+         .notes = context.notes,
+         .stop = context.stop}};
   }
 
   [[nodiscard]] Lane lane_for(const SinkTable& table) const {

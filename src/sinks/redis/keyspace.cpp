@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "core/error.h"
 
@@ -14,7 +15,7 @@ enum class Claim : std::uint8_t {
   // We have written no key of the form yet, and
   Empty,   // there was none;
   Found,   // there were others';
-  Unsure,  // there were some, but no hash of ours, so they are ours if that was lost.
+  Unsure,  // there were some, and we may have written them before our hash was lost.
   // We have written some.
   Ours,
   Shared,
@@ -28,23 +29,32 @@ std::string claim_field(const Keyspace::Form& form) {
   return fmt::format("{}{}", kClaimPrefix, form.keys.glob());
 }
 
-std::optional<Claim> claim_in(const Transactions::Fields& hash, const Keyspace::Form& form) {
-  const auto found = hash.find(claim_field(form));
-  if (found == hash.end()) return std::nullopt;
-  const auto* const name =
-      std::ranges::find(kClaimNames, found->second.substr(0, found->second.find(' ')));
+Claim parse_claim(std::string_view text) {
+  const auto* const name = std::ranges::find(kClaimNames, text.substr(0, text.find(' ')));
   return name == kClaimNames.end() ? Claim::Shared : static_cast<Claim>(name - kClaimNames.begin());
 }
 
+std::string_view name_of(Claim claim) { return kClaimNames.at(static_cast<std::size_t>(claim)); }
+
+std::optional<Claim> claim_in(const Transactions::Fields& hash, const Keyspace::Form& form) {
+  const auto found = hash.find(claim_field(form));
+  return found == hash.end() ? std::nullopt : std::optional{parse_claim(found->second)};
+}
+
+// Ours, Found or Shared.
+std::optional<Claim> claim_in(const FormNotes& notes, const Keyspace::Form& form) {
+  const auto found = notes.claims.find(form.keys.glob());
+  return found == notes.claims.end() ? std::nullopt : std::optional{parse_claim(found->second)};
+}
+
 void set_claim(Transactions& redis, const Keyspace::Form& form, Claim claim) {
-  redis.set(claim_field(form), fmt::format("{} {}", kClaimNames.at(static_cast<std::size_t>(claim)),
-                                           form.table.text()));
+  redis.set(claim_field(form), fmt::format("{} {}", name_of(claim), form.table.text()));
 }
 
 bool has_found_keys(Claim claim) { return claim != Claim::Empty && claim != Claim::Ours; }
 
-bool is_evicting(const Eviction& eviction) {
-  return eviction.may_take_any_key() && eviction.max_memory > 0;
+bool is_dropped(const Transactions::Fields& hash) {
+  return hash.contains("dropped") && hash.at("dropped") == "1";
 }
 
 // Written by a release that kept no record of what it found.
@@ -91,16 +101,18 @@ bool Keyspace::is_of_our_pipeline(const std::string& key, const Fields& hash) co
 }
 
 // A sink of our own pipeline with the same keys of the same table is this one under an old name.
+// A dropped pipeline counts only where its keys lie among others'.
 std::optional<std::string> Keyspace::other_writer(const Hashes& others, const Form& form,
                                                   bool must_be_sure) const {
   for (const auto& [key, hash] : others) {
     if (!hash.contains("wrote:" + owner_.type)) continue;
     const bool is_ours = is_of_our_pipeline(key, hash);
-    if (predates_claims(hash) && !is_ours && !must_be_sure &&
+    if (predates_claims(hash) && !is_ours && !must_be_sure && !is_dropped(hash) &&
         hash.contains("loaded:" + form.table.text()))
       return key;
     for (auto claim = hash.lower_bound(kClaimPrefix);
          claim != hash.end() && claim->first.starts_with(kClaimPrefix); ++claim) {
+      if (is_dropped(hash) && parse_claim(claim->second) != Claim::Shared) continue;
       if (form.keys.may_collide_with(
               KeyPattern::of_glob(claim->first.substr(kClaimPrefix.size()))) &&
           !(is_ours && claim->second.ends_with(' ' + form.table.text())))
@@ -128,76 +140,121 @@ std::set<TableId> Keyspace::forms_with_keys(Connection& redis,
 }
 
 void Keyspace::require_own_progress(Connection& redis) const {
-  const Reply source = redis.call({"HGET", owner_.progress_key, "source"});
-  if (source.is_null() || owner_.source.empty() || source.text() == owner_.source ||
-      owner_.shared == false)
+  const Fields hash = Transactions::read_fields(redis.call({"HGETALL", owner_.progress_key}));
+  if (!hash.contains("source") || owner_.source.empty() || hash.at("source") == owner_.source ||
+      owner_.shared == false || is_dropped(hash))
     return;
+  if (owner_.has_run) {
+    // The pipeline has moved with its state, unless that last read some third database.
+    const auto notes = FormNotes::load(owner_.notes);
+    if (!notes || notes->source == hash.at("source")) return;
+  }
   throw StopError{
       fmt::format("{} belongs to a pipeline of the same name that reads another database",
                   owner_.progress_key),
-      "give this pipeline or sink another name; or, if the source has moved, set shared = false in "
+      "give this pipeline or sink another name; or, if that pipeline is gone, set shared = false "
+      "in "
       "the sink to replace the keys that are there"};
 }
 
 bool Keyspace::is_shared(Connection& redis, const Form& form) const {
   if (owner_.shared) return *owner_.shared;
   const Fields hash = Transactions::read_fields(redis.call({"HGETALL", owner_.progress_key}));
+  // The claims may have been evicted a moment ago, and then no key is known to be ours.
+  if (!hash.contains("id") && Eviction::read(redis).has_taken_any_key()) return true;
   return has_found_keys(claim_in(hash, form).value_or(Claim::Empty)) ||
          other_writer(other_hashes(redis), form, false);
 }
 
-void Keyspace::add_claims(Transactions& redis, const std::map<TableId, Form>& forms) const {
-  if (forms.empty()) return;
+bool Keyspace::add_claims(Transactions& redis, const std::map<TableId, Form>& forms,
+                          bool has_notes) const {
+  if (forms.empty()) return false;
   const bool looks = owner_.shared != false;
-  const bool is_taken_over = !looks || predates_claims(redis.fields());
-  const Hashes others = looks ? other_hashes(redis.settled_connection()) : Hashes{};
-  const std::set<TableId> with_keys =
-      is_taken_over ? std::set<TableId>{} : forms_with_keys(redis.settled_connection(), forms);
-  const Claim if_found = redis.is_new() ? Claim::Unsure : Claim::Found;
+  const auto is_taken_over = [&](const Form& form) {
+    return !looks || (predates_claims(redis.fields()) &&
+                      (!form.is_new || redis.fields().contains("loaded:" + form.table.text())));
+  };
+  std::map<TableId, Form> unknown = forms;
+  std::erase_if(unknown, [&](const auto& entry) { return is_taken_over(entry.second); });
+  const std::set<TableId> with_keys = forms_with_keys(redis.settled_connection(), unknown);
+  const Hashes others = other_hashes(redis.settled_connection());
+  bool has_inherited = false;
   for (const auto& entry : forms) {
     const Form& form = entry.second;
-    const bool has_other_writer = other_writer(others, form, true).has_value();
-    const bool was_renamed =
-        !has_other_writer && std::ranges::any_of(others, [&](const auto& other) {
-          return is_of_our_pipeline(other.first, other.second) &&
-                 claim_in(other.second, form) == Claim::Ours;
-        });
-    Claim claim = has_other_writer ? Claim::Found : Claim::Empty;
-    if (with_keys.contains(entry.first)) claim = if_found;
-    if (is_taken_over || was_renamed) claim = has_other_writer ? Claim::Shared : Claim::Ours;
+    const bool has_other_writer = looks && other_writer(others, form, true).has_value();
+    bool has_predecessor = false;
+    for (const auto& [key, hash] : others) {
+      if (has_other_writer || claim_in(hash, form) != Claim::Ours) continue;
+      const bool inherits = is_dropped(hash) && hash.contains("wrote:" + owner_.type);
+      has_inherited = has_inherited || inherits;
+      has_predecessor = has_predecessor || inherits || is_of_our_pipeline(key, hash);
+    }
+    const std::optional<Claim> noted = form.is_new ? std::nullopt : claim_in(notes_, form);
+    const bool may_have_written =
+        has_notes ? noted && noted != Claim::Found : !form.is_new && redis.is_new();
+    Claim claim = Claim::Empty;
+    if (has_other_writer || has_found_keys(noted.value_or(Claim::Ours))) claim = Claim::Found;
+    if (with_keys.contains(entry.first)) claim = may_have_written ? Claim::Unsure : Claim::Found;
+    if (is_taken_over(form) || (has_predecessor && !has_found_keys(noted.value_or(Claim::Ours))))
+      claim = has_other_writer ? Claim::Shared : Claim::Ours;
     set_claim(redis, form, claim);
   }
+  return has_inherited;
+}
+
+bool Keyspace::note(const Transactions& redis, const Form& form) {
+  Claim claim = claim_in(redis.fields(), form).value_or(Claim::Ours);
+  if (claim == Claim::Unsure) claim = claim_in(notes_, form).value_or(Claim::Ours);
+  if (claim == Claim::Empty) claim = Claim::Ours;
+  return std::exchange(notes_.claims[form.keys.glob()], name_of(claim)) != name_of(claim);
 }
 
 void Keyspace::claim(Transactions& redis, const std::map<TableId, Form>& forms,
-                     SinkStatus& status) const {
+                     SinkStatus& status) {
+  const std::optional<FormNotes> saved = FormNotes::load(owner_.notes);
+  notes_ = {redis.settled_connection().address().text(), owner_.source, {}};
+  if (saved && saved->server == notes_.server) notes_.claims = saved->claims;
   std::map<TableId, Form> fresh = forms;
   std::erase_if(
       fresh, [&](const auto& entry) { return claim_in(redis.fields(), entry.second).has_value(); });
-  add_claims(redis, fresh);
+  // What a dropped pipeline left is out of date, and must be replaced.
+  if (add_claims(redis, fresh, saved.has_value())) status.contents = SinkStatus::Contents::NotEmpty;
   for (const auto& [id, form] : forms) {
-    const Claim claim = claim_in(redis.fields(), form).value_or(Claim::Ours);
-    status.tables[id].shared = owner_.shared.value_or(has_found_keys(claim));
+    note(redis, form);
+    // Where we have written no key yet, a load can start over without removing any.
+    status.tables[id].shared = owner_.shared.value_or(claim_in(notes_, form) == Claim::Shared);
     // Whether keys must then be removed is decided when the reload begins.
     status.tables[id].lost = redis.is_new();
-    if (claim == Claim::Unsure && !fresh.contains(id) && is_evicting(redis.eviction()))
-      status.tables[id].shared = owner_.shared.value_or(false);
   }
+  if (is_dropped(redis.fields())) redis.set("dropped", "0");
   redis.set("source", owner_.source);
   redis.set("wrote:" + owner_.type, "1");
   redis.store_now();
+  if (saved != notes_) notes_.save(owner_.notes);
 }
 
 void Keyspace::begin_writing(Transactions& redis, const Form& form) {
   const Claim claim = claim_in(redis.fields(), form).value_or(Claim::Ours);
   set_claim(redis, form, has_found_keys(claim) ? Claim::Shared : Claim::Ours);
+  if (note(redis, form)) notes_.save(owner_.notes);
 }
 
-bool Keyspace::may_remove_all(Transactions& redis, const Form& form, bool for_load) const {
-  if (owner_.shared == false) {
-    set_claim(redis, form, Claim::Ours);
-    return true;
+void Keyspace::release(Connection& redis) const {
+  Hashes hashes = other_hashes(redis);
+  hashes[owner_.progress_key] =
+      Transactions::read_fields(redis.call({"HGETALL", owner_.progress_key}));
+  for (const auto& [key, hash] : hashes) {
+    if (!hash.empty() && is_of_our_pipeline(key, hash)) redis.call({"HSET", key, "dropped", "1"});
   }
+}
+
+bool Keyspace::may_remove_all(Transactions& redis, const Form& form, bool for_load) {
+  const auto take_all = [&] {
+    set_claim(redis, form, Claim::Ours);
+    if (note(redis, form)) notes_.save(owner_.notes);
+    return true;
+  };
+  if (owner_.shared == false) return take_all();
   Claim claim = claim_in(redis.fields(), form).value_or(Claim::Ours);
   if (claim == Claim::Empty || (claim == Claim::Found && for_load)) return false;
   const auto other = other_writer(other_hashes(redis.settled_connection()), form, false);
@@ -206,16 +263,13 @@ bool Keyspace::may_remove_all(Transactions& redis, const Form& form, bool for_lo
     // to write its own again.
     if ((other || owner_.shared) && !redis.eviction().has_taken_any_key()) return false;
     // A load starts with a truncate where we have written before, so the keys outlived our hash.
-    if (redis.is_new() || is_evicting(redis.eviction())) claim = Claim::Ours;
+    claim = claim_in(notes_, form).value_or(Claim::Ours);
   }
   std::string why;
   if (claim != Claim::Ours) why = "others' keys were there before ours";
   if (other) why = fmt::format("the pipeline of key {} writes them too", *other);
   if (owner_.shared) why = "the sink has shared = true";
-  if (why.empty()) {
-    set_claim(redis, form, Claim::Ours);
-    return true;
-  }
+  if (why.empty()) return take_all();
   if (forms_with_keys(redis.settled_connection(), {{0, form}}).empty()) return false;
   throw shared_destination(form.table, "the keys " + form.keys.glob(), why);
 }

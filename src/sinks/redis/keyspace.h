@@ -1,6 +1,7 @@
 // Whose keys a cache's are. A key does not say who wrote it, so each sink lists the forms of its
 // keys in its progress hash, with whether it found any there before it first wrote one. A form is
-// shared if it did, or if another sink's hash lists one that could give the same keys.
+// shared if it did, or if another sink's hash lists one that could give the same keys. The hash
+// can be evicted, so the sink's notes repeat what it found.
 #pragma once
 
 #include <functional>
@@ -9,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "sinks/redis/form_notes.h"
 #include "sinks/redis/key_pattern.h"
 #include "sinks/redis/transactions.h"
 
@@ -29,11 +31,16 @@ class Keyspace {
     // Of the keys that it writes: "hash" or "string".
     std::string type;
     std::optional<bool> shared;
+    // Its state records one of the sink's tables, so it may have run on another source.
+    bool has_run = false;
+    SinkNotes notes;
     std::stop_token stop;
   };
   struct Form {
     TableName table;
     KeyPattern keys;
+    // The sink has never been sent the table.
+    bool is_new = false;
   };
 
   Keyspace() = default;
@@ -46,19 +53,25 @@ class Keyspace {
   [[nodiscard]] const Owner& owner() const { return owner_; }
 
   // Lists the forms, and says which are shared.
-  void claim(Transactions& redis, const std::map<TableId, Form>& forms, SinkStatus& status) const;
+  void claim(Transactions& redis, const std::map<TableId, Form>& forms, SinkStatus& status);
   // Before the first key of the form is written.
-  static void begin_writing(Transactions& redis, const Form& form);
+  void begin_writing(Transactions& redis, const Form& form);
   // For a TRUNCATE or a reload. False if no key of the form is ours. Throws shared_destination() if
   // ours cannot be told from others'.
-  bool may_remove_all(Transactions& redis, const Form& form, bool for_load) const;
+  bool may_remove_all(Transactions& redis, const Form& form, bool for_load);
+  // Marks the hashes of our pipeline as dropped, so that a successor may replace their keys.
+  void release(Connection& redis) const;
+  void stop_on(std::stop_token stop) { owner_.stop = std::move(stop); }
 
  private:
   using Fields = Transactions::Fields;
   // By key.
   using Hashes = std::map<std::string, Fields>;
 
-  void add_claims(Transactions& redis, const std::map<TableId, Form>& forms) const;
+  // True if it takes over keys that a dropped pipeline left.
+  bool add_claims(Transactions& redis, const std::map<TableId, Form>& forms, bool has_notes) const;
+  // Brings notes_ up to date with the hash. True if that changed them.
+  bool note(const Transactions& redis, const Form& form);
   [[nodiscard]] Hashes other_hashes(Connection& redis) const;
   [[nodiscard]] bool is_of_our_pipeline(const std::string& key, const Fields& hash) const;
   [[nodiscard]] std::optional<std::string> other_writer(const Hashes& others, const Form& form,
@@ -67,6 +80,8 @@ class Keyspace {
                                                   const std::map<TableId, Form>& forms) const;
 
   Owner owner_;
+  // From claim() on.
+  FormNotes notes_;
 };
 
 }  // namespace tidemark::redis

@@ -105,6 +105,16 @@ class RedisSink final : public Sink {
 
   void close() noexcept override { redis_.reset(); }
 
+  void drop(const SinkContext& context) override {
+    if (!writer_->claims_keys()) return;
+    Connection redis = Sentinels{address_with_rights(), context.stop}.connect_to_master();
+    writer_->release(redis, context, progress_key(context));
+  }
+
+  [[nodiscard]] std::string reservations() const override {
+    return writer_->claims_keys() ? "its claim on its keys" : "";
+  }
+
   [[nodiscard]] std::unique_ptr<TableCopy> read_back(const SinkContext& context,
                                                      const SinkTable& table) const override {
     auto form = writer_->form_of(context, progress_key(context), table);

@@ -31,6 +31,10 @@ class Writer {
   virtual void start(const SinkSession& session, Transactions& redis) = 0;
   virtual void write(const Event& event) = 0;
   virtual std::optional<Instant> heartbeat() { return std::nullopt; }
+  // Whether it has claims for release() to give up. That needs no open().
+  [[nodiscard]] virtual bool claims_keys() const { return false; }
+  virtual void release(Connection& /*redis*/, const SinkContext& /*context*/,
+                       const std::string& /*progress_key*/) const {}
   // Nothing unless it keeps rows.
   [[nodiscard]] virtual std::optional<CacheForm> form_of(const SinkContext& /*context*/,
                                                          const std::string& /*progress_key*/,
