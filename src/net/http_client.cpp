@@ -75,10 +75,10 @@ bool is_certificate_alert(std::string_view detail) {
                                        const char* detail) {
   const std::string cause = fmt::format("request to {} failed: {}", name_of(request),
                                         *detail != '\0' ? detail : curl_easy_strerror(code));
+  // These three pass by themselves while a certificate is being renewed.
   if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE) {
-    throw StopError{cause, "set ca_file to the certificate that signed the server's"};
+    throw PassingRefusal{cause, "set ca_file to the certificate that signed the server's"};
   }
-  // Both pass by themselves while a certificate is being renewed.
   if (code == CURLE_SSL_CERTPROBLEM) {
     throw LoginRefused{cause,
                        "set cert_file and key_file to a certificate and its key, in PEM, readable "

@@ -67,8 +67,8 @@ void Socket::add_tls() {
       (!options_.cert_file.empty() &&
        (SSL_CTX_use_certificate_chain_file(context, options_.cert_file.c_str()) != 1 ||
         SSL_CTX_use_PrivateKey_file(context, key_file.c_str(), SSL_FILETYPE_PEM) != 1))) {
-    throw StopError{fmt::format("cannot read a certificate or key: {}", last_error()),
-                    "set ca_file, cert_file and key_file to readable PEM files"};
+    throw PassingRefusal{fmt::format("cannot read a certificate or key: {}", last_error()),
+                         "set ca_file, cert_file and key_file to readable PEM files"};
   }
   BIO* const layer = BIO_new_ssl(context, 1);
   if (layer == nullptr) throw std::bad_alloc{};
@@ -119,14 +119,16 @@ void Socket::wait_or_fail(Instant since) {
   }
 }
 
+// A certificate can be wrong for a moment while it is being renewed.
 void Socket::fail() const {
   const std::string reason = last_error();
   const std::string cause = fmt::format("the connection to {} failed: {}", options_.host, reason);
   if (reason.find("certificate") != std::string::npos ||
       reason.find("unknown ca") != std::string::npos) {
-    throw StopError{cause,
-                    "set ca_file to the certificate that signed the server's, use a name that is "
-                    "in it, and set cert_file if the server asks for one"};
+    throw PassingRefusal{
+        cause,
+        "set ca_file to the certificate that signed the server's, use a name that is "
+        "in it, and set cert_file if the server asks for one"};
   }
   throw RetryError{cause};
 }

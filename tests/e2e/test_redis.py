@@ -260,6 +260,19 @@ def test_tls_with_a_client_certificate_and_the_least_rights(db, pipeline, reques
         db.sql("TRUNCATE t; INSERT INTO t VALUES (2)")
         pipeline.catch_up()
         assert cache.client.info("keyspace")["db3"]["keys"] == 2
+
+        process = pipeline.stream()
+        wrong = self_signed(tmp_path, "wrong")
+        cache.client.execute_command(
+            "CONFIG SET", "tls-cert-file", str(wrong.cert), "tls-key-file", str(wrong.key)
+        )
+        cache.client.client_kill_filter(user="app")
+        process.wait_for_trouble("certificate")
+        cache.client.execute_command(
+            "CONFIG SET", "tls-cert-file", str(cert), "tls-key-file", str(key)
+        )
+        db.sql("INSERT INTO t VALUES (3)")
+        db.wait_confirmed()
     assert not any("hunter" in process.log for process in pipeline.processes)
 
 

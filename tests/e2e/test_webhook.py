@@ -95,7 +95,8 @@ def test_the_one_bad_record_of_a_batch_is_found(db, pipeline, hook):
     hook.decide = lambda request: Answer(422 if 37 in ids(parsed(request.body)) else 200)
     pipeline.catch_up()
     db.sql("INSERT INTO t SELECT generate_series(1, 100)")
-    assert "answered 422 to the row of public.t with id = 37" in pipeline.refusal()
+    process = pipeline.start().wait_for_trouble("answered 422 to the row of public.t with id = 37")
+    process.wait_for_trouble("on_reject").kill()
     hook.accepted.clear()
     hook.sink.update(on_reject="dead_letter", dead_letter_file="dead")
     pipeline.catch_up()
@@ -103,6 +104,28 @@ def test_the_one_bad_record_of_a_batch_is_found(db, pipeline, hook):
     assert ids(
         letter["event"] for letter in parse_lines((pipeline.directory / "dead").read_bytes())
     ) == [37]
+
+
+def test_a_refusal_and_a_wrong_certificate_that_pass_are_waited_for(db, pipeline, hook, tmp_path):
+    right, wrong = self_signed(tmp_path), self_signed(tmp_path, "wrong")
+    statuses = [400, 422, 413]
+    hook.decide = lambda _: Answer(statuses.pop() if statuses else 200)
+    with HttpServer(hook.server.answer, right) as gate:
+
+        def serve_with(certificate):
+            gate.kill()
+            gate.certificate = certificate
+            gate.start()
+
+        hook.sink.update(url=gate.url, ca_file=str(right.cert))
+        process = pipeline.stream()
+        serve_with(wrong)
+        db.sql("INSERT INTO t VALUES (1)")
+        process.wait_for_trouble("certificate")
+        serve_with(right)
+        db.wait_confirmed()
+    assert statuses == []
+    assert ids(hook.accepted) == [1]
 
 
 def test_tls_a_client_certificate_and_another_format(db, pipeline, hook, tmp_path):

@@ -76,7 +76,7 @@ Sentinels::Opinion Sentinels::ask_all() {
       newest->replicas = std::max(newest->replicas, opinion.replicas);
       newest->is_failing_over = newest->is_failing_over || opinion.is_failing_over;
       continue;
-    } catch (const LoginRefused&) {
+    } catch (const PassingRefusal&) {
       mistake = std::current_exception();
     } catch (const StopError&) {
       mistake = std::current_exception();

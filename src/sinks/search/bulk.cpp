@@ -121,7 +121,7 @@ std::optional<Answer> Bulk::post(const std::vector<Item>& items, std::string& tr
   try {
     return cluster_.send("POST", "/_bulk?filter_path=items.*.status,items.*.error,error", body,
                          "application/x-ndjson");
-  } catch (const LoginRefused&) {
+  } catch (const PassingRefusal&) {
     throw;
   } catch (const RetryError& error) {
     interrupted_ = true;

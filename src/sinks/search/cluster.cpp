@@ -67,13 +67,14 @@ void throw_error(long status, const Json& holder, std::string_view job) {
                          cause.find("can't merge a non object mapping") != std::string::npos;
   if (is_passing(status, holder) || lost_race) throw RetryError{cause};
   const Json& type = member(holder, {"error", "type"});
-  if (status == 403 && type == "security_exception") throw StopError{cause, kPrivilegesFix};
+  // Roles are missing for a moment while the security index or its configuration is reloaded.
+  if (status == 403 && type == "security_exception") throw PassingRefusal{cause, kPrivilegesFix};
   if (status == 401 || status == 403) {
     throw LoginRefused{cause, "correct the sink's user and password, api_key or password_command"};
   }
   // Not the server's answer but a proxy's. As with a password, that is a mistake at the first
   // start, and later most likely a deployment under way.
-  if (!type.is_string()) throw LoginRefused{cause, "set the sink's url to the server's REST API"};
+  if (!type.is_string()) throw PassingRefusal{cause, "set the sink's url to the server's REST API"};
   throw StopError{cause,
                   "correct what the server names, in the index or in the sink's index_settings"};
 }

@@ -5,6 +5,7 @@
 #include "core/digest.h"
 #include "core/error.h"
 #include "core/text.h"
+#include "format/describe_row.h"
 #include "format/json_text.h"
 #include "os/log.h"
 #include "sinks/backoff.h"
@@ -73,7 +74,7 @@ void Endpoint::try_login(const std::stop_token& stop) const {
   if (target_.url.scheme != "https" && !target_.options.password_command.is_set()) return;
   try {
     probe(stop);
-  } catch (const LoginRefused&) {
+  } catch (const PassingRefusal&) {
     throw;
   } catch (const RetryError& error) {
     log::warning("sink {}: {}", sink_name_, error.what());
@@ -100,7 +101,7 @@ std::vector<std::string> Endpoint::headers_for(const std::string& id, std::strin
   return headers;
 }
 
-long Endpoint::post(const std::string& id, std::string_view body) {
+long Endpoint::post(const std::string& id, std::string_view body, const Event* insist_on) {
   for (Backoff backoff{sink_name_, session_};;) {
     net::HttpResponse response;
     try {
@@ -110,14 +111,14 @@ long Endpoint::post(const std::string& id, std::string_view body) {
                               .headers = headers_for(id, body),
                               .timeout = timeout_},
                              session_.stop);
-    } catch (const LoginRefused&) {
+    } catch (const PassingRefusal&) {
       throw;
     } catch (const RetryError& error) {
       backoff.wait(error.what());
       continue;
     }
     const long status = response.status;
-    if (status / 100 == 2 || is_about_content(status)) return status;
+    if (status / 100 == 2 || (is_about_content(status) && insist_on == nullptr)) return status;
     std::string said = fmt::format("{} answered {}", name(), status);
     if (status == 401 || status == 403) {
       throw LoginRefused{said,
@@ -131,6 +132,11 @@ long Endpoint::post(const std::string& id, std::string_view body) {
     // Standard Webhooks counts every other status as a failure to retry: a 404 or a redirect to a
     // maintenance page is what many a receiver answers while it is being deployed.
     if (status / 100 == 3) said += ", and redirects are not followed: set url to where it leads";
+    if (is_about_content(status)) {
+      said += fmt::format(
+          R"( to {}: make the receiver take it, or set on_reject = "dead_letter" in the sink)",
+          describe_row(*insist_on));
+    }
     backoff.wait(said, response.retry_after);
   }
 }

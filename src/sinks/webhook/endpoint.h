@@ -19,14 +19,15 @@ class Endpoint {
   [[nodiscard]] std::string name() const;
   // Only opens a connection, since any request might have an effect.
   void probe(const std::stop_token& stop) const;
-  // Throws if our certificate is refused or the password command fails, so that a first start
+  // Throws if a certificate is refused or the password command fails, so that a first start
   // stops on that mistake. A receiver that is away is left for post() to wait for.
   void try_login(const std::stop_token& stop) const;
   void connect(const SinkSession& session);
   void close() { http_.reset(); }
 
   // Tries until the receiver takes the message or refuses its content. Returns that status.
-  long post(const std::string& id, std::string_view body);
+  // With `insist_on`, which names the message's one record, a refusal is tried again too.
+  long post(const std::string& id, std::string_view body, const Event* insist_on);
 
  private:
   [[nodiscard]] std::vector<std::string> headers_for(const std::string& id,
