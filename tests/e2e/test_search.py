@@ -296,6 +296,35 @@ def test_a_source_whose_lsns_are_lower_still_replaces_documents(db, pipeline, se
     pipeline.catch_up()
     assert search.rows("t") == [{"id": 1, "v": "new"}]
 
+    # A dropped pipeline's index goes to a namesake on another database, or to any other name.
+    db.drop_slot()
+    for key, name in [(3, "default"), (4, "successor")]:
+        pipeline.command("drop").wait()
+        db.sql(f"TRUNCATE t; INSERT INTO t VALUES ({key})")
+        pipeline.source["url"] = db.url
+        pipeline.config["name"] = name
+        pipeline.catch_up()
+        assert set(search.documents("t")) == {str(key)}
+    claim = next(iter(search.call("GET", "t").values()))["mappings"]["_meta"]["tidemark"]
+    assert (claim["pipeline"], "dropped" in claim) == ("successor", False)
+
+
+def test_documents_with_versions_like_ours_stay_in_an_index_new_to_us(db, pipeline, search):
+    def put(table, key, ticks):
+        search.call("PUT", table, f"/_doc/{key}?version_type=external&version={ticks}", {"v": "x"})
+
+    now, year = 639_000_000_000_000_000, 315_360_000_000_000
+    db.sql("INSERT INTO t VALUES (1)")
+    for table in ("t", "renamed"):
+        put(table, 7001, now)
+        search.sink["rename"] = {"t": table}
+        pipeline.catch_up()
+        assert set(search.documents(table)) == {"1", "7001"}
+    put("renamed", 7002, now + year // 12)
+    db.sql("TRUNCATE t")
+    pipeline.catch_up()
+    assert set(search.documents("renamed")) == {"7001", "7002"}
+
 
 def test_what_could_not_be_kept_right_is_refused(db, pipeline, search):
     pipeline.catch_up()
@@ -314,6 +343,7 @@ def test_what_could_not_be_kept_right_is_refused(db, pipeline, search):
 def test_blocks_and_a_proxys_errors_are_waited_for(db, pipeline, search, gate):
     api = serve(pipeline)
     answers = [Answer(404, b"<html>"), Answer(401), Answer(403), Answer(200, b"<html>")]
+    answers.append(Answer(403, b'{"error":{"type":"security_exception"}}'))
     gate.bulk = lambda request: answers.pop() if answers else gate.let_through(request)
     db.sql("INSERT INTO t VALUES (0)")
     db.wait_confirmed()

@@ -29,7 +29,8 @@ Claim read_claim(const Json& claim, const std::string& tag, const std::string& i
                                           stored::parsed<Lsn>(fields.at("origin")).value_or(Lsn{}),
                                           stored::whole_number<std::int64_t>(fields.at("floor")),
                                           stored::whole_number<std::int64_t>(fields.at("ceiling"))},
-                             .json_columns = fields.value("json_columns", std::set<std::string>{})};
+                             .json_columns = fields.value("json_columns", std::set<std::string>{}),
+                             .dropped = fields.value("dropped", false)};
                        });
 }
 
@@ -68,6 +69,20 @@ void write_claim(const Claim& claim, Json& meta) {
            {"floor", claim.versions.floor},
            {"ceiling", claim.versions.ceiling},
            {"json_columns", claim.json_columns}};
+  if (claim.dropped) place["dropped"] = true;
+}
+
+bool drop_claims(Json& meta, const std::string& pipeline, const std::string& source,
+                 const std::string& index) {
+  bool has_marked = false;
+  for (Claim& claim : read_claims(meta, index)) {
+    if (claim.dropped || claim.pipeline != pipeline ||
+        (!claim.source.empty() && claim.source != source))
+      continue;
+    claim.dropped = has_marked = true;
+    write_claim(claim, meta);
+  }
+  return has_marked;
 }
 
 Claim choose_claim(const std::vector<Claim>& claims, const Claimant& claimant,
@@ -80,17 +95,21 @@ Claim choose_claim(const std::vector<Claim>& claims, const Claimant& claimant,
     if (has_our_name && (claim.source.empty() || claim.source == claimant.source)) return claim;
     if (claim.uuid != uuid) continue;
     if (claim.tag.empty()) owner = &claim;
-    if (has_our_name && claim.tag.empty() != claimant.shared.value_or(false)) namesake = &claim;
+    if (has_our_name && claim.tag.empty() != claimant.shared.value_or(false) &&
+        (namesake == nullptr || !namesake->dropped))
+      namesake = &claim;
   }
   // Pipelines that are all called "default" are told apart by their sources, and one of them may
   // have been moved to another server.
-  if (namesake != nullptr && (!claimant.is_new_to_table || claimant.shared == false))
+  if (namesake != nullptr &&
+      (namesake->dropped || !claimant.is_new_to_table || claimant.shared == false))
     return *namesake;
   Claim fresh{.pipeline = claimant.pipeline, .source = claimant.source};
   if (claimant.shared == true) {
     fresh.tag = hex(sha256(claimant.pipeline + '@' + claimant.source)).substr(0, 16);
   } else if (owner != nullptr) {
-    throw belongs_to_another(*owner, claimant, index);
+    if (!owner->dropped) throw belongs_to_another(*owner, claimant, index);
+    return *owner;
   }
   return fresh;
 }

@@ -31,11 +31,17 @@ struct Claim {
   Versions versions;
   // The JSON columns whose members we map as they appear.
   std::set<std::string> json_columns;
+  // Its pipeline has been dropped, so a successor may take it over and replace its documents.
+  bool dropped = false;
 };
 
 // The owner's comes first. `index` is for errors.
 std::vector<Claim> read_claims(const Json& meta, const std::string& index);
 void write_claim(const Claim& claim, Json& meta);
+
+// Marks the claims of that pipeline as dropped. False if there is none left to mark.
+bool drop_claims(Json& meta, const std::string& pipeline, const std::string& source,
+                 const std::string& index);
 
 // The pipeline that is asking.
 struct Claimant {

@@ -38,6 +38,28 @@ void require_durability(const Json& settings, const std::string& index) {
   }
 }
 
+void release_indexes(Cluster& cluster, std::set<std::string> names, const std::string& pipeline,
+                     const std::string& source) {
+  const std::string filter = "/_mapping?filter_path=*.mappings._meta,error";
+  // A role may not be allowed to list them.
+  if (const Answer all = cluster.send("GET", filter); all.ok() && all.body.is_object()) {
+    for (const auto& index : all.body.items()) {
+      if (index.value().dump().find(Json(source).dump()) != std::string::npos)
+        names.insert(index.key());
+    }
+  }
+  for (const std::string& name : names) {
+    const std::string path = '/' + percent_encode(name);
+    const Answer answer = cluster.send("GET", path + filter);
+    if (member(answer.body, {"error", "type"}) == "index_not_found_exception") continue;
+    if (!answer.ok()) throw_error(answer.status, answer.body, "read index " + name);
+    if (answer.body.size() != 1) continue;
+    Json meta = member(answer.body.front(), {"mappings", "_meta"});
+    if (drop_claims(meta, pipeline, source, name))
+      cluster.call("PUT", path + "/_mapping", {{"_meta", meta}});
+  }
+}
+
 Index::Index(Cluster& cluster, std::string name, Claimant claimant)
     : cluster_{cluster},
       name_{std::move(name)},
@@ -107,7 +129,7 @@ void Index::delete_if_made_by_accident() {
   read();
 }
 
-void Index::claim(const Json& settings, const Epoch& epoch, std::int64_t used) {
+void Index::claim(const Json& settings, const Epoch& epoch, std::int64_t used, bool have_written) {
   epoch_ = epoch;
   if (!exists()) {
     cluster_.call("PUT", path_, {{"settings", settings}});
@@ -118,16 +140,24 @@ void Index::claim(const Json& settings, const Epoch& epoch, std::int64_t used) {
     claimant_.is_new_to_table = true;
     read();
   }
-  if (is_ours() && claim_.source == claimant_.source && claim_.epoch_number == epoch.number) return;
+  if (is_ours() && !claim_.dropped && claim_.source == claimant_.source &&
+      claim_.epoch_number == epoch.number)
+    return;
   if (!is_ours()) {
     // Our own writes may have made it, after the one that we had claimed was deleted.
     std::int64_t highest = 0;
     for_each_hit(cluster_, name_, {},
                  [&](const Hit& hit) { highest = std::max(highest, hit.version); });
     highest = std::min(highest, INT64_MAX - (8 * Versions::kReserve));
+    const bool are_others =
+        claim_.uuid.empty() && highest >= (have_written ? kNanosecondVersions : Versions::kLowest);
+    // Such versions come from a clock, which must not reach ours for years.
+    if (are_others) highest += std::min(highest, INT64_MAX - highest) / 4;
     claim_.versions = {.ceiling = std::max({ceiling(), used, highest + Versions::kReserve})};
-    if (claim_.uuid.empty() && highest >= kNanosecondVersions) claim_.lowest = ceiling();
+    if (are_others) claim_.lowest = ceiling();
   }
+  claim_.dropped = false;
+  claim_.pipeline = claimant_.pipeline;
   claim_.source = claimant_.source;
   claim_.epoch_number = epoch.number;
   claim_.uuid = uuid_;

@@ -23,7 +23,7 @@ class Index {
   [[nodiscard]] bool has_been_claimed() const { return !claims_.empty(); }
   // The claim has our name and another source. Only claim() can tell whether it is ours.
   [[nodiscard]] bool was_fed_from_elsewhere() const {
-    return !claim_.source.empty() && claim_.source != claimant_.source;
+    return !claim_.dropped && !claim_.source.empty() && claim_.source != claimant_.source;
   }
   [[nodiscard]] const std::string& tag() const { return claim_.tag; }
   // The documents that we may remove.
@@ -32,10 +32,10 @@ class Index {
   // For one that does not exist: takes the description that preview_index() gives.
   void imagine(const Json& description);
   // Creates it with `settings` if need be. `used` is above the versions sent to any earlier index
-  // of that name.
-  void claim(const Json& settings, const Epoch& epoch, std::int64_t used);
+  // of that name. Unless we `have_written` one, documents without a claim are all others'.
+  void claim(const Json& settings, const Epoch& epoch, std::int64_t used, bool have_written);
   // Deletes it if the server made it, and guessed its mappings, because we wrote to an index that
-  // had just been deleted.
+  // had just been deleted. Only for a name that we have written.
   void delete_if_made_by_accident();
   // Throws RetryError if it has been deleted, replaced or restored since.
   void check();
@@ -76,6 +76,11 @@ class Index {
   bool is_bare_ = false;
   std::size_t field_limit_ = 0;
 };
+
+// Marks the pipeline's claims as dropped: on these indexes, and on any other that shows one with
+// its source, since a table may be gone from the source or the config.
+void release_indexes(Cluster& cluster, std::set<std::string> names, const std::string& pipeline,
+                     const std::string& source);
 
 // Throws StopError if `settings`, flat or nested, have writes acknowledged before they are synced.
 void require_durability(const Json& settings, const std::string& index);

@@ -9,6 +9,7 @@
 #include "sinks/search/index_name.h"
 #include "sinks/search/mappings.h"
 #include "sinks/search/preflight.h"
+#include "sinks/search/written_indexes.h"
 
 namespace tidemark {
 namespace {
@@ -55,6 +56,7 @@ class SearchSink final : public Sink {
     SinkStatus status{.incarnation = "search", .contents = SinkStatus::Contents::Empty};
     std::map<std::string, TableName> sources;
     std::optional<Json> templates;
+    std::set<std::string> recorded;
     for (const SinkTable& table : context.tables) {
       const Table& shape = *table.shape;
       require_unique_key(shape, "an index");
@@ -77,9 +79,11 @@ class SearchSink final : public Sink {
         refuse_data_stream(*templates, name, shape);
         require_durability(index_settings_, name);
       }
+      if (!context.new_tables.contains(shape.id)) recorded.insert(name);
       status.tables[shape.id] = {.lost = !index.is_ours(), .variant = name};
       if (index.has_been_claimed()) status.contents = SinkStatus::Contents::NotEmpty;
     }
+    written_ = WrittenIndexes{context.notes, target_.url.base(), std::move(recorded)};
     text_ = DocumentText{lanes_.empty() ? 0 : lanes_.rbegin()->first + 1};
     return status;
   }
@@ -108,12 +112,17 @@ class SearchSink final : public Sink {
     session_ = session;
     cluster_->stop_on(session.stop);
     bulk_ = std::make_unique<Bulk>(*cluster_, sink_name_, session, max_size_, mappings_);
+    std::set<std::string> claimed;
     for (auto& [id, lane] : lanes_) {
-      if (mappings_ != Mappings::Dynamic) lane.index.delete_if_made_by_accident();
-      lane.index.claim(index_settings_, session.epoch, ceilings_[lane.index.name()]);
+      const std::string& name = lane.index.name();
+      const bool have_written = written_.contains(name);
+      if (have_written && mappings_ != Mappings::Dynamic) lane.index.delete_if_made_by_accident();
+      lane.index.claim(index_settings_, session.epoch, ceilings_[name], have_written);
       lane.fields.follow(*lane.shape);
+      claimed.insert(name);
       session.receipts->still_working();
     }
+    written_.add(claimed);
   }
 
   void write(Delivery delivery) override {
@@ -158,6 +167,16 @@ class SearchSink final : public Sink {
     lanes_.clear();
     cluster_.reset();
   }
+
+  void drop(const SinkContext& context) override {
+    std::set<std::string> names;
+    for (const SinkTable& table : context.tables)
+      names.insert(index_name(index_form_, table, context.database));
+    Cluster cluster{target_, timeout_, context.stop};
+    release_indexes(cluster, std::move(names), context.pipeline, context.source.name());
+  }
+
+  [[nodiscard]] std::string reservations() const override { return "its claim on its indexes"; }
 
   [[nodiscard]] std::unique_ptr<TableCopy> read_back(const SinkContext& context,
                                                      const SinkTable& table) const override {
@@ -233,6 +252,7 @@ class SearchSink final : public Sink {
   std::unique_ptr<Cluster> cluster_;
   std::unique_ptr<Bulk> bulk_;
   std::map<TableId, Lane> lanes_;
+  WrittenIndexes written_;
   // By index, from earlier sessions. No scan shows the versions of deleted documents.
   std::map<std::string, std::int64_t> ceilings_;
   DocumentText text_{0};
