@@ -272,7 +272,7 @@ def test_two_pipelines_of_one_name_share_an_index_only_when_told(db, pipeline, s
     (directory := pipeline.directory / "other").mkdir()
     with closing(Pipeline(other_db.url, directory)) as other:
         other.sink.update(search.sink)
-        assert "of another database" in output_of(other.command("check").wait())
+        assert "of another database" in output_of(other.command("check").wait(3))
         log = other.refusal()
         assert "belongs to pipeline default of another database" in log
         other.sink.update(tomllib.loads(re.match(r"set (.*?) in the sink", fix_in(log))[1]))
