@@ -131,6 +131,11 @@ SinkContext context_for(const Config& config, const SourceSchema& schema, const 
       context.tables.push_back(std::move(table));
     }
   }
+  if (!state) return context;
+  for (const auto& [name, record] : state->sinks) {
+    if (name == sink.name || std::ranges::count(config.sinks, name, &SinkConfig::name) == 0)
+      context.earlier_incarnations[name] = record.incarnation;
+  }
   return context;
 }
 

@@ -87,6 +87,9 @@ struct SinkContext {
   std::set<TableId> insert_only_tables;
   // The tables that the state does not record for this sink, which it was never sent.
   std::set<TableId> new_tables;
+  // What the state records as SinkStatus::incarnation, by sink name: for this sink, and for those
+  // that have left the config, one of which it may have been.
+  std::map<std::string, std::string> earlier_incarnations;
   // Another instance may run the pipeline between two sessions of this one, so what a sink wrote
   // on this machine's disk can be out of date.
   bool has_standbys = false;

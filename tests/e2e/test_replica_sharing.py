@@ -113,6 +113,33 @@ def test_drop_releases_the_origin_and_the_row_and_a_new_start_is_exact(db, pipel
     assert not verify(pipeline)["shared"]
 
 
+def test_a_moved_source_and_a_renamed_sink_keep_their_tables(db, pipeline, replica, request):
+    loose = "CREATE TABLE loose (id int); ALTER TABLE loose REPLICA IDENTITY FULL;"
+    db.sql(f"{loose} INSERT INTO loose VALUES (1); INSERT INTO t VALUES (1), (2)")
+    pipeline.source["tables"] = ["t", "loose"]
+    pipeline.catch_up()
+    db.drop_slot()
+    moved = request.getfixturevalue("new_server")()
+    moved.sql(f"{loose} CREATE TABLE t (id int PRIMARY KEY, v text)")
+    moved.sql("INSERT INTO loose VALUES (1); INSERT INTO t VALUES (2)")
+    pipeline.source.update(url=moved.url, on_gap="reload")
+    pipeline.catch_up()
+    assert (ids(replica), ids(replica, "loose")) == ([2], [1])
+
+    pipeline.config["sinks"] = {"renamed": replica.sink}
+    pipeline.catch_up()
+    moved.sql("TRUNCATE t; INSERT INTO t VALUES (3)")
+    pipeline.catch_up()
+    assert (ids(replica), ids(replica, "loose")) == ([3], [1])
+    assert not verify(pipeline)["shared"]
+    assert len(replica.db.rows("TABLE pg_replication_origin")) == 1
+
+    # With no record left of whose they are, the rows are neither deleted nor taken for current.
+    replica.db.sql("DROP TABLE tidemark.progress")
+    for _ in range(2):
+        assert CHOICE in pipeline.refusal()
+
+
 def test_a_table_that_the_last_release_fed_is_not_shared(db, pipeline, replica):
     db.sql("INSERT INTO t VALUES (1)")
     pipeline.catch_up()

@@ -15,6 +15,8 @@ constexpr const char* kFunctionsToWrite =
 constexpr const char* kFunctionToDrop = "pg_replication_origin_drop(text)";
 constexpr std::string_view kConfiguredLimit = "53400";
 
+std::string prefix_for(std::string_view database) { return fmt::format("tidemark_{}_", database); }
+
 const char* limit_on_origins(const postgres::Connection& sql) {
   return sql.server_version() >= 180000 ? "max_active_replication_origins"
                                         : "max_replication_slots";
@@ -22,15 +24,14 @@ const char* limit_on_origins(const postgres::Connection& sql) {
 
 }  // namespace
 
-std::string origin_prefix(const DatabaseId& database) {
-  return fmt::format("tidemark_{}_", database.name());
-}
+std::string origin_prefix(const DatabaseId& database) { return prefix_for(database.name()); }
 
-Origin::Origin(postgres::Connection& sql, const DatabaseId& source, const std::string& writer)
-    : sql_{sql} {
+Origin::Origin(postgres::Connection& sql, const std::string& writer) : sql_{sql} {
   // An origin serves one connection in the whole cluster.
   const std::string here = sql.query("SELECT current_database()").front().text(0);
-  name_ = origin_prefix(source) + hex(sha256(here + ' ' + writer)).substr(0, 8);
+  // A writer's name starts with its source's.
+  name_ = prefix_for(writer.substr(0, writer.find(' '))) +
+          hex(sha256(here + ' ' + writer)).substr(0, 8);
 }
 
 bool Origin::exists() const {

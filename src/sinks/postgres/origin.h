@@ -15,7 +15,7 @@ std::string origin_prefix(const DatabaseId& database);
 // pipeline in the other direction can pass them over.
 class Origin {
  public:
-  Origin(postgres::Connection& sql, const DatabaseId& source, const std::string& writer);
+  Origin(postgres::Connection& sql, const std::string& writer);
 
   // Changes nothing. Throws StopError if take_up() would fail under two_way = true.
   void require_available() const;

@@ -20,8 +20,14 @@ Ownership::Ownership(postgres::Connection& sql, const ReplicaSettings& settings,
       tables_{tables},
       progress_{progress},
       writers_{sql, progress_table_, writer_} {
+  const auto earlier = context.earlier_incarnations.find(settings.sink_name);
+  const bool has_lost_claims = earlier != context.earlier_incarnations.end() &&
+                               earlier->second != progress.status().incarnation;
   for (const auto& [id, table] : tables.all()) {
-    if (table.target) found_[id] = writers_.claim_on(sql, *table.target);
+    if (!table.target) continue;
+    Claim& claim = found_[id] = writers_.claim_on(sql, *table.target);
+    // The state says that we wrote the table, so the rows that it holds may be ours.
+    if (has_lost_claims && claim.held_rows && !context.new_tables.contains(id)) claim.load.reset();
   }
 }
 

@@ -45,7 +45,7 @@ class PostgresSink final : public Sink {
       require_privileges(sql, table.name, "SELECT, INSERT, UPDATE, DELETE, TRUNCATE");
     const std::string writer = settings_.writer(context);
     Progress::require_usable(sql, settings_.progress_table, writer);
-    if (settings_.two_way.value_or(false)) Origin{sql, context.source, writer}.require_available();
+    if (settings_.two_way.value_or(false)) Origin{sql, writer}.require_available();
   }
 
   void start(const SinkSession& session) override {
@@ -72,8 +72,7 @@ class PostgresSink final : public Sink {
         sql, settings_.progress_table, ReplicaSettings::writer_prefix(context));
     for (const std::string& writer : writers) Progress::drop(sql, settings_.progress_table, writer);
     writers.push_back(settings_.writer(context));
-    for (const std::string& writer : writers)
-      Origin{sql, context.source, writer}.drop(context.stop);
+    for (const std::string& writer : writers) Origin{sql, writer}.drop(context.stop);
   }
 
   [[nodiscard]] std::string reservations() const override {

@@ -104,6 +104,29 @@ std::vector<std::string> Progress::writers_like(Connection& sql, const TableName
   return writers;
 }
 
+std::optional<Progress::Row> Progress::row_to_inherit(Connection& sql, const TableName& table,
+                                                      const std::string& id,
+                                                      const std::string& heir) {
+  if (!find_progress_table(sql, table)) return std::nullopt;
+  const postgres::Result found =
+      sql.query(fmt::format("SELECT writer, tables FROM {0} WHERE id = $1"
+                            "   AND NOT EXISTS (SELECT FROM {0} WHERE writer = $2)",
+                            table.sql()),
+                {id, heir});
+  if (found.empty()) return std::nullopt;
+  return Row{found.front().text(0), parse_claims(found.front().text(1)).value_or(Claims{})};
+}
+
+void Progress::rename(Connection& sql, const TableName& table, const std::string& from,
+                      const std::string& to) {
+  lock_writer(sql, from);
+  sql.query("BEGIN");
+  sql.query(fmt::format("UPDATE {} SET writer = $2 WHERE writer = $1", table.sql()), {from, to});
+  rename_in_register(sql, table, from, to);
+  sql.query("COMMIT");
+  sql.query("SELECT pg_advisory_unlock(pg_catalog.hashtextextended($1, 0))", {from});
+}
+
 void Progress::drop(Connection& sql, const TableName& table, const std::string& writer) {
   lock_writer(sql, writer);
   sql.query("BEGIN");

@@ -26,6 +26,15 @@ class Progress {
   // Those that have a row, and whose name starts so.
   static std::vector<std::string> writers_like(postgres::Connection& sql, const TableName& table,
                                                const std::string& prefix);
+  struct Row {
+    std::string writer;
+    Claims claims;
+  };
+  // The row with that id. Nothing if `heir` has a row already.
+  static std::optional<Row> row_to_inherit(postgres::Connection& sql, const TableName& table,
+                                           const std::string& id, const std::string& heir);
+  static void rename(postgres::Connection& sql, const TableName& table, const std::string& from,
+                     const std::string& to);
   // Deletes a writer's row, and leaves its claims in the register.
   static void drop(postgres::Connection& sql, const TableName& table, const std::string& writer);
 

@@ -6,6 +6,7 @@
 #include "postgres/server.h"
 #include "sinks/postgres/origin.h"
 #include "sinks/postgres/session_setup.h"
+#include "sinks/postgres/succession.h"
 
 namespace tidemark::replica {
 namespace {
@@ -20,9 +21,10 @@ Replica::Replica(const ReplicaSettings& settings, const SinkContext& context)
   const DatabaseId here = postgres::database_id(sql_);
   tables_ = std::make_unique<TargetTables>(sql_, settings, context, here == context.source);
   const std::string writer = settings.writer(context);
+  take_over_earlier_row(sql_, settings, context, *tables_);
   progress_ = std::make_unique<Progress>(sql_, settings.progress_table, writer);
   ownership_ = std::make_unique<Ownership>(sql_, settings, context, *tables_, *progress_);
-  Origin{sql_, context.source, writer}.take_up(settings.two_way);
+  Origin{sql_, writer}.take_up(settings.two_way);
   // A copy of the source's files has its name too, and then an origin does not tell them apart.
   if (settings.two_way.value_or(here.name() != context.source.name()))
     own_origin_ = origin_prefix(here);

@@ -54,6 +54,22 @@ std::vector<Record> read_records(Connection& sql, const TableName& progress_tabl
   return records;
 }
 
+// Nothing if it is not ours to write.
+std::optional<Register> lock_register(Connection& sql, const TableName& progress_table) {
+  const std::string table = progress_table.sql();
+  sql.query("SELECT pg_advisory_xact_lock(hashtext('tidemark'), hashtext($1))", {table});
+  const Result owned = sql.query(
+      "SELECT obj_description(oid, 'pg_class') FROM pg_class"
+      " WHERE oid = $1::regclass AND pg_has_role(relowner, 'USAGE')",
+      {table});
+  return owned.empty() ? std::nullopt : parse_register(owned.front().text(0));
+}
+
+void store_register(Connection& sql, const TableName& progress_table, const Register& writers) {
+  sql.query(fmt::format("COMMENT ON TABLE {} IS {}", progress_table.sql(),
+                        postgres::quote_literal(register_text(writers))));
+}
+
 }  // namespace
 
 Writers::Writers(Connection& sql, const TableName& progress_table, const std::string& writer)
@@ -133,14 +149,7 @@ std::optional<std::string> Writers::other_writer(const Target& target, const Cla
 
 void register_writer(Connection& sql, const TableName& progress_table, const std::string& writer,
                      const Claims& claims, bool is_dropped) {
-  const std::string table = progress_table.sql();
-  sql.query("SELECT pg_advisory_xact_lock(hashtext('tidemark'), hashtext($1))", {table});
-  const Result owned = sql.query(
-      "SELECT obj_description(oid, 'pg_class') FROM pg_class"
-      " WHERE oid = $1::regclass AND pg_has_role(relowner, 'USAGE')",
-      {table});
-  std::optional<Register> writers =
-      owned.empty() ? std::nullopt : parse_register(owned.front().text(0));
+  std::optional<Register> writers = lock_register(sql, progress_table);
   if (!writers) return;
   Registration entry{claims};
   for (auto& [name, claim] : entry.claims) {
@@ -152,8 +161,15 @@ void register_writer(Connection& sql, const TableName& progress_table, const std
   entry.claims.insert(registered.claims.begin(), registered.claims.end());
   if (is_dropped) entry.dropped_at = sql.query(kNowQuery).front().number<std::uint64_t>(0);
   if (std::exchange(registered, entry) == entry) return;
-  sql.query(fmt::format("COMMENT ON TABLE {} IS {}", table,
-                        postgres::quote_literal(register_text(*writers))));
+  store_register(sql, progress_table, *writers);
+}
+
+void rename_in_register(Connection& sql, const TableName& progress_table, const std::string& from,
+                        const std::string& to) {
+  std::optional<Register> writers = lock_register(sql, progress_table);
+  if (!writers || !writers->contains(from)) return;
+  writers->insert_or_assign(to, std::move(writers->extract(from).mapped()));
+  store_register(sql, progress_table, *writers);
 }
 
 }  // namespace tidemark::replica

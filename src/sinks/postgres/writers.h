@@ -46,5 +46,8 @@ class Writers {
 // comment. Call inside a transaction.
 void register_writer(postgres::Connection& sql, const TableName& progress_table,
                      const std::string& writer, const Claims& claims, bool is_dropped);
+// Likewise.
+void rename_in_register(postgres::Connection& sql, const TableName& progress_table,
+                        const std::string& from, const std::string& to);
 
 }  // namespace tidemark::replica
