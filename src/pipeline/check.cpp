@@ -270,6 +270,13 @@ class Checker {
     });
   }
 
+  [[nodiscard]] SinkContext full_context(const SinkConfig& sink) const {
+    SinkContext context =
+        context_for(config_, schema_.value(), sink, stop_, start_ ? start_->state : std::nullopt);
+    context.notes = StateStore::peek_notes(config_, sink.name, stop_);
+    return context;
+  }
+
   // A sink stops at its first complaint, so after one it is asked again, table by table.
   void check_sink(const SinkConfig& sink) {
     const auto complaint_of = [&](bool is_whole, const std::function<void()>& step) {
@@ -290,13 +297,8 @@ class Checker {
                         .stop = stop_};
     bool has_context = false;
     if (schema_) {
-      const auto problem = failure_of([&] {
-        blaming_sink(sink.name, [&] {
-          context =
-              context_for(config_, *schema_, sink, stop_, start_ ? start_->state : std::nullopt);
-          context.notes = StateStore::peek_notes(config_, sink.name, stop_);
-        });
-      });
+      const auto problem =
+          failure_of([&] { blaming_sink(sink.name, [&] { context = full_context(sink); }); });
       if (problem && has_all_tables_) add_all({*problem}, findings_.problems);
       has_context = !problem;
     }

@@ -133,6 +133,23 @@ std::vector<std::set<int>> arrange(std::span<const SentColumn> sent,
   return numbers;
 }
 
+// A name stays with a column for good, so one that still exists takes it only if it likely had
+// it.
+void learn_names(std::span<const SentColumn> sent, const std::vector<std::set<int>>& likely,
+                 TablePast& table, ColumnHistory::Identified& found) {
+  for (std::size_t i = 0; i < sent.size(); ++i) {
+    for (const int number : found.numbers[i]) {
+      if (number == 0) continue;
+      ColumnPast& column = table.columns.at(number);
+      if (column.dropped) {
+        column.names.insert(sent[i].name);
+      } else if (likely[i].contains(number) && (!table.gone_at || likely[i].size() == 1)) {
+        found.has_new_name = column.names.insert(sent[i].name).second || found.has_new_name;
+      }
+    }
+  }
+}
+
 }  // namespace
 
 int TablePast::number_of(std::string_view column) const {
@@ -248,19 +265,7 @@ ColumnHistory::Identified ColumnHistory::identify(Oid oid, std::span<const SentC
     auto narrowed = arrange(sent, likely_places(places, table, writer));
     if (!narrowed.front().empty()) likely = std::move(narrowed);
   }
-  // A name stays with a column for good, so one that still exists takes it only if it likely had
-  // it.
-  for (std::size_t i = 0; i < sent.size(); ++i) {
-    for (const int number : found.numbers[i]) {
-      if (number == 0) continue;
-      ColumnPast& column = table.columns.at(number);
-      if (column.dropped) {
-        column.names.insert(sent[i].name);
-      } else if (likely[i].contains(number) && (!table.gone_at || likely[i].size() == 1)) {
-        found.has_new_name = column.names.insert(sent[i].name).second || found.has_new_name;
-      }
-    }
-  }
+  learn_names(sent, likely, table, found);
   return found;
 }
 

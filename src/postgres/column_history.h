@@ -109,7 +109,7 @@ struct ColumnHistory {
   bool share_with_partition(Oid root, Oid partition);
   // For a change by `writer` that committed at `commit`, after a look that shows it. Remembers the
   // names that it was sent with.
-  Identified identify(Oid table, std::span<const SentColumn> sent, Xid writer, Lsn commit);
+  Identified identify(Oid oid, std::span<const SentColumn> sent, Xid writer, Lsn commit);
 
   // Whose OIDs these are. On another server, tables inherit by name.
   std::string database;

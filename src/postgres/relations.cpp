@@ -143,7 +143,7 @@ Relations::Known Relations::route(const pgoutput::Relation& relation) {
 }
 
 void Relations::describe(const pgoutput::Relation& relation, Known& known) {
-  Chosen& chosen = *known.chosen;
+  const Chosen& chosen = *known.chosen;
   if (known.is_partition) known.wire_order = parent_order(relation, *chosen.source.shape);
 
   const auto shape = std::make_shared<Table>(*chosen.source.shape);
@@ -182,7 +182,7 @@ void Relations::adopt(std::shared_ptr<const Table> shape, Known& known) {
   known.shape = known.chosen->latest_shape;
 }
 
-void Relations::identify(Known& known) {
+void Relations::identify(Known& known) const {
   const auto shape = std::make_shared<Table>(*known.unidentified);
   known.sighting.xid = open_.xid;
   known.sighting.commit = open_.final_lsn;

@@ -88,7 +88,7 @@ class Relations {
   std::vector<std::size_t> key_of(const pgoutput::Relation& relation, const Known& known,
                                   const std::vector<Column>& columns);
   static void adopt(std::shared_ptr<const Table> shape, Known& known);
-  void identify(Known& known);
+  void identify(Known& known) const;
   const Known& find(Oid relation);
 
   Options options_;

@@ -77,8 +77,8 @@ def test_a_table_changed_after_the_snapshot_is_loaded_again(db, pipeline, held_l
 
 
 def test_a_stuck_load_gives_way_to_ddl_so_that_writes_do_not_queue(db, pipeline, pipe):
-    # More than the sockets hold, so that the server is left in the middle of a chunk.
-    db.sql("INSERT INTO t SELECT g, repeat('x', 1000000) FROM generate_series(1, 100) g")
+    # More than may wait on disk, so that the server is left in the middle of a chunk.
+    db.sql("INSERT INTO t SELECT g, repeat('x', 1000000) FROM generate_series(1, 330) g")
     pipeline.sink["url"] = "stdout:"
     reader, writer = pipe
     process = pipeline.start(stdout=writer)

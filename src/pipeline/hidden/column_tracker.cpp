@@ -43,6 +43,25 @@ std::shared_ptr<Table> shape_of_past(const TablePast& past) {
   return shape;
 }
 
+// `past` is of the table that was sent, which is `chosen` or stands for it.
+void give_identities(const std::vector<postgres::SentColumn>& sent,
+                     const std::vector<std::set<int>>& numbers, const TablePast& past,
+                     TablePast& chosen, Table& shape) {
+  for (std::size_t i = 0; i < sent.size(); ++i) {
+    const std::string& name = sent[i].name;
+    Column& column = shape.columns[shape.find(name).value_or(i)];
+    column.identity = past.identity_of(name, numbers[i]);
+    int& number = column.identity.number;
+    // A default is looked up by name, and may be a hidden column's.
+    if (number == 0 || past.columns.at(number).name != name) column.default_sql.reset();
+    if (number == 0 || &past == &chosen) continue;
+    // A partition numbers its columns in its own way.
+    const std::set<std::string>& names = past.columns.at(number).names;
+    number = chosen.number_of(past.columns.at(number).name);
+    if (number != 0) chosen.columns.at(number).names.insert(names.begin(), names.end());
+  }
+}
+
 }  // namespace
 
 ColumnTracker::ColumnTracker(const Config& config, const std::stop_token& stop)
@@ -152,41 +171,36 @@ std::optional<Lsn> ColumnTracker::identify_sent(
     const postgres::CatalogLook look =
         postgres::look_at_columns(source(), asked, slot, publication_);
     history_.take(look, asked);
-    // A table that came and went between two looks has no past but its namesake's.
-    if (const auto [entry, is_new] = history_.tables.try_emplace(sighting.relation, chosen); is_new)
-      entry->second.gone_at = look.at;
-    const ColumnHistory::Identified found =
-        history_.identify(sighting.relation, sighting.columns, sighting.xid, sighting.commit);
-    const TablePast& past = history_.tables.at(sighting.relation);
-    shape.oid = sighting.chosen;
-    for (std::size_t i = 0; i < sighting.columns.size(); ++i) {
-      const std::string& name = sighting.columns[i].name;
-      Column& column = shape.columns[shape.find(name).value_or(i)];
-      column.identity = past.identity_of(name, found.numbers[i]);
-      int& number = column.identity.number;
-      // A default is looked up by name, and may be a hidden column's.
-      if (number == 0 || past.columns.at(number).name != name) column.default_sql.reset();
-      if (number == 0 || &past == &chosen) continue;
-      // A partition numbers its columns in its own way.
-      const std::set<std::string>& names = past.columns.at(number).names;
-      number = chosen.number_of(past.columns.at(number).name);
-      if (number != 0) chosen.columns.at(number).names.insert(names.begin(), names.end());
-    }
-    outdates_shapes_ = outdates_shapes_ || found.has_new_name;
-    if (look.tables.contains(sighting.partition) &&
-        look.tables.at(sighting.partition).parent == 0) {
-      history_.identify(sighting.partition, sighting.partition_columns, sighting.xid,
-                        sighting.commit);
-      outdates_shapes_ |= history_.share_with_partition(sighting.chosen, sighting.partition);
-    }
-    certain_after = found.certain_after;
-    // The next session has the mirrors backfilled.
-    if (certain_after > chosen.doubted_through && withholds_a_column(rules_, shape)) {
-      chosen.doubted_through = certain_after.value_or(Lsn{});
-      outdates_shapes_ = true;
-    }
+    certain_after = identify_columns(sighting, look, shape);
   }
   if (save_ && pasts() != before) save_(history_);
+  return certain_after;
+}
+
+std::optional<Lsn> ColumnTracker::identify_columns(const postgres::Relations::Sighting& sighting,
+                                                   const postgres::CatalogLook& look,
+                                                   Table& shape) {
+  TablePast& chosen = history_.tables.at(sighting.chosen);
+  // A table that came and went between two looks has no past but its namesake's.
+  if (const auto [entry, is_new] = history_.tables.try_emplace(sighting.relation, chosen); is_new)
+    entry->second.gone_at = look.at;
+  const ColumnHistory::Identified found =
+      history_.identify(sighting.relation, sighting.columns, sighting.xid, sighting.commit);
+  const TablePast& past = history_.tables.at(sighting.relation);
+  shape.oid = sighting.chosen;
+  give_identities(sighting.columns, found.numbers, past, chosen, shape);
+  outdates_shapes_ = outdates_shapes_ || found.has_new_name;
+  if (look.tables.contains(sighting.partition) && look.tables.at(sighting.partition).parent == 0) {
+    history_.identify(sighting.partition, sighting.partition_columns, sighting.xid,
+                      sighting.commit);
+    outdates_shapes_ |= history_.share_with_partition(sighting.chosen, sighting.partition);
+  }
+  const std::optional<Lsn> certain_after = found.certain_after;
+  // The next session has the mirrors backfilled.
+  if (certain_after > chosen.doubted_through && withholds_a_column(rules_, shape)) {
+    chosen.doubted_through = certain_after.value_or(Lsn{});
+    outdates_shapes_ = true;
+  }
   return certain_after;
 }
 

@@ -56,6 +56,8 @@ class ColumnTracker {
 
  private:
   [[nodiscard]] bool is_guarded(const Table& shape) const;
+  std::optional<Lsn> identify_columns(const postgres::Relations::Sighting& sighting,
+                                      const postgres::CatalogLook& look, Table& shape);
   void forget_dropped_tables(Lsn confirmed);
 
   // The hiding rules of all sinks.

@@ -27,21 +27,21 @@ template <typename Float>
 Float parse_exactly(std::string_view number) {
   Float value{};
   const char* const end = number.data() + number.size();
-  const auto result = std::from_chars(number.data(), end, value);
+  const auto result = std::from_chars(number.data(), number.data() + number.size(), value);
   if (result.ec != std::errc{} || result.ptr != end || !std::isfinite(value))
     throw MalformedValue{"a number"};
   return value;
 }
 
 double power_of_ten(int exponent) {
-  static const auto kPowers = [] {
+  static const auto powers_of_ten = [] {
     std::array<double, kLargestPower + 1> powers{};
     for (std::size_t i = 0; i < powers.size(); ++i)
       powers.at(i) = parse_exactly<double>(fmt::format("1e{}", i));
     return powers;
   }();
   if (exponent > kLargestPower) return kInfinity;
-  return kPowers.at(exponent);
+  return powers_of_ten.at(exponent);
 }
 
 // significand × 10^exponent.

@@ -52,10 +52,10 @@ std::optional<std::size_t> match_twin(const Table& shape, const InputTable& targ
 }  // namespace
 
 std::u16string fold_case(std::string_view name) {
-  static const std::locale kUnicode{"C.UTF-8"};
+  static const std::locale unicode{"C.UTF-8"};
   std::u16string folded = utf16(name);
   for (char16_t& unit : folded)
-    unit = static_cast<char16_t>(std::tolower(static_cast<wchar_t>(unit), kUnicode));
+    unit = static_cast<char16_t>(std::tolower(static_cast<wchar_t>(unit), unicode));
   return folded;
 }
 

@@ -38,6 +38,11 @@ void write_bytes(Buffer& out, std::string_view text) {
   out.append(']');
 }
 
+void require_four_digit_year(std::string_view date) {
+  if (date.ends_with("BC") || date.find('-') != 4)
+    throw Unholdable{"is outside the years 1 to 9999"};
+}
+
 }  // namespace
 
 ValueWriter::ValueWriter(const Type& source, const SqlType& target, bool nonfinite_as_null)
@@ -97,9 +102,7 @@ ValueWriter::Write ValueWriter::choose(const Type& source, const SqlType& target
   }
   if (target.name == "DATE" || target.name.starts_with("TIMESTAMP")) {
     return [](Self self, Buffer& out, Text text) {
-      if (text.ends_with("BC") || text.find('-') != 4) {
-        throw Unholdable{"is outside the years 1 to 9999"};
-      }
+      require_four_digit_year(text);
       kNative(self, out, text);
     };
   }

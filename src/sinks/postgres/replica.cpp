@@ -96,6 +96,15 @@ std::optional<Instant> Replica::advance() {
   return commit_due_;
 }
 
+namespace {
+
+std::span<const Event> leading_truncates(std::span<const Event> events) {
+  return {events.begin(), std::ranges::find_if(
+                              events, [](const Event& event) { return event.op != Op::Truncate; })};
+}
+
+}  // namespace
+
 void Replica::apply(std::span<const Event> events) {
   if (events.empty()) return;
   begin();
@@ -125,12 +134,10 @@ void Replica::apply(std::span<const Event> events) {
       continue;
     }
     // The tables of one TRUNCATE must stay in one statement, so they are all prepared first.
-    if (event.op == Op::Truncate && (changes.empty() || changes.back().event->op != Op::Truncate)) {
-      for (const Event& next : events.subspan(&event - events.data())) {
-        if (next.op != Op::Truncate) break;
-        prepare(*next.table);
-      }
-    }
+    const bool is_inside_truncate = !changes.empty() && changes.back().event->op == Op::Truncate;
+    const auto from_here =
+        events.subspan(&event - events.data(), is_inside_truncate ? 0 : std::dynamic_extent);
+    for (const Event& next : leading_truncates(from_here)) prepare(*next.table);
     prepare(*event.table);
     if (event.op != Op::Truncate) {
       if (ownership_->follows(event)) followed = event.table->id;

@@ -170,36 +170,46 @@ bool Keyspace::add_claims(Transactions& redis, const std::map<TableId, Form>& fo
                           bool has_notes) const {
   if (forms.empty()) return false;
   const bool looks = owner_.shared != false;
-  const auto is_taken_over = [&](const Form& form) {
-    return !looks || (predates_claims(redis.fields()) &&
-                      (!form.is_new || redis.fields().contains("loaded:" + form.table.text())));
-  };
   std::map<TableId, Form> unknown = forms;
-  std::erase_if(unknown, [&](const auto& entry) { return is_taken_over(entry.second); });
+  std::erase_if(unknown,
+                [&](const auto& entry) { return is_taken_over(redis.fields(), entry.second); });
   const std::set<TableId> with_keys = forms_with_keys(redis.settled_connection(), unknown);
   const Hashes others = other_hashes(redis.settled_connection());
   bool has_inherited = false;
   for (const auto& entry : forms) {
     const Form& form = entry.second;
     const bool has_other_writer = looks && other_writer(others, form, true).has_value();
-    bool has_predecessor = false;
-    for (const auto& [key, hash] : others) {
-      if (has_other_writer || claim_in(hash, form) != Claim::Ours) continue;
-      const bool inherits = is_dropped(hash) && hash.contains("wrote:" + owner_.type);
-      has_inherited = has_inherited || inherits;
-      has_predecessor = has_predecessor || inherits || is_of_our_pipeline(key, hash);
-    }
-    const std::optional<Claim> noted = form.is_new ? std::nullopt : claim_in(notes_, form);
+    const Predecessor predecessor =
+        has_other_writer ? Predecessor::None : predecessor_of(others, form);
+    has_inherited |= predecessor == Predecessor::Dropped;
+    const bool is_noted = !form.is_new && claim_in(notes_, form).has_value();
+    const Claim noted = is_noted ? claim_in(notes_, form).value_or(Claim::Ours) : Claim::Ours;
+    const bool was_found = has_found_keys(noted);
     const bool may_have_written =
-        has_notes ? noted && noted != Claim::Found : !form.is_new && redis.is_new();
+        has_notes ? is_noted && noted != Claim::Found : !form.is_new && redis.is_new();
     Claim claim = Claim::Empty;
-    if (has_other_writer || has_found_keys(noted.value_or(Claim::Ours))) claim = Claim::Found;
+    if (has_other_writer || was_found) claim = Claim::Found;
     if (with_keys.contains(entry.first)) claim = may_have_written ? Claim::Unsure : Claim::Found;
-    if (is_taken_over(form) || (has_predecessor && !has_found_keys(noted.value_or(Claim::Ours))))
+    if (is_taken_over(redis.fields(), form) || (predecessor != Predecessor::None && !was_found))
       claim = has_other_writer ? Claim::Shared : Claim::Ours;
     set_claim(redis, form, claim);
   }
   return has_inherited;
+}
+
+Keyspace::Predecessor Keyspace::predecessor_of(const Hashes& others, const Form& form) const {
+  Predecessor found = Predecessor::None;
+  for (const auto& [key, hash] : others) {
+    if (claim_in(hash, form) != Claim::Ours) continue;
+    if (is_dropped(hash) && hash.contains("wrote:" + owner_.type)) return Predecessor::Dropped;
+    if (is_of_our_pipeline(key, hash)) found = Predecessor::RenamedSink;
+  }
+  return found;
+}
+
+bool Keyspace::is_taken_over(const Transactions::Fields& hash, const Form& form) const {
+  return owner_.shared == false ||
+         (predates_claims(hash) && (!form.is_new || hash.contains("loaded:" + form.table.text())));
 }
 
 bool Keyspace::note(const Transactions& redis, const Form& form) {

@@ -68,6 +68,12 @@ class Keyspace {
   // By key.
   using Hashes = std::map<std::string, Fields>;
 
+  // Who wrote a form's keys before this sink, and writes them no more.
+  enum class Predecessor : std::uint8_t { None, RenamedSink, Dropped };
+
+  [[nodiscard]] Predecessor predecessor_of(const Hashes& others, const Form& form) const;
+  // The user or an old progress hash says that the form's keys are ours.
+  [[nodiscard]] bool is_taken_over(const Transactions::Fields& hash, const Form& form) const;
   // True if it takes over keys that a dropped pipeline left.
   bool add_claims(Transactions& redis, const std::map<TableId, Form>& forms, bool has_notes) const;
   // Brings notes_ up to date with the hash. True if that changed them.

@@ -44,6 +44,16 @@ bool may_be_unparsable(const Column& column, Value value) {
 
 }  // namespace
 
+namespace {
+
+std::size_t closing_quote(std::string_view json, std::size_t opening) {
+  std::size_t at = opening + 1;
+  while (json[at] != '"') at += json[at] == '\\' ? 2 : 1;
+  return at;
+}
+
+}  // namespace
+
 bool is_parsable_by_server(std::string_view json) {
   // For each open object or array.
   std::vector<std::set<std::string>> names;
@@ -52,7 +62,7 @@ bool is_parsable_by_server(std::string_view json) {
     const std::size_t start = at;
     const char c = json[at];
     if (c == '"') {
-      for (++at; json[at] != '"'; ++at) at += json[at] == '\\' ? 1 : 0;
+      at = closing_quote(json, start);
       last_string = json.substr(start, at + 1 - start);
     } else if (c == ':') {
       if (last_string.size() > kLongestName ||

@@ -38,7 +38,8 @@ Json mapping_for(std::string_view scalar) {
   if (scalar.starts_with('"') && !is_instant) return text_mapping();
   // Such as a snowflake id, which a double would round.
   const bool is_large = parse_integer<std::int64_t>(scalar).value_or(0) > std::int64_t{1} << 53U;
-  Json mapping = lenient_mapping(is_instant ? "date" : (is_large ? "long" : "double"));
+  const char* const number_type = is_large ? "long" : "double";
+  Json mapping = lenient_mapping(is_instant ? "date" : number_type);
   mapping["fields"]["keyword"] = keyword_mapping();
   return mapping;
 }

@@ -83,7 +83,9 @@ std::string type_of(const Json& field) { return field.value("type", "object"); }
 
 std::optional<std::string> integer_flaw(const std::string& name, const Json& field) {
   const std::string type = type_of(field);
-  const int bytes = name == "int2" ? 2 : (name == "int4" ? 4 : 8);
+  int bytes = 8;
+  if (name == "int2") bytes = 2;
+  if (name == "int4") bytes = 4;
   if (type == "half_float" || (type == "float" && bytes > 2) || (type == "double" && bytes > 4))
     return "rounds large numbers";
   if (type == "byte" || (type == "short" && bytes > 2) || (type == "integer" && bytes > 4))
