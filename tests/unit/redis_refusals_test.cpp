@@ -4,7 +4,7 @@
 namespace tidemark::redis {
 namespace {
 
-const std::string kAbortedFor = "EXECABORT Transaction discarded because of: ";
+std::string aborted_for() { return "EXECABORT Transaction discarded because of: "; }
 
 TEST(RedisRefusal, IsRetriedIfItPassesByItself) {
   for (const std::string reply :
@@ -13,14 +13,14 @@ TEST(RedisRefusal, IsRetriedIfItPassesByItself) {
         "NOREPLICAS Not enough", "MASTERDOWN Link with MASTER is down", "BUSY Redis is busy",
         "UNBLOCKED force unblock", "ERR max number of clients reached",
         "ERR WAIT cannot be used with replica instances."}) {
-    for (const std::string& text : {reply, kAbortedFor + reply})
+    for (const std::string& text : {reply, aborted_for() + reply})
       EXPECT_THAT(error_of<RetryError>([&] { throw_error(text, {}); }), HasSubstr(reply));
   }
 }
 
 TEST(RedisRefusal, NamesItsFixOtherwise) {
   const Address address{.login = {.user = "app", .commands = "+exec"}};
-  EXPECT_THAT(error_of<StopError>([&] { throw_error(kAbortedFor + "NOPERM no", address); }),
+  EXPECT_THAT(error_of<StopError>([&] { throw_error(aborted_for() + "NOPERM no", address); }),
               HasSubstr("ACL SETUSER app +exec"));
   EXPECT_THAT(error_of<StopError>(
                   [&] { throw_error("ERR unknown command 'AUTH', with args hunter2", address); }),

@@ -98,7 +98,10 @@ std::optional<Instant> Replica::advance() {
 
 namespace {
 
-std::span<const Event> leading_truncates(std::span<const Event> events) {
+// The truncates that `events` start with, unless they only go on with those in `changes`.
+std::span<const Event> truncates_begun(std::span<const Event> events,
+                                       const std::vector<Applier::Change>& changes) {
+  if (!changes.empty() && changes.back().event->op == Op::Truncate) return {};
   return {events.begin(), std::ranges::find_if(
                               events, [](const Event& event) { return event.op != Op::Truncate; })};
 }
@@ -134,10 +137,8 @@ void Replica::apply(std::span<const Event> events) {
       continue;
     }
     // The tables of one TRUNCATE must stay in one statement, so they are all prepared first.
-    const bool is_inside_truncate = !changes.empty() && changes.back().event->op == Op::Truncate;
-    const auto from_here =
-        events.subspan(&event - events.data(), is_inside_truncate ? 0 : std::dynamic_extent);
-    for (const Event& next : leading_truncates(from_here)) prepare(*next.table);
+    const auto from_here = events.subspan(&event - events.data());
+    for (const Event& next : truncates_begun(from_here, changes)) prepare(*next.table);
     prepare(*event.table);
     if (event.op != Op::Truncate) {
       if (ownership_->follows(event)) followed = event.table->id;

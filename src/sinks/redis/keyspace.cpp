@@ -182,11 +182,11 @@ bool Keyspace::add_claims(Transactions& redis, const std::map<TableId, Form>& fo
     const Predecessor predecessor =
         has_other_writer ? Predecessor::None : predecessor_of(others, form);
     has_inherited |= predecessor == Predecessor::Dropped;
-    const bool is_noted = !form.is_new && claim_in(notes_, form).has_value();
-    const Claim noted = is_noted ? claim_in(notes_, form).value_or(Claim::Ours) : Claim::Ours;
-    const bool was_found = has_found_keys(noted);
+    const bool was_found =
+        !form.is_new && has_found_keys(claim_in(notes_, form).value_or(Claim::Ours));
     const bool may_have_written =
-        has_notes ? is_noted && noted != Claim::Found : !form.is_new && redis.is_new();
+        !form.is_new && (has_notes ? claim_in(notes_, form).value_or(Claim::Found) != Claim::Found
+                                   : redis.is_new());
     Claim claim = Claim::Empty;
     if (has_other_writer || was_found) claim = Claim::Found;
     if (with_keys.contains(entry.first)) claim = may_have_written ? Claim::Unsure : Claim::Found;
