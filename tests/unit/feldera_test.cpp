@@ -25,7 +25,7 @@ TEST(FelderaDouble, IsMisreadAsARealFelderaMisreadIt) {
 }
 
 TEST(FelderaDouble, ArrivesExactOrNextToItAndWhatFelderaHoldsCanAlwaysBeSpelled) {
-  std::mt19937_64 random{1};  // NOLINT(cert-msc*): the same cases on every run
+  std::mt19937_64 random{1};  // NOLINT(bugprone-random-generator-seed): repeatable
   constexpr int kCases = 20'000;
   int inexact = 0;
   for (int i = 0; i < kCases; ++i) {
