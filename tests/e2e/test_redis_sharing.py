@@ -78,7 +78,8 @@ def test_an_evicting_cache_never_takes_an_applications_keys_for_ours(db, pipelin
     cache.client.config_set("maxmemory", "100mb")
     db.sql("CREATE TABLE u (LIKE t INCLUDING ALL); INSERT INTO u VALUES (1)")
     db.sql("INSERT INTO t SELECT generate_series(1, 3000)")
-    pipeline.source["tables"] = ["t", "u"]
+    # One worker, so that the crash comes before u is read.
+    pipeline.source.update(tables=["t", "u"], load_workers=1)
     pipeline.config["batch"] = {"max_rows": 10}
     cache.client.set("u:99", '{"id":99}')
     pipeline.catch_up(CRASHED, env=crash_at("during-snapshot", 1))
