@@ -1,0 +1,21 @@
+#pragma once
+
+#include "core/position.h"
+
+namespace tidemark {
+
+// A place in the stream, between two events. It may lie inside a transaction.
+struct Cursor {
+  // Every event at or before this position lies behind the cursor.
+  Position after;
+  // Every transaction that commits below this offset lies behind the cursor. The source announced
+  // it, as a commit's end or as quiet log, so it can be saved and confirmed.
+  Lsn boundary;
+
+  static constexpr Cursor at(Lsn boundary) { return {{boundary, 0}, boundary}; }
+
+  [[nodiscard]] constexpr bool is_inside_transaction() const { return after.step != 0; }
+  friend constexpr auto operator<=>(const Cursor&, const Cursor&) = default;
+};
+
+}  // namespace tidemark
