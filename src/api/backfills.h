@@ -3,8 +3,8 @@
 #include <functional>
 
 #include "api/replies.h"
-#include "pipeline/control/control.h"
-#include "pipeline/monitor/monitor.h"
+#include "engine/control.h"
+#include "engine/monitor/monitor.h"
 
 namespace tidemark::api {
 

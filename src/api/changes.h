@@ -3,8 +3,8 @@
 #include <memory>
 
 #include "api/replies.h"
-#include "pipeline/config.h"
-#include "pipeline/monitor/monitor.h"
+#include "config/config.h"
+#include "engine/monitor/monitor.h"
 
 namespace tidemark::api {
 

@@ -5,7 +5,7 @@
 
 #include "core/error.h"
 #include "net/http_client.h"
-#include "pipeline/api_endpoints.h"
+#include "config/api_endpoints.h"
 
 namespace tidemark::api {
 

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "core/text.h"
-#include "pipeline/monitor/assessment.h"
+#include "status/assessment.h"
 
 namespace tidemark::api {
 namespace {

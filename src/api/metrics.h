@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "pipeline/config.h"
-#include "pipeline/monitor/status.h"
+#include "config/config.h"
+#include "engine/monitor/status.h"
 
 namespace tidemark::api {
 

@@ -3,7 +3,7 @@
 #include <future>
 
 #include "api/client.h"
-#include "pipeline/verify/repair.h"
+#include "verify/repair.h"
 
 namespace tidemark::api {
 

@@ -10,7 +10,7 @@
 #include "os/file.h"
 #include "os/local_socket.h"
 #include "os/log.h"
-#include "pipeline/monitor/assessment.h"
+#include "status/assessment.h"
 
 namespace tidemark::api {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "api/changes.h"
-#include "pipeline/control/control.h"
-#include "pipeline/monitor/monitor.h"
+#include "engine/control.h"
+#include "engine/monitor/monitor.h"
 
 namespace tidemark::api {
 

@@ -7,8 +7,8 @@
 #include "api/repairs.h"
 #include "api/server.h"
 #include "os/log.h"
-#include "pipeline/monitor/assessment.h"
-#include "pipeline/verify/verify.h"
+#include "status/assessment.h"
+#include "verify/verify.h"
 
 namespace tidemark::api {
 namespace {

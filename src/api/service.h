@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pipeline/supervisor.h"
+#include "engine/supervisor.h"
 
 namespace tidemark::api {
 

@@ -4,7 +4,7 @@
 #include "api/status_report.h"
 #include "format/temporal.h"
 #include "os/log.h"
-#include "pipeline/monitor/assessment.h"
+#include "status/assessment.h"
 
 namespace tidemark::api {
 namespace {

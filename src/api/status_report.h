@@ -3,8 +3,8 @@
 #include <string>
 #include <string_view>
 
-#include "pipeline/config.h"
-#include "pipeline/monitor/status.h"
+#include "config/config.h"
+#include "engine/monitor/status.h"
 
 namespace tidemark::api {
 

@@ -30,8 +30,8 @@ std::string read_slot_name(const Setting& setting, std::size_t longest) {
   return name;
 }
 
-std::map<TableName, postgres::TableFilter> read_filters(const Setting& source) {
-  std::map<TableName, postgres::TableFilter> filters;
+std::map<TableName, TableFilter> read_filters(const Setting& source) {
+  std::map<TableName, TableFilter> filters;
   for (const auto& [table, rows] : read_by_table(source.find("row_filters"))) {
     filters[table].rows = rows->nonempty_string();
   }

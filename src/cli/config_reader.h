@@ -2,7 +2,7 @@
 
 #include "core/settings.h"
 #include "os/log.h"
-#include "pipeline/config.h"
+#include "config/config.h"
 
 namespace tidemark {
 

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "core/settings.h"
-#include "pipeline/documents/document_config.h"
+#include "config/document_config.h"
 
 namespace tidemark {
 

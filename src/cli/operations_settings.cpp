@@ -4,7 +4,7 @@
 #include "core/text.h"
 #include "net/http_client.h"
 #include "os/process.h"
-#include "postgres/connection.h"
+#include "pgwire/connection.h"
 
 namespace tidemark {
 
@@ -60,7 +60,7 @@ void read_state_store(const Setting& section, Config& config) {
   }
   config.state_table = {
       is_source ? config.source.endpoint
-                : postgres::Endpoint{store->string(), PasswordCommand{section}},
+                : Endpoint{store->string(), PasswordCommand{section}},
       table == nullptr ? TableName{"tidemark", "state"} : read_table_name(table->string(), *table),
       is_source};
   // Streaming it would call for another write to it, for ever. A URL may be the source's too.

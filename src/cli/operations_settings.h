@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/settings.h"
-#include "pipeline/config.h"
+#include "config/config.h"
 
 namespace tidemark {
 

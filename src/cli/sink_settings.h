@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "core/settings.h"
-#include "pipeline/config.h"
+#include "config/config.h"
 
 namespace tidemark {
 

@@ -8,7 +8,7 @@
 #include "core/batcher.h"
 #include "core/ledger.h"
 #include "core/retry_policy.h"
-#include "pipeline/config.h"
+#include "config/config.h"
 #include "pipeline/mailbox.h"
 #include "pipeline/monitor/flow_meter.h"
 #include "pipeline/sink_worker.h"

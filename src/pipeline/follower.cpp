@@ -2,8 +2,8 @@
 
 #include "os/log.h"
 #include "pipeline/backfill/backfiller.h"
-#include "postgres/server.h"
-#include "postgres/slot.h"
+#include "sources/postgres/server.h"
+#include "sources/postgres/slot.h"
 
 namespace tidemark {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "pipeline/monitor/monitor.h"
+#include "engine/monitor/monitor.h"
 #include "pipeline/streamer.h"
-#include "postgres/slot_window.h"
+#include "sources/postgres/stream/slot_window.h"
 
 namespace tidemark {
 

@@ -7,8 +7,8 @@
 #include "core/packed_row.h"
 #include "os/log.h"
 #include "os/spool.h"
-#include "pipeline/chunk_rows.h"
-#include "pipeline/load_progress.h"
+#include "sources/postgres/read/chunk_rows.h"
+#include "copy/load_progress.h"
 
 namespace tidemark {
 namespace {

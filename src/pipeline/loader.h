@@ -27,8 +27,8 @@
 #include <vector>
 
 #include "pipeline/fanout.h"
-#include "pipeline/source.h"
-#include "postgres/snapshot_reader.h"
+#include "sources/postgres/catalog/source_schema.h"
+#include "sources/postgres/read/snapshot_reader.h"
 
 namespace tidemark {
 

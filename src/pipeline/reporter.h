@@ -7,7 +7,7 @@
 #include "core/batch.h"
 #include "core/lsn.h"
 #include "core/time.h"
-#include "postgres/replication_stream.h"
+#include "sources/postgres/stream/replication_stream.h"
 
 namespace tidemark {
 

@@ -8,11 +8,11 @@
 #include "pipeline/backfill/backfiller.h"
 #include "pipeline/follower.h"
 #include "pipeline/loader.h"
-#include "pipeline/open_sinks.h"
-#include "pipeline/outbox/outbox_cleaner.h"
-#include "pipeline/table_facts.h"
-#include "pipeline/verify/unread_changes.h"
-#include "postgres/wal_reading.h"
+#include "transform/sink_view.h"
+#include "engine/lane/outbox_cleaner.h"
+#include "sources/postgres/catalog/table_facts.h"
+#include "verify/unread_changes.h"
+#include "sources/postgres/wal_reading.h"
 
 namespace tidemark {
 namespace {

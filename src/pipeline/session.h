@@ -5,11 +5,11 @@
 #include <stop_token>
 #include <string>
 
-#include "pipeline/config.h"
-#include "pipeline/control/control.h"
-#include "pipeline/crash_point.h"
-#include "pipeline/monitor/monitor.h"
-#include "pipeline/state/state_store.h"
+#include "config/config.h"
+#include "engine/control.h"
+#include "transform/crash_point.h"
+#include "engine/monitor/monitor.h"
+#include "state/state_store.h"
 #include "pipeline/streamer.h"
 
 namespace tidemark {

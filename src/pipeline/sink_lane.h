@@ -5,9 +5,9 @@
 #include <string>
 
 #include "core/selector.h"
-#include "pipeline/documents/document.h"
-#include "pipeline/outbox/outbox_config.h"
-#include "pipeline/shaper.h"
+#include "sources/postgres/documents/document.h"
+#include "config/outbox_config.h"
+#include "transform/shaper.h"
 #include "sinks/sink.h"
 
 namespace tidemark {

@@ -2,11 +2,11 @@
 
 #include <ranges>
 
-#include "pipeline/documents/document_refresher.h"
-#include "pipeline/open_sinks.h"
-#include "pipeline/rewriter.h"
-#include "postgres/row_reader.h"
-#include "postgres/server.h"
+#include "sources/postgres/documents/document_refresher.h"
+#include "transform/sink_view.h"
+#include "transform/rewriter.h"
+#include "sources/postgres/read/row_reader.h"
+#include "sources/postgres/server.h"
 
 namespace tidemark {
 

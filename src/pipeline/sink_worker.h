@@ -9,9 +9,9 @@
 #include <thread>
 
 #include "core/selector.h"
-#include "pipeline/config.h"
-#include "pipeline/crash_point.h"
-#include "pipeline/dead_letters.h"
+#include "config/config.h"
+#include "transform/crash_point.h"
+#include "transform/dead_letters.h"
 #include "pipeline/mailbox.h"
 #include "pipeline/sink_lane.h"
 

@@ -5,9 +5,9 @@
 
 #include "os/log.h"
 #include "pipeline/backfill/backfiller.h"
-#include "pipeline/table_list.h"
-#include "postgres/slot.h"
-#include "postgres/wire_reader.h"
+#include "sources/postgres/catalog/table_list.h"
+#include "sources/postgres/slot.h"
+#include "pgwire/wire_reader.h"
 
 namespace tidemark {
 namespace {

@@ -8,11 +8,11 @@
 #include "core/batcher.h"
 #include "pipeline/fanout.h"
 #include "pipeline/reporter.h"
-#include "pipeline/source.h"
-#include "pipeline/source_watch.h"
-#include "postgres/assembler.h"
-#include "postgres/live_lookups.h"
-#include "postgres/read_pacer.h"
+#include "sources/postgres/catalog/source_schema.h"
+#include "sources/postgres/stream/source_watch.h"
+#include "sources/postgres/stream/assembler.h"
+#include "sources/postgres/stream/live_lookups.h"
+#include "sources/postgres/stream/read_pacer.h"
 
 namespace tidemark {
 

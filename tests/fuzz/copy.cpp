@@ -1,7 +1,7 @@
 #include "fuzz/target.h"
-#include "postgres/copy_text.h"
-#include "postgres/slot_window.h"
-#include "postgres/wire_reader.h"
+#include "pgwire/copy_text.h"
+#include "sources/postgres/stream/slot_window.h"
+#include "pgwire/wire_reader.h"
 
 namespace tidemark::fuzz {
 namespace {

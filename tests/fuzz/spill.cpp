@@ -1,4 +1,4 @@
-#include "postgres/spill.h"
+#include "sources/postgres/stream/spill.h"
 
 #include <set>
 

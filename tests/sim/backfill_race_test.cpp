@@ -6,7 +6,7 @@
 #include <deque>
 #include <map>
 
-#include "core/chunk_order.h"
+#include "copy/chunk_order.h"
 #include "core/numbers.h"
 #include "sim/random.h"
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/event.h"
-#include "postgres/slot.h"
+#include "sources/postgres/slot.h"
 #include "sim/random.h"
 
 namespace tidemark::sim {

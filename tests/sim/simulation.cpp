@@ -6,7 +6,7 @@
 #include <functional>
 
 #include "core/batcher.h"
-#include "pipeline/plan.h"
+#include "engine/plan/start_plan.h"
 #include "sim/fake_sink.h"
 
 namespace tidemark::sim {

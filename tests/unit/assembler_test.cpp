@@ -1,8 +1,8 @@
-#include "postgres/assembler.h"
+#include "sources/postgres/stream/assembler.h"
 
 #include <fmt/core.h>
 
-#include "postgres/wire_reader.h"
+#include "pgwire/wire_reader.h"
 #include "unit/support.h"
 #include "unit/wire.h"
 

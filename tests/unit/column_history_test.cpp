@@ -1,4 +1,4 @@
-#include "postgres/column_history.h"
+#include "sources/postgres/catalog/column_history.h"
 
 #include <gmock/gmock.h>
 

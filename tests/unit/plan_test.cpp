@@ -1,10 +1,10 @@
-#include "pipeline/plan.h"
+#include "engine/plan/start_plan.h"
 
 #include <fcntl.h>
 
 #include <utility>
 
-#include "pipeline/state/state_store.h"
+#include "state/state_store.h"
 #include "unit/support.h"
 
 namespace tidemark {

@@ -2,12 +2,12 @@
 
 #include <array>
 
-#include "postgres/copy_text.h"
-#include "postgres/read_pacer.h"
-#include "postgres/replication_stream.h"
-#include "postgres/server.h"
-#include "postgres/spill.h"
-#include "postgres/wire_reader.h"
+#include "pgwire/copy_text.h"
+#include "sources/postgres/stream/read_pacer.h"
+#include "sources/postgres/stream/replication_stream.h"
+#include "sources/postgres/server.h"
+#include "sources/postgres/stream/spill.h"
+#include "pgwire/wire_reader.h"
 #include "unit/support.h"
 #include "unit/wire.h"
 

@@ -1,4 +1,4 @@
-#include "pipeline/check.h"
+#include "tools/check.h"
 
 #include <fmt/core.h>
 
@@ -13,8 +13,8 @@ bool check_command(const PipelineFlags& flags) try {
   const Config config = configure(flags);
   const Findings findings = check_pipeline(config, stop_on_signals());
   std::string text;
-  const auto add = [&text](std::string_view kind, const std::vector<postgres::Problem>& found) {
-    for (const postgres::Problem& one : found)
+  const auto add = [&text](std::string_view kind, const std::vector<Problem>& found) {
+    for (const Problem& one : found)
       text += fmt::format("{}: {}\n    fix: {}\n", kind, one_line(one.cause), one_line(one.fix));
     return fmt::format("{} {}{}", found.size(), kind, found.size() == 1 ? "" : "s");
   };

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cli/flags.h"
-#include "pipeline/drop.h"
+#include "tools/drop.h"
 
 // The commands, a file each. Each returns when it is done, and throws otherwise.
 namespace tidemark {

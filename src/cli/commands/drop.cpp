@@ -1,4 +1,4 @@
-#include "pipeline/drop.h"
+#include "tools/drop.h"
 
 #include "cli/commands/command_support.h"
 #include "cli/commands/commands.h"

@@ -2,7 +2,7 @@
 
 #include "cli/commands/command_support.h"
 #include "cli/commands/commands.h"
-#include "pipeline/open_sinks.h"
+#include "transform/sink_view.h"
 #include "sinks/feldera/create_table.h"
 #include "sinks/registry.h"
 

@@ -5,7 +5,7 @@
 #include "cli/config_reader.h"
 #include "os/log.h"
 #include "os/process.h"
-#include "pipeline/monitor/status_at_rest.h"
+#include "status/status_at_rest.h"
 
 namespace tidemark {
 

@@ -1,9 +1,9 @@
-#include "pipeline/tail.h"
+#include "tools/tail.h"
 
 #include "cli/commands/command_support.h"
 #include "cli/commands/commands.h"
 #include "os/process.h"
-#include "pipeline/hidden/borrowed_rules.h"
+#include "config/borrowed_rules.h"
 
 namespace tidemark {
 

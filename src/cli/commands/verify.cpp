@@ -1,4 +1,4 @@
-#include "pipeline/verify/verify.h"
+#include "verify/verify.h"
 
 #include <fmt/core.h>
 

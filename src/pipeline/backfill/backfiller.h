@@ -5,11 +5,11 @@
 #include <memory>
 
 #include "core/batcher.h"
-#include "core/chunk_order.h"
+#include "copy/chunk_order.h"
 #include "pipeline/backfill/chunk_reader.h"
-#include "pipeline/control/control.h"
+#include "engine/control.h"
 #include "pipeline/fanout.h"
-#include "pipeline/plan.h"
+#include "engine/plan/start_plan.h"
 
 namespace tidemark {
 

@@ -9,9 +9,9 @@
 #include "os/log.h"
 #include "os/spool.h"
 #include "os/wait.h"
-#include "pipeline/backfill/key_list.h"
-#include "pipeline/open_sinks.h"
-#include "postgres/server.h"
+#include "copy/key_list.h"
+#include "transform/sink_view.h"
+#include "sources/postgres/server.h"
 
 namespace tidemark {
 namespace {

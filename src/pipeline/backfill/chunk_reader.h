@@ -8,10 +8,10 @@
 
 #include "core/batch.h"
 #include "pipeline/mailbox.h"
-#include "pipeline/sink_copy.h"
-#include "pipeline/state/state.h"
-#include "pipeline/table_facts.h"
-#include "postgres/keyed_reader.h"
+#include "transform/sink_copy.h"
+#include "state/state.h"
+#include "sources/postgres/catalog/table_facts.h"
+#include "sources/postgres/read/keyed_reader.h"
 
 namespace tidemark {
 

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "core/ledger.h"
-#include "pipeline/monitor/monitor.h"
+#include "engine/monitor/monitor.h"
 
 namespace tidemark {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "postgres/result.h"
+#include "pgwire/result.h"
 
 namespace tidemark::replica {
 

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "core/database_id.h"
-#include "postgres/connection.h"
+#include "pgwire/connection.h"
 
 namespace tidemark::replica {
 

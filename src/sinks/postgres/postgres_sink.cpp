@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "postgres/server.h"
+#include "sources/postgres/server.h"
 #include "sinks/postgres/failures.h"
 #include "sinks/postgres/origin.h"
 #include "sinks/postgres/privileges.h"

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "core/names.h"
-#include "postgres/connection.h"
+#include "pgwire/connection.h"
 
 // What the sink's role must be granted. Each refusal is a StopError that gives the GRANT.
 namespace tidemark::replica {

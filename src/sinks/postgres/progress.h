@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "postgres/statement_queue.h"
+#include "pgwire/statement_queue.h"
 #include "sinks/postgres/claim.h"
 #include "sinks/sink_status.h"
 #include "sinks/stored_position.h"

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "core/text.h"
-#include "postgres/copy_text.h"
+#include "pgwire/copy_text.h"
 #include "sinks/postgres/sharing.h"
 
 namespace tidemark::replica {

@@ -1,7 +1,7 @@
 #include "sinks/postgres/replica_settings.h"
 
 #include "core/name_settings.h"
-#include "postgres/connection.h"
+#include "pgwire/connection.h"
 
 namespace tidemark::replica {
 

@@ -1,13 +1,13 @@
 #pragma once
 
 #include "core/settings.h"
-#include "postgres/endpoint.h"
+#include "os/endpoint.h"
 #include "sinks/sink.h"
 
 namespace tidemark::replica {
 
 struct ReplicaSettings {
-  postgres::Endpoint endpoint;
+  Endpoint endpoint;
   std::string sink_name;
   // Empty for each table's own.
   std::string schema;

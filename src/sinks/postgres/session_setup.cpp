@@ -1,7 +1,7 @@
 #include "sinks/postgres/session_setup.h"
 
 #include "os/log.h"
-#include "postgres/server.h"
+#include "sources/postgres/server.h"
 #include "sinks/postgres/privileges.h"
 
 namespace tidemark::replica {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "postgres/connection.h"
+#include "pgwire/connection.h"
 
 namespace tidemark::replica {
 

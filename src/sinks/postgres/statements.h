@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/event.h"
-#include "postgres/statement_queue.h"
+#include "pgwire/statement_queue.h"
 #include "sinks/postgres/target.h"
 
 namespace tidemark::replica {

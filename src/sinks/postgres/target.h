@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/schema.h"
-#include "postgres/connection.h"
+#include "pgwire/connection.h"
 
 namespace tidemark::replica {
 

@@ -1,0 +1,347 @@
+#include "config/shape_plan.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/digest.h"
+#include "core/error.h"
+#include "core/text.h"
+#include "os/log.h"
+
+namespace tidemark {
+namespace {
+
+bool names_column(const NamePattern& pattern, const Table& table, const std::string& column) {
+  if (!pattern.regex) return pattern.matches(column);
+  const auto matches_in = [&](const TableName& name) {
+    return pattern.matches(fmt::format("{}.{}.{}", name.schema, name.table, column));
+  };
+  return matches_in(table.name) || std::ranges::any_of(table.ancestors, matches_in) ||
+         std::ranges::any_of(table.other_names, matches_in);
+}
+
+bool names_any_column(const NamePattern& pattern, const Table& table) {
+  return std::ranges::any_of(table.columns,
+                             [&](const Column& c) { return names_column(pattern, table, c.name); });
+}
+
+// The patterns by which a rule says what is hidden.
+std::vector<NamePattern> hiding_patterns(const ShapeRule& rule) {
+  std::vector<NamePattern> patterns = rule.exclude;
+  patterns.insert(patterns.end(), rule.include.begin(), rule.include.end());
+  for (const auto& [pattern, mask] : rule.masks) patterns.push_back(pattern);
+  return patterns;
+}
+
+// What the rules say of one column.
+struct Fate {
+  std::string name;
+  bool excluded = false;
+  bool may_stay_in_key = true;
+  std::optional<Mask> mask;
+
+  [[nodiscard]] bool is_hidden() const { return excluded || mask; }
+  [[nodiscard]] bool can_be_key() const {
+    return (!excluded || may_stay_in_key) && (!mask || mask->kind == Mask::Kind::Hash);
+  }
+  // A hash still tells which values are equal, so it gives way to any other mask.
+  void tighten(const Mask& other) {
+    if (!mask || (mask->kind == Mask::Kind::Hash && other.kind != Mask::Kind::Hash)) mask = other;
+  }
+};
+
+class ShapePlanner {
+ public:
+  ShapePlanner(const std::vector<ShapeRule>& rules, const Table& table) : table_{table} {
+    std::ranges::copy_if(rules, std::back_inserter(rules_),
+                         [&](const ShapeRule& rule) { return rule.applies_to(table); });
+  }
+
+  ShapePlan plan(const Table& at_start) {
+    ShapePlan plan{.source = table_.shared_from_this(), .shaped = table_.shared_from_this()};
+    if (std::ranges::none_of(rules_, touches_columns)) return plan;
+
+    const std::vector<std::size_t> chosen = chosen_key();
+    plan.has_chosen_key = !chosen.empty();
+    const std::vector<std::size_t>& key = chosen.empty() ? table_.key : chosen;
+    const std::vector<std::size_t>& declared = chosen.empty() ? table_.declared_key : chosen;
+
+    const auto shaped = std::make_shared<Table>(table_);
+    shaped->columns.clear();
+    shaped->oid = 0;
+    for (std::size_t i = 0; i < table_.columns.size(); ++i) {
+      const Fate fate = fate_of(table_.columns[i]);
+      const bool in_key = std::ranges::count(key, i) > 0;
+      if (in_key) require_usable_as_key(table_.columns[i], fate);
+      if (hides_for_other_names(table_.columns[i])) add_notice(table_.columns[i], plan);
+      const bool stays_in_key =
+          fate.may_stay_in_key && (in_key || std::ranges::count(declared, i) > 0);
+      if (fate.excluded && !stays_in_key) continue;
+      if (shaped->find(fate.name)) {
+        throw UsageError{fmt::format("{} would have two columns named {}", table_.name.text(),
+                                     display_identifier(fate.name)),
+                         "change rename in the sink's shape"};
+      }
+      shaped->columns.push_back(shaped_column(table_.columns[i], fate));
+      plan.origins.push_back({i, fate.mask});
+    }
+    shaped->key = indexes_in(plan, key);
+    if (shaped->key.size() != key.size()) shaped->key.clear();
+    shaped->declared_key = indexes_in(plan, declared);
+    if (shaped->declared_key.size() != declared.size()) shaped->declared_key = shaped->key;
+    std::ranges::sort(shaped->key);
+    shaped->deferrable_key = table_.deferrable_key && chosen.empty();
+    plan.shaped = shaped;
+    if (plan.has_chosen_key && &table_ == &at_start) require_key_in_identity(chosen);
+    return plan;
+  }
+
+  [[nodiscard]] bool hides_for_other_names(const Column& column) const {
+    return !column.identity.other_names.empty() && fate_of(column).is_hidden() &&
+           !fate_of({column.name}).is_hidden();
+  }
+
+  // A hash's key is secret, so its effect stands for it.
+  [[nodiscard]] std::string digest() const {
+    // In the order of Mask::Kind.
+    constexpr std::string_view kMaskLabels = "nch";
+    std::string text;
+    const auto add = [&](char label, const std::vector<NamePattern>& patterns) {
+      for (const NamePattern& pattern : patterns) text += label + quote_identifier(pattern.name);
+    };
+    for (const ShapeRule& rule : rules_) {
+      add('i', rule.include);
+      add(rule.exclude_keeps_key ? 'E' : 'e', rule.exclude);
+      add('k', rule.key);
+      for (const auto& [from, to] : rule.rename) add('r', {{from}, {to}});
+      for (const auto& [pattern, mask] : rule.masks) {
+        const NamePattern effect{hmac_sha256(mask.text, "shape")};
+        add(kMaskLabels[static_cast<std::size_t>(mask.kind)], {pattern, effect});
+      }
+    }
+    return text.empty() ? "" : hex(sha256(text)).substr(0, 16);
+  }
+
+ private:
+  static bool touches_columns(const ShapeRule& rule) {
+    return rule.hides_columns() || !rule.rename.empty() || !rule.key.empty();
+  }
+
+  // Leaves out a column that is gone, or that no longer tells rows apart.
+  static std::vector<std::size_t> indexes_in(const ShapePlan& plan,
+                                             const std::vector<std::size_t>& columns) {
+    std::vector<std::size_t> indexes;
+    for (const std::size_t column : columns) {
+      const auto found = std::ranges::find(plan.origins, column, &ShapePlan::Origin::column);
+      if (found == plan.origins.end() ||
+          found->mask.value_or(Mask{Mask::Kind::Hash}).kind != Mask::Kind::Hash) {
+        continue;
+      }
+      indexes.push_back(static_cast<std::size_t>(found - plan.origins.begin()));
+    }
+    return indexes;
+  }
+
+  static Column shaped_column(Column column, const Fate& fate) {
+    static const auto text = std::make_shared<Type>(Type{.name = "text", .standard_name = "text"});
+    column.name = fate.name;
+    column.key_only = fate.excluded;
+    column.identity = {};
+    if (!fate.mask) return column;
+    column.default_sql.reset();
+    if (fate.mask->kind == Mask::Kind::Null) {
+      column.nullable = true;
+    } else {
+      column.type = text;
+      column.type_modifier = -1;
+    }
+    return column;
+  }
+
+  [[nodiscard]] bool lists(const std::vector<NamePattern>& patterns,
+                           const std::string& name) const {
+    return std::ranges::any_of(patterns,
+                               [&](const NamePattern& p) { return names_column(p, table_, name); });
+  }
+
+  // A column must not come into the list by a rename, so all its names must be in it. But a name
+  // that no other column ever had can have been listed only for this one.
+  [[nodiscard]] bool includes(const ShapeRule& rule, const Column& column,
+                              const std::vector<std::string>& names) const {
+    const auto is_listed_for_it = [&](const NamePattern& pattern) {
+      return !pattern.regex && !column.identity.is_uncertain &&
+             std::ranges::count(names, pattern.name) > 0 &&
+             !column.identity.shared_names.contains(pattern.name);
+    };
+    return rule.include.empty() || std::ranges::any_of(rule.include, is_listed_for_it) ||
+           std::ranges::all_of(names, [&](const auto& name) { return lists(rule.include, name); });
+  }
+
+  // Of the masks for one name, the last counts.
+  [[nodiscard]] std::optional<Mask> mask_for(const std::string& name) const {
+    Fate fate;
+    for (const ShapeRule& rule : rules_) {
+      for (const auto& [pattern, mask] : rule.masks) {
+        if (!names_column(pattern, table_, name)) continue;
+        if (!rule.is_borrowed) fate.mask.reset();
+        fate.tighten(mask);
+      }
+    }
+    return fate.mask;
+  }
+
+  [[nodiscard]] Fate fate_of(const Column& column) const {
+    std::vector<std::string> names{column.name};
+    std::ranges::copy(column.identity.other_names, std::back_inserter(names));
+    Fate fate{column.name};
+    for (const ShapeRule& rule : rules_) {
+      if (std::ranges::any_of(names, [&](const auto& name) { return lists(rule.exclude, name); }) ||
+          !includes(rule, column, names)) {
+        fate.excluded = true;
+        fate.may_stay_in_key = fate.may_stay_in_key && rule.exclude_keeps_key;
+      }
+      if (rule.rename.contains(column.name)) fate.name = rule.rename.at(column.name);
+    }
+    for (const std::string& name : names) {
+      if (const auto mask = mask_for(name)) fate.tighten(*mask);
+    }
+    // To mask what may be a plain column would invent its value.
+    if (column.identity.is_uncertain && fate.mask && !mask_for(column.name)) {
+      fate.excluded = true;
+      fate.may_stay_in_key = false;
+    }
+    return fate;
+  }
+
+  void add_notice(const Column& column, ShapePlan& plan) const {
+    std::vector<std::string> names;
+    std::ranges::transform(column.identity.other_names, std::back_inserter(names),
+                           display_identifier);
+    const std::string subject =
+        fmt::format("column {} of {}", display_identifier(column.name), table_.name.text());
+    plan.notices.push_back(
+        column.identity.is_uncertain
+            ? fmt::format("{} is withheld from some changes, in which it may be {} under another "
+                          "name",
+                          subject, join(names, " or "))
+            : fmt::format("{} stays hidden, since it has also been named {}", subject,
+                          join(names)));
+  }
+
+  [[nodiscard]] std::vector<std::size_t> chosen_key() const {
+    std::vector<std::size_t> key;
+    for (const ShapeRule& rule : rules_) {
+      if (!rule.key.empty()) key.clear();
+      for (const NamePattern& pattern : rule.key) {
+        if (!pattern.regex && !table_.find(pattern.name)) {
+          throw StopError{fmt::format("{} lacks {}, which is in the sink's key", table_.name.text(),
+                                      display_identifier(pattern.name)),
+                          "correct key in the sink's shape"};
+        }
+        for (std::size_t i = 0; i < table_.columns.size(); ++i) {
+          if (names_column(pattern, table_, table_.columns[i].name) &&
+              std::ranges::count(key, i) == 0) {
+            key.push_back(i);
+          }
+        }
+      }
+    }
+    return key;
+  }
+
+  void require_usable_as_key(const Column& column, const Fate& fate) const {
+    if (fate.can_be_key() || std::ranges::any_of(rules_, &ShapeRule::is_borrowed)) return;
+    if (column.identity.is_uncertain) {
+      throw GapError{fmt::format("key column {} in a change to {} cannot be told from a hidden one",
+                                 display_identifier(column.name), table_.name.text())};
+    }
+    throw UsageError{fmt::format("{} is in the key of {}, and the sink's shape {} it",
+                                 display_identifier(column.name), table_.name.text(),
+                                 fate.excluded && !fate.may_stay_in_key ? "excludes" : "masks"),
+                     fate.excluded && !fate.may_stay_in_key
+                         ? "set exclude_keeps_key = true in that rule, or choose another key"
+                         : R"(make its mask { hash = "${SECRET}" }, or choose another key)"};
+  }
+
+  void require_key_in_identity(const std::vector<std::size_t>& key) const {
+    const OpSet operations = operations_of(rules_, table_);
+    if (table_.logs_whole_rows || !(operations.has(Op::Update) || operations.has(Op::Delete)))
+      return;
+    for (const std::size_t column : key) {
+      if (std::ranges::count(table_.key, column) > 0) continue;
+      throw StopError{
+          fmt::format("the sink keys {} by {}, which its updates and deletes do not carry",
+                      table_.name.text(), display_identifier(table_.columns[column].name)),
+          fmt::format("ALTER TABLE {} REPLICA IDENTITY FULL; or, if it is only inserted into, set "
+                      "operations = [\"read\", \"insert\"] in the sink's shape",
+                      table_.name.sql())};
+    }
+  }
+
+  const Table& table_;
+  std::vector<ShapeRule> rules_;
+};
+
+}  // namespace
+
+ShapePlan plan_shape(const std::vector<ShapeRule>& rules, const Table& table,
+                     const Table& at_start) {
+  return ShapePlanner{rules, table}.plan(at_start);
+}
+
+bool withholds_a_column(const std::vector<ShapeRule>& rules, const Table& table) {
+  // One by one, since each sink has only some of them.
+  return std::ranges::any_of(rules, [&](const ShapeRule& rule) {
+    const ShapePlanner planner{{rule}, table};
+    return std::ranges::any_of(table.columns, [&](const Column& column) {
+      return column.identity.is_uncertain && planner.hides_for_other_names(column);
+    });
+  });
+}
+
+bool names_a_column(const std::vector<ShapeRule>& rules, const Table& table) {
+  return std::ranges::any_of(rules, [&](const ShapeRule& rule) {
+    return rule.applies_to(table) &&
+           std::ranges::any_of(hiding_patterns(rule), [&](const NamePattern& pattern) {
+             return names_any_column(pattern, table);
+           });
+  });
+}
+
+std::string digest_of_rules(const std::vector<ShapeRule>& rules, const Table& table) {
+  return ShapePlanner{rules, table}.digest();
+}
+
+void require_rules_to_match(const std::vector<ShapeRule>& rules,
+                            const std::vector<std::shared_ptr<const Table>>& tables,
+                            const std::vector<std::shared_ptr<const Table>>& past) {
+  const auto complain = [](bool is_regex, const std::string& problem) {
+    if (!is_regex) throw UsageError{problem, "correct the name, or remove it"};
+    log::warn_once(problem);
+  };
+  std::vector<std::shared_ptr<const Table>> ever = tables;
+  ever.insert(ever.end(), past.begin(), past.end());
+  for (const ShapeRule& rule : rules) {
+    for (const TablePattern& pattern : rule.tables) {
+      if (std::ranges::any_of(ever, [&](const auto& t) { return is_or_was_among(*t, {pattern}); }))
+        continue;
+      complain(pattern.is_regex(),
+               fmt::format("shape lists {}, which this sink does not get", pattern.text()));
+    }
+    const auto require_among = [&](const NamePattern& column, const auto& shapes) {
+      if (std::ranges::any_of(shapes, [&](const auto& table) {
+            return rule.applies_to(*table) && names_any_column(column, *table);
+          })) {
+        return;
+      }
+      complain(column.regex.has_value(),
+               fmt::format("shape names column {}, which none of its tables has", column.name));
+    };
+    for (const NamePattern& column : hiding_patterns(rule)) require_among(column, ever);
+    for (const NamePattern& column : rule.key) require_among(column, tables);
+    for (const auto& [from, to] : rule.rename) require_among({from}, tables);
+  }
+}
+
+}  // namespace tidemark

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "sources/postgres/catalog/column_history.h"
+#include "pgwire/connection.h"
+
+namespace tidemark::postgres {
+
+// At these tables and all that they are partitions of, for the changes that `slot` will give
+// through `publication`. It takes no lock on them.
+CatalogLook look_at_columns(Connection& sql, const std::vector<Oid>& tables,
+                            const std::string& slot, const std::string& publication);
+
+// Whether the columns of a reply are, in order, the columns of that identified table.
+bool comes_from(const Result& reply, const Table& table, const std::vector<std::size_t>& columns);
+
+}  // namespace tidemark::postgres

@@ -1,0 +1,244 @@
+#include "sources/postgres/catalog/source_schema.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "os/log.h"
+#include "state/state_store.h"
+#include "sources/postgres/catalog/table_list.h"
+
+namespace tidemark {
+namespace {
+
+using namespace postgres;
+
+Connection connect_and_check(const SourceConfig& source, const std::stop_token& stop) {
+  Connection sql{source.endpoint, Connection::Mode::Sql, stop};
+  check_server(sql, source.failover);
+  sql.give_way_on_locks();
+  return sql;
+}
+
+// What our own publication would say of a table.
+Publication::Member planned_member(const SourceConfig& source, const CatalogTable& table) {
+  Publication::Member member;
+  const auto filter = source.filters.find(table.name);
+  if (filter == source.filters.end() || filter->second.columns.empty()) return member;
+  std::set<int> numbers;
+  for (const CatalogColumn& column : table.columns) {
+    if (std::ranges::count(filter->second.columns, column.name) > 0) numbers.insert(column.number);
+  }
+  member.column_list = std::move(numbers);
+  return member;
+}
+
+void add_documents(const Config& config, Connection& sql, SourceSchema& schema,
+                   const std::stop_token& stop) {
+  if (config.documents.empty()) return;
+  for (SourceTable& table : schema.tables) table.hidden = !asks_for(config, *table.shape);
+  Connection queries = connect_for_documents(config.source.endpoint, stop);
+  for (const DocumentConfig& document : config.documents) {
+    schema.documents.push_back(
+        describe_document(document, queries, sql, schema.types, schema.columns, schema.tables));
+  }
+}
+
+bool is_only_matched(const Config& config, const CatalogTable& table) {
+  const auto names_it = [&](const TablePattern& pattern) { return pattern.exact() == table.name; };
+  const auto reads_it = [&](const DocumentConfig& document) {
+    return document.root == table.name ||
+           std::ranges::count(document.links, table.name, &DocumentLink::table) > 0;
+  };
+  return table.parent == 0 && any_matches(config.source.tables, table.name) &&
+         std::ranges::none_of(config.source.tables, names_it) &&
+         std::ranges::none_of(config.documents, reads_it) &&
+         !(config.outbox && any_matches(config.outbox->tables, table.name));
+}
+
+// No sink has had a table of that name, and others that its pattern matches are followed.
+bool is_newcomer(const SourceConfig& source, const State& state, const CatalogTable& table) {
+  for (const auto& [name, sink] : state.sinks) {
+    if (sink.tables.contains(table.name)) return false;
+  }
+  bool has_neighbours = false;
+  for (const auto& [name, layout] : state.layouts) {
+    if (name == table.name || layout.oid == table.oid) return false;
+    for (const TablePattern& pattern : source.tables)
+      has_neighbours = has_neighbours || (pattern.matches(table.name) && pattern.matches(name));
+  }
+  return has_neighbours;
+}
+
+// Someone's new scratch table that happens to match a glob must not stop a pipeline that has run.
+void pass_over_unpublished(const Config& config, Connection& sql, const Catalog& catalog,
+                           const std::optional<Publication>& existing, std::vector<Oid>& tables,
+                           const std::stop_token& stop) {
+  const auto is_unpublished = [&](Oid oid) {
+    return existing && !existing->covers(catalog, oid) && is_only_matched(config, catalog.at(oid));
+  };
+  if (!existing || std::ranges::none_of(tables, is_unpublished)) return;
+  const bool is_ours = is_owned_by(*existing, config.source.slot);
+  const std::vector<TableName> publishable = publishable_tables(sql, existing->name);
+  const auto stored = is_ours ? std::nullopt : StateStore::peek(config, stop);
+  std::erase_if(tables, [&](Oid oid) {
+    const CatalogTable& table = catalog.at(oid);
+    const bool must_wait = is_ours ? std::ranges::count(publishable, table.name) == 0
+                                   : stored && is_newcomer(config.source, stored->state, table);
+    if (!must_wait || !is_unpublished(oid)) return false;
+    log::warn_once(
+        fmt::format("passing over {} until {}", table.name.text(),
+                    is_ours ? "it has a primary key or a replica identity, and this role owns it"
+                            : "it is added to publication " + existing->name));
+    return true;
+  });
+}
+
+void require_filtered_tables(const SourceConfig& source, const Catalog& catalog,
+                             const std::vector<Oid>& tables) {
+  for (const auto& filter : source.filters) {
+    const auto named = [&](Oid oid) { return catalog.at(oid).name == filter.first; };
+    if (std::ranges::any_of(tables, named)) continue;
+    throw UsageError{fmt::format("row_filters or columns lists {}, which is not among the tables",
+                                 filter.first.text()),
+                     "correct the name, or add it to tables under [source]"};
+  }
+}
+
+constexpr const char* kOneViewOfTheCatalog = "BEGIN ISOLATION LEVEL REPEATABLE READ";
+
+// The tables that the config asks for, undescribed, and what publication `name` says of them.
+SourceSchema find_published(const Config& config, Connection& sql, const std::string& name,
+                            const std::string& owner, const std::stop_token& stop,
+                            const StepGuard& guard) {
+  const SourceConfig& source = config.source;
+  SourceSchema schema{.catalog = Catalog{sql},
+                      .existing = find_publication(sql, source.publication)};
+  std::vector<Oid> oids = find_tables(config, schema.catalog, schema.existing);
+  pass_over_unpublished(config, sql, schema.catalog, schema.existing, oids, stop);
+  schema.catalog.read_columns(sql, oids);
+  guard([&] { require_filtered_tables(source, schema.catalog, oids); });
+  if (name != source.publication) schema.existing = find_publication(sql, name);
+  schema.request = {name, owner, std::move(oids), source.filters, !source.name_partitions};
+  return schema;
+}
+
+void plan_publication(const SourceConfig& source, SourceSchema& schema) {
+  const std::vector<Oid> outdated =
+      outdated_tables(schema.catalog, schema.existing, schema.request);
+  schema.is_published = schema.existing && outdated.empty();
+  schema.publication = schema.existing.value_or(
+      Publication{.name = schema.request.name,
+                  .inserts = true,
+                  .updates = true,
+                  .deletes = true,
+                  .truncates = true,
+                  .generated_columns = schema.catalog.server_version() >= 180000});
+  for (const Oid oid : outdated) {
+    schema.publication.members[oid] = planned_member(source, schema.catalog.at(oid));
+    schema.publication.listed_tables.erase(oid);
+  }
+}
+
+void describe_tables(const Config& config, Connection& sql, SourceSchema& schema,
+                     const std::stop_token& stop, const StepGuard& guard) {
+  schema.publication_fingerprint = publication_fingerprint(sql, schema.request.name);
+  schema.database = sql.query("SELECT current_database()").front().text(0);
+  schema.id = database_id(sql);
+  schema.encoding = sql.server_encoding();
+  schema.columns = ColumnTracker{config, stop};
+  schema.columns.look(sql, schema.catalog, schema.request.tables, schema.id.name());
+  for (const Oid oid : schema.request.tables) {
+    guard([&] {
+      SourceTable table = describe_table(sql, schema.catalog, schema.publication, schema.types, oid,
+                                         schema.tables.size());
+      table.shape = schema.columns.identified(oid, table.shape);
+      schema.tables.push_back(std::move(table));
+    });
+  }
+  guard([&] { add_documents(config, sql, schema, stop); });
+}
+
+void unguarded(const std::function<void()>& step) { step(); }
+
+}  // namespace
+
+const Document* document_of(const SourceSchema& schema, TableId table) {
+  const auto found = std::ranges::find(schema.documents, table,
+                                       [](const Document& document) { return document.shape->id; });
+  return found == schema.documents.end() ? nullptr : &*found;
+}
+
+const std::vector<std::size_t>& source_key_of(const SourceSchema& schema, TableId table) {
+  const Document* const document = document_of(schema, table);
+  return document == nullptr ? schema.tables[table].shape->key : document->root_key;
+}
+
+SourceSchema preview_schema(const Config& config, const std::stop_token& stop,
+                            const StepGuard& guard) {
+  const SourceConfig& source = config.source;
+  Connection sql{source.endpoint, Connection::Mode::Sql, stop};
+  sql.give_way_on_locks();
+  std::optional<SourceSchema> schema;
+  sql.until_locks_are_free([&] {
+    sql.query(kOneViewOfTheCatalog);
+    schema = find_published(config, sql, source.publication, source.slot, stop, guard);
+    plan_publication(source, *schema);
+    describe_tables(config, sql, *schema, stop, guard);
+  });
+  return std::move(schema).value();
+}
+
+std::vector<Problem> publishing_obstacles(Connection& sql, const SourceSchema& schema) {
+  return publishing_obstacles(sql, schema.catalog, schema.existing, schema.publication,
+                              schema.request);
+}
+
+SourceSetup::SourceSetup(const Config& config, const std::stop_token& stop)
+    : config_{config},
+      stop_{stop},
+      sql_{connect_and_check(config.source, stop)},
+      replication_{open_replication(config.source.endpoint, sql_, stop)},
+      name_{config.source.publication},
+      owner_{config.source.slot} {}
+
+void SourceSetup::use_own_publication(std::string name, std::string owner) {
+  name_ = std::move(name);
+  owner_ = std::move(owner);
+}
+
+bool SourceSetup::is_published() {
+  bool is_done = false;
+  sql_.until_locks_are_free([&] {
+    sql_.query(kOneViewOfTheCatalog);
+    SourceSchema schema = find_published(config_, sql_, name_, owner_, stop_, unguarded);
+    plan_publication(config_.source, schema);
+    is_done = schema.is_published;
+    sql_.query("COMMIT");
+  });
+  return is_done;
+}
+
+SourceSchema SourceSetup::describe(const InSnapshot& also) {
+  std::optional<SourceSchema> schema;
+  sql_.until_locks_are_free([&] {
+    sql_.query(kOneViewOfTheCatalog);
+    schema = find_published(config_, sql_, name_, owner_, stop_, unguarded);
+    plan_publication(config_.source, *schema);
+    if (!schema->is_published) refuse(publishing_obstacles(sql_, *schema));
+    describe_tables(config_, sql_, *schema, stop_, unguarded);
+    also(*schema);
+    sql_.query("COMMIT");
+  });
+  return std::move(schema).value();
+}
+
+// The catalog is read again, since whether it is safe to publish a table must not be old news.
+void SourceSetup::publish() {
+  sql_.query(kOneViewOfTheCatalog);
+  const SourceSchema schema = find_published(config_, sql_, name_, owner_, stop_, unguarded);
+  postgres::publish(sql_, schema.catalog, schema.existing, schema.request);
+  sql_.query("COMMIT");
+}
+
+}  // namespace tidemark

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "config/config.h"
+#include "sources/postgres/documents/document.h"
+#include "sources/postgres/catalog/column_tracker.h"
+#include "sources/postgres/catalog/layout_reader.h"
+#include "sources/postgres/server.h"
+#include "sources/postgres/catalog/source_table.h"
+
+namespace tidemark {
+
+// What start-up learns about the source's tables, and keeps after its connections are closed.
+struct SourceSchema {
+  postgres::Catalog catalog;
+  postgres::TypeCatalog types;
+  std::vector<postgres::SourceTable> tables;
+  postgres::Publication publication;
+  std::string publication_fingerprint;
+  std::string database;
+  DatabaseId id;
+  std::vector<Document> documents;
+  // The value of server_encoding.
+  std::string encoding;
+  ColumnTracker columns;
+  // The publication as it was found, and what is asked of it. Until `is_published`, `publication`
+  // is what it would become.
+  std::optional<postgres::Publication> existing;
+  postgres::PublishRequest request;
+  bool is_published = false;
+};
+
+// Null for a table.
+const Document* document_of(const SourceSchema& schema, TableId table);
+// The columns of a table or document by which its rows are looked up in the source, in that order.
+const std::vector<std::size_t>& source_key_of(const SourceSchema& schema, TableId table);
+
+// The schema as `run` would make it, found without changing anything. Each table is described
+// inside `guard`, and is left out if that swallows its error.
+using StepGuard = std::function<void(const std::function<void()>&)>;
+SourceSchema preview_schema(
+    const Config& config, const std::stop_token& stop,
+    const StepGuard& guard = [](const auto& step) { step(); });
+
+// Why publishing would fail, found without doing it.
+std::vector<Problem> publishing_obstacles(postgres::Connection& sql,
+                                                    const SourceSchema& schema);
+
+// The connections of start-up. No call leaves a transaction open or a lock held, so the caller may
+// wait for sinks in between.
+class SourceSetup {
+ public:
+  using InSnapshot = std::function<void(const SourceSchema&)>;
+
+  // Connects, and checks the server.
+  SourceSetup(const Config& config, const std::stop_token& stop);
+
+  [[nodiscard]] postgres::Connection& sql() { return sql_; }
+  [[nodiscard]] postgres::Connection& replication() { return replication_; }
+
+  // From now on, a publication that does not exist yet stands in for the one that the config names.
+  void use_own_publication(std::string name, std::string owner);
+  // Whether the publication holds the tables, as the config asks for them.
+  bool is_published();
+  // Changes nothing, and refuses what could not be published. `also` may read more of the catalog
+  // in the same snapshot.
+  SourceSchema describe(const InSnapshot& also = [](const SourceSchema&) {});
+  // Makes the publication what describe() said that it would become. Throws RetryError while a
+  // table is locked.
+  void publish();
+
+ private:
+  const Config& config_;
+  std::stop_token stop_;
+  postgres::Connection sql_;
+  postgres::Connection replication_;
+  // Of the publication.
+  std::string name_;
+  std::string owner_;
+};
+
+}  // namespace tidemark

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "sources/postgres/catalog/catalog.h"
+#include "sources/postgres/catalog/publication.h"
+#include "sources/postgres/catalog/types.h"
+#include "sources/postgres/catalog/write_safety.h"
+
+namespace tidemark::postgres {
+
+// A table of the pipeline, with exactly the rows and columns that the publication streams.
+struct SourceTable {
+  // A table that stores its rows.
+  struct Leaf {
+    Oid oid = 0;
+    std::string row_filter;
+  };
+
+  Oid oid = 0;
+  // See Publication::listing_of.
+  std::uint64_t listing = 0;
+  std::shared_ptr<const Table> shape;
+  std::vector<Leaf> leaves;
+  // Only there to keep documents up to date, and so sent to no sink.
+  bool hidden = false;
+  // Set for a joined document, which has its root's OID and leaves, and changes that are not in the
+  // stream. A load reads these columns of the root.
+  std::shared_ptr<const Table> root_keys;
+
+  [[nodiscard]] bool is_document() const { return root_keys != nullptr; }
+  [[nodiscard]] const Table& scanned() const { return is_document() ? *root_keys : *shape; }
+  // The leaves' OIDs, as a query's parameter.
+  [[nodiscard]] std::string leaf_array() const;
+};
+
+// Refuses a table whose changes could not be applied by key.
+SourceTable describe_table(Connection& sql, const Catalog& catalog, const Publication& publication,
+                           TypeCatalog& types, Oid oid, TableId id);
+
+// Of what would surprise the user: changes or columns that will not arrive.
+void warn_of_omissions(const Catalog& catalog, const Publication& publication,
+                       const std::vector<SourceTable>& tables);
+
+// Why this role could not read every published row of the table.
+std::vector<Problem> load_obstacles(const Catalog& catalog, const SourceTable& table,
+                                    const std::string& quoted_role);
+
+}  // namespace tidemark::postgres

@@ -1,0 +1,191 @@
+#include "sources/postgres/documents/document.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/packed_row.h"
+#include "sources/postgres/catalog/column_tracker.h"
+
+namespace tidemark {
+namespace {
+
+using postgres::Result;
+using postgres::SourceTable;
+
+const SourceTable& table_named(const std::vector<SourceTable>& tables, const TableName& name) {
+  const auto found =
+      std::ranges::find(tables, name, [](const SourceTable& table) { return table.shape->name; });
+  if (found != tables.end() && !found->is_document()) return *found;
+  throw UsageError{
+      fmt::format("a document reads {}, which is not among the source's tables", name.text()),
+      "name a partitioned table by its root, and do not exclude it"};
+}
+
+// With no keys, so that it gives only its columns.
+Result try_query(postgres::Connection& queries, const std::string& query, std::size_t arrays,
+                 const std::string& what) {
+  try {
+    return queries.query(query, std::vector<std::string>(arrays, "{}"));
+  } catch (const postgres::SqlError& error) {
+    throw UsageError{fmt::format("{} fails: {}", what, error.message()),
+                     error.sqlstate() == postgres::kInsufficientPrivilege
+                         ? "grant the source's role SELECT on every table that it reads"
+                         : "correct it"};
+  } catch (const RetryError& error) {
+    // The server calls a wrong number of parameters a protocol error.
+    if (std::string_view{error.what()}.find("parameters") == std::string_view::npos) throw;
+    throw UsageError{
+        fmt::format("{} must take {} array parameters, one for each key column", what, arrays),
+        "write a condition such as id = ANY($1)"};
+  }
+}
+
+DocumentLink checked_link(DocumentLink link, const Table& table, const TableName& document) {
+  if (link.columns.empty()) {
+    for (const std::size_t i : table.key) link.columns.push_back(table.columns[i].name);
+  }
+  if (link.columns.empty()) {
+    throw UsageError{fmt::format("document {} needs a key of {}, which has none", document.text(),
+                                 table.name.text()),
+                     "give it a primary key, or name columns under the document's from"};
+  }
+  for (const std::string& name : link.columns) {
+    const auto column = table.find(name);
+    if (!column) {
+      throw UsageError{
+          fmt::format("{} has no published column {}", table.name.text(), display_identifier(name)),
+          "correct it under the document's from"};
+    }
+    if (table.logs_whole_rows || std::ranges::count(table.key, *column) > 0) continue;
+    throw StopError{
+        fmt::format("document {} could not tell where a row of {} was before it moved or went, "
+                    "because the replica identity lacks {}",
+                    document.text(), table.name.text(), display_identifier(name)),
+        fmt::format("ALTER TABLE {} REPLICA IDENTITY FULL; and the same for any partitions",
+                    table.name.sql())};
+  }
+  return link;
+}
+
+std::shared_ptr<Table> shape_of(const Result& result, const TableName& name,
+                                postgres::Connection& sql, postgres::TypeCatalog& types) {
+  auto shape = std::make_shared<Table>();
+  shape->name = name;
+  for (const Result::Field& field : result.fields()) {
+    if (shape->find(field.name)) {
+      throw UsageError{fmt::format("the query of document {} gives two columns named {}",
+                                   name.text(), display_identifier(field.name)),
+                       "give each its own name with AS"};
+    }
+    auto type = types.resolve(sql, field.type);
+    if (!type)
+      throw RetryError{fmt::format("a type of document {} changed while starting", name.text())};
+    shape->columns.push_back({field.name, std::move(type), field.modifier});
+  }
+  return shape;
+}
+
+}  // namespace
+
+std::string key_in_root_order(const Document& document, std::string_view key) {
+  std::vector<Value> row(document.shape->columns.size());
+  const std::vector<Value> values = unpack(key);
+  for (std::size_t i = 0; i < values.size(); ++i) row[document.shape->key[i]] = values[i];
+  return pack(row, document.root_key);
+}
+
+postgres::Connection connect_for_documents(const Endpoint& endpoint,
+                                           const std::stop_token& stop) {
+  postgres::Connection sql{endpoint, postgres::Connection::Mode::Sql, stop};
+  sql.query("RESET search_path");
+  sql.query("SET default_transaction_read_only = on");
+  sql.give_way_on_locks();
+  return sql;
+}
+
+std::string signature_of(const Result& result) {
+  std::string signature;
+  for (const Result::Field& field : result.fields()) {
+    signature += fmt::format("{} {},", quote_identifier(field.name), field.type);
+  }
+  return signature;
+}
+
+std::vector<Result::Origin> origins_of(const Result& result) {
+  std::vector<Result::Origin> origins(result.fields().size());
+  for (std::size_t i = 0; i < origins.size(); ++i) origins[i] = result.origin(static_cast<int>(i));
+  return origins;
+}
+
+Document describe_document(const DocumentConfig& config, postgres::Connection& queries,
+                           postgres::Connection& sql, postgres::TypeCatalog& types,
+                           const ColumnTracker& tracker, std::vector<SourceTable>& tables) {
+  const std::string title = config.name.text();
+  if (std::ranges::count(tables, config.name,
+                         [](const SourceTable& table) { return table.shape->name; }) > 0) {
+    throw UsageError{fmt::format("document {} has the name of a table", title),
+                     "give it another, and use a sink's rename"};
+  }
+  SourceTable entry = table_named(tables, config.root);
+  const Table& root = *entry.shape;
+  const DocumentLink own_link = checked_link({config.root}, root, config.name);
+  const Result columns =
+      try_query(queries, config.query, root.key.size(), "the query of document " + title);
+  const std::shared_ptr<Table> shape = shape_of(columns, config.name, sql, types);
+  Document document{.config = &config,
+                    .shape = shape,
+                    .signature = signature_of(columns),
+                    .origins = origins_of(columns),
+                    .links = {{root.id, own_link}},
+                    .root = entry.shape};
+  tracker.identify_document(document.origins, *shape);
+
+  const auto keys_only = std::make_shared<Table>(root);
+  keys_only->columns.clear();
+  std::iota(keys_only->key.begin(), keys_only->key.end(), 0);
+  keys_only->declared_key = keys_only->key;
+  for (const std::size_t i : root.key) {
+    const auto column = shape->find(root.columns[i].name);
+    if (!column) {
+      throw UsageError{
+          fmt::format("the query of document {} does not give {}, which is in the root's key",
+                      title, display_identifier(root.columns[i].name)),
+          "select it under that name"};
+    }
+    document.root_key.push_back(*column);
+    shape->columns[*column].nullable = false;
+    keys_only->columns.push_back(root.columns[i]);
+  }
+  shape->id = tables.size();
+  shape->key = shape->declared_key = document.root_key;
+  std::ranges::sort(shape->key);
+
+  for (const DocumentLink& given : config.links) {
+    const SourceTable& table = table_named(tables, given.table);
+    const DocumentLink& link =
+        document.links.emplace(table.shape->id, checked_link(given, *table.shape, config.name))
+            ->second;
+    const std::string what =
+        fmt::format("the link from {} to document {}", given.table.text(), title);
+    const std::size_t width =
+        link.query.empty()
+            ? link.columns.size()
+            : try_query(queries, link.query, link.columns.size(), what).fields().size();
+    if (width != root.key.size()) {
+      throw UsageError{fmt::format("{} gives {} columns, and the root's key has {}", what, width,
+                                   root.key.size()),
+                       "give the root's key columns, in the order in which its table has them"};
+    }
+    // A break in any table's changes is a break in the document's.
+    entry.listing = (entry.listing * 31) + table.listing + table.oid;
+  }
+  entry.hidden = false;
+  entry.root_keys = keys_only;
+  entry.shape = shape;
+  tables.push_back(std::move(entry));
+  return document;
+}
+
+}  // namespace tidemark

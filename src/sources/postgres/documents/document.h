@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "config/document_config.h"
+#include "sources/postgres/catalog/source_table.h"
+
+namespace tidemark {
+
+class ColumnTracker;
+
+// A joined document, checked against the source. To the plan and to sinks it is one more table.
+struct Document {
+  const DocumentConfig* config = nullptr;
+  std::shared_ptr<const Table> shape;
+  // For each of the root's key columns, in the root's order, its place in the shape.
+  std::vector<std::size_t> root_key;
+  // Of the query's columns, to notice that they have changed.
+  std::string signature;
+  // For each of them, the table's column that it is, if any. A name can pass to another column.
+  std::vector<postgres::Result::Origin> origins;
+  // By table id, with the columns filled in. The root has one too.
+  std::multimap<TableId, DocumentLink> links;
+  std::shared_ptr<const Table> root;
+};
+
+// A document's key is in the order of its own columns, and is looked up in the order of its root's.
+std::string key_in_root_order(const Document& document, std::string_view key);
+
+// Lets the user's queries see the role's own search path, and change nothing.
+postgres::Connection connect_for_documents(const Endpoint& endpoint,
+                                           const std::stop_token& stop);
+std::string signature_of(const postgres::Result& result);
+std::vector<postgres::Result::Origin> origins_of(const postgres::Result& result);
+
+// Adds the document's own entry to `tables`. Refuses a link that some change could not follow.
+Document describe_document(const DocumentConfig& config, postgres::Connection& queries,
+                           postgres::Connection& sql, postgres::TypeCatalog& types,
+                           const ColumnTracker& tracker,
+                           std::vector<postgres::SourceTable>& tables);
+
+}  // namespace tidemark

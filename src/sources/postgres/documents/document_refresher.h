@@ -1,0 +1,53 @@
+// Keeps one sink's documents up to date.
+//
+// A document is always built from the source as it is now, after every commit that called for it is
+// visible there. It may be newer than that commit, but then a later change calls for it again, so
+// the last one built is right.
+//
+// Documents have no position. They go to the sink before the batch that called for them, and that
+// batch's position or receipt follows only then; so a crash can repeat them, and cannot skip one.
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "core/batch.h"
+#include "core/selector.h"
+#include "config/config.h"
+#include "sources/postgres/documents/document_builder.h"
+
+namespace tidemark {
+
+class DocumentRefresher {
+ public:
+  using Output = std::function<void(std::unique_ptr<Batch>)>;
+
+  DocumentRefresher(const Config& config, std::span<const Document> documents, const Route& route,
+                    std::stop_token stop);
+
+  void refresh(const Batch& batch, const Output& out);
+  [[nodiscard]] bool builds(const Table& table) const { return find(table) != nullptr; }
+  // For a backfill's chunk, whose Reads hold only keys.
+  void build_listed(const Batch& chunk, const Output& out);
+  // Call regularly. A smart shutdown waits for ordinary connections.
+  void close_if_old(Instant now);
+
+ private:
+  struct Causes;
+
+  [[nodiscard]] const Document* find(const Table& table) const;
+  postgres::Connection& queries();
+  void build(const Document& document, Spool& keys, const Event& cause,
+             std::unique_ptr<Batch> batch, const Output& out);
+  [[nodiscard]] Causes find_causes(const Document& document, const Batch& batch) const;
+  void rebuild(const Document& document, const Causes& causes, const Output& out);
+
+  const Config& config_;
+  const Route& route_;
+  std::vector<const Document*> documents_;
+  std::stop_token stop_;
+  std::unique_ptr<postgres::Connection> queries_;
+  Instant connected_;
+};
+
+}  // namespace tidemark

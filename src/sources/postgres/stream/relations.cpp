@@ -1,0 +1,281 @@
+#include "sources/postgres/stream/relations.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+#include <utility>
+
+#include "os/log.h"
+#include "pgwire/wire_reader.h"
+
+namespace tidemark::postgres {
+namespace {
+
+using pgoutput::OldTuple;
+
+std::size_t index_of(const std::vector<Column>& columns, std::string_view name) {
+  return static_cast<std::size_t>(std::ranges::find(columns, name, &Column::name) -
+                                  columns.begin());
+}
+
+// A partition may order its columns differently from its parent, whose order loads use.
+std::vector<std::size_t> parent_order(const pgoutput::Relation& partition, const Table& parent) {
+  std::vector<std::size_t> order(partition.attributes.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](std::size_t wire) {
+    return std::pair{index_of(parent.columns, partition.attributes[wire].name), wire};
+  });
+  if (std::ranges::is_sorted(order)) order.clear();
+  return order;
+}
+
+std::span<Value> arranged(std::span<Value> row, const Table& shape,
+                          const std::vector<std::size_t>& wire_order, std::vector<Value>& storage) {
+  if (row.size() != shape.columns.size()) {
+    throw ProtocolError{fmt::format("a row of {} has {} columns, and its Relation message had {}",
+                                    shape.name.text(), row.size(), shape.columns.size())};
+  }
+  if (wire_order.empty()) return row;
+  storage.clear();
+  for (const std::size_t wire : wire_order) storage.push_back(row[wire]);
+  return storage;
+}
+
+// Columns that were not logged arrive as null, and logged key columns never are. So unless the row
+// is known to be whole, only its values can be believed.
+void mark_unsent(std::span<Value> old_row, bool whole) {
+  for (Value& value : old_row) {
+    if (whole ? !value.is_known() : !value.has_text()) value = Value{Value::Kind::Absent};
+  }
+}
+
+void fill_unchanged(std::span<Value> new_row, Row old_row) {
+  for (std::size_t i = 0; i < new_row.size(); ++i) {
+    if (new_row[i].kind() == Value::Kind::Unchanged && old_row[i].has_text()) {
+      new_row[i] = old_row[i];
+    }
+  }
+}
+
+std::vector<SentColumn> sent_columns(const pgoutput::Relation& relation) {
+  std::vector<SentColumn> columns;
+  columns.reserve(relation.attributes.size());
+  for (const auto& attribute : relation.attributes)
+    columns.push_back({std::string{attribute.name}, attribute.type});
+  return columns;
+}
+
+void require_key(const Event& event) {
+  const Table& table = *event.table;
+  for (const std::size_t column : table.key) {
+    if (event.keyed_row()[column].is_known() &&
+        (event.old_row.empty() || event.old_row[column].is_known())) {
+      continue;
+    }
+    throw GapError{fmt::format(
+        "{} of {} lacks key column {}, because the replica identity of the table or of one of "
+        "its partitions did not hold it",
+        event.op == Op::Delete ? "a delete" : "an update", table.name.text(),
+        display_identifier(table.columns[column].name))};
+  }
+}
+
+}  // namespace
+
+Relations::Relations(std::vector<SourceTable> tables, Options options, SourceLookups& lookups)
+    : options_{std::move(options)}, lookups_{lookups} {
+  for (SourceTable& table : tables) {
+    if (table.is_document()) continue;
+    any_partitioned_ = any_partitioned_ || table.shape->partitioned;
+    Chosen& chosen = chosen_[table.oid];
+    chosen.latest_shape = table.shape;
+    chosen.source = std::move(table);
+    chosen_by_name_[chosen.latest_shape->name] = &chosen;
+  }
+}
+
+void Relations::on_type(const pgoutput::Type& type) {
+  type_names_[type.oid] = {std::string{type.schema}, std::string{type.name}};
+}
+
+void Relations::on_relation(const pgoutput::Relation& relation) {
+  described_below_ = announcing_ != nullptr ? relation.oid : 0;
+  if (described_below_ != 0) columns_below_ = sent_columns(relation);
+  Known known = route(relation);
+  if (known.chosen != nullptr) {
+    describe(relation, known);
+    if (known.is_partition && relation.replica_identity != 'f') {
+      known.chosen->has_thin_partition = true;
+    }
+  }
+  const bool is_parent =
+      known.chosen != nullptr && known.chosen->source.shape->partitioned && !known.is_partition;
+  announcing_ = is_parent ? known.chosen : nullptr;
+  known_[relation.oid] = std::move(known);
+}
+
+Relations::Known Relations::route(const pgoutput::Relation& relation) {
+  if (const auto found = chosen_.find(relation.oid); found != chosen_.end()) {
+    return {&found->second};
+  }
+  // An earlier table of the same name, since replaced.
+  const TableName name{std::string{relation.schema}, std::string{relation.name}};
+  if (const auto found = chosen_by_name_.find(name); found != chosen_by_name_.end()) {
+    return {found->second};
+  }
+  const bool is_new = options_.is_new && options_.is_new(relation.oid);
+  if (!any_partitioned_ && !is_new) return {};
+
+  const std::vector<Oid> lineage = lookups_.lineage(relation.oid, open_.xid);
+  for (const Oid oid : lineage) {
+    if (const auto found = chosen_.find(oid); found != chosen_.end()) return {&found->second, true};
+  }
+  if (is_new && !lineage.empty() && options_.is_wanted(name, lineage))
+    throw TablesOutdated{fmt::format("table {} is new", name.text())};
+  // The server describes the partition that changed straight after its parent, and that is all
+  // there is to go by once the partition has been dropped or detached.
+  if (announcing_ != nullptr) {
+    if (relation.replica_identity != 'f') maybe_thin_ = announcing_;
+  } else if (lineage.empty()) {
+    log::warning("passing over changes of {}, which has been dropped", name.text());
+  }
+  return {};
+}
+
+void Relations::describe(const pgoutput::Relation& relation, Known& known) {
+  const Chosen& chosen = *known.chosen;
+  if (known.is_partition) known.wire_order = parent_order(relation, *chosen.source.shape);
+
+  const auto shape = std::make_shared<Table>(*chosen.source.shape);
+  shape->columns.clear();
+  // A parent's own identity says nothing of what its partitions log.
+  if (!shape->partitioned) shape->logs_whole_rows = relation.replica_identity == 'f';
+  for (std::size_t i = 0; i < relation.attributes.size(); ++i) {
+    const auto& attribute = relation.attributes[known.wire_order.empty() ? i : known.wire_order[i]];
+    shape->columns.push_back({std::string{attribute.name},
+                              lookups_.type(attribute.type, type_names_[attribute.type], open_.xid),
+                              attribute.type_modifier});
+  }
+  shape->key = key_of(relation, known, shape->columns);
+  lookups_.add_constraints(chosen.source.oid, *shape, options_.follow_constraints);
+  if (!options_.identify) {
+    adopt(shape, known);
+    return;
+  }
+  known.unidentified = shape;
+  known.identify_after = Lsn{};
+  known.sighting = {
+      relation.oid, chosen.source.oid, {std::string{relation.schema}, std::string{relation.name}}};
+  known.sighting.columns = sent_columns(relation);
+}
+
+// The server repeats itself often. Keeping the object spares the sinks planning again.
+void Relations::adopt(std::shared_ptr<const Table> shape, Known& known) {
+  const Table& latest = *known.chosen->latest_shape;
+  if (shape->columns != latest.columns || shape->key != latest.key ||
+      shape->declared_key != latest.declared_key ||
+      shape->logs_whole_rows != latest.logs_whole_rows ||
+      shape->other_names != latest.other_names) {
+    log::debug("{} has a new shape", shape->name.text());
+    known.chosen->latest_shape = std::move(shape);
+  }
+  known.shape = known.chosen->latest_shape;
+}
+
+void Relations::identify(Known& known) const {
+  const auto shape = std::make_shared<Table>(*known.unidentified);
+  known.sighting.xid = open_.xid;
+  known.sighting.commit = open_.final_lsn;
+  known.identify_after = options_.identify(known.sighting, *shape);
+  adopt(shape, known);
+}
+
+std::vector<std::size_t> Relations::key_of(const pgoutput::Relation& relation, const Known& known,
+                                           const std::vector<Column>& columns) {
+  std::vector<std::size_t> key;
+  if (!known.is_partition && relation.replica_identity != 'f') {
+    for (std::size_t i = 0; i < columns.size(); ++i) {
+      if (relation.attributes[i].in_replica_identity) key.push_back(i);
+    }
+    if (!key.empty()) return key;
+  }
+
+  // The message does not say, so the catalog must.
+  const Table& at_start = *known.chosen->source.shape;
+  auto names = lookups_.key_columns(known.chosen->source.oid);
+  if (!names) {
+    names.emplace();
+    for (const std::size_t column : at_start.key) names->push_back(at_start.columns[column].name);
+  }
+  for (const std::string& name : *names) key.push_back(index_of(columns, name));
+  std::ranges::sort(key);
+  if (key.empty() || key.back() < columns.size()) return key;
+
+  // A key column has been renamed since this change, or did not exist yet.
+  const bool only_renamed =
+      std::ranges::equal(columns, at_start.columns, {}, &Column::type, &Column::type);
+  return only_renamed ? at_start.key : std::vector<std::size_t>{};
+}
+
+const Relations::Known& Relations::find(Oid relation) {
+  announcing_ = maybe_thin_ = nullptr;
+  const auto found = known_.find(relation);
+  if (found == known_.end()) {
+    throw ProtocolError{fmt::format("a change to table {} came before its description", relation)};
+  }
+  Known& known = found->second;
+  const Oid below = std::exchange(described_below_, 0);
+  const bool is_root = known.chosen != nullptr && known.chosen->source.shape->partitioned;
+  if (is_root && known.identify_after) {
+    known.sighting.partition = known.is_partition ? relation : below;
+    known.sighting.partition_columns = known.is_partition ? known.sighting.columns : columns_below_;
+  }
+  if (known.identify_after && open_.final_lsn > *known.identify_after) identify(known);
+  return known;
+}
+
+std::optional<Event> Relations::translate(const pgoutput::RowChange& change) {
+  const Chosen* const maybe_thin = maybe_thin_;
+  const Known& known = find(change.relation);
+  if (known.chosen == nullptr) return std::nullopt;
+  if (known.chosen == maybe_thin) known.chosen->has_thin_partition = true;
+
+  std::span<Value> old_row;
+  std::span<Value> new_row;
+  if (change.op != Op::Delete) {
+    new_row = arranged(change.new_row, *known.shape, known.wire_order, new_row_);
+  }
+  if (change.old_tuple != OldTuple::None) {
+    old_row = arranged(change.old_row, *known.shape, known.wire_order, old_row_);
+    const bool tag_is_reliable = known.is_partition || !known.chosen->has_thin_partition;
+    mark_unsent(old_row, change.old_tuple == OldTuple::Full && tag_is_reliable);
+    fill_unchanged(new_row, old_row);
+  }
+  const Event event{
+      .op = change.op, .table = known.shape.get(), .old_row = old_row, .new_row = new_row};
+  require_key(event);
+  return event;
+}
+
+std::vector<const Table*> Relations::truncated(const pgoutput::Truncate& truncate) {
+  described_below_ = 0;
+  const std::set<Oid> listed{truncate.relations.begin(), truncate.relations.end()};
+  std::set<const Chosen*> emptied;
+  std::vector<const Table*> tables;
+  for (const Oid relation : truncate.relations) {
+    const Known& known = find(relation);
+    const bool first = known.chosen != nullptr && emptied.insert(known.chosen).second;
+    if (first && known.is_partition &&
+        !std::ranges::all_of(lookups_.leaves(known.chosen->source.oid),
+                             [&](Oid leaf) { return listed.contains(leaf); })) {
+      throw GapError{fmt::format(
+          "some but not all partitions of {} were truncated, and the server does not say which "
+          "rows went",
+          known.shape->name.text())};
+    }
+    tables.push_back(first ? known.shape.get() : nullptr);
+  }
+  return tables;
+}
+
+}  // namespace tidemark::postgres

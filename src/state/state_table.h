@@ -1,0 +1,86 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "config/config.h"
+#include "pgwire/connection.h"
+
+namespace tidemark {
+
+// A pipeline's state as rows of a PostgreSQL table, and the lease that lets one instance at a time
+// use it and write to the sinks. A stored format: see docs/high-availability.md.
+//
+// The lease is an advisory lock, on the very connection that writes the state. So an instance that
+// has lost the lock cannot write state, and cannot move the slot, since every position is recorded
+// before it is offered.
+//
+// Sinks need more. The server ends a connection that has been idle for 4 s, which frees the lock of
+// a frozen holder. An instance acts only within 2.5 s of sending a query that succeeded. And since
+// the lock can also go at any moment, with its connection, a successor waits 3.5 s before acting,
+// unless the last holder said that it had finished.
+class StateTable {
+ public:
+  struct Item {
+    std::string text;
+    Timestamp saved;
+  };
+  enum class Claim : std::uint8_t {
+    Refused,
+    // No other instance has had the lease since we last did.
+    Renewed,
+    // Any other has finished.
+    Handed,
+    // Another may still be there, frozen.
+    TakenOver
+  };
+
+  explicit StateTable(const Config& config);
+  StateTable(const StateTable&) = delete;
+  StateTable& operator=(const StateTable&) = delete;
+  ~StateTable();
+
+  // Not while we have it.
+  bool try_to_claim(const std::stop_token& stop);
+  // How we came by it, over all attempts since this was last asked.
+  Claim take_claim() { return std::exchange(claim_, Claim::Renewed); }
+  // Asks the server only if the last answer is too old. From any thread, as are the next three.
+  bool holds_lease();
+
+  // These throw RetryError without the lease.
+  std::optional<Item> read(const std::string& item);
+  void write(const std::string& item, const std::string& text);
+  // With no item, all of the pipeline's.
+  void remove(const std::optional<std::string>& item);
+
+  // Without the lease.
+  static std::optional<Item> peek(const Config& config, postgres::Connection& sql,
+                                  const std::string& item);
+  // Throws unless this connection could keep the state. Changes nothing.
+  static void check(const Config& config, postgres::Connection& sql);
+
+ private:
+  void prepare(postgres::Connection& sql) const;
+  // These need the mutex.
+  postgres::Result ask(const std::string& statement,
+                       const std::vector<std::string>& parameters = {});
+  void lose(std::string_view why);
+
+  void wait_for_standbys();
+  void keep_alive(const std::stop_token& stop);
+
+  const Config& config_;
+  const StateTableConfig& place_;
+  std::string instance_;
+  Claim claim_ = Claim::Renewed;
+
+  std::mutex mutex_;
+  // Null without the lock.
+  std::unique_ptr<postgres::Connection> sql_;
+  std::atomic<Instant> good_until_{};
+  std::jthread heartbeat_;
+};
+
+}  // namespace tidemark

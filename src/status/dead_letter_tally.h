@@ -1,0 +1,34 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "config/config.h"
+#include "engine/monitor/status.h"
+
+namespace tidemark {
+
+// Follows a sink's dead letter file, which is the record of what was set aside: the count outlasts
+// the process, and ends when a person moves the file away.
+class DeadLetterTally {
+ public:
+  explicit DeadLetterTally(std::filesystem::path path) : path_{std::move(path)} {}
+
+  // Reads only the lines that are new. Throws FileError.
+  const DeadLetterFigures& refresh();
+
+ private:
+  void count(std::string_view line);
+
+  std::filesystem::path path_;
+  // The file's first bytes hold a time, and so tell it from its successor.
+  std::string head_;
+  std::uint64_t counted_bytes_ = 0;
+  DeadLetterFigures figures_;
+};
+
+// One for each sink that sets rows aside, by its place in the config. Starts each sink's counter at
+// what its file holds, so call it before any session.
+std::map<std::size_t, DeadLetterTally> tally_dead_letters(const Config& config);
+
+}  // namespace tidemark

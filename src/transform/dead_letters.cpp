@@ -1,0 +1,74 @@
+#include "transform/dead_letters.h"
+
+#include <fcntl.h>
+
+#include <bit>
+
+#include "core/text.h"
+#include "format/json_events.h"
+#include "format/json_text.h"
+#include "format/temporal.h"
+#include "os/log.h"
+
+namespace tidemark {
+namespace {
+
+// The encoder knows tables by id, and is given only this one.
+void write_lone_event(Event event, Buffer& out) {
+  const auto table =
+      event.table == nullptr ? std::make_shared<Table>() : std::make_shared<Table>(*event.table);
+  table->id = 0;
+  if (event.table != nullptr) event.table = table.get();
+  JsonEventEncoder{{table->name.table}}.encode(event, out);
+}
+
+}  // namespace
+
+void DeadLetters::reject(const Event& event, const RowRefused& refusal) {
+  if (!path_) {
+    throw StopError{refusal.cause(),
+                    fmt::format("{}; or set on_reject = \"dead_letter\" to set such rows aside",
+                                refusal.fix())};
+  }
+  const File& file = file_ ? *file_ : open(*path_);
+  Buffer line;
+  line.append(fmt::format(R"({{"format":1,"sink":{},"time":")", json_string(sink_)));
+  write_iso_instant(line, wall_clock_now());
+  line.append(fmt::format(R"(","reason":{},"event":)", json_string(as_utf8(refusal.cause()))));
+  write_lone_event(event, line);
+  line.append("}\n");
+  file.write_at(size_, line.view());
+  size_ += line.size();
+
+  const std::uint64_t count = ++count_;
+  if (count <= 10 || std::has_single_bit(count)) {
+    log::warning("sink {}: dead letter {} in {}: {}", sink_, count, path_->string(),
+                 refusal.cause());
+  }
+}
+
+// A line that a crash cut short was not durable, so its row comes again.
+const File& DeadLetters::open(const std::filesystem::path& path) {
+  const std::filesystem::path directory = std::filesystem::absolute(path).parent_path();
+  make_directories(directory);
+  const File& file = file_.emplace(path, O_RDWR | O_CREAT);
+  sync_directory(directory);
+  std::string block(4 * kKiB, '\0');
+  for (size_ = file.size(); size_ > 0;) {
+    const std::uint64_t start = size_ - std::min<std::uint64_t>(size_, block.size());
+    const std::string_view text{block.data(),
+                                file.read_at(start, std::span{block}.first(size_ - start))};
+    size_ = start + (text.rfind('\n') + 1);
+    if (size_ > start) break;
+  }
+  file.truncate(size_);
+  return file;
+}
+
+void DeadLetters::sync() {
+  if (!file_) return;
+  file_->sync();
+  file_.reset();
+}
+
+}  // namespace tidemark

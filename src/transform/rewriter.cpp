@@ -1,0 +1,147 @@
+#include "transform/rewriter.h"
+
+#include <algorithm>
+#include <unordered_set>
+#include <utility>
+
+#include "core/error.h"
+#include "core/units.h"
+#include "os/log.h"
+#include "transform/bad_text.h"
+
+namespace tidemark {
+namespace {
+
+constexpr std::size_t kMostBytesReadAgain = 2 * kMiB;
+
+struct Rewritten {
+  std::shared_ptr<const Batch> batch;
+  Arena arena;
+  std::unordered_set<std::shared_ptr<const Table>> tables;
+  const Table* last_table = nullptr;
+
+  Event keep_table_of(const Event& event) {
+    if (event.table != nullptr && event.table != last_table) {
+      tables.insert(event.table->shared_from_this());
+      last_table = event.table;
+    }
+    return event;
+  }
+};
+
+}  // namespace
+
+Rewriter::Rewriter(const SinkLane& lane, SourceRows& source, Rejects& rejects)
+    : lane_{lane},
+      shaper_{lane.shaper},
+      source_{source},
+      rejects_{lane.passes_over_bad_rows ? nullptr : &rejects} {
+  if (lane.outbox != nullptr) outbox_.emplace(*lane.outbox, shaper_.shapes_at_start());
+}
+
+bool Rewriter::needs_mending(const Event& event) const {
+  if (event.op != Op::Update || event.table->key.empty()) return false;
+  const TableId id = event.table->id;
+  const Lsn mend_below = lane_.route.tables[id].mend_below;
+  const bool is_due = event.transaction->commit_lsn < mend_below || (*lane_.needs_whole_rows)[id];
+  // However late it comes, a move may be why an earlier hole could not be filled.
+  const bool may_be_owed =
+      (mend_below != Lsn{} || has_missed_a_row_) && event.changes(event.table->key);
+  return (is_due || may_be_owed) &&
+         std::ranges::count(event.new_row, Value::Kind::Unchanged, &Value::kind) > 0;
+}
+
+// If the row has gone, a later event deletes it, or moves it and is mended in its turn.
+void Rewriter::mend(Event& event, Arena& arena) {
+  for (const std::size_t hole : event.unchanged_columns()) {
+    try {
+      fill(event, hole, arena);
+    } catch (const RowRefused& error) {
+      // A later change has brought a bad value, and is refused in its turn.
+      log::write(log::Level::Debug, error.what());
+    } catch (const GapError& error) {
+      // The column has gone since. A sink that needs it will ask, and stop.
+      log::write(log::Level::Debug, error.what());
+    }
+  }
+}
+
+void Rewriter::fill(Event& event, std::size_t hole, Arena& arena) {
+  const std::optional<Row> whole = source_.complete(event, {hole});
+  has_missed_a_row_ = has_missed_a_row_ || !whole;
+  if (!whole) return;
+  const std::span<Value> row = arena.make<Value>(whole->size());
+  std::ranges::copy(*whole, row.begin());
+  if (row[hole].has_text()) row[hole] = Value{arena.copy(row[hole].text())};
+  bytes_read_again_ += row[hole].text().size();
+  event.new_row = row;
+}
+
+void Rewriter::rewrite(Delivery delivery, BatchId id_of_piece,
+                       const std::function<void(Delivery)>& send) {
+  const auto has_holes_to_fill = [this](const Event& event) { return needs_mending(event); };
+  if (!shaper_.has_rules() && !outbox_ && !lane_.may_meet_bad_text &&
+      std::ranges::none_of(delivery.events, has_holes_to_fill)) {
+    send(std::move(delivery));
+    return;
+  }
+  const std::vector<Event> given = std::move(delivery.events);
+  auto made = std::make_shared<Rewritten>(Rewritten{delivery.batch});
+  std::vector<Event> events;
+  events.reserve(given.size());
+  const auto send_piece = [&](BatchId id, bool ends_replay) {
+    const std::shared_ptr<const Batch> owner{made, made->batch.get()};
+    made = std::make_shared<Rewritten>(Rewritten{made->batch});
+    send({id, std::exchange(events, {}), ends_replay, owner});
+    with_holes_.clear();
+    bytes_read_again_ = 0;
+  };
+  for (Event event : given) {
+    if (bytes_read_again_ >= kMostBytesReadAgain) send_piece(id_of_piece, false);
+    if (needs_mending(event)) mend(event, made->arena);
+    if (event.table != nullptr && shaper_.has_rules()) {
+      if (std::ranges::count(event.new_row, Value::Kind::Unchanged, &Value::kind) > 0) {
+        with_holes_.push_back(event);
+      }
+      event =
+          made->keep_table_of(Shaper::shape(event, shaper_.plan_for(*event.table), made->arena));
+    }
+    if (lane_.may_meet_bad_text && !screen_text(event, made->arena, rejects_)) continue;
+    if (outbox_) event = made->keep_table_of(outbox_->route(event, *this, made->arena));
+    events.push_back(event);
+  }
+  send_piece(delivery.id, delivery.ends_replay);
+}
+
+std::optional<Row> Rewriter::complete(const Event& event, const std::vector<std::size_t>& holes) {
+  if (holes.empty() || !shaper_.has_rules()) return source_.complete(event, holes);
+  const auto original =
+      std::ranges::lower_bound(with_holes_, event.position(), {}, &Event::position);
+  ensure(original != with_holes_.end() && original->position() == event.position(),
+         "only an event with holes is completed");
+  const ShapePlan& plan = shaper_.plan_for(*original->table);
+  if (plan.shaped == plan.source) return source_.complete(event, holes);
+
+  // A dropped column cannot be read again, and its name may be a hidden column's by now. The drop
+  // has a mirror backfilled, which replaces the null that it gets here.
+  const bool takes_null = lane_.sink->capabilities().mirrors_tables && plan.source->oid != 0;
+  completed_ = {};
+  Event asked = *original;
+  const std::span<Value> known = completed_.make<Value>(asked.new_row.size());
+  std::ranges::copy(asked.new_row, known.begin());
+  asked.new_row = known;
+  std::vector<std::size_t> columns;
+  for (const std::size_t hole : holes) {
+    const std::size_t column = plan.origins[hole].column;
+    if (takes_null && plan.source->columns[column].identity.number == 0) {
+      known[column] = Value{Value::Kind::Null};
+    } else {
+      columns.push_back(column);
+    }
+  }
+  const std::optional<Row> row = source_.complete(asked, columns);
+  if (!row) return std::nullopt;
+  return Shaper::shape(*row, plan, completed_);
+}
+
+}  // namespace tidemark

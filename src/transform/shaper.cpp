@@ -1,0 +1,82 @@
+#include "transform/shaper.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/digest.h"
+#include "core/error.h"
+#include "core/text.h"
+#include "os/log.h"
+
+namespace tidemark {
+namespace {
+
+Value masked(Value value, const Mask& mask, Arena& arena) {
+  if (value.kind() == Value::Kind::Absent) return value;
+  if (mask.kind == Mask::Kind::Null) return Value{Value::Kind::Null};
+  if (mask.kind == Mask::Kind::Constant) return Value{arena.copy(mask.text)};
+  return value.has_text() ? Value{arena.copy(hex(hmac_sha256(mask.text, value.text())))} : value;
+}
+
+// Old WAL may be from before the replica identity held the chosen key.
+void require_chosen_key(const Event& event, const ShapePlan& plan) {
+  if (event.op != Op::Update && event.op != Op::Delete) return;
+  for (const std::size_t shaped : plan.shaped->key) {
+    const std::size_t column = plan.origins[shaped].column;
+    // Without an old row, only the identity's own columns are known not to have changed.
+    if (event.old_row.empty() ? std::ranges::count(event.table->key, column) > 0
+                              : event.old_row[column].is_known()) {
+      continue;
+    }
+    throw GapError{fmt::format(
+        "a change to {} lacks {}, which is in the sink's key, because the replica identity did "
+        "not hold it then",
+        event.table->name.text(), display_identifier(event.table->columns[column].name))};
+  }
+}
+
+}  // namespace
+
+Shaper::Shaper(std::vector<ShapeRule> rules,
+               const std::vector<std::shared_ptr<const Table>>& tables)
+    : rules_{std::move(rules)} {
+  for (const auto& table : tables) at_start_[table->id] = table;
+}
+
+std::vector<std::shared_ptr<const Table>> Shaper::shapes_at_start() {
+  std::vector<std::shared_ptr<const Table>> shapes;
+  shapes.reserve(at_start_.size());
+  for (const auto& [id, table] : at_start_) shapes.push_back(shape_of(*table));
+  return shapes;
+}
+
+const ShapePlan& Shaper::plan_for(const Table& table) {
+  ShapePlan& plan = plans_[table.id];
+  if (plan.source.get() == &table) return plan;
+  plan = plan_shape(rules_, table, *at_start_.at(table.id));
+  for (const std::string& notice : plan.notices) log::warn_once(notice);
+  return plan;
+}
+
+Event Shaper::shape(const Event& event, const ShapePlan& plan, Arena& arena) {
+  if (plan.shaped == plan.source) return event;
+  Event shaped = event;
+  shaped.table = plan.shaped.get();
+  shaped.old_row = shape(event.old_row, plan, arena);
+  shaped.new_row = shape(event.new_row, plan, arena);
+  if (plan.has_chosen_key) require_chosen_key(event, plan);
+  return shaped;
+}
+
+Row Shaper::shape(Row row, const ShapePlan& plan, Arena& arena) {
+  if (row.empty() || plan.shaped == plan.source) return row;
+  const std::span<Value> values = arena.make<Value>(plan.origins.size());
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const auto& [column, mask] = plan.origins[i];
+    values[i] = mask ? masked(row[column], *mask, arena) : row[column];
+  }
+  return values;
+}
+
+}  // namespace tidemark

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "core/arena.h"
+#include "core/event.h"
+#include "config/shape_plan.h"
+
+namespace tidemark {
+
+// Applies one sink's rules to events, before the sink sees them. So what a rule hides can reach
+// neither the sink's writes nor its errors.
+class Shaper {
+ public:
+  Shaper() = default;
+  // `tables` are the sink's, as they are at start-up.
+  Shaper(std::vector<ShapeRule> rules, const std::vector<std::shared_ptr<const Table>>& tables);
+
+  [[nodiscard]] bool has_rules() const { return !rules_.empty(); }
+  std::shared_ptr<const Table> shape_of(const Table& table) { return plan_for(table).shaped; }
+  [[nodiscard]] std::vector<std::shared_ptr<const Table>> shapes_at_start();
+
+  // Valid until the next call for the same table. Throws StopError.
+  const ShapePlan& plan_for(const Table& table);
+
+  // The rows point into the event's own and into `arena`, and the table into the plan.
+  static Event shape(const Event& event, const ShapePlan& plan, Arena& arena);
+  static Row shape(Row row, const ShapePlan& plan, Arena& arena);
+
+ private:
+  std::vector<ShapeRule> rules_;
+  std::map<TableId, std::shared_ptr<const Table>> at_start_;
+  std::map<TableId, ShapePlan> plans_;
+};
+
+}  // namespace tidemark

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <stop_token>
+#include <thread>
+
+#include "config/config.h"
+#include "engine/monitor/monitor.h"
+#include "verify/repair.h"
+#include "verify/report.h"
+
+namespace tidemark {
+
+struct VerifyOptions {
+  // Empty for all.
+  std::vector<std::string> sinks;
+  std::vector<TablePattern> tables;
+  // Has the pipeline mend the rows. Null to leave them.
+  std::function<void(Repair&)> repair;
+};
+
+// Compares sinks with the source, and leaves its verdicts in the state directory.
+VerifyReport verify_copies(const Config& config, const VerifyOptions& options,
+                           const std::stop_token& stop);
+
+// The thread that does so as [verify] asks, and publishes each result in the state directory.
+std::jthread verify_on_schedule(const Config& config, Monitor& monitor,
+                                std::function<void(Repair&, const std::stop_token&)> repair);
+
+}  // namespace tidemark
