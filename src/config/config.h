@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <filesystem>
 #include <map>
@@ -9,19 +8,33 @@
 #include <string>
 #include <vector>
 
-#include "core/ledger.h"
+#include "config/document_config.h"
+#include "config/outbox_config.h"
+#include "config/shape_rule.h"
+#include "core/batch.h"
 #include "core/names.h"
 #include "core/retry_policy.h"
 #include "net/listen_address.h"
-#include "config/document_config.h"
-#include "config/outbox_config.h"
-#include "engine/plan/start_plan.h"
-#include "config/shape_rule.h"
-#include "sources/postgres/catalog/publish.h"
-#include "sinks/sink.h"
+#include "os/endpoint.h"
 
 // The settings of one pipeline, checked and with their defaults. See docs/configuration.md.
 namespace tidemark {
+
+class Sink;
+
+enum class SnapshotMode : std::uint8_t { Initial, Never, WithNewSlot, Online };
+enum class OnDrift : std::uint8_t { Backfill, Stop, Warn };
+enum class OnGap : std::uint8_t { Stop, Reload };
+enum class OnWalBudget : std::uint8_t { Journal, Warn, DropSlot };
+// What counts as delivered. Accepted loses data, and exists to show that the tests can tell.
+enum class AckPolicy : std::uint8_t { Durable, Accepted };
+
+// The part of a table to publish. Empty means all of it.
+struct TableFilter {
+  // SQL.
+  std::string rows;
+  std::vector<std::string> columns;
+};
 
 struct SourceConfig {
   Endpoint endpoint;
@@ -48,7 +61,7 @@ struct SourceConfig {
   // Make a slot that standbys copy, and so survives a promotion.
   bool failover = false;
   std::optional<std::uint64_t> wal_budget;
-  bool drops_slot_over_budget = false;
+  OnWalBudget on_wal_budget = OnWalBudget::Journal;
 };
 
 struct SinkConfig {
@@ -63,11 +76,19 @@ struct SinkConfig {
   // By prefix. An empty list lets all through.
   std::vector<NamePattern> include_messages;
   std::vector<NamePattern> exclude_messages;
-  // Nothing if a refused row is to stop the pipeline.
-  std::optional<std::filesystem::path> dead_letter_file;
-  std::shared_ptr<std::atomic<std::uint64_t>> dead_letters =
-      std::make_shared<std::atomic<std::uint64_t>>();
+  // A refused row goes to the dead letters at once, instead of parking the lane.
+  bool sets_rows_aside = false;
+  std::filesystem::path dead_letter_file;
   std::shared_ptr<Sink> sink;
+  // Of the sink's settings, secrets included. See Config::digests.
+  std::string digest;
+};
+
+struct JournalConfig {
+  std::filesystem::path dir;
+  std::uint64_t max_size = 64 * kGiB;
+  // With it, every change is written and kept this long.
+  std::optional<Duration> retention;
 };
 
 // Each of these makes a copy wrong. They are the negative controls of the test suite.
@@ -99,6 +120,14 @@ struct StateTableConfig {
 };
 
 struct Config {
+  // Of parts of the settings, by which a reload tells what it must start again.
+  struct Digests {
+    // All that decides what the stream carries.
+    std::string stream;
+    // All that every lane depends on.
+    std::string lanes;
+  };
+
   std::string name;
   // This pipeline's own directory.
   std::filesystem::path state_dir;
@@ -108,6 +137,7 @@ struct Config {
   std::vector<SinkConfig> sinks;
   std::optional<OutboxConfig> outbox;
   std::vector<DocumentConfig> documents;
+  JournalConfig journal;
   VerifyConfig verify;
   ApiConfig api;
   BatchLimits batch;
@@ -115,6 +145,13 @@ struct Config {
   RetryLimits retry;
   Duration shutdown_timeout = std::chrono::seconds{30};
   UnsafeConfig unsafe;
+  Digests digests;
+
+  // Null if there is none of that name.
+  [[nodiscard]] const SinkConfig* find_sink(std::string_view sink) const {
+    const auto found = std::ranges::find(sinks, sink, &SinkConfig::name);
+    return found == sinks.end() ? nullptr : &*found;
+  }
 };
 
 }  // namespace tidemark

@@ -8,10 +8,7 @@ namespace tidemark {
 
 void Batch::add(const Event& event) {
   ensure(!transactions_.empty(), "an event belongs to a transaction");
-  if (event.table != nullptr && event.table != last_table_) {
-    tables_.insert(event.table->shared_from_this());
-    last_table_ = event.table;
-  }
+  note(event);
   events_.push_back({.op = event.op,
                      .table = event.table,
                      .transaction = &transactions_.back(),
@@ -19,6 +16,24 @@ void Batch::add(const Event& event) {
                      .old_row = copy(event.old_row),
                      .new_row = copy(event.new_row),
                      .wal_record = event.wal_record});
+}
+
+void Batch::note(const Event& event) {
+  has_defects_ = has_defects_ || event.defect != Defect::None;
+  if (event.table == nullptr || event.table == last_table_) return;
+  tables_.insert(event.table->shared_from_this());
+  last_table_ = event.table;
+}
+
+void Batch::borrow(std::shared_ptr<const Batch> lender) {
+  lent_footprint_ += lender->footprint();
+  lenders_.push_back(std::move(lender));
+}
+
+void Batch::add_borrowed(const Event& event) {
+  note(event);
+  events_.push_back(event);
+  if (event.op == Op::Commit) ++commits_;
 }
 
 void Batch::add_commit(Lsn end_lsn) {
@@ -37,7 +52,7 @@ bool Batch::full(const BatchLimits& limits) const {
 }
 
 std::size_t Batch::footprint() const {
-  return sizeof(Batch) + arena_.reserved() + (events_.capacity() * sizeof(Event)) +
+  return sizeof(Batch) + lent_footprint_ + arena_.reserved() + (events_.capacity() * sizeof(Event)) +
          (transactions_.size() * sizeof(Transaction));
 }
 

@@ -37,6 +37,10 @@ class Batch {
   void add_mark(const Table& table, Position mark) {
     add({.op = Op::Loaded, .table = &table, .seq = mark.step, .wal_record = mark.commit_lsn});
   }
+  // Keeps another batch alive, so that its events can be added without their rows being copied.
+  void borrow(std::shared_ptr<const Batch> lender);
+  // The event must be a lender's, though it may have been given another table.
+  void add_borrowed(const Event& event);
   // For rows that were read before their place in the stream was known.
   void place_at(Lsn position) { transactions_.back().commit_lsn = position; }
   template <typename Predicate>
@@ -46,6 +50,10 @@ class Batch {
   void mark_last_row(LoadEnd end) { events_.back().load_end = end; }
 
   [[nodiscard]] std::span<const Event> events() const { return events_; }
+  [[nodiscard]] const std::unordered_set<std::shared_ptr<const Table>>& tables() const {
+    return tables_;
+  }
+  [[nodiscard]] bool has_defects() const { return has_defects_; }
   [[nodiscard]] bool empty() const { return events_.empty(); }
   [[nodiscard]] std::size_t rows() const { return events_.size() - commits_; }
   [[nodiscard]] std::size_t commits() const { return commits_; }
@@ -56,6 +64,7 @@ class Batch {
 
  private:
   Row copy(Row row);
+  void note(const Event& event);
 
   Arena arena_;
   std::vector<Event> events_;
@@ -63,6 +72,9 @@ class Batch {
   std::unordered_set<std::shared_ptr<const Table>> tables_;
   const Table* last_table_ = nullptr;
   std::size_t commits_ = 0;
+  bool has_defects_ = false;
+  std::vector<std::shared_ptr<const Batch>> lenders_;
+  std::size_t lent_footprint_ = 0;
 };
 
 }  // namespace tidemark

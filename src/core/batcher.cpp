@@ -14,49 +14,50 @@ constexpr auto kWaitForCommit = std::chrono::milliseconds{50};
 
 }  // namespace
 
-Batcher::Batcher(BatchLimits limits, Ledger& ledger, Output output)
-    : limits_{limits}, ledger_{ledger}, output_{std::move(output)}, received_{ledger.safe()} {}
+Batcher::Batcher(BatchLimits limits, Cursor start, Output output)
+    : limits_{limits}, output_{std::move(output)}, received_{start}, given_out_{start} {}
 
 void Batcher::begin(Transaction transaction) {
   ensure(!in_transaction_, "transactions do not nest");
   open_ = std::move(transaction);
   in_transaction_ = true;
-  open_has_changes_ = false;
   open_is_in_batch_ = false;
 }
 
 void Batcher::add(const Event& change, Instant now) {
   ensure(in_transaction_, "a change follows a begin");
+  const Position position = Position::change(open_.commit_lsn, change.seq);
+  if (position <= received_.after) return;
   // Closing before a change, not after it, keeps a commit in the batch of its last change.
   if (batch_->full(limits_)) flush();
   if (batch_->empty()) oldest_event_ = now;
   enter_open_transaction();
   batch_->add(change);
-  open_has_changes_ = true;
+  received_.after = position;
 }
 
 void Batcher::commit(Lsn end_lsn) {
   ensure(in_transaction_, "a commit follows a begin");
   in_transaction_ = false;
-  if (open_has_changes_) {
+  const bool has_changes =
+      open_is_in_batch_ || (open_.xid && received_.is_inside_transaction() &&
+                            received_.after.commit_lsn == open_.commit_lsn);
+  if (has_changes) {
     enter_open_transaction();
     batch_->add_commit(end_lsn);
-    last_commit_end_ = end_lsn;
   }
-  if (close_at_commit_ || batch_->full(limits_)) flush();
   keepalive(end_lsn);
+  if (has_changes && (close_at_commit_ || batch_->full(limits_))) flush();
 }
 
 void Batcher::keepalive(Lsn position) {
-  if (in_transaction_) return;
-  received_ = std::max(received_, position);
-  if (all_delivered()) ledger_.pass_quiet_wal(received_);
+  if (!in_transaction_ && Cursor::at(position).after >= received_.after)
+    received_ = Cursor::at(position);
 }
 
 void Batcher::offer(Instant now) {
   const auto due = deadline();
-  if (!due) return;
-  if (now >= *due) {
+  if (!due || now >= *due) {
     flush();
   } else if (now >= oldest_event_ + limits_.linger) {
     close_at_commit_ = true;
@@ -70,19 +71,14 @@ std::optional<Instant> Batcher::deadline() const {
 
 void Batcher::flush() {
   close_at_commit_ = false;
-  if (batch_->empty()) return;
+  const bool has_moved = std::exchange(given_out_, received_) != received_;
+  if (batch_->empty()) {
+    if (has_moved) output_(nullptr, received_);
+    return;
+  }
   open_is_in_batch_ = false;
-  const BatchId id = ledger_.track(std::exchange(last_commit_end_, std::nullopt));
-  output_(id, std::exchange(batch_, std::make_unique<Batch>()));
-}
-
-Lsn Batcher::confirmable() {
-  keepalive(received_);
-  return ledger_.safe();
-}
-
-bool Batcher::all_delivered() const {
-  return !in_transaction_ && batch_->empty() && ledger_.settled();
+  ++batches_;
+  output_(std::exchange(batch_, std::make_unique<Batch>()), received_);
 }
 
 void Batcher::enter_open_transaction() {

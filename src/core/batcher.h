@@ -5,19 +5,21 @@
 #include <optional>
 
 #include "core/batch.h"
-#include "core/ledger.h"
+#include "core/cursor.h"
 
 namespace tidemark {
 
-// Cuts the stream of committed transactions into batches, and enters each in the ledger.
+// Cuts the stream of committed transactions into batches.
 //
-// A batch closes when it is full, or when the sinks have nothing to do. So load makes large batches
-// and quiet makes low latency, with no timer to tune.
+// A batch closes when it is full, or when it is offered because a lane has nothing to do. So load
+// makes large batches and quiet makes low latency, with no timer to tune.
 class Batcher {
  public:
-  using Output = std::function<void(BatchId, std::unique_ptr<Batch>)>;
+  // The batch is null for a stretch of log that held nothing.
+  using Output = std::function<void(std::unique_ptr<Batch>, Cursor through)>;
 
-  Batcher(BatchLimits limits, Ledger& ledger, Output output);
+  // Events that lie behind `start` are dropped, so a source may repeat them.
+  Batcher(BatchLimits limits, Cursor start, Output output);
 
   void begin(Transaction transaction);
   // Only between begin() and the first change.
@@ -30,37 +32,36 @@ class Batcher {
   // The server has sent every transaction that commits before `position`.
   void keepalive(Lsn position);
 
-  // Call when the sinks are idle and no more input is at hand.
+  // Call when a lane is idle and no more input is at hand.
   void offer(Instant now);
   // When offer() will next close the batch, if it holds anything.
   [[nodiscard]] std::optional<Instant> deadline() const;
+  // Gives out all that has been received.
   void flush();
 
-  // The most that a status update may carry in its flush field.
-  Lsn confirmable();
   // Every transaction that commits before this has been received.
-  [[nodiscard]] Lsn received() const { return received_; }
+  [[nodiscard]] Lsn received() const { return received_.boundary; }
   [[nodiscard]] bool in_transaction() const { return in_transaction_; }
   [[nodiscard]] bool holds_events() const { return !batch_->empty(); }
-  [[nodiscard]] bool all_delivered() const;
+  // How many batches it has given out.
+  [[nodiscard]] std::uint64_t batches() const { return batches_; }
 
  private:
   void enter_open_transaction();
 
   BatchLimits limits_;
-  Ledger& ledger_;
   Output output_;
+  Cursor received_;
+  Cursor given_out_;
+  std::uint64_t batches_ = 0;
 
   std::unique_ptr<Batch> batch_ = std::make_unique<Batch>();
   Instant oldest_event_;
-  std::optional<Lsn> last_commit_end_;
   bool close_at_commit_ = false;
 
   Transaction open_;
   bool in_transaction_ = false;
-  bool open_has_changes_ = false;
   bool open_is_in_batch_ = false;
-  Lsn received_;
 };
 
 }  // namespace tidemark

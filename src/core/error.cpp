@@ -13,17 +13,20 @@ constexpr std::string_view kGapLead = "gap in the change stream: ";
 
 }  // namespace
 
-RetryError::RetryError(const std::string& message, std::string sink)
-    : std::runtime_error{message}, sink_{std::make_shared<std::string>(std::move(sink))} {}
-
-PassingRefusal::PassingRefusal(std::string_view cause, std::string_view fix, std::string sink)
-    : RetryError{StopError{cause, fix}.what(), std::move(sink)}, mistake_{cause, fix} {}
+PassingRefusal::PassingRefusal(std::string_view cause, std::string_view fix)
+    : RetryError{StopError{cause, fix}.what()}, mistake_{cause, fix} {}
 
 StopError::StopError(std::string_view cause, std::string_view fix)
     : std::runtime_error{fmt::format("{}{}{}", cause, kFixLead, fix)},
       cause_length_{cause.size()} {}
 
 std::string_view StopError::fix() const { return what() + cause_length_ + kFixLead.size(); }
+
+UnusableChange::UnusableChange(const TableName& table, std::string_view explanation)
+    : RowRefused{fmt::format("{}{}", kGapLead, explanation),
+                 R"(set on_gap = "reload" under [source] to pass over such changes and send their )"
+                 "table's rows again"},
+      table_{std::make_shared<TableName>(table)} {}
 
 GapError::GapError(std::string_view explanation)
     : StopError{fmt::format("{}{}", kGapLead, explanation),

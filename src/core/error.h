@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "core/names.h"
+
 namespace tidemark {
 
 // Errors are sorted by what happens next, and are sorted where they arise.
@@ -13,12 +15,7 @@ namespace tidemark {
 // The world may mend itself: reconnect and replay.
 class RetryError : public std::runtime_error {
  public:
-  explicit RetryError(const std::string& message, std::string sink = {});
-  // The sink that failed. Empty if it was the source or the state.
-  [[nodiscard]] const std::string& sink() const { return *sink_; }
-
- private:
-  std::shared_ptr<const std::string> sink_;
+  using std::runtime_error::runtime_error;
 };
 
 // A person must act. The message names the cause and the fix.
@@ -36,7 +33,7 @@ class StopError : public std::runtime_error {
 // that has been running retries it, and one that never has stops.
 class PassingRefusal : public RetryError {
  public:
-  PassingRefusal(std::string_view cause, std::string_view fix, std::string sink = {});
+  PassingRefusal(std::string_view cause, std::string_view fix);
   [[nodiscard]] const StopError& as_mistake() const { return mistake_; }
 
  private:
@@ -61,7 +58,18 @@ class RowRefused : public StopError {
   using StopError::StopError;
 };
 
-// Changes that the sinks need can no longer be had from the slot. Only a reload mends that.
+// A sink cannot use one change to one table, because the change lacks something that the source no
+// longer has. Reading that table again mends the sink's rows.
+class UnusableChange : public RowRefused {
+ public:
+  UnusableChange(const TableName& table, std::string_view explanation);
+  [[nodiscard]] const TableName& table() const { return *table_; }
+
+ private:
+  std::shared_ptr<const TableName> table_;
+};
+
+// The stream has lost changes that the sinks need. Only reading every table again mends that.
 class GapError : public StopError {
  public:
   explicit GapError(std::string_view explanation);

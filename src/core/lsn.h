@@ -19,6 +19,10 @@ class Lsn {
 
   [[nodiscard]] std::string text() const;
   [[nodiscard]] constexpr std::uint64_t offset() const { return offset_; }
+  // The least offset above this one.
+  [[nodiscard]] constexpr Lsn next() const { return Lsn{offset_ + 1}; }
+  // Above every offset that a source gives.
+  static constexpr Lsn never() { return Lsn{UINT64_MAX}; }
   friend constexpr auto operator<=>(Lsn, Lsn) = default;
 
  private:

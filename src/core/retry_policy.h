@@ -13,7 +13,7 @@ struct RetryLimits {
   Duration initial_backoff = std::chrono::milliseconds{100};
   Duration max_backoff = std::chrono::seconds{30};
   // Nothing means never.
-  std::optional<Duration> give_up_after = std::chrono::minutes{5};
+  std::optional<Duration> give_up_after;
 };
 
 // Backoff and the give-up clock. Only progress resets them: a connection that opens and then fails

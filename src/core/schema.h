@@ -15,7 +15,7 @@ namespace tidemark {
 
 using Oid = std::uint32_t;
 
-// A table's index in the pipeline's list. Holds for one connection to the source.
+// A table's index in one survey's list.
 using TableId = std::size_t;
 
 // How to read a value's text. A domain has its base type's kind.
@@ -82,6 +82,8 @@ struct Column {
 struct Table : std::enable_shared_from_this<Table> {
   TableId id = 0;
   TableName name;
+  // What the source knows it by, whatever it is called. A document has its root's.
+  Oid relation = 0;
   // For a partition that goes by its own name, the tables above it.
   std::vector<TableName> ancestors;
   // Its earlier and later names, if some sink hides columns.
@@ -114,5 +116,8 @@ struct Table : std::enable_shared_from_this<Table> {
     return std::nullopt;
   }
 };
+
+// By content, and not by id: the shapes may come from two surveys.
+bool is_same_shape(const Table& a, const Table& b);
 
 }  // namespace tidemark

@@ -38,7 +38,7 @@ bool Selector::wants(const Event& change) const {
   }
   const TableRoute& table = route_.tables[change.table->id];
   if (!table.operations.has(change.op)) return false;
-  if (change.transaction->is_load) return change.op == Op::Truncate ? table.replaced : table.loaded;
+  if (change.transaction->is_load) return table.streamed;
   return table.streamed && change.transaction->commit_lsn >= table.skip_below;
 }
 

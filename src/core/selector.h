@@ -30,15 +30,12 @@ class OpSet {
 // What one sink gets of one table.
 struct TableRoute {
   bool streamed = false;
-  bool loaded = false;
-  // The load starts with a truncate, because the sink may hold rows from before.
-  bool replaced = false;
-  // A load at this point already holds every transaction that commits before it.
+  // The sink's rows already show every transaction that commits below this.
   Lsn skip_below;
   OpSet operations = OpSet::all();
-  // The sink may lack the value that an update leaves out, so below this it is read from the
-  // source.
-  Lsn mend_below;
+  // The sink may lack an unchanged TOAST value that an update leaves out, so below this the value
+  // is read from the source.
+  Lsn fill_below;
   // Its changes are not the sink's, but give it their begins and commits, and so a position.
   bool moves_position = false;
 };
@@ -53,12 +50,14 @@ struct Route {
   std::function<bool(std::string_view prefix)> wants_message;
 };
 
-// Picks one sink's events out of the batches that all sinks share. Transactions that hold nothing
+// Picks one sink's events out of the stream's batches. Transactions that hold nothing
 // for the sink vanish; the others are wrapped in Begin and Commit.
 class Selector {
  public:
   explicit Selector(Route route) : route_{std::move(route)} {}
 
+  // It may change between two transactions.
+  Route& route() { return route_; }
   // Batches must come in order. The events point into the batch.
   std::vector<Event> select(const Batch& batch);
 

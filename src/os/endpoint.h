@@ -4,7 +4,7 @@
 
 #include "os/password_command.h"
 
-namespace tidemark::postgres {
+namespace tidemark {
 
 // Where a server is, and how to log in to it.
 struct Endpoint {
@@ -14,4 +14,4 @@ struct Endpoint {
   PasswordCommand password_command;
 };
 
-}  // namespace tidemark::postgres
+}  // namespace tidemark

@@ -40,6 +40,20 @@ Json spelled(const std::optional<T>& value) {
   return value ? Json(value->text()) : Json(nullptr);
 }
 
+inline const Json::array_t& elements(const Json& list) {
+  return list.get_ref<const Json::array_t&>();
+}
+
+// Null if it is missing.
+inline const Json& optional_field(const Json& object, const char* name) {
+  static const Json nothing;
+  return object.contains(name) ? object.at(name) : nothing;
+}
+
+inline TableName name_in(const Json& entry) {
+  return {entry.at("schema").get<std::string>(), entry.at("table").get<std::string>()};
+}
+
 inline Epoch epoch_from(const Json& value) {
   return {whole_number<std::uint64_t>(value.at("number")), value.at("id").get<std::string>()};
 }
@@ -49,7 +63,8 @@ inline Json epoch_json(const Epoch& epoch) { return {{"number", epoch.number}, {
 // Throws std::invalid_argument for text that is nested too deeply to work on.
 Json parse_shallow(std::string_view text);
 
-// `place` says where the text was stored, and `fix` what to do if it cannot be understood.
+// `place` says where the text was stored, and `fix` what to do if it cannot be understood. `decode`
+// gets any format version up to `format`.
 template <typename Decode>
 auto parse(std::string_view text, const std::string& place, unsigned format, std::string_view fix,
            Decode decode) {
@@ -58,7 +73,8 @@ auto parse(std::string_view text, const std::string& place, unsigned format, std
   };
   try {
     const Json document = parse_shallow(text);
-    if (const auto found = whole_number<unsigned>(document.at("format")); found != format) {
+    if (const auto found = whole_number<unsigned>(document.at("format"));
+        found == 0 || found > format) {
       throw StopError{fmt::format("{} has format version {}, and this release reads version {}",
                                   place, found, format),
                       "run the release that wrote it, or a later one"};

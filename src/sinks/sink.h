@@ -1,13 +1,14 @@
 // The contract between the pipeline and a destination. A new sink needs nothing else: implement
 // Sink in a folder of its own, and add one line to the table in registry.cpp.
 //
-// Life cycle. The constructor reads its settings and does no I/O. Then, once for each connection to
-// the source: open(), start(), any number of write() and advance(), and close(). No two calls
+// Life cycle. The constructor reads its settings and does no I/O. Then, once for each attempt of
+// its lane: open(), start(), any number of write() and advance(), and close(). No two calls
 // overlap, though they come from different threads. close() follows open() whatever happened,
 // also when open() threw, and may come twice.
 //
-// Order. Deliveries come in order. A load's events come first: for each table a Truncate if the
-// sink may hold its rows, then its rows, mixed with other tables'. Source transactions follow in
+// Order. Deliveries come in order. A load's events come between two transactions, and for a sink
+// that hides replays before any: for each table a Truncate if the sink may hold its rows, then its
+// rows, mixed with other tables'. Source transactions follow in
 // commit order, each between a Begin and a Commit, and one may span any number of deliveries. A
 // message sent outside any transaction has neither. A delivery of refreshed rows (see Transaction)
 // can come between any two others, and then repeats the id of the one before. So does each but the
@@ -19,12 +20,12 @@
 // unfinished one starts again with a Truncate, or goes on, and then a row may come that is there.
 // Into a shared table with a key, an unfinished first load always goes on.
 //
-// Memory. A delivery counts against the pipeline's budget for as long as the sink keeps its batch,
-// and nothing more is read while the budget is spent. So a sink that can only become durable at a
+// Memory. A delivery counts against the lane's budget for as long as the sink keeps its batch,
+// and nothing more is delivered while the budget is spent. So a sink that can only become durable at a
 // later Commit must let go of each batch as soon as it has sent it.
 //
 // Errors. Throw RetryError if trying again may help and StopError if a person must act; either
-// closes every sink. A refused password is LoginRefused. Blocking is fine, but a long wait must
+// closes this sink alone. A refused password is LoginRefused. Blocking is fine, but a long wait must
 // throw Cancelled once `stop` is set.
 #pragma once
 
@@ -40,6 +41,7 @@
 #include "core/batch.h"
 #include "core/database_id.h"
 #include "core/error.h"
+#include "core/notes.h"
 #include "core/source_rows.h"
 #include "sinks/durable_log.h"
 #include "sinks/sink_status.h"
@@ -56,16 +58,6 @@ struct SinkTable {
   [[nodiscard]] TableName name() const {
     return {shape->name.schema, rename.value_or(shape->name.table)};
   }
-};
-
-// A small document that is kept for a sink with the pipeline's state, for evidence that has no
-// place at its destination. From open() to close(). Saving costs a sync, and throws without the
-// lease.
-struct SinkNotes {
-  // For errors.
-  std::string place;
-  std::function<std::optional<std::string>()> load = [] { return std::nullopt; };
-  std::function<void(const std::string&)> save = [](const std::string&) {};
 };
 
 struct SinkContext {
@@ -95,11 +87,12 @@ struct SinkContext {
   bool has_standbys = false;
   // For what does not fit in memory.
   std::filesystem::path scratch_dir;
-  // The pipeline's, for all sinks together.
+  // batch.memory. The batches that the sink keeps and its own buffers may take half of it.
   std::size_t memory_budget = 0;
   // False only under [unsafe].
   bool require_primary_key = true;
-  SinkNotes notes;
+  // For evidence that has no place at the destination. From open() to close().
+  Notes notes;
   std::stop_token stop;
 };
 

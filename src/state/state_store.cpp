@@ -47,7 +47,7 @@ std::vector<std::string> notes_items(const Config& config, const std::string& si
 
 using ItemReader = std::function<std::optional<std::string>(const std::string&)>;
 
-SinkNotes readable_notes(const Config& config, const std::string& sink, const ItemReader& read) {
+Notes readable_notes(const Config& config, const std::string& sink, const ItemReader& read) {
   const std::vector<std::string> items = notes_items(config, sink);
   std::string place = place_of(config, items.front());
   if (items.size() > 1) place += fmt::format(" (or its copy {})", items.back());
@@ -123,7 +123,7 @@ std::optional<postgres::ColumnHistory> StateStore::peek_history(const Config& co
   return text ? std::optional{parse_history(config, *text)} : std::nullopt;
 }
 
-SinkNotes StateStore::peek_notes(const Config& config, const std::string& sink,
+Notes StateStore::peek_notes(const Config& config, const std::string& sink,
                                  const std::stop_token& stop) {
   return readable_notes(config, sink, [&config, stop](const std::string& item) {
     return peek_item(config, item, stop);
@@ -199,7 +199,7 @@ void StateStore::remove(const std::map<std::string, std::string>& kept_notes) co
   }
   std::set<std::string> kept_files;
   for (const auto& [sink, text] : kept_notes) {
-    const SinkNotes notes = notes_of(sink);
+    const Notes notes = notes_of(sink);
     notes.save(text);
     log::info("keeping {}, by which sink {} knows its own rows", notes.place, sink);
     if (table_) continue;
@@ -235,8 +235,8 @@ void StateStore::save_horizon(const std::string& sink, const Epoch& epoch, Lsn h
                                                           {"commit_lsn", horizon.text()}}));
 }
 
-SinkNotes StateStore::notes_of(const std::string& sink) const {
-  SinkNotes notes =
+Notes StateStore::notes_of(const std::string& sink) const {
+  Notes notes =
       readable_notes(config_, sink, [this](const std::string& item) { return read(item); });
   notes.save = [this, items = notes_items(config_, sink)](const std::string& text) {
     for (const std::string& item : items) write(item, text);

@@ -30,7 +30,7 @@ class StateStore {
   static std::optional<postgres::ColumnHistory> peek_history(const Config& config,
                                                              const std::stop_token& stop);
   // Read anew at each load, and never saved. They refer to the config.
-  static SinkNotes peek_notes(const Config& config, const std::string& sink,
+  static Notes peek_notes(const Config& config, const std::string& sink,
                               const std::stop_token& stop);
 
   // The right to use the state and write to the sinks. A directory's lock gives it for good.
@@ -53,7 +53,7 @@ class StateStore {
   void save_horizon(const std::string& sink, const Epoch& epoch, Lsn horizon) const;
 
   // They refer to this store.
-  [[nodiscard]] SinkNotes notes_of(const std::string& sink) const;
+  [[nodiscard]] Notes notes_of(const std::string& sink) const;
 
   // We gave the slot up ourselves, for that reason. Kept in memory at least, as the disk may be
   // full.

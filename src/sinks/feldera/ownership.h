@@ -42,7 +42,7 @@ class Ownership {
   };
 
   std::string url_;
-  SinkNotes store_;
+  Notes store_;
   std::optional<bool> setting_;
   bool had_notes_ = false;
   // By the table's name in Feldera.

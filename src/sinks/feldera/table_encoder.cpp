@@ -186,7 +186,8 @@ void TableEncoder::require_old_key(const Event& event) const {
   if (event.old_row.empty() ? within_source_key_ && target_.has_key()
                             : std::ranges::all_of(mappings_, is_carried))
     return;
-  throw GapError{
+  throw UnusableChange{
+      shape_->name,
       fmt::format("the {} of {} that commits at {} does not say which row of Feldera table {} it "
                   "changed, because the replica identity did not cover that table's key",
                   op_name(event.op), shape_->name.text(), event.transaction->commit_lsn.text(),

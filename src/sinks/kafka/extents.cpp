@@ -45,7 +45,7 @@ bool Extent::is_lost_in(const Extent& now) const {
   return false;
 }
 
-Extents::Extents(SinkNotes notes, std::string cluster)
+Extents::Extents(Notes notes, std::string cluster)
     : notes_{std::move(notes)}, cluster_{std::move(cluster)}, saved_{notes_.load().value_or("")} {
   if (saved_.empty()) return;
   were_kept_ = stored::parse(

@@ -34,7 +34,7 @@ struct Extent {
 
 class Extents {
  public:
-  Extents(SinkNotes notes, std::string cluster);
+  Extents(Notes notes, std::string cluster);
 
   // False for a new sink, and for one that an earlier release ran.
   [[nodiscard]] bool were_kept() const { return were_kept_; }
@@ -59,7 +59,7 @@ class Extents {
   void throw_if_lost();
   void save();
 
-  SinkNotes notes_;
+  Notes notes_;
   std::string cluster_;
   std::map<std::string, Extent> extents_;
   std::set<std::string> followed_;

@@ -31,7 +31,7 @@ class Producer {
     std::string transactional_id;
     std::size_t memory_limit = 0;
     std::stop_token stop;
-    SinkNotes notes;
+    Notes notes;
     // Outlives the producer, so that its successor can name the row when it comes again.
     RefusedTimes* refused_times = nullptr;
   };

@@ -38,7 +38,7 @@ RowRefused keyless_in_compacted(const std::string& row, const std::string& topic
 // Finds topics on first use, and creates those that are missing.
 class Topics {
  public:
-  Topics(Client& client, const SinkNotes& notes);
+  Topics(Client& client, const Notes& notes);
 
   [[nodiscard]] const std::string& cluster_id() const { return cluster_id_; }
   [[nodiscard]] Extents& extents() { return extents_; }

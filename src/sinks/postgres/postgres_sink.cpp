@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "sources/postgres/server.h"
+#include "pgwire/server_facts.h"
 #include "sinks/postgres/failures.h"
 #include "sinks/postgres/origin.h"
 #include "sinks/postgres/privileges.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "sources/postgres/server.h"
+#include "pgwire/server_facts.h"
 #include "sinks/postgres/origin.h"
 #include "sinks/postgres/session_setup.h"
 #include "sinks/postgres/succession.h"

@@ -1,7 +1,7 @@
 #include "sinks/postgres/session_setup.h"
 
 #include "os/log.h"
-#include "sources/postgres/server.h"
+#include "pgwire/server_facts.h"
 #include "sinks/postgres/privileges.h"
 
 namespace tidemark::replica {

@@ -9,7 +9,7 @@ constexpr unsigned kFormNotesFormat = 1;
 
 }  // namespace
 
-std::optional<FormNotes> FormNotes::load(const SinkNotes& notes) {
+std::optional<FormNotes> FormNotes::load(const Notes& notes) {
   const std::optional<std::string> text = notes.load();
   if (!text) return std::nullopt;
   return stored::parse(
@@ -24,7 +24,7 @@ std::optional<FormNotes> FormNotes::load(const SinkNotes& notes) {
       });
 }
 
-void FormNotes::save(const SinkNotes& notes) const {
+void FormNotes::save(const Notes& notes) const {
   notes.save(stored::text_of(kFormNotesFormat,
                              {{"server", server}, {"source", source}, {"forms", claims}}));
 }

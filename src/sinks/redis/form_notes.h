@@ -18,8 +18,8 @@ struct FormNotes {
   std::map<std::string, std::string> claims;
 
   // Nothing if none have been saved.
-  static std::optional<FormNotes> load(const SinkNotes& notes);
-  void save(const SinkNotes& notes) const;
+  static std::optional<FormNotes> load(const Notes& notes);
+  void save(const Notes& notes) const;
 
   friend bool operator==(const FormNotes&, const FormNotes&) = default;
 };

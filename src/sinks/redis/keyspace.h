@@ -33,7 +33,7 @@ class Keyspace {
     std::optional<bool> shared;
     // Its state records one of the sink's tables, so it may have run on another source.
     bool has_run = false;
-    SinkNotes notes;
+    Notes notes;
     std::stop_token stop;
   };
   struct Form {

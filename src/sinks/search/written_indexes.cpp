@@ -9,7 +9,7 @@ constexpr unsigned kWrittenFormat = 1;
 
 }  // namespace
 
-WrittenIndexes::WrittenIndexes(SinkNotes notes, std::string server, std::set<std::string> presumed)
+WrittenIndexes::WrittenIndexes(Notes notes, std::string server, std::set<std::string> presumed)
     : notes_{std::move(notes)}, server_{std::move(server)}, names_{std::move(presumed)} {
   const std::optional<std::string> text = notes_.load();
   if (!text) {

@@ -14,7 +14,7 @@ class WrittenIndexes {
  public:
   WrittenIndexes() = default;
   // `presumed` stands in for the notes of a release that kept none.
-  WrittenIndexes(SinkNotes notes, std::string server, std::set<std::string> presumed);
+  WrittenIndexes(Notes notes, std::string server, std::set<std::string> presumed);
 
   [[nodiscard]] bool contains(const std::string& index) const { return names_.contains(index); }
   // Before they are written.
@@ -23,7 +23,7 @@ class WrittenIndexes {
  private:
   void save() const;
 
-  SinkNotes notes_;
+  Notes notes_;
   std::string server_;
   std::set<std::string> names_;
 };

@@ -28,12 +28,6 @@ std::optional<Problem> synchronous_standby_problem(Connection& sql) {
 
 }  // namespace
 
-std::string quoted_role(Connection& sql) {
-  return sql.query("SELECT quote_ident(current_user)").front().text(0);
-}
-
-bool is_standby(Connection& sql) { return sql.query("SELECT pg_is_in_recovery()").front().flag(0); }
-
 std::vector<Problem> server_problems(Connection& sql, bool wants_failover) {
   const std::string version = "the source is PostgreSQL " + setting(sql, "server_version");
   if (sql.server_version() < kOldestVersion) throw StopError{version, "upgrade it to 14 or later"};
@@ -124,18 +118,6 @@ ServerIdentity identify(Connection& replication) {
           replication.query("SELECT oid FROM pg_database WHERE datname = current_database()")
               .front()
               .oid(0)};
-}
-
-// Some providers keep the control file's functions to themselves.
-DatabaseId database_id(Connection& sql) {
-  const Result here = sql.query(
-      "SELECT oid, pg_postmaster_start_time(),"
-      "       has_function_privilege('pg_control_system()', 'EXECUTE')"
-      "  FROM pg_database WHERE datname = current_database()");
-  DatabaseId id{"unknown", here.front().text(0), here.front().text(1)};
-  if (here.front().flag(2))
-    id.system_id = sql.query("SELECT system_identifier FROM pg_control_system()").front().text(0);
-  return id;
 }
 
 Timeline read_timeline(Connection& replication) {

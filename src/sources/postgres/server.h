@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/database_id.h"
+#include "pgwire/server_facts.h"
 #include "pgwire/connection.h"
 #include "sources/postgres/server_identity.h"
 #include "sources/postgres/transactions.h"
@@ -23,9 +23,6 @@ inline constexpr std::string_view kInsertedWalEnd =
 // Why the server cannot be streamed from, or would be harmed by it.
 std::vector<Problem> server_problems(Connection& sql, bool wants_failover);
 void check_server(Connection& sql, bool wants_failover);
-// The current one, as SQL.
-std::string quoted_role(Connection& sql);
-bool is_standby(Connection& sql);
 // Whether a failover slot is sent only what some standby already has.
 bool standbys_get_wal_first(Connection& sql);
 Problem unguarded_failover();
@@ -34,7 +31,6 @@ bool names_standby(std::string_view synchronous_standby_names, std::string_view 
 
 Connection open_replication(const Endpoint& endpoint, Connection& sql, std::stop_token stop);
 ServerIdentity identify(Connection& replication);
-DatabaseId database_id(Connection& sql);
 Timeline read_timeline(Connection& replication);
 
 Lsn flushed_wal_end(Connection& sql);

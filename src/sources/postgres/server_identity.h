@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 
+#include "core/database_id.h"
 #include "core/lsn.h"
 #include "core/schema.h"
 
@@ -16,6 +17,12 @@ struct ServerIdentity {
 
   friend bool operator==(const ServerIdentity&, const ServerIdentity&) = default;
 };
+
+// A role that may not read the system's id must go by the database's OID alone.
+inline bool is_database(const ServerIdentity& server, const DatabaseId& id) {
+  return std::to_string(server.database) == id.oid &&
+         (id.system_id == "unknown" || id.system_id == server.system_id);
+}
 
 // Every promotion or point-in-time restore starts a new timeline.
 struct Timeline {

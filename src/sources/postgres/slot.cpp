@@ -33,6 +33,26 @@ void explain_wait(Connection& sql) {
             writers.front().text(0));
 }
 
+// A slot's point is a record that is written after the transactions that it waits for have ended.
+void watch_creation(Connection& sql, int pid, const SlotRequest& request,
+                    const std::stop_token& done) {
+  using namespace std::chrono_literals;
+  std::optional<Instant> explain_at = Clock::now() + 5s;
+  while (sleep_unless_stopped(100ms, done)) {
+    if (explain_at && Clock::now() >= *explain_at) {
+      explain_wait(sql);
+      explain_at.reset();
+    }
+    if (!request.on_wait) continue;
+    const Lsn flushed = flushed_wal_end(sql);
+    if (!sql.query("SELECT FROM pg_stat_activity WHERE pid = $1 AND wait_event = 'transactionid'"
+                   " AND cardinality(pg_blocking_pids(pid)) > 0 AND NOT pg_is_in_recovery()",
+                   {std::to_string(pid)})
+             .empty())
+      request.on_wait(flushed);
+  }
+}
+
 std::string create_command(const SlotRequest& request, int server_version) {
   const std::string head =
       fmt::format("CREATE_REPLICATION_SLOT {} {}LOGICAL pgoutput ", quote_identifier(request.name),
@@ -105,10 +125,9 @@ void require_free_slot(Connection& sql) {
 
 SlotStart create_slot(Connection& replication, Connection& sql, const SlotRequest& request) {
   require_free_slot(sql);
-  const std::jthread explainer{[&sql](const std::stop_token& done) {
-    if (!sleep_unless_stopped(std::chrono::seconds{5}, done)) return;
+  const std::jthread watcher{[&, pid = replication.backend_pid()](const std::stop_token& done) {
     try {
-      explain_wait(sql);
+      watch_creation(sql, pid, request, done);
     } catch (const std::exception& error) {
       log::debug("could not list open transactions: {}", error.what());
     }

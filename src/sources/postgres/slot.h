@@ -35,6 +35,8 @@ struct SlotRequest {
   // The snapshot lives until that connection's next command, and holds back vacuum meanwhile.
   bool export_snapshot = false;
   bool failover = false;
+  // While an open transaction holds the slot up: told positions that its point will be above.
+  std::function<void(Lsn)> on_wait;
 };
 
 // Transactions that commit before `point` are in the snapshot; all others are in the slot.

@@ -9,7 +9,7 @@
 #include "core/numbers.h"
 #include "core/text.h"
 
-namespace tidemark {
+namespace tidemark::postgres {
 
 // Transaction ids wrap around. Those below 3 are older than all others.
 constexpr bool precedes(Xid a, Xid b) {
@@ -39,4 +39,4 @@ struct Visibility {
   }
 };
 
-}  // namespace tidemark
+}  // namespace tidemark::postgres

@@ -4,20 +4,18 @@
 #include <utility>
 
 #include "config/shape_plan.h"
-#include "state/state_store.h"
+#include "sources/postgres/stream_record.h"
 #include "sources/postgres/catalog/catalog_look.h"
 #include "sources/postgres/slot.h"
 
-namespace tidemark {
+namespace tidemark::postgres {
 namespace {
 
-using postgres::ColumnHistory;
-using postgres::TablePast;
 
 // Before there is a history, the layouts in the state know each column's last name.
-ColumnHistory history_in(const State& state) {
+ColumnHistory history_in(const StreamRecord& record) {
   ColumnHistory history;
-  for (const auto& [name, layout] : state.layouts) {
+  for (const auto& [name, layout] : record.layouts) {
     TablePast& table = history.tables[layout.oid] = {.name = name, .names = {name}};
     for (const auto& [number, column] : layout.columns) {
       table.columns[number] = {.name = column.name,
@@ -44,7 +42,7 @@ std::shared_ptr<Table> shape_of_past(const TablePast& past) {
 }
 
 // `past` is of the table that was sent, which is `chosen` or stands for it.
-void give_identities(const std::vector<postgres::SentColumn>& sent,
+void give_identities(const std::vector<SentColumn>& sent,
                      const std::vector<std::set<int>>& numbers, const TablePast& past,
                      TablePast& chosen, Table& shape) {
   for (std::size_t i = 0; i < sent.size(); ++i) {
@@ -64,15 +62,15 @@ void give_identities(const std::vector<postgres::SentColumn>& sent,
 
 }  // namespace
 
-ColumnTracker::ColumnTracker(const Config& config, const std::stop_token& stop)
+ColumnTracker::ColumnTracker(const Config& config, const SourceMemory& memory)
     : slot_{config.source.slot}, publication_{config.source.publication} {
   for (const SinkConfig& sink : config.sinks)
     std::ranges::copy_if(sink.shape, std::back_inserter(rules_), &ShapeRule::hides_columns);
   if (!is_active()) return;
-  if (auto stored = StateStore::peek_history(config, stop)) {
+  if (auto stored = load_history(memory.notes)) {
     history_ = std::move(*stored);
-  } else if (const auto state = StateStore::peek(config, stop)) {
-    history_ = history_in(state->state);
+  } else if (const auto record = StreamRecord::of(memory)) {
+    history_ = history_in(*record);
   }
 }
 
@@ -80,8 +78,8 @@ bool ColumnTracker::is_guarded(const Table& shape) const {
   return std::ranges::any_of(rules_, [&](const ShapeRule& rule) { return rule.applies_to(shape); });
 }
 
-void ColumnTracker::look(postgres::Connection& sql, const postgres::Catalog& catalog,
-                         const std::vector<Oid>& followed, const std::string& database) {
+void ColumnTracker::look(Connection& sql, const Catalog& catalog,
+                         const std::vector<Oid>& followed, const std::string& database, const Notes& notes) {
   if (!is_active()) return;
   const ColumnHistory before = history_;
   const bool is_other_server = !history_.database.empty() && history_.database != database;
@@ -95,15 +93,18 @@ void ColumnTracker::look(postgres::Connection& sql, const postgres::Catalog& cat
   std::vector<Oid> asked;
   for (const Oid oid : followed) std::ranges::copy(catalog.tree(oid), std::back_inserter(asked));
   for (const auto& [oid, table] : history_.tables) asked.push_back(oid);
-  history_.take(postgres::look_at_columns(sql, asked, slot_, publication_), asked);
+  history_.take(look_at_columns(sql, asked, slot_, publication_), asked);
   for (const Oid root : followed) {
     for (const Oid partition : catalog.tree(root)) history_.share_with_root(partition, root);
     has_guarded_root_ = has_guarded_root_ || (catalog.at(root).partitioned() &&
                                               is_guarded(*shape_of_past(history_.tables.at(root))));
   }
-  const auto slot = postgres::find_slot(sql, slot_);
+  const auto slot = find_slot(sql, slot_);
   forget_dropped_tables(slot ? slot->confirmed : Lsn{});
   is_saved_ = is_saved_ && history_.database == before.database && history_.tables == before.tables;
+  if (is_other_server) return;
+  save_if_changed(notes);
+  is_saved_ = true;
 }
 
 // A dropped table is remembered for its unread changes, and then only while it is what a rule
@@ -134,7 +135,7 @@ std::shared_ptr<const Table> ColumnTracker::identified(Oid table,
   return shape;
 }
 
-void ColumnTracker::identify_document(const std::vector<postgres::Result::Origin>& origins,
+void ColumnTracker::identify_document(const std::vector<Result::Origin>& origins,
                                       Table& shape) const {
   for (std::size_t i = 0; i < origins.size(); ++i) {
     const auto table = history_.tables.find(origins[i].table);
@@ -146,8 +147,8 @@ void ColumnTracker::identify_document(const std::vector<postgres::Result::Origin
 }
 
 std::optional<Lsn> ColumnTracker::identify_sent(
-    const postgres::Relations::Sighting& sighting, Table& shape, const std::string& slot,
-    const std::function<postgres::Connection&()>& source) {
+    const Relations::Sighting& sighting, Table& shape, const std::string& slot,
+    const std::function<Connection&()>& source) {
   const std::vector<Oid> asked{sighting.relation, sighting.chosen, sighting.partition};
   const auto pasts = [&] {
     std::vector<TablePast> all;
@@ -168,17 +169,17 @@ std::optional<Lsn> ColumnTracker::identify_sent(
   }
 
   if (is_guarded(shape)) {
-    const postgres::CatalogLook look =
-        postgres::look_at_columns(source(), asked, slot, publication_);
+    const CatalogLook look =
+        look_at_columns(source(), asked, slot, publication_);
     history_.take(look, asked);
     certain_after = identify_columns(sighting, look, shape);
   }
-  if (save_ && pasts() != before) save_(history_);
+  if (pasts() != before) save_history(history_, notes_);
   return certain_after;
 }
 
-std::optional<Lsn> ColumnTracker::identify_columns(const postgres::Relations::Sighting& sighting,
-                                                   const postgres::CatalogLook& look,
+std::optional<Lsn> ColumnTracker::identify_columns(const Relations::Sighting& sighting,
+                                                   const CatalogLook& look,
                                                    Table& shape) {
   TablePast& chosen = history_.tables.at(sighting.chosen);
   // A table that came and went between two looks has no past but its namesake's.
@@ -204,9 +205,8 @@ std::optional<Lsn> ColumnTracker::identify_columns(const postgres::Relations::Si
   return certain_after;
 }
 
-void ColumnTracker::save_with(Save save) {
-  save_ = std::move(save);
-  if (!std::exchange(is_saved_, true)) save_(history_);
+void ColumnTracker::save_if_changed(const Notes& notes) const {
+  if (!is_saved_) save_history(history_, notes);
 }
 
 bool ColumnTracker::may_learn_names(Oid table, Lsn start) const {
@@ -232,4 +232,4 @@ std::vector<std::shared_ptr<const Table>> ColumnTracker::past_shapes(
   return shapes;
 }
 
-}  // namespace tidemark
+}  // namespace tidemark::postgres

@@ -6,42 +6,44 @@
 #include <vector>
 
 #include "config/config.h"
+#include "sources/postgres/catalog/history_json.h"
 #include "sources/postgres/catalog/catalog.h"
 #include "sources/postgres/catalog/column_history.h"
 #include "sources/postgres/stream/relations.h"
 
-namespace tidemark {
+namespace tidemark::postgres {
 
 // Gives tables and columns their identities, by which shape rules follow them through renames. It
 // does nothing unless some sink hides a column. One thread at a time.
 class ColumnTracker {
  public:
-  using Save = std::function<void(const postgres::ColumnHistory&)>;
-
   ColumnTracker() = default;
   // Starts from the stored history.
-  ColumnTracker(const Config& config, const std::stop_token& stop);
+  ColumnTracker(const Config& config, const SourceMemory& memory);
 
   [[nodiscard]] bool is_active() const { return !rules_.empty(); }
 
-  // At start-up, in the snapshot that `catalog` was read in.
-  void look(postgres::Connection& sql, const postgres::Catalog& catalog,
-            const std::vector<Oid>& followed, const std::string& database);
+  // In the snapshot that `catalog` was read in. What it learns is saved at once, since a name that
+  // only this look saw may be all that keeps a column hidden. If the server is another one, which
+  // may be a mistake, that is left to save_if_changed().
+  void look(Connection& sql, const Catalog& catalog,
+            const std::vector<Oid>& followed, const std::string& database, const Notes& notes);
   // For a shape as that catalog has it.
   [[nodiscard]] std::shared_ptr<const Table> identified(Oid table,
                                                         std::shared_ptr<const Table> plain) const;
   // A document's column that is a table's column, under its name, shares its past.
-  void identify_document(const std::vector<postgres::Result::Origin>& origins, Table& shape) const;
+  void identify_document(const std::vector<Result::Origin>& origins, Table& shape) const;
 
   // Serves Relations::Options::identify for the stream of `slot`. `source` gives a connection that
   // sees the change.
-  std::optional<Lsn> identify_sent(const postgres::Relations::Sighting& sighting, Table& shape,
+  std::optional<Lsn> identify_sent(const Relations::Sighting& sighting, Table& shape,
                                    const std::string& slot,
-                                   const std::function<postgres::Connection&()>& source);
+                                   const std::function<Connection&()>& source);
 
-  // Saves the history now if it has changed, and from now on whenever it does. A name must be
-  // stored before the change that showed it is confirmed.
-  void save_with(Save save);
+  void save_if_changed(const Notes& notes) const;
+  // From now on, whenever the stream changes the history. A name must be stored before the change
+  // that showed it is confirmed.
+  void save_to(Notes notes) { notes_ = std::move(notes); }
   // The stream has shown a name that the shapes of start-up lack, so that they may show too much;
   // or a column has been withheld.
   [[nodiscard]] bool outdates_shapes() const { return outdates_shapes_; }
@@ -56,20 +58,20 @@ class ColumnTracker {
 
  private:
   [[nodiscard]] bool is_guarded(const Table& shape) const;
-  std::optional<Lsn> identify_columns(const postgres::Relations::Sighting& sighting,
-                                      const postgres::CatalogLook& look, Table& shape);
+  std::optional<Lsn> identify_columns(const Relations::Sighting& sighting,
+                                      const CatalogLook& look, Table& shape);
   void forget_dropped_tables(Lsn confirmed);
 
   // The hiding rules of all sinks.
   std::vector<ShapeRule> rules_;
   std::string slot_;
   std::string publication_;
-  postgres::ColumnHistory history_;
+  ColumnHistory history_;
   bool is_saved_ = true;
   // Some rule hides columns of a partitioned table.
   bool has_guarded_root_ = false;
-  Save save_;
+  Notes notes_;
   bool outdates_shapes_ = false;
 };
 
-}  // namespace tidemark
+}  // namespace tidemark::postgres

@@ -5,12 +5,9 @@
 #include "core/names.h"
 #include "sources/postgres/visibility.h"
 
-namespace tidemark {
+namespace tidemark::postgres {
 namespace {
 
-using postgres::LayoutClues;
-using postgres::TableLayout;
-using Removal = Backfill::Removal;
 
 // Some leaf has new storage, and no row from before that transaction.
 bool rewritten_since(Xid xid, const TableLayout& before, const LayoutClues& clues) {
@@ -78,13 +75,6 @@ std::optional<Drift> partition_drift(Oid oid, const LayoutClues::Leaf& leaf,
 
 }  // namespace
 
-std::optional<Drift> worse(std::optional<Drift> a, std::optional<Drift> b) {
-  if (!a || !b) return a ? a : b;
-  return Drift{a->uncertain || a->only_mirrors ? b->reason : a->reason,
-               std::max(a->removal, b->removal), a->only_mirrors && b->only_mirrors,
-               a->uncertain && b->uncertain};
-}
-
 std::optional<Drift> find_drift(const TableLayout& before, const TableLayout& now,
                                 const LayoutClues& clues) {
   if (before.oid != now.oid) return std::nullopt;
@@ -117,4 +107,4 @@ std::optional<Drift> find_drift(const TableLayout& before, const TableLayout& no
   return found;
 }
 
-}  // namespace tidemark
+}  // namespace tidemark::postgres

@@ -1,10 +1,10 @@
 #include "sources/postgres/catalog/history_json.h"
 
-namespace tidemark {
+#include "os/stored_json.h"
+
+namespace tidemark::postgres {
 namespace {
 
-using postgres::ColumnPast;
-using postgres::TablePast;
 
 stored::Json encode_name(const TableName& name) {
   return stored::Json::array({name.schema, name.table});
@@ -58,16 +58,14 @@ TablePast decode_past(const stored::Json& entry) {
   return table;
 }
 
-}  // namespace
-
-stored::Json encode_history(const postgres::ColumnHistory& history) {
+stored::Json encode_history(const ColumnHistory& history) {
   stored::Json tables = stored::Json::array();
   for (const auto& [oid, table] : history.tables) tables.push_back(encode_past(oid, table));
   return {{"database", history.database}, {"tables", std::move(tables)}};
 }
 
-postgres::ColumnHistory decode_history(const stored::Json& document) {
-  postgres::ColumnHistory history{document.at("database")};
+ColumnHistory decode_history(const stored::Json& document) {
+  ColumnHistory history{document.at("database")};
   for (const stored::Json& entry : document.at("tables").get_ref<const stored::Json::array_t&>()) {
     TablePast& table = history.tables[stored::whole_number<Oid>(entry.at("oid"))];
     table = decode_past(entry);
@@ -75,4 +73,32 @@ postgres::ColumnHistory decode_history(const stored::Json& document) {
   return history;
 }
 
-}  // namespace tidemark
+constexpr unsigned kHistoryFormat = 1;
+
+}  // namespace
+
+std::optional<ColumnHistory> load_history(const Notes& notes) {
+  const auto text = notes.load();
+  if (!text) return std::nullopt;
+  return stored::parse(*text, notes.place, kHistoryFormat,
+                       "restore it; or have each shape rule name its tables and columns as they "
+                       "are named now, and delete it",
+                       decode_history);
+}
+
+void save_history(const ColumnHistory& history, const Notes& notes) {
+  notes.save(stored::text_of(kHistoryFormat, encode_history(history)));
+}
+
+bool knows_of_renames(const Notes& notes) {
+  const auto history = load_history(notes);
+  return history && std::ranges::any_of(history->tables, [](const auto& entry) {
+           const TablePast& table = entry.second;
+           return (table.parent == 0 && table.names.size() > 1) ||
+                  std::ranges::any_of(table.columns, [](const auto& column) {
+                    return column.second.names.size() > 1;
+                  });
+         });
+}
+
+}  // namespace tidemark::postgres

@@ -1,12 +1,14 @@
 #pragma once
 
-#include "os/stored_json.h"
+#include "core/notes.h"
 #include "sources/postgres/catalog/column_history.h"
 
-namespace tidemark {
+// The column history as the source's notes, which are columns.json. A stored format.
+namespace tidemark::postgres {
 
-// The fields of columns.json. Decoding throws what stored::parse catches.
-stored::Json encode_history(const postgres::ColumnHistory& history);
-postgres::ColumnHistory decode_history(const stored::Json& document);
+// Nothing if there is none. Throws StopError.
+std::optional<ColumnHistory> load_history(const Notes& notes);
+void save_history(const ColumnHistory& history, const Notes& notes);
+bool knows_of_renames(const Notes& notes);
 
-}  // namespace tidemark
+}  // namespace tidemark::postgres

@@ -73,7 +73,12 @@ std::uint64_t Publication::listing_of(const Catalog& catalog, Oid table) const {
   };
   collect(catalog.lineage(table));
   if (rows.empty()) collect(catalog.tree(table));
-  return std::uint64_t{revision} << 32U | std::accumulate(rows.begin(), rows.end(), Oid{0});
+  return with_revision(std::accumulate(rows.begin(), rows.end(), Oid{0}), revision);
+}
+
+std::string Publication::options() const {
+  return fmt::format("{:d}{:d}{:d}{:d}{:d}{:d} {}", inserts, updates, deletes, truncates,
+                     generated_columns, via_root, name);
 }
 
 Oid Publication::member_for(const Catalog& catalog, Oid leaf) const {

@@ -5,18 +5,12 @@
 #include <string>
 #include <vector>
 
+#include "config/config.h"
 #include "sources/postgres/catalog/catalog.h"
 #include "sources/postgres/catalog/publication.h"
 #include "sources/postgres/catalog/write_safety.h"
 
 namespace tidemark::postgres {
-
-// The part of a table to publish. Empty means all of it.
-struct TableFilter {
-  // SQL.
-  std::string rows;
-  std::vector<std::string> columns;
-};
 
 struct PublishRequest {
   std::string name;

@@ -5,13 +5,10 @@
 #include <algorithm>
 
 #include "os/log.h"
-#include "state/state_store.h"
 #include "sources/postgres/catalog/table_list.h"
 
-namespace tidemark {
+namespace tidemark::postgres {
 namespace {
-
-using namespace postgres;
 
 Connection connect_and_check(const SourceConfig& source, const std::stop_token& stop) {
   Connection sql{source.endpoint, Connection::Mode::Sql, stop};
@@ -57,12 +54,11 @@ bool is_only_matched(const Config& config, const CatalogTable& table) {
 }
 
 // No sink has had a table of that name, and others that its pattern matches are followed.
-bool is_newcomer(const SourceConfig& source, const State& state, const CatalogTable& table) {
-  for (const auto& [name, sink] : state.sinks) {
-    if (sink.tables.contains(table.name)) return false;
-  }
+bool is_newcomer(const SourceConfig& source, const SourceMemory& memory, const StreamRecord& record,
+ const CatalogTable& table) {
+  if (memory.delivered_tables.contains(table.name)) return false;
   bool has_neighbours = false;
-  for (const auto& [name, layout] : state.layouts) {
+  for (const auto& [name, layout] : record.layouts) {
     if (name == table.name || layout.oid == table.oid) return false;
     for (const TablePattern& pattern : source.tables)
       has_neighbours = has_neighbours || (pattern.matches(table.name) && pattern.matches(name));
@@ -72,19 +68,18 @@ bool is_newcomer(const SourceConfig& source, const State& state, const CatalogTa
 
 // Someone's new scratch table that happens to match a glob must not stop a pipeline that has run.
 void pass_over_unpublished(const Config& config, Connection& sql, const Catalog& catalog,
-                           const std::optional<Publication>& existing, std::vector<Oid>& tables,
-                           const std::stop_token& stop) {
+                           const std::optional<Publication>& existing, std::vector<Oid>& tables, const SourceMemory& memory) {
   const auto is_unpublished = [&](Oid oid) {
     return existing && !existing->covers(catalog, oid) && is_only_matched(config, catalog.at(oid));
   };
   if (!existing || std::ranges::none_of(tables, is_unpublished)) return;
   const bool is_ours = is_owned_by(*existing, config.source.slot);
   const std::vector<TableName> publishable = publishable_tables(sql, existing->name);
-  const auto stored = is_ours ? std::nullopt : StateStore::peek(config, stop);
+  const auto stored = is_ours ? std::nullopt : StreamRecord::of(memory);
   std::erase_if(tables, [&](Oid oid) {
     const CatalogTable& table = catalog.at(oid);
     const bool must_wait = is_ours ? std::ranges::count(publishable, table.name) == 0
-                                   : stored && is_newcomer(config.source, stored->state, table);
+                                   : stored && is_newcomer(config.source, memory, *stored, table);
     if (!must_wait || !is_unpublished(oid)) return false;
     log::warn_once(
         fmt::format("passing over {} until {}", table.name.text(),
@@ -109,13 +104,13 @@ constexpr const char* kOneViewOfTheCatalog = "BEGIN ISOLATION LEVEL REPEATABLE R
 
 // The tables that the config asks for, undescribed, and what publication `name` says of them.
 SourceSchema find_published(const Config& config, Connection& sql, const std::string& name,
-                            const std::string& owner, const std::stop_token& stop,
+                            const std::string& owner, const SourceMemory& memory,
                             const StepGuard& guard) {
   const SourceConfig& source = config.source;
   SourceSchema schema{.catalog = Catalog{sql},
                       .existing = find_publication(sql, source.publication)};
   std::vector<Oid> oids = find_tables(config, schema.catalog, schema.existing);
-  pass_over_unpublished(config, sql, schema.catalog, schema.existing, oids, stop);
+  pass_over_unpublished(config, sql, schema.catalog, schema.existing, oids, memory);
   schema.catalog.read_columns(sql, oids);
   guard([&] { require_filtered_tables(source, schema.catalog, oids); });
   if (name != source.publication) schema.existing = find_publication(sql, name);
@@ -140,14 +135,14 @@ void plan_publication(const SourceConfig& source, SourceSchema& schema) {
   }
 }
 
-void describe_tables(const Config& config, Connection& sql, SourceSchema& schema,
-                     const std::stop_token& stop, const StepGuard& guard) {
+void describe_tables(const Config& config, Connection& sql, SourceSchema& schema, const SourceMemory& memory,
+ const std::stop_token& stop, const StepGuard& guard) {
   schema.publication_fingerprint = publication_fingerprint(sql, schema.request.name);
   schema.database = sql.query("SELECT current_database()").front().text(0);
   schema.id = database_id(sql);
   schema.encoding = sql.server_encoding();
-  schema.columns = ColumnTracker{config, stop};
-  schema.columns.look(sql, schema.catalog, schema.request.tables, schema.id.name());
+  schema.columns = ColumnTracker{config, memory};
+  schema.columns.look(sql, schema.catalog, schema.request.tables, schema.id.name(), memory.notes);
   for (const Oid oid : schema.request.tables) {
     guard([&] {
       SourceTable table = describe_table(sql, schema.catalog, schema.publication, schema.types, oid,
@@ -159,9 +154,9 @@ void describe_tables(const Config& config, Connection& sql, SourceSchema& schema
   guard([&] { add_documents(config, sql, schema, stop); });
 }
 
-void unguarded(const std::function<void()>& step) { step(); }
-
 }  // namespace
+
+void unguarded(const std::function<void()>& step) { step(); }
 
 const Document* document_of(const SourceSchema& schema, TableId table) {
   const auto found = std::ranges::find(schema.documents, table,
@@ -169,24 +164,18 @@ const Document* document_of(const SourceSchema& schema, TableId table) {
   return found == schema.documents.end() ? nullptr : &*found;
 }
 
-const std::vector<std::size_t>& source_key_of(const SourceSchema& schema, TableId table) {
-  const Document* const document = document_of(schema, table);
-  return document == nullptr ? schema.tables[table].shape->key : document->root_key;
-}
-
-SourceSchema preview_schema(const Config& config, const std::stop_token& stop,
-                            const StepGuard& guard) {
+void preview_schema(const Config& config, Connection& sql, const SourceMemory& memory,
+                    const std::stop_token& stop, const StepGuard& guard, const SchemaTaker& take) {
   const SourceConfig& source = config.source;
-  Connection sql{source.endpoint, Connection::Mode::Sql, stop};
   sql.give_way_on_locks();
-  std::optional<SourceSchema> schema;
   sql.until_locks_are_free([&] {
     sql.query(kOneViewOfTheCatalog);
-    schema = find_published(config, sql, source.publication, source.slot, stop, guard);
-    plan_publication(source, *schema);
-    describe_tables(config, sql, *schema, stop, guard);
+    SourceSchema schema = find_published(config, sql, source.publication, source.slot, memory, guard);
+    plan_publication(source, schema);
+    describe_tables(config, sql, schema, memory, stop, guard);
+    take(std::move(schema));
+    sql.query("COMMIT");
   });
-  return std::move(schema).value();
 }
 
 std::vector<Problem> publishing_obstacles(Connection& sql, const SourceSchema& schema) {
@@ -207,11 +196,11 @@ void SourceSetup::use_own_publication(std::string name, std::string owner) {
   owner_ = std::move(owner);
 }
 
-bool SourceSetup::is_published() {
+bool SourceSetup::is_published(const SourceMemory& memory) {
   bool is_done = false;
   sql_.until_locks_are_free([&] {
     sql_.query(kOneViewOfTheCatalog);
-    SourceSchema schema = find_published(config_, sql_, name_, owner_, stop_, unguarded);
+    SourceSchema schema = find_published(config_, sql_, name_, owner_, memory, unguarded);
     plan_publication(config_.source, schema);
     is_done = schema.is_published;
     sql_.query("COMMIT");
@@ -219,26 +208,24 @@ bool SourceSetup::is_published() {
   return is_done;
 }
 
-SourceSchema SourceSetup::describe(const InSnapshot& also) {
-  std::optional<SourceSchema> schema;
+void SourceSetup::describe(const SourceMemory& memory, const SchemaTaker& take) {
   sql_.until_locks_are_free([&] {
     sql_.query(kOneViewOfTheCatalog);
-    schema = find_published(config_, sql_, name_, owner_, stop_, unguarded);
-    plan_publication(config_.source, *schema);
-    if (!schema->is_published) refuse(publishing_obstacles(sql_, *schema));
-    describe_tables(config_, sql_, *schema, stop_, unguarded);
-    also(*schema);
+    SourceSchema schema = find_published(config_, sql_, name_, owner_, memory, unguarded);
+    plan_publication(config_.source, schema);
+    if (!schema.is_published) refuse(publishing_obstacles(sql_, schema));
+    describe_tables(config_, sql_, schema, memory, stop_, unguarded);
+    take(std::move(schema));
     sql_.query("COMMIT");
   });
-  return std::move(schema).value();
 }
 
 // The catalog is read again, since whether it is safe to publish a table must not be old news.
-void SourceSetup::publish() {
+void SourceSetup::publish(const SourceMemory& memory) {
   sql_.query(kOneViewOfTheCatalog);
-  const SourceSchema schema = find_published(config_, sql_, name_, owner_, stop_, unguarded);
+  const SourceSchema schema = find_published(config_, sql_, name_, owner_, memory, unguarded);
   postgres::publish(sql_, schema.catalog, schema.existing, schema.request);
   sql_.query("COMMIT");
 }
 
-}  // namespace tidemark
+}  // namespace tidemark::postgres

@@ -10,16 +10,17 @@
 #include "sources/postgres/catalog/column_tracker.h"
 #include "sources/postgres/catalog/layout_reader.h"
 #include "sources/postgres/server.h"
+#include "sources/postgres/stream_record.h"
 #include "sources/postgres/catalog/source_table.h"
 
-namespace tidemark {
+namespace tidemark::postgres {
 
 // What start-up learns about the source's tables, and keeps after its connections are closed.
 struct SourceSchema {
-  postgres::Catalog catalog;
-  postgres::TypeCatalog types;
-  std::vector<postgres::SourceTable> tables;
-  postgres::Publication publication;
+  Catalog catalog;
+  TypeCatalog types;
+  std::vector<SourceTable> tables;
+  Publication publication;
   std::string publication_fingerprint;
   std::string database;
   DatabaseId id;
@@ -29,58 +30,57 @@ struct SourceSchema {
   ColumnTracker columns;
   // The publication as it was found, and what is asked of it. Until `is_published`, `publication`
   // is what it would become.
-  std::optional<postgres::Publication> existing;
-  postgres::PublishRequest request;
+  std::optional<Publication> existing;
+  PublishRequest request;
   bool is_published = false;
 };
 
 // Null for a table.
 const Document* document_of(const SourceSchema& schema, TableId table);
-// The columns of a table or document by which its rows are looked up in the source, in that order.
-const std::vector<std::size_t>& source_key_of(const SourceSchema& schema, TableId table);
+
+// Runs a step, and may swallow its error.
+using StepGuard = std::function<void(const std::function<void()>&)>;
+void unguarded(const std::function<void()>& step);
+// Called in the snapshot of the catalog that the schema was read in.
+using SchemaTaker = std::function<void(SourceSchema)>;
 
 // The schema as `run` would make it, found without changing anything. Each table is described
 // inside `guard`, and is left out if that swallows its error.
-using StepGuard = std::function<void(const std::function<void()>&)>;
-SourceSchema preview_schema(
-    const Config& config, const std::stop_token& stop,
-    const StepGuard& guard = [](const auto& step) { step(); });
+void preview_schema(const Config& config, Connection& sql, const SourceMemory& memory,
+                    const std::stop_token& stop, const StepGuard& guard, const SchemaTaker& take);
 
 // Why publishing would fail, found without doing it.
-std::vector<Problem> publishing_obstacles(postgres::Connection& sql,
+std::vector<Problem> publishing_obstacles(Connection& sql,
                                                     const SourceSchema& schema);
 
 // The connections of start-up. No call leaves a transaction open or a lock held, so the caller may
 // wait for sinks in between.
 class SourceSetup {
  public:
-  using InSnapshot = std::function<void(const SourceSchema&)>;
-
   // Connects, and checks the server.
   SourceSetup(const Config& config, const std::stop_token& stop);
 
-  [[nodiscard]] postgres::Connection& sql() { return sql_; }
-  [[nodiscard]] postgres::Connection& replication() { return replication_; }
+  [[nodiscard]] Connection& sql() { return sql_; }
+  [[nodiscard]] Connection& replication() { return replication_; }
 
   // From now on, a publication that does not exist yet stands in for the one that the config names.
   void use_own_publication(std::string name, std::string owner);
   // Whether the publication holds the tables, as the config asks for them.
-  bool is_published();
-  // Changes nothing, and refuses what could not be published. `also` may read more of the catalog
-  // in the same snapshot.
-  SourceSchema describe(const InSnapshot& also = [](const SourceSchema&) {});
+  bool is_published(const SourceMemory& memory);
+  // Changes nothing, and refuses what could not be published.
+  void describe(const SourceMemory& memory, const SchemaTaker& take);
   // Makes the publication what describe() said that it would become. Throws RetryError while a
   // table is locked.
-  void publish();
+  void publish(const SourceMemory& memory);
 
  private:
   const Config& config_;
   std::stop_token stop_;
-  postgres::Connection sql_;
-  postgres::Connection replication_;
+  Connection sql_;
+  Connection replication_;
   // Of the publication.
   std::string name_;
   std::string owner_;
 };
 
-}  // namespace tidemark
+}  // namespace tidemark::postgres

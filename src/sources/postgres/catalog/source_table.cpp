@@ -118,6 +118,7 @@ SourceTable describe_table(Connection& sql, const Catalog& catalog, const Public
   const auto shape = std::make_shared<Table>();
   shape->id = id;
   shape->name = table.name;
+  shape->relation = oid;
   for (const Oid above : catalog.lineage(table.parent))
     shape->ancestors.push_back(catalog.at(above).name);
   shape->logs_whole_rows = std::ranges::all_of(

@@ -2,17 +2,14 @@
 
 #include <functional>
 
-#include "engine/plan/start_plan.h"
 #include "sources/postgres/catalog/source_schema.h"
 
-namespace tidemark {
+namespace tidemark::postgres {
 
-// What the plan needs to know of the tables, and how they have drifted from the facts' state.
-void add_table_facts(postgres::Connection& sql, const SourceSchema& schema, StartFacts& facts);
+// Whether the tables are no longer as the schema has them, or a new one matches the config.
+using TableChangeCheck = std::function<bool(Connection&)>;
 
-// Says whether a new session would find the tables otherwise than they were when it was made.
-using TableChangeCheck = std::function<bool(postgres::Connection&)>;
-TableChangeCheck notice_changes(postgres::Connection& sql, const Config& config,
-                                const SourceSchema& schema);
+// `sql` must still be in the snapshot that the schema was read in. The check refers to the config.
+TableChangeCheck notice_changes(Connection& sql, const Config& config, const SourceSchema& schema);
 
-}  // namespace tidemark
+}  // namespace tidemark::postgres

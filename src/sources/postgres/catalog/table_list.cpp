@@ -6,11 +6,9 @@
 
 #include "sources/postgres/catalog/table_choice.h"
 
-namespace tidemark {
+namespace tidemark::postgres {
 namespace {
 
-using postgres::Catalog;
-using postgres::Publication;
 
 std::vector<Oid> all_members(const Catalog& catalog, const Publication& publication) {
   std::vector<Oid> tables;
@@ -35,7 +33,7 @@ bool takes_whole_publication(const Config& config) {
 
 void add_named(const Catalog& catalog, const TableName& name, std::vector<Oid>& tables) {
   if (const auto pattern = TablePattern::parse(name.sql())) {
-    std::ranges::copy(postgres::choose_tables(catalog, {*pattern}), std::back_inserter(tables));
+    std::ranges::copy(choose_tables(catalog, {*pattern}), std::back_inserter(tables));
   }
 }
 
@@ -53,9 +51,9 @@ std::vector<Oid> find_tables(const Config& config, const Catalog& catalog,
   const SourceConfig& source = config.source;
   std::vector<Oid> tables = takes_whole_publication(config) && publication
                                 ? all_members(catalog, *publication)
-                                : postgres::choose_tables(catalog, source.tables);
+                                : choose_tables(catalog, source.tables);
   if (config.outbox) {
-    std::ranges::copy(postgres::choose_tables(catalog, config.outbox->tables),
+    std::ranges::copy(choose_tables(catalog, config.outbox->tables),
                       std::back_inserter(tables));
   }
   for (const DocumentConfig& document : config.documents) {
@@ -94,4 +92,4 @@ bool asks_for(const Config& config, const Table& table) {
          !is_excluded(config.source, table);
 }
 
-}  // namespace tidemark
+}  // namespace tidemark::postgres

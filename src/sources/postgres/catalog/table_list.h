@@ -6,16 +6,16 @@
 #include "config/config.h"
 #include "sources/postgres/catalog/publication.h"
 
-namespace tidemark {
+namespace tidemark::postgres {
 
 // The pipeline's tables, in name order. `publication` is the one that the config names.
-std::vector<Oid> find_tables(const Config& config, const postgres::Catalog& catalog,
-                             const std::optional<postgres::Publication>& publication);
+std::vector<Oid> find_tables(const Config& config, const Catalog& catalog,
+                             const std::optional<Publication>& publication);
 
 // A shape with no columns. `lineage` starts with the table itself, which may be new to the catalog.
-Table named_table(const postgres::Catalog& catalog, const TableName& name,
+Table named_table(const Catalog& catalog, const TableName& name,
                   const std::vector<Oid>& lineage);
 // Whether a published table would be among them, and for more than a document's sake.
 bool asks_for(const Config& config, const Table& table);
 
-}  // namespace tidemark
+}  // namespace tidemark::postgres

@@ -59,21 +59,6 @@ std::optional<Problem> problem_with(const CatalogTable& leaf, const CatalogTable
 
 }  // namespace
 
-void refuse(const std::vector<Problem>& problems) {
-  if (problems.empty()) return;
-  constexpr std::size_t kMostShown = 20;
-  std::vector<std::string> causes;
-  std::vector<std::string> fixes;
-  for (const Problem& problem : std::span{problems}.first(std::min(problems.size(), kMostShown))) {
-    causes.push_back(problem.cause);
-    fixes.push_back(problem.fix);
-  }
-  if (problems.size() > kMostShown) {
-    causes.push_back(fmt::format("and {} more", problems.size() - kMostShown));
-  }
-  throw StopError{join(causes, "; "), join(fixes, " And: ")};
-}
-
 std::vector<Problem> blocked_writes(const Catalog& catalog, const Publication& publication,
                                     Oid table) {
   std::vector<Problem> problems;

@@ -8,11 +8,9 @@
 #include "core/packed_row.h"
 #include "sources/postgres/catalog/column_tracker.h"
 
-namespace tidemark {
+namespace tidemark::postgres {
 namespace {
 
-using postgres::Result;
-using postgres::SourceTable;
 
 const SourceTable& table_named(const std::vector<SourceTable>& tables, const TableName& name) {
   const auto found =
@@ -24,13 +22,13 @@ const SourceTable& table_named(const std::vector<SourceTable>& tables, const Tab
 }
 
 // With no keys, so that it gives only its columns.
-Result try_query(postgres::Connection& queries, const std::string& query, std::size_t arrays,
+Result try_query(Connection& queries, const std::string& query, std::size_t arrays,
                  const std::string& what) {
   try {
     return queries.query(query, std::vector<std::string>(arrays, "{}"));
-  } catch (const postgres::SqlError& error) {
+  } catch (const SqlError& error) {
     throw UsageError{fmt::format("{} fails: {}", what, error.message()),
-                     error.sqlstate() == postgres::kInsufficientPrivilege
+                     error.sqlstate() == kInsufficientPrivilege
                          ? "grant the source's role SELECT on every table that it reads"
                          : "correct it"};
   } catch (const RetryError& error) {
@@ -70,7 +68,7 @@ DocumentLink checked_link(DocumentLink link, const Table& table, const TableName
 }
 
 std::shared_ptr<Table> shape_of(const Result& result, const TableName& name,
-                                postgres::Connection& sql, postgres::TypeCatalog& types) {
+                                Connection& sql, TypeCatalog& types) {
   auto shape = std::make_shared<Table>();
   shape->name = name;
   for (const Result::Field& field : result.fields()) {
@@ -89,16 +87,9 @@ std::shared_ptr<Table> shape_of(const Result& result, const TableName& name,
 
 }  // namespace
 
-std::string key_in_root_order(const Document& document, std::string_view key) {
-  std::vector<Value> row(document.shape->columns.size());
-  const std::vector<Value> values = unpack(key);
-  for (std::size_t i = 0; i < values.size(); ++i) row[document.shape->key[i]] = values[i];
-  return pack(row, document.root_key);
-}
-
-postgres::Connection connect_for_documents(const Endpoint& endpoint,
+Connection connect_for_documents(const Endpoint& endpoint,
                                            const std::stop_token& stop) {
-  postgres::Connection sql{endpoint, postgres::Connection::Mode::Sql, stop};
+  Connection sql{endpoint, Connection::Mode::Sql, stop};
   sql.query("RESET search_path");
   sql.query("SET default_transaction_read_only = on");
   sql.give_way_on_locks();
@@ -119,8 +110,8 @@ std::vector<Result::Origin> origins_of(const Result& result) {
   return origins;
 }
 
-Document describe_document(const DocumentConfig& config, postgres::Connection& queries,
-                           postgres::Connection& sql, postgres::TypeCatalog& types,
+Document describe_document(const DocumentConfig& config, Connection& queries,
+                           Connection& sql, TypeCatalog& types,
                            const ColumnTracker& tracker, std::vector<SourceTable>& tables) {
   const std::string title = config.name.text();
   if (std::ranges::count(tables, config.name,
@@ -188,4 +179,4 @@ Document describe_document(const DocumentConfig& config, postgres::Connection& q
   return document;
 }
 
-}  // namespace tidemark
+}  // namespace tidemark::postgres

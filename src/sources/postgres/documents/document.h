@@ -6,7 +6,7 @@
 #include "config/document_config.h"
 #include "sources/postgres/catalog/source_table.h"
 
-namespace tidemark {
+namespace tidemark::postgres {
 
 class ColumnTracker;
 
@@ -19,25 +19,22 @@ struct Document {
   // Of the query's columns, to notice that they have changed.
   std::string signature;
   // For each of them, the table's column that it is, if any. A name can pass to another column.
-  std::vector<postgres::Result::Origin> origins;
+  std::vector<Result::Origin> origins;
   // By table id, with the columns filled in. The root has one too.
   std::multimap<TableId, DocumentLink> links;
   std::shared_ptr<const Table> root;
 };
 
-// A document's key is in the order of its own columns, and is looked up in the order of its root's.
-std::string key_in_root_order(const Document& document, std::string_view key);
-
 // Lets the user's queries see the role's own search path, and change nothing.
-postgres::Connection connect_for_documents(const Endpoint& endpoint,
+Connection connect_for_documents(const Endpoint& endpoint,
                                            const std::stop_token& stop);
-std::string signature_of(const postgres::Result& result);
-std::vector<postgres::Result::Origin> origins_of(const postgres::Result& result);
+std::string signature_of(const Result& result);
+std::vector<Result::Origin> origins_of(const Result& result);
 
 // Adds the document's own entry to `tables`. Refuses a link that some change could not follow.
-Document describe_document(const DocumentConfig& config, postgres::Connection& queries,
-                           postgres::Connection& sql, postgres::TypeCatalog& types,
+Document describe_document(const DocumentConfig& config, Connection& queries,
+                           Connection& sql, TypeCatalog& types,
                            const ColumnTracker& tracker,
-                           std::vector<postgres::SourceTable>& tables);
+                           std::vector<SourceTable>& tables);
 
-}  // namespace tidemark
+}  // namespace tidemark::postgres

@@ -8,7 +8,7 @@
 #include "core/packed_row.h"
 #include "core/text.h"
 
-namespace tidemark {
+namespace tidemark::postgres {
 namespace {
 
 constexpr std::size_t kKeysPerQuery = 5000;
@@ -26,16 +26,16 @@ std::vector<std::string> next_page(Spool& keys) {
 
 }  // namespace
 
-postgres::Result DocumentBuilder::run(const std::string& query,
+Result DocumentBuilder::run(const std::string& query,
                                       const std::vector<std::string>& parameters,
                                       const std::function<void(Row)>& on_row) {
   try {
     // A query takes its locks before it gives a row.
-    postgres::Result end{nullptr};
+    Result end{nullptr};
     queries_.until_locks_are_free([&] { end = queries_.query_each(query, parameters, on_row); },
-                                  postgres::kNoTimeout);
+                                  kNoTimeout);
     return end;
-  } catch (const postgres::SqlError& error) {
+  } catch (const SqlError& error) {
     throw StopError{fmt::format("a query under [documents] fails: {}", error.message()),
                     "correct it, or the data that it trips over"};
   }
@@ -55,7 +55,7 @@ void DocumentBuilder::build_page(const Document& document, const std::vector<std
   Spool rows{scratch_dir_};
   std::unordered_set<std::string> found;
   bool is_ambiguous = false;
-  const postgres::Result end = run(document.config->query, as_arrays(keys), [&](Row row) {
+  const Result end = run(document.config->query, as_arrays(keys), [&](Row row) {
     if (row.size() != shape.columns.size() || is_ambiguous) return;
     is_ambiguous =
         !found.insert(pack(row, document.root_key)).second || found.size() > keys.size() ||
@@ -101,4 +101,4 @@ void DocumentBuilder::list_all_keys(const Table& root,
       {}, [&](Row key) { on_key(pack(key)); });
 }
 
-}  // namespace tidemark
+}  // namespace tidemark::postgres

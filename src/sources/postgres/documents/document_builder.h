@@ -5,7 +5,7 @@
 #include "os/spool.h"
 #include "sources/postgres/documents/document.h"
 
-namespace tidemark {
+namespace tidemark::postgres {
 
 // Runs the user's queries, a page of keys at a time. Keys are packed rows.
 //
@@ -16,7 +16,7 @@ class DocumentBuilder {
   // A Read with a document, or a Delete with a key. The row is valid during the call.
   using Output = std::function<void(Op, Row)>;
 
-  DocumentBuilder(postgres::Connection& queries, std::filesystem::path scratch_dir)
+  DocumentBuilder(Connection& queries, std::filesystem::path scratch_dir)
       : queries_{queries}, scratch_dir_{std::move(scratch_dir)} {}
 
   // Gives each key's document as it is now, or says that it has none.
@@ -29,11 +29,11 @@ class DocumentBuilder {
  private:
   void build_page(const Document& document, const std::vector<std::string>& keys,
                   const Output& out);
-  postgres::Result run(const std::string& query, const std::vector<std::string>& parameters,
+  Result run(const std::string& query, const std::vector<std::string>& parameters,
                        const std::function<void(Row)>& on_row);
 
-  postgres::Connection& queries_;
+  Connection& queries_;
   std::filesystem::path scratch_dir_;
 };
 
-}  // namespace tidemark
+}  // namespace tidemark::postgres

@@ -10,14 +10,14 @@
 #include "core/packed_row.h"
 #include "sources/postgres/server.h"
 
-namespace tidemark {
+namespace tidemark::postgres {
 namespace {
 
 // Beyond this a key may be built twice, which is only wasteful.
 constexpr std::size_t kMostKeyBytesRemembered = 2 * kMiB;
 
 // Nothing if the link is null, and so leads nowhere.
-std::optional<std::string> link_values(const DocumentLink& link, const Event& event, Row row) {
+std::optional<std::string> link_values(const Document& document, const DocumentLink& link, const Event& event, Row row) {
   std::string packed;
   for (const std::string& name : link.columns) {
     const auto column = event.table->find(name);
@@ -25,7 +25,7 @@ std::optional<std::string> link_values(const DocumentLink& link, const Event& ev
     const bool may_have_moved = column && event.op == Op::Update && event.old_row.empty() &&
                                 std::ranges::count(event.table->key, *column) == 0;
     if (!column || may_have_moved || !row[*column].is_known()) {
-      throw GapError{fmt::format("a change to {} lacks {}, which leads to its documents",
+      throw UnusableChange{document.shape->name, fmt::format("a change to {} lacks {}, which leads to its documents",
                                  link.table.text(), display_identifier(name))};
     }
     if (!row[*column].has_text()) return std::nullopt;
@@ -51,41 +51,28 @@ struct DocumentRefresher::Causes {
   bool other_table_truncated = false;
 };
 
-DocumentRefresher::DocumentRefresher(const Config& config, std::span<const Document> documents,
-                                     const Route& route, std::stop_token stop)
-    : config_{config}, route_{route}, stop_{std::move(stop)} {
-  for (const Document& document : documents) {
-    if (route.tables[document.shape->id].streamed) documents_.push_back(&document);
-  }
-}
-
-void DocumentRefresher::refresh(const Batch& batch, const Output& out) {
-  for (const Document* const document : documents_) {
-    const Causes causes = find_causes(*document, batch);
+void DocumentRefresher::refresh(const Batch& batch, const Route& route, const Output& out) {
+  for (const Document& document : documents_) {
+    const TableRoute& table = route.tables[document.shape->id];
+    const Causes causes = table.streamed ? find_causes(document, batch, route) : Causes{};
     if (causes.last == nullptr) continue;
-    postgres::wait_until_visible(queries(), {causes.xids.begin(), causes.xids.end()}, stop_);
-    rebuild(*document, causes, out);
+    wait_until_visible(queries(), {causes.xids.begin(), causes.xids.end()}, stop_);
+    rebuild(document, table.operations, causes, out);
   }
 }
 
-const Document* DocumentRefresher::find(const Table& table) const {
-  const auto found = std::ranges::find(
-      documents_, table.id, [](const Document* document) { return document->shape->id; });
-  return found == documents_.end() ? nullptr : *found;
-}
-
-postgres::Connection& DocumentRefresher::queries() {
+Connection& DocumentRefresher::queries() {
   if (!queries_) {
-    queries_ = std::make_unique<postgres::Connection>(
+    queries_ = std::make_unique<Connection>(
         connect_for_documents(config_.source.endpoint, stop_));
     connected_ = Clock::now();
   }
   return *queries_;
 }
 
-void DocumentRefresher::build_listed(const Batch& chunk, const Output& out) {
+void DocumentRefresher::build_listed(const Batch& chunk, const Route& route, const Output& out) {
   const Event& first = chunk.events().front();
-  const Document& document = *find(*first.table);
+  const Document& document = *std::ranges::find(documents_, first.table->id, [](const Document& other) { return other.shape->id; });
   Spool keys{config_.source.spill_dir};
   auto batch = std::make_unique<Batch>();
   batch->enter(*first.transaction);
@@ -93,7 +80,7 @@ void DocumentRefresher::build_listed(const Batch& chunk, const Output& out) {
     if (event.op == Op::Read) keys.add(pack(event.new_row, document.root_key));
     if (event.op == Op::Delete || event.op == Op::Truncate) batch->add(event);
   }
-  build(document, keys, {.transaction = first.transaction}, std::move(batch), out);
+  build(document, route.tables[first.table->id].operations, keys, {.transaction = first.transaction}, std::move(batch), out);
 }
 
 void DocumentRefresher::close_if_old(Instant now) {
@@ -101,16 +88,17 @@ void DocumentRefresher::close_if_old(Instant now) {
 }
 
 DocumentRefresher::Causes DocumentRefresher::find_causes(const Document& document,
-                                                         const Batch& batch) const {
+                                                         const Batch& batch, const Route& route) {
   Causes causes;
-  const Lsn loaded_at = route_.tables[document.shape->id].skip_below;
+  const Lsn loaded_at = route.tables[document.shape->id].skip_below;
   for (const Event& event : batch.events()) {
     const Transaction& transaction = *event.transaction;
     if (event.table == nullptr || !transaction.xid || transaction.commit_lsn < loaded_at ||
-        event.position() <= route_.held)
+        event.position() <= route.held)
       continue;
     const auto [first, last] = document.links.equal_range(event.table->id);
     if (first == last) continue;
+    if (event.defect != Defect::None) throw UnusableChange{document.shape->name, defect_text(event)};
     causes.last = &event;
     causes.xids.insert(*transaction.xid);
     if (event.op == Op::Truncate && event.table->id == document.root->id) {
@@ -120,7 +108,7 @@ DocumentRefresher::Causes DocumentRefresher::find_causes(const Document& documen
     }
     for (auto link = first; link != last; ++link) {
       for (const Row row : {event.old_row, event.new_row}) {
-        if (auto values = row.empty() ? std::nullopt : link_values(link->second, event, row)) {
+        if (auto values = row.empty() ? std::nullopt : link_values(document, link->second, event, row)) {
           causes.values[&link->second].insert(std::move(*values));
         }
       }
@@ -129,7 +117,7 @@ DocumentRefresher::Causes DocumentRefresher::find_causes(const Document& documen
   return causes;
 }
 
-void DocumentRefresher::rebuild(const Document& document, const Causes& causes, const Output& out) {
+void DocumentRefresher::rebuild(const Document& document, OpSet operations, const Causes& causes, const Output& out) {
   const std::filesystem::path& scratch_dir = config_.source.spill_dir;
   DocumentBuilder builder{queries(), scratch_dir};
   Spool keys{scratch_dir};
@@ -150,18 +138,16 @@ void DocumentRefresher::rebuild(const Document& document, const Causes& causes, 
   if (causes.other_table_truncated) builder.list_all_keys(*document.root, add_key);
 
   auto batch = std::make_unique<Batch>();
-  const OpSet operations = route_.tables[document.shape->id].operations;
   if (causes.root_truncate != nullptr && operations.has(Op::Truncate)) {
     batch->enter(refresh_at(*causes.root_truncate));
     batch->add(
         {.op = Op::Truncate, .table = document.shape.get(), .seq = causes.root_truncate->seq});
   }
-  build(document, keys, *causes.last, std::move(batch), out);
+  build(document, operations, keys, *causes.last, std::move(batch), out);
 }
 
-void DocumentRefresher::build(const Document& document, Spool& keys, const Event& cause,
+void DocumentRefresher::build(const Document& document, OpSet operations, Spool& keys, const Event& cause,
                               std::unique_ptr<Batch> batch, const Output& out) {
-  const OpSet operations = route_.tables[document.shape->id].operations;
   batch->enter(refresh_at(cause));
   DocumentBuilder{queries(), config_.source.spill_dir}.build(document, keys, [&](Op op, Row row) {
     if (op == Op::Delete && !operations.has(op)) return;
@@ -175,4 +161,4 @@ void DocumentRefresher::build(const Document& document, Spool& keys, const Event
   if (!batch->empty()) out(std::move(batch));
 }
 
-}  // namespace tidemark
+}  // namespace tidemark::postgres

@@ -16,38 +16,35 @@
 #include "config/config.h"
 #include "sources/postgres/documents/document_builder.h"
 
-namespace tidemark {
+namespace tidemark::postgres {
 
 class DocumentRefresher {
  public:
   using Output = std::function<void(std::unique_ptr<Batch>)>;
 
-  DocumentRefresher(const Config& config, std::span<const Document> documents, const Route& route,
-                    std::stop_token stop);
+  DocumentRefresher(const Config& config, std::span<const Document> documents, std::stop_token stop)
+ : config_{config}, documents_{documents}, stop_{std::move(stop)} {}
 
-  void refresh(const Batch& batch, const Output& out);
-  [[nodiscard]] bool builds(const Table& table) const { return find(table) != nullptr; }
+  void refresh(const Batch& batch, const Route& route, const Output& out);
   // For a backfill's chunk, whose Reads hold only keys.
-  void build_listed(const Batch& chunk, const Output& out);
+  void build_listed(const Batch& chunk, const Route& route, const Output& out);
   // Call regularly. A smart shutdown waits for ordinary connections.
   void close_if_old(Instant now);
 
  private:
   struct Causes;
 
-  [[nodiscard]] const Document* find(const Table& table) const;
-  postgres::Connection& queries();
-  void build(const Document& document, Spool& keys, const Event& cause,
+  Connection& queries();
+  void build(const Document& document, OpSet operations, Spool& keys, const Event& cause,
              std::unique_ptr<Batch> batch, const Output& out);
-  [[nodiscard]] Causes find_causes(const Document& document, const Batch& batch) const;
-  void rebuild(const Document& document, const Causes& causes, const Output& out);
+  static Causes find_causes(const Document& document, const Batch& batch, const Route& route);
+  void rebuild(const Document& document, OpSet operations, const Causes& causes, const Output& out);
 
   const Config& config_;
-  const Route& route_;
-  std::vector<const Document*> documents_;
+  std::span<const Document> documents_;
   std::stop_token stop_;
-  std::unique_ptr<postgres::Connection> queries_;
+  std::unique_ptr<Connection> queries_;
   Instant connected_;
 };
 
-}  // namespace tidemark
+}  // namespace tidemark::postgres

@@ -4,12 +4,12 @@
 #include "sources/postgres/documents/document_builder.h"
 #include "sources/postgres/server.h"
 
-namespace tidemark {
+namespace tidemark::postgres {
 
 // Only a document's keys come from the snapshot, in which a joined table that has been rewritten
 // since would read as empty. A document may always be newer than its place in the stream.
 void read_chunk_rows(const Config& config, const SourceSchema& schema,
-                     postgres::SnapshotReader& reader, const postgres::Chunk& chunk,
+                     SnapshotReader& reader, const Chunk& chunk,
                      const std::stop_token& stop, const std::function<void(Row)>& on_row) {
   if (!chunk.table->is_document()) {
     reader.read(chunk, on_row);
@@ -17,12 +17,12 @@ void read_chunk_rows(const Config& config, const SourceSchema& schema,
   }
   Spool keys{config.source.spill_dir};
   reader.read(chunk, [&](Row key) { keys.add(pack(key)); });
-  postgres::Connection queries = connect_for_documents(config.source.endpoint, stop);
-  postgres::wait_until_snapshot_visible(queries, reader.snapshot(), stop);
+  Connection queries = connect_for_documents(config.source.endpoint, stop);
+  wait_until_snapshot_visible(queries, reader.snapshot(), stop);
   const Document& document = *document_of(schema, chunk.table->shape->id);
   DocumentBuilder{queries, config.source.spill_dir}.build(document, keys, [&](Op op, Row row) {
     if (op == Op::Read) on_row(row);
   });
 }
 
-}  // namespace tidemark
+}  // namespace tidemark::postgres

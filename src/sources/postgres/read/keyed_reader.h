@@ -19,7 +19,7 @@ class KeyedReader {
   struct Reading {
     Visibility snapshot;
     // Every commit that the snapshot shows is below this.
-    Lsn horizon;
+    Lsn upper_bound;
   };
 
   KeyedReader(const Endpoint& endpoint, const SourceTable& table, std::stop_token stop);

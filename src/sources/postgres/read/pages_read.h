@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <string>
 
 #include "core/schema.h"
 
@@ -25,5 +26,12 @@ struct PagesRead {
 
   friend bool operator==(const PagesRead&, const PagesRead&) = default;
 };
+
+// A snapshot's cursor, by leaf. Stored as "LEAF FILENODE FIRST END FIRST END,LEAF ...".
+using LeavesRead = std::map<Oid, PagesRead>;
+
+std::string leaves_read_text(const LeavesRead& leaves);
+// Empty if it is malformed.
+LeavesRead parse_leaves_read(std::string_view text);
 
 }  // namespace tidemark::postgres

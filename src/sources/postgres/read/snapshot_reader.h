@@ -5,7 +5,7 @@
 // whole load would close that door, but an ALTER or TRUNCATE would queue behind us for hours, and
 // the application's writes behind it. So each chunk takes the lock, proves that the table is still
 // the one in the snapshot, reads, and lets go. If the proof fails, the table starts over.
-// It also does when a chunk is slow and someone is waiting for its lock: see SourceWatch.
+// It also does when a chunk is slow and someone is waiting for its lock: see TableSnapshot.
 #pragma once
 
 #include <cstdint>

@@ -33,7 +33,6 @@ void convert_text(pgoutput::Message& message, ServerText& text) {
 
 Assembler::Assembler(Options options, SourceLookups& lookups, Batcher& batcher)
     : batcher_{batcher},
-      stop_before_{options.stop_before},
       relations_{std::move(options.tables), std::move(options.relations), lookups},
       streamed_{std::move(options.spill), lookups},
       last_commit_end_{options.last_commit_end} {
@@ -52,15 +51,15 @@ void Assembler::take(std::string_view message, Lsn lsn, Instant now) {
 
 // A streamed Relation message takes effect only here, so it stays private until the commit, is
 // discarded by an abort, and afterwards is the table's shape: just what the server assumes.
-void Assembler::replay_next(Instant now) {
+void Assembler::unspill_next(Instant now) {
   now_ = now;
-  if (!replay_) return;
-  if (const auto message = replay_->spill.read_next()) {
+  if (!committed_) return;
+  if (const auto message = committed_->spill.read_next()) {
     lsn_ = message->lsn;
     dispatch(message->bytes, true);
   } else {
-    on(replay_->commit);
-    replay_.reset();
+    on(committed_->commit);
+    committed_.reset();
   }
 }
 
@@ -72,8 +71,6 @@ void Assembler::dispatch(std::string_view message, bool streamed) {
 
 void Assembler::on(const pgoutput::Begin& begin) {
   expect_transaction(false, "Begin");
-  stopped_ = stop_before_ && begin.final_lsn >= *stop_before_;
-  if (stopped_) return;
   open_ = begin;
   relations_.on_begin(begin);
   seq_ = 0;
@@ -118,10 +115,10 @@ void Assembler::on(const pgoutput::RowChange& change) {
 
 void Assembler::on(const pgoutput::Truncate& truncate) {
   expect_transaction(true, "Truncate");
-  for (const Table* const table : relations_.truncated(truncate)) {
-    ++seq_;
-    if (table == nullptr) continue;
-    batcher_.add({.op = Op::Truncate, .table = table, .seq = seq_, .wal_record = lsn_}, now_);
+  for (Event event : relations_.truncated(truncate)) {
+    event.seq = ++seq_;
+    event.wal_record = lsn_;
+    if (event.table != nullptr) batcher_.add(event, now_);
   }
 }
 
@@ -133,8 +130,6 @@ void Assembler::on(const pgoutput::LogicalMessage& message) {
     return;
   }
   // Its LSN is where it ends, so confirming that position is what stops it from coming again.
-  stopped_ = stop_before_ && message.lsn > *stop_before_;
-  if (stopped_) return;
   batcher_.begin({.commit_lsn = message.lsn, .previous_commit_end = last_commit_end_});
   batcher_.add({.op = Op::Message, .new_row = parts, .wal_record = lsn_}, now_);
   batcher_.commit(message.lsn);
@@ -155,7 +150,7 @@ void Assembler::on(const pgoutput::StreamCommit& commit) {
   Spill spill = streamed_.commit(commit.xid);
   lsn_ = spill.first_lsn();
   on(pgoutput::Begin{commit.commit.commit_lsn, commit.commit.commit_time, commit.xid});
-  if (!stopped_) replay_ = {std::move(spill), commit.commit};
+  committed_ = {std::move(spill), commit.commit};
 }
 
 void Assembler::on(const pgoutput::StreamAbort& abort) { streamed_.abort(abort); }

@@ -13,14 +13,12 @@
 namespace tidemark::postgres {
 
 // Turns pgoutput messages into committed transactions, in commit order, and feeds the batcher.
-// Throws ProtocolError, GapError, RereadWithoutStreaming and TablesOutdated.
+// Throws ProtocolError, RereadWithoutStreaming and TablesOutdated.
 class Assembler {
  public:
   struct Options {
     std::vector<SourceTable> tables;
     SpillOptions spill;
-    // Take no transaction that commits at or after this.
-    std::optional<Lsn> stop_before;
     Relations::Options relations;
     Lsn last_commit_end;
     // The database's. See server_text.h.
@@ -29,22 +27,20 @@ class Assembler {
 
   Assembler(Options options, SourceLookups& lookups, Batcher& batcher);
 
-  // Not while replaying, nor once stopped.
+  // Not while unspilling.
   void take(std::string_view message, Lsn lsn, Instant now);
 
   // A streamed transaction has committed, and is being read back from disk. The caller steps
   // through it, so that backpressure applies.
-  [[nodiscard]] bool replaying() const { return replay_.has_value(); }
-  void replay_next(Instant now);
+  [[nodiscard]] bool unspilling() const { return committed_.has_value(); }
+  void unspill_next(Instant now);
 
-  void stop_before(std::optional<Lsn> position) { stop_before_ = position; }
-  [[nodiscard]] bool stopped() const { return stopped_; }
   [[nodiscard]] Lsn last_commit_end() const { return last_commit_end_; }
   // The bytes of streamed transactions that have not ended.
   [[nodiscard]] std::uint64_t unfinished() const { return streamed_.size(); }
 
  private:
-  struct Replay {
+  struct Committed {
     Spill spill;
     pgoutput::Commit commit;
   };
@@ -65,12 +61,11 @@ class Assembler {
   void expect_transaction(bool open, std::string_view message_name) const;
 
   Batcher& batcher_;
-  std::optional<Lsn> stop_before_;
   pgoutput::Decoder decoder_;
   std::optional<ServerText> text_;
   Relations relations_;
   StreamedTransactions streamed_;
-  std::optional<Replay> replay_;
+  std::optional<Committed> committed_;
 
   Instant now_;
   // Of the message in hand.
@@ -79,7 +74,6 @@ class Assembler {
   pgoutput::Begin open_;
   // Counts every change that the server sent, ours or not, so that no setting can alter it.
   std::uint64_t seq_ = 0;
-  bool stopped_ = false;
 };
 
 }  // namespace tidemark::postgres

@@ -65,19 +65,11 @@ std::vector<SentColumn> sent_columns(const pgoutput::Relation& relation) {
   return columns;
 }
 
-void require_key(const Event& event) {
-  const Table& table = *event.table;
-  for (const std::size_t column : table.key) {
-    if (event.keyed_row()[column].is_known() &&
-        (event.old_row.empty() || event.old_row[column].is_known())) {
-      continue;
-    }
-    throw GapError{fmt::format(
-        "{} of {} lacks key column {}, because the replica identity of the table or of one of "
-        "its partitions did not hold it",
-        event.op == Op::Delete ? "a delete" : "an update", table.name.text(),
-        display_identifier(table.columns[column].name))};
-  }
+bool has_key(const Event& event) {
+  return std::ranges::all_of(event.table->key, [&](std::size_t column) {
+    return event.keyed_row()[column].is_known() &&
+           (event.old_row.empty() || event.old_row[column].is_known());
+  });
 }
 
 }  // namespace
@@ -251,31 +243,28 @@ std::optional<Event> Relations::translate(const pgoutput::RowChange& change) {
     mark_unsent(old_row, change.old_tuple == OldTuple::Full && tag_is_reliable);
     fill_unchanged(new_row, old_row);
   }
-  const Event event{
+  Event event{
       .op = change.op, .table = known.shape.get(), .old_row = old_row, .new_row = new_row};
-  require_key(event);
+  if (!has_key(event)) event.defect = Defect::LacksKey;
   return event;
 }
 
-std::vector<const Table*> Relations::truncated(const pgoutput::Truncate& truncate) {
+std::vector<Event> Relations::truncated(const pgoutput::Truncate& truncate) {
   described_below_ = 0;
   const std::set<Oid> listed{truncate.relations.begin(), truncate.relations.end()};
   std::set<const Chosen*> emptied;
-  std::vector<const Table*> tables;
+  std::vector<Event> events;
   for (const Oid relation : truncate.relations) {
     const Known& known = find(relation);
     const bool first = known.chosen != nullptr && emptied.insert(known.chosen).second;
-    if (first && known.is_partition &&
-        !std::ranges::all_of(lookups_.leaves(known.chosen->source.oid),
-                             [&](Oid leaf) { return listed.contains(leaf); })) {
-      throw GapError{fmt::format(
-          "some but not all partitions of {} were truncated, and the server does not say which "
-          "rows went",
-          known.shape->name.text())};
-    }
-    tables.push_back(first ? known.shape.get() : nullptr);
+    const bool is_partial = first && known.is_partition &&
+                            !std::ranges::all_of(lookups_.leaves(known.chosen->source.oid),
+                                                 [&](Oid leaf) { return listed.contains(leaf); });
+    events.push_back({.op = Op::Truncate,
+                      .defect = is_partial ? Defect::PartialTruncate : Defect::None,
+                      .table = first ? known.shape.get() : nullptr});
   }
-  return tables;
+  return events;
 }
 
 }  // namespace tidemark::postgres

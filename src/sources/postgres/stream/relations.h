@@ -8,19 +8,13 @@
 #include <unordered_map>
 #include <vector>
 
+#include "sources/source.h"
 #include "sources/postgres/catalog/column_history.h"
 #include "sources/postgres/stream/pgoutput.h"
 #include "sources/postgres/stream/source_lookups.h"
 #include "sources/postgres/catalog/source_table.h"
 
 namespace tidemark::postgres {
-
-// The stream has shown a table that the config asks for, or a name, of which start-up knew nothing.
-// The change that showed it was not released.
-class TablesOutdated : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
 
 // Follows Relation and Type messages, and turns changes as the server names them into changes to
 // the pipeline's tables.
@@ -57,11 +51,10 @@ class Relations {
   void on_type(const pgoutput::Type& type);
   void on_relation(const pgoutput::Relation& relation);
 
-  // Nothing for a table that was not asked for. The rows last until the next call. Throws GapError
-  // for a change that cannot be applied by key.
+  // Nothing for a table that was not asked for. The rows last until the next call.
   std::optional<Event> translate(const pgoutput::RowChange& change);
-  // For each relation in the message, the table that it empties, or null.
-  std::vector<const Table*> truncated(const pgoutput::Truncate& truncate);
+  // One for each relation in the message. Its table is null unless it empties one of ours.
+  std::vector<Event> truncated(const pgoutput::Truncate& truncate);
 
  private:
   struct Chosen {

@@ -57,15 +57,15 @@ Duration status_interval(Duration sender_timeout) {
   return std::clamp<Duration>(sender_timeout / 3, 500ms, 10s);
 }
 
-ReplicationStream::ReplicationStream(Connection connection, Options options)
+ReplicationStream::ReplicationStream(Connection connection, Options options, Lsn from)
     : connection_{std::move(connection)},
       options_{std::move(options)},
       sender_timeout_{read_sender_timeout(connection_)} {
-  // Position 0/0 means the slot's own. Messages are always asked for, because they take a seq.
+  // Messages are always asked for, because they take a seq.
   const std::string command = fmt::format(
-      "START_REPLICATION SLOT {} LOGICAL 0/0 (proto_version '2', publication_names {}, "
+      "START_REPLICATION SLOT {} LOGICAL {} (proto_version '2', publication_names {}, "
       "messages 'true', streaming '{}')",
-      quote_identifier(options_.slot), prepare_for_pgoutput(connection_, options_.publication),
+      quote_identifier(options_.slot), from.text(), prepare_for_pgoutput(connection_, options_.publication),
       options_.streaming ? "on" : "off");
   try {
     if (!connection_.query(command).starts_copy()) throw_unexpected_reply();

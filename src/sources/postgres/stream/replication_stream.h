@@ -18,7 +18,8 @@ Duration status_interval(Duration sender_timeout);
 // Holds a slot, and reads it through a walsender.
 class ReplicationStream final : public ChangeStream {
  public:
-  ReplicationStream(Connection connection, Options options);
+  // The server passes over what commits below `from`, or below where the slot stands.
+  ReplicationStream(Connection connection, Options options, Lsn from = {});
 
   // The end of the stream is a RetryError.
   std::optional<StreamFrame> read() override;

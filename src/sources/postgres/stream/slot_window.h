@@ -29,7 +29,6 @@ class SlotWindow final : public ChangeStream {
   [[nodiscard]] int socket() const override { return connections_.reader.socket(); }
   [[nodiscard]] Duration sender_timeout() const override { return kLongestWindowQuery; }
 
-  [[nodiscard]] Lsn confirmed() const { return confirmed_; }
   // Until the first change came.
   [[nodiscard]] Duration time_to_build() const { return built_.value_or(asked_) - asked_; }
 

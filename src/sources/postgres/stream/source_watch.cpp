@@ -6,23 +6,29 @@
 #include "sources/postgres/catalog/publication.h"
 #include "sources/postgres/server.h"
 
-namespace tidemark {
+namespace tidemark::postgres {
 
-SourceWatch::SourceWatch(Subject subject, Mailbox& mailbox)
-    : subject_{std::move(subject)}, mailbox_{mailbox}, thread_{[this](const std::stop_token& stop) {
+SourceWatch::SourceWatch(Subject subject, const Wakeup& wakeup)
+    : subject_{std::move(subject)}, wakeup_{wakeup}, thread_{[this](const std::stop_token& stop) {
         try {
           run(stop);
         } catch (...) {
-          if (!stop.stop_requested()) mailbox_.fail(std::current_exception());
+          failure_ = std::current_exception();
+          has_failed_ = true;
+          wakeup_.notify();
         }
       }} {}
 
-bool SourceWatch::publication_changed(postgres::Connection& sql) const {
-  return postgres::publication_fingerprint(sql, subject_.publication) != subject_.fingerprint;
+void SourceWatch::rethrow() const {
+  if (has_failed_) std::rethrow_exception(failure_);
+}
+
+bool SourceWatch::publication_changed(Connection& sql) const {
+  return publication_fingerprint(sql, subject_.publication) != subject_.fingerprint;
 }
 
 void SourceWatch::run(const std::stop_token& stop) {
-  postgres::BriefConnection sql{subject_.endpoint, stop};
+  BriefConnection sql{subject_.endpoint, stop};
   bool failing = false;
   // A healthy stream is worth more than a missed poll, so failures to ask are only logged.
   const auto miss = [&](const std::exception& error) {
@@ -34,9 +40,9 @@ void SourceWatch::run(const std::stop_token& stop) {
   while (!reason && sleep_unless_stopped(std::chrono::seconds{1}, stop)) {
     try {
       sql.close_if_old(Clock::now());
-      reason = poll(sql.get());
+      poll(sql.get());
       failing = false;
-    } catch (const postgres::NotAcceptingConnections&) {
+    } catch (const NotAcceptingConnections&) {
       // It will not finish until we have confirmed all of its WAL, or left.
       reason = "PostgreSQL is shutting down";
     } catch (const LoginRefused& error) {
@@ -46,7 +52,7 @@ void SourceWatch::run(const std::stop_token& stop) {
       reason = refusal.what();
     } catch (const RetryError& error) {
       miss(error);
-    } catch (const postgres::SqlError& error) {
+    } catch (const SqlError& error) {
       miss(error);
     }
   }
@@ -54,28 +60,23 @@ void SourceWatch::run(const std::stop_token& stop) {
 }
 
 // Twice in a row, so that a migration of several quick transactions is seen whole.
-void SourceWatch::look_at_tables(postgres::Connection& sql) {
+void SourceWatch::look_at_tables(Connection& sql) {
   const Instant before = Clock::now();
   if (!subject_.tables_changed || before < next_look_at_tables_) return;
   const bool changed = subject_.tables_changed(sql);
   next_look_at_tables_ = before + (50 * (Clock::now() - before));
   if (!std::exchange(tables_changed_last_time_, changed) || !changed) return;
   tables_changed_ = true;
-  mailbox_.wakeup().notify();
+  wakeup_.notify();
 }
 
-std::optional<std::string> SourceWatch::poll(postgres::Connection& sql) {
-  postgres::refuse_to_be_synchronous_standby(sql);
+void SourceWatch::poll(Connection& sql) {
+  refuse_to_be_synchronous_standby(sql);
   if (publication_changed(sql)) {
     publication_changed_ = true;
-    mailbox_.wakeup().notify();
+    wakeup_.notify();
   }
   look_at_tables(sql);
-  if (subject_.readers.empty()) return std::nullopt;
-  // DDL that waits for a reader makes the application's writes queue behind it.
-  const auto blocked = postgres::process_blocked_by(sql, subject_.readers);
-  if (std::exchange(blocked_last_time_, blocked) != blocked || !blocked) return std::nullopt;
-  return fmt::format("the load is giving way to server process {}, which needs its lock", *blocked);
 }
 
-}  // namespace tidemark
+}  // namespace tidemark::postgres

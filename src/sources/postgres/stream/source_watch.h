@@ -1,50 +1,50 @@
 #pragma once
 
 #include <atomic>
+#include <exception>
 #include <functional>
 #include <optional>
 #include <stop_token>
 #include <string>
 #include <thread>
-#include <vector>
 
-#include "pipeline/mailbox.h"
+#include "os/wait.h"
 #include "pgwire/connection.h"
-#include "os/endpoint.h"
 
-namespace tidemark {
+namespace tidemark::postgres {
 
 // Polls the source for what the stream does not say, and for any harm that we are doing it. On a
-// thread of its own, so that a slow answer never delays a status update. A reason to disconnect
-// goes to the mailbox.
+// thread of its own, so that a slow answer never delays a status update.
 class SourceWatch {
  public:
   struct Subject {
     Endpoint endpoint;
     std::string publication;
     std::string fingerprint;
-    // The server processes of a load, which hold locks.
-    std::vector<int> readers;
-    // Whether the tables are no longer as the session found them. Null if that does not matter.
-    std::function<bool(postgres::Connection&)> tables_changed;
+    // Whether the tables are no longer as the survey found them. Null if that does not matter.
+    std::function<bool(Connection&)> tables_changed;
   };
 
-  SourceWatch(Subject subject, Mailbox& mailbox);
+  // `wakeup` is notified of each finding.
+  SourceWatch(Subject subject, const Wakeup& wakeup);
 
+  // Throws if there is a reason to disconnect.
+  void rethrow() const;
   [[nodiscard]] bool publication_changed() const { return publication_changed_; }
   [[nodiscard]] bool tables_changed() const { return tables_changed_; }
   // Asks at once, on the caller's connection.
-  bool publication_changed(postgres::Connection& sql) const;
+  bool publication_changed(Connection& sql) const;
 
  private:
   void run(const std::stop_token& stop);
-  // A reason to disconnect, if there is one.
-  std::optional<std::string> poll(postgres::Connection& sql);
-  void look_at_tables(postgres::Connection& sql);
+  void poll(Connection& sql);
+  void look_at_tables(Connection& sql);
 
   Subject subject_;
-  Mailbox& mailbox_;
-  std::optional<int> blocked_last_time_;
+  const Wakeup& wakeup_;
+  // Written once, before `has_failed_`.
+  std::exception_ptr failure_;
+  std::atomic<bool> has_failed_ = false;
   std::atomic<bool> publication_changed_ = false;
   std::atomic<bool> tables_changed_ = false;
   bool tables_changed_last_time_ = false;
@@ -52,4 +52,4 @@ class SourceWatch {
   std::jthread thread_;
 };
 
-}  // namespace tidemark
+}  // namespace tidemark::postgres

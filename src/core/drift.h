@@ -1,0 +1,35 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace tidemark {
+
+// What a copy job does about rows that the source lacks. A sink that cannot list its keys is
+// truncated instead of swept. The numbers are stored.
+enum class Removal : std::uint8_t { None, InMirrors, Everywhere, Truncate };
+
+// A change to a table's rows that is not in the stream.
+struct Drift {
+  // Follows the table's name.
+  std::string reason;
+  Removal removal = Removal::None;
+  // A log's events are as true as before, as after a column's rename.
+  bool only_mirrors = false;
+  // The catalog cannot tell it from something harmless, so it is no cause to stop.
+  bool uncertain = false;
+
+  friend bool operator==(const Drift&, const Drift&) = default;
+};
+
+// A drift whose remedy cures both.
+inline std::optional<Drift> worse(std::optional<Drift> a, std::optional<Drift> b) {
+  if (!a || !b) return a ? a : b;
+  return Drift{a->uncertain || a->only_mirrors ? b->reason : a->reason,
+               std::max(a->removal, b->removal), a->only_mirrors && b->only_mirrors,
+               a->uncertain && b->uncertain};
+}
+
+}  // namespace tidemark

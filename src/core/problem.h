@@ -1,0 +1,26 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <source_location>
+#include <string>
+#include <vector>
+
+namespace tidemark {
+
+// Something that a person should change, and how.
+struct Problem {
+  std::string cause;
+  std::string fix;
+  // Problems that are made at one place in the code are of one kind.
+  std::source_location kind = std::source_location::current();
+};
+
+// Throws one StopError for all of them, if there are any.
+void refuse(const std::vector<Problem>& problems);
+// What `step` throws, if anything.
+std::optional<Problem> problem_in(const std::function<void()>& step);
+// Leaves out those whose cause is listed already.
+void add_new(std::vector<Problem> more, std::vector<Problem>& list);
+
+}  // namespace tidemark

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "sources/postgres/slot.h"
+#include "sources/postgres/stream_record.h"
+
+namespace tidemark::postgres {
+
+// What the server says of the stream that the config names.
+struct StreamFacts {
+  ServerIdentity server;
+  Timeline timeline;
+  Lsn wal_end;
+  std::string slot_name;
+  std::optional<Slot> slot;
+  // Zero if it is missing.
+  Oid publication = 0;
+  // It was missing when this start began.
+  bool publication_is_new = false;
+};
+
+// Why the stream cannot go on from where the memory says that the pipeline is. No I/O.
+std::optional<std::string> find_gap(const StreamFacts& facts, const SourceMemory& memory,
+                                    const std::optional<StreamRecord>& record);
+// See Survey::shared_history.
+Lsn shared_history(const StreamFacts& facts, const SourceMemory& memory);
+
+}  // namespace tidemark::postgres

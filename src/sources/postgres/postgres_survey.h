@@ -1,0 +1,55 @@
+#pragma once
+
+#include "sources/postgres/catalog/source_schema.h"
+#include "sources/postgres/catalog/table_facts.h"
+#include "sources/postgres/gaps.h"
+
+namespace tidemark::postgres {
+
+class PostgresSurvey final : public Survey {
+ public:
+  // `sql` must still be in the snapshot that the schema was read in.
+  PostgresSurvey(std::shared_ptr<const Config> config, SourceSchema schema, Connection& sql,
+                 const SourceMemory& memory);
+
+  // Fills in the gap and all that follows it, outside that snapshot.
+  void add_stream(const StreamFacts& facts, const SourceMemory& memory);
+
+  [[nodiscard]] const Config& config() const { return *config_; }
+  [[nodiscard]] const Endpoint& endpoint() const { return config_->source.endpoint; }
+  [[nodiscard]] const SourceSchema& schema() const { return schema_; }
+  [[nodiscard]] const StreamFacts& stream() const { return stream_; }
+  [[nodiscard]] const TableChangeCheck& tables_changed() const { return tables_changed_; }
+  [[nodiscard]] std::shared_ptr<const PostgresSurvey> shared() const {
+    return std::static_pointer_cast<const PostgresSurvey>(shared_from_this());
+  }
+
+  [[nodiscard]] std::vector<std::shared_ptr<const Table>> past_shapes(
+      const std::set<TableId>& followed) const override;
+  [[nodiscard]] bool can_resume(TableId table, const std::string& cursor) const override;
+  [[nodiscard]] bool is_outdated(const std::stop_token& stop) const override;
+  [[nodiscard]] std::unique_ptr<Snapshot> snapshot(SnapshotRequest request) const override;
+  [[nodiscard]] std::unique_ptr<TableReader> reader(TableId table,
+                                                    std::stop_token stop) const override;
+  [[nodiscard]] std::unique_ptr<Lookups> lookups(std::stop_token stop) const override;
+  [[nodiscard]] std::unique_ptr<RowDeleter> deleter(const std::set<TableId>& outboxes,
+                                                    std::stop_token stop) const override;
+  [[nodiscard]] std::unique_ptr<TableAudit> audit(TableId table,
+                                                  std::stop_token stop) const override;
+  [[nodiscard]] std::unique_ptr<ChangeReader> unread_changes(StreamRequest request) const override;
+
+ private:
+  void describe_tables(Connection& sql);
+  void follow_publication(const StreamRecord* before);
+
+  std::shared_ptr<const Config> config_;
+  SourceSchema schema_;
+  TableChangeCheck tables_changed_;
+  std::optional<StreamRecord> before_;
+  StreamRecord now_;
+  // By table id. A document has its root's leaves.
+  std::vector<TableLayout> layouts_;
+  StreamFacts stream_;
+};
+
+}  // namespace tidemark::postgres

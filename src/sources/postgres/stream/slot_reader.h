@@ -1,0 +1,97 @@
+// Reads a slot through the walsender, and when far behind, through windows peeked in SQL.
+//
+// A window starts where the slot stands. So the reader goes to one, and from one to the next, only
+// once all that it has read is released, and a crash at a switch is like any other. If a lane keeps
+// that from happening, the walsender goes on, since it can start anywhere.
+#pragma once
+
+#include "sources/postgres/postgres_survey.h"
+#include "sources/postgres/stream/assembler.h"
+#include "sources/postgres/stream/catch_up.h"
+#include "sources/postgres/stream/live_lookups.h"
+#include "sources/postgres/stream/read_pacer.h"
+#include "sources/postgres/stream/source_watch.h"
+
+namespace tidemark::postgres {
+
+// To the server that the survey describes.
+Connection connect_for_stream(const PostgresSurvey& survey, std::stop_token stop);
+
+class SlotReader final : public ChangeReader {
+ public:
+  // What one reader of the pipeline's own slot leaves for the next.
+  struct Habits {
+    // While early transactions are turned off.
+    std::optional<Instant> early_transactions_again_at;
+    Lsn early_transactions_again_beyond;
+    Instant catch_up_after;
+  };
+  struct Setup {
+    std::shared_ptr<const PostgresSurvey> survey;
+    StreamRequest request;
+    std::string slot;
+    // Null for a temporary slot, which dies with its connection and so is read in one go.
+    std::shared_ptr<Habits> habits;
+    // Released after the connections.
+    std::shared_ptr<void> owned;
+  };
+
+  SlotReader(Setup setup, Connection replication);
+
+  Input read(Batcher& out, const Conditions& conditions, Instant now) override;
+  Runner::Turn next_turn(Input input, const Conditions& conditions, Instant now) override;
+  [[nodiscard]] Lsn released() const override { return released_; }
+  [[nodiscard]] bool takes_release() const override { return mode_ != Mode::Window; }
+  Checkpoint checkpoint_at(Lsn offset) override;
+  void release(const Checkpoint& checkpoint, Instant now) override;
+  void await_release() override;
+  void require_complete() override;
+
+ private:
+  enum class Mode : std::uint8_t { Walsender, LeavingWalsender, Window, AfterWindow };
+
+  [[nodiscard]] bool is_own_slot() const { return setup_.habits != nullptr; }
+  [[nodiscard]] ChangeStream::Options stream_options() const;
+  void open_walsender(Connection replication, Lsn from);
+  void reopen_walsender(Lsn from);
+  void use(std::unique_ptr<ChangeStream> stream, Mode mode);
+  Lsn require_unmoved_slot(Connection& sql) const;
+  [[nodiscard]] Relations::Options relation_options();
+  std::optional<Lsn> identify(const Relations::Sighting& sighting, Table& shape);
+
+  void require_current(Batcher& out, const Conditions& conditions);
+  Input take_messages(Batcher& out, Instant now);
+  void on_keepalive(const Keepalive& keepalive, Batcher& out);
+  void turn_early_transactions_off(Lsn from);
+  void consider_switch(Batcher& out, const Conditions& conditions, Instant now);
+  // False while it must wait for the release.
+  bool finish_switch(Lsn received, const Conditions& conditions, Instant now);
+  void send_status(Instant now);
+
+  Setup setup_;
+  const SourceConfig& source_;
+  TypeCatalog types_;
+  ColumnTracker columns_;
+  LiveLookups lookups_;
+  SourceWatch watch_;
+  std::optional<CatchUp> catch_up_;
+  // A standby changes its timeline in mid-stream.
+  std::optional<Connection> timeline_teller_;
+
+  Mode mode_ = Mode::Walsender;
+  std::unique_ptr<ChangeStream> stream_;
+  std::optional<Assembler> assembler_;
+  ReadPacer pacer_;
+  Duration silence_limit_{};
+  Instant started_ = Clock::now();
+  Instant last_heard_;
+  Instant next_status_;
+  std::optional<Instant> uneven_since_;
+  // The window showed a transaction that must be read without early transactions.
+  bool must_reread_ = false;
+  Lsn heard_;
+  Lsn released_;
+  Lsn last_commit_end_;
+};
+
+}  // namespace tidemark::postgres

@@ -1,0 +1,92 @@
+#include "sources/postgres/stream_record.h"
+
+#include "core/numbers.h"
+#include "os/stored_json.h"
+
+namespace tidemark::postgres {
+namespace {
+
+using stored::elements;
+using stored::Json;
+using stored::name_in;
+using stored::optional_field;
+using stored::whole_number;
+
+constexpr unsigned kRecordFormat = 1;
+
+// Arrays, because there may be thousands.
+Json encode_layout(const TableName& name, const TableLayout& layout) {
+  Json columns = Json::array();
+  for (const auto& [number, column] : layout.columns)
+    columns.push_back({number, column.name, column.type, column.altered_in});
+  Json leaves = Json::array();
+  for (const auto& [oid, leaf] : layout.leaves)
+    leaves.push_back({oid, leaf.filenode, leaf.had_rows, leaf.attached_in});
+  Json entry{
+      {"schema", name.schema}, {"table", name.table},           {"oid", layout.oid},
+      {"key", layout.key},     {"columns", std::move(columns)}, {"leaves", std::move(leaves)}};
+  if (layout.doubted_through != Lsn{}) entry["doubted_through"] = layout.doubted_through.text();
+  return entry;
+}
+
+TableLayout decode_layout(const Json& entry) {
+  TableLayout layout{.oid = whole_number<Oid>(entry.at("oid")),
+                     .key = entry.at("key").get<std::set<int>>()};
+  for (const Json& column : elements(entry.at("columns"))) {
+    layout.columns[whole_number<int>(column.at(0))] = {
+        column.at(1), whole_number<Oid>(column.at(2)), whole_number<Xid>(column.at(3))};
+  }
+  layout.doubted_through =
+      stored::parsed<Lsn>(optional_field(entry, "doubted_through")).value_or(Lsn{});
+  for (const Json& leaf : elements(entry.at("leaves")))
+    layout.leaves[whole_number<Oid>(leaf.at(0))] = {whole_number<Oid>(leaf.at(1)), leaf.at(2),
+                                                    whole_number<Xid>(leaf.at(3))};
+  return layout;
+}
+
+StreamRecord decode_record(const Json& document) {
+  StreamRecord record{.server = {document.at("system_id").get<std::string>(),
+                                 whole_number<Oid>(document.at("database"))},
+                      .slot = document.at("slot").get<std::string>(),
+                      .publication = whole_number<Oid>(document.at("publication"))};
+  if (const Json& settings = optional_field(document, "settings"); !settings.is_null()) {
+    record.settings = {whole_number<Oid>(settings.at("owner")), settings.at("options"),
+                       whole_number<std::uint32_t>(settings.at("revision")),
+                       whole_number<std::uint32_t>(settings.at("doubted_revision"))};
+  }
+  for (const Json& layout : optional_field(document, "layouts"))
+    record.layouts[name_in(layout)] = decode_layout(layout);
+  return record;
+}
+
+}  // namespace
+
+std::optional<StreamRecord> StreamRecord::of(const SourceMemory& memory) {
+  if (memory.record.empty()) return std::nullopt;
+  return stored::parse(memory.record, "the source's part of state.json", kRecordFormat,
+                       "restore this state, or delete it to have every table loaded again",
+                       decode_record);
+}
+
+std::string StreamRecord::text() const {
+  Json document{{"format", kRecordFormat},
+                {"system_id", server.system_id},
+                {"database", server.database},
+                {"slot", slot},
+                {"publication", publication}};
+  if (settings) {
+    document["settings"] = {{"owner", settings->owner},
+                            {"options", settings->options},
+                            {"revision", settings->revision},
+                            {"doubted_revision", settings->doubted_revision}};
+  }
+  Json& list = document["layouts"] = Json::array();
+  for (const auto& [name, layout] : layouts) list.push_back(encode_layout(name, layout));
+  return document.dump();
+}
+
+std::uint32_t timeline_of(const Checkpoint& checkpoint) {
+  return parse_integer<std::uint32_t>(checkpoint.bookmark).value_or(0);
+}
+
+}  // namespace tidemark::postgres
