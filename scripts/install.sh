@@ -3,7 +3,8 @@
 
 BUILD_PACKAGES=(g++ cmake ninja-build ccache libpq-dev libcurl4-openssl-dev libfmt-dev libspdlog-dev
   libcli11-dev libtomlplusplus-dev nlohmann-json3-dev librdkafka-dev libhiredis-dev libssl-dev
-  libmicrohttpd-dev libsystemd-dev libpcre2-dev pkgconf libgtest-dev libgmock-dev librapidcheck-dev)
+  libmicrohttpd-dev libsystemd-dev libpcre2-dev libxxhash-dev pkgconf libgtest-dev libgmock-dev
+  librapidcheck-dev)
 SERVER_PACKAGES=(postgresql redis-server pgbouncer prometheus openssl curl)
 BROWSER_PACKAGES=(chromium chromium-driver)
 DEB_PACKAGES=(dpkg-dev file)

@@ -19,7 +19,9 @@ function(add_suite name directory)
 endfunction()
 
 include(GoogleTest)
-add_suite(unit_tests unit tidemark_cli rapidcheck nlohmann_json::nlohmann_json)
+add_suite(unit_tests unit tidemark_cli tidemark_journal rapidcheck nlohmann_json::nlohmann_json
+          PkgConfig::xxhash)
+target_sources(unit_tests PRIVATE sim/torn_files.cpp)
 add_suite(sim_tests sim tidemark_pipeline)
 
 # Preloaded by end-to-end tests to watch, stall and fail syncs.

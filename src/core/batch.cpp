@@ -13,6 +13,7 @@ void Batch::add(const Event& event) {
     last_table_ = event.table;
   }
   events_.push_back({.op = event.op,
+                     .defect = event.defect,
                      .table = event.table,
                      .transaction = &transactions_.back(),
                      .seq = event.seq,

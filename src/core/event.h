@@ -59,6 +59,9 @@ enum class Op : std::uint8_t {
 // Set on loaded rows only if some sink reads it.
 enum class LoadEnd : std::uint8_t { No, OfTable, OfLoad };
 
+// Why a sink that mirrors rows cannot apply a change as it stands.
+enum class Defect : std::uint8_t { None, LacksKey, PartialTruncate };
+
 std::string_view op_name(Op op);
 
 // What a run of events shares: a source transaction, a load, or a message outside both.
@@ -84,6 +87,7 @@ struct Transaction {
 struct Event {
   Op op = Op::Read;
   LoadEnd load_end = LoadEnd::No;
+  Defect defect = Defect::None;
   // Null for a message, a begin and a commit.
   const Table* table = nullptr;
   const Transaction* transaction = nullptr;

@@ -7,17 +7,17 @@
 #include <memory>
 #include <optional>
 
-#include "core/error.h"
+#include "journal/damage.h"
 #include "journal/entry.h"
 #include "journal/file_system.h"
 
 namespace tidemark {
 
-// A segment that a reader needs is missing, or fails its checksum.
-class JournalDamaged : public StopError {
- public:
-  using StopError::StopError;
-};
+namespace journal {
+struct RunIndex;
+class SegmentWriter;
+class RunScanner;
+}  // namespace journal
 
 class Segments {
  public:
@@ -36,12 +36,20 @@ class Segments {
 
   class Reader {
    public:
+    explicit Reader(std::shared_ptr<journal::RunIndex> index);
+    ~Reader();
+
     // The entry that holds the first event after `after`, or nothing if the run does not reach from
-    // there to beyond it. Cheap when it is the entry that follows the last one read.
+    // there to beyond it. Cheap when it is the entry that follows the last one read. Throws
+    // JournalDamaged, or RetryError if a file is out of reach for now.
     std::optional<JournalEntry> read_after(Position after);
+
+   private:
+    std::unique_ptr<journal::RunScanner> scanner_;
   };
 
   Segments(FileSystem& files, Options options);
+  ~Segments();
 
   [[nodiscard]] std::optional<Run> run() const;
   [[nodiscard]] std::uint64_t size() const;
@@ -49,15 +57,16 @@ class Segments {
   [[nodiscard]] std::uint64_t room() const;
   void set_max_size(std::uint64_t max_size);
   // The start of the oldest entry that was captured at or after `time` and starts between two
-  // transactions, or of an earlier one if a transaction spans that time. Nothing without a run.
+  // transactions, or of an earlier one if a transaction spans that time. The run's end if
+  // all are older. Nothing without a run, or if it lies within one transaction. Throws as a Reader.
   [[nodiscard]] std::optional<Cursor> find(Timestamp time) const;
   [[nodiscard]] std::unique_ptr<Reader> reader() const;
 
   // The entry must start where the run ends, unless there is no run. False, with the run as it was,
   // if there is no room or the disk refuses.
   [[nodiscard]] bool append(const JournalEntry& entry);
-  // Makes the whole run survive a power cut. False if the disk refuses: what was not synced before
-  // is then no longer part of the run.
+  // Makes the whole run survive a power cut. False if the disk refuses: the run then ends with
+  // the last entry that is known to be synced.
   [[nodiscard]] bool sync();
   // Removes the oldest segments that hold nothing after `needed_after`, and with `keep_since`, only
   // those whose entries were all captured before then. That may be all of them.
@@ -65,6 +74,10 @@ class Segments {
   // Ends the run before the damage that a reader has met, if one has.
   void cut_at_damage();
   void clear();
+
+ private:
+  std::shared_ptr<journal::RunIndex> index_;
+  std::unique_ptr<journal::SegmentWriter> writer_;
 };
 
 }  // namespace tidemark

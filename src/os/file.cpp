@@ -61,6 +61,14 @@ File File::scratch(const fs::path& directory) {
   return {descriptor, name};
 }
 
+File File::create_private(const fs::path& path) {
+  const int descriptor = ::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+  if (descriptor < 0) throw FileError{"create", path, errno};
+  File file{descriptor, path};
+  if (::fchmod(descriptor, 0600) != 0) throw FileError{"set the mode of", path, errno};
+  return file;
+}
+
 File::File(File&& other) noexcept
     : descriptor_{std::exchange(other.descriptor_, -1)}, path_{std::move(other.path_)} {}
 

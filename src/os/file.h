@@ -16,6 +16,7 @@ class FileError : public StopError {
  public:
   FileError(std::string_view action, const std::filesystem::path& path, int code);
   [[nodiscard]] bool disk_full() const;
+  [[nodiscard]] int code() const { return code_; }
 
  private:
   int code_;
@@ -28,6 +29,8 @@ class File {
   File(std::filesystem::path path, int flags);
   // A file with no name, which the kernel removes when this object or the process goes.
   static File scratch(const std::filesystem::path& directory);
+  // A new file of mode 0600, whatever the umask. Fails if the name is taken.
+  static File create_private(const std::filesystem::path& path);
 
   File(File&& other) noexcept;
   File& operator=(File&& other) noexcept;

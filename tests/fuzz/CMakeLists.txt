@@ -1,8 +1,9 @@
 # Only the files that the targets reach are compiled, joined room by room.
 set(core arena batch batcher digest error event ledger lsn names position regex text units)
-set(os file process record_file)
-set(postgres assembler copy_text pgoutput relations replication_stream slot_window spill
-             streamed_transactions wire_reader)
+set(os file process record_file stored_json)
+set(journal bytes entry_codec recovery run_scanner segment_file segment_writer segments shape_codec)
+set(postgres assembler copy_text pgoutput relations replication_stream server_text slot_window
+             spill streamed_transactions wire_reader)
 set(format array_reader buffer describe_row json_events json_text json_values temporal
            connect/json_writer connect/schema debezium/column_default debezium/mapping
            debezium/numbers debezium/structures debezium/times)
@@ -10,9 +11,10 @@ set(net listen_address url)
 set(sinks file/log_reader file/manifest file/marks file/segment_log file/segment_scan)
 
 file(GLOB targets CONFIGURE_DEPENDS *.cpp)
+list(APPEND targets ../sim/torn_files.cpp)
 add_executable(fuzzer ${targets})
 set_source_files_properties(${targets} PROPERTIES UNITY_GROUP targets)
-foreach(room core os postgres format net sinks)
+foreach(room core os journal postgres format net sinks)
   list(TRANSFORM ${room} REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/${room}/\\0.cpp")
   target_sources(fuzzer PRIVATE ${${room}})
   set_source_files_properties(${${room}} PROPERTIES UNITY_GROUP ${room})
@@ -21,7 +23,7 @@ set_target_properties(fuzzer PROPERTIES UNITY_BUILD_MODE GROUP)
 
 target_include_directories(fuzzer PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(fuzzer PRIVATE fmt::fmt nlohmann_json::nlohmann_json OpenSSL::Crypto
-                                     PostgreSQL::PostgreSQL)
+                                     PostgreSQL::PostgreSQL PkgConfig::pcre2 PkgConfig::xxhash)
 # Some parsers share a file with code that needs a connection, which the linker must drop.
 target_compile_options(fuzzer PRIVATE -fsanitize=fuzzer -ffunction-sections -fdata-sections)
 target_link_options(fuzzer PRIVATE -fsanitize=fuzzer LINKER:--gc-sections,-z,start-stop-gc)

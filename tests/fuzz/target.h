@@ -49,6 +49,7 @@ struct Target {
 
 Target copy_target();
 Target cursors_target();
+Target journal_target();
 Target pgoutput_target();
 Target recovery_target();
 Target spill_target();
