@@ -10,6 +10,7 @@ void Batch::add(const Event& event) {
   ensure(!transactions_.empty(), "an event belongs to a transaction");
   note(event);
   events_.push_back({.op = event.op,
+                     .defect = event.defect,
                      .table = event.table,
                      .transaction = &transactions_.back(),
                      .seq = event.seq,
