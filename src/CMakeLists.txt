@@ -19,14 +19,24 @@ add_room(core PUBLIC fmt::fmt PRIVATE OpenSSL::Crypto PkgConfig::pcre2)
 add_room(os PUBLIC tidemark_core Threads::Threads
             PRIVATE spdlog::spdlog nlohmann_json::nlohmann_json)
 add_room(journal PUBLIC tidemark_os PRIVATE PkgConfig::xxhash)
-add_room(postgres PUBLIC tidemark_os PRIVATE PostgreSQL::PostgreSQL)
 add_room(format PUBLIC tidemark_core PRIVATE nlohmann_json::nlohmann_json)
 add_room(net PUBLIC tidemark_os PRIVATE CURL::libcurl OpenSSL::SSL PkgConfig::microhttpd)
-add_room(sinks PUBLIC tidemark_postgres tidemark_format tidemark_net
+add_room(config PUBLIC tidemark_net)
+add_room(pgwire PUBLIC tidemark_os PRIVATE PostgreSQL::PostgreSQL)
+add_room(sources PUBLIC tidemark_config tidemark_format tidemark_pgwire
+                 PRIVATE nlohmann_json::nlohmann_json)
+add_room(sinks PUBLIC tidemark_pgwire tidemark_format tidemark_net
                PRIVATE nlohmann_json::nlohmann_json PkgConfig::hiredis librdkafka)
-add_room(pipeline PUBLIC tidemark_postgres tidemark_sinks PRIVATE nlohmann_json::nlohmann_json)
-add_room(api PUBLIC tidemark_pipeline PRIVATE nlohmann_json::nlohmann_json PkgConfig::systemd)
-add_room(cli PUBLIC tidemark_pipeline
+add_room(journal PUBLIC tidemark_os PRIVATE PkgConfig::xxhash)
+add_room(state PUBLIC tidemark_sources tidemark_sinks PRIVATE nlohmann_json::nlohmann_json)
+add_room(transform PUBLIC tidemark_state PRIVATE nlohmann_json::nlohmann_json)
+add_room(copy PUBLIC tidemark_transform)
+add_room(engine PUBLIC tidemark_copy tidemark_journal)
+add_room(status PUBLIC tidemark_engine PRIVATE nlohmann_json::nlohmann_json)
+add_room(verify PUBLIC tidemark_status PRIVATE nlohmann_json::nlohmann_json)
+add_room(tools PUBLIC tidemark_engine)
+add_room(api PUBLIC tidemark_verify PRIVATE nlohmann_json::nlohmann_json PkgConfig::systemd)
+add_room(cli PUBLIC tidemark_tools
              PRIVATE tomlplusplus::tomlplusplus nlohmann_json::nlohmann_json)
 
 # Joins files of the status page, in order, into the variable that page.cpp.in serves as `name`.

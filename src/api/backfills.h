@@ -4,6 +4,7 @@
 
 #include "api/replies.h"
 #include "engine/control.h"
+#include "engine/verbs/backfill.h"
 #include "engine/monitor/monitor.h"
 
 namespace tidemark::api {
@@ -19,7 +20,7 @@ class Client;
 
 // These throw StopError. The first waits until the pipeline streams.
 std::string submit_backfill(Client& pipeline, const BackfillRequest& request);
-void wait_for_backfill(Client& pipeline, const std::string& id,
+void wait_for_backfill(Client& pipeline, const BackfillRequest& request, const std::string& id,
                        const std::function<void(const BackfillStatus&)>& on_status);
 
 }  // namespace tidemark::api

@@ -13,17 +13,17 @@ using namespace std::chrono_literals;
 constexpr long kMostReaders = 256;
 constexpr std::size_t kMostEvents = 10'000;
 
-const DurableLog& choose_log(const Config& config, const std::optional<std::string>& name) {
-  std::vector<const DurableLog*> logs;
+std::shared_ptr<const DurableLog> choose_log(const Config& config, const std::optional<std::string>& name) {
+  std::vector<std::shared_ptr<const DurableLog>> logs;
   for (const SinkConfig& sink : config.sinks) {
     if (sink.sink->log() != nullptr && name.value_or(sink.name) == sink.name)
-      logs.push_back(sink.sink->log());
+      logs.emplace_back(sink.sink, sink.sink->log());
   }
   if (logs.size() > 1) throw UsageError{"several sinks keep a log", "add sink=NAME"};
   if (logs.empty())
     throw Refusal{404, "there is no file sink" + (name ? " named " + *name : ""),
                   R"(add one, with url = "file:DIR")"};
-  return *logs.front();
+  return logs.front();
 }
 
 DurableLog::Query read_query(const ServerRequest& request, const Parameters& parameters) {
@@ -46,7 +46,7 @@ DurableLog::Query read_query(const ServerRequest& request, const Parameters& par
 
 struct FeedReader {
   Monitor* monitor;
-  const DurableLog* log;
+  std::shared_ptr<const DurableLog> log;
   DurableLog::Query query;
   std::shared_ptr<const int> seat;
 
@@ -107,7 +107,7 @@ PendingReply ChangeFeed::answer(const ServerRequest& request) {
   const bool streams = accept != request.headers.end() &&
                        accept->second.find("text/event-stream") != std::string::npos;
   return
-      [reader = FeedReader{&monitor_, &choose_log(config_, parameters.one("sink")),
+      [reader = FeedReader{&monitor_, choose_log(*monitor_.config(), parameters.one("sink")),
                            read_query(request, parameters), seat_},
        streams,
        deadline = Clock::now() + parameters.timeout(30s)]() mutable -> std::optional<ServerReply> {

@@ -11,11 +11,10 @@ namespace tidemark::api {
 // GET /v1/changes, by long poll or as server-sent events.
 class ChangeFeed {
  public:
-  ChangeFeed(const Config& config, Monitor& monitor) : config_{config}, monitor_{monitor} {}
+  explicit ChangeFeed(Monitor& monitor) : monitor_{monitor} {}
   PendingReply answer(const ServerRequest& request);
 
  private:
-  const Config& config_;
   Monitor& monitor_;
   // Each reader holds a copy, since each can hold a page in memory.
   std::shared_ptr<const int> seat_ = std::make_shared<int>();

@@ -69,39 +69,44 @@ void add_pipeline(const Status& status, const Assessment& assessment, Exposition
   }
   out.single("ready", "1 while /readyz succeeds.", assessment.problems.empty());
   out.family("position_bytes", "The pipeline's positions, as offsets in the WAL.");
-  for (const auto& [name, lsn] : {std::pair{"received", status.received},
+  for (const auto& [name, lsn] : {std::pair{"received", status.stream.received},
                                   {"accepted", status.everywhere(&SinkFigures::accepted)},
                                   {"durable", status.everywhere(&SinkFigures::durable)},
-                                  {"confirmed", status.confirmed}}) {
+                                  {"confirmed", status.stream.confirmed}}) {
     if (lsn != Lsn{}) out.sample(lsn.offset(), label("position", name));
   }
   out.single("lag_bytes", "WAL that some sink does not hold durably.", assessment.lag_bytes);
   out.single("lag_seconds", "The age of the oldest WAL that some sink does not hold durably.",
              std::chrono::duration<double>{assessment.lag_time}.count());
+  const std::optional<JobFigures> job = status.foremost_job();
   out.single("load_progress_ratio", "How far the running load or backfill has come.",
-             status.load ? status.load->fraction : std::nullopt);
+             job ? job->fraction : std::nullopt);
   out.single("load_rows", "Rows that the running load or backfill has read.",
-             status.load ? std::optional{status.load->rows} : std::nullopt);
+             job ? std::optional{job->rows} : std::nullopt);
 }
 
 void add_source(const Status& status, const Assessment& assessment, Exposition& out) {
   const bool is_up = status.wal && !status.source_trouble;
-  const auto slot = is_up ? status.wal->slot : std::nullopt;
+  const auto slot = is_up ? status.wal->retention : std::nullopt;
   out.single("source_up", "1 if the source answered the last poll.", is_up);
-  out.single("source_retries_total", "Sessions that failed other than through a sink.",
+  out.single("source_retries_total", "Attempts to read the source that failed.",
              status.source_retries);
   out.single("retained_wal_bytes", "WAL that the slot keeps on the source.",
-             slot ? std::optional{slot->retained} : std::nullopt);
-  out.single("wal_budget_bytes", "The lower of wal_budget and max_slot_wal_keep_size.",
+             slot ? std::optional{slot->bytes} : std::nullopt);
+  out.single("wal_budget_bytes", "The WAL that the slot may keep.",
              assessment.wal_budget);
   out.single("safe_wal_size_bytes",
              "WAL that can be written before the server may invalidate the slot.",
-             slot ? slot->safe_wal_size : std::nullopt);
+             slot ? slot->margin : std::nullopt);
   out.single("slot_dropped", "1 from dropping the slot over wal_budget until the reload begins.",
              status.slot_dropped);
+  out.single("journal_bytes", "The size of the journal's files.", status.journal_bytes);
+  out.single("journal_max_bytes", "Its max_size.", status.config->journal.max_size);
+  out.single("journal_full", "1 while the journal cannot take what a sink needs.", status.stream.is_journal_full);
+  out.single("wal_unbounded", "1 while a log holds the slot beyond its budget.", assessment.is_wal_unbounded);
   out.family("wal_status", "1 for the slot's wal_status.");
   for (const char* const name : {"reserved", "extended", "unreserved", "lost"}) {
-    if (slot) out.sample(slot->wal_status == name, label("status", name));
+    if (slot) out.sample(slot->status == name, label("status", name));
   }
 }
 
@@ -126,14 +131,27 @@ void add_sinks(const Config& config, const Status& status, const Assessment& ass
   };
   for_each_sink("sink_lag_bytes", "WAL that the sink does not hold durably.",
                 [&](std::size_t i) { return bytes_behind(status, status.sinks[i].durable); });
+  for_each_sink("sink_lag_seconds", "The age of the oldest WAL that the sink does not hold durably.", [&](std::size_t i) {
+    const auto time = time_behind(status, status.sinks[i], Clock::now());
+    return time ? std::optional{std::chrono::duration<double>{*time}.count()} : std::nullopt;
+  });
+  out.family("sink_state", "1 for what the sink's lane is doing.");
+  for (std::size_t i = 0; i < config.sinks.size(); ++i) {
+    for (const std::string_view name : kLaneStateNames)
+      out.sample(name == lane_state_name(status.sinks[i].state), label("sink", config.sinks[i].name) + label("state", name));
+  }
+  for_each_sink("sink_journal_bytes", "The journal's files that the sink still needs.",
+                [&](std::size_t i) { return status.sinks[i].journal_bytes; });
+  for_each_sink("sink_let_go", "1 if the sink has missed changes, and will be backfilled.",
+                [&](std::size_t i) { return status.sinks[i].is_let_go; });
   for_each_sink("sink_holding_slot", "1 for the sink that the slot is waiting for.",
                 [&](std::size_t i) { return assessment.holder && assessment.holder->sink == i; });
   for_each_sink("sink_stuck", "1 if the sink has had work and not moved for stuck_after.",
                 [&](std::size_t i) -> bool { return assessment.stuck[i]; });
-  for_each_sink("sink_retries_total", "Requests and sessions that failed in the sink.",
+  for_each_sink("sink_retries_total", "Requests and attempts that failed in the sink.",
                 [&](std::size_t i) { return status.sinks[i].retries; });
   for_each_sink("dead_letters_total", "Rows that the sink refused and that were set aside.",
-                [&](std::size_t i) { return config.sinks[i].dead_letters->load(); });
+                [&](std::size_t i) { return status.sinks[i].dead_letters_total; });
   out.family(
       "sink_latency_seconds",
       "For each transaction, from the oldest commit of its batch to being durable in the sink.",
@@ -180,8 +198,9 @@ void add_copies(const Status& status, const Assessment& assessment, Exposition& 
 
 }  // namespace
 
-std::string metrics_text(const Config& config, const Status& status) {
-  const Assessment assessment = assess(config, status, Clock::now());
+std::string metrics_text(const Status& status) {
+  const Config& config = *status.config;
+  const Assessment assessment = assess(status, Clock::now());
   Exposition out{config.name};
   add_pipeline(status, assessment, out);
   add_source(status, assessment, out);

@@ -8,6 +8,6 @@
 namespace tidemark::api {
 
 // Prometheus's text format. The names are stable: see docs/api.md.
-std::string metrics_text(const Config& config, const Status& status);
+std::string metrics_text(const Status& status);
 
 }  // namespace tidemark::api

@@ -7,9 +7,10 @@
 namespace tidemark::api {
 
 void have_repaired(Client& pipeline, Repair& repair) {
-  const std::string id = submit_backfill(pipeline, repair.request());
+  const BackfillRequest& request = repair.request();
+  const std::string id = submit_backfill(pipeline, request);
   repair.hand_over();
-  wait_for_backfill(pipeline, id, [](const BackfillStatus&) {});
+  wait_for_backfill(pipeline, request, id, [](const BackfillStatus&) {});
 }
 
 void Repairs::carry_out(Repair& repair) {

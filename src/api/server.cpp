@@ -47,19 +47,18 @@ ServerReply with_common_headers(ServerReply reply) {
 
 }  // namespace
 
-Server::Server(const Config& config, Monitor& monitor, Control& control)
-    : Server{config, monitor, &control, listen_at(socket_in(config.state_dir)), {}} {}
+Server::Server(Monitor& monitor, Control& control)
+    : Server{monitor, &control, listen_at(socket_in(monitor.config()->state_dir)), {}} {}
 
-Server::Server(const Config& config, Monitor& monitor, net::ListenAddress address)
-    : Server{config, monitor, nullptr, listen_and_say(config.api, std::move(address)),
-             read_certificate(config.api)} {}
+Server::Server(Monitor& monitor, net::ListenAddress address)
+    : Server{monitor, nullptr, listen_and_say(monitor.config()->api, std::move(address)),
+             read_certificate(monitor.config()->api)} {}
 
-Server::Server(const Config& config, Monitor& monitor, Control* control, Descriptor listener,
+Server::Server(Monitor& monitor, Control* control, Descriptor listener,
                net::ServerCertificate certificate)
-    : config_{config},
-      monitor_{monitor},
+    : monitor_{monitor},
       control_{control},
-      feed_{config, monitor},
+      feed_{monitor},
       http_{std::move(listener), std::move(certificate),
             [this](const ServerRequest& request) { return answer(request); }},
       news_{monitor, [this] { http_.wake(); }} {}
@@ -85,17 +84,17 @@ PendingReply Server::route(const ServerRequest& request) {
   const std::string& path = request.path;
   if (control_ != nullptr && path == kBackfillsPath)
     return answer_about_backfills(*control_, monitor_, request);
-  if (control_ == nullptr) refuse_other_sites(config_.api, request);
+  if (control_ == nullptr) refuse_other_sites(monitor_.config()->api, request);
   if (request.method != "GET" && request.method != "HEAD")
     throw Refusal{405, "the API only reads", "use GET"};
   if (auto reply = answer_without_token(request)) return at_once(std::move(*reply));
-  if (control_ == nullptr) require_token(config_.api, request);
+  if (control_ == nullptr) require_token(monitor_.config()->api, request);
 
-  if (path == "/v1/wait") return wait_for_position(config_, monitor_, request);
+  if (path == "/v1/wait") return wait_for_position(monitor_, request);
   if (path == "/v1/changes") return feed_.answer(request);
-  if (path == "/v1/status") return at_once({200, status_json(config_, monitor_.snapshot())});
+  if (path == "/v1/status") return at_once({200, status_json(monitor_.snapshot())});
   if (path == "/metrics")
-    return at_once({200, metrics_text(config_, monitor_.snapshot()),
+    return at_once({200, metrics_text(monitor_.snapshot()),
                     "text/plain; version=0.0.4; charset=utf-8"});
   throw Refusal{404, "there is no such route",
                 "use /v1/status, /v1/wait, /v1/changes, /metrics, /healthz or /readyz"};
@@ -109,7 +108,7 @@ std::optional<ServerReply> Server::answer_without_token(const ServerRequest& req
     return ServerReply{alive ? 200U : 503U, alive ? "ok\n" : "hung\n", kPlainText};
   }
   if (request.path == "/readyz") {
-    const bool ready = assess(config_, monitor_.snapshot(), Clock::now()).problems.empty();
+    const bool ready = assess(monitor_.snapshot(), Clock::now()).problems.empty();
     return ServerReply{ready ? 200U : 503U, ready ? "ok\n" : "not ready; /v1/status says why\n",
                        kPlainText};
   }

@@ -11,19 +11,18 @@ class Server {
  public:
   // On the state directory's socket, whose file mode is its guard. The caller must hold the
   // directory's lock.
-  Server(const Config& config, Monitor& monitor, Control& control);
+  Server(Monitor& monitor, Control& control);
   // On TCP.
-  Server(const Config& config, Monitor& monitor, net::ListenAddress address);
+  Server(Monitor& monitor, net::ListenAddress address);
 
  private:
-  Server(const Config& config, Monitor& monitor, Control* control, Descriptor listener,
+  Server(Monitor& monitor, Control* control, Descriptor listener,
          net::ServerCertificate certificate);
 
   PendingReply answer(const ServerRequest& request);
   PendingReply route(const ServerRequest& request);
   std::optional<ServerReply> answer_without_token(const ServerRequest& request);
 
-  const Config& config_;
   Monitor& monitor_;
   // Null on TCP.
   Control* control_;

@@ -8,6 +8,7 @@
 #include "api/server.h"
 #include "os/log.h"
 #include "status/assessment.h"
+#include "status/file_watch.h"
 #include "verify/verify.h"
 
 namespace tidemark::api {
@@ -53,22 +54,23 @@ void run_with_socket(const Config& config, Monitor& monitor, std::optional<Until
                      const std::stop_token& stop) {
   const std::unique_ptr<StateStore> store = open_store(config, monitor, stop);
   if (!store) return;
+  const FileWatch files{monitor};
   Control control;
-  const Server server{config, monitor, control};
-  run_pipeline({config, *store, monitor, control, stop}, until);
+  const Server server{monitor, control};
+  run_pipeline(*store, monitor, control, until, stop);
 }
 
 }  // namespace
 
 void run_service(const Config& config, std::optional<Until> until, const std::stop_token& stop) {
-  Monitor monitor{config};
+  Monitor monitor{std::make_shared<const Config>(config)};
   const std::stop_callback tell_of_stop{stop, [] { sd_notify(0, "STOPPING=1"); }};
   const std::jthread notifier{
       [&monitor](const std::stop_token& done) { notify_systemd(monitor, done); }};
   std::optional<Server> server;
-  if (config.api.listen) server.emplace(config, monitor, *config.api.listen);
+  if (config.api.listen) server.emplace(monitor, *config.api.listen);
   const std::jthread verifier =
-      verify_on_schedule(config, monitor, [&config](Repair& repair, const std::stop_token& done) {
+      verify_on_schedule(monitor, [&config](Repair& repair, const std::stop_token& done) {
         Client pipeline{config.state_dir, done};
         have_repaired(pipeline, repair);
       });
@@ -76,7 +78,7 @@ void run_service(const Config& config, std::optional<Until> until, const std::st
 }
 
 void run_unannounced(const Config& config, const std::stop_token& stop) {
-  Monitor monitor{config};
+  Monitor monitor{std::make_shared<const Config>(config)};
   run_with_socket(config, monitor, std::nullopt, stop);
 }
 

@@ -4,6 +4,7 @@
 #include "api/status_report.h"
 #include "format/temporal.h"
 #include "os/log.h"
+#include "sources/registry.h"
 #include "status/assessment.h"
 
 namespace tidemark::api {
@@ -30,36 +31,66 @@ std::uint64_t total_of(const TableFigures::ByOperation& counts) {
 
 Json source_json(const Config& config, const Status& status, const Assessment& assessment) {
   const auto& wal = status.wal;
-  const auto slot = wal ? wal->slot : std::nullopt;
-  return {{"address", postgres::address_of(config.source.endpoint.url)},
+  const auto slot = wal ? wal->retention : std::nullopt;
+  return {{"address", source_address(config.source.endpoint.url)},
           {"slot", config.source.slot},
           {"reachable", wal && !status.source_trouble},
           {"standby", wal && wal->standby},
-          {"wal_end", position_json(wal ? std::max(wal->flushed, status.received) : Lsn{})},
-          {"slot_active", slot && slot->active},
-          {"wal_status", slot ? Json(slot->wal_status) : Json(nullptr)},
-          {"retained_bytes", slot ? Json(slot->retained) : Json(nullptr)},
-          {"safe_wal_bytes", slot ? or_null(slot->safe_wal_size) : Json(nullptr)},
+          {"wal_end", position_json(wal ? std::max(wal->flushed, status.stream.received) : Lsn{})},
+          {"slot_active", slot && slot->is_being_read},
+          {"wal_status", slot ? Json(slot->status) : Json(nullptr)},
+          {"retained_bytes", slot ? Json(slot->bytes) : Json(nullptr)},
+          {"safe_wal_bytes", slot ? or_null(slot->margin) : Json(nullptr)},
           {"wal_budget_bytes", or_null(assessment.wal_budget)}};
+}
+
+Json load_json(const std::optional<JobFigures>& load) {
+  if (!load) return nullptr;
+  return {{"kind", load->table ? "backfill" : "load"},
+          {"table", load->table ? Json(load->table->text()) : Json(nullptr)},
+          {"fraction", or_null(load->fraction)},
+          {"rows", load->rows}};
+}
+
+const char* health_of(const Status& status, const SinkFigures& sink, bool is_stuck) {
+  if (sink.state == LaneState::Paused) return "paused";
+  if (sink.state == LaneState::Parked) return "parked";
+  if (status.phase == Phase::Stopped || status.phase == Phase::StandingBy) return "closed";
+  if (is_stuck) return "stuck";
+  if (sink.failure || !sink.trouble.empty()) return sink.state == LaneState::Closed ? "closed" : "retrying";
+  return sink.state == LaneState::Closed || sink.state == LaneState::Opening ? "closed" : "ok";
+}
+
+Json error_json(const std::string& name, const SinkFigures& sink) {
+  if (!sink.failure && sink.trouble.empty()) return nullptr;
+  const LaneTrouble trouble = sink.failure.value_or(LaneTrouble{sink.trouble});
+  const std::string fix = sink.state == LaneState::Parked ? fix_for_parked_lane(name, trouble) : trouble.fix;
+  return {{"cause", trouble.cause}, {"fix", fix.empty() ? Json(nullptr) : Json(fix)}};
+}
+
+Json seconds_json(std::optional<Duration> time) {
+  if (!time) return nullptr;
+  return std::chrono::duration<double>{std::chrono::round<std::chrono::milliseconds>(*time)}.count();
 }
 
 Json sinks_json(const Config& config, const Status& status, const Assessment& assessment) {
   Json sinks = Json::array();
   for (std::size_t i = 0; i < config.sinks.size(); ++i) {
     const SinkFigures& sink = status.sinks[i];
-    const char* state = sink.trouble.empty() ? "ok" : "retrying";
-    if (assessment.stuck[i]) state = "stuck";
-    if (status.phase == Phase::Stopped || status.phase == Phase::StandingBy ||
-        status.phase == Phase::Starting)
-      state = "closed";
     sinks.push_back({{"name", config.sinks[i].name},
                      {"destination", config.sinks[i].sink->destination()},
-                     {"state", state},
+                     {"state", health_of(status, sink, assessment.stuck[i])},
+                     {"lane", lane_state_name(sink.state)},
+                     {"error", error_json(config.sinks[i].name, sink)},
                      {"accepted", position_json(sink.accepted)},
                      {"durable", position_json(sink.durable)},
                      {"lag_bytes", or_null(bytes_behind(status, sink.durable))},
+                     {"lag_seconds", seconds_json(time_behind(status, sink, Clock::now()))},
+                     {"journal_bytes", sink.journal_bytes},
+                     {"let_go", sink.is_let_go},
+                     {"load", load_json(sink.job)},
                      {"retries", sink.retries},
-                     {"dead_letters", config.sinks[i].dead_letters->load()}});
+                     {"dead_letters", sink.dead_letters_total}});
   }
   return sinks;
 }
@@ -89,14 +120,6 @@ Json tables_json(const Status& status, const Assessment& assessment) {
   return tables;
 }
 
-Json load_json(const std::optional<LoadFigures>& load) {
-  if (!load) return nullptr;
-  return {{"kind", load->backfilled ? "backfill" : "load"},
-          {"table", load->backfilled ? Json(load->backfilled->text()) : Json(nullptr)},
-          {"fraction", or_null(load->fraction)},
-          {"rows", load->rows}};
-}
-
 Json errors_json() {
   Json errors = Json::array();
   for (const auto& [time, level, message] : log::recent_trouble()) {
@@ -109,8 +132,9 @@ Json errors_json() {
 
 }  // namespace
 
-std::string status_json(const Config& config, const Status& status) {
-  const Assessment assessment = assess(config, status, Clock::now());
+std::string status_json(const Status& status) {
+  const Config& config = *status.config;
+  const Assessment assessment = assess(status, Clock::now());
   std::uint64_t rows = 0;
   std::uint64_t bytes = 0;
   for (const auto& [name, table] : status.tables) {
@@ -132,20 +156,25 @@ std::string status_json(const Config& config, const Status& status) {
       {"warnings", assessment.warnings},
       {"source", source_json(config, status, assessment)},
       {"positions",
-       {{"received", position_json(status.received)},
+       {{"received", position_json(status.stream.received)},
         {"accepted", position_json(status.everywhere(&SinkFigures::accepted))},
         {"durable", position_json(status.everywhere(&SinkFigures::durable))},
-        {"confirmed", position_json(status.confirmed)}}},
+        {"confirmed", position_json(status.stream.confirmed)}}},
       {"lag",
        {{"bytes", or_null(assessment.lag_bytes)},
         {"seconds",
          assessment.lag_bytes ? Json(std::chrono::duration<double>{lag}.count()) : Json(nullptr)}}},
       {"held_by", held_by},
+      {"journal",
+       {{"bytes", status.journal_bytes},
+        {"max_bytes", config.journal.max_size},
+        {"holds_backlog", status.stream.is_journal_holding},
+        {"full", status.stream.is_journal_full}}},
       {"sinks", sinks_json(config, status, assessment)},
       {"tables", tables_json(status, assessment)},
       {"rows", rows},
       {"bytes", bytes},
-      {"load", load_json(status.load)},
+      {"load", load_json(status.foremost_job())},
       {"errors", errors_json()}};
   return document.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
 }

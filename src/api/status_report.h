@@ -9,7 +9,7 @@
 namespace tidemark::api {
 
 // The body of GET /v1/status. A stable format: see docs/api.md.
-std::string status_json(const Config& config, const Status& status);
+std::string status_json(const Status& status);
 // That body, for people.
 std::string status_text(std::string_view json);
 

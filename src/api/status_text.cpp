@@ -27,12 +27,18 @@ std::string slot_line(const Json& source) {
                      word(source.at("wal_status")));
 }
 
+std::string journal_line(const Json& journal) {
+  if (journal.at("bytes") == 0) return {};
+  return fmt::format("{} of {}{}", size(journal.at("bytes")), size(journal.at("max_bytes")),
+                     journal.at("holds_backlog") == true ? ", in place of WAL" : "");
+}
+
 std::string holder_line(const Json& status) {
   if (const Json& holder = status.at("held_by"); !holder.is_null())
     return fmt::format("sink {}: {}", word(holder.at("sink")), word(holder.at("reason")));
   const Json& source = status.at("source");
   if (source.at("retained_bytes").is_null()) return {};
-  if (status.at("phase") == "loading") return "the load: nothing is confirmed until it ends";
+  if (status.at("phase") == "loading") return "the load";
   if (status.at("phase") != "stopped" && status.at("phase") != "standing_by") return {};
   return source.at("slot_active") == true ? "another instance, which is reading the slot"
                                           : "nothing reads the slot";
@@ -70,12 +76,13 @@ std::string status_text(std::string_view json) {
                         duration_text(std::chrono::round<Duration>(
                             std::chrono::duration<double>{lag.at("seconds").get<double>()}))));
   add("slot", slot_line(status.at("source")));
+  add("journal", journal_line(status.at("journal")));
   add("held by", holder_line(status));
   add("load", load_line(status.at("load")));
   for (const Json& sink : status.at("sinks")) {
     add("sink",
-        fmt::format("{}: {}, {} behind, {} retries, {} dead letters ({})", word(sink.at("name")),
-                    word(sink.at("state")), size(sink.at("lag_bytes")), sink.at("retries").dump(),
+        fmt::format("{}: {}, {} behind{}, {} retries, {} dead letters ({})", word(sink.at("name")),
+ word(sink.at("state")), size(sink.at("lag_bytes")), sink.at("journal_bytes") == 0 ? "" : ", " + size(sink.at("journal_bytes")) + " in the journal", sink.at("retries").dump(),
                     sink.at("dead_letters").dump(), word(sink.at("destination"))));
   }
   for (const Json& problem : status.at("problems")) add("problem", word(problem));

@@ -8,7 +8,6 @@
 
 #include <fmt/core.h>
 
-#include <numeric>
 #include <utility>
 
 #include "core/text.h"
@@ -18,24 +17,20 @@ namespace {
 
 using namespace std::chrono_literals;
 
-std::vector<std::size_t> choose_sinks(const Config& config, const std::vector<std::string>& names) {
-  std::vector<std::size_t> sinks(names.empty() ? config.sinks.size() : 0);
-  std::iota(sinks.begin(), sinks.end(), 0);
+std::vector<std::string> choose_sinks(const Config& config, std::vector<std::string> names) {
   for (const std::string& name : names) {
-    const auto sink = std::ranges::find(config.sinks, name, &SinkConfig::name);
-    if (sink == config.sinks.end())
+    if (config.find_sink(name) == nullptr)
       throw UsageError{"there is no sink named " + name, "give the NAME of a [sinks.NAME] section"};
-    sinks.push_back(static_cast<std::size_t>(sink - config.sinks.begin()));
   }
-  return sinks;
+  if (names.empty()) std::ranges::transform(config.sinks, std::back_inserter(names), &SinkConfig::name);
+  return names;
 }
 
 class Waiter {
  public:
-  Waiter(const Config& config, Monitor& monitor, const Parameters& parameters)
-      : config_{config},
-        monitor_{monitor},
-        sinks_{choose_sinks(config, parameters.all("sink"))},
+  Waiter(Monitor& monitor, const Parameters& parameters)
+      : monitor_{monitor},
+        sinks_{choose_sinks(*monitor.config(), parameters.all("sink"))},
         deadline_{came_ + parameters.timeout(5s)} {
     const std::string text = parameters.one("lsn").value_or("");
     lsn_ = Lsn::parse(text);
@@ -46,7 +41,7 @@ class Waiter {
 
   std::optional<ServerReply> operator()() {
     take_reading();
-    if (has_reading_ && lsn_ && monitor_.is_visible(sinks_, target_))
+    if (has_reading_ && lsn_ && behind().empty())
       return ServerReply{200, fmt::format(R"({{"lsn":"{}"}})"
                                           "\n",
                                           lsn_->text())};
@@ -54,7 +49,7 @@ class Waiter {
     if (now >= deadline_) throw Refusal{504, why_not(), "wait again, or see `tidemark status`"};
     if (!has_reading_ && !std::exchange(has_asked_, true)) monitor_.ask_for_reading();
     if (may_stall_ && now >= next_nudge_ &&
-        monitor_.with_status([this](const Status& status) { return status.received < target_; })) {
+        monitor_.with_status([this](const Status& status) { return status.stream.received < target_; })) {
       monitor_.ask_for_nudge();
       next_nudge_ = now + 1s;
     }
@@ -68,7 +63,7 @@ class Waiter {
       if (!status.wal || status.wal->asked < came_ ||
           status.wal->started_at != status.streaming_from)
         return;
-      const postgres::WalReading& wal = *status.wal;
+      const SourceHealth& wal = *status.wal;
       has_reading_ = true;
       target_ = lsn_ ? wal.beyond(*lsn_) : wal.inserted;
       lsn_ = lsn_.value_or(wal.inserted);
@@ -76,22 +71,23 @@ class Waiter {
     });
   }
 
+  [[nodiscard]] std::vector<std::string> behind() const {
+    std::vector<std::string> names = sinks_;
+    std::erase_if(names, [this](const std::string& sink) { return monitor_.is_visible(sink, target_); });
+    return names;
+  }
+
   [[nodiscard]] std::string why_not() const {
     if (!has_reading_ || !lsn_)
       return fmt::format(
           "the pipeline is not streaming, or the source does not answer; the phase is {}",
           phase_name(monitor_.phase()));
-    std::vector<std::string> behind;
-    for (const std::size_t sink : sinks_) {
-      if (!monitor_.is_visible({sink}, target_)) behind.push_back(config_.sinks[sink].name);
-    }
     return fmt::format("{} is not visible yet in sink {}; the phase is {}", lsn_->text(),
-                       join(behind), phase_name(monitor_.phase()));
+                       join(behind()), phase_name(monitor_.phase()));
   }
 
-  const Config& config_;
   Monitor& monitor_;
-  std::vector<std::size_t> sinks_;
+  std::vector<std::string> sinks_;
   Instant came_ = Clock::now();
   Instant deadline_;
   // Nothing until the source has said what now is.
@@ -106,9 +102,9 @@ class Waiter {
 
 }  // namespace
 
-PendingReply wait_for_position(const Config& config, Monitor& monitor,
+PendingReply wait_for_position(Monitor& monitor,
                                const ServerRequest& request) {
-  return Waiter{config, monitor, {request, {"lsn", "sink", "timeout"}}};
+  return Waiter{monitor, {request, {"lsn", "sink", "timeout"}}};
 }
 
 }  // namespace tidemark::api

@@ -7,7 +7,7 @@
 namespace tidemark::api {
 
 // GET /v1/wait
-PendingReply wait_for_position(const Config& config, Monitor& monitor,
+PendingReply wait_for_position(Monitor& monitor,
                                const ServerRequest& request);
 
 }  // namespace tidemark::api

@@ -9,6 +9,8 @@
 #include "core/name_settings.h"
 #include "core/text.h"
 #include "os/process.h"
+#include "sinks/sink.h"
+#include "sources/registry.h"
 
 namespace tidemark {
 namespace {
@@ -54,7 +56,7 @@ std::string_view trim_connection_string(std::string_view text) {
 std::string read_source_url(const Setting& source) {
   if (const Setting* const url = source.find("url")) {
     std::string text{trim_connection_string(url->string())};
-    if (const auto problem = postgres::connection_string_problem(text)) {
+    if (const auto problem = source_url_problem(text)) {
       url->reject(*problem,
                   "write postgres://user:password@host:5432/database, percent-encoding the "
                   "password, or take it from ${VARIABLE} in a config file");
@@ -72,8 +74,8 @@ std::string read_source_url(const Setting& source) {
 
 void read_wal_budget(const Setting& section, SourceConfig& source) {
   if (const auto* s = section.find("wal_budget")) source.wal_budget = s->size(kMiB, kGiB * kMiB);
-  section.read_choice("on_wal_budget", source.drops_slot_over_budget, {"warn", "drop_slot"});
-  if (source.drops_slot_over_budget && !source.wal_budget)
+  section.read_choice("on_wal_budget", source.on_wal_budget, {"journal", "warn", "drop_slot"});
+  if (source.on_wal_budget == OnWalBudget::DropSlot && !source.wal_budget)
     section.reject("would drop the slot, and has no wal_budget", R"(add wal_budget = "50GiB")");
 }
 
@@ -157,12 +159,45 @@ VerifyConfig read_verify(const Setting& section) {
   return verify;
 }
 
+// Each pipeline has a folder of its own in `dir`, as it has in state_dir.
+void read_journal(const Setting& section, Config& config) {
+  section.allow_only({"dir", "max_size", "retention"});
+  JournalConfig& journal = config.journal;
+  if (const auto* s = section.find("dir")) journal.dir = std::filesystem::path{s->nonempty_string()} / config.name / "journal";
+  if (const auto* s = section.find("max_size")) journal.max_size = s->size(64 * kKiB, kGiB * kMiB);
+  if (const auto* s = section.find("retention")) journal.retention = s->duration(1s);
+}
+
+std::string digest_of(const Setting& root, std::initializer_list<std::string_view> sections) {
+  std::string digests;
+  for (const std::string_view name : sections) {
+    if (const Setting* const section = root.find(name)) (digests += name) += section->digest();
+  }
+  return digests;
+}
+
+// Of a sink, only what hides a column or describes one bears on the stream.
+Config::Digests digests_of(const Setting& root, const Config& config) {
+  Config::Digests digests{digest_of(root, {"source", "documents", "outbox", "batch"}),
+                          digest_of(root, {"documents", "outbox", "batch", "retry", "unsafe"})};
+  for (const SinkConfig& sink : config.sinks) {
+    const Setting& section = *root.find("sinks")->find(sink.name);
+    if (std::ranges::any_of(sink.shape, &ShapeRule::hides_columns)) digests.stream += digest_of(section, {"shape"});
+    if (sink.sink->capabilities().reads_constraints) digests.stream += sink.name;
+  }
+  if (const Setting* const source = root.find("source")) {
+    digests.lanes += digest_of(*source, {"url", "password_command", "snapshot", "on_gap", "on_drift", "load_workers", "spill_dir"});
+  }
+  return digests;
+}
+
 void read_retry(const Setting& retry, RetryLimits& limits) {
   retry.allow_only({"initial_backoff", "max_backoff", "give_up_after"});
   if (const auto* s = retry.find("initial_backoff")) limits.initial_backoff = s->duration(1ms);
   if (const auto* s = retry.find("max_backoff")) limits.max_backoff = s->duration(1ms);
   if (const auto* s = retry.find("give_up_after")) {
-    limits.give_up_after = s->string() == "never" ? std::nullopt : std::optional{s->duration(1ms)};
+    limits.never_gives_up = s->string() == "never";
+    if (!limits.never_gives_up) limits.give_up_after = s->duration(1ms);
   }
 }
 
@@ -197,7 +232,7 @@ std::filesystem::path read_state_dir(const Setting& root) {
 
 Config read_config(const Setting& root) {
   root.allow_only({"name", "state_dir", "shutdown_timeout", "source", "sinks", "documents",
-                   "outbox", "verify", "api", "state", "batch", "retry", "log", "unsafe"});
+                   "outbox", "verify", "api", "state", "journal", "batch", "retry", "log", "unsafe"});
   Config config{.name = read_name(root), .state_dir = read_state_dir(root)};
   if (const auto* s = root.find("shutdown_timeout")) config.shutdown_timeout = s->duration(1ms);
   if (const auto* s = root.find("source")) config.source = read_source(*s, config);
@@ -215,10 +250,11 @@ Config read_config(const Setting& root) {
   if (const auto* s = root.find("batch")) read_batch(*s, config);
   if (const auto* s = root.find("api")) config.api = read_api(*s);
   if (const auto* s = root.find("state")) read_state_store(*s, config);
-  // A process that has given up guards no budget.
-  if (config.source.drops_slot_over_budget) config.retry.give_up_after.reset();
+  config.journal.dir = config.state_dir / "journal";
+  if (const auto* s = root.find("journal")) read_journal(*s, config);
   if (const auto* s = root.find("retry")) read_retry(*s, config.retry);
   if (const auto* s = root.find("unsafe")) config.unsafe = read_unsafe(*s);
+  config.digests = digests_of(root, config);
   return config;
 }
 

@@ -4,7 +4,7 @@
 #include "core/text.h"
 #include "net/http_client.h"
 #include "os/process.h"
-#include "pgwire/connection.h"
+#include "sources/registry.h"
 
 namespace tidemark {
 
@@ -55,7 +55,7 @@ void read_state_store(const Setting& section, Config& config) {
   }
   const bool is_source = store->string() == "source";
   if (!is_source &&
-      (store->string().empty() || postgres::connection_string_problem(store->string()))) {
+      (store->string().empty() || source_url_problem(store->string()))) {
     store->reject("names no store", R"(write "directory", "source", or a PostgreSQL URL)");
   }
   config.state_table = {

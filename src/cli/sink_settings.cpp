@@ -78,13 +78,12 @@ SinkConfig read_sink(const Setting& section, const std::filesystem::path& state_
       s->reject("is a section, and not a list of them", "write [[sinks.NAME.shape]]");
     for (const Setting& rule : s->list()) sink.shape.push_back(read_shape_rule(rule));
   }
-  bool keeps_dead_letters = false;
-  section.read_choice("on_reject", keeps_dead_letters, {"stop", "dead_letter"});
-  if (keeps_dead_letters)
-    sink.dead_letter_file =
+  sink.digest = section.digest();
+  section.read_choice("on_reject", sink.sets_rows_aside, {"stop", "dead_letter"});
+  sink.dead_letter_file =
         state_dir / fmt::format("dead-letters-{}.jsonl", percent_encode(sink.name));
   if (const auto* s = section.find("dead_letter_file")) {
-    if (!keeps_dead_letters)
+    if (!sink.sets_rows_aside)
       s->reject("has no use here", R"(set on_reject = "dead_letter", or remove it)");
     sink.dead_letter_file = s->nonempty_string();
   }
@@ -98,8 +97,7 @@ std::vector<SinkConfig> read_sinks(const Setting& sinks, const std::filesystem::
   std::map<std::string, std::string> destinations;
   for (const Setting& section : sinks.members()) {
     const SinkConfig& sink = result.emplace_back(read_sink(section, state_dir));
-    if (sink.dead_letter_file &&
-        std::ranges::count(result, sink.dead_letter_file, &SinkConfig::dead_letter_file) > 1) {
+    if (std::ranges::count(result, sink.dead_letter_file, &SinkConfig::dead_letter_file) > 1) {
       section.reject("shares its dead_letter_file with another sink", "give each its own");
     }
     const auto [first, is_new] = destinations.emplace(sink.sink->destination(), sink.name);

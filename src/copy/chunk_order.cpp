@@ -9,15 +9,16 @@ namespace tidemark {
 void ChunkOrder::observe(const Batch& streamed) {
   for (const Event& event : streamed.events()) {
     const std::optional<Xid> xid = event.transaction->xid;
+    const Lsn commit = event.transaction->commit_lsn;
     if (event.table == nullptr || event.table->id != table_ || !xid ||
-        (shown_ && shown_->shows(*xid)))
+        event.defect != Defect::None || (shown_ && shown_->surely_shows(*xid, commit)))
       continue;
     if (event.op == Op::Truncate) {
-      remember({*xid, {}});
+      remember({*xid, commit, {}});
       continue;
     }
-    remember({*xid, pack(event.keyed_row(), event.table->key)});
-    if (event.changes(event.table->key)) remember({*xid, pack(event.old_row, event.table->key)});
+    remember({*xid, commit, pack(event.keyed_row(), event.table->key)});
+    if (event.changes(event.table->key)) remember({*xid, commit, pack(event.old_row, event.table->key)});
   }
 }
 
@@ -27,27 +28,25 @@ void ChunkOrder::remember(Touch touch) {
   touches_.push_back(std::move(touch));
 }
 
-void ChunkOrder::forget_shown(const Visibility& snapshot) {
+void ChunkOrder::forget_shown(std::shared_ptr<const ReadView> view) {
   if (overflowed()) return;
-  shown_ = snapshot;
-  std::erase_if(touches_, [&](const Touch& touch) { return snapshot.shows(touch.xid); });
+  shown_ = std::move(view);
+  std::erase_if(touches_,
+                [&](const Touch& touch) { return shown_->surely_shows(touch.xid, touch.commit); });
   bytes_ = 0;
   for (const Touch& touch : touches_) bytes_ += touch.bytes();
 }
 
-std::unique_ptr<Batch> ChunkOrder::without_overtaken(std::unique_ptr<Batch> chunk,
-                                                     const Visibility& snapshot,
-                                                     std::span<const std::size_t> key) const {
+void ChunkOrder::remove_overtaken(Batch& chunk, const ReadView& view,
+                                  std::span<const std::size_t> key) const {
   std::unordered_set<std::string_view> overtaken;
   for (const Touch& touch : touches_) {
-    if (!snapshot.shows(touch.xid)) overtaken.insert(touch.key);
+    if (!view.surely_shows(touch.xid, touch.commit)) overtaken.insert(touch.key);
   }
-  if (overtaken.empty()) return chunk;
+  if (overtaken.empty()) return;
   const bool truncated = overtaken.contains("");
-  chunk->remove_if([&](const Event& row) {
-    return truncated || overtaken.contains(pack(row.keyed_row(), key));
-  });
-  return chunk;
+  chunk.remove_if(
+      [&](const Event& row) { return truncated || overtaken.contains(pack(row.keyed_row(), key)); });
 }
 
 }  // namespace tidemark

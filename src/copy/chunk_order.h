@@ -3,19 +3,18 @@
 // A chunk is read under a snapshot, and held until the stream has passed every commit that the
 // snapshot shows. So no change that comes after the chunk is older than its rows. The stream may by
 // then also have passed commits that the snapshot does not show: later ones, and earlier ones that
-// were in the WAL and not yet visible. For a key that one of those touched, the stream has given
+// were in the log and not yet visible. For a key that one of those touched, the stream has given
 // something newer, and the chunk's row is dropped. What is left is each key's present state.
 //
 // The caller must see to two things. Every change is observed here, unless all snapshots to come
-// show it. And changes reach the sinks whole, since the row that they replace may be dropped.
+// show it. And changes reach the sink whole, since the row that they replace may be dropped.
 #pragma once
 
 #include <deque>
 #include <memory>
 #include <string>
 
-#include "core/batch.h"
-#include "sources/postgres/visibility.h"
+#include "sources/source.h"
 
 namespace tidemark {
 
@@ -25,19 +24,18 @@ class ChunkOrder {
       : table_{table}, memory_limit_{memory_limit} {}
 
   void observe(const Batch& streamed);
-  // Every chunk still to come shows at least what this snapshot does.
-  void forget_shown(const Visibility& snapshot);
+  // Every chunk still to come shows at least what this view does.
+  void forget_shown(std::shared_ptr<const ReadView> view);
   // Too much has changed to remember. No chunk that has been asked for may be used.
   [[nodiscard]] bool overflowed() const { return bytes_ > memory_limit_; }
 
   // `key` gives the columns of the chunk's rows that hold the table's key.
-  [[nodiscard]] std::unique_ptr<Batch> without_overtaken(std::unique_ptr<Batch> chunk,
-                                                         const Visibility& snapshot,
-                                                         std::span<const std::size_t> key) const;
+  void remove_overtaken(Batch& chunk, const ReadView& view, std::span<const std::size_t> key) const;
 
  private:
   struct Touch {
     Xid xid;
+    Lsn commit;
     // Empty for a truncate.
     std::string key;
 
@@ -48,7 +46,7 @@ class ChunkOrder {
 
   TableId table_;
   std::size_t memory_limit_;
-  std::optional<Visibility> shown_;
+  std::shared_ptr<const ReadView> shown_;
   std::deque<Touch> touches_;
   std::size_t bytes_ = 0;
 };

@@ -42,7 +42,10 @@ class Batch {
   // The event must be a lender's, though it may have been given another table.
   void add_borrowed(const Event& event);
   // For rows that were read before their place in the stream was known.
-  void place_at(Lsn position) { transactions_.back().commit_lsn = position; }
+  void place_at(Lsn position, Timestamp time) {
+    transactions_.back().commit_lsn = position;
+    transactions_.back().time = time;
+  }
   template <typename Predicate>
   void remove_if(Predicate predicate) {
     std::erase_if(events_, predicate);

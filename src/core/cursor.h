@@ -14,7 +14,13 @@ struct Cursor {
 
   static constexpr Cursor at(Lsn boundary) { return {{boundary, 0}, boundary}; }
 
-  [[nodiscard]] constexpr bool is_inside_transaction() const { return after.step != 0; }
+  [[nodiscard]] constexpr bool is_inside_transaction() const {
+    return after.step != 0 && after != Position::commit_of(after.commit_lsn);
+  }
+  // The least limit that lets the transaction in hand finish, if there is one.
+  [[nodiscard]] constexpr Lsn next_break() const {
+    return after.step == 0 ? after.commit_lsn : after.commit_lsn.next();
+  }
   friend constexpr auto operator<=>(const Cursor&, const Cursor&) = default;
 };
 

@@ -28,6 +28,8 @@ UnusableChange::UnusableChange(const TableName& table, std::string_view explanat
                  "table's rows again"},
       table_{std::make_shared<TableName>(table)} {}
 
+std::string_view UnusableChange::explanation() const { return cause().substr(kGapLead.size()); }
+
 GapError::GapError(std::string_view explanation)
     : StopError{fmt::format("{}{}", kGapLead, explanation),
                 "set on_gap = \"reload\" under [source] to make a new slot and load every table "

@@ -63,6 +63,7 @@ class RowRefused : public StopError {
 class UnusableChange : public RowRefused {
  public:
   UnusableChange(const TableName& table, std::string_view explanation);
+  [[nodiscard]] std::string_view explanation() const;
   [[nodiscard]] const TableName& table() const { return *table_; }
 
  private:

@@ -38,4 +38,20 @@ bool Event::changes(std::span<const std::size_t> columns) const {
   });
 }
 
+std::string defect_text(const Event& event) {
+  const Table& table = *event.table;
+  if (event.defect == Defect::PartialTruncate) {
+    return "some but not all partitions of " + table.name.text() +
+           " were truncated, and the server does not say which rows went";
+  }
+  const auto missing = std::ranges::find_if(table.key, [&](std::size_t column) {
+    return !event.keyed_row()[column].is_known() ||
+           (!event.old_row.empty() && !event.old_row[column].is_known());
+  });
+  return (event.op == Op::Delete ? "a delete of " : "an update of ") + table.name.text() +
+         " lacks key column " +
+         (missing == table.key.end() ? "values" : display_identifier(table.columns[*missing].name)) +
+         ", because the replica identity of the table or of one of its partitions did not hold it";
+}
+
 }  // namespace tidemark

@@ -59,7 +59,7 @@ enum class Op : std::uint8_t {
 // Set on loaded rows only if some sink reads it.
 enum class LoadEnd : std::uint8_t { No, OfTable, OfLoad };
 
-// Why a sink that mirrors rows cannot apply a change as it stands.
+// Why no sink can apply a change as it stands.
 enum class Defect : std::uint8_t { None, LacksKey, PartialTruncate };
 
 std::string_view op_name(Op op);
@@ -119,5 +119,8 @@ struct Event {
     return Position::change(transaction->commit_lsn, seq);
   }
 };
+
+// For an event with a defect.
+std::string defect_text(const Event& event);
 
 }  // namespace tidemark

@@ -41,4 +41,9 @@ struct Epoch {
   friend bool operator==(const Epoch&, const Epoch&) = default;
 };
 
+// Whether it is spelled as the ids that Tidemark makes are.
+inline bool is_epoch_id(std::string_view text) {
+  return text.size() == 16 && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
 }  // namespace tidemark

@@ -14,6 +14,8 @@ struct RetryLimits {
   Duration max_backoff = std::chrono::seconds{30};
   // Nothing means never.
   std::optional<Duration> give_up_after;
+  // The config says so, and does not merely leave it unset.
+  bool never_gives_up = false;
 };
 
 // Backoff and the give-up clock. Only progress resets them: a connection that opens and then fails

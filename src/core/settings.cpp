@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/digest.h"
 #include "core/error.h"
 #include "core/text.h"
 #include "core/units.h"
@@ -127,6 +128,19 @@ std::size_t Setting::one_of(const std::vector<std::string_view>& words) const {
     reject("has an unknown value", fmt::format("write \"{}\"", fmt::join(words, "\" or \"")));
   }
   return static_cast<std::size_t>(found - words.begin());
+}
+
+std::string Setting::digest() const {
+  std::vector<std::string> parts;
+  if (is_section()) {
+    for (const Setting& member : members()) parts.push_back(sha256(member.key_) + member.digest());
+    std::ranges::sort(parts);
+  } else if (is_list()) {
+    for (const Setting& item : list()) parts.push_back(item.digest());
+  } else if (!std::holds_alternative<std::monostate>(content_)) {
+    parts.push_back(scalar());
+  }
+  return sha256(std::to_string(content_.index()) + join(parts));
 }
 
 }  // namespace tidemark

@@ -65,6 +65,8 @@ class Setting {
   void read_text(std::string_view key, std::string& value) const {
     if (const Setting* const found = find(key)) value = found->nonempty_string();
   }
+  // Of its content alone, secrets included.
+  [[nodiscard]] std::string digest() const;
   // Every value below this section, by its dotted name from here. TOML reads the bare key a.b as a
   // section in a section.
   [[nodiscard]] std::vector<std::pair<std::string, const Setting*>> leaves() const;

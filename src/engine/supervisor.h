@@ -1,13 +1,20 @@
 #pragma once
 
-#include "pipeline/session.h"
+#include <optional>
+#include <stop_token>
+
+#include "engine/control.h"
+#include "engine/parts.h"
+#include "state/state_store.h"
 
 namespace tidemark {
 
-// Runs sessions, one after another, until `until` is reached or a stop is requested. Between them
-// it waits for as long as another instance holds the lease. Throws StopError and GaveUp.
-void run_pipeline(const Host& host, std::optional<Until> until);
+// Runs an engine whenever this instance holds the lease, until it is done or `stop` is set. The
+// config is the monitor's. Throws StopError and GaveUp.
+void run_pipeline(StateStore& store, Monitor& monitor, Control& control, std::optional<Until> until,
+                  const std::stop_token& stop);
 
+// Says so, once.
 void stand_by(Monitor& monitor);
 
 }  // namespace tidemark

@@ -31,6 +31,15 @@ std::uint64_t Segments::size() const {
   return index_->size;
 }
 
+std::uint64_t Segments::size_after(Position position) const {
+  const std::scoped_lock lock{index_->mutex};
+  std::uint64_t size = 0;
+  for (const journal::Segment& segment : index_->segments) {
+    if (segment.end.through.after > position) size += segment.end.size;
+  }
+  return size;
+}
+
 std::optional<Cursor> Segments::find(Timestamp time) const {
   return journal::RunScanner{index_}.find(time);
 }

@@ -53,6 +53,8 @@ class Segments {
 
   [[nodiscard]] std::optional<Run> run() const;
   [[nodiscard]] std::uint64_t size() const;
+  // Of the segments that hold anything after that position.
+  [[nodiscard]] std::uint64_t size_after(Position position) const;
   // What may still be appended, by max_size and by the disk's free space.
   [[nodiscard]] std::uint64_t room() const;
   void set_max_size(std::uint64_t max_size);

@@ -63,6 +63,7 @@ std::string encode_shape(const Table& table) {
   ByteWriter out{bytes};
   out.number(table.id);
   put(out, table.name);
+  out.number(table.relation);
   put_list(out, table.ancestors);
   put_list(out, table.other_names);
   out.number(table.oid);
@@ -82,6 +83,7 @@ std::shared_ptr<const Table> ShapeDecoder::decode(std::string_view bytes) {
     auto table = std::make_shared<Table>();
     table->id = in.number();
     table->name = read_name(in);
+    table->relation = in.uint32();
     read_list(in, table->ancestors, read_name);
     read_list(in, table->other_names, read_name);
     table->oid = in.uint32();

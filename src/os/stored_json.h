@@ -54,6 +54,14 @@ inline TableName name_in(const Json& entry) {
   return {entry.at("schema").get<std::string>(), entry.at("table").get<std::string>()};
 }
 
+// For an enum that is stored by number.
+template <typename Enum>
+Enum choice_in(const Json& value, Enum last) {
+  const auto number = whole_number<unsigned>(value);
+  if (number > static_cast<unsigned>(last)) throw std::invalid_argument{"a choice is out of range"};
+  return static_cast<Enum>(number);
+}
+
 inline Epoch epoch_from(const Json& value) {
   return {whole_number<std::uint64_t>(value.at("number")), value.at("id").get<std::string>()};
 }

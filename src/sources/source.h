@@ -219,6 +219,12 @@ class TableReader {
   virtual std::uint64_t estimated_rows() = 0;
 };
 
+// The sink took nothing from a snapshot for too long.
+class SnapshotAbandoned : public RetryError {
+ public:
+  using RetryError::RetryError;
+};
+
 // Whole tables as of one exact point of the stream, read in the background. No call waits. A
 // failure of the reading is thrown by the next call.
 class Snapshot {
@@ -362,6 +368,8 @@ class Survey : public std::enable_shared_from_this<Survey> {
 
   // Why the stream cannot go on from where the memory says that the pipeline is.
   std::optional<std::string> gap;
+  // The memory is of this source, and of the stream that the config names.
+  bool is_remembered_stream = false;
   // Where the stream would start. Nothing if it has not begun.
   std::optional<Checkpoint> kept_from;
   // The end of the log. The stream reaches it.

@@ -5,32 +5,28 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <variant>
 
+#include "core/drift.h"
 #include "core/names.h"
 #include "core/position.h"
-#include "sources/postgres/read/pages_read.h"
-#include "sources/postgres/server_identity.h"
-#include "sources/postgres/catalog/table_layout.h"
+#include "sources/source.h"
 
+// What the source cannot record. The enums' numbers are stored. See docs/state.md.
 namespace tidemark {
 
-// The durable part of a load that is not finished. See loader.h.
-struct PartialLoad {
-  // Of the first attempt's snapshot.
-  Lsn point;
-  std::map<Oid, postgres::PagesRead> leaves;
-
-  friend bool operator==(const PartialLoad&, const PartialLoad&) = default;
-};
-
-// A table, or some of it, being read again while the stream goes on. The enums' numbers are stored.
-struct Backfill {
-  // What becomes of rows that the source lacks. A sink that cannot list its keys is truncated
-  // first.
-  enum class Removal : std::uint8_t { None, InMirrors, Everywhere, Truncate };
+// A table, or some of it, being read into one sink.
+struct CopyJob {
+  enum class Placement : std::uint8_t {
+    // From an exact snapshot, at one point of the lane's stream: a load.
+    Snapshot,
+    // In chunks by key, between the stream's transactions: a backfill or a repair.
+    InStream,
+  };
   enum class Step : std::uint8_t { Start, Rows, Sweep, Done };
 
   std::string id;
+  Placement placement = Placement::InStream;
   // The copy is wrong or incomplete until it ends.
   bool required = false;
   Removal removal = Removal::None;
@@ -39,82 +35,167 @@ struct Backfill {
   std::string keys_file;
   // In rows a second. Zero for no limit.
   std::uint64_t rate = 0;
+
   Step step = Step::Start;
   bool has_truncated = false;
-  // The last key read, packed.
+  // What is durable in the sink: the last key read, packed, or a snapshot's own cursor.
   std::string cursor;
   std::uint64_t rows = 0;
+  // The point of the snapshot that the job goes on from. Zero if it would start over.
+  Lsn point;
 
+  [[nodiscard]] bool is_load() const { return placement == Placement::Snapshot; }
   [[nodiscard]] bool is_whole() const { return condition.empty() && keys_file.empty(); }
   // To give it up now would leave the copy wrong or incomplete.
   [[nodiscard]] bool must_finish() const { return required || has_truncated; }
-  friend bool operator==(const Backfill&, const Backfill&) = default;
+  friend bool operator==(const CopyJob&, const CopyJob&) = default;
 };
 
-// A sink may hold rows of a table exactly when there is a record of the pair.
-struct TableRecord {
-  // Which table and which listing in the publication the rows came from.
-  Oid oid = 0;
+// Which rows a copy holds, and in what form. If any of it changes, the stream no longer leads on
+// from those rows.
+struct CopyIdentity {
+  // See Table::relation and SurveyedTable::listing.
+  Oid relation = 0;
   std::uint64_t listing = 0;
   // What the sink calls the table, if not by its own name.
   std::string rename;
-  // Says in what form the sink holds the rows.
+  // The sink's own word on place and form, a document's query, and a mirror's shape rules.
   std::string variant;
   // A digest of the sink's shape rules.
   std::string rules;
-  // The stream went on for a while without it.
-  bool left_out = false;
-  // Begun or promised, and not finished.
-  bool load_due = false;
-  // The snapshot's point, for as long as the stream has followed on from it without a break.
-  std::optional<Lsn> loaded_at;
+  // The sink's word on place and form, with the key. While it stays, new rows replace old ones.
+  // Unknown in a state of format 1.
+  std::optional<std::string> place;
+
+  friend bool operator==(const CopyIdentity&, const CopyIdentity&) = default;
+};
+
+struct CopyRecord {
+  // The stream keeps it up to date.
+  struct Following {
+    friend bool operator==(const Following&, const Following&) = default;
+  };
+  // The stream has gone on without it.
+  struct LeftOut {
+    bool was_incomplete = false;
+    friend bool operator==(const LeftOut&, const LeftOut&) = default;
+  };
+
+  CopyIdentity identity;
+  std::variant<Following, CopyJob, LeftOut> state;
+  // Where it was last read whole, for as long as the stream has followed on without a break.
+  std::optional<Lsn> copied_at;
   // For a sink that records loads: it has held this one durably.
   std::optional<Position> mark;
-  // The sink holds the changes below this, and a backfill's rows that a replay of them would undo.
-  Lsn settled_below;
   // See TableRoute.
-  Lsn mend_below;
-  std::optional<PartialLoad> partial;
-  std::optional<Backfill> backfill;
-  // What the sink last said of its destination. Only for `check`, which cannot ask.
-  bool shared = false;
+  Lsn skip_below;
+  Lsn fill_below;
+  // Found at the source, and not yet seen by the lane.
+  std::optional<Drift> new_drift;
   // How the copy has drifted, if it was left so.
   std::string drift;
   // That drift may have left rows which the source lacks.
   bool drift_left_rows = false;
 
+  [[nodiscard]] const CopyJob* job() const { return std::get_if<CopyJob>(&state); }
+  [[nodiscard]] CopyJob* job() { return std::get_if<CopyJob>(&state); }
+  [[nodiscard]] bool is_left_out() const { return std::holds_alternative<LeftOut>(state); }
+  [[nodiscard]] bool is_incomplete() const {
+    const auto* const left_out = std::get_if<LeftOut>(&state);
+    return job() != nullptr ? job()->must_finish() : left_out != nullptr && left_out->was_incomplete;
+  }
+  // Its first load is planned, and the sink has been sent nothing of it.
+  [[nodiscard]] bool is_untouched() const {
+    return job() != nullptr && job()->is_load() && job()->removal == Removal::None;
+  }
   // Changes whenever the copy is read again whole, or drifts.
   [[nodiscard]] std::string version(const Epoch& epoch) const {
-    return epoch.id + ' ' + loaded_at.value_or(Lsn{}).text() + ' ' + drift;
+    return epoch.id + ' ' + copied_at.value_or(Lsn{}).text() + ' ' + drift;
   }
 
-  friend bool operator==(const TableRecord&, const TableRecord&) = default;
+  friend bool operator==(const CopyRecord&, const CopyRecord&) = default;
+};
+
+// Why a lane last failed.
+struct LaneTrouble {
+  std::string cause;
+  // Empty if the lane retries by itself.
+  std::string fix;
+  // Of the row that was refused, if that is the cause.
+  std::string row_id;
+
+  friend bool operator==(const LaneTrouble&, const LaneTrouble&) = default;
+};
+
+// The part of a sink's record that does not grow with its tables.
+struct LaneRecord {
+  // What has become of the stream since the lane last planned.
+  enum class Break : std::uint8_t {
+    None,
+    // The pipeline's first stream has begun.
+    NewStream,
+    // A stream was found without a state.
+    TakenOver,
+    // Changes that the sink needs are gone.
+    Gap,
+    // A person has moved the cursor back. It lasts until the sink has started.
+    Replay,
+  };
+
+  // A digest, by which a sink is known under a new name.
+  std::string destination;
+  // Reading the source again would give the sink all that it should hold.
+  bool can_be_rebuilt = false;
+  std::string incarnation;
+  // That the sink stores with its position. Nothing until the lane has planned.
+  std::optional<Epoch> epoch;
+  Break stream_break = Break::None;
+  // The sink holds durably all that commits below this. Nothing once it has been let go.
+  std::optional<Lsn> cursor;
+  // For a sink that stores positions: it has held this one durably. Evidence only.
+  std::optional<Position> position;
+  // Until the sink has been asked: if it holds more than this, it has seen another history.
+  std::optional<Lsn> shared_history;
+  // A log's cursor in the journal of the epoch before, while that has more for it.
+  std::optional<Lsn> former_cursor;
+  // When a log left the config. The journal keeps its backlog for a while.
+  std::optional<Timestamp> removed_at;
+  bool is_paused = false;
+  std::optional<LaneTrouble> trouble;
+  // Rows that a person has told the lane to set aside.
+  std::set<std::string> skipped_rows;
+
+  friend bool operator==(const LaneRecord&, const LaneRecord&) = default;
 };
 
 struct SinkRecord {
-  std::string incarnation;
-  // For a sink that stores positions: it has held this one durably. Evidence only.
-  std::optional<Position> position;
-  std::map<TableName, TableRecord> tables;
+  LaneRecord lane;
+  std::map<TableName, CopyRecord> tables;
 
   friend bool operator==(const SinkRecord&, const SinkRecord&) = default;
 };
 
-// What the slot cannot record. Nothing here is ever used as a place to start the stream.
+// One table in one sink.
+using CopyName = std::pair<std::string, TableName>;
+
 struct State {
-  postgres::ServerIdentity server;
-  std::uint32_t timeline = 0;
-  std::string slot;
-  Oid publication = 0;
+  // See Survey::record. Whatever its tables' drift called for is entered in the same save.
+  std::string source;
   Epoch epoch;
-  // The highest position ever offered to the server, written before it is offered. Nothing while
-  // the slot is still being made.
-  std::optional<Lsn> offered;
-  // The stream held only what a standby had, so a promotion cannot have undone any of it.
-  bool guarded = false;
+  // Of a journal that some log has yet to finish.
+  std::optional<Epoch> former_epoch;
+  // The highest ever released to the source, saved before it is. Nothing until the stream begins.
+  std::optional<Checkpoint> released;
+  // See Survey::outlives_failover.
+  bool outlives_failover = false;
   std::map<std::string, SinkRecord> sinks;
-  // As last seen, with whatever that called for entered above.
-  std::map<TableName, postgres::TableLayout> layouts;
+
+  // Null if the sink has no record of that table.
+  [[nodiscard]] const CopyRecord* find_copy(const std::string& sink, const TableName& table) const {
+    const auto found = sinks.find(sink);
+    if (found == sinks.end() || !found->second.tables.contains(table)) return nullptr;
+    return &found->second.tables.at(table);
+  }
 
   friend bool operator==(const State&, const State&) = default;
 };

@@ -1,188 +1,186 @@
 #include "state/state_json.h"
 
+#include "state/format_1.h"
+
 namespace tidemark {
 namespace {
 
-using postgres::TableLayout;
+using stored::choice_in;
+using stored::elements;
 using stored::Json;
+using stored::name_in;
+using stored::optional_field;
+using stored::parsed;
 using stored::whole_number;
 
-const Json::array_t& elements(const Json& list) { return list.get_ref<const Json::array_t&>(); }
-
-const Json& optional_field(const Json& object, const char* name) {
-  static const Json nothing;
-  return object.contains(name) ? object.at(name) : nothing;
+Json encode_job(const CopyJob& job) {
+  return {{"id", job.id},           {"placement", job.placement},
+          {"required", job.required}, {"removal", job.removal},
+          {"where", job.condition}, {"keys_file", job.keys_file},
+          {"rate", job.rate},       {"step", job.step},
+          {"has_truncated", job.has_truncated}, {"cursor", job.cursor},
+          {"rows", job.rows},       {"point", job.point.text()}};
 }
 
-TableName name_in(const Json& entry) {
-  return {entry.at("schema").get<std::string>(), entry.at("table").get<std::string>()};
-}
-
-template <typename Enum>
-Enum choice_in(const Json& value, Enum last) {
-  const auto number = whole_number<unsigned>(value);
-  if (number > static_cast<unsigned>(last)) throw std::invalid_argument{"a choice is out of range"};
-  return static_cast<Enum>(number);
-}
-
-Json encode_partial(const PartialLoad& load) {
-  Json leaves = Json::array();
-  for (const auto& [oid, pages] : load.leaves)
-    leaves.push_back({{"oid", oid}, {"filenode", pages.filenode}, {"pages", pages.ranges}});
-  return {{"point", load.point.text()}, {"leaves", std::move(leaves)}};
-}
-
-PartialLoad decode_partial(const Json& load) {
-  PartialLoad partial{stored::parsed<Lsn>(load.at("point")).value_or(Lsn{})};
-  for (const Json& leaf : elements(load.at("leaves"))) {
-    postgres::PagesRead& pages = partial.leaves[whole_number<Oid>(leaf.at("oid"))];
-    pages.filenode = whole_number<Oid>(leaf.at("filenode"));
-    for (const Json& range : elements(leaf.at("pages")))
-      pages.add(whole_number<std::uint32_t>(range.at(0)), whole_number<std::uint32_t>(range.at(1)));
-  }
-  return partial;
-}
-
-Json encode_backfill(const Backfill& job) {
-  return {{"id", job.id},           {"required", job.required},           {"removal", job.removal},
-          {"where", job.condition}, {"keys_file", job.keys_file},         {"rate", job.rate},
-          {"step", job.step},       {"has_truncated", job.has_truncated}, {"cursor", job.cursor},
-          {"rows", job.rows}};
-}
-
-Backfill decode_backfill(const Json& job) {
+CopyJob decode_job(const Json& job) {
   return {job.at("id"),
+          choice_in(job.at("placement"), CopyJob::Placement::InStream),
           job.at("required"),
-          choice_in(job.at("removal"), Backfill::Removal::Truncate),
+          choice_in(job.at("removal"), Removal::Truncate),
           job.at("where"),
           job.at("keys_file"),
           whole_number<std::uint64_t>(job.at("rate")),
-          choice_in(job.at("step"), Backfill::Step::Done),
+          choice_in(job.at("step"), CopyJob::Step::Done),
           job.at("has_truncated"),
           job.at("cursor"),
-          whole_number<std::uint64_t>(job.at("rows"))};
+          whole_number<std::uint64_t>(job.at("rows")),
+          parsed<Lsn>(job.at("point")).value_or(Lsn{})};
 }
 
-Json encode_table(const TableName& name, const TableRecord& record) {
-  Json table{{"schema", name.schema},       {"table", name.table},
-             {"oid", record.oid},           {"listing", record.listing},
-             {"rename", record.rename},     {"left_out", record.left_out},
-             {"load_due", record.load_due}, {"loaded_at", stored::spelled(record.loaded_at)}};
-  if (!record.variant.empty()) table["variant"] = record.variant;
-  if (!record.rules.empty()) table["rules"] = record.rules;
-  if (record.shared) table["shared"] = true;
-  if (!record.drift.empty()) table["drift"] = record.drift;
-  if (record.drift_left_rows) table["drift_left_rows"] = true;
-  if (record.mark) table["mark"] = record.mark->text();
-  if (record.settled_below != Lsn{}) table["settled_below"] = record.settled_below.text();
-  if (record.mend_below != Lsn{}) table["mend_below"] = record.mend_below.text();
-  if (record.partial && record.partial->leaves.empty()) {
-    table["load_point"] = record.partial->point.text();
-  } else if (record.partial) {
-    table["partial"] = encode_partial(*record.partial);
+// What is empty is left out, because there may be thousands.
+Json encode_copy(const TableName& name, const CopyRecord& record) {
+  const CopyIdentity& identity = record.identity;
+  Json copy{{"schema", name.schema},
+            {"table", name.table},
+            {"relation", identity.relation},
+            {"listing", identity.listing}};
+  if (!identity.rename.empty()) copy["rename"] = identity.rename;
+  if (!identity.variant.empty()) copy["variant"] = identity.variant;
+  if (!identity.rules.empty()) copy["rules"] = identity.rules;
+  if (identity.place) copy["place"] = *identity.place;
+  if (const CopyJob* const job = record.job()) copy["job"] = encode_job(*job);
+  if (record.is_left_out()) copy["left_out"] = {{"was_incomplete", record.is_incomplete()}};
+  if (record.copied_at) copy["copied_at"] = record.copied_at->text();
+  if (record.mark) copy["mark"] = record.mark->text();
+  if (record.skip_below != Lsn{}) copy["skip_below"] = record.skip_below.text();
+  if (record.fill_below != Lsn{}) copy["fill_below"] = record.fill_below.text();
+  if (const auto& drift = record.new_drift) {
+    copy["new_drift"] = {{"reason", drift->reason},
+                         {"removal", drift->removal},
+                         {"only_mirrors", drift->only_mirrors},
+                         {"uncertain", drift->uncertain}};
   }
-  if (record.backfill) table["backfill"] = encode_backfill(*record.backfill);
-  return table;
+  if (!record.drift.empty()) copy["drift"] = record.drift;
+  if (record.drift_left_rows) copy["drift_left_rows"] = true;
+  return copy;
 }
 
-TableRecord decode_table(const Json& table) {
-  TableRecord record{
-      .oid = whole_number<Oid>(table.at("oid")),
-      .listing = whole_number<std::uint64_t>(table.at("listing")),
-      .rename = table.at("rename").get<std::string>(),
-      .variant = table.value("variant", ""),
-      .rules = table.value("rules", ""),
-      .left_out = table.at("left_out").get<bool>(),
-      .load_due = table.at("load_due").get<bool>(),
-      .loaded_at = stored::parsed<Lsn>(table.at("loaded_at")),
-      .mark = stored::parsed<Position>(optional_field(table, "mark")),
-      .settled_below = stored::parsed<Lsn>(optional_field(table, "settled_below")).value_or(Lsn{}),
-      .mend_below = stored::parsed<Lsn>(optional_field(table, "mend_below")).value_or(Lsn{})};
-  record.shared = table.value("shared", false);
-  record.drift = table.value("drift", "");
-  record.drift_left_rows = table.value("drift_left_rows", false);
-  if (const auto point = stored::parsed<Lsn>(optional_field(table, "load_point")))
-    record.partial = PartialLoad{*point};
-  if (table.contains("partial")) record.partial = decode_partial(table.at("partial"));
-  if (table.contains("backfill")) record.backfill = decode_backfill(table.at("backfill"));
+CopyRecord decode_copy(const Json& copy) {
+  CopyRecord record{
+      .identity = {whole_number<Oid>(copy.at("relation")),
+                   whole_number<std::uint64_t>(copy.at("listing")), copy.value("rename", ""),
+                   copy.value("variant", ""), copy.value("rules", "")},
+      .copied_at = parsed<Lsn>(optional_field(copy, "copied_at")),
+      .mark = parsed<Position>(optional_field(copy, "mark")),
+      .skip_below = parsed<Lsn>(optional_field(copy, "skip_below")).value_or(Lsn{}),
+      .fill_below = parsed<Lsn>(optional_field(copy, "fill_below")).value_or(Lsn{}),
+      .drift = copy.value("drift", ""),
+      .drift_left_rows = copy.value("drift_left_rows", false)};
+  if (copy.contains("place")) record.identity.place = copy.at("place").get<std::string>();
+  if (copy.contains("job")) record.state = decode_job(copy.at("job"));
+  if (copy.contains("left_out"))
+    record.state = CopyRecord::LeftOut{copy.at("left_out").at("was_incomplete")};
+  if (const Json& drift = optional_field(copy, "new_drift"); !drift.is_null()) {
+    record.new_drift = {drift.at("reason"), choice_in(drift.at("removal"), Removal::Truncate),
+                        drift.at("only_mirrors"), drift.at("uncertain")};
+  }
   return record;
 }
 
-// Arrays, because there may be thousands and the state is saved several times a second.
-Json encode_layout(const TableName& name, const TableLayout& layout) {
-  Json columns = Json::array();
-  for (const auto& [number, column] : layout.columns)
-    columns.push_back({number, column.name, column.type, column.altered_in});
-  Json leaves = Json::array();
-  for (const auto& [oid, leaf] : layout.leaves)
-    leaves.push_back({oid, leaf.filenode, leaf.had_rows, leaf.attached_in});
-  Json entry{
-      {"schema", name.schema}, {"table", name.table},           {"oid", layout.oid},
-      {"key", layout.key},     {"columns", std::move(columns)}, {"leaves", std::move(leaves)}};
-  if (layout.doubted_through != Lsn{}) entry["doubted_through"] = layout.doubted_through.text();
-  return entry;
+Json encode_lane(const std::string& name, const LaneRecord& lane) {
+  Json sink{{"name", name},
+            {"destination", lane.destination},
+            {"can_be_rebuilt", lane.can_be_rebuilt},
+            {"incarnation", lane.incarnation},
+            {"cursor", stored::spelled(lane.cursor)},
+            {"position", stored::spelled(lane.position)}};
+  if (lane.epoch) sink["epoch"] = stored::epoch_json(*lane.epoch);
+  if (lane.stream_break != LaneRecord::Break::None) sink["break"] = lane.stream_break;
+  if (lane.shared_history) sink["shared_history"] = lane.shared_history->text();
+  if (lane.former_cursor) sink["former_cursor"] = lane.former_cursor->text();
+  if (lane.removed_at) sink["removed_at"] = lane.removed_at->time_since_epoch().count();
+  if (lane.is_paused) sink["paused"] = true;
+  if (const auto& trouble = lane.trouble)
+    sink["trouble"] = {{"cause", trouble->cause}, {"fix", trouble->fix}, {"row", trouble->row_id}};
+  if (!lane.skipped_rows.empty()) sink["skipped_rows"] = lane.skipped_rows;
+  return sink;
 }
 
-TableLayout decode_layout(const Json& entry) {
-  TableLayout layout{.oid = whole_number<Oid>(entry.at("oid")),
-                     .key = entry.at("key").get<std::set<int>>()};
-  for (const Json& column : elements(entry.at("columns"))) {
-    layout.columns[whole_number<int>(column.at(0))] = {
-        column.at(1), whole_number<Oid>(column.at(2)), whole_number<Xid>(column.at(3))};
+LaneRecord decode_lane(const Json& sink) {
+  LaneRecord lane{.destination = sink.at("destination"),
+                  .can_be_rebuilt = sink.at("can_be_rebuilt"),
+                  .incarnation = sink.at("incarnation"),
+                  .cursor = parsed<Lsn>(sink.at("cursor")),
+                  .position = parsed<Position>(sink.at("position")),
+                  .shared_history = parsed<Lsn>(optional_field(sink, "shared_history")),
+                  .former_cursor = parsed<Lsn>(optional_field(sink, "former_cursor")),
+                  .is_paused = sink.value("paused", false),
+                  .skipped_rows = sink.value("skipped_rows", std::set<std::string>{})};
+  if (sink.contains("epoch")) lane.epoch = stored::epoch_from(sink.at("epoch"));
+  if (sink.contains("break")) lane.stream_break = choice_in(sink.at("break"), LaneRecord::Break::Replay);
+  if (sink.contains("removed_at"))
+    lane.removed_at = Timestamp{Timestamp::duration{whole_number<std::int64_t>(sink.at("removed_at"))}};
+  if (const Json& trouble = optional_field(sink, "trouble"); !trouble.is_null())
+    lane.trouble = {trouble.at("cause"), trouble.at("fix"), trouble.at("row")};
+  return lane;
+}
+
+template <typename ListCopies>
+Json encode_progress(const State& state, ListCopies list_copies) {
+  Json sinks = Json::array();
+  for (const auto& [name, sink] : state.sinks) {
+    Json entry = encode_lane(name, sink.lane);
+    list_copies(name, sink, entry["tables"] = Json::array());
+    sinks.push_back(std::move(entry));
   }
-  layout.doubted_through =
-      stored::parsed<Lsn>(optional_field(entry, "doubted_through")).value_or(Lsn{});
-  for (const Json& leaf : elements(entry.at("leaves")))
-    layout.leaves[whole_number<Oid>(leaf.at(0))] = {whole_number<Oid>(leaf.at(1)), leaf.at(2),
-                                                    whole_number<Xid>(leaf.at(3))};
-  return layout;
+  Json released;
+  if (state.released)
+    released = {{"offset", state.released->offset.text()}, {"bookmark", state.released->bookmark}};
+  return {{"released", std::move(released)},
+          {"outlives_failover", state.outlives_failover},
+          {"sinks", std::move(sinks)}};
 }
 
 }  // namespace
 
 Json encode_state(const State& state) {
-  Json sinks = Json::array();
-  for (const auto& [name, sink] : state.sinks) {
-    Json tables = Json::array();
-    for (const auto& [table, record] : sink.tables) tables.push_back(encode_table(table, record));
-    sinks.push_back({{"name", name},
-                     {"incarnation", sink.incarnation},
-                     {"position", stored::spelled(sink.position)},
-                     {"tables", std::move(tables)}});
-  }
-  Json layouts = Json::array();
-  for (const auto& [name, layout] : state.layouts) layouts.push_back(encode_layout(name, layout));
-  return {{"system_id", state.server.system_id},
-          {"database", state.server.database},
-          {"timeline", state.timeline},
-          {"slot", state.slot},
-          {"publication", state.publication},
-          {"epoch", stored::epoch_json(state.epoch)},
-          {"offered", stored::spelled(state.offered)},
-          {"guarded", state.guarded},
-          {"sinks", std::move(sinks)},
-          {"layouts", std::move(layouts)}};
+  Json document = encode_progress(state, [](const std::string&, const SinkRecord& sink, Json& list) {
+    for (const auto& [table, record] : sink.tables) list.push_back(encode_copy(table, record));
+  });
+  document["epoch"] = stored::epoch_json(state.epoch);
+  if (state.former_epoch) document["former_epoch"] = stored::epoch_json(*state.former_epoch);
+  document["source"] = Json::parse(state.source);
+  return document;
 }
 
 State decode_state(const Json& document) {
-  State state{.server = {document.at("system_id").get<std::string>(),
-                         whole_number<Oid>(document.at("database"))},
-              .timeline = whole_number<std::uint32_t>(document.at("timeline")),
-              .slot = document.at("slot").get<std::string>(),
-              .publication = whole_number<Oid>(document.at("publication")),
-              .epoch = stored::epoch_from(document.at("epoch")),
-              .offered = stored::parsed<Lsn>(document.at("offered")),
-              .guarded = document.value("guarded", false)};
+  if (document.at("format") == 1) return decode_format_1(document);
+  State state{.source = document.at("source").dump(),
+              .epoch = stored::epoch_from(document.at("epoch"))};
+  if (document.contains("former_epoch"))
+    state.former_epoch = stored::epoch_from(document.at("former_epoch"));
+  apply_changes(document, state);
+  return state;
+}
+
+Json encode_changes(const State& state, const std::set<CopyName>& copies) {
+  return encode_progress(state, [&](const std::string& name, const SinkRecord& sink, Json& list) {
+    for (auto copy = copies.lower_bound({name, {}}); copy != copies.end() && copy->first == name; ++copy)
+      list.push_back(encode_copy(copy->second, sink.tables.at(copy->second)));
+  });
+}
+
+void apply_changes(const Json& document, State& state) {
+  state.released.reset();
+  if (const Json& released = document.at("released"); !released.is_null())
+    state.released = {parsed<Lsn>(released.at("offset")).value_or(Lsn{}), released.at("bookmark")};
+  state.outlives_failover = document.at("outlives_failover");
   for (const Json& sink : elements(document.at("sinks"))) {
     SinkRecord& record = state.sinks[sink.at("name").get<std::string>()];
-    record = {.incarnation = sink.at("incarnation").get<std::string>(),
-              .position = stored::parsed<Position>(sink.at("position"))};
-    for (const Json& table : elements(sink.at("tables")))
-      record.tables[name_in(table)] = decode_table(table);
+    record.lane = decode_lane(sink);
+    for (const Json& copy : elements(sink.at("tables")))
+      record.tables[name_in(copy)] = decode_copy(copy);
   }
-  for (const Json& layout : optional_field(document, "layouts"))
-    state.layouts[name_in(layout)] = decode_layout(layout);
-  return state;
 }
 
 }  // namespace tidemark

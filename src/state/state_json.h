@@ -3,10 +3,15 @@
 #include "os/stored_json.h"
 #include "state/state.h"
 
+// The fields of the state's items. Decoding throws what stored::parse catches.
 namespace tidemark {
 
-// Format 1 of state.json. Fields that it has gained since are optional.
 stored::Json encode_state(const State& state);
+// Of format 1 or 2.
 State decode_state(const stored::Json& document);
+
+// What is released, every lane's record, and those copies.
+stored::Json encode_changes(const State& state, const std::set<CopyName>& copies);
+void apply_changes(const stored::Json& document, State& state);
 
 }  // namespace tidemark

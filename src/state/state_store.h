@@ -3,74 +3,60 @@
 #include <filesystem>
 #include <map>
 #include <memory>
-#include <optional>
+#include <stop_token>
 
+#include "config/config.h"
 #include "os/file.h"
-#include "state/state.h"
-#include "state/state_table.h"
-#include "sources/postgres/catalog/column_history.h"
+#include "state/items.h"
 
 namespace tidemark {
 
-// A pipeline's state: in its directory, or in a table that several instances share. It holds the
-// directory's lock either way. Safe from any thread.
-class StateStore {
+class StateTable;
+
+// How an instance came by the lease.
+enum class Claim : std::uint8_t {
+  Refused,
+  // No other instance has had the lease since we last did.
+  Renewed,
+  // Any other has finished.
+  Handed,
+  // Another may still be there, frozen.
+  TakenOver
+};
+
+// A pipeline's items: in its directory, or in a table that several instances share. It holds the
+// directory's lock either way.
+class StateStore final : public Items {
  public:
-  struct Glimpse {
-    State state;
-    Timestamp saved;
-    bool slot_dropped = false;
-  };
-
-  // Throws StopError if another process has the directory.
+  // Throws StopError if another process has the directory. It refers to the config.
   explicit StateStore(const Config& config);
+  ~StateStore() override;
 
-  // Without any lock, for a command beside the pipeline.
-  static std::optional<Glimpse> peek(const Config& config, const std::stop_token& stop);
-  static std::optional<postgres::ColumnHistory> peek_history(const Config& config,
-                                                             const std::stop_token& stop);
-  // Read anew at each load, and never saved. They refer to the config.
-  static Notes peek_notes(const Config& config, const std::string& sink,
-                              const std::stop_token& stop);
+  // A directory's lock gives the lease for good.
+  Claim try_to_claim(const std::stop_token& stop);
+  [[nodiscard]] bool holds_lease() const override;
 
-  // The right to use the state and write to the sinks. A directory's lock gives it for good.
-  StateTable::Claim try_to_claim(const std::stop_token& stop);
-  [[nodiscard]] bool holds_lease() const { return !table_ || table_->holds_lease(); }
-  // Throws RetryError.
-  void require_lease() const;
+  [[nodiscard]] std::optional<Item> read(const std::string& name) const override;
+  void write(const std::string& name, const std::string& text) override;
+  void discard(const std::string& name) override;
+  [[nodiscard]] std::string place(const std::string& name) const override;
 
-  // Nothing only if no state was ever written. State that cannot be read is a StopError.
-  [[nodiscard]] std::optional<State> load() const;
-  // Survives a power cut once it returns.
-  void save(const State& state) const;
-  void save_history(const postgres::ColumnHistory& history) const;
-  // Leaves `kept_notes`, which are by sink.
-  void remove(const std::map<std::string, std::string>& kept_notes = {}) const;
+  // All that the pipeline has stored but its dead letters, and then saves `kept` again, by name.
+  void remove_all(const std::map<std::string, std::string>& kept);
 
-  // The highest commit LSN that a sink may have been sent in that epoch. A small item of its own,
-  // because it is written before every batch, and from that sink's thread.
-  [[nodiscard]] Lsn load_horizon(const std::string& sink, const Epoch& epoch) const;
-  void save_horizon(const std::string& sink, const Epoch& epoch, Lsn horizon) const;
-
-  // They refer to this store.
-  [[nodiscard]] Notes notes_of(const std::string& sink) const;
-
-  // We gave the slot up ourselves, for that reason. Kept in memory at least, as the disk may be
-  // full.
-  void record_dropped_slot(const std::string& reason);
-  [[nodiscard]] std::optional<std::string> dropped_slot() const;
-  void forget_dropped_slot();
+  // Throws unless the state's table could be used. Changes nothing.
+  static void check_table(const Config& config, const std::stop_token& stop);
 
  private:
-  [[nodiscard]] std::optional<std::string> read(const std::string& item) const;
-  void write(const std::string& item, const std::string& text) const;
-  void move_files_to_table() const;
+  void move_files_to_table();
 
   const Config& config_;
   File directory_;
   std::unique_ptr<StateTable> table_;
-  mutable std::mutex dropped_mutex_;
-  std::optional<std::string> dropped_;
 };
+
+// Without any lock, for a command beside the pipeline. What is written to it is dropped. It refers
+// to the config.
+std::unique_ptr<Items> peek_items(const Config& config, std::stop_token stop);
 
 }  // namespace tidemark

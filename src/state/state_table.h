@@ -7,6 +7,7 @@
 
 #include "config/config.h"
 #include "pgwire/connection.h"
+#include "state/state_store.h"
 
 namespace tidemark {
 
@@ -23,19 +24,7 @@ namespace tidemark {
 // unless the last holder said that it had finished.
 class StateTable {
  public:
-  struct Item {
-    std::string text;
-    Timestamp saved;
-  };
-  enum class Claim : std::uint8_t {
-    Refused,
-    // No other instance has had the lease since we last did.
-    Renewed,
-    // Any other has finished.
-    Handed,
-    // Another may still be there, frozen.
-    TakenOver
-  };
+  using Item = Items::Item;
 
   explicit StateTable(const Config& config);
   StateTable(const StateTable&) = delete;

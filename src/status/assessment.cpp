@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 
+#include "engine/backlog.h"
+#include "engine/monitor/source_monitor.h"
 #include "format/temporal.h"
+#include "sources/registry.h"
 
 namespace tidemark {
 namespace {
@@ -10,12 +13,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t kMostCopiesNamed = 10;
-
-std::optional<std::uint64_t> budget_of(const Config& config, const postgres::WalReading& wal) {
-  const auto ours = config.source.wal_budget;
-  const auto servers = wal.max_slot_wal_keep_size;
-  return !ours || (servers && *servers < *ours) ? servers : ours;
-}
 
 // Empty if nothing is known to be.
 std::string what_is_wrong(const CopyName& name, const CopyFigures& copy, const Status& status) {
@@ -58,9 +55,8 @@ bool has_caught_up(const CopyName& name, std::string_view last_letter, const Sta
 void assess_dead_letters(const Config& config, const Status& status, Assessment& result) {
   for (std::size_t i = 0; i < status.sinks.size(); ++i) {
     const SinkConfig& sink = config.sinks[i];
-    if (!sink.dead_letter_file) continue;
     const DeadLetterFigures& letters = status.sinks[i].dead_letters;
-    const std::uint64_t unseen = sink.dead_letters->load() - status.sinks[i].dead_letters_seen;
+    const std::uint64_t unseen = status.sinks[i].dead_letters_total - status.sinks[i].dead_letters_seen;
     if (unseen == 0 && std::ranges::all_of(letters.latest, [&](const auto& table) {
           return has_caught_up({sink.name, table.first}, table.second, status);
         })) {
@@ -69,86 +65,136 @@ void assess_dead_letters(const Config& config, const Status& status, Assessment&
     const std::uint64_t count = letters.count + unseen;
     result.problems.push_back(fmt::format(
         "sink {} has {} dead letter{} in {}; remove the cause, then {}", sink.name, count,
-        count == 1 ? "" : "s", sink.dead_letter_file->string(),
+        count == 1 ? "" : "s", sink.dead_letter_file.string(),
         sink.sink->capabilities().mirrors_tables
             ? "run `tidemark verify --repair`, or move that file away to go without those rows"
             : "send them again and move that file away"));
   }
 }
 
+// A lane that rests is a problem at once, and one that retries once it has done so for a while.
+std::optional<std::string> lane_problem(const std::string& name, const SinkFigures& sink, Phase phase) {
+  const LaneTrouble failure = sink.failure.value_or(LaneTrouble{});
+  if (sink.state == LaneState::Paused)
+    return fmt::format("sink {0} is paused. Fix: `tidemark resume --sink {0}`", name);
+  if (sink.state == LaneState::Parked)
+    return fmt::format("sink {} is parked: {}. Fix: {}", name, failure.cause, fix_for_parked_lane(name, failure));
+  if (phase == Phase::Stopped && sink.failure) {
+    return failure.fix.empty() ? fmt::format("sink {} was retrying: {}", name, failure.cause)
+                               : fmt::format("sink {} was parked: {}. Fix: {}", name, failure.cause, failure.fix);
+  }
+  if (sink.is_let_go)
+    return fmt::format("sink {} has missed changes, and will have its tables read again when it returns", name);
+  if (sink.has_started || phase == Phase::Stopped || phase == Phase::StandingBy || phase == Phase::Starting)
+    return std::nullopt;
+  return fmt::format("sink {} has not been opened{}", name, sink.failure ? ": " + failure.cause : "");
+}
+
+std::string why_waiting(const SinkFigures& sink, Duration waited) {
+  if (sink.state == LaneState::Paused) return "it is paused";
+  if (sink.failure) return sink.failure->cause;
+  return sink.trouble.empty() ? "nothing has become durable for " + duration_text(waited) : sink.trouble;
+}
+
 void assess_sinks(const Config& config, const Status& status, Instant now, Assessment& result) {
   Duration longest{};
   for (std::size_t i = 0; i < status.sinks.size(); ++i) {
     const SinkFigures& sink = status.sinks[i];
-    const Duration waited = now - sink.waiting_since.value_or(now);
-    const std::string reason = sink.trouble.empty()
-                                   ? "nothing has become durable for " + duration_text(waited)
-                                   : sink.trouble;
-    result.stuck.push_back(waited >= config.api.stuck_after);
-    if (result.stuck.back())
-      result.problems.push_back(fmt::format("sink {} is stuck: {}", config.sinks[i].name, reason));
-    if (waited <= longest || (waited < 1s && sink.trouble.empty())) continue;
+    const bool rests = sink.state == LaneState::Paused || sink.state == LaneState::Parked;
+    const bool is_failing = sink.state == LaneState::Retrying || sink.state == LaneState::Opening;
+    const auto since = rests || is_failing ? earlier(sink.waiting_since, sink.state_since) : sink.waiting_since;
+    const Duration waited = status.phase == Phase::Stopped ? Duration{} : now - since.value_or(now);
+    result.stuck.push_back(!rests && waited >= config.api.stuck_after);
+    if (result.stuck.back()) {
+      result.problems.push_back(fmt::format("sink {} is stuck: {}", config.sinks[i].name, why_waiting(sink, waited)));
+    } else if (auto problem = lane_problem(config.sinks[i].name, sink, status.phase)) {
+      result.problems.push_back(std::move(*problem));
+    }
+    // The journal may have taken its place.
+    const bool holds_slot = !sink.is_let_go && (sink.durable >= status.stream.confirmed || status.stream.is_journal_full);
+    if (!holds_slot || waited <= longest || (waited < 1s && !rests && !sink.failure && sink.trouble.empty())) continue;
     longest = waited;
-    result.holder = {i, reason};
+    result.holder = {i, why_waiting(sink, waited)};
   }
   if (result.holder || result.lag_time < 2s || status.phase != Phase::Streaming) return;
   const auto slowest = std::ranges::min_element(status.sinks, {}, &SinkFigures::durable);
-  if (slowest->durable < status.received) {
-    result.holder = {static_cast<std::size_t>(slowest - status.sinks.begin()),
-                     "it is working through a backlog"};
+  if (slowest->durable < status.stream.received && slowest->durable >= status.stream.confirmed) {
+    result.holder = {static_cast<std::size_t>(slowest - status.sinks.begin()), "it is working through a backlog"};
+  }
+}
+
+void assess_other_lanes(const Status& status, Assessment& result) {
+  for (const auto& [name, lane] : status.other_lanes) {
+    if (lane.state == LaneState::Parked && lane.failure) {
+      result.problems.push_back(fmt::format("{} is parked: {}. Fix: {} (then `tidemark reload`)", name,
+                                            lane.failure->cause, lane.failure->fix));
+    } else if (lane.state == LaneState::Closed && lane.durable != Lsn{} && !name.starts_with('(')) {
+      result.warnings.push_back(fmt::format("sink {0} has left the config, and the journal keeps its changes. To "
+                                            "free that space: `tidemark forget --sink {0}`",
+                                            name));
+    }
   }
 }
 
 void assess_source(const Config& config, const Status& status, Assessment& result) {
   if (status.slot_dropped)
-    result.problems.emplace_back(
-        "the slot was dropped to keep within wal_budget, so the tables must be loaded again");
-  if (status.source_trouble)
-    result.warnings.push_back("the source does not answer: " + *status.source_trouble);
+    result.problems.emplace_back("the slot was dropped to keep within wal_budget, so the tables must be loaded again");
+  if (status.source_trouble) result.warnings.push_back("the source does not answer: " + *status.source_trouble);
+  if (status.stream.is_journal_full) {
+    result.warnings.push_back(fmt::format("the journal in {} is full, or cannot be written", config.journal.dir.string()));
+  }
   if (!status.wal) return;
-  result.wal_budget = budget_of(config, *status.wal);
+  result.wal_budget = wal_budget_of(config, *status.wal);
   if (const auto warning = budget_warning(config, *status.wal)) result.warnings.push_back(*warning);
-  if (status.wal->slot && status.wal->slot->wal_status == "lost")
-    result.problems.emplace_back("the server has removed WAL that the slot needs");
+  const auto& retention = status.wal->retention;
+  if (retention && retention->status == "lost") result.problems.emplace_back("the server has removed WAL that the slot needs");
+  const bool is_over = retention && retention->bytes > result.wal_budget.value_or(UINT64_MAX);
+  if (!is_over || config.source.on_wal_budget != OnWalBudget::Journal || !result.holder ||
+      status.sinks[result.holder->sink].can_be_rebuilt || !(status.stream.is_journal_full || config.state_table))
+    return;
+  result.is_wal_unbounded = true;
+  result.problems.push_back(fmt::format(
+      "the slot is over its wal_budget and keeps growing, because sink {} needs changes that the journal cannot "
+      "hold. Fix: bring that sink back{}; or take it out of the config and run `tidemark reload`, which loses its "
+      "undelivered changes",
+      config.sinks[result.holder->sink].name,
+      config.state_table ? "" : "; or make room, by max_size or dir under [journal]"));
 }
 
 }  // namespace
 
 std::optional<std::uint64_t> bytes_behind(const Status& status, Lsn position) {
   if (!status.wal || position == Lsn{}) return std::nullopt;
-  return std::max({status.wal->flushed, status.received, position}).offset() - position.offset();
+  return log_bytes_between(position, std::max(status.wal->flushed, status.stream.received));
 }
 
-std::optional<std::string> budget_warning(const Config& config, const postgres::WalReading& wal) {
-  const auto budget = budget_of(config, wal);
-  if (!budget || !wal.slot || wal.slot->retained <= *budget / 5 * 4) return std::nullopt;
-  return fmt::format("slot {} keeps {} of WAL, and {} is {}", config.source.slot,
-                     size_text(wal.slot->retained),
-                     budget == config.source.wal_budget ? "wal_budget" : "max_slot_wal_keep_size",
-                     size_text(*budget));
+std::optional<Duration> time_behind(const Status& status, const SinkFigures& sink, Instant now) {
+  const auto bytes = bytes_behind(status, sink.durable);
+  if (!bytes) return std::nullopt;
+  return *bytes == 0 ? Duration{} : now - sink.behind_since.value_or(now);
 }
 
 bool is_alive(const Status& status, Instant now) {
   return now - status.last_turn.value_or(now) < 5min;
 }
 
-Assessment assess(const Config& config, const Status& status, Instant now) {
+Assessment assess(const Status& status, Instant now) {
+  const Config& config = *status.config;
   Assessment result{.lag_bytes = bytes_behind(status, status.everywhere(&SinkFigures::durable))};
-  if (result.lag_bytes > 0U) result.lag_time = now - status.behind_since.value_or(now);
-  if (status.oldest_undelivered)
-    result.lag_time =
-        std::max<Duration>(result.lag_time, wall_clock_now() - *status.oldest_undelivered);
+  for (const SinkFigures& sink : status.sinks)
+    result.lag_time = std::max(result.lag_time, time_behind(status, sink, now).value_or(Duration{}));
 
-  const bool has_run = status.received != Lsn{};
+  const bool has_run = status.stream.received != Lsn{};
   if (status.phase != Phase::Streaming && (status.phase != Phase::Retrying || !has_run)) {
     result.problems.push_back(fmt::format("the phase is {}", phase_name(status.phase)));
   }
   assess_sinks(config, status, now, result);
   const Duration failing = now - status.failing_since.value_or(now);
-  if (failing >= config.api.stuck_after && std::ranges::count(result.stuck, true) == 0) {
+  if (failing >= config.api.stuck_after) {
     result.problems.push_back(
         fmt::format("no progress for {}: {}", duration_text(failing), status.failure));
   }
+  assess_other_lanes(status, result);
   assess_source(config, status, result);
   assess_copies(status, result);
   assess_dead_letters(config, status, result);

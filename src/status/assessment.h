@@ -20,19 +20,21 @@ struct Assessment {
   std::optional<std::uint64_t> wal_budget;
   // The sink that has had the slot waiting for longest.
   std::optional<Holder> holder;
+  // The source is over its budget, and the journal cannot relieve it.
+  bool is_wal_unbounded = false;
   // In the config's order.
   std::vector<bool> stuck;
   // Each with what is wrong with it.
   std::map<CopyName, std::string> wrong_copies;
 };
 
-Assessment assess(const Config& config, const Status& status, Instant now);
+Assessment assess(const Status& status, Instant now);
 
 // The WAL beyond a position. Nothing if either is unknown.
 std::optional<std::uint64_t> bytes_behind(const Status& status, Lsn position);
-// Nothing unless the slot's WAL nears the budget.
-std::optional<std::string> budget_warning(const Config& config, const postgres::WalReading& wal);
-// False if a session's main thread has hung. None of its own waits is nearly as long.
+// Zero for a sink that lacks nothing. Nothing if that is unknown.
+std::optional<Duration> time_behind(const Status& status, const SinkFigures& sink, Instant now);
+// False if capture has hung. None of its own waits is nearly as long.
 bool is_alive(const Status& status, Instant now);
 
 }  // namespace tidemark

@@ -68,14 +68,4 @@ void DeadLetterTally::count(std::string_view line) {
   latest = std::max(latest, json_text(between(line, R"(,"time":)", R"(,"reason":)")));
 }
 
-std::map<std::size_t, DeadLetterTally> tally_dead_letters(const Config& config) {
-  std::map<std::size_t, DeadLetterTally> tallies;
-  for (std::size_t i = 0; i < config.sinks.size(); ++i) {
-    const SinkConfig& sink = config.sinks[i];
-    if (sink.dead_letter_file)
-      *sink.dead_letters = tallies.emplace(i, *sink.dead_letter_file).first->second.refresh().count;
-  }
-  return tallies;
-}
-
 }  // namespace tidemark

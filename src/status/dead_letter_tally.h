@@ -27,8 +27,4 @@ class DeadLetterTally {
   DeadLetterFigures figures_;
 };
 
-// One for each sink that sets rows aside, by its place in the config. Starts each sink's counter at
-// what its file holds, so call it before any session.
-std::map<std::size_t, DeadLetterTally> tally_dead_letters(const Config& config);
-
 }  // namespace tidemark

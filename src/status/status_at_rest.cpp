@@ -1,40 +1,51 @@
 #include "status/status_at_rest.h"
 
-#include "status/dead_letter_tally.h"
-#include "engine/monitor/monitor.h"
-#include "status/verdicts.h"
+#include "sources/registry.h"
+#include "state/side_items.h"
+#include "state/state_keeper.h"
 #include "state/state_store.h"
+#include "status/dead_letter_tally.h"
+#include "status/verdicts.h"
 
 namespace tidemark {
+namespace {
 
-Status status_at_rest(const Config& config, const std::stop_token& stop) {
-  Monitor monitor{config};
-  monitor.enter(Phase::Stopped);
-  std::optional<StateStore::Glimpse> stored;
-  std::optional<postgres::WalReading> wal;
-  std::optional<std::string> trouble;
+std::uint64_t bytes_under(const std::filesystem::path& directory) {
+  std::uint64_t bytes = 0;
+  std::error_code missing;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator{directory, missing})
+    bytes += entry.is_regular_file(missing) ? entry.file_size(missing) : 0;
+  return bytes;
+}
+
+void add_stored_state(const Items& items, Status& status) {
+  const auto stored = read_state(items);
+  if (!stored) return;
+  status.add_state(stored->state);
+  status.stream.confirmed = stored->state.released.value_or(Checkpoint{}).offset;
+  status.slot_dropped = read_dropped_slot(items).has_value();
+  for (SinkFigures& sink : status.sinks) sink.behind_since = Clock::now() - (wall_clock_now() - stored->saved);
+}
+
+}  // namespace
+
+Status status_at_rest(const std::shared_ptr<const Config>& config, const std::stop_token& stop) {
+  Status status{.config = config, .phase = Phase::Stopped, .sinks = std::vector<SinkFigures>(config->sinks.size())};
+  const auto probe = make_source(config, stop)->probe(stop);
   try {
-    stored = StateStore::peek(config, stop);
-    postgres::Connection sql{config.source.endpoint, postgres::Connection::Mode::Sql, stop};
-    wal = postgres::read_wal(sql, config.source.slot);
+    add_stored_state(*peek_items(*config, stop), status);
   } catch (const RetryError& error) {
-    trouble = error.what();
-  } catch (const postgres::SqlError& error) {
-    trouble = error.cause();
+    status.source_trouble = error.what();
   }
-  if (stored) monitor.note_state(stored->state);
-  Status status = monitor.snapshot();
-  if (stored) {
-    status.confirmed = stored->state.offered.value_or(Lsn{});
-    status.behind_since = Clock::now() - (wall_clock_now() - stored->saved);
-    status.slot_dropped = stored->slot_dropped;
-  }
-  status.source_trouble = trouble;
-  if (wal) status.note_reading(*wal);
-  status.verdicts = read_verdicts(config.state_dir);
-  for (auto& [sink, tally] : tally_dead_letters(config)) {
-    status.sinks[sink].dead_letters = tally.refresh();
-    status.sinks[sink].dead_letters_seen = config.sinks[sink].dead_letters->load();
+  if (const auto problem = status.source_trouble ? std::nullopt : problem_in([&] { status.wal = probe->health(); }))
+    status.source_trouble = problem->cause;
+  if (status.wal && status.wal->retention) status.stream.confirmed = status.wal->retention->confirmed;
+  status.journal_bytes = bytes_under(config->journal.dir);
+  status.verdicts = read_verdicts(config->state_dir);
+  for (std::size_t i = 0; i < status.sinks.size(); ++i) {
+    SinkFigures& sink = status.sinks[i];
+    sink.dead_letters = DeadLetterTally{config->sinks[i].dead_letter_file}.refresh();
+    sink.dead_letters_total = sink.dead_letters_seen = sink.dead_letters.count;
   }
   return status;
 }

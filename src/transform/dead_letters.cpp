@@ -2,13 +2,10 @@
 
 #include <fcntl.h>
 
-#include <bit>
-
 #include "core/text.h"
 #include "format/json_events.h"
 #include "format/json_text.h"
 #include "format/temporal.h"
-#include "os/log.h"
 
 namespace tidemark {
 namespace {
@@ -24,27 +21,16 @@ void write_lone_event(Event event, Buffer& out) {
 
 }  // namespace
 
-void DeadLetters::reject(const Event& event, const RowRefused& refusal) {
-  if (!path_) {
-    throw StopError{refusal.cause(),
-                    fmt::format("{}; or set on_reject = \"dead_letter\" to set such rows aside",
-                                refusal.fix())};
-  }
-  const File& file = file_ ? *file_ : open(*path_);
+void DeadLetters::add(const Event& event, std::string_view reason) {
+  const File& file = file_ ? *file_ : open(path_);
   Buffer line;
   line.append(fmt::format(R"({{"format":1,"sink":{},"time":")", json_string(sink_)));
   write_iso_instant(line, wall_clock_now());
-  line.append(fmt::format(R"(","reason":{},"event":)", json_string(as_utf8(refusal.cause()))));
+  line.append(fmt::format(R"(","reason":{},"event":)", json_string(as_utf8(reason))));
   write_lone_event(event, line);
   line.append("}\n");
   file.write_at(size_, line.view());
   size_ += line.size();
-
-  const std::uint64_t count = ++count_;
-  if (count <= 10 || std::has_single_bit(count)) {
-    log::warning("sink {}: dead letter {} in {}: {}", sink_, count, path_->string(),
-                 refusal.cause());
-  }
 }
 
 // A line that a crash cut short was not durable, so its row comes again.

@@ -1,35 +1,30 @@
 #pragma once
 
-#include <atomic>
 #include <filesystem>
 #include <optional>
 #include <string>
 
+#include "core/event.h"
 #include "os/file.h"
-#include "sinks/sink.h"
 
 namespace tidemark {
 
-// What becomes of the rows that one sink refuses. The file is a stored format: see docs/sinks.md.
-class DeadLetters final : public Rejects {
+// The rows that one sink has set aside. The file is a stored format: see docs/sinks.md.
+class DeadLetters {
  public:
-  // With no file, a refused row stops the pipeline. `count` outlives sessions, and starts at what
-  // the file holds.
-  DeadLetters(std::string sink, std::optional<std::filesystem::path> path,
-              std::atomic<std::uint64_t>& count)
-      : sink_{std::move(sink)}, path_{std::move(path)}, count_{count} {}
+  DeadLetters(std::string sink, std::filesystem::path path)
+      : sink_{std::move(sink)}, path_{std::move(path)} {}
 
-  void reject(const Event& event, const RowRefused& refusal) override;
-  [[nodiscard]] bool sets_rows_aside() const override { return path_.has_value(); }
-  void sync() override;
+  void add(const Event& event, std::string_view reason);
+  // Makes them survive a power cut.
+  void sync();
 
  private:
   const File& open(const std::filesystem::path& path);
 
   std::string sink_;
-  std::optional<std::filesystem::path> path_;
-  std::atomic<std::uint64_t>& count_;
-  // Open only from a reject until the next sync, so that the user can move it away.
+  std::filesystem::path path_;
+  // Open only from an addition until the next sync, so that the user can move it away.
   std::optional<File> file_;
   std::uint64_t size_ = 0;
 };

@@ -31,36 +31,40 @@ struct Rewritten {
 
 }  // namespace
 
-Rewriter::Rewriter(const SinkLane& lane, SourceRows& source, Rejects& rejects)
-    : lane_{lane},
-      shaper_{lane.shaper},
-      source_{source},
-      rejects_{lane.passes_over_bad_rows ? nullptr : &rejects} {
-  if (lane.outbox != nullptr) outbox_.emplace(*lane.outbox, shaper_.shapes_at_start());
+Rewriter::Rewriter(Setup setup, SourceRows& source, Rejects* rejects)
+    : setup_{std::move(setup)}, source_{source}, rejects_{rejects} {
+  if (setup_.outbox != nullptr) outbox_.emplace(*setup_.outbox, shaper_.shapes_at_start());
 }
 
-bool Rewriter::needs_mending(const Event& event) const {
+void Rewriter::reject_defective(const Event& event) {
+  const UnusableChange refusal{event.table->name, defect_text(event)};
+  if (rejects_ == nullptr) throw UnusableChange{refusal};
+  Arena arena;
+  rejects_->reject(shaper_.has_rules() ? Shaper::shape(event, shaper_.plan_for(*event.table), arena) : event,
+                   refusal);
+}
+
+bool Rewriter::needs_filling(const Event& event) const {
   if (event.op != Op::Update || event.table->key.empty()) return false;
   const TableId id = event.table->id;
-  const Lsn mend_below = lane_.route.tables[id].mend_below;
-  const bool is_due = event.transaction->commit_lsn < mend_below || (*lane_.needs_whole_rows)[id];
-  // However late it comes, a move may be why an earlier hole could not be filled.
+  const Lsn fill_below = setup_.route.tables[id].fill_below;
+  const bool is_due = event.transaction->commit_lsn < fill_below;
+  // An earlier lookup may have missed because the key had changed, so a change of key is filled
+  // even beyond fill_below.
   const bool may_be_owed =
-      (mend_below != Lsn{} || has_missed_a_row_) && event.changes(event.table->key);
+      (fill_below != Lsn{} || has_missed_a_row_) && event.changes(event.table->key);
   return (is_due || may_be_owed) &&
          std::ranges::count(event.new_row, Value::Kind::Unchanged, &Value::kind) > 0;
 }
 
-// If the row has gone, a later event deletes it, or moves it and is mended in its turn.
-void Rewriter::mend(Event& event, Arena& arena) {
+// If the row has gone, a later event deletes it, or moves it and is filled in its turn.
+void Rewriter::fill_unchanged(Event& event, Arena& arena) {
   for (const std::size_t hole : event.unchanged_columns()) {
     try {
       fill(event, hole, arena);
     } catch (const RowRefused& error) {
-      // A later change has brought a bad value, and is refused in its turn.
-      log::write(log::Level::Debug, error.what());
-    } catch (const GapError& error) {
-      // The column has gone since. A sink that needs it will ask, and stop.
+      // A later change has brought a bad value, and is refused in its turn. Or the column has gone
+      // since, and a sink that needs it will ask.
       log::write(log::Level::Debug, error.what());
     }
   }
@@ -79,8 +83,8 @@ void Rewriter::fill(Event& event, std::size_t hole, Arena& arena) {
 
 void Rewriter::rewrite(Delivery delivery, BatchId id_of_piece,
                        const std::function<void(Delivery)>& send) {
-  const auto has_holes_to_fill = [this](const Event& event) { return needs_mending(event); };
-  if (!shaper_.has_rules() && !outbox_ && !lane_.may_meet_bad_text &&
+  const auto has_holes_to_fill = [this](const Event& event) { return needs_filling(event); };
+  if (!shaper_.has_rules() && !outbox_ && !setup_.may_meet_bad_text &&
       std::ranges::none_of(delivery.events, has_holes_to_fill)) {
     send(std::move(delivery));
     return;
@@ -98,7 +102,7 @@ void Rewriter::rewrite(Delivery delivery, BatchId id_of_piece,
   };
   for (Event event : given) {
     if (bytes_read_again_ >= kMostBytesReadAgain) send_piece(id_of_piece, false);
-    if (needs_mending(event)) mend(event, made->arena);
+    if (needs_filling(event)) fill_unchanged(event, made->arena);
     if (event.table != nullptr && shaper_.has_rules()) {
       if (std::ranges::count(event.new_row, Value::Kind::Unchanged, &Value::kind) > 0) {
         with_holes_.push_back(event);
@@ -106,7 +110,7 @@ void Rewriter::rewrite(Delivery delivery, BatchId id_of_piece,
       event =
           made->keep_table_of(Shaper::shape(event, shaper_.plan_for(*event.table), made->arena));
     }
-    if (lane_.may_meet_bad_text && !screen_text(event, made->arena, rejects_)) continue;
+    if (setup_.may_meet_bad_text && !screen_text(event, made->arena, rejects_)) continue;
     if (outbox_) event = made->keep_table_of(outbox_->route(event, *this, made->arena));
     events.push_back(event);
   }
@@ -124,7 +128,7 @@ std::optional<Row> Rewriter::complete(const Event& event, const std::vector<std:
 
   // A dropped column cannot be read again, and its name may be a hidden column's by now. The drop
   // has a mirror backfilled, which replaces the null that it gets here.
-  const bool takes_null = lane_.sink->capabilities().mirrors_tables && plan.source->oid != 0;
+  const bool takes_null = setup_.is_for_mirror && plan.source->oid != 0;
   completed_ = {};
   Event asked = *original;
   const std::span<Value> known = completed_.make<Value>(asked.new_row.size());

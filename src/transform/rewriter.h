@@ -5,7 +5,7 @@
 
 #include "transform/outbox_router.h"
 #include "transform/shaper.h"
-#include "pipeline/sink_lane.h"
+#include "core/selector.h"
 #include "sinks/sink.h"
 
 namespace tidemark {
@@ -15,7 +15,20 @@ namespace tidemark {
 // knows them.
 class Rewriter final : public SourceRows {
  public:
-  Rewriter(const SinkLane& lane, SourceRows& source, Rejects& rejects);
+  struct Setup {
+    const Route& route;
+    Shaper shaper;
+    const OutboxConfig* outbox = nullptr;
+    // See Survey::may_have_bad_text.
+    bool may_meet_bad_text = false;
+    bool is_for_mirror = false;
+  };
+
+  // Without `rejects`, a bad row is only logged.
+  Rewriter(Setup setup, SourceRows& source, Rejects* rejects);
+
+  // The event is shaped first, since it may become a dead letter.
+  void reject_defective(const Event& event);
 
   // Event for event, but for rows with bad text. The batch that is sent owns the new rows too.
   // Values that are read again would not fit in memory all at once, so the delivery may be sent in
@@ -25,15 +38,14 @@ class Rewriter final : public SourceRows {
   std::optional<Row> complete(const Event& event, const std::vector<std::size_t>& holes) override;
 
  private:
-  [[nodiscard]] bool needs_mending(const Event& event) const;
-  void mend(Event& event, Arena& arena);
+  [[nodiscard]] bool needs_filling(const Event& event) const;
+  void fill_unchanged(Event& event, Arena& arena);
   void fill(Event& event, std::size_t hole, Arena& arena);
 
-  const SinkLane& lane_;
-  Shaper shaper_;
+  Setup setup_;
+  Shaper& shaper_ = setup_.shaper;
   std::optional<OutboxRouter> outbox_;
   SourceRows& source_;
-  // Null if bad rows are passed over.
   Rejects* rejects_;
   // For the piece in hand.
   std::size_t bytes_read_again_ = 0;

@@ -3,9 +3,10 @@
 #include <memory>
 
 #include "config/config.h"
-#include "transform/shaper.h"
-#include "sources/postgres/catalog/source_schema.h"
+#include "config/shape_plan.h"
+#include "core/notes.h"
 #include "sinks/table_copy.h"
+#include "sources/source.h"
 
 namespace tidemark {
 
@@ -18,8 +19,11 @@ struct SinkCopy {
   bool has_source_keys = false;
 };
 
-// The sink must get that table.
-SinkCopy open_copy(const Config& config, const SourceSchema& schema, const SinkConfig& sink,
-                   TableId table, const std::stop_token& stop);
+// The sink must get that table. Its notes are only read.
+SinkCopy open_copy(const Config& config, const Survey& survey, const SinkConfig& sink, TableId table,
+                   Notes notes, const std::stop_token& stop);
+
+// An id is in the order of the table's columns. The source looks a document up in another.
+std::string key_in_lookup_order(const SurveyedTable& table, std::string_view id);
 
 }  // namespace tidemark

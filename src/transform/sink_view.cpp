@@ -6,19 +6,15 @@
 
 #include "os/file.h"
 #include "transform/outbox_router.h"
-#include "state/state_store.h"
-#include "pgwire/server_text.h"
 
 namespace tidemark {
 namespace {
 
-std::vector<SinkTable> unshaped_tables_for(const SinkConfig& sink,
-                                           const std::vector<postgres::SourceTable>& tables) {
+std::vector<SinkTable> unshaped_tables_for(const SinkConfig& sink, const Survey& survey) {
   std::vector<SinkTable> chosen;
-  for (const postgres::SourceTable& table : tables) {
-    const TableName& name = table.shape->name;
-    if (table.hidden || (!sink.tables.empty() && !table.shape->is_among(sink.tables))) continue;
-    const auto rename = sink.rename.find(name);
+  for (const SurveyedTable& table : survey.tables) {
+    if (!gets_table(sink, table)) continue;
+    const auto rename = sink.rename.find(table.shape->name);
     chosen.push_back(
         {table.shape, rename == sink.rename.end() ? std::nullopt : std::optional{rename->second}});
   }
@@ -41,30 +37,6 @@ std::vector<SinkTable> unshaped_tables_for(const SinkConfig& sink,
   return chosen;
 }
 
-Shaper make_shaper(const SinkConfig& sink, const std::vector<SinkTable>& tables) {
-  std::vector<std::shared_ptr<const Table>> shapes(tables.size());
-  std::ranges::transform(tables, shapes.begin(), &SinkTable::shape);
-  return Shaper{sink.shape, shapes};
-}
-
-void narrow(TableRoute& route, const SinkConfig& sink, const Table& table, bool is_outbox) {
-  route.operations = operations_of(sink.shape, table);
-  if (is_outbox) route.operations.intersect({Op::Read, Op::Insert});
-  route.operations.remove(Op::Loaded);
-  if (sink.sink->capabilities().records_loads) route.operations.add(Op::Loaded);
-  // The value may have been in a row that was set aside.
-  if (sink.dead_letter_file && sink.sink->capabilities().mirrors_tables)
-    route.mend_below = Lsn{UINT64_MAX};
-  // A load stands in for earlier changes only if it is delivered, and never for events whose rows
-  // may have been deleted since.
-  if (!route.operations.has(Op::Read)) route.replaced = false;
-  if (!route.operations.has(Op::Read) || is_outbox) route.skip_below = {};
-}
-
-const OutboxConfig* outbox_for(const Config& config, const SinkConfig& sink) {
-  return config.outbox && sink.sink->capabilities().carries_messages ? &*config.outbox : nullptr;
-}
-
 bool wants_plain_message(const SinkConfig& sink, std::string_view prefix) {
   const auto matches = [prefix](const NamePattern& pattern) { return pattern.matches(prefix); };
   return (sink.include_messages.empty() || std::ranges::any_of(sink.include_messages, matches)) &&
@@ -73,41 +45,64 @@ bool wants_plain_message(const SinkConfig& sink, std::string_view prefix) {
 
 }  // namespace
 
-std::vector<SinkTable> tables_for(const SinkConfig& sink,
-                                  const std::vector<postgres::SourceTable>& tables) {
-  std::vector<SinkTable> chosen = unshaped_tables_for(sink, tables);
-  Shaper shaper = make_shaper(sink, chosen);
+bool gets_table(const SinkConfig& sink, const SurveyedTable& table) {
+  return !table.is_only_joined && (sink.tables.empty() || table.shape->is_among(sink.tables));
+}
+
+Shaper shaper_for(const SinkConfig& sink, const Survey& survey) {
+  const std::vector<SinkTable> tables = unshaped_tables_for(sink, survey);
+  std::vector<std::shared_ptr<const Table>> shapes(tables.size());
+  std::ranges::transform(tables, shapes.begin(), &SinkTable::shape);
+  return Shaper{sink.shape, shapes};
+}
+
+std::vector<SinkTable> tables_for(const SinkConfig& sink, const Survey& survey) {
+  std::vector<SinkTable> chosen = unshaped_tables_for(sink, survey);
+  Shaper shaper = shaper_for(sink, survey);
   for (SinkTable& table : chosen) table.shape = shaper.shape_of(*table.shape);
   return chosen;
 }
 
-void require_shape_to_match(const SinkConfig& sink, const SourceSchema& schema) {
+const OutboxConfig* outbox_for(const Config& config, const SinkConfig& sink) {
+  return config.outbox && sink.sink->capabilities().carries_messages ? &*config.outbox : nullptr;
+}
+
+bool gets_by_key(const Config& config, const SinkConfig& sink, const SurveyedTable& table) {
+  const Table& shape = *table.shape;
+  const OutboxConfig* const outbox = outbox_for(config, sink);
+  return (outbox == nullptr || !outbox->holds(shape)) && config.unsafe.require_primary_key &&
+         !shape.key.empty() && sends_every_operation(sink.shape, shape) &&
+         !plan_shape(sink.shape, shape, shape).shaped->key.empty();
+}
+
+void require_shape_to_match(const SinkConfig& sink, const Survey& survey) {
   if (sink.shape.empty()) return;
   std::vector<std::shared_ptr<const Table>> shapes;
-  std::set<Oid> oids;
-  for (const SinkTable& table : unshaped_tables_for(sink, schema.tables)) {
+  std::set<TableId> ids;
+  for (const SinkTable& table : unshaped_tables_for(sink, survey)) {
     shapes.push_back(table.shape);
-    if (!schema.tables[table.shape->id].is_document()) oids.insert(table.shape->oid);
+    ids.insert(table.shape->id);
   }
-  auto past = schema.columns.past_shapes(oids);
-  for (const Document& document : schema.documents) {
-    const auto former = std::make_shared<Table>(*document.shape);
-    for (const Column& column : document.shape->columns) {
+  auto past = survey.past_shapes(ids);
+  for (const TableId id : ids) {
+    const Table& document = *survey.tables[id].shape;
+    if (!survey.tables[id].is_document()) continue;
+    const auto former = std::make_shared<Table>(document);
+    for (const Column& column : document.columns) {
       for (const std::string& name : column.identity.other_names) former->columns.push_back({name});
     }
-    if (std::ranges::count(shapes, document.shape) > 0) past.push_back(former);
+    past.push_back(former);
   }
   require_rules_to_match(sink.shape, shapes, past);
 }
 
-SinkContext context_for(const Config& config, const SourceSchema& schema, const SinkConfig& sink,
-                        const std::stop_token& stop, const std::optional<State>& state) {
-  if (std::ranges::none_of(sink.shape, &ShapeRule::is_borrowed))
-    require_shape_to_match(sink, schema);
+SinkContext context_for(const Config& config, const Survey& survey, const SinkConfig& sink,
+                        const State& state, const std::stop_token& stop) {
+  if (std::ranges::none_of(sink.shape, &ShapeRule::is_borrowed)) require_shape_to_match(sink, survey);
   const OutboxConfig* const outbox = outbox_for(config, sink);
   SinkContext context{.pipeline = config.name,
-                      .database = schema.database,
-                      .source = schema.id,
+                      .database = survey.database,
+                      .source = survey.id,
                       .has_outbox = outbox != nullptr,
                       .shared = sink.shared,
                       .has_standbys = config.state_table.has_value(),
@@ -115,49 +110,50 @@ SinkContext context_for(const Config& config, const SourceSchema& schema, const 
                       .memory_budget = config.memory_budget,
                       .require_primary_key = config.unsafe.require_primary_key,
                       .stop = stop};
-  for (const postgres::SourceTable& table : schema.tables) {
+  for (const SurveyedTable& table : survey.tables) {
     if (!table.is_document()) context.source_tables.insert(table.shape->name);
   }
-  for (SinkTable& table : tables_for(sink, schema.tables)) {
+  for (SinkTable& table : tables_for(sink, survey)) {
+    const Table& source = *survey.tables[table.shape->id].shape;
     const OpSet sent = operations_of(sink.shape, *table.shape);
     if (!sent.has(Op::Update) && !sent.has(Op::Delete) && !sent.has(Op::Truncate))
-      context.insert_only_tables.insert(table.shape->id);
-    if (!state || !state->sinks.contains(sink.name) ||
-        !state->sinks.at(sink.name).tables.contains(table.shape->name))
-      context.new_tables.insert(table.shape->id);
+      context.insert_only_tables.insert(source.id);
+    const CopyRecord* const copy = state.find_copy(sink.name, source.name);
+    if (copy == nullptr || copy->is_untouched()) context.new_tables.insert(source.id);
     if (outbox != nullptr && outbox->holds(*table.shape)) {
       std::ignore = OutboxRouter{*outbox, {table.shape}};
     } else {
       context.tables.push_back(std::move(table));
     }
   }
-  if (!state) return context;
-  for (const auto& [name, record] : state->sinks) {
-    if (name == sink.name || std::ranges::count(config.sinks, name, &SinkConfig::name) == 0)
-      context.earlier_incarnations[name] = record.incarnation;
+  for (const auto& [name, record] : state.sinks) {
+    if (record.lane.epoch && (name == sink.name || config.find_sink(name) == nullptr))
+      context.earlier_incarnations[name] = record.lane.incarnation;
   }
   return context;
 }
 
-SinkFacts facts_of(const Config& config, const SourceSchema& schema, const SinkConfig& sink) {
-  SinkFacts facts{.name = sink.name,
-                  .capabilities = sink.sink->capabilities(),
-                  .wants_messages = sink.messages};
+Route route_for(const Config& config, const Survey& survey, const SinkConfig& sink) {
+  const SinkCapabilities can = sink.sink->capabilities();
   const OutboxConfig* const outbox = outbox_for(config, sink);
-  for (const SinkTable& table : tables_for(sink, schema.tables)) {
-    const TableId id = table.shape->id;
-    facts.tables.push_back(id);
-    if (table.rename) facts.renames[id] = *table.rename;
-    facts.rules[id] = digest_of_rules(sink.shape, *schema.tables[id].shape);
-    if (outbox != nullptr && outbox->holds(*table.shape)) {
-      facts.outboxes.insert(id);
-    } else if (sends_every_operation(sink.shape, *table.shape) &&
-               config.unsafe.require_primary_key && !table.shape->key.empty() &&
-               !schema.tables[id].shape->key.empty()) {
-      facts.keyed_tables.insert(id);
-    }
+  Route route{.tables = std::vector<TableRoute>(survey.tables.size()),
+              .messages = sink.messages && can.carries_messages};
+  for (const SurveyedTable& table : survey.tables) {
+    if (!gets_table(sink, table)) continue;
+    TableRoute& entry = route.tables[table.shape->id];
+    entry.streamed = true;
+    entry.operations = operations_of(sink.shape, *table.shape);
+    if (outbox != nullptr && outbox->holds(*table.shape)) entry.operations.intersect({Op::Read, Op::Insert});
+    entry.operations.remove(Op::Loaded);
+    if (!can.records_loads) continue;
+    entry.operations.add(Op::Loaded);
+    for (const TableId read : table.reads) route.tables[read].moves_position = true;
   }
-  return facts;
+  route.wants_message = [&sink, outbox, plain = route.messages](std::string_view prefix) {
+    return (outbox != nullptr && outbox->message_prefix == prefix) ||
+           (plain && wants_plain_message(sink, prefix));
+  };
+  return route;
 }
 
 void blaming_sink(const std::string& name, const std::function<void()>& action) {
@@ -165,9 +161,9 @@ void blaming_sink(const std::string& name, const std::function<void()>& action) 
   try {
     action();
   } catch (const PassingRefusal& error) {
-    throw PassingRefusal{named(error.as_mistake().cause()), error.as_mistake().fix(), name};
+    throw PassingRefusal{named(error.as_mistake().cause()), error.as_mistake().fix()};
   } catch (const RetryError& error) {
-    throw RetryError{named(error.what()), name};
+    throw RetryError{named(error.what())};
   } catch (const DirectoryInUse& error) {
     throw DirectoryInUse{named(error.cause()), error.fix()};
   } catch (const GapError& error) {
@@ -177,49 +173,6 @@ void blaming_sink(const std::string& name, const std::function<void()>& action) 
   } catch (const StopError& error) {
     throw StopError{named(error.cause()), error.fix()};
   }
-}
-
-OpenSinks::OpenSinks(const Config& config, const SourceSchema& schema, const std::stop_token& stop,
-                     const std::function<void()>& require_lease, const StateStore* store)
-    : config_{config}, schema_{schema} {
-  const std::optional<State> state = store == nullptr ? std::nullopt : store->load();
-  for (const SinkConfig& sink : config.sinks) {
-    require_lease();
-    blaming_sink(sink.name, [&] {
-      SinkContext context = context_for(config, schema, sink, stop, state);
-      if (store != nullptr) context.notes = store->notes_of(sink.name);
-      SinkFacts& facts = facts_.emplace_back(facts_of(config, schema, sink));
-      opened_.emplace_back(sink.sink.get());
-      facts.status = sink.sink->open(context);
-    });
-  }
-}
-
-SinkLane OpenSinks::lane(std::size_t index, Route route) const {
-  const SinkConfig& sink = config_.sinks[index];
-  const OutboxConfig* const outbox = outbox_for(config_, sink);
-  for (const TableId id : facts_[index].tables) {
-    const Table& table = *schema_.tables[id].shape;
-    narrow(route.tables[id], sink, table, outbox != nullptr && outbox->holds(table));
-  }
-  for (const Document& document : schema_.documents) {
-    if (!route.tables[document.shape->id].streamed || !sink.sink->capabilities().records_loads)
-      continue;
-    for (const auto& link : document.links) route.tables[link.first].moves_position = true;
-  }
-  route.wants_message = [&sink, outbox, plain = route.messages](std::string_view prefix) {
-    return (outbox != nullptr && outbox->message_prefix == prefix) ||
-           (plain && wants_plain_message(sink, prefix));
-  };
-  return {.name = sink.name,
-          .sink = sink.sink.get(),
-          .route = std::move(route),
-          .shaper = make_shaper(sink, unshaped_tables_for(sink, schema_.tables)),
-          .may_meet_bad_text = postgres::ServerText::needs_conversion_here(schema_.encoding),
-          .outbox = outbox,
-          .documents = schema_.documents,
-          .dead_letter_file = sink.dead_letter_file,
-          .dead_letters = sink.dead_letters};
 }
 
 }  // namespace tidemark

@@ -6,51 +6,35 @@
 #include <vector>
 
 #include "config/config.h"
-#include "pipeline/sink_lane.h"
-#include "sources/postgres/catalog/source_schema.h"
+#include "sinks/sink.h"
+#include "sources/source.h"
+#include "state/state.h"
+#include "transform/shaper.h"
 
+// What one sink gets of a survey's tables.
 namespace tidemark {
 
+// Whatever else the sink's settings may get wrong.
+bool gets_table(const SinkConfig& sink, const SurveyedTable& table);
 // The tables that a sink gets, as it gets them, and what it calls them. Throws UsageError.
-std::vector<SinkTable> tables_for(const SinkConfig& sink,
-                                  const std::vector<postgres::SourceTable>& tables);
+std::vector<SinkTable> tables_for(const SinkConfig& sink, const Survey& survey);
+Shaper shaper_for(const SinkConfig& sink, const Survey& survey);
+// Null unless the sink gets outbox events.
+const OutboxConfig* outbox_for(const Config& config, const SinkConfig& sink);
+// The sink gets it by key and with every operation, so that later changes correct any row.
+bool gets_by_key(const Config& config, const SinkConfig& sink, const SurveyedTable& table);
 
 // See require_rules_to_match().
-void require_shape_to_match(const SinkConfig& sink, const SourceSchema& schema);
+void require_shape_to_match(const SinkConfig& sink, const Survey& survey);
 
-// Outbox tables are checked, and left out.
-SinkContext context_for(const Config& config, const SourceSchema& schema, const SinkConfig& sink,
-                        const std::stop_token& stop, const std::optional<State>& state = {});
+// Outbox tables are checked, and left out. The notes are left to the caller.
+SinkContext context_for(const Config& config, const Survey& survey, const SinkConfig& sink,
+                        const State& state, const std::stop_token& stop);
 
-// All but its status.
-SinkFacts facts_of(const Config& config, const SourceSchema& schema, const SinkConfig& sink);
+// Every change to the sink's tables that its settings let through. It refers to the config.
+Route route_for(const Config& config, const Survey& survey, const SinkConfig& sink);
 
 // Runs `action`, adding the sink's name to any error.
 void blaming_sink(const std::string& name, const std::function<void()>& action);
-
-class StateStore;
-
-// Opens each sink with its share of the tables, and closes them all when it goes.
-class OpenSinks {
- public:
-  // Opening may fence another writer, so it takes the lease. Without a store, no notes are kept.
-  OpenSinks(
-      const Config& config, const SourceSchema& schema, const std::stop_token& stop,
-      const std::function<void()>& require_lease = [] {}, const StateStore* store = nullptr);
-
-  [[nodiscard]] const std::vector<SinkFacts>& facts() const { return facts_; }
-  // Narrows the plan's route by the sink's own settings.
-  [[nodiscard]] SinkLane lane(std::size_t index, Route route) const;
-
- private:
-  struct Close {
-    void operator()(Sink* sink) const { sink->close(); }
-  };
-
-  const Config& config_;
-  const SourceSchema& schema_;
-  std::vector<std::unique_ptr<Sink, Close>> opened_;
-  std::vector<SinkFacts> facts_;
-};
 
 }  // namespace tidemark

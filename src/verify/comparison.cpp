@@ -8,12 +8,9 @@
 #include "core/text.h"
 #include "format/json_text.h"
 #include "os/wait.h"
-#include "sources/postgres/read/chunk_rows.h"
-#include "sources/postgres/documents/document_builder.h"
+#include "state/state_keeper.h"
+#include "transform/shaper.h"
 #include "verify/unread_changes.h"
-#include "sources/postgres/server.h"
-#include "sources/postgres/slot.h"
-#include "sources/postgres/wal_reading.h"
 
 namespace tidemark {
 namespace {
@@ -55,20 +52,18 @@ void Comparison::Held::add(Row values) {
   while (!columns.empty() && columns.back() == 0) columns.pop_back();
 }
 
-Comparison::Comparison(const Config& config, SourceSchema& schema, std::size_t sink, TableId table,
-                       SinkCopy copy, std::stop_token stop)
-    : config_{config},
-      schema_{schema},
+Comparison::Comparison(const Surroundings& with, const SinkConfig& sink, TableId table, SinkCopy copy, std::stop_token stop)
+    : with_{with},
+      config_{with.config},
       sink_{sink},
-      table_{schema.tables[table]},
-      document_{document_of(schema, table)},
+      table_{with.survey->tables[table]},
+      audit_{with.survey->audit(table, stop)},
       copy_{std::move(copy)},
-      stop_{std::move(stop)},
-      sql_{config.source.endpoint, stop_} {}
+      stop_{std::move(stop)} {}
 
 void Comparison::run(TableVerdict& verdict, const OnFault& on_fault) {
   Tally tally{config_.source.spill_dir};
-  const std::vector<std::size_t>& key = source_key_of(schema_, table_.shape->id);
+  const std::vector<std::size_t>& key = table_.key;
   scan_source([&](std::string_view id, Row values, Row row) {
     ++verdict.rows;
     tally.add(Tally::Side::Source, id, digest_of(values),
@@ -87,8 +82,9 @@ void Comparison::judge(Suspects suspects, TableVerdict& verdict, const OnFault& 
   bool is_running = wait_for_pipeline();
   read_again(suspects);
   for (int round = 1; !suspects.empty(); ++round) {
-    UnreadChanges unread{config_, schema_, stop_};
-    if (!streamed_commits_are_visible()) break;
+    UnreadChanges unread{config_, with_.survey, saved_cursor(), stop_};
+    // Without all of them, any row may be changing.
+    if (unread.released() > saved_cursor() || !audit_->wait_until_stream_is_visible(kLongestStandstill)) break;
     const Pairs pairs = read_again(suspects);
     const std::set<std::string> changing = find_changing(suspects, unread);
     std::erase_if(suspects, [&](const Suspects::value_type& suspect) {
@@ -107,7 +103,7 @@ std::optional<std::string> Comparison::source_key(const Suspects::value_type& su
   const auto& [id, known_key] = suspect;
   if (!known_key.empty()) return known_key;
   if (!copy_.has_source_keys || !is_key(id)) return std::nullopt;
-  return document_ == nullptr ? id : key_in_root_order(*document_, id);
+  return key_in_lookup_order(table_, id);
 }
 
 Comparison::Pairs Comparison::read_again(Suspects& suspects) {
@@ -148,8 +144,7 @@ Comparison::Pairs Comparison::read_again(Suspects& suspects) {
 std::set<std::string> Comparison::find_changing(const Suspects& suspects, UnreadChanges& unread) {
   std::set<std::string> changing;
   if (suspects.empty()) return changing;
-  const Lsn until = postgres::reachable_position(sql_.get(), std::nullopt);
-  sql_.close();
+  const Lsn until = with_.probe.reachable(std::nullopt);
   const Table& shape = *copy_.shape.shaped;
   bool any_may_be = false;
   unread.read(sink_, shape.id, until, [&](const Event& change) {
@@ -169,24 +164,23 @@ std::set<std::string> Comparison::find_changing(const Suspects& suspects, Unread
   return changing;
 }
 
-// While a commit waits for a synchronous standby, the sink is ahead of what the source shows.
-bool Comparison::streamed_commits_are_visible() {
-  if (sql_.get().query("SHOW synchronous_standby_names").front().text(0).empty()) return true;
-  const Instant deadline = Clock::now() + kLongestStandstill;
-  const auto go_on = [deadline](std::size_t) { return Clock::now() < deadline; };
-  return postgres::wait_out_writers(sql_.get(), table_, document_ != nullptr, go_on, stop_);
+Lsn Comparison::saved_cursor() const {
+  const auto stored = read_state(with_.items);
+  if (!stored || !stored->state.sinks.contains(sink_.name)) return {};
+  return stored->state.sinks.at(sink_.name).lane.cursor.value_or(Lsn{});
 }
 
-// False if nothing reads the slot.
+// False if nothing is feeding the sink.
 bool Comparison::wait_for_pipeline() {
-  const Lsn wanted = postgres::reachable_position(sql_.get(), std::nullopt);
-  Lsn confirmed;
+  const Lsn wanted = with_.probe.reachable(std::nullopt);
+  Lsn cursor;
   for (Instant moved = Clock::now(); Clock::now() - moved < kLongestStandstill;) {
-    const auto slot = postgres::find_slot(sql_.get(), config_.source.slot);
-    if (!slot || !slot->holder) return false;
-    if (slot->confirmed >= wanted) return true;
-    if (std::exchange(confirmed, slot->confirmed) != slot->confirmed) moved = Clock::now();
-    sleep_or_cancel(20ms, stop_);
+    const auto retention = with_.probe.health().retention;
+    if (!retention || !retention->is_being_read) return false;
+    const Lsn before = std::exchange(cursor, saved_cursor());
+    if (cursor >= wanted) return true;
+    if (cursor != before) moved = Clock::now();
+    sleep_or_cancel(50ms, stop_);
   }
   return false;
 }
@@ -227,27 +221,12 @@ void Comparison::spell(Row row, const OnSourceRow& on_row) {
   on_row(id.empty() ? id_or_digest(id, values) : id, values, row);
 }
 
-// Each chunk has a snapshot of its own, so that nothing holds vacuum back.
 void Comparison::scan_source(const OnSourceRow& on_row) {
-  postgres::SnapshotReader reader{config_.source.endpoint, std::nullopt, schema_.catalog, stop_};
-  for (const postgres::Chunk& chunk : reader.plan({&table_}, 1, {})) {
-    read_chunk_rows(config_, schema_, reader, chunk, stop_, [&](Row row) { spell(row, on_row); });
-  }
+  audit_->scan([&](Row row) { spell(row, on_row); });
 }
 
 void Comparison::look_up_source(const std::vector<std::string>& keys, const OnSourceRow& on_row) {
-  postgres::KeyedReader reader{config_.source.endpoint, table_, stop_};
-  Spool roots{config_.source.spill_dir};
-  if (!reader.read_keys(keys, [&](Row row) {
-        document_ == nullptr ? spell(row, on_row) : roots.add(pack(row));
-      })) {
-    throw RetryError{fmt::format("{} was rewritten", table_.shape->name.text())};
-  }
-  if (document_ == nullptr) return;
-  postgres::Connection queries = connect_for_documents(config_.source.endpoint, stop_);
-  DocumentBuilder{queries, config_.source.spill_dir}.build(*document_, roots, [&](Op op, Row row) {
-    if (op == Op::Read) spell(row, on_row);
-  });
+  audit_->look_up(keys, [&](Row row) { spell(row, on_row); });
 }
 
 }  // namespace tidemark

@@ -1,9 +1,9 @@
 // Compares one sink's copy of one table with the source, while both may be changing.
 //
-// Both are scanned once, at no one moment, which gives suspects. Once the pipeline has confirmed
+// Both are scanned once, at no one moment, which gives suspects. Once the sink holds durably
 // what the source had written by then, each suspect is read again on both sides, and most prove
-// equal. A row that still differs is at fault only if no change to it lies between what was
-// confirmed before those reads and where the WAL ended after them. That is asked of the WAL itself,
+// equal. A row that still differs is at fault only if no change to it lies between the sink's
+// saved cursor before those reads and where the WAL ended after them. That is asked of the WAL itself,
 // so it holds however busy the row is, and with the pipeline stopped.
 #pragma once
 
@@ -13,7 +13,7 @@
 #include "transform/sink_copy.h"
 #include "verify/report.h"
 #include "verify/tally.h"
-#include "sources/postgres/read/keyed_reader.h"
+#include "state/items.h"
 
 namespace tidemark {
 
@@ -24,8 +24,14 @@ class Comparison {
   // Given the source's key for each row at fault. Nothing where there is none to mend it by.
   using OnFault = std::function<void(const std::optional<std::string>&)>;
 
-  Comparison(const Config& config, SourceSchema& schema, std::size_t sink, TableId table,
-             SinkCopy copy, std::stop_token stop);
+  struct Surroundings {
+    const Config& config;
+    std::shared_ptr<const Survey> survey;
+    SourceProbe& probe;
+    Items& items;
+  };
+
+  Comparison(const Surroundings& with, const SinkConfig& sink, TableId table, SinkCopy copy, std::stop_token stop);
 
   void run(TableVerdict& verdict, const OnFault& on_fault);
 
@@ -51,7 +57,7 @@ class Comparison {
   // Reads both sides again, and drops the suspects that are equal.
   Pairs read_again(Suspects& suspects);
   std::set<std::string> find_changing(const Suspects& suspects, UnreadChanges& unread);
-  bool streamed_commits_are_visible();
+  [[nodiscard]] Lsn saved_cursor() const;
   bool wait_for_pipeline();
   void count_fault(const std::string& id, const Pair& pair, TableVerdict& verdict) const;
 
@@ -60,14 +66,13 @@ class Comparison {
   void spell(Row row, const OnSourceRow& on_row);
   [[nodiscard]] std::optional<std::string> source_key(const Suspects::value_type& suspect) const;
 
+  const Surroundings& with_;
   const Config& config_;
-  SourceSchema& schema_;
-  std::size_t sink_;
-  const postgres::SourceTable& table_;
-  const Document* document_;
+  const SinkConfig& sink_;
+  const SurveyedTable& table_;
+  std::unique_ptr<TableAudit> audit_;
   SinkCopy copy_;
   std::stop_token stop_;
-  postgres::BriefConnection sql_;
   Arena shaped_;
   bool is_shared_ = false;
 };

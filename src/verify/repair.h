@@ -4,7 +4,7 @@
 
 #include "os/file.h"
 #include "config/config.h"
-#include "engine/requests.h"
+#include "engine/verbs/backfill.h"
 
 namespace tidemark {
 

@@ -3,33 +3,28 @@
 #include <functional>
 
 #include "config/config.h"
-#include "pipeline/sink_lane.h"
-#include "sources/postgres/catalog/source_schema.h"
+#include "sources/source.h"
 
 namespace tidemark {
 
-// The changes that the pipeline has not confirmed, read through a temporary copy of its slot. All
-// before them are durable in every sink.
+// The changes that the source still keeps and that one sink may not have applied, as that sink would
+// get them. They are held from the moment that this is made.
 class UnreadChanges {
  public:
-  // Fixes where they start.
-  UnreadChanges(const Config& config, SourceSchema& schema, const std::stop_token& stop);
+  // The sink holds all that commits below `cursor`.
+  UnreadChanges(const Config& config, std::shared_ptr<const Survey> survey, Lsn cursor, std::stop_token stop);
 
-  // Those to one table that commit before `until`, as that sink would get them. Call once.
-  void read(std::size_t sink, TableId table, Lsn until,
-            const std::function<void(const Event&)>& on_change);
-  // Instead: only decodes them, for what the schema's ColumnTracker learns from that. Returns once
-  // `sql` sees that the copy no longer takes up a slot.
-  void pass_over(Lsn until, postgres::Connection& sql);
+  // The source has forgotten what commits below this.
+  [[nodiscard]] Lsn released() const { return reader_->released(); }
+  // At most once. `until` must be reachable.
+  void read(const SinkConfig& sink, TableId table, Lsn until, const std::function<void(const Event&)>& on_change);
 
  private:
-  void stream(SinkLane lane, Lsn until);
-
   const Config& config_;
-  SourceSchema& schema_;
+  std::shared_ptr<const Survey> survey_;
   std::stop_token stop_;
-  std::string slot_;
-  postgres::Connection replication_;
+  Wakeup wakeup_;
+  std::unique_ptr<ChangeReader> reader_;
 };
 
 }  // namespace tidemark

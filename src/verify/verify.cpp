@@ -7,7 +7,9 @@
 #include "status/verdicts.h"
 #include "transform/sink_view.h"
 #include "state/state_store.h"
-#include "sources/postgres/catalog/table_facts.h"
+#include "sources/registry.h"
+#include "state/side_items.h"
+#include "state/state_keeper.h"
 #include "verify/comparison.h"
 #include "verify/repair.h"
 
@@ -16,18 +18,16 @@ namespace {
 
 namespace fs = std::filesystem;
 
-State stored_state(const Config& config, const std::stop_token& stop) {
-  auto stored = StateStore::peek(config, stop);
+State stored_state(const Config& config, const Items& items) {
+  auto stored = read_state(items);
   if (stored) return std::move(stored->state);
   throw StopError{fmt::format("there is no state in {}", config.state_dir.string()),
                   "run the pipeline first, or give its --state-dir"};
 }
 
-std::optional<TableRecord> record_of(const State& state, const SinkConfig& sink,
-                                     const Table& table) {
-  if (!state.sinks.contains(sink.name)) return std::nullopt;
-  const auto& records = state.sinks.at(sink.name).tables;
-  return records.contains(table.name) ? std::optional{records.at(table.name)} : std::nullopt;
+std::optional<CopyRecord> record_of(const State& state, const SinkConfig& sink, const Table& table) {
+  const CopyRecord* const record = state.find_copy(sink.name, table.name);
+  return record != nullptr ? std::optional{*record} : std::nullopt;
 }
 
 void leave_verdicts(const Config& config, const VerifyReport& report) try {
@@ -44,14 +44,17 @@ void leave_verdicts(const Config& config, const VerifyReport& report) try {
 }
 
 // Empty if there is none.
-std::string obstacle(const SinkConfig& sink, const Table& table,
-                     const std::optional<TableRecord>& record) {
+std::string obstacle(const SinkConfig& sink, const Table& table, const State& state) {
+  const auto record = record_of(state, sink, table);
   if (!sends_every_operation(sink.shape, table)) return "not all its operations are sent";
-  if (!record || record->left_out) return "the pipeline has not sent it yet";
-  return record->load_due || record->backfill ? "it is being loaded" : "";
+  if (!record || record->is_left_out()) return "the pipeline has not sent it yet";
+  const std::optional<Lsn> cursor = state.sinks.at(sink.name).lane.cursor;
+  if (!cursor) return "the sink has missed changes, and will be backfilled";
+  if (state.released && *cursor < state.released->offset) return "the sink is behind, with its changes in the journal";
+  return record->job() != nullptr ? "it is being loaded" : "";
 }
 
-void require_known_names(const Config& config, const SourceSchema& schema,
+void require_known_names(const Config& config, const Survey& survey,
                          const VerifyOptions& options) {
   for (const std::string& name : options.sinks) {
     if (std::ranges::count(config.sinks, name, &SinkConfig::name) > 0) continue;
@@ -59,7 +62,7 @@ void require_known_names(const Config& config, const SourceSchema& schema,
                      "give the NAME of a [sinks.NAME] section"};
   }
   for (const TablePattern& pattern : options.tables) {
-    if (std::ranges::any_of(schema.tables,
+    if (std::ranges::any_of(survey.tables,
                             [&](const auto& table) { return table.shape->is_among({pattern}); }))
       continue;
     throw UsageError{fmt::format("{} matches none of the pipeline's tables", pattern.text()),
@@ -67,36 +70,27 @@ void require_known_names(const Config& config, const SourceSchema& schema,
   }
 }
 
-SourceSchema read_published_schema(const Config& config, const std::stop_token& stop) {
-  SourceSetup setup{config, stop};
-  if (!setup.is_published()) {
-    throw StopError{fmt::format("publication {} is missing, or lacks some of the tables",
-                                config.source.publication),
-                    "run the pipeline first"};
-  }
-  return setup.describe();
-}
-
-TableVerdict verify_table(const Config& config, SourceSchema& schema, std::size_t sink, TableId id,
-                          const VerifyOptions& options, const std::function<bool()>& tables_changed,
-                          const std::stop_token& stop) {
-  const Table& table = *schema.tables[id].shape;
-  const TableVerdict blank{.sink = config.sinks[sink].name, .table = table.name};
+TableVerdict verify_table(const Comparison::Surroundings& with, const SinkConfig& sink, TableId id,
+ const VerifyOptions& options, const std::stop_token& stop) {
+  const Config& config = with.config;
+  const Survey& survey = *with.survey;
+  const Table& table = *survey.tables[id].shape;
+  const TableVerdict blank{.sink = sink.name, .table = table.name};
   TableVerdict verdict = blank;
-  SinkCopy copy = open_copy(config, schema, config.sinks[sink], id, stop);
-  const State state = stored_state(config, stop);
-  const std::optional<TableRecord> before = record_of(state, config.sinks[sink], table);
+  SinkCopy copy = open_copy(config, survey, sink, id, sink_notes(with.items, sink), stop);
+  const State state = stored_state(config, with.items);
+  const std::optional<CopyRecord> before = record_of(state, sink, table);
   if (before) verdict.version = before->version(state.epoch);
   verdict.skipped =
-      copy.rows ? obstacle(config.sinks[sink], table, before) : "this sink cannot be read back";
+      copy.rows ? obstacle(sink, table, state) : "this sink cannot be read back";
   if (!verdict.skipped.empty()) return verdict;
   Repair repair{config, verdict.sink, table};
-  Comparison{config, schema, sink, id, std::move(copy), stop}.run(verdict, [&](const auto& key) {
+  Comparison{with, sink, id, std::move(copy), stop}.run(verdict, [&](const auto& key) {
     if (options.repair) repair.add(key);
   });
   // Neither a load nor DDL shows in the stream, so they would pass for faults.
-  if (record_of(stored_state(config, stop), config.sinks[sink], table) != before ||
-      (verdict.faults() > 0 && tables_changed())) {
+  if (record_of(stored_state(config, with.items), sink, table) != before ||
+      (verdict.faults() > 0 && survey.is_outdated(stop))) {
     verdict = blank;
     verdict.skipped = "it was loaded or altered meanwhile";
   } else if (verdict.has_others_rows && before->drift_left_rows) {
@@ -107,13 +101,13 @@ TableVerdict verify_table(const Config& config, SourceSchema& schema, std::size_
         "others'";
   } else if (options.repair && verdict.faults() > 0 && verdict.shared && repair.needs_load()) {
     log::warning("sink {}: not repaired: {}", verdict.sink,
-                 shared_destination(table.name, config.sinks[sink].sink->destination(),
+                 shared_destination(table.name, sink.sink->destination(),
                                     "some have no key to mend them by")
                      .what());
   } else if (options.repair && verdict.faults() > 0) {
     options.repair(repair);
     // The sink may have refused the rows again.
-    const TableVerdict after = verify_table(config, schema, sink, id, {}, tables_changed, stop);
+    const TableVerdict after = verify_table(with, sink, id, {}, stop);
     verdict.repaired = after.skipped.empty() && after.faults() == 0;
     if (after.skipped.empty()) verdict.version = after.version;
     if (!verdict.repaired) {
@@ -129,32 +123,28 @@ TableVerdict verify_table(const Config& config, SourceSchema& schema, std::size_
 
 VerifyReport verify_copies(const Config& config, const VerifyOptions& options,
                            const std::stop_token& stop) {
-  SourceSchema schema = read_published_schema(config, stop);
-  const auto connect = [&] {
-    return postgres::Connection{config.source.endpoint, postgres::Connection::Mode::Sql, stop};
-  };
-  const TableChangeCheck changed = [&] {
-    auto sql = connect();
-    return notice_changes(sql, config, schema);
-  }();
-  const auto tables_changed = [&] {
-    auto sql = connect();
-    return changed(sql);
-  };
-  require_known_names(config, schema, options);
+  const std::unique_ptr<Items> items = peek_items(config, stop);
+  const std::unique_ptr<Source> source = make_source(std::make_shared<const Config>(config), stop);
+  const auto stored = read_state(*items);
+  const auto survey = source->preview(source_memory(stored ? stored->state : State{}, *items));
+  if (!survey->is_published) {
+    throw StopError{fmt::format("publication {} is missing, or lacks some of the tables", config.source.publication),
+                    "run the pipeline first"};
+  }
+  require_known_names(config, *survey, options);
   // To say at once if there is none.
-  stored_state(config, stop);
+  if (!stored) stored_state(config, *items);
   make_directories(config.source.spill_dir);
+  const std::unique_ptr<SourceProbe> probe = source->probe(stop);
+  const Comparison::Surroundings with{config, survey, *probe, *items};
   VerifyReport report{wall_clock_now()};
 
-  for (std::size_t sink = 0; sink < config.sinks.size(); ++sink) {
-    const std::string& name = config.sinks[sink].name;
-    if (!options.sinks.empty() && std::ranges::count(options.sinks, name) == 0) continue;
-    blaming_sink(name, [&] {
-      for (const SinkTable& table : tables_for(config.sinks[sink], schema.tables)) {
-        if (!options.tables.empty() && !table.shape->is_among(options.tables)) continue;
-        report.tables.push_back(
-            verify_table(config, schema, sink, table.shape->id, options, tables_changed, stop));
+  for (const SinkConfig& sink : config.sinks) {
+    if (!options.sinks.empty() && std::ranges::count(options.sinks, sink.name) == 0) continue;
+    blaming_sink(sink.name, [&] {
+      for (const SinkTable& table : tables_for(sink, *survey)) {
+        if (options.tables.empty() || table.shape->is_among(options.tables))
+          report.tables.push_back(verify_table(with, sink, table.shape->id, options, stop));
       }
     });
   }
@@ -162,11 +152,12 @@ VerifyReport verify_copies(const Config& config, const VerifyOptions& options,
   return report;
 }
 
-std::jthread verify_on_schedule(const Config& config, Monitor& monitor,
+std::jthread verify_on_schedule(Monitor& monitor,
                                 std::function<void(Repair&, const std::stop_token&)> repair) {
-  if (!config.verify.every) return {};
-  return std::jthread{[&config, &monitor, repair = std::move(repair),
-                       every = *config.verify.every](const std::stop_token& stop) {
+  const std::shared_ptr<const Config> first = monitor.config();
+  if (!first->verify.every) return {};
+  return std::jthread{[first, &monitor, repair = std::move(repair), every = *first->verify.every](const std::stop_token& stop) {
+    const Config& config = *first;
     VerifyOptions options;
     if (config.verify.repair) options.repair = [&](Repair& rows) { repair(rows, stop); };
 
@@ -181,7 +172,7 @@ std::jthread verify_on_schedule(const Config& config, Monitor& monitor,
          wait = every) {
       if (monitor.phase() == Phase::StandingBy) continue;
       try {
-        const VerifyReport report = verify_copies(config, options, stop);
+        const VerifyReport report = verify_copies(*monitor.config(), options, stop);
         replace_file(result, report.json());
         const std::string text = report.text();
         for (const std::string_view line : split(text, '\n')) {

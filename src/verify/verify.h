@@ -23,7 +23,7 @@ VerifyReport verify_copies(const Config& config, const VerifyOptions& options,
                            const std::stop_token& stop);
 
 // The thread that does so as [verify] asks, and publishes each result in the state directory.
-std::jthread verify_on_schedule(const Config& config, Monitor& monitor,
+std::jthread verify_on_schedule(Monitor& monitor,
                                 std::function<void(Repair&, const std::stop_token&)> repair);
 
 }  // namespace tidemark

@@ -23,14 +23,14 @@ void backfill_command(PipelineFlags flags, const BackfillFlags& backfill) {
     const std::string id = api::submit_backfill(pipeline, request);
     if (backfill.cancel || backfill.no_wait) return;
     Instant next_line;
-    api::wait_for_backfill(pipeline, id, [&](const BackfillStatus& status) {
+    api::wait_for_backfill(pipeline, request, id, [&](const BackfillStatus& status) {
       if (status.ended) {
         log::show_status_line({});
-        log::info("backfilled {} rows of {}", status.rows, request.table.text());
+        log::info("backfilled {} rows of {}", status.figures.rows, request.table.text());
       } else if (log::is_interactive()) {
-        log::show_status_line(status.text());
+        log::show_status_line(status.figures.text());
       } else if (Clock::now() >= next_line) {
-        log::info("{}", status.text());
+        log::info("{}", status.figures.text());
         next_line = Clock::now() + std::chrono::seconds{2};
       }
     });

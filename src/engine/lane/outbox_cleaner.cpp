@@ -5,128 +5,118 @@
 #include <algorithm>
 #include <set>
 
+#include "core/numbers.h"
+#include "core/packed_row.h"
 #include "core/text.h"
-#include "format/json_text.h"
-#include "pgwire/key_match.h"
+#include "transform/sink_view.h"
 
 namespace tidemark {
 namespace {
 
-using namespace std::chrono_literals;
-
 constexpr std::size_t kRowsPerDelete = 1000;
 constexpr std::uint64_t kKeyFileSize = 4 * kMiB;
 // Lets many events share one statement, and one commit on the source.
-constexpr Duration kDeleteInterval = 50ms;
-
-std::string delete_statement(postgres::Connection& sql, const Table& table) {
-  const std::string name = table.name.text();
-  if (table.key.empty()) {
-    throw StopError{fmt::format("outbox table {} has no key to delete its rows by", name),
-                    "add a primary key, or remove delete_rows under [outbox]"};
-  }
-  const std::string statement = fmt::format(
-      "DELETE FROM {}{} AS t USING jsonb_array_elements($1::jsonb) AS k(key) WHERE {}",
-      table.partitioned ? "" : "ONLY ", table.name.sql(),
-      postgres::key_match(sql, table, "t.",
-                          [](std::size_t i) { return fmt::format("(k.key ->> {})", i); }));
-  try {
-    sql.query("EXPLAIN " + statement, {"[]"});
-  } catch (const postgres::SqlError& error) {
-    throw StopError{fmt::format("cannot delete from outbox table {}: {}", name, error.message()),
-                    fmt::format("GRANT SELECT, DELETE ON {} TO {};", table.name.sql(),
-                                postgres::quoted_role(sql))};
-  }
-  return statement;
-}
+constexpr Duration kDeleteInterval = std::chrono::milliseconds{50};
+// Beyond this, batches that wait are joined.
+constexpr std::size_t kMostWaiting = 1000;
 
 }  // namespace
 
-std::unique_ptr<OutboxCleaner> OutboxCleaner::make_if_wanted(const Config& config,
-                                                             const SourceSchema& schema,
-                                                             postgres::Connection& sql) {
-  if (!config.outbox || !config.outbox->delete_rows) return nullptr;
-  if (postgres::is_standby(sql))
-    throw StopError{"outbox rows cannot be deleted on a standby",
-                    "remove delete_rows under [outbox], or read from the primary"};
-  auto cleaner = std::make_unique<OutboxCleaner>(config);
-  cleaner->table_count_ = schema.tables.size();
-  for (const postgres::SourceTable& table : schema.tables) {
-    const TableName& name = table.shape->name;
-    if (!config.outbox->holds(*table.shape)) continue;
-    if (std::ranges::none_of(config.sinks, [&](const SinkConfig& sink) {
-          return sink.sink->capabilities().carries_messages &&
-                 (sink.tables.empty() || table.shape->is_among(sink.tables)) &&
-                 operations_of(sink.shape, *table.shape).has(Op::Insert);
-        })) {
-      throw UsageError{
-          fmt::format("rows of {} would be deleted, and no sink gets their events", name.text()),
-          "add it to the tables of a sink that carries messages"};
-    }
-    cleaner->statements_[table.shape->id] = delete_statement(sql, *table.shape);
-  }
-  return cleaner;
+std::vector<SinkConfig> OutboxCleaner::with_cleaner(const Config& config) {
+  std::vector<SinkConfig> lanes = config.sinks;
+  if (!config.outbox || !config.outbox->delete_rows || config.outbox->tables.empty()) return lanes;
+  lanes.push_back({.name = kName,
+                   .tables = config.outbox->tables,
+                   .shape = {{.operations = {Op::Read, Op::Insert}}},
+                   .messages = false,
+                   .sink = std::make_shared<OutboxCleaner>()});
+  return lanes;
 }
 
-SinkLane OutboxCleaner::lane(const std::vector<SinkLane>& others) {
-  Route route{.tables = std::vector<TableRoute>(table_count_)};
-  for (const auto& entry : statements_) {
-    const TableId id = entry.first;
-    // A loaded row may still be on its way through the stream to a sink that is not being loaded.
-    const bool loaded_everywhere = std::ranges::all_of(others, [id](const SinkLane& other) {
-      const TableRoute& table = other.route.tables[id];
-      return other.outbox == nullptr || !table.streamed ||
-             (table.loaded && table.operations.has(Op::Read));
-    });
-    route.tables[id] = {
-        .streamed = true, .loaded = loaded_everywhere, .operations = {Op::Read, Op::Insert}};
+std::unique_ptr<RowDeleter> OutboxCleaner::make_deleter(const Config& config, const Survey& survey,
+                                                        std::stop_token stop) {
+  std::set<TableId> outboxes;
+  for (const SurveyedTable& table : survey.tables) {
+    const Table& shape = *table.shape;
+    if (!config.outbox || !config.outbox->holds(shape)) continue;
+    if (std::ranges::none_of(config.sinks, [&](const SinkConfig& sink) {
+          return outbox_for(config, sink) != nullptr && gets_table(sink, table) &&
+                 operations_of(sink.shape, shape).has(Op::Insert);
+        })) {
+      throw UsageError{fmt::format("rows of {} would be deleted, and no sink gets their events", shape.name.text()),
+                       "add it to the tables of a sink that carries messages"};
+    }
+    if (shape.key.empty()) {
+      throw StopError{fmt::format("outbox table {} has no key to delete its rows by", shape.name.text()),
+                      "add a primary key, or remove delete_rows under [outbox]"};
+    }
+    outboxes.insert(shape.id);
   }
-  return {.name = "(outbox clean-up)",
-          .sink = this,
-          .route = std::move(route),
-          .others_durable_through = [this](BatchId batch) { others_durable_ = batch; }};
+  return survey.deleter(outboxes, std::move(stop));
+}
+
+SinkStatus OutboxCleaner::open(const SinkContext& context) {
+  scratch_dir_ = context.scratch_dir;
+  deleter_ = make_deleter(*board_->stage()->config, *survey_, context.stop);
+  return {};
 }
 
 void OutboxCleaner::start(const SinkSession& session) {
   session_ = session;
-  sql_ = std::make_unique<postgres::BriefConnection>(config_.source.endpoint, session.stop);
-  keys_.emplace_back(config_.source.spill_dir);
+  keys_.emplace_back(scratch_dir_);
+}
+
+void OutboxCleaner::close() noexcept {
+  deleter_.reset();
+  keys_.clear();
+  waiting_.clear();
 }
 
 void OutboxCleaner::write(Delivery delivery) {
-  if (keys_.back().size() >= kKeyFileSize) keys_.emplace_back(config_.source.spill_dir);
-  std::size_t rows = 0;
+  if (keys_.back().size() >= kKeyFileSize) keys_.emplace_back(scratch_dir_);
+  Waiting& waiting = waiting_.size() < kMostWaiting ? waiting_.emplace_back() : waiting_.back();
+  waiting.batch = delivery.id;
   for (const Event& event : delivery.events) {
     if (event.table == nullptr || event.table->key.empty()) continue;
-    std::vector<std::string> key;
-    key.reserve(event.table->key.size());
-    for (const std::size_t i : event.table->key)
-      key.push_back(json_string(event.new_row[i].text()));
-    keys_.back().append(
-        fmt::format("{} {} [{}]", event.table->id, event.transaction->xid.value_or(0), join(key)));
-    ++rows;
+    keys_.back().append(fmt::format("{} {} [", event.table->id, event.transaction->xid.value_or(0)),
+                        pack(event.new_row, event.table->key));
+    ++waiting.rows;
+    const Position position = event.position().value_or(Cursor::at(event.transaction->commit_lsn).after);
+    waiting.through = std::max(waiting.through, position);
+    waiting.is_load = waiting.is_load || event.transaction->is_load;
   }
-  waiting_.push_back({delivery.id, rows});
+}
+
+// A log that has yet to be loaded may be loaded with any row that is there.
+bool OutboxCleaner::is_delivered(const Waiting& waiting, const Stage& stage, const Standings& lanes) {
+  return std::ranges::all_of(stage.config->sinks, [&](const SinkConfig& sink) {
+    if (outbox_for(*stage.config, sink) == nullptr) return true;
+    const auto lane = lanes.find(sink.name);
+    return lane != lanes.end() && lane->second.durable && lane->second.durable->after >= waiting.through &&
+           (!waiting.is_load || lane->second.incomplete_below != Lsn::never());
+  });
 }
 
 std::optional<Instant> OutboxCleaner::advance() {
   const Instant now = Clock::now();
-  sql_->close_if_old(now);
+  deleter_->close_if_old(now);
+  const std::shared_ptr<const Stage> stage = board_->stage();
+  if (waiting_.empty() || !stage->ledger) return std::nullopt;
+  const Standings lanes = stage->ledger->all();
   std::size_t rows = 0;
   std::optional<BatchId> done;
   for (; !waiting_.empty(); waiting_.pop_front()) {
     const Waiting& next = waiting_.front();
-    if (next.rows > 0 && (next.batch > others_durable_ || now < next_delete_)) break;
+    if (next.rows > 0 && (now < next_delete_ || !is_delivered(next, *stage, lanes))) break;
     rows += next.rows;
     done = next.batch;
   }
   if (rows > 0) next_delete_ = now + kDeleteInterval;
-  for (; rows > 0; rows -= std::min(rows, kRowsPerDelete)) {
-    delete_rows(std::min(rows, kRowsPerDelete));
-    session_.receipts->still_working();
-  }
+  for (; rows > 0; rows -= std::min(rows, kRowsPerDelete)) delete_rows(std::min(rows, kRowsPerDelete));
+  // To wait for a log is not to be stuck.
+  session_.receipts->still_working();
   if (done) session_.receipts->durable_through(*done);
-  return waiting_.empty() ? std::nullopt : std::optional{now + 10ms};
+  return waiting_.empty() ? std::nullopt : std::optional{now + std::chrono::milliseconds{10}};
 }
 
 void OutboxCleaner::delete_rows(std::size_t count) {
@@ -139,17 +129,11 @@ void OutboxCleaner::delete_rows(std::size_t count) {
     const auto key_at = record.find('[');
     const std::vector<std::string_view> numbers = split(record.substr(0, key_at), ' ');
     ensure(numbers.size() == 2, "a waiting row has its record");
-    keys[parse_integer<TableId>(numbers[0]).value_or(0)].emplace_back(record.substr(key_at));
+    keys[parse_integer<TableId>(numbers[0]).value_or(0)].emplace_back(record.substr(key_at + 1));
     if (const Xid xid = parse_integer<Xid>(numbers[1]).value_or(0); xid != 0) xids.insert(xid);
   }
-  // Until then the delete would find no row.
-  postgres::wait_until_visible(sql_->get(), {xids.begin(), xids.end()}, session_.stop);
-  postgres::Connection& sql = sql_->get();
-  sql.give_way_on_locks();
-  for (const auto& rows : keys) {
-    sql.until_locks_are_free(
-        [&] { sql.query(statements_.at(rows.first), {fmt::format("[{}]", join(rows.second))}); });
-  }
+  deleter_->remove(keys, {xids.begin(), xids.end()});
+  session_.receipts->still_working();
 }
 
 }  // namespace tidemark

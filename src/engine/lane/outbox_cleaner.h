@@ -1,61 +1,64 @@
-// Deletes outbox rows once every sink holds their events durably.
+// Deletes outbox rows once every log holds their events durably.
 //
-// It is one more lane of the fan-out, and reports a batch durable only when that batch's rows are
-// gone. So the slot cannot pass an insert whose row remains, and after a crash in between the
-// replay brings the keys again, even those that an exactly-once sink skips. It needs no state of
-// its own.
+// It is the sink of one more lane, and reports a batch durable only when that batch's rows are gone.
+// So its cursor cannot pass an insert whose row remains, and after a crash in between the replay
+// brings the keys again. It needs no state of its own.
 //
-// Keys wait on disk and not in their batches: a sink may be unable to make anything durable before
-// a large transaction's end, and the batches' memory must be free for that to arrive.
+// Keys wait on disk and not in their batches, since a log may be down for a day.
 #pragma once
 
-#include <atomic>
 #include <deque>
-#include <map>
 #include <memory>
 #include <optional>
 
+#include "engine/stage.h"
 #include "os/record_file.h"
-#include "pipeline/sink_lane.h"
-#include "sources/postgres/catalog/source_schema.h"
+#include "sinks/sink.h"
 
 namespace tidemark {
 
 class OutboxCleaner final : public Sink {
  public:
-  // Null unless the config asks for it. Refuses a table that it could not delete from.
-  static std::unique_ptr<OutboxCleaner> make_if_wanted(const Config& config,
-                                                       const SourceSchema& schema,
-                                                       postgres::Connection& sql);
-  explicit OutboxCleaner(const Config& config) : config_{config} {}
+  static constexpr const char* kName = "(outbox clean-up)";
 
-  SinkLane lane(const std::vector<SinkLane>& others);
+  // The config's sinks, and a cleaner if the config asks for one.
+  static std::vector<SinkConfig> with_cleaner(const Config& config);
+  // Refuses a table that it could not delete from, or whose events no sink gets.
+  static std::unique_ptr<RowDeleter> make_deleter(const Config& config, const Survey& survey, std::stop_token stop);
+
+  // Before each open().
+  void attach(std::shared_ptr<const Survey> survey, const StageBoard& board) {
+    survey_ = std::move(survey);
+    board_ = &board;
+  }
 
   [[nodiscard]] std::string destination() const override { return "the outbox"; }
   [[nodiscard]] SinkCapabilities capabilities() const override { return {}; }
-  SinkStatus open(const SinkContext& /*context*/) override { return {}; }
+  SinkStatus open(const SinkContext& context) override;
   void start(const SinkSession& session) override;
   void write(Delivery delivery) override;
   std::optional<Instant> advance() override;
-  void close() noexcept override {}
+  void close() noexcept override;
 
  private:
   struct Waiting {
-    BatchId batch;
+    BatchId batch = 0;
     // Its records in keys_.
-    std::size_t rows;
+    std::size_t rows = 0;
+    // The logs must hold this.
+    Position through;
+    // And have finished their own loads.
+    bool is_load = false;
   };
 
+  static bool is_delivered(const Waiting& waiting, const Stage& stage, const Standings& lanes);
   void delete_rows(std::size_t count);
 
-  const Config& config_;
-  // By table id.
-  std::map<TableId, std::string> statements_;
-  std::size_t table_count_ = 0;
-  std::atomic<BatchId> others_durable_ = 0;
-
+  std::shared_ptr<const Survey> survey_;
+  const StageBoard* board_ = nullptr;
+  std::filesystem::path scratch_dir_;
+  std::unique_ptr<RowDeleter> deleter_;
   SinkSession session_;
-  std::unique_ptr<postgres::BriefConnection> sql_;
   // Written at the back and read at the front, so that space is freed under a steady load too.
   std::deque<RecordFile> keys_;
   std::deque<Waiting> waiting_;

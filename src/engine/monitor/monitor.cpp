@@ -1,20 +1,15 @@
 #include "engine/monitor/monitor.h"
 
+#include <ranges>
 #include <utility>
-
-#include "config/config.h"
-#include "pipeline/mailbox.h"
-#include "state/state.h"
 
 namespace tidemark {
 namespace {
 
-CopyFigures::Work work_on(const TableRecord& record) {
-  using Work = CopyFigures::Work;
-  if (record.load_due) return Work::Load;
-  if (!record.backfill) return Work::None;
-  return record.backfill->must_finish() ? Work::RequiredBackfill : Work::Refresh;
-}
+constexpr std::size_t kMostSightings = 4096;
+constexpr std::size_t kMostJobsRemembered = 1024;
+// After this, a sink that does not answer no longer keeps the pipeline from counting as started.
+constexpr Duration kLongestOpening = std::chrono::seconds{10};
 
 }  // namespace
 
@@ -29,16 +24,82 @@ Monitor::Subscription::~Subscription() {
   monitor_.subscribers_.erase(entry_);
 }
 
-Monitor::Monitor(const Config& config) : config_{config} {
-  status_.sinks.resize(config.sinks.size());
+// The state's lock is taken first, as a lane does.
+Status Monitor::snapshot() const {
+  std::unique_lock lock{mutex_};
+  Status status = status_;
+  status.phase = phase_with_lanes();
+  status.other_lanes = sinks_;
+  for (const SinkConfig& sink : status.config->sinks) {
+    auto entry = status.other_lanes.extract(sink.name);
+    status.sinks.push_back(entry ? std::move(entry.mapped()) : SinkFigures{});
+  }
+  const auto state = state_;
+  const auto stage = stage_;
+  lock.unlock();
+  std::erase_if(status.other_lanes, [&](const auto& lane) { return !stage || stage->find_lane(lane.first) == nullptr; });
+  if (state) state->read([&](const State& whole) { status.add_state(whole); });
+  if (!stage) return status;
+
+  const Standings lanes = stage->ledger->all();
+  status.journal_bytes = stage->journal->segments().size();
+  lock.lock();
+  for (std::size_t i = 0; i < status.sinks.size(); ++i) {
+    const auto lane = lanes.find(status.config->sinks[i].name);
+    if (lane != lanes.end()) add_standing(lane->second, *stage->journal, status.sinks[i]);
+  }
+  for (auto& [name, figures] : status.other_lanes) {
+    if (lanes.contains(name)) add_standing(lanes.at(name), *stage->journal, figures);
+  }
+  return status;
 }
 
-Status Monitor::snapshot() {
-  return with_status([](const Status& status) { return status; });
+void Monitor::add_standing(const LaneStanding& lane, const Journal& journal, SinkFigures& sink) const {
+  sink.is_let_go = !lane.durable;
+  sink.durable = lane.durable.value_or(Cursor{}).boundary;
+  sink.accepted = lane.durable ? lane.accepted.boundary : Lsn{};
+  if (sink.state != LaneState::Paused && sink.state != LaneState::Parked) sink.waiting_since = lane.waiting_since;
+  if (sink.trouble_at < lane.moved_at || !lane.waiting_since) sink.trouble.clear();
+  if (!lane.durable) return;
+  sink.journal_bytes = journal.segments().size_after(lane.durable->after);
+  const auto unseen = std::ranges::upper_bound(sightings_, sink.durable, {}, &std::pair<Instant, Lsn>::second);
+  if (unseen != sightings_.end()) sink.behind_since = unseen->first;
+  if (lane.oldest_pending)
+    sink.behind_since = earlier(sink.behind_since, Clock::now() - (wall_clock_now() - on_our_clock(*lane.oldest_pending)));
 }
 
-Phase Monitor::phase() {
-  return with_status([](const Status& status) { return status.phase; });
+Phase Monitor::phase_with_lanes() const {
+  if (status_.phase != Phase::Streaming && status_.phase != Phase::Starting) return status_.phase;
+  std::set<LaneState> states;
+  for (const SinkConfig& sink : status_.config->sinks) {
+    const auto found = sinks_.find(sink.name);
+    const SinkFigures none;
+    const SinkFigures& lane = found == sinks_.end() ? none : found->second;
+    const bool is_silent = lane.state == LaneState::Opening && Clock::now() - lane.state_since > kLongestOpening;
+    states.insert(is_silent ? LaneState::Retrying : lane.state);
+  }
+  if (states.contains(LaneState::Loading)) return Phase::Loading;
+  if (states.contains(LaneState::Closed) || states.contains(LaneState::Opening)) return Phase::Starting;
+  return states.contains(LaneState::Retrying) && !states.contains(LaneState::Following) ? Phase::Retrying : status_.phase;
+}
+
+Timestamp Monitor::on_our_clock(Timestamp source_time) const {
+  return source_time - std::chrono::duration_cast<Timestamp::duration>(status_.wal ? status_.wal->clock_lead : Duration{});
+}
+
+std::shared_ptr<const Config> Monitor::config() const {
+  const std::scoped_lock lock{mutex_};
+  return status_.config;
+}
+
+Phase Monitor::phase() const {
+  const std::scoped_lock lock{mutex_};
+  return phase_with_lanes();
+}
+
+std::optional<SourceHealth> Monitor::health() const {
+  const std::scoped_lock lock{mutex_};
+  return status_.wal;
 }
 
 void Monitor::announce() {
@@ -46,91 +107,143 @@ void Monitor::announce() {
   for (const auto& on_news : subscribers_) on_news();
 }
 
-void Monitor::enter(Phase phase) {
+void Monitor::attach(std::shared_ptr<const StateKeeper> state) {
   const std::scoped_lock lock{mutex_};
-  status_.phase = phase;
-  status_.load.reset();
-  if (phase == Phase::StandingBy) status_.failing_since.reset();
+  state_.swap(state);
+  stage_.reset();
+  status_.last_turn.reset();
+  status_.streaming_from.clear();
+  if (status_.phase == Phase::Streaming) status_.phase = Phase::Starting;
+  for (SinkFigures& sink : sinks_ | std::views::values) sink.state = LaneState::Closed;
+}
+
+void Monitor::follow(std::shared_ptr<const Stage> stage) {
+  const std::scoped_lock lock{mutex_};
+  stage_.swap(stage);
+}
+
+void Monitor::stand_by(bool is_standing_by) {
+  const std::scoped_lock lock{mutex_};
+  status_.phase = is_standing_by ? Phase::StandingBy : Phase::Starting;
+  status_.failing_since.reset();
 }
 
 void Monitor::start_streaming(std::string server_started_at) {
-  enter(Phase::Streaming);
-  with_status([&](Status& status) { status.streaming_from = std::move(server_started_at); });
+  const std::scoped_lock lock{mutex_};
+  status_.phase = Phase::Streaming;
+  status_.streaming_from = std::move(server_started_at);
+  status_.slot_dropped = false;
 }
 
-void Monitor::note_failure(const std::string& sink, const std::string& reason) {
+void Monitor::stop_streaming() {
   const std::scoped_lock lock{mutex_};
-  status_.phase = Phase::Retrying;
-  status_.failing_since = status_.failing_since.value_or(Clock::now());
-  status_.failure = reason;
-  if (sink.empty()) ++status_.source_retries;
-  for (std::size_t i = 0; i < status_.sinks.size(); ++i) {
-    SinkFigures& figures = status_.sinks[i];
-    if (config_.sinks[i].name != sink) {
-      figures.waiting_since.reset();
-      continue;
-    }
-    ++figures.retries;
-    figures.trouble = reason;
-    figures.waiting_since = earlier(figures.waiting_since, status_.failing_since);
-  }
-}
-
-void Monitor::note_state(const State& state) {
-  std::map<CopyName, CopyFigures> copies;
-  std::vector<Lsn> incomplete_below(config_.sinks.size());
-  for (std::size_t i = 0; i < config_.sinks.size(); ++i) {
-    const auto sink = state.sinks.find(config_.sinks[i].name);
-    if (sink == state.sinks.end()) continue;
-    for (const auto& [table, record] : sink->second.tables) {
-      if (record.left_out) continue;
-      const CopyFigures::Work work = work_on(record);
-      copies[{sink->first, table}] = {work, record.drift, record.version(state.epoch)};
-      const bool lacks_rows = work >= CopyFigures::Work::RequiredBackfill;
-      incomplete_below[i] =
-          std::max(incomplete_below[i], lacks_rows ? Lsn{UINT64_MAX} : record.mend_below);
-    }
-  }
-  const std::scoped_lock lock{mutex_};
-  for (std::size_t i = 0; i < incomplete_below.size(); ++i)
-    status_.sinks[i].incomplete_below = incomplete_below[i];
-  for (const auto& copy : copies) status_.tables[copy.first.second];
-  status_.copies.swap(copies);
-}
-
-void Monitor::note_load(std::optional<LoadFigures> load) {
-  const std::scoped_lock lock{mutex_};
-  status_.load = std::move(load);
-}
-
-void Monitor::attach(Mailbox* mailbox) {
-  const std::scoped_lock lock{mutex_};
-  mailbox_ = mailbox;
   status_.last_turn.reset();
   status_.streaming_from.clear();
-  status_.oldest_undelivered.reset();
-  status_.load.reset();
-  // Until a session has looked, a sink may have lost its data, or the source its history.
-  for (SinkFigures& sink : status_.sinks) sink.visible = {};
 }
 
-void Monitor::interrupt(const std::string& reason) {
+void Monitor::note_source_failure(const std::string& reason, Instant now) {
   const std::scoped_lock lock{mutex_};
-  if (mailbox_ != nullptr) mailbox_->fail(std::make_exception_ptr(RetryError{reason}));
+  status_.phase = Phase::Retrying;
+  status_.failing_since = status_.failing_since.value_or(now);
+  status_.failure = reason;
+  ++status_.source_retries;
 }
 
-bool Monitor::is_visible(const std::vector<std::size_t>& sinks, Lsn position) {
+void Monitor::note_stream(const StreamFigures& stream, Instant now) {
   const std::scoped_lock lock{mutex_};
-  bool everywhere = true;
-  for (const std::size_t index : sinks) {
-    SinkFigures& sink = status_.sinks[index];
-    const Lsn needed = std::max({position, sink.incomplete_below, Lsn{1}});
-    if (sink.visible >= needed) continue;
-    everywhere = false;
-    if (sink.durable >= needed && mailbox_ != nullptr && !std::exchange(sink.wanted_visible, true))
-      mailbox_->wakeup().notify();
+  status_.stream = stream;
+  status_.last_turn = now;
+  if (!stream.is_failing) status_.failing_since.reset();
+}
+
+void Monitor::note_health(const SourceHealth& health) {
+  std::unique_lock lock{mutex_};
+  const auto stage = stage_;
+  lock.unlock();
+  Lsn everywhere = stage ? Lsn::never() : Lsn{};
+  for (const auto& [name, lane] : stage ? stage->ledger->all() : Standings{})
+    everywhere = std::min(everywhere, lane.durable ? lane.durable->boundary : everywhere);
+
+  lock.lock();
+  status_.wal = health;
+  status_.source_trouble.reset();
+  if (status_.streaming_from.empty() && health.retention) status_.stream.confirmed = health.retention->confirmed;
+  // After a restore, the positions seen before mean nothing.
+  if (!sightings_.empty() && health.flushed < sightings_.back().second) sightings_.clear();
+  if (sightings_.empty() || health.flushed > sightings_.back().second) sightings_.emplace_back(health.asked, health.flushed);
+  while (!sightings_.empty() && sightings_.front().second <= everywhere) sightings_.pop_front();
+  if (sightings_.size() > kMostSightings) {
+    std::size_t place = 0;
+    std::erase_if(sightings_, [&place](const auto&) { return place++ % 2 == 1; });
   }
-  return everywhere;
+}
+
+void Monitor::count(const Batch& batch) {
+  std::map<const Table*, TableFigures> counts;
+  const Table* table = nullptr;
+  TableFigures* figures = nullptr;
+  for (const Event& event : batch.events()) {
+    if (event.op > Op::Truncate || (event.op == Op::Truncate && event.transaction->is_load)) continue;
+    if (figures == nullptr || event.table != table) figures = &counts[table = event.table];
+    std::size_t bytes = 0;
+    for (const Value& value : event.keyed_row()) bytes += value.text().size();
+    ++figures->rows[static_cast<std::size_t>(event.op)];
+    figures->bytes[static_cast<std::size_t>(event.op)] += bytes;
+  }
+  const std::scoped_lock lock{mutex_};
+  for (const auto& [shape, more] : counts) {
+    TableFigures& total = status_.tables[shape->name];
+    std::ranges::transform(total.rows, more.rows, total.rows.begin(), std::plus{});
+    std::ranges::transform(total.bytes, more.bytes, total.bytes.begin(), std::plus{});
+  }
+}
+
+void Monitor::note_drift(const std::set<TableName>& tables) {
+  const std::scoped_lock lock{mutex_};
+  for (const TableName& table : tables) ++status_.tables[table].drifts;
+}
+
+void Monitor::note_latency(const std::string& sink, Timestamp committed, std::uint64_t commits) {
+  const std::scoped_lock lock{mutex_};
+  const std::chrono::duration<double> took = wall_clock_now() - on_our_clock(committed);
+  sinks_[sink].latency.add(std::max(took.count(), 0.0), commits);
+}
+
+Monitor::JobNews& Monitor::news_of(const std::string& id) {
+  const auto found = std::ranges::find(jobs_, id, &std::pair<std::string, JobNews>::first);
+  if (found != jobs_.end()) return found->second;
+  if (jobs_.size() == kMostJobsRemembered) jobs_.pop_front();
+  return jobs_.emplace_back(id, JobNews{}).second;
+}
+
+Monitor::JobNews Monitor::job_news(const std::string& id) const {
+  const std::scoped_lock lock{mutex_};
+  const auto found = std::ranges::find(jobs_, id, &std::pair<std::string, JobNews>::first);
+  return found == jobs_.end() ? JobNews{} : found->second;
+}
+
+void Monitor::note_job_rows(const std::string& id, std::uint64_t rows) {
+  const std::scoped_lock lock{mutex_};
+  news_of(id).rows = rows;
+}
+
+void Monitor::note_job_failure(const std::string& id, std::string cause) {
+  const std::scoped_lock lock{mutex_};
+  news_of(id).failure = std::move(cause);
+}
+
+bool Monitor::is_visible(const std::string& sink, Lsn position) const {
+  // Held throughout, because the ledger wakes a capture that goes with the stage.
+  const std::scoped_lock lock{mutex_};
+  const auto lane = stage_ ? stage_->ledger->find(sink) : std::nullopt;
+  if (!lane || !lane->durable) return false;
+  const Lsn needed = std::max({position, lane->incomplete_below, Lsn{1}});
+  if (lane->visible >= needed) return true;
+  if (lane->durable->next_break() >= needed && !lane->is_awaited) {
+    stage_->ledger->update(sink, [](LaneStanding& standing) { standing.is_awaited = true; });
+    stage_->journal->wake_readers();
+  }
+  return false;
 }
 
 void Monitor::ask_for_nudge() {

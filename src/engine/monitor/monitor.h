@@ -1,21 +1,20 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <functional>
 #include <list>
 #include <mutex>
+#include <set>
 
-#include "os/wait.h"
 #include "engine/monitor/status.h"
+#include "engine/stage.h"
+#include "state/state_keeper.h"
 
 namespace tidemark {
 
-class Mailbox;
-struct Config;
-struct State;
-
-// Where the pipeline's threads leave word of how things stand, for the API to read. It outlives
-// sessions, and nothing that is confirmed depends on it. Safe from any thread.
+// Where the engine's tasks leave word of how things stand, for the API to read. It outlives the
+// engine, and nothing that is released depends on it. Safe from any thread.
 class Monitor {
  public:
   // Has `on_news` called, under the lock, whenever a sink's position moves or the source has been
@@ -31,33 +30,50 @@ class Monitor {
     Monitor& monitor_;
     std::list<std::function<void()>>::iterator entry_;
   };
+  // How a requested job has fared, beyond what the state says.
+  struct JobNews {
+    std::uint64_t rows = 0;
+    std::optional<std::string> failure;
+  };
 
-  explicit Monitor(const Config& config);
+  explicit Monitor(std::shared_ptr<const Config> config) { status_.config = std::move(config); }
 
-  // `work` runs under the lock, so it must be short.
+  // `work` runs under the lock, so it must be short. The status lacks what snapshot() fills in.
   template <typename Work>
   auto with_status(Work work) {
     const std::scoped_lock lock{mutex_};
     return work(status_);
   }
-  Status snapshot();
-  Phase phase();
+  template <typename Work>
+  void with_sink(const std::string& name, Work work) {
+    const std::scoped_lock lock{mutex_};
+    work(sinks_[name]);
+  }
+  [[nodiscard]] Status snapshot() const;
+  [[nodiscard]] std::shared_ptr<const Config> config() const;
+  [[nodiscard]] Phase phase() const;
+  [[nodiscard]] std::optional<SourceHealth> health() const;
+  [[nodiscard]] JobNews job_news(const std::string& id) const;
   void announce();
 
-  void enter(Phase phase);
+  // The running engine's, or null.
+  void attach(std::shared_ptr<const StateKeeper> state);
+  void follow(std::shared_ptr<const Stage> stage);
+  void stand_by(bool is_standing_by);
   void start_streaming(std::string server_started_at);
-  // A session has ended in an error, which came from that sink or else from the source.
-  void note_failure(const std::string& sink, const std::string& reason);
-  void note_state(const State& state);
-  void note_load(std::optional<LoadFigures> load);
+  void stop_streaming();
+  void note_source_failure(const std::string& reason, Instant now);
+  void note_stream(const StreamFigures& stream, Instant now);
+  void note_health(const SourceHealth& health);
+  void count(const Batch& batch);
+  void note_drift(const std::set<TableName>& tables);
+  // That many transactions have become durable, the oldest of which committed then.
+  void note_latency(const std::string& sink, Timestamp committed, std::uint64_t commits);
+  void note_job_rows(const std::string& id, std::uint64_t rows);
+  void note_job_failure(const std::string& id, std::string cause);
 
-  // The running session's, or null.
-  void attach(Mailbox* mailbox);
-  // Ends the running session with a RetryError.
-  void interrupt(const std::string& reason);
-
-  // Whether those sinks show all that commits below `position`. If not, sees to it that they will.
-  bool is_visible(const std::vector<std::size_t>& sinks, Lsn position);
+  // Whether the sink shows all that commits below `position`. If not, sees to it that it will.
+  [[nodiscard]] bool is_visible(const std::string& sink, Lsn position) const;
 
   // Requests to whoever watches the source.
   void ask_for_reading() const { source_wanted_.notify(); }
@@ -66,10 +82,21 @@ class Monitor {
   [[nodiscard]] const Wakeup& source_wanted() const { return source_wanted_; }
 
  private:
-  const Config& config_;
-  std::mutex mutex_;
+  // These need the mutex.
+  [[nodiscard]] Phase phase_with_lanes() const;
+  [[nodiscard]] Timestamp on_our_clock(Timestamp source_time) const;
+  void add_standing(const LaneStanding& lane, const Journal& journal, SinkFigures& sink) const;
+  JobNews& news_of(const std::string& id);
+
+  mutable std::mutex mutex_;
+  // Its phase is the source's alone.
   Status status_;
-  Mailbox* mailbox_ = nullptr;
+  std::map<std::string, SinkFigures> sinks_;
+  std::shared_ptr<const StateKeeper> state_;
+  std::shared_ptr<const Stage> stage_;
+  // When each end of the source's log was first seen, from the first that some sink lacks.
+  std::deque<std::pair<Instant, Lsn>> sightings_;
+  std::deque<std::pair<std::string, JobNews>> jobs_;
   std::list<std::function<void()>> subscribers_;
   Wakeup source_wanted_;
   std::atomic<bool> nudge_wanted_ = false;

@@ -1,43 +1,40 @@
 #pragma once
 
-#include <deque>
-#include <filesystem>
-#include <thread>
-
-#include "config/config.h"
-#include "status/dead_letter_tally.h"
-#include "engine/monitor/monitor.h"
-#include "state/state_store.h"
+#include "engine/parts.h"
 
 namespace tidemark {
 
-// Reads the source's WAL and our slot every second, and at once when asked, and holds the slot to
-// its budget. It runs beside the sessions, since a slot is most dangerous while none can start.
-// It also brings the monitor the verdicts that `verify` leaves in the state directory, and
-// what the dead letter files hold.
-class SlotWatch {
+// Nothing unless the log that the source keeps for us nears the budget.
+std::optional<std::string> budget_warning(const Config& config, const SourceHealth& health);
+
+// Asks the source how it stands every second, and at once when asked, as a task of its own: what it
+// keeps for us is most dangerous while capture cannot start. Under on_wal_budget = "drop_slot" it
+// also gives that up.
+class SourceMonitor {
  public:
-  SlotWatch(const Config& config, Monitor& monitor, StateStore& store);
+  // The board is null while standing by.
+  SourceMonitor(const World& world, StateKeeper* state, StageBoard* board);
+  SourceMonitor(const SourceMonitor&) = delete;
+  SourceMonitor& operator=(const SourceMonitor&) = delete;
+  ~SourceMonitor() { cancel_.request_stop(); }
 
  private:
-  void run(const std::stop_token& stop);
-  void poll(postgres::Connection& sql);
-  void note(const postgres::WalReading& wal);
-  void keep_budget(postgres::Connection& sql, const postgres::WalReading& wal);
-  void read_new_verdicts();
-  void read_dead_letters();
+  Runner::Turn step(Instant now);
+  void poll(Instant now);
+  void keep_budget(const SourceHealth& health);
 
-  const Config& config_;
-  Monitor& monitor_;
-  StateStore& store_;
-  // When each position was first seen, from the first that some sink lacks.
-  std::deque<std::pair<Instant, Lsn>> sightings_;
-  Instant next_warning_;
+  const World& world_;
+  StateKeeper* state_;
+  StageBoard* board_;
+  std::stop_source cancel_;
+  std::shared_ptr<const Config> config_;
+  std::unique_ptr<SourceProbe> probe_;
+  Instant next_poll_;
   Instant next_nudge_;
-  std::filesystem::file_time_type verdicts_written_;
-  // By the sink's place in the config.
-  std::map<std::size_t, DeadLetterTally> dead_letters_;
-  std::jthread thread_;
+  Instant next_warning_;
+  bool is_nudge_due_ = false;
+  bool is_near_budget_ = false;
+  std::unique_ptr<Runner::Task> task_;
 };
 
 }  // namespace tidemark

@@ -2,12 +2,12 @@
 
 #include <array>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "core/names.h"
-#include "sources/postgres/wal_reading.h"
+#include "copy/copy_context.h"
 
 namespace tidemark {
 
@@ -17,6 +17,16 @@ inline constexpr std::array<std::string_view, 6> kPhaseNames{"starting",  "stand
 inline std::string_view phase_name(Phase phase) {
   return kPhaseNames.at(static_cast<std::size_t>(phase));
 }
+
+enum class LaneState : std::uint8_t { Closed, Opening, Loading, Following, Retrying, Paused, Parked };
+inline constexpr std::array<std::string_view, 7> kLaneStateNames{
+    "closed", "opening", "loading", "following", "retrying", "paused", "parked"};
+inline std::string_view lane_state_name(LaneState state) {
+  return kLaneStateNames.at(static_cast<std::size_t>(state));
+}
+
+// The trouble's own fix, and how to have the lane go on after it.
+std::string fix_for_parked_lane(const std::string& sink, const LaneTrouble& trouble);
 
 struct LatencyHistogram {
   // In seconds.
@@ -40,24 +50,38 @@ struct DeadLetterFigures {
   std::map<TableName, std::string> latest;
 };
 
-// Each position says that the sink has every transaction that commits below it. Zero if unknown.
 struct SinkFigures {
-  Lsn accepted;
-  Lsn durable;
-  Lsn visible;
-  // Someone waits for what is durable and not visible yet.
-  bool wanted_visible = false;
-  // Its tables may lack rows until the stream has come this far.
-  Lsn incomplete_below;
-  // It has had work since then, and has not moved.
-  std::optional<Instant> waiting_since;
-  // Why it last failed, until it moves.
+  LaneState state = LaneState::Closed;
+  Instant state_since;
+  // Its sink has been started in this process.
+  bool has_started = false;
+  // Why its lane last failed, until it makes progress.
+  std::optional<LaneTrouble> failure;
+  // Why a request failed that the sink repeats by itself, until it moves.
   std::string trouble;
+  Instant trouble_at;
   std::uint64_t retries = 0;
   LatencyHistogram latency;
+  std::optional<JobFigures> job;
   DeadLetterFigures dead_letters;
-  // What SinkConfig::dead_letters stood at when the file was read.
+  // What the file held at the start, and all that have been added since.
+  std::uint64_t dead_letters_total = 0;
+  // What that stood at when the file was read.
   std::uint64_t dead_letters_seen = 0;
+
+  // The rest is the ledger's word, filled in for a snapshot. Each position says that the sink has
+  // every transaction that commits below it. Zero if unknown.
+  Lsn accepted;
+  Lsn durable;
+  // It has missed changes, and will be read again.
+  bool is_let_go = false;
+  bool can_be_rebuilt = false;
+  // It has had work since then, and has not moved.
+  std::optional<Instant> waiting_since;
+  // Since then the source has had changes that it lacks.
+  std::optional<Instant> behind_since;
+  // Of the journal's segments that it still needs.
+  std::uint64_t journal_bytes = 0;
 };
 
 struct TableFigures {
@@ -68,13 +92,10 @@ struct TableFigures {
   std::uint64_t drifts = 0;
 };
 
-// One table in one sink.
-using CopyName = std::pair<std::string, TableName>;
-
 struct CopyFigures {
   enum class Work : std::uint8_t { None, Refresh, RequiredBackfill, Load };
   Work work = Work::None;
-  // See TableRecord.
+  // See CopyRecord.
   std::string drift;
   std::string version;
 };
@@ -90,57 +111,52 @@ struct Verdict {
   bool repaired = false;
 };
 
-struct LoadFigures {
-  // Nothing for a full load.
-  std::optional<TableName> backfilled;
-  std::optional<double> fraction;
-  std::uint64_t rows = 0;
+struct StreamFigures {
+  Lsn received;
+  Lsn confirmed;
+  // Nothing has come of the attempts since the last failure.
+  bool is_failing = false;
+  // See Backlog.
+  bool is_journal_full = false;
+  bool is_journal_holding = false;
 };
 
 // What is known of a pipeline at one moment. Counters run from the start of the process.
 struct Status {
+  std::shared_ptr<const Config> config;
   Phase phase = Phase::Starting;
-  // Nothing has come of the attempts since then.
+  // Of the source. Nothing has come of the attempts since then.
   std::optional<Instant> failing_since;
   std::string failure;
-  // Those that no sink caused.
   std::uint64_t source_retries = 0;
-  // While a session runs: when its main thread last came round.
+  // While capture reads: when it last came round.
   std::optional<Instant> last_turn;
-  // While it streams: when that server started. Positions mean nothing on another.
+  // While it reads: when that server started. Positions mean nothing on another.
   std::string streaming_from;
 
   // The latest, even if the source no longer answers.
-  std::optional<postgres::WalReading> wal;
+  std::optional<SourceHealth> wal;
   std::optional<std::string> source_trouble;
-  // Since then the source has had WAL that some sink lacks.
-  std::optional<Instant> behind_since;
-  // The commit time of the oldest transaction on its way, by our clock.
-  std::optional<Timestamp> oldest_undelivered;
   bool slot_dropped = false;
+  StreamFigures stream;
+  std::uint64_t journal_bytes = 0;
 
-  Lsn received;
-  Lsn confirmed;
   // In the config's order.
   std::vector<SinkFigures> sinks;
+  // Lanes that are not in the config: the engine's own, and logs that have left it.
+  std::map<std::string, SinkFigures> other_lanes;
   std::map<TableName, TableFigures> tables;
   std::map<CopyName, CopyFigures> copies;
   std::map<CopyName, Verdict> verdicts;
-  std::optional<LoadFigures> load;
-
-  // Without a stream, the slot is all that says how far the sinks are.
-  void note_reading(const postgres::WalReading& reading) {
-    wal = reading;
-    source_trouble.reset();
-    if (phase == Phase::Streaming || !reading.slot) return;
-    confirmed = reading.slot->confirmed;
-    for (SinkFigures& sink : sinks) sink.accepted = sink.durable = confirmed;
-  }
 
   // The least of one of the sinks' positions.
   [[nodiscard]] Lsn everywhere(Lsn SinkFigures::* position) const {
     return std::ranges::min(sinks, {}, position).*position;
   }
+  // A load if there is one, or else any job.
+  [[nodiscard]] std::optional<JobFigures> foremost_job() const;
+  // Adds what the state says of the copies, and of lanes whose standing is not known better.
+  void add_state(const State& state);
 };
 
 }  // namespace tidemark

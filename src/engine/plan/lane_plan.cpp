@@ -11,364 +11,376 @@ namespace tidemark {
 namespace {
 
 using Contents = SinkStatus::Contents;
-using Removal = Backfill::Removal;
-
-template <typename T>
-T for_table(const std::map<TableId, T>& all, TableId table) {
-  return all.contains(table) ? all.at(table) : T{};
-}
+using StreamBreak = LaneRecord::Break;
 
 // A log that keeps its position apart from its records can lose the one and still have the other.
-bool lost_only_its_position(const SinkFacts& sink, const SinkRecord& record) {
-  return sink.capabilities.stores_position && !sink.capabilities.mirrors_tables &&
-         record.position && !sink.status.epoch && sink.status.contents == Contents::Unknown;
+bool lost_only_its_position(const LaneFacts& facts, const LaneRecord& lane) {
+  return facts.capabilities.stores_position && !facts.capabilities.mirrors_tables && lane.position &&
+         !facts.status.epoch && facts.status.contents == Contents::Unknown;
 }
 
-bool kept_its_data(const SinkFacts& sink, const SinkRecord& record, const Epoch& epoch) {
-  if (record.incarnation != sink.status.incarnation) return false;
-  if (!sink.capabilities.stores_position || lost_only_its_position(sink, record)) return true;
+bool kept_its_data(const LaneFacts& facts, const LaneRecord& lane) {
+  if (lane.incarnation != facts.status.incarnation) return false;
+  if (!facts.capabilities.stores_position || lost_only_its_position(facts, lane) ||
+      lane.stream_break == StreamBreak::Replay)
+    return true;
   // It has only now been told to store positions.
-  if (!sink.status.epoch && !record.position) return true;
-  return sink.status.epoch == epoch && sink.status.position >= record.position;
+  if (!facts.status.epoch && !lane.position) return true;
+  return facts.status.epoch == lane.epoch && facts.status.position >= lane.position;
 }
 
-bool holds_anything(const SinkRecord& record) {
-  return record.position || std::ranges::any_of(record.tables, [](const auto& entry) {
-           return entry.second.loaded_at.has_value();
-         });
-}
-
-// What was sent so far no longer counts.
-void start_over(TableRecord& record) {
-  record.load_due = record.load_due || (record.backfill && record.backfill->must_finish());
-  record.loaded_at.reset();
-  record.partial.reset();
-  record.backfill.reset();
-  record.mark.reset();
-  record.settled_below = record.mend_below = {};
-}
-
-// Whatever the stream does not follow goes stale, and is loaded again should it come back.
-void forget_loads_not_followed(const StartFacts& facts, State& state) {
-  std::map<std::string, std::set<TableName>> followed;
-  for (const SinkFacts& sink : facts.sinks) {
-    for (const TableId id : sink.tables) followed[sink.name].insert(facts.tables[id].name);
+// A sink may remember a later epoch than the state does, if the state was lost.
+Epoch epoch_for_stream(const LaneFacts& facts, const LaneRecord& lane) {
+  Epoch epoch = facts.stream_epoch;
+  for (const std::optional<Epoch>& known : {lane.epoch, facts.status.epoch}) {
+    if (known) epoch.number = std::max(epoch.number, known->number + (known->id == epoch.id ? 0 : 1));
   }
-  for (auto& [sink_name, sink] : state.sinks) {
-    for (auto& [name, table] : sink.tables) {
-      if (followed[sink_name].contains(name)) continue;
-      start_over(table);
-      table.left_out = true;
-    }
-  }
+  return epoch;
 }
 
 // Why the rows that a record describes do not lead on to today's stream.
-struct Break {
+struct CopyBreak {
   std::string_view reason;
   bool is_drift = false;
+  // The sink may hold rows that the source lacks.
+  bool leaves_rows = true;
 };
 
-std::optional<Break> find_break(const TableRecord& then, const TableRecord& now) {
-  if (then.oid != now.oid) return Break{"was replaced", !then.left_out};
-  if (then.listing != now.listing)
-    return Break{"was affected by a change to the publication", !then.left_out};
-  if (then.rename != now.rename) return Break{"has another destination"};
-  if (then.variant != now.variant) return Break{"is to be written in another form or place"};
-  if (then.left_out) return Break{"was left out for a while"};
+std::optional<CopyBreak> find_break(const CopyRecord& then, const CopyIdentity& now) {
+  const CopyIdentity& before = then.identity;
+  if (before.relation != now.relation) return CopyBreak{"was replaced", !then.is_left_out()};
+  if (before.listing != now.listing)
+    return CopyBreak{"was affected by a change to the publication", !then.is_left_out()};
+  if (before.rename != now.rename) return CopyBreak{"has another destination"};
+  if (before.variant != now.variant)
+    return CopyBreak{"is to be written in another form or place", false, then.is_left_out()};
+  if (then.is_left_out()) return CopyBreak{"was left out for a while"};
   return std::nullopt;
 }
 
-class SinkPlanner {
- public:
-  SinkPlanner(const StartFacts& facts, StartPlan& plan, bool after_gap, std::size_t index)
-      : facts_{facts},
-        plan_{plan},
-        after_gap_{after_gap},
-        index_{index},
-        sink_{facts.sinks[index]} {}
+CopyJob required_job(CopyJob::Placement placement, Removal removal, std::string id) {
+  return {.id = std::move(id), .placement = placement, .required = true, .removal = removal};
+}
 
-  void plan() {
-    const auto [entry, is_new] = plan_.state.sinks.try_emplace(sink_.name);
-    SinkRecord& record = entry->second;
-    intact_ = !is_new && !after_gap_ && kept_its_data(sink_, record, plan_.state.epoch);
-    if (intact_ && lost_only_its_position(sink_, record)) {
-      plan_.warnings.push_back(fmt::format(
-          "sink {} has lost its position, so changes that were not confirmed may repeat",
-          sink_.name));
-      record.position.reset();
+class LanePlanner {
+ public:
+  LanePlanner(const LaneFacts& facts, SinkRecord& record)
+      : facts_{facts},
+        record_{record},
+        lane_{record.lane},
+        is_new_{!lane_.epoch},
+        after_gap_{lane_.stream_break == StreamBreak::Gap},
+        was_let_go_{!is_new_ && !lane_.cursor},
+        is_same_sink_{!is_new_ && lane_.incarnation == facts.status.incarnation},
+        intact_{!is_new_ && !after_gap_ && kept_its_data(facts, lane_)} {}
+
+  PlanNews plan() {
+    require_shared_history();
+    plan_sink();
+    std::set<TableName> followed;
+    for (const LaneFacts::Copy& copy : facts_.copies) {
+      followed.insert(copy.name);
+      plan_copy(copy);
     }
-    if (!intact_) {
-      const bool must_refill = !is_new && mirrors();
-      if (!after_gap_ && (must_refill || holds_anything(record))) {
-        warn(fmt::format("sink {} has lost data that it held, or is another destination",
-                         sink_.name),
-             must_refill);
-      }
-      for (auto& [name, table] : record.tables) {
-        start_over(table);
-        table.load_due = table.load_due || must_refill;
-      }
-      record.incarnation = sink_.status.incarnation;
-      record.position = held_position(sink_, plan_.state.epoch);
-    }
-    // A slot that we have no record of may have fed this sink before.
-    holds_unrecorded_rows_ =
-        !intact_ &&
-        (sink_.status.contents == Contents::NotEmpty || (is_new && known_by_another_name()) ||
-         (sink_.status.contents == Contents::Unknown && !facts_.state && facts_.slot));
-    for (const TableId table : sink_.tables) plan_table(table, record);
+    leave_out_others(followed, record_);
+    // Rows that others wrote, or that the source has since lost, could not be had again.
+    lane_.can_be_rebuilt = mirrors() && std::ranges::all_of(facts_.copies, [this](const auto& copy) {
+                             return copy.gets_every_operation && !there(copy).shared;
+                           });
+    if (lane_.stream_break != StreamBreak::Replay) lane_.stream_break = StreamBreak::None;
+    return std::move(news_);
   }
 
  private:
-  [[nodiscard]] bool mirrors() const { return sink_.capabilities.mirrors_tables; }
+  // What has been found out about one copy.
+  struct Need {
+    bool is_due = false;
+    // Its rows can stay readable while they are replaced.
+    bool may_stay = true;
+    Removal removal = Removal::None;
+  };
+
+  [[nodiscard]] bool mirrors() const { return facts_.capabilities.mirrors_tables; }
   [[nodiscard]] bool loads_everything() const {
     return facts_.snapshot == SnapshotMode::Initial || facts_.snapshot == SnapshotMode::Online;
   }
-  [[nodiscard]] bool by_key(TableId id) const { return sink_.keyed_tables.contains(id); }
-
-  [[nodiscard]] bool known_by_another_name() const {
-    return facts_.state && std::ranges::any_of(facts_.state->sinks, [&](const auto& entry) {
-             return entry.second.incarnation == sink_.status.incarnation;
-           });
+  [[nodiscard]] TableStatus there(const LaneFacts::Copy& copy) const {
+    const auto found = facts_.status.tables.find(copy.id);
+    return found == facts_.status.tables.end() ? TableStatus{} : found->second;
   }
 
-  void plan_table(TableId id, SinkRecord& record) {
-    const TableFacts& table = facts_.tables[id];
-    const bool recorded = record.tables.contains(table.name);
-    TableRecord entry =
-        recorded ? carry_on(id, record.tables[table.name]) : new_record(facts_, index_, id);
-    entry.shared = for_table(sink_.status.tables, id).shared;
-    const bool replace = recorded || holds_unrecorded_rows_;
-    const bool is_on_its_way = entry.backfill && entry.backfill->required;
-    entry.load_due = entry.load_due || after_gap_ ||
-                     (loads_everything() && !entry.loaded_at && !is_on_its_way) ||
-                     (facts_.snapshot == SnapshotMode::WithNewSlot && plan_.create_slot);
-    const bool is_added = !recorded && !plan_.create_slot && has_streamed();
-    if (entry.load_due && by_key(id) && !entry.partial &&
-        (is_added || facts_.snapshot == SnapshotMode::Online)) {
-      entry.load_due = false;
-      entry.backfill = Backfill{.id = facts_.fresh_id,
-                                .required = true,
-                                .removal = replace ? Removal::Truncate : Removal::None};
-    }
-    if (entry.load_due) {
-      entry.backfill.reset();
-      if (replace && !entry.partial) refuse_to_empty_if_shared(id);
-      plan_.loads.push_back({index_, id, replace, entry.partial});
-    }
-    // A first load is recorded only when it starts: until then the sink holds nothing to replace.
-    const bool first_load_would_be_planned_again = entry.load_due && !replace && loads_everything();
-    if (!first_load_would_be_planned_again) record.tables[table.name] = entry;
+  void require_shared_history() {
+    const auto held = held_position(facts_.capabilities, facts_.status, lane_);
+    const auto shared = std::exchange(lane_.shared_history, std::nullopt);
+    if (!held || !shared || held->commit_lsn <= *shared) return;
+    throw GapError{fmt::format(
+        "the server was restored or promoted: its history parts from the sinks' at {}, and they have seen {}",
+        shared->text(), held->commit_lsn.text())};
   }
 
-  // Before anything is changed. Whether a place that was lost must be emptied is for the sink to
-  // say.
-  void refuse_to_empty_if_shared(TableId id) const {
-    const TableStatus there = for_table(sink_.status.tables, id);
-    if (!there.shared || there.lost || !by_key(id) || !(intact_ || after_gap_)) return;
-    throw shared_destination(facts_.tables[id].name, "its place in sink " + sink_.name,
+  void plan_sink() {
+    if (intact_ && lost_only_its_position(facts_, lane_)) {
+      news_.warnings.push_back(fmt::format(
+          "sink {} has lost its position, so changes that were not confirmed may repeat", facts_.name));
+      lane_.position.reset();
+    }
+    if (intact_ && was_let_go_) warn(fmt::format("sink {} has missed changes", facts_.name), mirrors());
+    if (lane_.stream_break == StreamBreak::Replay) begin_replay();
+    if (intact_) return;
+    const bool held_anything = lane_.position || std::ranges::any_of(record_.tables, [](const auto& entry) {
+                                 return entry.second.copied_at.has_value();
+                               });
+    if (!is_new_ && !after_gap_ && (mirrors() || held_anything)) {
+      warn(fmt::format("sink {} has lost data that it held, or is another destination", facts_.name),
+           mirrors());
+    }
+    if (is_new_ || after_gap_) lane_.epoch = epoch_for_stream(facts_, lane_);
+    lane_.incarnation = facts_.status.incarnation;
+    lane_.position = held_position(facts_.capabilities, facts_.status, lane_);
+    // A stream that we have no record of may have fed this sink before.
+    holds_unrecorded_rows_ = facts_.status.contents == Contents::NotEmpty ||
+                             (is_new_ && facts_.is_known_by_another_name) ||
+                             (facts_.status.contents == Contents::Unknown &&
+                              lane_.stream_break == StreamBreak::TakenOver);
+    for (auto& [name, copy] : record_.tables) {
+      if (auto* const left_out = std::get_if<CopyRecord::LeftOut>(&copy.state)) {
+        left_out->was_incomplete = left_out->was_incomplete || mirrors();
+        copy.skip_below = {};
+      }
+    }
+  }
+
+  // A sink that stores its position takes a change again only in another epoch.
+  void begin_replay() {
+    for (auto& [name, copy] : record_.tables) {
+      copy.skip_below = {};
+      copy.mark.reset();
+    }
+    if (!facts_.capabilities.stores_position) return;
+    lane_.epoch = {epoch_for_stream(facts_, lane_).number + 1, facts_.fresh_id};
+    lane_.position.reset();
+  }
+
+  void plan_copy(const LaneFacts::Copy& copy) {
+    const auto [found, is_first] = record_.tables.try_emplace(copy.name);
+    CopyRecord& entry = found->second;
+    const bool was_due = entry.is_untouched() && facts_.snapshot != SnapshotMode::Never;
+    const bool is_recorded = !is_first && !entry.is_untouched();
+    Need need = is_recorded ? carry_on(copy, entry) : Need{.is_due = was_due, .may_stay = false};
+    if (!is_recorded) entry = {};
+    entry.identity = copy.identity;
+    entry.new_drift.reset();
+
+    if (CopyJob* const job = entry.job(); job != nullptr && job->is_load()) {
+      if (job->point == Lsn{}) refuse_to_empty_if_shared(copy);
+      return;
+    }
+    const bool is_on_its_way = entry.job() != nullptr && entry.job()->required;
+    const bool has_new_stream = after_gap_ || lane_.stream_break == StreamBreak::NewStream;
+    need.is_due = need.is_due || after_gap_ || (loads_everything() && !entry.copied_at && !is_on_its_way) ||
+                  (facts_.snapshot == SnapshotMode::WithNewSlot && has_new_stream);
+    if (!need.is_due || !(facts_.may_copy || was_due)) return;
+    const bool is_added = is_first && !has_new_stream && facts_.pipeline_has_copied;
+    entry.state = choose_job(copy, need, is_recorded || holds_unrecorded_rows_, is_added);
+  }
+
+  [[nodiscard]] CopyJob choose_job(const LaneFacts::Copy& copy, const Need& need, bool replaces,
+                                   bool is_added) const {
+    using Placement = CopyJob::Placement;
+    const Removal emptying = replaces ? Removal::Truncate : Removal::None;
+    if (copy.is_by_key && mirrors() && need.may_stay && !there(copy).needs_order && !there(copy).lost) {
+      if (need.removal != Removal::None) refuse_to_empty_if_shared(copy);
+      return required_job(Placement::InStream, need.removal, facts_.fresh_id);
+    }
+    if (copy.is_by_key && (is_added || facts_.snapshot == SnapshotMode::Online))
+      return required_job(Placement::InStream, emptying, facts_.fresh_id);
+    if (replaces) refuse_to_empty_if_shared(copy);
+    return required_job(Placement::Snapshot, emptying, facts_.fresh_id);
+  }
+
+  // Before anything is changed. Whether a place that was lost must be emptied is for the sink to say.
+  void refuse_to_empty_if_shared(const LaneFacts::Copy& copy) const {
+    if (!there(copy).shared || there(copy).lost || !copy.is_by_key || !(intact_ || after_gap_)) return;
+    throw shared_destination(copy.name, "its place in sink " + facts_.name,
                              "it must be loaded again, and others' rows cannot be told from ours");
   }
 
-  [[nodiscard]] bool has_streamed() const {
-    return facts_.state && std::ranges::any_of(facts_.state->sinks, [](const auto& sink) {
-             return std::ranges::any_of(sink.second.tables, [](const auto& table) {
-               return table.second.loaded_at || table.second.backfill;
-             });
-           });
+  // For a table that the sink has had before.
+  Need carry_on(const LaneFacts::Copy& copy, CopyRecord& entry) {
+    const CopyRecord before = entry;
+    std::optional<CopyBreak> broken = find_break(before, copy.identity);
+    // An outbox's rows are events that the sink has had.
+    if (broken && copy.is_outbox && !before.is_left_out()) broken.reset();
+    const bool has_lost_rows = intact_ && !is_lost_log(copy) && lost_its_rows(copy, before);
+    if (intact_ && !was_let_go_ && !broken && !has_lost_rows) {
+      follow_on(copy, entry);
+      return {.removal = Removal::Everywhere};
+    }
+    Need need = start_over(copy, entry, broken);
+    if (!intact_ || was_let_go_ || has_lost_rows) {
+      need.is_due = need.is_due || mirrors();
+      need.may_stay = need.may_stay && !has_lost_rows && (intact_ || (after_gap_ && is_same_sink_));
+      need.removal = std::max(need.removal, Removal::Everywhere);
+    }
+    if (broken && !after_gap_) {
+      report_break(copy, *broken, need, entry);
+    } else if (has_lost_rows && !before.is_incomplete()) {
+      warn(fmt::format("sink {} has lost rows of {}", facts_.name, copy.name.text()), mirrors());
+    }
+    return need;
   }
 
-  // The record of a table that the sink has had before.
-  TableRecord carry_on(TableId id, const TableRecord& before) {
-    const TableFacts& table = facts_.tables[id];
-    const TableRecord now = new_record(facts_, index_, id);
-    TableRecord entry = before;
-    entry.oid = now.oid;
-    entry.listing = now.listing;
-    entry.rename = now.rename;
-    entry.variant = now.variant;
-    entry.rules = now.rules;
-    entry.left_out = false;
-    if (const auto broken = find_break(before, now)) {
-      start_over(entry);
+  // What was sent so far no longer counts.
+  Need start_over(const LaneFacts::Copy& copy, CopyRecord& entry, const std::optional<CopyBreak>& broken) const {
+    const CopyIdentity& before = entry.identity;
+    const CopyJob* const job = entry.job();
+    const bool is_in_same_place =
+        before.rename == copy.identity.rename &&
+        (before.place ? before.place == copy.identity.place : before.variant == copy.identity.variant);
+    Need need{.is_due = entry.is_incomplete(),
+              .may_stay = is_in_same_place && (job == nullptr || !job->is_load()),
+              .removal = std::max(job != nullptr && job->required ? job->removal : Removal::None,
+                                  entry.new_drift.value_or(Drift{}).removal)};
+    if (broken) {
       // Whatever `snapshot` says, a column that is now hidden must go.
-      entry.load_due = entry.load_due || (before.rules != now.rules && mirrors()) ||
-                       (broken->is_drift && facts_.on_drift == OnDrift::Backfill);
-      if (after_gap_) return entry;
-      if (broken->is_drift) {
-        stop_if_asked(table, broken->reason);
-        plan_.drifted.insert(table.name);
-        entry.drift = wrong_since_now(broken->reason);
-        entry.drift_left_rows = mirrors();
-      }
-      warn(fmt::format("sink {}: {} {}", sink_.name, table.name.text(), broken->reason),
-           entry.load_due);
-    } else if (intact_ && !is_lost_log(id) && lost_its_rows(id, before)) {
-      if (!before.load_due)
-        warn(fmt::format("sink {} has lost rows of {}", sink_.name, table.name.text()), mirrors());
-      start_over(entry);
-      entry.load_due = entry.load_due || mirrors();
-    } else if (intact_ && table.drift && (mirrors() || !table.drift->only_mirrors)) {
-      follow_drift(id, *table.drift, entry);
+      need.is_due = need.is_due || (before.rules != copy.identity.rules && mirrors()) ||
+                    (broken->is_drift && facts_.on_drift == OnDrift::Backfill);
+      if (broken->leaves_rows || entry.drift_left_rows) need.removal = std::max(need.removal, Removal::Everywhere);
     }
-    if (intact_ && is_lost_log(id)) refill_log(id, entry);
-    if (!can_resume(id, entry)) entry.partial.reset();
-    // A shared table cannot be emptied. All its pages are read again instead, and the replay from
+    entry.state = CopyRecord::Following{};
+    entry.copied_at.reset();
+    entry.mark.reset();
+    entry.fill_below = {};
+    if (!intact_) entry.skip_below = {};
+    return need;
+  }
+
+  void report_break(const LaneFacts::Copy& copy, const CopyBreak& broken, const Need& need, CopyRecord& entry) {
+    if (broken.is_drift) {
+      stop_if_asked(copy, broken.reason);
+      news_.drifted.insert(copy.name);
+      entry.drift = wrong_since_now(broken.reason);
+      entry.drift_left_rows = mirrors();
+    }
+    warn(fmt::format("sink {}: {} {}", facts_.name, copy.name.text(), broken.reason), need.is_due);
+  }
+
+  // The stream leads on from the sink's rows, unless they have drifted.
+  void follow_on(const LaneFacts::Copy& copy, CopyRecord& entry) {
+    std::optional<Drift> drift = entry.new_drift;
+    if (drift && drift->only_mirrors && !mirrors()) drift.reset();
+    CopyJob* const job = entry.job();
+    if (job != nullptr && job->is_load()) {
+      keep_what_resumes(copy, drift, *job);
+      return;
+    }
+    if (drift) follow_drift(copy, *drift, entry);
+    if (is_lost_log(copy)) refill_log(copy, entry);
+  }
+
+  void keep_what_resumes(const LaneFacts::Copy& copy, const std::optional<Drift>& drift, CopyJob& load) {
+    if (!drift && copy.is_by_key && !there(copy).needs_order && !is_lost_log(copy) &&
+        facts_.can_resume(copy.id, load.cursor))
+      return;
+    if (!copy.is_by_key && !load.cursor.empty()) {
+      news_.warnings.push_back(fmt::format("sink {}: {} has no key to mend rows by, so its load starts over",
+                                           facts_.name, copy.name.text()));
+    }
+    load.cursor.clear();
+    // A shared table cannot be emptied. All its pages are read again instead, and the stream from
     // the first snapshot's point removes whatever has been deleted since.
-    if (!entry.partial && before.partial && intact_ && by_key(id) &&
-        for_table(sink_.status.tables, id).shared && !find_break(before, now) &&
-        (!table.drift || table.drift->removal == Removal::None)) {
-      entry.partial = PartialLoad{before.partial->point};
-    }
-    return entry;
+    if (!copy.is_by_key || !there(copy).shared || (drift && drift->removal != Removal::None)) load.point = {};
   }
 
-  [[nodiscard]] bool is_lost_log(TableId id) const {
-    return !mirrors() && for_table(sink_.status.tables, id).lost;
+  [[nodiscard]] bool is_lost_log(const LaneFacts::Copy& copy) const { return !mirrors() && there(copy).lost; }
+
+  void backfill(CopyRecord& entry, Removal removal) const {
+    const CopyJob* const job = entry.job();
+    const Removal owed = job != nullptr && job->required ? job->removal : Removal::None;
+    entry.state = required_job(CopyJob::Placement::InStream, std::max(removal, owed), facts_.fresh_id);
   }
 
-  // By a backfill, because a load would stand in for changes that the log is still owed.
-  void refill_log(TableId id, TableRecord& entry) {
-    entry.partial.reset();
-    if (entry.load_due || (loads_everything() && !entry.loaded_at && !entry.backfill)) return;
-    const bool refills = by_key(id) && facts_.snapshot != SnapshotMode::Never;
-    plan_.warnings.push_back(
-        fmt::format("sink {} has lost rows of {}; {}", sink_.name, facts_.tables[id].name.text(),
-                    refills ? "reading it again" : "only changes will follow"));
-    if (!refills && by_key(id)) entry.drift = "lost its records in the sink";
-    if (!refills) return;
-    const Removal owed =
-        entry.backfill && entry.backfill->required ? entry.backfill->removal : Removal::None;
-    entry.backfill = Backfill{.id = facts_.fresh_id, .required = true, .removal = owed};
+  void refill_log(const LaneFacts::Copy& copy, CopyRecord& entry) {
+    const CopyJob* const job = entry.job();
+    if (job != nullptr ? job->is_load() : loads_everything() && !entry.copied_at) return;
+    const bool refills = copy.is_by_key && facts_.snapshot != SnapshotMode::Never;
+    news_.warnings.push_back(fmt::format("sink {} has lost rows of {}; {}", facts_.name, copy.name.text(),
+                                         refills ? "reading it again" : "only changes will follow"));
+    if (!refills && copy.is_by_key) entry.drift = "lost its records in the sink";
+    if (refills) backfill(entry, Removal::None);
   }
 
-  void follow_drift(TableId id, const Drift& drift, TableRecord& entry) {
-    const TableFacts& table = facts_.tables[id];
-    entry.partial.reset();
-    if (entry.load_due) return;
-    if (!drift.uncertain) stop_if_asked(table, drift.reason);
-    const std::string what =
-        fmt::format("sink {}: {} {}", sink_.name, table.name.text(), drift.reason);
-    const bool mends = facts_.on_drift != OnDrift::Warn && !sink_.outboxes.contains(id);
-    plan_.warnings.push_back(what + (mends ? "; reading it again" : "; its copy is left as it is"));
-    plan_.drifted.insert(table.name);
+  void follow_drift(const LaneFacts::Copy& copy, const Drift& drift, CopyRecord& entry) {
+    if (!drift.uncertain) stop_if_asked(copy, drift.reason);
+    // A doubt is not worth emptying a table, nor stopping for one that cannot be swept.
+    const bool is_mere_doubt = drift.uncertain && drift.only_mirrors;
+    if (is_mere_doubt && (!copy.is_by_key || there(copy).shared || there(copy).needs_order)) return;
+    const bool mends = facts_.on_drift != OnDrift::Warn && !copy.is_outbox;
+    news_.warnings.push_back(fmt::format("sink {}: {} {}; {}", facts_.name, copy.name.text(), drift.reason,
+                                         mends ? "reading it again" : "its copy is left as it is"));
+    news_.drifted.insert(copy.name);
     if (!mends && !drift.uncertain) {
       entry.drift = wrong_since_now(drift.reason);
       entry.drift_left_rows |= mirrors() && drift.removal != Removal::None;
     }
-    if (!mends) return;
-    if (!by_key(id)) {
-      start_over(entry);
-      entry.load_due = true;
-      return;
+    if (mends && copy.is_by_key) {
+      backfill(entry, drift.removal);
+    } else if (mends) {
+      entry.state = required_job(CopyJob::Placement::Snapshot, Removal::Truncate, facts_.fresh_id);
+      entry.copied_at.reset();
     }
-    const Removal owed =
-        entry.backfill && entry.backfill->required ? entry.backfill->removal : Removal::None;
-    entry.backfill =
-        Backfill{.id = facts_.fresh_id, .required = true, .removal = std::max(drift.removal, owed)};
   }
 
   // A log stays a true record of what was streamed.
   [[nodiscard]] std::string wrong_since_now(std::string_view reason) const {
-    return mirrors() ? fmt::format("{} (noticed at {})", reason, facts_.wal_end.text()) : "";
+    return mirrors() ? fmt::format("{} (noticed at {})", reason, facts_.source_end.text()) : "";
   }
 
-  void stop_if_asked(const TableFacts& table, std::string_view reason) const {
+  void stop_if_asked(const LaneFacts::Copy& copy, std::string_view reason) const {
     if (facts_.on_drift != OnDrift::Stop) return;
     throw StopError{
-        fmt::format("drift: {} {}, which the stream does not carry to sink {}", table.name.text(),
-                    reason, sink_.name),
+        fmt::format("drift: {} {}, which the stream does not carry to sink {}", copy.name.text(), reason,
+                    facts_.name),
         R"(run once with on_drift = "backfill" under [source] to mend the copy, or "warn" to leave it)"};
   }
 
-  [[nodiscard]] bool can_resume(TableId id, const TableRecord& entry) const {
-    if (!entry.partial || entry.partial->leaves.empty() || !by_key(id) ||
-        for_table(sink_.status.tables, id).needs_order)
-      return false;
-    const auto& leaves = facts_.tables[id].layout.leaves;
-    return std::ranges::all_of(entry.partial->leaves, [&](const auto& leaf) {
-      return leaves.contains(leaf.first) && leaves.at(leaf.first).filenode == leaf.second.filenode;
-    });
-  }
-
-  [[nodiscard]] bool lost_its_rows(TableId id, const TableRecord& before) const {
-    const TableStatus there = for_table(sink_.status.tables, id);
-    return there.lost || (sink_.capabilities.records_loads && there.mark < before.mark);
+  [[nodiscard]] bool lost_its_rows(const LaneFacts::Copy& copy, const CopyRecord& before) const {
+    return there(copy).lost || (facts_.capabilities.records_loads && there(copy).mark < before.mark);
   }
 
   void warn(const std::string& what, bool loads_anyway) {
-    plan_.warnings.push_back(what +
-                             (loads_anyway || loads_everything()
-                                  ? "; loading again"
-                                  : "; not loading again, because snapshot is not \"initial\""));
+    news_.warnings.push_back(what + (loads_anyway || loads_everything()
+                                         ? "; loading again"
+                                         : "; not loading again, because snapshot is not \"initial\""));
   }
 
-  const StartFacts& facts_;
-  StartPlan& plan_;
+  const LaneFacts& facts_;
+  SinkRecord& record_;
+  LaneRecord& lane_;
+  bool is_new_;
   bool after_gap_;
-  std::size_t index_;
-  const SinkFacts& sink_;
-  bool intact_ = false;
+  bool was_let_go_;
+  bool is_same_sink_;
+  bool intact_;
   bool holds_unrecorded_rows_ = false;
+  PlanNews news_;
 };
-
-// A table is read once for all its sinks, so it resumes only if they are equally far.
-void resume_together(const StartFacts& facts, StartPlan& plan) {
-  std::map<TableId, std::optional<PartialLoad>> common;
-  for (const PlannedLoad& load : plan.loads) {
-    const auto [entry, is_first] = common.emplace(load.table, load.resumes);
-    if (!is_first && entry->second != load.resumes) entry->second.reset();
-  }
-  for (PlannedLoad& load : plan.loads) {
-    const bool must_go_on = load.resumes && !common[load.table] &&
-                            for_table(facts.sinks[load.sink].status.tables, load.table).shared;
-    load.resumes = must_go_on ? PartialLoad{load.resumes->point} : common[load.table];
-  }
-}
-
-void warn_of_keyless_restarts(const StartFacts& facts, StartPlan& plan) {
-  for (const PlannedLoad& load : plan.loads) {
-    const TableName& name = facts.tables[load.table].name;
-    const SinkFacts& sink = facts.sinks[load.sink];
-    if (!facts.state || !facts.state->sinks.contains(sink.name) ||
-        sink.keyed_tables.contains(load.table))
-      continue;
-    const auto& before = facts.state->sinks.at(sink.name).tables;
-    if (before.contains(name) && before.at(name).partial) {
-      plan.warnings.push_back(
-          fmt::format("sink {}: {} has no key to mend rows by, so its load starts over", sink.name,
-                      name.text()));
-    }
-  }
-}
 
 }  // namespace
 
-std::optional<Position> held_position(const SinkFacts& sink, const Epoch& epoch) {
-  if (!sink.capabilities.stores_position || sink.status.epoch != epoch) return std::nullopt;
-  return sink.status.position;
+PlanNews plan_lane(const LaneFacts& facts, SinkRecord& record) {
+  return LanePlanner{facts, record}.plan();
 }
 
-TableRecord new_record(const StartFacts& facts, std::size_t sink, TableId table) {
-  const SinkFacts& of = facts.sinks[sink];
-  const std::string digest = for_table(of.rules, table);
-  // A log keeps what it was sent, but a mirror must not go on showing a column that is now hidden.
-  const std::string rules = of.capabilities.mirrors_tables ? digest : "";
-  return {
-      .oid = facts.tables[table].oid,
-      .listing = facts.tables[table].listing,
-      .rename = for_table(of.renames, table),
-      .variant = for_table(of.status.tables, table).variant + facts.tables[table].variant + rules,
-      .rules = digest};
+std::optional<Position> held_position(const SinkCapabilities& capabilities, const SinkStatus& status,
+                                      const LaneRecord& lane) {
+  if (!capabilities.stores_position || status.epoch != lane.epoch) return std::nullopt;
+  return status.position;
 }
 
-void plan_sinks(const StartFacts& facts, bool after_gap, StartPlan& plan) {
-  forget_loads_not_followed(facts, plan.state);
-  for (std::size_t sink = 0; sink < facts.sinks.size(); ++sink)
-    SinkPlanner{facts, plan, after_gap, sink}.plan();
-  resume_together(facts, plan);
-  warn_of_keyless_restarts(facts, plan);
+CopyJob job_after_unusable_change(bool is_by_key, std::string id) {
+  return is_by_key ? required_job(CopyJob::Placement::InStream, Removal::Everywhere, std::move(id))
+                   : required_job(CopyJob::Placement::Snapshot, Removal::Truncate, std::move(id));
 }
 
 }  // namespace tidemark

@@ -67,35 +67,19 @@ void PostgresSurvey::describe_tables(Connection& sql) {
     if ((table == nullptr || table->name != name) && !present.contains(name))
       dropped.push_back(name);
   }
-  follow_publication(before);
-}
-
-// The catalog does not say what a new revision set. Where the owner is all that differs, a log is
-// taken to have had every change. A mirror is read again even so, which costs its readers nothing.
-void PostgresSurvey::follow_publication(const StreamRecord* before) {
-  const Publication& publication = schema_.publication;
-  StreamRecord::Settings settings{publication.owner, publication.options(), publication.revision,
-                                  publication.revision};
-  if (before != nullptr && before->settings && before->publication == publication.oid) {
-    const StreamRecord::Settings& then = *before->settings;
-    const bool has_new_owner = then.owner != settings.owner && then.options == settings.options;
-    if (has_new_owner || then.revision == settings.revision)
-      settings.doubted_revision = then.doubted_revision;
-    for (SurveyedTable& table : has_new_owner ? tables : std::span<SurveyedTable>{}) {
-      table.drift = worse(table.drift, Drift{.reason = "is in a publication that was altered",
-                                             .removal = Removal::InMirrors,
-                                             .only_mirrors = true,
-                                             .uncertain = true});
-    }
+  // In case something else was set and set back. A mirror is mended in place, so that is cheap.
+  for (SurveyedTable& table : schema_.has_new_owner ? tables : std::span<SurveyedTable>{}) {
+    table.drift = worse(table.drift, Drift{.reason = "is in a publication that was altered",
+                                           .removal = Removal::InMirrors,
+                                           .only_mirrors = true,
+                                           .uncertain = true});
   }
-  for (SurveyedTable& table : tables)
-    table.listing = Publication::with_revision(table.listing, settings.doubted_revision);
-  now_.settings = settings;
 }
 
 void PostgresSurvey::add_stream(const StreamFacts& facts, const SourceMemory& memory) {
   stream_ = facts;
   gap = find_gap(facts, memory, before_);
+  is_remembered_stream = before_ && before_->server == facts.server && before_->slot == facts.slot_name;
   end = facts.wal_end;
   shared_history = postgres::shared_history(facts, memory);
   if (facts.slot) kept_from = checkpoint_on(facts.timeline.id, facts.slot->confirmed);
@@ -106,6 +90,9 @@ void PostgresSurvey::add_stream(const StreamFacts& facts, const SourceMemory& me
   now_.server = facts.server;
   now_.slot = facts.slot_name;
   now_.publication = facts.publication;
+  const Publication& publication = schema_.publication;
+  now_.settings = {publication.owner, publication.options(), publication.revision,
+                   publication.doubted_revision};
   record = now_.text();
 }
 

@@ -40,7 +40,6 @@ class PostgresSurvey final : public Survey {
 
  private:
   void describe_tables(Connection& sql);
-  void follow_publication(const StreamRecord* before);
 
   std::shared_ptr<const Config> config_;
   SourceSchema schema_;

@@ -17,9 +17,8 @@ struct StreamRecord {
     Oid owner = 0;
     // Its name and options.
     std::string options;
-    // See Publication::revision.
+    // See Publication.
     std::uint32_t revision = 0;
-    // The last revision that may have kept changes out of the stream.
     std::uint32_t doubted_revision = 0;
   };
 

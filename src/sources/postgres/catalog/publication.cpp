@@ -73,7 +73,7 @@ std::uint64_t Publication::listing_of(const Catalog& catalog, Oid table) const {
   };
   collect(catalog.lineage(table));
   if (rows.empty()) collect(catalog.tree(table));
-  return with_revision(std::accumulate(rows.begin(), rows.end(), Oid{0}), revision);
+  return std::uint64_t{doubted_revision} << 32U | std::accumulate(rows.begin(), rows.end(), Oid{0});
 }
 
 std::string Publication::options() const {
@@ -112,7 +112,7 @@ std::vector<CatalogColumn> Publication::columns_of(const CatalogTable& member) c
 std::optional<Publication> find_publication(Connection& sql, const std::string& name) {
   const Result result = sql.query(
       "SELECT oid, obj_description(oid, 'pg_publication'), pubinsert, pubupdate, pubdelete,"
-      "       pubtruncate, to_jsonb(p) ->> 'pubgencols' = 's', xmin, pubviaroot"
+      "       pubtruncate, to_jsonb(p) ->> 'pubgencols' = 's', xmin, pubviaroot, pubowner"
       "  FROM pg_publication p WHERE pubname = $1",
       {name});
   if (result.empty()) return std::nullopt;
@@ -126,7 +126,8 @@ std::optional<Publication> find_publication(Connection& sql, const std::string& 
                           .truncates = row.flag(5),
                           .generated_columns = row.flag(6),
                           .via_root = row.flag(8)};
-  publication.revision = row.number<std::uint32_t>(7);
+  publication.revision = publication.doubted_revision = row.number<std::uint32_t>(7);
+  publication.owner = row.oid(9);
   read_members(sql, publication);
   read_schemas(sql, publication);
   return publication;

@@ -37,14 +37,12 @@ struct Publication {
   std::map<std::string, Oid> listed_schemas;
   // The transaction that last set its options, name or owner.
   std::uint32_t revision = 0;
+  // The last revision that may have kept changes out of the stream.
+  std::uint32_t doubted_revision = 0;
   Oid owner = 0;
 
   // Its name and what it publishes, to compare.
   [[nodiscard]] std::string options() const;
-  // A listing as it would be at another revision.
-  static std::uint64_t with_revision(std::uint64_t listing, std::uint32_t revision) {
-    return std::uint64_t{revision} << 32U | (listing & UINT32_MAX);
-  }
 
   // Changes with anything that could have kept some of the table's changes out of the stream, even
   // if it has since been undone: leaving the publication, another filter, an omitted operation.

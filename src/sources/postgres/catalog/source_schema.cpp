@@ -135,8 +135,21 @@ void plan_publication(const SourceConfig& source, SourceSchema& schema) {
   }
 }
 
+// The catalog does not say what a new revision set. Where the owner is all that differs, the stream
+// is taken to have had every change.
+void compare_with_record(const SourceMemory& memory, SourceSchema& schema) {
+  Publication& publication = schema.publication;
+  const auto record = StreamRecord::of(memory);
+  if (!record || !record->settings || record->publication != publication.oid) return;
+  const StreamRecord::Settings& then = *record->settings;
+  schema.has_new_owner = then.owner != publication.owner && then.options == publication.options();
+  if (schema.has_new_owner || then.revision == publication.revision)
+    publication.doubted_revision = then.doubted_revision;
+}
+
 void describe_tables(const Config& config, Connection& sql, SourceSchema& schema, const SourceMemory& memory,
  const std::stop_token& stop, const StepGuard& guard) {
+  compare_with_record(memory, schema);
   schema.publication_fingerprint = publication_fingerprint(sql, schema.request.name);
   schema.database = sql.query("SELECT current_database()").front().text(0);
   schema.id = database_id(sql);

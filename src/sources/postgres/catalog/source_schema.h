@@ -33,6 +33,8 @@ struct SourceSchema {
   std::optional<Publication> existing;
   PublishRequest request;
   bool is_published = false;
+  // Since the last record, and nothing else of the publication differs.
+  bool has_new_owner = false;
 };
 
 // Null for a table.

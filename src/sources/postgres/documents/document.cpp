@@ -150,6 +150,7 @@ Document describe_document(const DocumentConfig& config, Connection& queries,
     keys_only->columns.push_back(root.columns[i]);
   }
   shape->id = tables.size();
+  shape->relation = root.relation;
   shape->key = shape->declared_key = document.root_key;
   std::ranges::sort(shape->key);
 

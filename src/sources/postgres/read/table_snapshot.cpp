@@ -162,7 +162,7 @@ void TableSnapshot::watch(const std::vector<int>& readers) {
           cancel_.stop_requested())
         return;
       if (!ready_.empty() && Clock::now() - last_wanted_ > request_.patience) {
-        throw RetryError{fmt::format("the load has let its snapshot go, after the sink took nothing for {}",
+        throw SnapshotAbandoned{fmt::format("the load has let its snapshot go, after the sink took nothing for {}",
                                      duration_text(request_.patience))};
       }
     }

@@ -1,0 +1,84 @@
+// Decides where each lane's backlog is held.
+//
+// Below the WAL budget the source holds it. The journal is then only a cache that lets capture go
+// on at the pace of the fastest lane: it is never synced, and whatever it lacks is read again. At the
+// budget the journal holds it: it is synced, and the source is released past it. If the journal is
+// full or cannot be relied on, a mirror is let go, and a log goes on holding the source.
+#pragma once
+
+#include "config/config.h"
+#include "engine/ledger.h"
+#include "journal/journal.h"
+#include "sources/source.h"
+
+namespace tidemark {
+
+// Nothing if there is no limit.
+std::optional<std::uint64_t> wal_budget_of(const Config& config, const SourceHealth& health);
+
+// Only for capture's own steps.
+class Backlog {
+ public:
+  struct Moment {
+    const Config& config;
+    const Standings& lanes;
+    const std::optional<SourceHealth>& health;
+    Instant now;
+    Timestamp wall_clock;
+  };
+
+  Backlog(std::shared_ptr<Journal> journal, std::shared_ptr<Ledger> ledger, Instant now)
+      : journal_{std::move(journal)}, ledger_{std::move(ledger)}, began_{now} {}
+
+  // Where a new reader of the source must start. If that is not the journal's end, the journal
+  // starts again from there.
+  Cursor rewind_if_needed(const Moment& moment);
+  [[nodiscard]] bool needs_rewind(const Moment& moment) const;
+
+  // Forgets what nobody needs, and lets go of lanes that cannot be held. True if the journal has
+  // room for another batch.
+  bool tend(const Moment& moment);
+  // The source has nothing more for now, so no lane is being kept waiting by another.
+  void note_caught_up() { held_back_ = {}; }
+
+  // The journal is to hold some lane's backlog in place of the source.
+  [[nodiscard]] bool is_holding() const { return is_holding_; }
+  [[nodiscard]] bool is_over_budget() const { return is_over_budget_; }
+  // It could not take something that a lane needs.
+  [[nodiscard]] bool is_full() const { return full_since_.has_value(); }
+  // The segments hold more for some lane than has been synced.
+  [[nodiscard]] bool has_unsynced_backlog() const {
+    return is_holding_ && journal_->segments().run().value_or(Segments::Run{}).through != synced_;
+  }
+  // Before each release. Gives the run if the release may count on it.
+  std::optional<Segments::Run> sync(const Moment& moment);
+  // Those cursors are in the state. Until then, the segments are kept for the ones before.
+  void note_saved(const Standings& lanes);
+
+ private:
+  [[nodiscard]] Cursor need_of(const LaneStanding& lane) const;
+  [[nodiscard]] std::optional<Cursor> least_need(const Standings& lanes, bool only_reading = false) const;
+  void weigh(const Moment& moment);
+  void forget(const Moment& moment);
+  bool make_room(const Moment& moment);
+  bool write_out(const Moment& moment, const std::function<bool()>& write);
+  bool may_strand(const Moment& moment, const JournalEntry& entry);
+  void let_go(const Moment& moment);
+  bool is_past_holding(const Moment& moment, const std::string& name, const LaneStanding& lane);
+
+  std::shared_ptr<Journal> journal_;
+  std::shared_ptr<Ledger> ledger_;
+  Instant began_;
+  Position saved_need_;
+  Cursor synced_;
+  bool is_over_budget_ = false;
+  bool is_holding_ = false;
+  std::optional<Instant> full_since_;
+  // While a lane that moves keeps a faster one waiting, for want of room.
+  std::optional<Instant> held_back_;
+  unsigned strandings_ = 0;
+  // How far behind each mirror was when it was first found over the budget.
+  std::map<std::string, std::uint64_t> first_lag_;
+};
+
+}  // namespace tidemark

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "core/duty_cycle.h"
+#include "engine/backlog.h"
+#include "engine/capture/starter.h"
+
+namespace tidemark {
+
+// Saves the lanes' cursors and releases what the ledger says is safe, for one epoch. Each checkpoint
+// is saved before it is released, so a source that is found beyond it was moved by someone else.
+class Releaser {
+ public:
+  Releaser(Parts& parts, Starter& starter, Backlog& backlog, const Stage& stage);
+
+  struct Outcome {
+    bool has_released = false;
+    Instant again = Instant::max();
+  };
+  // Without a reader it only saves.
+  Outcome step(const Backlog::Moment& moment, ChangeReader* reader, bool at_once);
+
+ private:
+  [[nodiscard]] bool has_news(const Standings& lanes, Lsn received, Lsn released) const;
+  [[nodiscard]] Instant due(const Backlog::Moment& moment) const;
+
+  Parts& parts_;
+  Starter& starter_;
+  Backlog& backlog_;
+  std::shared_ptr<Journal> journal_;
+  std::shared_ptr<Ledger> ledger_;
+  // Saving costs two syncs on the thread that reads, so it gets a small share of the time.
+  DutyCycle saving_{50, std::chrono::milliseconds{250}, std::chrono::seconds{2}};
+  std::optional<Instant> last_saved_;
+  Standings saved_;
+};
+
+}  // namespace tidemark

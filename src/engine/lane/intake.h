@@ -1,0 +1,46 @@
+#pragma once
+
+#include "journal/journal.h"
+#include "transform/relabeller.h"
+
+namespace tidemark {
+
+// One lane's reading of the journal. It joins small entries into one batch, cuts at a limit, and
+// gives the tables the labels of the lane's own survey.
+class Intake {
+ public:
+  struct Taken {
+    enum class Why : std::uint8_t {
+      // It may have more at once.
+      More,
+      // It has given all that the journal has, or all up to the limit.
+      Dry,
+      // The journal lacks what comes next.
+      Missing,
+    };
+
+    // Null if there were no events.
+    std::shared_ptr<const Batch> batch;
+    Why why = Why::Dry;
+  };
+
+  Intake(std::shared_ptr<Journal> journal, const Survey& survey, BatchLimits limits, Cursor start,
+         const Wakeup& wakeup)
+      : reader_{std::move(journal), wakeup}, relabeller_{survey}, limits_{limits}, cursor_{start} {}
+
+  // Of what commits below `limit`, moving the cursor past it.
+  Taken take(Lsn limit);
+  [[nodiscard]] Cursor cursor() const { return cursor_; }
+  [[nodiscard]] bool is_near_end() const { return reader_.is_near_end(); }
+
+ private:
+  // False if it reached the limit.
+  bool add(const JournalEntry& entry, Position limit, Batch& joined);
+
+  Journal::Reader reader_;
+  Relabeller relabeller_;
+  BatchLimits limits_;
+  Cursor cursor_;
+};
+
+}  // namespace tidemark

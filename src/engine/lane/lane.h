@@ -1,0 +1,141 @@
+#pragma once
+
+#include <mutex>
+
+#include "engine/lane/open_lane.h"
+
+namespace tidemark {
+
+// One sink's whole life: it opens the sink, plans, delivers, and after an error backs off or parks.
+// Its trouble stays here. It runs as a task; the public members are for any thread.
+class Lane {
+ public:
+  struct Outcome {
+    enum class Kind : std::uint8_t {
+      Running,
+      // It has all that `run --until` asks for, under that stage.
+      Done,
+      Paused,
+      Parked,
+      GaveUp,
+      // After stop(), or once its sink has left the config.
+      Ended,
+    };
+
+    Kind kind = Kind::Running;
+    std::shared_ptr<const Stage> stage;
+    // For Parked and GaveUp, and for Ended if it could not end cleanly. While it runs, an error that
+    // may be a mistake in the setup, if the sink has never been started.
+    std::exception_ptr error;
+    // While it waits for its sink to open or start.
+    std::optional<Instant> opening_since;
+  };
+
+  Lane(Parts& parts, std::string name);
+  Lane(const Lane&) = delete;
+  Lane& operator=(const Lane&) = delete;
+  ~Lane();
+
+  [[nodiscard]] Outcome outcome() const;
+  // Its record has changed: it may be paused or resumed, or have other jobs.
+  void look_at_record();
+  // It tries again at once, also if it is parked.
+  void try_again();
+  // Closes the sink, runs `change` on the lane's own task, and opens the sink again.
+  void while_closed(std::function<void()> change);
+  void stop();
+  // Cuts short whatever it is waiting for, and ends it with that error.
+  void give_up(const std::string& reason);
+  // Likewise, unless it is between two attempts.
+  void give_up_if_blocked(const std::string& reason);
+  // Call regularly: it may be blocked in its sink, and so unable to act on any of these.
+  void enforce_orders(Instant now);
+
+ private:
+  struct Orders {
+    bool looks_at_record = false;
+    bool tries_again = false;
+    std::vector<std::function<void()>> changes;
+    bool stops = false;
+    std::optional<std::string> gives_up;
+  };
+  // Opened, and not yet started.
+  struct OpenedSink {
+    std::shared_ptr<const Stage> stage;
+    const SinkConfig& sink;
+    SinkStatus status;
+
+    OpenedSink(std::shared_ptr<const Stage> from, const SinkConfig& config) : stage{std::move(from)}, sink{config} {}
+    OpenedSink(const OpenedSink&) = delete;
+    OpenedSink& operator=(const OpenedSink&) = delete;
+    ~OpenedSink() { sink.sink->close(); }
+  };
+
+  void order(const std::function<void(Orders&)>& change);
+  Runner::Turn step(Instant now);
+  Instant work(Instant now);
+  void take_orders();
+  void follow_stage();
+  Instant run_open(Instant now);
+  void close();
+  // Whether it is to stay closed.
+  bool rests();
+  void open();
+  void try_plan();
+  void start();
+  void start_on_former_journal(const LaneRecord& record);
+  void leave_former_journal();
+  // Nothing if the state has changed under it.
+  std::optional<LaneRecord> plan();
+  void require_readable(const SinkRecord& record) const;
+
+  // These handle the exception in flight.
+  void handle_failure();
+  void lose_backlog(const BacklogLost& loss);
+  void mend(const UnusableChange& change);
+  void back_off(const RetryError& error);
+  void park(const StopError& error, std::exception_ptr as_thrown);
+  void note_trouble(LaneState state, const LaneTrouble& trouble);
+  void note_progress();
+  void set_state(LaneState state);
+  void note_opening(std::optional<Instant> since);
+  void set_outcome(Outcome::Kind kind, std::exception_ptr error = nullptr);
+  [[nodiscard]] LaneRecord record() const;
+
+  Parts& parts_;
+  std::string name_;
+  std::shared_ptr<Wakeup> wakeup_ = std::make_shared<Wakeup>();
+  // The latest that it has seen.
+  std::shared_ptr<const Stage> stage_;
+  RetryPolicy retry_;
+  Instant retry_at_;
+  std::optional<Instant> first_refused_;
+  Duration snapshot_patience_ = std::chrono::seconds{10};
+  StageBoard::SharedStart shared_start_;
+  std::vector<std::function<void()>> changes_;
+  LaneState state_ = LaneState::Closed;
+  bool is_paused_ = false;
+  bool is_parked_ = false;
+  bool is_stopping_ = false;
+  bool has_trouble_ = true;
+  bool has_started_ = false;
+  bool is_on_former_journal_ = false;
+  std::shared_ptr<const Stage> tried_;
+  std::unique_ptr<OpenedSink> opened_;
+  std::unique_ptr<OpenLane> open_;
+
+  mutable std::mutex mutex_;
+  Orders orders_;
+  Outcome outcome_;
+  // Of the attempt under way, and the stage that it began under.
+  std::stop_source cancel_;
+  std::shared_ptr<const Stage> attempt_stage_;
+  std::optional<Instant> opening_since_;
+  Instant attempt_began_;
+  bool is_delivering_ = false;
+  bool must_close_ = false;
+  std::optional<Instant> must_close_since_;
+  std::unique_ptr<Runner::Task> task_;
+};
+
+}  // namespace tidemark

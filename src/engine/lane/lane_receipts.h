@@ -1,0 +1,83 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+
+#include "engine/parts.h"
+#include "sinks/sink.h"
+
+namespace tidemark {
+
+// Turns one open sink's word on its deliveries into its lane's standing in the ledger.
+//
+// A delivery is known by the cursor that it reaches. The durable cursor moves only past deliveries
+// that are all durable, since a replay must start before the first that is not.
+class LaneReceipts final : public Receipts {
+ public:
+  struct Setup {
+    Parts& parts;
+    std::string name;
+    std::shared_ptr<Ledger> ledger;
+    Cursor start;
+    AckPolicy ack = AckPolicy::Durable;
+    // The batches that the sink keeps and its own buffers may take this much.
+    std::size_t memory = 0;
+    std::shared_ptr<const Wakeup> wakeup;
+    RetryPolicy& retry;
+    // Called before anything counts as durable.
+    std::function<void()> sync_rejects;
+    // Called while the sink is busy, and getting somewhere.
+    std::function<void()> on_work;
+  };
+
+  explicit LaneReceipts(Setup setup);
+
+  // The batch that the sink gets, whose release gives the lane's memory back.
+  Delivery track(std::shared_ptr<const Batch> batch, Cursor through, bool is_load);
+  // Of the delivery in hand.
+  void note_stored(Position position) { pending_.back().stored = position; }
+  void accepted(BatchId id, Duration took);
+  // There was nothing to deliver up to there.
+  void pass_quiet(Cursor through);
+
+  [[nodiscard]] bool has_room() const { return share_->used < share_->limit; }
+  [[nodiscard]] bool is_settled() const { return pending_.empty(); }
+  [[nodiscard]] BatchId last_durable() const { return last_id_ - pending_.size(); }
+  [[nodiscard]] Cursor durable() const { return durable_; }
+  // Whether the sink has moved since this was last asked.
+  bool take_progress() { return std::exchange(has_progress_, false); }
+
+  void durable_through(BatchId batch) override;
+  void still_working() override;
+  void holding(std::size_t bytes) override;
+  void retrying(std::string_view why) override;
+
+ private:
+  struct Pending {
+    Cursor through;
+    bool is_load = false;
+    std::optional<Position> stored;
+    std::optional<Timestamp> oldest_commit;
+    std::uint64_t commits = 0;
+  };
+  // A sink may let a batch go from any thread.
+  struct MemoryShare {
+    std::size_t limit = 0;
+    std::shared_ptr<const Wakeup> wakeup;
+    std::atomic<std::size_t> used = 0;
+  };
+
+  void publish(bool has_moved, const std::function<void(LaneStanding&)>& also = nullptr);
+
+  Setup setup_;
+  std::shared_ptr<MemoryShare> share_;
+  std::size_t held_bytes_ = 0;
+  std::deque<Pending> pending_;
+  BatchId last_id_ = 0;
+  Cursor accepted_;
+  Cursor durable_;
+  bool has_progress_ = false;
+  Instant next_sign_of_work_;
+};
+
+}  // namespace tidemark

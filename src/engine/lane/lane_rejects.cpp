@@ -1,0 +1,53 @@
+#include "engine/lane/lane_rejects.h"
+
+#include <bit>
+
+#include "core/digest.h"
+#include "core/packed_row.h"
+#include "core/text.h"
+#include "os/log.h"
+
+namespace tidemark {
+namespace {
+
+// The same each time that the event comes. A row that is read from its table has no position.
+std::string row_id_of(const Event& event) {
+  std::string text = event.table == nullptr ? "" : event.table->name.text();
+  text += event.position().value_or(Position{}).text();
+  if (!event.position() && event.table != nullptr) {
+    const std::vector<std::size_t>& key = event.table->key;
+    text += key.empty() ? pack(event.keyed_row()) : pack(event.keyed_row(), key);
+  }
+  return hex(sha256(text).substr(0, 8));
+}
+
+}  // namespace
+
+RowParksLane::RowParksLane(const RowRefused& refusal, std::string_view row_id)
+    : StopError{refusal.cause(),
+                fmt::format(R"({}; or set on_reject = "dead_letter" to set such rows aside)", refusal.fix())} {
+  row_id.copy(row_id_.data(), row_id_.size());
+}
+
+void LaneRejects::reject(const Event& event, const RowRefused& refusal) {
+  const SinkConfig& sink = setup_.sink;
+  if (const auto* const unusable = dynamic_cast<const UnusableChange*>(&refusal)) {
+    if (sink.sink->capabilities().mirrors_tables) throw UnusableChange{*unusable};
+    if (setup_.read_table_again) {
+      log::warn_once(fmt::format("sink {}: {}; sending that table's rows again", sink.name, refusal.cause()));
+      setup_.read_table_again(unusable->table());
+      return;
+    }
+  }
+  if (!sink.sets_rows_aside && !setup_.skipped_rows.contains(row_id_of(event)))
+    throw RowParksLane{refusal, row_id_of(event)};
+  letters_.add(event, refusal.cause());
+  std::uint64_t count = 0;
+  setup_.monitor.with_sink(sink.name, [&](SinkFigures& figures) { count = ++figures.dead_letters_total; });
+  if (count <= 10 || std::has_single_bit(count)) {
+    log::warning("sink {}: dead letter {} in {}: {}", sink.name, count, sink.dead_letter_file.string(),
+                 refusal.cause());
+  }
+}
+
+}  // namespace tidemark

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <set>
+
+#include "engine/parts.h"
+#include "sinks/sink.h"
+#include "transform/dead_letters.h"
+
+namespace tidemark {
+
+// A row that parks its lane, and that `tidemark skip` can set aside.
+class RowParksLane : public StopError {
+ public:
+  RowParksLane(const RowRefused& refusal, std::string_view row_id);
+  [[nodiscard]] std::string row_id() const { return {row_id_.data(), row_id_.size()}; }
+
+ private:
+  std::array<char, 16> row_id_{};
+};
+
+// What becomes of the rows that one open sink refuses.
+class LaneRejects final : public Rejects {
+ public:
+  struct Setup {
+    Monitor& monitor;
+    const SinkConfig& sink;
+    // See LaneRecord.
+    std::set<std::string> skipped_rows;
+    // For a log that goes on without a change that it cannot use. Null if it must not.
+    std::function<void(const TableName&)> read_table_again;
+  };
+
+  explicit LaneRejects(Setup setup)
+      : setup_{std::move(setup)}, letters_{setup_.sink.name, setup_.sink.dead_letter_file} {}
+
+  // A mirror's UnusableChange is thrown on, for its lane to mend the table.
+  void reject(const Event& event, const RowRefused& refusal) override;
+  [[nodiscard]] bool sets_rows_aside() const override {
+    return setup_.sink.sets_rows_aside || !setup_.skipped_rows.empty();
+  }
+  void sync() override { letters_.sync(); }
+
+ private:
+  Setup setup_;
+  DeadLetters letters_;
+};
+
+}  // namespace tidemark

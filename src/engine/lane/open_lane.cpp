@@ -1,0 +1,256 @@
+#include "engine/lane/open_lane.h"
+
+#include <ranges>
+
+#include "engine/plan/lane_plan.h"
+#include "state/side_items.h"
+#include "transform/sink_view.h"
+
+namespace tidemark {
+
+using namespace std::chrono_literals;
+
+OpenLane::OpenLane(Setup setup)
+    : setup_{std::move(setup)},
+      parts_{setup_.parts},
+      stage_{*setup_.stage},
+      can_{setup_.sink.sink->capabilities()},
+      intake_{stage_.journal, *stage_.survey, stage_.config->batch, setup_.start, *setup_.wakeup},
+      rejects_{{parts_.monitor, setup_.sink, setup_.record.skipped_rows,
+                stage_.config->source.on_gap == OnGap::Reload
+                    ? std::function{[this](const TableName& table) { copies_.read_table_again(table); }}
+                    : nullptr}},
+      receipts_{{parts_, setup_.sink.name, stage_.ledger, setup_.start, stage_.config->unsafe.ack,
+                 stage_.config->memory_budget / 2, setup_.wakeup, setup_.retry, [this] { rejects_.sync(); },
+                 [this] { if (has_started_) copies_.still_working(); }}},
+      sent_through_{can_.hides_replays
+                        ? read_sent_through(parts_.items, setup_.sink.name, setup_.record.epoch.value_or(Epoch{}))
+                        : Lsn{}},
+      is_replaying_{can_.hides_replays},
+      feed_{feed_setup()},
+      copies_{copies_setup()} {
+  has_started_ = true;
+  publish();
+}
+
+OpenLane::~OpenLane() {
+  // First, since the sink may keep batches and send receipts.
+  setup_.sink.sink->close();
+  stage_.ledger->update(setup_.sink.name, [](LaneStanding& lane) {
+    lane.accepted = lane.durable.value_or(lane.accepted);
+    lane.is_reading = lane.wants_more = lane.hides_replay = lane.is_stranded = false;
+    lane.limit.reset();
+    lane.needs_capture_through = {};
+    // Until it has looked again, the sink may have lost its data.
+    lane.visible = {};
+  });
+  parts_.monitor.with_sink(setup_.sink.name, [](SinkFigures& sink) { sink.job.reset(); });
+}
+
+Feed::Setup OpenLane::feed_setup() {
+  const Config& config = *stage_.config;
+  Route route = route_for(config, *stage_.survey, setup_.sink);
+  route.held = setup_.start.after;
+  return {.sink = *setup_.sink.sink,
+          .survey = stage_.survey,
+          .route = std::move(route),
+          .shaper = shaper_for(setup_.sink, *stage_.survey),
+          .outbox = outbox_for(config, setup_.sink),
+          .session = {.epoch = setup_.record.epoch.value_or(Epoch{}),
+                      .receipts = &receipts_,
+                      .rejects = &rejects_,
+                      .require_lease = [&items = parts_.items] { items.require_lease(); },
+                      .stop = setup_.stop},
+          .before_stream = std::bind_front(&OpenLane::before_stream, this),
+          .crash_point = parts_.crash_point};
+}
+
+// A sink whose readers see whole transactions, or whose constraints need every table, must not be
+// streamed some tables without the others.
+CopyQueue::Setup OpenLane::copies_setup() {
+  const bool needs_order = std::ranges::any_of(setup_.status.tables | std::views::values, &TableStatus::needs_order);
+  return {.parts = parts_,
+          .stage = stage_,
+          .sink = setup_.sink,
+          .route = feed_.route(),
+          .send = [this](std::unique_ptr<Batch> batch) {
+            const bool is_load = !batch->events().front().transaction->is_refresh;
+            deliver(std::move(batch), is_load);
+            return last_sent_;
+          },
+          .last_durable = [this] { return receipts_.last_durable(); },
+          .status = setup_.status,
+          .may_stream_first = !can_.hides_replays && !needs_order,
+          .start = std::exchange(setup_.shared_start, {}),
+          .snapshot_patience = setup_.snapshot_patience,
+          .retry = setup_.retry,
+          .wakeup = *setup_.wakeup,
+          .stop = setup_.stop};
+}
+
+CopyQueue::Place OpenLane::place() const {
+  const Cursor cursor = intake_.cursor();
+  return {cursor, has_streamed_ && cursor.is_inside_transaction(), is_stale_};
+}
+
+Instant OpenLane::step(Instant now) {
+  if (copies_.needs_reopening()) wind_down({});
+  bool has_worked = receipts_.has_room() && copies_.send_next(place(), now);
+  wants_more_ = false;
+  if (receipts_.has_room() && !copies_.is_loading()) has_worked = stream() || has_worked;
+  show_if_awaited(has_worked, now);
+  Instant again = std::min(feed_.advance(now).value_or(Instant::max()), now + 1s);
+  again = std::min(again, copies_.record_durable(now));
+  publish();
+  return has_worked || (copies_.needs_reopening() && !winds_down_at_) ? now : again;
+}
+
+// A transaction or a replay that has begun is finished, so that a restart repeats no part of it. A
+// copy job cannot end unless the stream goes on.
+std::optional<Lsn> OpenLane::ending() const {
+  const std::optional<Lsn> asked = winds_down_at_ || copies_.is_busy() ? winds_down_at_ : stage_.until;
+  if (!asked) return std::nullopt;
+  const Cursor cursor = intake_.cursor();
+  return std::max({*asked, cursor.is_inside_transaction() ? cursor.next_break() : Lsn{},
+                   is_replaying_ ? replay_end_.value_or(Lsn{}) : Lsn{}});
+}
+
+bool OpenLane::has_reached(Lsn ending) const {
+  return intake_.cursor().after >= Cursor::at(ending).after && !is_replaying_ && receipts_.is_settled();
+}
+
+bool OpenLane::has_ended() const {
+  if (!winds_down_at_) return false;
+  if (copies_.has_loads() && (copies_.is_loading() || !has_streamed_)) return true;
+  // What it waits for will not come.
+  if (is_dry_ && !parts_.board.is_capturing() && (receipts_.is_settled() || is_replaying_ || place().is_in_transaction))
+    return true;
+  return has_reached(ending().value_or(Lsn{}));
+}
+
+bool OpenLane::is_done() const {
+  return stage_.until && !winds_down_at_ && !copies_.is_busy() && has_reached(ending().value_or(Lsn{}));
+}
+
+void OpenLane::wind_down(Lsn through) {
+  winds_down_at_ = std::min(winds_down_at_.value_or(through), through);
+  copies_.wind_down();
+}
+
+void OpenLane::wind_down_near_end() {
+  const Lsn end = intake_.is_near_end() ? stage_.journal->end().value_or(Cursor{}).next_break() : Lsn{};
+  wind_down(std::min(end, stage_.until.value_or(end)));
+}
+
+bool OpenLane::stream() {
+  if (is_replaying_ && !copies_.has_loads()) {
+    replay_end_ = replay_end_.value_or(replay_end());
+    const Cursor cursor = intake_.cursor();
+    if (!cursor.is_inside_transaction() && cursor.after >= Cursor::at(*replay_end_).after) {
+      is_replaying_ = false;
+      deliver(std::make_shared<Batch>(), true, true);
+    }
+  }
+  Lsn limit = std::min(ending().value_or(Lsn::never()), copies_.stream_limit(place()));
+  if (is_replaying_ && replay_end_ && intake_.cursor().is_inside_transaction())
+    limit = std::min(limit, std::max(*replay_end_, intake_.cursor().next_break()));
+  const Cursor before = intake_.cursor();
+  Intake::Taken taken = intake_.take(limit);
+  is_dry_ = taken.why != Intake::Taken::Why::More;
+  wants_more_ = intake_.cursor().after < Cursor::at(limit).after;
+  if (taken.why == Intake::Taken::Why::Missing) require_backlog();
+  if (!taken.batch) {
+    receipts_.pass_quiet(intake_.cursor());
+    return intake_.cursor() != before;
+  }
+  has_streamed_ = true;
+  copies_.observe(*taken.batch);
+  deliver(std::move(taken.batch), false);
+  return true;
+}
+
+// Below a load's point, transactions reach only the other tables, which is half of each.
+Lsn OpenLane::replay_end() {
+  Lsn end = sent_through_ == Lsn{} ? Lsn{} : sent_through_.next();
+  for (const TableRoute& table : feed_.route().tables) end = std::max(end, table.skip_below);
+  return end;
+}
+
+void OpenLane::require_backlog() {
+  wants_more_ = false;
+  const Lsn floor = stage_.ledger->floor();
+  if (intake_.cursor().after < Cursor::at(floor).after) {
+    if (!receipts_.is_settled() && !place().is_in_transaction && !is_replaying_) return;
+    throw BacklogLost{fmt::format("the journal has lost the changes from {} to {}", intake_.cursor().boundary.text(),
+                                  floor.text())};
+  }
+  stage_.ledger->update(setup_.sink.name, [](LaneStanding& lane) { lane.is_stranded = true; });
+}
+
+void OpenLane::deliver(std::shared_ptr<const Batch> batch, bool is_load, bool ends_replay) {
+  const Instant began = parts_.runner.now();
+  Delivery delivery = receipts_.track(std::move(batch), intake_.cursor(), is_load);
+  delivery.ends_replay = ends_replay;
+  last_sent_ = delivery.id;
+  feed_.deliver(std::move(delivery));
+  receipts_.accepted(last_sent_, parts_.runner.now() - began);
+}
+
+void OpenLane::before_stream(std::span<const Event> events) {
+  const Lsn last = events.back().transaction->commit_lsn;
+  if (can_.hides_replays && last > sent_through_) {
+    save_sent_through(parts_.items, setup_.sink.name, setup_.record.epoch.value_or(Epoch{}), last);
+    sent_through_ = last;
+  }
+  if (!can_.stores_position) return;
+  // A sink need not store begins and commits, so only a change can be asked of it later.
+  for (const Event& event : std::views::reverse(events)) {
+    if ((event.op == Op::Begin || event.op == Op::Commit) && !can_.records_loads) continue;
+    receipts_.note_stored(event.position().value_or(Position{}));
+    return;
+  }
+}
+
+void OpenLane::show_if_awaited(bool is_busy, Instant now) {
+  if (!can_.shows_late || (is_busy && !showing_.is_due(now))) return;
+  const Lsn durable = receipts_.durable().boundary;
+  const auto standing = durable > shown_ ? stage_.ledger->find(setup_.sink.name) : std::nullopt;
+  if (!standing || !standing->is_awaited) return;
+  stage_.ledger->update(setup_.sink.name, [](LaneStanding& lane) { lane.is_awaited = false; });
+  setup_.sink.sink->show();
+  shown_ = durable;
+  showing_.ran(now, parts_.runner.now());
+}
+
+bool OpenLane::take_progress() {
+  const bool is_idle = is_dry_ && wants_more_ && receipts_.is_settled() && !copies_.is_busy() &&
+                       parts_.board.is_capturing() && intake_.cursor().boundary >= stage_.survey->end;
+  return receipts_.take_progress() || is_idle || is_done();
+}
+
+void OpenLane::publish() {
+  const Lsn visible = can_.shows_late ? shown_ : receipts_.durable().boundary;
+  // Capture may have found drift since, which the lane has yet to plan for.
+  const Lsn incomplete_below = winds_down_at_ ? Lsn::never() : copies_.incomplete_below();
+  const Published now{receipts_.durable(),
+                      visible,
+                      incomplete_below,
+                      !copies_.is_loading(),
+                      wants_more_ && receipts_.has_room(),
+                      is_replaying_,
+                      ending().value_or(Lsn::never()),
+                      copies_.needs_capture_through()};
+  if (std::exchange(published_, now) == now) return;
+  stage_.ledger->update(setup_.sink.name, [&](LaneStanding& lane) {
+    lane.visible = now.visible;
+    lane.incomplete_below = now.incomplete_below;
+    lane.is_reading = now.is_reading;
+    lane.wants_more = now.wants_more;
+    lane.hides_replay = now.hides_replay;
+    lane.limit = now.limit;
+    lane.needs_capture_through = now.needs_capture_through;
+  });
+  parts_.monitor.announce();
+}
+
+}  // namespace tidemark

@@ -1,0 +1,55 @@
+#include "engine/monitor/status.h"
+
+#include <fmt/core.h>
+
+namespace tidemark {
+namespace {
+
+CopyFigures::Work work_on(const CopyRecord& record) {
+  using Work = CopyFigures::Work;
+  const CopyJob* const job = record.job();
+  if (job == nullptr) return Work::None;
+  if (job->is_load()) return Work::Load;
+  return job->must_finish() ? Work::RequiredBackfill : Work::Refresh;
+}
+
+}  // namespace
+
+std::string fix_for_parked_lane(const std::string& sink, const LaneTrouble& trouble) {
+  const std::string skip =
+      trouble.row_id.empty() ? "" : fmt::format(". To set this one row aside: `tidemark skip --sink {}`", sink);
+  return fmt::format("{} (then `tidemark resume --sink {}`, or `tidemark reload` after a change to the config){}",
+                     trouble.fix, sink, skip);
+}
+
+std::optional<JobFigures> Status::foremost_job() const {
+  std::optional<JobFigures> foremost;
+  for (const SinkFigures& sink : sinks) {
+    if (sink.job && (!foremost || (foremost->table && !sink.job->table))) foremost = sink.job;
+  }
+  return foremost;
+}
+
+void Status::add_state(const State& state) {
+  for (const auto& [name, record] : state.sinks) {
+    const SinkConfig* const sink = config->find_sink(name);
+    const LaneRecord& lane = record.lane;
+    if (sink == nullptr && !lane.removed_at) continue;
+    if (sink == nullptr && !lane.cursor) continue;
+    SinkFigures& figures = sink == nullptr ? other_lanes[name] : sinks[static_cast<std::size_t>(sink - config->sinks.data())];
+    figures.accepted = figures.durable = lane.cursor.value_or(Lsn{});
+    figures.is_let_go = !lane.cursor && state.released;
+    figures.can_be_rebuilt = lane.can_be_rebuilt;
+    if (lane.is_paused && figures.state == LaneState::Closed) figures.state = LaneState::Paused;
+    if (figures.state == LaneState::Closed) figures.failure = lane.trouble;
+    for (const auto& [table, copy] : record.tables) {
+      if (sink == nullptr || copy.is_left_out()) continue;
+      // Its lane has yet to look at the drift.
+      const bool has_drifted = copy.new_drift && !copy.new_drift->uncertain && lane.can_be_rebuilt;
+      copies[{name, table}] = {work_on(copy), has_drifted ? copy.new_drift->reason : copy.drift, copy.version(state.epoch)};
+      tables[table];
+    }
+  }
+}
+
+}  // namespace tidemark

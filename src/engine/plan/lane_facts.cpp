@@ -1,0 +1,87 @@
+#include "core/digest.h"
+#include "core/text.h"
+#include "engine/lane/outbox_cleaner.h"
+#include "engine/plan/lane_plan.h"
+#include "transform/sink_view.h"
+
+namespace tidemark {
+namespace {
+
+// What a row is known by in the sink.
+std::string key_text(const ShapePlan& plan, const std::string& rules) {
+  std::string text;
+  for (const std::size_t column : plan.shaped->key) {
+    const bool is_masked = plan.shaped != plan.source && plan.origins[column].mask;
+    ((text += plan.shaped->columns[column].name) += is_masked ? rules : "") += '\0';
+  }
+  return text;
+}
+
+CopyIdentity identity_of(const SinkConfig& sink, const SurveyedTable& table, const std::string& variant) {
+  const Table& shape = *table.shape;
+  const std::string rules = digest_of_rules(sink.shape, shape);
+  const auto rename = sink.rename.find(shape.name);
+  const std::string key = key_text(plan_shape(sink.shape, shape, shape), rules);
+  // A log keeps what it was sent, but a mirror must not go on showing a column that is now hidden.
+  return {.relation = shape.relation,
+          .listing = table.listing,
+          .rename = rename == sink.rename.end() ? "" : rename->second,
+          .variant = variant + table.query_digest + (sink.sink->capabilities().mirrors_tables ? rules : ""),
+          .rules = rules,
+          .place = hex(sha256(variant + '\0' + key).substr(0, 8))};
+}
+
+// Outbox rows that are there at the start may be deleted only if every sink is loaded with them.
+bool loads_outboxes_everywhere(const Config& config, const Survey& survey) {
+  return config.source.snapshot != SnapshotMode::Never &&
+         std::ranges::all_of(config.sinks, [&](const SinkConfig& sink) {
+           const OutboxConfig* const outbox = outbox_for(config, sink);
+           return std::ranges::all_of(survey.tables, [&](const SurveyedTable& table) {
+             return outbox == nullptr || !outbox->holds(*table.shape) || !gets_table(sink, table) ||
+                    operations_of(sink.shape, *table.shape).has(Op::Read);
+           });
+         });
+}
+
+}  // namespace
+
+LaneFacts lane_facts(const Config& config, const Survey& survey, const SinkConfig& sink,
+                     SinkStatus status, const State& state) {
+  LaneFacts facts{.name = sink.name,
+                  .capabilities = sink.sink->capabilities(),
+                  .status = std::move(status),
+                  .can_resume = std::bind_front(&Survey::can_resume, &survey),
+                  .stream_epoch = state.epoch,
+                  .source_end = survey.end,
+                  .snapshot = config.source.snapshot,
+                  .on_drift = config.source.on_drift};
+  const bool is_cleaner = sink.name == OutboxCleaner::kName;
+  const OutboxConfig* const outbox = outbox_for(config, sink);
+  for (const SurveyedTable& table : survey.tables) {
+    if (!gets_table(sink, table)) continue;
+    const Table& shape = *table.shape;
+    const auto there = facts.status.tables.find(shape.id);
+    facts.copies.push_back(
+        {shape.id, shape.name,
+         identity_of(sink, table, there == facts.status.tables.end() ? "" : there->second.variant),
+         gets_by_key(config, sink, table), sends_every_operation(sink.shape, shape),
+         is_cleaner || (outbox != nullptr && outbox->holds(shape))});
+  }
+  for (const auto& [name, other] : state.sinks) {
+    facts.is_known_by_another_name |=
+        name != sink.name && other.lane.epoch && other.lane.incarnation == facts.status.incarnation &&
+        name != OutboxCleaner::kName;
+    facts.pipeline_has_copied |= std::ranges::any_of(other.tables, [](const auto& entry) {
+      const CopyJob* const job = entry.second.job();
+      return entry.second.copied_at || (job != nullptr && !job->is_load());
+    });
+  }
+  if (!is_cleaner) return facts;
+  const auto record = state.sinks.find(sink.name);
+  const auto since = record == state.sinks.end() ? LaneRecord::Break::None : record->second.lane.stream_break;
+  facts.may_copy = since != LaneRecord::Break::None && loads_outboxes_everywhere(config, survey);
+  facts.on_drift = OnDrift::Warn;
+  return facts;
+}
+
+}  // namespace tidemark

@@ -1,0 +1,93 @@
+#include "transform/relabeller.h"
+
+namespace tidemark {
+namespace {
+
+void add_names_of(const Column& now, Column& column) {
+  ColumnIdentity& identity = column.identity;
+  identity.other_names.insert(now.name);
+  identity.other_names.insert(now.identity.other_names.begin(), now.identity.other_names.end());
+  identity.other_names.erase(column.name);
+  identity.shared_names.insert(now.identity.shared_names.begin(), now.identity.shared_names.end());
+}
+
+// For a change that was captured before any rule hid a column of its table. A column is one that
+// has had its name, or failing that, any that the change does not otherwise show.
+void identify_by_name(const Table& now, const Table& then, Column& column) {
+  std::vector<const Column*> candidates;
+  for (const Column& other : now.columns) {
+    if (other.name == column.name || other.identity.other_names.contains(column.name))
+      candidates.push_back(&other);
+  }
+  const bool is_certain = candidates.size() == 1;
+  for (const Column& other : candidates.empty() ? now.columns : std::span<const Column>{}) {
+    if (!then.find(other.name)) candidates.push_back(&other);
+  }
+  for (const Column* const other : candidates) add_names_of(*other, column);
+  column.identity.number = is_certain ? candidates.front()->identity.number : 0;
+  column.identity.is_uncertain = !is_certain && !candidates.empty();
+}
+
+// A rule may hide a column under a name that it got only after the change was captured.
+void add_later_names(const Table& now, Table& then) {
+  for (Column& column : then.columns) {
+    if (then.oid == 0) {
+      identify_by_name(now, then, column);
+      continue;
+    }
+    for (const Column& other : now.columns) {
+      const bool may_be_it = column.identity.number != 0
+                                 ? column.identity.number == other.identity.number
+                                 : column.identity.is_uncertain && column.identity.other_names.contains(other.name);
+      if (may_be_it && then.oid == now.oid) add_names_of(other, column);
+    }
+  }
+  if (then.oid == 0) then.oid = now.oid;
+}
+
+}  // namespace
+
+Relabeller::Relabeller(const Survey& survey) : survey_{survey} {
+  for (const SurveyedTable& table : survey.tables) {
+    if (table.is_document()) continue;
+    by_relation_[table.shape->relation] = table.shape->id;
+    by_name_[table.shape->name] = table.shape->id;
+  }
+}
+
+const Table* Relabeller::relabel(const Table& table) {
+  const auto [entry, is_new] = known_.try_emplace(&table);
+  if (is_new) entry->second = {table.shared_from_this(), work_out(table)};
+  return entry->second.second.get();
+}
+
+bool Relabeller::changes_any(const Batch& batch) {
+  return std::ranges::any_of(batch.tables(),
+                             [this](const auto& table) { return relabel(*table) != table.get(); });
+}
+
+void Relabeller::forget_if_many() {
+  if (known_.size() > (4 * survey_.tables.size()) + 64) known_.clear();
+}
+
+std::shared_ptr<const Table> Relabeller::work_out(const Table& table) const {
+  // By name it is an earlier table that has since been replaced.
+  const bool is_same = by_relation_.contains(table.relation);
+  if (!is_same && !by_name_.contains(table.name)) return nullptr;
+  const Table& now =
+      *survey_.tables[is_same ? by_relation_.at(table.relation) : by_name_.at(table.name)].shape;
+  const auto made = std::make_shared<Table>(table);
+  made->id = now.id;
+  made->name = now.name;
+  made->ancestors = now.ancestors;
+  if (now.oid != 0) {
+    made->other_names.insert(now.other_names.begin(), now.other_names.end());
+    made->other_names.insert(table.name);
+    made->other_names.erase(now.name);
+    add_later_names(now, *made);
+  }
+  if (made->id == table.id && is_same_shape(*made, table)) return table.shared_from_this();
+  return made;
+}
+
+}  // namespace tidemark

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <map>
+#include <unordered_map>
+
+#include "sources/source.h"
+
+namespace tidemark {
+
+// The journal holds tables as capture knew them, which may have been under an earlier survey or
+// config, or a later one. This gives each the id, name and identities that one survey has for it.
+class Relabeller {
+ public:
+  explicit Relabeller(const Survey& survey);
+
+  // The table itself if it needs no change, and null if the survey lacks it. Valid until forget().
+  const Table* relabel(const Table& table);
+  [[nodiscard]] bool changes_any(const Batch& batch);
+  // Bounds its memory. Call between batches.
+  void forget_if_many();
+
+ private:
+  [[nodiscard]] std::shared_ptr<const Table> work_out(const Table& table) const;
+
+  const Survey& survey_;
+  std::map<Oid, TableId> by_relation_;
+  std::map<TableName, TableId> by_name_;
+  // Each original is kept alive, so that its address is not used again.
+  std::unordered_map<const Table*, std::pair<std::shared_ptr<const Table>, std::shared_ptr<const Table>>> known_;
+};
+
+}  // namespace tidemark
