@@ -55,6 +55,7 @@ def test_windows_give_the_walsenders_own_events_and_then_streaming_goes_on(
     db.sql("SELECT pg_copy_logical_replication_slot(%s, 'twin')", SLOT)
     fall_behind(workload, 10)
     db.sql("SELECT pg_logical_emit_message(false, 'note', 'text')")
+    # The status says "streaming" during windows too.
     process = pipeline.start().wait_for_log(WINDOW, 2).wait_for_log("streaming from slot", 2)
     workload.round()
     db.wait_confirmed()
@@ -89,9 +90,10 @@ def test_nothing_of_a_window_is_confirmed_before_it_is_durable(
     fall_behind(workload)
     before = []
     proxy.on_window = lambda: (disk.stall(), before.append(len(pipeline.events)))
-    process = pipeline.start().wait_for_log(WINDOW)
+    process = pipeline.start()
+    wait_until(lambda: before, "a window")
     confirmed = db.confirmed()
-    wait_until(lambda: before and len(pipeline.events) > before[0], "unsynced lines")
+    wait_until(lambda: len(pipeline.events) > before[0], "unsynced lines")
     process.wait_for_trouble("waiting for sink")
     assert db.confirmed() == confirmed
     process.kill()

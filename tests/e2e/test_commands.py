@@ -13,8 +13,14 @@ pytestmark = pytest.mark.usefixtures("t")
 ROOT = Path(__file__).parents[2]
 
 
-def tail(pipeline):
-    return pipeline.command("tail").wait_for_log("streaming from slot")
+def tail(db, pipeline):
+    """It has no status to ask for, so the server tells when it streams."""
+    query = "SELECT pid FROM pg_stat_replication WHERE state = 'streaming'"
+    others = set(db.rows(query))
+    process = pipeline.command("tail")
+    wait_until(lambda: set(db.rows(query)) - others or not process.running, "its stream")
+    assert process.running, process.log
+    return process
 
 
 def test_run_needs_only_flags(db, pipeline):
@@ -84,7 +90,7 @@ def test_logs_can_be_json(pipeline):
 @pytest.mark.core
 def test_tail_prints_live_changes_and_leaves_nothing_behind(db, pipeline):
     db.sql("INSERT INTO t VALUES (1)")
-    process = tail(pipeline)
+    process = tail(db, pipeline)
     db.sql("INSERT INTO t VALUES (2)")
     assert [event["new"]["id"] for event in wait_until(lambda: process.events)] == [2]
     process.popen.send_signal(signal.SIGINT)
@@ -94,12 +100,12 @@ def test_tail_prints_live_changes_and_leaves_nothing_behind(db, pipeline):
 
 
 def test_tail_removes_what_a_killed_tail_left_but_not_what_a_live_one_uses(db, pipeline):
-    live = tail(pipeline)
+    live = tail(db, pipeline)
     in_use = db.leftovers()
-    tail(pipeline).kill()
+    tail(db, pipeline).kill()
     wait_until(lambda: db.value("SELECT count(*) FROM pg_stat_replication") == 1)
     wait_until(lambda: len(db.leftovers()) == 3)
-    tail(pipeline).stop()
+    tail(db, pipeline).stop()
     wait_until(lambda: db.leftovers() == in_use)
     live.stop()
 
@@ -110,12 +116,12 @@ def test_tail_by_a_role_that_cannot_publish_names_a_fix_that_lasts(db, pipeline)
     pipeline.source["url"] = db.url.replace("postgres@", f"{role}@")
     assert "add the tables to publication tidemark_default" in pipeline.command("tail").wait(1).log
     db.sql("CREATE PUBLICATION tidemark_default FOR TABLE t")
-    tail(pipeline).stop()
+    tail(db, pipeline).stop()
 
 
 def test_tail_beside_a_pipeline_leaves_its_slot_alone(db, pipeline):
     pipeline.catch_up()
-    process = tail(pipeline)
+    process = tail(db, pipeline)
     db.sql("INSERT INTO t VALUES (1)")
     wait_until(lambda: process.events)
     process.stop()

@@ -57,7 +57,7 @@ def test_kills_at_random_moments_lose_nothing(pipeline, workload, sink):
             process = pipeline.start()
             # The early ones land in start-up or the load, and the later ones in the stream.
             if attempt >= 5:
-                process.wait_for_log("streaming from slot")
+                process.wait_until_streaming()
             workload.wait_for_more(moments.randrange(1, 40))
             process.kill()
     pipeline.catch_up()
@@ -68,10 +68,10 @@ def test_kills_at_random_moments_lose_nothing(pipeline, workload, sink):
 def test_a_killed_walsender_loses_nothing(db, pipeline, workload, sink):
     process = pipeline.stream()
     with workload.in_background():
-        for attempt in range(1, 4):
+        for _ in range(3):
             workload.wait_for_more(20)
-            db.sql("SELECT pg_terminate_backend(%s)", wait_until(lambda: db.slot("active_pid")))
-            process.wait_for_log("streaming from slot", attempt + 1)
+            with process.reconnecting():
+                db.sql("SELECT pg_terminate_backend(%s)", wait_until(lambda: db.slot("active_pid")))
     db.wait_confirmed()
     process.stop()
     workload.assert_copied_to(sink)
@@ -82,10 +82,10 @@ def test_a_killed_walsender_loses_nothing(db, pipeline, workload, sink):
 def test_a_restarted_server_loses_nothing(db, pipeline, workload, sink):
     process = pipeline.stream()
     with workload.in_background():
-        for attempt, mode in enumerate(["fast", "immediate"], 1):
+        for mode in ("fast", "immediate"):
             workload.wait_for_more(30)
-            db.restart(mode)
-            process.wait_for_log("streaming from slot", attempt + 1)
+            with process.reconnecting():
+                db.restart(mode)
     db.wait_confirmed()
     process.stop()
     workload.assert_copied_to(sink)

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from harness.waiting import wait_until
 from support.compare import assert_equal_to_source
 from support.kafka import latest_by_key
 from support.pipeline import CRASHED, crash_at
@@ -128,7 +129,8 @@ def test_a_new_query_or_new_columns_bring_a_reload(db, pipeline, document):
     db.sql(
         "ALTER TABLE orders ADD note text DEFAULT 'n'; UPDATE orders SET note = 'm' WHERE id = 1"
     )
-    process.wait_for_log("streaming from slot", 2).stop()
+    wait_until(lambda: len(pipeline.events) >= 7, "the reload")
+    process.wait_until_streaming().stop()
     assert [event["op"] for event in pipeline.events[3:]] == ["truncate", "read", "read", "read"]
     document["query"] = f"{ALL} WHERE o.id = ANY($1)"
     pipeline.catch_up()

@@ -89,12 +89,12 @@ def test_a_truncate_spares_other_tables_and_what_follows_it(db, pipeline, sink):
 def test_lost_data_is_noticed_and_loaded_again(db, pipeline, sink, running):
     db.sql("INSERT INTO t SELECT generate_series(1, 20)")
     process = pipeline.stream()
-    if not running:
-        process.stop()
-    sink.lose("t")
     if running:
-        process.wait_for_log("streaming from slot", 2)
+        with process.reconnecting():
+            sink.lose("t")
     else:
+        process.stop()
+        sink.lose("t")
         process = pipeline.catch_up()
     assert "has lost" in process.log
     assert_equal_to_source(db, "t", sink.rows("t"))

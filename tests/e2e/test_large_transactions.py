@@ -73,11 +73,13 @@ def test_a_rollback_that_the_server_does_not_announce_is_not_delivered(db, pipel
 @pytest.mark.core
 def test_a_message_in_a_rolled_back_savepoint_is_not_delivered(db, pipeline):
     process = pipeline.stream()
+    first_reader = db.slot("active_pid")
     writer = db.connect()
     writer.execute(f"""BEGIN; SELECT pg_logical_emit_message(true, 'kept', ''); SAVEPOINT x;
                        SELECT pg_logical_emit_message(true, 'doomed', ''); {insert(1, 2000)}""")
     db.flush_wal()
-    process.wait_for_log("streaming off")
+    wait_until(lambda: db.slot("active_pid") not in (None, first_reader), "another stream")
+    assert "streaming off" in process.log
     writer.execute(f"ROLLBACK TO x; {insert(1, 1)}; COMMIT")
     db.wait_confirmed()
     assert [(e["seq"], e.get("prefix")) for e in pipeline.events] == [(1, "kept"), (2, None)]

@@ -240,8 +240,8 @@ def test_a_reconnect_never_leaves_half_a_line_in_a_pipe(db, pipeline, pipe):
     writer.close()
     db.sql("INSERT INTO t VALUES (1, repeat('x', 500000))")
     output = reader.read(1)
-    db.sql("SELECT pg_terminate_backend(%s)", db.slot("active_pid"))
-    process.wait_for_log("streaming from slot", 2)
+    with process.reconnecting():
+        db.sql("SELECT pg_terminate_backend(%s)", db.slot("active_pid"))
     while output.count(b"\n") < 2:
         output += os.read(reader.fileno(), 1 << 16)
     first, second = parse_lines(output)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from support.api import SocketApi
 from support.installing import CHECKOUT, load_and_stream, need, run
 from support.pipeline import BUILD, parse_lines, read_log
 
@@ -105,7 +106,8 @@ def service(root, db, pipeline):
 def test_tidemarkctl_reaches_the_pipeline_as_its_user(service, db, pipeline):
     pipeline.env["PGOPTIONS"] = "--the-callers-own"
     pipeline.spawn("shop", "check").wait()
-    process = pipeline.spawn("shop", "run").wait_for_log("streaming from slot")
+    process = pipeline.spawn("shop", "run")
+    SocketApi(path=service / "shop/control.sock").wait_for_phase("streaming")
     assert (service / "shop/control.sock").owner() == service.owner()
     assert db.rows("SELECT FROM pg_stat_replication WHERE application_name = '$a'")
     db.sql("INSERT INTO orders VALUES (2)")

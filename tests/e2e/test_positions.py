@@ -1,7 +1,6 @@
 """What is confirmed, and when."""
 
 import json
-import signal
 
 import pytest
 
@@ -63,10 +62,9 @@ def test_sigterm_finishes_the_transaction_in_hand(db, pipeline, pipe):
     writer.close()
     db.sql("INSERT INTO t SELECT generate_series(1, 20000)")
     first = reader.read(100)
-    process.popen.send_signal(signal.SIGTERM)
-    process.wait_for_log("stopping")
+    process.terminate()
     assert len(parse_lines(first + reader.readall())) == 20000
-    process.wait()
+    assert "stopping" in process.wait().log
     assert pipeline.catch_up().events == []
 
 

@@ -137,7 +137,7 @@ def test_a_standby_that_is_down_holds_the_stream_and_is_no_gap(db, pipeline, add
     process = pipeline.stream()
     stop_receiving(standby)
     db.sql("INSERT INTO t VALUES (1)")
-    process.wait_for_log("does not have active_pid")
+    process.wait_for_trouble("does not have active_pid")
     assert pipeline.events == []
     resume_receiving(standby, db)
     wait_until(lambda: pipeline.events, "the row")

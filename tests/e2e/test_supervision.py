@@ -1,7 +1,6 @@
 """Retrying, giving up, and staying out of the server's way."""
 
 import re
-import signal
 
 import pytest
 
@@ -65,8 +64,7 @@ def test_a_drain_that_cannot_finish_ends_at_its_timeout_or_a_second_signal(pipel
 
     pipeline.config["shutdown_timeout"] = "1h"
     process = pipeline.stream(stdout=pipe[1])
-    process.wait_for_trouble("waiting for sink").popen.send_signal(signal.SIGTERM)
-    process.wait_for_log("stopping").stop(GAVE_UP)
+    process.wait_for_trouble("waiting for sink").terminate().stop(GAVE_UP)
     assert len(pipeline.catch_up().events) == 1
 
 

@@ -47,7 +47,7 @@ def test_a_hard_budget_drops_the_slot_and_reloads_when_the_sink_returns(
         cache.server.stop()
         db.sql("DELETE FROM t WHERE id = 1")
         write_wal(db, 5)
-        api.process.wait_for_log("was dropped because it kept")
+        api.process.wait_for_trouble("was dropped because it kept")
         assert db.rows("SELECT slot_name FROM pg_replication_slots") == [("theirs",)]
         assert api.metrics()["slot_dropped"] == 1
         api.process.stop()
@@ -74,7 +74,7 @@ def test_it_ends_a_stream_whose_sink_is_stuck(request, db, pipeline):
         hook.decide = lambda _request: Answer(503)
         db.sql("INSERT INTO t VALUES (1)")
         write_wal(db, 5)
-        api.process.wait_for_log("loading again")
+        api.process.wait_for_trouble("loading again")
         wait_until(lambda: api.status()["source"]["retained_bytes"] in range(1 << 20))
         hook.decide = lambda _request: Answer(204)
         api.wait()

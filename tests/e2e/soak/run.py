@@ -76,7 +76,7 @@ class Soak(ExitStack):
         self.sinks.feldera.double.behaviour.observer = self.totals["feldera"].sample_feldera
         with self.workload.running(), closing(Client(self.sinks.replica.db)) as replica:
             self.supervisor.start()
-            self.supervisor.process.wait_for_log("streaming from slot")
+            self.supervisor.process.wait_until_streaming()
             self._moved_at = time.monotonic()
             with repeating(partial(self.totals["postgres"].sample_postgres, replica), pause=0.04):
                 self._recover(SECONDS_STUCK)

@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
+from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
 
@@ -47,6 +49,7 @@ class Process:
     def __init__(self, command, directory, number, env, stdout):
         self.out_path = directory / f"{number:03}.out"
         self._log_path = directory / f"{number:03}.log"
+        self._api = None
         with self.out_path.open("wb") as out, self._log_path.open("wb") as log:
             self.popen = subprocess.Popen(
                 ["setpriv", "--pdeathsig=KILL", *command],
@@ -75,6 +78,7 @@ class Process:
         return self
 
     def wait_for_log(self, text, count=1):
+        """Only for what the log alone tells a user."""
         wait_until(
             lambda: self.log.count(text) >= count or not self.running, f"{text!r} in the log"
         )
@@ -83,10 +87,18 @@ class Process:
 
     def status(self):
         """From this process's own socket, wherever its state is. None until it listens."""
+        if self._api:
+            return self._api.status_if_any()
         for path in self.out_path.parent.rglob("control.sock"):
-            if status := SocketApi(path=path, pid=self.popen.pid).status_if_any():
+            api = SocketApi(path=path, pid=self.popen.pid)
+            if status := api.status_if_any():
+                self._api = api
                 return status
         return None
+
+    def metrics(self):
+        self.wait_for_status(bool)
+        return self._api.metrics()
 
     def wait_for_status(self, condition, what="a status"):
         def is_met():
@@ -102,6 +114,37 @@ class Process:
     def wait_for_trouble(self, words):
         """Until the status names it, as a problem or among its latest errors."""
         return self.wait_for_status(lambda status: words in json.dumps(status), repr(words))
+
+    def wait_for_backfill(self):
+        return self.wait_for_status(
+            lambda status: status["load"] and status["load"]["kind"] == "backfill", "a backfill"
+        )
+
+    @contextmanager
+    def reconnecting(self):
+        """The block breaks the session. Its end waits until another one streams."""
+
+        def failures(metrics):
+            return sum(count for name, count in metrics.items() if "_retries_total" in name)
+
+        def streams_again():
+            metrics = self.metrics()
+            return failures(metrics) > before and metrics['phase phase="streaming"']
+
+        before = failures(self.metrics())
+        yield
+        wait_until(streams_again, "another session to stream")
+
+    def terminate(self):
+        """Sends SIGTERM and waits until it has arrived, so that a second one counts as another."""
+
+        def is_pending():
+            status = Path(f"/proc/{self.popen.pid}/status").read_text()
+            return int(re.search(r"ShdPnd:\s(\w+)", status)[1], 16) >> (signal.SIGTERM - 1) & 1
+
+        self.popen.terminate()
+        wait_until(lambda: not self.running or not is_pending(), "the signal to arrive")
+        return self
 
     def stop(self, expect=0):
         self.popen.send_signal(signal.SIGTERM)
