@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import ExitStack, closing
 from functools import cache
@@ -13,6 +14,7 @@ from harness.waiting import wait_until
 from support.database import Database
 from support.disk import Disk
 from support.feldera import REAL_URL, Feldera
+from support.groups import JvmsEndWithTheirGroup, group_of
 from support.kafka import Kafka
 from support.pipeline import Pipeline
 from support.secure_kafka import SecureBroker
@@ -20,12 +22,19 @@ from support.services import lacking
 from support.workload import TABLES, Workload
 
 # A server's own syncs do not matter here: no test cuts its power.
-SETTINGS = {"fsync": "off", "shared_buffers": "32MB", "wal_writer_delay": "20ms"}
+SETTINGS = {
+    "fsync": "off",
+    "shared_buffers": "32MB",
+    "wal_writer_delay": "20ms",
+    "wal_init_zero": "off",
+}
 TARGETS = ["15", "14", "16", "17", "18", "tsan"]
 EVERY_VERSION = "TIDEMARK_TEST_EVERY_VERSION" in os.environ
 SLOW_SERVICES = ["opensearch", "kafka"]
 # The xdist groups that take longest. Any other follows these, and then the tests that have none.
-LONGEST_FIRST = ["kafka", "opensearch", "secure-kafka", "elasticsearch", "packages"]
+LONGEST_FIRST = ["kafka", "opensearch", "secure-kafka", "debezium", "elasticsearch", "packages"]
+# The files with the longest tests among those that have no group.
+LONG_FILES = ["test_verify", "test_resumed_loads", "test_feldera_delivery", "test_takeover"]
 DATABASE_NUMBERS = count()
 
 
@@ -34,8 +43,13 @@ def pytest_addoption(parser):
         "--tier",
         choices=["first", "matrix", "both"],
         default="both",
-        help=f"first: on PostgreSQL {DEFAULT_VERSION}; matrix: on other versions and under TSan",
+        help=f"first: on PostgreSQL {DEFAULT_VERSION}; matrix: other versions, TSan and long tests",
     )
+
+
+def pytest_configure(config):
+    # Hooks in this file do not hear of session fixtures.
+    config.pluginmanager.register(JvmsEndWithTheirGroup())
 
 
 def pytest_generate_tests(metafunc):
@@ -61,17 +75,24 @@ def pytest_collection_modifyitems(config, items):
     items.sort(key=starting_order)
 
 
+def pytest_collection_finish():
+    """Tests parse logs into many objects with no cycles, which the collector would keep walking."""
+    gc.freeze()
+    gc.set_threshold(200_000)
+
+
 def tier_of(item):
     target = parameters(item).get("target")
-    return "matrix" if target in TARGETS and target != str(DEFAULT_VERSION) else "first"
+    is_on_another = target in TARGETS and target != str(DEFAULT_VERSION)
+    return "matrix" if is_on_another or item.get_closest_marker("long") else "first"
 
 
 def starting_order(item):
     """A long job that starts late leaves the other workers idle at the end."""
-    if marker := item.get_closest_marker("xdist_group"):
-        group = marker.args[0] if marker.args else marker.kwargs["name"]
+    if group := group_of(item):
         return (LONGEST_FIRST.index(group) if group in LONGEST_FIRST else len(LONGEST_FIRST), group)
-    return (len(LONGEST_FIRST) + (1 if "needs_java" in item.fixturenames else 2), "")
+    is_long = "needs_java" in item.fixturenames or item.path.stem in LONG_FILES
+    return (len(LONGEST_FIRST) + (1 if is_long else 2), "")
 
 
 def parameters(item):
@@ -159,7 +180,8 @@ def db(request, binaries, shared_server, new_server, blank_data):
     server = shared_server(binaries)
     name = f"test_{next(DATABASE_NUMBERS)}"
     with closing(Database(server)) as admin:
-        admin.sql(f"CREATE DATABASE {name}")
+        # The default from 15 on writes the whole template to the WAL.
+        admin.sql(f"CREATE DATABASE {name}" + " STRATEGY file_copy" * (admin.version >= 15))
         with closing(Database(server, name)) as database:
             yield database
         admin.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", name)

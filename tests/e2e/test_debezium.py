@@ -10,6 +10,8 @@ from harness.waiting import wait_until
 from support.differential import THEIRS, WORKLOAD, differences, import_connector, pair_of_connectors
 from support.kafka import parsed
 
+pytestmark = pytest.mark.xdist_group("debezium")
+
 BARE = {"key.converter.schemas.enable": False, "value.converter.schemas.enable": False}
 UNWRAP = {
     "transforms": "unwrap",

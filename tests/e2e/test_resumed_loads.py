@@ -45,6 +45,7 @@ def slow_load(pipeline):
     pipeline.config["batch"] = {"max_rows": 10, "memory": "16KiB"}
 
 
+@pytest.mark.long
 @pytest.mark.usefixtures("slow_load")
 def test_ten_kills_cost_no_finished_page(db, pipeline, record_property):
     rows = 250_000

@@ -32,6 +32,7 @@ def directory():
     return Path(tempfile.mkdtemp(prefix="tidemark-soak-", dir="/tmp"))
 
 
+@pytest.mark.long
 @pytest.mark.own_server
 @pytest.mark.xdist_group("kafka")
 @pytest.mark.timeout(MINUTES * 60 + 900)

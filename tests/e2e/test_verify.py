@@ -55,7 +55,9 @@ def test_exactly_the_damage_is_found_and_repaired(request, db, pipeline, sink, r
         assert (table["rows"], table["changing"]) == (db.value("SELECT count(*) FROM t"), 0)
 
 
-@pytest.mark.parametrize("sink", READABLE)
+@pytest.mark.parametrize(
+    "sink", ["redis", "postgres", pytest.param("opensearch", marks=pytest.mark.long), "feldera"]
+)
 def test_a_busy_pipeline_raises_no_alarm(request, db, pipeline, sink):
     create_table(db, 2000)
     with SINKS[sink](request.getfixturevalue):
@@ -101,7 +103,7 @@ def test_a_schedule_publishes_and_repairs(request, db, pipeline):
     with RedisCache(request.getfixturevalue) as cache:
         process = pipeline.stream()
         cache.tamper("t", [1], [])
-        process.wait_for_log("1 missing")
+        process.wait_for_trouble("1 missing")
         wait_until(lambda: json.loads(result.read_text())["equal"])
         assert len(cache.keys("t")) == 100
 

@@ -13,7 +13,15 @@ KAFKA_CLASSPATH = ["-cp", f"{JARS}/kafka/*"]
 MISSING = "Kafka, Debezium and the registry are not installed; ./dev gets them if mvn is on PATH"
 
 # Tests are short, so start-up matters and peak speed does not. Benchmarks do not use these.
-QUICK_START = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx768m"]
+QUICK_START = [
+    "-XX:TieredStopAtLevel=1",
+    "-XX:+UseSerialGC",
+    "-Xms768m",
+    "-Xmx768m",
+    "-XX:+UseTransparentHugePages",
+    "-XX:+UnlockDiagnosticVMOptions",
+    "-XX:-BytecodeVerificationRemote",
+]
 
 
 def installed() -> bool:

@@ -72,8 +72,13 @@ class SearchServer(ServerProcess):
 
 
 class OpenSearch(SearchServer):
-    def __init__(self, java_options: Sequence[str] = QUICK_START) -> None:
-        super().__init__("opensearch", HOME, java_options, {})
+    def __init__(self, java_options: Sequence[str] | None = None) -> None:
+        """With `java_options`, as in a benchmark, nothing is tuned for short tests."""
+        if java_options is None:
+            # Lucene reads mapped files through method handles, which only C2 makes quick.
+            super().__init__("opensearch", HOME, QUICK_START, {"node.store.allow_mmap": "false"})
+        else:
+            super().__init__("opensearch", HOME, java_options, {})
 
     def start(self) -> None:
         env = {

@@ -12,7 +12,7 @@ from typing import Any, Self
 import psycopg
 
 from harness.process import UNPRIVILEGED
-from harness.tools import TOOLS
+from harness.tools import SCRATCH, TOOLS
 from harness.waiting import free_port, wait_until
 
 DEFAULT_VERSION = 15
@@ -44,7 +44,7 @@ class Server:
         self._copy_of = copy_of
         self.settings = {"wal_level": "logical", **(settings or {})}
         self.port = 0
-        self.home = Path(tempfile.mkdtemp(prefix="tidemark-postgres-", dir="/tmp"))
+        self.home = Path(tempfile.mkdtemp(prefix="tidemark-postgres-", dir=SCRATCH))
         self.data = self.home / "data"
         self._process: subprocess.Popen[bytes] | None = None
 

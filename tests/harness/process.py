@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
+from harness.tools import SCRATCH
 from harness.waiting import wait_until
 
 # For a server that refuses to run as root.
@@ -18,7 +19,7 @@ UNPRIVILEGED = ["--reuid=nobody", "--regid=nogroup", "--clear-groups"] if os.get
 class ServerProcess:
     def __init__(self, name: str) -> None:
         self.name = name
-        self.home = Path(tempfile.mkdtemp(prefix=f"tidemark-{name}-", dir="/tmp"))
+        self.home = Path(tempfile.mkdtemp(prefix=f"tidemark-{name}-", dir=SCRATCH))
         self._process: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:

@@ -1,6 +1,8 @@
 """Table t, large, and a writer that changes rows all over it."""
 
 import random
+from functools import partial
+from itertools import chain, repeat
 
 from support.background import repeating
 
@@ -29,4 +31,6 @@ def churn(db, last, first=1):
               AND NOT EXISTS (SELECT FROM t AS other WHERE other.id = -t.id);
             {ADD_ROWS}({c}, {c}) g ON CONFLICT DO NOTHING""")
 
-    return repeating(write)
+    # At a fixed rate, a slow run would have more to deliver, and so get slower still.
+    pauses = chain(repeat(0.005, 200), repeat(0.025))
+    return repeating(write, partial(next, pauses))

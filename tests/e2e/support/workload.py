@@ -11,6 +11,8 @@ from support.background import repeating
 from support.compare import assert_equal_to_source
 
 TABLES = ["accounts", "journal", "scratch"]
+# The transactions that a background writer commits at full speed beyond those that a test awaits.
+BURST = 80
 
 SCHEMA = """
 CREATE SEQUENCE ids;
@@ -33,6 +35,7 @@ class Workload:
         self.db = db
         self.random = random.Random(seed)
         self.transactions = 0
+        self._awaited = 0
         db.sql(SCHEMA)
         db.sql(f"{ADD_ACCOUNTS}(1, 600) g; {ADD_ENTRIES}(1, 600) g")
 
@@ -68,8 +71,8 @@ class Workload:
             self._commit(connection or self.db._main, statement)
 
     def wait_for_more(self, count=10):
-        target = self.transactions + count
-        wait_until(lambda: self.transactions >= target, "the workload to go on")
+        self._awaited = self.transactions + count
+        wait_until(lambda: self.transactions >= self._awaited, "the workload to go on")
 
     @contextmanager
     def in_background(self):
@@ -82,8 +85,13 @@ class Workload:
                     connections.append(self.db.server.connect(self.db.name))
                 self.round(connections[-1], big=self.random.random() < 0.1)
 
+        def pause():
+            # At a fixed rate, a slow run would have more to deliver, and so get slower still.
+            return 0.03 if self.transactions < self._awaited + BURST else 0.25
+
+        self._awaited = self.transactions
         try:
-            with repeating(write, pause=0.03):
+            with repeating(write, pause):
                 yield
         finally:
             for connection in connections:
