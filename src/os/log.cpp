@@ -10,6 +10,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "core/error.h"
 #include "core/text.h"
 
 namespace tidemark::log {
@@ -76,12 +77,17 @@ void divert_warn_once(WarningListener listener) {
   output().listener = std::move(listener);
 }
 
-void warn_once(const std::string& message, std::source_location kind) {
+void warn_once(std::string_view message, std::source_location kind) {
+  warn_once(message, "", kind);
+}
+
+void warn_once(std::string_view cause, std::string_view fix, std::source_location kind) {
+  const std::string message{fix.empty() ? cause : StopError{cause, fix}.what()};
   Output& out = output();
   std::unique_lock lock{out.mutex};
   const bool is_new = out.warnings_given.insert(message).second;
   if (out.listener) {
-    if (is_new) out.listener(message, kind);
+    if (is_new) out.listener(cause, fix, kind);
     return;
   }
   lock.unlock();

@@ -28,10 +28,13 @@ void configure(Options options);
 void write(Level level, std::string_view message);
 
 // Says nothing if the same has been said before, as it would be at every reconnect.
-void warn_once(const std::string& message,
+void warn_once(std::string_view message,
                std::source_location kind = std::source_location::current());
-// While there is a listener, it gets those instead of the log. It must not log.
-using WarningListener = std::function<void(const std::string&, std::source_location)>;
+void warn_once(std::string_view cause, std::string_view fix,
+               std::source_location kind = std::source_location::current());
+// While there is a listener, it gets those instead of the log. It must not log. `fix` may be empty.
+using WarningListener =
+    std::function<void(std::string_view cause, std::string_view fix, std::source_location kind)>;
 void divert_warn_once(WarningListener listener);
 
 struct Entry {

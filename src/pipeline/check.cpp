@@ -86,13 +86,9 @@ class Checker {
   }
 
  private:
-  void hear_warning(const std::string& message, std::source_location kind) {
-    constexpr std::string_view kFixLead = ". Fix: ";
-    const auto fix = message.find(kFixLead);
-    heard_.push_back({message.substr(0, fix),
-                      fix == std::string::npos ? "none, if that is what you want"
-                                               : message.substr(fix + kFixLead.size()),
-                      kind});
+  void hear_warning(std::string_view cause, std::string_view fix, std::source_location kind) {
+    heard_.push_back({std::string{cause},
+                      std::string{fix.empty() ? "none, if that is what you want" : fix}, kind});
   }
 
   void gather_warnings() {

@@ -238,7 +238,7 @@ class Session {
   void give_warnings() {
     if (config_.source.failover && !facts_.guarded) {
       const Problem risk = unguarded_failover();
-      log::warn_once(StopError{risk.cause, risk.fix}.what());
+      log::warn_once(risk.cause, risk.fix);
     }
 
     for (const std::string& warning : plan_.warnings) log::warning("{}", warning);

@@ -78,11 +78,13 @@ void warn_of_table(const Catalog& catalog, const Publication& publication,
         "tables that inherit from {} are separate tables: list them to get their rows", name));
   }
   if (table.partitioned() && !publication.members.contains(table.oid)) {
-    log::warn_once(fmt::format(
-        "publication {} names the partitions of {}, so unread changes of a partition that is "
-        "dropped or detached are lost. Fix: publish that table, and ALTER PUBLICATION {} SET "
-        "(publish_via_partition_root = true);",
-        publication.name, name, quote_identifier(publication.name)));
+    log::warn_once(
+        fmt::format("publication {} names the partitions of {}, so unread changes of a partition "
+                    "that is dropped or detached are lost",
+                    publication.name, name),
+        fmt::format(
+            "publish that table, and ALTER PUBLICATION {} SET (publish_via_partition_root = true);",
+            quote_identifier(publication.name)));
   }
   for (const Oid oid : catalog.tree(table.oid)) {
     const CatalogTable& leaf = catalog.at(oid);
@@ -90,14 +92,14 @@ void warn_of_table(const Catalog& catalog, const Publication& publication,
       log::warn_once(
           fmt::format("partition {} is foreign or unlogged, and is left out", leaf.name.text()));
     } else if (table.identity_full() && !leaf.identity_full() && !leaf.partitioned()) {
-      log::warn_once(fmt::format(
-          "partition {} does not inherit replica identity FULL from {}, so its old rows hold only "
-          "the key. Fix: ALTER TABLE {} REPLICA IDENTITY FULL;",
-          leaf.name.text(), name, leaf.name.sql()));
+      log::warn_once(fmt::format("partition {} does not inherit replica identity FULL from {}, so "
+                                 "its old rows hold only the key",
+                                 leaf.name.text(), name),
+                     fmt::format("ALTER TABLE {} REPLICA IDENTITY FULL;", leaf.name.sql()));
     }
   }
   for (const Problem& problem : blocked_writes(catalog, publication, table.oid)) {
-    log::warn_once(fmt::format("{}. Fix: {}", problem.cause, problem.fix));
+    log::warn_once(problem.cause, problem.fix);
   }
 }
 
@@ -152,10 +154,11 @@ void warn_of_omissions(const Catalog& catalog, const Publication& publication,
   if (!publication.deletes) missing.emplace_back("delete");
   if (!publication.truncates) missing.emplace_back("truncate");
   if (!missing.empty()) {
-    log::warn_once(fmt::format(
-        "publication {} omits {}, so those changes never arrive. Fix: ALTER PUBLICATION {} SET "
-        "(publish = 'insert, update, delete, truncate');",
-        publication.name, join(missing), quote_identifier(publication.name)));
+    log::warn_once(
+        fmt::format("publication {} omits {}, so those changes never arrive", publication.name,
+                    join(missing)),
+        fmt::format("ALTER PUBLICATION {} SET (publish = 'insert, update, delete, truncate');",
+                    quote_identifier(publication.name)));
   }
   for (const SourceTable& table : tables) {
     if (!table.is_document()) warn_of_table(catalog, publication, table);

@@ -124,7 +124,7 @@ void SlotWatch::read_dead_letters() {
         status.sinks[index].dead_letters_seen = seen;
       });
     } catch (const StopError& error) {
-      log::warn_once(error.what());
+      log::warn_once(error.cause(), error.fix());
     }
   }
 }

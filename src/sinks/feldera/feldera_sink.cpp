@@ -240,20 +240,18 @@ class FelderaSink final : public Sink {
     }
     warn_of_inexact_doubles(context.tables, targets);
     if (!shared.empty()) {
-      const StopError warning{
+      log::warn_once(
           "others write to these Feldera tables too, so they will not be emptied or swept: " +
               join(shared),
           "set shared = true in this sink and in any other pipeline that feeds them, since the one "
-          "that came first cannot tell"};
-      log::warn_once(warning.what());
+          "that came first cannot tell");
     }
     if (!mixed.empty()) {
-      const StopError warning{
+      log::warn_once(
           "a load will stop at these shared Feldera tables, where rows that this pipeline sent "
           "earlier cannot be told from others': " +
               join(mixed),
-          "restart the Feldera pipeline, or set shared = false in the sink to delete every row"};
-      log::warn_once(warning.what());
+          "restart the Feldera pipeline, or set shared = false in the sink to delete every row");
     }
     return targets;
   }

@@ -85,7 +85,7 @@ void warn_of_inexact_doubles(const std::vector<SinkTable>& tables,
       "about 1 in 500 DOUBLE values that need all their digits has no spelling that Feldera reads "
       "exactly, and arrives off by 1 in the last binary place, which verify allows: {}",
       join(names));
-  log::warn_once(StopError{cause, "to keep every digit, declare the column as VARCHAR"}.what());
+  log::warn_once(cause, "to keep every digit, declare the column as VARCHAR");
 }
 
 }  // namespace tidemark::feldera

@@ -25,12 +25,11 @@ void require_fit(const Table& shape, const Column& column, const InputTable& tar
                                        display_identifier(column.name), column.type->name);
   const std::string to = fmt::format("{} is {}", describe_field(target, field), field.type.text());
   if (verdict == Fit::DependsOnValue) {
-    log::warn_once(StopError{
+    log::warn_once(
         fmt::format(
             "{}, and {} declares no precision; a value that does not fit will stop the pipeline",
             to, from),
-        "declare it as VARCHAR, or give the source column a precision"}
-                       .what());
+        "declare it as VARCHAR, or give the source column a precision");
     return;
   }
   throw StopError{
@@ -60,22 +59,20 @@ TableEncoder::TableEncoder(std::shared_ptr<const Table> shape, const InputTable&
       mappings_, [&](const Mapping& m) { return !m.identifying || in_source_key(m); });
   if (target.has_key() &&
       (shape_->key.empty() || !std::ranges::all_of(shape_->key, in_feldera_key))) {
-    log::warn_once(StopError{
+    log::warn_once(
         fmt::format("the key of Feldera table {} is not the key of {}; rows that share it would "
                     "overwrite each other",
                     display_identifier(target.name.text), shape_->name.text()),
-        "give both the same key, unless Feldera's is unique at the source too"}
-                       .what());
+        "give both the same key, unless Feldera's is unique at the source too");
   }
 }
 
 void TableEncoder::map_field(const Field& field, bool nonfinite_as_null) {
   const std::string name = describe_field(target_, field);
   if (field.lateness) {
-    log::warn_once(StopError{
+    log::warn_once(
         name + " has LATENESS, so Feldera discards loaded, replayed or changed rows that are late",
-        "remove LATENESS, unless such rows may be lost"}
-                       .what());
+        "remove LATENESS, unless such rows may be lost");
   }
   const auto index = match_column(*shape_, target_, field);
   if (!index) {
@@ -85,9 +82,8 @@ void TableEncoder::map_field(const Field& field, bool nonfinite_as_null) {
           cause + ", and is NOT NULL",
           "remove it, make it nullable, or add that column to the source and its publication"};
     }
-    log::warn_once(StopError{
-        cause, "remove it from the program, or add that column to the source and its publication"}
-                       .what());
+    log::warn_once(
+        cause, "remove it from the program, or add that column to the source and its publication");
     return;
   }
   const Column& column = shape_->columns[*index];
@@ -107,11 +103,10 @@ void TableEncoder::warn_of_unmapped_columns() const {
     }
   }
   if (names.empty()) return;
-  log::warn_once(StopError{
+  log::warn_once(
       fmt::format("Feldera table {} lacks these columns of {}, which are left out: {}",
                   display_identifier(target_.name.text), shape_->name.text(), join(names)),
-      "add them as `tidemark feldera-sql` prints them, or exclude them in the sink's shape"}
-                     .what());
+      "add them as `tidemark feldera-sql` prints them, or exclude them in the sink's shape");
 }
 
 std::vector<std::pair<std::size_t, const Field*>> TableEncoder::mapped_fields() const {

@@ -83,9 +83,9 @@ void Origin::take_up(std::optional<bool> two_way) const {
     }
     if (two_way) return;
     log::warn_once(
-        fmt::format("writing without a replication origin, so a pipeline in the other direction "
-                    "would loop: {}. If there is none, set two_way = false",
-                    error.message()));
+        "writing without a replication origin, so a pipeline in the other direction would loop: " +
+            error.message(),
+        "if there is none, set two_way = false");
   }
 }
 

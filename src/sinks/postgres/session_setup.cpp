@@ -22,9 +22,8 @@ void prepare_session(postgres::Connection& sql, bool fire_triggers) {
     sql.query("SET session_replication_role = replica");
   } catch (const postgres::SqlError& error) {
     if (error.sqlstate() != postgres::kInsufficientPrivilege) throw;
-    log::warn_once(fmt::format(
-        "the destination's triggers and foreign keys stay on. Fix: {} or set fire_triggers = true",
-        grant_of_replica_role(sql)));
+    log::warn_once("the destination's triggers and foreign keys stay on",
+                   grant_of_replica_role(sql) + " or set fire_triggers = true");
   }
 }
 

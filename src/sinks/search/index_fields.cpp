@@ -22,11 +22,10 @@ void report_flaws(Index& index, const Table& shape, Mappings mappings) {
     const Json* const field = find_field(index.properties(), column.name);
     const auto flaw = column.key_only || field == nullptr ? std::nullopt : flaw_of(column, *field);
     if (!flaw) continue;
-    log::warn_once(StopError{
+    log::warn_once(
         fmt::format("index {} maps {} ({}) as {}, which {}", index.name(), json_string(column.name),
                     column.type->name, field->value("type", "object"), *flaw),
-        remapping_fix(index.name(), mappings)}
-                       .what());
+        remapping_fix(index.name(), mappings));
   }
 }
 
@@ -73,12 +72,11 @@ std::string_view IndexFields::document(Row row, DocumentText& text) {
       text.for_index(text.of_row(*shape_, row), json_columns_, fields, index_.tag());
   index_.put_fields(fields.grown());
   if (fields.taken_out() + fields.unmapped() > 0) {
-    log::warn_once(StopError{
+    log::warn_once(
         fmt::format("index {} stores some members of its JSON without making them searchable, "
                     "because they differ in type from earlier ones, or are too many or too deep",
                     index_.name()),
-        "if you search for them, select them as columns of their own in the document's query"}
-                       .what());
+        "if you search for them, select them as columns of their own in the document's query");
   }
   return document;
 }

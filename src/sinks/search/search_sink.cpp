@@ -98,12 +98,11 @@ class SearchSink final : public Sink {
       require_privileges(*cluster_, index.name(), !index.exists());
       report_flaws(index, *lane.shape, mappings_);
       if (!index.was_fed_from_elsewhere() || context.shared) continue;
-      log::warn_once(StopError{
+      log::warn_once(
           fmt::format("index {} belongs to pipeline {} of another database, so run will refuse it "
                       "unless this is that pipeline, moved here with its state",
                       index.name(), context.pipeline),
-          "set shared = true in the sink to write beside it, or choose another index"}
-                         .what());
+          "set shared = true in the sink to write beside it, or choose another index");
     }
     close();
   }
