@@ -13,7 +13,7 @@
 #include "pipeline/like_warnings.h"
 #include "pipeline/open_sinks.h"
 #include "pipeline/outbox/outbox_cleaner.h"
-#include "pipeline/sink_plan.h"
+#include "pipeline/removal_check.h"
 #include "pipeline/state/state_store.h"
 #include "pipeline/table_facts.h"
 #include "pipeline/table_list.h"
@@ -139,36 +139,30 @@ class Checker {
     });
   }
 
-  // What the plan refuses, if each sink holds what the state says that it does.
+  // What the plan refuses, and then the sinks when they are told it.
   void check_plan() {
-    if (!schema_ || !start_ || !start_->state) return;
+    if (!schema_ || !start_ || statuses_.size() < config_.sinks.size()) return;
     StartFacts& facts = *start_;
     Connection sql{source_.endpoint, Connection::Mode::Sql, stop_};
+    // After the sinks' positions, which a running pipeline keeps moving.
+    facts.wal_end = flushed_wal_end(sql);
     add_table_facts(sql, *schema_, facts);
-    for (const SinkConfig& sink : config_.sinks) {
-      SinkRecord& record = facts.state->sinks[sink.name];
-      SinkFacts& sink_facts = facts.sinks.emplace_back(facts_of(config_, *schema_, sink));
-      sink_facts.status = {.incarnation = record.incarnation,
-                           .epoch = facts.state->epoch,
-                           .position = record.position};
-      for (const TableId id : sink_facts.tables) {
-        const auto table = record.tables.find(facts.tables[id].name);
-        if (table == record.tables.end()) continue;
-        sink_facts.status.tables[id].mark = table->second.mark;
-        sink_facts.status.tables[id].shared = sink.shared.value_or(table->second.shared);
-        const TableRecord now = new_record(facts, facts.sinks.size() - 1, id);
-        const bool is_reshaped =
-            now.rules != table->second.rules && sink_facts.capabilities.mirrors_tables;
-        if (!is_reshaped) table->second.variant = now.variant;
-      }
-    }
+    for (const SinkConfig& sink : config_.sinks)
+      facts.sinks.emplace_back(facts_of(config_, *schema_, sink)).status = statuses_.at(sink.name);
     const StartPlan plan = plan_start(facts);
     const std::string role = quoted_role(sql);
     for (const TableId id : tables_to_read(facts, plan))
       add_all(load_obstacles(schema_->catalog, schema_->tables[id], role), findings_.problems);
     // A running pipeline's load has its slot already.
     if (!plan.drop_slot && !plan.loads.empty() && !is_listening(socket_in(config_.state_dir)))
-      require_free_slot(sql);
+      attempt([&] { require_free_slot(sql); });
+    for (std::size_t index = 0; index < config_.sinks.size(); ++index) {
+      const SinkConfig& sink = config_.sinks[index];
+      attempt([&] {
+        blaming_sink(sink.name,
+                     [&] { check_removals(config_, *schema_, plan, index, full_context(sink)); });
+      });
+    }
   }
 
   // PgBouncer may refuse a connection before it can be asked anything. PostgreSQL never says this.
@@ -205,9 +199,11 @@ class Checker {
             "give the running pipeline's --state-dir, or choose another name"}},
           findings_.problems);
     }
-    if (replication == nullptr || (stored && stored->slot_dropped)) return;
+    if (stored) state_ = stored->state;
+    is_slot_in_use_ = slot && slot->holder;
+    if (replication == nullptr) return;
     const std::optional<Publication> publication = find_publication(sql, source_.publication);
-    start_ = StartFacts{.state = stored ? std::optional{stored->state} : std::nullopt,
+    start_ = StartFacts{.state = state_,
                         .server = identify(*replication),
                         .timeline = read_timeline(*replication),
                         .wal_end = flushed_wal_end(sql),
@@ -218,6 +214,11 @@ class Checker {
                         .snapshot = source_.snapshot,
                         .on_gap = source_.on_gap,
                         .on_drift = source_.on_drift};
+    if (stored && stored->slot_dropped) {
+      start_->known_gap = "the slot was dropped to protect the source";
+      start_->on_gap = OnGap::Reload;
+      return;
+    }
     const auto gap = find_gap(*start_);
     if (gap && source_.on_gap == OnGap::Stop) throw GapError{*gap};
     if (gap)
@@ -267,8 +268,9 @@ class Checker {
   }
 
   [[nodiscard]] SinkContext full_context(const SinkConfig& sink) const {
-    SinkContext context =
-        context_for(config_, schema_.value(), sink, stop_, start_ ? start_->state : std::nullopt);
+    SinkContext context = context_for(config_, schema_.value(), sink, stop_, state_);
+    context.may_be_running =
+        is_slot_in_use_ || context.has_standbys || is_listening(socket_in(config_.state_dir));
     context.notes = StateStore::peek_notes(config_, sink.name, stop_);
     return context;
   }
@@ -310,13 +312,13 @@ class Checker {
       }
     });
     if (!has_answered || !has_context) return;
-    const auto ask = [&] { sink.sink->check(context); };
     context.tables = tables;
-    const std::string first = complaint_of(has_all_tables_, ask);
+    const std::string first = complaint_of(
+        has_all_tables_, [&] { statuses_.emplace(sink.name, sink.sink->check(context)); });
     if (first.empty() || first == general) return;
     for (const SinkTable& table : tables) {
       context.tables = {table};
-      complaint_of(false, ask);
+      complaint_of(false, [&] { sink.sink->check(context); });
     }
   }
 
@@ -326,7 +328,11 @@ class Checker {
   Findings findings_;
   // What `run` would log.
   std::vector<Problem> heard_;
+  std::optional<State> state_;
+  bool is_slot_in_use_ = false;
   std::optional<StartFacts> start_;
+  // By sink name.
+  std::map<std::string, SinkStatus> statuses_;
   std::optional<SourceSchema> schema_;
   bool has_all_tables_ = false;
 };

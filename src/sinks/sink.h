@@ -93,6 +93,8 @@ struct SinkContext {
   // Another instance may run the pipeline between two sessions of this one, so what a sink wrote
   // on this machine's disk can be out of date.
   bool has_standbys = false;
+  // Only for check(): another process may have the destination open for this pipeline.
+  bool may_be_running = false;
   // For what does not fit in memory.
   std::filesystem::path scratch_dir;
   // The pipeline's, for all sinks together.
@@ -197,14 +199,19 @@ class Sink {
 
   // Only if it shows late: makes all that it has reported durable visible to readers.
   virtual void show() {}
-  // Throws what open() would, while the sink is closed. It must change nothing, and must not
-  // disturb another process that has the destination open. So a sink whose open() does overrides
-  // it.
-  virtual void check(const SinkContext& context) {
+  // Returns or throws what open() would, while the sink is closed. It must change nothing, and must
+  // not disturb another process that has the destination open. So a sink whose open() does
+  // overrides it. An incarnation that open() would make up may be any that is new.
+  virtual SinkStatus check(const SinkContext& context) {
     close();
-    open(context);
+    SinkStatus status = open(context);
     close();
+    return status;
   }
+  // On the same terms, once check() has passed and the start is planned: throws what start() would
+  // in that epoch, or the Truncate that begins a load of each of the `replaced` tables.
+  virtual void check_start(const SinkContext& /*context*/, const Epoch& /*epoch*/,
+                           const std::set<TableId>& /*replaced*/) {}
   // For `tidemark drop`, while the sink is closed and once the slot is gone: releases what the sink
   // keeps open or reserved at its destination for this pipeline. Rows stay. It may come twice, or
   // for a sink that never ran, and the context lacks the tables that the source no longer has.

@@ -49,6 +49,9 @@ struct TableStatus {
   // The place may hold rows that others wrote, and the sink cannot tell them from its own. See
   // SinkContext::shared.
   bool shared = false;
+  // The place surely holds no row of ours, so a load has nothing to remove there, and one that is
+  // interrupted can go on as a first load does.
+  bool holds_none_of_ours = false;
 };
 
 struct SinkStatus {

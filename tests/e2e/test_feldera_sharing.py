@@ -7,6 +7,7 @@ import pytest
 from harness.waiting import wait_until
 from support.feldera import setting_in
 from support.pipeline import CRASHED, crash_at
+from support.refusals import refusal_of_both
 
 KEY = "id INTEGER NOT NULL PRIMARY KEY"
 THEIRS = {"id": 100, "v": "theirs"}
@@ -111,7 +112,7 @@ def test_a_table_stays_shared_under_another_machine_url_or_name(db, pipeline, fa
     pipeline.command("backfill", "t").wait()
     process.stop()
     pipeline.config["sinks"] = {"renamed": pipeline.sink}
-    assert "held rows before" in pipeline.refusal()
+    assert "held rows before" in refusal_of_both(pipeline)
     assert ids(feldera) == [1, 100]
 
 
@@ -125,10 +126,8 @@ def test_whose_rows_they_are_is_known_after_drop_until_feldera_restarts(
     db.sql("INSERT INTO t VALUES (1), (2)")
     pipeline.catch_up()
     pipeline.command("drop").wait()
-    check = pipeline.command("check").wait()
-    assert "a load will stop" in check.out_path.read_text() + check.log
     for _ in range(2):
-        assert "which is shared" in pipeline.refusal()
+        assert "which is shared" in refusal_of_both(pipeline)
     assert ids(feldera) == [1, 2, 100]
 
     feldera.double.start()

@@ -9,6 +9,7 @@ from harness.waiting import wait_until
 from support.api import listen
 from support.kafka import Kafka, printed_fixes
 from support.pipeline import BUILD, CRASHED, crash_at
+from support.refusals import refusal_of_both
 from support.secure_kafka import PASSWORD
 from support.services import lacking
 
@@ -138,6 +139,22 @@ def test_the_documented_grants_give_an_exact_copy_through_crashes(pipeline, work
     workload.assert_copied_to(kafka)
 
 
+def test_check_tries_the_transactional_id_and_fences_nobody(db, t, pipeline, kafka):
+    kafka.exactly_once()
+    granted = grant_as_documented(kafka, kafka.prefix)
+    process = pipeline.stream()
+    # From elsewhere, with nothing to say that the id is in use.
+    pipeline.config["name"] = "other"
+    assert printed_fixes(pipeline) == []
+    del pipeline.config["name"]
+    db.sql("INSERT INTO t VALUES (1)")
+    db.wait_confirmed()
+    assert process.status()["sinks"][0]["retries"] == 0
+    process.stop()
+    kafka.broker.revoke(granted["The transactional id", "Write"])
+    assert "Write on transactional id" in refusal_of_both(pipeline)
+
+
 def test_the_printed_grants_are_enough(db, t, pipeline, kafka):
     kafka.exactly_once()
     db.sql("INSERT INTO t VALUES (1)")
@@ -156,16 +173,15 @@ def test_the_printed_grants_are_enough(db, t, pipeline, kafka):
 
     follow_check()
     assert not kafka.broker.topics(positions)
-    # Only a start can try the transactional id. It makes the position's topic, which check can
-    # then ask about.
+    # A start makes the position's topic, which check can only then ask about.
     follow(pipeline.refusal())
     follow_check()
     assert granted == [
         ("Describe", "topic", positions),
         ("Create", "topic", positions),
+        ("Write", "transactional id", kafka.prefix),
         ("Describe", "topic", kafka.topic()),
         ("Write", "topic", kafka.topic()),
-        ("Write", "transactional id", kafka.prefix),
         ("Write", "topic", positions),
         ("Read", "topic", positions),
     ]

@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from support.pipeline import CRASHED, Pipeline, crash_at
+from support.refusals import refusal_of_both
 from support.stores import RedisCache
 
 pytestmark = pytest.mark.usefixtures("t")
@@ -115,8 +116,7 @@ def test_a_namesake_is_refused_unless_it_has_moved_or_follows_a_drop(
     with closing(Pipeline(other_db.url, directory)) as other:
         other.sink.update(cache.sink)
         before = cache.client.hgetall(PROGRESS)
-        assert "another database" in other.command("check").wait(3).out_path.read_text()
-        assert "set shared = false" in other.refusal()
+        assert "another database" in refusal_of_both(other)
         other.command("drop").wait()
         assert cache.client.hgetall(PROGRESS) == before
 
@@ -141,3 +141,21 @@ def test_a_namesake_is_refused_unless_it_has_moved_or_follows_a_drop(
     db.sql("TRUNCATE t")
     pipeline.catch_up()
     assert ids(cache) == []
+
+
+def test_check_sees_a_reload_among_others_keys_and_a_namesake_that_took_over(db, pipeline, cache):
+    db.sql("INSERT INTO t VALUES (1)")
+    cache.tamper("t", [], [{"id": 99, "v": "theirs"}])
+    pipeline.catch_up()
+    pipeline.command("check").wait()
+    cache.sink["shape"] = [{"mask": {"v": "null"}}]
+    assert "which is shared" in refusal_of_both(pipeline)
+    del cache.sink["shape"]
+    source = cache.client.hget(PROGRESS, "source")
+    cache.client.hset(PROGRESS, "source", "another")
+    assert "another database" in refusal_of_both(pipeline)
+    cache.client.hset(PROGRESS, "source", source)
+    # With the hash gone, it is the sink and not the plan that refuses.
+    cache.client.delete(PROGRESS)
+    assert "others' keys were there" in refusal_of_both(pipeline)
+    assert ids(cache) == [1, 99]

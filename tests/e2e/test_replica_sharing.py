@@ -8,6 +8,7 @@ import pytest
 from harness.waiting import wait_until
 from support.api import serve
 from support.pipeline import CRASHED, Pipeline, crash_at
+from support.refusals import refusal_of_both
 from support.stores import Replica
 
 pytestmark = pytest.mark.usefixtures("t")
@@ -63,10 +64,10 @@ def test_rows_from_before_stop_a_sweep_after_drift_and_a_reload(db, pipeline, re
     pipeline.source["tables"] = ["p"]
     pipeline.catch_up()
     replica.sink["shape"] = [{"mask": {"v": "null"}}]
-    assert CHOICE in pipeline.refusal()
+    assert CHOICE in refusal_of_both(pipeline)
     del replica.sink["shape"]
     db.sql("DROP TABLE p1")
-    assert CHOICE in pipeline.refusal()
+    assert CHOICE in refusal_of_both(pipeline)
     assert ids(replica, "p") == [1, 2, 10]
     replica.sink["shared"] = False
     pipeline.catch_up()

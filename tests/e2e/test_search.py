@@ -15,6 +15,7 @@ from support.compare import assert_equal_to_source
 from support.differential import WORKLOAD
 from support.http_server import Answer, HttpServer, forward
 from support.pipeline import CRASHED, Pipeline, crash_at, parse_lines
+from support.refusals import refusal_of_both
 from support.search import Search, assert_answers_are_right, fix_in, output_of
 
 pytestmark = pytest.mark.usefixtures("t", "opensearch")
@@ -410,3 +411,36 @@ def test_an_index_that_our_own_writes_made_anew_is_loaded_right(db, pipeline, se
     db.sql("UPDATE t SET v = 'new'")
     pipeline.catch_up()
     assert_equal_to_source(db, "t", search.rows("t"))
+
+
+def test_check_finds_a_missing_privilege_or_a_namesake_and_changes_nothing(db, pipeline, search):
+    """The gate stands for OpenSearch's security plugin, which the test server lacks."""
+    denied = None
+    refusal = b'{"error":{"type":"security_exception","reason":"no permissions"},"status":403}'
+
+    def answer(request):
+        if denied and re.match(denied, f"{request.method} {request.path}"):
+            return Answer(403, refusal)
+        return forward(request, search.server.url)
+
+    def everything():
+        index = search.server.call("GET", f"/{search.prefix}*")
+        stats = search.server.call("GET", f"/{search.prefix}*/_stats?level=shards")["indices"]
+        return index, [each["shards"]["0"][0]["seq_no"]["max_seq_no"] for each in stats.values()]
+
+    db.sql("INSERT INTO t VALUES (1)")
+    with HttpServer(answer) as gate:
+        search.sink["url"] = f"opensearch+{gate.url}"
+        for denied in ["PUT /[^/]+$", "PUT /.+/_mapping", "POST /_bulk"]:  # noqa: B007
+            assert "grant the role" in refusal_of_both(pipeline)
+        denied = None
+        pipeline.catch_up()
+        before = everything()
+        pipeline.command("check").wait()
+        assert everything() == before
+
+        (index,) = before[0].values()
+        meta = index["mappings"]["_meta"]
+        meta["tidemark"]["source"] = "another"
+        search.call("PUT", "t", "/_mapping", {"_meta": meta})
+        assert "of another database" in refusal_of_both(pipeline)

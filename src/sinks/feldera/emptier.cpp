@@ -20,6 +20,32 @@ std::string describe_table(const InputTable& table) {
 
 }  // namespace
 
+bool has_rows_to_delete(Api& api, const Ownership& ownership, const TableName& source,
+                        const InputTable& table) {
+  const std::optional<std::string_view> why_shared = ownership.why_shared(table);
+  if ((why_shared || !table.is_queryable()) &&
+      !ownership.may_hold_our_rows(table, api.latest_stats()))
+    return false;
+  if (!table.is_queryable()) {
+    throw StopError{
+        fmt::format("{} must be emptied, and no query can read it, since its key is missing or has "
+                    "LATENESS",
+                    describe_table(table)),
+        fmt::format("declare it WITH ('materialized' = 'true'), or {}", kRestartFix)};
+  }
+  if (why_shared) {
+    if (count_rows(api, table) == 0) return false;
+    throw shared_destination(source, describe_table(table), *why_shared);
+  }
+  if (const Field* const late = find_late_column(api, table)) {
+    throw StopError{fmt::format("{} must be emptied, and Feldera would ignore the deletes of rows "
+                                "that are behind the LATENESS of column {}",
+                                describe_table(table), display_identifier(late->name.text)),
+                    kRestartFix};
+  }
+  return true;
+}
+
 Emptier::Emptier(Api& api, Uplink& uplink, const Ownership& ownership,
                  std::filesystem::path scratch_dir, std::function<void()> on_progress)
     : api_{api},
@@ -30,28 +56,7 @@ Emptier::Emptier(Api& api, Uplink& uplink, const Ownership& ownership,
 
 bool Emptier::delete_visible_rows(const TableName& source, const InputTable& table,
                                   const std::function<void()>& before_deleting) {
-  const std::optional<std::string_view> why_shared = ownership_.why_shared(table);
-  if ((why_shared || !table.is_queryable()) &&
-      !ownership_.may_hold_our_rows(table, api_.latest_stats()))
-    return false;
-  if (!table.is_queryable()) {
-    throw StopError{
-        fmt::format("{} must be emptied, and no query can read it, since its key is missing or has "
-                    "LATENESS",
-                    describe_table(table)),
-        fmt::format("declare it WITH ('materialized' = 'true'), or {}", kRestartFix)};
-  }
-  if (why_shared) {
-    if (count_rows(api_, table) == 0) return false;
-    throw shared_destination(source, describe_table(table), *why_shared);
-  }
-  if (const Field* const late = find_late_column(api_, table)) {
-    throw StopError{fmt::format("{} must be emptied, and Feldera would ignore the deletes of rows "
-                                "that are behind the LATENESS of column {}",
-                                describe_table(table), display_identifier(late->name.text)),
-                    kRestartFix};
-  }
-
+  if (!has_rows_to_delete(api_, ownership_, source, table)) return false;
   // Nothing is deleted until the list is known to be whole.
   RecordFile rows{scratch_dir_};
   for_each_row(api_, table, table.identifying_fields(), [&](std::string_view row) {

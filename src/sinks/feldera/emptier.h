@@ -8,6 +8,11 @@
 
 namespace tidemark::feldera {
 
+// False if a TRUNCATE surely has none. Throws StopError if they cannot all go, or may be another
+// writer's. Changes nothing.
+bool has_rows_to_delete(Api& api, const Ownership& ownership, const TableName& source,
+                        const InputTable& table);
+
 // Feldera has no TRUNCATE, so a table is emptied by listing its rows and deleting each.
 class Emptier {
  public:

@@ -85,6 +85,22 @@ std::string variant_of(const InputTable& target) {
   return std::ranges::any_of(target.fields, is_double_key) ? "exact DOUBLE keys" : "";
 }
 
+SinkStatus status_of(const Api& api, const std::vector<const InputTable*>& targets,
+                     const Ownership& ownership, const SinkContext& context) {
+  SinkStatus status{.incarnation = api.incarnation()};
+  for (std::size_t i = 0; i < targets.size(); ++i) {
+    const TableId id = context.tables[i].shape->id;
+    // A load has nothing to remove from a table with none of our rows, whoever else writes it.
+    const bool may_hold_ours = ownership.may_hold_our_rows(*targets[i], api.latest_stats());
+    status.tables[id] = {.variant = variant_of(*targets[i]),
+                         .shared = may_hold_ours && ownership.why_shared(*targets[i]),
+                         .holds_none_of_ours = !may_hold_ours};
+    if (may_hold_ours && context.new_tables.contains(id))
+      status.contents = SinkStatus::Contents::NotEmpty;
+  }
+  return status;
+}
+
 class FelderaSink final : public Sink {
  public:
   FelderaSink(const Setting& url, const Setting& section)
@@ -114,26 +130,16 @@ class FelderaSink final : public Sink {
     has_worked_ = true;
     api.trust_url();
     ownership.save();
-
-    SinkStatus status{.incarnation = api.incarnation()};
-    for (std::size_t i = 0; i < targets.size(); ++i) {
-      const TableId id = context.tables[i].shape->id;
-      targets_[id] = targets[i];
-      // A load has nothing to remove from a table with none of our rows, whoever else writes it.
-      const bool may_hold_ours = ownership.may_hold_our_rows(*targets[i], api.latest_stats());
-      status.tables[id] = {.variant = variant_of(*targets[i]),
-                           .shared = may_hold_ours && ownership.why_shared(*targets[i])};
-      if (may_hold_ours && context.new_tables.contains(id))
-        status.contents = SinkStatus::Contents::NotEmpty;
-    }
-    return status;
+    for (std::size_t i = 0; i < targets.size(); ++i)
+      targets_[context.tables[i].shape->id] = targets[i];
+    return status_of(api, targets, ownership, context);
   }
 
-  void check(const SinkContext& context) override {
-    require_few_tables(context);
-    Api api{endpoint(), context.stop};
-    Ownership ownership{url_, context};
-    inspect(api, api.input_tables(), ownership, context);
+  SinkStatus check(const SinkContext& context) override { return rehearse(context, {}); }
+
+  void check_start(const SinkContext& context, const Epoch& /*epoch*/,
+                   const std::set<TableId>& replaced) override {
+    if (!replaced.empty()) rehearse(context, replaced);
   }
 
   void start(const SinkSession& session) override {
@@ -219,22 +225,31 @@ class FelderaSink final : public Sink {
     ownership.save();
   }
 
+  SinkStatus rehearse(const SinkContext& context, const std::set<TableId>& replaced) {
+    require_few_tables(context);
+    Api api{endpoint(), context.stop};
+    Ownership ownership{url_, context};
+    const std::vector<InputTable> inputs = api.input_tables();
+    const std::vector<const InputTable*> targets = inspect(api, inputs, ownership, context);
+    for (std::size_t i = 0; i < targets.size(); ++i) {
+      const Table& shape = *context.tables[i].shape;
+      if (replaced.contains(shape.id)) has_rows_to_delete(api, ownership, shape.name, *targets[i]);
+    }
+    return status_of(api, targets, ownership, context);
+  }
+
   // Refuses what would go wrong, and changes nothing. Gives each table's target, in order.
   std::vector<const InputTable*> inspect(Api& api, const std::vector<InputTable>& inputs,
                                          Ownership& ownership, const SinkContext& context) const {
     if (!has_worked_) api.require_write_role();
     std::vector<const InputTable*> targets;
     std::vector<std::string> shared;
-    std::vector<std::string> mixed;
     for (const std::size_t index : match_tables(context.tables, inputs)) {
       const SinkTable& table = context.tables[targets.size()];
       const InputTable& target = *targets.emplace_back(&inputs[index]);
       check_table(table, target, context, options_.nonfinite_as_null);
       const bool is_new = context.new_tables.contains(table.shape->id);
       ownership.survey(api, target, is_new);
-      if (is_new && ownership.why_shared(target) &&
-          ownership.may_hold_our_rows(target, api.latest_stats()))
-        mixed.push_back(display_identifier(target.name.text));
       if (!context.shared && ownership.why_shared(target))
         shared.push_back(display_identifier(target.name.text));
     }
@@ -245,13 +260,6 @@ class FelderaSink final : public Sink {
               join(shared),
           "set shared = true in this sink and in any other pipeline that feeds them, since the one "
           "that came first cannot tell");
-    }
-    if (!mixed.empty()) {
-      log::warn_once(
-          "a load will stop at these shared Feldera tables, where rows that this pipeline sent "
-          "earlier cannot be told from others': " +
-              join(mixed),
-          "restart the Feldera pipeline, or set shared = false in the sink to delete every row");
     }
     return targets;
   }

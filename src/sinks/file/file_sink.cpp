@@ -51,9 +51,9 @@ class FileSink final : public Sink {
     return log_->status();
   }
 
-  void check(const SinkContext& context) override {
-    SegmentLog::check(directory_, context.pipeline);
+  SinkStatus check(const SinkContext& context) override {
     lines_.maker().open(context);
+    return SegmentLog::check(directory_, context.pipeline);
   }
 
   [[nodiscard]] const DurableLog* log() const override { return &readers_; }

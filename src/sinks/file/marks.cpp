@@ -18,10 +18,12 @@ Marks Marks::create(const std::filesystem::path& path) {
   return Marks{path};
 }
 
-Marks::Marks(const std::filesystem::path& path)
-    : file_{path, O_RDWR}, size_{kMarksHeader.size()}, synced_{size_} {}
+Marks::Marks(const std::filesystem::path& path) : Marks{path, O_RDWR} {}
 
-SegmentScan Marks::recover(const File& segment) {
+Marks::Marks(const std::filesystem::path& path, int flags)
+    : file_{path, flags}, size_{kMarksHeader.size()}, synced_{size_} {}
+
+SegmentScan Marks::read(const File& segment) {
   const auto damaged = [&] {
     return StopError{fmt::format("{} is damaged, or from a later release", file_.path().string()),
                      "run the release that wrote it, or move the whole directory away to have the "
@@ -46,6 +48,15 @@ SegmentScan Marks::recover(const File& segment) {
     size_ = end + 1;
   }
   if (!is_between_lines(segment, reached.intact_size)) throw damaged();
+  return reached;
+}
+
+SegmentScan Marks::peek(const std::filesystem::path& path, const File& segment) {
+  return Marks{path, O_RDONLY}.read(segment);
+}
+
+SegmentScan Marks::recover(const File& segment) {
+  const SegmentScan reached = read(segment);
   file_.truncate(size_);
   file_.sync();
   synced_ = size_;

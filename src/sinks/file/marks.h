@@ -23,12 +23,18 @@ class Marks {
 
   // Call once on opening. Forgets the marks beyond the segment's whole lines.
   SegmentScan recover(const File& segment);
+  // What recover() would return. Changes nothing.
+  static SegmentScan peek(const std::filesystem::path& path, const File& segment);
 
   [[nodiscard]] bool empty() const;
   void add(std::uint64_t segment_size, std::optional<Position> position);
   void sync();
 
  private:
+  Marks(const std::filesystem::path& path, int flags);
+  // Moves size_ past the marks that the segment reaches.
+  SegmentScan read(const File& segment);
+
   File file_;
   std::uint64_t size_;
   std::uint64_t synced_;

@@ -40,6 +40,11 @@ std::optional<Manifest> read_own_manifest(const fs::path& directory, const std::
   return manifest;
 }
 
+// Without its newest segment there is no telling what a log held, so it is another log.
+Manifest fresh_manifest(const std::string& pipeline, const std::optional<Manifest>& before) {
+  return {.pipeline = pipeline, .log_id = random_id(), .segment = before ? before->segment + 1 : 1};
+}
+
 Manifest find_or_make_manifest(const fs::path& directory, const std::string& pipeline) {
   const std::optional<Manifest> manifest = read_own_manifest(directory, pipeline);
   std::error_code ignored;
@@ -47,18 +52,47 @@ Manifest find_or_make_manifest(const fs::path& directory, const std::string& pip
     return *manifest;
   }
 
-  // Without its newest segment there is no telling what the log held, so it is another log.
-  Manifest fresh{
-      .pipeline = pipeline, .log_id = random_id(), .segment = manifest ? manifest->segment + 1 : 1};
+  Manifest fresh = fresh_manifest(pipeline, manifest);
   write_manifest(directory, fresh);
   return fresh;
 }
 
+SinkStatus status_of(const Manifest& manifest, std::uint64_t size,
+                     std::optional<Position> position) {
+  using Contents = SinkStatus::Contents;
+  return {.incarnation = manifest.log_id,
+          .contents = manifest.segment == 1 && size == 0 ? Contents::Empty : Contents::NotEmpty,
+          .epoch = manifest.epoch,
+          .position = position};
+}
+
+SinkStatus peek_status(const fs::path& directory, const std::string& pipeline) {
+  const std::optional<Manifest> manifest = read_own_manifest(directory, pipeline);
+  if (!manifest || !fs::exists(directory / segment_name(manifest->segment)))
+    return status_of(fresh_manifest(pipeline, manifest), 0, std::nullopt);
+  const File segment{directory / segment_name(manifest->segment), O_RDONLY};
+  const fs::path marks = fs::path{segment.path()}.replace_extension(".marks");
+  const SegmentScan scan = fs::exists(marks) ? Marks::peek(marks, segment) : scan_segment(segment);
+  return status_of(*manifest, scan.intact_size,
+                   scan.position ? scan.position : manifest->position_before);
+}
+
 }  // namespace
 
-void SegmentLog::check(const fs::path& directory, const std::string& pipeline) {
+SinkStatus SegmentLog::check(const fs::path& directory, const std::string& pipeline) {
   require_writable_directory(directory);
-  if (fs::exists(directory)) read_own_manifest(directory, pipeline);
+  if (!fs::exists(directory))
+    return status_of(fresh_manifest(pipeline, std::nullopt), 0, std::nullopt);
+  const auto newest_segment = [&] { return read_manifest(directory).value_or(Manifest{}).segment; };
+  for (;;) {
+    const std::uint64_t before = newest_segment();
+    try {
+      return peek_status(directory, pipeline);
+    } catch (const std::runtime_error&) {
+      // A rotation adds and removes files under a reader.
+      if (newest_segment() == before) throw;
+    }
+  }
 }
 
 SegmentLog::SegmentLog(const fs::path& directory, const std::string& pipeline, LogReader& readers)
@@ -82,13 +116,7 @@ SegmentLog::SegmentLog(const fs::path& directory, const std::string& pipeline, L
   readers_.publish(manifest_, synced_);
 }
 
-SinkStatus SegmentLog::status() const {
-  using Contents = SinkStatus::Contents;
-  return {.incarnation = manifest_.log_id,
-          .contents = manifest_.segment == 1 && size_ == 0 ? Contents::Empty : Contents::NotEmpty,
-          .epoch = manifest_.epoch,
-          .position = position_};
-}
+SinkStatus SegmentLog::status() const { return status_of(manifest_, size_, position_); }
 
 void SegmentLog::start(const Epoch& epoch, bool with_marks) {
   if (manifest_.epoch == epoch && with_marks_ == with_marks) return;

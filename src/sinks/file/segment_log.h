@@ -35,8 +35,8 @@ class SegmentLog {
   SegmentLog(const std::filesystem::path& directory, const std::string& pipeline,
              LogReader& readers);
 
-  // Throws if the directory will not do. Changes nothing.
-  static void check(const std::filesystem::path& directory, const std::string& pipeline);
+  // The status that the log would open with. Changes nothing, and is safe beside its writer.
+  static SinkStatus check(const std::filesystem::path& directory, const std::string& pipeline);
 
   [[nodiscard]] SinkStatus status() const;
   [[nodiscard]] std::uint64_t segment_size() const { return size_; }

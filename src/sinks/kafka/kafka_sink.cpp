@@ -21,6 +21,13 @@ bool leaves_transaction_open(const Event& event) {
   return event.transaction->xid && event.op != Op::Commit;
 }
 
+void add_position(const std::optional<StoredPosition>& stored, SinkStatus& status) {
+  if (!stored) return;
+  status.contents = SinkStatus::Contents::NotEmpty;
+  status.epoch = stored->epoch;
+  status.position = stored->position;
+}
+
 class KafkaSink final : public Sink, private RecordOutput {
  public:
   KafkaSink(const Setting& url, const Setting& section)
@@ -45,37 +52,33 @@ class KafkaSink final : public Sink, private RecordOutput {
     records_.open(context);
     const std::string id = transactional_id(context);
     producer_ = std::make_unique<Producer>(settings_, producer_setup(context));
-    SinkStatus status{.incarnation =
-                          fmt::format("{} {}", producer_->topics().cluster_id(), topic_names())};
-    const std::set<std::string> lost = lost_topics();
-    for (const SinkTable& table : context.tables)
-      status.tables[table.shape->id].lost =
-          lost.contains(records_.context().topic_of(*table.shape));
+    SinkStatus status = topics_status(*producer_, context);
     if (!settings_.exactly_once) return status;
     transactions_ = std::make_unique<Transactions>(settings_, *producer_, id, context.stop);
-    if (const auto& stored = transactions_->found()) {
-      status.contents = SinkStatus::Contents::NotEmpty;
-      status.epoch = stored->epoch;
-      status.position = stored->position;
-    }
+    add_position(transactions_->found(), status);
     return status;
   } catch (const MayPass& refusal) {
     explain(refusal);
   }
 
-  void check(const SinkContext& context) override {
+  SinkStatus check(const SinkContext& context) override {
     records_.open(context);
     // With the user's leave for brokers to create topics, even looking one up would make it.
     Settings settings = settings_;
     settings.properties.erase("allow.auto.create.topics");
     Producer producer{settings, producer_setup(context)};
     // Where the source did not answer, the names of topics are not known.
-    if (context.database.empty()) return;
+    if (context.database.empty()) return {};
     Admin admin{producer.client()};
     check_topics(admin, table_topics());
     check_topics(admin, side_topics());
-    if (settings.exactly_once)
-      Transactions::check(settings, producer.client(), transactional_id(context), context.stop);
+    SinkStatus status = topics_status(producer, context);
+    if (settings.exactly_once) {
+      add_position(Transactions::check(settings, producer.client(), producer_setup(context),
+                                       context.may_be_running),
+                   status);
+    }
+    return status;
   }
 
   void start(const SinkSession& session) override try {
@@ -185,10 +188,20 @@ class KafkaSink final : public Sink, private RecordOutput {
     return topics;
   }
 
-  std::set<std::string> lost_topics() {
+  SinkStatus topics_status(Producer& producer, const SinkContext& context) {
+    SinkStatus status{.incarnation =
+                          fmt::format("{} {}", producer.topics().cluster_id(), topic_names())};
+    const std::set<std::string> lost = lost_topics(producer);
+    for (const SinkTable& table : context.tables)
+      status.tables[table.shape->id].lost =
+          lost.contains(records_.context().topic_of(*table.shape));
+    return status;
+  }
+
+  std::set<std::string> lost_topics(Producer& producer) {
     const PlannedTopics topics = table_topics();
-    Admin admin{producer_->client()};
-    Extents& extents = producer_->topics().extents();
+    Admin admin{producer.client()};
+    Extents& extents = producer.topics().extents();
     std::set<std::string> lost = extents.follow(admin, names_of(topics));
     if (extents.were_kept()) return lost;
     // With no evidence either way, a compacted topic that never had a record is taken for lost. If

@@ -114,15 +114,16 @@ std::string PositionTopic::name_for(const std::string& transactional_id) {
   return legal_topic(fmt::format("{}{}", kPositionTopicPrefix, transactional_id));
 }
 
-void PositionTopic::check(const Settings& settings, Client& producer,
-                          const std::string& transactional_id, const std::stop_token& stop) {
+std::optional<StoredPosition> PositionTopic::check(const Settings& settings, Client& producer,
+                                                   const std::string& transactional_id,
+                                                   const std::stop_token& stop) {
   const std::string name = name_for(transactional_id);
   Admin admin{producer};
   check_topics(admin, {{name, {position_topic_settings(settings.topics)}}});
   const auto ends = admin.ends(admin.describe({name}));
-  if (ends.empty()) return;
+  if (ends.empty()) return std::nullopt;
   keep_positions_for_good(admin, name, Admin::Mode::Trial);
-  read_position(settings, transactional_id, {ends.at(name).at(0)}, stop);
+  return read_position(settings, transactional_id, {ends.at(name).at(0)}, stop);
 }
 
 void PositionTopic::write(const StoredPosition& stored) {

@@ -15,9 +15,10 @@ class PositionTopic {
   PositionTopic(const Settings& settings, Producer& producer, std::string transactional_id);
 
   static std::string name_for(const std::string& transactional_id);
-  // Throws what making, writing and reading it would. Changes nothing.
-  static void check(const Settings& settings, Client& producer, const std::string& transactional_id,
-                    const std::stop_token& stop);
+  // The last committed position. Throws what making, writing and reading it would. Changes nothing.
+  static std::optional<StoredPosition> check(const Settings& settings, Client& producer,
+                                             const std::string& transactional_id,
+                                             const std::stop_token& stop);
 
   // Both write into the open transaction.
   void write(const StoredPosition& stored);

@@ -15,6 +15,30 @@ Duration timeout_of(const Client& producer) {
   return 1ms * parse_integer<int>(producer.property("transaction.timeout.ms")).value_or(0);
 }
 
+// False if the same call must go on.
+bool has_succeeded(Producer& producer, const Error& error, std::string_view job) {
+  if (!error) return true;
+  producer.poll();
+  if (rd_kafka_error_is_retriable(error.get()) != 0) return false;
+  throw_error(rd_kafka_error_code(error.get()),
+              fmt::format("cannot {}: {}", job, rd_kafka_error_string(error.get())));
+}
+
+// A broker judges the principal first, then the timeout, and only then fences. So asking for a
+// timeout above its limit tries the right to the id, and changes nothing.
+void try_transactional_id(Settings settings, const Producer::Setup& setup) {
+  constexpr std::string_view kJob = "start transactions";
+  settings.properties["transaction.timeout.ms"] = std::to_string(INT32_MAX);
+  // The library's comparison of the two would overflow.
+  settings.properties.erase("socket.timeout.ms");
+  Producer producer{settings, setup};
+  producer.client().keep_trying(kJob, Client::kPatience, [&](int timeout_ms) {
+    const Error error{rd_kafka_init_transactions(producer.client().get(), timeout_ms)};
+    return rd_kafka_error_code(error.get()) == RD_KAFKA_RESP_ERR_INVALID_TRANSACTION_TIMEOUT ||
+           has_succeeded(producer, error, kJob);
+  });
+}
+
 }  // namespace
 
 Transactions::Transactions(const Settings& settings, Producer& producer, const std::string& id,
@@ -31,9 +55,11 @@ Transactions::Transactions(const Settings& settings, Producer& producer, const s
   current_ = found_.value_or(StoredPosition{});
 }
 
-void Transactions::check(const Settings& settings, Client& producer, const std::string& id,
-                         const std::stop_token& stop) {
-  PositionTopic::check(settings, producer, id, stop);
+std::optional<StoredPosition> Transactions::check(const Settings& settings, Client& producer,
+                                                  const Producer::Setup& setup,
+                                                  bool may_be_running) {
+  const std::string& id = setup.transactional_id;
+  auto found = PositionTopic::check(settings, producer, id, setup.stop);
   const auto broker = Admin{producer}.broker_config(producer.topic(PositionTopic::name_for(id)));
   const auto longest = broker ? broker->number("transaction.max.timeout.ms") : std::nullopt;
   if (longest && timeout_of(producer) > *longest * 1ms) {
@@ -41,6 +67,9 @@ void Transactions::check(const Settings& settings, Client& producer, const std::
         "transaction.timeout.ms is above the brokers' transaction.max.timeout.ms",
         fmt::format("set transaction.timeout.ms={} in the sink's properties", *longest)};
   }
+  // A broker without a limit would grant the request, and so fence a running pipeline.
+  if (longest ? *longest < INT32_MAX : !may_be_running) try_transactional_id(settings, setup);
+  return found;
 }
 
 // Until it ends, an open transaction holds up every read_committed consumer of its partitions.
@@ -81,12 +110,7 @@ void Transactions::finish() {
 // After a timeout or another retriable error, the same call goes on where it left off.
 void Transactions::call(std::string_view job, rd_kafka_error_t* (*function)(rd_kafka_t*, int)) {
   producer_.client().keep_trying(job, Client::kPatience, [&](int timeout_ms) {
-    const Error error{function(producer_.client().get(), timeout_ms)};
-    if (!error) return true;
-    producer_.poll();
-    if (rd_kafka_error_is_retriable(error.get()) != 0) return false;
-    throw_error(rd_kafka_error_code(error.get()),
-                fmt::format("cannot {}: {}", job, rd_kafka_error_string(error.get())));
+    return has_succeeded(producer_, Error{function(producer_.client().get(), timeout_ms)}, job);
   });
 }
 

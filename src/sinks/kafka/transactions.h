@@ -15,9 +15,9 @@ class Transactions {
   // Fences any older producer, and reads the position.
   Transactions(const Settings& settings, Producer& producer, const std::string& id,
                const std::stop_token& stop);
-  // Throws what the constructor would, as far as can be told without fencing or writing.
-  static void check(const Settings& settings, Client& producer, const std::string& id,
-                    const std::stop_token& stop);
+  // What the constructor would find or throw, as far as can be told without fencing or writing.
+  static std::optional<StoredPosition> check(const Settings& settings, Client& producer,
+                                             const Producer::Setup& setup, bool may_be_running);
   Transactions(const Transactions&) = delete;
   Transactions& operator=(const Transactions&) = delete;
   ~Transactions();

@@ -15,7 +15,7 @@ Ownership::Ownership(postgres::Connection& sql, const ReplicaSettings& settings,
                      const SinkContext& context, const TargetTables& tables, Progress& progress)
     : sql_{sql},
       progress_table_{settings.progress_table},
-      writer_{settings.writer(context)},
+      writer_{progress.writer()},
       sharing_{settings, context},
       tables_{tables},
       progress_{progress},
@@ -31,7 +31,12 @@ Ownership::Ownership(postgres::Connection& sql, const ReplicaSettings& settings,
   }
 }
 
-void Ownership::complete(SinkStatus& status) const {
+SinkStatus Ownership::status() const {
+  SinkStatus status = progress_.status();
+  for (const auto& [id, table] : tables_.all()) {
+    TableStatus& held = status.tables[id] = progress_.status_of(table.name, table.oid());
+    held.needs_order = table.target && table.target->needs_order(*table.at_start);
+  }
   for (const auto& [id, claim] : found_) {
     const Target& target = tables_.target(id);
     if (sharing_.reason(writers_, target, claim)) {
@@ -42,6 +47,19 @@ void Ownership::complete(SinkStatus& status) const {
       status.contents = SinkStatus::Contents::NotEmpty;
     }
   }
+  return status;
+}
+
+void Ownership::require_replaceable(TableId table) const {
+  if (!found_.contains(table)) return;
+  const Claim& claim = found_.at(table);
+  const Target& target = tables_.target(table);
+  const Table& shape = *tables_.all().at(table).at_start;
+  if (const auto why = sharing_.reason(writers_, target, claim)) {
+    if (!target.has_rows(sql_) || (claim.load && claim.load->rows == 0)) return;
+    if (!claim.load) throw shared_destination(shape.name, "table " + target.name.text(), *why);
+  }
+  tables_.require_no_cascade(table, true);
 }
 
 void Ownership::claim_tables() {
@@ -71,7 +89,7 @@ bool Ownership::may_empty(const Event& truncate) {
   const TableId id = truncate.table->id;
   const bool is_load = truncate.transaction->is_load;
   if (reason(writers_, id, is_load)) return false;
-  tables_.require_no_cascade(truncate);
+  tables_.require_no_cascade(id, is_load);
   emptied_[id] = is_load;
   const Target& target = tables_.target(id);
   if (const Claim& claim = progress_.claim_on(target.name);
@@ -91,7 +109,7 @@ void Ownership::remove_only_ours(const Event& truncate) {
   const std::optional<Claim::Load>& load = progress_.claim_on(target.name).load;
   bool is_done = !target.has_rows(sql_) || (is_load && load && load->rows == 0);
   if (!is_done && is_load && load) {
-    tables_.require_no_cascade(truncate);
+    tables_.require_no_cascade(id, is_load);
     const postgres::Result removed =
         sql_.query(fmt::format("DELETE FROM {} WHERE xmin = ANY ($1::xid[])", target.only()),
                    {postgres::array_literal(load->xids)}, postgres::kNoTimeout);

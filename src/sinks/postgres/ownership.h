@@ -13,8 +13,12 @@ class Ownership {
   Ownership(postgres::Connection& sql, const ReplicaSettings& settings, const SinkContext& context,
             const TargetTables& tables, Progress& progress);
 
-  // Adds which tables are shared.
-  void complete(SinkStatus& status) const;
+  // These two come before claim_tables(), and change nothing.
+  // What the progress row says, and which tables are shared.
+  [[nodiscard]] SinkStatus status() const;
+  // Throws what the Truncate that begins a load would.
+  void require_replaceable(TableId table) const;
+
   // Once the tables exist. Must be committed before any row is written.
   void claim_tables();
 

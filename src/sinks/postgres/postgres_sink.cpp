@@ -9,6 +9,7 @@
 #include "sinks/postgres/replica.h"
 #include "sinks/postgres/replica_copy.h"
 #include "sinks/postgres/session_setup.h"
+#include "sinks/postgres/succession.h"
 
 namespace tidemark::replica {
 namespace {
@@ -36,16 +37,11 @@ class PostgresSink final : public Sink {
     return status;
   }
 
-  void check(const SinkContext& context) override {
-    postgres::Connection sql = connect(context);
-    prepare_session(sql, settings_.fire_triggers);
-    const TargetTables tables{sql, settings_, context,
-                              postgres::database_id(sql) == context.source};
-    for (const auto& [id, table] : tables.all())
-      require_privileges(sql, table.name, "SELECT, INSERT, UPDATE, DELETE, TRUNCATE");
-    const std::string writer = settings_.writer(context);
-    Progress::require_usable(sql, settings_.progress_table, writer);
-    if (settings_.two_way.value_or(false)) Origin{sql, writer}.require_available();
+  SinkStatus check(const SinkContext& context) override { return rehearse(context, {}); }
+
+  void check_start(const SinkContext& context, const Epoch& /*epoch*/,
+                   const std::set<TableId>& replaced) override {
+    if (!replaced.empty()) rehearse(context, replaced);
   }
 
   void start(const SinkSession& session) override {
@@ -87,6 +83,23 @@ class PostgresSink final : public Sink {
  private:
   [[nodiscard]] postgres::Connection connect(const SinkContext& context) const {
     return postgres::Connection{settings_.endpoint, postgres::Connection::Mode::Sql, context.stop};
+  }
+
+  SinkStatus rehearse(const SinkContext& context, const std::set<TableId>& replaced) {
+    postgres::Connection sql = connect(context);
+    prepare_session(sql, settings_.fire_triggers);
+    const TargetTables tables{sql, settings_, context,
+                              postgres::database_id(sql) == context.source};
+    for (const auto& [id, table] : tables.all())
+      require_privileges(sql, table.name, "SELECT, INSERT, UPDATE, DELETE, TRUNCATE");
+    const std::string writer = settings_.writer(context);
+    Progress progress = Progress::peek(sql, settings_.progress_table, writer);
+    if (const auto earlier = earlier_writer(sql, settings_, context, tables))
+      progress = Progress::peek(sql, settings_.progress_table, *earlier);
+    if (settings_.two_way.value_or(false)) Origin{sql, progress.writer()}.require_available();
+    const Ownership ownership{sql, settings_, context, tables, progress};
+    for (const TableId table : replaced) ownership.require_replaceable(table);
+    return ownership.status();
   }
 
   // Two pipelines that make one table at the same moment collide in a unique index of the catalog.

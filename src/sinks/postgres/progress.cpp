@@ -74,22 +74,27 @@ Progress::Progress(Connection& sql, TableName table, std::string writer)
                             "UPDATE SET writer = $1 RETURNING id, position, tables",
                             table_.sql()),
                 {writer_, random_id()});
-  id_ = row.front().text(0);
-  found_position_ = !row.front().is_null(1);
-  if (found_position_) stored_ = read_position(row.front().text(1), table_, writer_);
-  claims_ = read_claims(row.front().text(2), table_, writer_);
+  read_row(row.front());
 }
 
-void Progress::require_usable(Connection& sql, const TableName& table, const std::string& writer) {
+Progress Progress::peek(Connection& sql, const TableName& table, const std::string& writer) {
   const bool exists = find_progress_table(sql, table);
   require_privileges(sql, table, "SELECT, INSERT, UPDATE, DELETE");
-  if (!exists) return;
+  Progress progress{table, writer};
+  progress.id_ = random_id();
+  if (!exists) return progress;
   for (const postgres::ResultRow& row :
-       sql.query(fmt::format("SELECT position, tables FROM {} WHERE writer = $1", table.sql()),
-                 {writer})) {
-    if (!row.is_null(0)) read_position(row.text(0), table, writer);
-    read_claims(row.text(1), table, writer);
-  }
+       sql.query(fmt::format("SELECT id, position, tables FROM {} WHERE writer = $1", table.sql()),
+                 {writer}))
+    progress.read_row(row);
+  return progress;
+}
+
+void Progress::read_row(const postgres::ResultRow& row) {
+  id_ = row.text(0);
+  found_position_ = !row.is_null(1);
+  if (found_position_) stored_ = read_position(row.text(1), table_, writer_);
+  claims_ = read_claims(row.text(2), table_, writer_);
 }
 
 std::vector<std::string> Progress::writers_like(Connection& sql, const TableName& table,

@@ -20,9 +20,9 @@ class Progress {
   // Creates the table and the row if need be, and ends an earlier connection that lingers.
   Progress(postgres::Connection& sql, TableName table, std::string writer);
 
-  // Changes nothing. Throws what the constructor would.
-  static void require_usable(postgres::Connection& sql, const TableName& table,
-                             const std::string& writer);
+  // What the constructor would find or throw, for status() alone. Changes nothing.
+  static Progress peek(postgres::Connection& sql, const TableName& table,
+                       const std::string& writer);
   // Those that have a row, and whose name starts so.
   static std::vector<std::string> writers_like(postgres::Connection& sql, const TableName& table,
                                                const std::string& prefix);
@@ -38,6 +38,7 @@ class Progress {
   // Deletes a writer's row, and leaves its claims in the register.
   static void drop(postgres::Connection& sql, const TableName& table, const std::string& writer);
 
+  [[nodiscard]] const std::string& writer() const { return writer_; }
   [[nodiscard]] SinkStatus status() const;
   // For a destination table that has that OID today, or zero if it is missing.
   [[nodiscard]] TableStatus status_of(const TableName& name, Oid oid) const;
@@ -58,6 +59,10 @@ class Progress {
   void save(postgres::StatementQueue& queue);
 
  private:
+  Progress(TableName table, std::string writer)
+      : table_{std::move(table)}, writer_{std::move(writer)} {}
+  // Its id, position and tables.
+  void read_row(const postgres::ResultRow& row);
   void create_table(postgres::Connection& sql) const;
 
   TableName table_;

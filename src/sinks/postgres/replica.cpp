@@ -30,15 +30,7 @@ Replica::Replica(const ReplicaSettings& settings, const SinkContext& context)
     own_origin_ = origin_prefix(here);
 }
 
-SinkStatus Replica::status() const {
-  SinkStatus status = progress_->status();
-  for (const auto& [id, table] : tables_->all()) {
-    TableStatus& held = status.tables[id] = progress_->status_of(table.name, table.oid());
-    held.needs_order = table.target && table.target->needs_order(*table.at_start);
-  }
-  ownership_->complete(status);
-  return status;
-}
+SinkStatus Replica::status() const { return ownership_->status(); }
 
 void Replica::start(const SinkSession& session) {
   session_ = session;

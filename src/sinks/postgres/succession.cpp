@@ -8,23 +8,30 @@
 
 namespace tidemark::replica {
 
-void take_over_earlier_row(postgres::Connection& sql, const ReplicaSettings& settings,
-                           const SinkContext& context, const TargetTables& tables) {
-  const std::string writer = settings.writer(context);
+std::optional<std::string> earlier_writer(postgres::Connection& sql,
+                                          const ReplicaSettings& settings,
+                                          const SinkContext& context, const TargetTables& tables) {
   for (const auto& [sink, id] : context.earlier_incarnations) {
-    const auto row = Progress::row_to_inherit(sql, settings.progress_table, id, writer);
+    const auto row =
+        Progress::row_to_inherit(sql, settings.progress_table, id, settings.writer(context));
     if (!row || !row->writer.ends_with(fmt::format(" {} {}", context.pipeline, sink))) continue;
     const bool wrote_our_tables = std::ranges::any_of(tables.all(), [&](const auto& table) {
       return row->claims.contains(table.second.name.text());
     });
-    if (sink != settings.sink_name && !wrote_our_tables) continue;
-    Progress::rename(sql, settings.progress_table, row->writer, writer);
-    try {
-      Origin{sql, row->writer}.drop(context.stop);
-    } catch (const StopError& error) {
-      log::warning("{}", error.what());
-    }
-    return;
+    if (sink == settings.sink_name || wrote_our_tables) return row->writer;
+  }
+  return std::nullopt;
+}
+
+void take_over_earlier_row(postgres::Connection& sql, const ReplicaSettings& settings,
+                           const SinkContext& context, const TargetTables& tables) {
+  const auto earlier = earlier_writer(sql, settings, context, tables);
+  if (!earlier) return;
+  Progress::rename(sql, settings.progress_table, *earlier, settings.writer(context));
+  try {
+    Origin{sql, *earlier}.drop(context.stop);
+  } catch (const StopError& error) {
+    log::warning("{}", error.what());
   }
 }
 

@@ -10,4 +10,9 @@ namespace tidemark::replica {
 void take_over_earlier_row(postgres::Connection& sql, const ReplicaSettings& settings,
                            const SinkContext& context, const TargetTables& tables);
 
+// The writer whose row that would take over. Changes nothing.
+std::optional<std::string> earlier_writer(postgres::Connection& sql,
+                                          const ReplicaSettings& settings,
+                                          const SinkContext& context, const TargetTables& tables);
+
 }  // namespace tidemark::replica

@@ -102,15 +102,15 @@ void TargetTables::check() {
 }
 
 // The source truncates a table together with those that refer to it. A load comes for one alone.
-void TargetTables::require_no_cascade(const Event& truncate) const {
-  const Target& table = target(truncate.table->id);
+void TargetTables::require_no_cascade(TableId emptied, bool by_load) const {
+  const Target& table = target(emptied);
   for (const Target::ForeignKey& key : table.referrers) {
     if (!Target::ForeignKey::changes_rows(key.on_delete) || key.from_lineage.contains(table.oid))
       continue;
     const auto refers = [&](const auto& ours) {
       return key.from_lineage.contains(ours.second.oid());
     };
-    if (!truncate.transaction->is_load && std::ranges::any_of(entries_, refers)) continue;
+    if (!by_load && std::ranges::any_of(entries_, refers)) continue;
     throw StopError{fmt::format("{} must be emptied, and a foreign key would carry that to {}",
                                 table.name.text(), key.from.text()),
                     key.drop_statement()};

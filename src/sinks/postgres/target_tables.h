@@ -38,7 +38,7 @@ class TargetTables {
   void check();
 
   // Throws StopError if a foreign key would carry that Truncate to rows that must stay.
-  void require_no_cascade(const Event& truncate) const;
+  void require_no_cascade(TableId emptied, bool by_load) const;
 
   // Null until that very shape has been prepared.
   [[nodiscard]] const Statements* prepared(const Table& shape) const;

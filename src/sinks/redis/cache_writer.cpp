@@ -111,6 +111,10 @@ class CacheWriter final : public Writer {
     keyspace_.claim(redis, forms, status);
   }
 
+  void require_replaceable(Transactions& redis, TableId table) override {
+    if (!only_invalidates_) keyspace_.may_remove_all(redis, lanes_.at(table).owned(), true);
+  }
+
   void start(const SinkSession& session, Transactions& redis) override {
     redis_ = &redis;
     session_ = session;

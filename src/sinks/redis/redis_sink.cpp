@@ -48,33 +48,26 @@ class RedisSink final : public Sink {
     return can;
   }
 
-  SinkStatus open(const SinkContext& context) override {
-    const std::string key = progress_key(context);
-    SinkStatus forms;
-    writer_->open(context, key, forms);
-    redis_ = std::make_unique<Transactions>(
-        address_with_rights(), Transactions::Setup{key, wait_replicas_, keeps_log(), &history_},
-        context.stop, [&](Connection& redis) { inspect(redis, key); });
-    table_names_.clear();
-    for (const SinkTable& table : context.tables)
-      table_names_[table.shape->id] = table.shape->name.text();
-    SinkStatus status = redis_->status(table_names_);
-    for (const auto& [id, table] : forms.tables) status.tables[id].variant = table.variant;
-    writer_->claim(*redis_, status);
-    return status;
-  }
+  SinkStatus open(const SinkContext& context) override { return connect(context, false); }
 
-  void check(const SinkContext& context) override {
-    const std::string key = progress_key(context);
-    SinkStatus ignored;
-    writer_->open(context, key, ignored);
-    Connection redis = Sentinels{address_with_rights(), context.stop}.connect_to_master();
+  SinkStatus check(const SinkContext& context) override {
     try {
-      inspect(redis, key);
+      SinkStatus status = connect(context, true);
+      close();
+      return status;
     } catch (const StopError& error) {
       // `check` asks again with the tables, and only then can the fix list every key pattern.
       if (keeps_log() || !context.tables.empty() || !denies_key(error.cause())) throw;
+      return {};
     }
+  }
+
+  void check_start(const SinkContext& context, const Epoch& /*epoch*/,
+                   const std::set<TableId>& replaced) override {
+    if (replaced.empty() || keeps_log()) return;
+    connect(context, true);
+    for (const TableId table : replaced) writer_->require_replaceable(*redis_, table);
+    close();
   }
 
   void start(const SinkSession& session) override {
@@ -125,6 +118,23 @@ class RedisSink final : public Sink {
   }
 
  private:
+  SinkStatus connect(const SinkContext& context, bool is_trial) {
+    const std::string key = progress_key(context);
+    SinkStatus forms;
+    writer_->open(context, key, forms);
+    redis_ = std::make_unique<Transactions>(
+        address_with_rights(),
+        Transactions::Setup{key, wait_replicas_, keeps_log(), &history_, is_trial}, context.stop,
+        [&](Connection& redis) { inspect(redis, key); });
+    table_names_.clear();
+    for (const SinkTable& table : context.tables)
+      table_names_[table.shape->id] = table.shape->name.text();
+    SinkStatus status = redis_->status(table_names_);
+    for (const auto& [id, table] : forms.tables) status.tables[id].variant = table.variant;
+    writer_->claim(*redis_, status);
+    return status;
+  }
+
   [[nodiscard]] bool keeps_log() const { return !writer_->capabilities().mirrors_tables; }
   [[nodiscard]] bool may_wait() const {
     return wait_replicas_ ? *wait_replicas_ > 0 : keeps_log() && !address_.sentinels.empty();

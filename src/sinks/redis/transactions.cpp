@@ -43,7 +43,7 @@ Transactions::Transactions(const Address& address, Setup setup, const std::stop_
       (eviction_.max_memory > 0 || eviction_.has_taken_any_key() || setup_.history->evicts)) {
     tolerate_eviction();
   }
-  take_over();
+  setup_.is_trial ? imagine_taking_over() : take_over();
   if (const auto stored = fields_.find("position"); stored != fields_.end())
     progress_ = read_position(stored->second, setup_.progress_key);
 }
@@ -89,6 +89,13 @@ void Transactions::take_over() {
   } catch (const StopError&) {
     throw RetryError{fmt::format("{} changed while connecting", key)};
   }
+}
+
+void Transactions::imagine_taking_over() {
+  fields_ = read_fields(connection_.call({"HGETALL", setup_.progress_key}));
+  fields_["token"] = token_;
+  fields_.emplace("id", random_id());
+  is_new_ = fields_.size() == 2;
 }
 
 void Transactions::tolerate_eviction() {
@@ -137,7 +144,7 @@ void Transactions::loaded(const std::string& table, Position mark) {
 void Transactions::declare_loss() { set("id", random_id()); }
 
 void Transactions::store_now() {
-  if (unsent_.empty()) return;
+  if (unsent_.empty() || setup_.is_trial) return;
   unsent_.clear();
   held_ = fields_;
   store(held_);

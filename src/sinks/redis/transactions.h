@@ -40,6 +40,8 @@ class Transactions {
     std::optional<std::size_t> wait_replicas;
     bool keeps_log = false;
     LossHistory* history = nullptr;
+    // The hash is read and then changed only in memory, so nobody is fenced. Not for start().
+    bool is_trial = false;
   };
 
   // `inspect` may refuse the server, before anything on it is changed.
@@ -82,6 +84,7 @@ class Transactions {
 
  private:
   void take_over();
+  void imagine_taking_over();
   void tolerate_eviction();
   void add_watch(Commands& commands) const;
   void add_fields(Commands& commands, const Fields& fields) const;

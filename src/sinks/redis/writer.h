@@ -28,6 +28,8 @@ class Writer {
   virtual void inspect(Connection& redis) const = 0;
   // Adds to `status` what the server's keys say.
   virtual void claim(Transactions& redis, SinkStatus& status) = 0;
+  // After claim(): throws what the Truncate that begins a load would. Removes nothing.
+  virtual void require_replaceable(Transactions& /*redis*/, TableId /*table*/) {}
   virtual void start(const SinkSession& session, Transactions& redis) = 0;
   virtual void write(const Event& event) = 0;
   virtual std::optional<Instant> heartbeat() { return std::nullopt; }

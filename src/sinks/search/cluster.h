@@ -11,7 +11,8 @@ namespace tidemark::search {
 using Json = nlohmann::json;
 
 inline constexpr std::string_view kPrivilegesFix =
-    "grant the role read, write, create_index and manage on the sink's indexes";
+    "grant the role read, write, create_index and manage on the sink's indexes, and on OpenSearch "
+    "also the cluster permission cluster_composite_ops";
 
 struct Answer {
   long status = 0;

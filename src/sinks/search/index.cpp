@@ -129,17 +129,20 @@ void Index::delete_if_made_by_accident() {
   read();
 }
 
+// A pipeline that moves to another source begins a later epoch there.
+void Index::disown_namesakes_claim(const Epoch& epoch) {
+  if (!was_fed_from_elsewhere() || epoch.number > claim_.epoch_number) return;
+  claimant_.is_new_to_table = true;
+  read();
+}
+
 void Index::claim(const Json& settings, const Epoch& epoch, std::int64_t used, bool have_written) {
   epoch_ = epoch;
   if (!exists()) {
     cluster_.call("PUT", path_, {{"settings", settings}});
     read();
   }
-  // A pipeline that moves to another source begins a later epoch there, so this claim is not ours.
-  if (was_fed_from_elsewhere() && epoch.number <= claim_.epoch_number) {
-    claimant_.is_new_to_table = true;
-    read();
-  }
+  disown_namesakes_claim(epoch);
   if (is_ours() && !claim_.dropped && claim_.source == claimant_.source &&
       claim_.epoch_number == epoch.number)
     return;

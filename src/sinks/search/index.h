@@ -31,6 +31,9 @@ class Index {
 
   // For one that does not exist: takes the description that preview_index() gives.
   void imagine(const Json& description);
+  // Throws StopError if its claim is that of a pipeline of our name that keeps us out. Changes
+  // nothing.
+  void disown_namesakes_claim(const Epoch& epoch);
   // Creates it with `settings` if need be. `used` is above the versions sent to any earlier index
   // of that name. Unless we `have_written` one, documents without a claim are all others'.
   void claim(const Json& settings, const Epoch& epoch, std::int64_t used, bool have_written);

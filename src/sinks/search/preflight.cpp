@@ -9,6 +9,44 @@
 #include "core/text.h"
 
 namespace tidemark::search {
+namespace {
+
+void throw_if_denied(long status, const Json& holder, std::string_view job) {
+  if (status == 403 && member(holder, {"error", "type"}) == "security_exception")
+    throw_error(status, holder, job);
+}
+
+// OpenSearch authorises a request before it finds a mapping invalid or a sequence number wrong.
+void try_privileges(Cluster& cluster, const std::string& index, bool must_create) {
+  const std::string path = '/' + percent_encode(index);
+  const auto attempt = [&](const char* method, const std::string& target, const Json& body) {
+    const Answer answer = cluster.send(method, target, body.dump());
+    throw_if_denied(answer.status, answer.body, fmt::format("{} {}", method, target));
+  };
+  const Json invalid{{"properties", {{"tidemark_check", {{"type", "no_such_type"}}}}}};
+  if (must_create) attempt("PUT", path, {{"mappings", invalid}});
+  attempt("POST", path + "/_search", {{"size", 0}, {"track_total_hits", false}});
+  attempt("PUT", path + "/_mapping", invalid);
+
+  const Json never{{"_index", index},
+                   {"_id", "tidemark_check"},
+                   {"if_seq_no", INT64_MAX},
+                   {"if_primary_term", INT64_MAX}};
+  std::string actions = Json{{"delete", never}}.dump() + '\n';
+  // Unlike a delete, this would create a missing index.
+  if (!must_create) actions += Json{{"index", never}}.dump() + "\n{}\n";
+  const Answer answer =
+      cluster.send("POST", "/_bulk?pipeline=_none", actions, "application/x-ndjson");
+  throw_if_denied(answer.status, answer.body, "write documents");
+  for (const Json& item : member(answer.body, {"items"})) {
+    for (const Json& result : item) {
+      if (member(result, {"status"}) == 403)
+        throw_if_denied(403, result, "write to index " + index);
+    }
+  }
+}
+
+}  // namespace
 
 Json read_templates(Cluster& cluster) {
   const Answer answer = cluster.send(
@@ -56,6 +94,10 @@ void require_privileges(Cluster& cluster, const std::string& index, bool must_cr
   if (must_create) actions.push_back("indices:admin/create");
   const Json question{{"index", {{{"names", {index}}, {"privileges", actions}}}}};
   const Answer answer = cluster.send("POST", "/_security/user/_has_privileges", question.dump());
+  if (!answer.ok()) {
+    try_privileges(cluster, index, must_create);
+    return;
+  }
   std::vector<std::string> lacking;
   for (const auto& action : member(answer.body, {"index", index.c_str()}).items()) {
     if (action.value() == false) lacking.push_back(action.key());

@@ -17,7 +17,8 @@ std::string data_stream_template(const Json& templates, const std::string& index
 // refuse `settings`.
 Json preview_index(Cluster& cluster, const std::string& index, const Json& settings);
 
-// Throws StopError if the role lacks a right. Only Elasticsearch can be asked.
+// Throws StopError if the role lacks a right. Elasticsearch can be asked. Other servers judge
+// requests that they cannot carry out, and a write to an index that is missing is not among those.
 void require_privileges(Cluster& cluster, const std::string& index, bool must_create);
 
 }  // namespace tidemark::search

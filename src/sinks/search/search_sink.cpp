@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "os/log.h"
 #include "sinks/keyed/keyed_rows.h"
 #include "sinks/search/bulk.h"
 #include "sinks/search/index_copy.h"
@@ -89,21 +88,24 @@ class SearchSink final : public Sink {
   }
 
   // Beyond open(), this asks about what start() would find out by doing it.
-  void check(const SinkContext& context) override {
+  SinkStatus check(const SinkContext& context) override {
     close();
-    open(context);
+    SinkStatus status = open(context);
     for (auto& [id, lane] : lanes_) {
       Index& index = lane.index;
       if (!index.exists()) index.imagine(preview_index(*cluster_, index.name(), index_settings_));
       require_privileges(*cluster_, index.name(), !index.exists());
       report_flaws(index, *lane.shape, mappings_);
-      if (!index.was_fed_from_elsewhere() || context.shared) continue;
-      log::warn_once(
-          fmt::format("index {} belongs to pipeline {} of another database, so run will refuse it "
-                      "unless this is that pipeline, moved here with its state",
-                      index.name(), context.pipeline),
-          "set shared = true in the sink to write beside it, or choose another index");
     }
+    close();
+    return status;
+  }
+
+  void check_start(const SinkContext& context, const Epoch& epoch,
+                   const std::set<TableId>& /*replaced*/) override {
+    close();
+    open(context);
+    for (auto& [id, lane] : lanes_) lane.index.disown_namesakes_claim(epoch);
     close();
   }
 

@@ -27,13 +27,13 @@ class WebhookSink final : public Sink, private RecordOutput {
   SinkStatus open(const SinkContext& context) override {
     records_.open(context);
     if (!std::exchange(has_been_open_, true)) endpoint_.try_login(context.stop);
-    // A receiver keeps its data when its address changes.
-    return {.incarnation = "webhook"};
+    return status();
   }
 
-  void check(const SinkContext& context) override {
+  SinkStatus check(const SinkContext& context) override {
     records_.open(context);
     endpoint_.probe(context.stop);
+    return status();
   }
 
   void start(const SinkSession& session) override {
@@ -65,6 +65,9 @@ class WebhookSink final : public Sink, private RecordOutput {
   }
 
  private:
+  // A receiver keeps its data when its address changes.
+  static SinkStatus status() { return {.incarnation = "webhook"}; }
+
   // One record, in text_ with the comma before it.
   struct Item {
     std::size_t start;
