@@ -1,12 +1,13 @@
 """Feldera tables that hold other writers' rows too."""
 
 import shutil
+from contextlib import closing
 
 import pytest
 
 from harness.waiting import wait_until
 from support.feldera import setting_in
-from support.pipeline import CRASHED, crash_at
+from support.pipeline import CRASHED, Pipeline, crash_at
 from support.refusals import refusal_of_both
 
 KEY = "id INTEGER NOT NULL PRIMARY KEY"
@@ -140,3 +141,98 @@ def test_whose_rows_they_are_is_known_after_drop_until_feldera_restarts(
     db.sql("TRUNCATE t")
     pipeline.catch_up()
     assert ids(feldera) == []
+
+
+@pytest.fixture
+def second(db, pipeline, faulty_feldera, t):
+    """Another pipeline, which feeds table t from table u."""
+    db.sql("CREATE TABLE u (LIKE t INCLUDING ALL)")
+    faulty_feldera.deploy()
+    (directory := pipeline.directory.with_name(pipeline.directory.name + "-second")).mkdir()
+    with closing(Pipeline(db.url, directory)) as second:
+        second.config["name"] = "second"
+        second.source["tables"] = ["u"]
+        second.sink.update(pipeline.sink, rename={"u": "t"})
+        yield second
+
+
+@pytest.mark.parametrize("joins", ["later", "while empty", "at once", "after a restart"])
+def test_two_pipelines_leave_each_others_rows_by_default(
+    db, pipeline, second, faulty_feldera, joins
+):
+    feldera, double = faulty_feldera, faulty_feldera.double
+    if joins in ("while empty", "at once"):
+        pipeline.catch_up()
+        second.catch_up()
+    db.sql("INSERT INTO t VALUES (1); INSERT INTO u VALUES (10)")
+    if joins == "at once":
+        ingress = double.ingress
+
+        def let_the_second_overtake(spelled, parameters, body):
+            if body != b"[]":
+                double.ingress = ingress
+                second.catch_up()
+            return ingress(spelled, parameters, body)
+
+        double.ingress = let_the_second_overtake
+        pipeline.sink["transactions"] = second.sink["transactions"] = False
+    if joins == "after a restart":
+        pipeline.catch_up()
+        double.start()
+        second.catch_up()
+    pipeline.catch_up()
+    first = pipeline.stream()
+    second.catch_up()
+    pipeline.command("backfill", "t").wait()
+    for each in (pipeline, second):
+        each.command("verify", "--repair").wait()
+    first.stop()
+    assert ids(feldera) == [1, 10]
+    if joins != "later":
+        return
+
+    double.start()
+    for each in (pipeline, second):
+        each.catch_up()
+    db.sql("TRUNCATE t")
+    log = pipeline.refusal()
+    assert "another writer" in log
+    assert ids(feldera) == [1, 10]
+    pipeline.sink["shared"] = setting_in(log, "shared")
+    pipeline.catch_up()
+    assert ids(feldera) == []
+
+
+def test_our_own_request_across_a_restart_is_no_other_writer(db, pipeline, faulty_feldera, t):
+    double = faulty_feldera.deploy().double
+    db.sql("INSERT INTO t VALUES (1)")
+    pipeline.stream()
+    ingress = double.ingress
+
+    def restart_first(*request):
+        double.ingress = ingress
+        double.start()
+        return ingress(*request)
+
+    double.ingress = restart_first
+    db.sql("INSERT INTO t VALUES (2)")
+    db.wait_confirmed()
+    db.sql("TRUNCATE t; INSERT INTO t VALUES (3)")
+    db.wait_confirmed()
+    assert ids(faulty_feldera) == [3]
+
+
+@pytest.mark.xfail(strict=True, reason="begin_loads() does not yet read holds_none_of_ours")
+def test_a_reload_of_a_shared_table_that_dies_at_once_goes_on(db, pipeline, faulty_feldera, t):
+    feldera = faulty_feldera.deploy()
+    pipeline.sink["shared"] = True
+    pipeline.config["batch"] = {"max_rows": 1}
+    db.sql("INSERT INTO t SELECT generate_series(1, 9)")
+    pipeline.catch_up()
+    feldera.double.start()
+    feldera.tamper("t", [], [THEIRS])
+    pipeline.catch_up(CRASHED, env=crash_at("during-snapshot", 3))
+    wait_until(lambda: 1 in ids(feldera))
+    db.sql("DELETE FROM t WHERE id = 1")
+    pipeline.catch_up()
+    assert ids(feldera) == [*range(2, 10), 100]

@@ -82,6 +82,29 @@ InputTable decode_table(const json& table) {
   return decoded;
 }
 
+std::string ingress_path(const InputTable& table, std::string_view update_format) {
+  return fmt::format(
+      "/ingress/{}?format=json&update_format={}&array=true",
+      percent_encode(table.name.quoted ? '"' + table.name.text + '"' : table.name.text),
+      update_format);
+}
+
+// An HTTP endpoint's name is the table as its URL spells it, `.api-ingress-` and a hash.
+std::map<std::string, HttpInput> decode_http_inputs(const json& reply) {
+  std::map<std::string, HttpInput> inputs;
+  for (const json& input : member_or(reply, "inputs", json::array())) {
+    const auto name = input.at("endpoint_name").get<std::string>();
+    const auto end = name.rfind(".api-ingress-");
+    if (end == std::string::npos) continue;
+    const bool is_quoted = end >= 2 && name.starts_with('"');
+    HttpInput& table =
+        inputs[is_quoted ? name.substr(1, end - 2) : ascii_lower(name.substr(0, end))];
+    ++table.endpoints;
+    table.records += input.at("metrics").at("total_records").get<std::uint64_t>();
+  }
+  return inputs;
+}
+
 Stats decode_stats(const json& reply) {
   const json& metrics = reply.at("global_metrics");
   const auto number = [&](const char* key) { return member_or<std::uint64_t>(metrics, key, 0); };
@@ -89,7 +112,8 @@ Stats decode_stats(const json& reply) {
               .paused = metrics.at("state") == "Paused",
               .resumed_from_checkpoint = number("initial_start_time") < number("start_time"),
               .current_transaction = metrics.at("transaction_id").get<std::uint64_t>(),
-              .steps_begun = number("total_initiated_steps")};
+              .steps_begun = number("total_initiated_steps"),
+              .http_inputs = decode_http_inputs(reply)};
   // The status lags behind a start until the engine next steps; the initiator does not.
   const json initiators = member_or(metrics, "transaction_initiators", json::object());
   if (member_or<std::string>(initiators, "initiated_by_api", "") != "Started") return stats;
@@ -120,6 +144,7 @@ const Stats& Api::stats() {
 
   if (!incarnation().empty() && stats.incarnation != incarnation())
     throw RetryError{"the Feldera pipeline has restarted"};
+  if (!awaiting_ingress_) unconfirmed_.clear();
   if (stats.paused != latest_.paused) {
     log::write(stats.paused ? log::Level::Warning : log::Level::Info,
                fmt::format("Feldera pipeline {} is {}", endpoint_.url,
@@ -156,11 +181,10 @@ void Api::require_write_role() {
 
 std::string Api::ingress(const InputTable& table, std::string_view events) {
   // Each spelling of this URL has a queue of its own, so there must be only one.
-  const std::string path = fmt::format(
-      "/ingress/{}?format=json&update_format=insert_delete&array=true",
-      percent_encode(table.name.quoted ? '"' + table.name.text + '"' : table.name.text));
+  const std::string path = ingress_path(table, "insert_delete");
   const std::string action = "take rows for " + display_identifier(table.name.text);
   awaiting_ingress_ = true;
+  unconfirmed_.insert(table.name.text);
   net::HttpResponse response = send(path, {.body = events});
   // After a 5xx, the pipeline behind the proxy may still be holding the request.
   awaiting_ingress_ = response.status >= 500;
@@ -171,6 +195,11 @@ std::string Api::ingress(const InputTable& table, std::string_view events) {
   }
   return decode_reply(endpoint_, expect_success(std::move(response), action),
                       [](const json& reply) { return reply.at("token").get<std::string>(); });
+}
+
+void Api::add_endpoint(const InputTable& table) {
+  expect_success(send(ingress_path(table, "raw"), {.body = "[]"}),
+                 "add an HTTP endpoint to shared table " + display_identifier(table.name.text));
 }
 
 Completion Api::completion(const std::string& token) {

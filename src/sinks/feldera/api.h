@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
+#include <set>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -22,6 +24,13 @@ struct Endpoint {
   bool has_worked = false;
 };
 
+// What a table has been sent over HTTP, by anyone. Feldera makes one endpoint for each spelling of
+// the ingress URL, and keeps it for as long as its process lasts.
+struct HttpInput {
+  std::size_t endpoints = 0;
+  std::uint64_t records = 0;
+};
+
 struct Stats {
   std::string incarnation;
   bool paused = false;
@@ -34,7 +43,13 @@ struct Stats {
   // reports CommitInProgress, so on a busy pipeline only the id shows that a commit is over.
   std::uint64_t current_transaction = 0;
   std::uint64_t steps_begun = 0;
+  // By the table's name.
+  std::map<std::string, HttpInput> http_inputs;
 
+  [[nodiscard]] HttpInput http_input(const InputTable& table) const {
+    const auto found = http_inputs.find(table.name.text);
+    return found == http_inputs.end() ? HttpInput{} : found->second;
+  }
   [[nodiscard]] bool has_committed(std::uint64_t transaction) const {
     return current_transaction == 0 || current_transaction > transaction;
   }
@@ -56,6 +71,9 @@ class Api {
   [[nodiscard]] const Stats& latest_stats() const { return latest_; }
   // An ingress request was given up with no answer, and may yet be applied.
   [[nodiscard]] bool abandoned_a_request() const { return awaiting_ingress_; }
+  // The tables that were sent rows since this incarnation was last seen. Ingress succeeds across a
+  // restart, so those rows may be in the next.
+  [[nodiscard]] const std::set<std::string>& unconfirmed_tables() const { return unconfirmed_; }
 
   const Stats& stats();
   // Looks at the stats, unless that was done within the last second.
@@ -67,6 +85,8 @@ class Api {
   // Queues one JSON array of events, whole or not at all. The token covers it, and everything that
   // anyone sent to that table in this way before.
   std::string ingress(const InputTable& table, std::string_view events);
+  // Gives the table a second HTTP endpoint, and no rows. See ownership.h.
+  void add_endpoint(const InputTable& table);
   Completion completion(const std::string& token);
   // Its id. Nothing if one is open, or Feldera is not ready for the next.
   std::optional<std::uint64_t> start_transaction();
@@ -86,6 +106,7 @@ class Api {
   net::HttpClient stats_client_;
   Stats latest_;
   bool awaiting_ingress_ = false;
+  std::set<std::string> unconfirmed_;
   Instant next_check_;
 };
 

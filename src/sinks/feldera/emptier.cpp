@@ -22,7 +22,7 @@ std::string describe_table(const InputTable& table) {
 
 bool has_rows_to_delete(Api& api, const Ownership& ownership, const TableName& source,
                         const InputTable& table) {
-  const std::optional<std::string_view> why_shared = ownership.why_shared(table);
+  const std::optional<std::string_view> why_shared = ownership.why_shared(table, api.stats());
   if ((why_shared || !table.is_queryable()) &&
       !ownership.may_hold_our_rows(table, api.latest_stats()))
     return false;
@@ -63,7 +63,8 @@ bool Emptier::delete_visible_rows(const TableName& source, const InputTable& tab
     rows.append(row);
     on_progress_();
   });
-  if (rows.size() == 0) return false;
+  // Another writer may have joined while they were listed.
+  if (rows.size() == 0 || !has_rows_to_delete(api_, ownership_, source, table)) return false;
   before_deleting();
   EventStream deletes{uplink_, table, on_progress_};
   while (const auto row = rows.read_next()) deletes.add("delete", *row);

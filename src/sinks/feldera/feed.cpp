@@ -106,6 +106,11 @@ void Feed::write(const Delivery& delivery) {
 
 std::optional<Instant> Feed::advance() {
   api_.check_now_and_then();
+  // The stats are no fresher than this.
+  if (Clock::now() >= next_watch_) {
+    for (const auto& [id, lane] : lanes_) ownership_.watch(*lane.target, api_.latest_stats());
+    next_watch_ = Clock::now() + std::chrono::seconds{1};
+  }
   return uplink_.poll();
 }
 
@@ -192,8 +197,8 @@ void Feed::send(Lane& lane) {
   if (lane.events.size() == 0) return;
   if (lane.events.size() > 1) {
     lane.events.replace_last(']');
-    ownership_.note_feeding(*lane.target, api_.incarnation());
-    uplink_.send(*lane.target, lane.events.view());
+    ownership_.feed(api_, *lane.target, lane.events.view(),
+                    [&] { uplink_.send(*lane.target, lane.events.view()); });
   }
   spare_ = std::exchange(lane.events, {});
   spare_.clear();

@@ -94,6 +94,7 @@ class Feed {
   bool has_streamed_ = false;
   bool inside_source_transaction_ = false;
   BatchId last_batch_ = 0;
+  Instant next_watch_;
 
   TouchedKeys touched_;
   // Lines for touched_. They are made before it is known whether a transaction will be needed.

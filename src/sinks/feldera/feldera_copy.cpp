@@ -15,14 +15,14 @@ namespace {
 class InputTableCopy final : public TableCopy {
  public:
   InputTableCopy(const Endpoint& endpoint, const SinkTable& table, bool nonfinite_as_null,
-                 const Ownership& ownership, const SinkContext& context)
+                 Ownership ownership, const SinkContext& context)
       : api_{endpoint, context.stop},
         scratch_dir_{context.scratch_dir},
         inputs_{api_.input_tables()},
         target_{inputs_[match_tables({table}, inputs_).front()]},
         encoder_{table.shape, target_, nonfinite_as_null},
         mapped_{encoder_.mapped_fields()},
-        is_shared_{ownership.why_shared(target_).has_value()} {
+        ownership_{std::move(ownership)} {
     for (const auto& [column, field] : mapped_) {
       if (field->in_key) key_.push_back(column);
     }
@@ -40,7 +40,9 @@ class InputTableCopy final : public TableCopy {
   }
 
   [[nodiscard]] bool tells_keys() const override { return tells_keys_; }
-  [[nodiscard]] bool is_shared() const override { return is_shared_; }
+  [[nodiscard]] bool is_shared() const override {
+    return ownership_.why_shared(target_, api_.latest_stats()).has_value();
+  }
 
   std::string id_of(Row row) override {
     if (tells_keys_) return pack(row, key_);
@@ -64,6 +66,10 @@ class InputTableCopy final : public TableCopy {
     std::vector<const Field*> fields(mapped_.size());
     std::ranges::transform(mapped_, fields.begin(), [](const auto& entry) { return entry.second; });
     RecordFile rows = list_rows(api_, target_, fields, scratch_dir_);
+    // For is_shared(): they show a writer who joined during the list, and the notes our own first
+    // rows.
+    api_.stats();
+    ownership_.reload();
     while (const auto row = rows.read_next()) {
       const Row values = values_of(*row);
       on_row(id_from(values), values);
@@ -97,7 +103,7 @@ class InputTableCopy final : public TableCopy {
   const InputTable& target_;
   TableEncoder encoder_;
   std::vector<std::pair<std::size_t, const Field*>> mapped_;
-  bool is_shared_;
+  Ownership ownership_;
   std::vector<std::size_t> key_;
   bool tells_keys_ = false;
   Buffer encoded_;

@@ -92,9 +92,10 @@ SinkStatus status_of(const Api& api, const std::vector<const InputTable*>& targe
     const TableId id = context.tables[i].shape->id;
     // A load has nothing to remove from a table with none of our rows, whoever else writes it.
     const bool may_hold_ours = ownership.may_hold_our_rows(*targets[i], api.latest_stats());
-    status.tables[id] = {.variant = variant_of(*targets[i]),
-                         .shared = may_hold_ours && ownership.why_shared(*targets[i]),
-                         .holds_none_of_ours = !may_hold_ours};
+    status.tables[id] = {
+        .variant = variant_of(*targets[i]),
+        .shared = may_hold_ours && ownership.why_shared(*targets[i], api.latest_stats()),
+        .holds_none_of_ours = !may_hold_ours};
     if (may_hold_ours && context.new_tables.contains(id))
       status.contents = SinkStatus::Contents::NotEmpty;
   }
@@ -124,12 +125,14 @@ class FelderaSink final : public Sink {
     options_.touched_keys_file = touched_keys_file(context);
     options_.has_standbys = context.has_standbys;
     Ownership& ownership = ownership_.emplace(url_, context);
+    ownership.allow_for_strays(strays_);
     // After the incarnation: the program is either that process's own, or found out later.
     inputs_ = api.input_tables();
     const std::vector<const InputTable*> targets = inspect(api, inputs_, ownership, context);
     has_worked_ = true;
     api.trust_url();
     ownership.save();
+    strays_.clear();
     for (std::size_t i = 0; i < targets.size(); ++i)
       targets_[context.tables[i].shape->id] = targets[i];
     return status_of(api, targets, ownership, context);
@@ -156,6 +159,7 @@ class FelderaSink final : public Sink {
   void close() noexcept override {
     if (!api_) return;
     options_.after_abandoned_request |= api_->abandoned_a_request();
+    strays_.insert(api_->unconfirmed_tables().begin(), api_->unconfirmed_tables().end());
     const bool was_in_transaction = feed_ && feed_->may_be_in_transaction();
     // Before start() there is no lease to ask, and a standby's own record may be out of date.
     const bool may_have_found_one = !feed_ && !options_.has_standbys;
@@ -250,7 +254,7 @@ class FelderaSink final : public Sink {
       check_table(table, target, context, options_.nonfinite_as_null);
       const bool is_new = context.new_tables.contains(table.shape->id);
       ownership.survey(api, target, is_new);
-      if (!context.shared && ownership.why_shared(target))
+      if (!context.shared && ownership.why_shared(target, api.latest_stats()))
         shared.push_back(display_identifier(target.name.text));
     }
     warn_of_inexact_doubles(context.tables, targets);
@@ -258,8 +262,8 @@ class FelderaSink final : public Sink {
       log::warn_once(
           "others write to these Feldera tables too, so they will not be emptied or swept: " +
               join(shared),
-          "set shared = true in this sink and in any other pipeline that feeds them, since the one "
-          "that came first cannot tell");
+          "set shared = true in the sink if that is intended, and transactions = false in each "
+          "pipeline that feeds them");
     }
     return targets;
   }
@@ -309,6 +313,8 @@ class FelderaSink final : public Sink {
   // read_back() asks from other threads.
   std::atomic<bool> has_worked_ = false;
   FeedOptions options_;
+  // See Api::unconfirmed_tables().
+  std::set<std::string> strays_;
 
   std::optional<Api> api_;
   std::optional<Ownership> ownership_;

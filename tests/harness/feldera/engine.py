@@ -164,6 +164,13 @@ class Engine:
                 },
             }
 
+    def inputs(self) -> list[dict[str, Any]]:
+        with self.lock:
+            return [
+                {"endpoint_name": name, "metrics": {"total_records": queue.received}}
+                for name, queue in self._queues.items()
+            ]
+
     def _transaction(self) -> tuple[str, int]:
         if self._committing_id:
             return "CommitInProgress", self._committing_id

@@ -4,6 +4,7 @@ import json
 import re
 import threading
 import time
+import zlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -107,9 +108,13 @@ class Pipeline:
             raise ApiError(404, "ConfigError.UnknownInputStream")
         if parameters.get("format") != "json" or parameters.get("array") != "true":
             raise ApiError(400, "InvalidParam", "the double takes only JSON arrays")
+        update_format = parameters.get("update_format", "insert_delete")
+        if update_format == "raw":
+            body = json.dumps([{"insert": row} for row in json.loads(body)]).encode()
         with self._feeding_table(table):
             changes = _parse_events(table, body.decode())
-            return {"token": engine.enqueue(f"{spelled} {parameters}", table, [changes])}
+            endpoint = f"{spelled}.api-ingress-{zlib.crc32(update_format.encode()):016x}"
+            return {"token": engine.enqueue(endpoint, table, [changes])}
 
     @contextmanager
     def _feeding_table(self, table: Table) -> Iterator[None]:

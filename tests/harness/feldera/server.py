@@ -76,7 +76,8 @@ def _answer_pipeline(
         case "GET", []:
             return pipeline.describe()
         case "GET", ["stats"]:
-            return {"global_metrics": pipeline.engine.metrics(), "inputs": [], "outputs": []}
+            engine = pipeline.engine
+            return {"global_metrics": engine.metrics(), "inputs": engine.inputs(), "outputs": []}
         case "GET", ["completion_status"]:
             return pipeline.engine.completion(query.get("token", ""))
         case "GET", ["query"] if query.get("format") == "json":
