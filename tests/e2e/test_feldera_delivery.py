@@ -86,7 +86,6 @@ def test_a_request_that_was_given_up_gets_to_land_before_its_replay(db, pipeline
     db.sql("INSERT INTO t VALUES (1, 'old')")
     process.wait_for_trouble("no answer from")
     db.sql("UPDATE t SET v = 'new'")
-    process.wait_for_log("streaming from slot", 2)
     wait_until(lambda: double.requests["completion_status"] > 0)
     release.set()
     landed.wait()
@@ -99,7 +98,7 @@ def test_nothing_more_is_sent_to_a_paused_pipeline(db, pipeline, feldera, double
     pipeline.sink["timeout"] = "200ms"
     process = pipeline.stream()
     double.behaviour.paused = True
-    process.wait_for_log("is paused")
+    process.wait_for_trouble("is paused")
     db.sql("INSERT INTO t VALUES (1)")
     process.wait_for_trouble("waiting for sink")
     assert double.requests["ingress"] == 0
@@ -131,7 +130,7 @@ def test_a_pause_of_22_seconds_is_logged_and_stays_on_one_connection(db, pipelin
     double.behaviour.paused = True
     db.sql("INSERT INTO t SELECT g, repeat('x', 500) FROM generate_series(1, 50000) g")
     paused_at = db.value("SELECT now()")
-    process.wait_for_log("is paused")
+    process.wait_for_trouble("is paused")
     replied_late = "SELECT reply_time > %s + interval '22s' FROM pg_stat_replication WHERE pid = %s"
     wait_until(lambda: db.value(replied_late, paused_at, walsender))
     double.behaviour.paused = False
@@ -250,7 +249,8 @@ def test_a_restart_while_idle_is_noticed_and_healed(db, pipeline, feldera, doubl
     db.sql("INSERT INTO t VALUES (1)")
     db.wait_confirmed()
     double.start()
-    process.wait_for_trouble("has lost data").wait_for_log("streaming from slot", 2)
+    process.wait_for_trouble("has lost data")
+    wait_until(lambda: feldera.rows("t"))
     feldera.assert_equal()
 
 
@@ -264,14 +264,13 @@ def test_a_restart_under_load_heals_and_other_sinks_get_nothing_twice(
     for n in range(300):
         db.sql("INSERT INTO t VALUES (%s)", n)
         if n % 100 == 50:
-            sessions = process.log.count("streaming from slot")
             if downtime:
-                refusals = process.log.count("NotDeployed")
+                twice = process.status()["sinks"][0]["retries"] + 2
                 double.stop()
-                process.wait_for_log("NotDeployed", refusals + 2)
+                process.wait_for_status(lambda now, n=twice: now["sinks"][0]["retries"] >= n)
             double.start()
         if n % 100 == 70:
-            process.wait_for_log("streaming from slot", sessions + 1)
+            wait_until(lambda: len(feldera.rows("t")) > 50)
     db.wait_confirmed()
     feldera.assert_equal()
     assert [event["op"] for event in process.events] == ["begin", "insert", "commit"] * 300

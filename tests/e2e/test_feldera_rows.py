@@ -247,7 +247,7 @@ def test_deletes_that_miss_their_rows_are_not_confirmed(db, pipeline, faulty_fel
     query = double.query
     double.query = lambda sql: query(sql) if "count" in sql else iter([b'{"id":2}\n'])
     db.sql("TRUNCATE t")
-    process = pipeline.start("--until", "now").wait_for_log("kept at least 1 rows")
+    process = pipeline.start("--until", "now").wait_for_trouble("kept at least 1 rows")
     double.query = query
     process.wait()
     assert faulty_feldera.rows("t") == []

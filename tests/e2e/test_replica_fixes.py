@@ -6,9 +6,10 @@ import pytest
 
 from harness.waiting import wait_until
 from support.api import serve
+from support.refusals import refusal_of_both
 from support.stores import Replica
 
-STATEMENT = re.compile(r"\b(?:ALTER|CREATE|GRANT) [^;\n]+;")
+STATEMENT = re.compile(r"\b(?:ALTER|CREATE|DELETE FROM|GRANT) [^;\n]+;")
 PROBLEMS = 3
 
 
@@ -75,6 +76,39 @@ def test_foreign_keys_that_stay_on_are_refused_and_never_cascade(
               UPDATE parent SET n = DEFAULT""")
     pipeline.catch_up()
     assert_same(db, replica, "tree", "parent", "child")
+
+
+def test_the_fixes_for_foreign_keys_that_must_go_and_a_damaged_progress_row(db, pipeline, replica):
+    for side in (db, replica.db):
+        side.sql("""
+            CREATE TABLE tree (id int PRIMARY KEY, up int REFERENCES tree ON DELETE RESTRICT);
+            CREATE TABLE leaf (id int REFERENCES tree ON DELETE SET NULL);
+            ALTER TABLE leaf REPLICA IDENTITY FULL""")
+    db.sql("INSERT INTO tree VALUES (1, 2), (2, NULL)")
+    pipeline.source["tables"] = ["tree", "leaf"]
+    replica.sink["fire_triggers"] = True
+    follow_fixes(pipeline, replica, "have no key", "refers to its own table")
+    replica.db.sql("""CREATE TABLE theirs (id int REFERENCES tree ON DELETE CASCADE);
+                      UPDATE tidemark.progress SET position = 'damaged'""")
+    db.sql("DELETE FROM tree WHERE id = 1; INSERT INTO leaf VALUES (2)")
+    follow_fixes(pipeline, replica, "the position in", "would carry that to")
+    replica.db.sql("UPDATE tidemark.progress SET tables = '[1]'")
+    follow_fixes(pipeline, replica, "is damaged")
+    assert_same(db, replica, "tree", "leaf")
+
+
+def test_the_fix_for_no_free_replication_origin(db, t, pipeline, request):
+    with Replica(request.getfixturevalue, {"fsync": "off"}) as replica:
+        replica.db.sql("""SELECT pg_replication_origin_create('other' || n)
+            FROM generate_series(1, current_setting('max_replication_slots')::int) n""")
+        replica.sink["two_way"] = True
+        db.sql("INSERT INTO t VALUES (1)")
+        error = refusal_of_both(pipeline)
+        assert "none free" in error
+        replica.db.sql(*STATEMENT.findall(error))
+        replica.db.restart()
+        pipeline.catch_up()
+        assert_same(db, replica, "t")
 
 
 # The source's type, the destination's, and a value that it would not keep.
