@@ -145,7 +145,7 @@ def test_a_namesake_is_refused_unless_it_has_moved_or_follows_a_drop(
 
 def test_check_sees_a_reload_among_others_keys_and_a_namesake_that_took_over(db, pipeline, cache):
     db.sql("INSERT INTO t VALUES (1)")
-    cache.tamper("t", [], [{"id": 99, "v": "theirs"}])
+    cache.tamper("t", [99], [{"id": 99, "v": "theirs"}])
     pipeline.catch_up()
     pipeline.command("check").wait()
     cache.sink["shape"] = [{"mask": {"v": "null"}}]

@@ -87,7 +87,7 @@ def test_the_fixes_for_foreign_keys_that_must_go_and_a_damaged_progress_row(db, 
     db.sql("INSERT INTO tree VALUES (1, 2), (2, NULL)")
     pipeline.source["tables"] = ["tree", "leaf"]
     replica.sink["fire_triggers"] = True
-    follow_fixes(pipeline, replica, "have no key", "refers to its own table")
+    follow_fixes(pipeline, replica, "refers to its own table", "have no key")
     replica.db.sql("""CREATE TABLE theirs (id int REFERENCES tree ON DELETE CASCADE);
                       UPDATE tidemark.progress SET position = 'damaged'""")
     db.sql("DELETE FROM tree WHERE id = 1; INSERT INTO leaf VALUES (2)")

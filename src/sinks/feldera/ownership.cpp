@@ -48,7 +48,8 @@ void Ownership::survey(Api& api, const InputTable& table, bool is_new) {
   const bool may_hold_ours = may_hold_our_rows(table, stats);
   if (!may_hold_ours && strays_.contains(table.name.text) && stats.http_input(table).records > 0)
     note.strayed_in = api.incarnation();
-  if (setting_ == false || (is_new && !may_hold_ours)) note.has_other_writer = false;
+  if (setting_ == false || (!may_hold_ours && stats.http_input(table).records == 0))
+    note.has_other_writer = false;
   note.has_other_writer = note.has_other_writer || shows_other_writer(table, stats);
   if (may_hold_ours) return;
   // A request can land in a restarted pipeline before the restart is noticed, so rows in a table

@@ -16,8 +16,8 @@ namespace tidemark::feldera {
 // All pipelines feed a table through the same HTTP endpoint, so only the later of two can tell, by
 // the records that the endpoint has taken before its own. It then adds a second endpoint, before it
 // sends any row, and that tells the first. So if stats taken after a table's rows were listed show
-// one endpoint, none of those rows is another pipeline's. After a restart of Feldera either may
-// come first, so both remember.
+// one endpoint, none of those rows is another pipeline's. After a restart of Feldera they find
+// each other anew, and a pipeline that had company does not take records there for its own strays.
 class Ownership {
  public:
   // Reads the notes. `url` is the Feldera pipeline's.
