@@ -431,10 +431,11 @@ def test_check_finds_a_missing_privilege_or_a_namesake_and_changes_nothing(db, p
     db.sql("INSERT INTO t VALUES (1)")
     with HttpServer(answer) as gate:
         search.sink["url"] = f"opensearch+{gate.url}"
-        denied = "PUT /[^/]+$"
-        assert "grant the role" in refusal_of_both(pipeline)
-        for denied in ["PUT /.+/_mapping", "POST /.+/_search", "POST /_bulk"]:  # noqa: B007
-            assert "grant the role" in pipeline.command("check").wait(3).out_path.read_text()
+        for denied in ["PUT /[^/]+$", "PUT /.+/_mapping", "POST /.+/_search", "POST /_bulk"]:
+            report = pipeline.command("check").wait(3).out_path.read_text()
+            assert "grant the role" in report, denied
+        cause = re.search("problem: (.+)", report)[1]
+        pipeline.start().wait_for_trouble(cause).kill()
         denied = None
         pipeline.catch_up()
         before = everything()

@@ -272,7 +272,14 @@ void Producer::throw_failure(const Failure& failure) const {
                     client_.property("batch.size"), topic),
         fmt::format("raise {}, or lower batch.size in the sink's properties", kBrokerLimit)};
   }
-  throw_error(code, fmt::format("cannot write to topic {}: {}", topic, rd_kafka_err2str(code)),
+  rd_kafka_resp_err_t cause = code;
+  // The records of a transaction that has failed are only purged. Its next call says why.
+  if (is_knock_on(code) && !transactional_id_.empty()) {
+    const Error why{rd_kafka_begin_transaction(client_.get())};
+    if (rd_kafka_error_code(why.get()) == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED)
+      cause = RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED;
+  }
+  throw_error(cause, fmt::format("cannot write to topic {}: {}", topic, rd_kafka_err2str(cause)),
               "Write on topic " + topic);
 }
 
