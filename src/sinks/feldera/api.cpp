@@ -82,11 +82,13 @@ InputTable decode_table(const json& table) {
   return decoded;
 }
 
+std::string name_in_url(const InputTable& table) {
+  return table.name.quoted ? '"' + table.name.text + '"' : table.name.text;
+}
+
 std::string ingress_path(const InputTable& table, std::string_view update_format) {
-  return fmt::format(
-      "/ingress/{}?format=json&update_format={}&array=true",
-      percent_encode(table.name.quoted ? '"' + table.name.text + '"' : table.name.text),
-      update_format);
+  return fmt::format("/ingress/{}?format=json&update_format={}&array=true",
+                     percent_encode(name_in_url(table)), update_format);
 }
 
 // An HTTP endpoint's name is the table as its URL spells it, `.api-ingress-` and a hash.
@@ -96,9 +98,7 @@ std::map<std::string, HttpInput> decode_http_inputs(const json& reply) {
     const auto name = input.at("endpoint_name").get<std::string>();
     const auto end = name.rfind(".api-ingress-");
     if (end == std::string::npos) continue;
-    const bool is_quoted = end >= 2 && name.starts_with('"');
-    HttpInput& table =
-        inputs[is_quoted ? name.substr(1, end - 2) : ascii_lower(name.substr(0, end))];
+    HttpInput& table = inputs[name.substr(0, end)];
     ++table.endpoints;
     table.records += input.at("metrics").at("total_records").get<std::uint64_t>();
   }
@@ -126,6 +126,11 @@ Stats decode_stats(const json& reply) {
 }
 
 }  // namespace
+
+HttpInput Stats::http_input(const InputTable& table) const {
+  const auto found = http_inputs.find(name_in_url(table));
+  return found == http_inputs.end() ? HttpInput{} : found->second;
+}
 
 Api::Api(Endpoint endpoint, std::stop_token stop)
     : endpoint_{std::move(endpoint)},

@@ -24,8 +24,8 @@ struct Endpoint {
   bool has_worked = false;
 };
 
-// What a table has been sent over HTTP, by anyone. Feldera makes one endpoint for each spelling of
-// the ingress URL, and keeps it for as long as its process lasts.
+// What a table has been sent over HTTP, by anyone. Feldera makes one endpoint for each name and
+// format in an ingress URL, and keeps it for as long as its process lasts.
 struct HttpInput {
   std::size_t endpoints = 0;
   std::uint64_t records = 0;
@@ -43,13 +43,11 @@ struct Stats {
   // reports CommitInProgress, so on a busy pipeline only the id shows that a commit is over.
   std::uint64_t current_transaction = 0;
   std::uint64_t steps_begun = 0;
-  // By the table's name.
+  // By the table's name as a URL spells it.
   std::map<std::string, HttpInput> http_inputs;
 
-  [[nodiscard]] HttpInput http_input(const InputTable& table) const {
-    const auto found = http_inputs.find(table.name.text);
-    return found == http_inputs.end() ? HttpInput{} : found->second;
-  }
+  // Under the spelling that every pipeline uses.
+  [[nodiscard]] HttpInput http_input(const InputTable& table) const;
   [[nodiscard]] bool has_committed(std::uint64_t transaction) const {
     return current_transaction == 0 || current_transaction > transaction;
   }
