@@ -254,6 +254,22 @@ def test_a_restart_while_idle_is_noticed_and_healed(db, pipeline, feldera, doubl
     feldera.assert_equal()
 
 
+def test_a_restart_just_before_a_transaction_heals(db, pipeline, feldera, double):
+    pipeline.catch_up()
+
+    def restart_first():
+        double.start()
+        return double.engine.start_transaction()
+
+    double.engine.start_transaction = restart_first
+    before = double.engine.incarnation
+    pipeline.config["batch"] = {"max_rows": 1}
+    db.sql("INSERT INTO t SELECT generate_series(1, 5)")
+    pipeline.catch_up()
+    assert double.engine.incarnation != before
+    feldera.assert_equal()
+
+
 @pytest.mark.core
 @pytest.mark.parametrize("downtime", [False, True])
 def test_a_restart_under_load_heals_and_other_sinks_get_nothing_twice(

@@ -59,6 +59,9 @@ bool Uplink::begin() {
         return id.has_value();
       },
       "finish its last commit");
+  // A start succeeds after a restart too. There is no record by which to undo that transaction, so
+  // the restart must be noticed while it is empty.
+  api_.stats();
   return is_ours;
 }
 
