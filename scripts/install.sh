@@ -41,7 +41,7 @@ need_packages() {
 need_python() {
   cmp -s tests/requirements.txt "$VENV/requirements.txt" && return
   need_packages python3-venv
-  python3 -m venv --clear "$VENV"
+  /usr/bin/python3 -m venv --clear "$VENV"
   "$VENV/bin/pip" install --quiet --requirement tests/requirements.txt
   cp tests/requirements.txt "$VENV/requirements.txt"
 }
