@@ -420,6 +420,8 @@ class Source {
     // Null if the source cannot be read. Its record is empty if the stream cannot be.
     std::shared_ptr<const Survey> survey;
     bool has_all_tables = false;
+    // Some process has the stream.
+    bool is_being_read = false;
   };
   struct Tail {
     std::shared_ptr<const Survey> survey;

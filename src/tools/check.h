@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "config/config.h"
-#include "sources/postgres/catalog/write_safety.h"
+#include "core/problem.h"
 
 namespace tidemark {
 

@@ -4,7 +4,8 @@
 #include <vector>
 
 #include "core/names.h"
-#include "sources/postgres/catalog/write_safety.h"
+#include "core/names.h"
+#include "core/problem.h"
 
 namespace tidemark {
 

@@ -85,6 +85,23 @@ std::string variant_of(const InputTable& target) {
   return std::ranges::any_of(target.fields, is_double_key) ? "exact DOUBLE keys" : "";
 }
 
+SinkStatus status_of(const Api& api, const std::vector<const InputTable*>& targets,
+                     const Ownership& ownership, const SinkContext& context) {
+  SinkStatus status{.incarnation = api.incarnation()};
+  for (std::size_t i = 0; i < targets.size(); ++i) {
+    const TableId id = context.tables[i].shape->id;
+    // A load has nothing to remove from a table with none of our rows, whoever else writes it.
+    const bool may_hold_ours = ownership.may_hold_our_rows(*targets[i], api.latest_stats());
+    status.tables[id] = {
+        .variant = variant_of(*targets[i]),
+        .shared = may_hold_ours && ownership.why_shared(*targets[i], api.latest_stats()),
+        .holds_none_of_ours = !may_hold_ours};
+    if (may_hold_ours && context.new_tables.contains(id))
+      status.contents = SinkStatus::Contents::NotEmpty;
+  }
+  return status;
+}
+
 class FelderaSink final : public Sink {
  public:
   FelderaSink(const Setting& url, const Setting& section)
@@ -108,32 +125,24 @@ class FelderaSink final : public Sink {
     options_.touched_keys_file = touched_keys_file(context);
     options_.has_standbys = context.has_standbys;
     Ownership& ownership = ownership_.emplace(url_, context);
+    ownership.allow_for_strays(strays_);
     // After the incarnation: the program is either that process's own, or found out later.
     inputs_ = api.input_tables();
     const std::vector<const InputTable*> targets = inspect(api, inputs_, ownership, context);
     has_worked_ = true;
     api.trust_url();
     ownership.save();
-
-    SinkStatus status{.incarnation = api.incarnation()};
-    for (std::size_t i = 0; i < targets.size(); ++i) {
-      const TableId id = context.tables[i].shape->id;
-      targets_[id] = targets[i];
-      // A load has nothing to remove from a table with none of our rows, whoever else writes it.
-      const bool may_hold_ours = ownership.may_hold_our_rows(*targets[i], api.latest_stats());
-      status.tables[id] = {.variant = variant_of(*targets[i]),
-                           .shared = may_hold_ours && ownership.why_shared(*targets[i])};
-      if (may_hold_ours && context.new_tables.contains(id))
-        status.contents = SinkStatus::Contents::NotEmpty;
-    }
-    return status;
+    strays_.clear();
+    for (std::size_t i = 0; i < targets.size(); ++i)
+      targets_[context.tables[i].shape->id] = targets[i];
+    return status_of(api, targets, ownership, context);
   }
 
-  void check(const SinkContext& context) override {
-    require_few_tables(context);
-    Api api{endpoint(), context.stop};
-    Ownership ownership{url_, context};
-    inspect(api, api.input_tables(), ownership, context);
+  SinkStatus check(const SinkContext& context) override { return rehearse(context, {}); }
+
+  void check_start(const SinkContext& context, const Epoch& /*epoch*/,
+                   const std::set<TableId>& replaced) override {
+    if (!replaced.empty()) rehearse(context, replaced);
   }
 
   void start(const SinkSession& session) override {
@@ -150,6 +159,7 @@ class FelderaSink final : public Sink {
   void close() noexcept override {
     if (!api_) return;
     options_.after_abandoned_request |= api_->abandoned_a_request();
+    strays_.insert(api_->unconfirmed_tables().begin(), api_->unconfirmed_tables().end());
     const bool was_in_transaction = feed_ && feed_->may_be_in_transaction();
     // Before start() there is no lease to ask, and a standby's own record may be out of date.
     const bool may_have_found_one = !feed_ && !options_.has_standbys;
@@ -219,41 +229,41 @@ class FelderaSink final : public Sink {
     ownership.save();
   }
 
+  SinkStatus rehearse(const SinkContext& context, const std::set<TableId>& replaced) {
+    require_few_tables(context);
+    Api api{endpoint(), context.stop};
+    Ownership ownership{url_, context};
+    const std::vector<InputTable> inputs = api.input_tables();
+    const std::vector<const InputTable*> targets = inspect(api, inputs, ownership, context);
+    for (std::size_t i = 0; i < targets.size(); ++i) {
+      const Table& shape = *context.tables[i].shape;
+      if (replaced.contains(shape.id)) has_rows_to_delete(api, ownership, shape.name, *targets[i]);
+    }
+    return status_of(api, targets, ownership, context);
+  }
+
   // Refuses what would go wrong, and changes nothing. Gives each table's target, in order.
   std::vector<const InputTable*> inspect(Api& api, const std::vector<InputTable>& inputs,
                                          Ownership& ownership, const SinkContext& context) const {
     if (!has_worked_) api.require_write_role();
     std::vector<const InputTable*> targets;
     std::vector<std::string> shared;
-    std::vector<std::string> mixed;
     for (const std::size_t index : match_tables(context.tables, inputs)) {
       const SinkTable& table = context.tables[targets.size()];
       const InputTable& target = *targets.emplace_back(&inputs[index]);
       check_table(table, target, context, options_.nonfinite_as_null);
       const bool is_new = context.new_tables.contains(table.shape->id);
       ownership.survey(api, target, is_new);
-      if (is_new && ownership.why_shared(target) &&
-          ownership.may_hold_our_rows(target, api.latest_stats()))
-        mixed.push_back(display_identifier(target.name.text));
-      if (!context.shared && ownership.why_shared(target))
+      if (!context.shared && ownership.why_shared(target, api.latest_stats()))
         shared.push_back(display_identifier(target.name.text));
     }
     warn_of_inexact_doubles(context.tables, targets);
     if (!shared.empty()) {
-      const StopError warning{
+      log::warn_once(
           "others write to these Feldera tables too, so they will not be emptied or swept: " +
               join(shared),
-          "set shared = true in this sink and in any other pipeline that feeds them, since the one "
-          "that came first cannot tell"};
-      log::warn_once(warning.what());
-    }
-    if (!mixed.empty()) {
-      const StopError warning{
-          "a load will stop at these shared Feldera tables, where rows that this pipeline sent "
-          "earlier cannot be told from others': " +
-              join(mixed),
-          "restart the Feldera pipeline, or set shared = false in the sink to delete every row"};
-      log::warn_once(warning.what());
+          "set shared = true in the sink if that is intended, and transactions = false in each "
+          "pipeline that feeds them");
     }
     return targets;
   }
@@ -303,6 +313,8 @@ class FelderaSink final : public Sink {
   // read_back() asks from other threads.
   std::atomic<bool> has_worked_ = false;
   FeedOptions options_;
+  // See Api::unconfirmed_tables().
+  std::set<std::string> strays_;
 
   std::optional<Api> api_;
   std::optional<Ownership> ownership_;

@@ -60,6 +60,7 @@ class SourceChecker {
             "give the running pipeline's --state-dir, or choose another name"}},
           findings_.problems);
     }
+    findings_.is_being_read = slot && slot->holder;
     findings_.snapshot_obstacle = problem_in([&] { require_free_slot(sql); });
     if (replication == nullptr) return;
     // A running pipeline has moved it since the state was read.
