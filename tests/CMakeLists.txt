@@ -22,7 +22,7 @@ include(GoogleTest)
 add_suite(unit_tests unit tidemark_cli tidemark_journal rapidcheck nlohmann_json::nlohmann_json
           PkgConfig::xxhash)
 target_sources(unit_tests PRIVATE sim/torn_files.cpp)
-add_suite(sim_tests sim tidemark_pipeline)
+add_suite(sim_tests sim tidemark_engine)
 
 # Preloaded by end-to-end tests to watch, stall and fail syncs.
 add_library(disk_shim MODULE e2e/disk_shim.cpp)

@@ -31,8 +31,8 @@ BackfillRequest request_from(const Message& message) {
 }
 
 Message message_of(const BackfillRequest& request) {
-  return {{"release", TIDEMARK_VERSION}, {"kind", request.kind},       {"schema", request.table.schema},
-          {"table", request.table.table}, {"sink", request.sink},      {"where", request.condition},
+  return {{"release", TIDEMARK_VERSION},  {"kind", request.kind}, {"schema", request.table.schema},
+          {"table", request.table.table}, {"sink", request.sink}, {"where", request.condition},
           {"keys", request.keys_file},    {"rate", request.rate}};
 }
 
@@ -47,10 +47,12 @@ std::string status_text_of(const BackfillStatus& status) {
 }  // namespace
 
 // A message with an id asks how that backfill stands.
-PendingReply answer_about_backfills(Control& control, Monitor& monitor, const ServerRequest& request) try {
+PendingReply answer_about_backfills(Control& control, Monitor& monitor,
+                                    const ServerRequest& request) try {
   const Message message = Message::parse(request.body);
   return ask_engine(control, monitor,
-                    [wanted = request_from(message), id = message.value("id", "")](Engine& engine) -> std::optional<std::string> {
+                    [wanted = request_from(message),
+                     id = message.value("id", "")](Engine& engine) -> std::optional<std::string> {
                       if (!id.empty()) return status_text_of(backfill_status(engine, wanted, id));
                       const auto made = request_backfill(engine, wanted);
                       return made ? std::optional{text_of({{"id", *made}})} : std::nullopt;
@@ -62,9 +64,13 @@ PendingReply answer_about_backfills(Control& control, Monitor& monitor, const Se
 std::string submit_backfill(Client& pipeline, const BackfillRequest& request) {
   const std::string body = text_of(message_of(request));
   const auto on_wait = [started = Clock::now()] {
-    if (Clock::now() - started > 2s) log::warn_once("the pipeline is loading or connecting; waiting for it to stream");
+    if (Clock::now() - started > 2s)
+      log::warn_once("the pipeline is loading or connecting; waiting for it to stream");
   };
-  return Message::parse(pipeline.ask({.url = std::string{kBackfillsPath}, .body = body, .timeout = Duration::max(), .on_wait = on_wait}))
+  return Message::parse(pipeline.ask({.url = std::string{kBackfillsPath},
+                                      .body = body,
+                                      .timeout = Duration::max(),
+                                      .on_wait = on_wait}))
       .at("id");
 }
 
@@ -74,13 +80,15 @@ void wait_for_backfill(Client& pipeline, const BackfillRequest& request, const s
   question["id"] = id;
   const std::string body = text_of(question);
   while (sleep_unless_stopped(50ms, pipeline.stop())) {
-    const Message answer =
-        Message::parse(pipeline.ask({.url = std::string{kBackfillsPath}, .body = body, .timeout = Duration::max()}));
+    const Message answer = Message::parse(pipeline.ask(
+        {.url = std::string{kBackfillsPath}, .body = body, .timeout = Duration::max()}));
     const std::string failure = answer.at("failure");
     if (!failure.empty())
       throw StopError{"the backfill did not finish: " + failure,
                       "remove that cause, and run it again if it is still needed"};
-    const BackfillStatus status{{.activity = answer.at("activity"), .rows = answer.at("rows"), .estimated_rows = answer.at("estimate")},
+    const BackfillStatus status{{.activity = answer.at("activity"),
+                                 .rows = answer.at("rows"),
+                                 .estimated_rows = answer.at("estimate")},
                                 answer.at("ended")};
     on_status(status);
     if (status.ended) return;

@@ -4,8 +4,8 @@
 
 #include "api/replies.h"
 #include "engine/control.h"
-#include "engine/verbs/backfill.h"
 #include "engine/monitor/monitor.h"
+#include "engine/verbs/backfill.h"
 
 namespace tidemark::api {
 

@@ -13,7 +13,8 @@ using namespace std::chrono_literals;
 constexpr long kMostReaders = 256;
 constexpr std::size_t kMostEvents = 10'000;
 
-std::shared_ptr<const DurableLog> choose_log(const Config& config, const std::optional<std::string>& name) {
+std::shared_ptr<const DurableLog> choose_log(const Config& config,
+                                             const std::optional<std::string>& name) {
   std::vector<std::shared_ptr<const DurableLog>> logs;
   for (const SinkConfig& sink : config.sinks) {
     if (sink.sink->log() != nullptr && name.value_or(sink.name) == sink.name)

@@ -3,9 +3,9 @@
 #include <filesystem>
 #include <stop_token>
 
+#include "config/api_endpoints.h"
 #include "core/error.h"
 #include "net/http_client.h"
-#include "config/api_endpoints.h"
 
 namespace tidemark::api {
 

@@ -93,8 +93,7 @@ void add_source(const Status& status, const Assessment& assessment, Exposition& 
              status.source_retries);
   out.single("retained_wal_bytes", "WAL that the slot keeps on the source.",
              slot ? std::optional{slot->bytes} : std::nullopt);
-  out.single("wal_budget_bytes", "The WAL that the slot may keep.",
-             assessment.wal_budget);
+  out.single("wal_budget_bytes", "The WAL that the slot may keep.", assessment.wal_budget);
   out.single("safe_wal_size_bytes",
              "WAL that can be written before the server may invalidate the slot.",
              slot ? slot->margin : std::nullopt);
@@ -102,8 +101,10 @@ void add_source(const Status& status, const Assessment& assessment, Exposition& 
              status.slot_dropped);
   out.single("journal_bytes", "The size of the journal's files.", status.journal_bytes);
   out.single("journal_max_bytes", "Its max_size.", status.config->journal.max_size);
-  out.single("journal_full", "1 while the journal cannot take what a sink needs.", status.stream.is_journal_full);
-  out.single("wal_unbounded", "1 while a log holds the slot beyond its budget.", assessment.is_wal_unbounded);
+  out.single("journal_full", "1 while the journal cannot take what a sink needs.",
+             status.stream.is_journal_full);
+  out.single("wal_unbounded", "1 while a log holds the slot beyond its budget.",
+             assessment.is_wal_unbounded);
   out.family("wal_status", "1 for the slot's wal_status.");
   for (const char* const name : {"reserved", "extended", "unreserved", "lost"}) {
     if (slot) out.sample(slot->status == name, label("status", name));
@@ -131,14 +132,17 @@ void add_sinks(const Config& config, const Status& status, const Assessment& ass
   };
   for_each_sink("sink_lag_bytes", "WAL that the sink does not hold durably.",
                 [&](std::size_t i) { return bytes_behind(status, status.sinks[i].durable); });
-  for_each_sink("sink_lag_seconds", "The age of the oldest WAL that the sink does not hold durably.", [&](std::size_t i) {
-    const auto time = time_behind(status, status.sinks[i], Clock::now());
-    return time ? std::optional{std::chrono::duration<double>{*time}.count()} : std::nullopt;
-  });
+  for_each_sink(
+      "sink_lag_seconds", "The age of the oldest WAL that the sink does not hold durably.",
+      [&](std::size_t i) {
+        const auto time = time_behind(status, status.sinks[i], Clock::now());
+        return time ? std::optional{std::chrono::duration<double>{*time}.count()} : std::nullopt;
+      });
   out.family("sink_state", "1 for what the sink's lane is doing.");
   for (std::size_t i = 0; i < config.sinks.size(); ++i) {
     for (const std::string_view name : kLaneStateNames)
-      out.sample(name == lane_state_name(status.sinks[i].state), label("sink", config.sinks[i].name) + label("state", name));
+      out.sample(name == lane_state_name(status.sinks[i].state),
+                 label("sink", config.sinks[i].name) + label("state", name));
   }
   for_each_sink("sink_journal_bytes", "The journal's files that the sink still needs.",
                 [&](std::size_t i) { return status.sinks[i].journal_bytes; });

@@ -94,8 +94,8 @@ PendingReply Server::route(const ServerRequest& request) {
   if (path == "/v1/changes") return feed_.answer(request);
   if (path == "/v1/status") return at_once({200, status_json(monitor_.snapshot())});
   if (path == "/metrics")
-    return at_once({200, metrics_text(monitor_.snapshot()),
-                    "text/plain; version=0.0.4; charset=utf-8"});
+    return at_once(
+        {200, metrics_text(monitor_.snapshot()), "text/plain; version=0.0.4; charset=utf-8"});
   throw Refusal{404, "there is no such route",
                 "use /v1/status, /v1/wait, /v1/changes, /metrics, /healthz or /readyz"};
 }

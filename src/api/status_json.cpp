@@ -57,20 +57,23 @@ const char* health_of(const Status& status, const SinkFigures& sink, bool is_stu
   if (sink.state == LaneState::Parked) return "parked";
   if (status.phase == Phase::Stopped || status.phase == Phase::StandingBy) return "closed";
   if (is_stuck) return "stuck";
-  if (sink.failure || !sink.trouble.empty()) return sink.state == LaneState::Closed ? "closed" : "retrying";
+  if (sink.failure || !sink.trouble.empty())
+    return sink.state == LaneState::Closed ? "closed" : "retrying";
   return sink.state == LaneState::Closed || sink.state == LaneState::Opening ? "closed" : "ok";
 }
 
 Json error_json(const std::string& name, const SinkFigures& sink) {
   if (!sink.failure && sink.trouble.empty()) return nullptr;
   const LaneTrouble trouble = sink.failure.value_or(LaneTrouble{sink.trouble});
-  const std::string fix = sink.state == LaneState::Parked ? fix_for_parked_lane(name, trouble) : trouble.fix;
+  const std::string fix =
+      sink.state == LaneState::Parked ? fix_for_parked_lane(name, trouble) : trouble.fix;
   return {{"cause", trouble.cause}, {"fix", fix.empty() ? Json(nullptr) : Json(fix)}};
 }
 
 Json seconds_json(std::optional<Duration> time) {
   if (!time) return nullptr;
-  return std::chrono::duration<double>{std::chrono::round<std::chrono::milliseconds>(*time)}.count();
+  return std::chrono::duration<double>{std::chrono::round<std::chrono::milliseconds>(*time)}
+      .count();
 }
 
 Json sinks_json(const Config& config, const Status& status, const Assessment& assessment) {

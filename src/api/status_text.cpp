@@ -82,8 +82,12 @@ std::string status_text(std::string_view json) {
   for (const Json& sink : status.at("sinks")) {
     add("sink",
         fmt::format("{}: {}, {} behind{}, {} retries, {} dead letters ({})", word(sink.at("name")),
- word(sink.at("state")), size(sink.at("lag_bytes")), sink.at("journal_bytes") == 0 ? "" : ", " + size(sink.at("journal_bytes")) + " in the journal", sink.at("retries").dump(),
-                    sink.at("dead_letters").dump(), word(sink.at("destination"))));
+                    word(sink.at("state")), size(sink.at("lag_bytes")),
+                    sink.at("journal_bytes") == 0
+                        ? ""
+                        : ", " + size(sink.at("journal_bytes")) + " in the journal",
+                    sink.at("retries").dump(), sink.at("dead_letters").dump(),
+                    word(sink.at("destination"))));
   }
   for (const Json& problem : status.at("problems")) add("problem", word(problem));
   for (const Json& warning : status.at("warnings")) add("warning", word(warning));

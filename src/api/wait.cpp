@@ -22,7 +22,8 @@ std::vector<std::string> choose_sinks(const Config& config, std::vector<std::str
     if (config.find_sink(name) == nullptr)
       throw UsageError{"there is no sink named " + name, "give the NAME of a [sinks.NAME] section"};
   }
-  if (names.empty()) std::ranges::transform(config.sinks, std::back_inserter(names), &SinkConfig::name);
+  if (names.empty())
+    std::ranges::transform(config.sinks, std::back_inserter(names), &SinkConfig::name);
   return names;
 }
 
@@ -48,8 +49,9 @@ class Waiter {
     const Instant now = Clock::now();
     if (now >= deadline_) throw Refusal{504, why_not(), "wait again, or see `tidemark status`"};
     if (!has_reading_ && !std::exchange(has_asked_, true)) monitor_.ask_for_reading();
-    if (may_stall_ && now >= next_nudge_ &&
-        monitor_.with_status([this](const Status& status) { return status.stream.received < target_; })) {
+    if (may_stall_ && now >= next_nudge_ && monitor_.with_status([this](const Status& status) {
+          return status.stream.received < target_;
+        })) {
       monitor_.ask_for_nudge();
       next_nudge_ = now + 1s;
     }
@@ -73,7 +75,8 @@ class Waiter {
 
   [[nodiscard]] std::vector<std::string> behind() const {
     std::vector<std::string> names = sinks_;
-    std::erase_if(names, [this](const std::string& sink) { return monitor_.is_visible(sink, target_); });
+    std::erase_if(names,
+                  [this](const std::string& sink) { return monitor_.is_visible(sink, target_); });
     return names;
   }
 
@@ -102,8 +105,7 @@ class Waiter {
 
 }  // namespace
 
-PendingReply wait_for_position(Monitor& monitor,
-                               const ServerRequest& request) {
+PendingReply wait_for_position(Monitor& monitor, const ServerRequest& request) {
   return Waiter{monitor, {request, {"lsn", "sink", "timeout"}}};
 }
 

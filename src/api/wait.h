@@ -7,7 +7,6 @@
 namespace tidemark::api {
 
 // GET /v1/wait
-PendingReply wait_for_position(Monitor& monitor,
-                               const ServerRequest& request);
+PendingReply wait_for_position(Monitor& monitor, const ServerRequest& request);
 
 }  // namespace tidemark::api

@@ -163,7 +163,8 @@ VerifyConfig read_verify(const Setting& section) {
 void read_journal(const Setting& section, Config& config) {
   section.allow_only({"dir", "max_size", "retention"});
   JournalConfig& journal = config.journal;
-  if (const auto* s = section.find("dir")) journal.dir = std::filesystem::path{s->nonempty_string()} / config.name / "journal";
+  if (const auto* s = section.find("dir"))
+    journal.dir = std::filesystem::path{s->nonempty_string()} / config.name / "journal";
   if (const auto* s = section.find("max_size")) journal.max_size = s->size(64 * kKiB, kGiB * kMiB);
   if (const auto* s = section.find("retention")) journal.retention = s->duration(1s);
 }
@@ -182,11 +183,13 @@ Config::Digests digests_of(const Setting& root, const Config& config) {
                           digest_of(root, {"documents", "outbox", "batch", "retry", "unsafe"})};
   for (const SinkConfig& sink : config.sinks) {
     const Setting& section = *root.find("sinks")->find(sink.name);
-    if (std::ranges::any_of(sink.shape, &ShapeRule::hides_columns)) digests.stream += digest_of(section, {"shape"});
+    if (std::ranges::any_of(sink.shape, &ShapeRule::hides_columns))
+      digests.stream += digest_of(section, {"shape"});
     if (sink.sink->capabilities().reads_constraints) digests.stream += sink.name;
   }
   if (const Setting* const source = root.find("source")) {
-    digests.lanes += digest_of(*source, {"url", "password_command", "snapshot", "on_gap", "on_drift", "load_workers", "spill_dir"});
+    digests.lanes += digest_of(*source, {"url", "password_command", "snapshot", "on_gap",
+                                         "on_drift", "load_workers", "spill_dir"});
   }
   return digests;
 }
@@ -232,7 +235,8 @@ std::filesystem::path read_state_dir(const Setting& root) {
 
 Config read_config(const Setting& root) {
   root.allow_only({"name", "state_dir", "shutdown_timeout", "source", "sinks", "documents",
-                   "outbox", "verify", "api", "state", "journal", "batch", "retry", "log", "unsafe"});
+                   "outbox", "verify", "api", "state", "journal", "batch", "retry", "log",
+                   "unsafe"});
   Config config{.name = read_name(root), .state_dir = read_state_dir(root)};
   if (const auto* s = root.find("shutdown_timeout")) config.shutdown_timeout = s->duration(1ms);
   if (const auto* s = root.find("source")) config.source = read_source(*s, config);

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "config/config.h"
 #include "core/settings.h"
 #include "os/log.h"
-#include "config/config.h"
 
 namespace tidemark {
 

@@ -54,13 +54,11 @@ void read_state_store(const Setting& section, Config& config) {
     return;
   }
   const bool is_source = store->string() == "source";
-  if (!is_source &&
-      (store->string().empty() || source_url_problem(store->string()))) {
+  if (!is_source && (store->string().empty() || source_url_problem(store->string()))) {
     store->reject("names no store", R"(write "directory", "source", or a PostgreSQL URL)");
   }
   config.state_table = {
-      is_source ? config.source.endpoint
-                : Endpoint{store->string(), PasswordCommand{section}},
+      is_source ? config.source.endpoint : Endpoint{store->string(), PasswordCommand{section}},
       table == nullptr ? TableName{"tidemark", "state"} : read_table_name(table->string(), *table),
       is_source};
   // Streaming it would call for another write to it, for ever. A URL may be the source's too.

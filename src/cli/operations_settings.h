@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/settings.h"
 #include "config/config.h"
+#include "core/settings.h"
 
 namespace tidemark {
 

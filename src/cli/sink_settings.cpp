@@ -81,7 +81,7 @@ SinkConfig read_sink(const Setting& section, const std::filesystem::path& state_
   sink.digest = section.digest();
   section.read_choice("on_reject", sink.sets_rows_aside, {"stop", "dead_letter"});
   sink.dead_letter_file =
-        state_dir / fmt::format("dead-letters-{}.jsonl", percent_encode(sink.name));
+      state_dir / fmt::format("dead-letters-{}.jsonl", percent_encode(sink.name));
   if (const auto* s = section.find("dead_letter_file")) {
     if (!sink.sets_rows_aside)
       s->reject("has no use here", R"(set on_reject = "dead_letter", or remove it)");

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "core/settings.h"
 #include "config/config.h"
+#include "core/settings.h"
 
 namespace tidemark {
 

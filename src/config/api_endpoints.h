@@ -3,9 +3,9 @@
 
 #include <filesystem>
 
+#include "config/config.h"
 #include "net/http_server.h"
 #include "os/file.h"
-#include "config/config.h"
 
 namespace tidemark {
 

@@ -253,8 +253,10 @@ class ShapePlanner {
   void require_usable_as_key(const Column& column, const Fate& fate) const {
     if (fate.can_be_key() || std::ranges::any_of(rules_, &ShapeRule::is_borrowed)) return;
     if (column.identity.is_uncertain) {
-      throw UnusableChange{table_.name, fmt::format("key column {} in a change to {} cannot be told from a hidden one",
-                                 display_identifier(column.name), table_.name.text())};
+      throw UnusableChange{
+          table_.name,
+          fmt::format("key column {} in a change to {} cannot be told from a hidden one",
+                      display_identifier(column.name), table_.name.text())};
     }
     throw UsageError{fmt::format("{} is in the key of {}, and the sink's shape {} it",
                                  display_identifier(column.name), table_.name.text(),

@@ -18,7 +18,8 @@ void ChunkOrder::observe(const Batch& streamed) {
       continue;
     }
     remember({*xid, commit, pack(event.keyed_row(), event.table->key)});
-    if (event.changes(event.table->key)) remember({*xid, commit, pack(event.old_row, event.table->key)});
+    if (event.changes(event.table->key))
+      remember({*xid, commit, pack(event.old_row, event.table->key)});
   }
 }
 
@@ -45,8 +46,9 @@ void ChunkOrder::remove_overtaken(Batch& chunk, const ReadView& view,
   }
   if (overtaken.empty()) return;
   const bool truncated = overtaken.contains("");
-  chunk.remove_if(
-      [&](const Event& row) { return truncated || overtaken.contains(pack(row.keyed_row(), key)); });
+  chunk.remove_if([&](const Event& row) {
+    return truncated || overtaken.contains(pack(row.keyed_row(), key));
+  });
 }
 
 }  // namespace tidemark

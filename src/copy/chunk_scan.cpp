@@ -92,7 +92,8 @@ Runner::Turn ChunkScan::step(Instant now) try {
 bool ChunkScan::must_wait(Instant now) {
   const std::scoped_lock lock{mutex_};
   awaits_durable_ = awaits_durable_ && !(ready_.empty() && taken_are_durable_);
-  return next_ == Next::Nothing || awaits_durable_ || ready_.size() >= kChunksAhead || now < next_post_;
+  return next_ == Next::Nothing || awaits_durable_ || ready_.size() >= kChunksAhead ||
+         now < next_post_;
 }
 
 void ChunkScan::act() {
@@ -154,7 +155,8 @@ void ChunkScan::wait_out_writers(bool anywhere) {
 bool ChunkScan::needs_truncate() const {
   const bool is_mirror = context_.sink.sink->capabilities().mirrors_tables;
   if (job_.removal == Removal::Truncate) return true;
-  if (job_.removal == Removal::None || (job_.removal == Removal::InMirrors && !is_mirror)) return false;
+  if (job_.removal == Removal::None || (job_.removal == Removal::InMirrors && !is_mirror))
+    return false;
   const SinkCopy copy = open_copy(context_.config, context_.survey, context_.sink, table_.shape->id,
                                   context_.sink_notes, cancel_.get_token());
   return !copy.has_source_keys && !(copy.rows && copy.rows->is_shared());
@@ -257,7 +259,8 @@ bool ChunkScan::read_pending_keys(bool only_absent) {
   const bool has_more = !page.empty();
   if (has_more && only_absent) {
     std::set<std::string> absent{page.begin(), page.end()};
-    if (!reader_->read_keys(page, [&](Row row) { absent.erase(pack(row, table_.key)); })) return true;
+    if (!reader_->read_keys(page, [&](Row row) { absent.erase(pack(row, table_.key)); }))
+      return true;
     page.assign(absent.begin(), absent.end());
     if (!page.empty() && keys_.is_shared) spare_shared_rows();
   }
@@ -327,7 +330,8 @@ void ChunkScan::post(Chunk chunk, bool then_wait) {
   chunk.progress = job_;
   chunk.has_spared_rows = has_spared_rows_;
   if (job_.rate > 0)
-    next_post_ = std::max(next_post_, chunk.read_at - 100ms) + (Duration{1s} * chunk.rows->rows() / job_.rate);
+    next_post_ = std::max(next_post_, chunk.read_at - 100ms) +
+                 (Duration{1s} * chunk.rows->rows() / job_.rate);
   const std::scoped_lock lock{mutex_};
   ready_.push_back(std::move(chunk));
   awaits_durable_ = then_wait;

@@ -53,7 +53,17 @@ class ChunkScan {
   void taken_are_durable();
 
  private:
-  enum class Next : std::uint8_t { Connect, Truncate, Rewait, Rows, Listed, ListKeys, Sweep, Finish, Nothing };
+  enum class Next : std::uint8_t {
+    Connect,
+    Truncate,
+    Rewait,
+    Rows,
+    Listed,
+    ListKeys,
+    Sweep,
+    Finish,
+    Nothing
+  };
 
   Runner::Turn step(Instant now);
   [[nodiscard]] bool must_wait(Instant now);

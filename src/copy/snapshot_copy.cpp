@@ -7,15 +7,16 @@
 
 namespace tidemark {
 
-SnapshotCopy::SnapshotCopy(const CopyContext& context, const std::map<TableId, CopyJob>& jobs, const SinkStatus& status,
- SnapshotRequest request, RetryPolicy& retry)
+SnapshotCopy::SnapshotCopy(const CopyContext& context, const std::map<TableId, CopyJob>& jobs,
+                           const SinkStatus& status, SnapshotRequest request, RetryPolicy& retry)
     : context_{context},
       can_{context.sink.sink->capabilities()},
       retry_{retry},
       unread_tables_{jobs.size()} {
   for (const auto& [id, job] : jobs) {
     tables_[id].job = job;
-    tables_[id].holds_none_of_ours = status.tables.contains(id) && status.tables.at(id).holds_none_of_ours;
+    tables_[id].holds_none_of_ours =
+        status.tables.contains(id) && status.tables.at(id).holds_none_of_ours;
     request.tables[id] = job.cursor;
   }
   request.wakeup = &context.wakeup;
@@ -39,16 +40,20 @@ void SnapshotCopy::begin(Instant now) {
     const SurveyedTable& source = context_.survey.tables[id];
     if (table.job.point != Lsn{}) log::info("resuming the load of {}", source.shape->name.text());
     const bool by_key = gets_by_key(context_.config, context_.sink, source);
-    const auto enter = [&, &mine = table.job, is_empty = table.holds_none_of_ours](CopyRecord& record, CopyJob& job) {
+    const auto enter = [&, &mine = table.job, is_empty = table.holds_none_of_ours](
+                           CopyRecord& record, CopyJob& job) {
       mine = job;
       if (job.point == Lsn{}) {
-        record = {.identity = record.identity, .state = mine, .skip_below = record.skip_below,
+        record = {.identity = record.identity,
+                  .state = mine,
+                  .skip_below = record.skip_below,
                   .new_drift = record.new_drift};
         if ((mine.removal == Removal::None || is_empty) && by_key) record.job()->point = point_;
       }
       record.job()->removal = Removal::Truncate;
     };
-    if (!context_.outlet.edit(id, table.job.id, enter)) throw RetryError{"the load is no longer due"};
+    if (!context_.outlet.edit(id, table.job.id, enter))
+      throw RetryError{"the load is no longer due"};
   }
   context_.outlet.save();
 }
@@ -90,7 +95,8 @@ void SnapshotCopy::take_rows(Piece piece) {
     send(piece.table, std::move(piece.rows));
     return;
   }
-  if (const auto ended = std::exchange(ended_last_, std::nullopt)) release(*ended, LoadEnd::OfTable);
+  if (const auto ended = std::exchange(ended_last_, std::nullopt))
+    release(*ended, LoadEnd::OfTable);
   release(piece.table, LoadEnd::No);
   tables_.at(piece.table).held = std::move(piece.rows);
 }

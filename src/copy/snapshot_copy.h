@@ -1,8 +1,8 @@
 // Runs a lane's loads: copy jobs whose rows come from one exact snapshot.
 //
 // A load that was cut short goes on with the pages that are left, under a new snapshot. The lane
-// also gives the sink the stream from the first snapshot's point. For a sink that takes rows by key,
-// that ends right:
+// also gives the sink the stream from the first snapshot's point. For a sink that takes rows by
+// key, that ends right:
 //
 // - A row that has not changed since that point is where it was, so it is in a page that was done,
 //   or in one that is read now. A rewrite moves rows, and starts the load over.
@@ -30,8 +30,8 @@ namespace tidemark {
 class SnapshotCopy {
  public:
   // The request's tables, wakeup and stop are filled in here.
-  SnapshotCopy(const CopyContext& context, const std::map<TableId, CopyJob>& jobs, const SinkStatus& status,
-               SnapshotRequest request, RetryPolicy& retry);
+  SnapshotCopy(const CopyContext& context, const std::map<TableId, CopyJob>& jobs,
+               const SinkStatus& status, SnapshotRequest request, RetryPolicy& retry);
 
   // The lane may deliver what commits below this before the load, and nothing else.
   Lsn stream_limit();

@@ -12,7 +12,8 @@ StreamCopy::StreamCopy(const CopyContext& context, Setup setup)
       table_{context.survey.tables[setup_.table]},
       order_{new_order()},
       scan_{std::make_unique<ChunkScan>(context, setup_.table, setup_.job, keys_)} {
-  log::info("{} backfill of {}", setup_.job.step == CopyJob::Step::Start ? "starting a" : "resuming the",
+  log::info("{} backfill of {}",
+            setup_.job.step == CopyJob::Step::Start ? "starting a" : "resuming the",
             table_.shape->name.text());
 }
 
@@ -52,7 +53,8 @@ bool StreamCopy::send_chunk(Cursor lane) {
     return false;
   }
   Chunk chunk = *std::exchange(held_, std::nullopt);
-  // From its first delete on the copy is incomplete, though the step is not done until it is durable.
+  // From its first delete on the copy is incomplete, though the step is not done until it is
+  // durable.
   if (chunk.progress.has_truncated && !setup_.job.has_truncated) {
     is_done_ = !context_.outlet.edit(setup_.table, setup_.job.id,
                                      [](CopyRecord&, CopyJob& job) { job.has_truncated = true; });
@@ -71,7 +73,8 @@ bool StreamCopy::send_chunk(Cursor lane) {
 }
 
 void StreamCopy::record_durable(Instant now) {
-  for (; !sent_.empty() && sent_.front().batch <= context_.outlet.durable_through(); sent_.pop_front()) {
+  for (; !sent_.empty() && sent_.front().batch <= context_.outlet.durable_through();
+       sent_.pop_front()) {
     record(sent_.front());
   }
   if (sent_.empty() && !held_) scan_->taken_are_durable();
@@ -88,21 +91,23 @@ void StreamCopy::save() {
 void StreamCopy::record(const Sent& chunk) {
   const CopyJob& progress = chunk.progress;
   const bool is_last = progress.step == CopyJob::Step::Done;
-  const bool is_wanted = context_.outlet.edit(setup_.table, progress.id, [&](CopyRecord& record, CopyJob& job) {
-    const bool has_truncated = job.has_truncated;
-    job = progress;
-    job.has_truncated = job.has_truncated || has_truncated;
-    record.skip_below = std::max(record.skip_below, chunk.at);
-    record.fill_below = std::max(record.fill_below, chunk.at);
-    record.mark = chunk.mark;
-    if (!is_last) return;
-    record.state = CopyRecord::Following{};
-    if (!progress.is_whole()) return;
-    record.copied_at = chunk.at;
-    if (progress.removal == Removal::None || (record.drift_left_rows && chunk.has_spared_rows)) return;
-    record.drift.clear();
-    record.drift_left_rows = false;
-  });
+  const bool is_wanted =
+      context_.outlet.edit(setup_.table, progress.id, [&](CopyRecord& record, CopyJob& job) {
+        const bool has_truncated = job.has_truncated;
+        job = progress;
+        job.has_truncated = job.has_truncated || has_truncated;
+        record.skip_below = std::max(record.skip_below, chunk.at);
+        record.fill_below = std::max(record.fill_below, chunk.at);
+        record.mark = chunk.mark;
+        if (!is_last) return;
+        record.state = CopyRecord::Following{};
+        if (!progress.is_whole()) return;
+        record.copied_at = chunk.at;
+        if (progress.removal == Removal::None || (record.drift_left_rows && chunk.has_spared_rows))
+          return;
+        record.drift.clear();
+        record.drift_left_rows = false;
+      });
   is_unsaved_ = true;
   is_done_ = is_done_ || is_last || !is_wanted;
   if (is_last) log::info("backfilled {} rows of {}", progress.rows, table_.shape->name.text());

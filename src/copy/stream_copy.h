@@ -11,8 +11,8 @@ namespace tidemark {
 
 // Runs one copy job whose chunks go between the stream's transactions, as ChunkOrder explains.
 //
-// A chunk is a delivery like any other, so when it is durable, so is the stream before it. Only then
-// does the job's cursor move, together with a note that this part of the stream must not be
+// A chunk is a delivery like any other, so when it is durable, so is the stream before it. Only
+// then does the job's cursor move, together with a note that this part of the stream must not be
 // replayed over the chunk.
 class StreamCopy {
  public:

@@ -53,8 +53,8 @@ bool Batch::full(const BatchLimits& limits) const {
 }
 
 std::size_t Batch::footprint() const {
-  return sizeof(Batch) + lent_footprint_ + arena_.reserved() + (events_.capacity() * sizeof(Event)) +
-         (transactions_.size() * sizeof(Transaction));
+  return sizeof(Batch) + lent_footprint_ + arena_.reserved() +
+         (events_.capacity() * sizeof(Event)) + (transactions_.size() * sizeof(Transaction));
 }
 
 Row Batch::copy(Row row) {

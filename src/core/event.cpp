@@ -50,7 +50,8 @@ std::string defect_text(const Event& event) {
   });
   return (event.op == Op::Delete ? "a delete of " : "an update of ") + table.name.text() +
          " lacks key column " +
-         (missing == table.key.end() ? "values" : display_identifier(table.columns[*missing].name)) +
+         (missing == table.key.end() ? "values"
+                                     : display_identifier(table.columns[*missing].name)) +
          ", because the replica identity of the table or of one of its partitions did not hold it";
 }
 

@@ -19,7 +19,8 @@ constexpr unsigned kMostHoldBackDoublings = 6;
 constexpr auto kRemovedLogKeptFor = 7 * 24h;
 
 bool is_troubled(const LaneStanding& lane, Instant now) {
-  return !lane.is_reading || lane.has_failed || now - lane.waiting_since.value_or(now) > kStalledAfter;
+  return !lane.is_reading || lane.has_failed ||
+         now - lane.waiting_since.value_or(now) > kStalledAfter;
 }
 
 bool has_taken(const LaneStanding& lane, const JournalEntry& entry) {
@@ -45,7 +46,8 @@ Cursor Backlog::need_of(const LaneStanding& lane) const {
   const Cursor floor = Cursor::at(ledger_->floor());
   const Cursor durable = lane.durable.value_or(floor);
   const auto run = journal_->segments().run();
-  const bool is_on_disk = run && run->from.after <= durable.after && run->through.after >= floor.after;
+  const bool is_on_disk =
+      run && run->from.after <= durable.after && run->through.after >= floor.after;
   return is_on_disk || durable.after >= floor.after ? durable : floor;
 }
 
@@ -64,7 +66,8 @@ bool Backlog::needs_rewind(const Moment& moment) const {
   return std::ranges::any_of(moment.lanes | std::views::values, [&](const LaneStanding& lane) {
     if (!lane.durable) return false;
     if (lane.is_stranded) return lane.accepted.after >= Cursor::at(ledger_->floor()).after;
-    return !is_full() && is_troubled(lane, moment.now) && !journal_->holds_after(need_of(lane).after);
+    return !is_full() && is_troubled(lane, moment.now) &&
+           !journal_->holds_after(need_of(lane).after);
   });
 }
 
@@ -77,17 +80,20 @@ Cursor Backlog::rewind_if_needed(const Moment& moment) {
   if (std::ranges::any_of(moment.lanes | std::views::values, is_stranded)) segments.cut_at_damage();
 
   // A transaction is read again whole, so that the journal can hold it for a lane that crashes.
-  Cursor start = Cursor::at(least_need(moment.lanes, is_full()).value_or(end.value_or(floor)).boundary);
+  Cursor start =
+      Cursor::at(least_need(moment.lanes, is_full()).value_or(end.value_or(floor)).boundary);
   if (const auto run = segments.run(); run && run->through.after >= floor.after) {
     const bool keeps_history = moment.config.journal.retention && !is_full();
     if (run->from.after > std::max(start, floor).after && !is_full()) {
       segments.clear();
-    } else if (run->from.after <= start.after && (start.after <= run->through.after || keeps_history)) {
+    } else if (run->from.after <= start.after &&
+               (start.after <= run->through.after || keeps_history)) {
       start = run->through;
     }
   }
   start = std::max(start, floor);
-  if (end) log::info("reading the source again from {}, for a sink that is behind", start.boundary.text());
+  if (end)
+    log::info("reading the source again from {}, for a sink that is behind", start.boundary.text());
   journal_->restart_at(start);
   for (const auto& lane : moment.lanes)
     ledger_->update(lane.first, [](LaneStanding& standing) { standing.is_stranded = false; });
@@ -105,12 +111,14 @@ bool Backlog::tend(const Moment& moment) {
 void Backlog::weigh(const Moment& moment) {
   const Config& config = moment.config;
   const auto& health = moment.health;
-  is_over_budget_ = config.source.on_wal_budget == OnWalBudget::Journal && health && health->retention &&
+  is_over_budget_ = config.source.on_wal_budget == OnWalBudget::Journal && health &&
+                    health->retention &&
                     health->retention->bytes >= wal_budget_of(config, *health).value_or(0) / 10 * 9;
   const Lsn floor = ledger_->floor();
   const JournalEntry* const oldest = journal_->oldest();
   const auto lies_in_journal = [&](const LaneStanding& lane) {
-    const bool lags = is_troubled(lane, moment.now) || (oldest != nullptr && lane.accepted.after < oldest->from.after);
+    const bool lags = is_troubled(lane, moment.now) ||
+                      (oldest != nullptr && lane.accepted.after < oldest->from.after);
     return lane.durable && (lane.role == Role::RemovedLog ||
                             (lags && (is_over_budget_ || lane.durable->boundary < floor)));
   };
@@ -120,27 +128,31 @@ void Backlog::weigh(const Moment& moment) {
   Segments& segments = journal_->segments();
   segments.set_max_size(config.journal.max_size);
   if (full_since_ && moment.now - *full_since_ > kFullForAtLeast) {
-    const bool has_room = segments.room() >= std::min(config.journal.max_size / 4, kGiB) ||
-                          journal_->holds_after(least_need(moment.lanes).value_or(Cursor::at(Lsn::never())).after);
+    const bool has_room =
+        segments.room() >= std::min(config.journal.max_size / 4, kGiB) ||
+        journal_->holds_after(least_need(moment.lanes).value_or(Cursor::at(Lsn::never())).after);
     full_since_ = has_room ? std::nullopt : std::optional{moment.now};
   }
 }
 
 void Backlog::forget(const Moment& moment) {
   const std::optional<Duration>& retention = moment.config.journal.retention;
-  // A lane starts from its boundary after a crash, and until its cursor is saved, from an earlier one.
+  // A lane starts from its boundary after a crash, and until its cursor is saved, from an earlier
+  // one.
   Position needed = Cursor::at(Lsn::never()).after;
   for (const auto& [name, lane] : moment.lanes) {
     if (lane.durable) needed = std::min(needed, Cursor::at(lane.durable->boundary).after);
   }
   for (const JournalEntry* oldest = nullptr;
-       (oldest = journal_->oldest()) != nullptr && oldest->through.after <= needed; journal_->drop_oldest()) {
+       (oldest = journal_->oldest()) != nullptr && oldest->through.after <= needed;
+       journal_->drop_oldest()) {
     if (retention) write_out(moment, [&] { return journal_->write_out(*oldest); });
   }
   journal_->segments().trim(
       std::min(needed, saved_need_),
-      retention ? std::optional{moment.wall_clock - std::chrono::floor<Timestamp::duration>(*retention)}
-                : std::nullopt);
+      retention
+          ? std::optional{moment.wall_clock - std::chrono::floor<Timestamp::duration>(*retention)}
+          : std::nullopt);
 }
 
 bool Backlog::make_room(const Moment& moment) {
@@ -154,11 +166,14 @@ bool Backlog::make_room(const Moment& moment) {
   const bool must_go_on = is_wanted || (is_holding_ && !is_full());
   while (journal_->tail_bytes() > moment.config.memory_budget / 2) {
     const JournalEntry& oldest = *journal_->oldest();
-    const bool all_took = std::ranges::all_of(lanes, [&](const auto& lane) { return has_taken(lane, oldest); });
+    const bool all_took =
+        std::ranges::all_of(lanes, [&](const auto& lane) { return has_taken(lane, oldest); });
     if (!all_took && !must_go_on) return false;
     // Once there is a run it goes on, since a hole would keep it from ever taking more.
-    const bool keeps_all = is_holding_ || moment.config.journal.retention || journal_->segments().run();
-    const bool is_kept = (all_took && !keeps_all) || write_out(moment, [&] { return journal_->write_out(oldest); });
+    const bool keeps_all =
+        is_holding_ || moment.config.journal.retention || journal_->segments().run();
+    const bool is_kept =
+        (all_took && !keeps_all) || write_out(moment, [&] { return journal_->write_out(oldest); });
     if (!is_kept && !all_took && !(is_wanted && may_strand(moment, oldest))) return false;
     journal_->drop_oldest();
   }
@@ -174,19 +189,22 @@ bool Backlog::write_out(const Moment& moment, const std::function<bool()>& write
   for (const auto& [name, lane] : moment.lanes) {
     if (!lane.durable) continue;
     const bool has_all = lane.durable->boundary >= floor.boundary && !is_troubled(lane, moment.now);
-    needed = std::min(needed, has_all ? lane.accepted.after : Cursor::at(lane.durable->boundary).after);
+    needed =
+        std::min(needed, has_all ? lane.accepted.after : Cursor::at(lane.durable->boundary).after);
   }
   Segments& segments = journal_->segments();
   for (Duration kept = moment.config.journal.retention.value_or(Duration{});; kept /= 2) {
     const std::uint64_t size = segments.size();
     const bool keeps_some = kept >= 1s;
-    segments.trim(needed, keeps_some ? std::optional{moment.wall_clock - std::chrono::floor<Timestamp::duration>(kept)}
+    segments.trim(needed, keeps_some ? std::optional{moment.wall_clock -
+                                                     std::chrono::floor<Timestamp::duration>(kept)}
                                      : std::nullopt);
     if (segments.size() < size && write()) return true;
     if (!keeps_some) break;
   }
   if (!full_since_) {
-    log::warning("the journal in {} is full, or cannot be written", moment.config.journal.dir.string());
+    log::warning("the journal in {} is full, or cannot be written",
+                 moment.config.journal.dir.string());
   }
   full_since_ = moment.now;
   return false;
@@ -195,10 +213,12 @@ bool Backlog::write_out(const Moment& moment, const std::function<bool()>& write
 // A stranded lane has the source read again, which costs every lane. So one that is moving may
 // first keep the others waiting, and for longer each time.
 bool Backlog::may_strand(const Moment& moment, const JournalEntry& entry) {
-  const bool someone_moves = std::ranges::any_of(moment.lanes | std::views::values, [&](const LaneStanding& lane) {
-    return !has_taken(lane, entry) && lane.is_reading && moment.now - lane.moved_at < kFirstHoldBack &&
-           lane.accepted.after >= entry.from.after;
-  });
+  const bool someone_moves =
+      std::ranges::any_of(moment.lanes | std::views::values, [&](const LaneStanding& lane) {
+        return !has_taken(lane, entry) && lane.is_reading &&
+               moment.now - lane.moved_at < kFirstHoldBack &&
+               lane.accepted.after >= entry.from.after;
+      });
   if (!someone_moves) return true;
   held_back_ = held_back_.value_or(moment.now);
   if (moment.now - *held_back_ < kFirstHoldBack * (1U << strandings_)) return false;
@@ -210,14 +230,17 @@ bool Backlog::may_strand(const Moment& moment, const JournalEntry& entry) {
 void Backlog::let_go(const Moment& moment) {
   for (const auto& [name, lane] : moment.lanes) {
     if (!lane.durable || !is_past_holding(moment, name, lane)) continue;
-    log::warning("sink {}: its changes can no longer be kept, so its tables will be read again when it returns",
-                 name);
+    log::warning(
+        "sink {}: its changes can no longer be kept, so its tables will be read again when it "
+        "returns",
+        name);
     ledger_->update(name, [](LaneStanding& standing) { standing.durable.reset(); });
     journal_->wake_readers();
   }
 }
 
-bool Backlog::is_past_holding(const Moment& moment, const std::string& name, const LaneStanding& lane) {
+bool Backlog::is_past_holding(const Moment& moment, const std::string& name,
+                              const LaneStanding& lane) {
   const Cursor durable = lane.durable.value_or(Cursor{});
   if (lane.role == Role::RemovedLog) {
     return is_full() || need_of(lane) != durable ||
@@ -232,7 +255,8 @@ bool Backlog::is_past_holding(const Moment& moment, const std::string& name, con
   const std::uint64_t margin = wal_budget_of(moment.config, *moment.health).value_or(0) / 2;
   const std::uint64_t lag = log_bytes_between(durable.boundary, moment.health->flushed);
   const std::uint64_t first = first_lag_.try_emplace(name, lag).first->second;
-  return lag >= margin && (moment.now - std::max(lane.moved_at, began_) > kStalledAfter || lag > first + margin);
+  return lag >= margin &&
+         (moment.now - std::max(lane.moved_at, began_) > kStalledAfter || lag > first + margin);
 }
 
 std::optional<Segments::Run> Backlog::sync(const Moment& moment) {

@@ -1,9 +1,9 @@
 // Decides where each lane's backlog is held.
 //
 // Below the WAL budget the source holds it. The journal is then only a cache that lets capture go
-// on at the pace of the fastest lane: it is never synced, and whatever it lacks is read again. At the
-// budget the journal holds it: it is synced, and the source is released past it. If the journal is
-// full or cannot be relied on, a mirror is let go, and a log goes on holding the source.
+// on at the pace of the fastest lane: it is never synced, and whatever it lacks is read again. At
+// the budget the journal holds it: it is synced, and the source is released past it. If the journal
+// is full or cannot be relied on, a mirror is let go, and a log goes on holding the source.
 #pragma once
 
 #include "config/config.h"
@@ -57,7 +57,8 @@ class Backlog {
 
  private:
   [[nodiscard]] Cursor need_of(const LaneStanding& lane) const;
-  [[nodiscard]] std::optional<Cursor> least_need(const Standings& lanes, bool only_reading = false) const;
+  [[nodiscard]] std::optional<Cursor> least_need(const Standings& lanes,
+                                                 bool only_reading = false) const;
   void weigh(const Moment& moment);
   void forget(const Moment& moment);
   bool make_room(const Moment& moment);

@@ -76,8 +76,11 @@ std::optional<Instant> Engine::step(Instant now) {
 
 // A sink under a new name must not be opened while its old lane has the destination.
 void Engine::follow_stage(const Stage& stage) {
-  std::erase_if(lanes_, [](const auto& lane) { return lane.second->outcome().kind == Kind::Ended; });
-  if (std::ranges::any_of(lanes_, [&](const auto& lane) { return stage.find_lane(lane.first) == nullptr; })) return;
+  std::erase_if(lanes_,
+                [](const auto& lane) { return lane.second->outcome().kind == Kind::Ended; });
+  if (std::ranges::any_of(lanes_,
+                          [&](const auto& lane) { return stage.find_lane(lane.first) == nullptr; }))
+    return;
   for (const SinkConfig& sink : stage.lanes) {
     if (!lanes_.contains(sink.name)) lanes_[sink.name] = std::make_unique<Lane>(parts_, sink.name);
   }
@@ -89,7 +92,8 @@ void Engine::watch_lanes(const Stage& stage, Instant now) {
     lane->enforce_orders(now);
     const Lane::Outcome outcome = lane->outcome();
     // With an end to reach, the other lanes go on to it first.
-    if (outcome.kind == Kind::GaveUp && (!parts_.until || !is_a<GaveUp>(outcome.error))) fail(outcome.error);
+    if (outcome.kind == Kind::GaveUp && (!parts_.until || !is_a<GaveUp>(outcome.error)))
+      fail(outcome.error);
     if (outcome.kind != Kind::Running) continue;
     const auto standing = standings.find(name);
     const auto since = standing == standings.end() ? std::nullopt : standing->second.waiting_since;
@@ -99,17 +103,21 @@ void Engine::watch_lanes(const Stage& stage, Instant now) {
 
 // A slow sink may go on for as long as it moves.
 void Engine::watch_for_stall(const std::string& name, Duration waited) {
-  if (waited < kFirstComplaint && complaints_.erase(name) > 0) log::info("sink {} is moving again", name);
+  if (waited < kFirstComplaint && complaints_.erase(name) > 0)
+    log::info("sink {} is moving again", name);
   if (waited >= kFirstComplaint) {
-    if (Duration& next = complaints_.try_emplace(name, kFirstComplaint).first->second; waited >= next) {
-      log::warning("waiting for sink {} for {}; its changes are kept meanwhile", name, duration_text(next));
+    if (Duration& next = complaints_.try_emplace(name, kFirstComplaint).first->second;
+        waited >= next) {
+      log::warning("waiting for sink {} for {}; its changes are kept meanwhile", name,
+                   duration_text(next));
       next += kComplaintInterval;
     }
   }
   // A lane that is retrying gives up by itself, and says why.
   const auto limit = parts_.retry_limits(*config_).give_up_after;
   if (limit && waited >= *limit)
-    lanes_.at(name)->give_up_if_blocked(fmt::format("no progress for {}: sink {} is stuck", duration_text(waited), name));
+    lanes_.at(name)->give_up_if_blocked(
+        fmt::format("no progress for {}: sink {} is stuck", duration_text(waited), name));
 }
 
 // Before the first stream there is nothing to guard, and a mistake is best reported at once.
@@ -135,14 +143,16 @@ void Engine::finish_if_done(const std::shared_ptr<const Stage>& stage) {
     const Lane* const lane = find_lane(sink.name);
     Lane::Outcome outcome = lane != nullptr ? lane->outcome() : Lane::Outcome{};
     if (outcome.kind == Kind::Paused) {
-      outcome.error = std::make_exception_ptr(StopError{
-          fmt::format("sink {} is paused", sink.name), fmt::format("run `tidemark resume --sink {}`", sink.name)});
+      outcome.error = std::make_exception_ptr(
+          StopError{fmt::format("sink {} is paused", sink.name),
+                    fmt::format("run `tidemark resume --sink {}`", sink.name)});
     }
     const bool is_running = outcome.kind == Kind::Running || outcome.kind == Kind::Ended ||
                             (outcome.kind != Kind::GaveUp && outcome.stage != stage);
     if (is_running && sink.name != OutboxCleaner::kName) return;
     waits_for_cleaner = waits_for_cleaner || is_running;
-    if (!is_running && outcome.error && (!failure || is_a<GaveUp>(failure))) failure = outcome.error;
+    if (!is_running && outcome.error && (!failure || is_a<GaveUp>(failure)))
+      failure = outcome.error;
   }
   if (failure) {
     fail(failure);
@@ -169,8 +179,9 @@ void Engine::fail(std::exception_ptr failure) {
 std::optional<Instant> Engine::wind_up(Instant now) {
   const Capture::Standing capture = capture_->standing();
   if (now >= stop_deadline_ && !std::exchange(is_overdue_, true)) {
-    fail(std::make_exception_ptr(GaveUp{fmt::format("could not finish delivering within shutdown_timeout ({})",
-                                                    duration_text(config_->shutdown_timeout))}));
+    fail(std::make_exception_ptr(
+        GaveUp{fmt::format("could not finish delivering within shutdown_timeout ({})",
+                           duration_text(config_->shutdown_timeout))}));
     for (const auto& lane : lanes_ | std::views::values) lane->give_up("the pipeline has ended");
   }
   if (capture.has_halted && !std::exchange(has_stopped_lanes_, true)) {
@@ -180,10 +191,13 @@ std::optional<Instant> Engine::wind_up(Instant now) {
   for (const auto& lane : lanes_ | std::views::values) {
     const Lane::Outcome outcome = lane->outcome();
     if (outcome.kind == Kind::Ended && outcome.error) fail(outcome.error);
-    all_have_ended = all_have_ended && (outcome.kind == Kind::Ended || outcome.kind == Kind::GaveUp);
+    all_have_ended =
+        all_have_ended && (outcome.kind == Kind::Ended || outcome.kind == Kind::GaveUp);
   }
   if (all_have_ended && !capture.is_finishing) capture_->finish(false);
-  if (!(all_have_ended && capture.has_ended) && now < stop_deadline_.value_or(now) + kTimeToStopAfterFailure) return now + 20ms;
+  if (!(all_have_ended && capture.has_ended) &&
+      now < stop_deadline_.value_or(now) + kTimeToStopAfterFailure)
+    return now + 20ms;
   if (capture.failure) capture_->save_cursors();
   if (failure_) std::rethrow_exception(failure_);
   return std::nullopt;

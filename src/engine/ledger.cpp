@@ -21,7 +21,9 @@ void Ledger::remove(const std::string& name) {
 }
 
 void Ledger::take_back(const std::string& name, Lsn front) {
-  update(name, [&](LaneStanding& lane) { lane.durable = lane.accepted = Cursor::at(std::max(front, floor_)); });
+  update(name, [&](LaneStanding& lane) {
+    lane.durable = lane.accepted = Cursor::at(std::max(front, floor_));
+  });
 }
 
 Standings Ledger::all() const {
@@ -45,7 +47,8 @@ Standings Ledger::raise_floor(Lsn received, const std::optional<Segments::Run>& 
   Lsn safe = received;
   for (const auto& [name, lane] : lanes_) {
     if (!lane.durable) continue;
-    // After a crash the lane starts from its boundary. Below the floor it has a gap, which it knows.
+    // After a crash the lane starts from its boundary. Below the floor it has a gap, which it
+    // knows.
     const Lsn needed = std::max(lane.durable->boundary, floor_);
     const bool is_held = synced && synced->from.after <= Cursor::at(needed).after;
     safe = std::min(safe, is_held ? std::max(needed, synced->through.boundary) : needed);

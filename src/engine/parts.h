@@ -17,7 +17,8 @@ struct Until {
 // A run that has an end gives up in time even if the config does not say when.
 inline RetryLimits retry_limits_of(const Config& config, const std::optional<Until>& until) {
   RetryLimits limits = config.retry;
-  if (until && !limits.give_up_after && !limits.never_gives_up) limits.give_up_after = std::chrono::minutes{5};
+  if (until && !limits.give_up_after && !limits.never_gives_up)
+    limits.give_up_after = std::chrono::minutes{5};
   return limits;
 }
 
@@ -49,7 +50,9 @@ struct Parts : World {
   [[nodiscard]] bool has_run() const {
     return state.read([](const State& whole) { return !whole.source.empty(); });
   }
-  [[nodiscard]] RetryLimits retry_limits(const Config& config) const { return retry_limits_of(config, until); }
+  [[nodiscard]] RetryLimits retry_limits(const Config& config) const {
+    return retry_limits_of(config, until);
+  }
 };
 
 }  // namespace tidemark

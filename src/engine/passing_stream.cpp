@@ -8,7 +8,8 @@ namespace {
 
 class PassingStream final : private Receipts {
  public:
-  PassingStream(const Config& config, ChangeReader& reader, const Wakeup& wakeup, std::optional<Lsn> until)
+  PassingStream(const Config& config, ChangeReader& reader, const Wakeup& wakeup,
+                std::optional<Lsn> until)
       : reader_{reader},
         reader_wakeup_{wakeup},
         until_{until.value_or(Lsn::never())},
@@ -29,7 +30,8 @@ class PassingStream final : private Receipts {
     setup.session.receipts = this;
     Feed feed{std::move(setup)};
     const auto task = threads().start([this](Instant now) { return read(now); }, reader_wakeup_);
-    for (Cursor cursor; !(cursor.boundary >= until_ || (stop.stop_requested() && !cursor.is_inside_transaction())) ||
+    for (Cursor cursor; !(cursor.boundary >= until_ ||
+                          (stop.stop_requested() && !cursor.is_inside_transaction())) ||
                         (durable_ < sent_ && !cursor.is_inside_transaction());) {
       if (stop.stop_requested() && cursor.is_inside_transaction()) return;
       auto next = cursor.boundary < until_ && !stop.stop_requested() ? take(cursor) : nullptr;
@@ -37,7 +39,8 @@ class PassingStream final : private Receipts {
       if (has_next) feed.deliver({.id = ++sent_, .batch = std::move(next)});
       const Instant now = Clock::now();
       const Instant again = feed.advance(now).value_or(now + std::chrono::seconds{1});
-      const bool is_over = durable_ == sent_ && (cursor.boundary >= until_ || stop.stop_requested());
+      const bool is_over =
+          durable_ == sent_ && (cursor.boundary >= until_ || stop.stop_requested());
       if (!has_next && !is_over) wakeup_.wait(again - now);
     }
   }
@@ -58,7 +61,8 @@ class PassingStream final : private Receipts {
     std::unique_lock lock{mutex_};
     if (failure_) return {now + std::chrono::hours{1}};
     const bool is_idle = queue_.empty();
-    const ChangeReader::Conditions conditions{.has_room = queue_.size() < 2 && batcher_.received() < until_};
+    const ChangeReader::Conditions conditions{.has_room = queue_.size() < 2 &&
+                                                          batcher_.received() < until_};
     const Lsn delivered = delivered_;
     lock.unlock();
     const ChangeReader::Input input = reader_.read(batcher_, conditions, now);
@@ -104,10 +108,11 @@ class PassingStream final : private Receipts {
 
 }  // namespace
 
-void run_passing_stream(const Config& config, ChangeReader& reader, const Wakeup& wakeup, Feed::Setup setup,
-                        std::optional<Lsn> until) {
+void run_passing_stream(const Config& config, ChangeReader& reader, const Wakeup& wakeup,
+                        Feed::Setup setup, std::optional<Lsn> until) {
   PassingStream stream{config, reader, wakeup, until};
-  const std::unique_ptr<Sink, void (*)(Sink*)> closer{&setup.sink, [](Sink* sink) { sink->close(); }};
+  const std::unique_ptr<Sink, void (*)(Sink*)> closer{&setup.sink,
+                                                      [](Sink* sink) { sink->close(); }};
   try {
     stream.run(std::move(setup));
   } catch (const TablesOutdated& reason) {

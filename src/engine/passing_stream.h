@@ -7,7 +7,7 @@ namespace tidemark {
 
 // Feeds one open sink from a reader that leaves nothing behind, with no journal and no state, until
 // the session's stop or `until`. `wakeup` is the one that the reader was given. Closes the sink.
-void run_passing_stream(const Config& config, ChangeReader& reader, const Wakeup& wakeup, Feed::Setup setup,
-                        std::optional<Lsn> until);
+void run_passing_stream(const Config& config, ChangeReader& reader, const Wakeup& wakeup,
+                        Feed::Setup setup, std::optional<Lsn> until);
 
 }  // namespace tidemark

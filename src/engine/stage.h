@@ -19,8 +19,8 @@ struct Stage {
   std::vector<SinkConfig> lanes;
   std::shared_ptr<const Survey> survey;
 
-  // Set only while there is no stream: the state as it would be. Lanes then open their sinks and try
-  // their plans, so that a start which every sink refuses leaves nothing behind in the source.
+  // Set only while there is no stream: the state as it would be. Lanes then open their sinks and
+  // try their plans, so that a start which every sink refuses leaves nothing behind in the source.
   std::shared_ptr<const State> trial;
 
   Epoch epoch;

@@ -31,12 +31,14 @@ void warn_if_unsafe(const UnsafeConfig& unsafe) {
 
 class Supervisor {
  public:
-  Supervisor(StateStore& store, Monitor& monitor, Control& control, std::optional<Until> until, std::stop_token stop)
+  Supervisor(StateStore& store, Monitor& monitor, Control& control, std::optional<Until> until,
+             std::stop_token stop)
       : store_{store},
         control_{control},
         until_{until},
         stop_{std::move(stop)},
-        world_{threads(), local_files(), store, monitor, make_source, CrashPoint::from_environment()},
+        world_{threads(), local_files(), store,
+               monitor,   make_source,   CrashPoint::from_environment()},
         retry_{retry_limits_of(*monitor.config(), until), random_seed()} {}
 
   void run() {
@@ -96,7 +98,8 @@ class Supervisor {
   // Only the state's table can fail here.
   void back_off(const RetryError& error) {
     const Instant now = Clock::now();
-    if (stop_.stop_requested()) throw GaveUp{fmt::format("could not stop cleanly: {}", error.what())};
+    if (stop_.stop_requested())
+      throw GaveUp{fmt::format("could not stop cleanly: {}", error.what())};
     const auto* const refusal = dynamic_cast<const PassingRefusal*>(&error);
     if (refusal != nullptr && !has_reached_state_ && !options_.has_stood_by &&
         (retry_.without_progress(now) >= kPatienceWithStateTable || retry_.exhausted(now)))
@@ -104,7 +107,8 @@ class Supervisor {
     world_.monitor.note_source_failure(error.what(), now);
     const Duration wait = retry_.failed(now);
     if (retry_.exhausted(now))
-      throw GaveUp{fmt::format("no progress for {}: {}", duration_text(retry_.without_progress(now)), error.what())};
+      throw GaveUp{fmt::format("no progress for {}: {}",
+                               duration_text(retry_.without_progress(now)), error.what())};
     log::warning("{}; retrying in {}", error.what(), duration_text(wait));
     sleep_unless_stopped(wait, stop_);
   }

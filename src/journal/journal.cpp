@@ -95,8 +95,8 @@ bool Journal::holds_after(Position position) const {
   const auto run = segments_.run();
   const std::scoped_lock lock{mutex_};
   const Position begin = tail_begin().after;
-  return end_ && (position >= begin ||
-                  (run && run->from.after <= position && run->through.after >= begin));
+  return end_ &&
+         (position >= begin || (run && run->from.after <= position && run->through.after >= begin));
 }
 
 void Journal::wake_readers() const {

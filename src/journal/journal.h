@@ -72,7 +72,9 @@ class Journal {
   void append(std::unique_ptr<Batch> batch, Cursor through, Timestamp captured);
   [[nodiscard]] std::size_t tail_bytes() const { return tail_bytes_; }
   // Null if the tail is empty. Valid until the tail changes.
-  [[nodiscard]] const JournalEntry* oldest() const { return tail_.empty() ? nullptr : &tail_.front(); }
+  [[nodiscard]] const JournalEntry* oldest() const {
+    return tail_.empty() ? nullptr : &tail_.front();
+  }
   [[nodiscard]] bool is_on_disk(const JournalEntry& entry) const;
   void drop_oldest();
   // False if the segments have no room for it, or do not end where it begins.
@@ -82,7 +84,9 @@ class Journal {
 
  private:
   void push(JournalEntry entry);
-  [[nodiscard]] Cursor tail_begin() const { return tail_.empty() ? entries_end_ : tail_.front().from; }
+  [[nodiscard]] Cursor tail_begin() const {
+    return tail_.empty() ? entries_end_ : tail_.front().from;
+  }
 
   Segments segments_;
   mutable std::mutex mutex_;

@@ -21,12 +21,12 @@
 // Into a shared table with a key, an unfinished first load always goes on.
 //
 // Memory. A delivery counts against the lane's budget for as long as the sink keeps its batch,
-// and nothing more is delivered while the budget is spent. So a sink that can only become durable at a
-// later Commit must let go of each batch as soon as it has sent it.
+// and nothing more is delivered while the budget is spent. So a sink that can only become durable
+// at a later Commit must let go of each batch as soon as it has sent it.
 //
 // Errors. Throw RetryError if trying again may help and StopError if a person must act; either
-// closes this sink alone. A refused password is LoginRefused. Blocking is fine, but a long wait must
-// throw Cancelled once `stop` is set.
+// closes this sink alone. A refused password is LoginRefused. Blocking is fine, but a long wait
+// must throw Cancelled once `stop` is set.
 #pragma once
 
 #include <filesystem>

@@ -211,8 +211,7 @@ class TableReader {
   virtual View read_keys(std::span<const std::string> keys, const OnRow& on_row) = 0;
   // Returns once every transaction that had written to the table has ended, or with `anywhere`,
   // that had written at all. `on_wait` is told how many are left.
-  virtual void wait_out_writers(bool anywhere,
-                                const std::function<void(std::size_t)>& on_wait) = 0;
+  virtual void wait_out_writers(bool anywhere, const std::function<void(std::size_t)>& on_wait) = 0;
   // A view's upper bound may lie in log that nothing flushes for a while.
   virtual Flushed flushed() = 0;
   // Zero if unknown.

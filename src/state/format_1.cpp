@@ -43,7 +43,8 @@ CopyJob load_in(const stored::Json& table) {
     return std::to_string(stored::whole_number<std::uint32_t>(value));
   };
   for (const stored::Json& leaf : stored::elements(table.at("partial").at("leaves"))) {
-    std::string& text = leaves.emplace_back(number(leaf.at("oid")) + ' ' + number(leaf.at("filenode")));
+    std::string& text =
+        leaves.emplace_back(number(leaf.at("oid")) + ' ' + number(leaf.at("filenode")));
     for (const stored::Json& range : stored::elements(leaf.at("pages")))
       text += ' ' + number(range.at(0)) + ' ' + number(range.at(1));
   }
@@ -52,16 +53,16 @@ CopyJob load_in(const stored::Json& table) {
 }
 
 CopyRecord copy_in(const stored::Json& table) {
-  CopyRecord record{.identity = {stored::whole_number<Oid>(table.at("oid")),
-                                 stored::whole_number<std::uint64_t>(table.at("listing")),
-                                 table.at("rename"), table.value("variant", ""),
-                                 table.value("rules", "")},
-                    .copied_at = stored::parsed<Lsn>(table.at("loaded_at")),
-                    .mark = stored::parsed<Position>(stored::optional_field(table, "mark")),
-                    .skip_below = std::max(offset_in(table, "loaded_at"), offset_in(table, "settled_below")),
-                    .fill_below = offset_in(table, "mend_below"),
-                    .drift = table.value("drift", ""),
-                    .drift_left_rows = table.value("drift_left_rows", false)};
+  CopyRecord record{
+      .identity = {stored::whole_number<Oid>(table.at("oid")),
+                   stored::whole_number<std::uint64_t>(table.at("listing")), table.at("rename"),
+                   table.value("variant", ""), table.value("rules", "")},
+      .copied_at = stored::parsed<Lsn>(table.at("loaded_at")),
+      .mark = stored::parsed<Position>(stored::optional_field(table, "mark")),
+      .skip_below = std::max(offset_in(table, "loaded_at"), offset_in(table, "settled_below")),
+      .fill_below = offset_in(table, "mend_below"),
+      .drift = table.value("drift", ""),
+      .drift_left_rows = table.value("drift_left_rows", false)};
   if (table.at("left_out").get<bool>()) {
     record.state = CopyRecord::LeftOut{table.at("load_due")};
   } else if (table.at("load_due").get<bool>()) {

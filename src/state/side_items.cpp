@@ -25,9 +25,10 @@ Notes notes_in(Items& items, const std::vector<std::string>& names) {
             }
             return std::nullopt;
           },
-          .save = [&items, names](const std::string& text) {
-            for (const std::string& name : names) items.write(name, text);
-          }};
+          .save =
+              [&items, names](const std::string& text) {
+                for (const std::string& name : names) items.write(name, text);
+              }};
 }
 
 }  // namespace
@@ -43,7 +44,8 @@ Notes sink_notes(Items& items, const SinkConfig& sink) {
 std::vector<std::string> sink_notes_items(const SinkConfig& sink) {
   std::vector<std::string> names;
   if (sink.sink->capabilities().mirrors_tables)
-    names.push_back(fmt::format("notes-@{}.json", hex(sha256(sink.sink->destination()).substr(0, 8))));
+    names.push_back(
+        fmt::format("notes-@{}.json", hex(sha256(sink.sink->destination()).substr(0, 8))));
   names.push_back(fmt::format("notes-{}.json", percent_encode(sink.name)));
   return names;
 }
@@ -70,12 +72,13 @@ SourceMemory source_memory(const State& state, Items& items) {
 Lsn read_sent_through(const Items& items, const std::string& sink, const Epoch& epoch) {
   const auto item = items.read(sent_through_item(sink));
   if (!item) return {};
-  return stored::parse(
-      item->text, items.place(sent_through_item(sink)), kSideFormat,
-      "delete it; the sink's readers may then see the next replay", [&](const stored::Json& document) {
-        const Lsn commit = stored::parsed<Lsn>(document.at("commit_lsn")).value_or(Lsn{});
-        return stored::epoch_from(document.at("epoch")) == epoch ? commit : Lsn{};
-      });
+  return stored::parse(item->text, items.place(sent_through_item(sink)), kSideFormat,
+                       "delete it; the sink's readers may then see the next replay",
+                       [&](const stored::Json& document) {
+                         const Lsn commit =
+                             stored::parsed<Lsn>(document.at("commit_lsn")).value_or(Lsn{});
+                         return stored::epoch_from(document.at("epoch")) == epoch ? commit : Lsn{};
+                       });
 }
 
 void save_sent_through(Items& items, const std::string& sink, const Epoch& epoch, Lsn commit) {

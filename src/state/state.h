@@ -102,7 +102,8 @@ struct CopyRecord {
   [[nodiscard]] bool is_left_out() const { return std::holds_alternative<LeftOut>(state); }
   [[nodiscard]] bool is_incomplete() const {
     const auto* const left_out = std::get_if<LeftOut>(&state);
-    return job() != nullptr ? job()->must_finish() : left_out != nullptr && left_out->was_incomplete;
+    return job() != nullptr ? job()->must_finish()
+                            : left_out != nullptr && left_out->was_incomplete;
   }
   // Its first load is planned, and the sink has been sent nothing of it.
   [[nodiscard]] bool is_untouched() const {

@@ -14,12 +14,11 @@ using stored::parsed;
 using stored::whole_number;
 
 Json encode_job(const CopyJob& job) {
-  return {{"id", job.id},           {"placement", job.placement},
-          {"required", job.required}, {"removal", job.removal},
-          {"where", job.condition}, {"keys_file", job.keys_file},
-          {"rate", job.rate},       {"step", job.step},
-          {"has_truncated", job.has_truncated}, {"cursor", job.cursor},
-          {"rows", job.rows},       {"point", job.point.text()}};
+  return {
+      {"id", job.id},           {"placement", job.placement}, {"required", job.required},
+      {"removal", job.removal}, {"where", job.condition},     {"keys_file", job.keys_file},
+      {"rate", job.rate},       {"step", job.step},           {"has_truncated", job.has_truncated},
+      {"cursor", job.cursor},   {"rows", job.rows},           {"point", job.point.text()}};
 }
 
 CopyJob decode_job(const Json& job) {
@@ -117,9 +116,11 @@ LaneRecord decode_lane(const Json& sink) {
                   .is_paused = sink.value("paused", false),
                   .skipped_rows = sink.value("skipped_rows", std::set<std::string>{})};
   if (sink.contains("epoch")) lane.epoch = stored::epoch_from(sink.at("epoch"));
-  if (sink.contains("break")) lane.stream_break = choice_in(sink.at("break"), LaneRecord::Break::Replay);
+  if (sink.contains("break"))
+    lane.stream_break = choice_in(sink.at("break"), LaneRecord::Break::Replay);
   if (sink.contains("removed_at"))
-    lane.removed_at = Timestamp{Timestamp::duration{whole_number<std::int64_t>(sink.at("removed_at"))}};
+    lane.removed_at =
+        Timestamp{Timestamp::duration{whole_number<std::int64_t>(sink.at("removed_at"))}};
   if (const Json& trouble = optional_field(sink, "trouble"); !trouble.is_null())
     lane.trouble = {trouble.at("cause"), trouble.at("fix"), trouble.at("row")};
   return lane;
@@ -144,9 +145,10 @@ Json encode_progress(const State& state, ListCopies list_copies) {
 }  // namespace
 
 Json encode_state(const State& state) {
-  Json document = encode_progress(state, [](const std::string&, const SinkRecord& sink, Json& list) {
-    for (const auto& [table, record] : sink.tables) list.push_back(encode_copy(table, record));
-  });
+  Json document =
+      encode_progress(state, [](const std::string&, const SinkRecord& sink, Json& list) {
+        for (const auto& [table, record] : sink.tables) list.push_back(encode_copy(table, record));
+      });
   document["epoch"] = stored::epoch_json(state.epoch);
   if (state.former_epoch) document["former_epoch"] = stored::epoch_json(*state.former_epoch);
   document["source"] = Json::parse(state.source);
@@ -165,7 +167,8 @@ State decode_state(const Json& document) {
 
 Json encode_changes(const State& state, const std::set<CopyName>& copies) {
   return encode_progress(state, [&](const std::string& name, const SinkRecord& sink, Json& list) {
-    for (auto copy = copies.lower_bound({name, {}}); copy != copies.end() && copy->first == name; ++copy)
+    for (auto copy = copies.lower_bound({name, {}}); copy != copies.end() && copy->first == name;
+         ++copy)
       list.push_back(encode_copy(copy->second, sink.tables.at(copy->second)));
   });
 }

@@ -23,7 +23,8 @@ std::size_t apply_item(const Items& items, const std::string& name, StoredState&
     apply_changes(document, stored.state);
     return true;
   };
-  if (!item || !stored::parse(item->text, items.place(name), kStateFormat, kStateFix, apply)) return 0;
+  if (!item || !stored::parse(item->text, items.place(name), kStateFormat, kStateFix, apply))
+    return 0;
   stored.saved = item->saved;
   return item->text.size();
 }
@@ -36,13 +37,13 @@ void Items::require_lease() const {
 
 std::optional<StoredState> read_state(const Items& items) {
   for (auto whole = items.read(kWholeItem); whole;) {
-    StoredState stored = stored::parse(
-        whole->text, items.place(kWholeItem), kStateFormat,
-        "restore this state, or delete it to have every table loaded again",
-        [&](const stored::Json& document) {
-          return StoredState{decode_state(document), whole->saved, document.value("id", ""),
-                             whole->text.size()};
-        });
+    StoredState stored =
+        stored::parse(whole->text, items.place(kWholeItem), kStateFormat,
+                      "restore this state, or delete it to have every table loaded again",
+                      [&](const stored::Json& document) {
+                        return StoredState{decode_state(document), whole->saved,
+                                           document.value("id", ""), whole->text.size()};
+                      });
     if (stored.id.empty()) return stored;
     while (const std::size_t size = apply_item(items, changes_item(stored.changes + 1), stored)) {
       ++stored.changes;
@@ -116,7 +117,8 @@ void StateKeeper::edit_progress(const std::function<void(State&)>& change) {
   unsaved_.progress = true;
 }
 
-bool StateKeeper::edit_lane(const std::string& sink, const std::function<void(LaneRecord&)>& change) {
+bool StateKeeper::edit_lane(const std::string& sink,
+                            const std::function<void(LaneRecord&)>& change) {
   const std::scoped_lock lock{mutex_};
   const auto found = state_.sinks.find(sink);
   if (found == state_.sinks.end()) return false;

@@ -125,7 +125,8 @@ void StateStore::remove_all(const std::map<std::string, std::string>& kept) {
         std::ranges::any_of(std::array{"repair-", "verify.json", "verdicts.", "control.sock",
                                        "state.json.tmp", "progress.json.tmp"},
                             starts_it);
-    if (is_ours && name != kStateFile && (table_ || !kept.contains(name))) remove_file(entry.path());
+    if (is_ours && name != kStateFile && (table_ || !kept.contains(name)))
+      remove_file(entry.path());
   }
   remove_file(directory_.path() / kStateFile);
   // The directory stays if the user keeps something else in it.

@@ -56,7 +56,8 @@ void assess_dead_letters(const Config& config, const Status& status, Assessment&
   for (std::size_t i = 0; i < status.sinks.size(); ++i) {
     const SinkConfig& sink = config.sinks[i];
     const DeadLetterFigures& letters = status.sinks[i].dead_letters;
-    const std::uint64_t unseen = status.sinks[i].dead_letters_total - status.sinks[i].dead_letters_seen;
+    const std::uint64_t unseen =
+        status.sinks[i].dead_letters_total - status.sinks[i].dead_letters_seen;
     if (unseen == 0 && std::ranges::all_of(letters.latest, [&](const auto& table) {
           return has_caught_up({sink.name, table.first}, table.second, status);
         })) {
@@ -73,27 +74,34 @@ void assess_dead_letters(const Config& config, const Status& status, Assessment&
 }
 
 // A lane that rests is a problem at once, and one that retries once it has done so for a while.
-std::optional<std::string> lane_problem(const std::string& name, const SinkFigures& sink, Phase phase) {
+std::optional<std::string> lane_problem(const std::string& name, const SinkFigures& sink,
+                                        Phase phase) {
   const LaneTrouble failure = sink.failure.value_or(LaneTrouble{});
   if (sink.state == LaneState::Paused)
     return fmt::format("sink {0} is paused. Fix: `tidemark resume --sink {0}`", name);
   if (sink.state == LaneState::Parked)
-    return fmt::format("sink {} is parked: {}. Fix: {}", name, failure.cause, fix_for_parked_lane(name, failure));
+    return fmt::format("sink {} is parked: {}. Fix: {}", name, failure.cause,
+                       fix_for_parked_lane(name, failure));
   if (phase == Phase::Stopped && sink.failure) {
-    return failure.fix.empty() ? fmt::format("sink {} was retrying: {}", name, failure.cause)
-                               : fmt::format("sink {} was parked: {}. Fix: {}", name, failure.cause, failure.fix);
+    return failure.fix.empty()
+               ? fmt::format("sink {} was retrying: {}", name, failure.cause)
+               : fmt::format("sink {} was parked: {}. Fix: {}", name, failure.cause, failure.fix);
   }
   if (sink.is_let_go)
-    return fmt::format("sink {} has missed changes, and will have its tables read again when it returns", name);
-  if (sink.has_started || phase == Phase::Stopped || phase == Phase::StandingBy || phase == Phase::Starting)
+    return fmt::format(
+        "sink {} has missed changes, and will have its tables read again when it returns", name);
+  if (sink.has_started || phase == Phase::Stopped || phase == Phase::StandingBy ||
+      phase == Phase::Starting)
     return std::nullopt;
-  return fmt::format("sink {} has not been opened{}", name, sink.failure ? ": " + failure.cause : "");
+  return fmt::format("sink {} has not been opened{}", name,
+                     sink.failure ? ": " + failure.cause : "");
 }
 
 std::string why_waiting(const SinkFigures& sink, Duration waited) {
   if (sink.state == LaneState::Paused) return "it is paused";
   if (sink.failure) return sink.failure->cause;
-  return sink.trouble.empty() ? "nothing has become durable for " + duration_text(waited) : sink.trouble;
+  return sink.trouble.empty() ? "nothing has become durable for " + duration_text(waited)
+                              : sink.trouble;
 }
 
 void assess_sinks(const Config& config, const Status& status, Instant now, Assessment& result) {
@@ -102,63 +110,77 @@ void assess_sinks(const Config& config, const Status& status, Instant now, Asses
     const SinkFigures& sink = status.sinks[i];
     const bool rests = sink.state == LaneState::Paused || sink.state == LaneState::Parked;
     const bool is_failing = sink.state == LaneState::Retrying || sink.state == LaneState::Opening;
-    const auto since = rests || is_failing ? earlier(sink.waiting_since, sink.state_since) : sink.waiting_since;
+    const auto since =
+        rests || is_failing ? earlier(sink.waiting_since, sink.state_since) : sink.waiting_since;
     const Duration waited = status.phase == Phase::Stopped ? Duration{} : now - since.value_or(now);
     result.stuck.push_back(!rests && waited >= config.api.stuck_after);
     if (result.stuck.back()) {
-      result.problems.push_back(fmt::format("sink {} is stuck: {}", config.sinks[i].name, why_waiting(sink, waited)));
+      result.problems.push_back(
+          fmt::format("sink {} is stuck: {}", config.sinks[i].name, why_waiting(sink, waited)));
     } else if (auto problem = lane_problem(config.sinks[i].name, sink, status.phase)) {
       result.problems.push_back(std::move(*problem));
     }
     // The journal may have taken its place.
-    const bool holds_slot = !sink.is_let_go && (sink.durable >= status.stream.confirmed || status.stream.is_journal_full);
-    if (!holds_slot || waited <= longest || (waited < 1s && !rests && !sink.failure && sink.trouble.empty())) continue;
+    const bool holds_slot = !sink.is_let_go && (sink.durable >= status.stream.confirmed ||
+                                                status.stream.is_journal_full);
+    if (!holds_slot || waited <= longest ||
+        (waited < 1s && !rests && !sink.failure && sink.trouble.empty()))
+      continue;
     longest = waited;
     result.holder = {i, why_waiting(sink, waited)};
   }
   if (result.holder || result.lag_time < 2s || status.phase != Phase::Streaming) return;
   const auto slowest = std::ranges::min_element(status.sinks, {}, &SinkFigures::durable);
   if (slowest->durable < status.stream.received && slowest->durable >= status.stream.confirmed) {
-    result.holder = {static_cast<std::size_t>(slowest - status.sinks.begin()), "it is working through a backlog"};
+    result.holder = {static_cast<std::size_t>(slowest - status.sinks.begin()),
+                     "it is working through a backlog"};
   }
 }
 
 void assess_other_lanes(const Status& status, Assessment& result) {
   for (const auto& [name, lane] : status.other_lanes) {
     if (lane.state == LaneState::Parked && lane.failure) {
-      result.problems.push_back(fmt::format("{} is parked: {}. Fix: {} (then `tidemark reload`)", name,
-                                            lane.failure->cause, lane.failure->fix));
+      result.problems.push_back(fmt::format("{} is parked: {}. Fix: {} (then `tidemark reload`)",
+                                            name, lane.failure->cause, lane.failure->fix));
     } else if (lane.state == LaneState::Closed && lane.durable != Lsn{} && !name.starts_with('(')) {
-      result.warnings.push_back(fmt::format("sink {0} has left the config, and the journal keeps its changes. To "
-                                            "free that space: `tidemark forget --sink {0}`",
-                                            name));
+      result.warnings.push_back(
+          fmt::format("sink {0} has left the config, and the journal keeps its changes. To "
+                      "free that space: `tidemark forget --sink {0}`",
+                      name));
     }
   }
 }
 
 void assess_source(const Config& config, const Status& status, Assessment& result) {
   if (status.slot_dropped)
-    result.problems.emplace_back("the slot was dropped to keep within wal_budget, so the tables must be loaded again");
-  if (status.source_trouble) result.warnings.push_back("the source does not answer: " + *status.source_trouble);
+    result.problems.emplace_back(
+        "the slot was dropped to keep within wal_budget, so the tables must be loaded again");
+  if (status.source_trouble)
+    result.warnings.push_back("the source does not answer: " + *status.source_trouble);
   if (status.stream.is_journal_full) {
-    result.warnings.push_back(fmt::format("the journal in {} is full, or cannot be written", config.journal.dir.string()));
+    result.warnings.push_back(fmt::format("the journal in {} is full, or cannot be written",
+                                          config.journal.dir.string()));
   }
   if (!status.wal) return;
   result.wal_budget = wal_budget_of(config, *status.wal);
   if (const auto warning = budget_warning(config, *status.wal)) result.warnings.push_back(*warning);
   const auto& retention = status.wal->retention;
-  if (retention && retention->status == "lost") result.problems.emplace_back("the server has removed WAL that the slot needs");
+  if (retention && retention->status == "lost")
+    result.problems.emplace_back("the server has removed WAL that the slot needs");
   const bool is_over = retention && retention->bytes > result.wal_budget.value_or(UINT64_MAX);
   if (!is_over || config.source.on_wal_budget != OnWalBudget::Journal || !result.holder ||
-      status.sinks[result.holder->sink].can_be_rebuilt || !(status.stream.is_journal_full || config.state_table))
+      status.sinks[result.holder->sink].can_be_rebuilt ||
+      !(status.stream.is_journal_full || config.state_table))
     return;
   result.is_wal_unbounded = true;
-  result.problems.push_back(fmt::format(
-      "the slot is over its wal_budget and keeps growing, because sink {} needs changes that the journal cannot "
-      "hold. Fix: bring that sink back{}; or take it out of the config and run `tidemark reload`, which loses its "
-      "undelivered changes",
-      config.sinks[result.holder->sink].name,
-      config.state_table ? "" : "; or make room, by max_size or dir under [journal]"));
+  result.problems.push_back(
+      fmt::format("the slot is over its wal_budget and keeps growing, because sink {} needs "
+                  "changes that the journal cannot "
+                  "hold. Fix: bring that sink back{}; or take it out of the config and run "
+                  "`tidemark reload`, which loses its "
+                  "undelivered changes",
+                  config.sinks[result.holder->sink].name,
+                  config.state_table ? "" : "; or make room, by max_size or dir under [journal]"));
 }
 
 }  // namespace
@@ -182,7 +204,8 @@ Assessment assess(const Status& status, Instant now) {
   const Config& config = *status.config;
   Assessment result{.lag_bytes = bytes_behind(status, status.everywhere(&SinkFigures::durable))};
   for (const SinkFigures& sink : status.sinks)
-    result.lag_time = std::max(result.lag_time, time_behind(status, sink, now).value_or(Duration{}));
+    result.lag_time =
+        std::max(result.lag_time, time_behind(status, sink, now).value_or(Duration{}));
 
   const bool has_run = status.stream.received != Lsn{};
   if (status.phase != Phase::Streaming && (status.phase != Phase::Retrying || !has_run)) {

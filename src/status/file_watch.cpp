@@ -24,13 +24,16 @@ void FileWatch::look() {
 
 void FileWatch::read_dead_letters(const SinkConfig& sink) {
   std::uint64_t seen = 0;
-  monitor_.with_sink(sink.name, [&](const SinkFigures& figures) { seen = figures.dead_letters_total; });
+  monitor_.with_sink(sink.name,
+                     [&](const SinkFigures& figures) { seen = figures.dead_letters_total; });
   const DeadLetterFigures& letters =
-      dead_letters_.try_emplace(sink.dead_letter_file, sink.dead_letter_file).first->second.refresh();
+      dead_letters_.try_emplace(sink.dead_letter_file, sink.dead_letter_file)
+          .first->second.refresh();
   monitor_.with_sink(sink.name, [&](SinkFigures& figures) {
     figures.dead_letters = letters;
     figures.dead_letters_seen = seen;
-    if (figures.dead_letters_total == 0) figures.dead_letters_total = figures.dead_letters_seen = letters.count;
+    if (figures.dead_letters_total == 0)
+      figures.dead_letters_total = figures.dead_letters_seen = letters.count;
   });
 }
 

@@ -24,22 +24,27 @@ void add_stored_state(const Items& items, Status& status) {
   status.add_state(stored->state);
   status.stream.confirmed = stored->state.released.value_or(Checkpoint{}).offset;
   status.slot_dropped = read_dropped_slot(items).has_value();
-  for (SinkFigures& sink : status.sinks) sink.behind_since = Clock::now() - (wall_clock_now() - stored->saved);
+  for (SinkFigures& sink : status.sinks)
+    sink.behind_since = Clock::now() - (wall_clock_now() - stored->saved);
 }
 
 }  // namespace
 
 Status status_at_rest(const std::shared_ptr<const Config>& config, const std::stop_token& stop) {
-  Status status{.config = config, .phase = Phase::Stopped, .sinks = std::vector<SinkFigures>(config->sinks.size())};
+  Status status{.config = config,
+                .phase = Phase::Stopped,
+                .sinks = std::vector<SinkFigures>(config->sinks.size())};
   const auto probe = make_source(config, stop)->probe(stop);
   try {
     add_stored_state(*peek_items(*config, stop), status);
   } catch (const RetryError& error) {
     status.source_trouble = error.what();
   }
-  if (const auto problem = status.source_trouble ? std::nullopt : problem_in([&] { status.wal = probe->health(); }))
+  if (const auto problem =
+          status.source_trouble ? std::nullopt : problem_in([&] { status.wal = probe->health(); }))
     status.source_trouble = problem->cause;
-  if (status.wal && status.wal->retention) status.stream.confirmed = status.wal->retention->confirmed;
+  if (status.wal && status.wal->retention)
+    status.stream.confirmed = status.wal->retention->confirmed;
   status.journal_bytes = bytes_under(config->journal.dir);
   status.verdicts = read_verdicts(config->state_dir);
   for (std::size_t i = 0; i < status.sinks.size(); ++i) {

@@ -5,14 +5,14 @@
 #include <thread>
 #include <utility>
 
+#include "config/api_endpoints.h"
+#include "engine/lane/outbox_cleaner.h"
+#include "engine/plan/lane_plan.h"
 #include "os/file.h"
 #include "os/local_socket.h"
 #include "os/log.h"
 #include "os/process.h"
 #include "os/wait.h"
-#include "config/api_endpoints.h"
-#include "engine/lane/outbox_cleaner.h"
-#include "engine/plan/lane_plan.h"
 #include "sources/registry.h"
 #include "state/side_items.h"
 #include "state/state_keeper.h"
@@ -44,8 +44,7 @@ void check_within(Duration limit, Sink& sink, SinkContext context) {
 
 class Checker {
  public:
-  Checker(const Config& config, std::stop_token stop)
- : config_{config}, stop_{std::move(stop)} {}
+  Checker(const Config& config, std::stop_token stop) : config_{config}, stop_{std::move(stop)} {}
 
   Checker(const Checker&) = delete;
   Checker& operator=(const Checker&) = delete;
@@ -89,8 +88,10 @@ class Checker {
     attempt([&] { require_writable_directory(config_.journal.dir); });
     for (const SinkConfig& sink : config_.sinks) {
       if (sink.sets_rows_aside)
-        attempt(
-            [&] { require_writable_directory(std::filesystem::absolute(sink.dead_letter_file).parent_path()); });
+        attempt([&] {
+          require_writable_directory(
+              std::filesystem::absolute(sink.dead_letter_file).parent_path());
+        });
     }
   }
 
@@ -113,13 +114,15 @@ class Checker {
       if (auto stored = read_state(*items_)) state_ = std::move(stored->state);
       was_slot_dropped_ = read_dropped_slot(*items_).has_value();
     });
-    source_ = make_source(std::make_shared<const Config>(config_), stop_)->check(source_memory(state_, *items_));
+    source_ = make_source(std::make_shared<const Config>(config_), stop_)
+                  ->check(source_memory(state_, *items_));
     add_new(source_.problems, findings_.problems);
     add_new(source_.warnings, findings_.warnings);
     if (source_.gap && !was_slot_dropped_ && config_.source.on_gap == OnGap::Stop) {
       attempt([&] { throw GapError{*source_.gap}; });
     } else if (source_.gap && !was_slot_dropped_) {
-      add_new({{"gap in the change stream: " + *source_.gap, "none is needed, but every table will be loaded again"}},
+      add_new({{"gap in the change stream: " + *source_.gap,
+                "none is needed, but every table will be loaded again"}},
               findings_.warnings);
     }
     if (!source_.survey) return;
@@ -132,11 +135,14 @@ class Checker {
 
   // What the plans refuse, and then the sinks when they are told them.
   void check_plans() {
-    if (!source_.survey || source_.survey->record.empty() || statuses_.size() < config_.sinks.size()) return;
+    if (!source_.survey || source_.survey->record.empty() ||
+        statuses_.size() < config_.sinks.size())
+      return;
     const Survey& survey = *source_.survey;
     const bool needs_stream = source_.gap || !survey.kept_from;
     // A running pipeline keeps moving the sinks' positions beyond the survey.
-    plan_start({config_, lanes_, survey, source_.gap, !is_running(), wall_clock_now(), random_id()}, state_);
+    plan_start({config_, lanes_, survey, source_.gap, !is_running(), wall_clock_now(), random_id()},
+               state_);
     if (needs_stream) enter_stream({survey.end}, state_);
     for (const SinkConfig& sink : config_.sinks) {
       attempt([&] { blaming_sink(sink.name, [&] { check_plan(survey, sink, needs_stream); }); });

@@ -2,14 +2,14 @@
 
 #include <thread>
 
+#include "journal/segments.h"
 #include "os/log.h"
 #include "os/wait.h"
-#include "transform/sink_view.h"
-#include "state/state_store.h"
 #include "sources/registry.h"
 #include "state/side_items.h"
 #include "state/state_keeper.h"
-#include "journal/segments.h"
+#include "state/state_store.h"
+#include "transform/sink_view.h"
 
 namespace tidemark {
 namespace {
@@ -28,9 +28,8 @@ State state_if_readable(const Items& items) {
   return {};
 }
 
-SinkContext remaining_context(const Config& config, const Survey& survey,
-                              const SinkConfig& sink, const State& state,
-                              const std::stop_token& stop) {
+SinkContext remaining_context(const Config& config, const Survey& survey, const SinkConfig& sink,
+                              const State& state, const std::stop_token& stop) {
   SinkContext context{.pipeline = config.name,
                       .database = survey.database,
                       .source = survey.id,
@@ -97,7 +96,8 @@ void clear_journal(const Config& config) {
 void drop(const Config& config, DropOptions options, const std::stop_token& stop) {
   const std::unique_ptr<Source> source = make_source(std::make_shared<const Config>(config), stop);
   std::optional<StateStore> store;
-  if (std::filesystem::exists(config.state_dir) || (config.state_table && !options.dry_run)) store.emplace(config);
+  if (std::filesystem::exists(config.state_dir) || (config.state_table && !options.dry_run))
+    store.emplace(config);
   const std::unique_ptr<Items> items = peek_items(config, stop);
   const State state = state_if_readable(*items);
   const SourceMemory memory = source_memory(state, *items);
@@ -107,9 +107,11 @@ void drop(const Config& config, DropOptions options, const std::stop_token& stop
 
   // The source goes first and the state last, so that stopping half-way leaves an honest gap.
   KeptItems kept;
-  const bool keeps_notes = source->drop(memory, {options.dry_run, [&](const Survey& survey) {
-    for (const SinkConfig& sink : config.sinks) release_sink(config, survey, sink, state, *items, kept, stop);
-  }});
+  const bool keeps_notes =
+      source->drop(memory, {options.dry_run, [&](const Survey& survey) {
+                              for (const SinkConfig& sink : config.sinks)
+                                release_sink(config, survey, sink, state, *items, kept, stop);
+                            }});
   for (const SinkConfig& sink : options.dry_run ? config.sinks : std::vector<SinkConfig>{}) {
     if (const std::string reserved = sink.sink->reservations(); !reserved.empty())
       log::info("sink {}: would release {}", sink.name, reserved);

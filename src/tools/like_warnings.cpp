@@ -39,7 +39,7 @@ void add_if_new(std::string text, std::vector<std::string>& to) {
 }  // namespace
 
 std::vector<Problem> group_like_warnings(const std::vector<Problem>& warnings,
-                                                   const std::set<TableName>& tables) {
+                                         const std::set<TableName>& tables) {
   std::vector<std::string> names(tables.size());
   std::ranges::transform(tables, names.begin(), &TableName::text);
   std::vector<Group> groups;

@@ -6,8 +6,8 @@
 namespace tidemark {
 namespace {
 
-bool holds_rows_that_source_lacks(const Config& config, const Survey& survey, TableId id, TableCopy& copy,
-                                  const std::stop_token& stop) {
+bool holds_rows_that_source_lacks(const Config& config, const Survey& survey, TableId id,
+                                  TableCopy& copy, const std::stop_token& stop) {
   constexpr std::size_t kPageSize = 2000;
   // The keys may need room on disk, and only `run` makes the directory.
   if (!std::filesystem::exists(config.source.spill_dir)) return false;
@@ -28,8 +28,8 @@ bool holds_rows_that_source_lacks(const Config& config, const Survey& survey, Ta
 }
 
 // Whether the job begins by emptying the table.
-bool check_job(const Config& config, const Survey& survey, const SinkConfig& sink, const Table& table,
-               const CopyJob& job, const SinkContext& context) {
+bool check_job(const Config& config, const Survey& survey, const SinkConfig& sink,
+               const Table& table, const CopyJob& job, const SinkContext& context) {
   if (!job.required || job.removal == Removal::None) return false;
   // A load that is not delivered replaces nothing.
   if (job.is_load()) return job.point == Lsn{} && operations_of(sink.shape, table).has(Op::Read);
@@ -37,7 +37,8 @@ bool check_job(const Config& config, const Survey& survey, const SinkConfig& sin
   if (job.removal == Removal::Truncate) return is_at_start;
   const SinkCopy copy = open_copy(config, survey, sink, table.id, context.notes, context.stop);
   if (!copy.rows || !copy.rows->is_shared()) return is_at_start && !copy.has_source_keys;
-  if (copy.has_source_keys && !holds_rows_that_source_lacks(config, survey, table.id, *copy.rows, context.stop))
+  if (copy.has_source_keys &&
+      !holds_rows_that_source_lacks(config, survey, table.id, *copy.rows, context.stop))
     return false;
   throw shared_destination(table.name, sink.sink->destination(),
                            "the source has lost rows, and others' cannot be told from them");
@@ -45,13 +46,15 @@ bool check_job(const Config& config, const Survey& survey, const SinkConfig& sin
 
 }  // namespace
 
-void check_removals(const Config& config, const Survey& survey, const SinkConfig& sink, const SinkRecord& planned,
-                    const SinkContext& context) {
+void check_removals(const Config& config, const Survey& survey, const SinkConfig& sink,
+                    const SinkRecord& planned, const SinkContext& context) {
   std::set<TableId> replaced;
-  for (const SinkTable& shaped : sink.sink->capabilities().mirrors_tables ? context.tables : std::vector<SinkTable>{}) {
+  for (const SinkTable& shaped :
+       sink.sink->capabilities().mirrors_tables ? context.tables : std::vector<SinkTable>{}) {
     const Table& table = *survey.tables[shaped.shape->id].shape;
     const CopyJob* const job = planned.tables.at(table.name).job();
-    if (job != nullptr && check_job(config, survey, sink, table, *job, context)) replaced.insert(table.id);
+    if (job != nullptr && check_job(config, survey, sink, table, *job, context))
+      replaced.insert(table.id);
   }
   sink.sink->check_start(context, planned.lane.epoch.value_or(Epoch{}), replaced);
 }

@@ -9,7 +9,7 @@ namespace tidemark {
 
 // Throws what one sink would as its planned record starts: when a load empties a table there, or a
 // required backfill sweeps one. Changes nothing.
-void check_removals(const Config& config, const Survey& survey, const SinkConfig& sink, const SinkRecord& planned,
-                    const SinkContext& context);
+void check_removals(const Config& config, const Survey& survey, const SinkConfig& sink,
+                    const SinkRecord& planned, const SinkContext& context);
 
 }  // namespace tidemark

@@ -21,10 +21,14 @@ void tail(const std::shared_ptr<const Config>& config, const std::vector<SinkCon
     const auto items = peek_items(*config, stop);
     const auto stored = sink.shape.empty() ? std::nullopt : read_state(*items);
     const SourceMemory memory = source_memory(stored ? stored->state : State{}, *items);
-    tail = make_source(config, stop)->tail(memory, {.wakeup = &wakeup, .stop = stop}, [&](const Survey& survey) {
-      for (const SinkConfig& other : checked) blaming_sink(other.name, [&] { require_shape_to_match(other, survey); });
-      blaming_sink(sink.name, [&] { sink.sink->open(context_for(*config, survey, sink, {}, stop)); });
-    });
+    tail = make_source(config, stop)
+               ->tail(memory, {.wakeup = &wakeup, .stop = stop}, [&](const Survey& survey) {
+                 for (const SinkConfig& other : checked)
+                   blaming_sink(other.name, [&] { require_shape_to_match(other, survey); });
+                 blaming_sink(sink.name, [&] {
+                   sink.sink->open(context_for(*config, survey, sink, {}, stop));
+                 });
+               });
   }
   run_passing_stream(*config, *tail.changes, wakeup,
                      {.sink = *sink.sink,
@@ -38,8 +42,10 @@ void tail(const std::shared_ptr<const Config>& config, const std::vector<SinkCon
 
 }  // namespace
 
-void tail_changes(const Config& config, const std::vector<SinkConfig>& checked, const std::stop_token& stop) {
-  constexpr std::string_view kFix = "start tail again; it keeps no position, so use `tidemark run` to miss nothing";
+void tail_changes(const Config& config, const std::vector<SinkConfig>& checked,
+                  const std::stop_token& stop) {
+  constexpr std::string_view kFix =
+      "start tail again; it keeps no position, so use `tidemark run` to miss nothing";
   try {
     tail(std::make_shared<const Config>(config), checked, stop);
   } catch (const Cancelled&) {

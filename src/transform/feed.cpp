@@ -31,9 +31,10 @@ void Feed::deliver(Delivery delivery) {
     delivery.batch = std::make_shared<Batch>();
   }
   if (has_documents_) {
-    lookups_->rebuild_documents(*delivery.batch, route(), [&](const std::shared_ptr<const Batch>& rows) {
-      deliver_refreshed(delivery.id, rows, rows->events());
-    });
+    lookups_->rebuild_documents(*delivery.batch, route(),
+                                [&](const std::shared_ptr<const Batch>& rows) {
+                                  deliver_refreshed(delivery.id, rows, rows->events());
+                                });
   }
   if (sink_.capabilities().needs_visible_commits) wait_for_commits(*delivery.batch);
   deliver_selected(std::move(delivery));
@@ -89,7 +90,8 @@ void Feed::deliver_chunk(const Delivery& chunk) {
 
 void Feed::deliver_refreshed(BatchId next, std::shared_ptr<const Batch> batch,
                              std::span<const Event> events) {
-  Delivery delivery{.id = next - 1, .events = {events.begin(), events.end()}, .batch = std::move(batch)};
+  Delivery delivery{
+      .id = next - 1, .events = {events.begin(), events.end()}, .batch = std::move(batch)};
   rewriter_.rewrite(std::move(delivery), next - 1,
                     [this](Delivery piece) { deliver_between(std::move(piece)); });
 }

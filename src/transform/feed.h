@@ -41,7 +41,8 @@ class Feed {
  private:
   void deliver_selected(Delivery delivery);
   void deliver_chunk(const Delivery& chunk);
-  void deliver_refreshed(BatchId next, std::shared_ptr<const Batch> batch, std::span<const Event> events);
+  void deliver_refreshed(BatchId next, std::shared_ptr<const Batch> batch,
+                         std::span<const Event> events);
   void deliver_between(Delivery delivery);
   void wait_for_commits(const Batch& batch);
 

@@ -136,8 +136,9 @@ Event OutboxRouter::route(const Event& event, SourceRows& source, Arena& arena) 
   const std::vector<std::size_t> holes = event.unchanged_columns();
   const std::optional<Row> row = source.complete(event, holes);
   if (!row) {
-    throw UnusableChange{event.table->name, fmt::format("a row of outbox table {} lacks a large value, and is gone",
-                               event.table->name.text())};
+    throw UnusableChange{event.table->name,
+                         fmt::format("a row of outbox table {} lacks a large value, and is gone",
+                                     event.table->name.text())};
   }
   std::vector<Value> fields;
   for (const auto column : planned.columns) {

@@ -5,9 +5,9 @@
 #include <optional>
 #include <vector>
 
+#include "config/outbox_config.h"
 #include "core/arena.h"
 #include "core/source_rows.h"
-#include "config/outbox_config.h"
 
 namespace tidemark {
 

@@ -36,9 +36,10 @@ void add_later_names(const Table& now, Table& then) {
       continue;
     }
     for (const Column& other : now.columns) {
-      const bool may_be_it = column.identity.number != 0
-                                 ? column.identity.number == other.identity.number
-                                 : column.identity.is_uncertain && column.identity.other_names.contains(other.name);
+      const bool may_be_it =
+          column.identity.number != 0
+              ? column.identity.number == other.identity.number
+              : column.identity.is_uncertain && column.identity.other_names.contains(other.name);
       if (may_be_it && then.oid == now.oid) add_names_of(other, column);
     }
   }

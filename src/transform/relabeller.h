@@ -26,7 +26,9 @@ class Relabeller {
   std::map<Oid, TableId> by_relation_;
   std::map<TableName, TableId> by_name_;
   // Each original is kept alive, so that its address is not used again.
-  std::unordered_map<const Table*, std::pair<std::shared_ptr<const Table>, std::shared_ptr<const Table>>> known_;
+  std::unordered_map<const Table*,
+                     std::pair<std::shared_ptr<const Table>, std::shared_ptr<const Table>>>
+      known_;
 };
 
 }  // namespace tidemark

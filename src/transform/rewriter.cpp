@@ -40,8 +40,9 @@ void Rewriter::reject_defective(const Event& event) {
   const UnusableChange refusal{event.table->name, defect_text(event)};
   if (rejects_ == nullptr) throw UnusableChange{refusal};
   Arena arena;
-  rejects_->reject(shaper_.has_rules() ? Shaper::shape(event, shaper_.plan_for(*event.table), arena) : event,
-                   refusal);
+  rejects_->reject(
+      shaper_.has_rules() ? Shaper::shape(event, shaper_.plan_for(*event.table), arena) : event,
+      refusal);
 }
 
 bool Rewriter::needs_filling(const Event& event) const {

@@ -3,10 +3,10 @@
 #include <optional>
 #include <vector>
 
-#include "transform/outbox_router.h"
-#include "transform/shaper.h"
 #include "core/selector.h"
 #include "sinks/sink.h"
+#include "transform/outbox_router.h"
+#include "transform/shaper.h"
 
 namespace tidemark {
 

@@ -4,9 +4,9 @@
 #include <memory>
 #include <vector>
 
+#include "config/shape_plan.h"
 #include "core/arena.h"
 #include "core/event.h"
-#include "config/shape_plan.h"
 
 namespace tidemark {
 

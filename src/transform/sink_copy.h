@@ -20,8 +20,8 @@ struct SinkCopy {
 };
 
 // The sink must get that table. Its notes are only read.
-SinkCopy open_copy(const Config& config, const Survey& survey, const SinkConfig& sink, TableId table,
-                   Notes notes, const std::stop_token& stop);
+SinkCopy open_copy(const Config& config, const Survey& survey, const SinkConfig& sink,
+                   TableId table, Notes notes, const std::stop_token& stop);
 
 // An id is in the order of the table's columns. The source looks a document up in another.
 std::string key_in_lookup_order(const SurveyedTable& table, std::string_view id);

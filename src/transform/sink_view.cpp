@@ -98,7 +98,8 @@ void require_shape_to_match(const SinkConfig& sink, const Survey& survey) {
 
 SinkContext context_for(const Config& config, const Survey& survey, const SinkConfig& sink,
                         const State& state, const std::stop_token& stop) {
-  if (std::ranges::none_of(sink.shape, &ShapeRule::is_borrowed)) require_shape_to_match(sink, survey);
+  if (std::ranges::none_of(sink.shape, &ShapeRule::is_borrowed))
+    require_shape_to_match(sink, survey);
   const OutboxConfig* const outbox = outbox_for(config, sink);
   SinkContext context{.pipeline = config.name,
                       .database = survey.database,
@@ -143,7 +144,8 @@ Route route_for(const Config& config, const Survey& survey, const SinkConfig& si
     TableRoute& entry = route.tables[table.shape->id];
     entry.streamed = true;
     entry.operations = operations_of(sink.shape, *table.shape);
-    if (outbox != nullptr && outbox->holds(*table.shape)) entry.operations.intersect({Op::Read, Op::Insert});
+    if (outbox != nullptr && outbox->holds(*table.shape))
+      entry.operations.intersect({Op::Read, Op::Insert});
     entry.operations.remove(Op::Loaded);
     if (!can.records_loads) continue;
     entry.operations.add(Op::Loaded);

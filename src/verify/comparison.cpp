@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/numbers.h"
 #include "core/text.h"
 #include "format/json_text.h"
 #include "os/wait.h"
@@ -52,7 +53,8 @@ void Comparison::Held::add(Row values) {
   while (!columns.empty() && columns.back() == 0) columns.pop_back();
 }
 
-Comparison::Comparison(const Surroundings& with, const SinkConfig& sink, TableId table, SinkCopy copy, std::stop_token stop)
+Comparison::Comparison(const Surroundings& with, const SinkConfig& sink, TableId table,
+                       SinkCopy copy, std::stop_token stop)
     : with_{with},
       config_{with.config},
       sink_{sink},
@@ -84,7 +86,9 @@ void Comparison::judge(Suspects suspects, TableVerdict& verdict, const OnFault& 
   for (int round = 1; !suspects.empty(); ++round) {
     UnreadChanges unread{config_, with_.survey, saved_cursor(), stop_};
     // Without all of them, any row may be changing.
-    if (unread.released() > saved_cursor() || !audit_->wait_until_stream_is_visible(kLongestStandstill)) break;
+    if (unread.released() > saved_cursor() ||
+        !audit_->wait_until_stream_is_visible(kLongestStandstill))
+      break;
     const Pairs pairs = read_again(suspects);
     const std::set<std::string> changing = find_changing(suspects, unread);
     std::erase_if(suspects, [&](const Suspects::value_type& suspect) {

@@ -3,17 +3,17 @@
 // Both are scanned once, at no one moment, which gives suspects. Once the sink holds durably
 // what the source had written by then, each suspect is read again on both sides, and most prove
 // equal. A row that still differs is at fault only if no change to it lies between the sink's
-// saved cursor before those reads and where the WAL ended after them. That is asked of the WAL itself,
-// so it holds however busy the row is, and with the pipeline stopped.
+// saved cursor before those reads and where the WAL ended after them. That is asked of the WAL
+// itself, so it holds however busy the row is, and with the pipeline stopped.
 #pragma once
 
 #include <set>
 
 #include "core/arena.h"
+#include "state/items.h"
 #include "transform/sink_copy.h"
 #include "verify/report.h"
 #include "verify/tally.h"
-#include "state/items.h"
 
 namespace tidemark {
 
@@ -31,7 +31,8 @@ class Comparison {
     Items& items;
   };
 
-  Comparison(const Surroundings& with, const SinkConfig& sink, TableId table, SinkCopy copy, std::stop_token stop);
+  Comparison(const Surroundings& with, const SinkConfig& sink, TableId table, SinkCopy copy,
+             std::stop_token stop);
 
   void run(TableVerdict& verdict, const OnFault& on_fault);
 

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "copy/key_list.h"
 #include "os/log.h"
 #include "os/process.h"
-#include "copy/key_list.h"
 
 namespace tidemark {
 

@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "os/file.h"
 #include "config/config.h"
 #include "engine/verbs/backfill.h"
+#include "os/file.h"
 
 namespace tidemark {
 

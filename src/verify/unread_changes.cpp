@@ -7,7 +7,8 @@ namespace {
 
 class ChangeListener final : public Sink {
  public:
-  explicit ChangeListener(const std::function<void(const Event&)>& on_change) : on_change_{on_change} {}
+  explicit ChangeListener(const std::function<void(const Event&)>& on_change)
+      : on_change_{on_change} {}
 
   [[nodiscard]] std::string destination() const override { return "verify"; }
   [[nodiscard]] SinkCapabilities capabilities() const override { return {}; }
@@ -31,7 +32,8 @@ class ChangeListener final : public Sink {
 
 }  // namespace
 
-UnreadChanges::UnreadChanges(const Config& config, std::shared_ptr<const Survey> survey, Lsn cursor, std::stop_token stop)
+UnreadChanges::UnreadChanges(const Config& config, std::shared_ptr<const Survey> survey, Lsn cursor,
+                             std::stop_token stop)
     : config_{config},
       survey_{std::move(survey)},
       stop_{std::move(stop)},
@@ -46,7 +48,10 @@ void UnreadChanges::read(const SinkConfig& sink, TableId table, Lsn until,
   std::ranges::transform(survey_->tables, shapes.begin(), &SurveyedTable::shape);
   try {
     run_passing_stream(config_, *reader_, wakeup_,
-                       {.sink = listener, .survey = survey_, .route = std::move(route), .shaper = {sink.shape, shapes},
+                       {.sink = listener,
+                        .survey = survey_,
+                        .route = std::move(route),
+                        .shaper = {sink.shape, shapes},
                         .session = {.stop = stop_}},
                        until);
   } catch (const UnusableChange&) {

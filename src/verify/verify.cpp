@@ -4,12 +4,12 @@
 
 #include "os/log.h"
 #include "os/wait.h"
-#include "status/verdicts.h"
-#include "transform/sink_view.h"
-#include "state/state_store.h"
 #include "sources/registry.h"
 #include "state/side_items.h"
 #include "state/state_keeper.h"
+#include "state/state_store.h"
+#include "status/verdicts.h"
+#include "transform/sink_view.h"
 #include "verify/comparison.h"
 #include "verify/repair.h"
 
@@ -25,7 +25,8 @@ State stored_state(const Config& config, const Items& items) {
                   "run the pipeline first, or give its --state-dir"};
 }
 
-std::optional<CopyRecord> record_of(const State& state, const SinkConfig& sink, const Table& table) {
+std::optional<CopyRecord> record_of(const State& state, const SinkConfig& sink,
+                                    const Table& table) {
   const CopyRecord* const record = state.find_copy(sink.name, table.name);
   return record != nullptr ? std::optional{*record} : std::nullopt;
 }
@@ -50,12 +51,12 @@ std::string obstacle(const SinkConfig& sink, const Table& table, const State& st
   if (!record || record->is_left_out()) return "the pipeline has not sent it yet";
   const std::optional<Lsn> cursor = state.sinks.at(sink.name).lane.cursor;
   if (!cursor) return "the sink has missed changes, and will be backfilled";
-  if (state.released && *cursor < state.released->offset) return "the sink is behind, with its changes in the journal";
+  if (state.released && *cursor < state.released->offset)
+    return "the sink is behind, with its changes in the journal";
   return record->job() != nullptr ? "it is being loaded" : "";
 }
 
-void require_known_names(const Config& config, const Survey& survey,
-                         const VerifyOptions& options) {
+void require_known_names(const Config& config, const Survey& survey, const VerifyOptions& options) {
   for (const std::string& name : options.sinks) {
     if (std::ranges::count(config.sinks, name, &SinkConfig::name) > 0) continue;
     throw UsageError{fmt::format("there is no sink named {}", name),
@@ -71,7 +72,7 @@ void require_known_names(const Config& config, const Survey& survey,
 }
 
 TableVerdict verify_table(const Comparison::Surroundings& with, const SinkConfig& sink, TableId id,
- const VerifyOptions& options, const std::stop_token& stop) {
+                          const VerifyOptions& options, const std::stop_token& stop) {
   const Config& config = with.config;
   const Survey& survey = *with.survey;
   const Table& table = *survey.tables[id].shape;
@@ -81,8 +82,7 @@ TableVerdict verify_table(const Comparison::Surroundings& with, const SinkConfig
   const State state = stored_state(config, with.items);
   const std::optional<CopyRecord> before = record_of(state, sink, table);
   if (before) verdict.version = before->version(state.epoch);
-  verdict.skipped =
-      copy.rows ? obstacle(sink, table, state) : "this sink cannot be read back";
+  verdict.skipped = copy.rows ? obstacle(sink, table, state) : "this sink cannot be read back";
   if (!verdict.skipped.empty()) return verdict;
   Repair repair{config, verdict.sink, table};
   Comparison{with, sink, id, std::move(copy), stop}.run(verdict, [&](const auto& key) {
@@ -100,10 +100,10 @@ TableVerdict verify_table(const Comparison::Surroundings& with, const SinkConfig
         "it has drifted, and in a shared destination the rows left over cannot be told from "
         "others'";
   } else if (options.repair && verdict.faults() > 0 && verdict.shared && repair.needs_load()) {
-    log::warning("sink {}: not repaired: {}", verdict.sink,
-                 shared_destination(table.name, sink.sink->destination(),
-                                    "some have no key to mend them by")
-                     .what());
+    log::warning(
+        "sink {}: not repaired: {}", verdict.sink,
+        shared_destination(table.name, sink.sink->destination(), "some have no key to mend them by")
+            .what());
   } else if (options.repair && verdict.faults() > 0) {
     options.repair(repair);
     // The sink may have refused the rows again.
@@ -128,7 +128,8 @@ VerifyReport verify_copies(const Config& config, const VerifyOptions& options,
   const auto stored = read_state(*items);
   const auto survey = source->preview(source_memory(stored ? stored->state : State{}, *items));
   if (!survey->is_published) {
-    throw StopError{fmt::format("publication {} is missing, or lacks some of the tables", config.source.publication),
+    throw StopError{fmt::format("publication {} is missing, or lacks some of the tables",
+                                config.source.publication),
                     "run the pipeline first"};
   }
   require_known_names(config, *survey, options);
@@ -156,7 +157,8 @@ std::jthread verify_on_schedule(Monitor& monitor,
                                 std::function<void(Repair&, const std::stop_token&)> repair) {
   const std::shared_ptr<const Config> first = monitor.config();
   if (!first->verify.every) return {};
-  return std::jthread{[first, &monitor, repair = std::move(repair), every = *first->verify.every](const std::stop_token& stop) {
+  return std::jthread{[first, &monitor, repair = std::move(repair),
+                       every = *first->verify.every](const std::stop_token& stop) {
     const Config& config = *first;
     VerifyOptions options;
     if (config.verify.repair) options.repair = [&](Repair& rows) { repair(rows, stop); };

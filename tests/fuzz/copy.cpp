@@ -1,7 +1,7 @@
 #include "fuzz/target.h"
 #include "pgwire/copy_text.h"
-#include "sources/postgres/stream/slot_window.h"
 #include "pgwire/wire_reader.h"
+#include "sources/postgres/stream/slot_window.h"
 
 namespace tidemark::fuzz {
 namespace {

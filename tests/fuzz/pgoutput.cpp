@@ -4,9 +4,9 @@
 
 #include "format/json_events.h"
 #include "fuzz/target.h"
+#include "pgwire/wire_reader.h"
 #include "sources/postgres/stream/assembler.h"
 #include "sources/postgres/stream/replication_stream.h"
-#include "pgwire/wire_reader.h"
 #include "unit/wire.h"
 
 namespace tidemark::fuzz {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "core/event.h"
-#include "sources/postgres/slot.h"
 #include "sim/random.h"
+#include "sources/postgres/slot.h"
 
 namespace tidemark::sim {
 

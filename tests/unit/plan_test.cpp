@@ -1,9 +1,8 @@
-#include "engine/plan/start_plan.h"
-
 #include <fcntl.h>
 
 #include <utility>
 
+#include "engine/plan/start_plan.h"
 #include "state/state_store.h"
 #include "unit/support.h"
 

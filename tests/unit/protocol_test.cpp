@@ -3,11 +3,11 @@
 #include <array>
 
 #include "pgwire/copy_text.h"
+#include "pgwire/wire_reader.h"
+#include "sources/postgres/server.h"
 #include "sources/postgres/stream/read_pacer.h"
 #include "sources/postgres/stream/replication_stream.h"
-#include "sources/postgres/server.h"
 #include "sources/postgres/stream/spill.h"
-#include "pgwire/wire_reader.h"
 #include "unit/support.h"
 #include "unit/wire.h"
 

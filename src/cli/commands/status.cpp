@@ -17,7 +17,8 @@ void status_command(const PipelineFlags& flags, bool json) try {
     status = pipeline.ask({.url = "/v1/status", .timeout = std::chrono::seconds{5}});
   } catch (const api::NotRunning& reason) {
     log::info("{}; reading the state and the slot instead", reason.cause());
-    status = api::status_json(status_at_rest(std::make_shared<const Config>(read_config(settings)), pipeline.stop()));
+    status = api::status_json(
+        status_at_rest(std::make_shared<const Config>(read_config(settings)), pipeline.stop()));
   }
   print_all(json ? status : api::status_text(status));
 } catch (const Cancelled&) {

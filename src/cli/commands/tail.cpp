@@ -2,8 +2,8 @@
 
 #include "cli/commands/command_support.h"
 #include "cli/commands/commands.h"
-#include "os/process.h"
 #include "config/borrowed_rules.h"
+#include "os/process.h"
 
 namespace tidemark {
 

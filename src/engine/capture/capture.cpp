@@ -125,7 +125,8 @@ Runner::Turn Capture::work(Instant now) {
   }
   if (reader_) return read(orders.halts, now);
   if (!orders.halts && now >= retry_at_) return connect(now);
-  if (orders.halts && !standing().has_halted) report([](Standing& standing) { standing.has_halted = true; });
+  if (orders.halts && !standing().has_halted)
+    report([](Standing& standing) { standing.has_halted = true; });
   // The lanes go on with what the journal has.
   return {std::min(orders.halts ? now + 1s : retry_at_, save_progress(false, now))};
 }
@@ -152,16 +153,21 @@ Runner::Turn Capture::connect(Instant now) {
   }
   stage_ = stage;
   const Standings lanes = stage->ledger->all();
-  const Cursor start = backlog_->rewind_if_needed({*config_, lanes, std::nullopt, now, parts_.runner.wall_clock()});
-  batcher_ = std::make_unique<Batcher>(config_->batch, start, std::bind_front(&Capture::append, this));
-  const auto reads_constraints = [](const SinkConfig& sink) { return sink.sink->capabilities().reads_constraints; };
-  reader_ = source_->changes({.from = start.boundary,
-                              .released = stage->ledger->floor(),
-                              .follows_constraints = std::ranges::any_of(config_->sinks, reads_constraints),
-                              .notes = source_notes(parts_.items),
-                              .crash_point = parts_.crash_point,
-                              .wakeup = &parts_.capture,
-                              .stop = cancel_.get_token()});
+  const Cursor start =
+      backlog_->rewind_if_needed({*config_, lanes, std::nullopt, now, parts_.runner.wall_clock()});
+  batcher_ =
+      std::make_unique<Batcher>(config_->batch, start, std::bind_front(&Capture::append, this));
+  const auto reads_constraints = [](const SinkConfig& sink) {
+    return sink.sink->capabilities().reads_constraints;
+  };
+  reader_ = source_->changes(
+      {.from = start.boundary,
+       .released = stage->ledger->floor(),
+       .follows_constraints = std::ranges::any_of(config_->sinks, reads_constraints),
+       .notes = source_notes(parts_.items),
+       .crash_point = parts_.crash_point,
+       .wakeup = &parts_.capture,
+       .stop = cancel_.get_token()});
   parts_.board.set_capturing(true);
   parts_.monitor.start_streaming(stage->survey->id.started_at);
   return {now};
@@ -196,26 +202,31 @@ Runner::Turn Capture::read(bool halts, Instant now) {
     close_reader();
     return {now};
   }
-  const ChangeReader::Conditions conditions = conditions_of(moment, has_room && is_needed(lanes, halts));
+  const ChangeReader::Conditions conditions =
+      conditions_of(moment, has_room && is_needed(lanes, halts));
   const Input input = reader_->read(*batcher_, conditions, now);
   if (halts) batcher_->flush();
   const bool has_taker = close_batch_if_due(input, lanes, conditions.has_room, now);
-  if (halts && !standing().has_halted) report([](Standing& standing) { standing.has_halted = true; });
+  if (halts && !standing().has_halted)
+    report([](Standing& standing) { standing.has_halted = true; });
   const Lsn received = batcher_->received();
   if (input == Input::Drained && received >= stage_->survey->end) {
     retry_.progress();
     backlog_->note_caught_up();
   }
 
-  const bool all_are_done = std::ranges::all_of(lanes | std::views::values, [&](const LaneStanding& lane) {
-    return !lane.durable || lane.durable->boundary >= received;
-  });
-  const Releaser::Outcome outcome = releaser_->step(moment, reader_.get(), input == Input::AwaitsRelease && all_are_done);
+  const bool all_are_done =
+      std::ranges::all_of(lanes | std::views::values, [&](const LaneStanding& lane) {
+        return !lane.durable || lane.durable->boundary >= received;
+      });
+  const Releaser::Outcome outcome =
+      releaser_->step(moment, reader_.get(), input == Input::AwaitsRelease && all_are_done);
   if (outcome.has_released) retry_.progress();
   starter_.drop_former_journal_if_unused();
-  parts_.monitor.note_stream({received, reader_->released(), retry_.without_progress(now) > Duration{},
-                              backlog_->is_full(), backlog_->is_holding()},
-                             now);
+  parts_.monitor.note_stream(
+      {received, reader_->released(), retry_.without_progress(now) > Duration{},
+       backlog_->is_full(), backlog_->is_holding()},
+      now);
   if (outcome.has_released && input == Input::AwaitsRelease) return {now};
   Runner::Turn next = reader_->next_turn(input, conditions, now);
   next.at = std::min({next.at, outcome.again, has_room ? next.at : now + 100ms});
@@ -227,13 +238,15 @@ Runner::Turn Capture::read(bool halts, Instant now) {
 bool Capture::close_batch_if_due(Input input, const Standings& lanes, bool has_room, Instant now) {
   const Position last_event = stage_->journal->last_event();
   const auto all = lanes | std::views::values;
-  const bool has_taker = std::ranges::none_of(all, &LaneStanding::is_reading) ||
-                         std::ranges::any_of(all, [&](const LaneStanding& lane) {
-                           return lane.role != LaneStanding::Role::Cleaner && is_idle(lane, last_event);
-                         });
+  const bool has_taker =
+      std::ranges::none_of(all, &LaneStanding::is_reading) ||
+      std::ranges::any_of(all, [&](const LaneStanding& lane) {
+        return lane.role != LaneStanding::Role::Cleaner && is_idle(lane, last_event);
+      });
   const bool is_awaited = std::ranges::any_of(all, [&](const LaneStanding& lane) {
     const Lsn limit = std::max(lane.limit.value_or(Lsn{}), lane.needs_capture_through);
-    return limit > stage_->journal->end().value_or(Cursor{}).boundary && limit <= batcher_->received();
+    return limit > stage_->journal->end().value_or(Cursor{}).boundary &&
+           limit <= batcher_->received();
   });
   if (input == Input::AwaitsRelease || is_awaited) {
     batcher_->flush();
@@ -246,15 +259,21 @@ bool Capture::close_batch_if_due(Input input, const Standings& lanes, bool has_r
 bool Capture::is_needed(const Standings& lanes, bool halts) const {
   const Position end = stage_->journal->end().value_or(Cursor{}).after;
   const Lsn usual = halts ? Lsn{} : stage_->until.value_or(Lsn::never());
-  return end < Cursor::at(usual).after ||
-         std::ranges::any_of(lanes | std::views::values, [&](const LaneStanding& lane) {
-           return lane.limit && (!halts || lane.limit != Lsn::never()) && end < Cursor::at(*lane.limit).after;
-         });
+  return end < Cursor::at(usual).after || std::ranges::any_of(
+                                              lanes | std::views::values,
+                                              [&](const LaneStanding& lane) {
+                                                return lane.limit &&
+                                                       (!halts || lane.limit != Lsn::never()) &&
+                                                       end < Cursor::at(*lane.limit).after;
+                                              });
 }
 
-ChangeReader::Conditions Capture::conditions_of(const Backlog::Moment& moment, bool has_room) const {
-  ChangeReader::Conditions conditions{
-      .has_room = has_room, .lanes_are_idle = true, .until = stage_->until, .health = moment.health};
+ChangeReader::Conditions Capture::conditions_of(const Backlog::Moment& moment,
+                                                bool has_room) const {
+  ChangeReader::Conditions conditions{.has_room = has_room,
+                                      .lanes_are_idle = true,
+                                      .until = stage_->until,
+                                      .health = moment.health};
   const Position last_event = stage_->journal->last_event();
   bool one_is_done = false;
   bool one_is_not = false;
@@ -295,19 +314,21 @@ void Capture::end(bool must_be_complete, Instant now) {
 
 void Capture::back_off(const RetryError& error) {
   parts_.items.require_lease();
-  if (cancel_.stop_requested()) throw GaveUp{fmt::format("could not stop cleanly: {}", error.what())};
+  if (cancel_.stop_requested())
+    throw GaveUp{fmt::format("could not stop cleanly: {}", error.what())};
   const Instant now = parts_.runner.now();
   const auto* const refusal = dynamic_cast<const PassingRefusal*>(&error);
   if (refusal != nullptr && !starter_.has_started() && !options_.has_stood_by) {
     first_refused_ = first_refused_.value_or(now);
-    if (!(config_->state_table || parts_.has_run()) || now >= *first_refused_ + kPatienceAtRestart ||
-        retry_.exhausted(now))
+    if (!(config_->state_table || parts_.has_run()) ||
+        now >= *first_refused_ + kPatienceAtRestart || retry_.exhausted(now))
       throw StopError{refusal->as_mistake()};
   }
   parts_.monitor.note_source_failure(error.what(), now);
   const Duration wait = retry_.failed(now);
   if (retry_.exhausted(now))
-    throw GaveUp{fmt::format("no progress for {}: {}", duration_text(retry_.without_progress(now)), error.what())};
+    throw GaveUp{fmt::format("no progress for {}: {}", duration_text(retry_.without_progress(now)),
+                             error.what())};
   log::warning("{}; retrying in {}", error.what(), duration_text(wait));
   retry_at_ = now + wait;
 }

@@ -34,8 +34,8 @@ class Capture {
   void survey_again();
   // From now on it reads only what a lane needs in order to stop.
   void halt();
-  // Saves and releases what is durable, and ends. If the stream must be complete and may not be, the
-  // order is dropped, and a new stage follows.
+  // Saves and releases what is durable, and ends. If the stream must be complete and may not be,
+  // the order is dropped, and a new stage follows.
   void finish(bool must_be_complete);
   [[nodiscard]] Standing standing() const;
   // Only once it has failed: saves what the lanes have finished since, if it can.
@@ -57,9 +57,11 @@ class Capture {
   void close_reader();
   Runner::Turn read(bool halts, Instant now);
   // True if a lane would take the open batch.
-  bool close_batch_if_due(ChangeReader::Input input, const Standings& lanes, bool has_room, Instant now);
+  bool close_batch_if_due(ChangeReader::Input input, const Standings& lanes, bool has_room,
+                          Instant now);
   [[nodiscard]] bool is_needed(const Standings& lanes, bool halts) const;
-  [[nodiscard]] ChangeReader::Conditions conditions_of(const Backlog::Moment& moment, bool has_room) const;
+  [[nodiscard]] ChangeReader::Conditions conditions_of(const Backlog::Moment& moment,
+                                                       bool has_room) const;
   void append(std::unique_ptr<Batch> batch, Cursor through);
   Instant save_progress(bool at_once, Instant now);
   void end(bool must_be_complete, Instant now);

@@ -40,14 +40,17 @@ Releaser::Releaser(Parts& parts, Starter& starter, Backlog& backlog, const Stage
       ledger_{stage.ledger},
       saved_{stage.ledger->all()} {
   for (auto& [name, lane] : saved_) {
-    const auto cursor = parts.state.read([&sink = name](const State& state) { return state.sinks.at(sink).lane.cursor; });
+    const auto cursor = parts.state.read(
+        [&sink = name](const State& state) { return state.sinks.at(sink).lane.cursor; });
     lane.durable = cursor ? std::optional{Cursor::at(*cursor)} : std::nullopt;
   }
   backlog_.note_saved(saved_);
 }
 
 bool Releaser::has_news(const Standings& lanes, Lsn received, Lsn released) const {
-  const auto is_beyond = [&](const LaneStanding& lane) { return cursor_of(lane).value_or(received) > released; };
+  const auto is_beyond = [&](const LaneStanding& lane) {
+    return cursor_of(lane).value_or(received) > released;
+  };
   const auto is_same = [](const auto& a, const auto& b) {
     return a.first == b.first && cursor_of(a.second) == cursor_of(b.second);
   };
@@ -60,29 +63,35 @@ bool Releaser::has_news(const Standings& lanes, Lsn received, Lsn released) cons
 
 Instant Releaser::due(const Backlog::Moment& moment) const {
   if (!moment.config.state_table || !last_saved_) return saving_.due();
-  const bool is_busy = backlog_.is_over_budget() || std::ranges::any_of(moment.lanes, [&](const auto& entry) {
-    const auto before = saved_.find(entry.first);
-    return before == saved_.end() || entry.second.durable_batches != before->second.durable_batches ||
-           log_bytes_between(cursor_of(before->second).value_or(Lsn{}),
-                             cursor_of(entry.second).value_or(Lsn{})) > kMostIdleLog;
-  });
+  const bool is_busy =
+      backlog_.is_over_budget() || std::ranges::any_of(moment.lanes, [&](const auto& entry) {
+        const auto before = saved_.find(entry.first);
+        return before == saved_.end() ||
+               entry.second.durable_batches != before->second.durable_batches ||
+               log_bytes_between(cursor_of(before->second).value_or(Lsn{}),
+                                 cursor_of(entry.second).value_or(Lsn{})) > kMostIdleLog;
+      });
   return std::max(saving_.due(), *last_saved_ + (is_busy ? kBusyPaceForTable : kIdlePaceForTable));
 }
 
-Releaser::Outcome Releaser::step(const Backlog::Moment& moment, ChangeReader* reader, bool at_once) {
+Releaser::Outcome Releaser::step(const Backlog::Moment& moment, ChangeReader* reader,
+                                 bool at_once) {
   using Step = CrashPoint::Step;
   if (reader != nullptr && !at_once && !reader->takes_release()) reader = nullptr;
   const Lsn received = reader != nullptr ? journal_->end().value_or(Cursor{}).boundary : Lsn{};
   const Lsn released = reader != nullptr ? reader->released() : Lsn::never();
-  if (const auto batches = durable_batches(moment.lanes)) parts_.crash_point.pass(Step::AfterDurable, *batches);
+  if (const auto batches = durable_batches(moment.lanes))
+    parts_.crash_point.pass(Step::AfterDurable, *batches);
   if (!has_news(moment.lanes, received, released)) return {};
   if (!at_once && moment.now < due(moment)) return {.again = due(moment)};
 
-  const Standings lanes = ledger_->raise_floor(received, reader != nullptr ? backlog_.sync(moment) : std::nullopt);
+  const Standings lanes =
+      ledger_->raise_floor(received, reader != nullptr ? backlog_.sync(moment) : std::nullopt);
   const auto batches = durable_batches(lanes);
   if (batches) parts_.crash_point.pass(Step::AfterDurable, *batches);
   std::optional<Checkpoint> checkpoint;
-  if (reader != nullptr && ledger_->floor() > released) checkpoint = reader->checkpoint_at(ledger_->floor());
+  if (reader != nullptr && ledger_->floor() > released)
+    checkpoint = reader->checkpoint_at(ledger_->floor());
   starter_.record_cursors(checkpoint);
   parts_.state.save();
   backlog_.note_saved(saved_ = lanes);

@@ -6,8 +6,9 @@
 
 namespace tidemark {
 
-// Saves the lanes' cursors and releases what the ledger says is safe, for one epoch. Each checkpoint
-// is saved before it is released, so a source that is found beyond it was moved by someone else.
+// Saves the lanes' cursors and releases what the ledger says is safe, for one epoch. Each
+// checkpoint is saved before it is released, so a source that is found beyond it was moved by
+// someone else.
 class Releaser {
  public:
   Releaser(Parts& parts, Starter& starter, Backlog& backlog, const Stage& stage);

@@ -17,7 +17,8 @@ constexpr Duration kSurveyGoodFor = 3s;
 
 }  // namespace
 
-std::shared_ptr<const Stage> Starter::start(Source& source, const std::shared_ptr<const Config>& config,
+std::shared_ptr<const Stage> Starter::start(Source& source,
+                                            const std::shared_ptr<const Config>& config,
                                             Instant now) {
   if (std::exchange(config_, config) != config) {
     lanes_ = OutboxCleaner::with_cleaner(*config);
@@ -45,12 +46,14 @@ std::shared_ptr<const Stage> Starter::start(Source& source, const std::shared_pt
 }
 
 void Starter::survey(Source& source, Instant now) {
-  if (is_first_ && !parts_.board.dropped_slot()) parts_.board.set_dropped_slot(read_dropped_slot(parts_.items));
+  if (is_first_ && !parts_.board.dropped_slot())
+    parts_.board.set_dropped_slot(read_dropped_slot(parts_.items));
   survey_ = source.survey(memory(), takes_over_);
   takes_over_ = false;
   surveyed_at_ = now;
   gap_ = survey_->gap ? survey_->gap : known_gap_;
-  if (const auto dropped = survey_->is_remembered_stream ? parts_.board.dropped_slot() : std::nullopt) {
+  if (const auto dropped =
+          survey_->is_remembered_stream ? parts_.board.dropped_slot() : std::nullopt) {
     gap_ = dropped;
   } else if (gap_ && config_->source.on_gap == OnGap::Stop) {
     throw GapError{*gap_};
@@ -63,7 +66,8 @@ void Starter::survey(Source& source, Instant now) {
 }
 
 SourceMemory Starter::memory() const {
-  SourceMemory memory = parts_.state.read([&](const State& state) { return source_memory(state, parts_.items); });
+  SourceMemory memory =
+      parts_.state.read([&](const State& state) { return source_memory(state, parts_.items); });
   const auto see = [&](const Cursor& cursor) {
     memory.furthest_seen = std::max(memory.furthest_seen, cursor.next_break());
   };
@@ -80,7 +84,13 @@ SourceMemory Starter::memory() const {
 }
 
 StartFacts Starter::facts() const {
-  return {*config_, lanes_, *survey_, gap_, is_first_, parts_.runner.wall_clock(), parts_.runner.random_id()};
+  return {*config_,
+          lanes_,
+          *survey_,
+          gap_,
+          is_first_,
+          parts_.runner.wall_clock(),
+          parts_.runner.random_id()};
 }
 
 Epoch Starter::epoch() const {
@@ -114,9 +124,10 @@ void Starter::keep_former_journal() {
   parts_.state.edit([&](State& state) {
     for (auto& [name, sink] : state.sinks) {
       LaneRecord& lane = sink.lane;
-      const bool is_owed = run && lane.cursor && lane.epoch && !lane.can_be_rebuilt &&
-                           lane.stream_break == LaneRecord::Break::None && config_->find_sink(name) != nullptr &&
-                           run->from.after <= Cursor::at(*lane.cursor).after && *lane.cursor < run->through.boundary;
+      const bool is_owed =
+          run && lane.cursor && lane.epoch && !lane.can_be_rebuilt &&
+          lane.stream_break == LaneRecord::Break::None && config_->find_sink(name) != nullptr &&
+          run->from.after <= Cursor::at(*lane.cursor).after && *lane.cursor < run->through.boundary;
       if (!is_owed) continue;
       lane.former_cursor = lane.cursor;
       state.former_epoch = state.epoch;
@@ -155,16 +166,18 @@ void Starter::begin(Source& source) {
 
 std::shared_ptr<Journal> Starter::open_journal(const Epoch& epoch, Lsn synced_below) const {
   const JournalConfig& journal = config_->journal;
-  return std::make_shared<Journal>(parts_.files,
-                                   Segments::Options{journal.dir / epoch.id, epoch, journal.max_size, synced_below});
+  return std::make_shared<Journal>(parts_.files, Segments::Options{journal.dir / epoch.id, epoch,
+                                                                   journal.max_size, synced_below});
 }
 
 void Starter::open_journals() {
   const State state = parts_.state.read([](const State& whole) {
-    return State{.epoch = whole.epoch, .former_epoch = whole.former_epoch, .released = whole.released};
+    return State{
+        .epoch = whole.epoch, .former_epoch = whole.former_epoch, .released = whole.released};
   });
   for (const std::string& name : parts_.files.list(config_->journal.dir)) {
-    if (is_epoch_id(name) && name != state.epoch.id && name != state.former_epoch.value_or(state.epoch).id)
+    if (is_epoch_id(name) && name != state.epoch.id &&
+        name != state.former_epoch.value_or(state.epoch).id)
       open_journal({0, name}, {})->segments().clear();
   }
   if (state.released) journal_ = open_journal(state.epoch, state.released->offset);
@@ -188,7 +201,8 @@ void Starter::drop_former_journal_if_unused() {
 void Starter::enrol_lanes() {
   using Role = LaneStanding::Role;
   parts_.state.read([&](const State& state) {
-    if (!ledger_) ledger_ = std::make_shared<Ledger>(state.released.value_or(Checkpoint{}).offset, capture_);
+    if (!ledger_)
+      ledger_ = std::make_shared<Ledger>(state.released.value_or(Checkpoint{}).offset, capture_);
     for (const auto& [name, lane] : ledger_->all()) {
       if (!state.sinks.contains(name)) ledger_->remove(name);
     }
@@ -225,16 +239,17 @@ std::shared_ptr<const Stage> Starter::restage(const std::shared_ptr<const Config
 std::shared_ptr<const Stage> Starter::post_stage() {
   if (!journal_) open_journals();
   enrol_lanes();
-  auto stage = std::make_shared<const Stage>(Stage{.config = config_,
-                                                   .lanes = lanes_,
-                                                   .survey = survey_,
-                                                   .epoch = epoch(),
-                                                   .generation = parts_.state.generation(),
-                                                   .journal = journal_,
-                                                   .ledger = ledger_,
-                                                   .former_journal = former_journal_,
-                                                   .begins_at = journal_->end().value_or(Cursor{}).boundary,
-                                                   .until = until_});
+  auto stage =
+      std::make_shared<const Stage>(Stage{.config = config_,
+                                          .lanes = lanes_,
+                                          .survey = survey_,
+                                          .epoch = epoch(),
+                                          .generation = parts_.state.generation(),
+                                          .journal = journal_,
+                                          .ledger = ledger_,
+                                          .former_journal = former_journal_,
+                                          .begins_at = journal_->end().value_or(Cursor{}).boundary,
+                                          .until = until_});
   parts_.monitor.follow(stage);
   parts_.board.post(stage);
   return stage;
@@ -247,7 +262,8 @@ void Starter::record_cursors(const std::optional<Checkpoint>& released) {
     for (const auto& [name, lane] : ledger_ ? ledger_->all() : Standings{}) {
       const auto sink = state.sinks.find(name);
       if (sink == state.sinks.end()) continue;
-      sink->second.lane.cursor = lane.durable ? std::optional{lane.durable->boundary} : std::nullopt;
+      sink->second.lane.cursor =
+          lane.durable ? std::optional{lane.durable->boundary} : std::nullopt;
       sink->second.lane.position = lane.stored_position;
     }
   });

@@ -14,7 +14,8 @@ class Starter {
       : parts_{parts}, capture_{capture}, takes_over_{takes_over} {}
 
   // Null while a stream that must be begun waits for a sink to be ready: call again. Throws.
-  std::shared_ptr<const Stage> start(Source& source, const std::shared_ptr<const Config>& config, Instant now);
+  std::shared_ptr<const Stage> start(Source& source, const std::shared_ptr<const Config>& config,
+                                     Instant now);
   // For a config that asks the same of the source.
   std::shared_ptr<const Stage> restage(const std::shared_ptr<const Config>& config);
   // The next start() begins with a survey.

@@ -13,8 +13,14 @@ CopyQueue::CopyQueue(Setup setup)
     : setup_{std::move(setup)},
       survey_{*setup_.stage.survey},
       is_log_{!setup_.sink.sink->capabilities().mirrors_tables},
-      context_{*setup_.stage.config, setup_.sink,         survey_,       sink_notes(setup_.parts.items, setup_.sink),
-               *this,                setup_.parts.runner, setup_.wakeup, setup_.stop} {
+      context_{*setup_.stage.config,
+               setup_.sink,
+               survey_,
+               sink_notes(setup_.parts.items, setup_.sink),
+               *this,
+               setup_.parts.runner,
+               setup_.wakeup,
+               setup_.stop} {
   for (const SurveyedTable& table : survey_.tables) {
     if (gets_table(setup_.sink, table)) ids_[table.shape->name] = table.shape->id;
   }
@@ -27,7 +33,8 @@ void CopyQueue::look_for_jobs() {
   const std::size_t loads = loads_.size();
   setup_.parts.state.read([&](const State& state) {
     for (const auto& [name, id] : ids_) {
-      const CopyRecord* const record = state.epoch == setup_.stage.epoch ? state.find_copy(setup_.sink.name, name) : nullptr;
+      const CopyRecord* const record =
+          state.epoch == setup_.stage.epoch ? state.find_copy(setup_.sink.name, name) : nullptr;
       if (record != nullptr) follow(id, *record);
     }
   });
@@ -56,19 +63,21 @@ void CopyQueue::follow(TableId table, const CopyRecord& record) {
   const bool starts_over = job != nullptr && job->is_load() && job->point == Lsn{};
   route.skip_below = std::max(record.skip_below, job != nullptr ? job->point : Lsn{});
   if (starts_over && !is_log_) route.skip_below = Lsn::never();
-  // Rows stand in for earlier changes only if they are delivered, and never for events, whose rows may
-  // have been deleted since.
+  // Rows stand in for earlier changes only if they are delivered, and never for events, whose rows
+  // may have been deleted since.
   if (!route.operations.has(Op::Read) || is_outbox(table)) route.skip_below = {};
-  // The sink may lack the row that an update leaves a value to: it has yet to be read, or was set aside.
-  const bool may_lack_rows = (job != nullptr && !starts_over) || (setup_.sink.sets_rows_aside && !is_log_);
+  // The sink may lack the row that an update leaves a value to: it has yet to be read, or was set
+  // aside.
+  const bool may_lack_rows =
+      (job != nullptr && !starts_over) || (setup_.sink.sets_rows_aside && !is_log_);
   route.fill_below = may_lack_rows ? Lsn::never() : record.fill_below;
 }
 
 bool CopyQueue::edit(TableId table, const std::string& job_id,
                      const std::function<void(CopyRecord&, CopyJob&)>& change) {
   bool has_job = false;
-  setup_.parts.state.edit_copy({setup_.sink.name, survey_.tables[table].shape->name}, setup_.stage.epoch,
-                               [&](CopyRecord& record) {
+  setup_.parts.state.edit_copy({setup_.sink.name, survey_.tables[table].shape->name},
+                               setup_.stage.epoch, [&](CopyRecord& record) {
                                  has_job = record.job() != nullptr && record.job()->id == job_id;
                                  if (has_job) change(record, *record.job());
                                  follow(table, record);
@@ -78,15 +87,19 @@ bool CopyQueue::edit(TableId table, const std::string& job_id,
 
 void CopyQueue::read_table_again(const TableName& table) {
   const TableId id = ids_.at(table);
-  const bool has_begun = stream_copy_ && stream_copy_->table() == id && stream_copy_->job().step != CopyJob::Step::Start;
+  const bool has_begun = stream_copy_ && stream_copy_->table() == id &&
+                         stream_copy_->job().step != CopyJob::Step::Start;
   const auto is_about_to_start = [&](const std::map<TableId, CopyJob>& jobs) {
     const auto job = jobs.find(id);
-    return job != jobs.end() && job->second.required && job->second.removal >= Removal::Everywhere &&
-           job->second.step == CopyJob::Step::Start && job->second.point == Lsn{};
+    return job != jobs.end() && job->second.required &&
+           job->second.removal >= Removal::Everywhere && job->second.step == CopyJob::Step::Start &&
+           job->second.point == Lsn{};
   };
-  if (is_outbox(id) || (!has_begun && (is_about_to_start(queue_) || is_about_to_start(loads_)))) return;
-  const CopyJob job = job_after_unusable_change(gets_by_key(context_.config, setup_.sink, survey_.tables[id]),
-                                                setup_.parts.runner.random_id());
+  if (is_outbox(id) || (!has_begun && (is_about_to_start(queue_) || is_about_to_start(loads_))))
+    return;
+  const CopyJob job =
+      job_after_unusable_change(gets_by_key(context_.config, setup_.sink, survey_.tables[id]),
+                                setup_.parts.runner.random_id());
   setup_.parts.state.edit_copy({setup_.sink.name, table}, setup_.stage.epoch,
                                [&](CopyRecord& record) { record.state = job; });
   save();
@@ -100,7 +113,8 @@ void CopyQueue::observe(const Batch& batch) {
   std::map<TableId, std::string> touched;
   for (const auto& table : batch.tables()) {
     for (const auto& [id, job] : loads_) {
-      if (job.removal == Removal::None && (id == table->id || survey_.tables[id].reads.contains(table->id)))
+      if (job.removal == Removal::None &&
+          (id == table->id || survey_.tables[id].reads.contains(table->id)))
         touched[id] = job.id;
     }
   }
@@ -113,16 +127,18 @@ Lsn CopyQueue::stream_limit(const Place& place) {
   const Lsn next_break = place.is_in_transaction ? place.cursor.next_break() : Lsn{};
   if (is_winding_down_) return loads_.empty() || is_log_ ? Lsn::never() : next_break;
   if (loads_.empty())
-    return place.is_in_transaction && stream_copy_ && stream_copy_->has_chunk() ? next_break : Lsn::never();
+    return place.is_in_transaction && stream_copy_ && stream_copy_->has_chunk() ? next_break
+                                                                                : Lsn::never();
   if (!snapshot_) return is_log_ ? Lsn::never() : next_break;
   const bool streams_first = is_log_ || (setup_.may_stream_first && !snapshot_->point());
   return std::max(next_break, streams_first ? snapshot_->stream_limit() : Lsn{});
 }
 
 Lsn CopyQueue::needs_capture_through() const {
-  const bool must_wait = !snapshot_ && !setup_.start.start && std::ranges::any_of(loads_, [this](const auto& load) {
-    return survey_.tables[load.first].may_hide_more;
-  });
+  const bool must_wait =
+      !snapshot_ && !setup_.start.start && std::ranges::any_of(loads_, [this](const auto& load) {
+        return survey_.tables[load.first].may_hide_more;
+      });
   return must_wait ? survey_.end : Lsn{};
 }
 
@@ -148,20 +164,26 @@ bool CopyQueue::send_load(const Place& place, Instant now) {
   if (!snapshot_) {
     if (!may_take_snapshot(place)) return false;
     const StageBoard::SharedStart start = std::exchange(setup_.start, {});
-    const std::size_t workers = (context_.config.source.load_workers + start.lanes - 1) / start.lanes;
+    const std::size_t workers =
+        (context_.config.source.load_workers + start.lanes - 1) / start.lanes;
     snapshot_ = std::make_unique<SnapshotCopy>(
         context_, loads_, setup_.status,
-        SnapshotRequest{.start = start.start, .workers = workers, .patience = setup_.snapshot_patience}, setup_.retry);
+        SnapshotRequest{
+            .start = start.start, .workers = workers, .patience = setup_.snapshot_patience},
+        setup_.retry);
   }
   const std::optional<Lsn> point = snapshot_->point();
-  if (!point || place.is_in_transaction || (is_log_ && place.cursor.after < Cursor::at(*point).after)) return false;
+  if (!point || place.is_in_transaction ||
+      (is_log_ && place.cursor.after < Cursor::at(*point).after))
+    return false;
   return snapshot_->send_next(now);
 }
 
 bool CopyQueue::send_chunk(const Place& place) {
   if (!stream_copy_) {
     const auto& [table, job] = *queue_.begin();
-    stream_copy_ = std::make_unique<StreamCopy>(context_, StreamCopy::Setup{table, job, last_mark_, setup_.parts.touch_memory});
+    stream_copy_ = std::make_unique<StreamCopy>(
+        context_, StreamCopy::Setup{table, job, last_mark_, setup_.parts.touch_memory});
     next_log_ = setup_.parts.runner.now() + 5s;
   }
   if (const std::exception_ptr failure = stream_copy_->failure()) {
@@ -179,7 +201,8 @@ void CopyQueue::give_up_or_rethrow(const StopError& error) {
   if (stream_copy_->job().must_finish()) throw;
   const CopyJob job = stream_copy_->job();
   const TableId table = stream_copy_->table();
-  log::warning("the backfill of {} has failed: {}", survey_.tables[table].shape->name.text(), error.what());
+  log::warning("the backfill of {} has failed: {}", survey_.tables[table].shape->name.text(),
+               error.what());
   setup_.parts.monitor.note_job_failure(job.id, std::string{error.cause()});
   edit(table, job.id, [](CopyRecord& record, CopyJob&) { record.state = CopyRecord::Following{}; });
   save();

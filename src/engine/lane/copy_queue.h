@@ -61,7 +61,9 @@ class CopyQueue final : private CopyOutlet {
   [[nodiscard]] bool needs_reopening() const { return needs_reopening_; }
   [[nodiscard]] Lsn needs_capture_through() const;
   // See LaneStanding.
-  [[nodiscard]] Lsn incomplete_below() const { return incomplete_.empty() ? filled_below_ : Lsn::never(); }
+  [[nodiscard]] Lsn incomplete_below() const {
+    return incomplete_.empty() ? filled_below_ : Lsn::never();
+  }
 
  private:
   BatchId send(std::unique_ptr<Batch> batch) override;

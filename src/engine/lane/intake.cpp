@@ -24,8 +24,8 @@ Intake::Taken Intake::take(Lsn limit) {
   }
   relabeller_.forget_if_many();
   const JournalEntry& first = read.entries.front();
-  if (read.entries.size() == 1 && first.from.after >= cursor_.after && first.through.after <= last &&
-      !relabeller_.changes_any(*first.batch)) {
+  if (read.entries.size() == 1 && first.from.after >= cursor_.after &&
+      first.through.after <= last && !relabeller_.changes_any(*first.batch)) {
     cursor_ = first.through;
     return {first.batch->empty() ? nullptr : first.batch, Taken::Why::More};
   }
@@ -33,8 +33,8 @@ Intake::Taken Intake::take(Lsn limit) {
   std::size_t events = 0;
   for (const JournalEntry& entry : read.entries) events += entry.batch->events().size();
   joined->reserve(events);
-  const bool is_whole =
-      std::ranges::all_of(read.entries, [&](const JournalEntry& entry) { return add(entry, last, *joined); });
+  const bool is_whole = std::ranges::all_of(
+      read.entries, [&](const JournalEntry& entry) { return add(entry, last, *joined); });
   return {joined->empty() ? nullptr : joined, is_whole ? Taken::Why::More : Taken::Why::Dry};
 }
 
@@ -52,7 +52,8 @@ bool Intake::add(const JournalEntry& entry, Position limit, Batch& joined) {
     if (event.op == Op::Commit) cursor_ = std::max(cursor_, Cursor::at(event.wal_record));
     if (place <= passed) continue;
     if (event.table != nullptr) {
-      if (std::exchange(original, event.table) != event.table) relabelled = relabeller_.relabel(*original);
+      if (std::exchange(original, event.table) != event.table)
+        relabelled = relabeller_.relabel(*original);
       if ((event.table = relabelled) == nullptr) continue;
     }
     joined.add_borrowed(event);

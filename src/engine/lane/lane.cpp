@@ -18,10 +18,12 @@ constexpr Duration kTimeToClose = 2s;
 // Whether the record asks for a new plan, though the tables look as they did.
 bool has_news_for_plan(const State& state, const Stage& stage, const std::string& lane) {
   const SinkConfig* const sink = stage.find_lane(lane);
-  return sink != nullptr && std::ranges::any_of(stage.survey->tables, [&](const SurveyedTable& table) {
+  return sink != nullptr &&
+         std::ranges::any_of(stage.survey->tables, [&](const SurveyedTable& table) {
            const CopyRecord* const copy = state.find_copy(lane, table.shape->name);
            return gets_table(*sink, table) &&
-                  (copy == nullptr || copy->new_drift || copy->is_left_out() || copy->identity.listing != table.listing);
+                  (copy == nullptr || copy->new_drift || copy->is_left_out() ||
+                   copy->identity.listing != table.listing);
          });
 }
 
@@ -113,7 +115,8 @@ void Lane::enforce_orders(Instant now) {
   std::unique_lock lock{mutex_};
   if (!attempt_stage_) return;
   const bool has_other_stream = !attempt_stage_->trial && latest->ledger != attempt_stage_->ledger;
-  must_close_ = must_close_ || has_other_stream || has_other_settings(*attempt_stage_, *latest, name_);
+  must_close_ =
+      must_close_ || has_other_stream || has_other_settings(*attempt_stage_, *latest, name_);
   if (!must_close_) return;
   must_close_since_ = earlier(must_close_since_, now);
   if (now - must_close_since_.value_or(now) < kTimeToClose) return;
@@ -130,7 +133,9 @@ LaneRecord Lane::record() const {
 }
 
 Runner::Turn Lane::step(Instant now) {
-  if (const auto kind = outcome().kind; kind == Outcome::Kind::Ended || kind == Outcome::Kind::GaveUp) return {now + 1h};
+  if (const auto kind = outcome().kind;
+      kind == Outcome::Kind::Ended || kind == Outcome::Kind::GaveUp)
+    return {now + 1h};
   try {
     return {work(now)};
   } catch (...) {
@@ -186,17 +191,21 @@ void Lane::follow_stage() {
   if (before == stage_) return;
   const bool has_new_settings = !before || has_other_settings(*before, *stage_, name_);
   if (has_new_settings) retry_ = {parts_.retry_limits(*stage_->config), parts_.runner.random()};
-  if (has_new_settings || before->config != stage_->config || has_other_tables(*before, *stage_, name_)) {
+  if (has_new_settings || before->config != stage_->config ||
+      has_other_tables(*before, *stage_, name_)) {
     is_parked_ = false;
     retry_at_ = {};
   }
   if (!opened_) return;
   const Stage& opened = *opened_->stage;
-  const bool differs = has_other_settings(opened, *stage_, name_) || has_other_tables(opened, *stage_, name_);
+  const bool differs =
+      has_other_settings(opened, *stage_, name_) || has_other_tables(opened, *stage_, name_);
   if (!open_) {
     // The sink knows the tables by their ids.
     const auto name_of = [](const SurveyedTable& table) { return table.shape->name; };
-    if (differs || !std::ranges::equal(opened.survey->tables, stage_->survey->tables, {}, name_of, name_of)) close();
+    if (differs ||
+        !std::ranges::equal(opened.survey->tables, stage_->survey->tables, {}, name_of, name_of))
+      close();
     return;
   }
   if (is_on_former_journal_ && !differs) return;
@@ -204,7 +213,9 @@ void Lane::follow_stage() {
     close();
   } else if (has_other_settings(opened, *stage_, name_)) {
     open_->wind_down({});
-  } else if (differs || parts_.state.read([&](const State& state) { return has_news_for_plan(state, *stage_, name_); })) {
+  } else if (differs || parts_.state.read([&](const State& state) {
+               return has_news_for_plan(state, *stage_, name_);
+             })) {
     open_->wind_down(stage_->begins_at);
   } else if (opened.survey != stage_->survey) {
     open_->note_stale();
@@ -275,10 +286,13 @@ void Lane::open() {
   }
   if (state_ != LaneState::Retrying) set_state(LaneState::Opening);
   const SinkConfig& sink = *stage_->find_lane(name_);
-  const auto context_in = [&](const State& state) { return context_for(*stage_->config, *stage_->survey, sink, state, stop); };
+  const auto context_in = [&](const State& state) {
+    return context_for(*stage_->config, *stage_->survey, sink, state, stop);
+  };
   SinkContext context = stage_->trial ? context_in(*stage_->trial) : parts_.state.read(context_in);
   context.notes = sink_notes(parts_.items, sink);
-  if (auto* const cleaner = dynamic_cast<OutboxCleaner*>(sink.sink.get())) cleaner->attach(stage_->survey, parts_.board);
+  if (auto* const cleaner = dynamic_cast<OutboxCleaner*>(sink.sink.get()))
+    cleaner->attach(stage_->survey, parts_.board);
   // Opening may fence another writer.
   parts_.items.require_lease();
   opened_ = std::make_unique<OpenedSink>(stage_, sink);
@@ -290,7 +304,8 @@ void Lane::require_readable(const SinkRecord& record) const {
   std::vector<Problem> problems;
   for (const SurveyedTable& table : stage_->survey->tables) {
     const auto copy = record.tables.find(table.shape->name);
-    if (copy != record.tables.end() && copy->second.job() != nullptr && copy->second.job()->required)
+    if (copy != record.tables.end() && copy->second.job() != nullptr &&
+        copy->second.job()->required)
       problems.insert(problems.end(), table.read_obstacles.begin(), table.read_obstacles.end());
   }
   refuse(problems);
@@ -298,7 +313,9 @@ void Lane::require_readable(const SinkRecord& record) const {
 
 void Lane::try_plan() {
   SinkRecord record = stage_->trial->sinks.at(name_);
-  plan_lane(lane_facts(*stage_->config, *stage_->survey, opened_->sink, opened_->status, *stage_->trial), record);
+  plan_lane(
+      lane_facts(*stage_->config, *stage_->survey, opened_->sink, opened_->status, *stage_->trial),
+      record);
   require_readable(record);
   parts_.board.report_trial(name_, true);
 }
@@ -311,20 +328,23 @@ std::optional<LaneRecord> Lane::plan() {
   Ledger& ledger = *stage_->ledger;
   PlanNews news;
   LaneRecord planned;
-  const bool is_current = parts_.state.edit_sink(name_, stage_->generation, [&](SinkRecord& record) {
-    const LaneStanding standing = ledger.find(name_).value_or(LaneStanding{});
-    record.lane.position = standing.stored_position;
-    if (!standing.durable) record.lane.cursor.reset();
-    if (standing.durable && !record.lane.cursor) record.lane.cursor = standing.durable->boundary;
-    news = plan_lane(facts, record);
-    require_readable(record);
-    planned = record.lane;
-    ledger.update(name_, [&](LaneStanding& lane) {
-      lane.stored_position = planned.position;
-      if (lane.role == LaneStanding::Role::Mirror || lane.role == LaneStanding::Role::Log)
-        lane.role = planned.can_be_rebuilt ? LaneStanding::Role::Mirror : LaneStanding::Role::Log;
-    });
-  });
+  const bool is_current =
+      parts_.state.edit_sink(name_, stage_->generation, [&](SinkRecord& record) {
+        const LaneStanding standing = ledger.find(name_).value_or(LaneStanding{});
+        record.lane.position = standing.stored_position;
+        if (!standing.durable) record.lane.cursor.reset();
+        if (standing.durable && !record.lane.cursor)
+          record.lane.cursor = standing.durable->boundary;
+        news = plan_lane(facts, record);
+        require_readable(record);
+        planned = record.lane;
+        ledger.update(name_, [&](LaneStanding& lane) {
+          lane.stored_position = planned.position;
+          if (lane.role == LaneStanding::Role::Mirror || lane.role == LaneStanding::Role::Log)
+            lane.role =
+                planned.can_be_rebuilt ? LaneStanding::Role::Mirror : LaneStanding::Role::Log;
+        });
+      });
   if (!is_current) return std::nullopt;
   parts_.state.save();
   if (name_ == OutboxCleaner::kName) news = {};
@@ -350,11 +370,12 @@ void Lane::start() {
   if (!planned || !standing || !standing->durable) return;
   const SinkConfig& sink = opened_->sink;
   Cursor from = *standing->durable;
-  const std::optional<Position> held = held_position(sink.sink->capabilities(), opened_->status, *planned);
+  const std::optional<Position> held =
+      held_position(sink.sink->capabilities(), opened_->status, *planned);
   from.after = std::max(from.after, held.value_or(Position{}));
-  open_ = std::make_unique<OpenLane>(OpenLane::Setup{parts_, stage_, sink, opened_->status, *planned, from,
-                                                     std::exchange(shared_start_, {}), snapshot_patience_, retry_,
-                                                     wakeup_, cancel_.get_token()});
+  open_ = std::make_unique<OpenLane>(OpenLane::Setup{
+      parts_, stage_, sink, opened_->status, *planned, from, std::exchange(shared_start_, {}),
+      snapshot_patience_, retry_, wakeup_, cancel_.get_token()});
   has_started_ = true;
   if (planned->stream_break != LaneRecord::Break::Replay) return;
   parts_.state.edit_lane(name_, [](LaneRecord& lane) {
@@ -378,11 +399,22 @@ void Lane::start_on_former_journal(const LaneRecord& record) {
   former->ledger->enrol(name_, LaneStanding::Role::Log, record.former_cursor, std::nullopt);
   former->until = end->boundary;
   Cursor from = Cursor::at(record.former_cursor.value_or(Lsn{}));
-  from.after = std::max(from.after, held_position(sink.sink->capabilities(), opened_->status, record).value_or(Position{}));
+  from.after = std::max(
+      from.after,
+      held_position(sink.sink->capabilities(), opened_->status, record).value_or(Position{}));
   log::info("sink {}: delivering what the journal has from before the gap", name_);
   is_on_former_journal_ = true;
-  open_ = std::make_unique<OpenLane>(OpenLane::Setup{parts_, former, sink, opened_->status, record, from, {},
-                                                     snapshot_patience_, retry_, wakeup_, cancel_.get_token()});
+  open_ = std::make_unique<OpenLane>(OpenLane::Setup{parts_,
+                                                     former,
+                                                     sink,
+                                                     opened_->status,
+                                                     record,
+                                                     from,
+                                                     {},
+                                                     snapshot_patience_,
+                                                     retry_,
+                                                     wakeup_,
+                                                     cancel_.get_token()});
   shared_start_ = {};
 }
 

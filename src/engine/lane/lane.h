@@ -24,8 +24,8 @@ class Lane {
 
     Kind kind = Kind::Running;
     std::shared_ptr<const Stage> stage;
-    // For Parked and GaveUp, and for Ended if it could not end cleanly. While it runs, an error that
-    // may be a mistake in the setup, if the sink has never been started.
+    // For Parked and GaveUp, and for Ended if it could not end cleanly. While it runs, an error
+    // that may be a mistake in the setup, if the sink has never been started.
     std::exception_ptr error;
     // While it waits for its sink to open or start.
     std::optional<Instant> opening_since;
@@ -65,7 +65,8 @@ class Lane {
     const SinkConfig& sink;
     SinkStatus status;
 
-    OpenedSink(std::shared_ptr<const Stage> from, const SinkConfig& config) : stage{std::move(from)}, sink{config} {}
+    OpenedSink(std::shared_ptr<const Stage> from, const SinkConfig& config)
+        : stage{std::move(from)}, sink{config} {}
     OpenedSink(const OpenedSink&) = delete;
     OpenedSink& operator=(const OpenedSink&) = delete;
     ~OpenedSink() { sink.sink->close(); }

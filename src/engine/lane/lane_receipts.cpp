@@ -11,7 +11,8 @@ LaneReceipts::LaneReceipts(Setup setup)
 }
 
 Delivery LaneReceipts::track(std::shared_ptr<const Batch> batch, Cursor through, bool is_load) {
-  Pending& pending = pending_.emplace_back(Pending{.through = through, .is_load = is_load, .commits = batch->commits()});
+  Pending& pending = pending_.emplace_back(
+      Pending{.through = through, .is_load = is_load, .commits = batch->commits()});
   if (!batch->empty() && !batch->events().front().transaction->is_load)
     pending.oldest_commit = batch->events().front().transaction->time;
   if (pending_.size() == 1) publish(false);
@@ -29,7 +30,8 @@ Delivery LaneReceipts::track(std::shared_ptr<const Batch> batch, Cursor through,
 // Inside a transaction or a load, taking more of it is all the movement that some sinks can show.
 void LaneReceipts::accepted(BatchId id, Duration took) {
   const bool is_pending = id > last_durable();
-  const bool is_part = is_pending && (pending_.back().is_load || pending_.back().through.is_inside_transaction());
+  const bool is_part =
+      is_pending && (pending_.back().is_load || pending_.back().through.is_inside_transaction());
   if (is_pending) accepted_ = pending_.back().through;
   if (is_part && !pending_.back().is_load) setup_.retry.reached(accepted_.after);
   publish(is_part, [&](LaneStanding& lane) {
@@ -58,7 +60,8 @@ void LaneReceipts::durable_through(BatchId batch) {
     durable_ = done.through;
     stored = std::max(stored, done.stored);
     streamed += done.is_load ? 0 : 1;
-    if (done.oldest_commit) setup_.parts.monitor.note_latency(setup_.name, *done.oldest_commit, done.commits);
+    if (done.oldest_commit)
+      setup_.parts.monitor.note_latency(setup_.name, *done.oldest_commit, done.commits);
   }
   accepted_ = std::max(accepted_, durable_);
   has_progress_ = has_progress_ || streamed > 0;

@@ -25,7 +25,8 @@ std::string row_id_of(const Event& event) {
 
 RowParksLane::RowParksLane(const RowRefused& refusal, std::string_view row_id)
     : StopError{refusal.cause(),
-                fmt::format(R"({}; or set on_reject = "dead_letter" to set such rows aside)", refusal.fix())} {
+                fmt::format(R"({}; or set on_reject = "dead_letter" to set such rows aside)",
+                            refusal.fix())} {
   row_id.copy(row_id_.data(), row_id_.size());
 }
 
@@ -34,7 +35,8 @@ void LaneRejects::reject(const Event& event, const RowRefused& refusal) {
   if (const auto* const unusable = dynamic_cast<const UnusableChange*>(&refusal)) {
     if (sink.sink->capabilities().mirrors_tables) throw UnusableChange{*unusable};
     if (setup_.read_table_again) {
-      log::warn_once(fmt::format("sink {}: {}; sending that table's rows again", sink.name, refusal.cause()));
+      log::warn_once(
+          fmt::format("sink {}: {}; sending that table's rows again", sink.name, refusal.cause()));
       setup_.read_table_again(unusable->table());
       return;
     }
@@ -43,10 +45,11 @@ void LaneRejects::reject(const Event& event, const RowRefused& refusal) {
     throw RowParksLane{refusal, row_id_of(event)};
   letters_.add(event, refusal.cause());
   std::uint64_t count = 0;
-  setup_.monitor.with_sink(sink.name, [&](SinkFigures& figures) { count = ++figures.dead_letters_total; });
+  setup_.monitor.with_sink(sink.name,
+                           [&](SinkFigures& figures) { count = ++figures.dead_letters_total; });
   if (count <= 10 || std::has_single_bit(count)) {
-    log::warning("sink {}: dead letter {} in {}: {}", sink.name, count, sink.dead_letter_file.string(),
-                 refusal.cause());
+    log::warning("sink {}: dead letter {} in {}: {}", sink.name, count,
+                 sink.dead_letter_file.string(), refusal.cause());
   }
 }
 

@@ -62,14 +62,17 @@ void Lane::lose_backlog(const BacklogLost& loss) {
     leave_former_journal();
     return;
   }
-  if (!lane.can_be_rebuilt && stage_->config->source.on_gap == OnGap::Stop && name_ != OutboxCleaner::kName) {
-    throw StopError{GapError{loss.what()}.cause(),
-                    R"(put the journal back, or set on_gap = "reload" under [source] to go on without those )"
-                    "changes and send this sink every table again"};
+  if (!lane.can_be_rebuilt && stage_->config->source.on_gap == OnGap::Stop &&
+      name_ != OutboxCleaner::kName) {
+    throw StopError{
+        GapError{loss.what()}.cause(),
+        R"(put the journal back, or set on_gap = "reload" under [source] to go on without those )"
+        "changes and send this sink every table again"};
   }
   log::warning("sink {}: gap in the change stream: {}; loading again", name_, loss.what());
   if (!lane.can_be_rebuilt) {
-    parts_.state.edit_lane(name_, [](LaneRecord& mine) { mine.stream_break = LaneRecord::Break::Gap; });
+    parts_.state.edit_lane(name_,
+                           [](LaneRecord& mine) { mine.stream_break = LaneRecord::Break::Gap; });
     parts_.state.save();
     stage_->ledger->take_back(name_, {});
     return;
@@ -80,15 +83,19 @@ void Lane::lose_backlog(const BacklogLost& loss) {
 // The job's rows stand in for all of the table's changes that capture has seen.
 void Lane::mend(const UnusableChange& change) {
   const SinkConfig* const sink = stage_->find_lane(name_);
-  const auto table = std::ranges::find(stage_->survey->tables, change.table(),
-                                       [](const SurveyedTable& other) { return other.shape->name; });
+  const auto table =
+      std::ranges::find(stage_->survey->tables, change.table(),
+                        [](const SurveyedTable& other) { return other.shape->name; });
   if (sink == nullptr || table == stage_->survey->tables.end() || !stage_->journal) return;
   const bool is_mirror = sink->sink->capabilities().mirrors_tables;
-  if ((!is_mirror && stage_->config->source.on_gap == OnGap::Stop) || !operations_of(sink->shape, *table->shape).has(Op::Read))
+  if ((!is_mirror && stage_->config->source.on_gap == OnGap::Stop) ||
+      !operations_of(sink->shape, *table->shape).has(Op::Read))
     throw StopError{change};
   log::warning("sink {}: {}; reading {} again", name_, change.explanation(), change.table().text());
-  const Lsn seen = std::max(stage_->journal->end().value_or(Cursor{}).next_break(), stage_->survey->end);
-  const CopyJob job = job_after_unusable_change(gets_by_key(*stage_->config, *sink, *table), parts_.runner.random_id());
+  const Lsn seen =
+      std::max(stage_->journal->end().value_or(Cursor{}).next_break(), stage_->survey->end);
+  const CopyJob job = job_after_unusable_change(gets_by_key(*stage_->config, *sink, *table),
+                                                parts_.runner.random_id());
   parts_.state.edit_copy({name_, change.table()}, stage_->epoch, [&](CopyRecord& record) {
     record.state = job;
     record.skip_below = std::max(record.skip_below, seen);
@@ -101,22 +108,27 @@ void Lane::back_off(const RetryError& error) {
   const Instant now = parts_.runner.now();
   const std::string text = fmt::format("sink {}: {}", name_, error.what());
   if (is_stopping_) {
-    set_outcome(Outcome::Kind::Ended, std::make_exception_ptr(GaveUp{"could not stop cleanly: " + text}));
+    set_outcome(Outcome::Kind::Ended,
+                std::make_exception_ptr(GaveUp{"could not stop cleanly: " + text}));
     return;
   }
   std::exception_ptr mistake;
-  if (const auto* const refusal = dynamic_cast<const PassingRefusal*>(&error); refusal != nullptr && !has_started_) {
+  if (const auto* const refusal = dynamic_cast<const PassingRefusal*>(&error);
+      refusal != nullptr && !has_started_) {
     const StopError& cause = refusal->as_mistake();
     first_refused_ = first_refused_.value_or(now);
-    if (parts_.until && (!record().epoch || now >= *first_refused_ + kPatienceWithRefusal || retry_.exhausted(now)))
+    if (parts_.until &&
+        (!record().epoch || now >= *first_refused_ + kPatienceWithRefusal || retry_.exhausted(now)))
       throw StopError{cause};
-    mistake = std::make_exception_ptr(StopError{fmt::format("sink {}: {}", name_, cause.cause()), cause.fix()});
+    mistake = std::make_exception_ptr(
+        StopError{fmt::format("sink {}: {}", name_, cause.cause()), cause.fix()});
   }
   if (dynamic_cast<const SnapshotAbandoned*>(&error) != nullptr) snapshot_patience_ *= 2;
   const Duration wait = retry_.failed(now);
   note_trouble(LaneState::Retrying, {error.what()});
   if (retry_.exhausted(now))
-    throw GaveUp{fmt::format("no progress for {}: {}", duration_text(retry_.without_progress(now)), text)};
+    throw GaveUp{
+        fmt::format("no progress for {}: {}", duration_text(retry_.without_progress(now)), text)};
   set_outcome(Outcome::Kind::Running, mistake);
   log::warning("{}; retrying in {}", text, duration_text(wait));
   retry_at_ = now + wait;
@@ -124,7 +136,8 @@ void Lane::back_off(const RetryError& error) {
 
 void Lane::park(const StopError& error, std::exception_ptr as_thrown) {
   const auto* const row = dynamic_cast<const RowParksLane*>(&error);
-  LaneTrouble trouble{std::string{error.cause()}, std::string{error.fix()}, row != nullptr ? row->row_id() : ""};
+  LaneTrouble trouble{std::string{error.cause()}, std::string{error.fix()},
+                      row != nullptr ? row->row_id() : ""};
   is_parked_ = true;
   if (is_stopping_) {
     set_outcome(Outcome::Kind::Ended, std::move(as_thrown));
@@ -132,7 +145,8 @@ void Lane::park(const StopError& error, std::exception_ptr as_thrown) {
   }
   // A lone sink's error may be about to end the run, which reports it.
   if (stage_ && (stage_->lanes.size() > 1 || (!parts_.until && parts_.has_run())))
-    log::error("sink {} is parked: {}", name_, StopError{trouble.cause, fix_for_parked_lane(name_, trouble)}.what());
+    log::error("sink {} is parked: {}", name_,
+               StopError{trouble.cause, fix_for_parked_lane(name_, trouble)}.what());
   note_trouble(LaneState::Parked, trouble);
   set_outcome(Outcome::Kind::Parked, std::move(as_thrown));
 }
@@ -141,7 +155,8 @@ void Lane::park(const StopError& error, std::exception_ptr as_thrown) {
 void Lane::note_trouble(LaneState state, const LaneTrouble& trouble) {
   const Instant now = parts_.runner.now();
   const LaneTrouble readable{as_utf8(trouble.cause), as_utf8(trouble.fix), trouble.row_id};
-  const bool is_new = !std::exchange(has_trouble_, true) || state != state_ || state == LaneState::Parked;
+  const bool is_new =
+      !std::exchange(has_trouble_, true) || state != state_ || state == LaneState::Parked;
   if (stage_ && stage_->ledger) {
     stage_->ledger->update(name_, [&](LaneStanding& lane) {
       lane.has_failed = true;

@@ -16,16 +16,20 @@ OpenLane::OpenLane(Setup setup)
       stage_{*setup_.stage},
       can_{setup_.sink.sink->capabilities()},
       intake_{stage_.journal, *stage_.survey, stage_.config->batch, setup_.start, *setup_.wakeup},
-      rejects_{{parts_.monitor, setup_.sink, setup_.record.skipped_rows,
-                stage_.config->source.on_gap == OnGap::Reload
-                    ? std::function{[this](const TableName& table) { copies_.read_table_again(table); }}
-                    : nullptr}},
+      rejects_{
+          {parts_.monitor, setup_.sink, setup_.record.skipped_rows,
+           stage_.config->source.on_gap == OnGap::Reload
+               ? std::function{[this](const TableName& table) { copies_.read_table_again(table); }}
+               : nullptr}},
       receipts_{{parts_, setup_.sink.name, stage_.ledger, setup_.start, stage_.config->unsafe.ack,
-                 stage_.config->memory_budget / 2, setup_.wakeup, setup_.retry, [this] { rejects_.sync(); },
-                 [this] { if (has_started_) copies_.still_working(); }}},
-      sent_through_{can_.hides_replays
-                        ? read_sent_through(parts_.items, setup_.sink.name, setup_.record.epoch.value_or(Epoch{}))
-                        : Lsn{}},
+                 stage_.config->memory_budget / 2, setup_.wakeup, setup_.retry,
+                 [this] { rejects_.sync(); },
+                 [this] {
+                   if (has_started_) copies_.still_working();
+                 }}},
+      sent_through_{can_.hides_replays ? read_sent_through(parts_.items, setup_.sink.name,
+                                                           setup_.record.epoch.value_or(Epoch{}))
+                                       : Lsn{}},
       is_replaying_{can_.hides_replays},
       feed_{feed_setup()},
       copies_{copies_setup()} {
@@ -68,16 +72,18 @@ Feed::Setup OpenLane::feed_setup() {
 // A sink whose readers see whole transactions, or whose constraints need every table, must not be
 // streamed some tables without the others.
 CopyQueue::Setup OpenLane::copies_setup() {
-  const bool needs_order = std::ranges::any_of(setup_.status.tables | std::views::values, &TableStatus::needs_order);
+  const bool needs_order =
+      std::ranges::any_of(setup_.status.tables | std::views::values, &TableStatus::needs_order);
   return {.parts = parts_,
           .stage = stage_,
           .sink = setup_.sink,
           .route = feed_.route(),
-          .send = [this](std::unique_ptr<Batch> batch) {
-            const bool is_load = !batch->events().front().transaction->is_refresh;
-            deliver(std::move(batch), is_load);
-            return last_sent_;
-          },
+          .send =
+              [this](std::unique_ptr<Batch> batch) {
+                const bool is_load = !batch->events().front().transaction->is_refresh;
+                deliver(std::move(batch), is_load);
+                return last_sent_;
+              },
           .last_durable = [this] { return receipts_.last_durable(); },
           .status = setup_.status,
           .may_stream_first = !can_.hides_replays && !needs_order,
@@ -108,7 +114,8 @@ Instant OpenLane::step(Instant now) {
 // A transaction or a replay that has begun is finished, so that a restart repeats no part of it. A
 // copy job cannot end unless the stream goes on.
 std::optional<Lsn> OpenLane::ending() const {
-  const std::optional<Lsn> asked = winds_down_at_ || copies_.is_busy() ? winds_down_at_ : stage_.until;
+  const std::optional<Lsn> asked =
+      winds_down_at_ || copies_.is_busy() ? winds_down_at_ : stage_.until;
   if (!asked) return std::nullopt;
   const Cursor cursor = intake_.cursor();
   return std::max({*asked, cursor.is_inside_transaction() ? cursor.next_break() : Lsn{},
@@ -116,20 +123,23 @@ std::optional<Lsn> OpenLane::ending() const {
 }
 
 bool OpenLane::has_reached(Lsn ending) const {
-  return intake_.cursor().after >= Cursor::at(ending).after && !is_replaying_ && receipts_.is_settled();
+  return intake_.cursor().after >= Cursor::at(ending).after && !is_replaying_ &&
+         receipts_.is_settled();
 }
 
 bool OpenLane::has_ended() const {
   if (!winds_down_at_) return false;
   if (copies_.has_loads() && (copies_.is_loading() || !has_streamed_)) return true;
   // What it waits for will not come.
-  if (is_dry_ && !parts_.board.is_capturing() && (receipts_.is_settled() || is_replaying_ || place().is_in_transaction))
+  if (is_dry_ && !parts_.board.is_capturing() &&
+      (receipts_.is_settled() || is_replaying_ || place().is_in_transaction))
     return true;
   return has_reached(ending().value_or(Lsn{}));
 }
 
 bool OpenLane::is_done() const {
-  return stage_.until && !winds_down_at_ && !copies_.is_busy() && has_reached(ending().value_or(Lsn{}));
+  return stage_.until && !winds_down_at_ && !copies_.is_busy() &&
+         has_reached(ending().value_or(Lsn{}));
 }
 
 void OpenLane::wind_down(Lsn through) {
@@ -138,7 +148,8 @@ void OpenLane::wind_down(Lsn through) {
 }
 
 void OpenLane::wind_down_near_end() {
-  const Lsn end = intake_.is_near_end() ? stage_.journal->end().value_or(Cursor{}).next_break() : Lsn{};
+  const Lsn end =
+      intake_.is_near_end() ? stage_.journal->end().value_or(Cursor{}).next_break() : Lsn{};
   wind_down(std::min(end, stage_.until.value_or(end)));
 }
 
@@ -181,8 +192,8 @@ void OpenLane::require_backlog() {
   const Lsn floor = stage_.ledger->floor();
   if (intake_.cursor().after < Cursor::at(floor).after) {
     if (!receipts_.is_settled() && !place().is_in_transaction && !is_replaying_) return;
-    throw BacklogLost{fmt::format("the journal has lost the changes from {} to {}", intake_.cursor().boundary.text(),
-                                  floor.text())};
+    throw BacklogLost{fmt::format("the journal has lost the changes from {} to {}",
+                                  intake_.cursor().boundary.text(), floor.text())};
   }
   stage_.ledger->update(setup_.sink.name, [](LaneStanding& lane) { lane.is_stranded = true; });
 }
@@ -224,7 +235,8 @@ void OpenLane::show_if_awaited(bool is_busy, Instant now) {
 
 bool OpenLane::take_progress() {
   const bool is_idle = is_dry_ && wants_more_ && receipts_.is_settled() && !copies_.is_busy() &&
-                       parts_.board.is_capturing() && intake_.cursor().boundary >= stage_.survey->end;
+                       parts_.board.is_capturing() &&
+                       intake_.cursor().boundary >= stage_.survey->end;
   return receipts_.take_progress() || is_idle || is_done();
 }
 

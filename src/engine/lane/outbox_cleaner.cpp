@@ -43,12 +43,14 @@ std::unique_ptr<RowDeleter> OutboxCleaner::make_deleter(const Config& config, co
           return outbox_for(config, sink) != nullptr && gets_table(sink, table) &&
                  operations_of(sink.shape, shape).has(Op::Insert);
         })) {
-      throw UsageError{fmt::format("rows of {} would be deleted, and no sink gets their events", shape.name.text()),
+      throw UsageError{fmt::format("rows of {} would be deleted, and no sink gets their events",
+                                   shape.name.text()),
                        "add it to the tables of a sink that carries messages"};
     }
     if (shape.key.empty()) {
-      throw StopError{fmt::format("outbox table {} has no key to delete its rows by", shape.name.text()),
-                      "add a primary key, or remove delete_rows under [outbox]"};
+      throw StopError{
+          fmt::format("outbox table {} has no key to delete its rows by", shape.name.text()),
+          "add a primary key, or remove delete_rows under [outbox]"};
     }
     outboxes.insert(shape.id);
   }
@@ -81,18 +83,21 @@ void OutboxCleaner::write(Delivery delivery) {
     keys_.back().append(fmt::format("{} {} [", event.table->id, event.transaction->xid.value_or(0)),
                         pack(event.new_row, event.table->key));
     ++waiting.rows;
-    const Position position = event.position().value_or(Cursor::at(event.transaction->commit_lsn).after);
+    const Position position =
+        event.position().value_or(Cursor::at(event.transaction->commit_lsn).after);
     waiting.through = std::max(waiting.through, position);
     waiting.is_load = waiting.is_load || event.transaction->is_load;
   }
 }
 
 // A log that has yet to be loaded may be loaded with any row that is there.
-bool OutboxCleaner::is_delivered(const Waiting& waiting, const Stage& stage, const Standings& lanes) {
+bool OutboxCleaner::is_delivered(const Waiting& waiting, const Stage& stage,
+                                 const Standings& lanes) {
   return std::ranges::all_of(stage.config->sinks, [&](const SinkConfig& sink) {
     if (outbox_for(*stage.config, sink) == nullptr) return true;
     const auto lane = lanes.find(sink.name);
-    return lane != lanes.end() && lane->second.durable && lane->second.durable->after >= waiting.through &&
+    return lane != lanes.end() && lane->second.durable &&
+           lane->second.durable->after >= waiting.through &&
            (!waiting.is_load || lane->second.incomplete_below != Lsn::never());
   });
 }
@@ -112,7 +117,8 @@ std::optional<Instant> OutboxCleaner::advance() {
     done = next.batch;
   }
   if (rows > 0) next_delete_ = now + kDeleteInterval;
-  for (; rows > 0; rows -= std::min(rows, kRowsPerDelete)) delete_rows(std::min(rows, kRowsPerDelete));
+  for (; rows > 0; rows -= std::min(rows, kRowsPerDelete))
+    delete_rows(std::min(rows, kRowsPerDelete));
   // To wait for a log is not to be stuck.
   session_.receipts->still_working();
   if (done) session_.receipts->durable_through(*done);

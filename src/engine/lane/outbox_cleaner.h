@@ -1,8 +1,8 @@
 // Deletes outbox rows once every log holds their events durably.
 //
-// It is the sink of one more lane, and reports a batch durable only when that batch's rows are gone.
-// So its cursor cannot pass an insert whose row remains, and after a crash in between the replay
-// brings the keys again. It needs no state of its own.
+// It is the sink of one more lane, and reports a batch durable only when that batch's rows are
+// gone. So its cursor cannot pass an insert whose row remains, and after a crash in between the
+// replay brings the keys again. It needs no state of its own.
 //
 // Keys wait on disk and not in their batches, since a log may be down for a day.
 #pragma once
@@ -24,7 +24,8 @@ class OutboxCleaner final : public Sink {
   // The config's sinks, and a cleaner if the config asks for one.
   static std::vector<SinkConfig> with_cleaner(const Config& config);
   // Refuses a table that it could not delete from, or whose events no sink gets.
-  static std::unique_ptr<RowDeleter> make_deleter(const Config& config, const Survey& survey, std::stop_token stop);
+  static std::unique_ptr<RowDeleter> make_deleter(const Config& config, const Survey& survey,
+                                                  std::stop_token stop);
 
   // Before each open().
   void attach(std::shared_ptr<const Survey> survey, const StageBoard& board) {

@@ -31,7 +31,8 @@ bool has_other_tables(const Stage& before, const Stage& now, const std::string& 
   return before.survey->id.name() != now.survey->id.name() ||
          !std::ranges::equal(tables_in_view(before, lane), tables_in_view(now, lane),
                              [](const SurveyedTable* a, const SurveyedTable* b) {
-                               return is_same_shape(*a->shape, *b->shape) && a->query_digest == b->query_digest &&
+                               return is_same_shape(*a->shape, *b->shape) &&
+                                      a->query_digest == b->query_digest &&
                                       a->read_obstacles.size() == b->read_obstacles.size();
                              });
 }

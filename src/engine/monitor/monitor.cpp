@@ -37,7 +37,9 @@ Status Monitor::snapshot() const {
   const auto state = state_;
   const auto stage = stage_;
   lock.unlock();
-  std::erase_if(status.other_lanes, [&](const auto& lane) { return !stage || stage->find_lane(lane.first) == nullptr; });
+  std::erase_if(status.other_lanes, [&](const auto& lane) {
+    return !stage || stage->find_lane(lane.first) == nullptr;
+  });
   if (state) state->read([&](const State& whole) { status.add_state(whole); });
   if (!stage) return status;
 
@@ -54,18 +56,22 @@ Status Monitor::snapshot() const {
   return status;
 }
 
-void Monitor::add_standing(const LaneStanding& lane, const Journal& journal, SinkFigures& sink) const {
+void Monitor::add_standing(const LaneStanding& lane, const Journal& journal,
+                           SinkFigures& sink) const {
   sink.is_let_go = !lane.durable;
   sink.durable = lane.durable.value_or(Cursor{}).boundary;
   sink.accepted = lane.durable ? lane.accepted.boundary : Lsn{};
-  if (sink.state != LaneState::Paused && sink.state != LaneState::Parked) sink.waiting_since = lane.waiting_since;
+  if (sink.state != LaneState::Paused && sink.state != LaneState::Parked)
+    sink.waiting_since = lane.waiting_since;
   if (sink.trouble_at < lane.moved_at || !lane.waiting_since) sink.trouble.clear();
   if (!lane.durable) return;
   sink.journal_bytes = journal.segments().size_after(lane.durable->after);
-  const auto unseen = std::ranges::upper_bound(sightings_, sink.durable, {}, &std::pair<Instant, Lsn>::second);
+  const auto unseen =
+      std::ranges::upper_bound(sightings_, sink.durable, {}, &std::pair<Instant, Lsn>::second);
   if (unseen != sightings_.end()) sink.behind_since = unseen->first;
   if (lane.oldest_pending)
-    sink.behind_since = earlier(sink.behind_since, Clock::now() - (wall_clock_now() - on_our_clock(*lane.oldest_pending)));
+    sink.behind_since = earlier(
+        sink.behind_since, Clock::now() - (wall_clock_now() - on_our_clock(*lane.oldest_pending)));
 }
 
 Phase Monitor::phase_with_lanes() const {
@@ -75,16 +81,21 @@ Phase Monitor::phase_with_lanes() const {
     const auto found = sinks_.find(sink.name);
     const SinkFigures none;
     const SinkFigures& lane = found == sinks_.end() ? none : found->second;
-    const bool is_silent = lane.state == LaneState::Opening && Clock::now() - lane.state_since > kLongestOpening;
+    const bool is_silent =
+        lane.state == LaneState::Opening && Clock::now() - lane.state_since > kLongestOpening;
     states.insert(is_silent ? LaneState::Retrying : lane.state);
   }
   if (states.contains(LaneState::Loading)) return Phase::Loading;
-  if (states.contains(LaneState::Closed) || states.contains(LaneState::Opening)) return Phase::Starting;
-  return states.contains(LaneState::Retrying) && !states.contains(LaneState::Following) ? Phase::Retrying : status_.phase;
+  if (states.contains(LaneState::Closed) || states.contains(LaneState::Opening))
+    return Phase::Starting;
+  return states.contains(LaneState::Retrying) && !states.contains(LaneState::Following)
+             ? Phase::Retrying
+             : status_.phase;
 }
 
 Timestamp Monitor::on_our_clock(Timestamp source_time) const {
-  return source_time - std::chrono::duration_cast<Timestamp::duration>(status_.wal ? status_.wal->clock_lead : Duration{});
+  return source_time - std::chrono::duration_cast<Timestamp::duration>(
+                           status_.wal ? status_.wal->clock_lead : Duration{});
 }
 
 std::shared_ptr<const Config> Monitor::config() const {
@@ -167,10 +178,12 @@ void Monitor::note_health(const SourceHealth& health) {
   lock.lock();
   status_.wal = health;
   status_.source_trouble.reset();
-  if (status_.streaming_from.empty() && health.retention) status_.stream.confirmed = health.retention->confirmed;
+  if (status_.streaming_from.empty() && health.retention)
+    status_.stream.confirmed = health.retention->confirmed;
   // After a restore, the positions seen before mean nothing.
   if (!sightings_.empty() && health.flushed < sightings_.back().second) sightings_.clear();
-  if (sightings_.empty() || health.flushed > sightings_.back().second) sightings_.emplace_back(health.asked, health.flushed);
+  if (sightings_.empty() || health.flushed > sightings_.back().second)
+    sightings_.emplace_back(health.asked, health.flushed);
   while (!sightings_.empty() && sightings_.front().second <= everywhere) sightings_.pop_front();
   if (sightings_.size() > kMostSightings) {
     std::size_t place = 0;
@@ -183,7 +196,8 @@ void Monitor::count(const Batch& batch) {
   const Table* table = nullptr;
   TableFigures* figures = nullptr;
   for (const Event& event : batch.events()) {
-    if (event.op > Op::Truncate || (event.op == Op::Truncate && event.transaction->is_load)) continue;
+    if (event.op > Op::Truncate || (event.op == Op::Truncate && event.transaction->is_load))
+      continue;
     if (figures == nullptr || event.table != table) figures = &counts[table = event.table];
     std::size_t bytes = 0;
     for (const Value& value : event.keyed_row()) bytes += value.text().size();

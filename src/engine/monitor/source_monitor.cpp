@@ -10,16 +10,20 @@ using namespace std::chrono_literals;
 
 std::optional<std::string> budget_warning(const Config& config, const SourceHealth& health) {
   const auto budget = wal_budget_of(config, health);
-  if (!budget || !health.retention || health.retention->bytes <= *budget / 5 * 4) return std::nullopt;
-  return fmt::format("slot {} keeps {} of WAL, and {} is {}", config.source.slot, size_text(health.retention->bytes),
-                     budget == health.retention_limit ? "max_slot_wal_keep_size" : "wal_budget", size_text(*budget));
+  if (!budget || !health.retention || health.retention->bytes <= *budget / 5 * 4)
+    return std::nullopt;
+  return fmt::format("slot {} keeps {} of WAL, and {} is {}", config.source.slot,
+                     size_text(health.retention->bytes),
+                     budget == health.retention_limit ? "max_slot_wal_keep_size" : "wal_budget",
+                     size_text(*budget));
 }
 
 SourceMonitor::SourceMonitor(const World& world, StateKeeper* state, StageBoard* board)
     : world_{world},
       state_{state},
       board_{board},
-      task_{world.runner.start([this](Instant now) { return step(now); }, world.monitor.source_wanted())} {}
+      task_{world.runner.start([this](Instant now) { return step(now); },
+                               world.monitor.source_wanted())} {}
 
 // However many ask, the source gets a few hundred queries a second at most.
 Runner::Turn SourceMonitor::step(Instant now) try {
@@ -60,12 +64,14 @@ void SourceMonitor::keep_budget(const SourceHealth& health) {
   }
   const SourceConfig& source = config_->source;
   const std::uint64_t budget = source.wal_budget.value_or(UINT64_MAX);
-  if (source.on_wal_budget != OnWalBudget::DropSlot || health.retention->bytes <= budget || board_ == nullptr ||
-      !world_.items.holds_lease() ||
-      !probe_->retains_for(state_->read([&](const State& state) { return source_memory(state, world_.items); })))
+  if (source.on_wal_budget != OnWalBudget::DropSlot || health.retention->bytes <= budget ||
+      board_ == nullptr || !world_.items.holds_lease() ||
+      !probe_->retains_for(
+          state_->read([&](const State& state) { return source_memory(state, world_.items); })))
     return;
-  const std::string reason = fmt::format("slot {} was dropped because it kept {} of WAL, over its wal_budget of {}",
-                                         source.slot, size_text(health.retention->bytes), size_text(budget));
+  const std::string reason =
+      fmt::format("slot {} was dropped because it kept {} of WAL, over its wal_budget of {}",
+                  source.slot, size_text(health.retention->bytes), size_text(budget));
   board_->set_dropped_slot(reason);
   try {
     save_dropped_slot(world_.items, reason);

@@ -17,9 +17,12 @@ CopyFigures::Work work_on(const CopyRecord& record) {
 
 std::string fix_for_parked_lane(const std::string& sink, const LaneTrouble& trouble) {
   const std::string skip =
-      trouble.row_id.empty() ? "" : fmt::format(". To set this one row aside: `tidemark skip --sink {}`", sink);
-  return fmt::format("{} (then `tidemark resume --sink {}`, or `tidemark reload` after a change to the config){}",
-                     trouble.fix, sink, skip);
+      trouble.row_id.empty()
+          ? ""
+          : fmt::format(". To set this one row aside: `tidemark skip --sink {}`", sink);
+  return fmt::format(
+      "{} (then `tidemark resume --sink {}`, or `tidemark reload` after a change to the config){}",
+      trouble.fix, sink, skip);
 }
 
 std::optional<JobFigures> Status::foremost_job() const {
@@ -36,7 +39,9 @@ void Status::add_state(const State& state) {
     const LaneRecord& lane = record.lane;
     if (sink == nullptr && !lane.removed_at) continue;
     if (sink == nullptr && !lane.cursor) continue;
-    SinkFigures& figures = sink == nullptr ? other_lanes[name] : sinks[static_cast<std::size_t>(sink - config->sinks.data())];
+    SinkFigures& figures = sink == nullptr
+                               ? other_lanes[name]
+                               : sinks[static_cast<std::size_t>(sink - config->sinks.data())];
     figures.accepted = figures.durable = lane.cursor.value_or(Lsn{});
     figures.is_let_go = !lane.cursor && state.released;
     figures.can_be_rebuilt = lane.can_be_rebuilt;
@@ -46,7 +51,8 @@ void Status::add_state(const State& state) {
       if (sink == nullptr || copy.is_left_out()) continue;
       // Its lane has yet to look at the drift.
       const bool has_drifted = copy.new_drift && !copy.new_drift->uncertain && lane.can_be_rebuilt;
-      copies[{name, table}] = {work_on(copy), has_drifted ? copy.new_drift->reason : copy.drift, copy.version(state.epoch)};
+      copies[{name, table}] = {work_on(copy), has_drifted ? copy.new_drift->reason : copy.drift,
+                               copy.version(state.epoch)};
       tables[table];
     }
   }

@@ -18,7 +18,15 @@ inline std::string_view phase_name(Phase phase) {
   return kPhaseNames.at(static_cast<std::size_t>(phase));
 }
 
-enum class LaneState : std::uint8_t { Closed, Opening, Loading, Following, Retrying, Paused, Parked };
+enum class LaneState : std::uint8_t {
+  Closed,
+  Opening,
+  Loading,
+  Following,
+  Retrying,
+  Paused,
+  Parked
+};
 inline constexpr std::array<std::string_view, 7> kLaneStateNames{
     "closed", "opening", "loading", "following", "retrying", "paused", "parked"};
 inline std::string_view lane_state_name(LaneState state) {

@@ -17,7 +17,8 @@ std::string key_text(const ShapePlan& plan, const std::string& rules) {
   return text;
 }
 
-CopyIdentity identity_of(const SinkConfig& sink, const SurveyedTable& table, const std::string& variant) {
+CopyIdentity identity_of(const SinkConfig& sink, const SurveyedTable& table,
+                         const std::string& variant) {
   const Table& shape = *table.shape;
   const std::string rules = digest_of_rules(sink.shape, shape);
   const auto rename = sink.rename.find(shape.name);
@@ -26,7 +27,8 @@ CopyIdentity identity_of(const SinkConfig& sink, const SurveyedTable& table, con
   return {.relation = shape.relation,
           .listing = table.listing,
           .rename = rename == sink.rename.end() ? "" : rename->second,
-          .variant = variant + table.query_digest + (sink.sink->capabilities().mirrors_tables ? rules : ""),
+          .variant = variant + table.query_digest +
+                     (sink.sink->capabilities().mirrors_tables ? rules : ""),
           .rules = rules,
           .place = hex(sha256(variant + '\0' + key).substr(0, 8))};
 }
@@ -68,9 +70,9 @@ LaneFacts lane_facts(const Config& config, const Survey& survey, const SinkConfi
          is_cleaner || (outbox != nullptr && outbox->holds(shape))});
   }
   for (const auto& [name, other] : state.sinks) {
-    facts.is_known_by_another_name |=
-        name != sink.name && other.lane.epoch && other.lane.incarnation == facts.status.incarnation &&
-        name != OutboxCleaner::kName;
+    facts.is_known_by_another_name |= name != sink.name && other.lane.epoch &&
+                                      other.lane.incarnation == facts.status.incarnation &&
+                                      name != OutboxCleaner::kName;
     facts.pipeline_has_copied |= std::ranges::any_of(other.tables, [](const auto& entry) {
       const CopyJob* const job = entry.second.job();
       return entry.second.copied_at || (job != nullptr && !job->is_load());
@@ -78,7 +80,8 @@ LaneFacts lane_facts(const Config& config, const Survey& survey, const SinkConfi
   }
   if (!is_cleaner) return facts;
   const auto record = state.sinks.find(sink.name);
-  const auto since = record == state.sinks.end() ? LaneRecord::Break::None : record->second.lane.stream_break;
+  const auto since =
+      record == state.sinks.end() ? LaneRecord::Break::None : record->second.lane.stream_break;
   facts.may_copy = since != LaneRecord::Break::None && loads_outboxes_everywhere(config, survey);
   facts.on_drift = OnDrift::Warn;
   return facts;

@@ -15,8 +15,8 @@ using StreamBreak = LaneRecord::Break;
 
 // A log that keeps its position apart from its records can lose the one and still have the other.
 bool lost_only_its_position(const LaneFacts& facts, const LaneRecord& lane) {
-  return facts.capabilities.stores_position && !facts.capabilities.mirrors_tables && lane.position &&
-         !facts.status.epoch && facts.status.contents == Contents::Unknown;
+  return facts.capabilities.stores_position && !facts.capabilities.mirrors_tables &&
+         lane.position && !facts.status.epoch && facts.status.contents == Contents::Unknown;
 }
 
 bool kept_its_data(const LaneFacts& facts, const LaneRecord& lane) {
@@ -33,7 +33,8 @@ bool kept_its_data(const LaneFacts& facts, const LaneRecord& lane) {
 Epoch epoch_for_stream(const LaneFacts& facts, const LaneRecord& lane) {
   Epoch epoch = facts.stream_epoch;
   for (const std::optional<Epoch>& known : {lane.epoch, facts.status.epoch}) {
-    if (known) epoch.number = std::max(epoch.number, known->number + (known->id == epoch.id ? 0 : 1));
+    if (known)
+      epoch.number = std::max(epoch.number, known->number + (known->id == epoch.id ? 0 : 1));
   }
   return epoch;
 }
@@ -84,9 +85,10 @@ class LanePlanner {
     }
     leave_out_others(followed, record_);
     // Rows that others wrote, or that the source has since lost, could not be had again.
-    lane_.can_be_rebuilt = mirrors() && std::ranges::all_of(facts_.copies, [this](const auto& copy) {
-                             return copy.gets_every_operation && !there(copy).shared;
-                           });
+    lane_.can_be_rebuilt =
+        mirrors() && std::ranges::all_of(facts_.copies, [this](const auto& copy) {
+          return copy.gets_every_operation && !there(copy).shared;
+        });
     if (lane_.stream_break != StreamBreak::Replay) lane_.stream_break = StreamBreak::None;
     return std::move(news_);
   }
@@ -113,26 +115,31 @@ class LanePlanner {
     const auto held = held_position(facts_.capabilities, facts_.status, lane_);
     const auto shared = std::exchange(lane_.shared_history, std::nullopt);
     if (!held || !shared || held->commit_lsn <= *shared) return;
-    throw GapError{fmt::format(
-        "the server was restored or promoted: its history parts from the sinks' at {}, and they have seen {}",
-        shared->text(), held->commit_lsn.text())};
+    throw GapError{
+        fmt::format("the server was restored or promoted: its history parts from the sinks' at {}, "
+                    "and they have seen {}",
+                    shared->text(), held->commit_lsn.text())};
   }
 
   void plan_sink() {
     if (intact_ && lost_only_its_position(facts_, lane_)) {
       news_.warnings.push_back(fmt::format(
-          "sink {} has lost its position, so changes that were not confirmed may repeat", facts_.name));
+          "sink {} has lost its position, so changes that were not confirmed may repeat",
+          facts_.name));
       lane_.position.reset();
     }
-    if (intact_ && was_let_go_) warn(fmt::format("sink {} has missed changes", facts_.name), mirrors());
+    if (intact_ && was_let_go_)
+      warn(fmt::format("sink {} has missed changes", facts_.name), mirrors());
     if (lane_.stream_break == StreamBreak::Replay) begin_replay();
     if (intact_) return;
-    const bool held_anything = lane_.position || std::ranges::any_of(record_.tables, [](const auto& entry) {
-                                 return entry.second.copied_at.has_value();
-                               });
+    const bool held_anything =
+        lane_.position || std::ranges::any_of(record_.tables, [](const auto& entry) {
+          return entry.second.copied_at.has_value();
+        });
     if (!is_new_ && !after_gap_ && (mirrors() || held_anything)) {
-      warn(fmt::format("sink {} has lost data that it held, or is another destination", facts_.name),
-           mirrors());
+      warn(
+          fmt::format("sink {} has lost data that it held, or is another destination", facts_.name),
+          mirrors());
     }
     if (is_new_ || after_gap_) lane_.epoch = epoch_for_stream(facts_, lane_);
     lane_.incarnation = facts_.status.incarnation;
@@ -177,7 +184,8 @@ class LanePlanner {
     }
     const bool is_on_its_way = entry.job() != nullptr && entry.job()->required;
     const bool has_new_stream = after_gap_ || lane_.stream_break == StreamBreak::NewStream;
-    need.is_due = need.is_due || after_gap_ || (loads_everything() && !entry.copied_at && !is_on_its_way) ||
+    need.is_due = need.is_due || after_gap_ ||
+                  (loads_everything() && !entry.copied_at && !is_on_its_way) ||
                   (facts_.snapshot == SnapshotMode::WithNewSlot && has_new_stream);
     if (!need.is_due || !(facts_.may_copy || was_due)) return;
     const bool is_added = is_first && !has_new_stream && facts_.pipeline_has_copied;
@@ -188,7 +196,8 @@ class LanePlanner {
                                    bool is_added) const {
     using Placement = CopyJob::Placement;
     const Removal emptying = replaces ? Removal::Truncate : Removal::None;
-    if (copy.is_by_key && mirrors() && need.may_stay && !there(copy).needs_order && !there(copy).lost) {
+    if (copy.is_by_key && mirrors() && need.may_stay && !there(copy).needs_order &&
+        !there(copy).lost) {
       if (need.removal != Removal::None) refuse_to_empty_if_shared(copy);
       return required_job(Placement::InStream, need.removal, facts_.fresh_id);
     }
@@ -198,9 +207,11 @@ class LanePlanner {
     return required_job(Placement::Snapshot, emptying, facts_.fresh_id);
   }
 
-  // Before anything is changed. Whether a place that was lost must be emptied is for the sink to say.
+  // Before anything is changed. Whether a place that was lost must be emptied is for the sink to
+  // say.
   void refuse_to_empty_if_shared(const LaneFacts::Copy& copy) const {
-    if (!there(copy).shared || there(copy).lost || !copy.is_by_key || !(intact_ || after_gap_)) return;
+    if (!there(copy).shared || there(copy).lost || !copy.is_by_key || !(intact_ || after_gap_))
+      return;
     throw shared_destination(copy.name, "its place in sink " + facts_.name,
                              "it must be loaded again, and others' rows cannot be told from ours");
   }
@@ -231,12 +242,13 @@ class LanePlanner {
   }
 
   // What was sent so far no longer counts.
-  Need start_over(const LaneFacts::Copy& copy, CopyRecord& entry, const std::optional<CopyBreak>& broken) const {
+  Need start_over(const LaneFacts::Copy& copy, CopyRecord& entry,
+                  const std::optional<CopyBreak>& broken) const {
     const CopyIdentity& before = entry.identity;
     const CopyJob* const job = entry.job();
-    const bool is_in_same_place =
-        before.rename == copy.identity.rename &&
-        (before.place ? before.place == copy.identity.place : before.variant == copy.identity.variant);
+    const bool is_in_same_place = before.rename == copy.identity.rename &&
+                                  (before.place ? before.place == copy.identity.place
+                                                : before.variant == copy.identity.variant);
     Need need{.is_due = entry.is_incomplete(),
               .may_stay = is_in_same_place && (job == nullptr || !job->is_load()),
               .removal = std::max(job != nullptr && job->required ? job->removal : Removal::None,
@@ -245,7 +257,8 @@ class LanePlanner {
       // Whatever `snapshot` says, a column that is now hidden must go.
       need.is_due = need.is_due || (before.rules != copy.identity.rules && mirrors()) ||
                     (broken->is_drift && facts_.on_drift == OnDrift::Backfill);
-      if (broken->leaves_rows || entry.drift_left_rows) need.removal = std::max(need.removal, Removal::Everywhere);
+      if (broken->leaves_rows || entry.drift_left_rows)
+        need.removal = std::max(need.removal, Removal::Everywhere);
     }
     entry.state = CopyRecord::Following{};
     entry.copied_at.reset();
@@ -255,7 +268,8 @@ class LanePlanner {
     return need;
   }
 
-  void report_break(const LaneFacts::Copy& copy, const CopyBreak& broken, const Need& need, CopyRecord& entry) {
+  void report_break(const LaneFacts::Copy& copy, const CopyBreak& broken, const Need& need,
+                    CopyRecord& entry) {
     if (broken.is_drift) {
       stop_if_asked(copy, broken.reason);
       news_.drifted.insert(copy.name);
@@ -278,34 +292,41 @@ class LanePlanner {
     if (is_lost_log(copy)) refill_log(copy, entry);
   }
 
-  void keep_what_resumes(const LaneFacts::Copy& copy, const std::optional<Drift>& drift, CopyJob& load) {
+  void keep_what_resumes(const LaneFacts::Copy& copy, const std::optional<Drift>& drift,
+                         CopyJob& load) {
     if (!drift && copy.is_by_key && !there(copy).needs_order && !is_lost_log(copy) &&
         facts_.can_resume(copy.id, load.cursor))
       return;
     if (!copy.is_by_key && !load.cursor.empty()) {
-      news_.warnings.push_back(fmt::format("sink {}: {} has no key to mend rows by, so its load starts over",
-                                           facts_.name, copy.name.text()));
+      news_.warnings.push_back(
+          fmt::format("sink {}: {} has no key to mend rows by, so its load starts over",
+                      facts_.name, copy.name.text()));
     }
     load.cursor.clear();
     // A shared table cannot be emptied. All its pages are read again instead, and the stream from
     // the first snapshot's point removes whatever has been deleted since.
-    if (!copy.is_by_key || !there(copy).shared || (drift && drift->removal != Removal::None)) load.point = {};
+    if (!copy.is_by_key || !there(copy).shared || (drift && drift->removal != Removal::None))
+      load.point = {};
   }
 
-  [[nodiscard]] bool is_lost_log(const LaneFacts::Copy& copy) const { return !mirrors() && there(copy).lost; }
+  [[nodiscard]] bool is_lost_log(const LaneFacts::Copy& copy) const {
+    return !mirrors() && there(copy).lost;
+  }
 
   void backfill(CopyRecord& entry, Removal removal) const {
     const CopyJob* const job = entry.job();
     const Removal owed = job != nullptr && job->required ? job->removal : Removal::None;
-    entry.state = required_job(CopyJob::Placement::InStream, std::max(removal, owed), facts_.fresh_id);
+    entry.state =
+        required_job(CopyJob::Placement::InStream, std::max(removal, owed), facts_.fresh_id);
   }
 
   void refill_log(const LaneFacts::Copy& copy, CopyRecord& entry) {
     const CopyJob* const job = entry.job();
     if (job != nullptr ? job->is_load() : loads_everything() && !entry.copied_at) return;
     const bool refills = copy.is_by_key && facts_.snapshot != SnapshotMode::Never;
-    news_.warnings.push_back(fmt::format("sink {} has lost rows of {}; {}", facts_.name, copy.name.text(),
-                                         refills ? "reading it again" : "only changes will follow"));
+    news_.warnings.push_back(
+        fmt::format("sink {} has lost rows of {}; {}", facts_.name, copy.name.text(),
+                    refills ? "reading it again" : "only changes will follow"));
     if (!refills && copy.is_by_key) entry.drift = "lost its records in the sink";
     if (refills) backfill(entry, Removal::None);
   }
@@ -316,7 +337,8 @@ class LanePlanner {
     const bool is_mere_doubt = drift.uncertain && drift.only_mirrors;
     if (is_mere_doubt && (!copy.is_by_key || there(copy).shared || there(copy).needs_order)) return;
     const bool mends = facts_.on_drift != OnDrift::Warn && !copy.is_outbox;
-    news_.warnings.push_back(fmt::format("sink {}: {} {}; {}", facts_.name, copy.name.text(), drift.reason,
+    news_.warnings.push_back(fmt::format("sink {}: {} {}; {}", facts_.name, copy.name.text(),
+                                         drift.reason,
                                          mends ? "reading it again" : "its copy is left as it is"));
     news_.drifted.insert(copy.name);
     if (!mends && !drift.uncertain) {
@@ -339,19 +361,21 @@ class LanePlanner {
   void stop_if_asked(const LaneFacts::Copy& copy, std::string_view reason) const {
     if (facts_.on_drift != OnDrift::Stop) return;
     throw StopError{
-        fmt::format("drift: {} {}, which the stream does not carry to sink {}", copy.name.text(), reason,
-                    facts_.name),
+        fmt::format("drift: {} {}, which the stream does not carry to sink {}", copy.name.text(),
+                    reason, facts_.name),
         R"(run once with on_drift = "backfill" under [source] to mend the copy, or "warn" to leave it)"};
   }
 
   [[nodiscard]] bool lost_its_rows(const LaneFacts::Copy& copy, const CopyRecord& before) const {
-    return there(copy).lost || (facts_.capabilities.records_loads && there(copy).mark < before.mark);
+    return there(copy).lost ||
+           (facts_.capabilities.records_loads && there(copy).mark < before.mark);
   }
 
   void warn(const std::string& what, bool loads_anyway) {
-    news_.warnings.push_back(what + (loads_anyway || loads_everything()
-                                         ? "; loading again"
-                                         : "; not loading again, because snapshot is not \"initial\""));
+    news_.warnings.push_back(what +
+                             (loads_anyway || loads_everything()
+                                  ? "; loading again"
+                                  : "; not loading again, because snapshot is not \"initial\""));
   }
 
   const LaneFacts& facts_;
@@ -372,8 +396,8 @@ PlanNews plan_lane(const LaneFacts& facts, SinkRecord& record) {
   return LanePlanner{facts, record}.plan();
 }
 
-std::optional<Position> held_position(const SinkCapabilities& capabilities, const SinkStatus& status,
-                                      const LaneRecord& lane) {
+std::optional<Position> held_position(const SinkCapabilities& capabilities,
+                                      const SinkStatus& status, const LaneRecord& lane) {
   if (!capabilities.stores_position || status.epoch != lane.epoch) return std::nullopt;
   return status.position;
 }

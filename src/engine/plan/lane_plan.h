@@ -49,8 +49,8 @@ LaneFacts lane_facts(const Config& config, const Survey& survey, const SinkConfi
 PlanNews plan_lane(const LaneFacts& facts, SinkRecord& record);
 
 // The last event that the sink holds of the lane's epoch, if it says.
-std::optional<Position> held_position(const SinkCapabilities& capabilities, const SinkStatus& status,
-                                      const LaneRecord& lane);
+std::optional<Position> held_position(const SinkCapabilities& capabilities,
+                                      const SinkStatus& status, const LaneRecord& lane);
 
 // A job that reads the whole table again because a change to it could not be used.
 CopyJob job_after_unusable_change(bool is_by_key, std::string id);

@@ -35,14 +35,16 @@ void enter_drift(const StartFacts& facts, State& state, PlanNews& news) {
   for (const SurveyedTable& table : facts.survey.tables) {
     for (auto& [name, sink] : state.sinks) {
       const auto copy = table.drift ? sink.tables.find(table.shape->name) : sink.tables.end();
-      if (copy != sink.tables.end()) copy->second.new_drift = worse(copy->second.new_drift, table.drift);
+      if (copy != sink.tables.end())
+        copy->second.new_drift = worse(copy->second.new_drift, table.drift);
     }
   }
   for (const TableName& name : facts.survey.dropped) {
     const std::string what = fmt::format(
         "drift: {} has been dropped or renamed, and the sinks keep its rows", name.text());
     if (facts.config.source.on_drift == OnDrift::Stop)
-      throw StopError{what, R"(remove them yourself, and run once with on_drift = "warn" under [source])"};
+      throw StopError{
+          what, R"(remove them yourself, and run once with on_drift = "warn" under [source])"};
     news.warnings.push_back(what);
     news.drifted.insert(name);
   }
@@ -53,10 +55,12 @@ void follow_renames(const StartFacts& facts, State& state, PlanNews& news) {
   for (const SinkConfig& sink : facts.lanes) {
     if (state.sinks.contains(sink.name)) continue;
     const auto earlier = std::ranges::find_if(state.sinks, [&](const auto& entry) {
-      return entry.second.lane.destination == destination_digest(sink) && !is_configured(facts, entry.first);
+      return entry.second.lane.destination == destination_digest(sink) &&
+             !is_configured(facts, entry.first);
     });
     if (earlier == state.sinks.end()) continue;
-    news.warnings.push_back(fmt::format("sink {} goes on where sink {} was", sink.name, earlier->first));
+    news.warnings.push_back(
+        fmt::format("sink {} goes on where sink {} was", sink.name, earlier->first));
     auto record = state.sinks.extract(earlier);
     record.key() = sink.name;
     state.sinks.insert(std::move(record));
@@ -145,8 +149,9 @@ PlanNews plan_start(const StartFacts& facts, State& state) {
   if (facts.gap)
     news.warnings.push_back(fmt::format("gap in the change stream: {}; loading again", *facts.gap));
   if (kept && is_new) {
-    news.warnings.push_back(fmt::format("slot {} exists and there is no state; taking it over at {}",
-                                        facts.config.source.slot, kept->offset.text()));
+    news.warnings.push_back(
+        fmt::format("slot {} exists and there is no state; taking it over at {}",
+                    facts.config.source.slot, kept->offset.text()));
   }
   return news;
 }

@@ -5,7 +5,8 @@
 //
 //   1. After a gap, end the old stream. Until step 3, the old state still shows a gap.
 //   2. Publish the tables. The publication must be older than the stream.
-//   3. Save the state after plan_start(). If a stream is to begin, it says so, and one that is found
+//   3. Save the state after plan_start(). If a stream is to begin, it says so, and one that is
+//   found
 //      later is ours.
 //   4. Begin the stream, and save the state after enter_stream().
 #pragma once
@@ -41,7 +42,8 @@ PlanNews plan_start(const StartFacts& facts, State& state);
 PlanNews plan_lanes(const StartFacts& facts, State& state);
 void enter_stream(const Checkpoint& start, State& state);
 
-// Whatever the stream does not bring to a sink goes stale there, and is read again if it comes back.
+// Whatever the stream does not bring to a sink goes stale there, and is read again if it comes
+// back.
 void leave_out_others(const std::set<TableName>& followed, SinkRecord& sink);
 
 }  // namespace tidemark

@@ -18,7 +18,8 @@ Targets targets_of(const Stage& stage, const BackfillRequest& request) {
     if (table.shape->name == request.table) targets.table = &table;
   }
   for (const SinkConfig& sink : stage.config->sinks) {
-    if (targets.table != nullptr && (request.sink.empty() || request.sink == sink.name) && gets_table(sink, *targets.table))
+    if (targets.table != nullptr && (request.sink.empty() || request.sink == sink.name) &&
+        gets_table(sink, *targets.table))
       targets.sinks.push_back(&sink);
   }
   if (!targets.sinks.empty()) return targets;
@@ -27,30 +28,39 @@ Targets targets_of(const Stage& stage, const BackfillRequest& request) {
                   "correct the name, or add it to the config and run `tidemark reload`"};
 }
 
-void require_possible(const Stage& stage, const BackfillRequest& request, const SurveyedTable& table,
-                      const SinkConfig& sink, const CopyRecord& copy) {
+void require_possible(const Stage& stage, const BackfillRequest& request,
+                      const SurveyedTable& table, const SinkConfig& sink, const CopyRecord& copy) {
   const std::string name = request.table.text();
   if (copy.job() != nullptr) {
     throw StopError{fmt::format("{} is already being backfilled into sink {}", name, sink.name),
                     "wait for that, or end it with --cancel"};
   }
   if (request.kind == BackfillRequest::Kind::Read && !gets_by_key(*stage.config, sink, table)) {
-    throw StopError{fmt::format("{} cannot be backfilled into sink {}: it has no key there, or is an outbox, or not "
-                                "all its operations are sent",
-                                name, sink.name),
-                    "give it a primary key, or choose another sink with --sink"};
+    throw StopError{
+        fmt::format(
+            "{} cannot be backfilled into sink {}: it has no key there, or is an outbox, or not "
+            "all its operations are sent",
+            name, sink.name),
+        "give it a primary key, or choose another sink with --sink"};
   }
 }
 
 CopyJob job_for(const BackfillRequest& request, std::string id) {
   if (request.kind == BackfillRequest::Kind::Reload)
-    return {.id = std::move(id), .placement = CopyJob::Placement::Snapshot, .required = true, .removal = Removal::Truncate};
-  CopyJob job{.id = std::move(id), .condition = request.condition, .keys_file = request.keys_file, .rate = request.rate};
+    return {.id = std::move(id),
+            .placement = CopyJob::Placement::Snapshot,
+            .required = true,
+            .removal = Removal::Truncate};
+  CopyJob job{.id = std::move(id),
+              .condition = request.condition,
+              .keys_file = request.keys_file,
+              .rate = request.rate};
   if (job.is_whole()) job.removal = Removal::InMirrors;
   return job;
 }
 
-void cancel(Engine& engine, const Stage& stage, const BackfillRequest& request, const Targets& targets) {
+void cancel(Engine& engine, const Stage& stage, const BackfillRequest& request,
+            const Targets& targets) {
   Parts& parts = engine.parts();
   const std::string name = request.table.text();
   bool was_running = false;
@@ -67,7 +77,8 @@ void cancel(Engine& engine, const Stage& stage, const BackfillRequest& request, 
     });
     if (cancelled) parts.monitor.note_job_failure(cancelled->id, "it was cancelled");
   }
-  if (!was_running) throw StopError{fmt::format("{} is not being backfilled", name), "none is needed"};
+  if (!was_running)
+    throw StopError{fmt::format("{} is not being backfilled", name), "none is needed"};
   if (is_needed) {
     throw StopError{fmt::format("a copy of {} would be left wrong without this backfill", name),
                     "let it finish, or take the table out of the config"};
@@ -87,7 +98,9 @@ std::optional<std::string> request_backfill(Engine& engine, const BackfillReques
   parts.state.read([&](const State& state) {
     std::erase_if(targets.sinks, [&](const SinkConfig* sink) {
       const CopyRecord* const copy = state.find_copy(sink->name, request.table);
-      if (copy == nullptr || copy->is_left_out() || (copy->job() != nullptr && copy->job()->is_load())) return true;
+      if (copy == nullptr || copy->is_left_out() ||
+          (copy->job() != nullptr && copy->job()->is_load()))
+        return true;
       if (!cancels) require_possible(*stage, request, *targets.table, *sink, *copy);
       return false;
     });
@@ -116,24 +129,29 @@ std::optional<std::string> request_backfill(Engine& engine, const BackfillReques
   return job.id;
 }
 
-BackfillStatus backfill_status(Engine& engine, const BackfillRequest& request, const std::string& id) {
+BackfillStatus backfill_status(Engine& engine, const BackfillRequest& request,
+                               const std::string& id) {
   Parts& parts = engine.parts();
   std::vector<std::string> running;
   parts.state.read([&](const State& state) {
     for (const SinkConfig& sink : engine.config()->sinks) {
       const CopyRecord* const copy = state.find_copy(sink.name, request.table);
-      if (copy != nullptr && copy->job() != nullptr && (request.sink.empty() || request.sink == sink.name))
+      if (copy != nullptr && copy->job() != nullptr &&
+          (request.sink.empty() || request.sink == sink.name))
         running.push_back(sink.name);
     }
   });
   const Monitor::JobNews news = parts.monitor.job_news(id);
-  BackfillStatus status{.figures = {.rows = news.rows}, .ended = running.empty(), .failure = news.failure};
+  BackfillStatus status{
+      .figures = {.rows = news.rows}, .ended = running.empty(), .failure = news.failure};
   for (const std::string& name : running) {
     parts.monitor.with_sink(name, [&](const SinkFigures& sink) {
       const bool is_at_it = sink.job && (sink.job->job_id == id || !sink.job->table);
-      status.figures = is_at_it ? *sink.job : JobFigures{.activity = "waiting for another backfill"};
+      status.figures =
+          is_at_it ? *sink.job : JobFigures{.activity = "waiting for another backfill"};
       if (sink.state != LaneState::Following && sink.state != LaneState::Loading)
-        status.figures.activity = fmt::format("waiting for sink {}, which is {}", name, lane_state_name(sink.state));
+        status.figures.activity =
+            fmt::format("waiting for sink {}, which is {}", name, lane_state_name(sink.state));
       if (sink.state == LaneState::Parked && sink.failure)
         status.failure = fmt::format("sink {} is parked: {}", name, sink.failure->cause);
     });

@@ -38,6 +38,7 @@ struct BackfillStatus {
 // lane has planned that table. Throws StopError.
 std::optional<std::string> request_backfill(Engine& engine, const BackfillRequest& request);
 // Of the slowest sink. A job that has given way to another ends with that one.
-BackfillStatus backfill_status(Engine& engine, const BackfillRequest& request, const std::string& id);
+BackfillStatus backfill_status(Engine& engine, const BackfillRequest& request,
+                               const std::string& id);
 
 }  // namespace tidemark

@@ -41,8 +41,7 @@ RowRefused keyless_in_compacted(const std::string& row, const std::string& topic
                       topic)};
 }
 
-Topics::Topics(Client& client, const Notes& notes)
-    : client_{client}, extents_{notes, cluster_id_} {
+Topics::Topics(Client& client, const Notes& notes) : client_{client}, extents_{notes, cluster_id_} {
   const std::string partitioner = client_.property("partitioner");
   if (partitioner.starts_with("consistent")) partitioner_ = rd_kafka_msg_partitioner_consistent;
   if (partitioner.starts_with("fnv1a")) partitioner_ = rd_kafka_msg_partitioner_fnv1a;

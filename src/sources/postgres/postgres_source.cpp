@@ -136,7 +136,8 @@ class PostgresSource final : public Source {
     // The catalog may have shown a commit that is not flushed yet.
     if (std::ranges::any_of(survey->tables, &SurveyedTable::may_hide_more))
       survey->end = reachable_position(sql, std::nullopt);
-    survey->outlives_failover = is_standby(sql) || (source_.failover && standbys_get_wal_first(sql));
+    survey->outlives_failover =
+        is_standby(sql) || (source_.failover && standbys_get_wal_first(sql));
     return survey;
   }
 

@@ -27,7 +27,8 @@ PostgresSurvey::PostgresSurvey(std::shared_ptr<const Config> config, SourceSchem
 }
 
 void PostgresSurvey::describe_tables(Connection& sql) {
-  const StreamRecord* const before = before_ && is_database(before_->server, id) ? &*before_ : nullptr;
+  const StreamRecord* const before =
+      before_ && is_database(before_->server, id) ? &*before_ : nullptr;
   const auto earlier = before != nullptr ? before->layouts : std::map<TableName, TableLayout>{};
   std::vector<LayoutReading> readings = read_layouts(sql, schema_.catalog, schema_.tables, earlier);
   const std::string role = quoted_role(sql);
@@ -79,7 +80,8 @@ void PostgresSurvey::describe_tables(Connection& sql) {
 void PostgresSurvey::add_stream(const StreamFacts& facts, const SourceMemory& memory) {
   stream_ = facts;
   gap = find_gap(facts, memory, before_);
-  is_remembered_stream = before_ && before_->server == facts.server && before_->slot == facts.slot_name;
+  is_remembered_stream =
+      before_ && before_->server == facts.server && before_->slot == facts.slot_name;
   end = facts.wal_end;
   shared_history = postgres::shared_history(facts, memory);
   if (facts.slot) kept_from = checkpoint_on(facts.timeline.id, facts.slot->confirmed);

@@ -4,11 +4,11 @@
 #include <string>
 #include <vector>
 
-#include "pgwire/server_facts.h"
 #include "pgwire/connection.h"
+#include "pgwire/server_facts.h"
+#include "sources/postgres/catalog/write_safety.h"
 #include "sources/postgres/server_identity.h"
 #include "sources/postgres/transactions.h"
-#include "sources/postgres/catalog/write_safety.h"
 
 namespace tidemark::postgres {
 

@@ -4,8 +4,8 @@
 
 #include "core/text.h"
 #include "os/wait.h"
-#include "sources/postgres/server.h"
 #include "sources/postgres/catalog/source_table.h"
+#include "sources/postgres/server.h"
 
 namespace tidemark::postgres {
 namespace {

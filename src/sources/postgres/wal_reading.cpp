@@ -37,7 +37,7 @@ SourceHealth read_wal(Connection& sql, const std::string& slot) {
   if (row.is_null(10)) return reading;
   const Lsn restart = std::min(Lsn::parse(row.text(7)).value_or(reading.flushed), reading.flushed);
   reading.retention = {row.lsn(6), reading.flushed.offset() - restart.offset(), row.text(5),
-                  parse_integer<std::int64_t>(row.text(8)), row.flag(9)};
+                       parse_integer<std::int64_t>(row.text(8)), row.flag(9)};
   return reading;
 }
 

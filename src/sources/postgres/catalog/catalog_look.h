@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "sources/postgres/catalog/column_history.h"
 #include "pgwire/connection.h"
+#include "sources/postgres/catalog/column_history.h"
 
 namespace tidemark::postgres {
 

@@ -4,13 +4,12 @@
 #include <utility>
 
 #include "config/shape_plan.h"
-#include "sources/postgres/stream_record.h"
 #include "sources/postgres/catalog/catalog_look.h"
 #include "sources/postgres/slot.h"
+#include "sources/postgres/stream_record.h"
 
 namespace tidemark::postgres {
 namespace {
-
 
 // Before there is a history, the layouts in the state know each column's last name.
 ColumnHistory history_in(const StreamRecord& record) {
@@ -42,9 +41,8 @@ std::shared_ptr<Table> shape_of_past(const TablePast& past) {
 }
 
 // `past` is of the table that was sent, which is `chosen` or stands for it.
-void give_identities(const std::vector<SentColumn>& sent,
-                     const std::vector<std::set<int>>& numbers, const TablePast& past,
-                     TablePast& chosen, Table& shape) {
+void give_identities(const std::vector<SentColumn>& sent, const std::vector<std::set<int>>& numbers,
+                     const TablePast& past, TablePast& chosen, Table& shape) {
   for (std::size_t i = 0; i < sent.size(); ++i) {
     const std::string& name = sent[i].name;
     Column& column = shape.columns[shape.find(name).value_or(i)];
@@ -78,8 +76,8 @@ bool ColumnTracker::is_guarded(const Table& shape) const {
   return std::ranges::any_of(rules_, [&](const ShapeRule& rule) { return rule.applies_to(shape); });
 }
 
-void ColumnTracker::look(Connection& sql, const Catalog& catalog,
-                         const std::vector<Oid>& followed, const std::string& database, const Notes& notes) {
+void ColumnTracker::look(Connection& sql, const Catalog& catalog, const std::vector<Oid>& followed,
+                         const std::string& database, const Notes& notes) {
   if (!is_active()) return;
   const ColumnHistory before = history_;
   const bool is_other_server = !history_.database.empty() && history_.database != database;
@@ -146,9 +144,9 @@ void ColumnTracker::identify_document(const std::vector<Result::Origin>& origins
   }
 }
 
-std::optional<Lsn> ColumnTracker::identify_sent(
-    const Relations::Sighting& sighting, Table& shape, const std::string& slot,
-    const std::function<Connection&()>& source) {
+std::optional<Lsn> ColumnTracker::identify_sent(const Relations::Sighting& sighting, Table& shape,
+                                                const std::string& slot,
+                                                const std::function<Connection&()>& source) {
   const std::vector<Oid> asked{sighting.relation, sighting.chosen, sighting.partition};
   const auto pasts = [&] {
     std::vector<TablePast> all;
@@ -169,8 +167,7 @@ std::optional<Lsn> ColumnTracker::identify_sent(
   }
 
   if (is_guarded(shape)) {
-    const CatalogLook look =
-        look_at_columns(source(), asked, slot, publication_);
+    const CatalogLook look = look_at_columns(source(), asked, slot, publication_);
     history_.take(look, asked);
     certain_after = identify_columns(sighting, look, shape);
   }
@@ -179,8 +176,7 @@ std::optional<Lsn> ColumnTracker::identify_sent(
 }
 
 std::optional<Lsn> ColumnTracker::identify_columns(const Relations::Sighting& sighting,
-                                                   const CatalogLook& look,
-                                                   Table& shape) {
+                                                   const CatalogLook& look, Table& shape) {
   TablePast& chosen = history_.tables.at(sighting.chosen);
   // A table that came and went between two looks has no past but its namesake's.
   if (const auto [entry, is_new] = history_.tables.try_emplace(sighting.relation, chosen); is_new)

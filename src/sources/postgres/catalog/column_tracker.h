@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "config/config.h"
-#include "sources/postgres/catalog/history_json.h"
 #include "sources/postgres/catalog/catalog.h"
 #include "sources/postgres/catalog/column_history.h"
+#include "sources/postgres/catalog/history_json.h"
 #include "sources/postgres/stream/relations.h"
 
 namespace tidemark::postgres {
@@ -26,8 +26,8 @@ class ColumnTracker {
   // In the snapshot that `catalog` was read in. What it learns is saved at once, since a name that
   // only this look saw may be all that keeps a column hidden. If the server is another one, which
   // may be a mistake, that is left to save_if_changed().
-  void look(Connection& sql, const Catalog& catalog,
-            const std::vector<Oid>& followed, const std::string& database, const Notes& notes);
+  void look(Connection& sql, const Catalog& catalog, const std::vector<Oid>& followed,
+            const std::string& database, const Notes& notes);
   // For a shape as that catalog has it.
   [[nodiscard]] std::shared_ptr<const Table> identified(Oid table,
                                                         std::shared_ptr<const Table> plain) const;
@@ -58,8 +58,8 @@ class ColumnTracker {
 
  private:
   [[nodiscard]] bool is_guarded(const Table& shape) const;
-  std::optional<Lsn> identify_columns(const Relations::Sighting& sighting,
-                                      const CatalogLook& look, Table& shape);
+  std::optional<Lsn> identify_columns(const Relations::Sighting& sighting, const CatalogLook& look,
+                                      Table& shape);
   void forget_dropped_tables(Lsn confirmed);
 
   // The hiding rules of all sinks.

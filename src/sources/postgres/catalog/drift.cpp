@@ -8,7 +8,6 @@
 namespace tidemark::postgres {
 namespace {
 
-
 // Some leaf has new storage, and no row from before that transaction.
 bool rewritten_since(Xid xid, const TableLayout& before, const LayoutClues& clues) {
   return std::ranges::any_of(clues.leaves, [&](const auto& entry) {

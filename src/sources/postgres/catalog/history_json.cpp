@@ -5,7 +5,6 @@
 namespace tidemark::postgres {
 namespace {
 
-
 stored::Json encode_name(const TableName& name) {
   return stored::Json::array({name.schema, name.table});
 }

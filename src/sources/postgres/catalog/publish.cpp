@@ -4,8 +4,8 @@
 
 #include "core/text.h"
 #include "os/log.h"
-#include "sources/postgres/server.h"
 #include "sources/postgres/catalog/write_safety.h"
+#include "sources/postgres/server.h"
 
 namespace tidemark::postgres {
 namespace {

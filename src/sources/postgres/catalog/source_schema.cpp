@@ -55,7 +55,7 @@ bool is_only_matched(const Config& config, const CatalogTable& table) {
 
 // No sink has had a table of that name, and others that its pattern matches are followed.
 bool is_newcomer(const SourceConfig& source, const SourceMemory& memory, const StreamRecord& record,
- const CatalogTable& table) {
+                 const CatalogTable& table) {
   if (memory.delivered_tables.contains(table.name)) return false;
   bool has_neighbours = false;
   for (const auto& [name, layout] : record.layouts) {
@@ -68,7 +68,8 @@ bool is_newcomer(const SourceConfig& source, const SourceMemory& memory, const S
 
 // Someone's new scratch table that happens to match a glob must not stop a pipeline that has run.
 void pass_over_unpublished(const Config& config, Connection& sql, const Catalog& catalog,
-                           const std::optional<Publication>& existing, std::vector<Oid>& tables, const SourceMemory& memory) {
+                           const std::optional<Publication>& existing, std::vector<Oid>& tables,
+                           const SourceMemory& memory) {
   const auto is_unpublished = [&](Oid oid) {
     return existing && !existing->covers(catalog, oid) && is_only_matched(config, catalog.at(oid));
   };
@@ -147,8 +148,9 @@ void compare_with_record(const SourceMemory& memory, SourceSchema& schema) {
     publication.doubted_revision = then.doubted_revision;
 }
 
-void describe_tables(const Config& config, Connection& sql, SourceSchema& schema, const SourceMemory& memory,
- const std::stop_token& stop, const StepGuard& guard) {
+void describe_tables(const Config& config, Connection& sql, SourceSchema& schema,
+                     const SourceMemory& memory, const std::stop_token& stop,
+                     const StepGuard& guard) {
   compare_with_record(memory, schema);
   schema.publication_fingerprint = publication_fingerprint(sql, schema.request.name);
   schema.database = sql.query("SELECT current_database()").front().text(0);
@@ -183,7 +185,8 @@ void preview_schema(const Config& config, Connection& sql, const SourceMemory& m
   sql.give_way_on_locks();
   sql.until_locks_are_free([&] {
     sql.query(kOneViewOfTheCatalog);
-    SourceSchema schema = find_published(config, sql, source.publication, source.slot, memory, guard);
+    SourceSchema schema =
+        find_published(config, sql, source.publication, source.slot, memory, guard);
     plan_publication(source, schema);
     describe_tables(config, sql, schema, memory, stop, guard);
     take(std::move(schema));

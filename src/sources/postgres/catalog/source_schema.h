@@ -6,12 +6,13 @@
 #include <vector>
 
 #include "config/config.h"
-#include "sources/postgres/documents/document.h"
 #include "sources/postgres/catalog/column_tracker.h"
 #include "sources/postgres/catalog/layout_reader.h"
+#include "sources/postgres/catalog/publish.h"
+#include "sources/postgres/catalog/source_table.h"
+#include "sources/postgres/documents/document.h"
 #include "sources/postgres/server.h"
 #include "sources/postgres/stream_record.h"
-#include "sources/postgres/catalog/source_table.h"
 
 namespace tidemark::postgres {
 
@@ -52,8 +53,7 @@ void preview_schema(const Config& config, Connection& sql, const SourceMemory& m
                     const std::stop_token& stop, const StepGuard& guard, const SchemaTaker& take);
 
 // Why publishing would fail, found without doing it.
-std::vector<Problem> publishing_obstacles(Connection& sql,
-                                                    const SourceSchema& schema);
+std::vector<Problem> publishing_obstacles(Connection& sql, const SourceSchema& schema);
 
 // The connections of start-up. No call leaves a transaction open or a lock held, so the caller may
 // wait for sinks in between.

@@ -2,13 +2,12 @@
 
 #include <algorithm>
 
-#include "sources/postgres/catalog/table_list.h"
 #include "sources/postgres/catalog/layout_reader.h"
+#include "sources/postgres/catalog/table_list.h"
 
 namespace tidemark::postgres {
 
-TableChangeCheck notice_changes(Connection& sql, const Config& config,
-                                const SourceSchema& schema) {
+TableChangeCheck notice_changes(Connection& sql, const Config& config, const SourceSchema& schema) {
   std::vector<Oid> oids;
   for (const SourceTable& table : schema.tables) {
     if (!table.is_document()) oids.push_back(table.oid);

@@ -9,7 +9,6 @@
 namespace tidemark::postgres {
 namespace {
 
-
 std::vector<Oid> all_members(const Catalog& catalog, const Publication& publication) {
   std::vector<Oid> tables;
   for (const auto& [oid, member] : publication.members) {
@@ -53,8 +52,7 @@ std::vector<Oid> find_tables(const Config& config, const Catalog& catalog,
                                 ? all_members(catalog, *publication)
                                 : choose_tables(catalog, source.tables);
   if (config.outbox) {
-    std::ranges::copy(choose_tables(catalog, config.outbox->tables),
-                      std::back_inserter(tables));
+    std::ranges::copy(choose_tables(catalog, config.outbox->tables), std::back_inserter(tables));
   }
   for (const DocumentConfig& document : config.documents) {
     add_named(catalog, document.root, tables);

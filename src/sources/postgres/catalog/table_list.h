@@ -13,8 +13,7 @@ std::vector<Oid> find_tables(const Config& config, const Catalog& catalog,
                              const std::optional<Publication>& publication);
 
 // A shape with no columns. `lineage` starts with the table itself, which may be new to the catalog.
-Table named_table(const Catalog& catalog, const TableName& name,
-                  const std::vector<Oid>& lineage);
+Table named_table(const Catalog& catalog, const TableName& name, const std::vector<Oid>& lineage);
 // Whether a published table would be among them, and for more than a document's sake.
 bool asks_for(const Config& config, const Table& table);
 

@@ -11,7 +11,6 @@
 namespace tidemark::postgres {
 namespace {
 
-
 const SourceTable& table_named(const std::vector<SourceTable>& tables, const TableName& name) {
   const auto found =
       std::ranges::find(tables, name, [](const SourceTable& table) { return table.shape->name; });
@@ -67,8 +66,8 @@ DocumentLink checked_link(DocumentLink link, const Table& table, const TableName
   return link;
 }
 
-std::shared_ptr<Table> shape_of(const Result& result, const TableName& name,
-                                Connection& sql, TypeCatalog& types) {
+std::shared_ptr<Table> shape_of(const Result& result, const TableName& name, Connection& sql,
+                                TypeCatalog& types) {
   auto shape = std::make_shared<Table>();
   shape->name = name;
   for (const Result::Field& field : result.fields()) {
@@ -87,8 +86,7 @@ std::shared_ptr<Table> shape_of(const Result& result, const TableName& name,
 
 }  // namespace
 
-Connection connect_for_documents(const Endpoint& endpoint,
-                                           const std::stop_token& stop) {
+Connection connect_for_documents(const Endpoint& endpoint, const std::stop_token& stop) {
   Connection sql{endpoint, Connection::Mode::Sql, stop};
   sql.query("RESET search_path");
   sql.query("SET default_transaction_read_only = on");
@@ -110,9 +108,9 @@ std::vector<Result::Origin> origins_of(const Result& result) {
   return origins;
 }
 
-Document describe_document(const DocumentConfig& config, Connection& queries,
-                           Connection& sql, TypeCatalog& types,
-                           const ColumnTracker& tracker, std::vector<SourceTable>& tables) {
+Document describe_document(const DocumentConfig& config, Connection& queries, Connection& sql,
+                           TypeCatalog& types, const ColumnTracker& tracker,
+                           std::vector<SourceTable>& tables) {
   const std::string title = config.name.text();
   if (std::ranges::count(tables, config.name,
                          [](const SourceTable& table) { return table.shape->name; }) > 0) {

@@ -26,15 +26,13 @@ struct Document {
 };
 
 // Lets the user's queries see the role's own search path, and change nothing.
-Connection connect_for_documents(const Endpoint& endpoint,
-                                           const std::stop_token& stop);
+Connection connect_for_documents(const Endpoint& endpoint, const std::stop_token& stop);
 std::string signature_of(const Result& result);
 std::vector<Result::Origin> origins_of(const Result& result);
 
 // Adds the document's own entry to `tables`. Refuses a link that some change could not follow.
-Document describe_document(const DocumentConfig& config, Connection& queries,
-                           Connection& sql, TypeCatalog& types,
-                           const ColumnTracker& tracker,
+Document describe_document(const DocumentConfig& config, Connection& queries, Connection& sql,
+                           TypeCatalog& types, const ColumnTracker& tracker,
                            std::vector<SourceTable>& tables);
 
 }  // namespace tidemark::postgres

@@ -26,9 +26,8 @@ std::vector<std::string> next_page(Spool& keys) {
 
 }  // namespace
 
-Result DocumentBuilder::run(const std::string& query,
-                                      const std::vector<std::string>& parameters,
-                                      const std::function<void(Row)>& on_row) {
+Result DocumentBuilder::run(const std::string& query, const std::vector<std::string>& parameters,
+                            const std::function<void(Row)>& on_row) {
   try {
     // A query takes its locks before it gives a row.
     Result end{nullptr};

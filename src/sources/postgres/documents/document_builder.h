@@ -30,7 +30,7 @@ class DocumentBuilder {
   void build_page(const Document& document, const std::vector<std::string>& keys,
                   const Output& out);
   Result run(const std::string& query, const std::vector<std::string>& parameters,
-                       const std::function<void(Row)>& on_row);
+             const std::function<void(Row)>& on_row);
 
   Connection& queries_;
   std::filesystem::path scratch_dir_;

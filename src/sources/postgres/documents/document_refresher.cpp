@@ -17,7 +17,8 @@ namespace {
 constexpr std::size_t kMostKeyBytesRemembered = 2 * kMiB;
 
 // Nothing if the link is null, and so leads nowhere.
-std::optional<std::string> link_values(const Document& document, const DocumentLink& link, const Event& event, Row row) {
+std::optional<std::string> link_values(const Document& document, const DocumentLink& link,
+                                       const Event& event, Row row) {
   std::string packed;
   for (const std::string& name : link.columns) {
     const auto column = event.table->find(name);
@@ -25,8 +26,9 @@ std::optional<std::string> link_values(const Document& document, const DocumentL
     const bool may_have_moved = column && event.op == Op::Update && event.old_row.empty() &&
                                 std::ranges::count(event.table->key, *column) == 0;
     if (!column || may_have_moved || !row[*column].is_known()) {
-      throw UnusableChange{document.shape->name, fmt::format("a change to {} lacks {}, which leads to its documents",
-                                 link.table.text(), display_identifier(name))};
+      throw UnusableChange{document.shape->name,
+                           fmt::format("a change to {} lacks {}, which leads to its documents",
+                                       link.table.text(), display_identifier(name))};
     }
     if (!row[*column].has_text()) return std::nullopt;
     pack(row[*column], packed);
@@ -63,8 +65,7 @@ void DocumentRefresher::refresh(const Batch& batch, const Route& route, const Ou
 
 Connection& DocumentRefresher::queries() {
   if (!queries_) {
-    queries_ = std::make_unique<Connection>(
-        connect_for_documents(config_.source.endpoint, stop_));
+    queries_ = std::make_unique<Connection>(connect_for_documents(config_.source.endpoint, stop_));
     connected_ = Clock::now();
   }
   return *queries_;
@@ -72,7 +73,8 @@ Connection& DocumentRefresher::queries() {
 
 void DocumentRefresher::build_listed(const Batch& chunk, const Route& route, const Output& out) {
   const Event& first = chunk.events().front();
-  const Document& document = *std::ranges::find(documents_, first.table->id, [](const Document& other) { return other.shape->id; });
+  const Document& document = *std::ranges::find(
+      documents_, first.table->id, [](const Document& other) { return other.shape->id; });
   Spool keys{config_.source.spill_dir};
   auto batch = std::make_unique<Batch>();
   batch->enter(*first.transaction);
@@ -80,7 +82,8 @@ void DocumentRefresher::build_listed(const Batch& chunk, const Route& route, con
     if (event.op == Op::Read) keys.add(pack(event.new_row, document.root_key));
     if (event.op == Op::Delete || event.op == Op::Truncate) batch->add(event);
   }
-  build(document, route.tables[first.table->id].operations, keys, {.transaction = first.transaction}, std::move(batch), out);
+  build(document, route.tables[first.table->id].operations, keys,
+        {.transaction = first.transaction}, std::move(batch), out);
 }
 
 void DocumentRefresher::close_if_old(Instant now) {
@@ -98,7 +101,8 @@ DocumentRefresher::Causes DocumentRefresher::find_causes(const Document& documen
       continue;
     const auto [first, last] = document.links.equal_range(event.table->id);
     if (first == last) continue;
-    if (event.defect != Defect::None) throw UnusableChange{document.shape->name, defect_text(event)};
+    if (event.defect != Defect::None)
+      throw UnusableChange{document.shape->name, defect_text(event)};
     causes.last = &event;
     causes.xids.insert(*transaction.xid);
     if (event.op == Op::Truncate && event.table->id == document.root->id) {
@@ -108,7 +112,8 @@ DocumentRefresher::Causes DocumentRefresher::find_causes(const Document& documen
     }
     for (auto link = first; link != last; ++link) {
       for (const Row row : {event.old_row, event.new_row}) {
-        if (auto values = row.empty() ? std::nullopt : link_values(document, link->second, event, row)) {
+        if (auto values =
+                row.empty() ? std::nullopt : link_values(document, link->second, event, row)) {
           causes.values[&link->second].insert(std::move(*values));
         }
       }
@@ -117,7 +122,8 @@ DocumentRefresher::Causes DocumentRefresher::find_causes(const Document& documen
   return causes;
 }
 
-void DocumentRefresher::rebuild(const Document& document, OpSet operations, const Causes& causes, const Output& out) {
+void DocumentRefresher::rebuild(const Document& document, OpSet operations, const Causes& causes,
+                                const Output& out) {
   const std::filesystem::path& scratch_dir = config_.source.spill_dir;
   DocumentBuilder builder{queries(), scratch_dir};
   Spool keys{scratch_dir};
@@ -146,8 +152,8 @@ void DocumentRefresher::rebuild(const Document& document, OpSet operations, cons
   build(document, operations, keys, *causes.last, std::move(batch), out);
 }
 
-void DocumentRefresher::build(const Document& document, OpSet operations, Spool& keys, const Event& cause,
-                              std::unique_ptr<Batch> batch, const Output& out) {
+void DocumentRefresher::build(const Document& document, OpSet operations, Spool& keys,
+                              const Event& cause, std::unique_ptr<Batch> batch, const Output& out) {
   batch->enter(refresh_at(cause));
   DocumentBuilder{queries(), config_.source.spill_dir}.build(document, keys, [&](Op op, Row row) {
     if (op == Op::Delete && !operations.has(op)) return;

@@ -11,9 +11,9 @@
 #include <functional>
 #include <map>
 
+#include "config/config.h"
 #include "core/batch.h"
 #include "core/selector.h"
-#include "config/config.h"
 #include "sources/postgres/documents/document_builder.h"
 
 namespace tidemark::postgres {
@@ -23,7 +23,7 @@ class DocumentRefresher {
   using Output = std::function<void(std::unique_ptr<Batch>)>;
 
   DocumentRefresher(const Config& config, std::span<const Document> documents, std::stop_token stop)
- : config_{config}, documents_{documents}, stop_{std::move(stop)} {}
+      : config_{config}, documents_{documents}, stop_{std::move(stop)} {}
 
   void refresh(const Batch& batch, const Route& route, const Output& out);
   // For a backfill's chunk, whose Reads hold only keys.

@@ -8,9 +8,9 @@ namespace tidemark::postgres {
 
 // Only a document's keys come from the snapshot, in which a joined table that has been rewritten
 // since would read as empty. A document may always be newer than its place in the stream.
-void read_chunk_rows(const Config& config, const SourceSchema& schema,
-                     SnapshotReader& reader, const Chunk& chunk,
-                     const std::stop_token& stop, const std::function<void(Row)>& on_row) {
+void read_chunk_rows(const Config& config, const SourceSchema& schema, SnapshotReader& reader,
+                     const Chunk& chunk, const std::stop_token& stop,
+                     const std::function<void(Row)>& on_row) {
   if (!chunk.table->is_document()) {
     reader.read(chunk, on_row);
     return;

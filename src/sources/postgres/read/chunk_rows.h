@@ -9,8 +9,8 @@
 namespace tidemark::postgres {
 
 // A chunk's rows, or for a document, the documents of those rows.
-void read_chunk_rows(const Config& config, const SourceSchema& schema,
-                     SnapshotReader& reader, const Chunk& chunk,
-                     const std::stop_token& stop, const std::function<void(Row)>& on_row);
+void read_chunk_rows(const Config& config, const SourceSchema& schema, SnapshotReader& reader,
+                     const Chunk& chunk, const std::stop_token& stop,
+                     const std::function<void(Row)>& on_row);
 
 }  // namespace tidemark::postgres

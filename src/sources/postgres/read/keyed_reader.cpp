@@ -7,12 +7,12 @@
 #include <utility>
 
 #include "core/packed_row.h"
-#include "sources/postgres/catalog/catalog_look.h"
 #include "pgwire/copy_text.h"
 #include "pgwire/key_match.h"
+#include "pgwire/server_text.h"
+#include "sources/postgres/catalog/catalog_look.h"
 #include "sources/postgres/catalog/layout_reader.h"
 #include "sources/postgres/server.h"
-#include "pgwire/server_text.h"
 
 namespace tidemark::postgres {
 namespace {

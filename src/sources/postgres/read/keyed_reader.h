@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "sources/postgres/visibility.h"
 #include "pgwire/connection.h"
 #include "sources/postgres/catalog/source_table.h"
+#include "sources/postgres/visibility.h"
 
 namespace tidemark::postgres {
 

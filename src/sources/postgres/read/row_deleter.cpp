@@ -36,7 +36,8 @@ std::string keys_json(const std::vector<std::string>& keys) {
 
 class OutboxDeleter final : public RowDeleter {
  public:
-  OutboxDeleter(const PostgresSurvey& survey, const std::set<TableId>& outboxes, std::stop_token stop)
+  OutboxDeleter(const PostgresSurvey& survey, const std::set<TableId>& outboxes,
+                std::stop_token stop)
       : stop_{std::move(stop)}, sql_{survey.endpoint(), stop_} {
     if (is_standby(sql_.get())) {
       throw StopError{"outbox rows cannot be deleted on a standby",
@@ -53,7 +54,8 @@ class OutboxDeleter final : public RowDeleter {
     wait_until_visible(sql, xids, stop_);
     sql.give_way_on_locks();
     for (const auto& rows : keys)
-      sql.until_locks_are_free([&] { sql.query(statements_.at(rows.first), {keys_json(rows.second)}); });
+      sql.until_locks_are_free(
+          [&] { sql.query(statements_.at(rows.first), {keys_json(rows.second)}); });
   }
 
   void close_if_old(Instant now) override { sql_.close_if_old(now); }

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "core/text.h"
-#include "sources/postgres/catalog/catalog_look.h"
 #include "pgwire/key_match.h"
+#include "sources/postgres/catalog/catalog_look.h"
 #include "sources/postgres/server.h"
 
 namespace tidemark::postgres {
@@ -24,8 +24,10 @@ std::string column_list(const Table& table, const std::vector<std::size_t>& colu
 std::optional<Row> RowReader::complete(const Event& event, const std::vector<std::size_t>& holes) {
   if (holes.empty()) return event.new_row;
   if (event.table->key.empty()) {
-    throw UnusableChange{event.table->name, fmt::format("an update of {} lacks a value, and there is no key to read it by",
-                               event.table->name.text())};
+    throw UnusableChange{
+        event.table->name,
+        fmt::format("an update of {} lacks a value, and there is no key to read it by",
+                    event.table->name.text())};
   }
 
   if (event.transaction->xid) wait_until_visible(*event.transaction->xid);
@@ -60,7 +62,8 @@ Result RowReader::select_by_key(const Event& event, const std::vector<std::size_
   try {
     if (table.oid == 0) return select_from(table);
     if (std::ranges::any_of(columns, [&](auto i) { return table.columns[i].identity.number == 0; }))
-      throw UnusableChange{event.table->name, cause("it has been dropped, or cannot be identified")};
+      throw UnusableChange{event.table->name,
+                           cause("it has been dropped, or cannot be identified")};
     // By now its name may be a hidden column's.
     Result result = select_from(as_named_now(table));
     if (comes_from(result, table, columns)) return result;

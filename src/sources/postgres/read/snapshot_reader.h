@@ -16,8 +16,8 @@
 #include <vector>
 
 #include "core/event.h"
-#include "sources/postgres/read/pages_read.h"
 #include "sources/postgres/catalog/source_table.h"
+#include "sources/postgres/read/pages_read.h"
 
 namespace tidemark::postgres {
 

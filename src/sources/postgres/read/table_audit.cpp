@@ -27,8 +27,8 @@ class LiveAudit final : public TableAudit {
     const std::filesystem::path& scratch_dir = survey_->config().source.spill_dir;
     KeyedReader reader{survey_->endpoint(), table_, stop_};
     Spool roots{scratch_dir};
-    if (!reader.read_keys(keys,
-                          [&](Row row) { document_ == nullptr ? on_row(row) : roots.add(pack(row)); }))
+    if (!reader.read_keys(
+            keys, [&](Row row) { document_ == nullptr ? on_row(row) : roots.add(pack(row)); }))
       throw RetryError{fmt::format("{} was rewritten", table_.shape->name.text())};
     if (document_ == nullptr) return;
     Connection queries = connect_for_documents(survey_->endpoint(), stop_);

@@ -23,18 +23,22 @@ class SnapshotView final : public ReadView {
 
 class KeyedTableReader final : public TableReader {
  public:
-  KeyedTableReader(std::shared_ptr<const PostgresSurvey> survey, TableId table, std::stop_token stop)
+  KeyedTableReader(std::shared_ptr<const PostgresSurvey> survey, TableId table,
+                   std::stop_token stop)
       : survey_{std::move(survey)},
         table_{survey_->schema().tables[table]},
         stop_{std::move(stop)},
         reader_{survey_->endpoint(), table_, stop_} {
     // From here on the reader itself notices.
-    if (survey_->tables_changed()(reader_.connection())) throw RetryError{"the tables have changed"};
+    if (survey_->tables_changed()(reader_.connection()))
+      throw RetryError{"the tables have changed"};
   }
 
   View read_after(const std::string& key, const std::string& condition, std::size_t limit,
                   const OnRow& on_row) override {
-    const auto read = [&] { return view_of(reader_.read_after(key, condition, limit, widened(on_row))); };
+    const auto read = [&] {
+      return view_of(reader_.read_after(key, condition, limit, widened(on_row)));
+    };
     return condition.empty() ? unless_gone(read) : read();
   }
 
@@ -98,8 +102,9 @@ class KeyedTableReader final : public TableReader {
 
 std::unique_ptr<TableReader> make_table_reader(std::shared_ptr<const PostgresSurvey> survey,
                                                TableId table, std::stop_token stop) {
-  return KeyedTableReader::unless_gone(
-      [&] { return std::make_unique<KeyedTableReader>(std::move(survey), table, std::move(stop)); });
+  return KeyedTableReader::unless_gone([&] {
+    return std::make_unique<KeyedTableReader>(std::move(survey), table, std::move(stop));
+  });
 }
 
 }  // namespace tidemark::postgres

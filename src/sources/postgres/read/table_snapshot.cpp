@@ -102,16 +102,15 @@ std::shared_ptr<const SlotSnapshot> TableSnapshot::export_snapshot() {
   const bool is_alone = temporary_slots()++ == 0;
   const auto count = std::shared_ptr<void>{nullptr, [](void*) { --temporary_slots(); }};
   try {
-    const SlotStart start =
-        create_slot(replication, sql,
-                    {.name = "tidemark_load_" + random_id(),
-                     .temporary = true,
-                     .export_snapshot = true,
-                     .on_wait = [this](Lsn floor) {
-                       const std::scoped_lock lock{mutex_};
-                       status_.floor = floor;
-                       request_.wakeup->notify();
-                     }});
+    const SlotStart start = create_slot(replication, sql,
+                                        {.name = "tidemark_load_" + random_id(),
+                                         .temporary = true,
+                                         .export_snapshot = true,
+                                         .on_wait = [this](Lsn floor) {
+                                           const std::scoped_lock lock{mutex_};
+                                           status_.floor = floor;
+                                           request_.wakeup->notify();
+                                         }});
     return {new SlotSnapshot{std::move(replication), start, 0},
             [count](const SlotSnapshot* snapshot) { delete snapshot; }};
   } catch (const StopError& error) {
@@ -162,8 +161,9 @@ void TableSnapshot::watch(const std::vector<int>& readers) {
           cancel_.stop_requested())
         return;
       if (!ready_.empty() && Clock::now() - last_wanted_ > request_.patience) {
-        throw SnapshotAbandoned{fmt::format("the load has let its snapshot go, after the sink took nothing for {}",
-                                     duration_text(request_.patience))};
+        throw SnapshotAbandoned{
+            fmt::format("the load has let its snapshot go, after the sink took nothing for {}",
+                        duration_text(request_.patience))};
       }
     }
     std::optional<int> blocked;

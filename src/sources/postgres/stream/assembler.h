@@ -5,9 +5,9 @@
 #include <string_view>
 
 #include "core/batcher.h"
+#include "pgwire/server_text.h"
 #include "sources/postgres/stream/pgoutput.h"
 #include "sources/postgres/stream/relations.h"
-#include "pgwire/server_text.h"
 #include "sources/postgres/stream/streamed_transactions.h"
 
 namespace tidemark::postgres {

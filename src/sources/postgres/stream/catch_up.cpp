@@ -59,7 +59,8 @@ Connection CatchUp::connect() const {
   Connection sql{source_.endpoint};
   if (database_id(sql).started_at != survey_.id.started_at)
     throw RetryError{"the connections to the source reached different servers"};
-  if (const auto obstacle = prepare_for_windows(sql, kTemporaryFileWindows * source_.catch_up_window))
+  if (const auto obstacle =
+          prepare_for_windows(sql, kTemporaryFileWindows * source_.catch_up_window))
     throw RetryError{*obstacle};
   return sql;
 }
@@ -98,7 +99,8 @@ std::unique_ptr<SlotWindow> CatchUp::next_window(const ChangeStream::Options& op
   // A stop must not cut short the confirmation of what was delivered.
   const auto open_replication = [this] { return connect_for_stream(survey_, {}); };
   return std::make_unique<SlotWindow>(
-      SlotWindow::Connections{std::move(reader), *control_, open_replication}, options, start_, end_);
+      SlotWindow::Connections{std::move(reader), *control_, open_replication}, options, start_,
+      end_);
 }
 
 bool CatchUp::end_window(Lsn confirmed, Duration time_to_build,

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "sources/postgres/catalog/catalog.h"
-#include "sources/postgres/stream/source_lookups.h"
 #include "sources/postgres/catalog/types.h"
+#include "sources/postgres/stream/source_lookups.h"
 
 namespace tidemark::postgres {
 

@@ -243,8 +243,7 @@ std::optional<Event> Relations::translate(const pgoutput::RowChange& change) {
     mark_unsent(old_row, change.old_tuple == OldTuple::Full && tag_is_reliable);
     fill_unchanged(new_row, old_row);
   }
-  Event event{
-      .op = change.op, .table = known.shape.get(), .old_row = old_row, .new_row = new_row};
+  Event event{.op = change.op, .table = known.shape.get(), .old_row = old_row, .new_row = new_row};
   if (!has_key(event)) event.defect = Defect::LacksKey;
   return event;
 }

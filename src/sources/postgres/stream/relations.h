@@ -8,11 +8,11 @@
 #include <unordered_map>
 #include <vector>
 
-#include "sources/source.h"
 #include "sources/postgres/catalog/column_history.h"
+#include "sources/postgres/catalog/source_table.h"
 #include "sources/postgres/stream/pgoutput.h"
 #include "sources/postgres/stream/source_lookups.h"
-#include "sources/postgres/catalog/source_table.h"
+#include "sources/source.h"
 
 namespace tidemark::postgres {
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "sources/postgres/catalog/publication.h"
 #include "pgwire/wire_reader.h"
+#include "sources/postgres/catalog/publication.h"
 
 namespace tidemark::postgres {
 namespace {
@@ -65,8 +65,8 @@ ReplicationStream::ReplicationStream(Connection connection, Options options, Lsn
   const std::string command = fmt::format(
       "START_REPLICATION SLOT {} LOGICAL {} (proto_version '2', publication_names {}, "
       "messages 'true', streaming '{}')",
-      quote_identifier(options_.slot), from.text(), prepare_for_pgoutput(connection_, options_.publication),
-      options_.streaming ? "on" : "off");
+      quote_identifier(options_.slot), from.text(),
+      prepare_for_pgoutput(connection_, options_.publication), options_.streaming ? "on" : "off");
   try {
     if (!connection_.query(command).starts_copy()) throw_unexpected_reply();
   } catch (const SqlError& error) {

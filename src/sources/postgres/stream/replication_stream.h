@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "sources/postgres/stream/change_stream.h"
 #include "pgwire/connection.h"
+#include "sources/postgres/stream/change_stream.h"
 
 namespace tidemark::postgres {
 

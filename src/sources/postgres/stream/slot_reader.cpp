@@ -79,9 +79,10 @@ void SlotReader::use(std::unique_ptr<ChangeStream> stream, Mode mode) {
   if (assembler_) last_commit_end_ = assembler_->last_commit_end();
   assembler_.reset();
   // A server that is busy decoding looks for our requests only every half of its own timeout.
-  silence_limit_ = mode == Mode::Window
-                       ? stream_->sender_timeout()
-                       : source_.timeout.value_or(std::max<Duration>(1min, stream_->sender_timeout()));
+  silence_limit_ =
+      mode == Mode::Window
+          ? stream_->sender_timeout()
+          : source_.timeout.value_or(std::max<Duration>(1min, stream_->sender_timeout()));
   last_heard_ = Clock::now();
   next_status_ = {};
 }
@@ -92,22 +93,24 @@ Lsn SlotReader::require_unmoved_slot(Connection& sql) const {
     throw RetryError{"the connections to the source reached different servers"};
   const Lsn ours = std::max(setup_.request.released, released_);
   if (!slot || slot->invalidated || slot->confirmed > ours) {
-    throw GapError{fmt::format("someone else moved, dropped or invalidated slot {}, which stood at {}",
-                               setup_.slot, ours.text())};
+    throw GapError{
+        fmt::format("someone else moved, dropped or invalidated slot {}, which stood at {}",
+                    setup_.slot, ours.text())};
   }
   return slot->confirmed;
 }
 
 Relations::Options SlotReader::relation_options() {
   const Catalog& catalog = setup_.survey->schema().catalog;
-  return {.follow_constraints = setup_.request.follows_constraints,
-          .is_new = [this, &catalog](Oid oid) { return is_own_slot() && catalog.find(oid) == nullptr; },
-          .is_wanted =
-              [this, &catalog](const TableName& name, const std::vector<Oid>& lineage) {
-                return asks_for(setup_.survey->config(), named_table(catalog, name, lineage));
-              },
-          .identify = columns_.is_active() ? std::bind_front(&SlotReader::identify, this)
-                                           : decltype(Relations::Options::identify){}};
+  return {
+      .follow_constraints = setup_.request.follows_constraints,
+      .is_new = [this, &catalog](Oid oid) { return is_own_slot() && catalog.find(oid) == nullptr; },
+      .is_wanted =
+          [this, &catalog](const TableName& name, const std::vector<Oid>& lineage) {
+            return asks_for(setup_.survey->config(), named_table(catalog, name, lineage));
+          },
+      .identify = columns_.is_active() ? std::bind_front(&SlotReader::identify, this)
+                                       : decltype(Relations::Options::identify){}};
 }
 
 std::optional<Lsn> SlotReader::identify(const Relations::Sighting& sighting, Table& shape) {
@@ -136,7 +139,8 @@ ChangeReader::Input SlotReader::read(Batcher& out, const Conditions& conditions,
   }
   if (input != Input::Drained) last_heard_ = std::max(last_heard_, now);
   if (now - last_heard_ > silence_limit_)
-    throw RetryError{fmt::format("PostgreSQL has been silent for {}", duration_text(silence_limit_))};
+    throw RetryError{
+        fmt::format("PostgreSQL has been silent for {}", duration_text(silence_limit_))};
   if (now >= next_status_) send_status(now);
   lookups_.connection().close_if_old(now);
   return input;
@@ -301,9 +305,9 @@ Checkpoint SlotReader::checkpoint_at(Lsn offset) {
   if (catch_up_ && (mode_ == Mode::Window || mode_ == Mode::AfterWindow))
     require_unmoved_slot(catch_up_->control());
   // The walsender's one connection shows that history is unbroken.
-  return checkpoint_on(timeline_teller_ ? read_timeline(*timeline_teller_).id
-                                        : setup_.survey->stream().timeline.id,
-                       offset);
+  return checkpoint_on(
+      timeline_teller_ ? read_timeline(*timeline_teller_).id : setup_.survey->stream().timeline.id,
+      offset);
 }
 
 void SlotReader::release(const Checkpoint& checkpoint, Instant now) {

@@ -7,9 +7,9 @@
 #include "core/names.h"
 #include "core/units.h"
 #include "os/log.h"
+#include "pgwire/wire_reader.h"
 #include "sources/postgres/catalog/publication.h"
 #include "sources/postgres/server.h"
-#include "pgwire/wire_reader.h"
 
 namespace tidemark::postgres {
 
