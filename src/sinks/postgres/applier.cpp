@@ -111,7 +111,28 @@ void Applier::apply_alone(const Change& change) {
       upsert_whole(event, table);
     });
   }
-  if (failure) refuse(change, *failure);
+  if (!failure) return;
+  clear_withheld(change);
+  refuse(change, *failure);
+}
+
+// A row that is set aside must not keep what is now hidden, and a column that cannot be cleared is
+// no fault of one row.
+void Applier::clear_withheld(const Change& change) {
+  const Statements& table = *change.table;
+  if (table.shape().key.empty()) return;
+  for (const std::string& column : table.cleared()) {
+    const std::optional<SqlError> failure =
+        attempt([&] { table.clear(queue_, column, change.event->keyed_row()); });
+    // A data exception is about the key, which then has no row.
+    if (!failure || failure->sqlstate().starts_with("22")) continue;
+    const TableName& name = table.target().name;
+    throw StopError{
+        fmt::format(
+            "column {} of {} is no longer sent, and cannot be cleared of its old values: {}",
+            display_identifier(column), name.text(), failure->message()),
+        fmt::format("ALTER TABLE {} DROP {};", name.sql(), quote_identifier(column))};
+  }
 }
 
 // A column of another type refuses whole classes of values, so that is no bad row. One that is only

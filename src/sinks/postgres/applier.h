@@ -43,6 +43,7 @@ class Applier {
   void truncate(std::span<const Change> changes);
   void apply_rows(std::span<const Change> changes);
   void apply_alone(const Change& change);
+  void clear_withheld(const Change& change);
   void refuse(const Change& change, const postgres::SqlError& failure);
   std::optional<std::size_t> find_misfit(const Change& change);
   void require_whole_values(Row row, const Statements& table);

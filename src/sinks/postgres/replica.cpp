@@ -25,6 +25,7 @@ Replica::Replica(const ReplicaSettings& settings, const SinkContext& context)
   progress_ = std::make_unique<Progress>(sql_, settings.progress_table, writer);
   ownership_ = std::make_unique<Ownership>(sql_, settings, context, *tables_, *progress_);
   Origin{sql_, writer}.take_up(settings.two_way);
+  tables_->save_notes();
   // A copy of the source's files has its name too, and then an origin does not tell them apart.
   if (settings.two_way.value_or(here.name() != context.source.name()))
     own_origin_ = origin_prefix(here);

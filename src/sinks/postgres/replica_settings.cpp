@@ -1,6 +1,8 @@
 #include "sinks/postgres/replica_settings.h"
 
+#include "core/digest.h"
 #include "core/name_settings.h"
+#include "core/text.h"
 #include "pgwire/connection.h"
 
 namespace tidemark::replica {
@@ -18,6 +20,8 @@ ReplicaSettings ReplicaSettings::read(const Setting& url, const Setting& section
   if (const auto* s = section.find("two_way")) settings.two_way = s->boolean();
   if (const auto* s = section.find("progress_table"))
     settings.progress_table = read_table_name(s->string(), *s);
+  if (const auto* s = section.find("shape"))
+    settings.rules_digest = hex(sha256(s->digest()).substr(0, 8));
   return settings;
 }
 

@@ -16,6 +16,8 @@ struct ReplicaSettings {
   bool fire_triggers = false;
   std::optional<bool> two_way;
   TableName progress_table{"tidemark", "progress"};
+  // Changes with the sink's shape rules.
+  std::string rules_digest;
 
   static ReplicaSettings read(const Setting& url, const Setting& section);
 

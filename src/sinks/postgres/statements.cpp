@@ -66,9 +66,11 @@ std::string listed(const std::vector<std::size_t>& columns, TextOf text_of,
   return join(parts, separator);
 }
 
+std::string clearing(const std::string& column) { return quote_identifier(column) + " = DEFAULT"; }
+
 }  // namespace
 
-Statements::Statements(const Table& shape, Target target)
+Statements::Statements(const Table& shape, Target target, const std::set<std::string>& withheld)
     : shape_{shape.shared_from_this()},
       target_{std::move(target)},
       needs_order_{target_.needs_order(shape)} {
@@ -77,6 +79,10 @@ Statements::Statements(const Table& shape, Target target)
     written_.push_back(i);
     if (field(i).always_identity && std::ranges::count(shape.key, i) == 0) fixed_.push_back(i);
     if (may_cut_a_value(shape.columns[i], field(i))) may_cut_.push_back(i);
+  }
+  for (const std::string& column : withheld) {
+    const auto found = target_.fields.find(column);
+    if (found != target_.fields.end() && !found->second.generated) cleared_.push_back(column);
   }
   needs_order_ = needs_order_ || has_fixed_columns();
   const std::string names = quoted_names(shape, written_);
@@ -142,8 +148,12 @@ std::string Statements::assignments(std::string_view from) const {
     const bool has_spellings = field(i).scalar == "numeric" || field(i).scalar == "citext";
     return field(i).always_identity || (std::ranges::count(shape_->key, i) > 0 && !has_spellings);
   });
-  return listed(assigned,
-                [&](std::size_t i, auto) { return fmt::format("{0} = {1}.{0}", name(i), from); });
+  std::vector<std::string> settings;
+  std::ranges::transform(assigned, std::back_inserter(settings), [&](std::size_t i) {
+    return fmt::format("{0} = {1}.{0}", name(i), from);
+  });
+  std::ranges::transform(cleared_, std::back_inserter(settings), clearing);
+  return join(settings);
 }
 
 std::string Statements::conflict_clause() const {
@@ -236,10 +246,17 @@ void Statements::change(StatementQueue& queue, const Event& event) const {
       settings.push_back(std::move(equation));
     }
   }
+  std::ranges::transform(cleared_, std::back_inserter(settings), clearing);
   queue.add(settings.empty() ? fmt::format("SELECT FROM {} WHERE {}", target_.only(), condition)
                              : fmt::format("UPDATE {} SET {} WHERE {}", target_.only(),
                                            join(settings), condition),
             true);
+}
+
+void Statements::clear(StatementQueue& queue, const std::string& column, Row row) const {
+  std::size_t parameters = 0;
+  const std::string condition = match(queue, row, parameters);
+  queue.add(fmt::format("UPDATE {} SET {} WHERE {}", target_.only(), clearing(column), condition));
 }
 
 // Without a key, any one of the rows that are the same in every column. They are compared as text,

@@ -14,7 +14,9 @@ namespace tidemark::replica {
 // The SQL that writes one shape of one table to its target. Values are always parameters.
 class Statements {
  public:
-  Statements(const Table& shape, Target target);
+  // Every write of a row sets the `withheld` columns to their defaults. A backfill's alone would
+  // not do, since it leaves a row to the stream if the stream has a newer one.
+  Statements(const Table& shape, Target target, const std::set<std::string>& withheld);
 
   [[nodiscard]] const Table& shape() const { return *shape_; }
   // Some constraint or trigger could tell if the rows' changes were merged or reordered.
@@ -40,6 +42,11 @@ class Statements {
   // One update or delete as it is, of one row. An update that finds none is a miss.
   void change(postgres::StatementQueue& queue, const Event& event) const;
 
+  // Those of the withheld columns that the target has, and does not generate.
+  [[nodiscard]] const std::vector<std::string>& cleared() const { return cleared_; }
+  // Clears that one in the row that has this one's key, and changes nothing else.
+  void clear(postgres::StatementQueue& queue, const std::string& column, Row row) const;
+
  private:
   [[nodiscard]] std::string name(std::size_t column) const;
   [[nodiscard]] std::string rows_from_arrays(const std::vector<std::size_t>& columns) const;
@@ -56,6 +63,7 @@ class Statements {
   // Those of them that are identities outside the key, and those that may cut a value.
   std::vector<std::size_t> fixed_;
   std::vector<std::size_t> may_cut_;
+  std::vector<std::string> cleared_;
   std::string copy_;
   // Empty if ON CONFLICT cannot be used.
   std::string upsert_one_;

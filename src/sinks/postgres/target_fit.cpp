@@ -131,6 +131,18 @@ void require_present_fit(Connection& sql, const Target& target, const Table& sha
   }
 }
 
+void require_clearable(const Target& target, const std::set<std::string>& withheld) {
+  for (const std::string& name : withheld) {
+    const Target::Field& field = target.fields.at(name);
+    if (field.generated || !field.not_null || field.has_default) continue;
+    throw StopError{fmt::format("column {} of {} is no longer sent, and cannot be cleared of its "
+                                "old values because it is NOT NULL",
+                                display_identifier(name), target.name.text()),
+                    fmt::format("ALTER TABLE {} ALTER {} DROP NOT NULL;", target.name.sql(),
+                                quote_identifier(name))};
+  }
+}
+
 // A load sends tables in any order, and the stream sends a statement's rows one by one, cascaded
 // ones too. So a key between two tables of ours stays on only if the user asks for it.
 void require_harmless_foreign_keys(Connection& sql, const Target& target,

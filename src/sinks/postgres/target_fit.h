@@ -13,6 +13,9 @@ void require_fit(postgres::Connection& sql, const Target& target, const Table& s
 // and the backfill that follows a change of type mends their values.
 void require_present_fit(postgres::Connection& sql, const Target& target, const Table& shape);
 
+// For the columns that the sink has filled, and must now clear.
+void require_clearable(const Target& target, const std::set<std::string>& withheld);
+
 // For the foreign keys that refer to `target` and are enforced. `written` has the shape of each
 // table that the sink writes, by the OID of its target.
 void require_harmless_foreign_keys(postgres::Connection& sql, const Target& target,

@@ -9,10 +9,20 @@
 #include "sinks/postgres/target_fit.h"
 
 namespace tidemark::replica {
+namespace {
+
+std::set<std::string> field_names(const std::optional<Target>& target) {
+  std::set<std::string> names;
+  if (!target) return names;
+  for (const auto& field : target->fields) names.insert(field.first);
+  return names;
+}
+
+}  // namespace
 
 TargetTables::TargetTables(postgres::Connection& sql, const ReplicaSettings& settings,
                            const SinkContext& context, bool is_the_source)
-    : sql_{sql}, settings_{settings} {
+    : sql_{sql}, settings_{settings}, sent_{settings, context} {
   constexpr std::size_t kLongestName = 63;
   std::map<TableName, TableName> sources;
   for (const auto& [shape, rename] : context.tables) {
@@ -33,9 +43,11 @@ TargetTables::TargetTables(postgres::Connection& sql, const ReplicaSettings& set
       throw refuse("which is longer than 63 bytes");
 
     const Entry& entry = entries_[shape->id] = {name, shape, Target::find(sql, name)};
+    sent_.begin(name, *shape, field_names(entry.target));
     if (entry.target) {
       require_fit(sql, *entry.target, *shape, settings_.add_columns);
       require_present_fit(sql, *entry.target, *shape);
+      require_clearable(*entry.target, sent_.withheld(name, *shape));
     } else if (!settings_.create_tables) {
       throw StopError{fmt::format("the destination has no table {}", name.text()),
                       "create it, or set create_tables = true"};
@@ -131,7 +143,10 @@ const Statements& TargetTables::prepare(const Table& shape) {
   if (!target.referrers.empty())
     require_harmless_foreign_keys(sql_, target, shapes_by_target(), settings_.fire_triggers);
   if (add_missing_columns(sql_, target, shape)) target = existing(entry.name);
-  entry.statements = std::make_unique<Statements>(shape, std::move(target));
+  sent_.add(entry.name, shape);
+  sent_.save();
+  entry.statements =
+      std::make_unique<Statements>(shape, std::move(target), sent_.withheld(entry.name, shape));
   return *entry.statements;
 }
 

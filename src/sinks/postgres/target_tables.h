@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "sinks/postgres/replica_settings.h"
+#include "sinks/postgres/sent_columns.h"
 #include "sinks/postgres/statements.h"
 
 namespace tidemark::replica {
@@ -30,6 +31,8 @@ class TargetTables {
                const SinkContext& context, bool is_the_source);
 
   [[nodiscard]] const std::map<TableId, Entry>& all() const { return entries_; }
+  // Before the plan can count on it that a withheld column will be cleared.
+  void save_notes() { sent_.save(); }
   // It must exist.
   [[nodiscard]] const Target& target(TableId table) const;
   // In transactions of its own, after each of which it calls `on_progress`.
@@ -51,6 +54,7 @@ class TargetTables {
 
   postgres::Connection& sql_;
   const ReplicaSettings& settings_;
+  SentColumns sent_;
   std::map<TableId, Entry> entries_;
 };
 
