@@ -104,7 +104,7 @@ def test_or_the_pipeline_stops_until_it_may_be(db, pipeline, cache, drift):
     pipeline.source["on_drift"] = "stop"
     process = pipeline.stream()
     db.sql(change)
-    assert "drift: public.t" in process.wait(1).log
+    assert "drift: public.t" in process.stop_when_parked()
     assert "drift: public.t" in pipeline.refusal()
     pipeline.source["on_drift"] = "backfill"
     pipeline.catch_up()

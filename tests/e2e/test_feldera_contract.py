@@ -86,7 +86,7 @@ def test_columns_on_one_side_only_are_reported_at_start_and_when_the_shape_chang
     assert feldera.rows("t") == [{"id": 1, "later": 7, "filled": 5}]
 
     db.sql("ALTER TABLE t ALTER later TYPE numeric(30, 2); INSERT INTO t VALUES (2)")
-    assert "would lose digits of public.t.later" in process.wait(1).log
+    assert "would lose digits of public.t.later" in process.stop_when_parked()
 
 
 # The source's type, the value, the type that feldera-sql gives, and what a query then prints.

@@ -76,7 +76,7 @@ def test_a_table_that_others_are_known_to_write_is_never_emptied(
     feldera.tamper("t", [], [THEIRS])
     feldera.double.behaviour.paused = True
     process = pipeline.start()
-    wait_until(lambda: feldera.double.engine.incarnation in pipeline.state_file.read_text())
+    wait_until(lambda: feldera.double.engine.incarnation in str(pipeline.saved_state()))
     process.kill()
     feldera.double.behaviour.paused = False
     pipeline.catch_up()
@@ -222,7 +222,6 @@ def test_our_own_request_across_a_restart_is_no_other_writer(db, pipeline, fault
     assert ids(faulty_feldera) == [3]
 
 
-@pytest.mark.xfail(strict=True, reason="begin_loads() does not yet read holds_none_of_ours")
 def test_a_reload_of_a_shared_table_that_dies_at_once_goes_on(db, pipeline, faulty_feldera, t):
     feldera = faulty_feldera.deploy()
     pipeline.sink["shared"] = True

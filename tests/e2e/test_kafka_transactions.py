@@ -82,7 +82,7 @@ def test_a_newer_producer_fences_this_one(db, pipeline, kafka):
         {"bootstrap.servers": kafka.broker.address, "transactional.id": kafka.prefix}
     ).init_transactions(60)
     db.sql("INSERT INTO t VALUES (2)")
-    assert "fenced" in process.wait(1).log
+    assert "fenced" in process.stop_when_parked()
     assert ids(kafka) == [1]
     pipeline.catch_up()
     assert ids(kafka) == [1, 2]

@@ -112,11 +112,11 @@ def test_state_is_replaced_atomically_and_before_each_offer(db, pipeline, disk):
     steps = [(call, path.rsplit("/", 1)[1]) for call, path, _ in disk.trace()]
     assert steps[-4:] == [
         ("fsync", "0000000001.jsonl"),
-        ("fsync", "state.json.tmp"),
-        ("rename", "state.json"),
+        ("fsync", "progress.json.tmp"),
+        ("rename", "progress.json"),
         ("fsync", "default"),
     ]
-    assert lsn_number(json.loads(pipeline.state_file.read_text())["offered"]) >= db.confirmed()
+    assert lsn_number(pipeline.saved_state()[-1]["released"]["offset"]) >= db.confirmed()
 
 
 @pytest.mark.own_server

@@ -102,7 +102,7 @@ def test_a_stream_replaced_by_another_type_loses_nothing(db, pipeline, stream):
     db.wait_confirmed()
     stream.client.set("t", "in the way")
     db.sql("INSERT INTO t VALUES (2)")
-    assert "WRONGTYPE" in process.wait(1).log
+    assert "WRONGTYPE" in process.stop_when_parked()
     stream.client.delete("t")
     pipeline.catch_up()
     assert_equal_to_source(db, "t", stream.rows("t"))
@@ -217,7 +217,7 @@ def test_another_instance_fences_this_one(db, pipeline, cache):
     process = pipeline.stream()
     cache.client.hset("tidemark:progress:default:out", "token", "another's")
     db.sql("INSERT INTO t VALUES (1)")
-    assert "fenced" in process.wait(1).log
+    assert "fenced" in process.stop_when_parked()
     assert cache.keys("t") == []
 
 

@@ -88,7 +88,7 @@ def test_a_policy_that_changes_later_stops_a_stream_and_its_loss_is_mended(db, p
         client = stream.client
         process = serve(pipeline).process
         client.config_set("maxmemory-policy", "allkeys-lru")
-        assert "evict a whole stream" in process.wait(1).log
+        assert "evict a whole stream" in process.stop_when_parked()
         client.config_set("maxmemory-policy", "noeviction")
         assert "has lost" not in pipeline.catch_up().log
 

@@ -43,7 +43,7 @@ def test_two_pipelines_leave_each_others_keys(db, pipeline, cache, tmp_path):
         pipeline.command("verify").wait()
         assert ids(cache) == [1, 2, 11, 12]
         db.sql("TRUNCATE t")
-        assert "tidemark:progress:other:out writes them too" in process.wait(1).log
+        assert "tidemark:progress:other:out writes them too" in process.stop_when_parked()
         assert ids(cache) == [1, 2, 11, 12]
         assert "set shared = false" in process.log
         cache.sink["shared"] = False

@@ -143,7 +143,7 @@ def test_added_columns_are_followed_on_request(db, pipeline, replica):
         "INSERT INTO t VALUES (1); ALTER TABLE t ADD n numeric(6, 2); "
         "INSERT INTO t VALUES (2, 'b', 1.5)"
     )
-    assert "public.t has no column n" in process.wait(1).log
+    assert "public.t has no column n" in process.stop_when_parked()
     assert replica.rows("t") == []
     replica.sink["add_columns"] = True
     pipeline.stream()
@@ -202,7 +202,7 @@ def test_dead_letters_are_synced_before_anything_is_committed(db, pipeline, repl
     process = pipeline.stream()
     disk.fail()
     db.sql("INSERT INTO t VALUES (-1), (1)")
-    assert "letters.jsonl" in process.wait(1).log
+    assert "letters.jsonl" in process.stop_when_parked()
     assert replica.rows("t") == []
 
 

@@ -49,7 +49,7 @@ def test_a_pipeline_that_joins_later_keeps_its_rows(db, pipeline, replica, tmp_p
 
     # Its rows outlast the other pipeline, which the first has never been restarted to see.
     db.sql("TRUNCATE t; INSERT INTO t VALUES (3)")
-    assert CHOICE in first.wait(1).log
+    assert CHOICE in first.stop_when_parked()
     assert ids(replica) == [1, 2, 10]
     replica.sink["shared"] = False
     pipeline.catch_up()

@@ -14,10 +14,13 @@ from support.sinks import SINKS
 
 
 def saved_progress(pipeline):
-    if not pipeline.state_file.exists():
-        return None
-    sinks = json.loads(pipeline.state_file.read_text())["sinks"]
-    return [table["partial"] for sink in sinks for table in sink["tables"] if table.get("partial")]
+    jobs = {
+        (sink["name"], table["table"]): table.get("job", {})
+        for item in pipeline.saved_state()
+        for sink in item["sinks"]
+        for table in sink["tables"]
+    }
+    return [job["cursor"] for job in jobs.values() if job.get("cursor")]
 
 
 def kill_after_progress(pipeline):

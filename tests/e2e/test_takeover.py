@@ -28,7 +28,7 @@ def standby(pipeline, directory="second"):
 
 
 def saved(db):
-    return db.value("SELECT xmin::text FROM tidemark.state WHERE item = 'state.json'")
+    return db.value("SELECT max(saved_at) FROM tidemark.state WHERE item <> 'holder'")
 
 
 @pytest.mark.parametrize(

@@ -18,8 +18,8 @@ def write_wal(db, megabytes):
     )
 
 
-def test_nearing_the_budget_warns_and_passing_it_drops_nothing_by_default(request, db, pipeline):
-    pipeline.source["wal_budget"] = "10MiB"
+def test_nearing_the_budget_warns_and_passing_it_only_warns_if_told(request, db, pipeline):
+    pipeline.source.update(wal_budget="10MiB", on_wal_budget="warn")
     with Webhook(request.getfixturevalue) as hook:
         api = serve(pipeline)
         hook.decide = lambda _request: Answer(503)
@@ -78,7 +78,7 @@ def test_it_ends_a_stream_whose_sink_is_stuck(request, db, pipeline):
         wait_until(lambda: api.status()["source"]["retained_bytes"] in range(1 << 20))
         hook.decide = lambda _request: Answer(204)
         api.wait()
-        assert [event["op"] for event in hook.accepted] == ["truncate", "read"]
+        assert [event["op"] for event in hook.accepted] == ["insert", "truncate", "read"]
 
 
 def test_a_slot_that_someone_else_has_made_under_our_name_is_not_dropped(request, db, pipeline):
@@ -89,6 +89,8 @@ def test_a_slot_that_someone_else_has_made_under_our_name_is_not_dropped(request
         db.drop_slot()
         db.sql("SELECT pg_create_logical_replication_slot('tidemark_default', 'pgoutput')")
         write_wal(db, 5)
+        # It stays up, since no sink is there to be loaded again.
+        pipeline.source["on_gap"] = "reload"
         api = listen(pipeline)
         seen = api.wait_for_status(lambda now: now["warnings"])["source"]["wal_end"]
         write_wal(db, 1)

@@ -234,12 +234,13 @@ Runner::Turn Capture::read(bool halts, Instant now) {
   return next;
 }
 
-// While every lane is busy, the batch grows.
+// While every lane is busy the batch grows, unless the source is waiting for the journal to take
+// it.
 bool Capture::close_batch_if_due(Input input, const Standings& lanes, bool has_room, Instant now) {
   const Position last_event = stage_->journal->last_event();
   const auto all = lanes | std::views::values;
   const bool has_taker =
-      std::ranges::none_of(all, &LaneStanding::is_reading) ||
+      backlog_->is_holding() || std::ranges::none_of(all, &LaneStanding::is_reading) ||
       std::ranges::any_of(all, [&](const LaneStanding& lane) {
         return lane.role != LaneStanding::Role::Cleaner && is_idle(lane, last_event);
       });

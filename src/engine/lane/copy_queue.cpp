@@ -229,6 +229,7 @@ Instant CopyQueue::record_durable(Instant now) {
   if (snapshot_) again = snapshot_->record_durable(now);
   if (snapshot_ && snapshot_->is_done()) {
     snapshot_.reset();
+    if (context_.config.unsafe.inconsistent_snapshot) lose_writes_during_load();
     setup_.parts.monitor.with_sink(setup_.sink.name, [](SinkFigures& sink) { sink.job.reset(); });
     again = now;
   }
@@ -239,6 +240,18 @@ Instant CopyQueue::record_durable(Instant now) {
   }
   if (now >= next_report_ && (snapshot_ || stream_copy_)) report(now);
   return snapshot_ || stream_copy_ ? std::min(again, now + 100ms) : again;
+}
+
+// As if the stream had begun only after the copy.
+void CopyQueue::lose_writes_during_load() {
+  const Lsn now =
+      setup_.parts.make_source(setup_.stage.config, setup_.stop)->reachable(std::nullopt);
+  for (const auto& [name, id] : ids_) {
+    setup_.parts.state.edit_copy({setup_.sink.name, name}, setup_.stage.epoch,
+                                 [now](CopyRecord& record) { record.skip_below = now; });
+  }
+  save();
+  look_for_jobs();
 }
 
 void CopyQueue::report(Instant now) {

@@ -80,6 +80,7 @@ class CopyQueue final : private CopyOutlet {
   // Call while handling a failure to read the running job's rows.
   void give_up_or_rethrow(const StopError& error);
   void end_stream_copy();
+  void lose_writes_during_load();
   void report(Instant now);
 
   Setup setup_;

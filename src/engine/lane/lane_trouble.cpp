@@ -6,6 +6,7 @@
 #include "engine/plan/lane_plan.h"
 #include "os/file.h"
 #include "os/log.h"
+#include "sinks/output_closed.h"
 #include "transform/sink_view.h"
 
 namespace tidemark {
@@ -55,7 +56,7 @@ void Lane::handle_failure() try {
   set_outcome(Outcome::Kind::GaveUp, std::current_exception());
 }
 
-// The lane goes on from what the source still has, with its tables read again.
+// The lane goes on from what the journal or the source still has, with its tables read again.
 void Lane::lose_backlog(const BacklogLost& loss) {
   const LaneRecord lane = record();
   if (lane.former_cursor) {
@@ -74,7 +75,14 @@ void Lane::lose_backlog(const BacklogLost& loss) {
     parts_.state.edit_lane(name_,
                            [](LaneRecord& mine) { mine.stream_break = LaneRecord::Break::Gap; });
     parts_.state.save();
-    stage_->ledger->take_back(name_, {});
+    const Cursor floor = Cursor::at(stage_->ledger->floor());
+    const auto run = std::as_const(*stage_->journal).segments().run();
+    const bool run_helps = run && run->through.after >= floor.after;
+    const Cursor first = run_helps ? std::min(Cursor::at(run->from.next_break()), floor) : floor;
+    stage_->ledger->update(name_, [&](LaneStanding& standing) {
+      standing.accepted = standing.durable < first ? first : floor;
+      standing.durable = standing.accepted;
+    });
     return;
   }
   stage_->ledger->update(name_, [](LaneStanding& standing) { standing.durable.reset(); });
@@ -141,6 +149,10 @@ void Lane::park(const StopError& error, std::exception_ptr as_thrown) {
   is_parked_ = true;
   if (is_stopping_) {
     set_outcome(Outcome::Kind::Ended, std::move(as_thrown));
+    return;
+  }
+  if (dynamic_cast<const OutputClosed*>(&error) != nullptr && stage_->config->sinks.size() == 1) {
+    set_outcome(Outcome::Kind::GaveUp, std::move(as_thrown));
     return;
   }
   // A lone sink's error may be about to end the run, which reports it.

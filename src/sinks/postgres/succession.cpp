@@ -14,11 +14,15 @@ std::optional<std::string> earlier_writer(postgres::Connection& sql,
   for (const auto& [sink, id] : context.earlier_incarnations) {
     const auto row =
         Progress::row_to_inherit(sql, settings.progress_table, id, settings.writer(context));
-    if (!row || !row->writer.ends_with(fmt::format(" {} {}", context.pipeline, sink))) continue;
+    if (!row) continue;
     const bool wrote_our_tables = std::ranges::any_of(tables.all(), [&](const auto& table) {
       return row->claims.contains(table.second.name.text());
     });
-    if (sink == settings.sink_name || wrote_our_tables) return row->writer;
+    const bool is_ours = sink == settings.sink_name;
+    const bool had_that_name = row->writer.ends_with(fmt::format(" {} {}", context.pipeline, sink));
+    // The state follows a sink that is renamed, while its row keeps the old name.
+    if (had_that_name ? is_ours || wrote_our_tables : is_ours && wrote_our_tables)
+      return row->writer;
   }
   return std::nullopt;
 }

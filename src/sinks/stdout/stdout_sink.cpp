@@ -12,6 +12,7 @@
 #include "os/file.h"
 #include "os/wait.h"
 #include "sinks/group_sync.h"
+#include "sinks/output_closed.h"
 #include "sinks/records/record_lines.h"
 
 namespace tidemark {
@@ -20,7 +21,9 @@ namespace {
 using namespace std::chrono_literals;
 
 [[noreturn]] void fail(std::string_view action, int code) {
-  throw FileError{action, "stdout", code};
+  const FileError error{action, "stdout", code};
+  if (code == EPIPE || code == EBADF) throw OutputClosed{error.cause(), error.fix()};
+  throw FileError{error};
 }
 
 // A write this small to a pipe with room neither blocks nor tears, even if we are killed.

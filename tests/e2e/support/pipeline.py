@@ -7,6 +7,7 @@ import signal
 import subprocess
 from contextlib import contextmanager
 from decimal import Decimal
+from itertools import count, takewhile
 from pathlib import Path
 
 from harness.waiting import PATIENCE, wait_until
@@ -111,6 +112,17 @@ class Process:
     def wait_until_streaming(self):
         return self.wait_for_status(lambda status: status["phase"] == "streaming", "the stream")
 
+    def stop_when_parked(self):
+        """Gives the cause and the fix of the first lane that parks."""
+        parked = []
+
+        def has_parked(status):
+            parked[:] = [sink["error"] for sink in status["sinks"] if sink["lane"] == "parked"]
+            return parked
+
+        self.wait_for_status(has_parked, "a parked lane").stop()
+        return "{cause}. Fix: {fix}".format(**parked[0])
+
     def wait_for_trouble(self, words):
         """Until the status names it, as a problem or among its latest errors."""
         return self.wait_for_status(lambda status: words in json.dumps(status), repr(words))
@@ -202,6 +214,21 @@ class Pipeline:
     def server_settings(self, **settings):
         """For Tidemark's connections only."""
         self.env["PGOPTIONS"] = " ".join(f"-c {name}={value}" for name, value in settings.items())
+
+    def saved_state(self):
+        """Each item that counts, oldest first. Empty while a save makes them disagree."""
+        changes = (self.state_file.with_name(f"changes-{n}.json") for n in count(1))
+        progress = self.state_file.parent.glob("progress.json")
+        try:
+            paths = [self.state_file, *takewhile(Path.exists, changes), *progress]
+            items = [json.loads(path.read_text()) for path in paths]
+        except FileNotFoundError:
+            return []
+        return [
+            item
+            for place, item in enumerate(items)
+            if item["id"] == items[0]["id"] and item.get("after", -1) == place - 1
+        ]
 
     @property
     def events(self):

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/packed_row.h"
+#include "os/log.h"
 #include "os/process.h"
 #include "os/spool.h"
 #include "sources/postgres/read/chunk_rows.h"
@@ -89,7 +90,15 @@ void TableSnapshot::run() {
   workers.reserve(readers.size());
   for (SnapshotReader& reader : readers)
     workers.emplace_back([&] { guarded([&] { work(std::move(reader)); }); });
-  guarded([&] { watch(pids); });
+  guarded([&] {
+    try {
+      watch(pids);
+    } catch (const RetryError& reason) {
+      // The lane may be blocked in its sink for long.
+      log::warning("{}", reason.what());
+      throw;
+    }
+  });
 }
 
 // Making a slot waits out every open writer, so none that predates a table's place in the
