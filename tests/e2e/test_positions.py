@@ -1,6 +1,5 @@
 """What is confirmed, and when."""
 
-import json
 
 import pytest
 

@@ -1,6 +1,5 @@
 """A load that is cut short goes on where it was."""
 
-import json
 import signal
 
 import pytest
