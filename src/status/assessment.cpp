@@ -65,11 +65,10 @@ void assess_dead_letters(const Config& config, const Status& status, Assessment&
     }
     const std::uint64_t count = letters.count + unseen;
     result.problems.push_back(fmt::format(
-        "sink {} has {} dead letter{} in {}; remove the cause, then {}", sink.name, count,
-        count == 1 ? "" : "s", sink.dead_letter_file.string(),
-        sink.sink->capabilities().mirrors_tables
-            ? "run `tidemark verify --repair`, or move that file away to go without those rows"
-            : "send them again and move that file away"));
+        "sink {0} has {1} dead letter{2} in {3}; remove the cause, then run `tidemark redrive "
+        "--sink {0}`{4}, or move that file away to go without those rows",
+        sink.name, count, count == 1 ? "" : "s", sink.dead_letter_file.string(),
+        sink.sink->capabilities().mirrors_tables ? " or `tidemark verify --repair`" : ""));
   }
 }
 

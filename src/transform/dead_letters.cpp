@@ -2,10 +2,12 @@
 
 #include <fcntl.h>
 
+#include "config/shape_plan.h"
 #include "core/text.h"
 #include "format/json_events.h"
 #include "format/json_text.h"
 #include "format/temporal.h"
+#include "journal/entry_codec.h"
 
 namespace tidemark {
 namespace {
@@ -19,15 +21,28 @@ void write_lone_event(Event event, Buffer& out) {
   JsonEventEncoder{{table->name.table}}.encode(event, out);
 }
 
+// JSON has neither the columns' types nor the server's own text, which a redrive needs.
+void write_exact(const Event& event, const std::vector<ShapeRule>& rules, Buffer& out) {
+  Batch batch;
+  batch.enter(*event.transaction);
+  batch.add(event);
+  out.append(R"(,"rules":)");
+  write_json_string(out, event.table == nullptr ? "" : digest_of_rules(rules, *event.table));
+  out.append(R"(,"exact":")");
+  write_base64(out, encode_alone(batch));
+  out.append('"');
+}
+
 }  // namespace
 
 void DeadLetters::add(const Event& event, std::string_view reason) {
-  const File& file = file_ ? *file_ : open(path_);
+  const File& file = file_ ? *file_ : open(sink_.dead_letter_file);
   Buffer line;
-  line.append(fmt::format(R"({{"format":1,"sink":{},"time":")", json_string(sink_)));
+  line.append(fmt::format(R"({{"format":1,"sink":{},"time":")", json_string(sink_.name)));
   write_iso_instant(line, wall_clock_now());
   line.append(fmt::format(R"(","reason":{},"event":)", json_string(as_utf8(reason))));
   write_lone_event(event, line);
+  write_exact(event, sink_.shape, line);
   line.append("}\n");
   file.write_at(size_, line.view());
   size_ += line.size();

@@ -41,7 +41,9 @@ void LaneRejects::reject(const Event& event, const RowRefused& refusal) {
       return;
     }
   }
-  if (!sink.sets_rows_aside && !setup_.skipped_rows.contains(row_id_of(event)))
+  const bool is_redriven =
+      event.transaction->is_load && setup_.skipped_rows.contains(kEveryRowRead);
+  if (!sink.sets_rows_aside && !is_redriven && !setup_.skipped_rows.contains(row_id_of(event)))
     throw RowParksLane{refusal, row_id_of(event)};
   letters_.add(event, refusal.cause());
   std::uint64_t count = 0;

@@ -8,6 +8,10 @@
 
 namespace tidemark {
 
+// Among LaneRecord::skipped_rows, it stands for every row that is read from its table. A redrive
+// sets it, so that a row which is refused again goes back to the dead letters.
+inline constexpr const char* kEveryRowRead = "read";
+
 // A row that parks its lane, and that `tidemark skip` can set aside.
 class RowParksLane : public StopError {
  public:
@@ -31,7 +35,7 @@ class LaneRejects final : public Rejects {
   };
 
   explicit LaneRejects(Setup setup)
-      : setup_{std::move(setup)}, letters_{setup_.sink.name, setup_.sink.dead_letter_file} {}
+      : setup_{std::move(setup)}, letters_{setup_.sink} {}
 
   // A mirror's UnusableChange is thrown on, for its lane to mend the table.
   void reject(const Event& event, const RowRefused& refusal) override;
