@@ -24,9 +24,11 @@ def repeated_positions(events):
     return len(events) - len(list(without_repeats(events)))
 
 
-def sent_rows_again(pipeline):
-    logs = "".join(process.log for process in pipeline.processes)
-    return "resuming the load" in logs or "backfill of" in logs
+class EventLog:
+    """A sink that keeps one sequence of events. Its `events()` gives them without repeats."""
+
+    def rows(self, table, by_key=False):
+        return replay(self.events(), by_key)[table]
 
 
 def replay(events, by_key=False):

@@ -2,17 +2,17 @@
 
 The class is a context manager made once the tables exist, with a function that gets fixtures by
 name. It points the pipeline at the sink, and `rows(table)` gives what the sink holds in the event
-format's spelling.
+format's spelling. A log also needs a case in `streams_of`, in support/history.py.
 """
 
 from contextlib import AbstractContextManager
 
 from support.feldera import REAL_URL, Feldera
-from support.replay import repeated_positions, replay, sent_rows_again, without_repeats
+from support.replay import EventLog, repeated_positions, without_repeats
 from support.stores import RedisCache, RedisStream, Replica, Search, Webhook
 
 
-class LogSink(AbstractContextManager):
+class LogSink(EventLog, AbstractContextManager):
     def __init__(self, fixture):
         self.pipeline = fixture("pipeline")
 
@@ -28,12 +28,12 @@ class FileSink(LogSink):
     def events(self):
         return self.pipeline.events
 
-    def rows(self, table):
+    def rows(self, table, by_key=False):
         events = self.events()
         assert repeated_positions(events) == 0
         markers = [event["op"] for event in events if event["op"] in ("begin", "commit")]
         assert markers == ["begin", "commit"] * (len(markers) // 2)
-        return replay(events, sent_rows_again(self.pipeline))[table]
+        return super().rows(table, by_key)
 
 
 class MarkedFileSink(FileSink):
@@ -52,9 +52,9 @@ class StdoutSink(LogSink):
         self.pipeline.sink.update(url="stdout:")
         return self
 
-    def rows(self, table):
+    def events(self):
         events = [event for process in self.pipeline.processes for event in process.events]
-        return replay(without_repeats(events), sent_rows_again(self.pipeline))[table]
+        return list(without_repeats(events))
 
 
 class FelderaSink(Feldera):

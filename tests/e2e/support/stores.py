@@ -11,7 +11,7 @@ from support.compare import source_rows
 from support.database import Database
 from support.http_server import Answer, HttpServer
 from support.kafka import latest_by_key, parsed
-from support.replay import repeated_positions, replay, sent_rows_again, without_repeats
+from support.replay import EventLog, repeated_positions, without_repeats
 
 
 class Store(ExitStack):
@@ -156,7 +156,7 @@ class Replica(Store):
         )
 
 
-class Webhook(Store):
+class Webhook(EventLog, Store):
     def __init__(self, fixture, certificate=None):
         super().__init__(fixture)
         self.requests = []
@@ -172,5 +172,5 @@ class Webhook(Store):
             self.accepted.extend(parsed(request.body))
         return answer
 
-    def rows(self, table):
-        return replay(without_repeats(self.accepted), sent_rows_again(self.pipeline))[table]
+    def events(self):
+        return list(without_repeats(self.accepted))

@@ -9,6 +9,7 @@ import psycopg
 from harness.waiting import wait_until
 from support.background import repeating
 from support.compare import assert_equal_to_source
+from support.replay import EventLog
 
 TABLES = ["accounts", "journal", "scratch"]
 # The transactions that a background writer commits at full speed beyond those that a test awaits.
@@ -97,6 +98,10 @@ class Workload:
             for connection in connections:
                 connection.close()
 
-    def assert_copied_to(self, sink):
+    def assert_copied_to(self, sink, by_key=()):
+        """A log's every change must fit the rows before it, except in the tables `by_key`: those
+        for which the test has brought about a backfill or a resumed load."""
         for table in TABLES:
-            assert_equal_to_source(self.db, table, sink.rows(table))
+            is_lenient = table in by_key and isinstance(sink, EventLog)
+            rows = sink.rows(table, by_key=True) if is_lenient else sink.rows(table)
+            assert_equal_to_source(self.db, table, rows)
