@@ -1,12 +1,25 @@
 """Measures Tidemark against its peers on one throwaway server. See docs/benchmarks.md."""
 
 import argparse
+import fnmatch
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 
-from bench import chart, copies, engine, feldera, kafka, operations, replica, scale, stores
+from bench import (
+    chart,
+    copies,
+    engine,
+    feldera,
+    kafka,
+    lanes,
+    operations,
+    released,
+    replica,
+    scale,
+    stores,
+)
 from bench.report import HEADER, Row
 from bench.source import SETTINGS, Source
 from harness.postgres import DEFAULT_VERSION, Server, find_binaries
@@ -35,12 +48,25 @@ BENCHMARKS: dict[str, Callable[[Source, int], Iterator[Row]]] = {
     "copies-huge": copies.memory,
     "waiters": operations.waiters,
     "takeover": operations.takeover,
+    "lanes-down": lanes.one_sink_down,
+    "lanes-drain": lanes.journal_speed,
+    "lanes-memory": lanes.journal_memory,
+    "released-big": released.big_transaction,
+    "released-small": released.small_transactions,
+    "released-copies": released.copies,
+    "released-kafka": released.kafka,
+    "released-search": released.search,
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)}; default all")
+    parser.add_argument(
+        "names", nargs="*", help=f"any of {', '.join(BENCHMARKS)}, or globs; default all"
+    )
+    parser.add_argument(
+        "--scale", type=float, default=1, help="multiplies the sizes of lanes-* and released-*"
+    )
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--postgres", type=int, default=DEFAULT_VERSION, help="major version")
     parser.add_argument("--draw", action="store_true", help="only redraw the page's chart")
@@ -48,16 +74,17 @@ def main() -> None:
     if options.draw:
         chart.draw()
         return
-    if unknown := set(options.names) - set(BENCHMARKS):
+    if unknown := [name for name in options.names if not fnmatch.filter(BENCHMARKS, name)]:
         parser.error(f"no such benchmark: {', '.join(unknown)}")
     binaries = find_binaries(options.postgres)
     if binaries is None:
         parser.error(f"PostgreSQL {options.postgres} is not installed")
 
+    names = [name for glob in options.names or ["*"] for name in fnmatch.filter(BENCHMARKS, glob)]
     print(HEADER)
     with Server(binaries, SETTINGS) as server, tempfile.TemporaryDirectory(dir="build") as scratch:
-        for name in options.names or BENCHMARKS:
-            with closing(Source(server, Path(scratch).resolve())) as source:
+        for name in names:
+            with closing(Source(server, Path(scratch).resolve(), options.scale)) as source:
                 for row in BENCHMARKS[name](source, options.rounds):
                     print(row, flush=True)
 

@@ -21,6 +21,8 @@ WAITERS = 1000
 @contextmanager
 def running(config: Path, state_dir: Path) -> Iterator["subprocess.Popen[bytes]"]:
     command: list[str | Path] = [TIDEMARK, "run", "-c", config, "--state-dir", state_dir]
+    # One that was killed leaves its socket.
+    (state_dir / "default/control.sock").unlink(missing_ok=True)
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
             wait_until((state_dir / "default/control.sock").exists)

@@ -32,6 +32,12 @@ def memory_row(work: str, cost: Cost, target_mb: int = 32) -> Row:
     return Row(work, peak, "", "", f"{target_mb} MB or less", cost.peak_rss_mb <= target_mb)
 
 
+def added_memory_row(work: str, costs: tuple[Cost, Cost], most_mb: int) -> Row:
+    ours, peer = (f"{cost.peak_rss_mb:.1f} MB" for cost in costs)
+    added = costs[0].peak_rss_mb - costs[1].peak_rss_mb
+    return Row(work, ours, peer, f"{added:+.1f} MB", f"+{most_mb} MB or less", added <= most_mb)
+
+
 def share_row(work: str, figures: tuple[float, float], unit: str, divisor: int) -> Row:
     """For a cost, which should be a small share of the peer's."""
     ours, peer = (f"{figure:,.1f} {unit}" for figure in figures)

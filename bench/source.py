@@ -27,7 +27,9 @@ ROW = """g, g % 100, 'customer ' || g % 10000, 'leave at the door, order ' || g,
 class Source:
     """A database with one table. Each reader gets a fresh copy of the slot `backlog`."""
 
-    def __init__(self, server: Server, scratch: Path) -> None:
+    def __init__(self, server: Server, scratch: Path, scale: float) -> None:
+        self.binary = TIDEMARK
+        self.scale = scale
         self.server = server
         self.scratch = scratch
         self.sql = server.connect()
@@ -43,6 +45,10 @@ class Source:
         for table in self.tables:
             self.sql.execute(f"DROP TABLE {table}")
         self.sql.close()
+
+    def scaled(self, size: int) -> int:
+        """In whole thousands."""
+        return max(round(size * self.scale / 1000), 1) * 1000
 
     def publish(self, tables: list[str]) -> None:
         self.tables += tables
@@ -73,11 +79,17 @@ class Source:
         self, *, load: bool = False, sink: str = 'url = "file:{out}"', catch_up: bool = True
     ) -> Cost:
         config = self.configure("initial" if load else "never", sink, catch_up=catch_up)
-        return measure([TIDEMARK, "run", "-c", config, "--until", "now" if load else self.end])
+        return measure([self.binary, "run", "-c", config, "--until", "now" if load else self.end])
 
     def configure(
-        self, snapshot: str, sink: str = 'url = "file:{out}"', *, catch_up: bool = True
+        self,
+        snapshot: str,
+        sink: str = 'url = "file:{out}"',
+        *,
+        catch_up: bool = True,
+        settings: str = "",
     ) -> Path:
+        """`settings` are more lines for [source]."""
         out = self.fresh_output(copy_slot=snapshot == "never")
         config = out / "tidemark.toml"
         config.write_text(f"""
@@ -89,20 +101,24 @@ class Source:
             publication = "orders"
             snapshot = "{snapshot}"
             catch_up = {str(catch_up).lower()}
+            {settings}
             [sinks.out]
             {sink.replace("{out}", f"{out}/log")}
         """)
         return config
 
     def backfill_to_file(self) -> Cost:
-        cost = measure([TIDEMARK, "run", "-c", self.configure("online"), "--until", "now"])
-        self._expect_lines(*sorted(self.scratch.glob("out/log/*.jsonl")))
+        cost = measure([self.binary, "run", "-c", self.configure("online"), "--until", "now"])
+        self.expect_log()
         return cost
 
     def tidemark_to_file(self, *, load: bool = False, catch_up: bool = True) -> Cost:
         cost = self.tidemark(load=load, catch_up=catch_up)
-        self._expect_lines(*sorted(self.scratch.glob("out/log/*.jsonl")))
+        self.expect_log()
         return cost
+
+    def expect_log(self) -> None:
+        self._expect_lines(*sorted(self.scratch.glob("out/log/*.jsonl")))
 
     def pg_recvlogical(self) -> Cost:
         raw = self.fresh_output(copy_slot=True) / "raw"
