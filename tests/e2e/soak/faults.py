@@ -6,6 +6,8 @@ import time
 from collections import Counter
 from functools import partial
 
+from soak import outage
+
 SPILL_DIRECTORY = "spill"
 # PostgreSQL's and Kafka's clients leave it to TCP to end a silent connection.
 SECONDS_OF_SILENCE = {"postgres": 2, "kafka": 2, "search": 2}
@@ -54,6 +56,14 @@ class Faults:
         cards = [(f"restart {name}", partial(self._restart_jvm, name)) for name in names]
         return dealt(cards, random.Random(seed))
 
+    def outages(self, seed, seconds, spares_process):
+        sinks = self._soak.sinks
+        cards = [
+            (f"long outage of {name}", partial(self._outage, name, seconds, not spares_process))
+            for name in sinks.servers | sinks.slow_servers
+        ]
+        return dealt(cards, random.Random(f"{seed} {spares_process} outages"))
+
     def inflict(self, name, fault):
         self.history.append(f"{time.strftime('%H:%M:%S', time.gmtime())} {name}")
         if landed := fault():
@@ -100,6 +110,22 @@ class Faults:
         server = self._soak.sinks.slow_servers[name]
         server.kill()
         self._jvm_start = self._jvm_starter.submit(server.start)
+        return True
+
+    def _outage(self, name, seconds, kills_process):
+        soak = self._soak
+        while self.jvm_is_starting():
+            soak.watch(1)
+        soak.require_recovery()
+        server = (soak.sinks.servers | soak.sinks.slow_servers)[name]
+        server.kill()
+        try:
+            outage.sit_out(soak, name, seconds, kills_process)
+        finally:
+            if name in soak.sinks.slow_servers:
+                self._jvm_start = self._jvm_starter.submit(server.start)
+            else:
+                server.start()
         return True
 
     def _cut(self, link):

@@ -10,6 +10,7 @@ from functools import partial
 
 from soak.client import Client
 from soak.faults import SPILL_DIRECTORY, Faults
+from soak.outage import WAL_BUDGET
 from soak.resources import Resources
 from soak.sinks import TIMEOUT, Sinks
 from soak.supervisor import Supervisor
@@ -24,7 +25,9 @@ from support.proxy import Proxy
 SECONDS_BETWEEN_FAULTS = (4, 5)
 SECONDS_TO_RECOVER = 7
 MOST_FAULTS_BETWEEN_JVM_RESTARTS = 45
-# Faults pause when the slot has stood still for the first, and the soak fails at the second.
+FAULTS_BETWEEN_OUTAGES = 50
+LONGEST_OUTAGE_SECONDS = 45
+# Faults pause when a sink has stood still for the first, and the soak fails at the second.
 SECONDS_STARVED = 20
 SECONDS_STUCK = 120
 
@@ -47,10 +50,12 @@ class Soak(ExitStack):
         self.faults = Faults(self, self.enter_context(ThreadPoolExecutor(1)))
         self.source_proxy = self.enter_context(Proxy(db))
         self.sinks = self.enter_context(Sinks(self.pipeline, db, binaries))
-        self._source = self.enter_context(closing(Client(db)))
+        self.source = self.enter_context(closing(Client(db)))
         self.callback(self.faults.wait_for_jvm)
         self.callback(self.supervisor.close)
-        self._confirmed = self._wal_end = 0
+        self.confirmed = self.wal_end = 0
+        # The slot has passed this, and so has every sink.
+        self._delivered = 0
         self._moved_at = None
         self._configure()
 
@@ -66,6 +71,7 @@ class Soak(ExitStack):
         )
         # Large transactions span batches, and small ones share them, which spares the CPU.
         pipeline.source["catch_up_window"] = "1MiB"
+        pipeline.source["wal_budget"] = WAL_BUDGET
         pipeline.config["batch"] = {"max_bytes": "64KiB", "linger": "100ms"}
         # A backlog fills this memory, and the more there is, the larger a leak it could hide.
         pipeline.config["batch"]["memory"] = "1MiB"
@@ -102,21 +108,31 @@ class Soak(ExitStack):
                 return False
             time.sleep(0.1)
 
+    def require_recovery(self):
+        assert self._recover(SECONDS_STUCK), "the sinks did not catch up"
+
+    def note_progress(self):
+        self._moved_at = time.monotonic()
+
     def _inflict_faults(self, seconds):
         chance = random.Random(self.seed)
         slow_restarts = self.faults.slow_restarts(self.seed)
         slow_every = min(MOST_FAULTS_BETWEEN_JVM_RESTARTS, max(int(seconds / 12), 5))
+        outage_seconds = min(seconds / 6, LONGEST_OUTAGE_SECONDS)
         due = started = time.monotonic()
         number = 0
         # One process lives through the last third, so that a leak has time to show. However slow
-        # the machine, each part lasts for one fault of every family.
-        for end, spares_process, fewest in [(seconds * 2 / 3, False, 8), (seconds, True, 4)]:
+        # the machine, each part lasts for one fault of every family, and an outage.
+        for end, spares_process, fewest in [(seconds * 2 / 3, False, 9), (seconds, True, 5)]:
             faults = self.faults.drawn(self.seed, spares_process)
+            outages = self.faults.outages(self.seed, outage_seconds, spares_process)
             enough = number + fewest
             while number < enough or time.monotonic() < started + end:
                 number += 1
                 is_slow = self.sinks.slow_servers and number % slow_every == 0
-                if self.faults.inflict(*next(slow_restarts if is_slow else faults)):
+                is_outage = (enough - number) % FAULTS_BETWEEN_OUTAGES == 2
+                deck = outages if is_outage else slow_restarts if is_slow else faults
+                if self.faults.inflict(*next(deck)):
                     due += chance.uniform(*SECONDS_BETWEEN_FAULTS)
                     self._let_it_breathe(due)
 
@@ -130,8 +146,8 @@ class Soak(ExitStack):
 
     def _recover(self, seconds):
         self._look()
-        target = self._wal_end
-        self.watch(seconds, until=lambda: self._confirmed >= target)
+        target = self.wal_end
+        return self.watch(seconds, until=lambda: self._delivered >= target)
 
     def _seconds_still(self):
         return time.monotonic() - self._moved_at
@@ -140,14 +156,18 @@ class Soak(ExitStack):
         self.supervisor.tend()
         if self.faults.jvm_is_starting():
             self._moved_at = time.monotonic()
-        if positions := self._source.row(POSITIONS):
-            confirmed, self._wal_end = map(lsn_number, positions)
-            if confirmed > self._confirmed:
-                self._confirmed, self._moved_at = confirmed, time.monotonic()
+        if positions := self.source.row(POSITIONS):
+            self.confirmed, self.wal_end = map(lsn_number, positions)
+            # Past the budget the slot moves without the sinks, so it alone shows too little.
+            status = self.supervisor.process.status()
+            durable = lsn_number((status and status["positions"]["durable"]) or "0/0")
+            delivered = min(self.confirmed, durable)
+            if delivered > self._delivered:
+                self._delivered, self._moved_at = delivered, time.monotonic()
                 # Only now is it sure to have every sink open.
                 self.resources.sample(self.supervisor.process)
             for totals in self.totals.values():
-                totals.note_progress(confirmed, self._wal_end)
+                totals.note_progress(delivered, self.wal_end)
         for name, totals in self.totals.items():
             assert not totals.wrong, f"{name} showed a total of {totals.wrong[0]}"
-        assert self._seconds_still() < SECONDS_STUCK, "the slot has stopped moving"
+        assert self._seconds_still() < SECONDS_STUCK, "a sink or the slot has stopped moving"

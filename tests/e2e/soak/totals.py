@@ -15,15 +15,15 @@ class Totals:
         self.excuse_a_load()
 
     def excuse_a_load(self):
-        """Until the slot has twice passed the end of the WAL. The first time shows that the load
+        """Until the sinks have twice passed the end of the WAL. The first time shows that the load
         is over, and the second that the stream has passed the newest of its snapshots."""
         self._laps_left = 2
         self._lap_end = None
 
-    def note_progress(self, confirmed, wal_end):
+    def note_progress(self, delivered, wal_end):
         if self._lap_end is None:
             self._lap_end = wal_end
-        elif self._laps_left and confirmed > self._lap_end:
+        elif self._laps_left and delivered > self._lap_end:
             self._laps_left -= 1
             self._lap_end = wal_end
 
