@@ -8,6 +8,7 @@
 #include <bit>
 #include <cstdint>
 
+#include "core/bad_bytes.h"
 #include "core/error.h"
 #include "core/text.h"
 
@@ -39,15 +40,14 @@ const CodePage* code_page_of(std::string_view encoding) {
 }
 
 void add_bad_byte(char byte, std::string& out) {
-  out += fmt::format("{}x{}", ServerText::kBadByteMark, hex({&byte, 1}));
+  out += fmt::format("{}x{}", kBadByteMark, hex({&byte, 1}));
 }
 
 std::string from_utf8(std::string_view text) {
   const std::string mended = as_utf8(text);
   std::string out;
   for (std::size_t i = 0, mark_end = 0; i < text.size(); ++i) {
-    if (text.substr(i).starts_with(ServerText::kBadByteMark))
-      mark_end = i + ServerText::kBadByteMark.size();
+    if (text.substr(i).starts_with(kBadByteMark)) mark_end = i + kBadByteMark.size();
     if (mended[i] == text[i] && i >= mark_end) {
       out += text[i];
     } else {
@@ -60,12 +60,6 @@ std::string from_utf8(std::string_view text) {
 }  // namespace
 
 void ServerText::Close::operator()(void* converter) const { iconv_close(converter); }
-
-std::string ServerText::with_escapes(std::string text) {
-  for (auto at = text.find(kBadByteMark); at != std::string::npos; at = text.find(kBadByteMark, at))
-    text.replace(at, kBadByteMark.size(), "\\");
-  return text;
-}
 
 bool ServerText::needs_conversion_here(std::string_view encoding) {
   return code_page_of(encoding) != nullptr;

@@ -17,12 +17,6 @@ namespace tidemark::postgres {
 
 class ServerText {
  public:
-  // Comes before "x" and the two hex digits of a byte that is no character. It is U+FDD0, which
-  // Unicode keeps for a program's own use, so marked text can be stored wherever UTF-8 can.
-  static constexpr std::string_view kBadByteMark = "\xEF\xB7\x90";
-  // With a backslash for each mark, which makes \xNN of the byte.
-  static std::string with_escapes(std::string text);
-
   // `encoding` is a value of server_encoding.
   static bool needs_conversion_here(std::string_view encoding);
   explicit ServerText(std::string_view encoding);

@@ -4,18 +4,16 @@
 
 #include <algorithm>
 
+#include "core/bad_bytes.h"
 #include "core/text.h"
 #include "format/describe_row.h"
 #include "os/log.h"
-#include "pgwire/server_text.h"
 
 namespace tidemark {
 namespace {
 
-using postgres::ServerText;
-
 bool has_bad_byte(Value value) {
-  return value.has_text() && value.text().find(ServerText::kBadByteMark) != std::string_view::npos;
+  return value.has_text() && value.text().find(kBadByteMark) != std::string_view::npos;
 }
 
 // Such a value is spelled as text with \xNN for the byte, whatever its column's type.
@@ -25,7 +23,7 @@ Row with_escapes(Row row, Table& table, std::vector<std::string>& columns, Arena
   for (std::size_t i = 0; i < row.size(); ++i) {
     spelled[i] = row[i];
     if (!has_bad_byte(row[i])) continue;
-    spelled[i] = Value{arena.copy(ServerText::with_escapes(std::string{row[i].text()}))};
+    spelled[i] = Value{arena.copy(escape_bad_bytes(std::string{row[i].text()}))};
     table.columns[i].type = text;
     const std::string name = display_identifier(table.columns[i].name);
     if (std::ranges::count(columns, name) == 0) columns.push_back(name);

@@ -382,6 +382,7 @@ def test_what_only_the_plan_or_the_listener_refuses_is_found(db, t, pipeline):
     del pipeline.config["api"]
     pipeline.config["sinks"]["new"] = {"url": "file:new"}
     db.sql("ALTER TABLE t DROP CONSTRAINT t_pkey, REPLICA IDENTITY FULL")
-    assert_both_say("no free replication slot")
     pipeline.source["on_drift"] = "stop"
     assert_both_say("drift")
+    del pipeline.source["on_drift"]
+    assert_both_say("no free replication slot")

@@ -1,6 +1,5 @@
 """What is confirmed, and when."""
 
-
 import pytest
 
 from harness.waiting import wait_until

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <utility>
 
+#include "core/bad_bytes.h"
 #include "core/packed_row.h"
 #include "pgwire/copy_text.h"
 #include "pgwire/key_match.h"
@@ -64,7 +65,7 @@ std::string KeyedReader::literal_of(std::string_view text) const {
   if (!ServerText::needs_conversion_here(sql_.server_encoding())) return quote_literal(text);
   std::string escaped;
   for (const char c : quote_literal(text)) escaped.append(c == '\\' ? 2 : 1, c);
-  return 'E' + ServerText::with_escapes(std::move(escaped));
+  return 'E' + escape_bad_bytes(std::move(escaped));
 }
 
 std::string KeyedReader::published_rows() const {

@@ -18,6 +18,7 @@ constexpr int kMessagesPerTurn = 2048;
 constexpr Duration kSlotMoveTimeout = 5s;
 // The longest that an idle lane waits for another at a switch.
 constexpr Duration kLongestUnevenWait = 1s;
+constexpr Duration kTimeToFinishWindow = 5s;
 // Each change costs a reconnect, and the kind of transaction that forced one tends to recur.
 constexpr auto kEarlyTransactionsOffFor = 10min;
 
@@ -46,10 +47,6 @@ SlotReader::SlotReader(Setup setup, Connection replication)
   if (is_own_slot() && is_standby(replication))
     timeline_teller_.emplace(connect_for_stream(*setup_.survey, {}));
   open_walsender(std::move(replication), setup_.request.from);
-  if (is_own_slot()) {
-    log::info("streaming from slot {} at {}", setup_.slot,
-              std::max(released_, setup_.request.from).text());
-  }
 }
 
 // An early transaction may have to be read again, which a temporary slot does not live to see.
@@ -65,6 +62,8 @@ void SlotReader::open_walsender(Connection replication, Lsn from) {
   released_ = std::max(released_, require_unmoved_slot(lookups_.connection().get()));
   lookups_.connection().close();
   if (catch_up_) catch_up_->give_up_control();
+  if (is_own_slot())
+    log::info("streaming from slot {} at {}", setup_.slot, std::max(released_, from).text());
 }
 
 void SlotReader::reopen_walsender(Lsn from) {
@@ -187,6 +186,7 @@ ChangeReader::Input SlotReader::take_messages(Batcher& out, Instant now) try {
     if (!frame) {
       if (out.in_transaction()) throw ProtocolError{"a window ends inside a transaction"};
       mode_ = Mode::AfterWindow;
+      window_ended_ = now;
       return Input::AwaitsRelease;
     }
     if (const auto* const data = std::get_if<XLogData>(&*frame)) {
@@ -299,6 +299,12 @@ void SlotReader::send_status(Instant now) {
                  .flushed = released_,
                  .request_reply = next_status_ != Instant{}});
   next_status_ = now + std::min(status_interval(stream_->sender_timeout()), silence_limit_ / 3);
+}
+
+// Each release between windows has the server decode again, so the lanes get time to finish first.
+bool SlotReader::takes_release() const {
+  return mode_ != Mode::Window &&
+         (mode_ != Mode::AfterWindow || Clock::now() >= window_ended_ + kTimeToFinishWindow);
 }
 
 Checkpoint SlotReader::checkpoint_at(Lsn offset) {

@@ -41,7 +41,7 @@ class SlotReader final : public ChangeReader {
   Input read(Batcher& out, const Conditions& conditions, Instant now) override;
   Runner::Turn next_turn(Input input, const Conditions& conditions, Instant now) override;
   [[nodiscard]] Lsn released() const override { return released_; }
-  [[nodiscard]] bool takes_release() const override { return mode_ != Mode::Window; }
+  [[nodiscard]] bool takes_release() const override;
   Checkpoint checkpoint_at(Lsn offset) override;
   void release(const Checkpoint& checkpoint, Instant now) override;
   void await_release() override;
@@ -87,6 +87,7 @@ class SlotReader final : public ChangeReader {
   Instant last_heard_;
   Instant next_status_;
   std::optional<Instant> uneven_since_;
+  Instant window_ended_;
   // The window showed a transaction that must be read without early transactions.
   bool must_reread_ = false;
   Lsn heard_;

@@ -1,0 +1,20 @@
+// How a source passes on a byte that is no character, inside text that is otherwise UTF-8.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace tidemark {
+
+// Comes before "x" and the byte's two hex digits. It is U+FDD0, which Unicode keeps for a program's
+// own use, so marked text can be stored wherever UTF-8 can.
+inline constexpr std::string_view kBadByteMark = "\xEF\xB7\x90";
+
+// With a backslash for each mark, which makes \xNN of the byte.
+inline std::string escape_bad_bytes(std::string text) {
+  for (auto at = text.find(kBadByteMark); at != std::string::npos; at = text.find(kBadByteMark, at))
+    text.replace(at, kBadByteMark.size(), "\\");
+  return text;
+}
+
+}  // namespace tidemark
