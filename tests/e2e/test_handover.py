@@ -92,7 +92,9 @@ def test_a_load_goes_on_from_its_last_page(request, db, pipeline, handover, sink
     rows = 30_000
     create_table(db, rows)
     pipeline.source["load_workers"] = 1
-    pipeline.config["batch"] = {"max_rows": 50, "memory": "16KiB"}
+    # Small batches slow the load. Kafka's transactions slow it enough.
+    batch = 500 if sink == "kafka-once" else 50
+    pipeline.config["batch"] = {"max_rows": batch, "memory": f"{batch // 3}KiB"}
 
     def pages_done():
         if not pipeline.state_file.exists():
@@ -108,7 +110,7 @@ def test_a_load_goes_on_from_its_last_page(request, db, pipeline, handover, sink
 
     with SINKS[sink](request.getfixturevalue) as store:
         # However late the kill is, the load does not end.
-        process = pipeline.start(env=crash_at("during-snapshot", 560))
+        process = pipeline.start(env=crash_at("during-snapshot", (rows - 2000) // batch))
         wait_until(lambda: pages_done() or not process.running, "a finished chunk")
         process.popen.kill()
         assert process.popen.wait() in (-signal.SIGKILL, CRASHED), process.log
