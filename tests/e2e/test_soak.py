@@ -68,6 +68,7 @@ def add_sinks(soak, fixture):
 def problems(soak, copies):
     for name, copy in soak.sinks.copies.items():
         yield from copies.problems(name, copy, soak.pipeline.config["sinks"][name]["tables"])
+    yield from copies.missing_changes()
     for name, totals in soak.totals.items():
         yield from (f"{name} showed a total of {total}" for total in totals.wrong[:3])
         if totals.right < FEWEST_TOTALS:

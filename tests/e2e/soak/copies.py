@@ -13,6 +13,7 @@ class Copies:
         self.source = {table: source_rows(db, f"SELECT * FROM {table}") for table in tables}
         self.events = Counter()
         self.repeats = Counter()
+        self._positions = defaultdict(set)
 
     def problems(self, name, copy, tables):
         if isinstance(copy, Log):
@@ -36,6 +37,14 @@ class Copies:
                 if rows:
                     yield f"{name} {verb} {rows.total()} rows of {table}, such as {min(rows):.300}"
 
+    def missing_changes(self):
+        """Among the logs audited so far, which must agree from where the last of them began."""
+        start = max(min(positions) for positions in self._positions.values())
+        history = {place for place in set().union(*self._positions.values()) if place >= start}
+        for name, positions in self._positions.items():
+            if missing := history - positions:
+                yield f"{name} lacks {len(missing)} changes, from {min(missing)}"
+
     def _replay(self, name, log):
         self.events[name] = self.repeats[name] = 0
         held = defaultdict(list)
@@ -53,6 +62,8 @@ class Copies:
                 self.repeats[name] += 1
             else:
                 highest = place or highest
+                if place:
+                    self._positions[name].add(place)
                 yield event
 
 

@@ -5,8 +5,10 @@ import signal
 import time
 from collections import Counter
 from functools import partial
+from itertools import dropwhile
 
 from soak import outage
+from soak.sinks import Log
 
 SPILL_DIRECTORY = "spill"
 # PostgreSQL's and Kafka's clients leave it to TCP to end a silent connection.
@@ -57,12 +59,13 @@ class Faults:
         return dealt(cards, random.Random(seed))
 
     def outages(self, seed, seconds, spares_process):
+        """The part that kills the process starts with a log, and the other with a mirror."""
         sinks = self._soak.sinks
-        cards = [
-            (f"long outage of {name}", partial(self._outage, name, seconds, not spares_process))
-            for name in sinks.servers | sinks.slow_servers
-        ]
-        return dealt(cards, random.Random(f"{seed} {spares_process} outages"))
+        names = dealt(list(sinks.servers | sinks.slow_servers), random.Random(f"{seed} outages"))
+        for name in dropwhile(
+            lambda name: isinstance(sinks.copies[name], Log) == spares_process, names
+        ):
+            yield f"long outage of {name}", partial(self._outage, name, seconds, not spares_process)
 
     def inflict(self, name, fault):
         self.history.append(f"{time.strftime('%H:%M:%S', time.gmtime())} {name}")
