@@ -119,7 +119,11 @@ def _is_copied(event):
 def _sent(event):
     id = (event["key"] or {}).get("id")
     old_id = None if event["op"] == "insert" else (event["old"] or {}).get("id", id)
-    return Change(event["table"], event["op"], id, old_id, event["xid"], event["new"] or {}, None)
+    row = dict(event["new"] or {})
+    # A large value that an update left out may be read from the source, and so be a later one.
+    if event["op"] == "update":
+        row.pop("notes", None)
+    return Change(event["table"], event["op"], id, old_id, event["xid"], row, None)
 
 
 def _differences(committed, found, load):
