@@ -103,7 +103,7 @@ def test_one_customer_with_very_many_orders_takes_no_more_memory(db, pipeline, d
     pipeline.source["snapshot"] = "never"
     pipeline.catch_up()
     db.sql("UPDATE customers SET name = repeat('x', 1500) WHERE id = 1")
-    pipeline.catch_up(prefix=["prlimit", f"--data={130 << 20}"])
+    pipeline.catch_up(prefix=["prlimit", "--stack=1000000", f"--data={100 << 20}"])
     assert (
         sum(path.read_bytes().count(b"\n") for path in pipeline.log_dir.glob("*.jsonl")) == 100002
     )
@@ -129,9 +129,9 @@ def test_a_new_query_or_new_columns_bring_a_reload(db, pipeline, document):
     db.sql(
         "ALTER TABLE orders ADD note text DEFAULT 'n'; UPDATE orders SET note = 'm' WHERE id = 1"
     )
-    wait_until(lambda: len(pipeline.events) >= 7, "the reload")
+    wait_until(lambda: len(pipeline.events) >= 8, "the reload")
     process.wait_until_streaming().stop()
-    assert [event["op"] for event in pipeline.events[3:]] == ["truncate", "read", "read", "read"]
+    assert [event["op"] for event in pipeline.events[3:]] == ["read", "truncate", *["read"] * 3]
     document["query"] = f"{ALL} WHERE o.id = ANY($1)"
     pipeline.catch_up()
     assert_right(db, pipeline)

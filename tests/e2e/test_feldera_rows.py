@@ -110,7 +110,7 @@ def test_values_read_again_do_not_pile_up_in_memory(db, pipeline, faulty_feldera
     db.sql("UPDATE t SET id = id + 1000")
     counts = set()
     faulty_feldera.double.behaviour.observer = lambda tables: counts.add(len(tables["t"].keyed))
-    pipeline.catch_up(prefix=["prlimit", "--data=80000000"])
+    pipeline.catch_up(prefix=["prlimit", "--stack=1000000", "--data=48000000"])
     assert counts == {100}
     assert sorted(faulty_feldera.double.engine.tables["t"].keyed) == [
         (n,) for n in range(1001, 1101)
@@ -118,7 +118,7 @@ def test_values_read_again_do_not_pile_up_in_memory(db, pipeline, faulty_feldera
 
 
 @pytest.mark.parametrize("change", ["UPDATE t SET id = 2", "DELETE FROM t"])
-def test_a_thin_identity_in_old_wal_fails_only_at_the_change_that_lacks_the_key(
+def test_a_thin_identity_in_old_wal_brings_a_backfill_only_at_the_change_that_lacks_the_key(
     db, pipeline, feldera, change
 ):
     db.sql("CREATE TABLE t (id int PRIMARY KEY, v text NOT NULL UNIQUE)")
@@ -136,9 +136,7 @@ def test_a_thin_identity_in_old_wal_fails_only_at_the_change_that_lacks_the_key(
     feldera.assert_equal()
 
     under_thin_identity(change)
-    assert "does not say which row" in pipeline.refusal()
-    pipeline.source["on_gap"] = "reload"
-    pipeline.catch_up()
+    assert "does not say which row" in pipeline.catch_up().log
     feldera.assert_equal()
 
 

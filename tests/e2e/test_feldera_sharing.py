@@ -113,7 +113,9 @@ def test_a_table_stays_shared_under_another_machine_url_or_name(db, pipeline, fa
     pipeline.command("backfill", "t").wait()
     process.stop()
     pipeline.config["sinks"] = {"renamed": pipeline.sink}
-    assert "held rows before" in refusal_of_both(pipeline)
+    process = pipeline.stream()
+    pipeline.command("backfill", "t").wait()
+    process.stop()
     assert ids(feldera) == [1, 100]
 
 

@@ -181,7 +181,7 @@ const TableEncoder& Feed::encoder_for(Lane& lane, const Table& shape) const {
   // No ALTER can change what is already in the WAL, and inserts need no identity.
   if (const auto problem = encoder.identity_problem()) {
     log::warn_once(fmt::format(
-        "in changes being read, {}; an update or delete among them would stop the pipeline",
+        "in changes being read, {}; an update or delete among them brings a backfill",
         problem->cause()));
   }
   return encoder;
