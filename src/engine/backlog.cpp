@@ -66,8 +66,10 @@ bool Backlog::needs_rewind(const Moment& moment) const {
   return std::ranges::any_of(moment.lanes | std::views::values, [&](const LaneStanding& lane) {
     if (!lane.durable) return false;
     if (lane.is_stranded) return lane.accepted.after >= Cursor::at(ledger_->floor()).after;
-    return !is_full() && is_troubled(lane, moment.now) &&
-           !journal_->holds_after(need_of(lane).after);
+    // The source is released only past transactions that the journal has whole.
+    const Cursor need = need_of(lane);
+    const Cursor from = need.boundary >= ledger_->floor() ? Cursor::at(need.boundary) : need;
+    return !is_full() && is_troubled(lane, moment.now) && !journal_->holds_after(from.after);
   });
 }
 
@@ -111,13 +113,17 @@ bool Backlog::tend(const Moment& moment) {
 void Backlog::weigh(const Moment& moment) {
   const Config& config = moment.config;
   const auto& health = moment.health;
+  const std::uint64_t budget = health ? wal_budget_of(config, *health).value_or(0) : 0;
   is_over_budget_ = config.source.on_wal_budget == OnWalBudget::Journal && health &&
-                    health->retention &&
-                    health->retention->bytes >= wal_budget_of(config, *health).value_or(0) / 10 * 9;
+                    health->retention && health->retention->bytes >= budget / 10 * 9;
+  const Lsn flushed = health ? health->flushed : Lsn{};
   const Lsn floor = ledger_->floor();
   const JournalEntry* const oldest = journal_->oldest();
   const auto lies_in_journal = [&](const LaneStanding& lane) {
-    const bool lags = is_troubled(lane, moment.now) ||
+    // Capture keeps to the fastest lane's pace, so that one lags only the source.
+    const bool is_slow = is_over_budget_ && lane.durable && lane.waiting_since &&
+                         log_bytes_between(lane.durable->boundary, flushed) >= budget / 2;
+    const bool lags = is_slow || is_troubled(lane, moment.now) ||
                       (oldest != nullptr && lane.accepted.after < oldest->from.after);
     return lane.durable && (lane.role == Role::RemovedLog ||
                             (lags && (is_over_budget_ || lane.durable->boundary < floor)));
@@ -163,6 +169,9 @@ bool Backlog::make_room(const Moment& moment) {
     return (lane.wants_more && lane.role != Role::Cleaner && lane.accepted.after >= last_event) ||
            lane.needs_capture_through > end.boundary;
   });
+  const bool has_trouble = std::ranges::any_of(lanes, [&](const LaneStanding& lane) {
+    return lane.durable && is_troubled(lane, moment.now);
+  });
   const bool must_go_on = is_wanted || (is_holding_ && !is_full());
   while (journal_->tail_bytes() > moment.config.memory_budget / 2) {
     const JournalEntry& oldest = *journal_->oldest();
@@ -171,7 +180,7 @@ bool Backlog::make_room(const Moment& moment) {
     if (!all_took && !must_go_on) return false;
     // Once there is a run it goes on, since a hole would keep it from ever taking more.
     const bool keeps_all =
-        is_holding_ || moment.config.journal.retention || journal_->segments().run();
+        is_holding_ || has_trouble || moment.config.journal.retention || journal_->segments().run();
     const bool is_kept =
         (all_took && !keeps_all) || write_out(moment, [&] { return journal_->write_out(oldest); });
     if (!is_kept && !all_took && !(is_wanted && may_strand(moment, oldest))) return false;

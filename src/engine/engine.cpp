@@ -15,6 +15,8 @@ constexpr Duration kFirstComplaint = 5s;
 constexpr Duration kComplaintInterval = 30s;
 // After a failure, for the healthy sinks to finish what they have, so that it is not sent again.
 constexpr Duration kTimeToStopAfterFailure = 3s;
+// At a stop, the cleaner may be waiting for a log that has ended behind it.
+constexpr Duration kTimeToClean = 1s;
 
 template <typename Error>
 bool is_a(const std::exception_ptr& error) {
@@ -188,11 +190,18 @@ std::optional<Instant> Engine::wind_up(Instant now) {
     for (const auto& lane : lanes_ | std::views::values) lane->stop();
   }
   bool all_have_ended = has_stopped_lanes_;
-  for (const auto& lane : lanes_ | std::views::values) {
+  bool sinks_have_ended = has_stopped_lanes_;
+  for (const auto& [name, lane] : lanes_) {
     const Lane::Outcome outcome = lane->outcome();
     if (outcome.kind == Kind::Ended && outcome.error) fail(outcome.error);
-    all_have_ended =
-        all_have_ended && (outcome.kind == Kind::Ended || outcome.kind == Kind::GaveUp);
+    if (outcome.kind == Kind::Ended || outcome.kind == Kind::GaveUp) continue;
+    all_have_ended = false;
+    sinks_have_ended = sinks_have_ended && name == OutboxCleaner::kName;
+  }
+  if (sinks_have_ended && !all_have_ended) {
+    sinks_ended_at_ = earlier(sinks_ended_at_, now);
+    if (now - sinks_ended_at_.value_or(now) > kTimeToClean)
+      lanes_.at(OutboxCleaner::kName)->give_up("the pipeline has ended");
   }
   if (all_have_ended && !capture.is_finishing) capture_->finish(false);
   if (!(all_have_ended && capture.has_ended) &&

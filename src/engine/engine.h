@@ -56,6 +56,7 @@ class Engine {
   std::optional<Instant> stop_deadline_;
   bool has_stopped_lanes_ = false;
   bool is_overdue_ = false;
+  std::optional<Instant> sinks_ended_at_;
   std::exception_ptr failure_;
 };
 

@@ -47,6 +47,8 @@ struct LaneStanding {
   bool has_failed = false;
   // The journal lacks what it needs next.
   bool is_stranded = false;
+  // It has passed over changes that are gone, and its tables have yet to be read again.
+  bool owes_reload = false;
   // Someone waits for what is durable and not visible yet.
   bool is_awaited = false;
   // It will read nothing beyond this. Nothing if it has not said.

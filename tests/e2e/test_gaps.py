@@ -152,7 +152,8 @@ def test_a_slot_without_state_is_taken_over_and_the_sink_replaced(db, pipeline, 
     pipeline.state_file.unlink()
     db.sql("UPDATE t SET id = 2")
     assert "taking it over" in pipeline.catch_up().log
-    assert pipeline.summary()[1:] == [("truncate", None), ("read", {"id": 2, "v": None})]
+    row = {"id": 2, "v": None}
+    assert pipeline.summary()[1:] == [("update", row), ("truncate", None), ("read", row)]
 
 
 def test_a_slot_made_by_someone_else_is_streamed_from_where_it_stands(db, pipeline):

@@ -117,9 +117,10 @@ def test_a_slow_load_outlasts_the_roles_timeouts_and_shows_progress(db, pipeline
     for timeout in ("statement", "idle_in_transaction_session", "idle_session"):
         db.sql(f"ALTER DATABASE {db.name} SET {timeout}_timeout = '500ms'")
     process, read_all = held_load()
-    process.wait_for_log("rows/s, ETA")
+    process.wait_for_trouble("waiting for sink")
     assert len(read_all()) == 5003
     assert "retrying" not in process.wait().log
+    assert "rows/s, ETA" in process.log
 
 
 def test_sigterm_during_a_load_stops_at_once_and_the_load_starts_again(db, pipeline, held_load):
@@ -208,8 +209,9 @@ def test_a_write_begun_before_its_keyless_table_was_added_is_not_lost(db, pipeli
     wait_until(lambda: db.rows("SELECT FROM pg_replication_slots WHERE temporary"))
     writer.execute("COMMIT")
     process.wait()
-    assert [(e["op"], e["table"]) for e in pipeline.events] == [("read", "u")] * 2 + [
-        ("insert", "t")
+    assert [(e["op"], e["table"]) for e in pipeline.events] == [
+        ("insert", "t"),
+        *[("read", "u")] * 2,
     ]
     wait_until(lambda: not db.rows("SELECT FROM pg_replication_slots WHERE temporary"))
 

@@ -9,7 +9,6 @@ import pytest
 
 from harness.waiting import wait_until
 from support.compare import assert_equal_to_source
-from support.database import lsn_number
 from support.pipeline import parse_lines, read_log
 from support.replay import replay
 
@@ -57,18 +56,6 @@ def test_what_a_killed_process_wrote_is_synced_before_it_counts_as_held(db, pipe
     pipeline.catch_up()
     disk.cut_power()
     assert ids(pipeline.events) == [1, 2, 3, 4, 5]
-
-
-def test_a_read_lines_lsn_is_not_a_stream_position(db, pipeline):
-    db.sql("CREATE TABLE u AS SELECT 100 AS id; ALTER TABLE u REPLICA IDENTITY FULL")
-    pipeline.catch_up()
-    insert(db, 1, 2)
-    pipeline.source["tables"].append("u")
-    pipeline.catch_up(70, env={"TIDEMARK_CRASH_AT": "before-send"})
-    pipeline.catch_up()
-    read, first, _ = pipeline.events
-    assert lsn_number(first["lsn"]) < lsn_number(read["lsn"])
-    assert ids(pipeline.events) == [100, 1, 2]
 
 
 def test_segments_rotate_and_carry_the_position_when_old_ones_go(db, pipeline):

@@ -152,8 +152,9 @@ def test_rows_and_bytes_by_table_and_operation(db, t, pipeline):
     api.wait()
     metrics = api.metrics()
     rows, sizes = by_op(metrics, "rows_total"), by_op(metrics, "row_bytes_total")
-    assert rows == {"read": 2, "insert": 3, "update": 1, "delete": 2, "truncate": 1}
-    assert sizes == {"read": 5, "insert": 9, "update": 8, "delete": 3, "truncate": 0}
+    # Each sink's load reads the table.
+    assert rows == {"read": 4, "insert": 3, "update": 1, "delete": 2, "truncate": 1}
+    assert sizes == {"read": 10, "insert": 9, "update": 8, "delete": 3, "truncate": 0}
     assert metrics['rows_total schema="public",table="u",op="insert"'] == 1
     assert metrics['row_bytes_total schema="public",table="u",op="insert"'] == 5
 
@@ -165,7 +166,7 @@ def test_a_failing_sink_shows_in_retries_lag_and_its_own_latency(db, pipeline, h
     api = serve(pipeline)
     healthy = wait_for(api, 'wal_status status="reserved"', 1)
     assert healthy['phase phase="streaming"'] == healthy["source_up"] == 1
-    assert healthy["wal_budget_bytes"] == 2**30
+    assert healthy["wal_budget_bytes"] == 2**30 // 5 * 4
     assert healthy["safe_wal_size_bytes"] == pytest.approx(2**30, rel=0.05)
 
     hook.decide = lambda _: Answer(503, b'a "reason"\n} 1\n')

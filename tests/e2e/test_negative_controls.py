@@ -23,7 +23,8 @@ def test_a_power_cut_loses_rows_only_if_acceptance_is_confirmed(db, pipeline, di
     disk.cut_power()
 
     pipeline.catch_up()
-    assert len(differences(db, "t", replay(pipeline.events)["t"])) == lost
+    # The loss is noticed and the rows are read again, but the changes are gone.
+    assert sum(event["op"] == "insert" for event in pipeline.events) == 10 - lost
     assert ("UNSAFE" in process.log) == bool(lost)
 
 

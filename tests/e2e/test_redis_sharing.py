@@ -143,14 +143,17 @@ def test_a_namesake_is_refused_unless_it_has_moved_or_follows_a_drop(
     assert ids(cache) == []
 
 
-def test_check_sees_a_reload_among_others_keys_and_a_namesake_that_took_over(db, pipeline, cache):
+def test_a_new_shape_spares_others_keys_and_check_sees_a_namesake_that_took_over(
+    db, pipeline, cache
+):
     db.sql("INSERT INTO t VALUES (1)")
     cache.tamper("t", [99], [{"id": 99, "v": "theirs"}])
     pipeline.catch_up()
     pipeline.command("check").wait()
     cache.sink["shape"] = [{"mask": {"v": "null"}}]
-    assert "which is shared" in refusal_of_both(pipeline)
-    del cache.sink["shape"]
+    pipeline.command("check").wait()
+    pipeline.catch_up()
+    assert ids(cache) == [1, 99]
     source = cache.client.hget(PROGRESS, "source")
     cache.client.hset(PROGRESS, "source", "another")
     assert "another database" in refusal_of_both(pipeline)

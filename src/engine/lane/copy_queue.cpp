@@ -62,7 +62,9 @@ void CopyQueue::follow(TableId table, const CopyRecord& record) {
   TableRoute& route = setup_.route.tables[table];
   const bool starts_over = job != nullptr && job->is_load() && job->point == Lsn{};
   route.skip_below = std::max(record.skip_below, job != nullptr ? job->point : Lsn{});
-  if (starts_over && !is_log_) route.skip_below = Lsn::never();
+  const bool is_added_later =
+      starts_over && job->removal == Removal::None && record.skip_below != Lsn{};
+  if (is_added_later || (starts_over && !is_log_)) route.skip_below = Lsn::never();
   // Rows stand in for earlier changes only if they are delivered, and never for events, whose rows
   // may have been deleted since.
   if (!route.operations.has(Op::Read) || is_outbox(table)) route.skip_below = {};
@@ -113,7 +115,7 @@ void CopyQueue::observe(const Batch& batch) {
   std::map<TableId, std::string> touched;
   for (const auto& table : batch.tables()) {
     for (const auto& [id, job] : loads_) {
-      if (job.removal == Removal::None &&
+      if (job.removal == Removal::None && setup_.route.tables[id].skip_below != Lsn::never() &&
           (id == table->id || survey_.tables[id].reads.contains(table->id)))
         touched[id] = job.id;
     }
@@ -211,6 +213,8 @@ void CopyQueue::give_up_or_rethrow(const StopError& error) {
 
 BatchId CopyQueue::send(std::unique_ptr<Batch> batch) {
   setup_.parts.monitor.count(*batch);
+  // The sink may keep the lane waiting from here on.
+  if (snapshot_) report(setup_.parts.runner.now());
   return setup_.send(std::move(batch));
 }
 

@@ -270,6 +270,8 @@ bool Lane::rests() {
   } else if (is_paused_) {
     set_state(LaneState::Paused);
     set_outcome(Outcome::Kind::Paused);
+  } else if (const Outcome last = outcome(); last.kind == Outcome::Kind::Parked) {
+    set_outcome(last.kind, last.error);
   }
   return true;
 }

@@ -40,7 +40,9 @@ class LaneReceipts final : public Receipts {
   // There was nothing to deliver up to there.
   void pass_quiet(Cursor through);
 
-  [[nodiscard]] bool has_room() const { return share_->used < share_->limit; }
+  [[nodiscard]] bool has_room() const {
+    return share_->used + (pending_.size() * sizeof(Pending)) < share_->limit;
+  }
   [[nodiscard]] bool is_settled() const { return pending_.empty(); }
   [[nodiscard]] BatchId last_durable() const { return last_id_ - pending_.size(); }
   [[nodiscard]] Cursor durable() const { return durable_; }

@@ -82,6 +82,7 @@ void Lane::lose_backlog(const BacklogLost& loss) {
     stage_->ledger->update(name_, [&](LaneStanding& standing) {
       standing.accepted = standing.durable < first ? first : floor;
       standing.durable = standing.accepted;
+      standing.owes_reload = true;
     });
     return;
   }

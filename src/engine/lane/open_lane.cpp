@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "engine/lane/stage_change.h"
 #include "engine/plan/lane_plan.h"
 #include "state/side_items.h"
 #include "transform/sink_view.h"
@@ -167,6 +168,10 @@ bool OpenLane::stream() {
     limit = std::min(limit, std::max(*replay_end_, intake_.cursor().next_break()));
   const Cursor before = intake_.cursor();
   Intake::Taken taken = intake_.take(limit);
+  // The table may be one that capture has found since the sink was opened.
+  if (intake_.take_unknown_table() &&
+      has_other_tables(stage_, *parts_.board.stage(), setup_.sink.name))
+    throw Cancelled{};
   is_dry_ = taken.why != Intake::Taken::Why::More;
   wants_more_ = intake_.cursor().after < Cursor::at(limit).after;
   if (taken.why == Intake::Taken::Why::Missing) require_backlog();
@@ -256,6 +261,7 @@ void OpenLane::publish() {
   stage_.ledger->update(setup_.sink.name, [&](LaneStanding& lane) {
     lane.visible = now.visible;
     lane.incomplete_below = now.incomplete_below;
+    lane.owes_reload = lane.owes_reload && now.incomplete_below == Lsn::never();
     lane.is_reading = now.is_reading;
     lane.wants_more = now.wants_more;
     lane.hides_replay = now.hides_replay;

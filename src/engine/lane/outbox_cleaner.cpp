@@ -96,7 +96,7 @@ bool OutboxCleaner::is_delivered(const Waiting& waiting, const Stage& stage,
   return std::ranges::all_of(stage.config->sinks, [&](const SinkConfig& sink) {
     if (outbox_for(*stage.config, sink) == nullptr) return true;
     const auto lane = lanes.find(sink.name);
-    return lane != lanes.end() && lane->second.durable &&
+    return lane != lanes.end() && lane->second.durable && !lane->second.owes_reload &&
            lane->second.durable->after >= waiting.through &&
            (!waiting.is_load || lane->second.incomplete_below != Lsn::never());
   });

@@ -190,6 +190,10 @@ class LanePlanner {
     if (!need.is_due || !(facts_.may_copy || was_due)) return;
     const bool is_added = is_first && !has_new_stream && facts_.pipeline_has_copied;
     entry.state = choose_job(copy, need, is_recorded || holds_unrecorded_rows_, is_added);
+    // A log is owed nothing from before it was given the table.
+    if (is_first && !has_new_stream && !mirrors() && entry.job()->is_load() &&
+        entry.job()->removal == Removal::None)
+      entry.skip_below = facts_.source_end;
   }
 
   [[nodiscard]] CopyJob choose_job(const LaneFacts::Copy& copy, const Need& need, bool replaces,
@@ -201,7 +205,9 @@ class LanePlanner {
       if (need.removal != Removal::None) refuse_to_empty_if_shared(copy);
       return required_job(Placement::InStream, need.removal, facts_.fresh_id);
     }
-    if (copy.is_by_key && (is_added || facts_.snapshot == SnapshotMode::Online))
+    // A snapshot holds its lane's cursor, so a mirror that was let go during one would be again.
+    const bool must_follow = was_let_go_ && mirrors() && !there(copy).needs_order;
+    if (copy.is_by_key && (is_added || must_follow || facts_.snapshot == SnapshotMode::Online))
       return required_job(Placement::InStream, emptying, facts_.fresh_id);
     if (replaces) refuse_to_empty_if_shared(copy);
     return required_job(Placement::Snapshot, emptying, facts_.fresh_id);
