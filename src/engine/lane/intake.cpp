@@ -54,9 +54,11 @@ bool Intake::add(const JournalEntry& entry, Position limit, Batch& joined) {
     if (event.table != nullptr) {
       if (std::exchange(original, event.table) != event.table)
         relabelled = relabeller_.relabel(*original);
+      if (relabelled == nullptr) {
+        unknown_tables_.insert(original->name);
+        continue;
+      }
       event.table = relabelled;
-      has_met_unknown_table_ = has_met_unknown_table_ || relabelled == nullptr;
-      if (relabelled == nullptr) continue;
     }
     joined.add_borrowed(event);
   }

@@ -32,8 +32,8 @@ class Intake {
   Taken take(Lsn limit);
   [[nodiscard]] Cursor cursor() const { return cursor_; }
   [[nodiscard]] bool is_near_end() const { return reader_.is_near_end(); }
-  // Whether it has passed over a table that the survey lacks, since this was last asked.
-  bool take_unknown_table() { return std::exchange(has_met_unknown_table_, false); }
+  // Those that it has passed over since this was last asked, because the survey lacks them.
+  std::set<TableName> take_unknown_tables() { return std::exchange(unknown_tables_, {}); }
 
  private:
   // False if it reached the limit.
@@ -43,7 +43,7 @@ class Intake {
   Relabeller relabeller_;
   BatchLimits limits_;
   Cursor cursor_;
-  bool has_met_unknown_table_ = false;
+  std::set<TableName> unknown_tables_;
 };
 
 }  // namespace tidemark

@@ -4,6 +4,7 @@
 
 #include "engine/lane/stage_change.h"
 #include "engine/plan/lane_plan.h"
+#include "os/log.h"
 #include "state/side_items.h"
 #include "transform/sink_view.h"
 
@@ -168,10 +169,7 @@ bool OpenLane::stream() {
     limit = std::min(limit, std::max(*replay_end_, intake_.cursor().next_break()));
   const Cursor before = intake_.cursor();
   Intake::Taken taken = intake_.take(limit);
-  // The table may be one that capture has found since the sink was opened.
-  if (intake_.take_unknown_table() &&
-      has_other_tables(stage_, *parts_.board.stage(), setup_.sink.name))
-    throw Cancelled{};
+  for (const TableName& table : intake_.take_unknown_tables()) pass_over(table);
   is_dry_ = taken.why != Intake::Taken::Why::More;
   wants_more_ = intake_.cursor().after < Cursor::at(limit).after;
   if (taken.why == Intake::Taken::Why::Missing) require_backlog();
@@ -183,6 +181,17 @@ bool OpenLane::stream() {
   copies_.observe(*taken.batch);
   deliver(std::move(taken.batch), false);
   return true;
+}
+
+void OpenLane::pass_over(const TableName& table) const {
+  // Capture may have found it since the sink was opened.
+  if (has_other_tables(stage_, *parts_.board.stage(), setup_.sink.name)) throw Cancelled{};
+  const bool had_it = parts_.state.read(
+      [&](const State& state) { return state.find_copy(setup_.sink.name, table) != nullptr; });
+  if (had_it && !can_.mirrors_tables) {
+    log::warn_once(fmt::format("sink {}: passing over changes of {}, which is no longer captured",
+                               setup_.sink.name, table.text()));
+  }
 }
 
 // Below a load's point, transactions reach only the other tables, which is half of each.

@@ -79,6 +79,7 @@ class OpenLane {
   [[nodiscard]] bool has_reached(Lsn ending) const;
   bool stream();
   void require_backlog();
+  void pass_over(const TableName& table) const;
   void deliver(std::shared_ptr<const Batch> batch, bool is_load, bool ends_replay = false);
   void before_stream(std::span<const Event> events);
   Lsn replay_end();
