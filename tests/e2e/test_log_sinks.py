@@ -229,7 +229,7 @@ def test_a_reconnect_never_leaves_half_a_line_in_a_pipe(db, pipeline, pipe):
     output = reader.read(1)
     with process.reconnecting():
         db.sql("SELECT pg_terminate_backend(%s)", db.slot("active_pid"))
+    insert(db, 2, 2)
     while output.count(b"\n") < 2:
         output += os.read(reader.fileno(), 1 << 16)
-    first, second = parse_lines(output)
-    assert first == second
+    assert ids(parse_lines(output)) == [1, 2]

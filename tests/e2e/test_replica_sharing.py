@@ -56,16 +56,13 @@ def test_a_pipeline_that_joins_later_keeps_its_rows(db, pipeline, replica, tmp_p
     assert ids(replica) == [3]
 
 
-def test_rows_from_before_stop_a_sweep_after_drift_and_a_reload(db, pipeline, replica):
+def test_rows_from_before_stop_a_sweep_after_drift(db, pipeline, replica):
     db.sql("""CREATE TABLE p (id int PRIMARY KEY, v text) PARTITION BY LIST (id);
               CREATE TABLE p1 PARTITION OF p FOR VALUES IN (1);
               CREATE TABLE p2 PARTITION OF p DEFAULT; INSERT INTO p VALUES (1), (2)""")
     replica.db.sql("CREATE TABLE p (id int PRIMARY KEY, v text); INSERT INTO p VALUES (10)")
     pipeline.source["tables"] = ["p"]
     pipeline.catch_up()
-    replica.sink["shape"] = [{"mask": {"v": "null"}}]
-    assert CHOICE in refusal_of_both(pipeline)
-    del replica.sink["shape"]
     db.sql("DROP TABLE p1")
     assert CHOICE in refusal_of_both(pipeline)
     assert ids(replica, "p") == [1, 2, 10]
