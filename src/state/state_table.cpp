@@ -1,5 +1,7 @@
 #include "state/state_table.h"
 
+#include <ctime>
+
 #include "os/log.h"
 #include "os/process.h"
 #include "os/wait.h"
@@ -16,6 +18,13 @@ constexpr Duration kGrace = 3500ms;
 constexpr Duration kAnswerTimeout = 5s;
 constexpr const char* kHolderItem = "holder";
 constexpr const char* kTryLock = "SELECT pg_try_advisory_lock(hashtextextended($1, 0))";
+
+// Unlike Clock, it counts the time that the machine was suspended.
+Duration time_since_boot() {
+  timespec now{};
+  clock_gettime(CLOCK_BOOTTIME, &now);
+  return std::chrono::seconds{now.tv_sec} + std::chrono::nanoseconds{now.tv_nsec};
+}
 
 const StateTableConfig& place_in(const Config& config) {
   if (!config.state_table) broken_invariant("the config names a table for the state");
@@ -54,7 +63,7 @@ StateTable::StateTable(const Config& config)
 StateTable::~StateTable() {
   heartbeat_ = {};
   try {
-    if (sql_ && good_until_.load() != Instant{}) remove(kHolderItem);
+    if (sql_ && good_until_.load() != Duration{}) remove(kHolderItem);
   } catch (const std::exception& error) {
     log::write(log::Level::Debug, error.what());
   }
@@ -147,10 +156,10 @@ bool StateTable::try_to_claim(const std::stop_token& stop) {
 }
 
 bool StateTable::holds_lease() {
-  if (Clock::now() < good_until_.load()) return true;
+  if (time_since_boot() < good_until_.load()) return true;
   const std::scoped_lock lock{mutex_};
   try {
-    while (Clock::now() >= good_until_.load()) ask("SELECT");
+    while (time_since_boot() >= good_until_.load()) ask("SELECT");
     return true;
   } catch (const RetryError&) {
     return false;
@@ -161,7 +170,7 @@ postgres::Result StateTable::ask(const std::string& statement,
                                  const std::vector<std::string>& parameters) {
   if (!sql_) throw RetryError{"this instance has lost its lease"};
   try {
-    const Instant sent = Clock::now();
+    const Duration sent = time_since_boot();
     postgres::Result result = sql_->query(statement, parameters, kAnswerTimeout);
     good_until_ = sent + kLease;
     return result;
@@ -173,7 +182,7 @@ postgres::Result StateTable::ask(const std::string& statement,
 
 void StateTable::lose(std::string_view why) {
   if (sql_) log::warning("this instance has lost its lease: {}", why);
-  good_until_ = Instant{};
+  good_until_ = Duration{};
   sql_.reset();
 }
 

@@ -21,7 +21,8 @@ namespace tidemark {
 // Sinks need more. The server ends a connection that has been idle for 4 s, which frees the lock of
 // a frozen holder. An instance acts only within 2.5 s of sending a query that succeeded. And since
 // the lock can also go at any moment, with its connection, a successor waits 3.5 s before acting,
-// unless the last holder said that it had finished.
+// unless the last holder said that it had finished. The holder's clock runs on while its machine is
+// suspended, as the server's does.
 class StateTable {
  public:
   using Item = Items::Item;
@@ -68,7 +69,8 @@ class StateTable {
   std::mutex mutex_;
   // Null without the lock.
   std::unique_ptr<postgres::Connection> sql_;
-  std::atomic<Instant> good_until_{};
+  // Since the machine booted. Zero without the lease.
+  std::atomic<Duration> good_until_{};
   std::jthread heartbeat_;
 };
 

@@ -3,6 +3,8 @@
 #include "sources/postgres/advice.h"
 #include "sources/postgres/catalog/table_choice.h"
 #include "sources/postgres/commands.h"
+#include "sources/postgres/restores.h"
+#include "sources/postgres/upgrades.h"
 
 namespace tidemark::postgres {
 namespace {
@@ -73,8 +75,16 @@ class SourceChecker {
                .slot_name = source_.slot,
                .slot = slot,
                .publication = publication ? publication->oid : 0,
-               .publication_is_new = !publication};
+               .publication_is_new = !publication,
+               .upgraded_from = upgraded_from(sql)};
+    if (const auto upgrade = unconfirmed_upgrade(sql, *stream_, memory_);
+        upgrade && source_.on_gap == OnGap::Stop) {
+      add_new({*upgrade}, findings_.problems);
+      stream_.reset();
+      return;
+    }
     findings_.gap = find_gap(*stream_, memory_, StreamRecord::of(memory_));
+    if (!findings_.gap) findings_.gap = find_restore(source_, *stream_, memory_, stop_);
   }
 
   void check_tables(Connection& sql) {
@@ -89,7 +99,7 @@ class SourceChecker {
     const auto survey = preview(config_, memory_, stop_, [&](const std::function<void()>& step) {
       has_all = attempt(step) && has_all;
     });
-    if (stream_) survey->add_stream(*stream_, memory_);
+    if (stream_) survey->add_stream(*stream_, memory_, findings_.gap);
     findings_.survey = survey;
 
     const SourceSchema& schema = survey->schema();

@@ -5,6 +5,10 @@
 namespace tidemark::postgres {
 namespace {
 
+std::uint32_t timeline_of(const Checkpoint& checkpoint) {
+  return Bookmark::of(checkpoint).timeline;
+}
+
 std::optional<std::string> find_other_history(const StreamFacts& facts, const SourceMemory& memory,
                                               const StreamRecord& record) {
   if (record.server != facts.server) {
@@ -53,7 +57,8 @@ std::optional<std::string> find_slot_gap(const StreamFacts& facts, const SourceM
         "max_slot_wal_keep_size)",
         facts.slot_name);
   }
-  if (released && facts.slot->confirmed > released->offset) {
+  const Lsn upgraded_at = record ? record->upgraded_at : Lsn{};
+  if (released && facts.slot->confirmed > std::max(released->offset, upgraded_at)) {
     return fmt::format(
         "slot {} stands at {}, beyond the {} that was ever confirmed from here, so it was "
         "recreated, or advanced by someone else",
@@ -72,8 +77,19 @@ std::optional<std::string> find_slot_gap(const StreamFacts& facts, const SourceM
 
 std::optional<std::string> find_gap(const StreamFacts& facts, const SourceMemory& memory,
                                     const std::optional<StreamRecord>& record) {
+  if (record && could_be_upgrade(facts, memory, *record) &&
+      facts.upgraded_from == record->server.system_id)
+    return std::nullopt;
   if (auto gap = record ? find_other_history(facts, memory, *record) : std::nullopt) return gap;
   return find_slot_gap(facts, memory, record);
+}
+
+// The new cluster's WAL begins beyond the end of the old one's.
+bool could_be_upgrade(const StreamFacts& facts, const SourceMemory& memory,
+                      const StreamRecord& record) {
+  return record.server.system_id != facts.server.system_id && record.slot == facts.slot_name &&
+         memory.released && facts.slot && !facts.slot->invalidated &&
+         facts.slot->confirmed >= memory.furthest_seen && !facts.publication_is_new;
 }
 
 Lsn shared_history(const StreamFacts& facts, const SourceMemory& memory) {

@@ -16,11 +16,16 @@ struct StreamFacts {
   Oid publication = 0;
   // It was missing when this start began.
   bool publication_is_new = false;
+  // See upgrades.h.
+  std::string upgraded_from;
 };
 
 // Why the stream cannot go on from where the memory says that the pipeline is. No I/O.
 std::optional<std::string> find_gap(const StreamFacts& facts, const SourceMemory& memory,
                                     const std::optional<StreamRecord>& record);
+// Another cluster, with a slot and a publication as pg_upgrade would have left them.
+bool could_be_upgrade(const StreamFacts& facts, const SourceMemory& memory,
+                      const StreamRecord& record);
 // See Survey::shared_history.
 Lsn shared_history(const StreamFacts& facts, const SourceMemory& memory);
 

@@ -4,7 +4,9 @@
 #include "os/log.h"
 #include "sources/postgres/commands.h"
 #include "sources/postgres/read/table_snapshot.h"
+#include "sources/postgres/restores.h"
 #include "sources/postgres/stream/slot_reader.h"
+#include "sources/postgres/upgrades.h"
 #include "sources/postgres/wal_reading.h"
 
 namespace tidemark::postgres {
@@ -35,7 +37,7 @@ class PostgresSource final : public Source {
       end_slot_reader(setup().sql(), source_.slot);
     slot_ = find_unused_slot(setup().sql(), source_.slot, stop_);
     publication_is_new_ = false;
-    return survey_ = describe(memory);
+    return survey_ = describe(memory, false);
   }
 
   void end_stream() override {
@@ -49,7 +51,7 @@ class PostgresSource final : public Source {
     File::scratch(source_.spill_dir);
     if (!survey_->is_published) {
       setup().publish(memory);
-      const auto published = describe(memory);
+      const auto published = describe(memory, true);
       if (!published->is_published || !has_same_tables(survey_->schema(), published->schema()))
         throw RetryError{"the tables changed while they were being published"};
       survey_ = published;
@@ -118,21 +120,28 @@ class PostgresSource final : public Source {
     return *setup_;
   }
 
-  std::shared_ptr<const PostgresSurvey> describe(const SourceMemory& memory) {
+  std::shared_ptr<const PostgresSurvey> describe(const SourceMemory& memory, bool has_published) {
     Connection& sql = setup().sql();
     std::shared_ptr<PostgresSurvey> survey;
     setup().describe(memory, [&](SourceSchema schema) {
-      survey = std::make_shared<PostgresSurvey>(config_, std::move(schema), sql, memory);
+      survey =
+          std::make_shared<PostgresSurvey>(config_, std::move(schema), sql, memory, has_published);
     });
     publication_is_new_ = publication_is_new_ || !survey->schema().existing;
-    survey->add_stream({.server = identify(setup().replication()),
-                        .timeline = read_timeline(setup().replication()),
-                        .wal_end = flushed_wal_end(sql),
-                        .slot_name = source_.slot,
-                        .slot = slot_,
-                        .publication = survey->schema().publication.oid,
-                        .publication_is_new = publication_is_new_},
-                       memory);
+    const StreamFacts facts{.server = identify(setup().replication()),
+                            .timeline = read_timeline(setup().replication()),
+                            .wal_end = flushed_wal_end(sql),
+                            .slot_name = source_.slot,
+                            .slot = slot_,
+                            .publication = survey->schema().publication.oid,
+                            .publication_is_new = publication_is_new_,
+                            .upgraded_from = upgraded_from(sql)};
+    if (const auto upgrade = unconfirmed_upgrade(sql, facts, memory);
+        upgrade && source_.on_gap == OnGap::Stop)
+      throw StopError{upgrade->cause, upgrade->fix};
+    const bool has_gap = find_gap(facts, memory, StreamRecord::of(memory)).has_value();
+    survey->add_stream(facts, memory,
+                       has_gap ? std::nullopt : find_restore(source_, facts, memory, stop_));
     // The catalog may have shown a commit that is not flushed yet.
     if (std::ranges::any_of(survey->tables, &SurveyedTable::may_hide_more))
       survey->end = reachable_position(sql, std::nullopt);

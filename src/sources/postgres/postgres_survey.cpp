@@ -10,11 +10,12 @@
 #include "sources/postgres/read/pages_read.h"
 #include "sources/postgres/read/table_snapshot.h"
 #include "sources/postgres/stream/slot_reader.h"
+#include "sources/postgres/upgrades.h"
 
 namespace tidemark::postgres {
 
 PostgresSurvey::PostgresSurvey(std::shared_ptr<const Config> config, SourceSchema schema,
-                               Connection& sql, const SourceMemory& memory)
+                               Connection& sql, const SourceMemory& memory, bool has_published)
     : config_{std::move(config)},
       schema_{std::move(schema)},
       tables_changed_{notice_changes(sql, *config_, schema_)},
@@ -23,19 +24,39 @@ PostgresSurvey::PostgresSurvey(std::shared_ptr<const Config> config, SourceSchem
   id = schema_.id;
   may_have_bad_text = ServerText::needs_conversion_here(schema_.encoding);
   is_published = schema_.is_published;
-  describe_tables(sql);
+  const bool is_upgraded = before_ && is_upgrade_of(*before_, schema_, sql);
+  describe_tables(sql, is_upgraded);
+  // A change to the publication cannot be told from the upgrade's, so then every table has changed.
+  keep_known_listings(is_upgraded && schema_.is_published && !has_published && before_ &&
+                      before_->settings &&
+                      before_->settings->options == schema_.publication.options());
 }
 
-void PostgresSurvey::describe_tables(Connection& sql) {
+void PostgresSurvey::keep_known_listings(bool are_all_renumbered) {
+  for (SurveyedTable& table : tables) {
+    StreamRecord::Listing listing{table.listing, table.listing};
+    if (before_ && before_->listings.contains(table.shape->name)) {
+      const StreamRecord::Listing& then = before_->listings.at(table.shape->name);
+      if (are_all_renumbered || then.in_catalog == table.listing) listing.known = then.known;
+    }
+    table.listing = listing.known;
+    now_.listings[table.shape->name] = listing;
+  }
+}
+
+void PostgresSurvey::describe_tables(Connection& sql, bool is_upgraded) {
   const StreamRecord* const before =
-      before_ && is_database(before_->server, id) ? &*before_ : nullptr;
-  const auto earlier = before != nullptr ? before->layouts : std::map<TableName, TableLayout>{};
-  std::vector<LayoutReading> readings = read_layouts(sql, schema_.catalog, schema_.tables, earlier);
+      before_ && (is_upgraded || is_database(before_->server, id)) ? &*before_ : nullptr;
+  const std::map<TableName, TableLayout> none;
+  auto earlier = before != nullptr ? before->layouts : none;
+  std::vector<LayoutReading> readings =
+      read_layouts(sql, schema_.catalog, schema_.tables, is_upgraded ? none : earlier);
   const std::string role = quoted_role(sql);
   for (const SourceTable& table : schema_.tables) {
     auto& [layout, clues] = readings[table.shape->id];
     if (table.shape->oid != 0) layout.doubted_through = schema_.columns.doubted_through(table.oid);
     const auto then = earlier.find(table.shape->name);
+    if (is_upgraded && then != earlier.end()) then->second = after_upgrade(then->second, layout);
     tables.push_back(
         {.shape = table.shape,
          .listing = table.listing,
@@ -77,14 +98,22 @@ void PostgresSurvey::describe_tables(Connection& sql) {
   }
 }
 
-void PostgresSurvey::add_stream(const StreamFacts& facts, const SourceMemory& memory) {
+void PostgresSurvey::add_stream(const StreamFacts& facts, const SourceMemory& memory,
+                                const std::optional<std::string>& restore) {
   stream_ = facts;
   gap = find_gap(facts, memory, before_);
+  if (!gap) gap = restore;
   is_remembered_stream =
       before_ && before_->server == facts.server && before_->slot == facts.slot_name;
   end = facts.wal_end;
   shared_history = postgres::shared_history(facts, memory);
-  if (facts.slot) kept_from = checkpoint_on(facts.timeline.id, facts.slot->confirmed);
+  Bookmark bookmark{facts.timeline.id};
+  if (!gap && before_ && facts.slot && memory.released) {
+    const bool is_upgraded = before_->server != facts.server;
+    now_.upgraded_at = is_upgraded ? facts.slot->confirmed : before_->upgraded_at;
+    if (!is_upgraded) bookmark.evidence = Bookmark::of(*memory.released).evidence;
+  }
+  if (facts.slot) kept_from = bookmark.at(facts.slot->confirmed);
   for (const SourceTable& table : facts.slot ? schema_.tables : std::span<SourceTable>{}) {
     tables[table.shape->id].may_hide_more =
         schema_.columns.may_learn_names(table.oid, facts.slot->confirmed);

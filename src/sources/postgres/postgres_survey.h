@@ -8,17 +8,22 @@ namespace tidemark::postgres {
 
 class PostgresSurvey final : public Survey {
  public:
-  // `sql` must still be in the snapshot that the schema was read in.
+  // `sql` must still be in the snapshot that the schema was read in. `has_published` says that
+  // the publication was changed after the memory was saved.
   PostgresSurvey(std::shared_ptr<const Config> config, SourceSchema schema, Connection& sql,
-                 const SourceMemory& memory);
+                 const SourceMemory& memory, bool has_published = false);
 
   // Fills in the gap and all that follows it, outside that snapshot.
-  void add_stream(const StreamFacts& facts, const SourceMemory& memory);
+  // `restore` is find_restore()'s word.
+  void add_stream(const StreamFacts& facts, const SourceMemory& memory,
+                  const std::optional<std::string>& restore);
 
   [[nodiscard]] const Config& config() const { return *config_; }
   [[nodiscard]] const Endpoint& endpoint() const { return config_->source.endpoint; }
   [[nodiscard]] const SourceSchema& schema() const { return schema_; }
   [[nodiscard]] const StreamFacts& stream() const { return stream_; }
+  // See StreamRecord.
+  [[nodiscard]] Lsn upgraded_at() const { return now_.upgraded_at; }
   [[nodiscard]] const TableChangeCheck& tables_changed() const { return tables_changed_; }
   [[nodiscard]] std::shared_ptr<const PostgresSurvey> shared() const {
     return std::static_pointer_cast<const PostgresSurvey>(shared_from_this());
@@ -39,7 +44,8 @@ class PostgresSurvey final : public Survey {
   [[nodiscard]] std::unique_ptr<ChangeReader> unread_changes(StreamRequest request) const override;
 
  private:
-  void describe_tables(Connection& sql);
+  void describe_tables(Connection& sql, bool is_upgraded);
+  void keep_known_listings(bool are_all_renumbered);
 
   std::shared_ptr<const Config> config_;
   SourceSchema schema_;

@@ -1,6 +1,5 @@
 #include "sources/postgres/stream_record.h"
 
-#include "core/numbers.h"
 #include "os/stored_json.h"
 
 namespace tidemark::postgres {
@@ -56,6 +55,11 @@ StreamRecord decode_record(const Json& document) {
   }
   for (const Json& layout : optional_field(document, "layouts"))
     record.layouts[name_in(layout)] = decode_layout(layout);
+  for (const Json& entry : optional_field(document, "listings")) {
+    record.listings[name_in(entry)] = {whole_number<std::uint64_t>(entry.at("in_catalog")),
+                                       whole_number<std::uint64_t>(entry.at("known"))};
+  }
+  record.upgraded_at = stored::parsed<Lsn>(optional_field(document, "upgraded_at")).value_or(Lsn{});
   return record;
 }
 
@@ -82,11 +86,14 @@ std::string StreamRecord::text() const {
   }
   Json& list = document["layouts"] = Json::array();
   for (const auto& [name, layout] : layouts) list.push_back(encode_layout(name, layout));
+  for (const auto& [name, listing] : listings) {
+    document["listings"].push_back({{"schema", name.schema},
+                                    {"table", name.table},
+                                    {"in_catalog", listing.in_catalog},
+                                    {"known", listing.known}});
+  }
+  if (upgraded_at != Lsn{}) document["upgraded_at"] = upgraded_at.text();
   return document.dump();
-}
-
-std::uint32_t timeline_of(const Checkpoint& checkpoint) {
-  return parse_integer<std::uint32_t>(checkpoint.bookmark).value_or(0);
 }
 
 }  // namespace tidemark::postgres

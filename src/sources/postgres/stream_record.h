@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "sources/postgres/bookmark.h"
 #include "sources/postgres/catalog/table_layout.h"
 #include "sources/postgres/server_identity.h"
 #include "sources/source.h"
@@ -22,21 +23,30 @@ struct StreamRecord {
     std::uint32_t doubted_revision = 0;
   };
 
+  // A table's SurveyedTable::listing is made of OIDs and transaction ids, which an upgrade changes.
+  // So it keeps the one that the sinks know, until the catalog's changes again.
+  struct Listing {
+    std::uint64_t in_catalog = 0;
+    std::uint64_t known = 0;
+  };
+
   ServerIdentity server;
   std::string slot;
   Oid publication = 0;
   std::optional<Settings> settings;
   std::map<TableName, TableLayout> layouts;
+  std::map<TableName, Listing> listings;
+  // Where the last upgrade put the slot, which is beyond what was confirmed. Zero if there was
+  // none.
+  Lsn upgraded_at;
 
   // Nothing if there is no state. Throws StopError.
   static std::optional<StreamRecord> of(const SourceMemory& memory);
   [[nodiscard]] std::string text() const;
 };
 
-// A checkpoint's bookmark is the timeline that it lies on.
 inline Checkpoint checkpoint_on(std::uint32_t timeline, Lsn offset) {
-  return {offset, std::to_string(timeline)};
+  return Bookmark{timeline}.at(offset);
 }
-std::uint32_t timeline_of(const Checkpoint& checkpoint);
 
 }  // namespace tidemark::postgres

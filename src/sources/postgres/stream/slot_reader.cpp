@@ -47,6 +47,10 @@ SlotReader::SlotReader(Setup setup, Connection replication)
   if (is_own_slot() && is_standby(replication))
     timeline_teller_.emplace(connect_for_stream(*setup_.survey, {}));
   open_walsender(std::move(replication), setup_.request.from);
+  if (is_own_slot()) {
+    trail_.emplace(Bookmark::of(setup_.survey->kept_from.value_or(Checkpoint{})).evidence,
+                   std::max(released_, setup_.request.from));
+  }
 }
 
 // An early transaction may have to be read again, which a temporary slot does not live to see.
@@ -90,7 +94,7 @@ Lsn SlotReader::require_unmoved_slot(Connection& sql) const {
   const auto slot = find_slot(sql, setup_.slot);
   if (!slot && mode_ == Mode::Walsender)
     throw RetryError{"the connections to the source reached different servers"};
-  const Lsn ours = std::max(setup_.request.released, released_);
+  const Lsn ours = std::max({setup_.request.released, released_, setup_.survey->upgraded_at()});
   if (!slot || slot->invalidated || slot->confirmed > ours) {
     throw GapError{
         fmt::format("someone else moved, dropped or invalidated slot {}, which stood at {}",
@@ -193,6 +197,7 @@ ChangeReader::Input SlotReader::take_messages(Batcher& out, Instant now) try {
       heard_ = std::max(heard_, data->start);
       pacer_.on_message(data->sent);
       assembler.take(data->payload, data->start, now);
+      if (trail_) trail_->see(data->payload);
     } else {
       on_keepalive(std::get<Keepalive>(*frame), out);
     }
@@ -311,9 +316,9 @@ Checkpoint SlotReader::checkpoint_at(Lsn offset) {
   if (catch_up_ && (mode_ == Mode::Window || mode_ == Mode::AfterWindow))
     require_unmoved_slot(catch_up_->control());
   // The walsender's one connection shows that history is unbroken.
-  return checkpoint_on(
-      timeline_teller_ ? read_timeline(*timeline_teller_).id : setup_.survey->stream().timeline.id,
-      offset);
+  const std::uint32_t timeline =
+      timeline_teller_ ? read_timeline(*timeline_teller_).id : setup_.survey->stream().timeline.id;
+  return Bookmark{timeline, trail_ ? trail_->below(offset) : std::nullopt}.at(offset);
 }
 
 void SlotReader::release(const Checkpoint& checkpoint, Instant now) {

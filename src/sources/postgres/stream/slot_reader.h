@@ -8,6 +8,7 @@
 #include "sources/postgres/postgres_survey.h"
 #include "sources/postgres/stream/assembler.h"
 #include "sources/postgres/stream/catch_up.h"
+#include "sources/postgres/stream/commit_trail.h"
 #include "sources/postgres/stream/live_lookups.h"
 #include "sources/postgres/stream/read_pacer.h"
 #include "sources/postgres/stream/source_watch.h"
@@ -81,6 +82,8 @@ class SlotReader final : public ChangeReader {
   Mode mode_ = Mode::Walsender;
   std::unique_ptr<ChangeStream> stream_;
   std::optional<Assembler> assembler_;
+  // Only for the pipeline's own slot.
+  std::optional<CommitTrail> trail_;
   ReadPacer pacer_;
   Duration silence_limit_{};
   Instant started_ = Clock::now();

@@ -1,0 +1,127 @@
+"""Sources that are restored or upgraded under a pipeline, and a second process against a load."""
+
+import re
+import shutil
+from contextlib import closing
+
+import pytest
+
+from harness.postgres import Server, find_binaries
+from support.compare import assert_equal_to_source
+from support.database import Database, lsn_number
+from support.pipeline import Pipeline
+from support.refusals import refusal_of_both
+from support.replay import replay
+from support.services import lacking
+
+pytestmark = pytest.mark.usefixtures("t")
+
+
+def insert_singly(db, ids):
+    for id in ids:
+        db.sql("INSERT INTO t VALUES (%s)", id)
+
+
+@pytest.mark.core
+@pytest.mark.own_server
+@pytest.mark.parametrize("lost", ["commits", "silence"])
+def test_a_restore_is_a_gap_though_its_wal_has_passed_ours_and_a_crash_is_not(db, pipeline, lost):
+    server = db.server
+    db.sql("CREATE ROLE plain LOGIN REPLICATION; GRANT SELECT ON t TO plain")
+    db.sql("CREATE PUBLICATION tidemark_default FOR TABLE t; CREATE TABLE other (n int)")
+    pipeline.source["url"] = server.url(user="plain")
+    pipeline.server_settings(logical_decoding_work_mem="64kB")
+    pipeline.catch_up()
+    db.wait_slot_free()
+    server.stop()
+    server.run("cp", "-a", server.data, server.home / "backup")
+    db.restart()
+    if lost == "commits":
+        insert_singly(db, range(1, 4))
+        db.sql("INSERT INTO t SELECT generate_series(1000, 3000)")
+    db.sql("INSERT INTO other SELECT generate_series(1, 3000)")
+    pipeline.catch_up()
+    db.wait_slot_free()
+
+    # The slot's own file is all that a crash can take back.
+    confirmed = db.confirmed()
+    server.stop()
+    server.run("cp", "-a", server.home / "backup/pg_replslot", server.data)
+    db.restart()
+    assert db.confirmed() < confirmed
+    assert "gone back" not in pipeline.catch_up().log
+    db.wait_slot_free()
+    confirmed = db.confirmed()
+
+    server.stop()
+    shutil.rmtree(server.data)
+    (server.home / "backup").rename(server.data)
+    db.restart()
+    # The same transaction ids commit again.
+    insert_singly(db, range(11, 31))
+    db.sql("INSERT INTO other SELECT generate_series(1, 30000)")
+    assert lsn_number(db.wal_end()) > confirmed
+    assert "the server was restored" in refusal_of_both(pipeline)
+    pipeline.source["on_gap"] = "reload"
+    pipeline.catch_up()
+    assert_equal_to_source(db, "t", replay(pipeline.events)["t"])
+
+
+@pytest.mark.own_server
+@pytest.mark.parametrize("target", ["17"])
+def test_the_fix_after_pg_upgrade_goes_on_without_a_reload(db, pipeline, new_server):
+    newer = find_binaries(18) or lacking("PostgreSQL 18 is missing")
+    db.sql("""ALTER TABLE t ADD secret text; INSERT INTO t VALUES (1, 'a', 's');
+              CREATE TABLE p (id int PRIMARY KEY) PARTITION BY RANGE (id);
+              CREATE TABLE p1 PARTITION OF p DEFAULT; INSERT INTO p VALUES (1)""")
+    replica = new_server()
+    pipeline.source.update(tables=["t", "p"], on_drift="stop")
+    pipeline.sink["shape"] = [{"tables": ["t"], "exclude": ["secret"]}]
+    pipeline.config["sinks"]["replica"] = {"url": replica.url, "create_tables": True}
+    pipeline.catch_up()
+    db.wait_slot_free()
+    before = pipeline.summary()
+    versions = "SELECT xmin::text FROM t WHERE id = 1 UNION ALL SELECT xmin::text FROM p"
+    written = replica.rows(versions)
+    db.server.stop()
+
+    with Server(newer, db.server.settings) as server:
+        server.stop()
+        server.run(newer / "pg_checksums", "--disable", "--no-sync", server.data)
+        old = [f"--old-bindir={db.server.binaries}", f"--old-datadir={db.server.data}"]
+        new = [f"--new-datadir={server.data}"]
+        new += [f"--{side}-options=-c wal_level=logical -c fsync=off" for side in ("old", "new")]
+        ports = [f"--old-port={db.server.port}", f"--new-port={server.port}"]
+        server.run(newer / "pg_upgrade", *old, *new, *ports, "--username=postgres", "--no-sync")
+        server.start()
+        with closing(Database(server)) as upgraded:
+            pipeline.source["url"] = upgraded.url
+            upgraded.sql("INSERT INTO t VALUES (2, 'b', 's')")
+            upgraded.sql(re.search(r"ALTER DATABASE [^;]+;", refusal_of_both(pipeline))[0])
+            pipeline.command("check").wait()
+            pipeline.catch_up()
+            upgraded.sql("INSERT INTO t VALUES (3, 'c', 's')")
+            pipeline.catch_up()
+    added = [("insert", {"id": 2, "v": "b"}), ("insert", {"id": 3, "v": "c"})]
+    assert pipeline.summary() == before + added
+    assert replica.rows("SELECT id FROM t ORDER BY id") == [(1,), (2,), (3,)]
+    assert replica.rows(versions) == written
+
+
+def test_a_second_process_with_another_state_cannot_load_against_the_first(
+    db, pipeline, pipe, tmp_path
+):
+    db.sql("INSERT INTO t SELECT n, repeat('x', 200) FROM generate_series(1, 5000) AS n")
+    pipeline.sink["url"] = "stdout:"
+    first = pipeline.start(stdout=pipe[1])
+    assert pipe[0].read(1)
+    first.wait_for_status(lambda status: status["load"], "a load")
+    holder = db.slot("active_pid")
+    (tmp_path / "second").mkdir()
+    with closing(Pipeline(db.url, tmp_path / "second")) as second:
+        second.config["retry"]["give_up_after"] = "1s"
+        assert "is in use by server process" in second.refusal(75)
+        assert second.events == []
+    assert holder
+    assert db.slot("active_pid") == holder
+    assert first.status()["load"]
