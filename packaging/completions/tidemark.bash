@@ -21,14 +21,17 @@ _tidemark() {
     --format) choices='json debezium row keys' ;;
     --until | --lsn) choices=now ;;
     --source | --table | --sink | --name | --listen | --timeout | --where | --rate) ;;
+    --since | --from) ;;
     *)
       case $COMP_CWORD:${COMP_WORDS[1]} in
         1:*)
           choices='run check status wait tail drop feldera-sql backfill verify import'
-          choices+=' -h --help --version'
+          choices+=' pause resume skip redrive replay reload forget -h --help --version'
           ;;
         *:run) choices="$common --format --until --listen" ;;
         *:check | *:feldera-sql) choices=$common ;;
+        *:pause | *:resume | *:skip | *:redrive | *:reload | *:forget) choices=$common ;;
+        *:replay) choices="$common --since --from" ;;
         *:tail) choices="$common --show-hidden" ;;
         *:status) choices="$common --json" ;;
         *:wait) choices="$common --lsn --timeout" ;;

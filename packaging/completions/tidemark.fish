@@ -19,9 +19,17 @@ __tidemark_command drop 'Remove the slot, publication and state'
 __tidemark_command feldera-sql 'Print CREATE TABLE statements for Feldera'
 __tidemark_command backfill 'Have the running pipeline read a table again'
 __tidemark_command verify 'Compare sinks with the source'
+__tidemark_command pause 'Close a sink, and keep its changes for it'
+__tidemark_command resume 'Have a paused or parked sink go on'
+__tidemark_command skip 'Move the row that has parked a sink to its dead letters'
+__tidemark_command redrive 'Send dead letters again'
+__tidemark_command replay 'Send a log again what the journal has kept'
+__tidemark_command reload 'Have the running pipeline take its changed config'
+__tidemark_command forget 'Give up the changes kept for a log that has left the config'
 __tidemark_command import 'Print the config that matches a Debezium connector'
 
 set -l most 'run check status wait tail drop feldera-sql backfill verify'
+set most "$most pause resume skip redrive replay reload forget"
 __tidemark_flag $most -s c -l config -rF -d 'Config file'
 __tidemark_flag $most -l source -x -d 'PostgreSQL URI or keyword string'
 __tidemark_flag $most -l table -x -d 'A table or a glob'
@@ -45,6 +53,8 @@ __tidemark_flag backfill -l rate -x -d 'At most this many rows a second'
 __tidemark_flag backfill -l no-wait -d 'Return once it is queued'
 __tidemark_flag backfill -l cancel -d 'End the backfill'
 __tidemark_flag verify -l repair -d 'Send the rows at fault again'
+__tidemark_flag replay -l since -x -d 'What was captured within this time'
+__tidemark_flag replay -l from -x -d 'What was committed from here on'
 __tidemark_flag import -F
 
 functions -e __tidemark_command __tidemark_flag

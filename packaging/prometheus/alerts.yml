@@ -153,3 +153,53 @@ groups:
         annotations:
           summary: Sink {{ $labels.sink }} has a wrong copy of {{ $labels.schema }}.{{ $labels.table }}
           runbook: docs/operations.md#tidemarkcopywrong
+
+      - alert: TidemarkSinkParked
+        expr: |
+          tidemark_sink_state{state="parked"} == 1
+          unless on (job, instance) tidemark_phase{phase="standing_by"} == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Sink {{ $labels.sink }} of pipeline {{ $labels.pipeline }} is parked
+          runbook: docs/operations.md#tidemarksinkparked
+
+      - alert: TidemarkSinkPaused
+        expr: |
+          tidemark_sink_state{state="paused"} == 1
+          unless on (job, instance) tidemark_phase{phase="standing_by"} == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Sink {{ $labels.sink }} of pipeline {{ $labels.pipeline }} is still paused
+          runbook: docs/operations.md#tidemarksinkpaused
+
+      - alert: TidemarkSinkLetGo
+        expr: |
+          tidemark_sink_let_go == 1
+          unless on (job, instance) tidemark_phase{phase="standing_by"} == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: Sink {{ $labels.sink }} of pipeline {{ $labels.pipeline }} has missed changes
+          runbook: docs/operations.md#tidemarksinkletgo
+
+      - alert: TidemarkJournalFull
+        expr: |
+          tidemark_journal_full == 1
+          unless on (job, instance) tidemark_phase{phase="standing_by"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The journal of pipeline {{ $labels.pipeline }} is full
+          runbook: docs/operations.md#tidemarkjournalfull
+
+      - alert: TidemarkWalOverBudget
+        expr: |
+          tidemark_wal_unbounded == 1
+          unless on (job, instance) tidemark_phase{phase="standing_by"} == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A log of pipeline {{ $labels.pipeline }} holds the slot beyond its budget
+          runbook: docs/operations.md#tidemarkwaloverbudget

@@ -377,3 +377,58 @@ tests:
             exp_annotations:
               summary: Sink out has a wrong copy of public.t
               runbook: docs/operations.md#tidemarkcopywrong
+
+  - name: lanes need a person, and the journal fills
+    interval: 1m
+    input_series:
+      - series: tidemark_sink_state{job="tidemark", instance="a", pipeline="shop", sink="out", state="parked"}
+        values: 0x9 1x70
+      - series: tidemark_sink_state{job="tidemark", instance="a", pipeline="shop", sink="out", state="paused"}
+        values: 0x9 1x70
+      - series: tidemark_sink_let_go{job="tidemark", instance="a", pipeline="shop", sink="out"}
+        values: 0x9 1x70
+      - series: tidemark_journal_full{job="tidemark", instance="a", pipeline="shop"}
+        values: 0x9 1x70
+      - series: tidemark_wal_unbounded{job="tidemark", instance="a", pipeline="shop"}
+        values: 0x9 1x70
+    alert_rule_test:
+      - {alertname: TidemarkSinkParked, eval_time: 10m}
+      - alertname: TidemarkSinkParked
+        eval_time: 75m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: tidemark, pipeline: shop, instance: a, sink: out, state: parked}
+            exp_annotations:
+              summary: Sink out of pipeline shop is parked
+              runbook: docs/operations.md#tidemarksinkparked
+      - {alertname: TidemarkSinkPaused, eval_time: 60m}
+      - alertname: TidemarkSinkPaused
+        eval_time: 75m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: tidemark, pipeline: shop, instance: a, sink: out, state: paused}
+            exp_annotations:
+              summary: Sink out of pipeline shop is still paused
+              runbook: docs/operations.md#tidemarksinkpaused
+      - {alertname: TidemarkSinkLetGo, eval_time: 10m}
+      - alertname: TidemarkSinkLetGo
+        eval_time: 75m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: tidemark, pipeline: shop, instance: a, sink: out}
+            exp_annotations:
+              summary: Sink out of pipeline shop has missed changes
+              runbook: docs/operations.md#tidemarksinkletgo
+      - {alertname: TidemarkJournalFull, eval_time: 10m}
+      - alertname: TidemarkJournalFull
+        eval_time: 75m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: tidemark, pipeline: shop, instance: a}
+            exp_annotations:
+              summary: The journal of pipeline shop is full
+              runbook: docs/operations.md#tidemarkjournalfull
+      - {alertname: TidemarkWalOverBudget, eval_time: 10m}
+      - alertname: TidemarkWalOverBudget
+        eval_time: 75m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: tidemark, pipeline: shop, instance: a}
+            exp_annotations:
+              summary: A log of pipeline shop holds the slot beyond its budget
+              runbook: docs/operations.md#tidemarkwaloverbudget

@@ -42,4 +42,12 @@ void require_token(const ApiConfig& config, const ServerRequest& request) {
                 "send the header Authorization: Bearer TOKEN"};
 }
 
+void require_token_for_change(const ApiConfig& config, const ServerRequest& request) {
+  if (config.token.empty()) {
+    throw Refusal{403, "over TCP this needs a token, and none is set",
+                  "set TIDEMARK_API_TOKEN or token under [api], or use the command"};
+  }
+  require_token(config, request);
+}
+
 }  // namespace tidemark::api

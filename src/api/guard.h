@@ -10,5 +10,7 @@ namespace tidemark::api {
 // A browser reaches loopback on behalf of any site, even under that site's own name.
 void refuse_other_sites(const ApiConfig& config, const ServerRequest& request);
 void require_token(const ApiConfig& config, const ServerRequest& request);
+// Without a token, any user of this machine could steer the pipeline.
+void require_token_for_change(const ApiConfig& config, const ServerRequest& request);
 
 }  // namespace tidemark::api

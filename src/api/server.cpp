@@ -33,7 +33,7 @@ std::optional<ServerReply> page_reply(std::string_view path) {
   return ServerReply{200, std::string{*content}, type + "; charset=utf-8"};
 }
 
-ServerReply with_common_headers(ServerReply reply) {
+ServerReply with_common_headers(ServerReply reply, const char* methods) {
   reply.headers = {{"Cache-Control", "no-store"},
                    {"X-Content-Type-Options", "nosniff"},
                    {"Cross-Origin-Resource-Policy", "same-origin"},
@@ -41,22 +41,23 @@ ServerReply with_common_headers(ServerReply reply) {
                     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
                     "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"}};
   if (reply.status == 401) reply.headers["WWW-Authenticate"] = "Bearer";
-  if (reply.status == 405) reply.headers["Allow"] = "GET, HEAD";
+  if (reply.status == 405) reply.headers["Allow"] = methods;
   return reply;
 }
 
 }  // namespace
 
-Server::Server(Monitor& monitor, Control& control)
-    : Server{monitor, &control, listen_at(socket_in(monitor.config()->state_dir)), {}} {}
+Server::Server(Monitor& monitor, Verbs& verbs, Control& control)
+    : Server{monitor, verbs, &control, listen_at(socket_in(monitor.config()->state_dir)), {}} {}
 
-Server::Server(Monitor& monitor, net::ListenAddress address)
-    : Server{monitor, nullptr, listen_and_say(monitor.config()->api, std::move(address)),
+Server::Server(Monitor& monitor, Verbs& verbs, net::ListenAddress address)
+    : Server{monitor, verbs, nullptr, listen_and_say(monitor.config()->api, std::move(address)),
              read_certificate(monitor.config()->api)} {}
 
-Server::Server(Monitor& monitor, Control* control, Descriptor listener,
+Server::Server(Monitor& monitor, Verbs& verbs, Control* control, Descriptor listener,
                net::ServerCertificate certificate)
     : monitor_{monitor},
+      verbs_{verbs},
       control_{control},
       feed_{monitor},
       http_{std::move(listener), std::move(certificate),
@@ -70,12 +71,13 @@ PendingReply Server::answer(const ServerRequest& request) {
   } catch (const std::exception&) {
     pending = at_once(reply_for_error());
   }
-  return [pending = std::move(pending)]() -> std::optional<ServerReply> {
+  const char* const methods = verb_at(request.path) ? "POST" : "GET, HEAD";
+  return [pending = std::move(pending), methods]() -> std::optional<ServerReply> {
     try {
       auto reply = pending();
-      return reply ? std::optional{with_common_headers(std::move(*reply))} : std::nullopt;
+      return reply ? std::optional{with_common_headers(std::move(*reply), methods)} : std::nullopt;
     } catch (const std::exception&) {
-      return with_common_headers(reply_for_error());
+      return with_common_headers(reply_for_error(), methods);
     }
   };
 }
@@ -85,8 +87,13 @@ PendingReply Server::route(const ServerRequest& request) {
   if (control_ != nullptr && path == kBackfillsPath)
     return answer_about_backfills(*control_, monitor_, request);
   if (control_ == nullptr) refuse_other_sites(monitor_.config()->api, request);
+  if (const std::optional<Verb> verb = verb_at(path)) {
+    if (request.method != "POST") throw Refusal{405, "this route changes the pipeline", "use POST"};
+    if (control_ == nullptr) require_token_for_change(monitor_.config()->api, request);
+    return verbs_.answer(*verb, request);
+  }
   if (request.method != "GET" && request.method != "HEAD")
-    throw Refusal{405, "the API only reads", "use GET"};
+    throw Refusal{405, "this route only reads", "use GET"};
   if (auto reply = answer_without_token(request)) return at_once(std::move(*reply));
   if (control_ == nullptr) require_token(monitor_.config()->api, request);
 

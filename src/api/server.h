@@ -1,6 +1,7 @@
 #pragma once
 
 #include "api/changes.h"
+#include "api/verbs.h"
 #include "engine/control.h"
 #include "engine/monitor/monitor.h"
 
@@ -11,12 +12,12 @@ class Server {
  public:
   // On the state directory's socket, whose file mode is its guard. The caller must hold the
   // directory's lock.
-  Server(Monitor& monitor, Control& control);
+  Server(Monitor& monitor, Verbs& verbs, Control& control);
   // On TCP.
-  Server(Monitor& monitor, net::ListenAddress address);
+  Server(Monitor& monitor, Verbs& verbs, net::ListenAddress address);
 
  private:
-  Server(Monitor& monitor, Control* control, Descriptor listener,
+  Server(Monitor& monitor, Verbs& verbs, Control* control, Descriptor listener,
          net::ServerCertificate certificate);
 
   PendingReply answer(const ServerRequest& request);
@@ -24,6 +25,7 @@ class Server {
   std::optional<ServerReply> answer_without_token(const ServerRequest& request);
 
   Monitor& monitor_;
+  Verbs& verbs_;
   // Null on TCP.
   Control* control_;
   ChangeFeed feed_;

@@ -50,36 +50,40 @@ std::unique_ptr<StateStore> open_store(const Config& config, Monitor& monitor,
   return nullptr;
 }
 
-void run_with_socket(const Config& config, Monitor& monitor, std::optional<Until> until,
-                     const std::stop_token& stop) {
+void run_with_socket(const Config& config, Monitor& monitor, Control& control, Verbs& verbs,
+                     std::optional<Until> until, const std::stop_token& stop) {
   const std::unique_ptr<StateStore> store = open_store(config, monitor, stop);
   if (!store) return;
   const FileWatch files{monitor};
-  Control control;
-  const Server server{monitor, control};
+  const Server server{monitor, verbs, control};
   run_pipeline(*store, monitor, control, until, stop);
 }
 
 }  // namespace
 
-void run_service(const Config& config, std::optional<Until> until, const std::stop_token& stop) {
+void run_service(const Config& config, ConfigOrigin& origin, std::optional<Until> until,
+                 const std::stop_token& stop) {
   Monitor monitor{std::make_shared<const Config>(config)};
   const std::stop_callback tell_of_stop{stop, [] { sd_notify(0, "STOPPING=1"); }};
   const std::jthread notifier{
       [&monitor](const std::stop_token& done) { notify_systemd(monitor, done); }};
+  Control control;
+  Verbs verbs{control, monitor, &origin, stop};
   std::optional<Server> server;
-  if (config.api.listen) server.emplace(monitor, *config.api.listen);
+  if (config.api.listen) server.emplace(monitor, verbs, *config.api.listen);
   const std::jthread verifier =
       verify_on_schedule(monitor, [&config](Repair& repair, const std::stop_token& done) {
         Client pipeline{config.state_dir, done};
         have_repaired(pipeline, repair);
       });
-  run_with_socket(config, monitor, until, stop);
+  run_with_socket(config, monitor, control, verbs, until, stop);
 }
 
 void run_unannounced(const Config& config, const std::stop_token& stop) {
   Monitor monitor{std::make_shared<const Config>(config)};
-  run_with_socket(config, monitor, std::nullopt, stop);
+  Control control;
+  Verbs verbs{control, monitor, nullptr, stop};
+  run_with_socket(config, monitor, control, verbs, std::nullopt, stop);
 }
 
 }  // namespace tidemark::api

@@ -1,11 +1,14 @@
 #include "cli/sink_settings.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 
+#include "core/digest.h"
 #include "core/name_settings.h"
 #include "core/text.h"
+#include "os/file.h"
 #include "sinks/registry.h"
 
 namespace tidemark {
@@ -57,6 +60,22 @@ ShapeRule read_shape_rule(const Setting& section) {
   return rule;
 }
 
+// So that a reload has a sink connect again with a certificate that was renewed in place.
+std::string digest_of_named_files(const Setting& section) {
+  std::string digests;
+  for (const auto& [name, value] : section.leaves()) {
+    const auto names_a_file = [&key = name](std::string_view end) { return key.ends_with(end); };
+    if (std::ranges::none_of(std::array{"ca_file", "cert_file", "key_file", ".location"},
+                             names_a_file))
+      continue;
+    std::error_code missing;
+    if (std::filesystem::is_regular_file(value->scalar(), missing) &&
+        ::access(value->scalar().c_str(), R_OK) == 0)
+      digests += sha256(read_file(value->scalar()).value_or(""));
+  }
+  return digests;
+}
+
 SinkConfig read_sink(const Setting& section, const std::filesystem::path& state_dir) {
   SinkConfig sink{.name = section.key(), .sink = make_sink(section)};
   if (const auto* s = section.find("tables")) sink.tables = read_patterns(*s);
@@ -78,7 +97,7 @@ SinkConfig read_sink(const Setting& section, const std::filesystem::path& state_
       s->reject("is a section, and not a list of them", "write [[sinks.NAME.shape]]");
     for (const Setting& rule : s->list()) sink.shape.push_back(read_shape_rule(rule));
   }
-  sink.digest = section.digest();
+  sink.digest = section.digest() + digest_of_named_files(section);
   section.read_choice("on_reject", sink.sets_rows_aside, {"stop", "dead_letter"});
   sink.dead_letter_file =
       state_dir / fmt::format("dead-letters-{}.jsonl", percent_encode(sink.name));

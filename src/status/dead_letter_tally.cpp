@@ -1,8 +1,10 @@
 #include "status/dead_letter_tally.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "core/units.h"
 #include "os/file.h"
@@ -34,7 +36,10 @@ const DeadLetterFigures& DeadLetterTally::refresh() {
                                        : std::nullopt;
   std::string head(kHeadSize, '\0');
   head.resize(file ? file->read_at(0, head) : 0);
-  if (!file || file->size() < counted_bytes_ || !head.starts_with(head_)) {
+  struct stat status{};
+  const std::uint64_t inode = ::stat(path_.c_str(), &status) == 0 ? status.st_ino : 0;
+  if (std::exchange(inode_, inode) != inode || !file || file->size() < counted_bytes_ ||
+      !head.starts_with(head_)) {
     counted_bytes_ = 0;
     figures_ = {};
   }

@@ -23,6 +23,8 @@ class DeadLetterTally {
   std::filesystem::path path_;
   // The file's first bytes hold a time, and so tell it from its successor.
   std::string head_;
+  // A redrive replaces the file with one that may begin alike.
+  std::uint64_t inode_ = 0;
   std::uint64_t counted_bytes_ = 0;
   DeadLetterFigures figures_;
 };

@@ -33,6 +33,13 @@ void write_exact(const Event& event, const std::vector<ShapeRule>& rules, Buffer
   out.append('"');
 }
 
+// Whether one of the file's last letters ends so.
+bool has_lately(const File& file, std::uint64_t size, std::string_view ending) {
+  std::string tail(std::min<std::uint64_t>(size, (4 * kMiB) + ending.size()), '\0');
+  tail.resize(file.read_at(size - tail.size(), tail));
+  return tail.find(ending) != std::string::npos;
+}
+
 }  // namespace
 
 void DeadLetters::add(const Event& event, std::string_view reason) {
@@ -42,8 +49,13 @@ void DeadLetters::add(const Event& event, std::string_view reason) {
   write_iso_instant(line, wall_clock_now());
   line.append(fmt::format(R"(","reason":{},"event":)", json_string(as_utf8(reason))));
   write_lone_event(event, line);
+  const std::size_t exact_at = line.size();
   write_exact(event, sink_.shape, line);
   line.append("}\n");
+  // A skipped change comes again each time that a later one of its transaction parks the lane.
+  if (!sink_.sets_rows_aside && event.position() &&
+      has_lately(file, size_, line.view().substr(exact_at)))
+    return;
   file.write_at(size_, line.view());
   size_ += line.size();
 }

@@ -8,17 +8,21 @@
 #include <utility>
 
 #include "cli/config_reader.h"
+#include "cli/pipeline_home.h"
 #include "os/file.h"
 
 namespace tidemark {
 
-Setting configure_logs(const PipelineFlags& flags) {
+Setting configure_logs_and_home(PipelineFlags& flags) {
   // So that an error in the config file is already in the form that the flag asks for.
   if (flags.log_format == "json") log::configure({.format = log::Format::Json});
   Setting settings = gather_settings(flags);
   log::configure(read_log_options(settings));
+  enter_pipeline_home(flags, settings);
   return settings;
 }
+
+Setting configure_logs(PipelineFlags flags) { return configure_logs_and_home(flags); }
 
 Config configure(const PipelineFlags& flags) { return read_config(configure_logs(flags)); }
 

@@ -5,8 +5,10 @@
 
 namespace tidemark {
 
-// Sets the logs up, and gives the settings.
-Setting configure_logs(const PipelineFlags& flags);
+// Sets the logs up, enters the pipeline's home, and gives the settings.
+Setting configure_logs(PipelineFlags flags);
+// Likewise, and leaves `flags` good for reading the settings again.
+Setting configure_logs_and_home(PipelineFlags& flags);
 Config configure(const PipelineFlags& flags);
 
 // For a command whose --sink may name a sink of the config, where elsewhere it gives a URL.

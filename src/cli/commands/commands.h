@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cli/flags.h"
+#include "engine/verbs/verb.h"
 #include "tools/drop.h"
 
 // The commands, a file each. Each returns when it is done, and throws otherwise.
@@ -29,7 +30,12 @@ struct VerifyFlags {
   bool json = false;
 };
 
-void run_command(const PipelineFlags& flags, const std::optional<std::string>& until);
+struct ReplayFlags {
+  std::optional<std::string> since;
+  std::optional<std::string> from;
+};
+
+void run_command(PipelineFlags flags, const std::optional<std::string>& until);
 // Whether it found a problem.
 bool check_command(const PipelineFlags& flags);
 void status_command(const PipelineFlags& flags, bool json);
@@ -41,6 +47,8 @@ void import_command(const std::vector<std::string>& files, const std::optional<s
 void backfill_command(PipelineFlags flags, const BackfillFlags& backfill);
 // Whether it found rows at fault.
 bool verify_command(PipelineFlags flags, VerifyFlags verify);
+// Whether a redrive has left dead letters.
+bool verb_command(Verb verb, PipelineFlags flags, const ReplayFlags& replay);
 void drop_command(const PipelineFlags& flags, DropOptions options);
 
 }  // namespace tidemark

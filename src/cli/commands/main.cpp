@@ -9,7 +9,7 @@ namespace tidemark {
 namespace {
 
 constexpr const char* kMainFooter = R"(Exit codes:
-  0 done, 1 stopped and needs a person, 2 usage or config, 3 check or verify found something,
+  0 done, 1 stopped and needs a person, 2 usage or config, 3 check, verify or redrive found something,
 75 gave up without progress, or wait timed out
 
 Examples:
@@ -58,8 +58,8 @@ constexpr const char* kWaitExamples = R"(Examples:
   tidemark wait -c tidemark.toml --lsn now
   tidemark wait -c tidemark.toml --lsn 0/16B3E08 --sink search --timeout 5s)";
 
-CLI::App& add_command(CLI::App& app, const char* name, const char* job, const char* examples,
-                      PipelineFlags& flags) {
+CLI::App& add_command(CLI::App& app, const std::string& name, const char* job,
+                      const std::string& examples, PipelineFlags& flags) {
   CLI::App& command = *app.add_subcommand(name, job)->footer(examples);
   const auto add = [&](const char* names, auto& value, const char* value_name, const char* help) {
     command.add_option(names, value, help)->option_text(value_name);
@@ -70,10 +70,36 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* job, const ch
   add("--sink", flags.sinks, "URL",
       "stdout: (the default), file:DIR, kafka://HOST:PORT and others; repeatable");
   add("--name", flags.name, "NAME", "Names the slot, publication and state (default: default)");
-  add("--state-dir", flags.state_dir, "DIR", "Default: $STATE_DIRECTORY, else .tidemark");
+  add("--state-dir", flags.state_dir, "DIR",
+      "Default: $STATE_DIRECTORY, else .tidemark beside the config file");
   add("--log-format", flags.log_format, "FORMAT", "text (the default) or json");
   add("--log-level", flags.log_level, "LEVEL", "debug, info (the default), warning or error");
   return command;
+}
+
+// Sets `chosen` if one of them is parsed.
+void add_verbs(CLI::App& app, PipelineFlags& flags, ReplayFlags& replay,
+               std::optional<Verb>& chosen) {
+  const auto add = [&](Verb verb, const char* job, const char* more = "") -> CLI::App& {
+    const std::string name{verb_name(verb)};
+    CLI::App& command = add_command(
+        app, name, job,
+        fmt::format("Examples:\n  tidemark {} -c tidemark.toml --sink events{}", name, more),
+        flags);
+    command.get_option("--sink")->option_text("NAME")->description("A sink's name; repeatable");
+    return *command.callback([&chosen, verb] { chosen = verb; });
+  };
+  add(Verb::Pause, "Close a sink and keep its changes for it, also through restarts");
+  add(Verb::Resume, "Have a paused or parked sink go on");
+  add(Verb::Skip, "Move the row that has parked a sink to its dead letters");
+  add(Verb::Redrive, "Send a sink's dead letters again");
+  CLI::App& command =
+      add(Verb::Replay, "Send a log again what the journal has kept", " --since 1h");
+  command.add_option("--since", replay.since, "What was captured within this time")
+      ->option_text("DURATION");
+  command.add_option("--from", replay.from, "What was committed from here on")->option_text("LSN");
+  add(Verb::Reload, "Have the running pipeline take its changed config, or one sink's part of it");
+  add(Verb::Forget, "Give up the changes that are kept for a log that has left the config");
 }
 
 // The parser would print stray arguments, and one may be a URL with its password.
@@ -162,6 +188,10 @@ ExitCode parse_and_run(int argc, char** argv) {
   verify.add_flag("--repair", verify_flags.repair, "Send the rows at fault again");
   verify.add_flag("--json", verify_flags.json, "Print the report as JSON");
 
+  ReplayFlags replay_flags;
+  std::optional<Verb> verb;
+  add_verbs(app, flags, replay_flags, verb);
+
   std::vector<std::string> import_files;
   std::optional<std::string> import_sink;
   CLI::App& import =
@@ -196,6 +226,8 @@ ExitCode parse_and_run(int argc, char** argv) {
     backfill_command(flags, backfill_flags);
   } else if (verify.parsed()) {
     found_something = verify_command(flags, verify_flags);
+  } else if (verb) {
+    found_something = verb_command(*verb, flags, replay_flags);
   } else if (import.parsed()) {
     import_command(import_files, import_sink);
   } else if (drop.parsed()) {

@@ -3,6 +3,9 @@
 #include "api/service.h"
 #include "cli/commands/command_support.h"
 #include "cli/commands/commands.h"
+#include "cli/config_origin.h"
+#include "cli/config_reader.h"
+#include "cli/pipeline_home.h"
 #include "os/process.h"
 
 namespace tidemark {
@@ -18,10 +21,13 @@ std::optional<Until> parse_until(const std::optional<std::string>& text) {
 
 }  // namespace
 
-void run_command(const PipelineFlags& flags, const std::optional<std::string>& until) {
-  const Config config = configure(flags);
+void run_command(PipelineFlags flags, const std::optional<std::string>& until) {
+  const Setting settings = configure_logs_and_home(flags);
+  const Config config = read_config(settings);
   const std::optional<Until> end = parse_until(until);
-  api::run_service(config, end, stop_on_signals());
+  record_pipeline_home(flags, settings);
+  CommandLineOrigin origin{std::move(flags), settings};
+  api::run_service(config, origin, end, stop_on_signals());
 }
 
 }  // namespace tidemark

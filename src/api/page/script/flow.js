@@ -1,6 +1,8 @@
 // The source, Tidemark, the sinks, and the positions between them.
 
-const SINK_TONES = { ok: "good", retrying: "warn", stuck: "bad", closed: "idle" };
+const SINK_TONES = {
+  ok: "good", retrying: "warn", paused: "warn", stuck: "bad", parked: "bad", closed: "idle",
+};
 const POSITIONS = [
   ["received", "Received", "Read from the source"],
   ["accepted", "Accepted", "Taken by every sink"],

@@ -2,8 +2,9 @@
 
 function healthOf({ phase, ready, problems, warnings, sinks }) {
   const isTroubled = warnings.length > 0 || sinks.some((sink) => sink.state === "retrying");
+  const needsPerson = sinks.some((sink) => ["stuck", "paused", "parked"].includes(sink.state));
   // A pipeline is never ready in these phases, so that alone is no cause for alarm.
-  if (phase === "loading" && !sinks.some((sink) => sink.state === "stuck")) {
+  if (phase === "loading" && !needsPerson) {
     return { tone: isTroubled ? "warn" : "busy", verdict: "Not ready yet" };
   }
   if (["starting", "standing_by"].includes(phase) && problems.length === 1) {
