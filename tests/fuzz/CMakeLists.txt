@@ -1,9 +1,10 @@
 # Only the files that the targets reach are compiled, joined room by room.
-set(core arena batch batcher digest error event ledger lsn names position regex text units)
+set(core arena batch batcher digest error event lsn names position regex text units)
 set(os file process record_file stored_json)
 set(journal bytes entry_codec recovery run_scanner segment_file segment_writer segments shape_codec)
-set(postgres assembler copy_text pgoutput relations replication_stream server_text slot_window
-             spill streamed_transactions wire_reader)
+set(pgwire copy_text server_text wire_reader)
+set(sources assembler pgoutput relations replication_stream slot_window spill streamed_transactions)
+list(TRANSFORM sources PREPEND postgres/stream/)
 set(format array_reader buffer describe_row json_events json_text json_values temporal
            connect/json_writer connect/schema debezium/column_default debezium/mapping
            debezium/numbers debezium/structures debezium/times)
@@ -14,7 +15,7 @@ file(GLOB targets CONFIGURE_DEPENDS *.cpp)
 list(APPEND targets ../sim/torn_files.cpp)
 add_executable(fuzzer ${targets})
 set_source_files_properties(${targets} PROPERTIES UNITY_GROUP targets)
-foreach(room core os journal postgres format net sinks)
+foreach(room core os journal pgwire sources format net sinks)
   list(TRANSFORM ${room} REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/${room}/\\0.cpp")
   target_sources(fuzzer PRIVATE ${${room}})
   set_source_files_properties(${${room}} PROPERTIES UNITY_GROUP ${room})

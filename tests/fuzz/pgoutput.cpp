@@ -85,8 +85,8 @@ void fuzz_pgoutput(Input input) try {
   const std::size_t variation = input.below(8);
   FakeLookups lookups{variation == 1};
   JsonEventEncoder encoder{{"plain", "parent"}};
-  Ledger ledger{Lsn{100}, 1};
-  Batcher batcher{limits, ledger, [&](BatchId /*id*/, const std::unique_ptr<Batch>& batch) {
+  Batcher batcher{limits, Cursor{}, [&](const std::unique_ptr<Batch>& batch, Cursor /*through*/) {
+                    if (!batch) return;
                     for (const Event& event : batch->events()) {
                       check_encoding(encoder, {.op = Op::Begin, .transaction = event.transaction});
                       check_encoding(encoder, event);
@@ -95,18 +95,17 @@ void fuzz_pgoutput(Input input) try {
   postgres::Assembler assembler{
       {.tables = {chosen_table(kPlain, 0), chosen_table(kParent, 1)},
        .spill = {scratch_directory(), variation == 2 ? 100 : kMiB},
-       .stop_before = variation == 3 ? std::optional{Lsn{400}} : std::nullopt,
        .relations = {.is_new = [](Oid oid) { return oid == kCreated; },
                      .is_wanted = [](const auto&, const auto&) { return true; }}},
       lookups,
       batcher};
 
-  while (!input.empty() && !assembler.stopped()) {
+  while (!input.empty()) {
     const Isolated bytes{input.part()};
     const postgres::StreamFrame frame = postgres::decode_frame(bytes.view());
     if (const auto* const data = std::get_if<postgres::XLogData>(&frame)) {
       assembler.take(data->payload, data->start, {});
-      while (assembler.replaying()) assembler.replay_next({});
+      while (assembler.unspilling()) assembler.unspill_next({});
     } else {
       batcher.keepalive(std::get<postgres::Keepalive>(frame).position);
       batcher.offer({});
@@ -117,7 +116,7 @@ void fuzz_pgoutput(Input input) try {
 } catch (const postgres::ProtocolError&) {
 } catch (const GapError&) {
 } catch (const postgres::RereadWithoutStreaming&) {
-} catch (const postgres::TablesOutdated&) {
+} catch (const TablesOutdated&) {
 }
 // NOLINTEND(*-empty-catch)
 

@@ -9,6 +9,7 @@
 #include "copy/chunk_order.h"
 #include "core/numbers.h"
 #include "sim/random.h"
+#include "sources/postgres/visibility.h"
 
 namespace tidemark::sim {
 namespace {
@@ -51,10 +52,19 @@ class BackfillRace {
     std::size_t old_key;
   };
 
+  struct View final : ReadView {
+    postgres::Visibility visibility;
+    Lsn end;
+
+    [[nodiscard]] bool surely_shows(Xid xid, Lsn /*commit*/) const override {
+      return visibility.shows(xid);
+    }
+    [[nodiscard]] Lsn upper_bound() const override { return end; }
+  };
+
   struct HeldChunk {
-    std::unique_ptr<Batch> rows;
-    Visibility snapshot;
-    std::size_t horizon;
+    std::unique_ptr<Batch> rows = std::make_unique<Batch>();
+    std::shared_ptr<View> view = std::make_shared<View>();
   };
 
   // They wrap around on the way.
@@ -129,9 +139,12 @@ class BackfillRace {
 
   void read_chunk() {
     if (cursor_ >= kKeys || chunks_.size() == 3) return;
-    HeldChunk chunk{std::make_unique<Batch>(), {xid_of(wal_.size())}, wal_.size()};
+    HeldChunk chunk;
+    chunk.view->visibility = {xid_of(wal_.size())};
+    chunk.view->end = Lsn{wal_.size()};
     for (const std::size_t index : unseen_) {
-      if (shortcut_ != Shortcut::TrustWalOrder) chunk.snapshot.in_progress.push_back(xid_of(index));
+      if (shortcut_ != Shortcut::TrustWalOrder)
+        chunk.view->visibility.in_progress.push_back(xid_of(index));
     }
     chunk.rows->enter({});
     for (const auto& [key, version] : visible_) {
@@ -145,11 +158,11 @@ class BackfillRace {
   void offer_chunk() {
     if (chunks_.empty()) return;
     HeldChunk& chunk = chunks_.front();
-    order_.forget_shown(chunk.snapshot);
-    if (streamed_ < chunk.horizon && shortcut_ != Shortcut::SendAtOnce) return;
-    std::unique_ptr<Batch> rows = std::move(chunk.rows);
+    order_.forget_shown(chunk.view);
+    if (Lsn{streamed_} < chunk.view->upper_bound() && shortcut_ != Shortcut::SendAtOnce) return;
+    const std::unique_ptr<Batch> rows = std::move(chunk.rows);
     if (shortcut_ != Shortcut::KeepOvertakenRows)
-      rows = order_.without_overtaken(std::move(rows), chunk.snapshot, table_->key);
+      order_.remove_overtaken(*rows, *chunk.view, table_->key);
     for (const Event& row : rows->events()) {
       const std::size_t key = parse_integer<std::size_t>(row.new_row[0].text()).value_or(kKeys);
       sink_[key] = parse_integer<std::size_t>(row.new_row[1].text()).value_or(0);

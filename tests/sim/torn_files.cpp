@@ -98,6 +98,18 @@ void TornFiles::Node::cut_power(Random& random) {
   for (const auto& [name, node] : names) node->cut_power(random);
 }
 
+TornFiles::NodePointer TornFiles::Node::safe_part() const {
+  auto safe = std::make_shared<Node>(Node{is_directory, synced_content});
+  for (const Change& change : changes) {
+    if (change.bytes.empty())
+      safe->content.resize(std::min<std::size_t>(safe->content.size(), change.offset));
+  }
+  for (const auto& [name, node] : synced_names) {
+    if (names.contains(name) && names.at(name) == node) safe->names[name] = node->safe_part();
+  }
+  return safe;
+}
+
 std::uint64_t TornFiles::Node::used() const {
   std::uint64_t bytes = content.size();
   for (const auto& [name, node] : names) bytes += node->used();
@@ -138,6 +150,11 @@ void TornFiles::power_cut(Random& random) {
 void TornFiles::lose_everything() {
   const std::scoped_lock lock{mutex_};
   *root_ = {.is_directory = true};
+}
+
+void TornFiles::copy_what_is_safe(const TornFiles& other) {
+  const std::scoped_lock lock{mutex_, other.mutex_};
+  root_ = other.root_->safe_part();
 }
 
 std::uint64_t TornFiles::used() const {

@@ -28,6 +28,8 @@ class TornFiles final : public FileSystem {
   // directory is kept or undone, independently. Close all files first.
   void power_cut(Random& random);
   void lose_everything();
+  // Becomes what the worst power cut would leave of the other disk.
+  void copy_what_is_safe(const TornFiles& other);
 
   [[nodiscard]] std::uint64_t used() const;
   [[nodiscard]] std::size_t writes() const { return writes_; }
@@ -67,6 +69,7 @@ class TornFiles final : public FileSystem {
 
     void set_name(const std::string& name, const NodePointer& node);
     void cut_power(Random& random);
+    [[nodiscard]] NodePointer safe_part() const;
     [[nodiscard]] std::uint64_t used() const;
   };
 

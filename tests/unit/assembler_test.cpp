@@ -72,8 +72,8 @@ std::string describe(const Event& event, Row row) {
 // What the sinks would get from these messages.
 std::vector<std::string> assemble(const Script& script, std::uint64_t spill_limit = kMiB) {
   std::vector<std::string> events;
-  Ledger ledger{Lsn{100}, 1};
-  Batcher batcher{{}, ledger, [&](BatchId, const std::unique_ptr<Batch>& batch) {
+  Batcher batcher{{}, Cursor{}, [&](const std::unique_ptr<Batch>& batch, Cursor) {
+                    if (!batch) return;
                     for (const Event& event : batch->events()) {
                       if (event.op == Op::Commit) continue;
                       events.push_back(fmt::format("{} {}{}{}", event.seq, op_name(event.op),
@@ -88,7 +88,7 @@ std::vector<std::string> assemble(const Script& script, std::uint64_t spill_limi
                       batcher};
   for (const std::string& bytes : script) {
     assembler.take(bytes, {}, {});
-    while (assembler.replaying()) assembler.replay_next({});
+    while (assembler.unspilling()) assembler.unspill_next({});
   }
   batcher.flush();
   return events;

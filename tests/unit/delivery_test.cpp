@@ -10,42 +10,14 @@ namespace tidemark {
 namespace {
 
 using namespace std::chrono_literals;
-using Kind = Receipt::Kind;
-
-TEST(Ledger, FreesOnlyWhatIsDurableAndNeverGoesBack) {
-  Ledger ledger{Lsn{100}, 1};
-  const BatchId first = ledger.track(Lsn{200});
-  const BatchId second = ledger.track(Lsn{300});
-  ledger.record({0, Kind::Durable, first});
-  EXPECT_EQ(ledger.safe(), Lsn{200});
-  ledger.record({0, Kind::Durable, second});
-  ledger.record({0, Kind::Durable, first});
-  EXPECT_EQ(ledger.safe(), Lsn{300});
-  EXPECT_EQ(ledger.durable_through(0), second);
-}
-
-TEST(Ledger, WaitsForTheSlowestSinkAndNamesIt) {
-  Ledger ledger{Lsn{100}, 2};
-  const BatchId batch = ledger.track(Lsn{200});
-  ledger.record({0, Kind::Durable, batch});
-  ledger.record({1, Kind::Accepted, batch});
-  EXPECT_EQ(ledger.safe(), Lsn{100});
-  EXPECT_EQ(ledger.slowest_sink(), 1);
-  ledger.record({1, Kind::Durable, batch});
-  EXPECT_EQ(ledger.safe(), Lsn{200});
-}
-
-TEST(Ledger, DoesNotMoveForTheMiddleOfATransaction) {
-  Ledger ledger{Lsn{100}, 1};
-  ledger.record({0, Kind::Durable, ledger.track(std::nullopt)});
-  EXPECT_TRUE(ledger.settled());
-  EXPECT_EQ(ledger.safe(), Lsn{100});
-}
 
 class BatcherTest : public testing::Test {
  protected:
   Batcher make(BatchLimits limits = {}) {
-    return {limits, ledger, [this](BatchId, auto batch) { batches.push_back(std::move(batch)); }};
+    return {limits, start_at, [this](std::unique_ptr<Batch> batch, Cursor through) {
+              if (batch) batches.push_back(std::move(batch));
+              boundaries.push_back(through.boundary);
+            }};
   }
 
   void add(Batcher& batcher, int rows, const std::string& text = "v") {
@@ -65,8 +37,6 @@ class BatcherTest : public testing::Test {
     batcher.commit(Lsn{commit_lsn + 8});
   }
 
-  void make_all_durable() { ledger.record({0, Kind::Durable, ledger.last_tracked()}); }
-
   [[nodiscard]] std::vector<std::size_t> sizes() const {
     std::vector<std::size_t> rows;
     rows.reserve(batches.size());
@@ -85,7 +55,9 @@ class BatcherTest : public testing::Test {
     return events;
   }
 
-  Ledger ledger{Lsn{100}, 1};
+  Cursor start_at = Cursor::at(Lsn{100});
+  // What may be confirmed once each output is durable.
+  std::vector<Lsn> boundaries;
   std::vector<std::unique_ptr<Batch>> batches;
   std::shared_ptr<const Table> table = sample_table();
   Instant start;
@@ -95,10 +67,17 @@ TEST_F(BatcherTest, SplitsABigTransactionAndConfirmsOnlyItsEnd) {
   Batcher batcher = make({.max_rows = 4});
   transaction(batcher, 200, 12);
   EXPECT_THAT(sizes(), ElementsAre(4, 4, 4));
-  ledger.record({0, Kind::Durable, 2});
-  EXPECT_EQ(batcher.confirmable(), Lsn{100});
-  make_all_durable();
-  EXPECT_EQ(batcher.confirmable(), Lsn{208});
+  EXPECT_THAT(boundaries, ElementsAre(Lsn{100}, Lsn{100}, Lsn{208}));
+}
+
+TEST_F(BatcherTest, DropsWhatASourceRepeatsFromBeforeItsStart) {
+  start_at.after = Position::change(Lsn{200}, 2);
+  Batcher batcher = make();
+  transaction(batcher, 150, 2);
+  transaction(batcher, 200, 3);
+  batcher.flush();
+  EXPECT_THAT(sizes(), ElementsAre(1));
+  EXPECT_THAT(boundaries, ElementsAre(Lsn{208}));
 }
 
 TEST_F(BatcherTest, JoinsSmallTransactionsUpToTheLimit) {
@@ -143,26 +122,27 @@ TEST_F(BatcherTest, LetsAnIdleSinkWaitForACommitThatIsOnItsWay) {
 TEST_F(BatcherTest, ConfirmsAKeepaliveOnlyWithNothingUndelivered) {
   Batcher batcher = make();
   batcher.keepalive(Lsn{150});
-  EXPECT_EQ(batcher.confirmable(), Lsn{150});
+  batcher.flush();
+  EXPECT_THAT(boundaries, ElementsAre(Lsn{150}));
 
   batcher.begin({Lsn{200}, Xid{7}});
   batcher.keepalive(Lsn{900});
-  EXPECT_EQ(batcher.confirmable(), Lsn{150}) << "a Begin awaits its Commit";
+  EXPECT_EQ(batcher.received(), Lsn{150}) << "a Begin awaits its Commit";
   add(batcher, 1);
   batcher.commit(Lsn{208});
   batcher.keepalive(Lsn{300});
-  EXPECT_EQ(batcher.confirmable(), Lsn{150}) << "the batch is still open";
+  EXPECT_THAT(boundaries, ElementsAre(Lsn{150})) << "the batch is still open";
   batcher.flush();
-  EXPECT_EQ(batcher.confirmable(), Lsn{150}) << "the batch is not durable";
-  make_all_durable();
-  EXPECT_EQ(batcher.confirmable(), Lsn{300});
+  EXPECT_THAT(sizes(), ElementsAre(1));
+  EXPECT_THAT(boundaries, ElementsAre(Lsn{150}, Lsn{300}));
 }
 
 TEST_F(BatcherTest, PassesTransactionsThatHoldNothingForUs) {
   Batcher batcher = make();
   transaction(batcher, 200, 0);
+  batcher.flush();
   EXPECT_THAT(sizes(), IsEmpty());
-  EXPECT_EQ(batcher.confirmable(), Lsn{208});
+  EXPECT_THAT(boundaries, ElementsAre(Lsn{208}));
 }
 
 TEST_F(BatcherTest, SelectorSkipsStrictlyBelowTheSnapshotPoint) {
@@ -206,8 +186,8 @@ TEST(RetryPolicy, BacksOffExponentiallyWithFullJitter) {
   }
 }
 
-TEST(RetryPolicy, GivesUpAfterFiveMinutesUnlessThereIsProgress) {
-  RetryPolicy policy{{}, 1};
+TEST(RetryPolicy, GivesUpInTimeUnlessThereIsProgress) {
+  RetryPolicy policy{{.give_up_after = 5min}, 1};
   const Instant start;
   EXPECT_FALSE(policy.exhausted(start + 1h)) << "idleness is no failure";
   for (int i = 0; i < 20; ++i) policy.failed(start + (i * 10s));
@@ -219,7 +199,7 @@ TEST(RetryPolicy, GivesUpAfterFiveMinutesUnlessThereIsProgress) {
 }
 
 TEST(RetryPolicy, CountsAPlaceInATransactionOnlyTheFirstTime) {
-  RetryPolicy policy{{}, 1};
+  RetryPolicy policy{{.give_up_after = 5min}, 1};
   const Instant start;
   policy.reached(Position::change(Lsn{8}, 500));
   policy.failed(start);
@@ -230,7 +210,7 @@ TEST(RetryPolicy, CountsAPlaceInATransactionOnlyTheFirstTime) {
 }
 
 TEST(RetryPolicy, DoesNotCountChunksThatAnEarlierAttemptAlsoRead) {
-  RetryPolicy policy{{}, 1};
+  RetryPolicy policy{{.give_up_after = 5min}, 1};
   const Instant start;
   policy.load_reached(5);
   policy.failed(start);
@@ -242,8 +222,8 @@ TEST(RetryPolicy, DoesNotCountChunksThatAnEarlierAttemptAlsoRead) {
   EXPECT_FALSE(policy.exhausted(start + 5min));
 }
 
-TEST(RetryPolicy, CanBeToldNeverToGiveUp) {
-  RetryPolicy policy{{.give_up_after = std::nullopt}, 1};
+TEST(RetryPolicy, NeverGivesUpByDefault) {
+  RetryPolicy policy{{}, 1};
   policy.failed({});
   EXPECT_FALSE(policy.exhausted(Instant{} + 10'000h));
 }

@@ -1,359 +1,356 @@
-#include <fcntl.h>
+#include <fmt/core.h>
 
+#include <array>
 #include <utility>
 
-#include "engine/plan/start_plan.h"
-#include "state/state_store.h"
+#include "engine/plan/lane_plan.h"
+#include "sim/memory_items.h"
+#include "sim/plain_survey.h"
+#include "sinks/sink.h"
+#include "sources/postgres/stream_record.h"
+#include "state/state_keeper.h"
+#include "unit/format_1_states.h"
 #include "unit/support.h"
 
 namespace tidemark {
 namespace {
 
 using Contents = SinkStatus::Contents;
-using postgres::Slot;
 
-constexpr PlannedLoad kFirstLoad{0, 0, false};
-constexpr PlannedLoad kReplacingLoad{0, 0, true};
+class PlannedSink final : public Sink {
+ public:
+  explicit PlannedSink(std::string place) : place_{std::move(place)} {}
+
+  SinkCapabilities can{.stores_position = true};
+  SinkStatus status{"log", Contents::Empty};
+
+  [[nodiscard]] std::string destination() const override { return place_; }
+  [[nodiscard]] SinkCapabilities capabilities() const override { return can; }
+  SinkStatus open(const SinkContext& /*context*/) override { return status; }
+  void start(const SinkSession& /*session*/) override {}
+  void write(Delivery /*delivery*/) override {}
+  std::optional<Instant> advance() override { return std::nullopt; }
+  void close() noexcept override {}
+
+ private:
+  std::string place_;
+};
 
 class PlanTest : public testing::Test {
  protected:
-  // As after a first run that made the slot at 500 and confirmed 700.
-  void run_once(bool finish_loading = true) {
-    StartPlan plan = plan_start(facts);
-    plan.state.offered = Lsn{700};
-    begin_loads(plan.state, facts, plan.loads, Lsn{500});
-    if (finish_loading) finish_load(plan.state, facts, plan.loads, 0, Lsn{500});
-    facts.state = plan.state;
-    facts.slot = Slot{Lsn{700}};
-    facts.publication_is_new = false;
-    facts.sinks[0].status.epoch = plan.state.epoch;
-    facts.fresh_id = "second";
+  PlanTest() {
+    survey.record = "{}";
+    survey.end = survey.shared_history = Lsn{1000};
+    add_table("t", 10);
+    config.sinks.push_back({.name = "out", .sink = out});
   }
 
-  State& state() { return facts.state.value(); }
-
-  // A gap stops by default, and otherwise replaces everything under a new slot and epoch.
-  void expect_gap(const std::string& explanation) {
-    EXPECT_THAT(error_of<GapError>([&] { plan_start(facts); }),
-                AllOf(HasSubstr(explanation), HasSubstr("on_gap")));
-    facts.on_gap = OnGap::Reload;
-    const StartPlan plan = plan_start(facts);
-    EXPECT_EQ(plan.drop_slot, facts.slot.has_value());
-    EXPECT_TRUE(plan.create_slot);
-    EXPECT_EQ(plan.state.epoch, (Epoch{2, "second"}));
-    EXPECT_EQ(plan.state.offered, std::nullopt);
-    EXPECT_THAT(plan.loads, ElementsAre(kReplacingLoad));
-    EXPECT_EQ(plan_routes(facts, plan, Lsn{40})[0].held, std::nullopt);
+  void add_table(const std::string& name, Oid relation) {
+    const auto shape = sample_table(survey.tables.size());
+    shape->name.table = name;
+    shape->relation = relation;
+    survey.tables.push_back({.shape = shape, .listing = 11, .key = {0}});
+  }
+  void replace_table() {
+    survey.tables.clear();
+    add_table("t", 99);
   }
 
-  StartFacts facts{.server = {"system", 5},
-                   .timeline = {1},
-                   .wal_end = Lsn{1000},
-                   .slot_name = "slot",
-                   .publication = 42,
-                   .publication_is_new = true,
-                   .tables = {{{"public", "t"}, 10, 11}},
-                   .sinks = {{"out", {.stores_position = true}, {"log", Contents::Empty}, {0}}},
-                   .fresh_id = "first"};
+  // As capture and then each lane plan. A stream that must begin does so at 500.
+  void start() {
+    const std::string id = std::exchange(fresh_id, "second");
+    warnings = plan_start({config, config.sinks, survey, gap, true, {}, id}, state).warnings;
+    if (std::exchange(gap, std::nullopt) || !survey.kept_from) {
+      survey.kept_from = {Lsn{500}};
+      enter_stream({Lsn{500}}, state);
+    }
+    for (const SinkConfig& sink : config.sinks) {
+      SinkRecord& record = state.sinks.at(sink.name);
+      const PlanNews news =
+          plan_lane(lane_facts(config, survey, sink, sink.sink->open({}), state), record);
+      warnings.insert(warnings.end(), news.warnings.begin(), news.warnings.end());
+      if (!record.lane.cursor) record.lane.cursor = Lsn{700};
+    }
+  }
+
+  // A first run that has released 700, and whose load has sent some rows or all.
+  void run_once(bool finishes_loading = true) {
+    start();
+    state.released = survey.kept_from = {Lsn{700}};
+    lane().cursor = Lsn{700};
+    out->status.epoch = lane().epoch;
+    CopyJob* const load = copy().job();
+    if (load == nullptr) return;
+    load->removal = Removal::Truncate;
+    if (finishes_loading)
+      copy() = {.identity = copy().identity, .copied_at = Lsn{500}, .skip_below = Lsn{500}};
+  }
+
+  void open_format_1(const std::string& text) {
+    sim::MemoryItems items;
+    items.texts["state.json"] = text;
+    state = read_state(items).value_or(StoredState{}).state;
+    survey.record = state.source;
+    survey.kept_from = {Lsn{700}, "1"};
+    out->status = {"log", Contents::NotEmpty, Epoch{1, "first"}, Position{Lsn{688}, 3}};
+  }
+
+  // Starts, and says which jobs there then are.
+  std::string jobs() {
+    start();
+    constexpr std::array kRemovals{"", " and sweep", " and sweep", " after a truncate"};
+    std::string text;
+    for (const auto& [sink, record] : state.sinks) {
+      for (const auto& [table, entry] : record.tables) {
+        const CopyJob* const job = entry.job();
+        if (job == nullptr) continue;
+        const bool resumes = job->point != Lsn{};
+        text += fmt::format(
+            "{}{}.{}: {}{}", text.empty() ? "" : "; ", sink, table.table,
+            job->is_load() ? "load" : "backfill",
+            resumes ? " resumed" : kRemovals.at(static_cast<std::size_t>(job->removal)));
+      }
+    }
+    return text;
+  }
+
+  LaneRecord& lane() { return state.sinks.at("out").lane; }
+  CopyRecord& copy() { return state.sinks.at("out").tables.at({"public", "t"}); }
+  std::optional<Position> held() { return held_position(out->can, out->status, lane()); }
+
+  std::shared_ptr<PlannedSink> out = std::make_shared<PlannedSink>("out");
+  Config config;
+  sim::PlainSurvey survey;
+  std::optional<std::string> gap;
+  State state;
+  std::string fresh_id = "first";
+  std::vector<std::string> warnings;
 };
 
-TEST_F(PlanTest, AFirstStartMakesTheSlotAndLoadsWithoutATruncate) {
-  const StartPlan plan = plan_start(facts);
-  EXPECT_TRUE(plan.create_slot);
-  EXPECT_FALSE(plan.drop_slot);
-  EXPECT_THAT(plan.loads, ElementsAre(kFirstLoad));
-  EXPECT_THAT(plan.warnings, IsEmpty());
+constexpr const char* kFirstLoad = "out.t: load";
+constexpr const char* kReplacingLoad = "out.t: load after a truncate";
+constexpr const char* kResumedLoad = "out.t: load resumed";
+constexpr const char* kInPlace = "out.t: backfill and sweep";
+
+TEST_F(PlanTest, AFirstStartLoadsWithoutATruncate) {
+  EXPECT_EQ(jobs(), kFirstLoad);
+  EXPECT_THAT(warnings, IsEmpty());
+  EXPECT_EQ(lane().cursor, Lsn{500});
 }
 
-TEST_F(PlanTest, ARestartChangesNothing) {
+TEST_F(PlanTest, ARestartChangesNothingEvenIfTheSlotIsBehind) {
   run_once();
-  const StartPlan plan = plan_start(facts);
-  EXPECT_FALSE(plan.create_slot);
-  EXPECT_THAT(plan.loads, IsEmpty());
-  EXPECT_EQ(plan.state, state());
-  EXPECT_EQ(plan_routes(facts, plan, {})[0].tables[0].skip_below, Lsn{500});
+  const State before = state;
+  for (const Lsn kept : {Lsn{700}, Lsn{600}}) {
+    survey.kept_from = {kept};
+    start();
+    EXPECT_EQ(state, before);
+  }
 }
 
-TEST_F(PlanTest, ASlotBehindWhatWasOfferedIsOnlyAReplay) {
-  run_once();
-  facts.slot = Slot{Lsn{600}};
-  EXPECT_EQ(plan_start(facts).state, state());
-}
-
-TEST_F(PlanTest, APromotionBelowWhatWasSentIsAGapThoughItWasNeverOffered) {
-  run_once();
-  facts.timeline = {2, {{1, Lsn{800}}}};
-  facts.sent_through = Lsn{800};
-  EXPECT_FALSE(find_gap(facts));
-  facts.sent_through = Lsn{801};
-  expect_gap("lacks changes");
-}
-
-TEST_F(PlanTest, SoIsOneWhereNothingCanSayWhatASinkWasSent) {
-  run_once();
-  facts.timeline = {2, {{1, Lsn{800}}}};
-  EXPECT_FALSE(find_gap(facts));
-  facts.sinks[0].capabilities.stores_position = false;
-  state().guarded = true;
-  EXPECT_FALSE(find_gap(facts));
-  state().guarded = false;
-  expect_gap("may have seen");
-}
-
-TEST_F(PlanTest, ACrashWhileMakingTheSlotIsNoGap) {
-  facts.state = plan_start(facts).state;
-  facts.publication_is_new = false;
-  EXPECT_TRUE(plan_start(facts).create_slot);
-
-  facts.slot = Slot{Lsn{500}};
-  const StartPlan plan = plan_start(facts);
-  EXPECT_FALSE(plan.create_slot);
-  EXPECT_EQ(plan.state.offered, Lsn{500});
-  EXPECT_THAT(plan.loads, ElementsAre(kFirstLoad));
+TEST_F(PlanTest, ASlotFoundAfterACrashWhileMakingItIsOurs) {
+  plan_start({config, config.sinks, survey, gap, true, {}, "first"}, state);
+  survey.kept_from = {Lsn{500}};
+  out->status.contents = Contents::Unknown;
+  EXPECT_EQ(jobs(), kFirstLoad);
+  EXPECT_EQ(state.released, survey.kept_from);
+  EXPECT_EQ(state.epoch, (Epoch{1, "first"}));
 }
 
 TEST_F(PlanTest, ASlotWithoutStateIsTakenOverAndReplacesWhatASinkMayHold) {
-  facts.slot = Slot{Lsn{600}};
-  facts.publication_is_new = false;
-  const StartPlan plan = plan_start(facts);
-  EXPECT_FALSE(plan.create_slot);
-  EXPECT_EQ(plan.state.offered, Lsn{600});
-  EXPECT_THAT(plan.loads, ElementsAre(kFirstLoad));
+  survey.kept_from = {Lsn{600}};
+  EXPECT_EQ(jobs(), kFirstLoad);
+  EXPECT_EQ(state.released, survey.kept_from);
   for (const Contents contents : {Contents::Unknown, Contents::NotEmpty}) {
-    facts.sinks[0].status.contents = contents;
-    EXPECT_THAT(plan_start(facts).loads, ElementsAre(kReplacingLoad));
+    state = {};
+    out->status.contents = contents;
+    EXPECT_EQ(jobs(), kReplacingLoad);
   }
 }
 
-TEST_F(PlanTest, ASlotWithoutStateOrPublicationIsAGap) {
-  facts.slot = Slot{Lsn{600}};
-  EXPECT_THAT(error_of<GapError>([&] { plan_start(facts); }), HasSubstr("younger"));
-}
-
 TEST_F(PlanTest, NewStateIgnoresThePositionThatAnEarlierPipelineLeft) {
-  facts.sinks[0].status = {"log", Contents::NotEmpty, Epoch{4, "old"}, Position{Lsn{9000}}};
-  const StartPlan plan = plan_start(facts);
-  EXPECT_EQ(plan.state.epoch.number, 5);
-  EXPECT_THAT(plan.loads, ElementsAre(kReplacingLoad));
-  EXPECT_EQ(plan_routes(facts, plan, {})[0].held, std::nullopt);
+  out->status = {"log", Contents::NotEmpty, Epoch{4, "old"}, Position{Lsn{9000}}};
+  EXPECT_EQ(jobs(), kReplacingLoad);
+  EXPECT_EQ(lane().epoch, (Epoch{5, "first"}));
+  EXPECT_EQ(held(), std::nullopt);
 }
 
 TEST_F(PlanTest, AHalfDoneLoadStartsAgainWithATruncateWhateverTheMode) {
   run_once(false);
   for (const SnapshotMode mode : {SnapshotMode::Initial, SnapshotMode::Never}) {
-    facts.snapshot = mode;
-    const StartPlan plan = plan_start(facts);
-    EXPECT_FALSE(plan.create_slot);
-    EXPECT_THAT(plan.loads, ElementsAre(kReplacingLoad));
+    config.source.snapshot = mode;
+    EXPECT_EQ(jobs(), kReplacingLoad);
   }
 }
 
 TEST_F(PlanTest, AHalfDoneFirstLoadIntoASharedTableGoesOnFromItsPoint) {
-  facts.sinks[0].keyed_tables = {0};
   run_once(false);
-  EXPECT_THAT(plan_start(facts).loads, ElementsAre(kReplacingLoad));
-
-  facts.sinks[0].status.tables[0].shared = true;
-  const TableRoute route = plan_routes(facts, plan_start(facts), Lsn{900})[0].tables[0];
-  EXPECT_TRUE(route.loaded);
-  EXPECT_FALSE(route.replaced);
-  EXPECT_EQ(route.skip_below, Lsn{500});
+  copy().job()->point = Lsn{500};
+  out->status.tables[0].shared = true;
+  EXPECT_EQ(jobs(), kResumedLoad);
+  out->status.tables[0].shared = false;
+  EXPECT_EQ(jobs(), kReplacingLoad);
 }
 
 TEST_F(PlanTest, ASharedTableIsNotEmptiedForAReload) {
-  facts.sinks[0].keyed_tables = {0};
-  facts.sinks[0].status.tables[0].shared = true;
+  out->status.tables[0].shared = true;
   run_once();
-  facts.tables[0].oid = 99;
-  EXPECT_THAT(error_of<StopError>([&] { plan_start(facts); }), HasSubstr("shared = false"));
+  replace_table();
+  EXPECT_THAT(error_of<StopError>([&] { start(); }), HasSubstr("shared = false"));
 }
 
 TEST_F(PlanTest, NeverRecordsNoLoadSoInitialLoadsLater) {
-  facts.snapshot = SnapshotMode::Never;
-  EXPECT_THAT(plan_start(facts).loads, IsEmpty());
+  config.source.snapshot = SnapshotMode::Never;
   run_once();
-  EXPECT_THAT(plan_start(facts).loads, IsEmpty());
-  facts.snapshot = SnapshotMode::Initial;
-  EXPECT_THAT(plan_start(facts).loads, ElementsAre(kReplacingLoad));
+  EXPECT_EQ(jobs(), "");
+  config.source.snapshot = SnapshotMode::Initial;
+  EXPECT_EQ(jobs(), kReplacingLoad);
 }
 
-TEST_F(PlanTest, StateWithoutASlotIsAGap) {
+TEST_F(PlanTest, AGapReloadsALogInANewEpochEvenUnderNever) {
+  config.source.snapshot = SnapshotMode::Never;
   run_once();
-  facts.slot.reset();
-  expect_gap("is gone");
+  out->status.position = Position{Lsn{650}};
+  gap = "met in the stream";
+  EXPECT_EQ(jobs(), kReplacingLoad);
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("met in the stream")));
+  EXPECT_EQ(lane().epoch, (Epoch{2, "second"}));
+  EXPECT_EQ(held(), std::nullopt);
 }
 
-TEST_F(PlanTest, AnInvalidatedSlotIsAGap) {
+TEST_F(PlanTest, ASinkThatHoldsMoreThanTheSourcesHistoryIsAGap) {
   run_once();
-  facts.slot = Slot{Lsn{700}, true};
-  expect_gap("invalidated");
+  out->status.position = Position{Lsn{1008}};
+  EXPECT_THAT(error_of<GapError>([&] { start(); }), HasSubstr("restored"));
 }
 
-TEST_F(PlanTest, ASlotBeyondWhatWasOfferedIsAGap) {
+TEST_F(PlanTest, OnlyAddedTablesAndSinksAreCopied) {
   run_once();
-  facts.slot = Slot{Lsn{701}};
-  expect_gap("recreated, or advanced by someone else");
+  add_table("u", 20);
+  config.sinks.push_back({.name = "added", .sink = std::make_shared<PlannedSink>("other")});
+  EXPECT_EQ(jobs(), "added.t: backfill; added.u: backfill; out.u: backfill");
 }
 
-TEST_F(PlanTest, AnotherSlotNameIsAGap) {
+TEST_F(PlanTest, ALogIsLoadedAgainForATableThatIsNotTheOneItHadAndKeepsItsPlace) {
   run_once();
-  facts.slot_name = "other";
-  expect_gap("config now names other");
-}
-
-TEST_F(PlanTest, AnotherServerIsAGap) {
-  run_once();
-  facts.server.system_id = "other";
-  expect_gap("another server");
-}
-
-TEST_F(PlanTest, AnotherDatabaseIsAGap) {
-  run_once();
-  facts.server.database = 6;
-  expect_gap("another server or database");
-}
-
-TEST_F(PlanTest, WalThatEndsBelowWhatWasOfferedIsAGap) {
-  run_once();
-  facts.slot = Slot{Lsn{600}};
-  facts.wal_end = Lsn{699};
-  expect_gap("restored");
-}
-
-TEST_F(PlanTest, WalThatEndsBelowWhatASinkHoldsIsAGap) {
-  run_once();
-  facts.sinks[0].status.position = Position{Lsn{1008}};
-  expect_gap("restored");
-}
-
-TEST_F(PlanTest, ATimelineIsAGapOnlyIfItForkedBeforeWhatWasSeen) {
-  run_once();
-  facts.timeline = {2, {{1, Lsn{700}}}};
-  EXPECT_EQ(plan_start(facts).state.timeline, 2);
-  facts.timeline = {2, {{1, Lsn{699}}}};
-  expect_gap("timeline 2");
-}
-
-TEST_F(PlanTest, AReplacedPublicationIsAGap) {
-  run_once();
-  facts.publication = 43;
-  expect_gap("publication");
-}
-
-TEST_F(PlanTest, AGapMetInTheStreamReloadsEvenUnderNever) {
-  facts.snapshot = SnapshotMode::Never;
-  run_once();
-  facts.known_gap = "met in the stream";
-  expect_gap("met in the stream");
-}
-
-TEST_F(PlanTest, OnlyAddedTablesAndSinksAreLoaded) {
-  run_once();
-  facts.tables.push_back({{"public", "u"}, 20});
-  facts.sinks[0].tables.push_back(1);
-  facts.sinks.push_back({"added", {}, {"id"}, {0}});
-  EXPECT_THAT(plan_start(facts).loads,
-              ElementsAre(PlannedLoad{0, 1, false}, PlannedLoad{1, 0, false}));
+  const State before = state;
+  ++survey.tables[0].listing;
+  EXPECT_EQ(jobs(), kReplacingLoad);
+  state = before;
+  replace_table();
+  EXPECT_EQ(jobs(), kReplacingLoad);
+  EXPECT_EQ(lane(), before.sinks.at("out").lane);
 }
 
 TEST_F(PlanTest, ATableThatLeftAndCameBackIsLoadedAgain) {
   run_once();
-  facts.sinks[0].tables.clear();
-  facts.state = plan_start(facts).state;
-  facts.sinks[0].tables = {0};
-  EXPECT_THAT(plan_start(facts).loads, ElementsAre(kReplacingLoad));
+  const auto tables = std::exchange(survey.tables, {});
+  start();
+  survey.tables = tables;
+  EXPECT_EQ(jobs(), kReplacingLoad);
 }
 
-TEST_F(PlanTest, AReplacedOrRelistedTableIsLoadedAgain) {
+TEST_F(PlanTest, AMirrorIsMendedInPlaceUnlessItsDestinationIsNew) {
+  out->can.mirrors_tables = true;
   run_once();
-  facts.tables[0].oid = 99;
-  EXPECT_THAT(plan_start(facts).loads, ElementsAre(kReplacingLoad));
-  facts.tables[0] = {{"public", "t"}, 10, 99};
-  EXPECT_THAT(plan_start(facts).loads, ElementsAre(kReplacingLoad));
+  const State before = state;
+  lane().cursor.reset();
+  EXPECT_EQ(jobs(), kInPlace) << "let go";
+  state = before;
+  gap = "gone";
+  EXPECT_EQ(jobs(), kInPlace) << "after a gap";
+  state = before;
+  replace_table();
+  EXPECT_EQ(jobs(), kInPlace) << "replaced";
+  state = before;
+  config.sinks[0].rename[{"public", "t"}] = "t2";
+  EXPECT_EQ(jobs(), kReplacingLoad);
 }
 
-TEST_F(PlanTest, ANewDestinationIsLoaded) {
+TEST_F(PlanTest, ALogThatLeftTheConfigKeepsItsCursor) {
   run_once();
-  facts.sinks[0].renames[0] = "t2";
-  EXPECT_THAT(plan_start(facts).loads, ElementsAre(kReplacingLoad));
+  const std::vector<SinkConfig> sinks = std::exchange(config.sinks, {});
+  start();
+  EXPECT_EQ(lane().cursor, Lsn{700});
+  config.sinks = sinks;
+  EXPECT_EQ(jobs(), "");
 }
 
 TEST_F(PlanTest, UnderNeverASinkThatMissedChangesIsWarnedAboutOnce) {
-  facts.snapshot = SnapshotMode::Never;
+  config.source.snapshot = SnapshotMode::Never;
   run_once();
-  const std::vector<SinkFacts> sinks = std::exchange(facts.sinks, {});
-  facts.state = plan_start(facts).state;
-  facts.sinks = sinks;
-  EXPECT_THAT(plan_start(facts).warnings, ElementsAre(HasSubstr("left out")));
-  facts.state = plan_start(facts).state;
-  EXPECT_THAT(plan_start(facts).warnings, IsEmpty());
+  lane().cursor.reset();
+  start();
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("has missed changes")));
+  start();
+  EXPECT_THAT(warnings, IsEmpty());
 }
 
 TEST_F(PlanTest, ACopyThatABackfillEmptiedIsLoadedEvenUnderNever) {
   run_once();
-  facts.snapshot = SnapshotMode::Never;
-  facts.on_drift = OnDrift::Warn;
-  ++facts.tables[0].listing;
-  std::optional<Backfill>& backfill = table_record(state(), facts, 0, 0).backfill;
-  backfill = Backfill{};
-  EXPECT_THAT(plan_start(facts).loads, IsEmpty());
-  backfill = Backfill{.has_truncated = true};
-  EXPECT_THAT(plan_start(facts).loads, ElementsAre(kReplacingLoad));
+  const State before = state;
+  config.source.snapshot = SnapshotMode::Never;
+  config.source.on_drift = OnDrift::Warn;
+  ++survey.tables[0].listing;
+  copy().state = CopyJob{};
+  EXPECT_EQ(jobs(), "");
+  state = before;
+  copy().state = CopyJob{.has_truncated = true};
+  EXPECT_EQ(jobs(), kReplacingLoad);
 }
 
-TEST_F(PlanTest, ASinkThatLostDataIsLoadedAgainOnTheSameSlot) {
+TEST_F(PlanTest, ASinkThatLostDataIsLoadedAgainInTheSameEpoch) {
   run_once();
-  state().sinks["out"].position = Position{Lsn{650}};
-  facts.sinks[0].status.position = Position{Lsn{650}};
-  EXPECT_THAT(plan_start(facts).loads, IsEmpty());
+  lane().position = out->status.position = Position{Lsn{650}};
+  EXPECT_EQ(jobs(), "");
+  const State before = state;
+  out->status.position = Position{Lsn{640}};
+  EXPECT_EQ(jobs(), kReplacingLoad);
 
-  facts.sinks[0].status.position = Position{Lsn{640}};
-  EXPECT_THAT(plan_start(facts).loads, ElementsAre(kReplacingLoad));
-
-  facts.sinks[0].status = {"new log", Contents::Empty};
-  const StartPlan plan = plan_start(facts);
-  EXPECT_FALSE(plan.create_slot);
-  EXPECT_THAT(plan.loads, ElementsAre(kReplacingLoad));
-  EXPECT_THAT(plan.warnings, ElementsAre(HasSubstr("lost data")));
+  state = before;
+  out->status = {"new log", Contents::Empty};
+  EXPECT_EQ(jobs(), kReplacingLoad);
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("lost data")));
+  EXPECT_EQ(state.epoch, before.epoch);
 }
 
-// Released state files must keep opening, so this text never changes.
-constexpr const char* kStateFormat1 = R"({"format": 1, "system_id": "system", "database": 5,
-  "timeline": 1, "slot": "slot", "publication": 42, "epoch": {"number": 1, "id": "first"},
-  "offered": "0/2BC", "sinks": [{"name": "out", "incarnation": "log", "position": "0/2B0:3",
-  "tables": [{"schema": "public", "table": "t", "oid": 10, "listing": 11, "rename": "",
-  "left_out": false, "load_due": false,
-  "loaded_at": "0/1F4"}]}]})";
+class Format1Test : public PlanTest, public testing::WithParamInterface<bool> {
+ protected:
+  Format1Test() { out->can.mirrors_tables = GetParam(); }
 
-TEST_F(PlanTest, StateSurvivesTheStoreAndFormatOneOpens) {
-  run_once();
-  state().sinks["out"].position = Position{Lsn{688}, 3};
-  const TemporaryDirectory directory;
-  const Config config{.state_dir = directory.path()};
-  const StateStore store{config};
-  EXPECT_EQ(store.load(), std::nullopt);
-  store.save(state());
-  EXPECT_EQ(store.load(), state());
-  replace_file(directory.path() / "state.json", kStateFormat1);
-  EXPECT_EQ(store.load(), state());
-}
-
-TEST(StateStore, DamagedStateIsAnErrorAndNeverAbsent) {
-  const TemporaryDirectory directory;
-  const Config config{.state_dir = directory.path()};
-  const StateStore store{config};
-  const auto load = [&](const std::string& content) {
-    File{directory.path() / "state.json", O_WRONLY | O_CREAT | O_TRUNC}.write_at(0, content);
-    EXPECT_TRUE(store.load().has_value());
-  };
-  EXPECT_GT(rejected_mutations<StopError>(kStateFormat1, load), 2000);
-  for (const std::string& content :
-       {std::string{}, std::string{"null"}, std::string(100'000, '[')}) {
-    EXPECT_THAT(error_of<StopError>([&] { load(content); }), HasSubstr("state.json is damaged"));
+  void TearDown() override {
+    EXPECT_THAT(warnings, IsEmpty());
+    EXPECT_EQ(lane().cursor, Lsn{700});
+    EXPECT_EQ(held(), out->status.position);
   }
-  EXPECT_THAT(error_of<StopError>([&] { load(R"({"format": 2})"); }),
-              HasSubstr("format version 2"));
+};
+
+TEST_P(Format1Test, ASteadyStateGoesOn) {
+  open_format_1(format_1::steady());
+  const auto record = postgres::StreamRecord::of({state.source}).value_or(postgres::StreamRecord{});
+  EXPECT_EQ(record.server, (postgres::ServerIdentity{"system", 5}));
+  EXPECT_EQ(record.slot, "slot");
+  EXPECT_EQ(state.released, postgres::checkpoint_on(1, Lsn{700}));
+  EXPECT_EQ(jobs(), "");
+  EXPECT_EQ(copy().skip_below, Lsn{500});
 }
+
+TEST_P(Format1Test, ALoadGoesOnWithThePagesThatAreLeft) {
+  open_format_1(format_1::mid_load());
+  ASSERT_EQ(jobs(), kResumedLoad);
+  EXPECT_EQ(copy().job()->cursor, "10 12 0 64 128 192");
+  EXPECT_EQ(copy().job()->point, Lsn{500});
+}
+
+TEST_P(Format1Test, ABackfillGoesOnFromItsKey) {
+  open_format_1(format_1::mid_backfill());
+  ASSERT_EQ(jobs(), kInPlace);
+  EXPECT_EQ(copy().job()->cursor, (std::string{"=77\0", 4}));
+  EXPECT_EQ(copy().job()->step, CopyJob::Step::Rows);
+  EXPECT_EQ(copy().skip_below, Lsn{600});
+}
+
+INSTANTIATE_TEST_SUITE_P(InALogAndAMirror, Format1Test, testing::Bool());
 
 }  // namespace
 }  // namespace tidemark
