@@ -23,9 +23,10 @@ bool is_troubled(const LaneStanding& lane, Instant now) {
          now - lane.waiting_since.value_or(now) > kStalledAfter;
 }
 
-bool has_taken(const LaneStanding& lane, const JournalEntry& entry) {
+// A lane in trouble may need again all that it has only accepted.
+bool has_taken(const LaneStanding& lane, const JournalEntry& entry, Instant now) {
   return !lane.durable || lane.durable->after >= entry.through.after ||
-         (lane.is_reading && !lane.has_failed && lane.accepted.after >= entry.through.after);
+         (!is_troubled(lane, now) && lane.accepted.after >= entry.through.after);
 }
 
 bool may_rely_on_journal(const Config& config) { return !config.state_table; }
@@ -149,10 +150,14 @@ void Backlog::forget(const Moment& moment) {
   for (const auto& [name, lane] : moment.lanes) {
     if (lane.durable) needed = std::min(needed, Cursor::at(lane.durable->boundary).after);
   }
+  // While a saved cursor depends on the run, it cannot be trimmed to start another, so a hole after
+  // it would make the journal seem full.
+  const bool must_extend_run =
+      retention || (saved_need_ < Cursor::at(ledger_->floor()).after && journal_->segments().run());
   for (const JournalEntry* oldest = nullptr;
        (oldest = journal_->oldest()) != nullptr && oldest->through.after <= needed;
        journal_->drop_oldest()) {
-    if (retention) write_out(moment, [&] { return journal_->write_out(*oldest); });
+    if (must_extend_run) write_out(moment, [&] { return journal_->write_out(*oldest); });
   }
   journal_->segments().trim(
       std::min(needed, saved_need_),
@@ -175,8 +180,8 @@ bool Backlog::make_room(const Moment& moment) {
   const bool must_go_on = is_wanted || (is_holding_ && !is_full());
   while (journal_->tail_bytes() > moment.config.memory_budget / 2) {
     const JournalEntry& oldest = *journal_->oldest();
-    const bool all_took =
-        std::ranges::all_of(lanes, [&](const auto& lane) { return has_taken(lane, oldest); });
+    const bool all_took = std::ranges::all_of(
+        lanes, [&](const auto& lane) { return has_taken(lane, oldest, moment.now); });
     if (!all_took && !must_go_on) return false;
     // Once there is a run it goes on, since a hole would keep it from ever taking more.
     const bool keeps_all =
@@ -224,7 +229,7 @@ bool Backlog::write_out(const Moment& moment, const std::function<bool()>& write
 bool Backlog::may_strand(const Moment& moment, const JournalEntry& entry) {
   const bool someone_moves =
       std::ranges::any_of(moment.lanes | std::views::values, [&](const LaneStanding& lane) {
-        return !has_taken(lane, entry) && lane.is_reading &&
+        return !has_taken(lane, entry, moment.now) && lane.is_reading &&
                moment.now - lane.moved_at < kFirstHoldBack &&
                lane.accepted.after >= entry.from.after;
       });
