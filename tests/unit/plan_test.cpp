@@ -227,7 +227,9 @@ TEST_F(PlanTest, ASinkThatHoldsMoreThanTheSourcesHistoryIsAGap) {
 TEST_F(PlanTest, OnlyAddedTablesAndSinksAreCopied) {
   run_once();
   add_table("u", 20);
-  config.sinks.push_back({.name = "added", .sink = std::make_shared<PlannedSink>("other")});
+  const auto added = std::make_shared<PlannedSink>("other");
+  added->status.incarnation = "other log";
+  config.sinks.push_back({.name = "added", .sink = added});
   EXPECT_EQ(jobs(), "added.t: backfill; added.u: backfill; out.u: backfill");
 }
 
