@@ -1,6 +1,7 @@
 #include "engine/backlog.h"
 
 #include <ranges>
+#include <utility>
 
 #include "os/log.h"
 #include "sources/registry.h"
@@ -18,17 +19,6 @@ constexpr Duration kFirstHoldBack = 1s;
 constexpr unsigned kMostHoldBackDoublings = 6;
 constexpr auto kRemovedLogKeptFor = 7 * 24h;
 
-bool is_troubled(const LaneStanding& lane, Instant now) {
-  return !lane.is_reading || lane.has_failed ||
-         now - lane.waiting_since.value_or(now) > kStalledAfter;
-}
-
-// A lane in trouble may need again all that it has only accepted.
-bool has_taken(const LaneStanding& lane, const JournalEntry& entry, Instant now) {
-  return !lane.durable || lane.durable->after >= entry.through.after ||
-         (!is_troubled(lane, now) && lane.accepted.after >= entry.through.after);
-}
-
 bool may_rely_on_journal(const Config& config) { return !config.state_table; }
 
 }  // namespace
@@ -40,6 +30,32 @@ std::optional<std::uint64_t> wal_budget_of(const Config& config, const SourceHea
   if (config.source.on_wal_budget == OnWalBudget::Journal)
     servers = servers ? *servers / 5 * 4 : ours.value_or(kDefaultWalBudget);
   return !ours || (servers && *servers < *ours) ? servers : ours;
+}
+
+bool Backlog::is_troubled(const LaneStanding& lane, Instant now) const {
+  const auto hoard = lane.durable ? hoards_.find(lane.durable->boundary) : hoards_.end();
+  return !lane.is_reading || lane.has_failed ||
+         now - lane.waiting_since.value_or(now) > kStalledAfter ||
+         (hoard != hoards_.end() && now - hoard->second > kStalledAfter);
+}
+
+// A lane in trouble may need again all that it has only accepted.
+bool Backlog::has_taken(const LaneStanding& lane, const JournalEntry& entry, Instant now) const {
+  return !lane.durable || lane.durable->after >= entry.through.after ||
+         (!is_troubled(lane, now) && lane.accepted.after >= entry.through.after);
+}
+
+// A sink that goes on accepting seems to move, though it may never make anything durable.
+void Backlog::note_hoards(const Moment& moment) {
+  const std::map<Lsn, Instant> before = std::exchange(hoards_, {});
+  if (!is_over_budget_ || !moment.health) return;
+  const std::uint64_t much = wal_budget_of(moment.config, *moment.health).value_or(0) / 2;
+  for (const auto& [name, lane] : moment.lanes) {
+    if (!lane.durable) continue;
+    const Lsn durable = lane.durable->boundary;
+    if (log_bytes_between(durable, lane.accepted.boundary) > much)
+      hoards_[durable] = before.contains(durable) ? before.at(durable) : moment.now;
+  }
 }
 
 // A lane whose changes are gone is still owed those that the source has.
@@ -118,6 +134,7 @@ void Backlog::weigh(const Moment& moment) {
   is_over_budget_ = config.source.on_wal_budget == OnWalBudget::Journal && health &&
                     health->retention && health->retention->bytes >= budget / 10 * 9;
   const Lsn flushed = health ? health->flushed : Lsn{};
+  note_hoards(moment);
   const Lsn floor = ledger_->floor();
   const JournalEntry* const oldest = journal_->oldest();
   const auto lies_in_journal = [&](const LaneStanding& lane) {

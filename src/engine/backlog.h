@@ -56,6 +56,10 @@ class Backlog {
   void note_saved(const Standings& lanes);
 
  private:
+  [[nodiscard]] bool is_troubled(const LaneStanding& lane, Instant now) const;
+  [[nodiscard]] bool has_taken(const LaneStanding& lane, const JournalEntry& entry,
+                               Instant now) const;
+  void note_hoards(const Moment& moment);
   [[nodiscard]] Cursor need_of(const LaneStanding& lane) const;
   [[nodiscard]] std::optional<Cursor> least_need(const Standings& lanes,
                                                  bool only_reading = false) const;
@@ -80,6 +84,8 @@ class Backlog {
   unsigned strandings_ = 0;
   // How far behind each mirror was when it was first found over the budget.
   std::map<std::string, std::uint64_t> first_lag_;
+  // By a lane's durable offset: since when it has accepted much of the budget beyond that.
+  std::map<Lsn, Instant> hoards_;
 };
 
 }  // namespace tidemark
