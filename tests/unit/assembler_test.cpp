@@ -79,6 +79,7 @@ std::vector<std::string> assemble(const Script& script, std::uint64_t spill_limi
                       events.push_back(fmt::format("{} {}{}{}", event.seq, op_name(event.op),
                                                    describe(event, event.old_row),
                                                    describe(event, event.new_row)));
+                      if (event.defect != Defect::None) events.back() = defect_text(event);
                     }
                   }};
   FakeLookups lookups;
@@ -130,11 +131,9 @@ TEST(Assembler, FillsUnchangedValuesFromAFullOldRow) {
               ElementsAre("1 update id=1 v=big id=2 v=big", "2 delete id=2 v=NULL"));
 }
 
-TEST(Assembler, NeverEmitsADeleteWithoutItsKey) {
-  EXPECT_THAT(error_of<GapError>([] {
-                assemble({begin(), relation(), Wire{'D'}.int32(kOurs).tuple('K', {"NULL", "a"})});
-              }),
-              HasSubstr("a delete of public.t lacks key column id"));
+TEST(Assembler, MarksADeleteWithoutItsKeyAsUnusable) {
+  EXPECT_THAT(assemble({begin(), relation(), Wire{'D'}.int32(kOurs).tuple('K', {"NULL", "a"})}),
+              ElementsAre(HasSubstr("a delete of public.t lacks key column id")));
 }
 
 TEST(Assembler, ReleasesNothingOfAStreamedTransactionBeforeItsCommit) {

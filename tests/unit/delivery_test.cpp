@@ -114,7 +114,7 @@ TEST_F(BatcherTest, LetsAnIdleSinkWaitForACommitThatIsOnItsWay) {
   batcher.begin({Lsn{200}, Xid{7}});
   add(batcher, 1);
   batcher.offer(start);
-  add(batcher, 1);
+  add(batcher, 2);  // The first of these is the one that it has.
   batcher.commit(Lsn{208});
   EXPECT_THAT(sizes(), ElementsAre(2));
 }
