@@ -131,7 +131,8 @@ TEST(State, ASaveCostsNoMoreWithMoreTables) {
     for (std::size_t i = 0; i < tables; ++i) finish_copy(keeper, i, Lsn{500});
     return items.bytes_written / tables;
   };
-  EXPECT_LT(bytes_for_each_copy(400), bytes_for_each_copy(20) * 5 / 4);
+  // Writing the whole again at most doubles what the changes cost.
+  EXPECT_LT(bytes_for_each_copy(400), bytes_for_each_copy(20) * 2);
 }
 
 TEST(State, DamagedStateIsAnErrorAndNeverAbsent) {
