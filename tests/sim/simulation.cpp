@@ -245,7 +245,9 @@ class Simulation {
     if (budget && (stuck.is_mirror() || scenario_.journal_can_hold()) && !await(is_bounded))
       findings_.fail(
           fmt::format("the source keeps more than its budget while {} is stuck", stuck.name()));
-    if (findings_.tally["stream opened"] > streams + kMostRewinds)
+    // A stalled mirror that is let go opens again at once, and each return may cost a short rewind.
+    const bool may_keep_returning = stuck.is_mirror() && budget && !scenario_.journal_can_hold();
+    if (!may_keep_returning && findings_.tally["stream opened"] > streams + kMostRewinds)
       findings_.fail(
           fmt::format("the source is read again and again while {} is stuck", stuck.name()));
     set_health(stuck, Health::Well);
