@@ -245,7 +245,7 @@ class Simulation {
     if (budget && (stuck.is_mirror() || scenario_.journal_can_hold()) && !await(is_bounded))
       findings_.fail(
           fmt::format("the source keeps more than its budget while {} is stuck", stuck.name()));
-    // A stalled mirror that is let go opens again at once, and each return may cost a short rewind.
+    // A stalled mirror that is let go opens again at once, and each return may reopen the stream.
     const bool may_keep_returning = stuck.is_mirror() && budget && !scenario_.journal_can_hold();
     if (!may_keep_returning && findings_.tally["stream opened"] > streams + kMostRewinds)
       findings_.fail(
