@@ -13,7 +13,7 @@ inline constexpr std::string_view kBadByteMark = "\xEF\xB7\x90";
 // With a backslash for each mark, which makes \xNN of the byte.
 inline std::string escape_bad_bytes(std::string text) {
   for (auto at = text.find(kBadByteMark); at != std::string::npos; at = text.find(kBadByteMark, at))
-    text.replace(at, kBadByteMark.size(), "\\");
+    text.erase(at, kBadByteMark.size() - 1)[at] = '\\';
   return text;
 }
 
