@@ -227,7 +227,7 @@ def test_a_promotion_under_load_loses_nothing(
         workload.assert_copied_to(cache)
     for table in TABLES:
         assert_equal_to_source(standby, table, replay(pipeline.events)[table])
-    assert "".join(process.log for process in pipeline.processes).count("info loading") == 1
+    assert "".join(process.log for process in pipeline.processes).count("info loading") == 2
 
 
 @pytest.mark.parametrize("target", ["17"])

@@ -182,7 +182,7 @@ class Pipeline:
             "sinks": {"out": self.sink},
             "retry": {"max_backoff": "200ms"},
         }
-        self.env = {}
+        self.env = {"XDG_STATE_HOME": str(self.directory / ".notes")}
         self.processes = []
 
     def spawn(self, *arguments, env=None, stdout=None, prefix=()):
