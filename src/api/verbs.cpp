@@ -50,6 +50,7 @@ VerbRequest make_request(Verb verb, std::vector<std::string> sinks,
 
 VerbReport ask_for_verb(Client& pipeline, const VerbRequest& request) {
   std::vector<std::string> query;
+  query.reserve(request.sinks.size());
   for (const std::string& sink : request.sinks) query.push_back("sink=" + percent_encode(sink));
   if (request.from) query.push_back("from=" + percent_encode(request.from->text()));
   if (request.since)

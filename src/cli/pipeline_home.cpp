@@ -49,7 +49,7 @@ bool is_working_directory(const fs::path& directory) {
 std::optional<fs::path> config_directory(const PipelineFlags& flags) {
   std::error_code missing;
   if (!flags.config_file || !fs::is_regular_file(*flags.config_file, missing)) return std::nullopt;
-  const fs::path directory = fs::absolute(*flags.config_file).parent_path();
+  fs::path directory = fs::absolute(*flags.config_file).parent_path();
   if (directory == "/dev" || directory == "/dev/fd") return std::nullopt;
   return directory;
 }

@@ -83,7 +83,7 @@ class ChunkScan {
   bool read_keys(std::vector<std::string>& page);
   [[nodiscard]] bool deletes_by_source_key() const;
 
-  [[nodiscard]] Chunk new_chunk() const;
+  static Chunk new_chunk();
   void let_sink_catch_up();
   void post(Chunk chunk, bool then_wait = false);
 

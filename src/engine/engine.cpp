@@ -177,18 +177,7 @@ void Engine::fail(std::exception_ptr failure) {
   capture_->halt();
 }
 
-// Capture halts, the lanes finish their transactions, and capture releases what they have done.
-std::optional<Instant> Engine::wind_up(Instant now) {
-  const Capture::Standing capture = capture_->standing();
-  if (now >= stop_deadline_ && !std::exchange(is_overdue_, true)) {
-    fail(std::make_exception_ptr(
-        GaveUp{fmt::format("could not finish delivering within shutdown_timeout ({})",
-                           duration_text(config_->shutdown_timeout))}));
-    for (const auto& lane : lanes_ | std::views::values) lane->give_up("the pipeline has ended");
-  }
-  if (capture.has_halted && !std::exchange(has_stopped_lanes_, true)) {
-    for (const auto& lane : lanes_ | std::views::values) lane->stop();
-  }
+bool Engine::have_lanes_ended(Instant now) {
   bool all_have_ended = has_stopped_lanes_;
   bool sinks_have_ended = has_stopped_lanes_;
   for (const auto& [name, lane] : lanes_) {
@@ -203,6 +192,22 @@ std::optional<Instant> Engine::wind_up(Instant now) {
     if (now - sinks_ended_at_.value_or(now) > kTimeToClean)
       lanes_.at(OutboxCleaner::kName)->give_up("the pipeline has ended");
   }
+  return all_have_ended;
+}
+
+// Capture halts, the lanes finish their transactions, and capture releases what they have done.
+std::optional<Instant> Engine::wind_up(Instant now) {
+  const Capture::Standing capture = capture_->standing();
+  if (now >= stop_deadline_ && !std::exchange(is_overdue_, true)) {
+    fail(std::make_exception_ptr(
+        GaveUp{fmt::format("could not finish delivering within shutdown_timeout ({})",
+                           duration_text(config_->shutdown_timeout))}));
+    for (const auto& lane : lanes_ | std::views::values) lane->give_up("the pipeline has ended");
+  }
+  if (capture.has_halted && !std::exchange(has_stopped_lanes_, true)) {
+    for (const auto& lane : lanes_ | std::views::values) lane->stop();
+  }
+  const bool all_have_ended = have_lanes_ended(now);
   if (all_have_ended && !capture.is_finishing) capture_->finish(false);
   if (!(all_have_ended && capture.has_ended) &&
       now < stop_deadline_.value_or(now) + kTimeToStopAfterFailure)

@@ -39,6 +39,7 @@ class Engine {
   void watch_for_stall(const std::string& name, Duration waited);
   void refuse_hopeless_start();
   void finish_if_done(const std::shared_ptr<const Stage>& stage);
+  bool have_lanes_ended(Instant now);
   std::optional<Instant> wind_up(Instant now);
   void fail(std::exception_ptr failure);
 

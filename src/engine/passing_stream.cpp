@@ -30,9 +30,11 @@ class PassingStream final : private Receipts {
     setup.session.receipts = this;
     Feed feed{std::move(setup)};
     const auto task = threads().start([this](Instant now) { return read(now); }, reader_wakeup_);
-    for (Cursor cursor; !(cursor.boundary >= until_ ||
-                          (stop.stop_requested() && !cursor.is_inside_transaction())) ||
-                        (durable_ < sent_ && !cursor.is_inside_transaction());) {
+    const auto wants_more = [&](const Cursor& cursor) {
+      return cursor.boundary < until_ && (!stop.stop_requested() || cursor.is_inside_transaction());
+    };
+    for (Cursor cursor;
+         wants_more(cursor) || (durable_ < sent_ && !cursor.is_inside_transaction());) {
       if (stop.stop_requested() && cursor.is_inside_transaction()) return;
       auto next = cursor.boundary < until_ && !stop.stop_requested() ? take(cursor) : nullptr;
       const bool has_next = next != nullptr;

@@ -43,6 +43,19 @@ std::deque<const FoundSegment*> choose_chain(const std::vector<FoundSegment>& fo
   return chain;
 }
 
+// Moves the segment's end over its sound records, up to `size`.
+void scan(RecordScanner scanner, std::uint64_t size, std::uint64_t file_size,
+          Position synced_through, Segment& segment) {
+  read_until_damage([&] {
+    while (segment.end.size < size) {
+      scanner.next(std::min(size, file_size));
+      segment.end = scanner.passed();
+      // Lanes may depend on these entries already, so a later failed sync must leave them.
+      if (segment.durable.through.after < synced_through) segment.durable = segment.end;
+    }
+  });
+}
+
 }  // namespace
 
 std::vector<std::uint64_t> list_segments(FileSystem& files,
@@ -83,15 +96,7 @@ std::deque<Segment> recover_run(FileSystem& files, const std::filesystem::path& 
       segment.end = segment.durable = next->header.previous;
       segment.is_synced = file.stored.is_marked && next->is_marked;
     } else {
-      RecordScanner scanner{files, directory, segment};
-      read_until_damage([&] {
-        while (segment.end.size < size) {
-          scanner.next(std::min(size, file.file_size));
-          segment.end = scanner.passed();
-          // Lanes may depend on these entries already, so a later failed sync must leave them.
-          if (segment.durable.through.after < synced_through) segment.durable = segment.end;
-        }
-      });
+      scan(RecordScanner{files, directory, segment}, size, file.file_size, synced_through, segment);
       if (next != nullptr && next->is_marked) segment.durable = segment.end;
     }
     if (!segment.has_entries()) break;

@@ -11,6 +11,20 @@ void add_names_of(const Column& now, Column& column) {
   identity.shared_names.insert(now.identity.shared_names.begin(), now.identity.shared_names.end());
 }
 
+// A column moves left by one for each before it that is dropped, and never right. If its name is
+// anywhere else, then it has gone to another column.
+void add_if_out_of_place(const Table& now, const Table& then, const Column& column,
+                         std::vector<const Column*>& candidates) {
+  const auto place = &column - then.columns.data();
+  const auto earliest = std::ranges::count_if(
+      then.columns.begin(), then.columns.begin() + place,
+      [&](const Column& before) { return now.find(before.name).has_value(); });
+  const auto found = candidates.front() - now.columns.data();
+  if (found >= earliest && found <= place) return;
+  for (auto i = earliest; i <= place && i < std::ssize(now.columns); ++i)
+    candidates.push_back(&now.columns[static_cast<std::size_t>(i)]);
+}
+
 // For a change that was captured before any rule hid a column of its table. A column is one that
 // has had its name, or failing that, any that the change does not otherwise show.
 void identify_by_name(const Table& now, const Table& then, Column& column) {
@@ -19,6 +33,7 @@ void identify_by_name(const Table& now, const Table& then, Column& column) {
     if (other.name == column.name || other.identity.other_names.contains(column.name))
       candidates.push_back(&other);
   }
+  if (candidates.size() == 1) add_if_out_of_place(now, then, column, candidates);
   const bool is_certain = candidates.size() == 1;
   for (const Column& other : candidates.empty() ? now.columns : std::span<const Column>{}) {
     if (!then.find(other.name)) candidates.push_back(&other);
@@ -48,7 +63,8 @@ void add_later_names(const Table& now, Table& then) {
 
 }  // namespace
 
-Relabeller::Relabeller(const Survey& survey) : survey_{survey} {
+Relabeller::Relabeller(const Survey& survey, bool is_former_stream)
+    : survey_{survey}, is_former_stream_{is_former_stream} {
   for (const SurveyedTable& table : survey.tables) {
     if (table.is_document()) continue;
     by_relation_[table.shape->relation] = table.shape->id;
@@ -73,14 +89,17 @@ void Relabeller::forget_if_many() {
 
 std::shared_ptr<const Table> Relabeller::work_out(const Table& table) const {
   // By name it is an earlier table that has since been replaced.
-  const bool is_same = by_relation_.contains(table.relation);
+  const auto same = by_relation_.find(table.relation);
+  const bool is_same =
+      same != by_relation_.end() &&
+      (!is_former_stream_ || survey_.tables[same->second].shape->other_names.contains(table.name));
   if (!is_same && !by_name_.contains(table.name)) return nullptr;
-  const Table& now =
-      *survey_.tables[is_same ? by_relation_.at(table.relation) : by_name_.at(table.name)].shape;
+  const Table& now = *survey_.tables[is_same ? same->second : by_name_.at(table.name)].shape;
   const auto made = std::make_shared<Table>(table);
   made->id = now.id;
   made->name = now.name;
   made->ancestors = now.ancestors;
+  if (is_former_stream_) made->oid = 0;
   if (now.oid != 0) {
     made->other_names.insert(now.other_names.begin(), now.other_names.end());
     made->other_names.insert(table.name);

@@ -11,7 +11,8 @@ namespace tidemark {
 // config, or a later one. This gives each the id, name and identities that one survey has for it.
 class Relabeller {
  public:
-  explicit Relabeller(const Survey& survey);
+  // The tables of a former stream may be another server's, whose ids mean nothing here.
+  Relabeller(const Survey& survey, bool is_former_stream);
 
   // The table itself if it needs no change, and null if the survey lacks it. Valid until forget().
   const Table* relabel(const Table& table);
@@ -23,6 +24,7 @@ class Relabeller {
   [[nodiscard]] std::shared_ptr<const Table> work_out(const Table& table) const;
 
   const Survey& survey_;
+  bool is_former_stream_;
   std::map<Oid, TableId> by_relation_;
   std::map<TableName, TableId> by_name_;
   // Each original is kept alive, so that its address is not used again.

@@ -24,9 +24,12 @@ class Intake {
     Why why = Why::Dry;
   };
 
-  Intake(std::shared_ptr<Journal> journal, const Survey& survey, BatchLimits limits, Cursor start,
+  Intake(std::shared_ptr<Journal> journal, Relabeller relabeller, BatchLimits limits, Cursor start,
          const Wakeup& wakeup)
-      : reader_{std::move(journal), wakeup}, relabeller_{survey}, limits_{limits}, cursor_{start} {}
+      : reader_{std::move(journal), wakeup},
+        relabeller_{std::move(relabeller)},
+        limits_{limits},
+        cursor_{start} {}
 
   // Of what commits below `limit`, moving the cursor past it.
   Taken take(Lsn limit);

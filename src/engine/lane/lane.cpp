@@ -120,7 +120,7 @@ void Lane::enforce_orders(Instant now) {
   if (!must_close_) return;
   must_close_since_ = earlier(must_close_since_, now);
   if (now - must_close_since_.value_or(now) < kTimeToClose) return;
-  std::stop_source cancel = cancel_;
+  const std::stop_source cancel = cancel_;
   lock.unlock();
   cancel.request_stop();
 }
@@ -225,6 +225,8 @@ void Lane::follow_stage() {
 Instant Lane::run_open(Instant now) {
   const auto standing = attempt_stage_->ledger->find(name_);
   const bool was_let_go = !standing || !standing->durable;
+  // Its first write may block.
+  set_state(open_->is_loading() ? LaneState::Loading : LaneState::Following);
   const Instant again = was_let_go || open_->has_ended() ? now : open_->step(now);
   if (open_->take_progress()) note_progress();
   const bool is_done = open_->is_done();
@@ -337,6 +339,10 @@ std::optional<LaneRecord> Lane::plan() {
         if (!standing.durable) record.lane.cursor.reset();
         if (standing.durable && !record.lane.cursor)
           record.lane.cursor = standing.durable->boundary;
+        // A redrive that was cut short has left this behind.
+        if (std::ranges::none_of(record.tables,
+                                 [](const auto& copy) { return copy.second.job() != nullptr; }))
+          record.lane.skipped_rows.erase(kEveryRowRead);
         news = plan_lane(facts, record);
         require_readable(record);
         planned = record.lane;

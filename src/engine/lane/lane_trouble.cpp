@@ -14,6 +14,7 @@ namespace {
 
 // As for the source: see Capture.
 constexpr Duration kPatienceWithRefusal = std::chrono::seconds{10};
+constexpr Duration kMostSnapshotPatience = std::chrono::minutes{10};
 
 // With the sink's name added, and of the same kind.
 std::exception_ptr blamed_on(const std::string& sink) {
@@ -99,7 +100,7 @@ void Lane::mend(const UnusableChange& change) {
   const bool is_mirror = sink->sink->capabilities().mirrors_tables;
   if ((!is_mirror && stage_->config->source.on_gap == OnGap::Stop) ||
       !operations_of(sink->shape, *table->shape).has(Op::Read))
-    throw StopError{change};
+    throw StopError{change.cause(), change.fix()};
   log::warning("sink {}: {}; reading {} again", name_, change.explanation(), change.table().text());
   const Lsn seen =
       std::max(stage_->journal->end().value_or(Cursor{}).next_break(), stage_->survey->end);
@@ -132,7 +133,8 @@ void Lane::back_off(const RetryError& error) {
     mistake = std::make_exception_ptr(
         StopError{fmt::format("sink {}: {}", name_, cause.cause()), cause.fix()});
   }
-  if (dynamic_cast<const SnapshotAbandoned*>(&error) != nullptr) snapshot_patience_ *= 2;
+  if (dynamic_cast<const SnapshotAbandoned*>(&error) != nullptr)
+    snapshot_patience_ = std::min(snapshot_patience_ * 2, kMostSnapshotPatience);
   const Duration wait = retry_.failed(now);
   note_trouble(LaneState::Retrying, {error.what()});
   if (retry_.exhausted(now))
@@ -145,8 +147,8 @@ void Lane::back_off(const RetryError& error) {
 
 void Lane::park(const StopError& error, std::exception_ptr as_thrown) {
   const auto* const row = dynamic_cast<const RowParksLane*>(&error);
-  LaneTrouble trouble{std::string{error.cause()}, std::string{error.fix()},
-                      row != nullptr ? row->row_id() : ""};
+  const LaneTrouble trouble{std::string{error.cause()}, std::string{error.fix()},
+                            row != nullptr ? row->row_id() : ""};
   is_parked_ = true;
   if (is_stopping_) {
     set_outcome(Outcome::Kind::Ended, std::move(as_thrown));
@@ -193,11 +195,13 @@ void Lane::note_progress() {
   retry_.progress();
   if (!std::exchange(has_trouble_, false)) return;
   parts_.state.edit_lane(name_, [](LaneRecord& lane) { lane.trouble.reset(); });
+  parts_.monitor.with_sink(name_, [](SinkFigures& sink) { sink.failure.reset(); });
+  // On the former journal, a lane goes on while the next stream is still on trial.
+  if (!stage_->ledger) return;
   stage_->ledger->update(name_, [](LaneStanding& lane) {
     lane.has_failed = false;
     if (lane.durable == lane.accepted) lane.waiting_since.reset();
   });
-  parts_.monitor.with_sink(name_, [](SinkFigures& sink) { sink.failure.reset(); });
 }
 
 }  // namespace tidemark

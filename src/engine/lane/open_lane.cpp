@@ -17,7 +17,8 @@ OpenLane::OpenLane(Setup setup)
       parts_{setup_.parts},
       stage_{*setup_.stage},
       can_{setup_.sink.sink->capabilities()},
-      intake_{stage_.journal, *stage_.survey, stage_.config->batch, setup_.start, *setup_.wakeup},
+      intake_{stage_.journal, Relabeller{*stage_.survey, stage_.epoch == Epoch{}},
+              stage_.config->batch, setup_.start, *setup_.wakeup},
       rejects_{
           {parts_.monitor, setup_.sink, setup_.record.skipped_rows,
            stage_.config->source.on_gap == OnGap::Reload

@@ -70,10 +70,8 @@ LaneFacts lane_facts(const Config& config, const Survey& survey, const SinkConfi
          is_cleaner || (outbox != nullptr && outbox->holds(shape))});
   }
   for (const auto& [name, other] : state.sinks) {
-    // Sinks with no incarnation are told apart by their destinations, which format 1 lacks.
-    const bool may_be_same = !facts.status.incarnation.empty() ||
-                             (other.lane.destination.empty() && config.find_sink(name) == nullptr);
-    facts.is_known_by_another_name |= name != sink.name && other.lane.epoch && may_be_same &&
+    // All webhooks have one incarnation, so only a sink that has left can be this one.
+    facts.is_known_by_another_name |= config.find_sink(name) == nullptr && other.lane.epoch &&
                                       other.lane.incarnation == facts.status.incarnation &&
                                       name != OutboxCleaner::kName;
     facts.pipeline_has_copied |= std::ranges::any_of(other.tables, [](const auto& entry) {

@@ -41,7 +41,7 @@ std::string likely_text(std::string_view json, const Type& type) {
 
 std::optional<std::string> server_text(std::string_view json, const Type& type) try {
   std::string text = likely_text(json, type);
-  Buffer again;
+  Buffer again;  // NOLINT(misc-const-correctness): the writer fills it
   json_value_writer(type.kind)(again, text, type);
   return again.view() == json ? std::optional{std::move(text)} : std::nullopt;
 } catch (const MalformedValue&) {

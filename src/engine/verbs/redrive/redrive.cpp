@@ -154,6 +154,11 @@ class Redrive {
     });
     if (is_entered) {
       jobs_.push_back({job.id, table, reading.letters});
+      if (reading.extent == Extent::Keys) {
+        std::ranges::copy(reading.removals, std::back_inserter(jobs_.back().letters));
+      } else if (!reading.removals.empty()) {
+        note_staying("a backfill cannot remove its row from this sink");
+      }
       return;
     }
     if (!job.keys_file.empty()) remove_file(stage.config->state_dir / job.keys_file);

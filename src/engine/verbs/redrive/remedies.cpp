@@ -100,7 +100,8 @@ std::unique_ptr<Batch> Remedies::choose(std::size_t number, const Letter& letter
   if (!has_keys || reading.keys.size() > kMostKeysListed)
     reading.extent = std::max(reading.extent, needs_load ? Extent::Load : Extent::Backfill);
   if (reading.extent != Extent::Keys) reading.keys.clear();
-  reading.letters.push_back(number);
+  const bool is_removal = !can_be_rebuilt_ && may_leave_a_row(letter, shaped);
+  (is_removal ? reading.removals : reading.letters).push_back(number);
   return nullptr;
 }
 
@@ -115,7 +116,11 @@ std::unique_ptr<Batch> Remedies::as_it_was(const Letter& letter, const Table* sh
     const bool hides = std::ranges::any_of(sink_.shape, [&](const ShapeRule& rule) {
       return rule.hides_columns() && rule.applies_to(*event.table);
     });
-    if (hides && letter.rules() != digest_of_rules(sink_.shape, *event.table))
+    const bool is_still_sent =
+        shaped == nullptr || std::ranges::all_of(event.table->columns, [&](const Column& column) {
+          return shaped->find(column.name).has_value();
+        });
+    if (hides && (!is_still_sent || letter.rules() != digest_of_rules(sink_.shape, *event.table)))
       must_stay("it may show a column that the sink's rules now hide");
     table = std::make_shared<Table>(*event.table);
     table->id = shaped != nullptr ? shaped->id : std::numeric_limits<TableId>::max();

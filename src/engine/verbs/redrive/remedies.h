@@ -21,6 +21,9 @@ class Remedies {
     // Packed, in the order of SurveyedTable::key.
     std::set<std::string> keys;
     std::vector<std::size_t> letters;
+    // Letters that only a reading by key makes good, since a backfill removes nothing from this
+    // sink.
+    std::vector<std::size_t> removals;
   };
 
   // It refers to both. A table is loaded again only into a sink that `can_be_rebuilt`.

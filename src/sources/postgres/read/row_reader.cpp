@@ -61,11 +61,12 @@ Result RowReader::select_by_key(const Event& event, const std::vector<std::size_
   };
   try {
     if (table.oid == 0) return select_from(table);
-    if (std::ranges::any_of(columns, [&](auto i) { return table.columns[i].identity.number == 0; }))
+    // By now its name may be a hidden column's.
+    const Table& named = as_named_now(table);
+    if (std::ranges::any_of(columns, [&](auto i) { return named.columns[i].identity.number == 0; }))
       throw UnusableChange{event.table->name,
                            cause("it has been dropped, or cannot be identified")};
-    // By now its name may be a hidden column's.
-    Result result = select_from(as_named_now(table));
+    Result result = select_from(named);
     if (comes_from(result, table, columns)) return result;
     throw RetryError{cause("it has been renamed or dropped")};
   } catch (const SqlError& error) {
@@ -90,14 +91,16 @@ const Table& RowReader::as_named_now(const Table& table) {
   if (shape.get() == &table) return *renamed;
   const CatalogLook look = look_at_columns(sql_.get(), {table.oid}, "", "");
   if (!look.tables.contains(table.oid))
-    throw RetryError{fmt::format("{} has been dropped", table.name.text())};
+    throw UnusableChange{table.name, fmt::format("{} has been dropped", table.name.text())};
   const CatalogLook::Relation& now = look.tables.at(table.oid);
   renamed = std::make_shared<Table>(table);
   renamed->name = now.name;
   for (Column& column : renamed->columns) {
     const auto found =
         std::ranges::find(now.attributes, column.identity.number, &CatalogLook::Attribute::number);
-    if (found != now.attributes.end()) column.name = found->name;
+    if (found == now.attributes.end()) continue;
+    column.name = found->name;
+    if (found->dropped) column.identity.number = 0;
   }
   shape = table.shared_from_this();
   return *renamed;
