@@ -143,8 +143,11 @@ void Backlog::weigh(const Moment& moment) {
                          log_bytes_between(lane.durable->boundary, flushed) >= budget / 2;
     const bool lags = is_slow || is_troubled(lane, moment.now) ||
                       (oldest != nullptr && lane.accepted.after < oldest->from.after);
-    return lane.durable && (lane.role == Role::RemovedLog ||
-                            (lags && (is_over_budget_ || lane.durable->boundary < floor)));
+    // A lane whose journal is missing keeps the source, so that the journal can be put back.
+    const bool is_held =
+        lane.durable && lane.durable->boundary < floor && need_of(lane) == lane.durable;
+    return lane.durable &&
+           (lane.role == Role::RemovedLog || (lags && (is_over_budget_ || is_held)));
   };
   is_holding_ = may_rely_on_journal(config) &&
                 std::ranges::any_of(moment.lanes | std::views::values, lies_in_journal);

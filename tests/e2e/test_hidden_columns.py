@@ -299,6 +299,21 @@ def test_unread_changes_of_a_replaced_table_keep_its_rules(db, pipeline, users):
     assert_no_leak(pipeline)
 
 
+@pytest.mark.parametrize("old_table", ["ALTER TABLE users RENAME TO old", "DROP TABLE users"])
+def test_a_column_stays_hidden_through_a_rename_and_a_rebuild_unseen(db, pipeline, old_table):
+    db.sql("CREATE TABLE users (id int PRIMARY KEY, secret text); CREATE TABLE admins (LIKE users)")
+    db.sql(f"ALTER TABLE admins ADD PRIMARY KEY (id); INSERT INTO users VALUES (1, '{MARKER}')")
+    pipeline.source["tables"] = ["users", "admins"]
+    pipeline.sink["shape"] = [{"tables": ["users", "admins"], "exclude": ["secret"]}]
+    pipeline.catch_up()
+    db.sql(f"""ALTER TABLE users RENAME secret TO token;
+               CREATE TABLE new (LIKE users INCLUDING ALL); INSERT INTO new TABLE users;
+               {old_table}; ALTER TABLE new RENAME TO users""")
+    pipeline.catch_up()
+    assert pipeline.events[-1]["new"] == {"id": 1}
+    assert_no_leak(pipeline)
+
+
 def test_a_table_that_is_attached_brings_its_rules_to_its_root(db, pipeline, users):
     db.sql("CREATE TABLE people (LIKE users INCLUDING ALL) PARTITION BY LIST (id)")
     pipeline.stream()

@@ -136,6 +136,24 @@ def test_a_lost_journal_is_a_gap_only_for_the_lanes_that_needed_it(db, pipeline,
     assert changes(files.events()) == [("read", 1), ("delete", 1), *inserts(2, 3)]
 
 
+def test_a_journal_that_is_put_back_closes_the_gap(db, pipeline, lanes):
+    hook = lanes.hook()
+    process = lanes.start()
+    hook.answer(503)
+    add_rows(db, 1, 1)
+    pass_the_budget(db)
+    db.wait_confirmed()
+    process.kill()
+    away = journal_dir(pipeline).rename(pipeline.directory / "away")
+    hook.answer(204)
+    add_rows(db, 2, 2)
+    assert "replace the journal's directory" in pipeline.refusal()
+    shutil.rmtree(journal_dir(pipeline), ignore_errors=True)
+    away.rename(journal_dir(pipeline))
+    pipeline.catch_up()
+    assert changes(hook.events()) == inserts(1, 2)
+
+
 @pytest.mark.parametrize("cause", ["full journal", "state in a table"])
 def test_with_no_journal_to_hold_it_a_mirror_is_let_go_and_a_log_keeps_the_slot(
     db, pipeline, lanes, cause

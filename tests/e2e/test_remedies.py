@@ -111,12 +111,15 @@ def test_a_sink_that_is_taken_out_or_renamed_neither_loses_nor_doubles(db, pipel
     settings = lanes.sinks.pop("away")
     lanes.sinks["new"] = lanes.sinks.pop("old")
     lanes.sinks["copy"] = lanes.sinks.pop("replica")
+    letters = pipeline.state_file.with_name("dead-letters-replica.jsonl")
+    letters.touch()
     for id in (1, 2):
         add_rows(db, id, id)
         db.sql("DELETE FROM t WHERE id = 1")
         pipeline.catch_up()
     lanes.sinks["away"] = settings
     pipeline.catch_up()
+    assert letters.with_name("dead-letters-copy.jsonl").exists()
     history = [("insert", 1), ("delete", 1), ("insert", 2)]
     assert changes(away.events()) == history
     assert changes(renamed.events()) == [("read", None)] * 3 + history

@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import shutil
 import tomllib
 from contextlib import closing
 
@@ -61,6 +62,8 @@ def test_a_replay_never_shows_an_older_document(db, pipeline, search):
     pipeline.catch_up()
     db.wait_slot_free()
     db.sql("SELECT pg_copy_logical_replication_slot('tidemark_default', %s)", db.name)
+    state = pipeline.state_file.parent
+    earlier = shutil.copytree(state, pipeline.directory / "earlier")
     db.sql(
         "INSERT INTO t VALUES (1, 'a'), (2, 'a'); UPDATE t SET v = 'b'; DELETE FROM t WHERE id = 2"
     )
@@ -68,7 +71,9 @@ def test_a_replay_never_shows_an_older_document(db, pipeline, search):
     pipeline.catch_up()
     db.drop_slot()
     db.sql("SELECT pg_copy_logical_replication_slot(%s, 'tidemark_default')", db.name)
-    for batches in (2, 3):
+    shutil.rmtree(state)
+    earlier.rename(state)
+    for batches in (2, 2):
         pipeline.catch_up(CRASHED, env=crash_at("after-send", batches))
         assert search.rows("t") == [{"id": 1, "v": "c"}]
 

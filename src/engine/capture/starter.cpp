@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "core/text.h"
 #include "engine/lane/outbox_cleaner.h"
 #include "os/log.h"
 #include "state/side_items.h"
@@ -14,6 +15,18 @@ using namespace std::chrono_literals;
 // Sinks that are ready within this of the first are loaded from the very start of the stream.
 constexpr Duration kWaitForOtherSinks = 1s;
 constexpr Duration kSurveyGoodFor = 3s;
+
+// Unless the config names the file, it is named after its sink.
+void move_dead_letters(const Config& config, const PlanNews& news) {
+  const auto file_of = [&](const std::string& sink) {
+    return config.state_dir / fmt::format("dead-letters-{}.jsonl", percent_encode(sink));
+  };
+  for (const auto& [name, former] : news.former_names) {
+    if (config.find_sink(name)->dead_letter_file == file_of(name) &&
+        std::filesystem::exists(file_of(former)) && !std::filesystem::exists(file_of(name)))
+      std::filesystem::rename(file_of(former), file_of(name));
+  }
+}
 
 }  // namespace
 
@@ -146,6 +159,7 @@ void Starter::plan() {
     ledger_.reset();
   }
   known_gap_.reset();
+  move_dead_letters(*config_, news);
   parts_.state.save();
   announce(news);
 }
@@ -231,6 +245,7 @@ std::shared_ptr<const Stage> Starter::restage(const std::shared_ptr<const Config
   record_cursors();
   PlanNews news;
   parts_.state.edit([&](State& state) { news = plan_lanes(facts(), state); });
+  move_dead_letters(*config_, news);
   parts_.state.save();
   announce(news);
   return post_stage();

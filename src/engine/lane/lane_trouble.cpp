@@ -68,7 +68,8 @@ void Lane::lose_backlog(const BacklogLost& loss) {
       name_ != OutboxCleaner::kName) {
     throw StopError{
         GapError{loss.what()}.cause(),
-        R"(put the journal back, or set on_gap = "reload" under [source] to go on without those )"
+        "stop the pipeline, replace the journal's directory with the lost one and start again, or "
+        R"(set on_gap = "reload" under [source] to go on without those )"
         "changes and send this sink every table again"};
   }
   log::warning("sink {}: gap in the change stream: {}; loading again", name_, loss.what());

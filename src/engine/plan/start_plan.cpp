@@ -61,6 +61,7 @@ void follow_renames(const StartFacts& facts, State& state, PlanNews& news) {
     if (earlier == state.sinks.end()) continue;
     news.warnings.push_back(
         fmt::format("sink {} goes on where sink {} was", sink.name, earlier->first));
+    news.former_names[sink.name] = earlier->first;
     auto record = state.sinks.extract(earlier);
     record.key() = sink.name;
     state.sinks.insert(std::move(record));

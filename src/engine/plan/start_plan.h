@@ -34,6 +34,8 @@ struct StartFacts {
 struct PlanNews {
   std::vector<std::string> warnings;
   std::set<TableName> drifted;
+  // Of the sinks that have been renamed, by their new names.
+  std::map<std::string, std::string> former_names;
 };
 
 // For a new survey. Includes plan_lanes(). Throws StopError.

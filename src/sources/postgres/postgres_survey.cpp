@@ -67,6 +67,24 @@ void PostgresSurvey::describe_tables(Connection& sql, bool is_upgraded) {
     if (layout.oid != 0) now_.layouts[table.shape->name] = layout;
     layouts_.push_back(layout);
   }
+  describe_documents();
+  std::set<TableName> present;
+  for (const SurveyedTable& table : tables) present.insert(table.shape->name);
+  for (const auto& [name, layout] : earlier) {
+    const CatalogTable* const table = schema_.catalog.find(layout.oid);
+    if ((table == nullptr || table->name != name) && !present.contains(name))
+      dropped.push_back(name);
+  }
+  // In case something else was set and set back. A mirror is mended in place, so that is cheap.
+  for (SurveyedTable& table : schema_.has_new_owner ? tables : std::span<SurveyedTable>{}) {
+    table.drift = worse(table.drift, Drift{.reason = "is in a publication that was altered",
+                                           .removal = Removal::InMirrors,
+                                           .only_mirrors = true,
+                                           .uncertain = true});
+  }
+}
+
+void PostgresSurvey::describe_documents() {
   for (const Document& document : schema_.documents) {
     SurveyedTable& table = tables[document.shape->id];
     table.query_digest = hex(sha256(document.config->query + document.signature)).substr(0, 16);
@@ -81,20 +99,6 @@ void PostgresSurvey::describe_tables(Connection& sql, bool is_upgraded) {
           fmt::format("reads {}, which {}", tables[link.first].shape->name.text(), drift->reason);
       table.drift = worse(table.drift, drift);
     }
-  }
-  std::set<TableName> present;
-  for (const SurveyedTable& table : tables) present.insert(table.shape->name);
-  for (const auto& [name, layout] : earlier) {
-    const CatalogTable* const table = schema_.catalog.find(layout.oid);
-    if ((table == nullptr || table->name != name) && !present.contains(name))
-      dropped.push_back(name);
-  }
-  // In case something else was set and set back. A mirror is mended in place, so that is cheap.
-  for (SurveyedTable& table : schema_.has_new_owner ? tables : std::span<SurveyedTable>{}) {
-    table.drift = worse(table.drift, Drift{.reason = "is in a publication that was altered",
-                                           .removal = Removal::InMirrors,
-                                           .only_mirrors = true,
-                                           .uncertain = true});
   }
 }
 

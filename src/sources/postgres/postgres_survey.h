@@ -45,6 +45,7 @@ class PostgresSurvey final : public Survey {
 
  private:
   void describe_tables(Connection& sql, bool is_upgraded);
+  void describe_documents();
   void keep_known_listings(bool are_all_renumbered);
 
   std::shared_ptr<const Config> config_;

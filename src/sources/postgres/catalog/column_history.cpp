@@ -43,6 +43,29 @@ void inherit_column_names(const TablePast& from, TablePast& to) {
   }
 }
 
+// A table that was dropped unseen may have had a column renamed first. One whose name has gone is
+// taken to be the column of its namesake that stands in its place under a new name.
+void inherit_by_place(const TablePast& from, TablePast& to) {
+  auto old_column = from.columns.begin();
+  for (auto& [number, column] : to.columns) {
+    if (column.dropped) continue;
+    while (old_column != from.columns.end() && old_column->second.dropped) ++old_column;
+    if (old_column == from.columns.end()) return;
+    const ColumnPast& before = (old_column++)->second;
+    if (to.number_of(before.name) == 0 && from.number_of(column.name) == 0)
+      column.names.insert(before.names.begin(), before.names.end());
+  }
+}
+
+// A table that is rebuilt under its name, as online migrations do, is the same to its users. Its
+// columns may have been renamed before that or after, so both ends of the old one's past count.
+void inherit_from_namesake(const TablePast& last_seen, const TablePast& now, TablePast& to) {
+  inherit_column_names(last_seen, to);
+  inherit_column_names(now, to);
+  if (now.gone_at) inherit_by_place(now, to);
+  to.names.insert(last_seen.names.begin(), last_seen.names.end());
+}
+
 // What is known of one attribute number at one change.
 struct Place {
   int number = 0;
@@ -182,11 +205,12 @@ ColumnIdentity TablePast::identity_of(const std::string& column,
 }
 
 void ColumnHistory::take(const CatalogLook& look, const std::vector<Oid>& asked) {
-  std::multimap<TableName, TablePast> by_former_name;
+  std::multimap<TableName, std::pair<Oid, TablePast>> by_former_name;
+  std::vector<Oid> newcomers;
   if (std::ranges::any_of(look.tables, [&](const auto& t) { return !tables.contains(t.first); })) {
     for (const auto& [oid, table] : tables) {
       if (table.parent != 0) continue;
-      for (const TableName& name : table.names) by_former_name.emplace(name, table);
+      for (const TableName& name : table.names) by_former_name.emplace(name, std::pair{oid, table});
     }
   }
   for (const Oid oid : asked) {
@@ -204,12 +228,12 @@ void ColumnHistory::take(const CatalogLook& look, const std::vector<Oid>& asked)
     table.gone_at.reset();
     for (const CatalogLook::Attribute& attribute : seen.attributes)
       take_attribute(attribute, look.at, table.columns[attribute.number]);
-    // A table that is rebuilt under its name, as online migrations do, is the same to its users.
-    for (auto [before, end] = by_former_name.equal_range(seen.name); is_new && before != end;
-         ++before) {
-      inherit_column_names(before->second, table);
-      table.names.insert(before->second.names.begin(), before->second.names.end());
-    }
+    if (is_new) newcomers.push_back(oid);
+  }
+  for (const Oid oid : newcomers) {
+    TablePast& table = tables.at(oid);
+    for (auto [before, end] = by_former_name.equal_range(table.name); before != end; ++before)
+      inherit_from_namesake(before->second.second, tables.at(before->second.first), table);
   }
   for (const auto& [oid, seen] : look.tables) {
     TablePast& table = tables.at(oid);
