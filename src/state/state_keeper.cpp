@@ -149,7 +149,7 @@ void StateKeeper::write(bool wants_whole) {
   if (!is_whole) fields["after"] = stored_.changes;
   const bool adds_changes = !is_whole && !unsaved.copies.empty();
   const std::string text = stored::text_of(kStateFormat, fields);
-  std::string item = adds_changes ? changes_item(stored_.changes + 1) : kProgressItem;
+  const std::string item = adds_changes ? changes_item(stored_.changes + 1) : kProgressItem;
   try {
     items_.write(is_whole ? kWholeItem : item, text);
   } catch (...) {

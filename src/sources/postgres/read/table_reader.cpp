@@ -82,7 +82,7 @@ class KeyedTableReader final : public TableReader {
   }
 
   // Of a document only its root's key is read.
-  OnRow widened(const OnRow& on_row) const {
+  [[nodiscard]] OnRow widened(const OnRow& on_row) const {
     if (!table_.is_document()) return on_row;
     return [&on_row, &key = survey_->tables[table_.shape->id].key,
             row = std::vector<Value>(table_.shape->columns.size(), Value{Value::Kind::Absent})](
