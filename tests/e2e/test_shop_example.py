@@ -18,7 +18,9 @@ def test_one_config_feeds_search_cache_and_replica(db, pipeline, opensearch, req
             "REPLICA_URL": replica.db.url,
             "MASK_KEY": "key",
         }
-        pipeline.spawn("run", "-c", EXAMPLE / "tidemark.toml", env=env).wait_until_streaming()
+        config = pipeline.directory / "shop.toml"
+        config.write_text((EXAMPLE / "tidemark.toml").read_text())
+        pipeline.spawn("run", "-c", config, env=env).wait_until_streaming()
         db.sql((EXAMPLE / "order.sql").read_text())
 
         def found():
