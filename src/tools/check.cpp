@@ -6,8 +6,10 @@
 #include <utility>
 
 #include "config/api_endpoints.h"
+#include "engine/lane/backlog_lost.h"
 #include "engine/lane/outbox_cleaner.h"
 #include "engine/plan/lane_plan.h"
+#include "journal/recovery.h"
 #include "os/file.h"
 #include "os/local_socket.h"
 #include "os/log.h"
@@ -152,6 +154,12 @@ class Checker {
   void check_plan(const Survey& survey, const SinkConfig& sink, bool needs_stream) {
     SinkRecord record = state_.sinks.at(sink.name);
     if (is_running()) record.lane.shared_history.reset();
+    if (record.lane.is_paused) {
+      add_new({{fmt::format("sink {} is paused", sink.name),
+                fmt::format("run `tidemark resume --sink {}`", sink.name)}},
+              findings_.warnings);
+    }
+    if (!needs_stream && !is_running()) require_backlog(record.lane);
     plan_lane(lane_facts(config_, survey, sink, statuses_.at(sink.name), state_), record);
     for (const SurveyedTable& table : survey.tables) {
       const auto copy = record.tables.find(table.shape->name);
@@ -163,6 +171,20 @@ class Checker {
         add_new({*source_.snapshot_obstacle}, findings_.problems);
     }
     check_removals(config_, survey, sink, record, full_context(sink));
+  }
+
+  void require_backlog(const LaneRecord& lane) const {
+    if (lane.can_be_rebuilt || config_.source.on_gap != OnGap::Stop || !lane.cursor ||
+        !state_.released || *lane.cursor >= state_.released->offset)
+      return;
+    const Lsn released = state_.released->offset;
+    const std::filesystem::path directory = config_.journal.dir / state_.epoch.id;
+    const auto run = journal::recover_run(local_files(), directory,
+                                          journal::list_segments(local_files(), directory),
+                                          state_.epoch, released);
+    if (run.empty() || run.front().start.through.after > Cursor::at(*lane.cursor).after ||
+        run.back().end.through.boundary < released)
+      throw BacklogLost{*lane.cursor, released}.as_stop();
   }
 
   [[nodiscard]] bool is_running() const {

@@ -63,6 +63,21 @@ def test_sinks_that_are_down_frozen_parked_or_unopened_delay_no_other(db, pipeli
         assert_equal_to_source(db, "t", cache.rows("t"))
 
 
+def test_a_sink_that_repeats_a_request_by_itself_shows_it_also_after_a_stop(db, pipeline, lanes):
+    hook = lanes.hook()
+    pipeline.config["shutdown_timeout"] = "200ms"
+    process = lanes.start()
+    hook.answer(503)
+    add_rows(db, 1, 1)
+    lanes.wait_for("hook", lane="retrying")
+    process.terminate()
+    process.wait(75)
+    assert "503" in entry(lanes.printed_status(), "hook")["error"]["cause"]
+    hook.answer(204)
+    pipeline.catch_up()
+    assert entry(lanes.printed_status(), "hook")["error"] is None
+
+
 def assert_tells_of_trouble(status):
     for name in ("down", "unopened"):
         assert "refused" in entry(status, name)["error"]["cause"].lower()

@@ -1,5 +1,7 @@
 #include "engine/lane/lane_receipts.h"
 
+#include "core/text.h"
+
 namespace tidemark {
 
 LaneReceipts::LaneReceipts(Setup setup)
@@ -64,6 +66,8 @@ void LaneReceipts::durable_through(BatchId batch) {
       setup_.parts.monitor.note_latency(setup_.name, *done.oldest_commit, done.commits);
   }
   accepted_ = std::max(accepted_, durable_);
+  if (std::exchange(may_have_trouble_, false))
+    setup_.parts.state.edit_lane(setup_.name, [](LaneRecord& lane) { lane.trouble.reset(); });
   has_progress_ = has_progress_ || streamed > 0;
   publish(true, [&](LaneStanding& lane) {
     lane.stored_position = std::max(lane.stored_position, stored);
@@ -84,7 +88,11 @@ void LaneReceipts::holding(std::size_t bytes) {
   share_->used -= std::exchange(held_bytes_, bytes);
 }
 
+// It goes into the state with the next save, so that `status` can tell of it after a stop.
 void LaneReceipts::retrying(std::string_view why) {
+  setup_.parts.state.edit_lane(setup_.name,
+                               [&](LaneRecord& lane) { lane.trouble = LaneTrouble{as_utf8(why)}; });
+  may_have_trouble_ = true;
   setup_.parts.monitor.with_sink(setup_.name, [&](SinkFigures& sink) {
     ++sink.retries;
     sink.trouble = why;

@@ -79,6 +79,7 @@ class LaneReceipts final : public Receipts {
   Cursor accepted_;
   Cursor durable_;
   bool has_progress_ = false;
+  bool may_have_trouble_ = true;
   Instant next_sign_of_work_;
 };
 

@@ -66,11 +66,7 @@ void Lane::lose_backlog(const BacklogLost& loss) {
   }
   if (!lane.can_be_rebuilt && stage_->config->source.on_gap == OnGap::Stop &&
       name_ != OutboxCleaner::kName) {
-    throw StopError{
-        GapError{loss.what()}.cause(),
-        "stop the pipeline, replace the journal's directory with the lost one and start again, or "
-        R"(set on_gap = "reload" under [source] to go on without those )"
-        "changes and send this sink every table again"};
+    throw loss.as_stop();
   }
   log::warning("sink {}: gap in the change stream: {}; loading again", name_, loss.what());
   if (!lane.can_be_rebuilt) {

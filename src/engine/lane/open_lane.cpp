@@ -207,8 +207,7 @@ void OpenLane::require_backlog() {
   const Lsn floor = stage_.ledger->floor();
   if (intake_.cursor().after < Cursor::at(floor).after) {
     if (!receipts_.is_settled() && !place().is_in_transaction && !is_replaying_) return;
-    throw BacklogLost{fmt::format("the journal has lost the changes from {} to {}",
-                                  intake_.cursor().boundary.text(), floor.text())};
+    throw BacklogLost{intake_.cursor().boundary, floor};
   }
   stage_.ledger->update(setup_.sink.name, [](LaneStanding& lane) { lane.is_stranded = true; });
 }

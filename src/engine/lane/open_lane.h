@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/lane/backlog_lost.h"
 #include "engine/lane/copy_queue.h"
 #include "engine/lane/intake.h"
 #include "engine/lane/lane_receipts.h"
@@ -7,12 +8,6 @@
 #include "transform/feed.h"
 
 namespace tidemark {
-
-// The journal lacks what a lane needs next, and so does the source.
-class BacklogLost : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
 
 // One attempt of a lane, from starting its sink to closing it: the stream, and its copy jobs. Any
 // error ends it.

@@ -64,6 +64,11 @@ void Monitor::add_standing(const LaneStanding& lane, const Journal& journal,
   if (sink.state != LaneState::Paused && sink.state != LaneState::Parked)
     sink.waiting_since = lane.waiting_since;
   if (sink.trouble_at < lane.moved_at || !lane.waiting_since) sink.trouble.clear();
+  // A sink that repeats a request by itself keeps its lane waiting, and so unable to say.
+  if (!sink.trouble.empty() && sink.state == LaneState::Following) {
+    sink.state = LaneState::Retrying;
+    sink.state_since = sink.waiting_since.value_or(sink.trouble_at);
+  }
   if (!lane.durable) return;
   sink.journal_bytes = journal.segments().size_after(lane.durable->after);
   const auto unseen =
