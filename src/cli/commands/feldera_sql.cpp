@@ -21,8 +21,8 @@ void feldera_sql_command(const PipelineFlags& flags) {
   const auto stored = read_state(*items);
   const auto survey = make_source(std::make_shared<const Config>(config), {})
                           ->preview(source_memory(stored ? stored->state : State{}, *items));
-  const std::vector<SinkTable> tables = tables_for(
-      feldera == config.sinks.end() ? SinkConfig{} : *feldera, *survey);
+  const std::vector<SinkTable> tables =
+      tables_for(feldera == config.sinks.end() ? SinkConfig{} : *feldera, *survey);
   print_all(feldera::create_table_statements(tables));
 }
 

@@ -34,8 +34,7 @@ class LaneRejects final : public Rejects {
     std::function<void(const TableName&)> read_table_again;
   };
 
-  explicit LaneRejects(Setup setup)
-      : setup_{std::move(setup)}, letters_{setup_.sink} {}
+  explicit LaneRejects(Setup setup) : setup_{std::move(setup)}, letters_{setup_.sink} {}
 
   // A mirror's UnusableChange is thrown on, for its lane to mend the table.
   void reject(const Event& event, const RowRefused& refusal) override;

@@ -180,9 +180,9 @@ const TableEncoder& Feed::encoder_for(Lane& lane, const Table& shape) const {
       lane.encoder.emplace(shape.shared_from_this(), *lane.target, options_.nonfinite_as_null);
   // No ALTER can change what is already in the WAL, and inserts need no identity.
   if (const auto problem = encoder.identity_problem()) {
-    log::warn_once(fmt::format(
-        "in changes being read, {}; an update or delete among them brings a backfill",
-        problem->cause()));
+    log::warn_once(
+        fmt::format("in changes being read, {}; an update or delete among them brings a backfill",
+                    problem->cause()));
   }
   return encoder;
 }
