@@ -240,6 +240,7 @@ def test_a_broker_killed_and_paused_loses_nothing(db, pipeline, workload, own_br
 
 def test_memory_stays_bounded_while_the_broker_is_paused(db, pipeline, own_broker):
     kafka = Kafka(pipeline, own_broker)
+    pipeline.config["batch"] = {"memory": "16MiB"}
     db.sql("INSERT INTO t VALUES (0)")
     process = pipeline.stream()
     own_broker.send_signal(signal.SIGSTOP)
