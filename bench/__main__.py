@@ -54,6 +54,8 @@ BENCHMARKS: dict[str, Callable[[Source, int], Iterator[Row]]] = {
     "released-big": released.big_transaction,
     "released-small": released.small_transactions,
     "released-copies": released.copies,
+    "released-pgbench": released.pgbench,
+    "released-feldera": released.feldera,
     "released-kafka": released.kafka,
     "released-search": released.search,
 }

@@ -5,8 +5,9 @@ import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from bench.feldera import drain as drain_to_feldera
 from bench.measure import Cost, interleave
-from bench.replica import Target
+from bench.replica import PGBENCH_TRANSACTIONS, Target, pgbench_backlog
 from bench.report import Row, added_memory_row, speed_row
 from bench.source import SETTINGS, TIDEMARK, Source
 from bench.stores import require_rows, search_server
@@ -61,20 +62,34 @@ def copies(source: Source, rounds: int) -> Iterator[Row]:
         yield from compare("Load to Redis", source, rounds, load_to_redis)
 
 
+def pgbench(source: Source, rounds: int) -> Iterator[Row]:
+    transactions = source.scaled(PGBENCH_TRANSACTIONS)
+    with pgbench_backlog(source, transactions) as target:
+        source.rows = 4 * transactions
+        yield from compare("pgbench to PostgreSQL", source, rounds, target.tidemark)
+
+
+def feldera(source: Source, rounds: int) -> Iterator[Row]:
+    source.start_backlog()
+    source.insert(source.scaled(300_000), per_transaction=1)
+    work = "One-row transactions to the Feldera double"
+    yield from compare(work, source, rounds, lambda: drain_to_feldera(source, []))
+
+
 def kafka(source: Source, rounds: int) -> Iterator[Row]:
     source.start_backlog()
     source.insert(source.scaled(1_000_000), per_transaction=1000)
     with Broker() as broker:
 
-        def run() -> Cost:
+        def run(*, load: bool = False) -> Cost:
             prefix = f"r{uuid.uuid4().hex[:8]}"
-            return source.tidemark(
-                sink=f'url = "kafka://{broker.address}"\ntopic_prefix = "{prefix}"'
-            )
+            sink = f'url = "kafka://{broker.address}"\ntopic_prefix = "{prefix}"'
+            return source.tidemark(load=load, sink=sink)
 
         # The JVM is still warming up.
         run()
         yield from compare("Backlog to Kafka", source, rounds, run)
+        yield from compare("Load to Kafka", source, rounds, lambda: run(load=True))
 
 
 def search(source: Source, rounds: int) -> Iterator[Row]:

@@ -4,6 +4,7 @@ import os
 import subprocess
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from bench.measure import Cost, interleave
 from bench.report import Row, speed_row
@@ -82,7 +83,8 @@ def bulk_insert(source: Source, rounds: int) -> Iterator[Row]:
     )
 
 
-def pgbench(source: Source, rounds: int) -> Iterator[Row]:
+@contextmanager
+def pgbench_backlog(source: Source, transactions: int) -> Iterator[Target]:
     def run_pgbench(*options: str) -> None:
         command = [str(source.server.binaries / "pgbench"), *options, source.server.url()]
         env = os.environ | {"PGOPTIONS": "-c synchronous_commit=off"}
@@ -98,9 +100,14 @@ def pgbench(source: Source, rounds: int) -> Iterator[Row]:
             "--no-vacuum",
             "--protocol=prepared",
             "--client=4",
-            f"--transactions={PGBENCH_TRANSACTIONS // 4}",
+            f"--transactions={transactions // 4}",
         )
         source.insert(1)
+        yield target
+
+
+def pgbench(source: Source, rounds: int) -> Iterator[Row]:
+    with pgbench_backlog(source, PGBENCH_TRANSACTIONS) as target:
         costs = interleave(rounds, target.tidemark, target.subscription)
     yield speed_row(
         "100k pgbench transactions to PostgreSQL, vs a subscription",

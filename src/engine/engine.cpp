@@ -65,6 +65,7 @@ std::optional<Instant> Engine::step(Instant now) {
   parts_.items.require_lease();
   const Capture::Standing capture = capture_->standing();
   if (capture.failure) fail(capture.failure);
+  board_.withdraw_untaken_starts(now);
   if (stop_deadline_) return wind_up(now);
   if (capture.has_ended) return std::nullopt;
   if (const std::shared_ptr<const Stage> stage = board_.stage()) {

@@ -91,7 +91,7 @@ class PassingStream final : private Receipts {
   void durable_through(BatchId batch) override { durable_ = batch; }
   void still_working() override {}
   void holding(std::size_t /*bytes*/) override {}
-  void retrying(std::string_view /*why*/) override {}
+  void retrying(std::string_view /*why*/, const Event* /*refused*/) override {}
 
   ChangeReader& reader_;
   const Wakeup& reader_wakeup_;

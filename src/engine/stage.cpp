@@ -46,11 +46,17 @@ std::map<std::string, bool> StageBoard::trials() const {
   return trials_;
 }
 
-void StageBoard::hand_out(const std::shared_ptr<const StreamStart>& start) {
+void StageBoard::hand_out(const std::shared_ptr<const StreamStart>& start, Instant now) {
   const std::scoped_lock lock{mutex_};
+  handed_out_at_ = now;
   std::erase_if(trials_, [](const auto& trial) { return !trial.second; });
   for (const auto& trial : trials_) starts_[trial.first] = {start, trials_.size()};
   trials_.clear();
+}
+
+void StageBoard::withdraw_untaken_starts(Instant now) {
+  const std::scoped_lock lock{mutex_};
+  if (now - handed_out_at_ > std::chrono::seconds{5}) starts_.clear();
 }
 
 StageBoard::SharedStart StageBoard::take_start(const std::string& lane) {

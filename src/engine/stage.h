@@ -60,7 +60,9 @@ class StageBoard {
   void report_trial(const std::string& lane, bool is_ready);
   [[nodiscard]] std::map<std::string, bool> trials() const;
   // For each lane that is ready, to take its load from. Ends the trials.
-  void hand_out(const std::shared_ptr<const StreamStart>& start);
+  void hand_out(const std::shared_ptr<const StreamStart>& start, Instant now);
+  // It is an open transaction in the source, which must not wait for a sink that hangs.
+  void withdraw_untaken_starts(Instant now);
   struct SharedStart {
     std::shared_ptr<const StreamStart> start;
     std::size_t lanes = 1;
@@ -85,6 +87,7 @@ class StageBoard {
   std::atomic<bool> is_capturing_ = false;
   std::map<std::string, bool> trials_;
   std::map<std::string, SharedStart> starts_;
+  Instant handed_out_at_;
   std::optional<std::string> gap_;
   std::optional<std::string> dropped_slot_;
 };

@@ -13,12 +13,12 @@ namespace tidemark {
 Backoff::Backoff(std::string_view sink_name, const SinkSession& session)
     : sink_name_{sink_name},
       session_{session},
-      policy_{{.max_backoff = std::chrono::seconds{5}}, random_seed()} {}
+      policy_{{session.backoff.initial_backoff, session.backoff.max_backoff}, random_seed()} {}
 
-void Backoff::wait(std::string_view why, std::optional<Duration> asked) {
+void Backoff::wait(std::string_view why, std::optional<Duration> asked, const Event* refused) {
   const Duration pause = std::max(policy_.failed(Clock::now()), asked.value_or(Duration{}));
   log::warning("sink {}: {}; trying again in {}", sink_name_, why, duration_text(pause));
-  session_.receipts->retrying(why);
+  session_.receipts->retrying(why, refused);
   sleep_or_cancel(pause, session_.stop);
   session_.require_lease();
 }

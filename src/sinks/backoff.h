@@ -15,8 +15,10 @@ class Backoff {
   // Both must outlive it.
   Backoff(std::string_view sink_name, const SinkSession& session);
 
-  // Logs why, and waits for at least as long as the server asked. Throws Cancelled.
-  void wait(std::string_view why, std::optional<Duration> asked = std::nullopt);
+  // Logs why, and waits for at least as long as the server asked. Throws Cancelled. For `refused`,
+  // see Receipts::retrying().
+  void wait(std::string_view why, std::optional<Duration> asked = std::nullopt,
+            const Event* refused = nullptr);
 
  private:
   std::string_view sink_name_;

@@ -42,6 +42,7 @@
 #include "core/database_id.h"
 #include "core/error.h"
 #include "core/notes.h"
+#include "core/retry_policy.h"
 #include "core/source_rows.h"
 #include "sinks/durable_log.h"
 #include "sinks/sink_status.h"
@@ -109,8 +110,9 @@ class Receipts {
   // The bytes that the sink keeps in buffers of its own, which then count against the budget. It
   // must be able to free them without further deliveries. Only from write() and advance().
   virtual void holding(std::size_t bytes) = 0;
-  // A request failed, and the sink will repeat it by itself.
-  virtual void retrying(std::string_view why) = 0;
+  // A request failed, and the sink will repeat it by itself. `refused` is null unless one row is
+  // the cause, which a person can then have skipped.
+  virtual void retrying(std::string_view why, const Event* refused) = 0;
 
  protected:
   ~Receipts() = default;
@@ -127,6 +129,8 @@ class Rejects {
   virtual void reject(const Event& event, const RowRefused& refusal) = 0;
   // Whether the user chose that.
   [[nodiscard]] virtual bool sets_rows_aside() const { return false; }
+  // For this row, at least.
+  [[nodiscard]] virtual bool sets_aside(const Event& /*event*/) const { return sets_rows_aside(); }
   // Call before storing a position. Receipts see to it themselves.
   virtual void sync() = 0;
 
@@ -153,6 +157,8 @@ struct SinkSession {
   // Throws if another instance may have taken over. The pipeline asks before each call; a sink
   // asks after waiting inside one.
   std::function<void()> require_lease = [] {};
+  // For a request that the sink repeats by itself. Giving up is left to the lane.
+  RetryLimits backoff;
   std::stop_token stop;
 };
 

@@ -53,6 +53,8 @@ struct SourceMemory {
   Lsn furthest_seen;
   // Each sink holds nothing beyond that, or can say for itself what it holds.
   bool knows_all_sent = false;
+  // No lane can be sent what commits below this, from the source or from the journal.
+  Lsn oldest_needed;
   // The tables that some sink has been sent.
   std::set<TableName> delivered_tables;
   // For evidence that must be saved before the change that showed it is released.
@@ -338,6 +340,9 @@ struct SurveyedTable {
   std::set<TableId> reads;
   // Only there to keep documents up to date, and so sent to no sink.
   bool is_only_joined = false;
+  // Set if it was followed and no longer exists by its name, so that it cannot be read. Logs are
+  // still owed its changes below this. Zero once they are owed none.
+  std::optional<Lsn> gone_at;
   // Since the record that the survey was given.
   std::optional<Drift> drift;
   // Unread changes may show that a column is hidden, so it must not be read before capture has

@@ -55,11 +55,15 @@ SourceMemory source_memory(const State& state, Items& items) {
                       .released = state.released,
                       .furthest_seen = state.released.value_or(Checkpoint{}).offset,
                       .knows_all_sent = state.outlives_failover,
+                      .oldest_needed = state.released.value_or(Checkpoint{}).offset,
                       .notes = source_notes(items)};
   for (const auto& [name, sink] : state.sinks) {
     // Its offsets may be of the history before the gap.
     const bool is_of_this_history = sink.lane.stream_break != LaneRecord::Break::Gap;
     memory.furthest_seen = std::max(memory.furthest_seen, sink.lane.cursor.value_or(Lsn{}));
+    memory.oldest_needed =
+        std::min(memory.oldest_needed,
+                 sink.lane.former_cursor ? Lsn{} : sink.lane.cursor.value_or(Lsn::never()));
     for (const auto& [table, copy] : sink.tables) {
       memory.delivered_tables.insert(table);
       if (is_of_this_history)

@@ -15,6 +15,7 @@
 #include "os/log.h"
 #include "os/process.h"
 #include "os/wait.h"
+#include "sinks/timed_check.h"
 #include "sources/registry.h"
 #include "state/side_items.h"
 #include "state/state_keeper.h"
@@ -27,22 +28,6 @@ namespace tidemark {
 namespace {
 
 constexpr Duration kLongestWaitForSink = std::chrono::minutes{5};
-
-// A sink's own timeouts may be longer than `run` would wait.
-void check_within(Duration limit, Sink& sink, SinkContext context) {
-  std::stop_source impatience;
-  const std::stop_token interrupted = std::exchange(context.stop, impatience.get_token());
-  const std::stop_callback pass_on{interrupted, [&] { impatience.request_stop(); }};
-  const std::jthread timer{[&](const std::stop_token& done) {
-    if (sleep_unless_stopped(limit, done)) impatience.request_stop();
-  }};
-  try {
-    sink.check(context);
-  } catch (const Cancelled&) {
-    if (interrupted.stop_requested()) throw;
-    throw RetryError{"no answer in " + duration_text(limit)};
-  }
-}
 
 class Checker {
  public:

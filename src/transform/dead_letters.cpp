@@ -42,7 +42,7 @@ bool has_lately(const File& file, std::uint64_t size, std::string_view ending) {
 
 }  // namespace
 
-void DeadLetters::add(const Event& event, std::string_view reason) {
+bool DeadLetters::add(const Event& event, std::string_view reason) {
   const File& file = file_ ? *file_ : open(sink_.dead_letter_file);
   Buffer line;
   line.append(fmt::format(R"({{"format":1,"sink":{},"time":")", json_string(sink_.name)));
@@ -55,9 +55,10 @@ void DeadLetters::add(const Event& event, std::string_view reason) {
   // A skipped change comes again each time that a later one of its transaction parks the lane.
   if (!sink_.sets_rows_aside && event.position() &&
       has_lately(file, size_, line.view().substr(exact_at)))
-    return;
+    return false;
   file.write_at(size_, line.view());
   size_ += line.size();
+  return true;
 }
 
 // A line that a crash cut short was not durable, so its row comes again.

@@ -16,7 +16,8 @@ class DeadLetters {
   // It refers to `sink`.
   explicit DeadLetters(const SinkConfig& sink) : sink_{sink} {}
 
-  void add(const Event& event, std::string_view reason);
+  // False if the file has it already.
+  bool add(const Event& event, std::string_view reason);
   // Makes them survive a power cut.
   void sync();
 

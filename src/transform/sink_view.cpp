@@ -10,10 +10,15 @@
 namespace tidemark {
 namespace {
 
-std::vector<SinkTable> unshaped_tables_for(const SinkConfig& sink, const Survey& survey) {
+bool is_listed_for(const SinkConfig& sink, const SurveyedTable& table) {
+  return !table.is_only_joined && (sink.tables.empty() || table.shape->is_among(sink.tables));
+}
+
+// The sink's settings may go on naming a table that is gone.
+std::vector<SinkTable> listed_tables(const SinkConfig& sink, const Survey& survey) {
   std::vector<SinkTable> chosen;
   for (const SurveyedTable& table : survey.tables) {
-    if (!gets_table(sink, table)) continue;
+    if (!is_listed_for(sink, table)) continue;
     const auto rename = sink.rename.find(table.shape->name);
     chosen.push_back(
         {table.shape, rename == sink.rename.end() ? std::nullopt : std::optional{rename->second}});
@@ -37,6 +42,14 @@ std::vector<SinkTable> unshaped_tables_for(const SinkConfig& sink, const Survey&
   return chosen;
 }
 
+std::vector<SinkTable> unshaped_tables_for(const SinkConfig& sink, const Survey& survey) {
+  std::vector<SinkTable> chosen = listed_tables(sink, survey);
+  std::erase_if(chosen, [&](const SinkTable& table) {
+    return !gets_changes(sink, survey.tables[table.shape->id]);
+  });
+  return chosen;
+}
+
 bool wants_plain_message(const SinkConfig& sink, std::string_view prefix) {
   const auto matches = [prefix](const NamePattern& pattern) { return pattern.matches(prefix); };
   return (sink.include_messages.empty() || std::ranges::any_of(sink.include_messages, matches)) &&
@@ -46,7 +59,13 @@ bool wants_plain_message(const SinkConfig& sink, std::string_view prefix) {
 }  // namespace
 
 bool gets_table(const SinkConfig& sink, const SurveyedTable& table) {
-  return !table.is_only_joined && (sink.tables.empty() || table.shape->is_among(sink.tables));
+  return !table.gone_at && is_listed_for(sink, table);
+}
+
+bool gets_changes(const SinkConfig& sink, const SurveyedTable& table) {
+  return is_listed_for(sink, table) &&
+         (!table.gone_at ||
+          (table.gone_at > Lsn{} && sink.sink && !sink.sink->capabilities().mirrors_tables));
 }
 
 Shaper shaper_for(const SinkConfig& sink, const Survey& survey) {
@@ -79,7 +98,7 @@ void require_shape_to_match(const SinkConfig& sink, const Survey& survey) {
   if (sink.shape.empty()) return;
   std::vector<std::shared_ptr<const Table>> shapes;
   std::set<TableId> ids;
-  for (const SinkTable& table : unshaped_tables_for(sink, survey)) {
+  for (const SinkTable& table : listed_tables(sink, survey)) {
     shapes.push_back(table.shape);
     ids.insert(table.shape->id);
   }
@@ -140,7 +159,7 @@ Route route_for(const Config& config, const Survey& survey, const SinkConfig& si
   Route route{.tables = std::vector<TableRoute>(survey.tables.size()),
               .messages = sink.messages && can.carries_messages};
   for (const SurveyedTable& table : survey.tables) {
-    if (!gets_table(sink, table)) continue;
+    if (!gets_changes(sink, table)) continue;
     TableRoute& entry = route.tables[table.shape->id];
     entry.streamed = true;
     entry.operations = operations_of(sink.shape, *table.shape);

@@ -16,7 +16,9 @@ namespace tidemark {
 
 // Whatever else the sink's settings may get wrong.
 bool gets_table(const SinkConfig& sink, const SurveyedTable& table);
-// The tables that a sink gets, as it gets them, and what it calls them. Throws UsageError.
+// Those too, and for a log, a table that is gone and may have changes left for it.
+bool gets_changes(const SinkConfig& sink, const SurveyedTable& table);
+// The tables whose changes a sink gets, as it gets them, and what it calls them. Throws UsageError.
 std::vector<SinkTable> tables_for(const SinkConfig& sink, const Survey& survey);
 Shaper shaper_for(const SinkConfig& sink, const Survey& survey);
 // Null unless the sink gets outbox events.

@@ -144,6 +144,7 @@ VerifyReport verify_copies(const Config& config, const VerifyOptions& options,
     if (!options.sinks.empty() && std::ranges::count(options.sinks, sink.name) == 0) continue;
     blaming_sink(sink.name, [&] {
       for (const SinkTable& table : tables_for(sink, *survey)) {
+        if (survey->tables[table.shape->id].gone_at) continue;
         if (options.tables.empty() || table.shape->is_among(options.tables))
           report.tables.push_back(verify_table(with, sink, table.shape->id, options, stop));
       }

@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from harness.waiting import wait_until
+from harness.waiting import PATIENCE, wait_until
 from support.api import SocketApi
 from support.compare import assert_equal_to_source
 from support.stores import RedisCache
@@ -132,13 +132,15 @@ def ascii_db(db, pipeline):
 
 @pytest.mark.parametrize(("seed", "rule"), list(enumerate(list(RULES) * ROUNDS, FIRST_SEED)))
 def test_a_marker_in_hidden_columns_reaches_nothing_under_random_ddl(
-    request, ascii_db, pipeline, seed, rule
+    request, ascii_db, pipeline, tmp_path_factory, seed, rule
 ):
     db, migrations = ascii_db, Migrations(ascii_db, seed)
     db.sql("CREATE PUBLICATION tidemark_default FOR ALL TABLES")
     pipeline.source["tables"] = ["*"]
     common = {"shape": [RULES[rule]], "on_reject": "dead_letter"}
     pipeline.sink.update(common)
+    # The journal has the source's own values.
+    pipeline.config["journal"] = {"retention": "1h", "dir": str(tmp_path_factory.mktemp("journal"))}
     pipeline.sink = pipeline.config["sinks"]["cache"] = dict(common)
     cache = request.getfixturevalue("cache")
     watcher = cache.client.monitor()
@@ -157,7 +159,12 @@ def test_a_marker_in_hidden_columns_reaches_nothing_under_random_ddl(
             assert tail.events
         pipeline.catch_up()
         process = pipeline.stream()
-        pipeline.command("backfill", "users").wait()
+        pipeline.command("pause", "--sink", "out").wait()
+        migrations.migrate(3)
+        for verb in (["resume"], ["backfill", "users"], ["redrive", "--sink", "out"]):
+            assert pipeline.command(*verb).popen.wait(2 * PATIENCE) in (0, 3)
+        pipeline.command("replay", "--sink", "out", "--since", "1h").wait()
+        SocketApi(pipeline).wait("lsn=now")
         process.stop()
         pipeline.config["sinks"]["late"] = {"url": "file:late", **common}
         migrations.migrate(3)

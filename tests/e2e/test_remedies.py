@@ -128,14 +128,48 @@ def test_a_sink_that_is_taken_out_or_renamed_neither_loses_nor_doubles(db, pipel
 
 @pytest.mark.core
 @pytest.mark.usefixtures("keyless")
-def test_reloading_a_keyless_table_behind_an_open_transaction_halts_no_table(db, pipeline, lanes):
-    files, replica = lanes.files(tables=["t"]), lanes.replica()
+def test_reloading_a_keyless_table_does_not_wait_for_a_writer_of_another(db, pipeline, lanes):
+    files, replica = lanes.files(), lanes.replica()
     lanes.start()
     bystander = db.connect()
     bystander.execute("BEGIN; INSERT INTO t VALUES (2)")
     db.sql("ALTER TABLE k ALTER v TYPE int USING v + 10")
     db.sql("INSERT INTO k VALUES (3)")
-    # An exact snapshot needs a slot, and the server makes one only once the bystander has ended.
+    wait_until(lambda: sorted(row["v"] for row in replica.rows("k")) == [3, 11, 11, 12])
+    wait_until(lambda: [event["op"] for event in files.events()].count("read") == 3 + 4)
+    bystander.execute("INSERT INTO k VALUES (4); COMMIT")
+    lanes.wait()
+    for table in ("k", "t"):
+        assert_equal_to_source(db, table, replica.rows(table))
+    assert [event["new"] for event in files.events()[-2:]] == [{"id": 2, "v": None}, {"v": 4}]
+
+
+@pytest.mark.usefixtures("keyless")
+def test_a_load_beside_an_open_transaction_is_exact_under_writes(db, pipeline, lanes):
+    lanes.files()
+    lanes.start()
+    bystander, writer = db.connect(), db.connect()
+    bystander.execute("BEGIN; INSERT INTO t VALUES (2)")
+    copies = []
+    with repeating(lambda: writer.execute("INSERT INTO k VALUES (5)")):
+        for number in range(8):
+            copies.append(lanes.files(f"copy{number}", tables=["k"]))
+            pipeline.command("reload").wait()
+        bystander.execute("COMMIT")
+    lanes.wait()
+    for copy in copies:
+        assert len(copy.events()) == db.value("SELECT count(*) FROM k")
+
+
+@pytest.mark.core
+@pytest.mark.usefixtures("keyless")
+def test_reloading_a_keyless_table_behind_its_own_writer_halts_no_table(db, pipeline, lanes):
+    files, replica = lanes.files(tables=["t"]), lanes.replica()
+    lanes.start().stop()
+    db.sql("ALTER TABLE k ALTER v TYPE int USING v + 10")
+    bystander = db.connect()
+    bystander.execute("BEGIN; INSERT INTO t VALUES (2); INSERT INTO k VALUES (3)")
+    pipeline.start()
     waiting = "SELECT FROM pg_stat_activity WHERE wait_event = 'transactionid'"
     wait_until(lambda: db.rows(waiting), "the reload to begin")
     add_rows(db, 1, 1)

@@ -161,6 +161,21 @@ def test_skip_and_redrive_bring_a_mirror_its_present_rows(request, db, pipeline,
         assert replica.db.rows(query) == db.rows(query)
 
 
+def test_skip_reaches_a_row_that_a_webhook_keeps_refusing_also_after_a_kill(db, pipeline, hook):
+    process = pipeline.stream()
+    settle(pipeline)
+    hook.decide = lambda request: Answer(400 if b"bad" in request.body else 204)
+    db.sql("INSERT INTO t VALUES (1, 'bad'), (2, 'good'), (3, 'bad'), (4, 'good')")
+    process.wait_for_trouble("tidemark skip --sink out").kill()
+    assert "answered 400" in verb(pipeline, "status")
+    verb(pipeline, "skip")
+    pipeline.start().wait_for_trouble("with id = 3")
+    verb(pipeline, "skip")
+    settle(pipeline)
+    assert [event["key"]["id"] for event in letters(pipeline)] == [1, 3]
+    assert {event["key"]["id"] for event in hook.accepted} == {2, 4}
+
+
 @pytest.mark.parametrize("is_old", [False, True])
 def test_a_log_gets_keyless_rows_outbox_events_and_messages_as_they_were(
     db, pipeline, hook, is_old
@@ -306,6 +321,8 @@ def test_a_reload_takes_a_good_config_and_keeps_the_old_for_a_bad_one(request, d
             (sinks, "a", {"url": "file:a", "typo": 1}, "typo", 2),
             (sinks, "a", {"url": "file:a", "tables": ["nope"]}, "nope", 2),
             (sinks, "a", {"url": "file:a", "shape": [{"exclude": ["nope"]}]}, "nope", 2),
+            (sinks, "a", {"url": "file:tidemark.toml/a"}, "tidemark.toml", 1),
+            (sinks, "a", {"url": f"{replica.db.url}_nope"}, "_nope", 1),
             (pipeline.source, "slot", "another", "needs a restart", 2),
             (pipeline.source, "row_filters", {"t": "nope > 1"}, "nope", 1),
             (pipeline.source, "tables", ["t", "nope"], "nope", 1),

@@ -84,7 +84,10 @@ SourceMemory Starter::memory() const {
   const auto see = [&](const Cursor& cursor) {
     memory.furthest_seen = std::max(memory.furthest_seen, cursor.next_break());
   };
-  if (const auto run = journal_ ? journal_->segments().run() : std::nullopt) see(run->through);
+  if (const auto run = journal_ ? journal_->segments().run() : std::nullopt) {
+    see(run->through);
+    memory.oldest_needed = std::min(memory.oldest_needed, run->from.boundary);
+  }
   if (const auto end = journal_ ? journal_->end() : std::nullopt) see(*end);
   for (const auto& lane : ledger_ ? ledger_->all() : Standings{}) see(lane.second.accepted);
   if (ledger_) see(Cursor::at(sent_before_));
@@ -175,7 +178,7 @@ void Starter::begin(Source& source) {
     }
   });
   parts_.state.save();
-  parts_.board.hand_out(may_load ? start : nullptr);
+  parts_.board.hand_out(may_load ? start : nullptr, parts_.runner.now());
 }
 
 std::shared_ptr<Journal> Starter::open_journal(const Epoch& epoch, Lsn synced_below) const {

@@ -23,10 +23,20 @@ CopyQueue::CopyQueue(Setup setup)
                setup_.stop} {
   for (const SurveyedTable& table : survey_.tables) {
     if (gets_table(setup_.sink, table)) ids_[table.shape->name] = table.shape->id;
+    if (table.gone_at && !is_outbox(table.shape->id)) skip_what_was_loaded(*table.shape);
   }
   look_for_jobs();
   needs_reopening_ = false;
   if (loads_.empty()) setup_.start = {};
+}
+
+void CopyQueue::skip_what_was_loaded(const Table& gone) {
+  setup_.parts.state.read([&](const State& state) {
+    const CopyRecord* const record =
+        state.epoch == setup_.stage.epoch ? state.find_copy(setup_.sink.name, gone.name) : nullptr;
+    TableRoute& route = setup_.route.tables[gone.id];
+    if (record != nullptr && route.operations.has(Op::Read)) route.skip_below = record->skip_below;
+  });
 }
 
 void CopyQueue::look_for_jobs() {
@@ -88,6 +98,8 @@ bool CopyQueue::edit(TableId table, const std::string& job_id,
 }
 
 void CopyQueue::read_table_again(const TableName& table) {
+  // It may be gone.
+  if (!ids_.contains(table)) return;
   const TableId id = ids_.at(table);
   const bool has_begun = stream_copy_ && stream_copy_->table() == id &&
                          stream_copy_->job().step != CopyJob::Step::Start;

@@ -73,6 +73,7 @@ class CopyQueue final : private CopyOutlet {
   void save() override { setup_.parts.state.save(); }
 
   [[nodiscard]] bool is_outbox(TableId table) const;
+  void skip_what_was_loaded(const Table& gone);
   void follow(TableId table, const CopyRecord& record);
   [[nodiscard]] bool may_take_snapshot(const Place& place);
   bool send_load(const Place& place, Instant now);

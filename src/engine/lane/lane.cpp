@@ -148,8 +148,7 @@ Runner::Turn Lane::step(Instant now) {
 Instant Lane::work(Instant now) {
   follow_stage();
   take_orders();
-  if (StageBoard::SharedStart start = parts_.board.take_start(name_); start.start && opened_)
-    shared_start_ = std::move(start);
+  if (!opened_) parts_.board.take_start(name_);
   if (open_) return run_open(now);
   if (rests()) return now + 1h;
   if (now < retry_at_) return retry_at_;
@@ -246,7 +245,7 @@ Instant Lane::run_open(Instant now) {
 void Lane::close() {
   open_.reset();
   opened_.reset();
-  shared_start_ = {};
+  parts_.board.take_start(name_);
   tried_.reset();
   is_on_former_journal_ = false;
   const std::scoped_lock lock{mutex_};
@@ -381,9 +380,9 @@ void Lane::start() {
   const std::optional<Position> held =
       held_position(sink.sink->capabilities(), opened_->status, *planned);
   from.after = std::max(from.after, held.value_or(Position{}));
-  open_ = std::make_unique<OpenLane>(OpenLane::Setup{
-      parts_, stage_, sink, opened_->status, *planned, from, std::exchange(shared_start_, {}),
-      snapshot_patience_, retry_, wakeup_, cancel_.get_token()});
+  open_ = std::make_unique<OpenLane>(OpenLane::Setup{parts_, stage_, sink, opened_->status,
+                                                     *planned, from, snapshot_patience_, retry_,
+                                                     wakeup_, cancel_.get_token()});
   has_started_ = true;
   if (planned->stream_break != LaneRecord::Break::Replay) return;
   parts_.state.edit_lane(name_, [](LaneRecord& lane) {
@@ -412,18 +411,10 @@ void Lane::start_on_former_journal(const LaneRecord& record) {
       held_position(sink.sink->capabilities(), opened_->status, record).value_or(Position{}));
   log::info("sink {}: delivering what the journal has from before the gap", name_);
   is_on_former_journal_ = true;
-  open_ = std::make_unique<OpenLane>(OpenLane::Setup{parts_,
-                                                     former,
-                                                     sink,
-                                                     opened_->status,
-                                                     record,
-                                                     from,
-                                                     {},
-                                                     snapshot_patience_,
-                                                     retry_,
-                                                     wakeup_,
+  parts_.board.take_start(name_);
+  open_ = std::make_unique<OpenLane>(OpenLane::Setup{parts_, former, sink, opened_->status, record,
+                                                     from, snapshot_patience_, retry_, wakeup_,
                                                      cancel_.get_token()});
-  shared_start_ = {};
 }
 
 void Lane::leave_former_journal() {

@@ -112,7 +112,6 @@ class Lane {
   Instant retry_at_;
   std::optional<Instant> first_refused_;
   Duration snapshot_patience_ = std::chrono::seconds{10};
-  StageBoard::SharedStart shared_start_;
   std::vector<std::function<void()>> changes_;
   LaneState state_ = LaneState::Closed;
   bool is_paused_ = false;

@@ -1,6 +1,7 @@
 #include "engine/lane/lane_receipts.h"
 
 #include "core/text.h"
+#include "engine/lane/lane_rejects.h"
 
 namespace tidemark {
 
@@ -88,11 +89,15 @@ void LaneReceipts::holding(std::size_t bytes) {
   share_->used -= std::exchange(held_bytes_, bytes);
 }
 
-// It goes into the state with the next save, so that `status` can tell of it after a stop.
-void LaneReceipts::retrying(std::string_view why) {
-  setup_.parts.state.edit_lane(setup_.name,
-                               [&](LaneRecord& lane) { lane.trouble = LaneTrouble{as_utf8(why)}; });
+// It goes into the state, so that `status` can tell of it after any stop.
+void LaneReceipts::retrying(std::string_view why, const Event* refused) {
+  const LaneTrouble trouble{as_utf8(why), "", refused != nullptr ? row_id_of(*refused) : ""};
+  setup_.parts.state.edit_lane(setup_.name, [&](LaneRecord& lane) { lane.trouble = trouble; });
   may_have_trouble_ = true;
+  if (const Instant now = setup_.parts.runner.now(); now >= next_trouble_save_) {
+    next_trouble_save_ = now + std::chrono::seconds{5};
+    setup_.parts.state.save();
+  }
   setup_.parts.monitor.with_sink(setup_.name, [&](SinkFigures& sink) {
     ++sink.retries;
     sink.trouble = why;

@@ -52,7 +52,7 @@ class LaneReceipts final : public Receipts {
   void durable_through(BatchId batch) override;
   void still_working() override;
   void holding(std::size_t bytes) override;
-  void retrying(std::string_view why) override;
+  void retrying(std::string_view why, const Event* refused) override;
 
  private:
   struct Pending {
@@ -81,6 +81,7 @@ class LaneReceipts final : public Receipts {
   bool has_progress_ = false;
   bool may_have_trouble_ = true;
   Instant next_sign_of_work_;
+  Instant next_trouble_save_;
 };
 
 }  // namespace tidemark

@@ -8,9 +8,8 @@
 #include "os/log.h"
 
 namespace tidemark {
-namespace {
 
-// The same each time that the event comes. A row that is read from its table has no position.
+// A row that is read from its table has no position.
 std::string row_id_of(const Event& event) {
   std::string text = event.table == nullptr ? "" : event.table->name.text();
   text += event.position().value_or(Position{}).text();
@@ -21,13 +20,17 @@ std::string row_id_of(const Event& event) {
   return hex(sha256(text).substr(0, 8));
 }
 
-}  // namespace
-
 RowParksLane::RowParksLane(const RowRefused& refusal, std::string_view row_id)
     : StopError{refusal.cause(),
                 fmt::format(R"({}; or set on_reject = "dead_letter" to set such rows aside)",
                             refusal.fix())} {
   row_id.copy(row_id_.data(), row_id_.size());
+}
+
+bool LaneRejects::sets_aside(const Event& event) const {
+  return setup_.sink.sets_rows_aside ||
+         (event.transaction->is_load && setup_.skipped_rows.contains(kEveryRowRead)) ||
+         setup_.skipped_rows.contains(row_id_of(event));
 }
 
 void LaneRejects::reject(const Event& event, const RowRefused& refusal) {
@@ -41,11 +44,8 @@ void LaneRejects::reject(const Event& event, const RowRefused& refusal) {
       return;
     }
   }
-  const bool is_redriven =
-      event.transaction->is_load && setup_.skipped_rows.contains(kEveryRowRead);
-  if (!sink.sets_rows_aside && !is_redriven && !setup_.skipped_rows.contains(row_id_of(event)))
-    throw RowParksLane{refusal, row_id_of(event)};
-  letters_.add(event, refusal.cause());
+  if (!sets_aside(event)) throw RowParksLane{refusal, row_id_of(event)};
+  if (!letters_.add(event, refusal.cause())) return;
   std::uint64_t count = 0;
   setup_.monitor.with_sink(sink.name,
                            [&](SinkFigures& figures) { count = ++figures.dead_letters_total; });

@@ -12,6 +12,9 @@ namespace tidemark {
 // sets it, so that a row which is refused again goes back to the dead letters.
 inline constexpr const char* kEveryRowRead = "read";
 
+// The same each time that the event comes.
+std::string row_id_of(const Event& event);
+
 // A row that parks its lane, and that `tidemark skip` can set aside.
 class RowParksLane : public StopError {
  public:
@@ -41,6 +44,7 @@ class LaneRejects final : public Rejects {
   [[nodiscard]] bool sets_rows_aside() const override {
     return setup_.sink.sets_rows_aside || !setup_.skipped_rows.empty();
   }
+  [[nodiscard]] bool sets_aside(const Event& event) const override;
   void sync() override { letters_.sync(); }
 
  private:

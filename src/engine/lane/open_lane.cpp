@@ -67,6 +67,7 @@ Feed::Setup OpenLane::feed_setup() {
                       .receipts = &receipts_,
                       .rejects = &rejects_,
                       .require_lease = [&items = parts_.items] { items.require_lease(); },
+                      .backoff = config.retry,
                       .stop = setup_.stop},
           .before_stream = std::bind_front(&OpenLane::before_stream, this),
           .crash_point = parts_.crash_point};
@@ -90,7 +91,7 @@ CopyQueue::Setup OpenLane::copies_setup() {
           .last_durable = [this] { return receipts_.last_durable(); },
           .status = setup_.status,
           .may_stream_first = !can_.hides_replays && !needs_order,
-          .start = std::exchange(setup_.shared_start, {}),
+          .start = parts_.board.take_start(setup_.sink.name),
           .snapshot_patience = setup_.snapshot_patience,
           .retry = setup_.retry,
           .wakeup = *setup_.wakeup,

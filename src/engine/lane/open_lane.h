@@ -21,7 +21,6 @@ class OpenLane {
     SinkStatus status;
     LaneRecord record;
     Cursor start;
-    StageBoard::SharedStart shared_start;
     Duration snapshot_patience;
     RetryPolicy& retry;
     std::shared_ptr<const Wakeup> wakeup;

@@ -38,7 +38,7 @@ std::unique_ptr<RowDeleter> OutboxCleaner::make_deleter(const Config& config, co
   std::set<TableId> outboxes;
   for (const SurveyedTable& table : survey.tables) {
     const Table& shape = *table.shape;
-    if (!config.outbox || !config.outbox->holds(shape)) continue;
+    if (!config.outbox || !config.outbox->holds(shape) || table.gone_at) continue;
     if (std::ranges::none_of(config.sinks, [&](const SinkConfig& sink) {
           return outbox_for(config, sink) != nullptr && gets_table(sink, table) &&
                  operations_of(sink.shape, shape).has(Op::Insert);
@@ -79,7 +79,9 @@ void OutboxCleaner::write(Delivery delivery) {
   Waiting& waiting = waiting_.size() < kMostWaiting ? waiting_.emplace_back() : waiting_.back();
   waiting.batch = delivery.id;
   for (const Event& event : delivery.events) {
-    if (event.table == nullptr || event.table->key.empty()) continue;
+    if (event.table == nullptr || event.table->key.empty() ||
+        survey_->tables[event.table->id].gone_at)
+      continue;
     keys_.back().append(fmt::format("{} {} [", event.table->id, event.transaction->xid.value_or(0)),
                         pack(event.new_row, event.table->key));
     ++waiting.rows;

@@ -10,7 +10,7 @@ std::vector<const SurveyedTable*> tables_in_view(const Stage& stage, const std::
   const SinkConfig* const sink = stage.find_lane(lane);
   std::vector<const SurveyedTable*> tables;
   for (const SurveyedTable& table : stage.survey->tables) {
-    if (sink == nullptr || !gets_table(*sink, table)) continue;
+    if (sink == nullptr || !gets_changes(*sink, table)) continue;
     tables.push_back(&table);
     for (const TableId read : table.reads) tables.push_back(&stage.survey->tables[read]);
   }
@@ -33,6 +33,7 @@ bool has_other_tables(const Stage& before, const Stage& now, const std::string& 
                              [](const SurveyedTable* a, const SurveyedTable* b) {
                                return is_same_shape(*a->shape, *b->shape) &&
                                       a->query_digest == b->query_digest &&
+                                      a->gone_at == b->gone_at &&
                                       a->read_obstacles.size() == b->read_obstacles.size();
                              });
 }

@@ -192,8 +192,14 @@ class LanePlanner {
     entry.state = choose_job(copy, need, is_recorded || holds_unrecorded_rows_, is_added);
     // A log is owed nothing from before it was given the table.
     if (is_first && !has_new_stream && !mirrors() && entry.job()->is_load() &&
-        entry.job()->removal == Removal::None)
+        entry.job()->removal == Removal::None && !had_under_another_name(copy))
       entry.skip_below = facts_.source_end;
+  }
+
+  [[nodiscard]] bool had_under_another_name(const LaneFacts::Copy& copy) const {
+    return std::ranges::any_of(record_.tables, [&](const auto& other) {
+      return other.second.is_left_out() && other.second.identity.relation == copy.identity.relation;
+    });
   }
 
   [[nodiscard]] CopyJob choose_job(const LaneFacts::Copy& copy, const Need& need, bool replaces,

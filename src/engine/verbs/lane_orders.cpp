@@ -138,6 +138,8 @@ std::string order_lane(Verb verb, const std::string& sink, const EngineLink& lin
     // What parked it may have been put right in the source.
     if (verb == Verb::Resume && before.failure && !before.failure->fix.empty())
       engine.capture().survey_again();
+    // A sink that repeats a request by itself does not come back for orders.
+    if (!before.trouble.empty()) lane->while_closed([] {});
     lane->try_again();
   });
   if (verb == Verb::Forget) return done;

@@ -2,6 +2,8 @@
 
 #include "core/text.h"
 #include "engine/engine.h"
+#include "os/log.h"
+#include "sinks/timed_check.h"
 #include "sources/registry.h"
 #include "state/side_items.h"
 #include "state/state_store.h"
@@ -11,6 +13,7 @@ namespace tidemark {
 namespace {
 
 constexpr Duration kTimeToRestage = std::chrono::seconds{30};
+constexpr Duration kTimeToCheckSink = std::chrono::seconds{5};
 
 bool is_unchanged(const SinkConfig& sink, const Config& before) {
   const SinkConfig* const old = before.find_sink(sink.name);
@@ -38,6 +41,16 @@ std::shared_ptr<const Survey> preview_or(std::shared_ptr<const Survey> last, con
   }
 }
 
+void check_if_reachable(Sink& sink, const SinkContext& context) {
+  try {
+    check_within(kTimeToCheckSink, sink, context);
+  } catch (const PassingRefusal& refusal) {
+    throw StopError{refusal.as_mistake()};
+  } catch (const RetryError& error) {
+    log::debug("the sink could not be checked, and its lane will retry: {}", error.what());
+  }
+}
+
 // A sink that is parked by settings which have not changed must not stand in the way of another's.
 void try_out(const std::shared_ptr<const Config>& config, const Config& before,
              const EngineLink& link) {
@@ -54,7 +67,13 @@ void try_out(const std::shared_ptr<const Config>& config, const Config& before,
   survey = has_same_stream ? preview_or(survey, *source, memory) : check_source(*source, memory);
   for (const SinkConfig& sink : config->sinks) {
     if (!survey || (has_same_stream && is_unchanged(sink, before))) continue;
-    blaming_sink(sink.name, [&] { context_for(*config, *survey, sink, state, link.stop()); });
+    blaming_sink(sink.name, [&] {
+      SinkContext context = context_for(*config, *survey, sink, state, link.stop());
+      context.may_be_running = true;
+      context.notes = sink_notes(*items, sink);
+      // An unchanged sink is its lane's own, and open.
+      if (!is_unchanged(sink, before)) check_if_reachable(*sink.sink, context);
+    });
   }
 }
 

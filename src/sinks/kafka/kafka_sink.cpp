@@ -114,7 +114,7 @@ class KafkaSink final : public Sink, private RecordOutput {
     Instant again = records_.heartbeat(*this).value_or(Instant::max());
     producer_->poll();
     if (const auto trouble = producer_->client().take_trouble(); trouble && producer_->busy())
-      session_.receipts->retrying(*trouble);
+      session_.receipts->retrying(*trouble, nullptr);
     producer_->topics().extents().watch(producer_->client());
     if (transactions_) {
       again = std::min(again, commit_if_due());

@@ -133,11 +133,11 @@ long Endpoint::post(const std::string& id, std::string_view body, const Event* i
     // maintenance page is what many a receiver answers while it is being deployed.
     if (status / 100 == 3) said += ", and redirects are not followed: set url to where it leads";
     if (is_about_content(status)) {
-      said += fmt::format(
-          R"( to {}: make the receiver take it, or set on_reject = "dead_letter" in the sink)",
-          describe_row(*insist_on));
+      said += fmt::format(R"( to {}: make the receiver take it, run `tidemark skip --sink {}`, )"
+                          R"(or set on_reject = "dead_letter" in the sink)",
+                          describe_row(*insist_on), sink_name_);
     }
-    backoff.wait(said, response.retry_after);
+    backoff.wait(said, response.retry_after, is_about_content(status) ? insist_on : nullptr);
   }
 }
 

@@ -98,7 +98,8 @@ class WebhookSink final : public Sink, private RecordOutput {
     const std::string body =
         fmt::format("[{}]", text_.view().substr(start, items.back().end - start));
     const Event* const first = items.front().event;
-    const bool insists = items.size() == 1 && !session_.rejects->sets_rows_aside();
+    const bool insists =
+        items.size() == 1 && first != nullptr && !session_.rejects->sets_aside(*first);
     const long status = endpoint_.post(id_of(first, body), body, insists ? first : nullptr);
     session_.receipts->still_working();
     if (status / 100 == 2) return;

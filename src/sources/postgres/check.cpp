@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "sources/postgres/advice.h"
+#include "sources/postgres/catalog/gone_tables.h"
 #include "sources/postgres/catalog/table_choice.h"
 #include "sources/postgres/commands.h"
 #include "sources/postgres/restores.h"
@@ -91,8 +92,9 @@ class SourceChecker {
     // A name that is wrong must not hide what is wrong with the other tables.
     const Catalog catalog{sql};
     for (const auto& [oid, table] : catalog.tables()) findings_.table_names.insert(table.name);
+    const std::vector<Table> dropped = dropped_tables(sql, memory_, catalog);
     const auto wrong = std::erase_if(source_.tables, [&](const TablePattern& pattern) {
-      return !attempt([&] { choose_tables(catalog, {pattern}); });
+      return !attempt([&] { choose_tables(catalog, {pattern}, dropped); });
     });
     if (wrong > 0 && source_.tables.empty()) return;
     bool& has_all = findings_.has_all_tables = wrong == 0;

@@ -73,8 +73,8 @@ class PostgresSource final : public Source {
         setup().replication(), setup().sql(),
         {.name = source_.slot, .export_snapshot = for_snapshots, .failover = source_.failover});
     log::info("created slot {} at {}", source_.slot, start.point.text());
-    auto made = std::make_shared<SlotSnapshot>(std::move(setup().replication()), start,
-                                               survey_->stream().timeline.id);
+    auto made = std::make_shared<ExportedSnapshot>(std::move(setup().replication()), start,
+                                                   survey_->stream().timeline.id);
     setup_.reset();
     return made;
   }

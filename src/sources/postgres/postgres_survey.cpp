@@ -30,6 +30,10 @@ PostgresSurvey::PostgresSurvey(std::shared_ptr<const Config> config, SourceSchem
   keep_known_listings(is_upgraded && schema_.is_published && !has_published && before_ &&
                       before_->settings &&
                       before_->settings->options == schema_.publication.options());
+  for (const auto& [table, layout] : schema_.gone) {
+    tables.push_back({.shape = table.shape, .key = table.shape->key, .gone_at = table.gone_at});
+    now_.gone[table.shape->name] = layout;
+  }
 }
 
 void PostgresSurvey::keep_known_listings(bool are_all_renumbered) {

@@ -25,6 +25,12 @@ Json encode_layout(const TableName& name, const TableLayout& layout) {
       {"schema", name.schema}, {"table", name.table},           {"oid", layout.oid},
       {"key", layout.key},     {"columns", std::move(columns)}, {"leaves", std::move(leaves)}};
   if (layout.doubted_through != Lsn{}) entry["doubted_through"] = layout.doubted_through.text();
+  for (const TableName& above : layout.ancestors)
+    entry["ancestors"].push_back({{"schema", above.schema}, {"table", above.table}});
+  if (!layout.declared_key.empty()) entry["declared_key"] = layout.declared_key;
+  if (!layout.not_null.empty()) entry["not_null"] = layout.not_null;
+  if (layout.logs_whole_rows) entry["logs_whole_rows"] = true;
+  if (layout.gone_at) entry["gone_at"] = layout.gone_at->text();
   return entry;
 }
 
@@ -40,6 +46,14 @@ TableLayout decode_layout(const Json& entry) {
   for (const Json& leaf : elements(entry.at("leaves")))
     layout.leaves[whole_number<Oid>(leaf.at(0))] = {whole_number<Oid>(leaf.at(1)), leaf.at(2),
                                                     whole_number<Xid>(leaf.at(3))};
+  for (const Json& above : optional_field(entry, "ancestors"))
+    layout.ancestors.push_back(name_in(above));
+  for (const Json& number : optional_field(entry, "declared_key"))
+    layout.declared_key.push_back(whole_number<int>(number));
+  for (const Json& number : optional_field(entry, "not_null"))
+    layout.not_null.insert(whole_number<int>(number));
+  layout.logs_whole_rows = optional_field(entry, "logs_whole_rows") == true;
+  layout.gone_at = stored::parsed<Lsn>(optional_field(entry, "gone_at"));
   return layout;
 }
 
@@ -55,6 +69,8 @@ StreamRecord decode_record(const Json& document) {
   }
   for (const Json& layout : optional_field(document, "layouts"))
     record.layouts[name_in(layout)] = decode_layout(layout);
+  for (const Json& layout : optional_field(document, "gone"))
+    record.gone[name_in(layout)] = decode_layout(layout);
   for (const Json& entry : optional_field(document, "listings")) {
     record.listings[name_in(entry)] = {whole_number<std::uint64_t>(entry.at("in_catalog")),
                                        whole_number<std::uint64_t>(entry.at("known"))};
@@ -86,6 +102,7 @@ std::string StreamRecord::text() const {
   }
   Json& list = document["layouts"] = Json::array();
   for (const auto& [name, layout] : layouts) list.push_back(encode_layout(name, layout));
+  for (const auto& [name, layout] : gone) document["gone"].push_back(encode_layout(name, layout));
   for (const auto& [name, listing] : listings) {
     document["listings"].push_back({{"schema", name.schema},
                                     {"table", name.table},

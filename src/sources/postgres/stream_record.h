@@ -35,6 +35,8 @@ struct StreamRecord {
   Oid publication = 0;
   std::optional<Settings> settings;
   std::map<TableName, TableLayout> layouts;
+  // See gone_tables.h.
+  std::map<TableName, TableLayout> gone;
   std::map<TableName, Listing> listings;
   // Where the last upgrade put the slot, which is beyond what was confirmed. Zero if there was
   // none.

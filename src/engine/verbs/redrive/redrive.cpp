@@ -41,6 +41,9 @@ class Redrive {
     report.lines.push_back(fmt::format("sink {}: redrove {} dead letter{}, and {} left", name_,
                                        count, count == 1 ? "" : "s",
                                        left == 1 ? "1 is" : fmt::format("{} are", left)));
+    if (left > 0 && reasons_.empty())
+      reasons_.push_back(
+          fmt::format("sink {}: they were refused again; their file says why", name_));
     std::ranges::move(reasons_, std::back_inserter(report.lines));
   }
 

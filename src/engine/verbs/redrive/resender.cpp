@@ -56,7 +56,7 @@ void Resender::settle() {
     sleep_or_cancel(std::chrono::milliseconds{2}, stop_);
     parts_.items.require_lease();
     sink_.sink->advance();
-    retrying("nothing has become durable");
+    retrying("nothing has become durable", nullptr);
   }
   sync();
 }
@@ -66,7 +66,7 @@ void Resender::durable_through(BatchId batch) {
   durable_ = std::max(durable_, batch);
 }
 
-void Resender::retrying(std::string_view why) {
+void Resender::retrying(std::string_view why, const Event* /*refused*/) {
   if (Clock::now() - moved_at_ > kPatienceWithSink) throw RetryError{std::string{why}};
 }
 

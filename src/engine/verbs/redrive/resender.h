@@ -24,7 +24,7 @@ class Resender final : private Receipts, private Rejects, private SourceRows {
   void durable_through(BatchId batch) override;
   void still_working() override { moved_at_ = Clock::now(); }
   void holding(std::size_t /*bytes*/) override {}
-  void retrying(std::string_view why) override;
+  void retrying(std::string_view why, const Event* refused) override;
   void reject(const Event& event, const RowRefused& refusal) override;
   [[nodiscard]] bool sets_rows_aside() const override { return true; }
   void sync() override { letters_.sync(); }

@@ -12,16 +12,20 @@ namespace tidemark::postgres {
 namespace {
 
 // Before there is a history, the layouts in the state know each column's last name.
+TablePast past_in(const TableName& name, const TableLayout& layout) {
+  TablePast table{.name = name, .names = {name}, .gone_at = layout.gone_at};
+  for (const auto& [number, column] : layout.columns) {
+    table.columns[number] = {.name = column.name,
+                             .names = {column.name},
+                             .key_type = layout.key.contains(number) ? column.type : 0};
+  }
+  return table;
+}
+
 ColumnHistory history_in(const StreamRecord& record) {
   ColumnHistory history;
-  for (const auto& [name, layout] : record.layouts) {
-    TablePast& table = history.tables[layout.oid] = {.name = name, .names = {name}};
-    for (const auto& [number, column] : layout.columns) {
-      table.columns[number] = {.name = column.name,
-                               .names = {column.name},
-                               .key_type = layout.key.contains(number) ? column.type : 0};
-    }
-  }
+  for (const auto& [name, layout] : record.layouts)
+    history.tables[layout.oid] = past_in(name, layout);
   return history;
 }
 
@@ -131,6 +135,18 @@ std::shared_ptr<const Table> ColumnTracker::identified(Oid table,
   for (Column& column : shape->columns)
     column.identity = past.identity_of(column.name, {past.number_of(column.name)});
   return shape;
+}
+
+void ColumnTracker::identify_gone(const TableLayout& layout, Table& shape) {
+  if (!is_active()) return;
+  const TablePast& past =
+      history_.tables.try_emplace(layout.oid, past_in(shape.name, layout)).first->second;
+  add_table_names(past, shape);
+  if (!is_guarded(shape)) return;
+  shape.oid = layout.oid;
+  auto column = shape.columns.begin();
+  for (const auto& [number, recorded] : layout.columns)
+    (column++)->identity = past.identity_of(recorded.name, {number});
 }
 
 void ColumnTracker::identify_document(const std::vector<Result::Origin>& origins,

@@ -9,6 +9,7 @@
 #include "sources/postgres/catalog/catalog.h"
 #include "sources/postgres/catalog/column_history.h"
 #include "sources/postgres/catalog/history_json.h"
+#include "sources/postgres/catalog/table_layout.h"
 #include "sources/postgres/stream/relations.h"
 
 namespace tidemark::postgres {
@@ -31,6 +32,8 @@ class ColumnTracker {
   // For a shape as that catalog has it.
   [[nodiscard]] std::shared_ptr<const Table> identified(Oid table,
                                                         std::shared_ptr<const Table> plain) const;
+  // For a shape as that layout has it.
+  void identify_gone(const TableLayout& layout, Table& shape);
   // A document's column that is a table's column, under its name, shares its past.
   void identify_document(const std::vector<Result::Origin>& origins, Table& shape) const;
 

@@ -60,7 +60,12 @@ std::vector<LayoutReading> read_layouts(Connection& sql, const Catalog& catalog,
     if (table.is_document()) continue;
     roots[table.oid] = table.shape.get();
     for (const SourceTable::Leaf& leaf : table.leaves) leaves[leaf.oid] = table.shape.get();
-    readings[table.shape->id] = {{.oid = table.oid}, {.partitioned = table.shape->partitioned}};
+    readings[table.shape->id] = {
+        {.oid = table.oid,
+         .ancestors = table.shape->ancestors,
+         .declared_key = std::vector<int>(table.shape->declared_key.size()),
+         .logs_whole_rows = table.shape->logs_whole_rows},
+        {.partitioned = table.shape->partitioned}};
   }
   const auto oids_of = [](const std::map<Oid, const Table*>& all) {
     std::vector<Oid> oids(all.size());
@@ -76,6 +81,10 @@ std::vector<LayoutReading> read_layouts(Connection& sql, const Catalog& catalog,
     const int number = row.number<int>(1);
     layout.columns[number] = {row.text(2), row.oid(3), row.number<Xid>(4)};
     if (std::ranges::count(shape.key, *column) > 0) layout.key.insert(number);
+    for (std::size_t i = 0; i < shape.declared_key.size(); ++i) {
+      if (shape.declared_key[i] == *column) layout.declared_key[i] = number;
+    }
+    if (!shape.columns[*column].nullable) layout.not_null.insert(number);
     if (row.flag(5)) clues.textual.insert(number);
     if (row.flag(6)) clues.defaulted.insert(number);
   }

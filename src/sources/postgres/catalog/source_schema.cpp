@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "os/log.h"
+#include "sources/postgres/catalog/gone_tables.h"
 #include "sources/postgres/catalog/table_list.h"
 
 namespace tidemark::postgres {
@@ -91,10 +92,12 @@ void pass_over_unpublished(const Config& config, Connection& sql, const Catalog&
 }
 
 void require_filtered_tables(const SourceConfig& source, const Catalog& catalog,
-                             const std::vector<Oid>& tables) {
+                             const std::vector<Oid>& tables, const std::vector<Table>& dropped) {
   for (const auto& filter : source.filters) {
     const auto named = [&](Oid oid) { return catalog.at(oid).name == filter.first; };
-    if (std::ranges::any_of(tables, named)) continue;
+    if (std::ranges::any_of(tables, named) ||
+        std::ranges::count(dropped, filter.first, &Table::name) > 0)
+      continue;
     throw UsageError{fmt::format("row_filters or columns lists {}, which is not among the tables",
                                  filter.first.text()),
                      "correct the name, or add it to tables under [source]"};
@@ -110,10 +113,11 @@ SourceSchema find_published(const Config& config, Connection& sql, const std::st
   const SourceConfig& source = config.source;
   SourceSchema schema{.catalog = Catalog{sql},
                       .existing = find_publication(sql, source.publication)};
-  std::vector<Oid> oids = find_tables(config, schema.catalog, schema.existing);
+  const std::vector<Table> dropped = dropped_tables(sql, memory, schema.catalog);
+  std::vector<Oid> oids = find_tables(config, schema.catalog, schema.existing, dropped);
   pass_over_unpublished(config, sql, schema.catalog, schema.existing, oids, memory);
   schema.catalog.read_columns(sql, oids);
-  guard([&] { require_filtered_tables(source, schema.catalog, oids); });
+  guard([&] { require_filtered_tables(source, schema.catalog, oids, dropped); });
   if (name != source.publication) schema.existing = find_publication(sql, name);
   schema.request = {name, owner, std::move(oids), source.filters, !source.name_partitions};
   return schema;
@@ -167,6 +171,7 @@ void describe_tables(const Config& config, Connection& sql, SourceSchema& schema
     });
   }
   guard([&] { add_documents(config, sql, schema, stop); });
+  describe_gone_tables(config, sql, memory, schema);
 }
 
 }  // namespace

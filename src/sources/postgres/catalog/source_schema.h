@@ -36,6 +36,8 @@ struct SourceSchema {
   bool is_published = false;
   // Since the last record, and nothing else of the publication differs.
   bool has_new_owner = false;
+  // See gone_tables.h. Their ids follow those of `tables`.
+  std::vector<std::pair<SourceTable, TableLayout>> gone;
 };
 
 // Null for a table.

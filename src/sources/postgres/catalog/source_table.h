@@ -29,6 +29,8 @@ struct SourceTable {
   // Set for a joined document, which has its root's OID and leaves, and changes that are not in the
   // stream. A load reads these columns of the root.
   std::shared_ptr<const Table> root_keys;
+  // See SurveyedTable.
+  std::optional<Lsn> gone_at;
 
   [[nodiscard]] bool is_document() const { return root_keys != nullptr; }
   [[nodiscard]] const Table& scanned() const { return is_document() ? *root_keys : *shape; }

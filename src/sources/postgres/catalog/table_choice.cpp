@@ -39,7 +39,8 @@ void require_streamable(const CatalogTable& table) {
                   "list the tables that it reads"};
 }
 
-void add_matches(const TablesByName& tables, const TablePattern& glob, std::set<Oid>& chosen) {
+// False if there are none.
+bool add_matches(const TablesByName& tables, const TablePattern& glob, std::set<Oid>& chosen) {
   bool any = false;
   for (const auto& [name, table] : tables) {
     if (!glob.matches(name)) continue;
@@ -48,32 +49,32 @@ void add_matches(const TablesByName& tables, const TablePattern& glob, std::set<
     chosen.insert(table->oid);
     any = true;
   }
-  // Debezium's lists often name tables that are yet to come.
-  if (!any && glob.is_regex()) {
-    log::warn_once(fmt::format("no table matches {}", glob.text()));
-  } else if (!any) {
-    refuse_missing(tables, glob);
-  }
+  return any;
 }
 
 }  // namespace
 
-std::vector<Oid> choose_tables(const Catalog& catalog, const std::vector<TablePattern>& patterns) {
+std::vector<Oid> choose_tables(const Catalog& catalog, const std::vector<TablePattern>& patterns,
+                               const std::vector<Table>& dropped) {
   TablesByName tables;
   for (const auto& [oid, table] : catalog.tables()) tables[table.name] = &table;
 
   std::set<Oid> named;
   std::set<Oid> chosen;
   for (const TablePattern& pattern : patterns) {
-    if (const auto name = pattern.exact()) {
-      const auto found = tables.find(*name);
-      if (found == tables.end()) refuse_missing(tables, pattern);
+    const auto name = pattern.exact();
+    if (const auto found = name ? tables.find(*name) : tables.end(); found != tables.end()) {
       require_streamable(*found->second);
       named.insert(found->second->oid);
       chosen.insert(found->second->oid);
-    } else {
-      add_matches(tables, pattern, chosen);
+      continue;
     }
+    if ((!name && add_matches(tables, pattern, chosen)) ||
+        std::ranges::any_of(dropped, [&](const Table& gone) { return gone.is_among({pattern}); }))
+      continue;
+    // Debezium's lists often name tables that are yet to come.
+    if (name || !pattern.is_regex()) refuse_missing(tables, pattern);
+    log::warn_once(fmt::format("no table matches {}", pattern.text()));
   }
 
   std::vector<Oid> ordered;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "core/event.h"
 
@@ -37,6 +38,13 @@ struct TableLayout {
   std::map<Oid, Leaf> leaves;
   // See TablePast.
   Lsn doubted_through;
+
+  // These describe it once the catalog no longer does. See Table and SurveyedTable.
+  std::vector<TableName> ancestors;
+  std::vector<int> declared_key;
+  std::set<int> not_null;
+  bool logs_whole_rows = false;
+  std::optional<Lsn> gone_at;
 
   friend bool operator==(const TableLayout&, const TableLayout&) = default;
 };

@@ -46,13 +46,15 @@ bool is_excluded(const SourceConfig& source, const Table& table) {
 }  // namespace
 
 std::vector<Oid> find_tables(const Config& config, const Catalog& catalog,
-                             const std::optional<Publication>& publication) {
+                             const std::optional<Publication>& publication,
+                             const std::vector<Table>& dropped) {
   const SourceConfig& source = config.source;
   std::vector<Oid> tables = takes_whole_publication(config) && publication
                                 ? all_members(catalog, *publication)
-                                : choose_tables(catalog, source.tables);
+                                : choose_tables(catalog, source.tables, dropped);
   if (config.outbox) {
-    std::ranges::copy(choose_tables(catalog, config.outbox->tables), std::back_inserter(tables));
+    std::ranges::copy(choose_tables(catalog, config.outbox->tables, dropped),
+                      std::back_inserter(tables));
   }
   for (const DocumentConfig& document : config.documents) {
     add_named(catalog, document.root, tables);
@@ -63,7 +65,8 @@ std::vector<Oid> find_tables(const Config& config, const Catalog& catalog,
   std::erase_if(tables, [&](Oid oid) {
     return is_excluded(source, named_table(catalog, catalog.at(oid).name, catalog.lineage(oid)));
   });
-  if (tables.empty() && !(config.outbox && config.outbox->message_prefix)) {
+  if (tables.empty() && !(config.outbox && config.outbox->message_prefix) &&
+      std::ranges::none_of(dropped, [&](const Table& table) { return asks_for(config, table); })) {
     throw UsageError{source.tables.empty()
                          ? fmt::format("no tables are listed, and publication {} has none to offer",
                                        source.publication)

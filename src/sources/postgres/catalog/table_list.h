@@ -8,9 +8,11 @@
 
 namespace tidemark::postgres {
 
-// The pipeline's tables, in name order. `publication` is the one that the config names.
+// The pipeline's tables, in name order. `publication` is the one that the config names. For
+// `dropped`, see choose_tables().
 std::vector<Oid> find_tables(const Config& config, const Catalog& catalog,
-                             const std::optional<Publication>& publication);
+                             const std::optional<Publication>& publication,
+                             const std::vector<Table>& dropped);
 
 // A shape with no columns. `lineage` starts with the table itself, which may be new to the catalog.
 Table named_table(const Catalog& catalog, const TableName& name, const std::vector<Oid>& lineage);

@@ -9,6 +9,7 @@
 #include "os/process.h"
 #include "os/spool.h"
 #include "sources/postgres/read/chunk_rows.h"
+#include "sources/postgres/read/quiet_snapshot.h"
 
 namespace tidemark::postgres {
 namespace {
@@ -79,7 +80,7 @@ void TableSnapshot::still_wanted() {
 }
 
 void TableSnapshot::run() {
-  auto exported = std::dynamic_pointer_cast<const SlotSnapshot>(std::move(request_.start));
+  auto exported = std::dynamic_pointer_cast<const ExportedSnapshot>(std::move(request_.start));
   request_.start.reset();
   std::vector<SnapshotReader> readers = import(exported ? *exported : *export_snapshot());
   exported.reset();
@@ -101,10 +102,24 @@ void TableSnapshot::run() {
   });
 }
 
-// Making a slot waits out every open writer, so none that predates a table's place in the
-// publication can fall between the snapshot and the stream.
-std::shared_ptr<const SlotSnapshot> TableSnapshot::export_snapshot() {
+std::vector<Oid> TableSnapshot::tables_read() const {
+  const SourceSchema& schema = survey_->schema();
+  std::vector<Oid> oids;
+  for (const auto& [id, cursor] : request_.tables) {
+    std::set<TableId> read = survey_->tables[id].reads;
+    read.insert(id);
+    for (const TableId table : read)
+      std::ranges::copy(schema.catalog.tree(schema.tables[table].oid), std::back_inserter(oids));
+  }
+  return oids;
+}
+
+// Either way, no writer of the tables is left open, so none that predates their place in the
+// publication can fall between the snapshot and the stream. A slot waits out all other writers too.
+std::shared_ptr<const ExportedSnapshot> TableSnapshot::export_snapshot() {
   Connection sql{survey_->endpoint(), Connection::Mode::Sql, cancel_.get_token()};
+  if (auto quiet = try_quiet_snapshot(*survey_, tables_read(), sql, cancel_.get_token()))
+    return quiet;
   Connection replication{survey_->endpoint(), Connection::Mode::Replication, cancel_.get_token()};
   if (database_id(replication).started_at != survey_->id.started_at)
     throw RetryError{"the source has restarted, or become another server"};
@@ -120,15 +135,15 @@ std::shared_ptr<const SlotSnapshot> TableSnapshot::export_snapshot() {
                                            status_.floor = floor;
                                            request_.wakeup->notify();
                                          }});
-    return {new SlotSnapshot{std::move(replication), start, 0},
-            [count](const SlotSnapshot* snapshot) { delete snapshot; }};
+    return {new ExportedSnapshot{std::move(replication), start, 0},
+            [count](const ExportedSnapshot* snapshot) { delete snapshot; }};
   } catch (const StopError& error) {
     if (is_alone && temporary_slots() == 1) throw;
     throw RetryError{std::string{error.cause()}};
   }
 }
 
-std::vector<SnapshotReader> TableSnapshot::import(const SlotSnapshot& snapshot) {
+std::vector<SnapshotReader> TableSnapshot::import(const ExportedSnapshot& snapshot) {
   const SourceSchema& schema = survey_->schema();
   std::vector<SnapshotReader> readers;
   const auto add_reader = [&] {

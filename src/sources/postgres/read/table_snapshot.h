@@ -10,10 +10,10 @@
 
 namespace tidemark::postgres {
 
-// A new slot's exported snapshot, which lasts as long as the connection that made it.
-class SlotSnapshot final : public StreamStart {
+// It lasts as long as the connection that made it.
+class ExportedSnapshot final : public StreamStart {
  public:
-  SlotSnapshot(Connection exporter, SlotStart start, std::uint32_t timeline)
+  ExportedSnapshot(Connection exporter, SlotStart start, std::uint32_t timeline)
       : exporter_{std::move(exporter)}, start_{std::move(start)}, timeline_{timeline} {}
 
   [[nodiscard]] Checkpoint checkpoint() const override {
@@ -27,7 +27,7 @@ class SlotSnapshot final : public StreamStart {
   std::uint32_t timeline_;
 };
 
-// Reads tables from a slot's exported snapshot, in ranges of pages, on several connections at once.
+// Reads tables from an exported snapshot, in ranges of pages, on several connections at once.
 // A cursor lists the pages that are done: see pages_read.h.
 class TableSnapshot final : public Snapshot {
  public:
@@ -50,8 +50,10 @@ class TableSnapshot final : public Snapshot {
 
   void guarded(const std::function<void()>& work);
   void run();
-  std::shared_ptr<const SlotSnapshot> export_snapshot();
-  std::vector<SnapshotReader> import(const SlotSnapshot& snapshot);
+  // Their partitions too, and what their documents read.
+  [[nodiscard]] std::vector<Oid> tables_read() const;
+  std::shared_ptr<const ExportedSnapshot> export_snapshot();
+  std::vector<SnapshotReader> import(const ExportedSnapshot& snapshot);
   void watch(const std::vector<int>& readers);
   void work(SnapshotReader reader);
   const Chunk* claim_chunk();

@@ -65,6 +65,17 @@ std::vector<SentColumn> sent_columns(const pgoutput::Relation& relation) {
   return columns;
 }
 
+void copy_constraints(const Table& from, Table& to) {
+  for (Column& column : to.columns) {
+    if (const auto same = from.find(column.name)) column.nullable = from.columns[*same].nullable;
+  }
+  to.declared_key.clear();
+  for (const std::size_t column : from.declared_key) {
+    if (const auto same = to.find(from.columns[column].name)) to.declared_key.push_back(*same);
+  }
+  if (to.declared_key.size() != from.declared_key.size()) to.declared_key = to.key;
+}
+
 bool has_key(const Event& event) {
   return std::ranges::all_of(event.table->key, [&](std::size_t column) {
     return event.keyed_row()[column].is_known() &&
@@ -83,6 +94,8 @@ Relations::Relations(std::vector<SourceTable> tables, Options options, SourceLoo
     chosen.latest_shape = table.shape;
     chosen.source = std::move(table);
     chosen_by_name_[chosen.latest_shape->name] = &chosen;
+    if (!chosen.source.gone_at) continue;
+    for (const SourceTable::Leaf& leaf : chosen.source.leaves) gone_leaves_[leaf.oid] = &chosen;
   }
 }
 
@@ -112,9 +125,12 @@ Relations::Known Relations::route(const pgoutput::Relation& relation) {
   }
   // An earlier table of the same name, since replaced.
   const TableName name{std::string{relation.schema}, std::string{relation.name}};
-  if (const auto found = chosen_by_name_.find(name); found != chosen_by_name_.end()) {
-    return {found->second};
-  }
+  const auto namesake = chosen_by_name_.find(name);
+  const bool has_namesake = namesake != chosen_by_name_.end();
+  // But one that exists under the name of a table that is gone came later.
+  if (has_namesake &&
+      (!namesake->second->source.gone_at || lookups_.lineage(relation.oid, open_.xid).empty()))
+    return {namesake->second};
   const bool is_new = options_.is_new && options_.is_new(relation.oid);
   if (!any_partitioned_ && !is_new) return {};
 
@@ -122,6 +138,9 @@ Relations::Known Relations::route(const pgoutput::Relation& relation) {
   for (const Oid oid : lineage) {
     if (const auto found = chosen_.find(oid); found != chosen_.end()) return {&found->second, true};
   }
+  if (const auto found = gone_leaves_.find(relation.oid);
+      found != gone_leaves_.end() && lineage.empty())
+    return {found->second, true};
   if (is_new && !lineage.empty() && options_.is_wanted(name, lineage))
     throw TablesOutdated{fmt::format("table {} is new", name.text())};
   // The server describes the partition that changed straight after its parent, and that is all
@@ -149,7 +168,11 @@ void Relations::describe(const pgoutput::Relation& relation, Known& known) {
                               attribute.type_modifier});
   }
   shape->key = key_of(relation, known, shape->columns);
-  lookups_.add_constraints(chosen.source.oid, *shape, options_.follow_constraints);
+  if (chosen.source.gone_at) {
+    copy_constraints(*chosen.source.shape, *shape);
+  } else {
+    lookups_.add_constraints(chosen.source.oid, *shape, options_.follow_constraints);
+  }
   if (!options_.identify) {
     adopt(shape, known);
     return;
@@ -226,10 +249,23 @@ const Relations::Known& Relations::find(Oid relation) {
   return known;
 }
 
+// A table that was renamed out of the config's reach may still be published.
+bool Relations::is_followed(const Known& known) const {
+  return known.chosen != nullptr &&
+         open_.final_lsn < known.chosen->source.gone_at.value_or(Lsn::never());
+}
+
+std::vector<Oid> Relations::leaves_of(const Chosen& chosen) const {
+  if (!chosen.source.gone_at) return lookups_.leaves(chosen.source.oid);
+  std::vector<Oid> leaves(chosen.source.leaves.size());
+  std::ranges::transform(chosen.source.leaves, leaves.begin(), &SourceTable::Leaf::oid);
+  return leaves;
+}
+
 std::optional<Event> Relations::translate(const pgoutput::RowChange& change) {
   const Chosen* const maybe_thin = maybe_thin_;
   const Known& known = find(change.relation);
-  if (known.chosen == nullptr) return std::nullopt;
+  if (!is_followed(known)) return std::nullopt;
   if (known.chosen == maybe_thin) known.chosen->has_thin_partition = true;
 
   std::span<Value> old_row;
@@ -255,9 +291,9 @@ std::vector<Event> Relations::truncated(const pgoutput::Truncate& truncate) {
   std::vector<Event> events;
   for (const Oid relation : truncate.relations) {
     const Known& known = find(relation);
-    const bool first = known.chosen != nullptr && emptied.insert(known.chosen).second;
+    const bool first = is_followed(known) && emptied.insert(known.chosen).second;
     const bool is_partial = first && known.is_partition &&
-                            !std::ranges::all_of(lookups_.leaves(known.chosen->source.oid),
+                            !std::ranges::all_of(leaves_of(*known.chosen),
                                                  [&](Oid leaf) { return listed.contains(leaf); });
     events.push_back({.op = Op::Truncate,
                       .defect = is_partial ? Defect::PartialTruncate : Defect::None,

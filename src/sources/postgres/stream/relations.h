@@ -83,12 +83,16 @@ class Relations {
   static void adopt(std::shared_ptr<const Table> shape, Known& known);
   void identify(Known& known) const;
   const Known& find(Oid relation);
+  [[nodiscard]] bool is_followed(const Known& known) const;
+  [[nodiscard]] std::vector<Oid> leaves_of(const Chosen& chosen) const;
 
   Options options_;
   SourceLookups& lookups_;
   pgoutput::Begin open_;
   std::map<Oid, Chosen> chosen_;
   std::map<TableName, Chosen*> chosen_by_name_;
+  // The catalog no longer says which table they were partitions of.
+  std::map<Oid, Chosen*> gone_leaves_;
   bool any_partitioned_ = false;
   std::map<Oid, TableName> type_names_;
   std::unordered_map<Oid, Known> known_;

@@ -170,7 +170,11 @@ void SlotReader::require_complete() {
 ChangeReader::Input SlotReader::take_messages(Batcher& out, Instant now) try {
   const SourceSchema& schema = setup_.survey->schema();
   if (!assembler_) {
-    assembler_.emplace(Assembler::Options{.tables = schema.tables,
+    std::vector<SourceTable> tables = schema.tables;
+    for (const auto& gone : schema.gone) {
+      if (gone.first.gone_at > Lsn{}) tables.push_back(gone.first);
+    }
+    assembler_.emplace(Assembler::Options{.tables = std::move(tables),
                                           .spill = {source_.spill_dir, source_.spill_limit},
                                           .relations = relation_options(),
                                           .last_commit_end = last_commit_end_,

@@ -1,0 +1,117 @@
+#include "sources/postgres/catalog/gone_tables.h"
+
+#include <fmt/core.h>
+
+#include "os/log.h"
+#include "sources/postgres/catalog/table_list.h"
+#include "sources/postgres/upgrades.h"
+
+namespace tidemark::postgres {
+namespace {
+
+Table bare_shape(const TableName& name, const TableLayout& layout) {
+  Table shape;
+  shape.name = name;
+  shape.ancestors = layout.ancestors;
+  return shape;
+}
+
+std::shared_ptr<Table> recorded_shape(Connection& sql, TypeCatalog& types, const TableName& name,
+                                      const TableLayout& layout) {
+  // The stream has the name of a type that went with its table.
+  static const auto unknown = std::make_shared<Type>(Type{.name = "text", .standard_name = "text"});
+  auto shape = std::make_shared<Table>(bare_shape(name, layout));
+  shape->relation = layout.oid;
+  shape->logs_whole_rows = layout.logs_whole_rows;
+  shape->partitioned = !layout.leaves.contains(layout.oid);
+  std::map<int, std::size_t> places;
+  for (const auto& [number, column] : layout.columns) {
+    places[number] = shape->columns.size();
+    if (layout.key.contains(number)) shape->key.push_back(shape->columns.size());
+    const auto type = types.resolve(sql, column.type);
+    shape->columns.push_back({.name = column.name,
+                              .type = type ? type : unknown,
+                              .nullable = !layout.not_null.contains(number)});
+  }
+  for (const int number : layout.declared_key) {
+    if (places.contains(number)) shape->declared_key.push_back(places.at(number));
+  }
+  if (shape->declared_key.empty()) shape->declared_key = shape->key;
+  return shape;
+}
+
+bool is_only_match(const std::vector<TablePattern>& patterns, const Table& gone,
+                   const std::vector<SourceTable>& followed) {
+  return std::ranges::any_of(patterns, [&](const TablePattern& pattern) {
+    return gone.is_among({pattern}) &&
+           std::ranges::none_of(followed, [&](const SourceTable& table) {
+             return table.shape->is_among({pattern});
+           });
+  });
+}
+
+bool is_named_in(const Config& config, const Table& gone,
+                 const std::vector<SourceTable>& followed) {
+  const auto names_it = [&](const SinkConfig& sink) {
+    return sink.rename.contains(gone.name) || is_only_match(sink.tables, gone, followed) ||
+           std::ranges::any_of(sink.shape, [&](const ShapeRule& rule) {
+             return is_only_match(rule.tables, gone, followed);
+           });
+  };
+  return followed.empty() || config.source.filters.contains(gone.name) ||
+         is_only_match(config.source.tables, gone, followed) ||
+         (config.outbox && is_only_match(config.outbox->tables, gone, followed)) ||
+         std::ranges::any_of(config.sinks, names_it);
+}
+
+// Gone or not. None if the record is of another database.
+std::map<TableName, TableLayout> recorded_tables(Connection& sql, const SourceMemory& memory) {
+  std::optional<StreamRecord> record = StreamRecord::of(memory);
+  if (!record || !(is_database(record->server, database_id(sql)) ||
+                   upgraded_from(sql) == record->server.system_id))
+    return {};
+  record->layouts.merge(record->gone);
+  return std::move(record->layouts);
+}
+
+}  // namespace
+
+std::vector<Table> dropped_tables(Connection& sql, const SourceMemory& memory,
+                                  const Catalog& catalog) {
+  std::vector<Table> dropped;
+  for (const auto& [name, layout] : recorded_tables(sql, memory)) {
+    if (catalog.find(layout.oid) == nullptr) dropped.push_back(bare_shape(name, layout));
+  }
+  return dropped;
+}
+
+void describe_gone_tables(const Config& config, Connection& sql, const SourceMemory& memory,
+                          SourceSchema& schema) {
+  std::set<TableName> names;
+  for (const SourceTable& table : schema.tables) names.insert(table.shape->name);
+  const std::set<Oid> oids{schema.request.tables.begin(), schema.request.tables.end()};
+  for (auto& [name, layout] : recorded_tables(sql, memory)) {
+    const CatalogTable* const now = schema.catalog.find(layout.oid);
+    const Table named = bare_shape(name, layout);
+    if (names.contains(name) || oids.contains(layout.oid) ||
+        (now != nullptr && now->name == name) || !asks_for(config, named))
+      continue;
+    // Asked after the catalog was read, so that it is beyond every commit that the catalog shows.
+    if (!layout.gone_at)
+      layout.gone_at = sql.query(fmt::format("SELECT {}", kInsertedWalEnd)).front().lsn(0);
+    if (layout.gone_at <= memory.oldest_needed) layout.gone_at = Lsn{};
+    if (layout.gone_at == Lsn{} && !is_named_in(config, named, schema.tables)) continue;
+    if (is_only_match(config.source.tables, named, schema.tables)) {
+      log::warn_once(fmt::format("{} is listed, and has been dropped", name.text()),
+                     "once the logs have caught up, take it out of the config");
+    }
+    const std::shared_ptr<Table> shape = recorded_shape(sql, schema.types, name, layout);
+    shape->id = schema.tables.size() + schema.gone.size();
+    schema.columns.identify_gone(layout, *shape);
+    SourceTable table{.oid = layout.oid, .shape = shape, .gone_at = layout.gone_at};
+    for (const auto& [oid, leaf] : layout.leaves) table.leaves.push_back({oid});
+    schema.gone.emplace_back(std::move(table), std::move(layout));
+  }
+}
+
+}  // namespace tidemark::postgres
