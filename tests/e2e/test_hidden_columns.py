@@ -159,10 +159,13 @@ def test_a_marker_in_hidden_columns_reaches_nothing_under_random_ddl(
             assert tail.events
         pipeline.catch_up()
         process = pipeline.stream()
+        pipeline.command("backfill", "users").wait()
         pipeline.command("pause", "--sink", "out").wait()
         migrations.migrate(3)
-        for verb in (["resume"], ["backfill", "users"], ["redrive", "--sink", "out"]):
-            assert pipeline.command(*verb).popen.wait(2 * PATIENCE) in (0, 3)
+        db.wait_received()
+        pipeline.command("resume").wait()
+        SocketApi(pipeline).wait("lsn=now")
+        assert pipeline.command("redrive", "--sink", "out").popen.wait(2 * PATIENCE) in (0, 3)
         pipeline.command("replay", "--sink", "out", "--since", "1h").wait()
         SocketApi(pipeline).wait("lsn=now")
         process.stop()

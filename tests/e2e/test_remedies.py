@@ -1,6 +1,8 @@
 """Each trouble gets the smallest remedy: one table in one sink, in place."""
 
 import re
+import statistics
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -204,7 +206,7 @@ def test_a_sweep_ends_on_a_table_whose_every_key_keeps_changing(db, pipeline, la
 
 
 def test_a_save_does_not_grow_with_the_number_of_tables(db, pipeline, lanes):
-    def bytes_for_six_backfills(tables):
+    def bytes_for_a_backfill(tables):
         name = f"of_{tables}"
         create = "CREATE TABLE {0}.t{1} (id int PRIMARY KEY); INSERT INTO {0}.t{1} VALUES (1);"
         db.sql(f"CREATE SCHEMA {name};" + "".join(create.format(name, n) for n in range(tables)))
@@ -219,8 +221,9 @@ def test_a_save_does_not_grow_with_the_number_of_tables(db, pipeline, lanes):
             counters = Path(f"/proc/{process.popen.pid}/io").read_text()
             return int(re.search(r"wchar: (\d+)", counters)[1])
 
-        before, after = bytes_written_by(2), bytes_written_by(8)
+        counts = [bytes_written_by(backfill) for backfill in range(2, 12)]
         process.kill()
-        return after - before
+        # The whole state is written again each time that its changes have come to its size.
+        return statistics.median(after - before for before, after in pairwise(counts))
 
-    assert bytes_for_six_backfills(150) < 3 * bytes_for_six_backfills(15)
+    assert bytes_for_a_backfill(150) < 3 * bytes_for_a_backfill(15)

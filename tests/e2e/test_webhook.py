@@ -4,10 +4,11 @@ import time
 import pytest
 from standardwebhooks import Webhook as Verifier
 
+from harness.waiting import wait_until
 from support.certificates import self_signed
 from support.http_server import Answer, HttpServer
 from support.kafka import parsed
-from support.pipeline import CRASHED, crash_at, parse_lines
+from support.pipeline import parse_lines
 from support.stores import Webhook
 
 pytestmark = pytest.mark.usefixtures("t")
@@ -45,11 +46,14 @@ def test_batches_come_in_order_and_the_specifications_library_verifies_them(db, 
 
 def test_retries_and_replays_keep_their_id_and_honour_retry_after(db, pipeline, hook):
     pipeline.catch_up()
-    answers = [Answer(503), None, Answer(429, headers={"Retry-After": 2}), Answer(200), Answer(200)]
+    answers = [Answer(503), None, *(Answer(429, headers={"Retry-After": s}) for s in (2, 60))]
     times = []
     hook.decide = lambda _: times.append(time.monotonic()) or answers.pop(0)
     db.sql("INSERT INTO t VALUES (1)")
-    pipeline.catch_up(CRASHED, env=crash_at("after-send", 1))
+    process = pipeline.start()
+    wait_until(lambda: not answers, "four requests")
+    process.kill()
+    answers.append(Answer(200))
     pipeline.catch_up()
     assert answers == []
     assert len({request.headers["webhook-id"] for request in hook.requests}) == 1
