@@ -314,7 +314,7 @@ bool ChunkScan::deletes_by_source_key() const {
 
 Chunk ChunkScan::new_chunk() {
   Chunk chunk{std::make_unique<Batch>()};
-  chunk.rows->enter({.is_load = true, .is_refresh = true});
+  chunk.rows->enter({.source = EventSource::Refresh});
   return chunk;
 }
 

@@ -84,7 +84,7 @@ void SnapshotCopy::start_table(TableId id) {
       table.job.point != Lsn{} || !operations_of(context_.sink.shape, shape).has(Op::Read))
     return;
   auto batch = std::make_unique<Batch>();
-  batch->enter({.is_load = true});
+  batch->enter({.source = EventSource::Snapshot});
   batch->add({.op = Op::Truncate, .table = &shape});
   send(id, std::move(batch));
 }
@@ -119,7 +119,7 @@ void SnapshotCopy::take_end(Piece piece) {
 void SnapshotCopy::release(TableId id, LoadEnd end) {
   Copying& table = tables_.at(id);
   if (!table.held) return;
-  table.held->mark_last_row(end);
+  table.held->set_load_end(end);
   send(id, std::move(table.held));
   if (auto checkpoint = std::exchange(table.held_checkpoint, std::nullopt))
     set_checkpoint(std::move(*checkpoint));
@@ -140,8 +140,8 @@ void SnapshotCopy::set_checkpoint(Piece piece) {
   const Position mark{point_, ++marks_};
   if (can_.records_loads) {
     auto batch = std::make_unique<Batch>();
-    batch->enter({.is_load = true});
-    batch->add_mark(*context_.survey.tables[piece.table].shape, mark);
+    batch->enter({.source = EventSource::Snapshot});
+    batch->add_load_mark(*context_.survey.tables[piece.table].shape, mark);
     send(piece.table, std::move(batch));
   }
   checkpoints_.push_back(

@@ -65,7 +65,7 @@ bool StreamCopy::send_chunk(Cursor lane) {
   chunk.rows->place_at(at, context_.runner.wall_clock());
   Position& mark = setup_.last_mark;
   mark = {std::max(mark.commit_lsn, at), mark.step + 1};
-  chunk.rows->add_mark(*table_.shape, mark);
+  chunk.rows->add_load_mark(*table_.shape, mark);
   setup_.job = chunk.progress;
   sent_.push_back({context_.outlet.send(std::move(chunk.rows)), at, mark, std::move(chunk.progress),
                    chunk.has_spared_rows});

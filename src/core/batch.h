@@ -34,7 +34,7 @@ class Batch {
   // Copies the event's rows. Its `transaction` is ignored.
   void add(const Event& event);
   void add_commit(Lsn end_lsn);
-  void add_mark(const Table& table, Position mark) {
+  void add_load_mark(const Table& table, Position mark) {
     add({.op = Op::Loaded, .table = &table, .seq = mark.step, .wal_record = mark.commit_lsn});
   }
   // Keeps another batch alive, so that its events can be added without their rows being copied.
@@ -50,7 +50,7 @@ class Batch {
   void remove_if(Predicate predicate) {
     std::erase_if(events_, predicate);
   }
-  void mark_last_row(LoadEnd end) { events_.back().load_end = end; }
+  void set_load_end(LoadEnd end) { events_.back().load_end = end; }
 
   [[nodiscard]] std::span<const Event> events() const { return events_; }
   [[nodiscard]] const std::unordered_set<std::shared_ptr<const Table>>& tables() const {

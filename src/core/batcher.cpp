@@ -39,8 +39,9 @@ void Batcher::add(const Event& change, Instant now) {
 void Batcher::commit(Lsn end_lsn) {
   ensure(in_transaction_, "a commit follows a begin");
   in_transaction_ = false;
-  const bool has_changes = open_is_in_batch_ || (open_.xid && received_.is_inside_transaction() &&
-                                                 received_.after.commit_lsn == open_.commit_lsn);
+  const bool has_changes =
+      open_is_in_batch_ || (open_.is_source_transaction() && received_.is_inside_transaction() &&
+                            received_.after.commit_lsn == open_.commit_lsn);
   if (has_changes) {
     enter_open_transaction();
     batch_->add_commit(end_lsn);

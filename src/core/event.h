@@ -64,7 +64,20 @@ enum class Defect : std::uint8_t { None, LacksKey, PartialTruncate };
 
 std::string_view op_name(Op op);
 
-// What a run of events shares: a source transaction, a load, or a message outside both.
+enum class EventSource : std::uint8_t {
+  // A transaction of the source, which has an id.
+  Stream,
+  // A message that was sent outside any transaction.
+  LoneMessage,
+  // A load's rows, from one exact snapshot.
+  Snapshot,
+  // Rows read from the source while the stream goes on: a backfill, a repair or a rebuilt document.
+  // A Read replaces whatever has its key, and Delete and Truncate occur too. `commit_lsn` and `seq`
+  // are those of a nearby change.
+  Refresh,
+};
+
+// What a run of events shares.
 struct Transaction {
   // For a load, the snapshot's point.
   Lsn commit_lsn;
@@ -72,16 +85,18 @@ struct Transaction {
   std::optional<Timestamp> time;
   // The replication origin that made the changes, if any.
   std::string origin;
-  bool is_load = false;
-  // With is_load: rows read from the source while the stream goes on. A Read replaces whatever has
-  // its key, and Delete and Truncate occur too. `commit_lsn` and `seq` are those of a nearby
-  // change.
-  bool is_refresh = false;
+  EventSource source = EventSource::Stream;
 
   // Only for formats that repeat them. None is a position; zero means unknown.
   Lsn first_lsn;
   Lsn previous_commit_end;
   Lsn origin_lsn;
+
+  [[nodiscard]] bool is_source_transaction() const { return source == EventSource::Stream; }
+  [[nodiscard]] bool is_snapshot() const { return source == EventSource::Snapshot; }
+  [[nodiscard]] bool is_refresh() const { return source == EventSource::Refresh; }
+  // From the tables, and not from the stream.
+  [[nodiscard]] bool was_read() const { return is_snapshot() || is_refresh(); }
 };
 
 struct Event {
@@ -91,13 +106,15 @@ struct Event {
   // Null for a message, a begin and a commit.
   const Table* table = nullptr;
   const Transaction* transaction = nullptr;
-  // Counts from 1 within a source transaction; otherwise 0, but see is_refresh and mark().
+  // Counts from 1 within a source transaction; otherwise 0, but see EventSource::Refresh and
+  // load_mark().
   std::uint64_t seq = 0;
   // Empty when the server sent none.
   Row old_row;
   // For a message, its prefix and its content.
   Row new_row;
-  // The change's own WAL record, or a commit's end. Neither unique nor increasing.
+  // Of a change: where its own record is in the log, which is neither unique nor increasing. Other
+  // events keep what commit_end() or load_mark() gives here.
   Lsn wal_record;
 
   [[nodiscard]] std::vector<std::size_t> unchanged_columns() const;
@@ -108,12 +125,14 @@ struct Event {
   // The row that the event's key is read from.
   [[nodiscard]] Row keyed_row() const { return op == Op::Delete ? old_row : new_row; }
 
+  // For Op::Commit: where the stream can start again after it.
+  [[nodiscard]] Lsn commit_end() const { return wal_record; }
   // For Op::Loaded. A table's marks increase within an epoch.
-  [[nodiscard]] Position mark() const { return {wal_record, seq}; }
+  [[nodiscard]] Position load_mark() const { return {wal_record, seq}; }
 
-  // A load's events have no place in the stream.
+  // Events that were read from the tables have no place in the stream.
   [[nodiscard]] std::optional<Position> position() const {
-    if (transaction->is_load) return std::nullopt;
+    if (transaction->was_read()) return std::nullopt;
     if (op == Op::Begin) return Position::begin_of(transaction->commit_lsn);
     if (op == Op::Commit) return Position::commit_of(transaction->commit_lsn);
     return Position::change(transaction->commit_lsn, seq);

@@ -18,7 +18,7 @@ std::vector<Event> Selector::select(const Batch& batch) {
         keep_unless_held(event);
       }
     } else if (const bool wanted = wants(event); wanted || moves_position(event)) {
-      if (event.transaction->xid && !std::exchange(transaction_open_, true)) {
+      if (event.transaction->is_source_transaction() && !std::exchange(transaction_open_, true)) {
         keep_unless_held({.op = Op::Begin, .transaction = event.transaction});
       }
       if (wanted) keep_unless_held(event);
@@ -29,7 +29,7 @@ std::vector<Event> Selector::select(const Batch& batch) {
 
 bool Selector::moves_position(const Event& change) const {
   return change.table != nullptr && route_.tables[change.table->id].moves_position &&
-         change.transaction->xid;
+         change.transaction->is_source_transaction();
 }
 
 bool Selector::wants(const Event& change) const {
@@ -38,13 +38,14 @@ bool Selector::wants(const Event& change) const {
   }
   const TableRoute& table = route_.tables[change.table->id];
   if (!table.operations.has(change.op)) return false;
-  if (change.transaction->is_load) return table.streamed;
+  if (change.transaction->was_read()) return table.streamed;
   return table.streamed && change.transaction->commit_lsn >= table.skip_below;
 }
 
 // The sink is owed the commit of a transaction that it began, even if a load replaced the rest.
 bool Selector::resumes_inside(const Transaction& transaction) const {
-  return transaction.xid && route_.held && route_.held->commit_lsn == transaction.commit_lsn &&
+  return transaction.is_source_transaction() && route_.held &&
+         route_.held->commit_lsn == transaction.commit_lsn &&
          *route_.held >= Position::begin_of(transaction.commit_lsn);
 }
 

@@ -187,7 +187,7 @@ void JsonEventEncoder::write_trailer(const Event& event, Buffer& out) {
   }
 
   out.append(before_seq_.view());
-  if (transaction.is_load || event.op == Op::Begin || event.op == Op::Commit) {
+  if (transaction.was_read() || event.op == Op::Begin || event.op == Op::Commit) {
     out.append("null");
   } else {
     out.append_number(event.seq);

@@ -25,8 +25,7 @@ void put_transaction(ByteWriter& out, const Transaction& transaction) {
   out.flag(transaction.time.has_value());
   if (transaction.time) out.time(*transaction.time);
   out.text(transaction.origin);
-  out.flag(transaction.is_load);
-  out.flag(transaction.is_refresh);
+  out.choice(transaction.source);
   out.lsn(transaction.first_lsn);
   out.lsn(transaction.previous_commit_end);
   out.lsn(transaction.origin_lsn);
@@ -38,8 +37,7 @@ Transaction read_transaction(ByteReader& in) {
   if (in.flag()) transaction.xid = in.uint32();
   if (in.flag()) transaction.time = in.time();
   transaction.origin = in.text();
-  transaction.is_load = in.flag();
-  transaction.is_refresh = in.flag();
+  transaction.source = in.choice(EventSource::Refresh);
   transaction.first_lsn = in.lsn();
   transaction.previous_commit_end = in.lsn();
   transaction.origin_lsn = in.lsn();
@@ -172,11 +170,11 @@ std::unique_ptr<Batch> BatchDecoder::decode(std::string_view bytes) {
     event.wal_record = in.lsn();
 
     if (event.op == Op::Commit) {
-      batch->add_commit(event.wal_record);
+      batch->add_commit(event.commit_end());
     } else {
       batch->add(event);
     }
-    batch->mark_last_row(event.load_end);
+    batch->set_load_end(event.load_end);
   }
   in.require_end();
   return batch;

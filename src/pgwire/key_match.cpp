@@ -19,16 +19,14 @@ constexpr const char* kComparisonQuery =
     "  FROM pg_attribute"
     " WHERE attrelid = $1::regclass AND attname = $2";
 
-std::string key_match(Connection& sql, const Table& table, std::string_view qualifier,
-                      const std::function<std::string(std::size_t)>& text_of) {
+std::optional<std::string> key_match(Connection& sql, const Table& table,
+                                     std::string_view qualifier,
+                                     const std::function<std::string(std::size_t)>& text_of) {
   std::vector<std::string> parts;
   for (const std::size_t i : table.key) {
     const std::string& name = table.columns[i].name;
     const Result how = sql.query(kComparisonQuery, {table.name.sql(), name});
-    if (how.empty()) {
-      throw GapError{fmt::format("cannot find a row of {} again: key column {} is gone",
-                                 table.name.text(), display_identifier(name))};
-    }
+    if (how.empty()) return std::nullopt;
     parts.push_back(fmt::format("{}{} OPERATOR({}.=) {}::{}", qualifier, quote_identifier(name),
                                 how.front().text(1), text_of(parts.size()), how.front().text(0)));
   }

@@ -69,6 +69,8 @@ struct SinkContext {
   std::set<TableName> source_tables;
   // The tables that this sink gets.
   std::vector<SinkTable> tables;
+  // Those that it has ever got, which its settings may go on naming.
+  std::set<TableName> recorded_tables;
   // It may be sent outbox events. Outbox tables are not among those above.
   bool has_outbox = false;
   // Whether others write rows to a mirror's destinations too. Unless the user says, a destination

@@ -60,7 +60,7 @@ bool screen_text(Event& event, Arena& arena, Rejects* rejects) {
     log::warning("passing over a change: {}", cause);
     return false;
   }
-  rejects->reject(spelled, {cause, event.transaction->is_load
+  rejects->reject(spelled, {cause, event.transaction->was_read()
                                        ? "correct the value in the source"
                                        : "the change stays in the slot even if the row is "
                                          "corrected, so exclude that column in the sink's shape"});

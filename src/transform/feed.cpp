@@ -26,7 +26,7 @@ std::optional<Instant> Feed::advance(Instant now) {
 }
 
 void Feed::deliver(Delivery delivery) {
-  if (!delivery.batch->empty() && delivery.batch->events().front().transaction->is_refresh) {
+  if (!delivery.batch->empty() && delivery.batch->events().front().transaction->is_refresh()) {
     deliver_chunk(delivery);
     delivery.batch = std::make_shared<Batch>();
   }
@@ -59,7 +59,7 @@ void Feed::deliver_selected(Delivery delivery) {
     });
   }
   const bool loads = !delivery.events.empty() && delivery.events.back().op == Op::Read;
-  const bool streams = !delivery.events.empty() && !delivery.events.back().transaction->is_load;
+  const bool streams = !delivery.events.empty() && !delivery.events.back().transaction->was_read();
   const BatchId id = delivery.id;
   rewriter_.rewrite(std::move(delivery), id - 1, [&](Delivery piece) {
     if (streams && !piece.events.empty()) setup_.before_stream(piece.events);

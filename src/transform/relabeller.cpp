@@ -1,5 +1,7 @@
 #include "transform/relabeller.h"
 
+#include "transform/sink_view.h"
+
 namespace tidemark {
 namespace {
 
@@ -63,12 +65,15 @@ void add_later_names(const Table& now, Table& then) {
 
 }  // namespace
 
-Relabeller::Relabeller(const Survey& survey, bool is_former_stream)
+Relabeller::Relabeller(const Survey& survey, const SinkConfig& sink, bool is_former_stream)
     : survey_{survey}, is_former_stream_{is_former_stream} {
   for (const SurveyedTable& table : survey.tables) {
     if (table.is_document()) continue;
-    by_relation_[table.shape->relation] = table.shape->id;
+    // Tables that are gone come last.
+    const auto [first, is_new] = by_relation_.try_emplace(table.shape->relation, table.shape->id);
     by_name_[table.shape->name] = table.shape->id;
+    if (!is_new && gets_changes(sink, table) && !gets_table(sink, survey.tables[first->second]))
+      former_names_.emplace(table.shape->relation, table.shape->name);
   }
 }
 
@@ -91,7 +96,7 @@ std::shared_ptr<const Table> Relabeller::work_out(const Table& table) const {
   // By name it is an earlier table that has since been replaced.
   const auto same = by_relation_.find(table.relation);
   const bool is_same =
-      same != by_relation_.end() &&
+      same != by_relation_.end() && !former_names_.contains({table.relation, table.name}) &&
       (!is_former_stream_ || survey_.tables[same->second].shape->other_names.contains(table.name));
   if (!is_same && !by_name_.contains(table.name)) return nullptr;
   const Table& now = *survey_.tables[is_same ? same->second : by_name_.at(table.name)].shape;

@@ -3,6 +3,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "config/config.h"
 #include "sources/source.h"
 
 namespace tidemark {
@@ -12,7 +13,7 @@ namespace tidemark {
 class Relabeller {
  public:
   // The tables of a former stream may be another server's, whose ids mean nothing here.
-  Relabeller(const Survey& survey, bool is_former_stream);
+  Relabeller(const Survey& survey, const SinkConfig& sink, bool is_former_stream);
 
   // The table itself if it needs no change, and null if the survey lacks it. Valid until forget().
   const Table* relabel(const Table& table);
@@ -27,6 +28,9 @@ class Relabeller {
   bool is_former_stream_;
   std::map<Oid, TableId> by_relation_;
   std::map<TableName, TableId> by_name_;
+  // Of renamed tables that the sink lists only by these. Changes that were made under them keep
+  // them.
+  std::set<std::pair<Oid, TableName>> former_names_;
   // Each original is kept alive, so that its address is not used again.
   std::unordered_map<const Table*,
                      std::pair<std::shared_ptr<const Table>, std::shared_ptr<const Table>>>

@@ -37,7 +37,10 @@ Rewriter::Rewriter(Setup setup, SourceRows& source, Rejects* rejects)
 }
 
 void Rewriter::reject_defective(const Event& event) {
-  const UnusableChange refusal{event.table->name, defect_text(event)};
+  reject(event, {event.table->name, defect_text(event)});
+}
+
+void Rewriter::reject(const Event& event, const UnusableChange& refusal) {
   if (rejects_ == nullptr) throw UnusableChange{refusal};
   Arena arena;
   rejects_->reject(
@@ -105,6 +108,10 @@ void Rewriter::rewrite(Delivery delivery, BatchId id_of_piece,
     if (bytes_read_again_ >= kMostBytesReadAgain) send_piece(id_of_piece, false);
     if (needs_filling(event)) fill_unchanged(event, made->arena);
     if (event.table != nullptr && shaper_.has_rules()) {
+      if (const auto refusal = Shaper::missing_key(event, shaper_.plan_for(*event.table))) {
+        reject(event, *refusal);
+        continue;
+      }
       if (std::ranges::count(event.new_row, Value::Kind::Unchanged, &Value::kind) > 0) {
         with_holes_.push_back(event);
       }

@@ -38,6 +38,7 @@ class Rewriter final : public SourceRows {
   std::optional<Row> complete(const Event& event, const std::vector<std::size_t>& holes) override;
 
  private:
+  void reject(const Event& event, const UnusableChange& refusal);
   [[nodiscard]] bool needs_filling(const Event& event) const;
   void fill_unchanged(Event& event, Arena& arena);
   void fill(Event& event, std::size_t hole, Arena& arena);

@@ -19,23 +19,6 @@ Value masked(Value value, const Mask& mask, Arena& arena) {
   return value.has_text() ? Value{arena.copy(hex(hmac_sha256(mask.text, value.text())))} : value;
 }
 
-// Old WAL may be from before the replica identity held the chosen key.
-void require_chosen_key(const Event& event, const ShapePlan& plan) {
-  if (event.op != Op::Update && event.op != Op::Delete) return;
-  for (const std::size_t shaped : plan.shaped->key) {
-    const std::size_t column = plan.origins[shaped].column;
-    // Without an old row, only the identity's own columns are known not to have changed.
-    if (event.old_row.empty() ? std::ranges::count(event.table->key, column) > 0
-                              : event.old_row[column].is_known()) {
-      continue;
-    }
-    throw GapError{fmt::format(
-        "a change to {} lacks {}, which is in the sink's key, because the replica identity did "
-        "not hold it then",
-        event.table->name.text(), display_identifier(event.table->columns[column].name))};
-  }
-}
-
 }  // namespace
 
 Shaper::Shaper(std::vector<ShapeRule> rules,
@@ -59,13 +42,32 @@ const ShapePlan& Shaper::plan_for(const Table& table) {
   return plan;
 }
 
+std::optional<UnusableChange> Shaper::missing_key(const Event& event, const ShapePlan& plan) {
+  if (!plan.has_chosen_key || (event.op != Op::Update && event.op != Op::Delete))
+    return std::nullopt;
+  for (const std::size_t shaped : plan.shaped->key) {
+    const std::size_t column = plan.origins[shaped].column;
+    // Without an old row, only the identity's own columns are known not to have changed.
+    if (event.old_row.empty() ? std::ranges::count(event.table->key, column) > 0
+                              : event.old_row[column].is_known()) {
+      continue;
+    }
+    return UnusableChange{
+        event.table->name,
+        fmt::format(
+            "a change to {} lacks {}, which is in the sink's key, because the replica identity did "
+            "not hold it then",
+            event.table->name.text(), display_identifier(event.table->columns[column].name))};
+  }
+  return std::nullopt;
+}
+
 Event Shaper::shape(const Event& event, const ShapePlan& plan, Arena& arena) {
   if (plan.shaped == plan.source) return event;
   Event shaped = event;
   shaped.table = plan.shaped.get();
   shaped.old_row = shape(event.old_row, plan, arena);
   shaped.new_row = shape(event.new_row, plan, arena);
-  if (plan.has_chosen_key) require_chosen_key(event, plan);
   return shaped;
 }
 

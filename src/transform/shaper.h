@@ -6,6 +6,7 @@
 
 #include "config/shape_plan.h"
 #include "core/arena.h"
+#include "core/error.h"
 #include "core/event.h"
 
 namespace tidemark {
@@ -25,6 +26,8 @@ class Shaper {
   // Valid until the next call for the same table. Throws StopError.
   const ShapePlan& plan_for(const Table& table);
 
+  // Old WAL may be from before the replica identity held the key that the sink has chosen.
+  static std::optional<UnusableChange> missing_key(const Event& event, const ShapePlan& plan);
   // The rows point into the event's own and into `arena`, and the table into the plan.
   static Event shape(const Event& event, const ShapePlan& plan, Arena& arena);
   static Row shape(Row row, const ShapePlan& plan, Arena& arena);

@@ -147,6 +147,9 @@ SinkContext context_for(const Config& config, const Survey& survey, const SinkCo
     }
   }
   for (const auto& [name, record] : state.sinks) {
+    if (name == sink.name) {
+      for (const auto& copy : record.tables) context.recorded_tables.insert(copy.first);
+    }
     if (record.lane.epoch && (name == sink.name || config.find_sink(name) == nullptr))
       context.earlier_incarnations[name] = record.lane.incarnation;
   }

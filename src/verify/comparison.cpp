@@ -53,7 +53,7 @@ void Comparison::Held::add(Row values) {
   while (!columns.empty() && columns.back() == 0) columns.pop_back();
 }
 
-Comparison::Comparison(const Surroundings& with, const SinkConfig& sink, TableId table,
+Comparison::Comparison(const SourceAccess& with, const SinkConfig& sink, TableId table,
                        SinkCopy copy, std::stop_token stop)
     : with_{with},
       config_{with.config},

@@ -24,14 +24,14 @@ class Comparison {
   // Given the source's key for each row at fault. Nothing where there is none to mend it by.
   using OnFault = std::function<void(const std::optional<std::string>&)>;
 
-  struct Surroundings {
+  struct SourceAccess {
     const Config& config;
     std::shared_ptr<const Survey> survey;
     SourceProbe& probe;
     Items& items;
   };
 
-  Comparison(const Surroundings& with, const SinkConfig& sink, TableId table, SinkCopy copy,
+  Comparison(const SourceAccess& with, const SinkConfig& sink, TableId table, SinkCopy copy,
              std::stop_token stop);
 
   void run(TableVerdict& verdict, const OnFault& on_fault);
@@ -67,7 +67,7 @@ class Comparison {
   void spell(Row row, const OnSourceRow& on_row);
   [[nodiscard]] std::optional<std::string> source_key(const Suspects::value_type& suspect) const;
 
-  const Surroundings& with_;
+  const SourceAccess& with_;
   const Config& config_;
   const SinkConfig& sink_;
   const SurveyedTable& table_;

@@ -71,7 +71,7 @@ void require_known_names(const Config& config, const Survey& survey, const Verif
   }
 }
 
-TableVerdict verify_table(const Comparison::Surroundings& with, const SinkConfig& sink, TableId id,
+TableVerdict verify_table(const Comparison::SourceAccess& with, const SinkConfig& sink, TableId id,
                           const VerifyOptions& options, const std::stop_token& stop) {
   const Config& config = with.config;
   const Survey& survey = *with.survey;
@@ -137,7 +137,7 @@ VerifyReport verify_copies(const Config& config, const VerifyOptions& options,
   if (!stored) stored_state(config, *items);
   make_directories(config.source.spill_dir);
   const std::unique_ptr<SourceProbe> probe = source->probe(stop);
-  const Comparison::Surroundings with{config, survey, *probe, *items};
+  const Comparison::SourceAccess with{config, survey, *probe, *items};
   VerifyReport report{wall_clock_now()};
 
   for (const SinkConfig& sink : config.sinks) {

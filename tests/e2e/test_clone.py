@@ -10,7 +10,7 @@ from support.kafka import printed_fixes
 from support.services import lacking
 
 # With a cold ccache, it compiles everything.
-pytestmark = [pytest.mark.xdist_group("secure-kafka"), pytest.mark.timeout(1500)]
+pytestmark = [pytest.mark.long, pytest.mark.xdist_group("secure-kafka"), pytest.mark.timeout(1500)]
 
 
 @pytest.fixture(scope="module")

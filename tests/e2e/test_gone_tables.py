@@ -96,13 +96,15 @@ def test_the_only_table_may_be_dropped(db, pipeline):
     assert "never_was does not exist" in pipeline.refusal()
 
 
-def test_a_table_renamed_out_of_a_glob_is_followed_until_that_is_noticed(db, pipeline):
+@pytest.mark.parametrize("captured", ["t*", "*"])
+def test_a_log_gets_the_changes_that_were_made_under_a_name_it_lists(db, pipeline, captured):
     db.sql("CREATE TABLE t2 (id int PRIMARY KEY)")
-    pipeline.source["tables"] = ["t*"]
+    pipeline.source["tables"], pipeline.sink["tables"] = [captured], ["t*"]
     pipeline.catch_up()
     db.sql("INSERT INTO t2 VALUES (1); ALTER TABLE t2 RENAME TO archive")
-    pipeline.catch_up()
     db.sql("INSERT INTO archive VALUES (2)")
+    pipeline.catch_up()
+    db.sql("INSERT INTO archive VALUES (3)")
     pipeline.catch_up()
     assert [(event["table"], event["key"]) for event in pipeline.events] == [("t2", {"id": 1})]
 
@@ -137,3 +139,28 @@ def test_a_dropped_outboxs_events_are_sent(db, pipeline):
     db.sql("INSERT INTO outbox VALUES (1, 'order', '7', '{}'); DROP TABLE outbox")
     pipeline.catch_up()
     assert [event["headers"]["id"] for event in pipeline.events] == ["1"]
+
+
+def test_a_cache_goes_on_without_a_table_that_its_keys_name(db, pipeline, lanes):
+    db.sql(PLAIN)
+    pipeline.source["tables"] = ["*"]
+    cache = lanes.cache(keys={"u": "user:{id}"})
+    pipeline.catch_up()
+    db.sql("DROP TABLE u")
+    for id in (1, 2, 3):
+        add_rows(db, id, id)
+        pipeline.catch_up()
+    assert len(cache.rows("t")) == 3
+
+
+def test_an_update_whose_large_value_went_with_its_table_becomes_a_dead_letter(db, pipeline):
+    db.sql("ALTER TABLE t ADD n int, ALTER v SET STORAGE EXTERNAL")
+    add_rows(db, 1, 1, width=5000)
+    pipeline.sink["toast"] = "read"
+    pipeline.catch_up()
+    db.sql("UPDATE t SET n = 1; INSERT INTO t VALUES (2); DROP TABLE t")
+    assert 'set on_gap = "reload"' in pipeline.refusal()
+    pipeline.source["on_gap"] = "reload"
+    pipeline.catch_up()
+    letter = json.loads(pipeline.state_file.with_name("dead-letters-out.jsonl").read_text())
+    assert changes([letter["event"], *pipeline.events[1:]]) == [("update", 1), ("insert", 2)]

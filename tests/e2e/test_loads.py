@@ -206,7 +206,7 @@ def test_a_write_begun_before_its_keyless_table_was_added_is_not_lost(db, pipeli
     writer.execute("BEGIN; INSERT INTO u VALUES (2)")
     pipeline.source["tables"].append("u")
     process = pipeline.start("--until", "now")
-    wait_until(lambda: db.rows("SELECT FROM pg_replication_slots WHERE temporary"))
+    process.wait_for_status(lambda status: status["load"], "the load")
     writer.execute("COMMIT")
     process.wait()
     assert [(e["op"], e["table"]) for e in pipeline.events] == [

@@ -171,9 +171,7 @@ def test_reloading_a_keyless_table_behind_its_own_writer_halts_no_table(db, pipe
     db.sql("ALTER TABLE k ALTER v TYPE int USING v + 10")
     bystander = db.connect()
     bystander.execute("BEGIN; INSERT INTO t VALUES (2); INSERT INTO k VALUES (3)")
-    pipeline.start()
-    waiting = "SELECT FROM pg_stat_activity WHERE wait_event = 'transactionid'"
-    wait_until(lambda: db.rows(waiting), "the reload to begin")
+    pipeline.start().wait_for_status(lambda status: status["load"], "the load")
     add_rows(db, 1, 1)
     wait_until(lambda: replica.rows("t") and files.events(), "the other table's row")
     assert not lanes.api.status()["ready"]
@@ -227,3 +225,28 @@ def test_a_save_does_not_grow_with_the_number_of_tables(db, pipeline, lanes):
         return statistics.median(after - before for before, after in pairwise(counts))
 
     assert bytes_for_a_backfill(150) < 3 * bytes_for_a_backfill(15)
+
+
+def test_a_renamed_key_column_backfills_a_cache_and_touches_no_log(db, pipeline, lanes):
+    db.sql("ALTER TABLE t ADD n int, ALTER v SET STORAGE EXTERNAL")
+    add_rows(db, 1, 1, width=5000)
+    files, cache = lanes.files(), lanes.cache()
+    pipeline.catch_up()
+    db.sql("UPDATE t SET n = 1; ALTER TABLE t RENAME id TO pk")
+    pipeline.catch_up()
+    assert_equal_to_source(db, "t", cache.rows("t"))
+    assert changes(files.events()) == [("read", 1), ("update", 1)]
+
+
+def test_a_change_that_lacks_a_sinks_chosen_key_parks_that_sink_alone(db, pipeline, lanes):
+    add_rows(db, 1, 1)
+    files, keyed = lanes.files(), lanes.files("keyed")
+    pipeline.catch_up()
+    db.sql("UPDATE t SET v = 'new'; ALTER TABLE t REPLICA IDENTITY FULL")
+    add_rows(db, 2, 2)
+    lanes.sinks["keyed"]["shape"] = [{"key": ["v"]}]
+    assert "which is in the sink's key" in pipeline.refusal()
+    assert changes(files.events()) == [("read", 1), ("update", 1), ("insert", 2)]
+    pipeline.command("skip", "--sink", "keyed").wait()
+    pipeline.catch_up()
+    assert [event["op"] for event in keyed.events()] == ["read", "insert"]

@@ -63,7 +63,8 @@ def test_a_replay_never_shows_an_older_document(db, pipeline, search):
     db.wait_slot_free()
     db.sql("SELECT pg_copy_logical_replication_slot('tidemark_default', %s)", db.name)
     state = pipeline.state_file.parent
-    earlier = shutil.copytree(state, pipeline.directory / "earlier")
+    no_socket = shutil.ignore_patterns("*.sock")
+    earlier = shutil.copytree(state, pipeline.directory / "earlier", ignore=no_socket)
     db.sql(
         "INSERT INTO t VALUES (1, 'a'), (2, 'a'); UPDATE t SET v = 'b'; DELETE FROM t WHERE id = 2"
     )

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/surroundings.h"
+#include "sim/shared_fakes.h"
 #include "sources/source.h"
 
 // The fake source's ways of reading tables.
@@ -15,8 +15,8 @@ struct ExactPoint final : StreamStart {
   std::vector<Rows> tables;
 };
 
-std::unique_ptr<Snapshot> make_snapshot(const Surroundings& around, SnapshotRequest request);
-std::unique_ptr<TableReader> make_table_reader(const Surroundings& around, TableId table);
-std::unique_ptr<Lookups> make_lookups(const Surroundings& around);
+std::unique_ptr<Snapshot> make_snapshot(const SharedFakes& fakes, SnapshotRequest request);
+std::unique_ptr<TableReader> make_table_reader(const SharedFakes& fakes, TableId table);
+std::unique_ptr<Lookups> make_lookups(const SharedFakes& fakes);
 
 }  // namespace tidemark::sim

@@ -26,20 +26,20 @@ class HeldRows final : public TableCopy {
 
 }  // namespace
 
-FakeSink::FakeSink(const Surroundings& around, std::string name, bool is_mirror)
-    : around_{around},
+FakeSink::FakeSink(const SharedFakes& fakes, std::string name, bool is_mirror)
+    : fakes_{fakes},
       name_{std::move(name)},
-      can_{.stores_position = around.random.one_in(2), .mirrors_tables = is_mirror},
-      commits_whole_transactions_{around.random.one_in(3)},
-      sync_milliseconds_{around.random.one_in(3) ? 200U : 5U},
+      can_{.stores_position = fakes.random.one_in(2), .mirrors_tables = is_mirror},
+      commits_whole_transactions_{fakes.random.one_in(3)},
+      sync_milliseconds_{fakes.random.one_in(3) ? 200U : 5U},
       status_{name_, SinkStatus::Contents::Empty},
-      tables_(around.database.shapes().size()) {
-  can_.records_loads = is_mirror && can_.stores_position && around.random.one_in(2);
-  can_.hides_replays = is_mirror && !can_.stores_position && around.random.one_in(3);
+      tables_(fakes.database.shapes().size()) {
+  can_.records_loads = is_mirror && can_.stores_position && fakes.random.one_in(2);
+  can_.hides_replays = is_mirror && !can_.stores_position && fakes.random.one_in(3);
 }
 
 std::size_t FakeSink::first_owed() const {
-  const Database& database = around_.database;
+  const Database& database = fakes_.database;
   return std::max(next_change_,
                   database.index_of({database.slot ? std::max(excused_below, database.slot_began)
                                                    : Lsn::never()}));
@@ -47,7 +47,7 @@ std::size_t FakeSink::first_owed() const {
 
 std::optional<std::string> FakeSink::difference() const {
   for (TableId table = 0; table < tables_.size(); ++table) {
-    const Rows wanted = around_.database.visible_rows(table);
+    const Rows wanted = fakes_.database.visible_rows(table);
     const auto is_same = [&](const auto& a, const auto& b) {
       return a.first == b.first && a.second.version == b.second.version &&
              (!is_mirror() || a.second.big == b.second.big);
@@ -66,10 +66,10 @@ std::optional<std::string> FakeSink::difference() const {
 }
 
 void FakeSink::reach_destination() {
-  around_.scheduler.yield();
-  if (!around_.scheduler.allows_effect()) throw Cancelled{};
-  if (health == Health::Down || (health == Health::Flaky && around_.random.one_in(10))) {
-    around_.findings.count(session_.receipts == nullptr ? "sink failed to open" : "sink failed");
+  fakes_.scheduler.yield();
+  if (!fakes_.scheduler.allows_effect()) throw Cancelled{};
+  if (health == Health::Down || (health == Health::Flaky && fakes_.random.one_in(10))) {
+    fakes_.findings.count(session_.receipts == nullptr ? "sink failed to open" : "sink failed");
     throw RetryError{"the destination is down"};
   }
 }
@@ -82,7 +82,7 @@ SinkStatus FakeSink::open(const SinkContext& /*context*/) {
 // Replays can put other rows under a key, so only a mirror that has none keeps a value that an
 // update leaves out.
 FakeSink::Record FakeSink::record_of(const Event& event) const {
-  Record record{.op = event.op, .position = event.position(), .mark = event.mark()};
+  Record record{.op = event.op, .position = event.position(), .mark = event.load_mark()};
   if (event.table != nullptr) record.table = event.table->id;
   if (event.keyed_row().empty()) return record;
   record.key = number_in(event.keyed_row()[0]);
@@ -98,8 +98,8 @@ FakeSink::Record FakeSink::record_of(const Event& event) const {
 
 void FakeSink::write(Delivery delivery) {
   if (health == Health::Blocked) {
-    around_.findings.count("sink blocked");
-    around_.scheduler.block_until([this] { return session_.stop.stop_requested(); });
+    fakes_.findings.count("sink blocked");
+    fakes_.scheduler.block_until([this] { return session_.stop.stop_requested(); });
     if (session_.stop.stop_requested()) throw Cancelled{};
     throw RetryError{"the destination has not answered"};
   }
@@ -112,14 +112,14 @@ void FakeSink::write(Delivery delivery) {
   accepted_.push_back({.ends = delivery.id,
                        .batch = commits_whole_transactions_ ? nullptr : std::move(delivery.batch),
                        .may_commit = !commits_whole_transactions_ || !is_in_transaction_});
-  if (!sync_at_) sync_at_ = around_.within(sync_milliseconds_);
+  if (!sync_at_) sync_at_ = fakes_.within(sync_milliseconds_);
 }
 
 std::optional<Instant> FakeSink::advance() {
-  if (!sync_at_ || around_.scheduler.now() < *sync_at_) return sync_at_;
+  if (!sync_at_ || fakes_.scheduler.now() < *sync_at_) return sync_at_;
   if (health == Health::Stalled || health == Health::Blocked) {
-    around_.findings.count("sink stalled");
-    return sync_at_ = around_.within(1000);
+    fakes_.findings.count("sink stalled");
+    return sync_at_ = fakes_.within(1000);
   }
   reach_destination();
   sync_at_.reset();
@@ -129,7 +129,7 @@ std::optional<Instant> FakeSink::advance() {
 
 // Some of what was on its way arrives, and nobody is told.
 void FakeSink::close() noexcept {
-  persist(around_.random.below(accepted_.size() + 1));
+  persist(fakes_.random.below(accepted_.size() + 1));
   accepted_.clear();
   is_in_transaction_ = false;
   sync_at_.reset();
@@ -157,19 +157,19 @@ std::optional<BatchId> FakeSink::persist(std::size_t records) {
 }
 
 void FakeSink::check_order(const Record& record, Position position) {
-  const std::size_t index = around_.database.index_of(position);
-  const Database::Change& change = around_.database.log().at(index);
+  const std::size_t index = fakes_.database.index_of(position);
+  const Database::Change& change = fakes_.database.log().at(index);
   const auto fail = [&](std::string_view what) {
-    around_.findings.fail(fmt::format("{} got the change at {} {}", name_, position.text(), what));
+    fakes_.findings.fail(fmt::format("{} got the change at {} {}", name_, position.text(), what));
   };
   const bool has_row = record.op == Op::Insert || record.op == Op::Update;
   if (change.position() != position || change.op != record.op || change.table != record.table ||
       (has_row && (change.key != record.key || change.row.version != record.version)))
     fail("altered");
   if (index < next_change_ && can_.stores_position) fail("twice");
-  if (index < next_change_) around_.findings.count("change repeated");
+  if (index < next_change_) fakes_.findings.count("change repeated");
   if (index > first_owed() && !is_mirror())
-    fail("and lacks the one at " + around_.database.log()[first_owed()].position().text());
+    fail("and lacks the one at " + fakes_.database.log()[first_owed()].position().text());
   next_change_ = std::max(next_change_, index + 1);
 }
 
@@ -182,7 +182,7 @@ void FakeSink::apply(const Record& record) {
   } else {
     const auto before = rows.extract(record.old_key);
     if (before && record.table == Database::kKeyless && can_.stores_position)
-      around_.findings.fail(
+      fakes_.findings.fail(
           fmt::format("{} got row {}, which has no key, twice", name_, record.key));
     std::optional<std::size_t> big = record.big;
     if (!big && before && can_.stores_position) big = before.mapped().big;

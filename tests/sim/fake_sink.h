@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "sim/surroundings.h"
+#include "sim/shared_fakes.h"
 #include "sinks/sink.h"
 
 namespace tidemark::sim {
@@ -23,7 +23,7 @@ class FakeSink final : public Sink {
     Down,
   };
 
-  FakeSink(const Surroundings& around, std::string name, bool is_mirror);
+  FakeSink(const SharedFakes& fakes, std::string name, bool is_mirror);
 
   Health health = Health::Well;
   // Changes that commit below this may be missing.
@@ -70,7 +70,7 @@ class FakeSink final : public Sink {
   void check_order(const Record& record, Position position);
   void apply(const Record& record);
 
-  Surroundings around_;
+  SharedFakes fakes_;
   std::string name_;
   SinkCapabilities can_;
   bool commits_whole_transactions_;

@@ -8,14 +8,13 @@ namespace {
 
 class LogReader final : public ChangeReader {
  public:
-  LogReader(const Surroundings& around, const StreamRequest& request)
-      : around_{around},
-        database_{around.database},
+  LogReader(const SharedFakes& fakes, const StreamRequest& request)
+      : fakes_{fakes},
+        database_{fakes.database},
         wakeup_{request.wakeup},
         released_{database_.slot.value_or(Lsn{})},
         next_{database_.index_of({std::max(request.from, released_)})} {
-    if (request.from < released_)
-      around_.findings.fail("the stream is asked for what was released");
+    if (request.from < released_) fakes_.findings.fail("the stream is asked for what was released");
   }
   LogReader(const LogReader&) = delete;
   LogReader& operator=(const LogReader&) = delete;
@@ -25,7 +24,7 @@ class LogReader final : public ChangeReader {
     await_release();
     if (!conditions.has_room) return Input::More;
     const std::uint64_t batches = out.batches();
-    for (std::size_t left = around_.random.between(1, 60); next_ < database_.log().size(); --left) {
+    for (std::size_t left = fakes_.random.between(1, 60); next_ < database_.log().size(); --left) {
       if (left == 0 || out.batches() != batches) return Input::More;
       give(database_.log()[next_++], out, now);
     }
@@ -41,16 +40,16 @@ class LogReader final : public ChangeReader {
 
   [[nodiscard]] Lsn released() const override { return released_; }
   Checkpoint checkpoint_at(Lsn offset) override {
-    around_.reach_database();
+    fakes_.reach_database();
     return {offset};
   }
   // The message may still be on its way when the process ends.
   void release(const Checkpoint& checkpoint, Instant /*now*/) override {
     released_ = checkpoint.offset;
-    if (!around_.random.one_in(4)) await_release();
+    if (!fakes_.random.one_in(4)) await_release();
   }
   void await_release() override {
-    around_.reach_database();
+    fakes_.reach_database();
     if (!database_.slot) throw RetryError{"the slot is gone"};
     database_.slot = released_;
   }
@@ -58,7 +57,7 @@ class LogReader final : public ChangeReader {
 
  private:
   void give(const Database::Change& change, Batcher& out, Instant now) const {
-    if (change.seq == 1) out.begin({change.commit, change.xid, around_.scheduler.wall_clock()});
+    if (change.seq == 1) out.begin({change.commit, change.xid, fakes_.scheduler.wall_clock()});
     RowText after{change.key, change.row};
     if (change.leaves_big()) after.values[2] = Value{Value::Kind::Unchanged};
     RowText before{change.old_key, {}};
@@ -71,7 +70,7 @@ class LogReader final : public ChangeReader {
     if (change.is_last) out.commit(change.commit_end());
   }
 
-  Surroundings around_;
+  SharedFakes fakes_;
   Database& database_;
   const Wakeup* wakeup_;
   Lsn released_;
@@ -80,31 +79,31 @@ class LogReader final : public ChangeReader {
 
 class SlotProbe final : public SourceProbe {
  public:
-  explicit SlotProbe(const Surroundings& around) : around_{around} {}
+  explicit SlotProbe(const SharedFakes& fakes) : fakes_{fakes} {}
 
   SourceHealth health() override {
-    around_.reach_database();
-    const Lsn end = around_.database.end();
-    SourceHealth health{.asked = around_.scheduler.now(), .inserted = end, .flushed = end};
-    if (const auto slot = around_.database.slot)
+    fakes_.reach_database();
+    const Lsn end = fakes_.database.end();
+    SourceHealth health{.asked = fakes_.scheduler.now(), .inserted = end, .flushed = end};
+    if (const auto slot = fakes_.database.slot)
       health.retention = {*slot, end.offset() - slot->offset()};
     return health;
   }
   void nudge() override {}
-  Lsn reachable(std::optional<Lsn> /*offset*/) override { return around_.database.end(); }
+  Lsn reachable(std::optional<Lsn> /*offset*/) override { return fakes_.database.end(); }
   bool retains_for(const SourceMemory& /*memory*/) override { return true; }
   void give_up_retention(std::uint64_t /*budget*/) override {
-    around_.findings.fail("the slot was given up");
+    fakes_.findings.fail("the slot was given up");
   }
 
  private:
-  Surroundings around_;
+  SharedFakes fakes_;
 };
 
 class DatabaseSurvey final : public PlainSurvey {
  public:
-  DatabaseSurvey(const Surroundings& around, const SourceMemory& memory) : around_{around} {
-    const Database& source = around.database;
+  DatabaseSurvey(const SharedFakes& fakes, const SourceMemory& memory) : fakes_{fakes} {
+    const Database& source = fakes.database;
     for (const auto& shape : source.shapes()) tables.push_back({.shape = shape, .key = shape->key});
     record = "{}";
     is_published = true;
@@ -113,55 +112,55 @@ class DatabaseSurvey final : public PlainSurvey {
     if (source.slot) kept_from = {*source.slot};
     if (memory.released && !source.slot) gap = "the slot is gone";
     if (memory.released && source.slot > memory.released->offset)
-      around.findings.fail("the slot was moved before that was recorded");
+      fakes.findings.fail("the slot was moved before that was recorded");
   }
 
   [[nodiscard]] std::unique_ptr<Snapshot> snapshot(SnapshotRequest request) const override {
-    return make_snapshot(around_, std::move(request));
+    return make_snapshot(fakes_, std::move(request));
   }
   [[nodiscard]] std::unique_ptr<TableReader> reader(TableId table,
                                                     std::stop_token /*stop*/) const override {
-    return make_table_reader(around_, table);
+    return make_table_reader(fakes_, table);
   }
   [[nodiscard]] std::unique_ptr<Lookups> lookups(std::stop_token /*stop*/) const override {
-    return make_lookups(around_);
+    return make_lookups(fakes_);
   }
 
  private:
-  Surroundings around_;
+  SharedFakes fakes_;
 };
 
 class FakeSource final : public Source {
  public:
-  explicit FakeSource(const Surroundings& around) : around_{around} {}
+  explicit FakeSource(const SharedFakes& fakes) : fakes_{fakes} {}
 
   std::shared_ptr<const Survey> survey(const SourceMemory& memory, bool /*takes_over*/) override {
     return preview(memory);
   }
-  void end_stream() override { around_.findings.fail("an intact slot was dropped"); }
+  void end_stream() override { fakes_.findings.fail("an intact slot was dropped"); }
   std::shared_ptr<const Survey> publish(const SourceMemory& memory) override {
     return preview(memory);
   }
   std::shared_ptr<const StreamStart> begin_stream(bool /*for_snapshots*/) override {
-    around_.reach_database();
-    const auto start = std::make_shared<ExactPoint>(around_.database);
-    around_.database.slot = around_.database.slot_began = start->point;
+    fakes_.reach_database();
+    const auto start = std::make_shared<ExactPoint>(fakes_.database);
+    fakes_.database.slot = fakes_.database.slot_began = start->point;
     return start;
   }
   std::unique_ptr<ChangeReader> changes(StreamRequest request) override {
-    around_.reach_database();
-    around_.findings.count("stream opened");
-    return std::make_unique<LogReader>(around_, request);
+    fakes_.reach_database();
+    fakes_.findings.count("stream opened");
+    return std::make_unique<LogReader>(fakes_, request);
   }
-  Lsn reachable(std::optional<Lsn> /*offset*/) override { return around_.database.end(); }
+  Lsn reachable(std::optional<Lsn> /*offset*/) override { return fakes_.database.end(); }
   void disconnect() override {}
 
   [[nodiscard]] std::unique_ptr<SourceProbe> probe(std::stop_token /*stop*/) const override {
-    return std::make_unique<SlotProbe>(around_);
+    return std::make_unique<SlotProbe>(fakes_);
   }
   [[nodiscard]] std::shared_ptr<const Survey> preview(const SourceMemory& memory) const override {
-    around_.reach_database();
-    return std::make_shared<DatabaseSurvey>(around_, memory);
+    fakes_.reach_database();
+    return std::make_shared<DatabaseSurvey>(fakes_, memory);
   }
   [[nodiscard]] Findings check(const SourceMemory& /*memory*/) const override { return {}; }
   [[nodiscard]] Tail tail(const SourceMemory& /*memory*/, StreamRequest /*request*/,
@@ -175,13 +174,13 @@ class FakeSource final : public Source {
   }
 
  private:
-  Surroundings around_;
+  SharedFakes fakes_;
 };
 
 }  // namespace
 
-std::unique_ptr<Source> make_fake_source(const Surroundings& around) {
-  return std::make_unique<FakeSource>(around);
+std::unique_ptr<Source> make_fake_source(const SharedFakes& fakes) {
+  return std::make_unique<FakeSource>(fakes);
 }
 
 }  // namespace tidemark::sim

@@ -21,7 +21,7 @@ void Referee::note_lost_journal() {
     const auto record = state_.sinks.find(lane.sink.name());
     if (record == state_.sinks.end() || record->second.lane.cursor.value_or(released) >= released)
       continue;
-    around_.findings.count("journal lost with a backlog");
+    fakes_.findings.count("journal lost with a backlog");
     lane.sink.excused_below = std::max(lane.sink.excused_below, released);
     lane.may_be_copied_again = true;
     lane.may_be_let_go |= lane.sink.is_mirror();
@@ -48,21 +48,21 @@ void Referee::follow_lane(Watched& lane, const State& before) {
   const bool was_let_go = std::exchange(lane.is_let_go, !cursor);
   if (was_let_go || !cursor) sink.excused_below = cursor.value_or(Lsn::never());
   if (!cursor && !was_let_go) {
-    around_.findings.count(sink.is_mirror() ? "mirror let go" : "removed log let go");
+    fakes_.findings.count(sink.is_mirror() ? "mirror let go" : "removed log let go");
     lane.may_be_copied_again = true;
-    if (!lane.may_be_let_go) around_.findings.fail(sink.name() + " was let go without cause");
+    if (!lane.may_be_let_go) fakes_.findings.fail(sink.name() + " was let go without cause");
   }
   for (const auto& [table, copy] : record.tables) {
     const CopyRecord* const earlier = before.find_copy(sink.name(), table);
     if (!lane.may_be_copied_again && earlier != nullptr && earlier->copied_at &&
         copy.job() != nullptr)
-      around_.findings.fail(
+      fakes_.findings.fail(
           fmt::format("{} is sent {} again without cause", sink.name(), table.text()));
   }
 }
 
 const Database::Change* Referee::first_lacking(const FakeSink& sink, Lsn offset) const {
-  const Database& database = around_.database;
+  const Database& database = fakes_.database;
   for (const Database::Change& change : database.log() | std::views::drop(sink.first_owed())) {
     if (change.commit >= offset) break;
     if (!sink.is_mirror()) return &change;
@@ -93,7 +93,7 @@ bool Referee::journal_holds(Position first, Lsn offset) {
 }
 
 void Referee::check() {
-  const Lsn confirmed = around_.database.slot.value_or(Lsn{});
+  const Lsn confirmed = fakes_.database.slot.value_or(Lsn{});
   const bool has_lost = std::exchange(losses_seen_, files_.losses()) != files_.losses();
   const bool has_moved = std::exchange(confirmed_seen_, confirmed) != confirmed;
   if (!has_lost && !has_moved && bytes_seen_ == items_.bytes_written) return;
@@ -102,9 +102,9 @@ void Referee::check() {
   for (const Watched& lane : lanes_) {
     const Database::Change* const lacking = first_lacking(lane.sink, confirmed);
     if (lacking == nullptr) continue;
-    around_.findings.count("released on the journal's word");
+    fakes_.findings.count("released on the journal's word");
     if (journal_holds(lacking->position(), confirmed)) continue;
-    around_.findings.fail(fmt::format(
+    fakes_.findings.fail(fmt::format(
         "{} is confirmed, and the change at {} is neither in {} nor in the synced journal",
         confirmed.text(), lacking->position().text(), lane.sink.name()));
   }
@@ -112,14 +112,14 @@ void Referee::check() {
 
 bool Referee::has_caught_up(const FakeSink& sink, Lsn offset) const {
   const auto record = state_.sinks.find(sink.name());
-  if (record == state_.sinks.end() || !around_.database.slot) return false;
+  if (record == state_.sinks.end() || !fakes_.database.slot) return false;
   const auto is_following = [](const auto& entry) {
     return entry.second.copied_at && entry.second.job() == nullptr;
   };
   const LaneRecord& lane = record->second.lane;
   return lane.cursor >= offset && lane.stream_break == LaneRecord::Break::None &&
          std::ranges::count_if(record->second.tables, is_following) ==
-             std::ssize(around_.database.shapes()) &&
+             std::ssize(fakes_.database.shapes()) &&
          first_lacking(sink, offset) == nullptr;
 }
 

@@ -14,9 +14,9 @@ inline constexpr const char* kJournalDirectory = "/state/journal";
 // again without cause. It goes only by what a power cut would leave, never by the engine's memory.
 class Referee {
  public:
-  Referee(const Surroundings& around, const MemoryItems& items, const TornFiles& disk,
+  Referee(const SharedFakes& fakes, const MemoryItems& items, const TornFiles& disk,
           const ProcessFiles& files)
-      : around_{around}, items_{items}, disk_{disk}, files_{files} {}
+      : fakes_{fakes}, items_{items}, disk_{disk}, files_{files} {}
 
   void watch(FakeSink& sink) { lanes_.push_back({sink}); }
   // From now on the engine has cause to stop keeping that sink's changes.
@@ -45,7 +45,7 @@ class Referee {
   [[nodiscard]] const Database::Change* first_lacking(const FakeSink& sink, Lsn offset) const;
   bool journal_holds(Position first, Lsn offset);
 
-  Surroundings around_;
+  SharedFakes fakes_;
   const MemoryItems& items_;
   const TornFiles& disk_;
   const ProcessFiles& files_;

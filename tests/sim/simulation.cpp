@@ -27,7 +27,7 @@ class Simulation {
     for (std::size_t i = 0; i < scenario_.sinks; ++i) {
       const bool is_mirror = random_.one_in(2);
       sinks_.push_back(std::make_shared<FakeSink>(
-          around_, fmt::format("{}{}", is_mirror ? "mirror" : "log", i), is_mirror));
+          fakes_, fmt::format("{}{}", is_mirror ? "mirror" : "log", i), is_mirror));
       referee_.watch(*sinks_.back());
       if (is_mirror && scenario_.has_tiny_budget && !scenario_.journal_can_hold())
         referee_.allow_letting_go(*sinks_.back());
@@ -76,7 +76,7 @@ class Simulation {
     if (random_.one_in(2)) database_.reveal_one();
     if (is_writing_ && random_.one_in(12)) database_.write_unrelated_log();
     if (is_writing_) database_.commit(random_.between(1, random_.one_in(8) ? 16 : 3));
-    return {around_.within(random_.one_in(2) ? 400 : 10)};
+    return {fakes_.within(random_.one_in(2) ? 400 : 10)};
   }
 
   void after_step() {
@@ -96,7 +96,7 @@ class Simulation {
   void start() {
     process_.emplace(
         scheduler_, files_, items_,
-        [this](const auto&, const auto&) { return make_fake_source(around_); }, config(),
+        [this](const auto&, const auto&) { return make_fake_source(fakes_); }, config(),
         scenario_.touch_memory);
   }
 
@@ -273,11 +273,11 @@ class Simulation {
   Findings findings_;
   Scheduler scheduler_{random_, [this] { after_step(); }};
   Database database_{random_, scenario_.tables};
-  Surroundings around_{random_, scheduler_, database_, findings_};
+  SharedFakes fakes_{random_, scheduler_, database_, findings_};
   TornFiles disk_;
   ProcessFiles files_{disk_, scheduler_};
   MemoryItems items_;
-  Referee referee_{around_, items_, disk_, files_};
+  Referee referee_{fakes_, items_, disk_, files_};
   std::vector<std::shared_ptr<FakeSink>> sinks_;
   const FakeSink* removed_ = nullptr;
   bool is_writing_ = true;

@@ -153,7 +153,7 @@ TEST_F(JsonEventTest, ReadsItsPositionBackWhateverTheRowHolds) {
               HasSubstr(R"("seq":3)"));
   EXPECT_THAT(encode({.op = Op::Begin}), HasSubstr(R"("seq":null,"xid":742)"));
   EXPECT_THAT(encode({.op = Op::Commit}), HasSubstr(R"("op":"commit")"));
-  transaction = {.commit_lsn = Lsn{8}, .is_load = true};
+  transaction = {.commit_lsn = Lsn{8}, .source = EventSource::Snapshot};
   EXPECT_THAT(encode({.op = Op::Read, .table = table.get(), .new_row = row}),
               HasSubstr(R"("lsn":"0/8","seq":null,"xid":null)"));
 }

@@ -42,12 +42,12 @@ Batch elaborate_batch(const Table& table) {
   const std::array old_row{Value{""}, Value{}, Value{Value::Kind::Absent}, Value{"x"}};
   const std::array new_row{Value{text}, Value{Value::Kind::Unchanged}, Value{}, Value{"y"}};
   Batch batch;
-  batch.enter({Lsn{~0ULL}, 9, second(0) - std::chrono::seconds{1}, "o\0"s, true, false, Lsn{1},
-               Lsn{2}, Lsn{3}});
+  batch.enter({Lsn{~0ULL}, 9, second(0) - std::chrono::seconds{1}, "o\0"s, EventSource::Snapshot,
+               Lsn{1}, Lsn{2}, Lsn{3}});
   batch.add({Op::Update, {}, Defect::LacksKey, &table, nullptr, 5, old_row, new_row, Lsn{6}});
-  batch.mark_last_row(LoadEnd::OfLoad);
+  batch.set_load_end(LoadEnd::OfLoad);
   batch.add_commit(Lsn{8});
-  batch.enter({.is_refresh = true});
+  batch.enter({.source = EventSource::Refresh});
   batch.add({.op = Op::Message, .new_row = Row{new_row}.first(2)});
   return batch;
 }
@@ -68,9 +68,13 @@ TEST(JournalCodec, KeepsEveryField) {
   };
   const auto event_fields = [&](const Event& e) {
     const Transaction& t = *e.transaction;
-    return std::tuple{e.op,      e.load_end,   e.defect,    e.seq,        e.wal_record,
-                      t.xid,     t.time,       t.origin,    t.commit_lsn, t.previous_commit_end,
-                      t.is_load, t.is_refresh, t.first_lsn, t.origin_lsn, e.table == nullptr};
+    return std::tuple{e.op,         e.load_end,
+                      e.defect,     e.seq,
+                      e.wal_record, t.xid,
+                      t.time,       t.origin,
+                      t.commit_lsn, t.previous_commit_end,
+                      t.source,     t.first_lsn,
+                      t.origin_lsn, e.table == nullptr};
   };
   for (std::size_t i = 0; i < 3; ++i) {
     const Event& event = batch->events()[i];

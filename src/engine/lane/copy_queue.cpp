@@ -97,9 +97,8 @@ bool CopyQueue::edit(TableId table, const std::string& job_id,
   return has_job;
 }
 
-void CopyQueue::read_table_again(const TableName& table) {
-  // It may be gone.
-  if (!ids_.contains(table)) return;
+bool CopyQueue::read_table_again(const TableName& table) {
+  if (!ids_.contains(table)) return false;
   const TableId id = ids_.at(table);
   const bool has_begun = stream_copy_ && stream_copy_->table() == id &&
                          stream_copy_->job().step != CopyJob::Step::Start;
@@ -110,7 +109,7 @@ void CopyQueue::read_table_again(const TableName& table) {
            job->second.point == Lsn{};
   };
   if (is_outbox(id) || (!has_begun && (is_about_to_start(queue_) || is_about_to_start(loads_))))
-    return;
+    return true;
   const CopyJob job =
       job_after_unusable_change(gets_by_key(context_.config, setup_.sink, survey_.tables[id]),
                                 setup_.parts.runner.random_id());
@@ -118,6 +117,7 @@ void CopyQueue::read_table_again(const TableName& table) {
                                [&](CopyRecord& record) { record.state = job; });
   save();
   look_for_jobs();
+  return true;
 }
 
 // A log that has had a table's changes before its first load must be told to forget them.

@@ -39,8 +39,9 @@ class CopyQueue final : private CopyOutlet {
 
   // Reads the record again, after someone else has changed it.
   void look_for_jobs();
-  // Enters a job for the whole table, unless one is about to start, and saves it.
-  void read_table_again(const TableName& table);
+  // Enters a job for the whole table, unless one is about to start, and saves it. False if the
+  // table is gone.
+  bool read_table_again(const TableName& table);
 
   // Every batch of the stream, before the sink gets it.
   void observe(const Batch& batch);

@@ -6,7 +6,8 @@ namespace {
 // The commit that ends a message outside any transaction stands where the message does.
 Position place_of(const Event& event) {
   const Transaction& transaction = *event.transaction;
-  if (!transaction.xid) return Position::change(transaction.commit_lsn, 0);
+  if (transaction.source == EventSource::LoneMessage)
+    return Position::change(transaction.commit_lsn, 0);
   return event.position().value_or(Position{});
 }
 
@@ -49,7 +50,7 @@ bool Intake::add(const JournalEntry& entry, Position limit, Batch& joined) {
       cursor_.after = std::max(cursor_.after, limit);
       return false;
     }
-    if (event.op == Op::Commit) cursor_ = std::max(cursor_, Cursor::at(event.wal_record));
+    if (event.op == Op::Commit) cursor_ = std::max(cursor_, Cursor::at(event.commit_end()));
     if (place <= passed) continue;
     if (event.table != nullptr) {
       if (std::exchange(original, event.table) != event.table)

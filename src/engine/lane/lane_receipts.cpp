@@ -16,7 +16,7 @@ LaneReceipts::LaneReceipts(Setup setup)
 Delivery LaneReceipts::track(std::shared_ptr<const Batch> batch, Cursor through, bool is_load) {
   Pending& pending = pending_.emplace_back(
       Pending{.through = through, .is_load = is_load, .commits = batch->commits()});
-  if (!batch->empty() && !batch->events().front().transaction->is_load)
+  if (!batch->empty() && !batch->events().front().transaction->was_read())
     pending.oldest_commit = batch->events().front().transaction->time;
   if (pending_.size() == 1) publish(false);
 
@@ -67,8 +67,10 @@ void LaneReceipts::durable_through(BatchId batch) {
       setup_.parts.monitor.note_latency(setup_.name, *done.oldest_commit, done.commits);
   }
   accepted_ = std::max(accepted_, durable_);
-  if (std::exchange(may_have_trouble_, false))
+  if (std::exchange(may_have_trouble_, false)) {
     setup_.parts.state.edit_lane(setup_.name, [](LaneRecord& lane) { lane.trouble.reset(); });
+    setup_.parts.monitor.with_sink(setup_.name, [](SinkFigures& sink) { sink.trouble.clear(); });
+  }
   has_progress_ = has_progress_ || streamed > 0;
   publish(true, [&](LaneStanding& lane) {
     lane.stored_position = std::max(lane.stored_position, stored);

@@ -43,7 +43,7 @@ class LaneReceipts final : public Receipts {
   [[nodiscard]] bool has_room() const {
     return share_->used + (pending_.size() * sizeof(Pending)) < share_->limit;
   }
-  [[nodiscard]] bool is_settled() const { return pending_.empty(); }
+  [[nodiscard]] bool is_all_durable() const { return pending_.empty(); }
   [[nodiscard]] BatchId last_durable() const { return last_id_ - pending_.size(); }
   [[nodiscard]] Cursor durable() const { return durable_; }
   // Whether the sink has moved since this was last asked.

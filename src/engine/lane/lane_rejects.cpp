@@ -13,7 +13,7 @@ namespace tidemark {
 std::string row_id_of(const Event& event) {
   std::string text = event.table == nullptr ? "" : event.table->name.text();
   text += event.position().value_or(Position{}).text();
-  if (!event.position() && event.table != nullptr) {
+  if (!event.position() && event.table != nullptr && !event.keyed_row().empty()) {
     const std::vector<std::size_t>& key = event.table->key;
     text += key.empty() ? pack(event.keyed_row()) : pack(event.keyed_row(), key);
   }
@@ -29,22 +29,23 @@ RowParksLane::RowParksLane(const RowRefused& refusal, std::string_view row_id)
 
 bool LaneRejects::sets_aside(const Event& event) const {
   return setup_.sink.sets_rows_aside ||
-         (event.transaction->is_load && setup_.skipped_rows.contains(kEveryRowRead)) ||
-         setup_.skipped_rows.contains(row_id_of(event));
+         (event.transaction->was_read() && setup_.skipped_rows.contains(kEveryRowRead)) ||
+         (!setup_.skipped_rows.empty() && setup_.skipped_rows.contains(row_id_of(event)));
 }
 
 void LaneRejects::reject(const Event& event, const RowRefused& refusal) {
   const SinkConfig& sink = setup_.sink;
+  bool must_go_on = false;
   if (const auto* const unusable = dynamic_cast<const UnusableChange*>(&refusal)) {
     if (sink.sink->capabilities().mirrors_tables) throw UnusableChange{*unusable};
-    if (setup_.read_table_again) {
+    must_go_on = setup_.read_table_again != nullptr;
+    if (must_go_on && setup_.read_table_again(unusable->table())) {
       log::warn_once(
           fmt::format("sink {}: {}; sending that table's rows again", sink.name, refusal.cause()));
-      setup_.read_table_again(unusable->table());
       return;
     }
   }
-  if (!sets_aside(event)) throw RowParksLane{refusal, row_id_of(event)};
+  if (!must_go_on && !sets_aside(event)) throw RowParksLane{refusal, row_id_of(event)};
   if (!letters_.add(event, refusal.cause())) return;
   std::uint64_t count = 0;
   setup_.monitor.with_sink(sink.name,

@@ -33,8 +33,9 @@ class LaneRejects final : public Rejects {
     const SinkConfig& sink;
     // See LaneRecord.
     std::set<std::string> skipped_rows;
-    // For a log that goes on without a change that it cannot use. Null if it must not.
-    std::function<void(const TableName&)> read_table_again;
+    // For a log that goes on without a change that it cannot use. Null if it must not. False if the
+    // table is gone, and the change then becomes a dead letter.
+    std::function<bool(const TableName&)> read_table_again;
   };
 
   explicit LaneRejects(Setup setup) : setup_{std::move(setup)}, letters_{setup_.sink} {}

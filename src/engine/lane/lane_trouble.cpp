@@ -98,13 +98,16 @@ void Lane::mend(const UnusableChange& change) {
   if ((!is_mirror && stage_->config->source.on_gap == OnGap::Stop) ||
       !operations_of(sink->shape, *table->shape).has(Op::Read))
     throw StopError{change.cause(), change.fix()};
-  log::warning("sink {}: {}; reading {} again", name_, change.explanation(), change.table().text());
+  const std::string name = change.table().text();
+  log::warning("sink {}: {}; {}", name_, change.explanation(),
+               table->gone_at ? fmt::format("{} is gone, so the rest of its changes are lost", name)
+                              : fmt::format("reading {} again", name));
   const Lsn seen =
       std::max(stage_->journal->end().value_or(Cursor{}).next_break(), stage_->survey->end);
   const CopyJob job = job_after_unusable_change(gets_by_key(*stage_->config, *sink, *table),
                                                 parts_.runner.random_id());
   parts_.state.edit_copy({name_, change.table()}, stage_->epoch, [&](CopyRecord& record) {
-    record.state = job;
+    if (!table->gone_at) record.state = job;
     record.skip_below = std::max(record.skip_below, seen);
   });
   parts_.state.save();

@@ -17,13 +17,14 @@ OpenLane::OpenLane(Setup setup)
       parts_{setup_.parts},
       stage_{*setup_.stage},
       can_{setup_.sink.sink->capabilities()},
-      intake_{stage_.journal, Relabeller{*stage_.survey, stage_.epoch == Epoch{}},
+      intake_{stage_.journal, Relabeller{*stage_.survey, setup_.sink, stage_.epoch == Epoch{}},
               stage_.config->batch, setup_.start, *setup_.wakeup},
-      rejects_{
-          {parts_.monitor, setup_.sink, setup_.record.skipped_rows,
-           stage_.config->source.on_gap == OnGap::Reload
-               ? std::function{[this](const TableName& table) { copies_.read_table_again(table); }}
-               : nullptr}},
+      rejects_{{parts_.monitor, setup_.sink, setup_.record.skipped_rows,
+                stage_.config->source.on_gap == OnGap::Reload
+                    ? std::function{[this](const TableName& table) {
+                        return copies_.read_table_again(table);
+                      }}
+                    : nullptr}},
       receipts_{{parts_, setup_.sink.name, stage_.ledger, setup_.start, stage_.config->unsafe.ack,
                  stage_.config->memory_budget / 2, setup_.wakeup, setup_.retry,
                  [this] { rejects_.sync(); },
@@ -84,7 +85,7 @@ CopyQueue::Setup OpenLane::copies_setup() {
           .route = feed_.route(),
           .send =
               [this](std::unique_ptr<Batch> batch) {
-                const bool is_load = !batch->events().front().transaction->is_refresh;
+                const bool is_load = !batch->events().front().transaction->is_refresh();
                 deliver(std::move(batch), is_load);
                 return last_sent_;
               },
@@ -128,7 +129,7 @@ std::optional<Lsn> OpenLane::ending() const {
 
 bool OpenLane::has_reached(Lsn ending) const {
   return intake_.cursor().after >= Cursor::at(ending).after && !is_replaying_ &&
-         receipts_.is_settled();
+         receipts_.is_all_durable();
 }
 
 bool OpenLane::has_ended() const {
@@ -136,7 +137,7 @@ bool OpenLane::has_ended() const {
   if (copies_.has_loads() && (copies_.is_loading() || !has_streamed_)) return true;
   // What it waits for will not come.
   if (is_dry_ && !parts_.board.is_capturing() &&
-      (receipts_.is_settled() || is_replaying_ || place().is_in_transaction))
+      (receipts_.is_all_durable() || is_replaying_ || place().is_in_transaction))
     return true;
   return has_reached(ending().value_or(Lsn{}));
 }
@@ -207,7 +208,7 @@ void OpenLane::require_backlog() {
   wants_more_ = false;
   const Lsn floor = stage_.ledger->floor();
   if (intake_.cursor().after < Cursor::at(floor).after) {
-    if (!receipts_.is_settled() && !place().is_in_transaction && !is_replaying_) return;
+    if (!receipts_.is_all_durable() && !place().is_in_transaction && !is_replaying_) return;
     throw BacklogLost{intake_.cursor().boundary, floor};
   }
   stage_.ledger->update(setup_.sink.name, [](LaneStanding& lane) { lane.is_stranded = true; });
@@ -249,7 +250,7 @@ void OpenLane::show_if_awaited(bool is_busy, Instant now) {
 }
 
 bool OpenLane::take_progress() {
-  const bool is_idle = is_dry_ && wants_more_ && receipts_.is_settled() && !copies_.is_busy() &&
+  const bool is_idle = is_dry_ && wants_more_ && receipts_.is_all_durable() && !copies_.is_busy() &&
                        parts_.board.is_capturing() &&
                        intake_.cursor().boundary >= stage_.survey->end;
   return receipts_.take_progress() || is_idle || is_done();

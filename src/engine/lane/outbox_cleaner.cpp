@@ -88,7 +88,7 @@ void OutboxCleaner::write(Delivery delivery) {
     const Position position =
         event.position().value_or(Cursor::at(event.transaction->commit_lsn).after);
     waiting.through = std::max(waiting.through, position);
-    waiting.is_load = waiting.is_load || event.transaction->is_load;
+    waiting.has_read_rows = waiting.has_read_rows || event.transaction->was_read();
   }
 }
 
@@ -100,7 +100,7 @@ bool OutboxCleaner::is_delivered(const Waiting& waiting, const Stage& stage,
     const auto lane = lanes.find(sink.name);
     return lane != lanes.end() && lane->second.durable && !lane->second.owes_reload &&
            lane->second.durable->after >= waiting.through &&
-           (!waiting.is_load || lane->second.incomplete_below != Lsn::never());
+           (!waiting.has_read_rows || lane->second.incomplete_below != Lsn::never());
   });
 }
 

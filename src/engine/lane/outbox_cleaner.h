@@ -49,7 +49,7 @@ class OutboxCleaner final : public Sink {
     // The logs must hold this.
     Position through;
     // And have finished their own loads.
-    bool is_load = false;
+    bool has_read_rows = false;
   };
 
   static bool is_delivered(const Waiting& waiting, const Stage& stage, const Standings& lanes);

@@ -201,7 +201,7 @@ void Monitor::count(const Batch& batch) {
   const Table* table = nullptr;
   TableFigures* figures = nullptr;
   for (const Event& event : batch.events()) {
-    if (event.op > Op::Truncate || (event.op == Op::Truncate && event.transaction->is_load))
+    if (event.op > Op::Truncate || (event.op == Op::Truncate && event.transaction->was_read()))
       continue;
     if (figures == nullptr || event.table != table) figures = &counts[table = event.table];
     std::size_t bytes = 0;

@@ -88,7 +88,7 @@ TablePlan& Encoder::plan_for(const Event& event) {
 }
 
 std::string_view Encoder::snapshot_marker(const Event& event) {
-  if (event.transaction->is_refresh) return "incremental";
+  if (event.transaction->is_refresh()) return "incremental";
   const bool is_first = tables_loaded_.empty();
   const bool is_first_of_table = tables_loaded_.insert(event.table->id).second;
   if (event.load_end == LoadEnd::OfLoad) return "last";

@@ -105,7 +105,7 @@ void SideRecords::begin(const Event& event, RecordOutput& out) {
 }
 
 void SideRecords::count(Provenance& record) {
-  if (!options_.transaction_events || !record.event->transaction->xid) return;
+  if (!options_.transaction_events || !record.event->transaction->is_source_transaction()) return;
   auto entry =
       std::ranges::find_if(records_by_table_, [&](auto& e) { return e.first == record.table; });
   if (entry == records_by_table_.end()) entry = records_by_table_.emplace(entry, record.table, 0);

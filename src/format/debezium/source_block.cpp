@@ -46,7 +46,7 @@ Lsn lsn_of(const Event& event) {
 
 void write_sequence(Writer& out, const Event& event) {
   // Debezium takes a message outside any transaction for a commit of its own.
-  const bool is_lone = event.op == Op::Message && !event.transaction->xid;
+  const bool is_lone = event.transaction->source == EventSource::LoneMessage;
   const Lsn previous = is_lone ? lsn_of(event) : event.transaction->previous_commit_end;
   Buffer& text = out.fresh_scratch();
   if (previous == Lsn{}) {

@@ -92,11 +92,11 @@ void Feed::write(const Delivery& delivery) {
   }
   const Transaction* const first =
       delivery.batch->empty() ? nullptr : delivery.batch->events().front().transaction;
-  if (first != nullptr && first->is_refresh) {
+  if (first != nullptr && first->is_refresh()) {
     // The delivery that follows ends any transaction, and reports for both.
     for (const Event& event : delivery.events) add(event);
     send_all();
-  } else if (first != nullptr && first->is_load) {
+  } else if (first != nullptr && first->is_snapshot()) {
     write_load(delivery);
   } else {
     write_stream(delivery);

@@ -78,7 +78,7 @@ class FileSink final : public Sink {
         log_->rotate();
         next_trim_ = {};
       }
-      if ((lines_.append(event) || needs_marks_) && !event.transaction->is_load) {
+      if ((lines_.append(event) || needs_marks_) && !event.transaction->was_read()) {
         last_streamed = &event;
       }
       if (lines_.is_worth_writing()) write_buffer();

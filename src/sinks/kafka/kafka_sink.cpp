@@ -18,7 +18,7 @@ using namespace std::chrono_literals;
 using namespace kafka;
 
 bool leaves_transaction_open(const Event& event) {
-  return event.transaction->xid && event.op != Op::Commit;
+  return event.transaction->is_source_transaction() && event.op != Op::Commit;
 }
 
 void add_position(const std::optional<StoredPosition>& stored, SinkStatus& status) {

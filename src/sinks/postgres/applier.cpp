@@ -190,7 +190,7 @@ void Applier::require_whole_values(Row row, const Statements& table) {
 void Applier::add(const Event& event, const Statements& table) {
   require_whole_values(event.new_row, table);
   const bool is_new =
-      event.op == Op::Insert || (event.op == Op::Read && !event.transaction->is_refresh);
+      event.op == Op::Insert || (event.op == Op::Read && !event.transaction->is_refresh());
   const bool by_key = !table.needs_order() && !event.table->key.empty();
   if (table.needs_order() && ordered_run_ != &table) {
     if (ordered_run_ != nullptr) flush(*ordered_run_);

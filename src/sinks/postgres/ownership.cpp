@@ -78,22 +78,22 @@ void Ownership::claim_tables() {
 }
 
 std::optional<std::string> Ownership::reason(const Writers& writers, TableId table,
-                                             bool is_load) const {
+                                             bool is_for_reload) const {
   const Target& target = tables_.target(table);
   const Claim& claim = progress_.claim_on(target.name);
-  return is_load ? sharing_.reason(writers, target, claim)
-                 : sharing_.reason_against_truncate(writers, target, claim);
+  return is_for_reload ? sharing_.reason(writers, target, claim)
+                       : sharing_.reason_against_truncate(writers, target, claim);
 }
 
 bool Ownership::may_empty(const Event& truncate) {
   const TableId id = truncate.table->id;
-  const bool is_load = truncate.transaction->is_load;
-  if (reason(writers_, id, is_load)) return false;
-  tables_.require_no_cascade(id, is_load);
-  emptied_[id] = is_load;
+  const bool is_for_reload = truncate.transaction->was_read();
+  if (reason(writers_, id, is_for_reload)) return false;
+  tables_.require_no_cascade(id, is_for_reload);
+  emptied_[id] = is_for_reload;
   const Target& target = tables_.target(id);
   if (const Claim& claim = progress_.claim_on(target.name);
-      is_load || claim.held_rows || claim.load) {
+      is_for_reload || claim.held_rows || claim.load) {
     Claim fresh = writers_.claim_on_empty(target.oid);
     fresh.mark = claim.mark;
     progress_.claim(target.name, fresh);
@@ -104,12 +104,12 @@ bool Ownership::may_empty(const Event& truncate) {
 
 void Ownership::remove_only_ours(const Event& truncate) {
   const TableId id = truncate.table->id;
-  const bool is_load = truncate.transaction->is_load;
+  const bool is_for_reload = truncate.transaction->was_read();
   const Target& target = tables_.target(id);
   const std::optional<Claim::Load>& load = progress_.claim_on(target.name).load;
-  bool is_done = !target.has_rows(sql_) || (is_load && load && load->rows == 0);
-  if (!is_done && is_load && load) {
-    tables_.require_no_cascade(id, is_load);
+  bool is_done = !target.has_rows(sql_) || (is_for_reload && load && load->rows == 0);
+  if (!is_done && is_for_reload && load) {
+    tables_.require_no_cascade(id, is_for_reload);
     const postgres::Result removed =
         sql_.query(fmt::format("DELETE FROM {} WHERE xmin = ANY ($1::xid[])", target.only()),
                    {postgres::array_literal(load->xids)}, postgres::kNoTimeout);
@@ -117,7 +117,7 @@ void Ownership::remove_only_ours(const Event& truncate) {
   }
   if (!is_done) {
     throw shared_destination(truncate.table->name, "table " + target.name.text(),
-                             reason(writers_, id, is_load).value_or(""));
+                             reason(writers_, id, is_for_reload).value_or(""));
   }
   progress_.amend(target.name).load = Claim::Load{};
   only_loaded_.insert(id);
@@ -125,8 +125,8 @@ void Ownership::remove_only_ours(const Event& truncate) {
 
 void Ownership::confirm_emptied() {
   const Writers now{sql_, progress_table_, writer_};
-  for (const auto& [id, is_load] : std::exchange(emptied_, {})) {
-    if (const auto why = reason(now, id, is_load))
+  for (const auto& [id, is_for_reload] : std::exchange(emptied_, {})) {
+    if (const auto why = reason(now, id, is_for_reload))
       throw RetryError{
           fmt::format("{} has become shared: {}", tables_.target(id).name.text(), *why)};
   }
@@ -135,7 +135,7 @@ void Ownership::confirm_emptied() {
 bool Ownership::follows_load(const Event& row) {
   const TableId id = row.table->id;
   if (!only_loaded_.contains(id)) return false;
-  if (row.transaction->is_load && !row.transaction->is_refresh &&
+  if (row.transaction->is_snapshot() &&
       (row.table->key.empty() || tables_.target(id).needs_order(*row.table))) {
     return true;
   }

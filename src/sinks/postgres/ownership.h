@@ -39,7 +39,7 @@ class Ownership {
   bool follows_load(const Event& row);
   void stop_following(TableId table);
   [[nodiscard]] std::optional<std::string> reason(const Writers& writers, TableId table,
-                                                  bool is_load) const;
+                                                  bool is_for_reload) const;
 
   postgres::Connection& sql_;
   TableName progress_table_;

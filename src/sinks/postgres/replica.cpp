@@ -67,8 +67,7 @@ void Replica::write(const Delivery& delivery) {
 bool Replica::postpone_commit(std::span<const Event> events) {
   if (events.empty()) return commit_due_.has_value();
   const Event& last = events.back();
-  if (!last.transaction->is_load || last.transaction->is_refresh ||
-      tables_->all().size() <= kMostTablesPerCommit) {
+  if (!last.transaction->is_snapshot() || tables_->all().size() <= kMostTablesPerCommit) {
     return false;
   }
   loaded_tables_.insert(last.table->id);
@@ -126,7 +125,7 @@ void Replica::apply(std::span<const Event> events) {
     }
     if (event.table == nullptr || came_from_here(*event.transaction)) continue;
     if (event.op == Op::Loaded) {
-      progress_->amend(tables_->target(event.table->id).name).mark = event.mark();
+      progress_->amend(tables_->target(event.table->id).name).mark = event.load_mark();
       continue;
     }
     // The tables of one TRUNCATE must stay in one statement, so they are all prepared first.

@@ -54,7 +54,8 @@ class CacheWriter final : public Writer {
           fmt::format("{} {}", only_invalidates_ ? "none" : type(), lane.form->text());
     }
     for (const auto& form : forms_) {
-      if (std::ranges::any_of(context.tables,
+      if (context.recorded_tables.contains(form.first) ||
+          std::ranges::any_of(context.tables,
                               [&](const SinkTable& t) { return t.shape->name == form.first; }))
         continue;
       throw UsageError{
@@ -131,7 +132,7 @@ class CacheWriter final : public Writer {
     if (event.table == nullptr) return;
     Lane& lane = lanes_.at(event.table->id);
     if (event.op == Op::Truncate) {
-      truncate(lane, event.transaction->is_load);
+      truncate(lane, event.transaction->was_read());
       return;
     }
     if (!only_invalidates_ && !std::exchange(lane.is_written, true))
@@ -249,7 +250,7 @@ class CacheWriter final : public Writer {
   // The stored position stays before the truncate until this is done.
   void remove_all(const KeyPattern& keys, std::string_view kind) {
     redis_->commit();
-    scan_keys([this]() -> Connection& { return redis_->settled_connection(); }, keys.glob(), kind,
+    scan_keys([this]() -> Connection& { return redis_->idle_connection(); }, keys.glob(), kind,
               session_.stop,
               [&](Reply page) {
                 std::vector<std::string> ours;

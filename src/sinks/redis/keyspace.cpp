@@ -173,8 +173,8 @@ bool Keyspace::add_claims(Transactions& redis, const std::map<TableId, Form>& fo
   std::map<TableId, Form> unknown = forms;
   std::erase_if(unknown,
                 [&](const auto& entry) { return is_taken_over(redis.fields(), entry.second); });
-  const std::set<TableId> with_keys = forms_with_keys(redis.settled_connection(), unknown);
-  const Hashes others = other_hashes(redis.settled_connection());
+  const std::set<TableId> with_keys = forms_with_keys(redis.idle_connection(), unknown);
+  const Hashes others = other_hashes(redis.idle_connection());
   bool has_inherited = false;
   for (const auto& entry : forms) {
     const Form& form = entry.second;
@@ -222,7 +222,7 @@ bool Keyspace::note(const Transactions& redis, const Form& form) {
 void Keyspace::claim(Transactions& redis, const std::map<TableId, Form>& forms,
                      SinkStatus& status) {
   const std::optional<FormNotes> saved = FormNotes::load(owner_.notes);
-  notes_ = {redis.settled_connection().address().text(), owner_.source, {}};
+  notes_ = {redis.idle_connection().address().text(), owner_.source, {}};
   if (saved && saved->server == notes_.server) notes_.claims = saved->claims;
   std::map<TableId, Form> fresh = forms;
   std::erase_if(
@@ -267,7 +267,7 @@ bool Keyspace::may_remove_all(Transactions& redis, const Form& form, bool for_lo
   if (owner_.shared == false) return take_all();
   Claim claim = claim_in(redis.fields(), form).value_or(Claim::Ours);
   if (claim == Claim::Empty || (claim == Claim::Found && for_load)) return false;
-  const auto other = other_writer(other_hashes(redis.settled_connection()), form, false);
+  const auto other = other_writer(other_hashes(redis.idle_connection()), form, false);
   if (claim == Claim::Unsure && for_load) {
     // Unless the server evicts, a hash goes with all our keys, and then another writer was quicker
     // to write its own again.
@@ -280,7 +280,7 @@ bool Keyspace::may_remove_all(Transactions& redis, const Form& form, bool for_lo
   if (other) why = fmt::format("the pipeline of key {} writes them too", *other);
   if (owner_.shared) why = "the sink has shared = true";
   if (why.empty()) return take_all();
-  if (forms_with_keys(redis.settled_connection(), {{0, form}}).empty()) return false;
+  if (forms_with_keys(redis.idle_connection(), {{0, form}}).empty()) return false;
   throw shared_destination(form.table, "the keys " + form.keys.glob(), why);
 }
 

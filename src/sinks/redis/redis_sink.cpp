@@ -77,11 +77,12 @@ class RedisSink final : public Sink {
   }
 
   void write(Delivery delivery) override {
-    if (!delivery.events.empty()) redis_->set_loading(delivery.events.front().transaction->is_load);
+    if (!delivery.events.empty())
+      redis_->set_loading(delivery.events.front().transaction->was_read());
     for (const Event& event : delivery.events) {
       if (redis_->is_full()) redis_->commit();
       if (event.op == Op::Loaded) {
-        redis_->loaded(table_names_.at(event.table->id), event.mark());
+        redis_->loaded(table_names_.at(event.table->id), event.load_mark());
         continue;
       }
       rejects_->guard(event, [&] { writer_->write(event); });

@@ -65,7 +65,7 @@ class StreamWriter final : public Writer, private RecordOutput {
     std::vector<std::string> gone;
     for (const auto& [field, state] : fields) {
       if (field.starts_with(kStreamPrefix) && state == "1" &&
-          redis.settled_connection().call({"TYPE", field.substr(kStreamPrefix.size())}).text() ==
+          redis.idle_connection().call({"TYPE", field.substr(kStreamPrefix.size())}).text() ==
               "none")
         gone.push_back(field);
     }
@@ -86,7 +86,7 @@ class StreamWriter final : public Writer, private RecordOutput {
  private:
   void add(const Record& record) override {
     if (!checked_.contains(record.topic)) {
-      require_stream(redis_->settled_connection(), record.topic);
+      require_stream(redis_->idle_connection(), record.topic);
       checked_.emplace(record.topic);
       redis_->set(fmt::format("{}{}", kStreamPrefix, record.topic), "1");
     }

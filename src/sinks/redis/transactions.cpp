@@ -361,7 +361,7 @@ Instant Transactions::poll() {
   return Clock::now() + 1ms;
 }
 
-Connection& Transactions::settled_connection() {
+Connection& Transactions::idle_connection() {
   settle(true);
   return connection_;
 }

@@ -80,7 +80,7 @@ class Transactions {
   // Reports the block in flight if it has ended. Returns when to call again.
   Instant poll();
   // With nothing in flight.
-  Connection& settled_connection();
+  Connection& idle_connection();
 
  private:
   void take_over();

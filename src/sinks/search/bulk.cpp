@@ -23,7 +23,7 @@ std::optional<std::int64_t> edited_version(const Event& event, std::int64_t ours
                                            const Json& result) {
   constexpr std::string_view kLead = "current version [";
   const Json& reason = member(result, {"error", "reason"});
-  if (!event.transaction->is_refresh || event.seq > 0 || !reason.is_string()) return std::nullopt;
+  if (!event.transaction->is_refresh() || event.seq > 0 || !reason.is_string()) return std::nullopt;
   const auto& text = reason.get_ref<const std::string&>();
   const auto at = text.rfind(kLead);
   if (at == std::string::npos) return std::nullopt;

@@ -223,9 +223,9 @@ class SearchSink final : public Sink {
     const std::int64_t version = index.version_of(event);
     if (event.op == Op::Truncate) {
       bulk_->send();
-      const std::int64_t newest =
-          version +
-          (event.seq == 0 && event.transaction->is_refresh ? Versions::kStepsBeforeChanges - 1 : 0);
+      const std::int64_t newest = version + (event.seq == 0 && event.transaction->is_refresh()
+                                                 ? Versions::kStepsBeforeChanges - 1
+                                                 : 0);
       for_each_hit(*cluster_, index.name(), index.own_documents(), [&](const Hit& hit) {
         if (hit.version <= newest) bulk_->remove({event, index.name(), hit.id, version});
       });

@@ -25,7 +25,8 @@ Json encode_layout(const TableName& name, const TableLayout& layout) {
       {"schema", name.schema}, {"table", name.table},           {"oid", layout.oid},
       {"key", layout.key},     {"columns", std::move(columns)}, {"leaves", std::move(leaves)}};
   if (layout.doubted_through != Lsn{}) entry["doubted_through"] = layout.doubted_through.text();
-  for (const TableName& above : layout.ancestors)
+  if (layout.ancestors) entry["ancestors"] = Json::array();
+  for (const TableName& above : layout.ancestors.value_or(std::vector<TableName>{}))
     entry["ancestors"].push_back({{"schema", above.schema}, {"table", above.table}});
   if (!layout.declared_key.empty()) entry["declared_key"] = layout.declared_key;
   if (!layout.not_null.empty()) entry["not_null"] = layout.not_null;
@@ -46,8 +47,10 @@ TableLayout decode_layout(const Json& entry) {
   for (const Json& leaf : elements(entry.at("leaves")))
     layout.leaves[whole_number<Oid>(leaf.at(0))] = {whole_number<Oid>(leaf.at(1)), leaf.at(2),
                                                     whole_number<Xid>(leaf.at(3))};
-  for (const Json& above : optional_field(entry, "ancestors"))
-    layout.ancestors.push_back(name_in(above));
+  if (const Json& ancestors = optional_field(entry, "ancestors"); !ancestors.is_null()) {
+    std::vector<TableName>& names = layout.ancestors.emplace();
+    for (const Json& above : elements(ancestors)) names.push_back(name_in(above));
+  }
   for (const Json& number : optional_field(entry, "declared_key"))
     layout.declared_key.push_back(whole_number<int>(number));
   for (const Json& number : optional_field(entry, "not_null"))

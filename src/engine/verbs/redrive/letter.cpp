@@ -136,11 +136,13 @@ std::unique_ptr<Batch> Letter::event(const Table* shaped, bool only_key) const {
 
 std::unique_ptr<Batch> Letter::event_from_json(const Table* shaped, bool only_key) const {
   const auto seq = parse_integer<std::uint64_t>(field("seq"));
+  const auto xid = parse_integer<Xid>(field("xid"));
+  const EventSource in_stream = xid ? EventSource::Stream : EventSource::LoneMessage;
   auto batch = std::make_unique<Batch>();
   batch->enter({.commit_lsn = Lsn::parse(unquoted_json(field("lsn"))).value_or(Lsn{}),
-                .xid = parse_integer<Xid>(field("xid")),
+                .xid = xid,
                 .time = instant_from(unquoted_json(field("time"))),
-                .is_load = !seq});
+                .source = seq ? in_stream : EventSource::Snapshot});
   Event event{.op = op_, .seq = seq.value_or(0)};
   if (!table_) {
     const std::string prefix = unquoted_json(field("prefix"));

@@ -128,8 +128,8 @@ std::unique_ptr<Batch> Remedies::as_it_was(const Letter& letter, const Table* sh
   }
   // An old position must not replace the one that the sink has stored.
   Transaction transaction = *event.transaction;
-  if (transaction.is_load || sink_.sink->capabilities().stores_position)
-    transaction.is_load = transaction.is_refresh = true;
+  if (transaction.was_read() || sink_.sink->capabilities().stores_position)
+    transaction.source = EventSource::Refresh;
   event.load_end = LoadEnd::No;
   auto batch = std::make_unique<Batch>();
   batch->enter(transaction);

@@ -100,10 +100,10 @@ std::vector<Place> places_in_dropped(const TablePast& table, std::size_t sent) {
 std::vector<Place> places_in(const TablePast& table, Lsn commit) {
   std::vector<Place> places;
   for (const auto& [number, column] : table.columns) {
-    const bool is_settled = commit > column.version_since;
-    if (is_settled && column.dropped) continue;
+    const bool has_this_version = commit > column.version_since;
+    if (has_this_version && column.dropped) continue;
     places.push_back({.number = number,
-                      .name = is_settled ? &column.name : nullptr,
+                      .name = has_this_version ? &column.name : nullptr,
                       .may_be_skipped = !column.sent_since,
                       .may_be_unborn = !column.sent_since || commit <= *column.sent_since});
   }

@@ -12,7 +12,7 @@ namespace {
 Table bare_shape(const TableName& name, const TableLayout& layout) {
   Table shape;
   shape.name = name;
-  shape.ancestors = layout.ancestors;
+  shape.ancestors = layout.ancestors.value_or(std::vector<TableName>{});
   return shape;
 }
 
@@ -89,19 +89,19 @@ void describe_gone_tables(const Config& config, Connection& sql, const SourceMem
                           SourceSchema& schema) {
   std::set<TableName> names;
   for (const SourceTable& table : schema.tables) names.insert(table.shape->name);
-  const std::set<Oid> oids{schema.request.tables.begin(), schema.request.tables.end()};
   for (auto& [name, layout] : recorded_tables(sql, memory)) {
     const CatalogTable* const now = schema.catalog.find(layout.oid);
     const Table named = bare_shape(name, layout);
-    if (names.contains(name) || oids.contains(layout.oid) ||
-        (now != nullptr && now->name == name) || !asks_for(config, named))
+    if (names.contains(name) || (now != nullptr && now->name == name) || !asks_for(config, named))
       continue;
+    // Without them, a rule for the partitioned table could not hide its columns.
+    if (!layout.ancestors && config.source.name_partitions && schema.columns.is_active()) continue;
     // Asked after the catalog was read, so that it is beyond every commit that the catalog shows.
     if (!layout.gone_at)
       layout.gone_at = sql.query(fmt::format("SELECT {}", kInsertedWalEnd)).front().lsn(0);
     if (layout.gone_at <= memory.oldest_needed) layout.gone_at = Lsn{};
     if (layout.gone_at == Lsn{} && !is_named_in(config, named, schema.tables)) continue;
-    if (is_only_match(config.source.tables, named, schema.tables)) {
+    if (now == nullptr && is_only_match(config.source.tables, named, schema.tables)) {
       log::warn_once(fmt::format("{} is listed, and has been dropped", name.text()),
                      "once the logs have caught up, take it out of the config");
     }

@@ -1,7 +1,8 @@
-// Tables that were followed, and have been dropped or renamed out of the config's reach.
+// Tables that were followed, and have been dropped or renamed.
 //
 // The slot or the journal may still have their changes, which logs are owed. The catalog no longer
-// describes them, so their shapes come from the stream's record.
+// describes them, so their shapes come from the stream's record. A renamed table may also be
+// followed under its new name; its old one is then for the logs that list only that.
 #pragma once
 
 #include "sources/postgres/catalog/source_schema.h"

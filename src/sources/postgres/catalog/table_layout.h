@@ -39,8 +39,9 @@ struct TableLayout {
   // See TablePast.
   Lsn doubted_through;
 
-  // These describe it once the catalog no longer does. See Table and SurveyedTable.
-  std::vector<TableName> ancestors;
+  // These describe it once the catalog no longer does. See Table and SurveyedTable. A state of
+  // format 1 lacks them.
+  std::optional<std::vector<TableName>> ancestors;
   std::vector<int> declared_key;
   std::set<int> not_null;
   bool logs_whole_rows = false;

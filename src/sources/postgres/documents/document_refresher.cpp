@@ -39,8 +39,7 @@ std::optional<std::string> link_values(const Document& document, const DocumentL
 Transaction refresh_at(const Event& cause) {
   return {.commit_lsn = cause.transaction->commit_lsn,
           .time = cause.transaction->time,
-          .is_load = true,
-          .is_refresh = true};
+          .source = EventSource::Refresh};
 }
 
 }  // namespace

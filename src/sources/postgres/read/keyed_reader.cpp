@@ -54,10 +54,11 @@ KeyedReader::KeyedReader(const Endpoint& endpoint, const SourceTable& table, std
     if (place != shape_.key.end())
       index_order_.push_back(static_cast<std::size_t>(place - shape_.key.begin()));
   }
-  if (index_order_.size() != shape_.key.size() || shape_.key.empty())
-    throw RetryError{fmt::format("the key of {} has changed", shape_.name.text())};
-  key_condition_ = key_match(
+  const auto match = key_match(
       sql_, shape_, "", [](std::size_t i) { return fmt::format("tidemark_keys.tidemark_{}", i); });
+  if (!match || index_order_.size() != shape_.key.size() || shape_.key.empty())
+    throw RetryError{fmt::format("the key of {} has changed", shape_.name.text())};
+  key_condition_ = *match;
 }
 
 // Gives the server back any byte that it holds and that is no character.

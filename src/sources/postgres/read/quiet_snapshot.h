@@ -11,10 +11,13 @@
 
 namespace tidemark::postgres {
 
-// Null if a slot would not wait or must, or if the server gives no quiet moment. `sql` is idle.
+// Waits for a quiet moment for as long as one transaction stays open, which a slot would wait for
+// too. Null if a slot is as quick, or the only way. `on_wait` is told what the point will not be
+// below.
 std::shared_ptr<const ExportedSnapshot> try_quiet_snapshot(const PostgresSurvey& survey,
                                                            const std::vector<Oid>& tables,
                                                            Connection& sql,
+                                                           const std::function<void(Lsn)>& on_wait,
                                                            const std::stop_token& stop);
 
 }  // namespace tidemark::postgres

@@ -10,10 +10,12 @@ namespace tidemark::postgres {
 namespace {
 
 std::string delete_statement(Connection& sql, const Table& table) {
-  const std::string statement = fmt::format(
-      "DELETE FROM {}{} AS t USING jsonb_array_elements($1::jsonb) AS k(key) WHERE {}",
-      table.partitioned ? "" : "ONLY ", table.name.sql(),
-      key_match(sql, table, "t.", [](std::size_t i) { return fmt::format("(k.key ->> {})", i); }));
+  const auto match =
+      key_match(sql, table, "t.", [](std::size_t i) { return fmt::format("(k.key ->> {})", i); });
+  if (!match) throw RetryError{fmt::format("the key of {} has changed", table.name.text())};
+  const std::string statement =
+      fmt::format("DELETE FROM {}{} AS t USING jsonb_array_elements($1::jsonb) AS k(key) WHERE {}",
+                  table.partitioned ? "" : "ONLY ", table.name.sql(), *match);
   try {
     sql.query("EXPLAIN " + statement, {"[]"});
   } catch (const SqlError& error) {

@@ -109,8 +109,16 @@ const Table& RowReader::as_named_now(const Table& table) {
 const std::string& RowReader::key_condition(const Table& table) {
   auto& [shape, condition] = key_conditions_[table.id];
   if (shape.get() == &table) return condition;
-  condition =
+  auto match =
       key_match(sql_.get(), table, "", [](std::size_t i) { return fmt::format("${}", i + 1); });
+  if (!match) {
+    throw UnusableChange{
+        table.name,
+        fmt::format(
+            "cannot find a row of {} again: a column of its key has been renamed or dropped",
+            table.name.text())};
+  }
+  condition = std::move(*match);
   shape = table.shared_from_this();
   return condition;
 }

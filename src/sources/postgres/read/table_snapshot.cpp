@@ -29,7 +29,7 @@ std::atomic<int>& temporary_slots() {
 
 std::unique_ptr<Batch> new_rows() {
   auto batch = std::make_unique<Batch>();
-  batch->enter({.is_load = true});
+  batch->enter({.source = EventSource::Snapshot});
   return batch;
 }
 
@@ -118,7 +118,12 @@ std::vector<Oid> TableSnapshot::tables_read() const {
 // publication can fall between the snapshot and the stream. A slot waits out all other writers too.
 std::shared_ptr<const ExportedSnapshot> TableSnapshot::export_snapshot() {
   Connection sql{survey_->endpoint(), Connection::Mode::Sql, cancel_.get_token()};
-  if (auto quiet = try_quiet_snapshot(*survey_, tables_read(), sql, cancel_.get_token()))
+  const auto on_wait = [this](Lsn floor) {
+    const std::scoped_lock lock{mutex_};
+    status_.floor = floor;
+    request_.wakeup->notify();
+  };
+  if (auto quiet = try_quiet_snapshot(*survey_, tables_read(), sql, on_wait, cancel_.get_token()))
     return quiet;
   Connection replication{survey_->endpoint(), Connection::Mode::Replication, cancel_.get_token()};
   if (database_id(replication).started_at != survey_->id.started_at)
@@ -130,11 +135,7 @@ std::shared_ptr<const ExportedSnapshot> TableSnapshot::export_snapshot() {
                                         {.name = "tidemark_load_" + random_id(),
                                          .temporary = true,
                                          .export_snapshot = true,
-                                         .on_wait = [this](Lsn floor) {
-                                           const std::scoped_lock lock{mutex_};
-                                           status_.floor = floor;
-                                           request_.wakeup->notify();
-                                         }});
+                                         .on_wait = on_wait});
     return {new ExportedSnapshot{std::move(replication), start, 0},
             [count](const ExportedSnapshot* snapshot) { delete snapshot; }};
   } catch (const StopError& error) {

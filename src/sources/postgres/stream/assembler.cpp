@@ -130,7 +130,9 @@ void Assembler::on(const pgoutput::LogicalMessage& message) {
     return;
   }
   // Its LSN is where it ends, so confirming that position is what stops it from coming again.
-  batcher_.begin({.commit_lsn = message.lsn, .previous_commit_end = last_commit_end_});
+  batcher_.begin({.commit_lsn = message.lsn,
+                  .source = EventSource::LoneMessage,
+                  .previous_commit_end = last_commit_end_});
   batcher_.add({.op = Op::Message, .new_row = parts, .wal_record = lsn_}, now_);
   batcher_.commit(message.lsn);
 }

@@ -90,12 +90,15 @@ Relations::Relations(std::vector<SourceTable> tables, Options options, SourceLoo
   for (SourceTable& table : tables) {
     if (table.is_document()) continue;
     any_partitioned_ = any_partitioned_ || table.shape->partitioned;
-    Chosen& chosen = chosen_[table.oid];
+    Chosen& chosen = table.gone_at ? gone_[table.shape->name] : chosen_[table.oid];
     chosen.latest_shape = table.shape;
     chosen.source = std::move(table);
-    chosen_by_name_[chosen.latest_shape->name] = &chosen;
-    if (!chosen.source.gone_at) continue;
-    for (const SourceTable::Leaf& leaf : chosen.source.leaves) gone_leaves_[leaf.oid] = &chosen;
+    if (!chosen.source.gone_at) {
+      chosen_by_name_[chosen.latest_shape->name] = &chosen;
+      continue;
+    }
+    gone_by_oid_[chosen.source.oid] = &chosen;
+    for (const SourceTable::Leaf& leaf : chosen.source.leaves) gone_by_oid_[leaf.oid] = &chosen;
   }
 }
 
@@ -119,18 +122,35 @@ void Relations::on_relation(const pgoutput::Relation& relation) {
   known_[relation.oid] = std::move(known);
 }
 
+// The message has the table's name at the time of the change. One that was made under a name that
+// the config does not ask for is not ours, though the table is still published.
+std::optional<Relations::Known> Relations::route_if_gone(Oid oid, const TableName& name) {
+  const auto namesake = gone_.find(name);
+  if (namesake != gone_.end() && namesake->second.source.oid == oid)
+    return Known{&namesake->second};
+  const auto same = gone_by_oid_.find(oid);
+  if (chosen_.contains(oid) || (namesake == gone_.end() && same == gone_by_oid_.end()))
+    return std::nullopt;
+  const std::vector<Oid> lineage = lookups_.lineage(oid, open_.xid);
+  // A table that exists under the name of one that is gone came later.
+  if (same == gone_by_oid_.end())
+    return lineage.empty() ? std::optional{Known{&namesake->second}} : std::nullopt;
+  const bool is_partition = same->second->source.oid != oid;
+  if (is_partition ? lineage.empty() : options_.is_wanted(name, lineage))
+    return Known{same->second, is_partition};
+  return std::nullopt;
+}
+
 Relations::Known Relations::route(const pgoutput::Relation& relation) {
+  const TableName name{std::string{relation.schema}, std::string{relation.name}};
+  if (auto known = route_if_gone(relation.oid, name)) return std::move(*known);
   if (const auto found = chosen_.find(relation.oid); found != chosen_.end()) {
     return {&found->second};
   }
   // An earlier table of the same name, since replaced.
-  const TableName name{std::string{relation.schema}, std::string{relation.name}};
-  const auto namesake = chosen_by_name_.find(name);
-  const bool has_namesake = namesake != chosen_by_name_.end();
-  // But one that exists under the name of a table that is gone came later.
-  if (has_namesake &&
-      (!namesake->second->source.gone_at || lookups_.lineage(relation.oid, open_.xid).empty()))
-    return {namesake->second};
+  if (const auto found = chosen_by_name_.find(name); found != chosen_by_name_.end()) {
+    return {found->second};
+  }
   const bool is_new = options_.is_new && options_.is_new(relation.oid);
   if (!any_partitioned_ && !is_new) return {};
 
@@ -138,9 +158,6 @@ Relations::Known Relations::route(const pgoutput::Relation& relation) {
   for (const Oid oid : lineage) {
     if (const auto found = chosen_.find(oid); found != chosen_.end()) return {&found->second, true};
   }
-  if (const auto found = gone_leaves_.find(relation.oid);
-      found != gone_leaves_.end() && lineage.empty())
-    return {found->second, true};
   if (is_new && !lineage.empty() && options_.is_wanted(name, lineage))
     throw TablesOutdated{fmt::format("table {} is new", name.text())};
   // The server describes the partition that changed straight after its parent, and that is all
@@ -249,12 +266,6 @@ const Relations::Known& Relations::find(Oid relation) {
   return known;
 }
 
-// A table that was renamed out of the config's reach may still be published.
-bool Relations::is_followed(const Known& known) const {
-  return known.chosen != nullptr &&
-         open_.final_lsn < known.chosen->source.gone_at.value_or(Lsn::never());
-}
-
 std::vector<Oid> Relations::leaves_of(const Chosen& chosen) const {
   if (!chosen.source.gone_at) return lookups_.leaves(chosen.source.oid);
   std::vector<Oid> leaves(chosen.source.leaves.size());
@@ -265,7 +276,7 @@ std::vector<Oid> Relations::leaves_of(const Chosen& chosen) const {
 std::optional<Event> Relations::translate(const pgoutput::RowChange& change) {
   const Chosen* const maybe_thin = maybe_thin_;
   const Known& known = find(change.relation);
-  if (!is_followed(known)) return std::nullopt;
+  if (known.chosen == nullptr) return std::nullopt;
   if (known.chosen == maybe_thin) known.chosen->has_thin_partition = true;
 
   std::span<Value> old_row;
@@ -291,7 +302,7 @@ std::vector<Event> Relations::truncated(const pgoutput::Truncate& truncate) {
   std::vector<Event> events;
   for (const Oid relation : truncate.relations) {
     const Known& known = find(relation);
-    const bool first = is_followed(known) && emptied.insert(known.chosen).second;
+    const bool first = known.chosen != nullptr && emptied.insert(known.chosen).second;
     const bool is_partial = first && known.is_partition &&
                             !std::ranges::all_of(leaves_of(*known.chosen),
                                                  [&](Oid leaf) { return listed.contains(leaf); });

@@ -76,6 +76,7 @@ class Relations {
     std::shared_ptr<const Table> unidentified;
   };
 
+  std::optional<Known> route_if_gone(Oid oid, const TableName& name);
   Known route(const pgoutput::Relation& relation);
   void describe(const pgoutput::Relation& relation, Known& known);
   std::vector<std::size_t> key_of(const pgoutput::Relation& relation, const Known& known,
@@ -83,7 +84,6 @@ class Relations {
   static void adopt(std::shared_ptr<const Table> shape, Known& known);
   void identify(Known& known) const;
   const Known& find(Oid relation);
-  [[nodiscard]] bool is_followed(const Known& known) const;
   [[nodiscard]] std::vector<Oid> leaves_of(const Chosen& chosen) const;
 
   Options options_;
@@ -91,8 +91,10 @@ class Relations {
   pgoutput::Begin open_;
   std::map<Oid, Chosen> chosen_;
   std::map<TableName, Chosen*> chosen_by_name_;
-  // The catalog no longer says which table they were partitions of.
-  std::map<Oid, Chosen*> gone_leaves_;
+  // See gone_tables.h.
+  std::map<TableName, Chosen> gone_;
+  // Also by those of their partitions.
+  std::map<Oid, Chosen*> gone_by_oid_;
   bool any_partitioned_ = false;
   std::map<Oid, TableName> type_names_;
   std::unordered_map<Oid, Known> known_;

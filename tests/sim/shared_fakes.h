@@ -8,7 +8,7 @@
 namespace tidemark::sim {
 
 // What the fake source and sinks share.
-struct Surroundings {
+struct SharedFakes {
   Random& random;
   Scheduler& scheduler;
   Database& database;
