@@ -81,8 +81,8 @@ std::string status_text(std::string_view json) {
   add("load", load_line(status.at("load")));
   for (const Json& sink : status.at("sinks")) {
     add("sink",
-        fmt::format("{}: {}, {} behind{}, {} retries, {} dead letters ({})", word(sink.at("name")),
-                    word(sink.at("state")), size(sink.at("lag_bytes")),
+        fmt::format("{}: {}, {} behind{}, {} retries, {} dead letters in this run ({})",
+                    word(sink.at("name")), word(sink.at("state")), size(sink.at("lag_bytes")),
                     sink.at("journal_bytes") == 0
                         ? ""
                         : ", " + size(sink.at("journal_bytes")) + " in the journal",

@@ -82,9 +82,9 @@ std::optional<std::string> lane_problem(const std::string& name, const SinkFigur
     return fmt::format("sink {} is parked: {}. Fix: {}", name, failure.cause,
                        fix_for_parked_lane(name, failure));
   if (phase == Phase::Stopped && sink.failure) {
-    return failure.fix.empty()
-               ? fmt::format("sink {} was retrying: {}", name, failure.cause)
-               : fmt::format("sink {} was parked: {}. Fix: {}", name, failure.cause, failure.fix);
+    if (failure.fix.empty()) return fmt::format("sink {} was retrying: {}", name, failure.cause);
+    return fmt::format("sink {} was parked: {}. Fix: {}{}", name, failure.cause, failure.fix,
+                       offer_to_skip(name, failure));
   }
   if (sink.is_let_go)
     return fmt::format(

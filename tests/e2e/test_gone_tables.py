@@ -164,3 +164,25 @@ def test_an_update_whose_large_value_went_with_its_table_becomes_a_dead_letter(d
     pipeline.catch_up()
     letter = json.loads(pipeline.state_file.with_name("dead-letters-out.jsonl").read_text())
     assert changes([letter["event"], *pipeline.events[1:]]) == [("update", 1), ("insert", 2)]
+
+
+def test_a_table_that_was_swapped_out_and_dropped_keeps_its_changes(db, pipeline):
+    pipeline.source["tables"] = ["*"]
+    pipeline.catch_up()
+    db.sql("""INSERT INTO t VALUES (1); ALTER TABLE t RENAME TO old; INSERT INTO old VALUES (2);
+              CREATE TABLE t (id int PRIMARY KEY); DROP TABLE old""")
+    pipeline.catch_up()
+    assert changes(pipeline.events) == [*inserts(1, 2), ("truncate", None)]
+
+
+def test_a_table_that_is_replaced_while_it_is_being_published_is_tried_again(db, pipeline):
+    pipeline.source["tables"] = ["*"]
+    pipeline.catch_up()
+    db.sql(f"""{PLAIN}; INSERT INTO u VALUES (1); CREATE SEQUENCE tries;
+        CREATE FUNCTION replace_once() RETURNS event_trigger LANGUAGE plpgsql
+          SET search_path = public AS $$
+          BEGIN IF nextval('tries') = 1 THEN DROP TABLE u; {PLAIN}; END IF; END $$;
+        CREATE EVENT TRIGGER race ON ddl_command_start WHEN TAG IN ('ALTER PUBLICATION')
+          EXECUTE FUNCTION replace_once()""")
+    assert "changed while they were being published" in pipeline.catch_up().log
+    assert changes(pipeline.events) == [("read", 1)]

@@ -15,14 +15,16 @@ CopyFigures::Work work_on(const CopyRecord& record) {
 
 }  // namespace
 
+std::string offer_to_skip(const std::string& sink, const LaneTrouble& trouble) {
+  return trouble.row_id.empty()
+             ? ""
+             : fmt::format(". To set this one row aside: `tidemark skip --sink {}`", sink);
+}
+
 std::string fix_for_parked_lane(const std::string& sink, const LaneTrouble& trouble) {
-  const std::string skip =
-      trouble.row_id.empty()
-          ? ""
-          : fmt::format(". To set this one row aside: `tidemark skip --sink {}`", sink);
   return fmt::format(
       "{} (then `tidemark resume --sink {}`, or `tidemark reload` after a change to the config){}",
-      trouble.fix, sink, skip);
+      trouble.fix, sink, offer_to_skip(sink, trouble));
 }
 
 std::optional<JobFigures> Status::foremost_job() const {

@@ -33,6 +33,8 @@ inline std::string_view lane_state_name(LaneState state) {
   return kLaneStateNames.at(static_cast<std::size_t>(state));
 }
 
+// To follow a fix. Empty unless one row is the cause.
+std::string offer_to_skip(const std::string& sink, const LaneTrouble& trouble);
 // The trouble's own fix, and how to have the lane go on after it.
 std::string fix_for_parked_lane(const std::string& sink, const LaneTrouble& trouble);
 

@@ -41,7 +41,7 @@ void require_possible(const Stage& stage, const BackfillRequest& request,
             "{} cannot be backfilled into sink {}: it has no key there, or is an outbox, or not "
             "all its operations are sent",
             name, sink.name),
-        "give it a primary key, or choose another sink with --sink"};
+        table.key.empty() ? "give it a primary key" : "choose another sink with --sink"};
   }
 }
 

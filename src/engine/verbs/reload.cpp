@@ -2,7 +2,6 @@
 
 #include "core/text.h"
 #include "engine/engine.h"
-#include "os/log.h"
 #include "sinks/timed_check.h"
 #include "sources/registry.h"
 #include "state/side_items.h"
@@ -41,19 +40,23 @@ std::shared_ptr<const Survey> preview_or(std::shared_ptr<const Survey> last, con
   }
 }
 
-void check_if_reachable(Sink& sink, const SinkContext& context) {
+// Empty, or a remark if the sink is out of reach.
+std::string check_if_reachable(const SinkConfig& sink, const SinkContext& context) {
   try {
-    check_within(kTimeToCheckSink, sink, context);
+    check_within(kTimeToCheckSink, *sink.sink, context);
+    return {};
   } catch (const PassingRefusal& refusal) {
     throw StopError{refusal.as_mistake()};
   } catch (const RetryError& error) {
-    log::debug("the sink could not be checked, and its lane will retry: {}", error.what());
+    return fmt::format("; sink {} could not be checked, and will retry: {}", sink.name,
+                       error.what());
   }
 }
 
 // A sink that is parked by settings which have not changed must not stand in the way of another's.
-void try_out(const std::shared_ptr<const Config>& config, const Config& before,
-             const EngineLink& link) {
+// Gives any remarks.
+std::string try_out(const std::shared_ptr<const Config>& config, const Config& before,
+                    const EngineLink& link) {
   State state;
   std::shared_ptr<const Survey> survey;
   link.once([&](Engine& engine) {
@@ -65,6 +68,7 @@ void try_out(const std::shared_ptr<const Config>& config, const Config& before,
   const std::unique_ptr<Source> source = make_source(config, link.stop());
   const bool has_same_stream = config->digests.stream == before.digests.stream;
   survey = has_same_stream ? preview_or(survey, *source, memory) : check_source(*source, memory);
+  std::string remarks;
   for (const SinkConfig& sink : config->sinks) {
     if (!survey || (has_same_stream && is_unchanged(sink, before))) continue;
     blaming_sink(sink.name, [&] {
@@ -72,9 +76,10 @@ void try_out(const std::shared_ptr<const Config>& config, const Config& before,
       context.may_be_running = true;
       context.notes = sink_notes(*items, sink);
       // An unchanged sink is its lane's own, and open.
-      if (!is_unchanged(sink, before)) check_if_reachable(*sink.sink, context);
+      if (!is_unchanged(sink, before)) remarks += check_if_reachable(sink, context);
     });
   }
+  return remarks;
 }
 
 std::string changes_between(const Config& before, const Config& now) {
@@ -92,9 +97,13 @@ std::string changes_between(const Config& before, const Config& now) {
   return changes.empty() ? "no sink is changed" : join(changes);
 }
 
-std::shared_ptr<const Config> read_and_try(ConfigOrigin& origin,
-                                           const std::vector<std::string>& sinks,
-                                           const Config& before, const EngineLink& link) {
+struct Tried {
+  std::shared_ptr<const Config> config;
+  std::string remarks;
+};
+
+Tried read_and_try(ConfigOrigin& origin, const std::vector<std::string>& sinks,
+                   const Config& before, const EngineLink& link) {
   const std::string_view kept = "the running config is kept: ";
   try {
     const auto config = std::make_shared<Config>(origin.read_again(sinks));
@@ -102,8 +111,7 @@ std::shared_ptr<const Config> read_and_try(ConfigOrigin& origin,
     for (SinkConfig& sink : config->sinks) {
       if (is_unchanged(sink, before)) sink.sink = before.find_sink(sink.name)->sink;
     }
-    try_out(config, before, link);
-    return config;
+    return {config, try_out(config, before, link)};
   } catch (const UsageError& error) {
     throw UsageError{fmt::format("{}{}", kept, error.cause()), error.fix()};
   } catch (const StopError& error) {
@@ -119,7 +127,8 @@ std::shared_ptr<const Config> read_and_try(ConfigOrigin& origin,
 std::string reload(ConfigOrigin& origin, const std::vector<std::string>& sinks,
                    const EngineLink& link) {
   const std::shared_ptr<const Config> before = link.monitor().config();
-  const std::shared_ptr<const Config> config = read_and_try(origin, sinks, *before, link);
+  const Tried tried = read_and_try(origin, sinks, *before, link);
+  const std::shared_ptr<const Config>& config = tried.config;
   link.once([&](Engine& engine) {
     engine.reconfigure(config);
     origin.note_taken();
@@ -130,7 +139,8 @@ std::string reload(ConfigOrigin& origin, const std::vector<std::string>& sinks,
         return stage && stage->config == config;
       },
       kTimeToRestage);
-  return fmt::format("the config is reloaded: {}{}", changes_between(*before, *config),
+  return fmt::format("the config is reloaded: {}{}{}", changes_between(*before, *config),
+                     tried.remarks,
                      is_in_force ? "" : "; the lanes take it up once the source answers");
 }
 

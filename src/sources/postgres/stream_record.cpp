@@ -32,6 +32,8 @@ Json encode_layout(const TableName& name, const TableLayout& layout) {
   if (!layout.not_null.empty()) entry["not_null"] = layout.not_null;
   if (layout.logs_whole_rows) entry["logs_whole_rows"] = true;
   if (layout.gone_at) entry["gone_at"] = layout.gone_at->text();
+  for (const auto& [oid, noticed] : layout.predecessors)
+    entry["predecessors"].push_back({oid, noticed.text()});
   return entry;
 }
 
@@ -57,6 +59,10 @@ TableLayout decode_layout(const Json& entry) {
     layout.not_null.insert(whole_number<int>(number));
   layout.logs_whole_rows = optional_field(entry, "logs_whole_rows") == true;
   layout.gone_at = stored::parsed<Lsn>(optional_field(entry, "gone_at"));
+  for (const Json& table : optional_field(entry, "predecessors")) {
+    layout.predecessors[whole_number<Oid>(table.at(0))] =
+        stored::parsed<Lsn>(table.at(1)).value_or(Lsn{});
+  }
   return layout;
 }
 

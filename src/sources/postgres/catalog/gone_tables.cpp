@@ -87,18 +87,25 @@ std::vector<Table> dropped_tables(Connection& sql, const SourceMemory& memory,
 
 void describe_gone_tables(const Config& config, Connection& sql, const SourceMemory& memory,
                           SourceSchema& schema) {
-  std::set<TableName> names;
-  for (const SourceTable& table : schema.tables) names.insert(table.shape->name);
+  // Asked after the catalog was read, so that it is beyond every commit that the catalog shows.
+  const Lsn noticed = sql.query(fmt::format("SELECT {}", kInsertedWalEnd)).front().lsn(0);
+  std::map<TableName, SourceTable*> followed;
+  for (SourceTable& table : schema.tables) followed[table.shape->name] = &table;
   for (auto& [name, layout] : recorded_tables(sql, memory)) {
+    std::erase_if(layout.predecessors,
+                  [&](const auto& table) { return table.second <= memory.oldest_needed; });
+    if (const auto namesake = followed.find(name); namesake != followed.end()) {
+      SourceTable& table = *namesake->second;
+      table.predecessors = layout.predecessors;
+      if (table.oid != layout.oid) table.predecessors[layout.oid] = noticed;
+      continue;
+    }
     const CatalogTable* const now = schema.catalog.find(layout.oid);
     const Table named = bare_shape(name, layout);
-    if (names.contains(name) || (now != nullptr && now->name == name) || !asks_for(config, named))
-      continue;
+    if ((now != nullptr && now->name == name) || !asks_for(config, named)) continue;
     // Without them, a rule for the partitioned table could not hide its columns.
     if (!layout.ancestors && config.source.name_partitions && schema.columns.is_active()) continue;
-    // Asked after the catalog was read, so that it is beyond every commit that the catalog shows.
-    if (!layout.gone_at)
-      layout.gone_at = sql.query(fmt::format("SELECT {}", kInsertedWalEnd)).front().lsn(0);
+    layout.gone_at = layout.gone_at.value_or(noticed);
     if (layout.gone_at <= memory.oldest_needed) layout.gone_at = Lsn{};
     if (layout.gone_at == Lsn{} && !is_named_in(config, named, schema.tables)) continue;
     if (now == nullptr && is_only_match(config.source.tables, named, schema.tables)) {
@@ -108,7 +115,10 @@ void describe_gone_tables(const Config& config, Connection& sql, const SourceMem
     const std::shared_ptr<Table> shape = recorded_shape(sql, schema.types, name, layout);
     shape->id = schema.tables.size() + schema.gone.size();
     schema.columns.identify_gone(layout, *shape);
-    SourceTable table{.oid = layout.oid, .shape = shape, .gone_at = layout.gone_at};
+    SourceTable table{.oid = layout.oid,
+                      .shape = shape,
+                      .gone_at = layout.gone_at,
+                      .predecessors = layout.predecessors};
     for (const auto& [oid, leaf] : layout.leaves) table.leaves.push_back({oid});
     schema.gone.emplace_back(std::move(table), std::move(layout));
   }

@@ -13,8 +13,8 @@ namespace tidemark::postgres {
 std::vector<Table> dropped_tables(Connection& sql, const SourceMemory& memory,
                                   const Catalog& catalog);
 
-// Fills in `schema.gone`, once its other tables are described. A table is remembered while a lane
-// may need its changes, or the config would be refused without it.
+// Fills in `schema.gone` and the predecessors of its other tables, once those are described. A
+// table is remembered while a lane may need its changes, or the config would be refused without it.
 void describe_gone_tables(const Config& config, Connection& sql, const SourceMemory& memory,
                           SourceSchema& schema);
 

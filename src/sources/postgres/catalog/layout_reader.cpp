@@ -64,7 +64,8 @@ std::vector<LayoutReading> read_layouts(Connection& sql, const Catalog& catalog,
         {.oid = table.oid,
          .ancestors = table.shape->ancestors,
          .declared_key = std::vector<int>(table.shape->declared_key.size()),
-         .logs_whole_rows = table.shape->logs_whole_rows},
+         .logs_whole_rows = table.shape->logs_whole_rows,
+         .predecessors = table.predecessors},
         {.partitioned = table.shape->partitioned}};
   }
   const auto oids_of = [](const std::map<Oid, const Table*>& all) {

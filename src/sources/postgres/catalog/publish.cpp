@@ -78,8 +78,16 @@ std::string updated_comment(std::string comment, const Catalog& catalog,
   return comment;
 }
 
-std::vector<Problem> gaps_in_coverage(const Publication& publication, const Catalog& catalog,
-                                      const PublishRequest& request) {
+// Unlike the rest of the catalog, a publication's members are read as they are now.
+void require_none_dropped(Connection& sql, const std::vector<Oid>& tables) {
+  if (!sql.query("SELECT FROM unnest($1::oid[]) AS id WHERE id::regclass::text = id::text",
+                 {array_literal(tables)})
+           .empty())
+    throw RetryError{"a table was dropped while the catalog was being read"};
+}
+
+std::vector<Problem> gaps_in_coverage(Connection& sql, const Publication& publication,
+                                      const Catalog& catalog, const PublishRequest& request) {
   std::vector<Problem> problems;
   for (const Oid oid : request.tables) {
     if (publication.covers(catalog, oid)) continue;
@@ -93,12 +101,13 @@ std::vector<Problem> gaps_in_coverage(const Publication& publication, const Cata
                           add_tables_command(request, catalog, {oid}) + ';'});
     }
   }
+  if (!problems.empty()) require_none_dropped(sql, request.tables);
   return problems;
 }
 
-std::vector<Problem> problems_with_theirs(const Publication& theirs, const Catalog& catalog,
-                                          const PublishRequest& request) {
-  if (request.filters.empty()) return gaps_in_coverage(theirs, catalog, request);
+std::vector<Problem> problems_with_theirs(Connection& sql, const Publication& theirs,
+                                          const Catalog& catalog, const PublishRequest& request) {
+  if (request.filters.empty()) return gaps_in_coverage(sql, theirs, catalog, request);
   return {{fmt::format("row_filters and columns apply only to a publication that this pipeline "
                        "made, and {} is not one",
                        request.name),
@@ -223,7 +232,7 @@ std::vector<Oid> outdated_tables(const Catalog& catalog, const std::optional<Pub
 void publish(Connection& sql, const Catalog& catalog, const std::optional<Publication>& existing,
              const PublishRequest& request) {
   if (existing && !is_owned_by(*existing, request.owner)) {
-    refuse(problems_with_theirs(*existing, catalog, request));
+    refuse(problems_with_theirs(sql, *existing, catalog, request));
     return;
   }
   const std::vector<Oid> outdated = outdated_tables(catalog, existing, request);
@@ -232,7 +241,11 @@ void publish(Connection& sql, const Catalog& catalog, const std::optional<Public
 
   auto publication = find_publication(sql, request.name);
   if (!publication) throw_unexpected_reply();
-  refuse(gaps_in_coverage(*publication, catalog, request));
+  // They were added by name, and another table may have taken one.
+  if (!std::ranges::all_of(outdated,
+                           [&](Oid oid) { return publication->listed_tables.contains(oid); }))
+    throw RetryError{"the tables changed while they were being published"};
+  refuse(gaps_in_coverage(sql, *publication, catalog, request));
   std::vector<Problem> problems;
   for (const Oid oid : outdated) {
     std::ranges::move(blocked_writes(catalog, *publication, oid), std::back_inserter(problems));
@@ -245,7 +258,7 @@ std::vector<Problem> publishing_obstacles(Connection& sql, const Catalog& catalo
                                           const Publication& planned,
                                           const PublishRequest& request) {
   if (existing && !is_owned_by(*existing, request.owner))
-    return problems_with_theirs(*existing, catalog, request);
+    return problems_with_theirs(sql, *existing, catalog, request);
   const std::vector<Oid> outdated = outdated_tables(catalog, existing, request);
   if (existing && outdated.empty()) return {};
   if (!request.filters.empty() && sql.server_version() < 150000) {

@@ -31,6 +31,8 @@ struct SourceTable {
   std::shared_ptr<const Table> root_keys;
   // See SurveyedTable.
   std::optional<Lsn> gone_at;
+  // See TableLayout.
+  std::map<Oid, Lsn> predecessors;
 
   [[nodiscard]] bool is_document() const { return root_keys != nullptr; }
   [[nodiscard]] const Table& scanned() const { return is_document() ? *root_keys : *shape; }

@@ -46,6 +46,9 @@ struct TableLayout {
   std::set<int> not_null;
   bool logs_whole_rows = false;
   std::optional<Lsn> gone_at;
+  // The tables that it has replaced under its name, each with where that was noticed, until no lane
+  // needs their changes.
+  std::map<Oid, Lsn> predecessors;
 
   friend bool operator==(const TableLayout&, const TableLayout&) = default;
 };

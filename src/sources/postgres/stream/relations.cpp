@@ -93,6 +93,7 @@ Relations::Relations(std::vector<SourceTable> tables, Options options, SourceLoo
     Chosen& chosen = table.gone_at ? gone_[table.shape->name] : chosen_[table.oid];
     chosen.latest_shape = table.shape;
     chosen.source = std::move(table);
+    for (const auto& earlier : chosen.source.predecessors) successors_[earlier.first] = &chosen;
     if (!chosen.source.gone_at) {
       chosen_by_name_[chosen.latest_shape->name] = &chosen;
       continue;
@@ -151,6 +152,11 @@ Relations::Known Relations::route(const pgoutput::Relation& relation) {
   if (const auto found = chosen_by_name_.find(name); found != chosen_by_name_.end()) {
     return {found->second};
   }
+  // Or it was renamed out of the way first, and has been dropped since.
+  if (const auto found = successors_.find(relation.oid);
+      found != successors_.end() && options_.is_wanted(name, {}) &&
+      lookups_.lineage(relation.oid, open_.xid).empty())
+    return {found->second};
   const bool is_new = options_.is_new && options_.is_new(relation.oid);
   if (!any_partitioned_ && !is_new) return {};
 

@@ -91,6 +91,8 @@ class Relations {
   pgoutput::Begin open_;
   std::map<Oid, Chosen> chosen_;
   std::map<TableName, Chosen*> chosen_by_name_;
+  // By the OIDs of the tables that they have replaced.
+  std::map<Oid, Chosen*> successors_;
   // See gone_tables.h.
   std::map<TableName, Chosen> gone_;
   // Also by those of their partitions.
