@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -44,7 +45,12 @@ def test_the_example_config_runs(db, pipeline):
     db.sql("CREATE SCHEMA billing")
     for table in ("orders", "billing.invoices"):
         db.sql(f"CREATE TABLE {table} (id int PRIMARY KEY); INSERT INTO {table} VALUES (1)")
-    flags = ["-c", ROOT / "examples/tidemark.toml", "--until", "now"]
+    flags = [
+        "-c",
+        shutil.copy(ROOT / "examples/tidemark.toml", pipeline.directory),
+        "--until",
+        "now",
+    ]
     process = pipeline.spawn("run", *flags, env={"DATABASE_URL": db.url}).wait()
     assert [event["table"] for event in process.events] == ["orders"]
     assert "loaded 2 rows" in process.log

@@ -1,5 +1,6 @@
 """What the Feldera sink accepts, refuses and reports, and how it spells values."""
 
+import shutil
 from decimal import Decimal
 from pathlib import Path
 
@@ -224,7 +225,7 @@ def test_the_example_runs(db, pipeline, feldera):
         "DATABASE_URL": db.url,
         "FELDERA_PIPELINE": pipeline.sink["url"].removeprefix("feldera+"),
     }
-    config = ["-c", EXAMPLE / "tidemark.toml"]
+    config = ["-c", shutil.copy(EXAMPLE / "tidemark.toml", pipeline.directory)]
     assert pipeline.spawn("feldera-sql", *config, env=env).wait().out_path.read_text() in program
     feldera.deploy(program)
     pipeline.spawn("run", *config, "--until", "now", env=env).wait()

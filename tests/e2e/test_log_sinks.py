@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness.waiting import wait_until
-from support.compare import assert_equal_to_source
+from support.compare import assert_equal_to_source, differences
 from support.pipeline import parse_lines, read_log
 from support.replay import replay
 
@@ -133,8 +133,7 @@ def test_a_log_deleted_while_running_is_loaded_again(db, pipeline):
     pipeline.stream()
     shutil.rmtree(pipeline.log_dir)
     insert(db, 3, 3)
-    db.wait_confirmed()
-    assert_equal_to_source(db, "t", replay(pipeline.events)["t"])
+    wait_until(lambda: not differences(db, "t", replay(pipeline.events)["t"]), "a whole log")
 
 
 def test_a_directory_with_other_contents_is_left_alone(db, pipeline):
