@@ -13,8 +13,12 @@ void have_repaired(Client& pipeline, Repair& repair) {
   wait_for_backfill(pipeline, request, id, [](const BackfillStatus&) {});
 }
 
-void Repairs::carry_out(Repair& repair) {
+void Repairs::have_running() {
   if (!own_pipeline_.valid() && !pipeline_.pipeline_is_running()) start_pipeline();
+}
+
+void Repairs::carry_out(Repair& repair) {
+  have_running();
   try {
     have_repaired(pipeline_, repair);
   } catch (const StopError&) {
@@ -32,9 +36,9 @@ void Repairs::start_pipeline() {
       })) {
     throw StopError{
         "the pipeline is not running, and running it here would take its events from their reader",
-        "start it, and repair again"};
+        "start it, and run this again"};
   }
-  log::info("running the pipeline until the repairs are done");
+  log::info("running the pipeline until this command is done");
   own_pipeline_ = std::async(std::launch::async,
                              [this] { run_unannounced(config_, stop_own_pipeline_.get_token()); });
   while (!pipeline_.pipeline_is_running()) {

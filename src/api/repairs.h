@@ -19,6 +19,8 @@ class Repairs {
   Repairs& operator=(const Repairs&) = delete;
   ~Repairs() { stop_own_pipeline_.request_stop(); }
 
+  // Unless it is running, it runs here from now on.
+  void have_running();
   void carry_out(Repair& repair);
 
  private:

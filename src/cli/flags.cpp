@@ -4,6 +4,7 @@
 
 #include "cli/named_file.h"
 #include "cli/toml_reader.h"
+#include "core/error.h"
 #include "sinks/registry.h"
 
 namespace tidemark {
@@ -18,6 +19,19 @@ void replace_sinks(Setting& root, const std::vector<std::string>& urls) {
     for (int n = 2; sinks.find(name) != nullptr; ++n) name = fmt::format("{}_{}", kind, n);
     sinks.section(name).set("url", "--sink", url);
   }
+}
+
+void create_tables_in(Setting& sinks) {
+  bool has_any = false;
+  for (const Setting& sink : sinks.members()) {
+    const Setting* const url = sink.find("url");
+    if (url == nullptr || sink_kind(url->string()) != "postgres") continue;
+    sinks.section(sink.key()).set("create_tables", "--create-tables", std::string{"full"});
+    has_any = true;
+  }
+  if (!has_any)
+    throw UsageError{"--create-tables is for a PostgreSQL sink",
+                     "add --sink postgres://HOST/DATABASE"};
 }
 
 }  // namespace
@@ -52,6 +66,7 @@ Setting gather_settings(const PipelineFlags& flags) {
       if (takes_format(sink)) sinks.section(sink.key()).set("format", "--format", *flags.format);
     }
   }
+  if (flags.create_tables) create_tables_in(root.section("sinks"));
   return root;
 }
 

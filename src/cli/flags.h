@@ -20,6 +20,7 @@ struct PipelineFlags {
   std::optional<std::string> listen;
   std::optional<std::string> log_format;
   std::optional<std::string> log_level;
+  bool create_tables = false;
 };
 
 // The config file, if any, with the flags laid over it. Throws UsageError.

@@ -85,6 +85,12 @@ SinkConfig read_sink(const Setting& section, const std::filesystem::path& state_
     sink.shared = s->boolean();
   }
   section.read_flag("messages", sink.messages);
+  section.read_flag("schema_events", sink.schema_events);
+  if (const auto* format = section.find("format");
+      sink.schema_events && (sink.sink->capabilities().mirrors_tables ||
+                             (format != nullptr && format->string() != "json"))) {
+    section.find("schema_events")->reject(R"(needs a log in format "json")", "remove it");
+  }
   if (const auto* s = section.find("include_messages"))
     sink.include_messages = read_text_patterns(*s);
   if (const auto* s = section.find("exclude_messages"))

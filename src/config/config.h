@@ -73,6 +73,7 @@ struct SinkConfig {
   // See SinkContext.
   std::optional<bool> shared;
   bool messages = true;
+  bool schema_events = false;
   // By prefix. An empty list lets all through.
   std::vector<NamePattern> include_messages;
   std::vector<NamePattern> exclude_messages;

@@ -39,7 +39,9 @@ class Batch {
   }
   // Keeps another batch alive, so that its events can be added without their rows being copied.
   void borrow(std::shared_ptr<const Batch> lender);
-  // The event must be a lender's, though it may have been given another table.
+  // It lasts as long as the batch.
+  Row copy(Row row);
+  // The event must be a lender's, though it may have been given another table, and copied rows.
   void add_borrowed(const Event& event);
   // For rows that were read before their place in the stream was known.
   void place_at(Lsn position, Timestamp time) {
@@ -66,7 +68,6 @@ class Batch {
   [[nodiscard]] std::size_t footprint() const;
 
  private:
-  Row copy(Row row);
   void note(const Event& event);
 
   Arena arena_;

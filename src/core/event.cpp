@@ -18,6 +18,7 @@ std::string_view op_name(Op op) {
     case Op::Commit: return "commit";
     case Op::Outbox: return "outbox";
     case Op::Loaded: return "loaded";
+    case Op::Schema: return "schema";
   }
   broken_invariant("every op has a name");
 }

@@ -54,6 +54,7 @@ enum class Op : std::uint8_t {
   Commit,
   Outbox,  // A domain event: see outbox_event.h. Only for sinks that carry messages.
   Loaded,  // Says how far a table's loads have come. Only for sinks that record that.
+  Schema,  // The table has this shape from here on. Only for logs that ask for it.
 };
 
 // Set on loaded rows only if some sink reads it.

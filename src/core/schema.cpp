@@ -1,5 +1,7 @@
 #include "core/schema.h"
 
+#include <fmt/core.h>
+
 #include <tuple>
 
 namespace tidemark {
@@ -21,6 +23,26 @@ bool is_same_column(const Column& a, Column b) {
 }
 
 }  // namespace
+
+std::string type_text(const Column& column) {
+  // The modifier of a character type or a numeric counts the four bytes of a value's header.
+  constexpr std::int32_t kHeader = 4;
+  const Type& scalar = column.type->element ? *column.type->element : *column.type;
+  const std::int32_t modifier =
+      std::max({column.type_modifier, column.type->domain_modifier, scalar.domain_modifier});
+  if (modifier < 0 || scalar.kind == TypeKind::Interval) return column.type->name;
+  std::string limits = std::to_string(modifier);
+  if (scalar.kind == TypeKind::Numeric) {
+    // The scale is signed, in eleven bits.
+    limits = fmt::format("{},{}", (modifier - kHeader) >> 16,
+                         (((modifier - kHeader) & 0x7FF) ^ 1024) - 1024);
+  } else if (scalar.standard_name == "varchar" || scalar.standard_name == "bpchar") {
+    limits = std::to_string(modifier - kHeader);
+  }
+  std::string text = column.type->name;
+  return text.insert(std::min({text.find(" with"), text.find('['), text.size()}),
+                     '(' + limits + ')');
+}
 
 bool is_same_shape(const Table& a, const Table& b) {
   const auto fields = [](const Table& table) {

@@ -74,6 +74,9 @@ struct Column {
   // Excluded from rows, but still a part of the key.
   bool key_only = false;
   ColumnIdentity identity;
+  // The source's own, which a rename keeps. Zero in a document. For a change that is older than the
+  // survey it is the likeliest, or zero, and the table is then mended.
+  int number = 0;
 
   friend bool operator==(const Column&, const Column&) = default;
 };
@@ -117,6 +120,8 @@ struct Table : std::enable_shared_from_this<Table> {
   }
 };
 
+// As in SQL, with its length or its digits.
+std::string type_text(const Column& column);
 // By content, and not by id: the shapes may come from two surveys.
 bool is_same_shape(const Table& a, const Table& b);
 

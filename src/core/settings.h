@@ -45,6 +45,7 @@ class Setting {
   [[nodiscard]] const std::string& nonempty_string() const;
   // A string, a whole number or a boolean, as text.
   [[nodiscard]] std::string scalar() const;
+  [[nodiscard]] bool is_string() const { return std::holds_alternative<std::string>(content_); }
   [[nodiscard]] bool boolean() const;
   [[nodiscard]] std::size_t count(std::size_t least, std::size_t most) const;
   [[nodiscard]] std::uint64_t size(std::uint64_t least, std::uint64_t most) const;

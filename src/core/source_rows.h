@@ -17,6 +17,9 @@ class SourceRows {
   // row out for now is right in the end. The row lasts until the next call.
   virtual std::optional<Row> complete(const Event& event,
                                       const std::vector<std::size_t>& holes) = 0;
+  // The source's present row that has this one's key, on the same terms. Throws RowRefused if the
+  // table's rows cannot be found so.
+  virtual std::optional<Row> look_up(const Table& table, Row keyed);
 
  protected:
   ~SourceRows() = default;

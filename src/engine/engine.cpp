@@ -157,6 +157,13 @@ void Engine::finish_if_done(const std::shared_ptr<const Stage>& stage) {
     if (!is_running && outcome.error && (!failure || is_a<GaveUp>(failure)))
       failure = outcome.error;
   }
+  std::vector<Problem> unfollowed;
+  for (const TableProblem& problem : stage->survey->problems) {
+    if (!problem.is_followed) unfollowed.push_back({problem.cause, problem.fix});
+  }
+  if (const auto problem =
+          failure || waits_for_cleaner ? std::nullopt : problem_in([&] { refuse(unfollowed); }))
+    failure = std::make_exception_ptr(StopError{problem->cause, problem->fix});
   if (failure) {
     fail(failure);
   } else if (!waits_for_cleaner) {

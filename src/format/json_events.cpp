@@ -33,6 +33,17 @@ void write_tableless(const Event& event, Buffer& out) {
   }
 }
 
+void write_columns(const Table& table, Buffer& out) {
+  out.append(R"(,"key":null,"old":null,"new":null,"columns":[)");
+  for (std::size_t i = 0; i < table.columns.size(); ++i) {
+    const Column& column = table.columns[i];
+    out.append(fmt::format(R"({}{{"name":{},"type":{},"key":{}}})", i == 0 ? "" : ",",
+                           json_string(column.name), json_string(type_text(column)),
+                           std::ranges::count(table.key, i) > 0));
+  }
+  out.append(']');
+}
+
 // Cuts `text` at the first `label` and returns what stood before it.
 std::optional<std::string_view> take_until(std::string_view& text, std::string_view label) {
   const auto found = text.find(label);
@@ -53,6 +64,9 @@ void JsonEventEncoder::encode(const Event& event, Buffer& out) {
   out.append('"');
   if (event.table == nullptr) {
     write_tableless(event, out);
+  } else if (event.op == Op::Schema) {
+    out.append(plan_for(*event.table).names);
+    write_columns(*event.table, out);
   } else {
     write_change(event, plan_for(*event.table), out);
   }

@@ -27,6 +27,8 @@ NativeRecords::NativeRecords(const RecordContext& context)
 void NativeRecords::encode(const Event& event, SourceRows& source, RecordOutput& out) {
   if (event.op == Op::Outbox) {
     outbox_.encode(event, {}, out);
+  } else if (event.op == Op::Schema) {
+    out.add({.topic = topics_[event.table->id], .role = Role::Truncate, .value = whole(event)});
   } else if (event.table != nullptr) {
     encode_change(event, source, out);
   } else if (event.op == Op::Message) {

@@ -28,7 +28,7 @@ struct Record {
   enum class Role : std::uint8_t {
     Change,     // The latest one under its key says all there is to know, so it may be compacted.
     Tombstone,  // Repeats a delete that another record has told of, for compaction's sake.
-    Truncate,   // Bears on every key of its topic.
+    Truncate,   // Bears on every key of its topic, as a schema event does too.
     Outbox,
     Heartbeat,
     Other,

@@ -54,6 +54,7 @@ void put_column(ByteWriter& out, const Column& column) {
   out.flag(column.identity.is_uncertain);
   put_list(out, column.identity.other_names);
   put_list(out, column.identity.shared_names);
+  out.int32(column.number);
 }
 
 }  // namespace
@@ -115,6 +116,7 @@ Column ShapeDecoder::read_column(ByteReader& in) {
   column.identity.is_uncertain = in.flag();
   read_list(in, column.identity.other_names, read_string);
   read_list(in, column.identity.shared_names, read_string);
+  column.number = in.int32();
   return column;
 }
 

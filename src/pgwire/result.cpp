@@ -72,10 +72,11 @@ std::string take_sqlstate(std::string& line) {
 
 }  // namespace
 
-SqlError::SqlError(std::string sqlstate, std::string message, std::string_view fix)
+SqlError::SqlError(std::string sqlstate, std::string message, std::string_view fix, Subject subject)
     : StopError{fmt::format("PostgreSQL refused: {}", message), fix},
       sqlstate_{std::move(sqlstate)},
-      message_{std::move(message)} {}
+      message_{std::move(message)},
+      subject_{std::move(subject)} {}
 
 void throw_connect_error(std::string_view verbose_message) {
   std::vector<std::string> lines;
@@ -177,8 +178,15 @@ void Result::throw_if_failed() const {
   }
   const std::string hint = field(PG_DIAG_MESSAGE_HINT);
   if (sqlstate == kLockNotAvailable) throw LockBusy{fmt::format("PostgreSQL: {}", message)};
-  if (!is_transient(sqlstate) && !is_race_with_ddl(sqlstate, message))
-    throw SqlError{sqlstate, message, fix_for(message, hint)};
+  if (!is_transient(sqlstate) && !is_race_with_ddl(sqlstate, message)) {
+    throw SqlError{sqlstate,
+                   message,
+                   fix_for(message, hint),
+                   {{field(PG_DIAG_SCHEMA_NAME), field(PG_DIAG_TABLE_NAME)},
+                    field(PG_DIAG_COLUMN_NAME),
+                    field(PG_DIAG_DATATYPE_NAME),
+                    field(PG_DIAG_CONSTRAINT_NAME)}};
+  }
   if (!hint.empty()) message += fmt::format(" ({})", hint);
   throw RetryError{fmt::format("PostgreSQL: {}", message)};
 }

@@ -18,13 +18,23 @@ namespace tidemark::postgres {
 // The server refused, and trying again would not help. Callers that know a better fix catch it.
 class SqlError : public StopError {
  public:
-  SqlError(std::string sqlstate, std::string message, std::string_view fix);
+  // What a violated constraint is, as far as the server says.
+  struct Subject {
+    TableName table;
+    std::string column;
+    std::string type;
+    std::string constraint;
+  };
+
+  SqlError(std::string sqlstate, std::string message, std::string_view fix, Subject subject = {});
+  [[nodiscard]] const Subject& subject() const { return subject_; }
   [[nodiscard]] const std::string& sqlstate() const { return sqlstate_; }
   [[nodiscard]] const std::string& message() const { return message_; }
 
  private:
   std::string sqlstate_;
   std::string message_;
+  Subject subject_;
 };
 
 // The server is starting or shutting down.

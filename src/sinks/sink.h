@@ -31,6 +31,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
@@ -40,8 +41,10 @@
 
 #include "core/batch.h"
 #include "core/database_id.h"
+#include "core/definitions.h"
 #include "core/error.h"
 #include "core/notes.h"
+#include "core/problem.h"
 #include "core/retry_policy.h"
 #include "core/source_rows.h"
 #include "sinks/durable_log.h"
@@ -71,6 +74,13 @@ struct SinkContext {
   std::vector<SinkTable> tables;
   // Those that it has ever got, which its settings may go on naming.
   std::set<TableName> recorded_tables;
+  // The former names of some of them, as shapes with no columns. start() removes what a mirror that
+  // does not follow DDL has under those.
+  std::vector<SinkTable> renamed_away;
+  // Those for which a rebuild has been asked.
+  std::set<TableId> rebuilds;
+  // Asks the source. Throws RetryError if its tables are no longer as above.
+  std::function<Definitions(Definitions::Scope)> definitions;
   // It may be sent outbox events. Outbox tables are not among those above.
   bool has_outbox = false;
   // Whether others write rows to a mirror's destinations too. Unless the user says, a destination
@@ -133,6 +143,9 @@ class Rejects {
   [[nodiscard]] virtual bool sets_rows_aside() const { return false; }
   // For this row, at least.
   [[nodiscard]] virtual bool sets_aside(const Event& /*event*/) const { return sets_rows_aside(); }
+  // A copy job that has yet to begin will read that change's row, so no harm comes of passing it
+  // over, and reject() does. It may be from before a migration.
+  [[nodiscard]] virtual bool is_superseded(const Event& /*event*/) const { return false; }
   // Call before storing a position. Receipts see to it themselves.
   virtual void sync() = 0;
 
@@ -161,6 +174,15 @@ struct SinkSession {
   std::function<void()> require_lease = [] {};
   // For a request that the sink repeats by itself. Giving up is left to the lane.
   RetryLimits backoff;
+  // The tables that are about to be read again from start to end, so that start() may spoil their
+  // rows.
+  std::set<TableId> rereads;
+  // Whether the table has a copy job, and so may hold rows from two moments.
+  std::function<bool(TableId)> is_being_read = [](TableId) { return false; };
+  // By table, the id of a new place that gets every event too, until finish_rebuild(). start()
+  // makes it, and removes any other that is unfinished.
+  std::map<TableId, std::string> rebuilds;
+
   std::stop_token stop;
 };
 
@@ -176,6 +198,14 @@ struct Delivery {
 
   // Batches grow only while a sink is busy, so a small one means that little is waiting.
   [[nodiscard]] bool is_small() const { return events.size() < 512; }
+};
+
+// What is left to say before an application moves to a sink's destination.
+struct CutoverReport {
+  std::vector<std::string> done;
+  // What was not copied, and does not stand in the way.
+  std::vector<std::string> remarks;
+  std::vector<Problem> obstacles;
 };
 
 class Sink {
@@ -200,6 +230,12 @@ class Sink {
 
   // Only if it shows late: makes all that it has reported durable visible to readers.
   virtual void show() {}
+  // For work that needs whole tables, such as making indexes. Called again and again while no table
+  // has a copy job and all is durable, so it must be cheap when none is due. False if some is left.
+  virtual bool settle() { return true; }
+  // Has readers use the table's new place from now on, and removes the old. It may come twice.
+  virtual void finish_rebuild(TableId /*table*/) {}
+
   // Returns or throws what open() would, while the sink is closed. It must change nothing, and must
   // not disturb another process that has the destination open. So a sink whose open() does
   // overrides it. An incarnation that open() would make up may be any that is new.
@@ -223,6 +259,12 @@ class Sink {
   // Null unless the change feed can read it.
   [[nodiscard]] virtual const DurableLog* log() const { return nullptr; }
 
+  // Only if it follows DDL, and outside the life cycle, once its rows are the source's for good:
+  // makes the destination fit for an application that can do without the `excluded` tables.
+  [[nodiscard]] virtual CutoverReport cut_over(
+      const SinkContext& /*context*/, const std::vector<TablePattern>& /*excluded*/) const {
+    return {};
+  }
   // Null if it holds no rows by key. Outside the life cycle: from any thread, at any time.
   [[nodiscard]] virtual std::unique_ptr<TableCopy> read_back(const SinkContext& /*context*/,
                                                              const SinkTable& /*table*/) const {

@@ -34,6 +34,11 @@ struct SinkCapabilities {
   bool records_loads = false;
   // Readers may not see what is durable until Sink::show() has been called.
   bool shows_late = false;
+  // Keeps a renamed table's rows, and is opened again when a table's partitions change. It has
+  // Sink::cut_over().
+  bool follows_ddl = false;
+  // Can fill a new place for a table beside the one in use. See SinkSession::rebuilds.
+  bool rebuilds = false;
 };
 
 // For a sink that keeps each table in a place of its own. A difference has the table loaded again.
@@ -52,6 +57,18 @@ struct TableStatus {
   // The place surely holds no row of ours, so a load has nothing to remove there, and one that is
   // interrupted can go on as a first load does.
   bool holds_none_of_ours = false;
+  // For a table that has been renamed: the variant of the place that start() moves its rows from.
+  std::string former_variant;
+  // Why the rows will be out of date once start() has altered the place. It follows the table's
+  // name.
+  std::string outdated_by;
+
+  // The id of the rebuild that has a place there, or has been finished.
+  std::string rebuild;
+  // The latest place cannot be made to fit the table, so it takes a new one.
+  bool needs_rebuild = false;
+  // Why there can be none. Only if one is needed or asked for.
+  std::string rebuild_obstacle;
 };
 
 struct SinkStatus {

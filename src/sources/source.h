@@ -23,6 +23,7 @@
 
 #include "core/batcher.h"
 #include "core/database_id.h"
+#include "core/definitions.h"
 #include "core/drift.h"
 #include "core/error.h"
 #include "core/notes.h"
@@ -343,8 +344,11 @@ struct SurveyedTable {
   // Set if it was followed and no longer exists by its name, so that it cannot be read. Logs are
   // still owed its changes below this. Zero once they are owed none.
   std::optional<Lsn> gone_at;
-  // Since the record that the survey was given.
+  // These two are since the record that the survey was given.
   std::optional<Drift> drift;
+  std::optional<TableName> former_name;
+  // Changes with its partitions.
+  std::uint64_t partitions = 0;
   // Unread changes may show that a column is hidden, so it must not be read before capture has
   // passed the survey's end.
   bool may_hide_more = false;
@@ -352,6 +356,17 @@ struct SurveyedTable {
   std::vector<Problem> read_obstacles;
 
   [[nodiscard]] bool is_document() const { return root.has_value(); }
+};
+
+// What keeps a table that the config asks for from being followed, or fails the application's
+// writes to one that is. The other tables go on.
+struct TableProblem {
+  TableName table;
+  std::string cause;
+  std::string fix;
+  bool is_followed = false;
+
+  friend bool operator==(const TableProblem&, const TableProblem&) = default;
 };
 
 // The source as it was at one moment. Immutable, and safe from any thread. Readers keep it alive.
@@ -363,6 +378,7 @@ class Survey : public std::enable_shared_from_this<Survey> {
   std::vector<SurveyedTable> tables;
   // Tables of the record that no longer exist.
   std::vector<TableName> dropped;
+  std::vector<TableProblem> problems;
   std::string database;
   DatabaseId id;
   // Its encoding has bytes that are no character.
@@ -392,6 +408,17 @@ class Survey : public std::enable_shared_from_this<Survey> {
   [[nodiscard]] virtual bool can_resume(TableId table, const std::string& cursor) const = 0;
   // Whether the tables are no longer as described here.
   [[nodiscard]] virtual bool is_outdated(const std::stop_token& stop) const = 0;
+
+  // Of the whole database. Throws RetryError if the survey is outdated.
+  [[nodiscard]] virtual Definitions definitions(Definitions::Scope /*scope*/,
+                                                const std::stop_token& /*stop*/) const {
+    return {};
+  }
+  // Describes each transaction that has written to a table and has not ended.
+  [[nodiscard]] virtual std::vector<std::string> open_writers(
+      const std::stop_token& /*stop*/) const {
+    return {};
+  }
 
   [[nodiscard]] virtual std::unique_ptr<Snapshot> snapshot(SnapshotRequest request) const = 0;
   // Throws RetryError if the survey is outdated.

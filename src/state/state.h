@@ -96,6 +96,12 @@ struct CopyRecord {
   std::string drift;
   // That drift may have left rows which the source lacks.
   bool drift_left_rows = false;
+  // The table has another name now, and the mirror has yet to remove what it has under this one.
+  bool was_renamed = false;
+  // See SinkSession::rebuilds. It is full once the copy has no job.
+  std::string rebuild;
+  // For a log with schema events: a digest of the shape that it was last told.
+  std::string announced_shape;
 
   [[nodiscard]] const CopyJob* job() const { return std::get_if<CopyJob>(&state); }
   [[nodiscard]] CopyJob* job() { return std::get_if<CopyJob>(&state); }
@@ -190,6 +196,8 @@ struct State {
   // See Survey::outlives_failover.
   bool outlives_failover = false;
   std::map<std::string, SinkRecord> sinks;
+  // The last survey's, for the status.
+  std::vector<TableProblem> table_problems;
 
   // Null if the sink has no record of that table.
   [[nodiscard]] const CopyRecord* find_copy(const std::string& sink, const TableName& table) const {

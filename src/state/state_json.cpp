@@ -61,6 +61,9 @@ Json encode_copy(const TableName& name, const CopyRecord& record) {
   }
   if (!record.drift.empty()) copy["drift"] = record.drift;
   if (record.drift_left_rows) copy["drift_left_rows"] = true;
+  if (record.was_renamed) copy["was_renamed"] = true;
+  if (!record.rebuild.empty()) copy["rebuild"] = record.rebuild;
+  if (!record.announced_shape.empty()) copy["announced_shape"] = record.announced_shape;
   return copy;
 }
 
@@ -74,7 +77,10 @@ CopyRecord decode_copy(const Json& copy) {
       .skip_below = parsed<Lsn>(optional_field(copy, "skip_below")).value_or(Lsn{}),
       .fill_below = parsed<Lsn>(optional_field(copy, "fill_below")).value_or(Lsn{}),
       .drift = copy.value("drift", ""),
-      .drift_left_rows = copy.value("drift_left_rows", false)};
+      .drift_left_rows = copy.value("drift_left_rows", false),
+      .was_renamed = copy.value("was_renamed", false),
+      .rebuild = copy.value("rebuild", ""),
+      .announced_shape = copy.value("announced_shape", "")};
   if (copy.contains("place")) record.identity.place = copy.at("place").get<std::string>();
   if (copy.contains("job")) record.state = decode_job(copy.at("job"));
   if (copy.contains("left_out"))
@@ -151,6 +157,13 @@ Json encode_state(const State& state) {
       });
   document["epoch"] = stored::epoch_json(state.epoch);
   if (state.former_epoch) document["former_epoch"] = stored::epoch_json(*state.former_epoch);
+  for (const auto& [table, cause, fix, is_followed] : state.table_problems) {
+    document["table_problems"].push_back({{"schema", table.schema},
+                                          {"table", table.table},
+                                          {"cause", cause},
+                                          {"fix", fix},
+                                          {"is_followed", is_followed}});
+  }
   document["source"] = Json::parse(state.source);
   return document;
 }
@@ -161,6 +174,10 @@ State decode_state(const Json& document) {
               .epoch = stored::epoch_from(document.at("epoch"))};
   if (document.contains("former_epoch"))
     state.former_epoch = stored::epoch_from(document.at("former_epoch"));
+  for (const Json& problem : optional_field(document, "table_problems")) {
+    state.table_problems.push_back(
+        {name_in(problem), problem.at("cause"), problem.at("fix"), problem.at("is_followed")});
+  }
   apply_changes(document, state);
   return state;
 }

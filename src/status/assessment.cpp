@@ -38,6 +38,8 @@ void assess_copies(const Status& status, Assessment& result) {
     found.resize(kMostCopiesNamed + 1);
   }
   std::ranges::move(found, std::back_inserter(result.problems));
+  for (const TableProblem& problem : status.table_problems)
+    result.problems.push_back(fmt::format("{}. Fix: {}", problem.cause, problem.fix));
 }
 
 // A verify that began after a table's last dead letter, and found or made the copy equal, shows

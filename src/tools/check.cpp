@@ -113,6 +113,8 @@ class Checker {
               findings_.warnings);
     }
     if (!source_.survey) return;
+    for (const TableProblem& problem : source_.survey->problems)
+      add_new({{problem.cause, problem.fix}}, findings_.problems);
     const bool loads = config_.source.snapshot != SnapshotMode::Never;
     for (const SurveyedTable& table : source_.survey->tables)
       add_new(table.read_obstacles, loads ? findings_.problems : findings_.warnings);

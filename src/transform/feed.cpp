@@ -68,8 +68,7 @@ void Feed::deliver_selected(Delivery delivery) {
       deliver_between(std::move(piece));
       return;
     }
-    setup_.session.require_lease();
-    sink_.write(std::move(piece));
+    write(std::move(piece));
   });
   if (loads) setup_.crash_point.pass(Step::DuringSnapshot, ++load_batches_sent_);
   if (streams) setup_.crash_point.pass(Step::AfterSend, ++stream_batches_sent_);
@@ -96,10 +95,42 @@ void Feed::deliver_refreshed(BatchId next, std::shared_ptr<const Batch> batch,
                     [this](Delivery piece) { deliver_between(std::move(piece)); });
 }
 
+// A schema event has no position, so that the changes' own are the same with it and without.
+void Feed::write(Delivery delivery) {
+  setup_.session.require_lease();
+  std::shared_ptr<Batch> announcements;
+  const Table* last = nullptr;
+  for (std::size_t i = 0; setup_.must_announce && i < delivery.events.size(); ++i) {
+    const Event change = delivery.events[i];
+    if (change.op > Op::Truncate || std::exchange(last, change.table) == change.table ||
+        !setup_.must_announce(*change.table))
+      continue;
+    if (!announcements) announcements = std::make_shared<Batch>();
+    announcements->enter({change.transaction->commit_lsn, change.transaction->xid,
+                          change.transaction->time, "", EventSource::Refresh});
+    announcements->add({.op = Op::Schema, .table = change.table, .seq = change.seq});
+    delivery.events.insert(delivery.events.begin() + static_cast<std::ptrdiff_t>(i++),
+                           announcements->events().back());
+  }
+  if (announcements) announcements->borrow(std::exchange(delivery.batch, announcements));
+  sink_.write(std::move(delivery));
+}
+
+void Feed::announce(const std::vector<SinkTable>& tables, BatchId next, Lsn at, Timestamp time) {
+  const auto batch = std::make_shared<Batch>();
+  batch->enter({.commit_lsn = at, .time = time, .source = EventSource::Refresh});
+  for (const SinkTable& table : tables) {
+    if (setup_.must_announce(*table.shape))
+      batch->add({.op = Op::Schema, .table = table.shape.get()});
+  }
+  if (batch->empty()) return;
+  deliver_between(
+      {.id = next - 1, .events = {batch->events().begin(), batch->events().end()}, .batch = batch});
+}
+
 // It repeats the id of the last whole batch, so its being durable confirms nothing.
 void Feed::deliver_between(Delivery delivery) {
-  setup_.session.require_lease();
-  sink_.write(std::move(delivery));
+  write(std::move(delivery));
   sink_.advance();
   setup_.session.receipts->still_working();
 }

@@ -25,6 +25,9 @@ class Feed {
     // Told of the stream's events just before the sink gets them.
     std::function<void(std::span<const Event>)> before_stream = [](std::span<const Event>) {};
     CrashPoint crash_point;
+    // Asked before the sink gets a row in that shape: whether a schema event must come first. Null
+    // for never.
+    std::function<bool(const Table&)> must_announce;
   };
 
   // Starts the sink.
@@ -35,6 +38,8 @@ class Feed {
   // The delivery's events are picked from its batch: the stream's, a load's, or a chunk's, whose
   // last event is its mark.
   void deliver(Delivery delivery);
+  // Between two transactions: schema events for the tables' present shapes, where they are due.
+  void announce(const std::vector<SinkTable>& tables, BatchId next, Lsn at, Timestamp time);
   // See Sink::advance().
   std::optional<Instant> advance(Instant now);
 
@@ -44,6 +49,7 @@ class Feed {
   void deliver_refreshed(BatchId next, std::shared_ptr<const Batch> batch,
                          std::span<const Event> events);
   void deliver_between(Delivery delivery);
+  void write(Delivery delivery);
   void wait_for_commits(const Batch& batch);
 
   Setup setup_;

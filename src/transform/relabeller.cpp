@@ -65,8 +65,9 @@ void add_later_names(const Table& now, Table& then) {
 
 }  // namespace
 
-Relabeller::Relabeller(const Survey& survey, const SinkConfig& sink, bool is_former_stream)
-    : survey_{survey}, is_former_stream_{is_former_stream} {
+Relabeller::Relabeller(const Survey& survey, const SinkConfig& sink, bool is_former_stream,
+                       std::map<TableId, Conformer::Rest> rests)
+    : survey_{survey}, is_former_stream_{is_former_stream}, rests_{std::move(rests)} {
   for (const SurveyedTable& table : survey.tables) {
     if (table.is_document()) continue;
     // Tables that are gone come last.
@@ -77,15 +78,23 @@ Relabeller::Relabeller(const Survey& survey, const SinkConfig& sink, bool is_for
   }
 }
 
-const Table* Relabeller::relabel(const Table& table) {
+const Relabeller::Label& Relabeller::relabel(const Table& table) {
   const auto [entry, is_new] = known_.try_emplace(&table);
-  if (is_new) entry->second = {table.shared_from_this(), work_out(table)};
-  return entry->second.second.get();
+  Label& label = entry->second.second;
+  if (!is_new) return label;
+  entry->second = {table.shared_from_this(), {work_out(table)}};
+  if (const auto rest = label.table ? rests_.find(label.table->id) : rests_.end();
+      rest != rests_.end())
+    label.conformer =
+        Conformer::between(*label.table, *survey_.tables[rest->first].shape, rest->second);
+  return label;
 }
 
 bool Relabeller::changes_any(const Batch& batch) {
-  return std::ranges::any_of(batch.tables(),
-                             [this](const auto& table) { return relabel(*table) != table.get(); });
+  return std::ranges::any_of(batch.tables(), [this](const auto& table) {
+    const Label& label = relabel(*table);
+    return label.table != table || label.conformer;
+  });
 }
 
 void Relabeller::forget_if_many() {

@@ -5,6 +5,7 @@
 
 #include "config/config.h"
 #include "sources/source.h"
+#include "transform/conformer.h"
 
 namespace tidemark {
 
@@ -12,11 +13,20 @@ namespace tidemark {
 // config, or a later one. This gives each the id, name and identities that one survey has for it.
 class Relabeller {
  public:
-  // The tables of a former stream may be another server's, whose ids mean nothing here.
-  Relabeller(const Survey& survey, const SinkConfig& sink, bool is_former_stream);
+  struct Label {
+    // The table itself if it needs no change, and null if the survey lacks it.
+    std::shared_ptr<const Table> table;
+    // For a mirror, if the table has had another shape since.
+    std::optional<Conformer> conformer;
+  };
 
-  // The table itself if it needs no change, and null if the survey lacks it. Valid until forget().
-  const Table* relabel(const Table& table);
+  // The tables of a former stream may be another server's, whose ids mean nothing here. `rests` is
+  // for each table of a mirror.
+  Relabeller(const Survey& survey, const SinkConfig& sink, bool is_former_stream,
+             std::map<TableId, Conformer::Rest> rests = {});
+
+  // Valid until forget_if_many().
+  const Label& relabel(const Table& table);
   [[nodiscard]] bool changes_any(const Batch& batch);
   // Bounds its memory. Call between batches.
   void forget_if_many();
@@ -26,15 +36,14 @@ class Relabeller {
 
   const Survey& survey_;
   bool is_former_stream_;
+  std::map<TableId, Conformer::Rest> rests_;
   std::map<Oid, TableId> by_relation_;
   std::map<TableName, TableId> by_name_;
   // Of renamed tables that the sink lists only by these. Changes that were made under them keep
   // them.
   std::set<std::pair<Oid, TableName>> former_names_;
   // Each original is kept alive, so that its address is not used again.
-  std::unordered_map<const Table*,
-                     std::pair<std::shared_ptr<const Table>, std::shared_ptr<const Table>>>
-      known_;
+  std::unordered_map<const Table*, std::pair<std::shared_ptr<const Table>, Label>> known_;
 };
 
 }  // namespace tidemark

@@ -125,6 +125,21 @@ void Rewriter::rewrite(Delivery delivery, BatchId id_of_piece,
   send_piece(delivery.id, delivery.ends_replay);
 }
 
+std::optional<Row> Rewriter::look_up(const Table& table, Row keyed) {
+  if (!shaper_.has_rules()) return source_.look_up(table, keyed);
+  const ShapePlan plan = shaper_.plan_for(shaper_.at_start(table.id));
+  if (plan.shaped == plan.source) return source_.look_up(table, keyed);
+  std::vector<Value> row(plan.source->columns.size());
+  const auto is_masked = [&](std::size_t i) { return plan.origins[i].mask.has_value(); };
+  if (plan.has_chosen_key || !is_same_shape(table, *plan.shaped) ||
+      std::ranges::any_of(table.key, is_masked))
+    throw RowRefused{"the sink does not know its rows by the source's key", "none is needed"};
+  for (const std::size_t i : table.key) row[plan.origins[i].column] = keyed[i];
+  const std::optional<Row> found = source_.look_up(*plan.source, row);
+  completed_ = {};
+  return found ? std::optional{Shaper::shape(*found, plan, completed_)} : std::nullopt;
+}
+
 std::optional<Row> Rewriter::complete(const Event& event, const std::vector<std::size_t>& holes) {
   if (holes.empty() || !shaper_.has_rules()) return source_.complete(event, holes);
   const auto original =

@@ -36,6 +36,7 @@ class Rewriter final : public SourceRows {
   void rewrite(Delivery delivery, BatchId id_of_piece, const std::function<void(Delivery)>& send);
   // For an event of the latest delivery.
   std::optional<Row> complete(const Event& event, const std::vector<std::size_t>& holes) override;
+  std::optional<Row> look_up(const Table& table, Row keyed) override;
 
  private:
   void reject(const Event& event, const UnusableChange& refusal);

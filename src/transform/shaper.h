@@ -23,6 +23,7 @@ class Shaper {
   std::shared_ptr<const Table> shape_of(const Table& table) { return plan_for(table).shaped; }
   [[nodiscard]] std::vector<std::shared_ptr<const Table>> shapes_at_start();
 
+  [[nodiscard]] const Table& at_start(TableId table) const { return *at_start_.at(table); }
   // Valid until the next call for the same table. Throws StopError.
   const ShapePlan& plan_for(const Table& table);
 

@@ -50,6 +50,21 @@ std::vector<SinkTable> unshaped_tables_for(const SinkConfig& sink, const Survey&
   return chosen;
 }
 
+void add_recorded_tables(const SinkConfig& sink, const SinkRecord& record, SinkContext& context) {
+  for (const auto& [name, copy] : record.tables) {
+    context.recorded_tables.insert(name);
+    if (!copy.was_renamed || std::ranges::count(context.tables, name, [](const SinkTable& t) {
+                               return t.shape->name;
+                             }) > 0)
+      continue;
+    const auto former = std::make_shared<Table>();
+    former->name = name;
+    const auto rename = sink.rename.find(name);
+    context.renamed_away.push_back(
+        {former, rename == sink.rename.end() ? std::nullopt : std::optional{rename->second}});
+  }
+}
+
 bool wants_plain_message(const SinkConfig& sink, std::string_view prefix) {
   const auto matches = [prefix](const NamePattern& pattern) { return pattern.matches(prefix); };
   return (sink.include_messages.empty() || std::ranges::any_of(sink.include_messages, matches)) &&
@@ -130,6 +145,9 @@ SinkContext context_for(const Config& config, const Survey& survey, const SinkCo
                       .memory_budget = config.memory_budget,
                       .require_primary_key = config.unsafe.require_primary_key,
                       .stop = stop};
+  context.definitions = [source = survey.shared_from_this(), stop](Definitions::Scope scope) {
+    return source->definitions(scope, stop);
+  };
   for (const SurveyedTable& table : survey.tables) {
     if (!table.is_document()) context.source_tables.insert(table.shape->name);
   }
@@ -140,6 +158,7 @@ SinkContext context_for(const Config& config, const Survey& survey, const SinkCo
       context.insert_only_tables.insert(source.id);
     const CopyRecord* const copy = state.find_copy(sink.name, source.name);
     if (copy == nullptr || copy->is_untouched()) context.new_tables.insert(source.id);
+    if (copy != nullptr && !copy->rebuild.empty()) context.rebuilds.insert(source.id);
     if (outbox != nullptr && outbox->holds(*table.shape)) {
       std::ignore = OutboxRouter{*outbox, {table.shape}};
     } else {
@@ -147,9 +166,7 @@ SinkContext context_for(const Config& config, const Survey& survey, const SinkCo
     }
   }
   for (const auto& [name, record] : state.sinks) {
-    if (name == sink.name) {
-      for (const auto& copy : record.tables) context.recorded_tables.insert(copy.first);
-    }
+    if (name == sink.name) add_recorded_tables(sink, record, context);
     if (record.lane.epoch && (name == sink.name || config.find_sink(name) == nullptr))
       context.earlier_incarnations[name] = record.lane.incarnation;
   }

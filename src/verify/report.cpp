@@ -48,7 +48,8 @@ std::string verdict_json(const TableVerdict& table) {
 }  // namespace
 
 bool VerifyReport::found_faults() const {
-  return std::ranges::any_of(tables, [](const TableVerdict& table) { return table.faults() > 0; });
+  return !unfollowed.empty() ||
+         std::ranges::any_of(tables, [](const TableVerdict& table) { return table.faults() > 0; });
 }
 
 bool VerifyReport::compared_anything() const {
@@ -59,6 +60,8 @@ bool VerifyReport::compared_anything() const {
 std::string VerifyReport::text() const {
   std::string all;
   for (const TableVerdict& table : tables) all += verdict_text(table);
+  for (const TableProblem& problem : unfollowed)
+    all += fmt::format("{}. Fix: {}\n", problem.cause, problem.fix);
   return all;
 }
 
@@ -67,9 +70,17 @@ std::string VerifyReport::json() const {
   write_iso_instant(when, time);
   std::vector<std::string> parts(tables.size());
   std::ranges::transform(tables, parts.begin(), verdict_json);
-  return fmt::format(R"({{"format":1,"time":"{}","equal":{},"tables":[{}]}})"
+  std::vector<std::string> problems;
+  problems.reserve(unfollowed.size());
+  for (const TableProblem& problem : unfollowed) {
+    problems.push_back(fmt::format(
+        R"({{"schema":{},"table":{},"cause":{},"fix":{}}})", json_string(problem.table.schema),
+        json_string(problem.table.table), json_string(problem.cause), json_string(problem.fix)));
+  }
+  return fmt::format(R"({{"format":1,"time":"{}","equal":{},"tables":[{}],"unfollowed":[{}]}})"
                      "\n",
-                     when.view(), compared_anything() && !found_faults(), join(parts, ","));
+                     when.view(), compared_anything() && !found_faults(), join(parts, ","),
+                     join(problems, ","));
 }
 
 }  // namespace tidemark

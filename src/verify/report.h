@@ -6,6 +6,7 @@
 
 #include "core/names.h"
 #include "core/time.h"
+#include "sources/source.h"
 
 namespace tidemark {
 
@@ -44,6 +45,8 @@ struct TableVerdict {
 struct VerifyReport {
   Timestamp time;
   std::vector<TableVerdict> tables;
+  // Of tables that the config asks for, and that no sink gets.
+  std::vector<TableProblem> unfollowed;
 
   [[nodiscard]] bool compared_anything() const;
   [[nodiscard]] bool found_faults() const;

@@ -64,7 +64,9 @@ void require_known_names(const Config& config, const Survey& survey, const Verif
   }
   for (const TablePattern& pattern : options.tables) {
     if (std::ranges::any_of(survey.tables,
-                            [&](const auto& table) { return table.shape->is_among({pattern}); }))
+                            [&](const auto& table) { return table.shape->is_among({pattern}); }) ||
+        std::ranges::any_of(survey.problems,
+                            [&](const auto& problem) { return pattern.matches(problem.table); }))
       continue;
     throw UsageError{fmt::format("{} matches none of the pipeline's tables", pattern.text()),
                      "correct --table"};
@@ -139,6 +141,11 @@ VerifyReport verify_copies(const Config& config, const VerifyOptions& options,
   const std::unique_ptr<SourceProbe> probe = source->probe(stop);
   const Comparison::SourceAccess with{config, survey, *probe, *items};
   VerifyReport report{wall_clock_now()};
+  std::ranges::copy_if(
+      survey->problems, std::back_inserter(report.unfollowed), [&](const TableProblem& problem) {
+        return !problem.is_followed &&
+               (options.tables.empty() || any_matches(options.tables, problem.table));
+      });
 
   for (const SinkConfig& sink : config.sinks) {
     if (!options.sinks.empty() && std::ranges::count(options.sinks, sink.name) == 0) continue;

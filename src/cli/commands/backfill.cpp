@@ -12,8 +12,10 @@ namespace tidemark {
 void backfill_command(PipelineFlags flags, const BackfillFlags& backfill) {
   const std::vector<std::string> sinks = take_sink_names(flags);
   if (sinks.size() > 1) throw UsageError{"--sink names several sinks", "name one, or none for all"};
+  using Kind = BackfillRequest::Kind;
+  const Kind work = backfill.rebuilds ? Kind::Rebuild : Kind::Read;
   const BackfillRequest request{
-      .kind = backfill.cancel ? BackfillRequest::Kind::Cancel : BackfillRequest::Kind::Read,
+      .kind = backfill.cancel ? Kind::Cancel : work,
       .table = read_table_name(backfill.table, {"", "TABLE", "backfill", backfill.table}),
       .sink = sinks.empty() ? "" : sinks.front(),
       .condition = backfill.condition,
@@ -26,7 +28,8 @@ void backfill_command(PipelineFlags flags, const BackfillFlags& backfill) {
     api::wait_for_backfill(pipeline, request, id, [&](const BackfillStatus& status) {
       if (status.ended) {
         log::show_status_line({});
-        log::info("backfilled {} rows of {}", status.figures.rows, request.table.text());
+        log::info("{} {} rows of {}", backfill.rebuilds ? "reindexed" : "backfilled",
+                  status.figures.rows, request.table.text());
       } else if (log::is_interactive()) {
         log::show_status_line(status.figures.text());
       } else if (Clock::now() >= next_line) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -23,6 +24,8 @@ struct BackfillFlags {
   std::uint64_t rate = 0;
   bool cancel = false;
   bool no_wait = false;
+  // Into a new index, as `reindex` does.
+  bool rebuilds = false;
 };
 
 struct VerifyFlags {
@@ -41,6 +44,10 @@ bool check_command(const PipelineFlags& flags);
 void status_command(const PipelineFlags& flags, bool json);
 // Whether the position became visible in time.
 bool wait_command(PipelineFlags flags, const WaitFlags& wait);
+bool wait_for_sinks(const std::filesystem::path& state_dir, const std::vector<std::string>& sinks,
+                    const WaitFlags& wait);
+// Whether something stands in the application's way.
+bool cutover_command(PipelineFlags flags, const std::string& timeout);
 void tail_command(PipelineFlags flags, bool shows_hidden);
 void feldera_sql_command(const PipelineFlags& flags);
 void import_command(const std::vector<std::string>& files, const std::optional<std::string>& sink);

@@ -9,8 +9,8 @@ namespace tidemark {
 namespace {
 
 constexpr const char* kMainFooter = R"(Exit codes:
-  0 done, 1 stopped and needs a person, 2 usage or config, 3 check, verify or redrive found something,
-75 gave up without progress, or wait timed out
+  0 done, 1 stopped and needs a person, 2 usage or config, 3 check, verify, redrive or cutover found
+  something, 75 gave up without progress, or wait timed out
 
 Examples:
   tidemark tail --source postgres://app@db/shop --table orders
@@ -41,6 +41,12 @@ constexpr const char* kImportExamples = R"(Examples:
 constexpr const char* kBackfillExamples = R"(Examples:
   tidemark backfill -c tidemark.toml orders --sink search
   tidemark backfill -c tidemark.toml orders --where 'placed > current_date' --rate 5000)";
+
+constexpr const char* kReindexExamples = R"(Examples:
+  tidemark reindex -c tidemark.toml orders --sink search --rate 5000)";
+
+constexpr const char* kCutoverExamples = R"(Examples:
+  tidemark cutover -c tidemark.toml --sink replica)";
 
 constexpr const char* kVerifyExamples = R"(Examples:
   tidemark verify -c tidemark.toml
@@ -75,6 +81,15 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const char* job,
   add("--log-format", flags.log_format, "FORMAT", "text (the default) or json");
   add("--log-level", flags.log_level, "LEVEL", "debug, info (the default), warning or error");
   return command;
+}
+
+void add_backfill_options(CLI::App& command, BackfillFlags& flags) {
+  command.add_option("TABLE", flags.table, "A table with a key, or a document")->required();
+  command.add_option("--rate", flags.rate, "At most this many rows a second")
+      ->check(CLI::Range(1, 1'000'000'000))
+      ->option_text("ROWS");
+  command.add_flag("--no-wait", flags.no_wait, "Return once it is queued");
+  command.add_flag("--cancel", flags.cancel, "End the table's " + command.get_name());
 }
 
 // Sets `chosen` if one of them is parsed.
@@ -133,7 +148,7 @@ ExitCode parse_and_run(int argc, char** argv) {
       ->option_text("now|LSN");
   run.add_option("--listen", flags.listen, "Serve the status page, metrics and API here")
       ->option_text("HOST:PORT");
-  const CLI::App& check = add_command(
+  CLI::App& check = add_command(
       app, "check",
       "Test the source and the sinks, change nothing, and print each problem with its fix",
       kCheckExamples, flags);
@@ -171,15 +186,25 @@ ExitCode parse_and_run(int argc, char** argv) {
   CLI::App& backfill = add_command(
       app, "backfill", "Have the running pipeline read a table again; --sink may name one sink",
       kBackfillExamples, flags);
-  backfill.add_option("TABLE", backfill_flags.table, "A table with a key, or a document")
-      ->required();
   backfill.add_option("--where", backfill_flags.condition, "Only rows that meet this condition")
       ->option_text("SQL");
-  backfill.add_option("--rate", backfill_flags.rate, "At most this many rows a second")
-      ->check(CLI::Range(1, 1'000'000'000))
-      ->option_text("ROWS");
-  backfill.add_flag("--no-wait", backfill_flags.no_wait, "Return once it is queued");
-  backfill.add_flag("--cancel", backfill_flags.cancel, "End the table's backfill");
+  add_backfill_options(backfill, backfill_flags);
+  CLI::App& reindex = add_command(
+      app, "reindex", "Fill a new search index beside a table's own, and then move an alias to it",
+      kReindexExamples, flags);
+  add_backfill_options(reindex, backfill_flags);
+
+  std::string cutover_timeout = "1m";
+  CLI::App& cutover =
+      add_command(app, "cutover",
+                  "Prepare the PostgreSQL sink that --sink names for the application to move to",
+                  kCutoverExamples, flags);
+  cutover.add_option("--timeout", cutover_timeout, "For the sink to catch up (default: 1m)")
+      ->option_text("DURATION");
+  for (CLI::App* const command : {&run, &check, &cutover}) {
+    command->add_flag("--create-tables", flags.create_tables,
+                      "Give each PostgreSQL sink the source's whole schema");
+  }
 
   VerifyFlags verify_flags;
   CLI::App& verify = add_command(
@@ -222,8 +247,11 @@ ExitCode parse_and_run(int argc, char** argv) {
     tail_command(flags, shows_hidden);
   } else if (feldera_sql.parsed()) {
     feldera_sql_command(flags);
-  } else if (backfill.parsed()) {
+  } else if (backfill.parsed() || reindex.parsed()) {
+    backfill_flags.rebuilds = reindex.parsed();
     backfill_command(flags, backfill_flags);
+  } else if (cutover.parsed()) {
+    found_something = cutover_command(flags, cutover_timeout);
   } else if (verify.parsed()) {
     found_something = verify_command(flags, verify_flags);
   } else if (verb) {

@@ -28,7 +28,7 @@ bool verify_command(PipelineFlags flags, VerifyFlags verify) try {
   if (verify.repair) options.repair = [&repairs](Repair& repair) { repairs.carry_out(repair); };
   const VerifyReport report = verify_copies(config, options, stop);
   print_all(verify.json ? report.json() : report.text());
-  if (!report.compared_anything()) {
+  if (!report.compared_anything() && !report.found_faults()) {
     throw StopError{"nothing could be compared",
                     "choose a sink that holds rows, once its loads are done"};
   }

@@ -13,7 +13,13 @@
 
 namespace tidemark {
 
-bool wait_command(PipelineFlags flags, const WaitFlags& wait) try {
+bool wait_command(PipelineFlags flags, const WaitFlags& wait) {
+  const std::vector<std::string> sinks = take_sink_names(flags);
+  return wait_for_sinks(read_state_dir(configure_logs(flags)), sinks, wait);
+}
+
+bool wait_for_sinks(const std::filesystem::path& state_dir, const std::vector<std::string>& sinks,
+                    const WaitFlags& wait) try {
   if (wait.lsn != "now" && !Lsn::parse(wait.lsn))
     throw UsageError{"--lsn is not a position", "write now, or an LSN such as 0/16B3E08"};
   const std::optional<Duration> timeout = parse_duration(wait.timeout);
@@ -21,8 +27,8 @@ bool wait_command(PipelineFlags flags, const WaitFlags& wait) try {
     throw UsageError{"--timeout is not a duration", "write one with its unit, such as 500ms or 5s"};
   const Instant deadline = Clock::now() + *timeout;
   std::string path = "/v1/wait?lsn=" + wait.lsn;
-  for (const std::string& sink : take_sink_names(flags)) path += "&sink=" + percent_encode(sink);
-  api::Client pipeline{read_state_dir(configure_logs(flags)), stop_on_signals()};
+  for (const std::string& sink : sinks) path += "&sink=" + percent_encode(sink);
+  api::Client pipeline{state_dir, stop_on_signals()};
 
   // The pipeline may be restarting, and one request may not wait for as long as we do.
   std::string reason;

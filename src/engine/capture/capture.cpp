@@ -168,6 +168,10 @@ Runner::Turn Capture::connect(Instant now) {
        .crash_point = parts_.crash_point,
        .wakeup = &parts_.capture,
        .stop = cancel_.get_token()});
+  // The lanes may have been done only under the stage before.
+  report([this](Standing& standing) {
+    if (orders_.must_be_complete) orders_.finishes = standing.is_finishing = false;
+  });
   parts_.board.set_capturing(true);
   parts_.monitor.start_streaming(stage->survey->id.started_at);
   return {now};

@@ -26,7 +26,7 @@ CopyQueue::CopyQueue(Setup setup)
     if (table.gone_at && !is_outbox(table.shape->id)) skip_what_was_loaded(*table.shape);
   }
   look_for_jobs();
-  needs_reopening_ = false;
+  needs_reopening_ = has_other_rebuilds_;
   if (loads_.empty()) setup_.start = {};
 }
 
@@ -45,10 +45,14 @@ void CopyQueue::look_for_jobs() {
     for (const auto& [name, id] : ids_) {
       const CopyRecord* const record =
           state.epoch == setup_.stage.epoch ? state.find_copy(setup_.sink.name, name) : nullptr;
-      if (record != nullptr) follow(id, *record);
+      if (record == nullptr) continue;
+      follow(id, *record);
+      const auto started = setup_.rebuilds.find(id);
+      has_other_rebuilds_ |=
+          record->rebuild != (started == setup_.rebuilds.end() ? "" : started->second);
     }
   });
-  needs_reopening_ = needs_reopening_ || loads_.size() > loads;
+  needs_reopening_ = needs_reopening_ || has_other_rebuilds_ || loads_.size() > loads;
   if (!stream_copy_) return;
   const auto running = queue_.find(stream_copy_->table());
   if (running == queue_.end() || running->second.id != stream_copy_->job().id) end_stream_copy();
@@ -218,9 +222,13 @@ void CopyQueue::give_up_or_rethrow(const StopError& error) {
   log::warning("the backfill of {} has failed: {}", survey_.tables[table].shape->name.text(),
                error.what());
   setup_.parts.monitor.note_job_failure(job.id, std::string{error.cause()});
-  edit(table, job.id, [](CopyRecord& record, CopyJob&) { record.state = CopyRecord::Following{}; });
+  edit(table, job.id, [](CopyRecord& record, CopyJob&) {
+    record.state = CopyRecord::Following{};
+    record.rebuild.clear();
+  });
   save();
   end_stream_copy();
+  look_for_jobs();
 }
 
 BatchId CopyQueue::send(std::unique_ptr<Batch> batch) {
@@ -278,6 +286,21 @@ void CopyQueue::report(Instant now) {
     next_log_ = now + 10s;
   }
   setup_.parts.monitor.with_sink(setup_.sink.name, [&](SinkFigures& sink) { sink.job = figures; });
+}
+
+void CopyQueue::finish_rebuilds() {
+  if (setup_.rebuilds.empty()) return;
+  // One may have been cancelled a moment ago.
+  look_for_jobs();
+  if (needs_reopening_ || is_busy()) return;
+  for (const auto& [table, id] : std::exchange(setup_.rebuilds, {})) {
+    setup_.sink.sink->finish_rebuild(table);
+    setup_.parts.state.edit_copy({setup_.sink.name, survey_.tables[table].shape->name},
+                                 setup_.stage.epoch, [&finished = id](CopyRecord& record) {
+                                   if (record.rebuild == finished) record.rebuild.clear();
+                                 });
+    save();
+  }
 }
 
 void CopyQueue::still_working() {

@@ -18,6 +18,8 @@ class CopyQueue final : private CopyOutlet {
     std::function<BatchId(std::unique_ptr<Batch>)> send;
     std::function<BatchId()> last_durable;
     const SinkStatus& status;
+    // Those that the sink was started with.
+    std::map<TableId, std::string> rebuilds;
     // Its other tables can be streamed while a snapshot is held up.
     bool may_stream_first = false;
     StageBoard::SharedStart start;
@@ -55,6 +57,13 @@ class CopyQueue final : private CopyOutlet {
   // No job begins or goes on after this.
   void wind_down();
 
+  // While it is not busy.
+  void finish_rebuilds();
+
+  [[nodiscard]] bool is_outbox(TableId table) const;
+  [[nodiscard]] bool has_job(TableId table) const {
+    return loads_.contains(table) || queue_.contains(table);
+  }
   [[nodiscard]] bool is_busy() const { return !loads_.empty() || !queue_.empty(); }
   [[nodiscard]] bool has_loads() const { return !loads_.empty(); }
   [[nodiscard]] bool is_loading() const { return snapshot_ && snapshot_->has_begun(); }
@@ -73,7 +82,6 @@ class CopyQueue final : private CopyOutlet {
             const std::function<void(CopyRecord&, CopyJob&)>& change) override;
   void save() override { setup_.parts.state.save(); }
 
-  [[nodiscard]] bool is_outbox(TableId table) const;
   void skip_what_was_loaded(const Table& gone);
   void follow(TableId table, const CopyRecord& record);
   [[nodiscard]] bool may_take_snapshot(const Place& place);
@@ -99,6 +107,7 @@ class CopyQueue final : private CopyOutlet {
   std::unique_ptr<SnapshotCopy> snapshot_;
   std::unique_ptr<StreamCopy> stream_copy_;
   bool has_seen_survey_end_ = false;
+  bool has_other_rebuilds_ = false;
   bool needs_reopening_ = false;
   bool is_winding_down_ = false;
   Instant next_report_;

@@ -39,12 +39,23 @@ Intake::Taken Intake::take(Lsn limit) {
   return {joined->empty() ? nullptr : joined, is_whole ? Taken::Why::More : Taken::Why::Dry};
 }
 
+void Intake::add_change(Event change, const Relabeller::Label& label, Batch& joined) {
+  if (!label.table) {
+    unknown_tables_.insert(change.table->name);
+    return;
+  }
+  change.table = label.table.get();
+  has_conformed_ = has_conformed_ || label.conformer;
+  if (const auto kept = label.conformer ? label.conformer->conform(change, joined) : change)
+    joined.add_borrowed(*kept);
+}
+
 bool Intake::add(const JournalEntry& entry, Position limit, Batch& joined) {
   joined.borrow(entry.batch);
   const Position passed = cursor_.after;
   const Table* original = nullptr;
-  const Table* relabelled = nullptr;
-  for (Event event : entry.batch->events()) {
+  const Relabeller::Label* label = nullptr;
+  for (const Event& event : entry.batch->events()) {
     const Position place = place_of(event);
     if (place > limit) {
       cursor_.after = std::max(cursor_.after, limit);
@@ -52,16 +63,13 @@ bool Intake::add(const JournalEntry& entry, Position limit, Batch& joined) {
     }
     if (event.op == Op::Commit) cursor_ = std::max(cursor_, Cursor::at(event.commit_end()));
     if (place <= passed) continue;
-    if (event.table != nullptr) {
-      if (std::exchange(original, event.table) != event.table)
-        relabelled = relabeller_.relabel(*original);
-      if (relabelled == nullptr) {
-        unknown_tables_.insert(original->name);
-        continue;
-      }
-      event.table = relabelled;
+    if (event.table == nullptr) {
+      joined.add_borrowed(event);
+      continue;
     }
-    joined.add_borrowed(event);
+    if (std::exchange(original, event.table) != event.table)
+      label = &relabeller_.relabel(*original);
+    add_change(event, *label, joined);
   }
   cursor_ = std::max(cursor_, entry.through);
   return true;

@@ -37,16 +37,20 @@ class Intake {
   [[nodiscard]] bool is_near_end() const { return reader_.is_near_end(); }
   // Those that it has passed over since this was last asked, because the survey lacks them.
   std::set<TableName> take_unknown_tables() { return std::exchange(unknown_tables_, {}); }
+  // Whether it has met a mirror's table in another shape since this was last asked.
+  bool take_has_conformed() { return std::exchange(has_conformed_, false); }
 
  private:
   // False if it reached the limit.
   bool add(const JournalEntry& entry, Position limit, Batch& joined);
+  void add_change(Event change, const Relabeller::Label& label, Batch& joined);
 
   Journal::Reader reader_;
   Relabeller relabeller_;
   BatchLimits limits_;
   Cursor cursor_;
   std::set<TableName> unknown_tables_;
+  bool has_conformed_ = false;
 };
 
 }  // namespace tidemark

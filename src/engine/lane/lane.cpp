@@ -138,11 +138,17 @@ Runner::Turn Lane::step(Instant now) {
     return {now + 1h};
   try {
     return {work(now)};
+  } catch (const StopError&) {
+    // A newer survey's changes may not fit what the sink was opened for.
+    const bool is_outdated =
+        opened_ && !is_stopping_ && has_other_tables(*opened_->stage, *parts_.board.stage(), name_);
+    close();
+    if (!is_outdated) handle_failure();
   } catch (...) {
     close();
     handle_failure();
-    return {now};
   }
+  return {now};
 }
 
 Instant Lane::work(Instant now) {
@@ -294,11 +300,19 @@ void Lane::open() {
   };
   SinkContext context = stage_->trial ? context_in(*stage_->trial) : parts_.state.read(context_in);
   context.notes = sink_notes(parts_.items, sink);
+  // The survey that the sink is opened under may be outdated by tables that it does not get.
+  context.definitions = [this, opened = stage_, stop](Definitions::Scope scope) {
+    const std::shared_ptr<const Stage> latest = parts_.board.stage();
+    if (has_other_tables(*opened, *latest, name_)) throw Cancelled{};
+    return latest->survey->definitions(scope, stop);
+  };
+
   if (auto* const cleaner = dynamic_cast<OutboxCleaner*>(sink.sink.get()))
     cleaner->attach(stage_->survey, parts_.board);
   // Opening may fence another writer.
   parts_.items.require_lease();
   opened_ = std::make_unique<OpenedSink>(stage_, sink);
+  opened_->renamed_away = context.renamed_away;
   opened_->status = sink.sink->open(context);
   note_opening(std::nullopt);
 }
@@ -353,6 +367,7 @@ std::optional<LaneRecord> Lane::plan() {
         });
       });
   if (!is_current) return std::nullopt;
+  for (const auto& [job, why] : news.failed_jobs) parts_.monitor.note_job_failure(job, why);
   parts_.state.save();
   if (name_ == OutboxCleaner::kName) news = {};
   for (const std::string& warning : news.warnings) log::warning("{}", warning);
@@ -384,6 +399,10 @@ void Lane::start() {
                                                      *planned, from, snapshot_patience_, retry_,
                                                      wakeup_, cancel_.get_token()});
   has_started_ = true;
+  for (const SinkTable& former : opened_->renamed_away) {
+    parts_.state.edit_copy({name_, former.shape->name}, stage_->epoch,
+                           [](CopyRecord& copy) { copy.was_renamed = false; });
+  }
   if (planned->stream_break != LaneRecord::Break::Replay) return;
   parts_.state.edit_lane(name_, [](LaneRecord& lane) {
     if (lane.stream_break == LaneRecord::Break::Replay) lane.stream_break = LaneRecord::Break::None;

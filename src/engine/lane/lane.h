@@ -64,6 +64,7 @@ class Lane {
     std::shared_ptr<const Stage> stage;
     const SinkConfig& sink;
     SinkStatus status;
+    std::vector<SinkTable> renamed_away;
 
     OpenedSink(std::shared_ptr<const Stage> from, const SinkConfig& config)
         : stage{std::move(from)}, sink{config} {}

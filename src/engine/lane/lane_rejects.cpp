@@ -33,6 +33,12 @@ bool LaneRejects::sets_aside(const Event& event) const {
          (!setup_.skipped_rows.empty() && setup_.skipped_rows.contains(row_id_of(event)));
 }
 
+bool LaneRejects::is_superseded(const Event& event) const {
+  return event.table != nullptr && event.transaction->is_source_transaction() &&
+         event.transaction->commit_lsn < setup_.superseded_below &&
+         setup_.rereads.contains(event.table->id);
+}
+
 void LaneRejects::reject(const Event& event, const RowRefused& refusal) {
   const SinkConfig& sink = setup_.sink;
   bool must_go_on = false;
@@ -45,6 +51,7 @@ void LaneRejects::reject(const Event& event, const RowRefused& refusal) {
       return;
     }
   }
+  if (is_superseded(event)) return;
   if (!must_go_on && !sets_aside(event)) throw RowParksLane{refusal, row_id_of(event)};
   if (!letters_.add(event, refusal.cause())) return;
   std::uint64_t count = 0;

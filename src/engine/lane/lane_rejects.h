@@ -36,6 +36,9 @@ class LaneRejects final : public Rejects {
     // For a log that goes on without a change that it cannot use. Null if it must not. False if the
     // table is gone, and the change then becomes a dead letter.
     std::function<bool(const TableName&)> read_table_again;
+    // See SinkSession. Their jobs read the rows of every change below that.
+    std::set<TableId> rereads;
+    Lsn superseded_below;
   };
 
   explicit LaneRejects(Setup setup) : setup_{std::move(setup)}, letters_{setup_.sink} {}
@@ -46,6 +49,7 @@ class LaneRejects final : public Rejects {
     return setup_.sink.sets_rows_aside || !setup_.skipped_rows.empty();
   }
   [[nodiscard]] bool sets_aside(const Event& event) const override;
+  [[nodiscard]] bool is_superseded(const Event& event) const override;
   void sync() override { letters_.sync(); }
 
  private:

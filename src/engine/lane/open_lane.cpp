@@ -17,14 +17,18 @@ OpenLane::OpenLane(Setup setup)
       parts_{setup_.parts},
       stage_{*setup_.stage},
       can_{setup_.sink.sink->capabilities()},
-      intake_{stage_.journal, Relabeller{*stage_.survey, setup_.sink, stage_.epoch == Epoch{}},
+      mending_{find_mending()},
+      announcer_{parts_.state, stage_, setup_.sink.name},
+      intake_{stage_.journal,
+              Relabeller{*stage_.survey, setup_.sink, stage_.epoch == Epoch{}, mending_.rests},
               stage_.config->batch, setup_.start, *setup_.wakeup},
       rejects_{{parts_.monitor, setup_.sink, setup_.record.skipped_rows,
                 stage_.config->source.on_gap == OnGap::Reload
                     ? std::function{[this](const TableName& table) {
                         return copies_.read_table_again(table);
                       }}
-                    : nullptr}},
+                    : nullptr,
+                mending_.rereads, stage_.survey->end}},
       receipts_{{parts_, setup_.sink.name, stage_.ledger, setup_.start, stage_.config->unsafe.ack,
                  stage_.config->memory_budget / 2, setup_.wakeup, setup_.retry,
                  [this] { rejects_.sync(); },
@@ -55,6 +59,27 @@ OpenLane::~OpenLane() {
   parts_.monitor.with_sink(setup_.sink.name, [](SinkFigures& sink) { sink.job.reset(); });
 }
 
+OpenLane::Mending OpenLane::find_mending() const {
+  using Rest = Conformer::Rest;
+  Mending mending;
+  parts_.state.read([&](const State& state) {
+    for (const SurveyedTable& table : stage_.survey->tables) {
+      const TableId id = table.shape->id;
+      const CopyRecord* const copy = state.find_copy(setup_.sink.name, table.shape->name);
+      if (!can_.mirrors_tables || copy == nullptr || !gets_table(setup_.sink, table)) continue;
+      if (!copy->rebuild.empty()) mending.rebuilds[id] = copy->rebuild;
+      const CopyJob* const job = copy->job();
+      const bool is_reread = job != nullptr && job->required && job->is_whole() &&
+                             job->step == CopyJob::Step::Start && job->point == Lsn{} &&
+                             sends_every_operation(setup_.sink.shape, *table.shape);
+      if (is_reread) mending.rereads.insert(id);
+      mending.rests[id] = copy->drift.empty() ? Rest::IsNull : Rest::IsLeftAsItIs;
+      if (is_reread) mending.rests[id] = Rest::IsReadAgain;
+    }
+  });
+  return mending;
+}
+
 Feed::Setup OpenLane::feed_setup() {
   const Config& config = *stage_.config;
   Route route = route_for(config, *stage_.survey, setup_.sink);
@@ -69,9 +94,17 @@ Feed::Setup OpenLane::feed_setup() {
                       .rejects = &rejects_,
                       .require_lease = [&items = parts_.items] { items.require_lease(); },
                       .backoff = config.retry,
+                      .rereads = mending_.rereads,
+                      .is_being_read =
+                          [this](TableId table) { return has_started_ && copies_.has_job(table); },
+                      .rebuilds = mending_.rebuilds,
                       .stop = setup_.stop},
           .before_stream = std::bind_front(&OpenLane::before_stream, this),
-          .crash_point = parts_.crash_point};
+          .crash_point = parts_.crash_point,
+          .must_announce = setup_.sink.schema_events ? std::function{[this](const Table& shape) {
+            return announcer_.must_announce(shape, last_sent_);
+          }}
+                                                     : nullptr};
 }
 
 // A sink whose readers see whole transactions, or whose constraints need every table, must not be
@@ -91,6 +124,7 @@ CopyQueue::Setup OpenLane::copies_setup() {
               },
           .last_durable = [this] { return receipts_.last_durable(); },
           .status = setup_.status,
+          .rebuilds = mending_.rebuilds,
           .may_stream_first = !can_.hides_replays && !needs_order,
           .start = parts_.board.take_start(setup_.sink.name),
           .snapshot_patience = setup_.snapshot_patience,
@@ -112,8 +146,35 @@ Instant OpenLane::step(Instant now) {
   show_if_awaited(has_worked, now);
   Instant again = std::min(feed_.advance(now).value_or(Instant::max()), now + 1s);
   again = std::min(again, copies_.record_durable(now));
+  has_worked = settle() || has_worked;
+  announcer_.note_durable(receipts_.last_durable());
   publish();
   return has_worked || (copies_.needs_reopening() && !winds_down_at_) ? now : again;
+}
+
+// What waits until the lane has come to the survey's own time, with every copy whole.
+bool OpenLane::settle() {
+  const Lsn present = std::min(stage_.survey->end, stage_.until.value_or(Lsn::never()));
+  is_settled_ = stage_.epoch == Epoch{};
+  if (is_settled_ || copies_.is_busy() || winds_down_at_ || is_replaying_ ||
+      place().is_in_transaction || intake_.cursor().after < Cursor::at(present).after)
+    return false;
+  if (setup_.sink.schema_events && !has_announced_ && receipts_.has_room()) {
+    require_latest_tables();
+    has_announced_ = true;
+    std::vector<SinkTable> tables = tables_for(setup_.sink, *stage_.survey);
+    std::erase_if(tables, [this](const SinkTable& table) {
+      return stage_.survey->tables[table.shape->id].gone_at || copies_.is_outbox(table.shape->id);
+    });
+    // The empty delivery that follows them says when they are durable.
+    feed_.announce(tables, ++last_sent_, intake_.cursor().boundary, parts_.runner.wall_clock());
+    deliver(std::make_shared<Batch>(), true);
+    return true;
+  }
+  if (!receipts_.is_all_durable()) return false;
+  copies_.finish_rebuilds();
+  is_settled_ = setup_.sink.sink->settle();
+  return false;
 }
 
 // A transaction or a replay that has begun is finished, so that a restart repeats no part of it. A
@@ -143,7 +204,7 @@ bool OpenLane::has_ended() const {
 }
 
 bool OpenLane::is_done() const {
-  return stage_.until && !winds_down_at_ && !copies_.is_busy() &&
+  return stage_.until && !winds_down_at_ && !copies_.is_busy() && is_settled_ &&
          has_reached(ending().value_or(Lsn{}));
 }
 
@@ -172,6 +233,7 @@ bool OpenLane::stream() {
     limit = std::min(limit, std::max(*replay_end_, intake_.cursor().next_break()));
   const Cursor before = intake_.cursor();
   Intake::Taken taken = intake_.take(limit);
+  if (intake_.take_has_conformed()) require_latest_tables();
   for (const TableName& table : intake_.take_unknown_tables()) pass_over(table);
   is_dry_ = taken.why != Intake::Taken::Why::More;
   wants_more_ = intake_.cursor().after < Cursor::at(limit).after;
@@ -186,9 +248,13 @@ bool OpenLane::stream() {
   return true;
 }
 
-void OpenLane::pass_over(const TableName& table) const {
-  // Capture may have found it since the sink was opened.
+// Capture may have found a table, or a new shape of one, since the sink was opened.
+void OpenLane::require_latest_tables() const {
   if (has_other_tables(stage_, *parts_.board.stage(), setup_.sink.name)) throw Cancelled{};
+}
+
+void OpenLane::pass_over(const TableName& table) const {
+  require_latest_tables();
   const bool had_it = parts_.state.read(
       [&](const State& state) { return state.find_copy(setup_.sink.name, table) != nullptr; });
   if (had_it && !can_.mirrors_tables) {

@@ -5,6 +5,7 @@
 #include "engine/lane/intake.h"
 #include "engine/lane/lane_receipts.h"
 #include "engine/lane/lane_rejects.h"
+#include "engine/lane/shape_announcer.h"
 #include "transform/feed.h"
 
 namespace tidemark {
@@ -66,6 +67,14 @@ class OpenLane {
     friend bool operator==(const Published&, const Published&) = default;
   };
 
+  // What a mirror's record says as its sink starts. See SinkSession.
+  struct Mending {
+    std::set<TableId> rereads;
+    std::map<TableId, std::string> rebuilds;
+    std::map<TableId, Conformer::Rest> rests;
+  };
+
+  [[nodiscard]] Mending find_mending() const;
   [[nodiscard]] Feed::Setup feed_setup();
   [[nodiscard]] CopyQueue::Setup copies_setup();
   [[nodiscard]] CopyQueue::Place place() const;
@@ -73,7 +82,10 @@ class OpenLane {
   [[nodiscard]] bool has_reached(Lsn ending) const;
   bool stream();
   void require_backlog();
+  void require_latest_tables() const;
   void pass_over(const TableName& table) const;
+  // True if it has sent anything.
+  bool settle();
   void deliver(std::shared_ptr<const Batch> batch, bool is_load, bool ends_replay = false);
   void before_stream(std::span<const Event> events);
   Lsn replay_end();
@@ -85,6 +97,8 @@ class OpenLane {
   const Stage& stage_;
   SinkCapabilities can_;
   bool has_started_ = false;
+  Mending mending_;
+  ShapeAnnouncer announcer_;
   Intake intake_;
   LaneRejects rejects_;
   LaneReceipts receipts_;
@@ -98,6 +112,8 @@ class OpenLane {
   std::optional<Published> published_;
   bool has_streamed_ = false;
   bool is_dry_ = false;
+  bool has_announced_ = false;
+  bool is_settled_ = false;
   bool is_stale_ = false;
   bool wants_more_ = false;
   std::optional<Lsn> winds_down_at_;

@@ -28,12 +28,15 @@ bool has_other_settings(const Stage& before, const Stage& now, const std::string
 
 bool has_other_tables(const Stage& before, const Stage& now, const std::string& lane) {
   if (before.survey == now.survey) return false;
+  const SinkConfig* const sink = now.find_lane(lane);
+  const bool has_partitions = sink != nullptr && sink->sink->capabilities().follows_ddl;
   return before.survey->id.name() != now.survey->id.name() ||
          !std::ranges::equal(tables_in_view(before, lane), tables_in_view(now, lane),
-                             [](const SurveyedTable* a, const SurveyedTable* b) {
+                             [&](const SurveyedTable* a, const SurveyedTable* b) {
                                return is_same_shape(*a->shape, *b->shape) &&
                                       a->query_digest == b->query_digest &&
                                       a->gone_at == b->gone_at &&
+                                      (!has_partitions || a->partitions == b->partitions) &&
                                       a->read_obstacles.size() == b->read_obstacles.size();
                              });
 }

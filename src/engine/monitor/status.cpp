@@ -36,6 +36,7 @@ std::optional<JobFigures> Status::foremost_job() const {
 }
 
 void Status::add_state(const State& state) {
+  table_problems = state.table_problems;
   for (const auto& [name, record] : state.sinks) {
     const SinkConfig* const sink = config->find_sink(name);
     const LaneRecord& lane = record.lane;

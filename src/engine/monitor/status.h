@@ -158,6 +158,7 @@ struct Status {
   std::map<TableName, TableFigures> tables;
   std::map<CopyName, CopyFigures> copies;
   std::map<CopyName, Verdict> verdicts;
+  std::vector<TableProblem> table_problems;
 
   // The least of one of the sinks' positions.
   [[nodiscard]] Lsn everywhere(Lsn SinkFigures::* position) const {

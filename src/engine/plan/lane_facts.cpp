@@ -2,6 +2,7 @@
 #include "core/text.h"
 #include "engine/lane/outbox_cleaner.h"
 #include "engine/plan/lane_plan.h"
+#include "transform/shape_digest.h"
 #include "transform/sink_view.h"
 
 namespace tidemark {
@@ -68,6 +69,11 @@ LaneFacts lane_facts(const Config& config, const Survey& survey, const SinkConfi
          identity_of(sink, table, there == facts.status.tables.end() ? "" : there->second.variant),
          gets_by_key(config, sink, table), sends_every_operation(sink.shape, shape),
          is_cleaner || (outbox != nullptr && outbox->holds(shape))});
+    LaneFacts::Copy& copy = facts.copies.back();
+    if (there != facts.status.tables.end() && !there->second.former_variant.empty())
+      copy.former_identity = identity_of(sink, table, there->second.former_variant);
+    if (sink.schema_events && !copy.is_outbox)
+      copy.shape_digest = shape_digest(*plan_shape(sink.shape, shape, shape).shaped);
   }
   for (const auto& [name, other] : state.sinks) {
     // All webhooks have one incarnation, so only a sink that has left can be this one.

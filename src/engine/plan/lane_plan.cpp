@@ -82,6 +82,7 @@ class LanePlanner {
     for (const LaneFacts::Copy& copy : facts_.copies) {
       followed.insert(copy.name);
       plan_copy(copy);
+      plan_rebuild(copy, record_.tables.at(copy.name));
     }
     leave_out_others(followed, record_);
     // Rows that others wrote, or that the source has since lost, could not be had again.
@@ -171,12 +172,20 @@ class LanePlanner {
   void plan_copy(const LaneFacts::Copy& copy) {
     const auto [found, is_first] = record_.tables.try_emplace(copy.name);
     CopyRecord& entry = found->second;
+    if (copy.former_identity && copy.former_identity->variant == entry.identity.variant) {
+      entry.identity.rename = copy.identity.rename;
+      entry.identity.variant = copy.identity.variant;
+      entry.identity.place = copy.identity.place;
+    }
     const bool was_due = entry.is_untouched() && facts_.snapshot != SnapshotMode::Never;
     const bool is_recorded = !is_first && !entry.is_untouched();
     Need need = is_recorded ? carry_on(copy, entry) : Need{.is_due = was_due, .may_stay = false};
     if (!is_recorded) entry = {};
     entry.identity = copy.identity;
     entry.new_drift.reset();
+    entry.was_renamed = false;
+    if (entry.announced_shape.empty() || copy.shape_digest.empty())
+      entry.announced_shape = copy.shape_digest;
 
     if (CopyJob* const job = entry.job(); job != nullptr && job->is_load()) {
       if (job->point == Lsn{}) refuse_to_empty_if_shared(copy);
@@ -189,11 +198,37 @@ class LanePlanner {
                   (facts_.snapshot == SnapshotMode::WithNewSlot && has_new_stream);
     if (!need.is_due || !(facts_.may_copy || was_due)) return;
     const bool is_added = is_first && !has_new_stream && facts_.pipeline_has_copied;
-    entry.state = choose_job(copy, need, is_recorded || holds_unrecorded_rows_, is_added);
+    entry.state = choose_job(
+        copy, need, is_recorded || holds_unrecorded_rows_ || copy.former_identity, is_added);
     // A log is owed nothing from before it was given the table.
     if (is_first && !has_new_stream && !mirrors() && entry.job()->is_load() &&
         entry.job()->removal == Removal::None && !had_under_another_name(copy))
       entry.skip_below = facts_.source_end;
+  }
+
+  // A new place is full only once a job that began after it was made has ended.
+  void plan_rebuild(const LaneFacts::Copy& copy, CopyRecord& entry) {
+    const TableStatus held = there(copy);
+    const bool is_needed = held.needs_rebuild && facts_.on_drift != OnDrift::Warn;
+    if (is_needed && (entry.rebuild.empty() || entry.rebuild == held.rebuild))
+      entry.rebuild = facts_.fresh_id;
+    if (entry.rebuild.empty()) return;
+    CopyJob* const job = entry.job();
+    if (!held.rebuild_obstacle.empty()) {
+      news_.warnings.push_back(fmt::format("sink {}: {} cannot be rebuilt: {}", facts_.name,
+                                           copy.name.text(), held.rebuild_obstacle));
+      news_.failed_jobs[std::exchange(entry.rebuild, {})] = held.rebuild_obstacle;
+      if (job != nullptr && !job->must_finish()) entry.state = CopyRecord::Following{};
+    } else if (entry.rebuild != held.rebuild) {
+      if (!copy.is_by_key || (job != nullptr && job->is_load())) {
+        entry.state =
+            required_job(CopyJob::Placement::Snapshot, Removal::Truncate, facts_.fresh_id);
+      } else if (is_needed || (job != nullptr && job->must_finish())) {
+        backfill(entry, Removal::None);
+      } else {
+        entry.state = CopyJob{.id = entry.rebuild, .rate = job != nullptr ? job->rate : 0};
+      }
+    }
   }
 
   [[nodiscard]] bool had_under_another_name(const LaneFacts::Copy& copy) const {
@@ -294,6 +329,8 @@ class LanePlanner {
   // The stream leads on from the sink's rows, unless they have drifted.
   void follow_on(const LaneFacts::Copy& copy, CopyRecord& entry) {
     std::optional<Drift> drift = entry.new_drift;
+    if (const std::string why = there(copy).outdated_by; !why.empty())
+      drift = worse(Drift{.reason = why, .only_mirrors = true}, drift);
     if (drift && drift->only_mirrors && !mirrors()) drift.reset();
     CopyJob* const job = entry.job();
     if (job != nullptr && job->is_load()) {

@@ -68,6 +68,30 @@ void follow_renames(const StartFacts& facts, State& state, PlanNews& news) {
   }
 }
 
+// A sink that follows DDL takes a renamed table's copy along, unless another's is in the way.
+void follow_renamed_tables(const Survey& survey, const SinkConfig& sink, SinkRecord& record) {
+  const SinkCapabilities can = sink.sink->capabilities();
+  std::map<TableName, TableName> moves;
+  for (const SurveyedTable& table : survey.tables) {
+    const auto copy = table.former_name && gets_table(sink, table)
+                          ? record.tables.find(*table.former_name)
+                          : record.tables.end();
+    if (copy == record.tables.end() || !can.mirrors_tables ||
+        copy->second.identity.relation != table.shape->relation)
+      continue;
+    copy->second.was_renamed = !can.follows_ddl;
+    if (can.follows_ddl) moves[copy->first] = table.shape->name;
+  }
+  const auto is_blocked = [&](const auto& move) {
+    return record.tables.contains(move.second) && !moves.contains(move.second);
+  };
+  while (std::erase_if(moves, is_blocked) > 0) {
+  }
+  std::map<TableName, CopyRecord> moved;
+  for (const auto& [from, to] : moves) moved[to] = std::move(record.tables.extract(from).mapped());
+  record.tables.merge(moved);
+}
+
 // A new sink starts where the others have come to, not where the slowest is.
 void enrol(const StartFacts& facts, const SinkConfig& sink, Break at_birth, State& state) {
   std::optional<Lsn> front = state.released ? std::optional{state.released->offset} : std::nullopt;
@@ -135,6 +159,11 @@ PlanNews plan_start(const StartFacts& facts, State& state) {
   if (facts.gap || is_new) begin_epoch(facts, state);
   state.source = survey.record;
   state.outlives_failover = survey.outlives_failover;
+  state.table_problems = survey.problems;
+  for (const SinkConfig& sink : facts.lanes) {
+    if (state.sinks.contains(sink.name))
+      follow_renamed_tables(survey, sink, state.sinks.at(sink.name));
+  }
   if (kept && state.released) state.released->bookmark = kept->bookmark;
 
   Break at_birth = kept ? Break::None : Break::NewStream;

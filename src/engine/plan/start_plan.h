@@ -36,6 +36,8 @@ struct PlanNews {
   std::set<TableName> drifted;
   // Of the sinks that have been renamed, by their new names.
   std::map<std::string, std::string> former_names;
+  // Why, by the id of a job that a person asked for.
+  std::map<std::string, std::string> failed_jobs;
 };
 
 // For a new survey. Includes plan_lanes(). Throws StopError.

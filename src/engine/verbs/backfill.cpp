@@ -31,11 +31,15 @@ Targets targets_of(const Stage& stage, const BackfillRequest& request) {
 void require_possible(const Stage& stage, const BackfillRequest& request,
                       const SurveyedTable& table, const SinkConfig& sink, const CopyRecord& copy) {
   const std::string name = request.table.text();
-  if (copy.job() != nullptr) {
+  if (request.kind == BackfillRequest::Kind::Rebuild && !sink.sink->capabilities().rebuilds) {
+    throw StopError{fmt::format("sink {} has no index to rebuild", sink.name),
+                    "name a search sink with --sink, or use `tidemark backfill`"};
+  }
+  if (copy.job() != nullptr || !copy.rebuild.empty()) {
     throw StopError{fmt::format("{} is already being backfilled into sink {}", name, sink.name),
                     "wait for that, or end it with --cancel"};
   }
-  if (request.kind == BackfillRequest::Kind::Read && !gets_by_key(*stage.config, sink, table)) {
+  if (request.kind != BackfillRequest::Kind::Reload && !gets_by_key(*stage.config, sink, table)) {
     throw StopError{
         fmt::format(
             "{} cannot be backfilled into sink {}: it has no key there, or is an outbox, or not "
@@ -74,6 +78,7 @@ void cancel(Engine& engine, const Stage& stage, const BackfillRequest& request,
       if (copy.job()->must_finish()) return;
       cancelled = *copy.job();
       copy.state = CopyRecord::Following{};
+      copy.rebuild.clear();
     });
     if (cancelled) parts.monitor.note_job_failure(cancelled->id, "it was cancelled");
   }
@@ -122,6 +127,7 @@ std::optional<std::string> request_backfill(Engine& engine, const BackfillReques
   }
   for (const SinkConfig* const sink : cancels ? std::vector<const SinkConfig*>{} : targets.sinks) {
     parts.state.edit_copy({sink->name, request.table}, stage->epoch, [&](CopyRecord& copy) {
+      if (request.kind == BackfillRequest::Kind::Rebuild) copy.rebuild = job.id;
       if (copy.job() == nullptr) copy.state = job;
     });
   }
@@ -136,7 +142,7 @@ BackfillStatus backfill_status(Engine& engine, const BackfillRequest& request,
   parts.state.read([&](const State& state) {
     for (const SinkConfig& sink : engine.config()->sinks) {
       const CopyRecord* const copy = state.find_copy(sink.name, request.table);
-      if (copy != nullptr && copy->job() != nullptr &&
+      if (copy != nullptr && (copy->job() != nullptr || !copy->rebuild.empty()) &&
           (request.sink.empty() || request.sink == sink.name))
         running.push_back(sink.name);
     }

@@ -16,6 +16,9 @@ struct BackfillRequest {
     Cancel,
     // A full load, for what cannot be mended by key.
     Reload,
+    // See SinkSession::rebuilds.
+    Rebuild,
+
   };
 
   Kind kind = Kind::Read;

@@ -9,6 +9,7 @@
 #include "format/describe_row.h"
 #include "sinks/postgres/column_fit.h"
 #include "sinks/postgres/failures.h"
+#include "sinks/postgres/stale_rows.h"
 
 namespace tidemark::replica {
 namespace {
@@ -93,7 +94,7 @@ std::optional<SqlError> Applier::attempt(const std::function<void()>& work) {
   return failure;
 }
 
-void Applier::apply_alone(const Change& change) {
+std::optional<SqlError> Applier::try_alone(const Change& change) {
   const Event& event = *change.event;
   const Statements& table = *change.table;
   std::optional<SqlError> failure = attempt([&] {
@@ -111,9 +112,65 @@ void Applier::apply_alone(const Change& change) {
       upsert_whole(event, table);
     });
   }
+  return failure;
+}
+
+void Applier::apply_alone(const Change& change) {
+  const Event& event = *change.event;
+  std::optional<SqlError> failure = try_alone(change);
+  while (failure) {
+    if (session_.rejects->is_superseded(event)) {
+      pass_over(change);
+      return;
+    }
+    if (failure->sqlstate() == "23505" && remove_stale_rows(change)) return;
+    queue_.drain();
+    if (!tables_.schema().loosen(event.table->id, *failure)) break;
+    failure = try_alone(change);
+  }
   if (!failure) return;
   clear_withheld(change);
   refuse(change, *failure);
+}
+
+// The copy job may not look for rows that the source lacks.
+void Applier::pass_over(const Change& change) {
+  Event removal = *change.event;
+  if (removal.op != Op::Update || !removal.changes(removal.table->key)) return;
+  removal.op = Op::Delete;
+  attempt([&] { change.table->change(queue_, removal); });
+}
+
+bool Applier::remove_stale_rows(const Change& change) {
+  const Event& event = *change.event;
+  const Statements& table = *change.table;
+  const auto cascades = [](const Target::ForeignKey& key) {
+    return Target::ForeignKey::changes_rows(key.on_delete);
+  };
+  if (event.table->key.empty() || !session_.is_being_read(event.table->id) ||
+      tables_.all().at(event.table->id).is_shared ||
+      std::ranges::any_of(table.target().referrers, cascades))
+    return false;
+  const std::optional<Row> whole = session_.source->complete(event, event.unchanged_columns());
+  if (!whole) return false;
+  const std::string row = pack(*whole);
+  std::optional<StaleRows::Remedy> remedy;
+  queue_.drain();
+  sql_.query("SAVEPOINT stale");
+  try {
+    remedy = StaleRows{sql_, table, *session_.source}.remedy_for(unpack(row));
+  } catch (const StopError&) {
+    // An index may be on a column that is not sent, or the source's rows may not be found by this
+    // key.
+    sql_.query("ROLLBACK TO stale");
+  }
+  sql_.query("RELEASE stale");
+  return remedy && !attempt([&] {
+           for (const std::string& stale : remedy->rows)
+             table.remove(queue_, std::array{Row{unpack(stale)}});
+           if (event.changes(event.table->key)) table.remove(queue_, std::array{event.old_row});
+           if (!remedy->gives_way) table.upsert(queue_, std::array{Row{unpack(row)}});
+         });
 }
 
 // A row that is set aside must not keep what is now hidden, and a column that cannot be cleared is
@@ -142,7 +199,9 @@ void Applier::refuse(const Change& change, const SqlError& failure) {
   const Event& event = *change.event;
   const std::string cause =
       fmt::format("cannot write {}: {}", describe_row(event), failure.message());
-  std::string fix = "change the destination's table so that it takes the row";
+  queue_.drain();
+  std::string fix = tables_.schema().fix_for(event.table->id, failure);
+  if (fix.empty()) fix = "change the destination's table so that it takes the row";
   if (const auto misfit =
           failure.sqlstate().starts_with("22") ? find_misfit(change) : std::nullopt) {
     const Column& column = event.table->columns[*misfit];
@@ -273,7 +332,7 @@ void Applier::flush(const Statements& table) {
   // Deletes first: two keys can be equal to the server and differ as text.
   table.remove(queue_, deleted);
   table.upsert(queue_, replaced);
-  if (may_copy_ && inserted.size() >= kFewestToCopy) {
+  if (may_copy_ && table.can_copy() && inserted.size() >= kFewestToCopy) {
     queue_.drain();
     table.copy(sql_, inserted);
   } else {

@@ -8,6 +8,7 @@
 #include "core/arena.h"
 #include "sinks/postgres/claim.h"
 #include "sinks/postgres/statements.h"
+#include "sinks/postgres/target_tables.h"
 #include "sinks/sink.h"
 
 namespace tidemark::replica {
@@ -24,8 +25,9 @@ class Applier {
     const Statements* table;
   };
 
-  Applier(postgres::Connection& sql, postgres::StatementQueue& queue, SinkSession session)
-      : sql_{sql}, queue_{queue}, session_{std::move(session)} {}
+  Applier(postgres::Connection& sql, postgres::StatementQueue& queue, TargetTables& tables,
+          SinkSession session)
+      : sql_{sql}, queue_{queue}, tables_{tables}, session_{std::move(session)} {}
 
   // If `written` is given, it gets how many rows were taken, and by which subtransactions.
   void apply(std::span<const Change> changes, Claim::Load* written);
@@ -43,6 +45,10 @@ class Applier {
   void truncate(std::span<const Change> changes);
   void apply_rows(std::span<const Change> changes);
   void apply_alone(const Change& change);
+  std::optional<postgres::SqlError> try_alone(const Change& change);
+  // Whether the change has been dealt with.
+  bool remove_stale_rows(const Change& change);
+  void pass_over(const Change& change);
   void clear_withheld(const Change& change);
   void refuse(const Change& change, const postgres::SqlError& failure);
   std::optional<std::size_t> find_misfit(const Change& change);
@@ -56,6 +62,7 @@ class Applier {
 
   postgres::Connection& sql_;
   postgres::StatementQueue& queue_;
+  TargetTables& tables_;
   SinkSession session_;
   // COPY is the fastest, but fails on a row that is already there.
   bool may_copy_ = true;

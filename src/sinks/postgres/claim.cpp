@@ -10,6 +10,33 @@ using Json = nlohmann::json;
 
 constexpr unsigned kRegisterFormat = 1;
 
+Json encode_layout(const Layout& layout) {
+  Json columns = Json::array();
+  for (const auto& [place, column] : layout.columns)
+    columns.push_back({place, column.number, column.name, column.type});
+  Json entry{{"made", layout.is_made},        {"source", layout.source},
+             {"relation", layout.relation},   {"schema", layout.table.schema},
+             {"table", layout.table.table},   {"rules", layout.rules},
+             {"columns", std::move(columns)}, {"key", layout.key}};
+  if (!layout.partitions.empty()) entry["partitions"] = layout.partitions;
+  if (!layout.objects.empty()) entry["objects"] = layout.objects;
+  return entry;
+}
+
+Layout decode_layout(const Json& entry) {
+  Layout layout{.is_made = entry.at("made"),
+                .source = entry.at("source"),
+                .relation = entry.at("relation"),
+                .table = {entry.at("schema"), entry.at("table")},
+                .rules = entry.at("rules"),
+                .key = entry.at("key").get<std::set<int>>(),
+                .partitions = entry.value("partitions", std::set<std::string>{}),
+                .objects = entry.value("objects", std::map<std::string, std::string>{})};
+  for (const Json& column : entry.at("columns"))
+    layout.columns[column.at(0)] = {column.at(1), column.at(2), column.at(3)};
+  return layout;
+}
+
 Json encode_claims(const Claims& claims) {
   Json all = Json::object();
   for (const auto& [name, claim] : claims) {
@@ -19,6 +46,7 @@ Json encode_claims(const Claims& claims) {
                                {"mark", claim.mark ? Json(claim.mark->text()) : Json(nullptr)}};
     if (claim.held_rows) entry["held_rows"] = true;
     if (claim.load) entry["load"] = {{"xids", claim.load->xids}, {"rows", claim.load->rows}};
+    if (claim.layout) entry["layout"] = encode_layout(*claim.layout);
   }
   return all;
 }
@@ -34,6 +62,7 @@ Claims decode_claims(const Json& all) {
       claim.mark = Position::parse(entry.at("mark").get<std::string>());
     if (entry.contains("load"))
       claim.load = Claim::Load{entry.at("load").at("xids"), entry.at("load").at("rows")};
+    if (entry.contains("layout")) claim.layout = decode_layout(entry.at("layout"));
   }
   return claims;
 }

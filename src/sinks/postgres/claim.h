@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/event.h"
+#include "sinks/postgres/schema/layout.h"
 
 namespace tidemark::replica {
 
@@ -29,6 +30,7 @@ struct Claim {
   bool held_rows = false;
   std::optional<Position> mark;
   std::optional<Load> load;
+  std::optional<Layout> layout;
 
   friend bool operator==(const Claim&, const Claim&) = default;
 };

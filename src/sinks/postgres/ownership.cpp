@@ -25,7 +25,9 @@ Ownership::Ownership(postgres::Connection& sql, const ReplicaSettings& settings,
                                earlier->second != progress.status().incarnation;
   for (const auto& [id, table] : tables.all()) {
     if (!table.target) continue;
-    Claim& claim = found_[id] = writers_.claim_on(sql, *table.target);
+    Claim& claim = found_[id] = table.former_claim.empty()
+                                    ? writers_.claim_on(sql, *table.target)
+                                    : progress.claims().at(table.former_claim);
     // The state says that we wrote the table, so the rows that it holds may be ours.
     if (has_lost_claims && claim.held_rows && !context.new_tables.contains(id)) claim.load.reset();
   }
@@ -34,7 +36,11 @@ Ownership::Ownership(postgres::Connection& sql, const ReplicaSettings& settings,
 SinkStatus Ownership::status() const {
   SinkStatus status = progress_.status();
   for (const auto& [id, table] : tables_.all()) {
-    TableStatus& held = status.tables[id] = progress_.status_of(table.name, table.oid());
+    TableStatus& held = status.tables[id] = progress_.status_of(
+        table.former_claim.empty() ? table.name.text() : table.former_claim, table.oid());
+    held.variant = table.name.text();
+    held.former_variant = table.former_claim;
+    held.outdated_by = table.outdated_by;
     held.needs_order = table.target && table.target->needs_order(*table.at_start);
   }
   for (const auto& [id, claim] : found_) {
@@ -62,20 +68,27 @@ void Ownership::require_replaceable(TableId table) const {
   tables_.require_no_cascade(table, true);
 }
 
-void Ownership::claim_tables() {
-  for (const auto& [id, table] : tables_.all()) {
-    const Claim claim = found_.contains(id) ? found_.at(id) : writers_.claim_on_empty(table.oid());
-    const bool is_new = progress_.status_of(table.name, table.oid()).lost;
-    progress_.claim(table.name, claim);
-    if (claim.load) only_loaded_.insert(id);
-    if (const auto why = is_new ? reason(writers_, id, true) : std::nullopt) {
-      log::info("{} is shared, so rows that the source lacks will stay there: {}",
-                table.name.text(), *why);
-    }
-  }
-  found_.clear();
-  progress_.enter_register(sql_);
+void Ownership::claim_table(TableId table) {
+  const TargetEntry& entry = tables_.all().at(table);
+  const bool is_first = claimed_.insert(table).second;
+  Claim claim = writers_.claim_on_empty(entry.oid());
+  if (!is_first) claim = progress_.claim_on(entry.name);
+  if (const auto found = found_.extract(table)) claim = found.mapped();
+  claim.layout = entry.layout;
+  const bool is_new = is_first && entry.former_claim.empty() &&
+                      progress_.status_of(entry.name.text(), entry.oid()).lost;
+  // Another table may have taken that name already.
+  if (is_first && !entry.former_claim.empty() &&
+      progress_.claims().at(entry.former_claim).oid == entry.oid())
+    progress_.give_up(entry.former_claim);
+  progress_.claim(entry.name, claim);
+  if (claim.load) only_loaded_.insert(table);
+  if (const auto why = is_new ? reason(writers_, table, true) : std::nullopt)
+    log::info("{} is shared, so rows that the source lacks will stay there: {}", entry.name.text(),
+              *why);
 }
+
+void Ownership::enter_register() { progress_.enter_register(sql_); }
 
 std::optional<std::string> Ownership::reason(const Writers& writers, TableId table,
                                              bool is_for_reload) const {
@@ -96,6 +109,7 @@ bool Ownership::may_empty(const Event& truncate) {
       is_for_reload || claim.held_rows || claim.load) {
     Claim fresh = writers_.claim_on_empty(target.oid);
     fresh.mark = claim.mark;
+    fresh.layout = claim.layout;
     progress_.claim(target.name, fresh);
     only_loaded_.insert(id);
   }

@@ -13,14 +13,17 @@ class Ownership {
   Ownership(postgres::Connection& sql, const ReplicaSettings& settings, const SinkContext& context,
             const TargetTables& tables, Progress& progress);
 
-  // These two come before claim_tables(), and change nothing.
+  // These two come before claim_table(), and change nothing.
   // What the progress row says, and which tables are shared.
   [[nodiscard]] SinkStatus status() const;
   // Throws what the Truncate that begins a load would.
   void require_replaceable(TableId table) const;
 
-  // Once the tables exist. Must be committed before any row is written.
-  void claim_tables();
+  // Once the table exists, and whenever its layout has changed. Must be committed before any row is
+  // written.
+  void claim_table(TableId table);
+  // Once all are claimed.
+  void enter_register();
 
   // Whether the table may be emptied for that Truncate. If not, call remove_only_ours().
   bool may_empty(const Event& truncate);
@@ -50,6 +53,7 @@ class Ownership {
   Writers writers_;
   // For the tables that were found, until they are claimed.
   std::map<TableId, Claim> found_;
+  std::set<TableId> claimed_;
   // Those whose claim has a `load`.
   std::set<TableId> only_loaded_;
   // In the open transaction, each with whether a load did it.

@@ -8,6 +8,7 @@
 #include "sinks/postgres/privileges.h"
 #include "sinks/postgres/replica.h"
 #include "sinks/postgres/replica_copy.h"
+#include "sinks/postgres/schema/cutover.h"
 #include "sinks/postgres/session_setup.h"
 #include "sinks/postgres/succession.h"
 
@@ -24,7 +25,10 @@ class PostgresSink final : public Sink {
   }
 
   [[nodiscard]] SinkCapabilities capabilities() const override {
-    return {.stores_position = true, .mirrors_tables = true, .records_loads = true};
+    return {.stores_position = true,
+            .mirrors_tables = true,
+            .records_loads = true,
+            .follows_ddl = true};
   }
 
   SinkStatus open(const SinkContext& context) override {
@@ -59,7 +63,22 @@ class PostgresSink final : public Sink {
     return again;
   }
 
+  bool settle() override {
+    bool is_done = false;
+    sorting_failures([&] { is_done = replica_->settle(); });
+    return is_done;
+  }
+
   void close() noexcept override { replica_.reset(); }
+
+  [[nodiscard]] CutoverReport cut_over(const SinkContext& context,
+                                       const std::vector<TablePattern>& excluded) const override {
+    postgres::Connection sql = connect(context);
+    prepare_session(sql, settings_.fire_triggers);
+    TargetTables tables{sql, settings_, context, false};
+    tables.inspect(context, settings_.writer(context));
+    return replica::cut_over(sql, settings_, context, tables, excluded);
+  }
 
   // The pipeline's sinks of earlier names go too.
   void drop(const SinkContext& context) override {
@@ -88,14 +107,14 @@ class PostgresSink final : public Sink {
   SinkStatus rehearse(const SinkContext& context, const std::set<TableId>& replaced) {
     postgres::Connection sql = connect(context);
     prepare_session(sql, settings_.fire_triggers);
-    const TargetTables tables{sql, settings_, context,
-                              postgres::database_id(sql) == context.source};
+    TargetTables tables{sql, settings_, context, postgres::database_id(sql) == context.source};
+    const std::string writer =
+        earlier_writer(sql, settings_, context, tables).value_or(settings_.writer(context));
+    tables.inspect(context, writer);
     for (const auto& [id, table] : tables.all())
-      require_privileges(sql, table.name, "SELECT, INSERT, UPDATE, DELETE, TRUNCATE");
-    const std::string writer = settings_.writer(context);
+      require_privileges(sql, table.target ? table.target->name : table.name,
+                         "SELECT, INSERT, UPDATE, DELETE, TRUNCATE");
     Progress progress = Progress::peek(sql, settings_.progress_table, writer);
-    if (const auto earlier = earlier_writer(sql, settings_, context, tables))
-      progress = Progress::peek(sql, settings_.progress_table, *earlier);
     if (settings_.two_way.value_or(false)) Origin{sql, progress.writer()}.require_available();
     const Ownership ownership{sql, settings_, context, tables, progress};
     for (const TableId table : replaced) ownership.require_replaceable(table);

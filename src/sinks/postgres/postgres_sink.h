@@ -9,9 +9,9 @@
 
 namespace tidemark {
 
-inline constexpr std::array<std::string_view, 7> kPostgresSinkKeys{
-    "schema",  "create_tables",  "add_columns",     "fire_triggers",
-    "two_way", "progress_table", "password_command"};
+inline constexpr std::array<std::string_view, 8> kPostgresSinkKeys{
+    "schema",        "create_tables", "alter_tables",   "add_columns",
+    "fire_triggers", "two_way",       "progress_table", "password_command"};
 
 // Another PostgreSQL's tables, exactly once and with source transactions whole. See
 // docs/postgres.md.

@@ -165,11 +165,15 @@ SinkStatus Progress::status() const {
           .position = stored_.position};
 }
 
-TableStatus Progress::status_of(const TableName& name, Oid oid) const {
-  const auto claim = claims_.find(name.text());
-  if (claim == claims_.end() || claim->second.oid != oid)
-    return {.lost = true, .variant = name.text()};
-  return {.variant = name.text(), .mark = claim->second.mark};
+TableStatus Progress::status_of(const std::string& name, Oid oid) const {
+  const auto claim = claims_.find(name);
+  if (claim == claims_.end() || claim->second.oid != oid || oid == 0) return {.lost = true};
+  return {.mark = claim->second.mark};
+}
+
+void Progress::give_up(const std::string& name) {
+  claims_[name] = {};
+  unsaved_claims_.insert(name);
 }
 
 void Progress::check(Connection& sql) const {

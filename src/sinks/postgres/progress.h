@@ -41,7 +41,8 @@ class Progress {
   [[nodiscard]] const std::string& writer() const { return writer_; }
   [[nodiscard]] SinkStatus status() const;
   // For a destination table that has that OID today, or zero if it is missing.
-  [[nodiscard]] TableStatus status_of(const TableName& name, Oid oid) const;
+  [[nodiscard]] TableStatus status_of(const std::string& name, Oid oid) const;
+  [[nodiscard]] const Claims& claims() const { return claims_; }
   // Throws RetryError if the row has gone.
   void check(postgres::Connection& sql) const;
 
@@ -51,6 +52,8 @@ class Progress {
   [[nodiscard]] const Claim& claim_on(const TableName& name) const {
     return claims_.at(name.text());
   }
+  // Its table has gone to another name.
+  void give_up(const std::string& name);
   // The next save stores what is changed through it.
   Claim& amend(const TableName& name);
   // Within a transaction.

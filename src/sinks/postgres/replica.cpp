@@ -21,8 +21,16 @@ Replica::Replica(const ReplicaSettings& settings, const SinkContext& context)
   const DatabaseId here = postgres::database_id(sql_);
   tables_ = std::make_unique<TargetTables>(sql_, settings, context, here == context.source);
   const std::string writer = settings.writer(context);
-  take_over_earlier_row(sql_, settings, context, *tables_);
+  const auto earlier = earlier_writer(sql_, settings, context, *tables_);
+  tables_->inspect(context, earlier.value_or(writer));
+  if (earlier) take_over_row(sql_, settings, context, *earlier);
   progress_ = std::make_unique<Progress>(sql_, settings.progress_table, writer);
+  const auto layout_of = [](const auto& claim) {
+    return std::tie(claim.first, claim.second.layout);
+  };
+  if (!std::ranges::equal(progress_->claims(), tables_->inspected_claims(), {}, layout_of,
+                          layout_of))
+    throw RetryError{"an earlier connection of this sink has just altered its tables"};
   ownership_ = std::make_unique<Ownership>(sql_, settings, context, *tables_, *progress_);
   Origin{sql_, writer}.take_up(settings.two_way);
   tables_->save_notes();
@@ -36,13 +44,39 @@ SinkStatus Replica::status() const { return ownership_->status(); }
 void Replica::start(const SinkSession& session) {
   session_ = session;
   sql_.stop_on(session.stop);
-  applier_ = std::make_unique<Applier>(sql_, queue_, session);
-  tables_->create_missing([&] { session.receipts->still_working(); });
-  begin();
-  queue_.drain();
-  ownership_->claim_tables();
+  applier_ = std::make_unique<Applier>(sql_, queue_, *tables_, session);
   progress_->enter(session.epoch);
+  begin_ddl();
+  tables_->start(session.rereads, schema_steps());
+  ownership_->enter_register();
   commit();
+}
+
+// The destination's readers queue behind a statement that waits for its lock.
+void Replica::begin_ddl() {
+  begin();
+  queue_.add("SET LOCAL lock_timeout = '5s'");
+  queue_.add("SET LOCAL enable_seqscan = on");
+  queue_.drain();
+}
+
+SchemaFollower::Steps Replica::schema_steps() {
+  return {.record = [this](TableId table) { ownership_->claim_table(table); },
+          .commit =
+              [this] {
+                commit();
+                session_.receipts->still_working();
+                begin_ddl();
+              }};
+}
+
+bool Replica::settle() {
+  if (!tables_->schema().is_due_to_settle()) return true;
+  if (in_transaction_ || !tables_->schema().look_at_source()) return false;
+  begin_ddl();
+  tables_->schema().settle(schema_steps());
+  commit();
+  return true;
 }
 
 void Replica::write(const Delivery& delivery) {

@@ -17,7 +17,12 @@ class Replica {
   // Commits a load's rows that have waited long enough, and looks for lost tables now and then.
   std::optional<Instant> advance();
 
+  // See Sink::settle().
+  bool settle();
+
  private:
+  [[nodiscard]] SchemaFollower::Steps schema_steps();
+  void begin_ddl();
   void apply(std::span<const Event> events);
   [[nodiscard]] bool came_from_here(const Transaction& transaction) const;
   // False if it must be committed now.

@@ -14,8 +14,19 @@ ReplicaSettings ReplicaSettings::read(const Setting& url, const Setting& section
   }
   ReplicaSettings settings{{url.string(), PasswordCommand{section}}, section.key()};
   section.read_text("schema", settings.schema);
-  section.read_flag("create_tables", settings.create_tables);
-  section.read_flag("add_columns", settings.add_columns);
+  if (const auto* s = section.find("create_tables")) {
+    settings.copies_schema = s->is_string();
+    if (settings.copies_schema && s->string() != "full")
+      s->reject("is not a choice", R"(write true, false or "full")");
+    settings.create_tables = settings.copies_schema || s->boolean();
+  }
+  for (const char* const key : {"schema", "rename"}) {
+    if (const auto* s = section.find(key); s != nullptr && settings.copies_schema)
+      s->reject("cannot go with a full copy, which keeps every name",
+                "remove it, or set create_tables = true");
+  }
+  section.read_flag("alter_tables", settings.alter_tables);
+  if (const auto* s = section.find("add_columns")) settings.add_columns = s->boolean();
   section.read_flag("fire_triggers", settings.fire_triggers);
   if (const auto* s = section.find("two_way")) settings.two_way = s->boolean();
   if (const auto* s = section.find("progress_table"))

@@ -12,7 +12,11 @@ struct ReplicaSettings {
   // Empty for each table's own.
   std::string schema;
   bool create_tables = false;
-  bool add_columns = false;
+  // With all that the source's have: `create_tables = "full"`.
+  bool copies_schema = false;
+  bool alter_tables = false;
+  // Unless it is given, the sink adds columns where it may alter a table.
+  std::optional<bool> add_columns;
   bool fire_triggers = false;
   std::optional<bool> two_way;
   TableName progress_table{"tidemark", "progress"};

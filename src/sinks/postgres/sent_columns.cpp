@@ -36,7 +36,7 @@ void SentColumns::begin(const TableName& target, const Table& shape,
   Columns& columns = tables_[target.sql()];
   const Columns before = columns;
   if (new_tables_.contains(shape.id)) columns = {};
-  // Under the same rules, a table's column is missing because the source dropped it, and stays.
+  // Under the same rules, a table's column is missing because the source dropped it.
   const bool is_document = !source_tables_.contains(shape.name);
   if (columns.rules != rules_ || is_document) columns.withheld.merge(columns.sent);
   columns.rules = rules_;

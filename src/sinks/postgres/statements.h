@@ -33,6 +33,8 @@ class Statements {
   [[nodiscard]] std::optional<Cut> find_cut(Row row) const;
   [[nodiscard]] const Target::Field& field(std::size_t column) const;
 
+  // Not where only the leaves have the key, since one of them would not notice another's row.
+  [[nodiscard]] bool can_copy() const { return target_.leaf_keys.empty() || shape_->key.empty(); }
   // Whole rows that the target lacks. The queue must be drained.
   void copy(postgres::Connection& sql, std::span<const Row> rows) const;
   // Whole rows with distinct keys, whether the target has them or not.

@@ -27,13 +27,11 @@ std::optional<std::string> earlier_writer(postgres::Connection& sql,
   return std::nullopt;
 }
 
-void take_over_earlier_row(postgres::Connection& sql, const ReplicaSettings& settings,
-                           const SinkContext& context, const TargetTables& tables) {
-  const auto earlier = earlier_writer(sql, settings, context, tables);
-  if (!earlier) return;
-  Progress::rename(sql, settings.progress_table, *earlier, settings.writer(context));
+void take_over_row(postgres::Connection& sql, const ReplicaSettings& settings,
+                   const SinkContext& context, const std::string& earlier) {
+  Progress::rename(sql, settings.progress_table, earlier, settings.writer(context));
   try {
-    Origin{sql, *earlier}.drop(context.stop);
+    Origin{sql, earlier}.drop(context.stop);
   } catch (const StopError& error) {
     log::warning("{}", error.what());
   }

@@ -1,9 +1,9 @@
 #include "sinks/postgres/target.h"
 
 #include <algorithm>
+#include <array>
 
 #include "core/text.h"
-#include "os/log.h"
 #include "sinks/postgres/privileges.h"
 
 namespace tidemark::replica {
@@ -23,7 +23,7 @@ constexpr const char* kTableQuery = R"(
    WHERE nspname = $1 AND relname = $2)";
 
 constexpr const char* kFamilyQuery = R"(
-  SELECT c.oid, nspname, relname, is_below
+  SELECT c.oid, nspname, relname, is_below, relkind = 'r'
     FROM (SELECT relid, true FROM pg_partition_tree($1::oid) WHERE level > 0
           UNION ALL
           SELECT relid, false FROM pg_partition_ancestors($1::oid) WHERE relid <> $1::oid
@@ -69,7 +69,7 @@ constexpr const char* kFieldsQuery = R"(
          attnotnull,
          atthasdef OR attidentity <> ''
            OR (SELECT typdefault IS NOT NULL FROM pg_type WHERE oid = atttypid),
-         attgenerated <> '', attidentity = 'a'
+         attgenerated <> '', attidentity = 'a', number
     FROM field,
          LATERAL (SELECT * FROM pg_attribute WHERE attrelid = $1 AND attnum = number OFFSET 0) a,
          LATERAL (SELECT * FROM pg_type WHERE oid = base OFFSET 0) b,
@@ -78,10 +78,15 @@ constexpr const char* kFieldsQuery = R"(
 
 constexpr const char* kIndexesQuery = R"(
   SELECT indexrelid, indimmediate, indisexclusion,
-         indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL, attname
-    FROM pg_index LEFT JOIN pg_attribute
+         indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL, attname, nspname, relname,
+         coalesce((SELECT format('ALTER TABLE %I.%I DROP CONSTRAINT %I CASCADE', nspname, relname, conname)
+                     FROM pg_constraint WHERE conrelid = indrelid AND conindid = indexrelid AND contype <> 'f'),
+                  (SELECT format('DROP INDEX %I.%I CASCADE', nspname, i.relname)
+                     FROM pg_class i WHERE i.oid = indexrelid))
+    FROM pg_index JOIN pg_class c ON c.oid = indrelid JOIN pg_namespace n ON n.oid = relnamespace
+    LEFT JOIN pg_attribute
       ON attrelid = indrelid AND attnum = ANY ((indkey::int2[])[0:indnkeyatts - 1])
-   WHERE indrelid = $1 AND (indisunique OR indisexclusion))";
+   WHERE indrelid = ANY ($1::oid[]) AND (indisunique OR indisexclusion))";
 
 // The OIDs of the table and its partitions.
 std::vector<Oid> read_family(Connection& sql, Target& target, bool is_partition) {
@@ -91,6 +96,7 @@ std::vector<Oid> read_family(Connection& sql, Target& target, bool is_partition)
   for (const ResultRow& row : sql.query(kFamilyQuery, {std::to_string(target.oid)})) {
     target.family.push_back({row.text(1), row.text(2)});
     if (row.flag(3)) below.push_back(row.oid(0));
+    if (row.flag(3) && row.flag(4)) target.leaf_keys[target.family.back()];
   }
   return below;
 }
@@ -131,7 +137,8 @@ void read_fields(Connection& sql, Target& target) {
                                   .not_null = row.flag(10),
                                   .has_default = row.flag(11),
                                   .generated = row.flag(12),
-                                  .always_identity = row.flag(13)};
+                                  .always_identity = row.flag(13),
+                                  .number = row.number<int>(14)};
   }
 }
 
@@ -139,18 +146,47 @@ void read_indexes(Connection& sql, Target& target) {
   std::set<Oid> immediate;
   std::map<Oid, std::set<std::string>> keys;
   std::map<Oid, std::set<std::string>> without_arbiter;
-  for (const ResultRow& row : sql.query(kIndexesQuery, {std::to_string(target.oid)})) {
+  std::map<Oid, std::string> drops;
+  for (const ResultRow& row :
+       sql.query(kIndexesQuery, {postgres::array_literal(std::array{target.oid})})) {
     const bool is_immediate = row.flag(1);
     const bool excludes = row.flag(2);
     if (is_immediate && excludes) target.has_immediate_exclusion = true;
     if (is_immediate && !excludes) immediate.insert(row.oid(0));
     if (!row.flag(3)) continue;
+    drops[row.oid(0)] = row.text(7);
     if (is_immediate) keys[row.oid(0)].insert(row.text(4));
     if (!is_immediate || excludes) without_arbiter[row.oid(0)].insert(row.text(4));
   }
   target.immediate_checks = immediate.size();
+  for (const auto& [index, drop] : drops)
+    target.key_drops[keys.contains(index) ? keys.at(index) : without_arbiter.at(index)] = drop;
   for (auto& [index, key] : keys) target.unique_keys.push_back(std::move(key));
   for (auto& [index, key] : without_arbiter) target.keys_without_arbiter.push_back(std::move(key));
+}
+
+// ON CONFLICT cannot use them, since they do not cover the table.
+void read_leaf_keys(Connection& sql, Target& target, const std::vector<Oid>& tables) {
+  if (target.immediate_checks > 0) target.leaf_keys.clear();
+  if (target.leaf_keys.empty()) return;
+  std::map<Oid, std::pair<TableName, std::set<std::string>>> indexes;
+  for (const ResultRow& row : sql.query(kIndexesQuery, {postgres::array_literal(tables)})) {
+    if (!row.flag(1) || !row.flag(3)) continue;
+    indexes[row.oid(0)].first = {row.text(5), row.text(6)};
+    indexes[row.oid(0)].second.insert(row.text(4));
+  }
+  for (const auto& [index, key] : indexes) {
+    if (target.leaf_keys.contains(key.first)) target.leaf_keys.at(key.first).insert(key.second);
+  }
+  for (const auto& [leaf, keys] : target.leaf_keys)
+    target.immediate_checks = std::max(target.immediate_checks, keys.size());
+  for (const std::set<std::string>& key : target.leaf_keys.begin()->second) {
+    if (!std::ranges::all_of(target.leaf_keys,
+                             [&](const auto& leaf) { return leaf.second.contains(key); }))
+      continue;
+    target.unique_keys.push_back(key);
+    target.keys_without_arbiter.push_back(key);
+  }
 }
 
 std::string column_definition(Connection& sql, const Column& column) {
@@ -180,9 +216,11 @@ std::optional<Target> Target::find(Connection& sql, const TableName& name) {
                 .partitioned = table.letter(1) == 'p',
                 .has_row_security = table.flag(4),
                 .is_owned = table.flag(5)};
-  read_triggers(sql, target, read_family(sql, target, table.flag(3)));
+  const std::vector<Oid> below = read_family(sql, target, table.flag(3));
+  read_triggers(sql, target, below);
   read_fields(sql, target);
   read_indexes(sql, target);
+  read_leaf_keys(sql, target, below);
   return target;
 }
 
@@ -218,25 +256,28 @@ void create_table(Connection& sql, const TableName& name, const Table& shape) {
     parts.push_back(fmt::format("PRIMARY KEY ({}){}", quoted_names(shape, key),
                                 shape.deferrable_key ? " DEFERRABLE" : ""));
   }
-  // Asked first, because IF NOT EXISTS needs the right to create it.
-  if (sql.query("SELECT FROM pg_namespace WHERE nspname = $1", {name.schema}).empty()) {
-    sql.query("CREATE SCHEMA " + quote_identifier(name.schema));
-  }
+  create_schema_if_missing(sql, name.schema);
   sql.query(fmt::format("CREATE TABLE {} ({})", name.sql(), join(parts)));
-  log::info("created table {}", name.text());
 }
 
-bool add_missing_columns(Connection& sql, const Target& target, const Table& shape) {
-  std::vector<std::string> added;
-  for (const Column& column : shape.columns) {
-    if (!target.fields.contains(column.name))
-      added.push_back("ADD " + column_definition(sql, column));
+// It asks first, because IF NOT EXISTS needs the right to create it.
+void create_schema_if_missing(Connection& sql, const std::string& schema) {
+  if (sql.query("SELECT FROM pg_namespace WHERE nspname = $1", {schema}).empty())
+    sql.query("CREATE SCHEMA " + quote_identifier(schema));
+}
+
+std::optional<postgres::SqlError> try_statements(Connection& sql,
+                                                 const std::vector<std::string>& statements) {
+  std::optional<postgres::SqlError> failure;
+  sql.query("SAVEPOINT statements");
+  try {
+    for (const std::string& statement : statements) sql.query(statement, {}, postgres::kNoTimeout);
+  } catch (const postgres::SqlError& error) {
+    failure = error;
+    sql.query("ROLLBACK TO statements");
   }
-  if (added.empty()) return false;
-  sql.query(fmt::format("ALTER TABLE {} {}", target.name.sql(), join(added)), {},
-            postgres::kNoTimeout);
-  log::info("altered {}: {}", target.name.text(), join(added));
-  return true;
+  sql.query("RELEASE statements");
+  return failure;
 }
 
 std::set<std::string> names_of(const Table& shape, const std::vector<std::size_t>& columns) {

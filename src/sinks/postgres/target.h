@@ -34,6 +34,7 @@ struct Target {
     bool generated = false;
     // GENERATED ALWAYS AS IDENTITY, which no UPDATE may set.
     bool always_identity = false;
+    int number = 0;
   };
 
   // One that refers to this table, and is enforced on this connection.
@@ -61,6 +62,11 @@ struct Target {
   std::vector<std::set<std::string>> unique_keys;
   // The columns of indexes that ON CONFLICT refuses: WITHOUT OVERLAPS, or deferrable.
   std::vector<std::set<std::string>> keys_without_arbiter;
+  // The statement that drops each of them, unless it is on the leaves alone.
+  std::map<std::set<std::string>, std::string> key_drops;
+  // If it is partitioned and has no unique index of its own: its leaves' keys. Those that all of
+  // them have are among its own.
+  std::map<TableName, std::set<std::set<std::string>>> leaf_keys;
   // Unique indexes that are checked row by row.
   std::size_t immediate_checks = 0;
   // WITHOUT OVERLAPS among them.
@@ -89,8 +95,10 @@ struct Target {
 std::string source_type_here(postgres::Connection& sql, const Column& column);
 // With the shape's columns and key, and nothing else.
 void create_table(postgres::Connection& sql, const TableName& name, const Table& shape);
-// False if none was missing.
-bool add_missing_columns(postgres::Connection& sql, const Target& target, const Table& shape);
+void create_schema_if_missing(postgres::Connection& sql, const std::string& schema);
+// Within a transaction. If one of them is refused, all are undone and that is the result.
+std::optional<postgres::SqlError> try_statements(postgres::Connection& sql,
+                                                 const std::vector<std::string>& statements);
 
 std::set<std::string> names_of(const Table& shape, const std::vector<std::size_t>& columns);
 // As a list for SQL.

@@ -6,6 +6,7 @@
 
 #include "sinks/postgres/column_fit.h"
 #include "sinks/postgres/privileges.h"
+#include "sinks/postgres/schema/migration.h"
 #include "sinks/postgres/session_setup.h"
 
 namespace tidemark::replica {
@@ -13,7 +14,7 @@ namespace {
 
 using postgres::Connection;
 
-void require_key(const Target& target, const Table& shape) {
+void require_key(Connection& sql, const Target& target, const Table& shape) {
   const auto key = names_of(shape, shape.deferrable_key ? shape.declared_key : shape.key);
   const bool has_key = std::ranges::count(target.unique_keys, key) > 0;
   if (shape.deferrable_key && has_key) {
@@ -26,8 +27,7 @@ void require_key(const Target& target, const Table& shape) {
   if (!shape.key.empty() && !has_key) {
     throw StopError{fmt::format("{} has no unique index on the key of {}", target.name.text(),
                                 shape.name.text()),
-                    fmt::format("CREATE UNIQUE INDEX ON {} ({});", target.name.sql(),
-                                quoted_names(shape, shape.key))};
+                    script_of(key_statements(sql, target, shape))};
   }
 }
 
@@ -101,7 +101,7 @@ void require_fit(Connection& sql, const Target& target, const Table& shape, bool
                                 field.exact_type, shape.name.text()),
                     retype_statement(sql, target, column)};
   }
-  require_key(target, shape);
+  require_key(sql, target, shape);
   require_updatable_identities(target, shape);
 }
 

@@ -42,26 +42,47 @@ TargetTables::TargetTables(postgres::Connection& sql, const ReplicaSettings& set
     if (std::max(name.schema.size(), name.table.size()) > kLongestName)
       throw refuse("which is longer than 63 bytes");
 
-    const Entry& entry = entries_[shape->id] = {name, shape, Target::find(sql, name)};
-    sent_.begin(name, *shape, field_names(entry.target));
+    entries_[shape->id] = {name, shape, !context.source_tables.contains(source),
+                           Target::find(sql, name)};
+  }
+}
+
+void TargetTables::inspect(const SinkContext& context, const std::string& writer) {
+  const Writers writers{sql_, settings_.progress_table, writer};
+  claims_ = writers.stored();
+  schema_ = std::make_unique<SchemaFollower>(sql_, settings_, context, writers, entries_);
+  for (const auto& [id, entry] : entries_) {
+    sent_.begin(entry.name, *entry.at_start, field_names(entry.target));
     if (entry.target) {
-      require_fit(sql, *entry.target, *shape, settings_.add_columns);
-      require_present_fit(sql, *entry.target, *shape);
-      require_clearable(*entry.target, sent_.withheld(name, *shape));
+      if (!schema_->will_alter(id)) require_usable(entry);
     } else if (!settings_.create_tables) {
-      throw StopError{fmt::format("the destination has no table {}", name.text()),
+      throw StopError{fmt::format("the destination has no table {}", entry.name.text()),
                       "create it, or set create_tables = true"};
     } else {
       // To refuse now a type that the role may not use.
-      for (const Column& column : shape->columns) {
-        if (column.type->name.find('.') != std::string::npos) source_type_here(sql, column);
+      for (const Column& column : entry.at_start->columns) {
+        if (column.type->name.find('.') != std::string::npos) source_type_here(sql_, column);
       }
     }
   }
+  require_harmless_referrers();
+}
+
+void TargetTables::require_usable(const TargetEntry& entry) {
+  const Table& shape = *entry.at_start;
+  const Target& found = target(shape.id);
+  require_fit(sql_, found, shape, entry.may_add_columns);
+  require_present_fit(sql_, found, shape);
+  std::set<std::string> withheld = sent_.withheld(entry.name, shape);
+  std::erase_if(withheld, [&](const std::string& name) { return !found.fields.contains(name); });
+  require_clearable(found, withheld);
+}
+
+void TargetTables::require_harmless_referrers() {
   const std::map<Oid, const Table*> written = shapes_by_target();
   for (const auto& [id, entry] : entries_) {
     if (entry.target)
-      require_harmless_foreign_keys(sql, *entry.target, written, settings_.fire_triggers);
+      require_harmless_foreign_keys(sql_, *entry.target, written, settings_.fire_triggers);
   }
 }
 
@@ -83,22 +104,11 @@ Target TargetTables::existing(const TableName& name) {
   return std::move(*target);
 }
 
-void TargetTables::create_missing(const std::function<void()>& on_progress) {
-  std::size_t altered = 0;
-  sql_.query("BEGIN");
-  for (auto& [id, entry] : entries_) {
-    if (!entry.target) {
-      create_table(sql_, entry.name, *entry.at_start);
-    } else if (!settings_.add_columns ||
-               !add_missing_columns(sql_, *entry.target, *entry.at_start)) {
-      continue;
-    }
-    entry.target = existing(entry.name);
-    if (++altered % kMostTablesPerCommit != 0) continue;
-    sql_.query("COMMIT AND CHAIN");
-    on_progress();
+void TargetTables::start(const std::set<TableId>& rereads, const SchemaFollower::Steps& steps) {
+  schema_->start(rereads, steps);
+  for (const auto& [id, entry] : entries_) {
+    if (schema_->will_alter(id)) require_usable(entry);
   }
-  sql_.query("COMMIT");
 }
 
 void TargetTables::check() {
@@ -135,14 +145,19 @@ const Statements* TargetTables::prepared(const Table& shape) const {
 }
 
 const Statements& TargetTables::prepare(const Table& shape) {
-  Entry& entry = entries_.at(shape.id);
+  TargetEntry& entry = entries_.at(shape.id);
   Target target = existing(entry.name);
   if (target.oid != entry.oid())
     throw RetryError{fmt::format("table {} has been replaced", entry.name.text())};
-  require_fit(sql_, target, shape, settings_.add_columns);
+  const auto is_missing = [&](const Column& column) {
+    return !target.fields.contains(column.name);
+  };
+  if (std::ranges::any_of(shape.columns, is_missing))
+    throw RetryError{fmt::format("table {} has been altered", entry.name.text())};
+  require_fit(sql_, target, shape, false);
   if (!target.referrers.empty())
     require_harmless_foreign_keys(sql_, target, shapes_by_target(), settings_.fire_triggers);
-  if (add_missing_columns(sql_, target, shape)) target = existing(entry.name);
+
   sent_.add(entry.name, shape);
   sent_.save();
   entry.statements =

@@ -3,40 +3,30 @@
 #include <map>
 #include <optional>
 
-#include "sinks/postgres/replica_settings.h"
+#include "sinks/postgres/schema/follower.h"
 #include "sinks/postgres/sent_columns.h"
-#include "sinks/postgres/statements.h"
 
 namespace tidemark::replica {
-
-// A transaction keeps a few locks for each table that it touches, and the server's table of locks
-// holds some thousands.
-inline constexpr std::size_t kMostTablesPerCommit = 100;
 
 // Keeps each of the sink's tables matched with its target, as the source's shapes change.
 class TargetTables {
  public:
-  struct Entry {
-    TableName name;
-    std::shared_ptr<const Table> at_start;
-    // Nothing until it is created.
-    std::optional<Target> target;
-    std::unique_ptr<Statements> statements;
-
-    [[nodiscard]] Oid oid() const { return target ? target->oid : 0; }
-  };
-
-  // Changes nothing. Throws StopError for a target that will not do.
+  // These two change nothing. The second throws StopError for a target that will not do.
   TargetTables(postgres::Connection& sql, const ReplicaSettings& settings,
                const SinkContext& context, bool is_the_source);
+  void inspect(const SinkContext& context, const std::string& writer);
 
-  [[nodiscard]] const std::map<TableId, Entry>& all() const { return entries_; }
+  [[nodiscard]] const std::map<TableId, TargetEntry>& all() const { return entries_; }
+  // The claims that inspect() went by.
+  [[nodiscard]] const Claims& inspected_claims() const { return claims_; }
+  // After inspect().
+  [[nodiscard]] SchemaFollower& schema() { return *schema_; }
   // Before the plan can count on it that a withheld column will be cleared.
   void save_notes() { sent_.save(); }
   // It must exist.
   [[nodiscard]] const Target& target(TableId table) const;
-  // In transactions of its own, after each of which it calls `on_progress`.
-  void create_missing(const std::function<void()>& on_progress);
+  // Creates and alters them. See SchemaFollower::start().
+  void start(const std::set<TableId>& rereads, const SchemaFollower::Steps& steps);
   // Throws RetryError if one has been dropped or replaced.
   void check();
 
@@ -50,12 +40,16 @@ class TargetTables {
 
  private:
   Target existing(const TableName& name);
+  void require_usable(const TargetEntry& entry);
+  void require_harmless_referrers();
   [[nodiscard]] std::map<Oid, const Table*> shapes_by_target() const;
 
   postgres::Connection& sql_;
   const ReplicaSettings& settings_;
   SentColumns sent_;
-  std::map<TableId, Entry> entries_;
+  std::map<TableId, TargetEntry> entries_;
+  Claims claims_;
+  std::unique_ptr<SchemaFollower> schema_;
 };
 
 }  // namespace tidemark::replica

@@ -155,6 +155,7 @@ void register_writer(Connection& sql, const TableName& progress_table, const std
   for (auto& [name, claim] : entry.claims) {
     claim.mark.reset();
     claim.load.reset();
+    claim.layout.reset();
   }
   // The rows of a table that has left the config are still there.
   Registration& registered = (*writers)[writer];

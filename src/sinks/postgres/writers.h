@@ -24,14 +24,18 @@ class Writers {
   // Another that writes the table, or has done since that claim.
   [[nodiscard]] std::optional<std::string> other_writer(const Target& target,
                                                         const Claim& claim) const;
+  // Those of our own row.
+  [[nodiscard]] const Claims& stored() const { return stored_; }
+  // Whether its OID is of this database, and not of one that this was restored from.
+  [[nodiscard]] bool is_at_home(const Claim& claim) const { return claim.home == home_; }
+  // Null if we have never written that table.
+  [[nodiscard]] const Claim* earlier_claim(const Target& target) const;
 
  private:
   struct Other {
     std::string writer;
     std::optional<std::uint64_t> dropped_at;
   };
-
-  [[nodiscard]] const Claim* earlier_claim(const Target& target) const;
 
   Oid home_ = 0;
   std::uint64_t now_ = 0;

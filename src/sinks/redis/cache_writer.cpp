@@ -5,8 +5,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/digest.h"
 #include "core/name_settings.h"
+#include "core/text.h"
 #include "format/json_events.h"
+#include "os/log.h"
 #include "sinks/keyed/keyed_rows.h"
 #include "sinks/redis/key_pattern.h"
 #include "sinks/redis/writer.h"
@@ -38,6 +41,9 @@ class CacheWriter final : public Writer {
   void open(const SinkContext& context, const std::string& progress_key,
             SinkStatus& status) override {
     lanes_.clear();
+    renamed_away_.clear();
+    for (const SinkTable& former : context.renamed_away)
+      renamed_away_.push_back(former.shape->name);
     keyspace_ = keyspace_for(context, progress_key);
     const KeyPattern progress{progress_key};
     for (const auto& [shape, rename] : context.tables) {
@@ -120,6 +126,9 @@ class CacheWriter final : public Writer {
     redis_ = &redis;
     session_ = session;
     keyspace_.stop_on(session.stop);
+    if (only_invalidates_) return;
+    for (const TableName& former : renamed_away_) replace_form(former, nullptr);
+    for (const auto& [id, lane] : lanes_) replace_form(lane.shape->name, &lane);
   }
 
   [[nodiscard]] bool claims_keys() const override { return !only_invalidates_; }
@@ -233,29 +242,67 @@ class CacheWriter final : public Writer {
     if (!ttl_ms_.empty()) out.add({"PEXPIRE", key_, ttl_ms_});
   }
 
+  // A table's keys get another form with another name, key or type of key, and no later truncate or
+  // sweep would then find the old ones. The field `form:TABLE` of the progress hash has a digest of
+  // the template, the pattern's kinds and its glob. Keys that a new template leaves are the user's.
+  void replace_form(const TableName& table, const Lane* now) {
+    const std::string field = "form:" + table.text();
+    const auto stored = redis_->fields().find(field);
+    const std::string then = stored == redis_->fields().end() ? "" : stored->second;
+    const std::string lead =
+        now == nullptr ? "" : hex(sha256(now->form->text()).substr(0, 4)) + ' ';
+    const std::string form =
+        now == nullptr ? "" : fmt::format("{}{} {}", lead, now->keys.kinds(), now->keys.glob());
+    if (form == then) return;
+    if (const auto words = split(then, ' '); words.size() > 2 && then.starts_with(lead)) {
+      const KeyPattern former =
+          KeyPattern::of_glob(then.substr(words[0].size() + words[1].size() + 2), words[1]);
+      redis_->commit();
+      try {
+        if (keyspace_.may_remove_all(*redis_, {table, former}, true)) remove_ours(former, true);
+      } catch (const StopError& shared) {
+        if (now != nullptr) throw;
+        log::warning("{} has been renamed, and its old keys stay: {}", table.text(),
+                     shared.cause());
+      }
+    }
+    redis_->set(field, form);
+  }
+
   void truncate(const Lane& lane, bool for_load) {
     // Removing the keys that others wrote is what invalidation is for.
     if (only_invalidates_) {
-      remove_all(lane.keys, {});
+      remove_all(lane.keys, {}, false);
       return;
     }
     redis_->commit();
-    if (!keyspace_.may_remove_all(*redis_, lane.owned(), for_load)) return;
-    // Keys of both types are ours if `value` has been changed.
+    if (keyspace_.may_remove_all(*redis_, lane.owned(), for_load)) remove_ours(lane.keys, false);
+  }
+
+  // Keys of both types are ours if `value` has been changed.
+  void remove_ours(const KeyPattern& keys, bool spares_present_forms) {
     for (const std::string_view kind : Words{"hash", "string"}) {
-      if (redis_->fields().contains(fmt::format("wrote:{}", kind))) remove_all(lane.keys, kind);
+      if (redis_->fields().contains(fmt::format("wrote:{}", kind)))
+        remove_all(keys, kind, spares_present_forms);
     }
   }
 
+  [[nodiscard]] bool is_of_present_form(std::string_view key) const {
+    return std::ranges::any_of(
+        lanes_, [&](const auto& lane) { return lane.second.keys.read(key, {}).has_value(); });
+  }
+
   // The stored position stays before the truncate until this is done.
-  void remove_all(const KeyPattern& keys, std::string_view kind) {
+  void remove_all(const KeyPattern& keys, std::string_view kind, bool spares_present_forms) {
     redis_->commit();
     scan_keys([this]() -> Connection& { return redis_->idle_connection(); }, keys.glob(), kind,
               session_.stop,
               [&](Reply page) {
                 std::vector<std::string> ours;
                 for (std::size_t i = 0; i < page.size(); ++i) {
-                  if (keys.read(page[i].text(), {})) ours.emplace_back(page[i].text());
+                  const std::string_view key = page[i].text();
+                  if (keys.read(key, {}) && !(spares_present_forms && is_of_present_form(key)))
+                    ours.emplace_back(key);
                 }
                 for (const std::string& key : ours) {
                   if (redis_->is_full()) redis_->commit();
@@ -276,6 +323,7 @@ class CacheWriter final : public Writer {
   Transactions* redis_ = nullptr;
   SinkSession session_;
   std::map<TableId, Lane> lanes_;
+  std::vector<TableName> renamed_away_;
   JsonEventEncoder json_{{}};
   std::string key_;
   Buffer value_;

@@ -24,6 +24,12 @@ bool segments_may_be_equal(std::string_view a, std::string_view b) {
 // Escapes are made of these, so they cannot part two values.
 bool could_be_in_escape(char c) { return c == '%' || is_digit(c) || (c >= 'A' && c <= 'F'); }
 
+// Empty for any.
+std::string_view characters_of(char kind) {
+  if (kind == 'i') return "-0123456789%D";
+  return kind == 'u' ? "-0123456789abcdef%D" : "";
+}
+
 std::string table_text(const TableName& name, const TextTemplate& form) {
   return name.schema == "public" || form.uses("schema") ? name.table
                                                         : name.schema + '.' + name.table;
@@ -71,8 +77,8 @@ KeyPattern::KeyPattern(const TextTemplate& form, const Table& table, const Table
 void KeyPattern::add_column(const Table& table, std::size_t column) {
   const Type& type = *table.columns[column].type;
   Part& part = parts_.emplace_back(Part{column});
-  if (type.kind == TypeKind::Integer) part.characters = "-0123456789%D";
-  if (type.standard_name == "uuid") part.characters = "-0123456789abcdef%D";
+  if (type.kind == TypeKind::Integer) part.kind = 'i';
+  if (type.standard_name == "uuid") part.kind = 'u';
   literals_.emplace_back();
 }
 
@@ -96,7 +102,7 @@ std::optional<std::string> KeyPattern::read(std::string_view key,
     if (!rest.starts_with(literals_[i])) return std::nullopt;
     rest.remove_prefix(literals_[i].size());
     const std::string_view value = rest.substr(0, rest.find_first_of(reserved_));
-    const std::string_view allowed = parts_[i].characters;
+    const std::string_view allowed = characters_of(parts_[i].kind);
     if (!allowed.empty() &&
         (value.empty() || value.find_first_not_of(allowed) != std::string_view::npos))
       return std::nullopt;
@@ -131,17 +137,27 @@ bool KeyPattern::may_collide_with(const KeyPattern& other) const {
          std::ranges::equal(segments(), other.segments(), segments_may_be_equal);
 }
 
-KeyPattern KeyPattern::of_glob(std::string_view glob) {
+KeyPattern KeyPattern::of_glob(std::string_view glob, std::string_view kinds) {
   KeyPattern pattern{""};
   for (std::size_t i = 0; i < glob.size(); ++i) {
     if (glob[i] == '*') {
+      const std::size_t part = pattern.parts_.size();
+      pattern.parts_.push_back({part, part < kinds.size() ? kinds[part] : 't'});
       pattern.literals_.emplace_back();
       continue;
     }
     if (glob[i] == '\\' && i + 1 < glob.size()) ++i;
     pattern.literals_.back() += glob[i];
   }
+  for (std::size_t i = 1; i < pattern.parts_.size(); ++i)
+    pattern.reserved_ += pattern.literals_[i].substr(0, 1);
   return pattern;
+}
+
+std::string KeyPattern::kinds() const {
+  std::string letters;
+  for (const Part& part : parts_) letters += part.kind;
+  return letters;
 }
 
 std::string KeyPattern::example() const { return join(literals_, "0"); }

@@ -17,8 +17,8 @@ class KeyPattern {
   KeyPattern(const TextTemplate& form, const Table& table, const TableName& name);
   // Just that key.
   explicit KeyPattern(std::string literal) : literals_{std::move(literal)} {}
-  // From what glob() gave. Only for may_collide_with().
-  static KeyPattern of_glob(std::string_view glob);
+  // From what glob() and kinds() gave. Not for write().
+  static KeyPattern of_glob(std::string_view glob, std::string_view kinds = {});
 
   void write(Row row, std::string& out) const;
   // Those columns' values, packed. Nothing unless write() could have given that key.
@@ -27,14 +27,16 @@ class KeyPattern {
   [[nodiscard]] bool may_collide_with(const KeyPattern& other) const;
   // For SCAN. It matches more than read() does.
   [[nodiscard]] std::string glob() const;
+  // A letter for each value, which says what characters it may hold.
+  [[nodiscard]] std::string kinds() const;
   // A key of this form.
   [[nodiscard]] std::string example() const;
 
  private:
   struct Part {
     std::size_t column;
-    // Empty if it may hold any.
-    std::string_view characters;
+    // `i` for an integer, `u` for a UUID, and `t` for any text.
+    char kind = 't';
   };
 
   void add_column(const Table& table, std::size_t column);

@@ -187,7 +187,7 @@ Bulk::Item Bulk::with_version(const Item& item, std::int64_t version) {
 void Bulk::reject_for_mapping(const Item& item, const Json& result) const {
   const std::string reason = "its mapping refuses it" + error_text(result);
   const std::string fix = remapping_fix(*item.index, mappings_);
-  if (!session_.rejects->sets_rows_aside())
+  if (!session_.rejects->sets_rows_aside() && !session_.rejects->is_superseded(*item.event))
     throw StopError{fmt::format("cannot index {}: {}", describe_row(*item.event), reason), fix};
   reject(item, reason, fix);
 }

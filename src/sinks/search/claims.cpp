@@ -30,7 +30,10 @@ Claim read_claim(const Json& claim, const std::string& tag, const std::string& i
                                           stored::whole_number<std::int64_t>(fields.at("floor")),
                                           stored::whole_number<std::int64_t>(fields.at("ceiling"))},
                              .json_columns = fields.value("json_columns", std::set<std::string>{}),
-                             .dropped = fields.value("dropped", false)};
+                             .dropped = fields.value("dropped", false),
+                             .kinds = fields.value("kinds", std::map<std::string, std::string>{}),
+                             .next = fields.value("next", ""),
+                             .made_by = fields.value("made_by", "")};
                        });
 }
 
@@ -70,6 +73,9 @@ void write_claim(const Claim& claim, Json& meta) {
            {"ceiling", claim.versions.ceiling},
            {"json_columns", claim.json_columns}};
   if (claim.dropped) place["dropped"] = true;
+  if (!claim.kinds.empty()) place["kinds"] = claim.kinds;
+  if (!claim.next.empty()) place["next"] = claim.next;
+  if (!claim.made_by.empty()) place["made_by"] = claim.made_by;
 }
 
 bool drop_claims(Json& meta, const std::string& pipeline, const std::string& source,

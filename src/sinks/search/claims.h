@@ -6,6 +6,7 @@
 // can be lost to another writer; that costs a reload, and never a document of somebody else's.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -33,6 +34,11 @@ struct Claim {
   std::set<std::string> json_columns;
   // Its pipeline has been dropped, so a successor may take it over and replace its documents.
   bool dropped = false;
+  // See field_kind(): what each column's type called for when it was first sent.
+  std::map<std::string, std::string> kinds;
+  // See rebuild.h. The rebuild that is under way beside this index, and the one that made it.
+  std::string next;
+  std::string made_by;
 };
 
 // The owner's comes first. `index` is for errors.

@@ -156,6 +156,8 @@ void Index::claim(const Json& settings, const Epoch& epoch, std::int64_t used, b
         claim_.uuid.empty() && highest >= (have_written ? kNanosecondVersions : Versions::kLowest);
     // Such versions come from a clock, which must not reach ours for years.
     if (are_others) highest += std::min(highest, INT64_MAX - highest) / 4;
+    claim_.kinds.clear();
+    claim_.next.clear();
     claim_.versions = {.ceiling = std::max({ceiling(), used, highest + Versions::kReserve})};
     if (are_others) claim_.lowest = ceiling();
   }
@@ -166,6 +168,11 @@ void Index::claim(const Json& settings, const Epoch& epoch, std::int64_t used, b
   claim_.uuid = uuid_;
   claim_.history = history_;
   save();
+}
+
+void Index::go_by(std::string alias) {
+  name_ = std::move(alias);
+  path_ = '/' + percent_encode(name_);
 }
 
 Json Index::current_meta() {
@@ -204,8 +211,13 @@ void Index::put_fields(const std::set<std::string>& names) {
   cluster_.call("PUT", path_ + "/_mapping", {{"properties", fields}});
 }
 
-void Index::add_json_column(const std::string& name) {
-  if (claim_.json_columns.insert(name).second) save();
+void Index::amend(const std::function<void(Claim&)>& change) {
+  Json before;
+  write_claim(claim_, before);
+  change(claim_);
+  Json after;
+  write_claim(claim_, after);
+  if (after != before) save();
 }
 
 std::int64_t Index::version_of(const Event& event) {

@@ -26,6 +26,9 @@ class Index {
     return !claim_.dropped && !claim_.source.empty() && claim_.source != claimant_.source;
   }
   [[nodiscard]] const std::string& tag() const { return claim_.tag; }
+  [[nodiscard]] const Claim& our_claim() const { return claim_; }
+  // Whether other pipelines have claims on it.
+  [[nodiscard]] bool has_guests() const { return !tag().empty() || claims_.size() > 1; }
   // The documents that we may remove.
   [[nodiscard]] Selection own_documents() const;
 
@@ -40,6 +43,8 @@ class Index {
   // Deletes it if the server made it, and guessed its mappings, because we wrote to an index that
   // had just been deleted. Only for a name that we have written.
   void delete_if_made_by_accident();
+  // It has been given that alias.
+  void go_by(std::string alias);
   // Throws RetryError if it has been deleted, replaced or restored since.
   void check();
 
@@ -53,7 +58,8 @@ class Index {
   // Sends these members of properties(), raising the limit on fields if they need that.
   void put_fields(const std::set<std::string>& names);
   [[nodiscard]] const std::set<std::string>& json_columns() const { return claim_.json_columns; }
-  void add_json_column(const std::string& name);
+  // Saves the claim, if that changes it.
+  void amend(const std::function<void(Claim&)>& change);
 
  private:
   // Null if there is no such index.

@@ -6,6 +6,7 @@
 #include "core/text.h"
 #include "sinks/keyed/json_row.h"
 #include "sinks/search/documents.h"
+#include "sinks/search/rebuild.h"
 
 namespace tidemark::search {
 namespace {
@@ -34,13 +35,16 @@ class IndexCopy final : public TableCopy {
   Row spell(Row row) override { return json_.of_text(text_.of_row(*shape_, row)); }
 
   void scan(const OnRow& on_row) override {
-    Index index{*cluster_, index_, claimant_};
+    // During a rebuild it is the new index that must be swept.
+    const std::string next = Index{*cluster_, index_, claimant_}.our_claim().next;
+    Index index{*cluster_, next.empty() ? index_ : rebuilt_name(index_, next), claimant_};
     report_flaws(index, *shape_, mappings_);
+    SourceReader sources{*cluster_, index.name()};
     std::vector<std::string> ids;
     const auto read_sources = [&] {
-      sources_.fetch(std::exchange(ids, {}), [&](const Hit& hit) { give(hit, on_row); });
+      sources.fetch(std::exchange(ids, {}), [&](const Hit& hit) { give(hit, on_row); });
     };
-    for_each_hit(*cluster_, index_, index.own_documents(), [&](const Hit& hit) {
+    for_each_hit(*cluster_, index.name(), index.own_documents(), [&](const Hit& hit) {
       ids.push_back(hit.id);
       if (ids.size() == kIdsAtATime) read_sources();
     });

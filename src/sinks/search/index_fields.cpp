@@ -12,7 +12,7 @@ std::string remapping_fix(const std::string& index, Mappings mappings) {
   return fmt::format(
       "{}delete index {}, having corrected any template that maps it. It is then made with the "
       "source's types and loaded again. Searches are incomplete meanwhile, and what others wrote "
-      "there is lost",
+      "there is lost. While the sink is following, `tidemark reindex` does it with no downtime",
       mappings == Mappings::Dynamic ? R"(remove mappings = "dynamic" from the sink, and )" : "",
       index);
 }
@@ -29,6 +29,22 @@ void report_flaws(Index& index, const Table& shape, Mappings mappings) {
   }
 }
 
+std::set<std::string> outgrown_fields(Index& index, const Table& shape) {
+  const auto& kinds = index.our_claim().kinds;
+  std::set<std::string> names;
+  for (const Column& column : shape.columns) {
+    const Json* const field = find_field(index.properties(), column.name);
+    const std::string wanted = field_kind(mapping_of(column));
+    const auto then = kinds.find(column.name);
+    if (field == nullptr || then == kinds.end() || then->second == wanted ||
+        field_kind(*field) == wanted)
+      continue;
+    // A field of the user's own choosing stays for as long as it loses nothing.
+    if (field_kind(*field) == then->second || flaw_of(column, *field)) names.insert(column.name);
+  }
+  return names;
+}
+
 void IndexFields::add_field(const std::string& name, Json mapping, std::set<std::string>& grown) {
   Json* siblings = &index_.properties();
   std::string_view rest = name;
@@ -43,7 +59,7 @@ void IndexFields::add_field(const std::string& name, Json mapping, std::set<std:
 void IndexFields::follow(const Table& shape) {
   if (shape_.get() == &shape) return;
   require_field_names(shape);
-  report_flaws(index_, shape, mappings_);
+  if (index_.our_claim().next.empty()) report_flaws(index_, shape, mappings_);
   const bool maps_columns =
       mappings_ == Mappings::Source || (mappings_ == Mappings::Unset && index_.wants_new_fields());
   std::set<std::string> grown;
@@ -52,7 +68,7 @@ void IndexFields::follow(const Table& shape) {
     if (column.key_only) continue;
     if (maps_columns && find_field(index_.properties(), column.name) == nullptr) {
       if (is_joined_ && holds_json(column)) {
-        index_.add_json_column(column.name);
+        index_.amend([&](Claim& claim) { claim.json_columns.insert(column.name); });
       } else {
         add_field(column.name, mapping_of(column), grown);
       }
@@ -63,6 +79,13 @@ void IndexFields::follow(const Table& shape) {
   if ((!json_columns_.empty() || !index_.tag().empty()) && !index_.properties().contains(kOwnField))
     add_field(kOwnField, own_field_mapping(), grown);
   index_.put_fields(grown);
+  const std::set<std::string> outgrown = outgrown_fields(index_, shape);
+  index_.amend([&](Claim& claim) {
+    for (const Column& column : shape.columns) {
+      if (!outgrown.contains(column.name))
+        claim.kinds[column.name] = field_kind(mapping_of(column));
+    }
+  });
   shape_ = shape.shared_from_this();
 }
 

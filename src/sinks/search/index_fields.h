@@ -21,6 +21,9 @@ std::string remapping_fix(const std::string& index, Mappings mappings);
 // Warns of each field of the index that would lose or refuse its column's values.
 void report_flaws(Index& index, const Table& shape, Mappings mappings);
 
+// The columns whose type has changed since they were mapped, so that their fields no longer suit.
+std::set<std::string> outgrown_fields(Index& index, const Table& shape);
+
 // Keeps an index's fields ahead of the documents that need them.
 class IndexFields {
  public:

@@ -234,6 +234,12 @@ std::optional<std::string> flaw_of(const Column& column, const Json& field) {
   return "cannot hold all its values";
 }
 
+std::string field_kind(const Json& field) {
+  std::string kind = type_of(field);
+  for (const auto& subfield : member(field, {"fields"}).items()) kind += '+' + subfield.key();
+  return kind;
+}
+
 bool is_guesswork(const Json& field) {
   static const Json guessed_text{
       {"type", "text"}, {"fields", {{"keyword", {{"type", "keyword"}, {"ignore_above", 256}}}}}};

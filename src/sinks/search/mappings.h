@@ -34,6 +34,8 @@ void require_field_names(const Table& table);
 
 // How `field` would lose or refuse the column's values, such as "cuts off fractions".
 std::optional<std::string> flaw_of(const Column& column, const Json& field);
+// A short name for how a field indexes its values, such as "double+keyword".
+std::string field_kind(const Json& field);
 // Whether it is only what the server makes up from the documents that it is sent.
 bool is_guesswork(const Json& field);
 

@@ -8,12 +8,21 @@
 #include "sinks/search/index_name.h"
 #include "sinks/search/mappings.h"
 #include "sinks/search/preflight.h"
+#include "sinks/search/table_indexes.h"
 #include "sinks/search/written_indexes.h"
 
 namespace tidemark {
 namespace {
 
 using namespace search;
+
+// For an index that is about to be replaced because its fields refuse today's values.
+class IgnoredRejects final : public Rejects {
+ public:
+  void reject(const Event& /*event*/, const RowRefused& /*refusal*/) override {}
+  [[nodiscard]] bool sets_rows_aside() const override { return true; }
+  void sync() override {}
+};
 
 class SearchSink final : public Sink {
  public:
@@ -47,7 +56,7 @@ class SearchSink final : public Sink {
   }
 
   [[nodiscard]] SinkCapabilities capabilities() const override {
-    return {.mirrors_tables = true, .shows_late = true};
+    return {.mirrors_tables = true, .shows_late = true, .rebuilds = true};
   }
 
   SinkStatus open(const SinkContext& context) override {
@@ -68,22 +77,31 @@ class SearchSink final : public Sink {
             "give each its own name in rename, or put {schema} and {table} in index"};
       }
       const bool is_joined = !context.source_tables.contains(shape.name);
-      const Index& index =
-          lanes_
-              .try_emplace(shape.id, table.shape, Index{*cluster_, name, claimant(context, table)},
-                           mappings_, is_joined)
-              .first->second.index;
+      const TableIndexes& indexes =
+          tables_
+              .try_emplace(shape.id,
+                           TableIndexes::Setup{*cluster_, table.shape, name,
+                                               claimant(context, table), mappings_, is_joined})
+              .first->second;
+      const Index& index = indexes.live().index;
       if (!index.exists()) {
         if (!templates) templates = read_templates(*cluster_);
         refuse_data_stream(*templates, name, shape);
         require_durability(index_settings_, name);
       }
       if (!context.new_tables.contains(shape.id)) recorded.insert(name);
-      status.tables[shape.id] = {.lost = !index.is_ours(), .variant = name};
+      status.tables[shape.id] = indexes.status(context.rebuilds.contains(shape.id));
       if (index.has_been_claimed()) status.contents = SinkStatus::Contents::NotEmpty;
     }
+    for (const SinkTable& former : context.renamed_away) {
+      const std::string name = index_name(index_form_, former, context.database);
+      if (sources.contains(name)) continue;
+      former_.emplace_back(
+          former.shape,
+          Index{*cluster_, name, {context.pipeline, context.source.name(), context.shared}});
+    }
     written_ = WrittenIndexes{context.notes, target_.url.base(), std::move(recorded)};
-    text_ = DocumentText{lanes_.empty() ? 0 : lanes_.rbegin()->first + 1};
+    text_ = DocumentText{tables_.empty() ? 0 : tables_.rbegin()->first + 1};
     return status;
   }
 
@@ -91,11 +109,11 @@ class SearchSink final : public Sink {
   SinkStatus check(const SinkContext& context) override {
     close();
     SinkStatus status = open(context);
-    for (auto& [id, lane] : lanes_) {
-      Index& index = lane.index;
+    for (auto& [id, table] : tables_) {
+      Index& index = table.live().index;
       if (!index.exists()) index.imagine(preview_index(*cluster_, index.name(), index_settings_));
       require_privileges(*cluster_, index.name(), !index.exists());
-      report_flaws(index, *lane.shape, mappings_);
+      if (!status.tables.at(id).needs_rebuild) report_flaws(index, table.shape(), mappings_);
     }
     close();
     return status;
@@ -105,7 +123,7 @@ class SearchSink final : public Sink {
                    const std::set<TableId>& /*replaced*/) override {
     close();
     open(context);
-    for (auto& [id, lane] : lanes_) lane.index.disown_namesakes_claim(epoch);
+    for (auto& [id, table] : tables_) table.live().index.disown_namesakes_claim(epoch);
     close();
   }
 
@@ -113,26 +131,37 @@ class SearchSink final : public Sink {
     session_ = session;
     cluster_->stop_on(session.stop);
     bulk_ = std::make_unique<Bulk>(*cluster_, sink_name_, session, max_size_, mappings_);
+    SinkSession lenient = session;
+    lenient.rejects = &ignored_;
+    outgoing_bulk_ = std::make_unique<Bulk>(*cluster_, sink_name_, lenient, max_size_, mappings_);
     std::set<std::string> claimed;
-    for (auto& [id, lane] : lanes_) {
-      const std::string& name = lane.index.name();
+    for (auto& [id, table] : tables_) {
+      Index& index = table.live().index;
+      const std::string& name = index.name();
       const bool have_written = written_.contains(name);
-      if (have_written && mappings_ != Mappings::Dynamic) lane.index.delete_if_made_by_accident();
-      lane.index.claim(index_settings_, session.epoch, ceilings_[name], have_written);
-      lane.fields.follow(*lane.shape);
+      if (have_written && mappings_ != Mappings::Dynamic) index.delete_if_made_by_accident();
+      index.claim(index_settings_, session.epoch, ceilings_[name], have_written);
+      const auto rebuild = session.rebuilds.find(id);
+      table.start(rebuild == session.rebuilds.end() ? "" : rebuild->second, index_settings_,
+                  session.epoch);
       claimed.insert(name);
       session.receipts->still_working();
     }
     written_.add(claimed);
+    for (const auto& [shape, index] : former_) empty_former(*shape, index);
   }
 
   void write(Delivery delivery) override {
     for (const Event& event : delivery.events) {
       if (event.table != nullptr) session_.rejects->guard(event, [&] { add(event); });
     }
-    bulk_->send();
-    if (bulk_->was_interrupted()) {
-      for (auto& [id, lane] : lanes_) lane.index.check();
+    bool was_interrupted = false;
+    for (Bulk* const bulk : {bulk_.get(), outgoing_bulk_.get()}) {
+      bulk->send();
+      was_interrupted = bulk->was_interrupted() || was_interrupted;
+    }
+    if (was_interrupted) {
+      for (auto& [id, table] : tables_) table.check();
     }
     session_.receipts->durable_through(delivery.id);
   }
@@ -140,32 +169,36 @@ class SearchSink final : public Sink {
   // Writing to an index that was deleted makes a new one without a word, so they are looked at in
   // turn. The new one has no claim, so a restart would notice too.
   std::optional<Instant> advance() override {
-    if (lanes_.empty() || Clock::now() < next_check_) return std::nullopt;
-    auto next = lanes_.upper_bound(last_checked_);
-    if (next == lanes_.end()) next = lanes_.begin();
+    if (tables_.empty() || Clock::now() < next_check_) return std::nullopt;
+    auto next = tables_.upper_bound(last_checked_);
+    if (next == tables_.end()) next = tables_.begin();
     last_checked_ = next->first;
-    next->second.index.check();
+    next->second.check();
     next_check_ =
-        Clock::now() + std::max<Duration>(Duration{std::chrono::seconds{2}} / lanes_.size(),
+        Clock::now() + std::max<Duration>(Duration{std::chrono::seconds{2}} / tables_.size(),
                                           std::chrono::milliseconds{200});
     return next_check_;
   }
 
   void show() override {
-    for (auto& [id, lane] : lanes_) {
-      if (std::exchange(lane.has_unseen_writes, false) &&
-          !refresh_index(*cluster_, lane.index.name()))
-        throw RetryError{fmt::format("index {} has been deleted", lane.index.name())};
+    for (auto& [id, table] : tables_) {
+      const std::string& name = table.live().index.name();
+      if (std::exchange(table.has_unseen_writes, false) && !refresh_index(*cluster_, name))
+        throw RetryError{fmt::format("index {} has been deleted", name)};
     }
   }
 
+  void finish_rebuild(TableId table) override { tables_.at(table).finish_rebuild(); }
+
   void close() noexcept override {
     bulk_.reset();
-    for (const auto& [id, lane] : lanes_) {
-      std::int64_t& ceiling = ceilings_[lane.index.name()];
-      ceiling = std::max(ceiling, lane.index.ceiling());
+    outgoing_bulk_.reset();
+    for (const auto& [id, table] : tables_) {
+      const Index& index = table.live().index;
+      ceilings_[index.name()] = std::max(ceilings_[index.name()], index.ceiling());
     }
-    lanes_.clear();
+    tables_.clear();
+    former_.clear();
     cluster_.reset();
   }
 
@@ -187,19 +220,6 @@ class SearchSink final : public Sink {
   }
 
  private:
-  struct Lane {
-    Lane(std::shared_ptr<const Table> table, Index its_index, Mappings mappings, bool is_joined)
-        : shape{std::move(table)},
-          index{std::move(its_index)},
-          fields{index, mappings, is_joined} {}
-
-    std::shared_ptr<const Table> shape;
-    Index index;
-    IndexFields fields;
-    // An earlier session may have written it too.
-    bool has_unseen_writes = true;
-  };
-
   static Claimant claimant(const SinkContext& context, const SinkTable& table) {
     return {context.pipeline, context.source.name(), context.shared,
             context.new_tables.contains(table.shape->id)};
@@ -215,30 +235,49 @@ class SearchSink final : public Sink {
         R"(choose a name outside its patterns in the sink, such as with index = "tidemark-{table}")"};
   }
 
+  // The index stays, with whatever its user has set and others have written.
+  void empty_former(const Table& former, const Index& index) {
+    if (!index.is_ours()) return;
+    const Transaction none{.source = EventSource::Refresh};
+    const Event truncate{.op = Op::Truncate, .table = &former, .transaction = &none};
+    for_each_hit(*cluster_, index.name(), index.own_documents(), [&](const Hit& hit) {
+      bulk_->remove({truncate, index.name(), hit.id, hit.version + 1});
+      session_.receipts->still_working();
+    });
+    bulk_->send();
+    refresh_index(*cluster_, index.name());
+    log::info("emptied index {}, because {} has been renamed", index.name(), former.name.text());
+  }
+
   void add(const Event& event) {
+    TableIndexes& table = tables_.at(event.table->id);
+    table.has_unseen_writes = true;
+    if (table.next() != nullptr) add(event, *table.next(), *bulk_);
+    add(event, table.live(), table.next() != nullptr ? *outgoing_bulk_ : *bulk_);
+  }
+
+  void add(const Event& event, TableIndexes::Place& place, Bulk& bulk) {
     const Table& table = *event.table;
-    Lane& lane = lanes_.at(table.id);
-    lane.has_unseen_writes = true;
-    Index& index = lane.index;
+    Index& index = place.index;
     const std::int64_t version = index.version_of(event);
     if (event.op == Op::Truncate) {
-      bulk_->send();
+      bulk.send();
       const std::int64_t newest = version + (event.seq == 0 && event.transaction->is_refresh()
                                                  ? Versions::kStepsBeforeChanges - 1
                                                  : 0);
       for_each_hit(*cluster_, index.name(), index.own_documents(), [&](const Hit& hit) {
-        if (hit.version <= newest) bulk_->remove({event, index.name(), hit.id, version});
+        if (hit.version <= newest) bulk.remove({event, index.name(), hit.id, version});
       });
       return;
     }
-    lane.fields.follow(table);
+    place.fields.follow(table);
     const auto action_on = [&](Row row) {
       write_document_id(table, row, id_);
       return Bulk::Action{event, index.name(), id_, version};
     };
     apply_by_key(
-        event, *session_.source, [&](Row row) { bulk_->remove(action_on(row)); },
-        [&](Row row) { bulk_->put(action_on(row), lane.fields.document(row, text_)); });
+        event, *session_.source, [&](Row row) { bulk.remove(action_on(row)); },
+        [&](Row row) { bulk.put(action_on(row), place.fields.document(row, text_)); });
   }
 
   std::string sink_name_;
@@ -252,7 +291,12 @@ class SearchSink final : public Sink {
   SinkSession session_;
   std::unique_ptr<Cluster> cluster_;
   std::unique_ptr<Bulk> bulk_;
-  std::map<TableId, Lane> lanes_;
+  // For the live index of a table that is being rebuilt.
+  std::unique_ptr<Bulk> outgoing_bulk_;
+  IgnoredRejects ignored_;
+  std::map<TableId, TableIndexes> tables_;
+  // See SinkContext::renamed_away.
+  std::vector<std::pair<std::shared_ptr<const Table>, Index>> former_;
   WrittenIndexes written_;
   // By index, from earlier sessions. No scan shows the versions of deleted documents.
   std::map<std::string, std::int64_t> ceilings_;

@@ -49,8 +49,9 @@ class PostgresSource final : public Source {
     if (!slot_) require_free_slot(setup().sql());
     make_directories(source_.spill_dir);
     File::scratch(source_.spill_dir);
-    if (!survey_->is_published) {
-      setup().publish(memory);
+    const bool has_pruned = setup().prune(survey_->schema());
+    if (!survey_->is_published || has_pruned) {
+      if (!survey_->is_published) setup().publish(memory);
       const auto published = describe(memory, true);
       if (!published->is_published || !has_same_tables(survey_->schema(), published->schema()))
         throw RetryError{"the tables changed while they were being published"};
@@ -63,6 +64,8 @@ class PostgresSource final : public Source {
       log::warn_once(risk.cause, risk.fix);
     }
     warn_of_omissions(schema.catalog, schema.publication, schema.tables);
+    for (const TableProblem& problem : survey_->problems)
+      log::warn_once(problem.cause, problem.fix);
     if (source_.failover && slot_ && !slot_->failover)
       enable_failover(setup().replication(), source_.slot);
     return survey_;
@@ -124,8 +127,8 @@ class PostgresSource final : public Source {
     Connection& sql = setup().sql();
     std::shared_ptr<PostgresSurvey> survey;
     setup().describe(memory, [&](SourceSchema schema) {
-      survey =
-          std::make_shared<PostgresSurvey>(config_, std::move(schema), sql, memory, has_published);
+      survey = std::make_shared<PostgresSurvey>(config_, std::move(schema), sql, memory,
+                                                habits_->testimony, has_published);
     });
     publication_is_new_ = publication_is_new_ || !survey->schema().existing;
     const StreamFacts facts{.server = identify(setup().replication()),

@@ -5,6 +5,7 @@
 #include "core/digest.h"
 #include "core/text.h"
 #include "os/process.h"
+#include "pgwire/definition_reader.h"
 #include "sources/postgres/catalog/drift.h"
 #include "sources/postgres/read/live_readers.h"
 #include "sources/postgres/read/pages_read.h"
@@ -15,7 +16,8 @@
 namespace tidemark::postgres {
 
 PostgresSurvey::PostgresSurvey(std::shared_ptr<const Config> config, SourceSchema schema,
-                               Connection& sql, const SourceMemory& memory, bool has_published)
+                               Connection& sql, const SourceMemory& memory,
+                               const Testimony& testimony, bool has_published)
     : config_{std::move(config)},
       schema_{std::move(schema)},
       tables_changed_{notice_changes(sql, *config_, schema_)},
@@ -25,14 +27,28 @@ PostgresSurvey::PostgresSurvey(std::shared_ptr<const Config> config, SourceSchem
   may_have_bad_text = ServerText::needs_conversion_here(schema_.encoding);
   is_published = schema_.is_published;
   const bool is_upgraded = before_ && is_upgrade_of(*before_, schema_, sql);
-  describe_tables(sql, is_upgraded);
+  problems = schema_.problems;
+  now_.documents = schema_.working_documents;
+  const Result moment = sql.query(
+      fmt::format("SELECT pg_current_snapshot(), {}, pg_snapshot_xmin(pg_current_snapshot())::xid",
+                  kInsertedWalEnd));
+  visibility_ = Visibility::parse(moment.front().text(0)).value_or(Visibility{});
+  noticed_ = moment.front().lsn(1);
+  if (before_)
+    now_.restarts = {before_->restarts.upper_bound(memory.oldest_needed), before_->restarts.end()};
+  describe_tables(sql, is_upgraded, testimony);
+  if (std::ranges::any_of(tables, [](const auto& table) { return table.shape->partitioned; }))
+    now_.horizon = moment.front().number<Xid>(2);
   // A change to the publication cannot be told from the upgrade's, so then every table has changed.
   keep_known_listings(is_upgraded && schema_.is_published && !has_published && before_ &&
                       before_->settings &&
                       before_->settings->options == schema_.publication.options());
   for (const auto& [table, layout] : schema_.gone) {
-    tables.push_back({.shape = table.shape, .key = table.shape->key, .gone_at = table.gone_at});
-    now_.gone[table.shape->name] = layout;
+    tables.push_back({.shape = table.shape,
+                      .key = table.shape->key,
+                      .is_only_joined = table.hidden,
+                      .gone_at = table.gone_at});
+    if (layout.oid != 0) now_.gone[table.shape->name] = layout;
   }
 }
 
@@ -48,35 +64,96 @@ void PostgresSurvey::keep_known_listings(bool are_all_renumbered) {
   }
 }
 
-void PostgresSurvey::describe_tables(Connection& sql, bool is_upgraded) {
+void PostgresSurvey::add_clues(Connection& sql, const StreamRecord* before,
+                               const Testimony& testimony, std::vector<LayoutReading>& readings) {
+  std::set<Oid> used;
+  for (const LayoutReading& reading : readings) {
+    for (const auto& column : reading.layout.columns) used.insert(column.second.type);
+  }
+  std::set<Oid> respelled;
+  for (const auto& [oid, type] : read_types(sql, used)) {
+    now_.types[oid] = type.parts;
+    if (before == nullptr || !before->types.contains(oid)) continue;
+    TypeParts harmless = before->types.at(oid);
+    harmless.insert(type.checked_labels.begin(), type.checked_labels.end());
+    if (harmless != type.parts) respelled.insert(oid);
+  }
+  const Xid recorded = before != nullptr ? before->horizon : 0;
+  for (auto& [layout, clues] : readings) {
+    for (const auto& [number, column] : layout.columns) {
+      if (respelled.contains(column.type)) clues.respelled.insert(number);
+    }
+    for (auto& [oid, leaf] : clues.leaves)
+      leaf.was_never_written &= !testimony.written_leaves.contains(oid);
+    clues.horizon = precedes(recorded, testimony.horizon) ? testimony.horizon.load() : recorded;
+    if (testimony.truncates.contains(layout.oid))
+      clues.truncated_in = testimony.truncates.at(layout.oid);
+    clues.misses_attached_leaves = schema_.catalog.server_version() < 150000;
+  }
+}
+
+void PostgresSurvey::note_mending(const std::optional<Drift>& drift, TableLayout& layout) const {
+  if (!drift) return;
+  layout.values_mended_at = noticed_;
+  if (drift->removal == Removal::None) return;
+  layout.rows_mended_at = noticed_;
+  layout.awaited_truncate = 0;
+}
+
+void PostgresSurvey::describe_tables(Connection& sql, bool is_upgraded,
+                                     const Testimony& testimony) {
   const StreamRecord* const before =
       before_ && (is_upgraded || is_database(before_->server, id)) ? &*before_ : nullptr;
-  const std::map<TableName, TableLayout> none;
-  auto earlier = before != nullptr ? before->layouts : none;
+  const std::map<Oid, TableLayout> none;
+  std::map<Oid, TableLayout> earlier;
+  std::map<Oid, TableName> earlier_names;
+  if (before != nullptr) {
+    for (const auto& [name, layout] : before->layouts) {
+      earlier[layout.oid] = layout;
+      earlier_names[layout.oid] = name;
+    }
+  }
   std::vector<LayoutReading> readings =
       read_layouts(sql, schema_.catalog, schema_.tables, is_upgraded ? none : earlier);
+  add_clues(sql, is_upgraded ? nullptr : before, testimony, readings);
   const std::string role = quoted_role(sql);
-  for (const SourceTable& table : schema_.tables) {
-    auto& [layout, clues] = readings[table.shape->id];
-    if (table.shape->oid != 0) layout.doubted_through = schema_.columns.doubted_through(table.oid);
-    const auto then = earlier.find(table.shape->name);
-    if (is_upgraded && then != earlier.end()) then->second = after_upgrade(then->second, layout);
-    tables.push_back(
-        {.shape = table.shape,
-         .listing = table.listing,
-         .key = table.shape->key,
-         .is_only_joined = table.hidden,
-         .drift = then == earlier.end() ? std::nullopt : find_drift(then->second, layout, clues),
-         .read_obstacles = load_obstacles(schema_.catalog, table, role)});
+  for (const SourceTable& source : schema_.tables) {
+    auto& [layout, clues] = readings[source.shape->id];
+    if (source.shape->oid != 0)
+      layout.doubted_through = schema_.columns.doubted_through(source.oid);
+    SurveyedTable& table = tables.emplace_back(
+        SurveyedTable{.shape = source.shape,
+                      .listing = source.listing,
+                      .key = source.shape->key,
+                      .is_only_joined = source.hidden,
+                      .read_obstacles = load_obstacles(schema_.catalog, source, role)});
+    if (const auto then = earlier.find(layout.oid); then != earlier.end()) {
+      if (is_upgraded) then->second = after_upgrade(then->second, layout);
+      table.drift = find_drift(then->second, layout, clues, noticed_);
+      const auto suspicion = testimony.suspicions.find(layout.oid);
+      if (suspicion != testimony.suspicions.end() &&
+          suspicion->second.commit >= layout.mended_at(suspicion->second.drift))
+        table.drift = worse(table.drift, suspicion->second.drift);
+      note_mending(table.drift, layout);
+      if (earlier_names.at(layout.oid) != table.shape->name)
+        table.former_name = earlier_names.at(layout.oid);
+    } else {
+      layout.values_mended_at = layout.rows_mended_at = noticed_;
+    }
+    if (clues.misses_attached_leaves && layout.tree_changed_at == noticed_)
+      now_.restarts.insert(noticed_);
+    for (const auto& [oid, leaf] : layout.leaves)
+      table.partitions += clues.partitioned ? std::uint64_t{oid} + leaf.attached_in : 0;
     if (layout.oid != 0) now_.layouts[table.shape->name] = layout;
     layouts_.push_back(layout);
   }
   describe_documents();
-  std::set<TableName> present;
-  for (const SurveyedTable& table : tables) present.insert(table.shape->name);
-  for (const auto& [name, layout] : earlier) {
-    const CatalogTable* const table = schema_.catalog.find(layout.oid);
-    if ((table == nullptr || table->name != name) && !present.contains(name))
+  std::set<Oid> followed;
+  for (const SourceTable& table : schema_.tables) followed.insert(table.oid);
+  for (const auto& [oid, name] : earlier_names) {
+    const CatalogTable* const table = schema_.catalog.find(oid);
+    if ((table == nullptr || table->name != name) && !now_.layouts.contains(name) &&
+        !followed.contains(oid))
       dropped.push_back(name);
   }
   // In case something else was set and set back. A mirror is mended in place, so that is cheap.
@@ -155,6 +232,38 @@ bool PostgresSurvey::can_resume(TableId table, const std::string& cursor) const 
 bool PostgresSurvey::is_outdated(const std::stop_token& stop) const {
   Connection sql{endpoint(), Connection::Mode::Sql, stop};
   return tables_changed_(sql);
+}
+
+Definitions PostgresSurvey::definitions(Definitions::Scope scope,
+                                        const std::stop_token& stop) const {
+  Connection sql{endpoint(), Connection::Mode::Sql, stop};
+  sql.give_way_on_locks();
+  Definitions found;
+  sql.until_locks_are_free([&] {
+    sql.query("BEGIN ISOLATION LEVEL REPEATABLE READ");
+    found = read_definitions(sql, scope);
+    sql.query("COMMIT");
+  });
+  if (tables_changed_(sql)) throw RetryError{"the source's tables have changed"};
+  return found;
+}
+
+std::vector<std::string> PostgresSurvey::open_writers(const std::stop_token& stop) const {
+  std::vector<Oid> leaves;
+  for (const SourceTable& table : schema_.tables) {
+    for (const SourceTable::Leaf& leaf : table.leaves) leaves.push_back(leaf.oid);
+  }
+  std::vector<std::string> writers;
+  for (const ResultRow& row : Connection{endpoint(), Connection::Mode::Sql, stop}.query(
+           "SELECT coalesce('server process ' || pid, 'a prepared transaction') || ' has ' ||"
+           "       min(relation::regclass::text) || ' open for writing' FROM pg_locks"
+           " WHERE database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+           "   AND relation = ANY ($1::oid[]) AND mode IN ('RowExclusiveLock', "
+           "'AccessExclusiveLock')"
+           " GROUP BY pid",
+           {array_literal(leaves)}))
+    writers.push_back(row.text(0));
+  return writers;
 }
 
 std::unique_ptr<Snapshot> PostgresSurvey::snapshot(SnapshotRequest request) const {

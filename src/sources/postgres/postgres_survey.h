@@ -2,7 +2,9 @@
 
 #include "sources/postgres/catalog/source_schema.h"
 #include "sources/postgres/catalog/table_facts.h"
+#include "sources/postgres/catalog/testimony.h"
 #include "sources/postgres/gaps.h"
+#include "sources/postgres/visibility.h"
 
 namespace tidemark::postgres {
 
@@ -11,7 +13,8 @@ class PostgresSurvey final : public Survey {
   // `sql` must still be in the snapshot that the schema was read in. `has_published` says that
   // the publication was changed after the memory was saved.
   PostgresSurvey(std::shared_ptr<const Config> config, SourceSchema schema, Connection& sql,
-                 const SourceMemory& memory, bool has_published = false);
+                 const SourceMemory& memory, const Testimony& testimony = {},
+                 bool has_published = false);
 
   // Fills in the gap and all that follows it, outside that snapshot.
   // `restore` is find_restore()'s word.
@@ -24,6 +27,13 @@ class PostgresSurvey final : public Survey {
   [[nodiscard]] const StreamFacts& stream() const { return stream_; }
   // See StreamRecord.
   [[nodiscard]] Lsn upgraded_at() const { return now_.upgraded_at; }
+  [[nodiscard]] const std::set<Lsn>& restarts() const { return now_.restarts; }
+  // By table id.
+  [[nodiscard]] const std::vector<TableLayout>& layouts() const { return layouts_; }
+  // Whether the catalog was read after that transaction.
+  [[nodiscard]] bool shows(Xid xid, Lsn commit) const {
+    return commit < noticed_ && visibility_.shows(xid);
+  }
   [[nodiscard]] const TableChangeCheck& tables_changed() const { return tables_changed_; }
   [[nodiscard]] std::shared_ptr<const PostgresSurvey> shared() const {
     return std::static_pointer_cast<const PostgresSurvey>(shared_from_this());
@@ -33,6 +43,9 @@ class PostgresSurvey final : public Survey {
       const std::set<TableId>& followed) const override;
   [[nodiscard]] bool can_resume(TableId table, const std::string& cursor) const override;
   [[nodiscard]] bool is_outdated(const std::stop_token& stop) const override;
+  [[nodiscard]] Definitions definitions(Definitions::Scope scope,
+                                        const std::stop_token& stop) const override;
+  [[nodiscard]] std::vector<std::string> open_writers(const std::stop_token& stop) const override;
   [[nodiscard]] std::unique_ptr<Snapshot> snapshot(SnapshotRequest request) const override;
   [[nodiscard]] std::unique_ptr<TableReader> reader(TableId table,
                                                     std::stop_token stop) const override;
@@ -44,7 +57,10 @@ class PostgresSurvey final : public Survey {
   [[nodiscard]] std::unique_ptr<ChangeReader> unread_changes(StreamRequest request) const override;
 
  private:
-  void describe_tables(Connection& sql, bool is_upgraded);
+  void describe_tables(Connection& sql, bool is_upgraded, const Testimony& testimony);
+  void add_clues(Connection& sql, const StreamRecord* before, const Testimony& testimony,
+                 std::vector<LayoutReading>& readings);
+  void note_mending(const std::optional<Drift>& drift, TableLayout& layout) const;
   void describe_documents();
   void keep_known_listings(bool are_all_renumbered);
 
@@ -53,6 +69,9 @@ class PostgresSurvey final : public Survey {
   TableChangeCheck tables_changed_;
   std::optional<StreamRecord> before_;
   StreamRecord now_;
+  Visibility visibility_;
+  // Beyond every commit that the catalog showed.
+  Lsn noticed_;
   // By table id. A document has its root's leaves.
   std::vector<TableLayout> layouts_;
   StreamFacts stream_;

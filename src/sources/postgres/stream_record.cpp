@@ -1,5 +1,7 @@
 #include "sources/postgres/stream_record.h"
 
+#include <array>
+
 #include "os/stored_json.h"
 
 namespace tidemark::postgres {
@@ -13,18 +15,59 @@ using stored::whole_number;
 
 constexpr unsigned kRecordFormat = 1;
 
+using Attributes = std::map<int, TableLayout::Attribute>;
+
 // Arrays, because there may be thousands.
+Json encode_columns(const Attributes& columns) {
+  Json list = Json::array();
+  for (const auto& [number, column] : columns)
+    list.push_back({number, column.name, column.type, column.altered_in});
+  return list;
+}
+
+Attributes decode_columns(const Json& list) {
+  Attributes columns;
+  for (const Json& column : list) {
+    columns[whole_number<int>(column.at(0))] = {column.at(1), whole_number<Oid>(column.at(2)),
+                                                whole_number<Xid>(column.at(3))};
+  }
+  return columns;
+}
+
+TableLayout::Leaf decode_leaf(const Json& fields) {
+  TableLayout::Leaf leaf{whole_number<Oid>(fields.at(1)), fields.at(2),
+                         whole_number<Xid>(fields.at(3))};
+  if (fields.size() > 4) leaf.path = whole_number<std::uint64_t>(fields.at(4));
+  if (fields.size() > 5) {
+    leaf.doubted = whole_number<Xid>(fields.at(5));
+    leaf.doubts_earlier = fields.at(6);
+  }
+  return leaf;
+}
+
+constexpr std::array kPositions{std::pair{"doubted_through", &TableLayout::doubted_through},
+                                std::pair{"tree_changed_at", &TableLayout::tree_changed_at},
+                                std::pair{"values_mended_at", &TableLayout::values_mended_at},
+                                std::pair{"rows_mended_at", &TableLayout::rows_mended_at}};
+
 Json encode_layout(const TableName& name, const TableLayout& layout) {
-  Json columns = Json::array();
-  for (const auto& [number, column] : layout.columns)
-    columns.push_back({number, column.name, column.type, column.altered_in});
+  Json columns = encode_columns(layout.columns);
   Json leaves = Json::array();
-  for (const auto& [oid, leaf] : layout.leaves)
-    leaves.push_back({oid, leaf.filenode, leaf.had_rows, leaf.attached_in});
+  for (const auto& [oid, leaf] : layout.leaves) {
+    Json fields{oid, leaf.filenode, leaf.had_rows, leaf.attached_in, leaf.path.value_or(0)};
+    if (leaf.doubted != 0) fields.insert(fields.end(), {leaf.doubted, leaf.doubts_earlier});
+    leaves.push_back(std::move(fields));
+  }
   Json entry{
       {"schema", name.schema}, {"table", name.table},           {"oid", layout.oid},
       {"key", layout.key},     {"columns", std::move(columns)}, {"leaves", std::move(leaves)}};
-  if (layout.doubted_through != Lsn{}) entry["doubted_through"] = layout.doubted_through.text();
+  for (const auto& [key, position] : kPositions) {
+    if (layout.*position != Lsn{}) entry[key] = (layout.*position).text();
+  }
+  entry["last_number"] = layout.last_number;
+  if (!layout.former_columns.empty())
+    entry["former_columns"] = encode_columns(layout.former_columns);
+  if (layout.awaited_truncate != 0) entry["awaited_truncate"] = layout.awaited_truncate;
   if (layout.ancestors) entry["ancestors"] = Json::array();
   for (const TableName& above : layout.ancestors.value_or(std::vector<TableName>{}))
     entry["ancestors"].push_back({{"schema", above.schema}, {"table", above.table}});
@@ -40,15 +83,14 @@ Json encode_layout(const TableName& name, const TableLayout& layout) {
 TableLayout decode_layout(const Json& entry) {
   TableLayout layout{.oid = whole_number<Oid>(entry.at("oid")),
                      .key = entry.at("key").get<std::set<int>>()};
-  for (const Json& column : elements(entry.at("columns"))) {
-    layout.columns[whole_number<int>(column.at(0))] = {
-        column.at(1), whole_number<Oid>(column.at(2)), whole_number<Xid>(column.at(3))};
-  }
-  layout.doubted_through =
-      stored::parsed<Lsn>(optional_field(entry, "doubted_through")).value_or(Lsn{});
+  layout.columns = decode_columns(elements(entry.at("columns")));
+  layout.former_columns = decode_columns(optional_field(entry, "former_columns"));
+  layout.last_number = entry.value("last_number", 0);
+  layout.awaited_truncate = entry.value("awaited_truncate", Xid{});
+  for (const auto& [key, position] : kPositions)
+    layout.*position = stored::parsed<Lsn>(optional_field(entry, key)).value_or(Lsn{});
   for (const Json& leaf : elements(entry.at("leaves")))
-    layout.leaves[whole_number<Oid>(leaf.at(0))] = {whole_number<Oid>(leaf.at(1)), leaf.at(2),
-                                                    whole_number<Xid>(leaf.at(3))};
+    layout.leaves[whole_number<Oid>(leaf.at(0))] = decode_leaf(leaf);
   if (const Json& ancestors = optional_field(entry, "ancestors"); !ancestors.is_null()) {
     std::vector<TableName>& names = layout.ancestors.emplace();
     for (const Json& above : elements(ancestors)) names.push_back(name_in(above));
@@ -85,6 +127,15 @@ StreamRecord decode_record(const Json& document) {
                                        whole_number<std::uint64_t>(entry.at("known"))};
   }
   record.upgraded_at = stored::parsed<Lsn>(optional_field(document, "upgraded_at")).value_or(Lsn{});
+  for (const Json& type : optional_field(document, "types"))
+    record.types[whole_number<Oid>(type.at(0))] = type.at(1).get<TypeParts>();
+  record.horizon = document.value("horizon", Xid{});
+  for (const Json& restart : optional_field(document, "restarts"))
+    record.restarts.insert(stored::parsed<Lsn>(restart).value_or(Lsn{}));
+  for (const Json& entry : optional_field(document, "documents")) {
+    record.documents[name_in(entry)] = {entry.at("digest"),
+                                        entry.at("columns").get<std::vector<std::string>>()};
+  }
   return record;
 }
 
@@ -119,6 +170,15 @@ std::string StreamRecord::text() const {
                                     {"known", listing.known}});
   }
   if (upgraded_at != Lsn{}) document["upgraded_at"] = upgraded_at.text();
+  for (const auto& [oid, parts] : types) document["types"].push_back(Json::array({oid, parts}));
+  if (horizon != 0) document["horizon"] = horizon;
+  for (const Lsn restart : restarts) document["restarts"].push_back(restart.text());
+  for (const auto& [name, working] : documents) {
+    document["documents"].push_back({{"schema", name.schema},
+                                     {"table", name.table},
+                                     {"digest", working.digest},
+                                     {"columns", working.columns}});
+  }
   return document.dump();
 }
 

@@ -30,6 +30,12 @@ struct StreamRecord {
     std::uint64_t known = 0;
   };
 
+  // A document whose settings have worked. If the same fail later, it is the source that changed.
+  struct WorkingDocument {
+    std::string digest;
+    std::vector<std::string> columns;
+  };
+
   ServerIdentity server;
   std::string slot;
   Oid publication = 0;
@@ -41,6 +47,13 @@ struct StreamRecord {
   // Where the last upgrade put the slot, which is beyond what was confirmed. Zero if there was
   // none.
   Lsn upgraded_at;
+  // Of the columns' types that users have made.
+  std::map<Oid, TypeParts> types;
+  // See LayoutClues. Only if a table is partitioned.
+  Xid horizon = 0;
+  // Where a session that began earlier must end: see LayoutClues::misses_attached_leaves.
+  std::set<Lsn> restarts;
+  std::map<TableName, WorkingDocument> documents;
 
   // Nothing if there is no state. Throws StopError.
   static std::optional<StreamRecord> of(const SourceMemory& memory);

@@ -41,6 +41,7 @@ TableLayout after_upgrade(TableLayout before, const TableLayout& now) {
   for (auto& [oid, leaf] : before.leaves) {
     if (now.leaves.contains(oid)) leaf = now.leaves.at(oid);
   }
+  before.awaited_truncate = 0;
   return before;
 }
 

@@ -1,6 +1,7 @@
 #include "sources/postgres/catalog/catalog.h"
 
 #include <algorithm>
+#include <set>
 
 namespace tidemark::postgres {
 namespace {
@@ -54,6 +55,7 @@ std::vector<std::string> CatalogTable::identity_columns() const {
 }
 
 std::vector<std::string> CatalogTable::key_columns() const {
+  if (!key_of_leaves.empty()) return key_of_leaves;
   if (auto names = identity_columns(); replica_identity == 'i' && !names.empty()) return names;
   return names_where(columns, [this](const CatalogColumn& column) {
     return column.in_primary_key && !deferrable_primary_key;
@@ -75,7 +77,7 @@ void CatalogTable::add_constraints(Table& shape) const {
   }
   shape.declared_key.clear();
   for (const auto& [place, index] : key) shape.declared_key.push_back(index);
-  if (!has_whole_key) shape.declared_key = shape.key;
+  if (!has_whole_key || !key_of_leaves.empty()) shape.declared_key = shape.key;
 }
 
 Catalog::Catalog(Connection& sql) : server_version_{sql.server_version()} {
@@ -129,6 +131,21 @@ void Catalog::read_columns(Connection& sql, const std::vector<Oid>& tables) {
          .default_sql = row.is_null(11) ? std::nullopt : std::optional{row.text(11)},
          .declared_key_place = row.number<std::size_t>(12)});
   }
+  for (const Oid oid : tables) adopt_key_of_leaves(tables_.at(oid));
+}
+
+void Catalog::adopt_key_of_leaves(CatalogTable& table) const {
+  table.key_of_leaves.clear();
+  if (!table.partitioned() || !table.key_columns().empty()) return;
+  const std::vector<Oid> all = leaves(table.oid);
+  if (std::ranges::all_of(all, [&](Oid leaf) { return at(leaf).identity_full(); })) return;
+  // A leaf with no key fails the application's updates, and is reported for that.
+  std::set<std::set<std::string>> keys;
+  for (const Oid leaf : all) {
+    if (const auto names = at(leaf).key_columns(); !names.empty())
+      keys.emplace(names.begin(), names.end());
+  }
+  if (keys.size() == 1) table.key_of_leaves.assign(keys.begin()->begin(), keys.begin()->end());
 }
 
 const CatalogTable* Catalog::find(Oid oid) const {

@@ -47,6 +47,9 @@ struct CatalogTable {
   // Filled by Catalog::read_columns.
   std::vector<CatalogColumn> columns;
   bool deferrable_primary_key = false;
+  // For a partitioned table with no key of its own: the one that every leaf has, unless they all
+  // log whole rows. Nothing makes it unique across them.
+  std::vector<std::string> key_of_leaves;
 
   [[nodiscard]] bool partitioned() const { return kind == 'p'; }
   [[nodiscard]] bool identity_full() const { return replica_identity == 'f'; }
@@ -84,6 +87,7 @@ class Catalog {
 
  private:
   void add_tables(const Result& rows);
+  void adopt_key_of_leaves(CatalogTable& table) const;
 
   int server_version_;
   std::map<Oid, CatalogTable> tables_;

@@ -1,6 +1,10 @@
 #include "sources/postgres/catalog/drift.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <ranges>
+#include <utility>
 
 #include "core/names.h"
 #include "sources/postgres/visibility.h"
@@ -8,102 +12,203 @@
 namespace tidemark::postgres {
 namespace {
 
-// Some leaf has new storage, and no row from before that transaction.
-bool rewritten_since(Xid xid, const TableLayout& before, const LayoutClues& clues) {
-  return std::ranges::any_of(clues.leaves, [&](const auto& entry) {
-    const std::optional<Xid> oldest = entry.second.oldest_row;
-    return before.leaves.contains(entry.first) && oldest && !precedes(*oldest, xid);
+class Comparison {
+ public:
+  Comparison(const TableLayout& before, TableLayout& now, const LayoutClues& clues)
+      : before_{before}, now_{now}, clues_{clues} {}
+
+  std::optional<Drift> of_columns() {
+    for (const auto& [number, column] : now_.columns) {
+      if (before_.columns.contains(number)) {
+        compare_column(number);
+      } else {
+        judge_new_column(number);
+      }
+    }
+    for (const auto& [number, column] : before_.columns) {
+      if (now_.columns.contains(number)) continue;
+      note({.reason = "has lost column " + display_identifier(column.name), .only_mirrors = true});
+    }
+    if (before_.doubted_through < now_.doubted_through)
+      note({.reason = "had a column withheld from some changes", .only_mirrors = true});
+    return std::exchange(found_, std::nullopt);
+  }
+
+  std::optional<Drift> of_partitions() {
+    const Xid truncate = truncate_of_all();
+    for (auto& [oid, leaf] : now_.leaves) {
+      const auto then = before_.leaves.find(oid);
+      if (then != before_.leaves.end() && (then->second.attached_in != leaf.attached_in ||
+                                           (then->second.path && then->second.path != leaf.path)))
+        note({"has a partition that was detached and attached again", Removal::Everywhere});
+      if (!clues_.leaves.contains(oid)) continue;
+      const LayoutClues::Leaf& clue = clues_.leaves.at(oid);
+      if (truncate != 0 && clue.stored_in == truncate) {
+        leaf.doubted = clue.was_filled_at_once ? 0 : truncate;
+        leaf.doubts_earlier = false;
+      } else if (then == before_.leaves.end()) {
+        judge_new_leaf(oid, clue, leaf);
+      } else {
+        judge_new_storage(then->second, clue, leaf);
+      }
+    }
+    if (truncate != 0) now_.awaited_truncate = truncate;
+    if (now_.awaited_truncate == clues_.truncated_in) now_.awaited_truncate = 0;
+    if (std::ranges::any_of(before_.leaves,
+                            [&](const auto& leaf) { return !now_.leaves.contains(leaf.first); }))
+      note({"has lost a partition", Removal::Everywhere});
+    return std::exchange(found_, std::nullopt);
+  }
+
+ private:
+  void note(Drift drift) { found_ = worse(found_, std::move(drift)); }
+
+  [[nodiscard]] bool has_new_storage() const {
+    return std::ranges::any_of(
+        clues_.leaves, [&](const auto& leaf) { return before_.leaves.contains(leaf.first); });
+  }
+
+  // Some leaf has new storage, and no row from before that transaction.
+  [[nodiscard]] bool rewritten_since(Xid xid) const {
+    return std::ranges::any_of(clues_.leaves, [&](const auto& entry) {
+      const std::optional<Xid> oldest = entry.second.oldest_row;
+      return before_.leaves.contains(entry.first) && oldest && !precedes(*oldest, xid);
+    });
+  }
+
+  // A leaf that is new may have been rewritten since it was made.
+  [[nodiscard]] bool may_be_rewritten() const {
+    return has_new_storage() || std::ranges::any_of(clues_.leaves, [&](const auto& leaf) {
+             return now_.leaves.at(leaf.first).filenode != leaf.first;
+           });
+  }
+
+  void judge_new_column(int number) {
+    const TableLayout::Attribute& column = now_.columns.at(number);
+    const std::string what = "has a new column " + display_identifier(column.name);
+    const auto is_new = [&](int other) { return other > before_.last_number; };
+    // A column that was there unpublished, as a generated one is, has its values.
+    if (clues_.defaulted.contains(number) || !is_new(number) ||
+        rewritten_since(column.altered_in)) {
+      note({what + " with values in its old rows"});
+    } else if (may_be_rewritten()) {
+      // VACUUM FULL writes a default into the rows, and then the catalog no longer shows it.
+      note({.reason = what + " and was rewritten", .uncertain = true});
+    } else if (before_.last_number != 0 &&
+               std::ranges::count_if(now_.columns | std::views::keys, is_new) <
+                   now_.last_number - before_.last_number) {
+      // Changes may hold the values of a dropped column under this one's name.
+      note({.reason = what + ", and another that is not sent", .only_mirrors = true});
+    }
+  }
+
+  void compare_column(int number) {
+    const TableLayout::Attribute& then = before_.columns.at(number);
+    const TableLayout::Attribute& column = now_.columns.at(number);
+    const std::string name = display_identifier(column.name);
+    const Removal removal = now_.key.contains(number) ? Removal::Everywhere : Removal::None;
+    if (clues_.respelled.contains(number))
+      note({fmt::format("has column {} of a type that was altered", name), removal});
+    if (then == column) return;
+    if (rewritten_since(column.altered_in) ||
+        (then.type != column.type && !clues_.textual.contains(number))) {
+      note({"has new values in column " + name, removal});
+    } else if (may_be_rewritten()) {
+      note({.reason = "was rewritten, and had column " + name + " altered",
+            .removal = removal,
+            .uncertain = true});
+    }
+    if (then.name != column.name)
+      note({.reason = "has a column renamed to " + name, .only_mirrors = true});
+  }
+
+  // The transaction that gave every known leaf new storage and left it no older row, or zero.
+  [[nodiscard]] Xid truncate_of_all() const {
+    std::set<Xid> xids;
+    for (const Oid oid : before_.leaves | std::views::keys) {
+      if (!clues_.leaves.contains(oid)) return 0;
+      const LayoutClues::Leaf& clue = clues_.leaves.at(oid);
+      if (clue.oldest_row && precedes(*clue.oldest_row, clue.stored_in)) return 0;
+      xids.insert(clue.stored_in);
+    }
+    return xids.size() == 1 ? *xids.begin() : 0;
+  }
+
+  void judge_new_leaf(Oid oid, const LayoutClues::Leaf& clue, TableLayout::Leaf& leaf) {
+    if (leaf.filenode != oid && clue.stored_in != leaf.attached_in)
+      note({"has a new partition that was rewritten or truncated", Removal::Everywhere, false,
+            true});
+    const bool began_empty = clue.is_born_partition && !clue.came_with_parent;
+    leaf.doubted = leaf.attached_in;
+    leaf.doubts_earlier = !began_empty;
+    if (began_empty || !clue.oldest_row) return;
+    const bool has_only_later_rows = clue.is_small && clue.was_attached_first &&
+                                     !clue.came_with_parent &&
+                                     precedes(leaf.attached_in, *clue.oldest_row);
+    if (!has_only_later_rows) {
+      note({"has a partition that was attached with rows"});
+    } else if (clues_.misses_attached_leaves) {
+      note({.reason = "has a partition whose changes may not have been sent", .uncertain = true});
+    }
+  }
+
+  // VACUUM FULL keeps the rows, and so would hide a TRUNCATE before it.
+  void judge_new_storage(const TableLayout::Leaf& then, const LayoutClues::Leaf& clue,
+                         TableLayout::Leaf& leaf) {
+    if (clue.oldest_row && precedes(*clue.oldest_row, clues_.horizon)) return;
+    if (!clue.oldest_row && !then.had_rows && clue.was_never_written) {
+      leaf.doubted = clue.stored_in;
+      leaf.doubts_earlier = true;
+      return;
+    }
+    const bool has_kept_rows = clue.oldest_row && precedes(*clue.oldest_row, clue.stored_in);
+    note({.reason = has_kept_rows ? "has a partition that was rewritten"
+                                  : "has a partition that was truncated",
+          .removal = Removal::Everywhere,
+          .uncertain = has_kept_rows || (!clue.uncounted && !then.had_rows)});
+  }
+
+  const TableLayout& before_;
+  TableLayout& now_;
+  const LayoutClues& clues_;
+  std::optional<Drift> found_;
+};
+
+bool has_same_columns(const TableLayout& before, const TableLayout& now) {
+  return std::ranges::equal(before.columns, now.columns, [](const auto& a, const auto& b) {
+    return a.first == b.first && a.second.name == b.second.name && a.second.type == b.second.type;
   });
 }
 
-// Rows that a rewrite made can be older than the last change to the column that caused it.
-bool rewritten_at_all(const TableLayout& before, const LayoutClues& clues) {
-  Xid last_known = 0;
-  for (const auto& [number, column] : before.columns) {
-    if (precedes(last_known, column.altered_in)) last_known = column.altered_in;
+void carry_over(const TableLayout& before, TableLayout& now) {
+  now.former_columns = has_same_columns(before, now) ? before.former_columns : before.columns;
+  now.tree_changed_at = before.tree_changed_at;
+  now.awaited_truncate = before.awaited_truncate;
+  now.values_mended_at = before.values_mended_at;
+  now.rows_mended_at = before.rows_mended_at;
+  for (auto& [oid, leaf] : now.leaves) {
+    const auto then = before.leaves.find(oid);
+    if (then == before.leaves.end()) continue;
+    leaf.doubted = then->second.doubted;
+    leaf.doubts_earlier = then->second.doubts_earlier;
   }
-  return rewritten_since(last_known, before, clues);
-}
-
-std::optional<Drift> column_drift(int number, const TableLayout& before, const TableLayout& now,
-                                  const LayoutClues& clues) {
-  const TableLayout::Attribute& column = now.columns.at(number);
-  const std::string name = display_identifier(column.name);
-  const auto then = before.columns.find(number);
-  if (then == before.columns.end()) {
-    if (clues.defaulted.contains(number) || rewritten_since(column.altered_in, before, clues)) {
-      return Drift{"has a new column " + name + " with values in its old rows"};
-    }
-    // VACUUM FULL writes a default into the rows, and then the catalog no longer shows it.
-    const bool may_have_been_vacuumed = std::ranges::any_of(
-        clues.leaves, [&](const auto& leaf) { return leaf.second.stored_in == column.altered_in; });
-    if (!may_have_been_vacuumed && !rewritten_at_all(before, clues)) return std::nullopt;
-    return Drift{.reason = "has a new column " + name + " and was rewritten", .uncertain = true};
-  }
-  if (then->second == column) return std::nullopt;
-  if (rewritten_since(column.altered_in, before, clues) ||
-      (then->second.type != column.type && !clues.textual.contains(number))) {
-    return Drift{"has new values in column " + name,
-                 now.key.contains(number) ? Removal::Everywhere : Removal::None};
-  }
-  if (rewritten_at_all(before, clues)) {
-    return Drift{.reason = "was rewritten, and had column " + name + " altered",
-                 .removal = now.key.contains(number) ? Removal::Everywhere : Removal::None,
-                 .uncertain = true};
-  }
-  if (then->second.name == column.name) return std::nullopt;
-  return Drift{.reason = "has a column renamed to " + name, .only_mirrors = true};
-}
-
-std::optional<Drift> partition_drift(Oid oid, const LayoutClues::Leaf& leaf,
-                                     const TableLayout& before, const LayoutClues& clues) {
-  const auto then = before.leaves.find(oid);
-  if (then == before.leaves.end()) {
-    if (!leaf.oldest_row || precedes(leaf.attached_in, *leaf.oldest_row)) return std::nullopt;
-    return Drift{"has a partition that was attached with rows"};
-  }
-  const bool kept_rows = leaf.oldest_row && precedes(*leaf.oldest_row, leaf.stored_in);
-  if (!leaf.uncounted && kept_rows) return std::nullopt;
-  // Truncating the whole table is in the stream, and looks the same as truncating each partition.
-  const bool all_changed = std::ranges::all_of(
-      before.leaves, [&](const auto& other) { return clues.leaves.contains(other.first); });
-  return Drift{.reason = "has a partition that was truncated",
-               .removal = Removal::Everywhere,
-               .uncertain = all_changed || (!leaf.uncounted && !then->second.had_rows)};
 }
 
 }  // namespace
 
-std::optional<Drift> find_drift(const TableLayout& before, const TableLayout& now,
-                                const LayoutClues& clues) {
-  if (before.oid != now.oid) return std::nullopt;
-  if (before.key != now.key) return Drift{"has another key", Removal::Truncate};
-  std::optional<Drift> found;
-  for (const auto& column : now.columns)
-    found = worse(found, column_drift(column.first, before, now, clues));
-  for (const auto& [number, column] : before.columns) {
-    if (now.columns.contains(number)) continue;
-    found = worse(found, Drift{.reason = "has lost column " + display_identifier(column.name),
-                               .only_mirrors = true});
-  }
-  if (before.doubted_through < now.doubted_through) {
-    found = worse(found,
-                  Drift{.reason = "had a column withheld from some changes", .only_mirrors = true});
-  }
+std::optional<Drift> find_drift(const TableLayout& before, TableLayout& now,
+                                const LayoutClues& clues, Lsn noticed) {
+  carry_over(before, now);
+  Comparison comparison{before, now, clues};
+  std::optional<Drift> found = comparison.of_columns();
+  if (before.key != now.key) found = worse(Drift{"has another key", Removal::Truncate}, found);
   if (!clues.partitioned) return found;
-  for (const auto& [oid, leaf] : now.leaves) {
-    if (!before.leaves.contains(oid) || before.leaves.at(oid).attached_in == leaf.attached_in)
-      continue;
-    found = worse(
-        found, Drift{"has a partition that was detached and attached again", Removal::Everywhere});
-  }
-  for (const auto& [oid, leaf] : clues.leaves)
-    found = worse(found, partition_drift(oid, leaf, before, clues));
-  if (std::ranges::any_of(before.leaves,
-                          [&](const auto& leaf) { return !now.leaves.contains(leaf.first); })) {
-    found = worse(found, Drift{"has lost a partition", Removal::Everywhere});
-  }
-  return found;
+  const std::optional<Drift> of_tree = comparison.of_partitions();
+  if (of_tree || !clues.leaves.empty()) now.tree_changed_at = noticed;
+  // ALTER TABLE gives every leaf new storage too, and one reading of the table can serve for both.
+  if (found && !found->only_mirrors && now.awaited_truncate != 0)
+    found->removal = std::max(found->removal, Removal::Everywhere);
+  return worse(found, of_tree);
 }
 
 }  // namespace tidemark::postgres

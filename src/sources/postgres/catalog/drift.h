@@ -1,3 +1,5 @@
+// Any sign in the catalog that a table has changed is drift, unless it is shown to be harmless.
+// What came and went between two looks leaves no sign there, and is left to stream/witness.h.
 #pragma once
 
 #include "core/drift.h"
@@ -5,7 +7,9 @@
 
 namespace tidemark::postgres {
 
-std::optional<Drift> find_drift(const TableLayout& before, const TableLayout& now,
-                                const LayoutClues& clues);
+// For two layouts of one table. Enters in `now` what only the stream can settle. Every commit that
+// `now` shows is below `noticed`.
+std::optional<Drift> find_drift(const TableLayout& before, TableLayout& now,
+                                const LayoutClues& clues, Lsn noticed);
 
 }  // namespace tidemark::postgres

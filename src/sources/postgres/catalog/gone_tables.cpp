@@ -31,7 +31,8 @@ std::shared_ptr<Table> recorded_shape(Connection& sql, TypeCatalog& types, const
     const auto type = types.resolve(sql, column.type);
     shape->columns.push_back({.name = column.name,
                               .type = type ? type : unknown,
-                              .nullable = !layout.not_null.contains(number)});
+                              .nullable = !layout.not_null.contains(number),
+                              .number = number});
   }
   for (const int number : layout.declared_key) {
     if (places.contains(number)) shape->declared_key.push_back(places.at(number));
@@ -58,7 +59,8 @@ bool is_named_in(const Config& config, const Table& gone,
              return is_only_match(rule.tables, gone, followed);
            });
   };
-  return followed.empty() || config.source.filters.contains(gone.name) ||
+  return followed.empty() || is_read_by_a_document(config, gone.name) ||
+         config.source.filters.contains(gone.name) ||
          is_only_match(config.source.tables, gone, followed) ||
          (config.outbox && is_only_match(config.outbox->tables, gone, followed)) ||
          std::ranges::any_of(config.sinks, names_it);
@@ -80,7 +82,8 @@ std::vector<Table> dropped_tables(Connection& sql, const SourceMemory& memory,
                                   const Catalog& catalog) {
   std::vector<Table> dropped;
   for (const auto& [name, layout] : recorded_tables(sql, memory)) {
-    if (catalog.find(layout.oid) == nullptr) dropped.push_back(bare_shape(name, layout));
+    const CatalogTable* const now = catalog.find(layout.oid);
+    if (now == nullptr || now->name != name) dropped.push_back(bare_shape(name, layout));
   }
   return dropped;
 }
@@ -102,7 +105,10 @@ void describe_gone_tables(const Config& config, Connection& sql, const SourceMem
     }
     const CatalogTable* const now = schema.catalog.find(layout.oid);
     const Table named = bare_shape(name, layout);
-    if ((now != nullptr && now->name == name) || !asks_for(config, named)) continue;
+    const bool is_unfollowed = std::ranges::count(schema.unfollowed, layout.oid) > 0;
+    if ((now != nullptr && now->name == name && !is_unfollowed) ||
+        !(asks_for(config, named) || is_read_by_a_document(config, name)))
+      continue;
     // Without them, a rule for the partitioned table could not hide its columns.
     if (!layout.ancestors && config.source.name_partitions && schema.columns.is_active()) continue;
     layout.gone_at = layout.gone_at.value_or(noticed);
@@ -112,11 +118,20 @@ void describe_gone_tables(const Config& config, Connection& sql, const SourceMem
       log::warn_once(fmt::format("{} is listed, and has been dropped", name.text()),
                      "once the logs have caught up, take it out of the config");
     }
+    if (now != nullptr && !followed.contains(now->name) && !is_unfollowed &&
+        std::ranges::count(schema.problems, name, &TableProblem::table) == 0 &&
+        is_only_match(config.source.tables, named, schema.tables)) {
+      schema.problems.push_back(
+          {name,
+           fmt::format("{} is listed, and has been renamed to {}", name.text(), now->name.text()),
+           "list it by its new name under [source], and run `tidemark reload`"});
+    }
     const std::shared_ptr<Table> shape = recorded_shape(sql, schema.types, name, layout);
     shape->id = schema.tables.size() + schema.gone.size();
     schema.columns.identify_gone(layout, *shape);
     SourceTable table{.oid = layout.oid,
                       .shape = shape,
+                      .hidden = !asks_for(config, named),
                       .gone_at = layout.gone_at,
                       .predecessors = layout.predecessors};
     for (const auto& [oid, leaf] : layout.leaves) table.leaves.push_back({oid});

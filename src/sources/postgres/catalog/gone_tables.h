@@ -9,7 +9,7 @@
 
 namespace tidemark::postgres {
 
-// The record's tables that the catalog lacks, as shapes with no columns.
+// The record's tables that the catalog lacks under those names, as shapes with no columns.
 std::vector<Table> dropped_tables(Connection& sql, const SourceMemory& memory,
                                   const Catalog& catalog);
 

@@ -26,33 +26,94 @@ constexpr const char* kAttributesQuery =
     "       atthasmissing OR (relkind = 'p' AND (atthasdef OR EXISTS (SELECT FROM pg_attribute leaf"
     "         WHERE leaf.attrelid = ANY ($2::oid[]) AND leaf.attname = a.attname"
     "           AND leaf.atthasmissing"
-    "           AND a.attrelid IN (SELECT relid FROM pg_partition_ancestors(leaf.attrelid)))))"
+    "           AND a.attrelid IN (SELECT relid FROM pg_partition_ancestors(leaf.attrelid))))),"
+    "       relnatts"
     "  FROM pg_attribute a JOIN pg_type t ON t.oid = atttypid JOIN pg_class c ON c.oid = attrelid"
     " WHERE attrelid = ANY ($1::oid[]) AND attnum > 0";
 
-constexpr const char* kLeavesQuery =
-    "SELECT c.oid, relfilenode, reltuples > 0, reltuples < 0, c.xmin,"
-    "       has_table_privilege(c.oid, 'SELECT'),"
-    "       coalesce((SELECT min(xmin::text) FROM pg_inherits WHERE inhrelid = c.oid), '0')"
-    "  FROM pg_class c WHERE c.oid = ANY ($1::oid[])";
+constexpr const char* kLeavesQuery = R"(
+  WITH RECURSIVE above (leaf, parent, attached_in, depth) AS (
+    SELECT inhrelid, inhparent, xmin, 0 FROM pg_inherits WHERE inhrelid = ANY ($1::oid[])
+    UNION ALL
+    SELECT leaf, inhparent, i.xmin, depth + 1 FROM above JOIN pg_inherits i ON inhrelid = parent)
+  SELECT c.oid, relfilenode, reltuples > 0, coalesce(own, '0'), coalesce(path, 0)
+    FROM pg_class c LEFT JOIN (
+      SELECT leaf, min(attached_in::text) FILTER (WHERE depth = 0),
+             sum(attached_in::text::int8) FILTER (WHERE depth > 0) FROM above GROUP BY leaf
+    ) AS attachments (leaf, own, path) ON leaf = c.oid
+   WHERE c.oid = ANY ($1::oid[]))";
+
+// ATTACH PARTITION writes every column's catalog row again, and no system column's. A TRUNCATE
+// writes its tables' rows of pg_class, and their indexes', in one command each.
+constexpr const char* kCluesQuery = R"(
+  SELECT c.oid, c.xmin, reltuples < 0, has_table_privilege(c.oid, 'SELECT'),
+         NOT pg_is_in_recovery() AND current_setting('track_counts')::bool
+           AND pg_stat_get_tuples_inserted(c.oid) = 0,
+         EXISTS (SELECT FROM pg_attribute a JOIN pg_attribute own USING (attrelid)
+                  WHERE attrelid = c.oid AND own.attnum = -1 AND a.attnum > 0
+                    AND a.xmin = own.xmin AND a.cmin = own.cmin),
+         i.cmin::text = '0',
+         EXISTS (SELECT FROM pg_partition_ancestors(i.inhparent) JOIN pg_inherits up
+                     ON up.inhrelid = relid
+                  WHERE age(up.xmin) >= 0 AND (age(up.xmin), i.cmin::text::int8) <
+                                              (age(i.xmin), up.cmin::text::int8)),
+         max(greatest(c.cmin::text::int8, parts.last)) OVER (PARTITION BY c.xmin::text)
+    FROM pg_class c LEFT JOIN pg_inherits i ON inhrelid = c.oid, LATERAL (
+      SELECT max(part.cmin::text::int8) FROM pg_index JOIN pg_class part ON part.oid = indexrelid
+       WHERE indrelid IN (c.oid, c.reltoastrelid) AND part.xmin = c.xmin) AS parts (last)
+   WHERE c.oid = ANY ($1::oid[]))";
+
+constexpr const char* kTypesQuery = R"(
+  WITH RECURSIVE reach (top, type, is_plain) AS (
+    SELECT top, top, true FROM unnest($1::oid[]) AS top
+    UNION
+    SELECT top, below, is_plain AND keeps_plain FROM reach JOIN pg_type t ON t.oid = type, LATERAL (
+      VALUES (typbasetype, true), (typelem, true)
+      UNION ALL SELECT atttypid, false FROM pg_attribute WHERE attrelid = typrelid
+      UNION ALL SELECT rngsubtype, false FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)
+    ) AS inside (below, keeps_plain) WHERE below >= 16384)
+  SELECT top, format_type(top, NULL), part, is_label AND is_plain
+    FROM reach JOIN pg_type t ON t.oid = type LEFT JOIN LATERAL (
+      SELECT oid || ':' || xmin, true FROM pg_enum WHERE enumtypid = type
+      UNION ALL SELECT concat_ws(':', attrelid, attnum, atttypid), false FROM pg_attribute
+       WHERE attrelid = typrelid AND attnum > 0
+    ) AS parts (part, is_label) ON true)";
 
 // An id too old to compare counts as frozen. Without the right to look, rows are taken to be there.
-std::optional<Xid> oldest_row(Connection& sql, const CatalogTable& leaf, bool readable,
-                              Xid otherwise) {
-  if (!readable || !leaf.schema_usable || leaf.hides_rows) return otherwise;
-  const Result row =
-      sql.query(fmt::format("SELECT CASE WHEN age(id) < 0 THEN '2' ELSE id::text END"
-                            "  FROM (SELECT xmin AS id FROM ONLY {} LIMIT 1000) AS first"
-                            " ORDER BY age(id) < 0 DESC, age(id) DESC LIMIT 1",
-                            leaf.name.sql()));
-  return row.empty() ? std::nullopt : std::optional{row.front().number<Xid>(0)};
+void sample_rows(Connection& sql, const CatalogTable& leaf, bool readable,
+                 std::uint64_t last_command, LayoutClues::Leaf& clue) {
+  constexpr int kMostRows = 10'000;
+  clue.oldest_row = clue.stored_in;
+  if (!readable || !leaf.schema_usable || leaf.hides_rows) return;
+  const Result row = sql.query(
+      fmt::format("SELECT CASE WHEN age(id) < 0 THEN '2' ELSE id::text END, step, count(*) OVER ()"
+                  "  FROM (SELECT xmin, cmin::text::int8 FROM ONLY {} LIMIT {}) AS first (id, step)"
+                  " ORDER BY age(id) < 0 DESC, age(id) DESC, step LIMIT 1",
+                  leaf.name.sql(), kMostRows));
+  clue.oldest_row.reset();
+  if (row.empty()) return;
+  clue.oldest_row = row.front().number<Xid>(0);
+  clue.is_small = row.front().number<int>(2) < kMostRows;
+  clue.was_filled_at_once =
+      clue.oldest_row == clue.stored_in && row.front().number<std::uint64_t>(1) == last_command + 1;
+}
+
+LayoutClues::Leaf read_clues(Connection& sql, const Catalog& catalog, const ResultRow& row) {
+  LayoutClues::Leaf clue{.stored_in = row.number<Xid>(1),
+                         .uncounted = row.flag(2),
+                         .was_never_written = row.flag(4),
+                         .is_born_partition = row.flag(5),
+                         .was_attached_first = row.flag(6),
+                         .came_with_parent = row.flag(7)};
+  sample_rows(sql, catalog.at(row.oid(0)), row.flag(3), row.number<std::uint64_t>(8), clue);
+  return clue;
 }
 
 }  // namespace
 
 std::vector<LayoutReading> read_layouts(Connection& sql, const Catalog& catalog,
                                         const std::vector<SourceTable>& tables,
-                                        const std::map<TableName, TableLayout>& before) {
+                                        const std::map<Oid, TableLayout>& before) {
   std::vector<LayoutReading> readings(tables.size());
   std::map<Oid, const Table*> roots;
   std::map<Oid, const Table*> leaves;
@@ -77,8 +138,9 @@ std::vector<LayoutReading> read_layouts(Connection& sql, const Catalog& catalog,
   for (const ResultRow& row : sql.query(kAttributesQuery, {oids_of(roots), oids_of(leaves)})) {
     const Table& shape = *roots.at(row.oid(0));
     const auto column = shape.find(row.text(2));
-    if (!column) continue;
     auto& [layout, clues] = readings[shape.id];
+    layout.last_number = row.number<int>(7);
+    if (!column) continue;
     const int number = row.number<int>(1);
     layout.columns[number] = {row.text(2), row.oid(3), row.number<Xid>(4)};
     if (std::ranges::count(shape.key, *column) > 0) layout.key.insert(number);
@@ -90,20 +152,33 @@ std::vector<LayoutReading> read_layouts(Connection& sql, const Catalog& catalog,
     if (row.flag(6)) clues.defaulted.insert(number);
   }
 
+  std::vector<Oid> changed;
   for (const ResultRow& row : sql.query(kLeavesQuery, {oids_of(leaves)})) {
     const Oid oid = row.oid(0);
-    const Table& shape = *leaves.at(oid);
-    auto& [layout, clues] = readings[shape.id];
-    layout.leaves[oid] = {row.oid(1), row.flag(2), row.number<Xid>(6)};
-    const auto then = before.find(shape.name);
-    if (then == before.end() || then->second.oid != layout.oid) continue;
-    const bool is_new = !then->second.leaves.contains(oid);
-    if (!is_new && then->second.leaves.at(oid).filenode == row.oid(1)) continue;
-    const Xid stored_in = row.number<Xid>(4);
-    const Xid attached_in = row.number<Xid>(6);
-    clues.leaves[oid] = {
-        oldest_row(sql, catalog.at(oid), row.flag(5), is_new ? attached_in : stored_in), stored_in,
-        attached_in, row.flag(3)};
+    TableLayout& layout = readings[leaves.at(oid)->id].layout;
+    layout.leaves[oid] = {row.oid(1), row.flag(2), row.number<Xid>(3),
+                          row.number<std::uint64_t>(4)};
+    const auto then = before.find(layout.oid);
+    if (then != before.end() &&
+        (!then->second.leaves.contains(oid) || then->second.leaves.at(oid).filenode != row.oid(1)))
+      changed.push_back(oid);
+  }
+  if (changed.empty()) return readings;
+  for (const ResultRow& row : sql.query(kCluesQuery, {array_literal(changed)}))
+    readings[leaves.at(row.oid(0))->id].clues.leaves[row.oid(0)] = read_clues(sql, catalog, row);
+  return readings;
+}
+
+std::map<Oid, TypeReading> read_types(Connection& sql, const std::set<Oid>& types) {
+  constexpr Oid kFirstOfUsers = 16'384;
+  const std::vector<Oid> asked{types.lower_bound(kFirstOfUsers), types.end()};
+  std::map<Oid, TypeReading> readings;
+  if (asked.empty()) return readings;
+  for (const ResultRow& row : sql.query(kTypesQuery, {array_literal(asked)})) {
+    TypeReading& type = readings[row.oid(0)];
+    type.name = row.text(1);
+    if (!row.is_null(2)) type.parts.insert(row.text(2));
+    if (row.flag(3)) type.checked_labels.insert(row.text(2));
   }
   return readings;
 }

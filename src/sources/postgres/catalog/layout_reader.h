@@ -14,10 +14,22 @@ struct LayoutReading {
   LayoutClues clues;
 };
 
-// By table id; a document's is empty. Looks into only those leaves that differ from `before`.
+// By table id; a document's is empty. Looks into only those leaves that differ from `before`, which
+// is by OID.
 std::vector<LayoutReading> read_layouts(Connection& sql, const Catalog& catalog,
                                         const std::vector<SourceTable>& tables,
-                                        const std::map<TableName, TableLayout>& before);
+                                        const std::map<Oid, TableLayout>& before);
+
+struct TypeReading {
+  TypeParts parts;
+  // Those that are labels which the stream is checked for. See stream/witness.h.
+  TypeParts checked_labels;
+  std::string name;
+
+  friend bool operator==(const TypeReading&, const TypeReading&) = default;
+};
+// For those of the types that users have made, with all that they are made of.
+std::map<Oid, TypeReading> read_types(Connection& sql, const std::set<Oid>& types);
 
 // Changes with any of these tables' names, columns, keys or partitions. Takes no lock on them.
 std::string layout_fingerprint(Connection& sql, const std::vector<Oid>& tables);

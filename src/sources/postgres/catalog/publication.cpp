@@ -145,23 +145,6 @@ std::string publication_fingerprint(Connection& sql, const std::string& name) {
   return result.empty() ? "" : result.front().text(0);
 }
 
-std::vector<TableName> publishable_tables(Connection& sql, const std::string& publication) {
-  constexpr const char* kQuery =
-      "SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
-      " WHERE c.oid >= 16384 AND relkind IN ('r', 'p') AND relpersistence = 'p'"
-      "   AND NOT relispartition AND pg_has_role(relowner, 'USAGE')"
-      "   AND (relreplident = 'f' OR EXISTS (SELECT FROM pg_index"
-      "         WHERE indrelid = c.oid AND indimmediate AND"
-      "           CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END))"
-      "   AND c.oid NOT IN (SELECT prrelid FROM pg_publication_rel"
-      "         JOIN pg_publication p ON p.oid = prpubid WHERE pubname = $1)"
-      " ORDER BY c.oid";
-  std::vector<TableName> names;
-  for (const ResultRow& row : sql.query(kQuery, {publication}))
-    names.push_back({row.text(0), row.text(1)});
-  return names;
-}
-
 std::string prepare_for_pgoutput(Connection& sql, const std::string& publication) {
   const std::string name = quote_identifier(publication);
   if (!ServerText::needs_conversion_here(sql.server_encoding())) return quote_literal(name);

@@ -59,9 +59,6 @@ std::optional<Publication> find_publication(Connection& sql, const std::string& 
 // Changes whenever the publication is dropped, recreated or altered. Cheap enough to poll.
 std::string publication_fingerprint(Connection& sql, const std::string& name);
 
-// Tables outside the publication that this role could add to it without failing anyone's writes.
-std::vector<TableName> publishable_tables(Connection& sql, const std::string& publication);
-
 // Has changes sent on this connection as the Assembler expects them (see server_text.h), and gives
 // pgoutput's publication_names as SQL.
 std::string prepare_for_pgoutput(Connection& sql, const std::string& publication);

@@ -65,7 +65,6 @@ bool is_up_to_date(const Publication& ours, const Catalog& catalog, const Publis
          (member->second.column_list || !member->second.row_filter.empty());
 }
 
-// Lines for tables that are no longer asked for stay, as the tables do.
 std::string updated_comment(std::string comment, const Catalog& catalog,
                             const PublishRequest& request, const std::vector<Oid>& tables) {
   for (const Oid oid : tables) {
@@ -251,6 +250,43 @@ void publish(Connection& sql, const Catalog& catalog, const std::optional<Public
     std::ranges::move(blocked_writes(catalog, *publication, oid), std::back_inserter(problems));
   }
   refuse(problems);
+}
+
+bool unpublish(Connection& sql, const Catalog& catalog, const Publication& ours,
+               const std::vector<Oid>& tables) {
+  std::vector<std::string> names;
+  names.reserve(tables.size());
+  for (const Oid oid : tables) names.push_back(catalog.at(oid).name.sql());
+  const std::string name = quote_identifier(ours.name);
+  const std::string command =
+      fmt::format("ALTER PUBLICATION {} DROP TABLE ONLY {}", name, join(names, ", ONLY "));
+  const auto give_up = [&](std::string_view why) {
+    sql.query("ROLLBACK");
+    log::warn_once(
+        fmt::format("publication {} has tables that are not followed, whose writes could "
+                    "fail for it: {}",
+                    ours.name, why),
+        "as its owner, on the primary: " + command + ';');
+    return false;
+  };
+  sql.query("BEGIN");
+  try {
+    sql.query(command);
+    // They are dropped by name, and a table that is followed may have taken one.
+    if (!sql.query(
+                "SELECT FROM pg_publication_rel WHERE prpubid = $1 AND prrelid = ANY ($2::oid[])",
+                {std::to_string(ours.oid), array_literal(tables)})
+             .empty())
+      return give_up("one has been renamed");
+    sql.query(fmt::format("COMMENT ON PUBLICATION {} IS {}", name,
+                          quote_literal(updated_comment(ours.comment, catalog, {}, tables))));
+  } catch (const LockBusy&) {
+    return give_up("one is locked");
+  } catch (const SqlError& error) {
+    return give_up(error.message());
+  }
+  sql.query("COMMIT");
+  return true;
 }
 
 std::vector<Problem> publishing_obstacles(Connection& sql, const Catalog& catalog,

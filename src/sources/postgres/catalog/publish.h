@@ -34,7 +34,11 @@ std::vector<Oid> outdated_tables(const Catalog& catalog, const std::optional<Pub
 void publish(Connection& sql, const Catalog& catalog, const std::optional<Publication>& existing,
              const PublishRequest& request);
 
-// Why that would fail, found without doing it. `planned` is what the publication would become.
+// In a transaction of its own. If it cannot be done now, it warns and gives false.
+bool unpublish(Connection& sql, const Catalog& catalog, const Publication& ours,
+               const std::vector<Oid>& tables);
+
+// Why publish() would fail, found without doing it. `planned` is what the publication would become.
 std::vector<Problem> publishing_obstacles(Connection& sql, const Catalog& catalog,
                                           const std::optional<Publication>& existing,
                                           const Publication& planned,

@@ -4,9 +4,12 @@
 
 #include <algorithm>
 
+#include "core/digest.h"
+#include "core/text.h"
 #include "os/log.h"
 #include "sources/postgres/catalog/gone_tables.h"
 #include "sources/postgres/catalog/table_list.h"
+#include "sources/postgres/catalog/unfollowed.h"
 
 namespace tidemark::postgres {
 namespace {
@@ -31,64 +34,52 @@ Publication::Member planned_member(const SourceConfig& source, const CatalogTabl
   return member;
 }
 
-void add_documents(const Config& config, Connection& sql, SourceSchema& schema,
-                   const std::stop_token& stop) {
-  if (config.documents.empty()) return;
+std::string settings_digest(const DocumentConfig& document) {
+  std::string text = document.root.sql() + document.query;
+  for (const DocumentLink& link : document.links)
+    text += '\0' + link.table.sql() + join(link.columns) + link.query;
+  return hex(sha256(text).substr(0, 8));
+}
+
+// It keeps its name and columns, which the sinks' settings may use.
+void add_broken_document(const TableName& name, SourceSchema& schema) {
+  static const auto text = std::make_shared<Type>(Type{.name = "text", .standard_name = "text"});
+  const auto shape = std::make_shared<Table>();
+  shape->id = schema.tables.size() + schema.gone.size();
+  shape->name = name;
+  for (const std::string& column : schema.working_documents[name].columns)
+    shape->columns.push_back({column, text});
+  schema.gone.emplace_back(SourceTable{.shape = shape, .gone_at = Lsn{}}, TableLayout{});
+}
+
+// Gives those that have worked with the same settings, and fail now.
+std::vector<TableName> add_documents(const Config& config, Connection& sql,
+                                     const SourceMemory& memory, SourceSchema& schema,
+                                     const std::stop_token& stop) {
+  std::vector<TableName> broken;
+  if (config.documents.empty()) return broken;
   for (SourceTable& table : schema.tables) table.hidden = !asks_for(config, *table.shape);
   Connection queries = connect_for_documents(config.source.endpoint, stop);
+  auto recorded = StreamRecord::of(memory).value_or(StreamRecord{}).documents;
   for (const DocumentConfig& document : config.documents) {
-    schema.documents.push_back(
-        describe_document(document, queries, sql, schema.types, schema.columns, schema.tables));
+    const std::string digest = settings_digest(document);
+    StreamRecord::WorkingDocument& working = schema.working_documents[document.name] = {digest};
+    try {
+      schema.documents.push_back(
+          describe_document(document, queries, sql, schema.types, schema.columns, schema.tables));
+      for (const Column& column : schema.documents.back().shape->columns)
+        working.columns.push_back(column.name);
+    } catch (const StopError& error) {
+      working = recorded.try_emplace(document.name, working).first->second;
+      if (working.digest != digest || !memory.delivered_tables.contains(document.name)) throw;
+      broken.push_back(document.name);
+      schema.problems.push_back(
+          {document.name,
+           fmt::format("document {} is not followed: {}", document.name.text(), error.cause()),
+           fmt::format("{}, and run `tidemark reload`", error.fix())});
+    }
   }
-}
-
-bool is_only_matched(const Config& config, const CatalogTable& table) {
-  const auto names_it = [&](const TablePattern& pattern) { return pattern.exact() == table.name; };
-  const auto reads_it = [&](const DocumentConfig& document) {
-    return document.root == table.name ||
-           std::ranges::count(document.links, table.name, &DocumentLink::table) > 0;
-  };
-  return table.parent == 0 && any_matches(config.source.tables, table.name) &&
-         std::ranges::none_of(config.source.tables, names_it) &&
-         std::ranges::none_of(config.documents, reads_it) &&
-         !(config.outbox && any_matches(config.outbox->tables, table.name));
-}
-
-// No sink has had a table of that name, and others that its pattern matches are followed.
-bool is_newcomer(const SourceConfig& source, const SourceMemory& memory, const StreamRecord& record,
-                 const CatalogTable& table) {
-  if (memory.delivered_tables.contains(table.name)) return false;
-  bool has_neighbours = false;
-  for (const auto& [name, layout] : record.layouts) {
-    if (name == table.name || layout.oid == table.oid) return false;
-    for (const TablePattern& pattern : source.tables)
-      has_neighbours = has_neighbours || (pattern.matches(table.name) && pattern.matches(name));
-  }
-  return has_neighbours;
-}
-
-// Someone's new scratch table that happens to match a glob must not stop a pipeline that has run.
-void pass_over_unpublished(const Config& config, Connection& sql, const Catalog& catalog,
-                           const std::optional<Publication>& existing, std::vector<Oid>& tables,
-                           const SourceMemory& memory) {
-  const auto is_unpublished = [&](Oid oid) {
-    return existing && !existing->covers(catalog, oid) && is_only_matched(config, catalog.at(oid));
-  };
-  if (!existing || std::ranges::none_of(tables, is_unpublished)) return;
-  const bool is_ours = is_owned_by(*existing, config.source.slot);
-  const std::vector<TableName> publishable = publishable_tables(sql, existing->name);
-  const auto stored = is_ours ? std::nullopt : StreamRecord::of(memory);
-  std::erase_if(tables, [&](Oid oid) {
-    const CatalogTable& table = catalog.at(oid);
-    const bool must_wait = is_ours ? std::ranges::count(publishable, table.name) == 0
-                                   : stored && is_newcomer(config.source, memory, *stored, table);
-    if (!must_wait || !is_unpublished(oid)) return false;
-    log::warn_once(
-        fmt::format("passing over {} until {}", table.name.text(),
-                    is_ours ? "it has a primary key or a replica identity, and this role owns it"
-                            : "it is added to publication " + existing->name));
-    return true;
-  });
+  return broken;
 }
 
 void require_filtered_tables(const SourceConfig& source, const Catalog& catalog,
@@ -115,29 +106,19 @@ SourceSchema find_published(const Config& config, Connection& sql, const std::st
                       .existing = find_publication(sql, source.publication)};
   const std::vector<Table> dropped = dropped_tables(sql, memory, schema.catalog);
   std::vector<Oid> oids = find_tables(config, schema.catalog, schema.existing, dropped);
-  pass_over_unpublished(config, sql, schema.catalog, schema.existing, oids, memory);
+
   schema.catalog.read_columns(sql, oids);
   guard([&] { require_filtered_tables(source, schema.catalog, oids, dropped); });
   if (name != source.publication) schema.existing = find_publication(sql, name);
   schema.request = {name, owner, std::move(oids), source.filters, !source.name_partitions};
+  leave_out_unfollowable(config, sql, memory, schema);
   return schema;
 }
 
 void plan_publication(const SourceConfig& source, SourceSchema& schema) {
-  const std::vector<Oid> outdated =
-      outdated_tables(schema.catalog, schema.existing, schema.request);
-  schema.is_published = schema.existing && outdated.empty();
-  schema.publication = schema.existing.value_or(
-      Publication{.name = schema.request.name,
-                  .inserts = true,
-                  .updates = true,
-                  .deletes = true,
-                  .truncates = true,
-                  .generated_columns = schema.catalog.server_version() >= 180000});
-  for (const Oid oid : outdated) {
-    schema.publication.members[oid] = planned_member(source, schema.catalog.at(oid));
-    schema.publication.listed_tables.erase(oid);
-  }
+  schema.is_published =
+      schema.existing && outdated_tables(schema.catalog, schema.existing, schema.request).empty();
+  schema.publication = planned_publication(source, schema);
 }
 
 // The catalog does not say what a new revision set. Where the owner is all that differs, the stream
@@ -170,13 +151,31 @@ void describe_tables(const Config& config, Connection& sql, SourceSchema& schema
       schema.tables.push_back(std::move(table));
     });
   }
-  guard([&] { add_documents(config, sql, schema, stop); });
+  std::vector<TableName> broken;
+  guard([&] { broken = add_documents(config, sql, memory, schema, stop); });
   describe_gone_tables(config, sql, memory, schema);
+  for (const TableName& document : broken) add_broken_document(document, schema);
+  account_for_the_rest(config, schema);
 }
 
 }  // namespace
 
 void unguarded(const std::function<void()>& step) { step(); }
+
+Publication planned_publication(const SourceConfig& source, const SourceSchema& schema) {
+  Publication planned = schema.existing.value_or(
+      Publication{.name = schema.request.name,
+                  .inserts = true,
+                  .updates = true,
+                  .deletes = true,
+                  .truncates = true,
+                  .generated_columns = schema.catalog.server_version() >= 180000});
+  for (const Oid oid : outdated_tables(schema.catalog, schema.existing, schema.request)) {
+    planned.members[oid] = planned_member(source, schema.catalog.at(oid));
+    planned.listed_tables.erase(oid);
+  }
+  return planned;
+}
 
 const Document* document_of(const SourceSchema& schema, TableId table) {
   const auto found = std::ranges::find(schema.documents, table,
@@ -239,6 +238,21 @@ void SourceSetup::describe(const SourceMemory& memory, const SchemaTaker& take) 
     take(std::move(schema));
     sql_.query("COMMIT");
   });
+}
+
+bool SourceSetup::prune(const SourceSchema& schema) {
+  if (!schema.existing || !is_owned_by(*schema.existing, owner_)) return false;
+  std::set<Oid> needed;
+  for (const Oid oid : schema.request.tables) {
+    for (const std::vector<Oid>& family : {schema.catalog.lineage(oid), schema.catalog.tree(oid)})
+      needed.insert(family.begin(), family.end());
+  }
+  std::vector<Oid> surplus;
+  for (const auto& listed : schema.existing->listed_tables) {
+    if (!needed.contains(listed.first) && schema.catalog.find(listed.first) != nullptr)
+      surplus.push_back(listed.first);
+  }
+  return !surplus.empty() && unpublish(sql_, schema.catalog, *schema.existing, surplus);
 }
 
 // The catalog is read again, since whether it is safe to publish a table must not be old news.

@@ -38,7 +38,14 @@ struct SourceSchema {
   bool has_new_owner = false;
   // See gone_tables.h. Their ids follow those of `tables`.
   std::vector<std::pair<SourceTable, TableLayout>> gone;
+  // See unfollowed.h.
+  std::vector<Oid> unfollowed;
+  std::vector<TableProblem> problems;
+  std::map<TableName, StreamRecord::WorkingDocument> working_documents;
 };
+
+// What the publication would be with all the tables of the request.
+Publication planned_publication(const SourceConfig& source, const SourceSchema& schema);
 
 // Null for a table.
 const Document* document_of(const SourceSchema& schema, TableId table);
@@ -76,6 +83,9 @@ class SourceSetup {
   // Makes the publication what describe() said that it would become. Throws RetryError while a
   // table is locked.
   void publish(const SourceMemory& memory);
+  // Takes the tables that are not followed out of our own publication, where they could fail the
+  // application's writes. False if there are none, or if that must wait for the next survey.
+  bool prune(const SourceSchema& schema);
 
  private:
   const Config& config_;

@@ -57,6 +57,46 @@ void require_key_in_stream(const Catalog& catalog, const Publication& publicatio
   }
 }
 
+// A sample shows keys that repeat by design, as when each partition counts from one.
+bool repeats_a_key(Connection& sql, const CatalogTable& table) {
+  if (!table.schema_usable || !std::ranges::all_of(table.columns, &CatalogColumn::readable))
+    return false;
+  std::vector<std::string> names;
+  std::ranges::transform(table.key_of_leaves, std::back_inserter(names), quote_identifier);
+  return !sql.query(
+                 fmt::format("SELECT FROM (SELECT {0} FROM {1} ORDER BY {0} LIMIT 100000) AS keys"
+                             " GROUP BY {0} HAVING count(*) > 1 LIMIT 1",
+                             join(names), table.name.sql()))
+              .empty();
+}
+
+// A partitioned table's updates and deletes carry only what the leaf's own identity holds.
+void require_rows_told_apart(Connection& sql, const Catalog& catalog,
+                             const Publication& publication, const CatalogTable& table,
+                             const Table& shape) {
+  if (!table.partitioned() || shape.logs_whole_rows ||
+      !(publication.updates || publication.deletes))
+    return;
+  std::string fix;
+  bool has_keyed_leaf = false;
+  for (const Oid oid : catalog.tree(table.oid)) {
+    const CatalogTable& part = catalog.at(oid);
+    if (part.identity_full()) continue;
+    has_keyed_leaf = has_keyed_leaf || !part.identity_columns().empty();
+    fix += fmt::format("{}ALTER TABLE {} REPLICA IDENTITY FULL;", fix.empty() ? "" : " ",
+                       part.name.sql());
+  }
+  if (shape.key.empty() && has_keyed_leaf)
+    throw StopError{fmt::format("the partitions of {} have different keys", table.name.text()),
+                    fix};
+  if (!table.key_of_leaves.empty() && repeats_a_key(sql, table)) {
+    throw StopError{
+        fmt::format("{} has its key on its partitions alone, and two of them share a value of it",
+                    table.name.text()),
+        fix};
+  }
+}
+
 void warn_of_table(const Catalog& catalog, const Publication& publication,
                    const SourceTable& source) {
   const CatalogTable& table = catalog.at(source.oid);
@@ -134,10 +174,14 @@ SourceTable describe_table(Connection& sql, const Catalog& catalog, const Public
     }
     auto type = types.resolve(sql, column.type);
     if (!type) throw RetryError{fmt::format("{} changed while starting", table.name.text())};
-    shape->columns.push_back({column.name, std::move(type), column.type_modifier});
+    shape->columns.push_back({.name = column.name,
+                              .type = std::move(type),
+                              .type_modifier = column.type_modifier,
+                              .number = column.number});
   }
   table.add_constraints(*shape);
   require_key_in_stream(catalog, publication, table, *shape);
+  require_rows_told_apart(sql, catalog, publication, table, *shape);
 
   SourceTable source{.oid = oid, .listing = publication.listing_of(catalog, oid), .shape = shape};
   for (const Oid leaf : catalog.leaves(oid)) {

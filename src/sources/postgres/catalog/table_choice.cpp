@@ -44,7 +44,7 @@ bool add_matches(const TablesByName& tables, const TablePattern& glob, std::set<
   bool any = false;
   for (const auto& [name, table] : tables) {
     if (!glob.matches(name)) continue;
-    if (!table->logged) log::warning("passing over {}, which is unlogged", name.text());
+
     if (!table->streamable()) continue;
     chosen.insert(table->oid);
     any = true;

@@ -7,6 +7,7 @@
 #include "core/text.h"
 #include "sources/postgres/catalog/layout_reader.h"
 #include "sources/postgres/catalog/table_list.h"
+#include "sources/postgres/catalog/unfollowed.h"
 
 namespace tidemark::postgres {
 namespace {
@@ -21,30 +22,46 @@ std::string namesakes(Connection& sql, const std::vector<std::string>& names) {
       .text(0);
 }
 
+// Of the tables that a glob may match. A partition is noticed through its root.
+std::set<TableName> table_names(Connection& sql) {
+  std::set<TableName> names;
+  for (const ResultRow& row : sql.query(
+           "SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
+           " WHERE c.oid >= 16384 AND relkind IN ('r', 'p') AND relpersistence <> 't'"
+           "   AND NOT relispartition"))
+    names.insert({row.text(0), row.text(1)});
+  return names;
+}
+
 }  // namespace
 
 TableChangeCheck notice_changes(Connection& sql, const Config& config, const SourceSchema& schema) {
   std::vector<Oid> oids;
+  std::set<Oid> types;
   for (const SourceTable& table : schema.tables) {
-    if (!table.is_document()) oids.push_back(table.oid);
+    if (table.is_document()) continue;
+    oids.push_back(table.oid);
+    for (const CatalogColumn& column : schema.catalog.at(table.oid).columns)
+      types.insert(column.type);
   }
-  const bool may_add_tables =
-      is_owned_by(schema.publication, config.source.slot) &&
-      std::ranges::any_of(config.source.tables,
-                          [](const TablePattern& pattern) { return !pattern.exact(); });
-  const auto candidates = [&config, may_add_tables](Connection& connection) {
-    return may_add_tables ? publishable_tables(connection, config.source.publication)
-                          : std::vector<TableName>{};
-  };
-  const std::vector<TableName> listed = candidates(sql);
+  std::vector<Oid> unfollowed;
+  for (const Oid oid : schema.unfollowed)
+    std::ranges::copy(schema.catalog.tree(oid), std::back_inserter(unfollowed));
   std::vector<std::string> gone;
   gone.reserve(schema.gone.size());
   for (const auto& table : schema.gone)
     gone.push_back(quote_literal(table.first.shape->name.table));
-  const auto fingerprint = [oids, gone](Connection& connection) {
-    return layout_fingerprint(connection, oids) + namesakes(connection, gone);
+  const auto fingerprint = [oids, types, unfollowed, gone](Connection& connection) {
+    return std::pair{layout_fingerprint(connection, oids) + namesakes(connection, gone) +
+                         obstacles_fingerprint(connection, unfollowed),
+                     read_types(connection, types)};
   };
-  return [&config, fingerprint, candidates, known = std::set(listed.begin(), listed.end()),
+  const bool has_glob = std::ranges::any_of(
+      config.source.tables, [](const TablePattern& pattern) { return !pattern.exact(); });
+  const auto candidates = [has_glob](Connection& connection) {
+    return has_glob ? table_names(connection) : std::set<TableName>{};
+  };
+  return [&config, fingerprint, candidates, known = candidates(sql),
           before = fingerprint(sql)](Connection& connection) {
     return fingerprint(connection) != before ||
            std::ranges::any_of(candidates(connection), [&](const TableName& name) {

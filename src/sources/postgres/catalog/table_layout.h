@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/drift.h"
 #include "core/event.h"
 
 namespace tidemark::postgres {
@@ -27,6 +28,13 @@ struct TableLayout {
     // By the planner's count.
     bool had_rows = false;
     Xid attached_in = 0;
+    // The sum of the transactions that attached the tables between it and the root. Unknown in a
+    // state of format 1.
+    std::optional<std::uint64_t> path;
+    // A change to it by this transaction may have been undone without a word, by a TRUNCATE that
+    // kept its storage. With `doubts_earlier`, so may one by any earlier. Zero for none.
+    Xid doubted = 0;
+    bool doubts_earlier = false;
 
     friend bool operator==(const Leaf&, const Leaf&) = default;
   };
@@ -50,8 +58,29 @@ struct TableLayout {
   // needs their changes.
   std::map<Oid, Lsn> predecessors;
 
+  // The highest number that a column has had, dropped or not. Zero in a state of format 1.
+  int last_number = 0;
+  // The columns before they last changed, for telling whose values an unread change has.
+  std::map<int, Attribute> former_columns;
+  // The leaves' doubts are about changes below this.
+  Lsn tree_changed_at;
+  // Every leaf got new storage in that transaction. Unless the stream shows it to be a TRUNCATE of
+  // the whole table before `tree_changed_at`, the leaves were truncated without a word.
+  Xid awaited_truncate = 0;
+  // Mirrors have been told to read the table again after every change below the first, and all
+  // sinks to drop rows that it lacks after every change below the second.
+  Lsn values_mended_at;
+  Lsn rows_mended_at;
+
+  [[nodiscard]] Lsn mended_at(const Drift& drift) const {
+    return drift.removal == Removal::None ? values_mended_at : rows_mended_at;
+  }
+
   friend bool operator==(const TableLayout&, const TableLayout&) = default;
 };
+
+// The catalog rows that say how a user's type spells its values, each as its id and its writer's.
+using TypeParts = std::set<std::string>;
 
 // What tells one cause of a changed layout from another. It is not kept.
 struct LayoutClues {
@@ -60,17 +89,36 @@ struct LayoutClues {
     // Who wrote the oldest of its first rows. A rewrite by VACUUM keeps that, and one by ALTER does
     // not. Nothing if it is empty.
     std::optional<Xid> oldest_row;
+    // It has no rows but those.
+    bool is_small = false;
+    // That row came from the very next command after the one that gave it its storage.
+    bool was_filled_at_once = false;
     Xid stored_in = 0;
-    Xid attached_in = 0;
     // As after TRUNCATE, and never after VACUUM.
     bool uncounted = false;
+    // By the server's statistics, and by what this process has streamed.
+    bool was_never_written = false;
+    // It was made by CREATE TABLE ... PARTITION OF, and so was empty then.
+    bool is_born_partition = false;
+    // Its transaction wrote nothing before it attached it.
+    bool was_attached_first = false;
+    // A table above it was attached later than it was.
+    bool came_with_parent = false;
   };
 
   bool partitioned = false;
   // Columns that old rows lack, and read a default for.
   std::set<int> defaulted;
   std::set<int> textual;
+  // Columns whose type has a renamed label, or other fields.
+  std::set<int> respelled;
   std::map<Oid, Leaf> leaves;
+  // Every transaction below this had ended when the leaves last had their former storage.
+  Xid horizon = 0;
+  // The stream has shown a TRUNCATE of the whole table by this transaction.
+  Xid truncated_in = 0;
+  // PostgreSQL 14 keeps its first answer to whether a table is published, for a whole session.
+  bool misses_attached_leaves = false;
 };
 
 }  // namespace tidemark::postgres

@@ -30,9 +30,10 @@ bool takes_whole_publication(const Config& config) {
   return config.source.tables.empty() && config.documents.empty();
 }
 
-void add_named(const Catalog& catalog, const TableName& name, std::vector<Oid>& tables) {
+void add_named(const Catalog& catalog, const TableName& name, const std::vector<Table>& dropped,
+               std::vector<Oid>& tables) {
   if (const auto pattern = TablePattern::parse(name.sql())) {
-    std::ranges::copy(choose_tables(catalog, {*pattern}), std::back_inserter(tables));
+    std::ranges::copy(choose_tables(catalog, {*pattern}, dropped), std::back_inserter(tables));
   }
 }
 
@@ -57,8 +58,8 @@ std::vector<Oid> find_tables(const Config& config, const Catalog& catalog,
                       std::back_inserter(tables));
   }
   for (const DocumentConfig& document : config.documents) {
-    add_named(catalog, document.root, tables);
-    for (const DocumentLink& link : document.links) add_named(catalog, link.table, tables);
+    add_named(catalog, document.root, dropped, tables);
+    for (const DocumentLink& link : document.links) add_named(catalog, link.table, dropped, tables);
   }
   if (source.name_partitions && !(publication && publication->via_root))
     tables = all_leaves(catalog, tables);
@@ -66,6 +67,7 @@ std::vector<Oid> find_tables(const Config& config, const Catalog& catalog,
     return is_excluded(source, named_table(catalog, catalog.at(oid).name, catalog.lineage(oid)));
   });
   if (tables.empty() && !(config.outbox && config.outbox->message_prefix) &&
+      (dropped.empty() || config.documents.empty()) &&
       std::ranges::none_of(dropped, [&](const Table& table) { return asks_for(config, table); })) {
     throw UsageError{source.tables.empty()
                          ? fmt::format("no tables are listed, and publication {} has none to offer",
@@ -85,6 +87,13 @@ Table named_table(const Catalog& catalog, const TableName& name, const std::vect
     if (const auto* const above = catalog.find(lineage[i])) table.ancestors.push_back(above->name);
   }
   return table;
+}
+
+bool is_read_by_a_document(const Config& config, const TableName& table) {
+  return std::ranges::any_of(config.documents, [&](const DocumentConfig& document) {
+    return document.root == table ||
+           std::ranges::count(document.links, table, &DocumentLink::table) > 0;
+  });
 }
 
 bool asks_for(const Config& config, const Table& table) {

@@ -18,5 +18,6 @@ std::vector<Oid> find_tables(const Config& config, const Catalog& catalog,
 Table named_table(const Catalog& catalog, const TableName& name, const std::vector<Oid>& lineage);
 // Whether a published table would be among them, and for more than a document's sake.
 bool asks_for(const Config& config, const Table& table);
+bool is_read_by_a_document(const Config& config, const TableName& table);
 
 }  // namespace tidemark::postgres

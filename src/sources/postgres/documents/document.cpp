@@ -66,6 +66,36 @@ DocumentLink checked_link(DocumentLink link, const Table& table, const TableName
   return link;
 }
 
+// Parsing a query locks every table that it names, behind views too.
+void require_all_listed(Connection& queries, const DocumentConfig& config) {
+  std::optional<Result> read;
+  queries.query("BEGIN");
+  try {
+    queries.query(fmt::format("PREPARE document AS {}", config.query));
+    read = queries.query(
+        "SELECT nspname, relname FROM pg_catalog.pg_locks JOIN pg_catalog.pg_class c ON c.oid = "
+        "relation"
+        "  JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace"
+        " WHERE pid = pg_catalog.pg_backend_pid() AND c.oid >= 16384 AND relkind IN ('r', 'p', "
+        "'m', 'f')"
+        "   AND NOT relispartition ORDER BY 1, 2");
+    queries.query("DEALLOCATE document");
+  } catch (const SqlError& error) {
+    queries.query("ROLLBACK");
+    throw RetryError{error.message()};
+  }
+  queries.query("ROLLBACK");
+  for (const ResultRow& row : *read) {
+    const TableName table{row.text(0), row.text(1)};
+    if (table == config.root || std::ranges::count(config.links, table, &DocumentLink::table) > 0)
+      continue;
+    throw UsageError{
+        fmt::format("the query of document {} reads {}, whose changes would not reach it",
+                    config.name.text(), table.text()),
+        "add that table under the document's from"};
+  }
+}
+
 std::shared_ptr<Table> shape_of(const Result& result, const TableName& name, Connection& sql,
                                 TypeCatalog& types) {
   auto shape = std::make_shared<Table>();
@@ -122,6 +152,7 @@ Document describe_document(const DocumentConfig& config, Connection& queries, Co
   const DocumentLink own_link = checked_link({config.root}, root, config.name);
   const Result columns =
       try_query(queries, config.query, root.key.size(), "the query of document " + title);
+  require_all_listed(queries, config);
   const std::shared_ptr<Table> shape = shape_of(columns, config.name, sql, types);
   Document document{.config = &config,
                     .shape = shape,

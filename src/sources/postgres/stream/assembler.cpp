@@ -5,6 +5,7 @@
 #include <array>
 
 #include "pgwire/wire_reader.h"
+#include "sources/postgres/stream/witness.h"
 
 namespace tidemark::postgres {
 namespace {
@@ -33,6 +34,7 @@ void convert_text(pgoutput::Message& message, ServerText& text) {
 
 Assembler::Assembler(Options options, SourceLookups& lookups, Batcher& batcher)
     : batcher_{batcher},
+      witness_{options.relations.witness},
       relations_{std::move(options.tables), std::move(options.relations), lookups},
       streamed_{std::move(options.spill), lookups},
       last_commit_end_{options.last_commit_end} {
@@ -71,6 +73,8 @@ void Assembler::dispatch(std::string_view message, bool streamed) {
 
 void Assembler::on(const pgoutput::Begin& begin) {
   expect_transaction(false, "Begin");
+  if (witness_ != nullptr)
+    witness_->pass(begin.final_lsn, [this](Lsn reached) { batcher_.keepalive(reached); });
   open_ = begin;
   relations_.on_begin(begin);
   seq_ = 0;

@@ -61,6 +61,7 @@ class Assembler {
   void expect_transaction(bool open, std::string_view message_name) const;
 
   Batcher& batcher_;
+  Witness* witness_;
   pgoutput::Decoder decoder_;
   std::optional<ServerText> text_;
   Relations relations_;

@@ -7,6 +7,7 @@
 
 #include "os/log.h"
 #include "pgwire/wire_reader.h"
+#include "sources/postgres/stream/witness.h"
 
 namespace tidemark::postgres {
 namespace {
@@ -76,6 +77,12 @@ void copy_constraints(const Table& from, Table& to) {
   if (to.declared_key.size() != from.declared_key.size()) to.declared_key = to.key;
 }
 
+bool tells_key(const pgoutput::Relation& relation, bool is_partition) {
+  return !is_partition && relation.replica_identity != 'f' &&
+         std::ranges::any_of(relation.attributes,
+                             [](const auto& attribute) { return attribute.in_replica_identity; });
+}
+
 bool has_key(const Event& event) {
   return std::ranges::all_of(event.table->key, [&](std::size_t column) {
     return event.keyed_row()[column].is_known() &&
@@ -101,6 +108,11 @@ Relations::Relations(std::vector<SourceTable> tables, Options options, SourceLoo
     gone_by_oid_[chosen.source.oid] = &chosen;
     for (const SourceTable::Leaf& leaf : chosen.source.leaves) gone_by_oid_[leaf.oid] = &chosen;
   }
+}
+
+void Relations::on_begin(const pgoutput::Begin& begin) {
+  open_ = begin;
+  if (options_.witness != nullptr) options_.witness->begin(begin);
 }
 
 void Relations::on_type(const pgoutput::Type& type) {
@@ -182,6 +194,7 @@ void Relations::describe(const pgoutput::Relation& relation, Known& known) {
 
   const auto shape = std::make_shared<Table>(*chosen.source.shape);
   shape->columns.clear();
+  std::vector<Oid> types;
   // A parent's own identity says nothing of what its partitions log.
   if (!shape->partitioned) shape->logs_whole_rows = relation.replica_identity == 'f';
   for (std::size_t i = 0; i < relation.attributes.size(); ++i) {
@@ -189,8 +202,18 @@ void Relations::describe(const pgoutput::Relation& relation, Known& known) {
     shape->columns.push_back({std::string{attribute.name},
                               lookups_.type(attribute.type, type_names_[attribute.type], open_.xid),
                               attribute.type_modifier});
+    types.push_back(attribute.type);
   }
   shape->key = key_of(relation, known, shape->columns);
+  known.is_witnessed = options_.witness != nullptr && !chosen.source.gone_at &&
+                       (known.is_partition || relation.oid == chosen.source.oid);
+  known.is_unseen_leaf = known.is_partition;
+  if (known.is_witnessed) {
+    options_.witness->see_shape(*shape, types, tells_key(relation, known.is_partition));
+    for (std::size_t i = 0; i < types.size(); ++i) {
+      if (Witness::has_labels(shape->columns[i])) known.labelled_columns.push_back(i);
+    }
+  }
   if (chosen.source.gone_at) {
     copy_constraints(*chosen.source.shape, *shape);
   } else {
@@ -231,11 +254,11 @@ void Relations::identify(Known& known) const {
 std::vector<std::size_t> Relations::key_of(const pgoutput::Relation& relation, const Known& known,
                                            const std::vector<Column>& columns) {
   std::vector<std::size_t> key;
-  if (!known.is_partition && relation.replica_identity != 'f') {
+  if (tells_key(relation, known.is_partition)) {
     for (std::size_t i = 0; i < columns.size(); ++i) {
       if (relation.attributes[i].in_replica_identity) key.push_back(i);
     }
-    if (!key.empty()) return key;
+    return key;
   }
 
   // The message does not say, so the catalog must.
@@ -255,7 +278,7 @@ std::vector<std::size_t> Relations::key_of(const pgoutput::Relation& relation, c
   return only_renamed ? at_start.key : std::vector<std::size_t>{};
 }
 
-const Relations::Known& Relations::find(Oid relation) {
+Relations::Known& Relations::find(Oid relation) {
   announcing_ = maybe_thin_ = nullptr;
   const auto found = known_.find(relation);
   if (found == known_.end()) {
@@ -281,7 +304,8 @@ std::vector<Oid> Relations::leaves_of(const Chosen& chosen) const {
 
 std::optional<Event> Relations::translate(const pgoutput::RowChange& change) {
   const Chosen* const maybe_thin = maybe_thin_;
-  const Known& known = find(change.relation);
+  const Oid below = described_below_;
+  Known& known = find(change.relation);
   if (known.chosen == nullptr) return std::nullopt;
   if (known.chosen == maybe_thin) known.chosen->has_thin_partition = true;
 
@@ -298,7 +322,20 @@ std::optional<Event> Relations::translate(const pgoutput::RowChange& change) {
   }
   Event event{.op = change.op, .table = known.shape.get(), .old_row = old_row, .new_row = new_row};
   if (!has_key(event)) event.defect = Defect::LacksKey;
+  if (known.is_witnessed)
+    show_witness(event, std::exchange(known.is_unseen_leaf, false) ? change.relation : below,
+                 known);
   return event;
+}
+
+void Relations::show_witness(const Event& event, Oid leaf, const Known& known) const {
+  const Table& shape = *known.shape;
+  if (leaf != 0 && shape.partitioned) options_.witness->see_leaf(shape.id, leaf);
+  for (const std::size_t column : known.labelled_columns) {
+    for (const Row row : {event.old_row, event.new_row}) {
+      if (!row.empty()) options_.witness->see_labels(shape, column, row[column]);
+    }
+  }
 }
 
 std::vector<Event> Relations::truncated(const pgoutput::Truncate& truncate) {
@@ -312,6 +349,8 @@ std::vector<Event> Relations::truncated(const pgoutput::Truncate& truncate) {
     const bool is_partial = first && known.is_partition &&
                             !std::ranges::all_of(leaves_of(*known.chosen),
                                                  [&](Oid leaf) { return listed.contains(leaf); });
+    if (first && !is_partial && known.is_witnessed && known.shape->partitioned)
+      options_.witness->see_truncate(known.shape->id);
     events.push_back({.op = Op::Truncate,
                       .defect = is_partial ? Defect::PartialTruncate : Defect::None,
                       .table = first ? known.shape.get() : nullptr});

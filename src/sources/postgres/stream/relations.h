@@ -16,6 +16,8 @@
 
 namespace tidemark::postgres {
 
+class Witness;
+
 // Follows Relation and Type messages, and turns changes as the server names them into changes to
 // the pipeline's tables.
 class Relations {
@@ -43,11 +45,13 @@ class Relations {
     // Fills in the identities of a shape. If it gives a position, it is asked again for the first
     // change that commits beyond it. May be null.
     std::function<std::optional<Lsn>(const Sighting&, Table&)> identify;
+    // Null unless the stream is the pipeline's own.
+    Witness* witness = nullptr;
   };
 
   Relations(std::vector<SourceTable> tables, Options options, SourceLookups& lookups);
 
-  void on_begin(const pgoutput::Begin& begin) { open_ = begin; }
+  void on_begin(const pgoutput::Begin& begin);
   void on_type(const pgoutput::Type& type);
   void on_relation(const pgoutput::Relation& relation);
 
@@ -74,6 +78,11 @@ class Relations {
     std::optional<Lsn> identify_after;
     Sighting sighting;
     std::shared_ptr<const Table> unidentified;
+    // It is the table that the survey describes, or a partition of it, and there is a witness.
+    bool is_witnessed = false;
+    // It is a partition, and has had no change since it was described.
+    bool is_unseen_leaf = false;
+    std::vector<std::size_t> labelled_columns;
   };
 
   std::optional<Known> route_if_gone(Oid oid, const TableName& name);
@@ -83,7 +92,8 @@ class Relations {
                                   const std::vector<Column>& columns);
   static void adopt(std::shared_ptr<const Table> shape, Known& known);
   void identify(Known& known) const;
-  const Known& find(Oid relation);
+  Known& find(Oid relation);
+  void show_witness(const Event& event, Oid leaf, const Known& known) const;
   [[nodiscard]] std::vector<Oid> leaves_of(const Chosen& chosen) const;
 
   Options options_;

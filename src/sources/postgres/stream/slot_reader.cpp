@@ -39,9 +39,14 @@ SlotReader::SlotReader(Setup setup, Connection replication)
       lookups_{source_.endpoint, setup_.survey->schema().catalog, types_},
       watch_{{source_.endpoint, setup_.survey->schema().publication.name,
               setup_.survey->schema().publication_fingerprint,
-              is_own_slot() ? setup_.survey->tables_changed() : nullptr},
+              is_own_slot() ? setup_.survey->tables_changed() : nullptr,
+              is_own_slot() ? &setup_.habits->testimony.horizon : nullptr},
              *setup_.request.wakeup} {
   columns_.save_to(setup_.request.notes);
+  if (is_own_slot()) {
+    witness_.emplace(Witness::Setup{*setup_.survey, setup_.habits->testimony, setup_.request.from,
+                                    [this](Xid xid) { lookups_.require_visible(xid); }});
+  }
   if (is_own_slot() && source_.catch_up)
     catch_up_.emplace(*setup_.survey, setup_.habits->catch_up_after);
   if (is_own_slot() && is_standby(replication))
@@ -113,7 +118,8 @@ Relations::Options SlotReader::relation_options() {
             return asks_for(setup_.survey->config(), named_table(catalog, name, lineage));
           },
       .identify = columns_.is_active() ? std::bind_front(&SlotReader::identify, this)
-                                       : decltype(Relations::Options::identify){}};
+                                       : decltype(Relations::Options::identify){},
+      .witness = witness_ ? &*witness_ : nullptr};
 }
 
 std::optional<Lsn> SlotReader::identify(const Relations::Sighting& sighting, Table& shape) {
@@ -136,6 +142,8 @@ ChangeReader::Input SlotReader::read(Batcher& out, const Conditions& conditions,
     input = Input::AwaitsRelease;
   } else if (conditions.has_room) {
     input = take_messages(out, now);
+    if (witness_ && !out.in_transaction()) witness_->pass(out.received(), [](Lsn) {});
+
     if (mode_ == Mode::Walsender) consider_switch(out, conditions, now);
   } else if (catch_up_) {
     catch_up_->note_no_room();

@@ -12,6 +12,7 @@
 #include "sources/postgres/stream/live_lookups.h"
 #include "sources/postgres/stream/read_pacer.h"
 #include "sources/postgres/stream/source_watch.h"
+#include "sources/postgres/stream/witness.h"
 
 namespace tidemark::postgres {
 
@@ -26,6 +27,7 @@ class SlotReader final : public ChangeReader {
     std::optional<Instant> early_transactions_again_at;
     Lsn early_transactions_again_beyond;
     Instant catch_up_after;
+    Testimony testimony;
   };
   struct Setup {
     std::shared_ptr<const PostgresSurvey> survey;
@@ -75,6 +77,8 @@ class SlotReader final : public ChangeReader {
   ColumnTracker columns_;
   LiveLookups lookups_;
   SourceWatch watch_;
+  // Only for the pipeline's own slot.
+  std::optional<Witness> witness_;
   std::optional<CatchUp> catch_up_;
   // A standby changes its timeline in mid-stream.
   std::optional<Connection> timeline_teller_;

@@ -59,12 +59,22 @@ void SourceWatch::run(const std::stop_token& stop) {
   if (reason) throw RetryError{*reason};
 }
 
-// Twice in a row, so that a migration of several quick transactions is seen whole.
+// A change counts once it is seen twice in a row, so that a migration of several quick transactions
+// is seen whole.
 void SourceWatch::look_at_tables(Connection& sql) {
   const Instant before = Clock::now();
-  if (!subject_.tables_changed || before < next_look_at_tables_) return;
+  if (!subject_.tables_changed || !prompted_looks_.is_due(before)) return;
+  const Result signs = sql.query(
+      "SELECT sum(pg_stat_get_tuples_inserted(c) + pg_stat_get_tuples_updated(c) +"
+      "           pg_stat_get_tuples_deleted(c)), pg_snapshot_xmin(pg_current_snapshot())::xid"
+      "  FROM unnest('{pg_class, pg_attribute, pg_enum, pg_index}'::regclass[]) AS c");
+  const std::string writes = signs.front().text(0);
+  const bool is_prompted = std::exchange(catalog_writes_, writes) != writes;
+  if (!is_prompted && !tables_changed_last_time_ && !routine_looks_.is_due(before)) return;
   const bool changed = subject_.tables_changed(sql);
-  next_look_at_tables_ = before + (50 * (Clock::now() - before));
+  prompted_looks_.ran(before, Clock::now());
+  routine_looks_.ran(before, Clock::now());
+  if (!changed) *subject_.horizon = signs.front().number<Xid>(1);
   if (!std::exchange(tables_changed_last_time_, changed) || !changed) return;
   tables_changed_ = true;
   wakeup_.notify();

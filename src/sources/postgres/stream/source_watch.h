@@ -8,6 +8,7 @@
 #include <string>
 #include <thread>
 
+#include "core/duty_cycle.h"
 #include "os/wait.h"
 #include "pgwire/connection.h"
 
@@ -23,6 +24,8 @@ class SourceWatch {
     std::string fingerprint;
     // Whether the tables are no longer as the survey found them. Null if that does not matter.
     std::function<bool(Connection&)> tables_changed;
+    // With that, where to leave Testimony::horizon.
+    std::atomic<Xid>* horizon = nullptr;
   };
 
   // `wakeup` is notified of each finding.
@@ -48,7 +51,10 @@ class SourceWatch {
   std::atomic<bool> publication_changed_ = false;
   std::atomic<bool> tables_changed_ = false;
   bool tables_changed_last_time_ = false;
-  Instant next_look_at_tables_;
+  // The server's count of writes to its catalog, which comes late, and never on a standby.
+  std::string catalog_writes_;
+  DutyCycle prompted_looks_{20};
+  DutyCycle routine_looks_{250};
   std::jthread thread_;
 };
 

@@ -1,0 +1,95 @@
+// A database's schema as PostgreSQL's SQL, object by object, so that two databases can be compared
+// and one made like the other. Every name in the SQL has its schema.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/names.h"
+
+namespace tidemark {
+
+struct Definition {
+  // In the order in which they are made.
+  enum class Kind : std::uint8_t {
+    Schema,
+    Extension,
+    Type,
+    Function,
+    Sequence,
+    // Its `create` alters an object above, and can be run again.
+    Option,
+    // Its `create` is what follows the name in CREATE TABLE.
+    Column,
+    Generation,
+    Default,
+    NotNull,
+    Check,
+    // A primary key, or a unique or exclusion constraint.
+    Key,
+    Index,
+    Identity,
+    // A sequence's owner, or a replica identity.
+    Detail,
+    ForeignKey,
+    DomainCheck,
+    View,
+    Trigger,
+    // It has no SQL here.
+    Other,
+  };
+
+  Kind kind = Kind::Other;
+  // The table that it is a part of, or the root above that. Empty if there is none.
+  TableName table;
+  // Unique in the database, and readable, such as "index public.orders_by_day".
+  std::string name;
+  std::string create;
+  // May be empty.
+  std::string drop;
+  // The column's name; or for what makes rows unique at once, its columns quoted and sorted.
+  std::string subject;
+};
+
+struct Partition {
+  TableName name;
+  TableName parent;
+  // FOR VALUES and the rest, or DEFAULT.
+  std::string bound;
+  // What follows PARTITION BY, if it has partitions of its own.
+  std::string key;
+};
+
+struct Partitioning {
+  std::string key;
+  // Each after its parent.
+  std::vector<Partition> partitions;
+};
+
+struct SequenceValue {
+  TableName name;
+  // The column that owns it, if any.
+  TableName table;
+  std::string column;
+  // Nothing if this role may not read it.
+  std::optional<std::int64_t> last;
+  bool is_called = false;
+};
+
+struct Definitions {
+  // Each adds to the one before.
+  enum class Scope : std::uint8_t { Partitions, Objects, SequenceValues };
+
+  // For each partitioned table, a partition too.
+  std::map<TableName, Partitioning> partitioned;
+  // By kind. A table's columns are in its order.
+  std::vector<Definition> objects;
+  // The labels of each enum, by its name in SQL.
+  std::map<std::string, std::vector<std::string>> enums;
+  std::vector<SequenceValue> sequences;
+};
+
+}  // namespace tidemark

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "core/schema.h"
+
+namespace tidemark::replica {
+
+// What a table of the destination stood for when the sink last started. It is a part of the table's
+// claim, and so is committed with the DDL that changes it.
+struct Layout {
+  struct Copied {
+    // See Column::number.
+    int number = 0;
+    std::string name;
+    std::string type;
+
+    friend bool operator==(const Copied&, const Copied&) = default;
+  };
+
+  // The sink created the table.
+  bool is_made = false;
+  // The source's DatabaseId, and its table there. The relation is zero for a document.
+  std::string source;
+  Oid relation = 0;
+  TableName table;
+  // See ReplicaSettings::rules_digest.
+  std::string rules;
+  // By their numbers at the destination, as the key is too.
+  std::map<int, Copied> columns;
+  std::set<int> key;
+  // Of the partitions that have stood for one of the source's: see partitions.h.
+  std::set<std::string> partitions;
+  // The definitions that the sink has copied: a digest of the source's SQL, by their names.
+  std::map<std::string, std::string> objects;
+
+  friend bool operator==(const Layout&, const Layout&) = default;
+};
+
+}  // namespace tidemark::replica

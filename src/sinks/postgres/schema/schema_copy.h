@@ -1,0 +1,67 @@
+// For `create_tables = "full"`: makes at the destination what the source's definitions have and its
+// own lack. The two are read by the same queries, and matched by name.
+//
+// A table gets its columns, defaults and key before its rows, and the rest once they are all there.
+// The source's definitions may be ahead of the rows, so a constraint that cannot be added yet is
+// tried again later, and one that refuses a row is dropped until then. Only what a table's layout
+// lists is ever dropped. Every call is within a transaction.
+#pragma once
+
+#include "core/definitions.h"
+#include "core/problem.h"
+#include "sinks/postgres/schema/migration.h"
+
+namespace tidemark::replica {
+
+class SchemaCopy {
+ public:
+  using Kind = Definition::Kind;
+
+  SchemaCopy(postgres::Connection& sql, Definitions source);
+
+  [[nodiscard]] const Definitions& source() const { return source_; }
+  // Read when it is first needed after forget_destination().
+  const Definitions& destination();
+  void forget_destination() { here_.reset(); }
+  // Null if the source has no such column, as for a document or one that a rule renames.
+  [[nodiscard]] const Definition* find(const TableName& table, Kind kind,
+                                       const std::string& column) const;
+  // The clause of a generated column, or empty.
+  [[nodiscard]] std::string generation(const TableName& table, const std::string& column) const;
+
+  // What belongs to no table, of the kinds from `first` to `last`.
+  void make_common(Kind first, Kind last);
+  // With no key yet.
+  void create_table(const Table& shape, const ColumnTypes& types);
+  // Those that the source has lost or changed, or with `all` every one but the key. True if there
+  // were any.
+  bool drop_copied(const Table& shape, Layout& layout, bool all);
+  // The table's own, of those kinds. `is_new` says that it has none yet. True if there were any.
+  bool make_missing(const Table& shape, Layout& layout, Kind first, Kind last, bool is_new = false);
+  // For a table that lacks a unique index on the shape's key. Null unless one could not be made.
+  std::optional<postgres::SqlError> make_key(const Table& shape, Layout& layout, bool is_new);
+
+  // Why each could not be made when that was last tried, by name.
+  [[nodiscard]] const std::map<std::string, Problem>& failures() const { return failures_; }
+  // The names of all that it has made.
+  [[nodiscard]] const std::vector<std::string>& made() const { return made_; }
+
+ private:
+  struct Indexed {
+    Definitions all;
+    std::map<std::string, const Definition*> by_name;
+  };
+
+  [[nodiscard]] const std::vector<const Definition*>& parts_of(const TableName& table) const;
+  const Definition* at_destination(const std::string& name);
+  std::optional<postgres::SqlError> make(const Definition& object, const std::string& first = {});
+
+  postgres::Connection& sql_;
+  Definitions source_;
+  std::map<TableName, std::vector<const Definition*>> by_table_;
+  std::unique_ptr<Indexed> here_;
+  std::map<std::string, Problem> failures_;
+  std::vector<std::string> made_;
+};
+
+}  // namespace tidemark::replica

@@ -1,0 +1,81 @@
+#include "sinks/search/table_indexes.h"
+
+#include "core/text.h"
+#include "os/log.h"
+#include "sinks/search/rebuild.h"
+
+namespace tidemark::search {
+
+TableIndexes::TableIndexes(Setup setup)
+    : setup_{std::move(setup)}, live_{std::make_unique<Place>(setup_, setup_.name)} {
+  const std::string& rebuild = live_->index.our_claim().next;
+  if (rebuild.empty()) return;
+  next_ = std::make_unique<Place>(setup_, rebuilt_name(setup_.name, rebuild));
+  if (!live_->index.is_ours() || !next_->index.is_ours()) next_.reset();
+}
+
+TableStatus TableIndexes::status(bool is_asked_to_rebuild) const {
+  const Claim& claim = live_->index.our_claim();
+  TableStatus status{.lost = !live_->index.is_ours(), .variant = setup_.name};
+  if (status.lost) return status;
+  status.rebuild = next_ ? claim.next : claim.made_by;
+  // A rebuild that is not wanted any more is about to be removed.
+  Index& latest = next_ && is_asked_to_rebuild ? next_->index : live_->index;
+  status.needs_rebuild =
+      setup_.mappings != Mappings::Dynamic && !outgrown_fields(latest, shape()).empty();
+  if (status.needs_rebuild || is_asked_to_rebuild)
+    status.rebuild_obstacle = obstacle_to_replacing(setup_.cluster, live_->index);
+  return status;
+}
+
+void TableIndexes::start(const std::string& rebuild, const Json& settings, const Epoch& epoch) {
+  Index& live = live_->index;
+  const std::string wanted = rebuild == live.our_claim().made_by ? "" : rebuild;
+  if (const std::string begun = live.our_claim().next;
+      !begun.empty() && (begun != wanted || !next_)) {
+    const Answer gone =
+        setup_.cluster.send("DELETE", '/' + percent_encode(rebuilt_name(setup_.name, begun)));
+    if (!gone.ok() && gone.status != 404)
+      throw_error(gone.status, gone.body, "delete an unfinished index");
+    next_.reset();
+  }
+  live.amend([&](Claim& claim) { claim.next = wanted; });
+  live_->fields.follow(shape());
+  if (wanted.empty()) return;
+  if (!next_) {
+    const std::string name = rebuilt_name(setup_.name, wanted);
+    // A person who asks for one wants today's templates and settings.
+    if (const auto outgrown = outgrown_fields(live, shape()); !outgrown.empty())
+      create_like(setup_.cluster, live, outgrown, name);
+    next_ = std::make_unique<Place>(setup_, name);
+    log::info("filling index {} to replace {}", name, setup_.name);
+  }
+  next_->index.claim(settings, epoch, 0, false);
+  const bool is_copy = !outgrown_fields(live, shape()).empty();
+  next_->index.amend([&](Claim& claim) {
+    claim.made_by = wanted;
+    for (const std::string& column : live.json_columns()) {
+      if (is_copy && next_->index.properties().contains(column)) claim.json_columns.insert(column);
+    }
+  });
+  next_->fields.follow(shape());
+}
+
+void TableIndexes::finish_rebuild() {
+  if (!next_) return;
+  check();
+  if (const std::string obstacle = obstacle_to_replacing(setup_.cluster, live_->index);
+      !obstacle.empty())
+    throw RetryError{obstacle};
+  replace_index(setup_.cluster, live_->index, next_->index.name());
+  log::info("{} is now an alias of index {}", setup_.name, next_->index.name());
+  live_ = std::exchange(next_, nullptr);
+  live_->index.go_by(setup_.name);
+}
+
+void TableIndexes::check() {
+  live_->index.check();
+  if (next_) next_->index.check();
+}
+
+}  // namespace tidemark::search

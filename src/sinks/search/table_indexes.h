@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+
+#include "sinks/search/bulk.h"
+
+namespace tidemark::search {
+
+// One table's index, and during a rebuild the one that will replace it.
+class TableIndexes {
+ public:
+  struct Setup {
+    Cluster& cluster;
+    std::shared_ptr<const Table> shape;
+    std::string name;
+    Claimant claimant;
+    Mappings mappings = Mappings::Unset;
+    bool is_joined = false;
+  };
+  struct Place {
+    Place(const Setup& setup, std::string name)
+        : index{setup.cluster, std::move(name), setup.claimant},
+          fields{index, setup.mappings, setup.is_joined} {}
+
+    Index index;
+    IndexFields fields;
+  };
+
+  // Only reads.
+  explicit TableIndexes(Setup setup);
+
+  [[nodiscard]] const Table& shape() const { return *setup_.shape; }
+  [[nodiscard]] Place& live() const { return *live_; }
+  // Null unless a rebuild is under way.
+  [[nodiscard]] Place* next() const { return next_.get(); }
+  [[nodiscard]] TableStatus status(bool is_asked_to_rebuild) const;
+
+  // Once the live index is claimed. `rebuild` is empty for none.
+  void start(const std::string& rebuild, const Json& settings, const Epoch& epoch);
+  void finish_rebuild();
+  // See Index::check().
+  void check();
+
+  // An earlier session may have written it too.
+  bool has_unseen_writes = true;
+
+ private:
+  Setup setup_;
+  std::unique_ptr<Place> live_;
+  std::unique_ptr<Place> next_;
+};
+
+}  // namespace tidemark::search

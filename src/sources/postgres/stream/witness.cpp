@@ -1,0 +1,173 @@
+#include "sources/postgres/stream/witness.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "format/array_reader.h"
+
+namespace tidemark::postgres {
+namespace {
+
+using Attributes = std::map<int, TableLayout::Attribute>;
+
+bool is_plain_text(const Type& type) {
+  return !type.is_domain && (type.standard_name == "text" || type.standard_name == "varchar");
+}
+
+// The first of `known`, in order. Between text and varchar no value changes without a rewrite.
+bool has_first_columns(const Table& shape, const std::vector<Oid>& types, const Attributes& known,
+                       bool by_name) {
+  constexpr std::array<Oid, 2> kTextTypes{25, 1043};
+  auto attribute = known.begin();
+  for (std::size_t i = 0; i < types.size(); ++i, ++attribute) {
+    if (attribute == known.end() || (by_name && attribute->second.name != shape.columns[i].name))
+      return false;
+    if (attribute->second.type != types[i] &&
+        !(is_plain_text(*shape.columns[i].type) &&
+          std::ranges::count(kTextTypes, attribute->second.type) > 0))
+      return false;
+  }
+  return true;
+}
+
+void number_in_order(Table& shape, const Attributes& known) {
+  auto attribute = known.begin();
+  for (Column& column : shape.columns) column.number = (attribute++)->first;
+}
+
+// False unless the present columns account for it, with some of them yet to be added.
+bool give_numbers(Table& shape, const std::vector<Oid>& types, const TableLayout& layout) {
+  const auto is_all_of = [&](const Attributes& known, bool by_name) {
+    return types.size() == known.size() && has_first_columns(shape, types, known, by_name);
+  };
+  const bool is_former = is_all_of(layout.former_columns, true) && !is_all_of(layout.columns, true);
+  const bool fits = has_first_columns(shape, types, layout.columns, true);
+  if (is_former || fits || is_all_of(layout.columns, false)) {
+    number_in_order(shape, is_former ? layout.former_columns : layout.columns);
+    return fits;
+  }
+  for (Column& column : shape.columns) {
+    for (const Attributes* const known : {&layout.former_columns, &layout.columns}) {
+      for (const auto& [number, attribute] : *known) {
+        if (attribute.name == column.name) column.number = number;
+      }
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+Witness::Witness(Setup setup) : setup_{std::move(setup)} {
+  const std::set<Lsn>& restarts = setup_.survey.restarts();
+  if (const auto next = restarts.upper_bound(setup_.from); next != restarts.end())
+    next_stop_ = *next;
+  for (const TableLayout& layout : setup_.survey.layouts()) {
+    if (layout.awaited_truncate != 0) next_stop_ = std::min(next_stop_, layout.tree_changed_at);
+  }
+}
+
+void Witness::pass(Lsn position, const std::function<void(Lsn)>& announce) {
+  if (position < next_stop_) return;
+  const std::vector<TableLayout>& layouts = setup_.survey.layouts();
+  for (const TableLayout& layout : layouts) {
+    if (layout.awaited_truncate == 0 || layout.tree_changed_at > position) continue;
+    setup_.testimony.suspicions[layout.oid] = {
+        layout.rows_mended_at,
+        {.reason = "has partitions that were truncated", .removal = Removal::Everywhere}};
+  }
+  announce(next_stop_);
+  throw TablesOutdated{"the stream has passed a change to a table's partitions"};
+}
+
+bool Witness::is_newer() const { return !setup_.survey.shows(open_.xid, open_.final_lsn); }
+
+void Witness::look_again_if_newer(TableId table) {
+  if (!is_newer()) return;
+  setup_.require_visible(open_.xid);
+  throw TablesOutdated{
+      fmt::format("table {} has changed", setup_.survey.tables[table].shape->name.text())};
+}
+
+void Witness::suspect(TableId table, Lsn commit, Drift drift) {
+  const TableLayout& layout = setup_.survey.layouts()[table];
+  if (commit < layout.mended_at(drift)) return;
+  const std::string reason =
+      fmt::format("{} {}", setup_.survey.tables[table].shape->name.text(), drift.reason);
+  setup_.testimony.suspicions[layout.oid] = {commit, std::move(drift)};
+  throw TablesOutdated{reason};
+}
+
+void Witness::see_shape(Table& shape, const std::vector<Oid>& types, bool tells_key) {
+  const Table& present = *setup_.survey.tables[shape.id].shape;
+  const TableLayout& layout = setup_.survey.layouts()[shape.id];
+  const bool fits = give_numbers(shape, types, layout);
+  std::set<int> key;
+  for (const std::size_t column : shape.key) key.insert(shape.columns[column].number);
+  const bool has_other_key = tells_key && key != layout.key;
+  const auto is_alike = [&](const Column& a, const Column& b) {
+    return a.type->name == b.type->name && a.type_modifier == b.type_modifier;
+  };
+  if (!fits || has_other_key || !std::ranges::equal(shape.columns, present.columns, is_alike))
+    look_again_if_newer(shape.id);
+  if (has_other_key)
+    suspect(shape.id, open_.final_lsn, {"had another key for a while", Removal::InMirrors, true});
+  if (!fits)
+    suspect(shape.id, open_.final_lsn, {"had other columns for a while", Removal::None, true});
+}
+
+void Witness::see_leaf(TableId table, Oid leaf) {
+  setup_.testimony.written_leaves.insert(leaf);
+  const TableLayout& layout = setup_.survey.layouts()[table];
+  const auto known = layout.leaves.find(leaf);
+  if (known == layout.leaves.end()) {
+    look_again_if_newer(table);
+    suspect(table, open_.final_lsn, {"had a partition that it has lost", Removal::Everywhere});
+    return;
+  }
+  const Xid doubted = open_.final_lsn < layout.tree_changed_at ? known->second.doubted : 0;
+  if (open_.xid == doubted || (known->second.doubts_earlier && precedes(open_.xid, doubted))) {
+    suspect(table, open_.final_lsn,
+            {"has a partition that may have been truncated", Removal::Everywhere, false, true});
+  }
+}
+
+void Witness::see_truncate(TableId table) {
+  const TableLayout& layout = setup_.survey.layouts()[table];
+  if (!is_newer() && open_.xid != layout.awaited_truncate) return;
+  setup_.testimony.truncates[layout.oid] = open_.xid;
+  look_again_if_newer(table);
+  throw TablesOutdated{
+      fmt::format("table {} was truncated whole", setup_.survey.tables[table].shape->name.text())};
+}
+
+bool Witness::has_labels(const Column& column) {
+  return column.type->labels || (column.type->element && column.type->element->labels);
+}
+
+void Witness::see_labels(const Table& shape, std::size_t column, Value value) {
+  if (!value.has_text()) return;
+  const Type& type = *shape.columns[column].type;
+  const auto& labels = type.element ? type.element->labels : type.labels;
+  const auto see = [&](std::string_view label) {
+    if (!labels || std::ranges::find(*labels, label) != labels->end()) return;
+    look_again_if_newer(shape.id);
+    const bool is_key = std::ranges::count(shape.key, column) > 0;
+    suspect(shape.id, open_.final_lsn,
+            {fmt::format("had a label in column {} that has been renamed",
+                         display_identifier(shape.columns[column].name)),
+             is_key ? Removal::Everywhere : Removal::None});
+  };
+  if (!type.element) {
+    see(value.text());
+    return;
+  }
+  ArrayReader array{value.text(), type.delimiter};
+  for (auto token = array.next(); token != ArrayReader::Token::End; token = array.next()) {
+    if (token == ArrayReader::Token::Element) see(array.element());
+  }
+}
+
+}  // namespace tidemark::postgres

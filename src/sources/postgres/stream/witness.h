@@ -1,0 +1,60 @@
+// Holds the stream to the survey. A change that does not fit it is one of two things:
+//
+// - Newer than the survey. The reader ends before it gives the change, so no lane ever meets a
+// shape,
+//   a partition or a label that is newer than its tables.
+// - Older. Then it shows something that came and went between two looks at the catalog. The reader
+//   ends likewise, and the next survey has the table mended, unless an earlier one already has.
+//
+// Either way it throws TablesOutdated.
+#pragma once
+
+#include <functional>
+
+#include "sources/postgres/catalog/testimony.h"
+#include "sources/postgres/postgres_survey.h"
+#include "sources/postgres/stream/pgoutput.h"
+
+namespace tidemark::postgres {
+
+class Witness {
+ public:
+  struct Setup {
+    const PostgresSurvey& survey;
+    Testimony& testimony;
+    // Where the reader begins.
+    Lsn from;
+    // Waits a moment for that commit to show in the catalog. Throws RetryError.
+    std::function<void(Xid)> require_visible;
+  };
+
+  explicit Witness(Setup setup);
+
+  // Every transaction that commits below `position` has been read. `announce` is told of a place
+  // that the next reader must start from, or beyond.
+  void pass(Lsn position, const std::function<void(Lsn)>& announce);
+  void begin(const pgoutput::Begin& transaction) { open_ = transaction; }
+
+  // Gives each column its number. `types` are theirs, and `tells_key` says that the message gave
+  // the shape's key.
+  void see_shape(Table& shape, const std::vector<Oid>& types, bool tells_key);
+  // At the first change to a partition since the server last described it.
+  void see_leaf(TableId table, Oid leaf);
+  // Of all of a partitioned table.
+  void see_truncate(TableId table);
+  // For a column that has_labels().
+  void see_labels(const Table& shape, std::size_t column, Value value);
+  static bool has_labels(const Column& column);
+
+ private:
+  [[nodiscard]] bool is_newer() const;
+  void look_again_if_newer(TableId table);
+  void suspect(TableId table, Lsn commit, Drift drift);
+
+  Setup setup_;
+  pgoutput::Begin open_;
+  // Nothing need be done before this.
+  Lsn next_stop_ = Lsn::never();
+};
+
+}  // namespace tidemark::postgres

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <mutex>
+#include <thread>
+
+#include "config/config.h"
+#include "sources/source.h"
+
+namespace tidemark {
+
+// Notes which tables are written from now on, without disturbing the pipeline.
+class WriteWatch {
+ public:
+  WriteWatch(const Config& config, const Survey& survey, SourceProbe& probe, std::stop_token stop);
+
+  // By all that has committed until now.
+  std::set<TableName> written();
+
+ private:
+  void read(const Config& config, Lsn start, const std::stop_token& ends);
+
+  SourceProbe& probe_;
+  std::stop_token stop_;
+  Wakeup wakeup_;
+  std::unique_ptr<ChangeReader> reader_;
+  std::mutex mutex_;
+  std::set<TableName> written_;
+  Lsn received_;
+  std::exception_ptr failure_;
+  std::jthread thread_;
+};
+
+}  // namespace tidemark

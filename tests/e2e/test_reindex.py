@@ -1,0 +1,75 @@
+"""A new search index is filled beside the live one."""
+
+import pytest
+
+from harness.waiting import wait_until
+from support.background import repeating
+from support.compare import assert_equal_to_source
+from support.search import Search
+
+pytestmark = pytest.mark.usefixtures("opensearch")
+ROWS = 300
+
+
+@pytest.fixture
+def search(request, db):
+    db.sql(
+        f"CREATE TABLE t (id int PRIMARY KEY, v int); INSERT INTO t SELECT generate_series(1, {ROWS}), 7"
+    )
+    with Search(request.getfixturevalue) as search:
+        yield search
+
+
+def indexes(search):
+    return sorted(search.server.call("GET", f"/{search.prefix}*/_alias"))
+
+
+def test_readers_miss_nothing_through_writes_and_a_crash(db, pipeline, search):
+    process = pipeline.stream()
+    pipeline.command("wait", "--lsn=now").wait()
+    search.call("PUT", "t", "/_alias/also-" + search.prefix)
+    writer = db.connect()
+
+    def write_and_read():
+        writer.execute(f"UPDATE t SET v = v + 1 WHERE id = 1 + (random() * {ROWS})::int")
+        assert search.call("GET", "t", "/_count")["count"] == ROWS
+
+    with repeating(write_and_read, pause=0.05):
+        pipeline.command("reindex", "t", "--rate", "100", "--no-wait").wait()
+        process.wait_for_status(lambda status: status["load"] and status["load"]["rows"] > 0).kill()
+        [old, new] = indexes(search)
+        pipeline.stream()
+        wait_until(lambda: indexes(search) == [new], "the alias to move")
+    pipeline.command("wait", "--lsn=now").wait()
+    assert_equal_to_source(db, "t", search.rows("t"))
+    assert set(search.call("GET", "t", "/_alias")[new]["aliases"]) == {old, "also-" + search.prefix}
+
+    pipeline.command("reindex", "t", "--sink", "out").wait()
+    assert indexes(search) != [new]
+    assert_equal_to_source(db, "t", search.rows("t"))
+
+
+def test_one_that_is_cancelled_or_would_lose_others_documents_leaves_nothing(pipeline, search):
+    pipeline.stream()
+    pipeline.command("reindex", "t", "--rate", "10", "--no-wait").wait()
+    wait_until(lambda: len(indexes(search)) == 2, "the new index")
+    pipeline.command("reindex", "t", "--cancel").wait()
+    wait_until(lambda: indexes(search) == [search.prefix + "t"], "it to be removed")
+    search.call("PUT", "t", "/_doc/theirs", {"v": 1})
+    assert "1 documents that others wrote" in pipeline.command("reindex", "t").wait(1).log
+    assert len(search.documents("t")) == ROWS + 1
+
+
+def test_a_new_type_gets_a_new_index_and_a_new_name_empties_the_old(db, pipeline, search):
+    pipeline.source["tables"] = ["*"]
+    search.call("PUT", "t", "", {"mappings": {"properties": {"id": {"type": "keyword"}}}})
+    pipeline.catch_up()
+    db.sql("ALTER TABLE t ALTER v TYPE text; UPDATE t SET v = 'seven' WHERE id = 3")
+    pipeline.catch_up()
+    assert search.find("t", {"match": {"v": "seven"}}) == [3]
+    [mapped] = search.call("GET", "t", "/_mapping").values()
+    assert mapped["mappings"]["properties"]["id"] == {"type": "keyword"}
+    db.sql("ALTER TABLE t RENAME TO u")
+    pipeline.catch_up()
+    assert search.rows("t") == []
+    assert_equal_to_source(db, "u", search.rows("u"))
