@@ -25,11 +25,14 @@ _tidemark() {
     *)
       case $COMP_CWORD:${COMP_WORDS[1]} in
         1:*)
-          choices='run check status wait tail drop feldera-sql backfill verify import'
+          choices='run check status wait tail drop feldera-sql backfill reindex cutover verify import'
           choices+=' pause resume skip redrive replay reload forget -h --help --version'
           ;;
-        *:run) choices="$common --format --until --listen" ;;
-        *:check | *:feldera-sql) choices=$common ;;
+        *:run) choices="$common --format --until --listen --create-tables" ;;
+        *:check) choices="$common --create-tables" ;;
+        *:cutover) choices="$common --timeout --create-tables" ;;
+        *:reindex) choices="$common --rate --no-wait --cancel" ;;
+        *:feldera-sql) choices=$common ;;
         *:pause | *:resume | *:skip | *:redrive | *:reload | *:forget) choices=$common ;;
         *:replay) choices="$common --since --from" ;;
         *:tail) choices="$common --show-hidden" ;;

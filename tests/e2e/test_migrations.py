@@ -52,6 +52,7 @@ MIGRATIONS = {
         INSERT INTO q VALUES (25)
         ALTER TABLE p ATTACH PARTITION q FOR VALUES FROM (20) TO (30)""",
     "truncate each partition": """TRUNCATE p1, p2""",
+    "truncate in place": """TRUNCATE p; INSERT INTO p VALUES (1); TRUNCATE p1; INSERT INTO p VALUES (2)""",
     "truncate under a vacuum": """TRUNCATE p1
                                   INSERT INTO p VALUES (1)
                                   VACUUM FULL p""",
@@ -122,17 +123,17 @@ def test_or_follow_if_the_sink_may_alter_them(db, pipeline, replica):
 @pytest.mark.core
 @pytest.mark.parametrize("running", [False, True], ids=["stopped", "running"])
 def test_what_is_shown_harmless_reads_nothing_again(db, pipeline, running):
+    db.sql("CREATE TABLE other (id int PRIMARY KEY)")
+    pipeline.source["tables"].append("other")
     if running:
         pipeline.stream()
     else:
         pipeline.catch_up()
-    for transaction in FREE.splitlines():
+    for number, transaction in enumerate(FREE.splitlines()):
         db.sql(transaction)
         if running:
             # A row in a new shape has the catalog read at once.
-            db.sql(
-                f"ALTER TABLE t ADD c{len(pipeline.events)} int; UPDATE t SET code = 1 WHERE id = 1"
-            )
+            db.sql(f"ALTER TABLE other ADD c{number} int; INSERT INTO other VALUES ({number})")
             db.wait_confirmed()
         else:
             pipeline.catch_up()

@@ -44,7 +44,7 @@ constexpr const char* kLeavesQuery = R"(
    WHERE c.oid = ANY ($1::oid[]))";
 
 // ATTACH PARTITION writes every column's catalog row again, and no system column's. A TRUNCATE
-// writes its tables' rows of pg_class, and their indexes', in one command each.
+// takes one command for each table's row of pg_class, and two for each index's.
 constexpr const char* kCluesQuery = R"(
   SELECT c.oid, c.xmin, reltuples < 0, has_table_privilege(c.oid, 'SELECT'),
          NOT pg_is_in_recovery() AND current_setting('track_counts')::bool
@@ -57,7 +57,7 @@ constexpr const char* kCluesQuery = R"(
                      ON up.inhrelid = relid
                   WHERE age(up.xmin) >= 0 AND (age(up.xmin), i.cmin::text::int8) <
                                               (age(i.xmin), up.cmin::text::int8)),
-         max(greatest(c.cmin::text::int8, parts.last)) OVER (PARTITION BY c.xmin::text)
+         max(greatest(c.cmin::text::int8, parts.last + 1)) OVER (PARTITION BY c.xmin::text)
     FROM pg_class c LEFT JOIN pg_inherits i ON inhrelid = c.oid, LATERAL (
       SELECT max(part.cmin::text::int8) FROM pg_index JOIN pg_class part ON part.oid = indexrelid
        WHERE indrelid IN (c.oid, c.reltoastrelid) AND part.xmin = c.xmin) AS parts (last)
