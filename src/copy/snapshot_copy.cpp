@@ -48,8 +48,8 @@ void SnapshotCopy::begin(Instant now) {
                   .state = mine,
                   .skip_below = record.skip_below,
                   .new_drift = record.new_drift,
- .rebuild = record.rebuild,
- .announced_shape = record.announced_shape};
+                  .rebuild = record.rebuild,
+                  .announced_shape = record.announced_shape};
         if ((mine.removal == Removal::None || is_empty) && by_key) record.job()->point = point_;
       }
       record.job()->removal = Removal::Truncate;

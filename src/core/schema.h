@@ -89,9 +89,9 @@ struct Table : std::enable_shared_from_this<Table> {
   Oid relation = 0;
   // For a partition that goes by its own name, the tables above it.
   std::vector<TableName> ancestors;
-  // Its earlier and later names, if some sink hides columns.
+  // Its earlier and later names, if there is an outbox or some sink hides columns.
   std::set<TableName> other_names;
-  // Zero unless some sink hides columns of this table.
+  // Zero unless it is an outbox, or some sink hides columns of it.
   Oid oid = 0;
   std::vector<Column> columns;
   // Indexes into `columns`, ascending. Empty for a table without a key.

@@ -31,6 +31,18 @@ std::optional<std::size_t> find_field(const std::vector<Named>& all, const std::
   return found - all.begin();
 }
 
+// The column of that name, or else the one that has it before or after a rename.
+std::optional<std::size_t> column_of(const Table& table, const std::string& field) {
+  if (const auto column = find_field(table.columns, field)) return column;
+  const auto found = std::ranges::find_if(table.columns, [&](const Column& column) {
+    return std::ranges::any_of(column.identity.other_names, [&](const std::string& name) {
+      return loose_spelling(name) == loose_spelling(field);
+    });
+  });
+  if (found == table.columns.end()) return std::nullopt;
+  return found - table.columns.begin();
+}
+
 std::shared_ptr<Table> make_event_table(const TableName& name,
                                         const std::vector<std::string>& column_names) {
   const auto text = std::make_shared<Type>(Type{.name = "text", .standard_name = "text"});
@@ -84,21 +96,14 @@ void OutboxRouter::check(const Table& table) const {
   }
 }
 
-// A column that stands where the field's did at start-up, under a name unknown then, is that field
-// before or after a rename.
 std::optional<std::size_t> OutboxRouter::find_column(const Table& table,
                                                      const std::string& field) const {
-  if (const auto column = find_field(table.columns, field)) return column;
-  const Table& then = *at_start_.at(table.id);
-  const auto place = find_field(then.columns, field);
-  const bool renamed = place && *place < table.columns.size() &&
-                       !then.find(table.columns[*place].name) &&
-                       table.columns[*place].type == then.columns[*place].type;
-  if (place && !renamed) {
+  const auto column = column_of(table, field);
+  if (!column && column_of(*at_start_.at(table.id), field)) {
     log::warn_once(fmt::format("changes to outbox table {} lack column {}, and get null for it",
                                table.name.text(), display_identifier(field)));
   }
-  return renamed ? place : std::nullopt;
+  return column;
 }
 
 // Changes from before a column was added lack it, and get null.

@@ -166,7 +166,10 @@ def test_an_event_whose_row_is_gone_survives_a_repeated_load(db, pipeline, outbo
 
 
 def test_a_renamed_column_still_routes(db, pipeline, outbox):
-    pipeline.stream()
+    process = pipeline.stream()
     db.sql(f"ALTER TABLE outbox RENAME aggregate_type TO kind; {ADD}(1, 1) g")
     db.wait_confirmed()
-    assert pipeline.events[0]["topic"] == "outbox.event.order"
+    process.stop()
+    db.sql(f"{ADD}(2, 2) g; ALTER TABLE outbox RENAME kind TO sort; {ADD}(3, 3) g")
+    pipeline.catch_up()
+    assert [event["topic"] for event in pipeline.events] == ["outbox.event.order"] * 3

@@ -137,7 +137,8 @@ def test_rows_and_columns_that_were_there_before(db, pipeline, replica):
     assert replica.db.rows("SELECT mine FROM t WHERE id IN (1, 4) ORDER BY id") == [(1,), (7,)]
 
 
-def test_added_columns_are_followed_on_request(db, pipeline, replica):
+def test_added_columns_are_followed_unless_forbidden(db, pipeline, replica):
+    replica.sink["add_columns"] = False
     process = pipeline.stream()
     db.sql(
         "INSERT INTO t VALUES (1); ALTER TABLE t ADD n numeric(6, 2); "

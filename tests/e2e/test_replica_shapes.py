@@ -29,10 +29,11 @@ def test_a_column_that_is_no_longer_sent_is_cleared_and_the_users_own_are_not(
     pipeline.catch_up()
     replica.db.sql("UPDATE t SET note = 'mine'")
     db.sql("ALTER TABLE t ADD late text; UPDATE t SET late = 'late'; ALTER TABLE t DROP old")
+    apply_fix(replica, pipeline.refusal())
     pipeline.catch_up()
     rows = "SELECT DISTINCT v, pin, pan, note, late FROM t"
     assert replica.db.rows(rows) == [("v", "pin", "card", "mine", "late")]
-    assert replica.db.rows("SELECT DISTINCT old FROM t") == [("old",)]
+    assert "old" not in replica.db.rows("SELECT to_json(t) FROM t")[0][0]
 
     replica.db.sql("ALTER TABLE t ALTER late SET DEFAULT 'x'")
     replica.sink["shape"] = [{"exclude": ["note", "pin", "card", "late"]}]

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.usefixtures("t")
 
 
 def fix_in(log):
-    return log.strip().rsplit("Fix: ", 1)[1]
+    return log.strip().rsplit("Fix: ", 1)[1].split("; or ")[0]
 
 
 @pytest.mark.own_server(wal_level="replica")
@@ -116,22 +116,21 @@ def test_a_table_that_someone_elses_publication_lacks_is_refused(db, pipeline):
     assert len(pipeline.events) == 1
 
 
-def test_a_new_table_that_their_publication_lacks_waits_and_one_that_left_it_stops(db, pipeline):
+def test_a_table_that_their_publication_lacks_or_has_lost_is_reported(db, pipeline):
     pipeline.source["tables"] = ["public.*"]
     db.sql("CREATE TABLE old (id int PRIMARY KEY); CREATE PUBLICATION tidemark_default FOR TABLE t")
     db.sql(fix_in(pipeline.refusal()))
     pipeline.catch_up()
     db.sql("CREATE TABLE new (id int PRIMARY KEY); INSERT INTO new VALUES (1)")
-    assert "passing over public.new until it is added" in pipeline.catch_up().log
-    db.sql("ALTER PUBLICATION tidemark_default ADD TABLE new")
+    db.sql(fix_in(pipeline.refusal()))
     pipeline.catch_up()
     assert [event["table"] for event in pipeline.events] == ["new"]
     db.sql("ALTER PUBLICATION tidemark_default DROP TABLE old")
-    assert "lacks table public.old" in pipeline.refusal()
+    assert "public.old is not followed" in pipeline.refusal()
     db.sql("DROP TABLE old")
     pipeline.catch_up()
     db.sql("CREATE TABLE old (id int PRIMARY KEY)")
-    assert "lacks table public.old" in pipeline.refusal()
+    assert "public.old is not followed" in pipeline.refusal()
 
 
 def test_a_table_made_again_without_a_key_is_loaded_anew_once_it_has_one(db, pipeline):
@@ -139,7 +138,7 @@ def test_a_table_made_again_without_a_key_is_loaded_anew_once_it_has_one(db, pip
     pipeline.source["tables"] = ["*"]
     pipeline.catch_up()
     db.sql("DROP TABLE u; CREATE TABLE u (id int); INSERT INTO u VALUES (2)")
-    assert "passing over public.u until it has a primary key" in pipeline.catch_up().log
+    assert "public.u is not followed" in pipeline.refusal()
     db.sql("ALTER TABLE u ADD PRIMARY KEY (id)")
     pipeline.catch_up()
     assert_equal_to_source(db, "u", replay(pipeline.events, by_key=True)["u"])

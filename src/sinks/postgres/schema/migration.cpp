@@ -124,7 +124,8 @@ void Migration::plan_type(const Setup& setup, std::size_t index, const std::stri
                               (field.scalar == "bpchar" && !is_exactly(column, field));
   const bool follows =
       setup.may_alter && (setup.layout.is_made || (copied != nullptr && field.scalar != "text"));
-    const bool was_alike = copied != nullptr && copied->type == field.exact_type && !is_widening(column, field);
+  const bool was_alike =
+      copied != nullptr && copied->type == field.exact_type && !is_widening(column, field);
   if (!has_changed || !(follows || changes_values || was_alike)) return;
   const std::string type = setup.types.type(setup.shape, column);
   if (type == field.exact_type && !setup.is_full_copy) return;

@@ -68,6 +68,7 @@ ColumnTracker::ColumnTracker(const Config& config, const SourceMemory& memory)
     : slot_{config.source.slot}, publication_{config.source.publication} {
   for (const SinkConfig& sink : config.sinks)
     std::ranges::copy_if(sink.shape, std::back_inserter(rules_), &ShapeRule::hides_columns);
+  if (config.outbox) outboxes_ = config.outbox->tables;
   if (!is_active()) return;
   if (auto stored = load_history(memory.notes)) {
     history_ = std::move(*stored);
@@ -78,6 +79,10 @@ ColumnTracker::ColumnTracker(const Config& config, const SourceMemory& memory)
 
 bool ColumnTracker::is_guarded(const Table& shape) const {
   return std::ranges::any_of(rules_, [&](const ShapeRule& rule) { return rule.applies_to(shape); });
+}
+
+bool ColumnTracker::is_tracked(const Table& shape) const {
+  return is_guarded(shape) || is_or_was_among(shape, outboxes_);
 }
 
 void ColumnTracker::look(Connection& sql, const Catalog& catalog, const std::vector<Oid>& followed,
@@ -130,7 +135,7 @@ std::shared_ptr<const Table> ColumnTracker::identified(Oid table,
   const TablePast& past = history_.tables.at(table);
   auto shape = std::make_shared<Table>(*plain);
   add_table_names(past, *shape);
-  if (!is_guarded(*shape)) return shape;
+  if (!is_tracked(*shape)) return shape;
   shape->oid = table;
   for (Column& column : shape->columns)
     column.identity = past.identity_of(column.name, {past.number_of(column.name)});
@@ -142,7 +147,7 @@ void ColumnTracker::identify_gone(const TableLayout& layout, Table& shape) {
   const TablePast& past =
       history_.tables.try_emplace(layout.oid, past_in(shape.name, layout)).first->second;
   add_table_names(past, shape);
-  if (!is_guarded(shape)) return;
+  if (!is_tracked(shape)) return;
   shape.oid = layout.oid;
   auto column = shape.columns.begin();
   for (const auto& [number, recorded] : layout.columns)
@@ -182,7 +187,7 @@ std::optional<Lsn> ColumnTracker::identify_sent(const Relations::Sighting& sight
     if (history_.tables.contains(oid)) add_table_names(history_.tables.at(oid), shape);
   }
 
-  if (is_guarded(shape)) {
+  if (is_tracked(shape)) {
     const CatalogLook look = look_at_columns(source(), asked, slot, publication_);
     history_.take(look, asked);
     certain_after = identify_columns(sighting, look, shape);

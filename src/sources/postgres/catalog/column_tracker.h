@@ -14,15 +14,15 @@
 
 namespace tidemark::postgres {
 
-// Gives tables and columns their identities, by which shape rules follow them through renames. It
-// does nothing unless some sink hides a column. One thread at a time.
+// Gives tables and columns their identities, by which shape rules and the outbox's fields follow
+// them through renames. It does nothing without one of those. One thread at a time.
 class ColumnTracker {
  public:
   ColumnTracker() = default;
   // Starts from the stored history.
   ColumnTracker(const Config& config, const SourceMemory& memory);
 
-  [[nodiscard]] bool is_active() const { return !rules_.empty(); }
+  [[nodiscard]] bool is_active() const { return !rules_.empty() || !outboxes_.empty(); }
 
   // In the snapshot that `catalog` was read in. What it learns is saved at once, since a name that
   // only this look saw may be all that keeps a column hidden. If the server is another one, which
@@ -61,12 +61,14 @@ class ColumnTracker {
 
  private:
   [[nodiscard]] bool is_guarded(const Table& shape) const;
+  [[nodiscard]] bool is_tracked(const Table& shape) const;
   std::optional<Lsn> identify_columns(const Relations::Sighting& sighting, const CatalogLook& look,
                                       Table& shape);
   void forget_dropped_tables(Lsn confirmed);
 
   // The hiding rules of all sinks.
   std::vector<ShapeRule> rules_;
+  std::vector<TablePattern> outboxes_;
   std::string slot_;
   std::string publication_;
   ColumnHistory history_;

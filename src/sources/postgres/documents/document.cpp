@@ -73,12 +73,11 @@ void require_all_listed(Connection& queries, const DocumentConfig& config) {
   try {
     queries.query(fmt::format("PREPARE document AS {}", config.query));
     read = queries.query(
-        "SELECT nspname, relname FROM pg_catalog.pg_locks JOIN pg_catalog.pg_class c ON c.oid = "
-        "relation"
+        "SELECT nspname, relname FROM pg_catalog.pg_locks"
+        "  JOIN pg_catalog.pg_class c ON c.oid = relation"
         "  JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace"
-        " WHERE pid = pg_catalog.pg_backend_pid() AND c.oid >= 16384 AND relkind IN ('r', 'p', "
-        "'m', 'f')"
-        "   AND NOT relispartition ORDER BY 1, 2");
+        " WHERE pid = pg_catalog.pg_backend_pid() AND c.oid >= 16384"
+        "   AND relkind IN ('r', 'p', 'm', 'f') AND NOT relispartition ORDER BY 1, 2");
     queries.query("DEALLOCATE document");
   } catch (const SqlError& error) {
     queries.query("ROLLBACK");
@@ -152,7 +151,6 @@ Document describe_document(const DocumentConfig& config, Connection& queries, Co
   const DocumentLink own_link = checked_link({config.root}, root, config.name);
   const Result columns =
       try_query(queries, config.query, root.key.size(), "the query of document " + title);
-  require_all_listed(queries, config);
   const std::shared_ptr<Table> shape = shape_of(columns, config.name, sql, types);
   Document document{.config = &config,
                     .shape = shape,
@@ -202,6 +200,7 @@ Document describe_document(const DocumentConfig& config, Connection& queries, Co
     // A break in any table's changes is a break in the document's.
     entry.listing = (entry.listing * 31) + table.listing + table.oid;
   }
+  require_all_listed(queries, config);
   entry.hidden = false;
   entry.root_keys = keys_only;
   entry.shape = shape;
