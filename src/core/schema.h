@@ -77,6 +77,8 @@ struct Column {
   // The source's own, which a rename keeps. Zero in a document. For a change that is older than the
   // survey it is the likeliest, or zero, and the table is then mended.
   int number = 0;
+  // By the catalog's word, the source computes it.
+  bool is_generated = false;
 
   friend bool operator==(const Column&, const Column&) = default;
 };

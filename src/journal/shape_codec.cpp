@@ -47,6 +47,7 @@ void put_column(ByteWriter& out, const Column& column) {
   out.text(encode_type(*column.type));
   out.int32(column.type_modifier);
   out.flag(column.nullable);
+  out.flag(column.is_generated);
   out.flag(column.default_sql.has_value());
   if (column.default_sql) out.text(*column.default_sql);
   out.flag(column.key_only);
@@ -110,6 +111,7 @@ Column ShapeDecoder::read_column(ByteReader& in) {
   column.type = decode_type(in.text(), 0);
   column.type_modifier = in.int32();
   column.nullable = in.flag();
+  column.is_generated = in.flag();
   if (in.flag()) column.default_sql = in.text();
   column.key_only = in.flag();
   column.identity.number = in.int32();

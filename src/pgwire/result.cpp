@@ -43,6 +43,8 @@ bool is_setup_mistake(std::string_view message) {
 bool is_race_with_ddl(std::string_view sqlstate, std::string_view message) {
   constexpr std::array kSigns{"cache lookup failed", "could not open relation with OID",
                               "tuple concurrently"};
+  // A walsender of PostgreSQL 14 goes on converting a detached partition's rows to its old root's.
+  if (sqlstate == "42804") return message.starts_with("could not convert row type");
   return sqlstate == kInternalError &&
          std::ranges::any_of(kSigns, [message](auto sign) { return message.starts_with(sign); });
 }

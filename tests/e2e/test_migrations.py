@@ -8,6 +8,7 @@ import pytest
 from harness.waiting import wait_until
 from support.background import repeating
 from support.compare import assert_equal_to_source
+from support.replay import replay
 from support.replicas import replica_fixture  # noqa: F401
 from support.stores import RedisCache
 
@@ -51,6 +52,13 @@ MIGRATIONS = {
         CREATE TABLE q1 PARTITION OF q FOR VALUES WITH (MODULUS 1, REMAINDER 0)
         INSERT INTO q VALUES (25)
         ALTER TABLE p ATTACH PARTITION q FOR VALUES FROM (20) TO (30)""",
+    "attach one that was made in a subtransaction": """BEGIN; UPDATE p SET v = 'w'; SAVEPOINT s
+        CREATE TABLE q (LIKE p) PARTITION BY HASH (id)
+        CREATE TABLE q1 PARTITION OF q FOR VALUES WITH (MODULUS 1, REMAINDER 0)
+        INSERT INTO q VALUES (25); RELEASE s
+        ALTER TABLE p ATTACH PARTITION q FOR VALUES FROM (20) TO (30); COMMIT""",
+    "swap for a table without partitions": """CREATE TABLE q (LIKE p INCLUDING ALL)
+        INSERT INTO q VALUES (1), (99); DROP TABLE p; ALTER TABLE q RENAME TO p""",
     "truncate each partition": """TRUNCATE p1, p2""",
     "truncate in place": """TRUNCATE p; INSERT INTO p VALUES (1); TRUNCATE p1; INSERT INTO p VALUES (2)""",
     "truncate under a vacuum": """TRUNCATE p1
@@ -108,6 +116,26 @@ def test_others_tables_park_with_sql_that_works(db, pipeline, replica, name):
     causes = replica.follow_fixes()
     replica.assert_same("t", "p")
     assert causes or name not in ("retype", "drop", "rename key", "grow the key", "new partition")
+
+
+@pytest.mark.core
+def test_a_column_that_is_no_longer_generated_gets_its_values(db, pipeline, replica):
+    db.sql("ALTER TABLE t ADD twice int GENERATED ALWAYS AS (id * 2) STORED")
+    replica.copy_schema()
+    pipeline.catch_up()
+    db.sql("ALTER TABLE t ALTER twice DROP EXPRESSION; UPDATE t SET twice = 7 WHERE id = 2")
+    assert "twice is no longer generated" in replica.follow_fixes()[0]
+    replica.assert_same("t")
+
+
+def test_a_renamed_table_brings_no_rows_of_a_dropped_partition(db, pipeline, cache):
+    pipeline.config["sinks"]["out"] = {"url": "file:log"}
+    pipeline.source["tables"] = ["*"]
+    pipeline.catch_up()
+    db.sql("INSERT INTO p VALUES (19); ALTER TABLE p RENAME TO q; DROP TABLE p2")
+    pipeline.catch_up()
+    assert_equal_to_source(db, "q", cache.rows("q"))
+    assert_equal_to_source(db, "q", replay(pipeline.events, by_key=True)["q"])
 
 
 def test_or_follow_if_the_sink_may_alter_them(db, pipeline, replica):

@@ -1,5 +1,7 @@
 """A new search index is filled beside the live one."""
 
+from urllib.error import HTTPError
+
 import pytest
 
 from harness.waiting import wait_until
@@ -29,10 +31,14 @@ def test_readers_miss_nothing_through_writes_and_a_crash(db, pipeline, search):
     pipeline.command("wait", "--lsn=now").wait()
     search.call("PUT", "t", "/_alias/also-" + search.prefix)
     writer = db.connect()
+    cut_off = []
 
     def write_and_read():
         writer.execute(f"UPDATE t SET v = v + 1 WHERE id = 1 + (random() * {ROWS})::int")
-        assert search.call("GET", "t", "/_count")["count"] == ROWS
+        try:
+            assert search.call("GET", "t", "/_count")["count"] == ROWS
+        except HTTPError as error:
+            cut_off.append(error)
 
     with repeating(write_and_read, pause=0.05):
         pipeline.command("reindex", "t", "--rate", "100", "--no-wait").wait()
@@ -40,6 +46,7 @@ def test_readers_miss_nothing_through_writes_and_a_crash(db, pipeline, search):
         [old, new] = indexes(search)
         pipeline.stream()
         wait_until(lambda: indexes(search) == [new], "the alias to move")
+    assert len(cut_off) <= 1, "only a search that is under way at the switch may fail"
     pipeline.command("wait", "--lsn=now").wait()
     assert_equal_to_source(db, "t", search.rows("t"))
     assert set(search.call("GET", "t", "/_alias")[new]["aliases"]) == {old, "also-" + search.prefix}

@@ -59,6 +59,11 @@ std::optional<CopyBreak> find_break(const CopyRecord& then, const CopyIdentity& 
   return std::nullopt;
 }
 
+// Whether a renamed table's unread changes may bring rows that DDL has since removed.
+bool may_have_stale_changes(const CopyRecord& former) {
+  return former.is_incomplete() || (former.new_drift && former.new_drift->removal != Removal::None);
+}
+
 CopyJob required_job(CopyJob::Placement placement, Removal removal, std::string id) {
   return {.id = std::move(id), .placement = placement, .required = true, .removal = removal};
 }
@@ -181,6 +186,10 @@ class LanePlanner {
     const bool is_recorded = !is_first && !entry.is_untouched();
     Need need = is_recorded ? carry_on(copy, entry) : Need{.is_due = was_due, .may_stay = false};
     if (!is_recorded) entry = {};
+    const CopyRecord* const former = is_first ? under_another_name(copy) : nullptr;
+    const bool has_stale_changes =
+        !mirrors() && former != nullptr && may_have_stale_changes(*former);
+
     entry.identity = copy.identity;
     entry.new_drift.reset();
     entry.was_renamed = false;
@@ -199,10 +208,14 @@ class LanePlanner {
     if (!need.is_due || !(facts_.may_copy || was_due)) return;
     const bool is_added = is_first && !has_new_stream && facts_.pipeline_has_copied;
     entry.state = choose_job(
-        copy, need, is_recorded || holds_unrecorded_rows_ || copy.former_identity, is_added);
-    // A log is owed nothing from before it was given the table.
-    if (is_first && !has_new_stream && !mirrors() && entry.job()->is_load() &&
-        entry.job()->removal == Removal::None && !had_under_another_name(copy))
+        copy, need,
+        is_recorded || has_stale_changes || holds_unrecorded_rows_ || copy.former_identity,
+        is_added);
+    // A log is owed nothing from before it was given the table. In a mirror, those changes could
+    // leave rows that DDL has since removed.
+    const bool owes_nothing =
+        mirrors() ? !entry.job()->is_load() : entry.job()->is_load() && former == nullptr;
+    if (is_first && !has_new_stream && owes_nothing && entry.job()->removal == Removal::None)
       entry.skip_below = facts_.source_end;
   }
 
@@ -231,10 +244,11 @@ class LanePlanner {
     }
   }
 
-  [[nodiscard]] bool had_under_another_name(const LaneFacts::Copy& copy) const {
-    return std::ranges::any_of(record_.tables, [&](const auto& other) {
+  [[nodiscard]] const CopyRecord* under_another_name(const LaneFacts::Copy& copy) const {
+    const auto found = std::ranges::find_if(record_.tables, [&](const auto& other) {
       return other.second.is_left_out() && other.second.identity.relation == copy.identity.relation;
     });
+    return found == record_.tables.end() ? nullptr : &found->second;
   }
 
   [[nodiscard]] CopyJob choose_job(const LaneFacts::Copy& copy, const Need& need, bool replaces,

@@ -34,7 +34,11 @@ void begin_epoch(const StartFacts& facts, State& state) {
 void enter_drift(const StartFacts& facts, State& state, PlanNews& news) {
   for (const SurveyedTable& table : facts.survey.tables) {
     for (auto& [name, sink] : state.sinks) {
-      const auto copy = table.drift ? sink.tables.find(table.shape->name) : sink.tables.end();
+      if (!table.drift) continue;
+      auto copy = sink.tables.find(table.shape->name);
+      // Its unread changes will go under the new name, though the drift may have outdated them.
+      if (copy == sink.tables.end() && table.former_name)
+        copy = sink.tables.find(*table.former_name);
       if (copy != sink.tables.end())
         copy->second.new_drift = worse(copy->second.new_drift, table.drift);
     }

@@ -13,7 +13,7 @@ constexpr unsigned kRegisterFormat = 1;
 Json encode_layout(const Layout& layout) {
   Json columns = Json::array();
   for (const auto& [place, column] : layout.columns)
-    columns.push_back({place, column.number, column.name, column.type});
+    columns.push_back({place, column.number, column.name, column.type, column.is_generated});
   Json entry{{"made", layout.is_made},        {"source", layout.source},
              {"relation", layout.relation},   {"schema", layout.table.schema},
              {"table", layout.table.table},   {"rules", layout.rules},
@@ -33,7 +33,7 @@ Layout decode_layout(const Json& entry) {
                 .partitions = entry.value("partitions", std::set<std::string>{}),
                 .objects = entry.value("objects", std::map<std::string, std::string>{})};
   for (const Json& column : entry.at("columns"))
-    layout.columns[column.at(0)] = {column.at(1), column.at(2), column.at(3)};
+    layout.columns[column.at(0)] = {column.at(1), column.at(2), column.at(3), column.at(4)};
   return layout;
 }
 

@@ -78,7 +78,7 @@ void IndexFields::follow(const Table& shape) {
   }
   if ((!json_columns_.empty() || !index_.tag().empty()) && !index_.properties().contains(kOwnField))
     add_field(kOwnField, own_field_mapping(), grown);
-  index_.put_fields(grown);
+  // A field whose kind was not recorded first could not be found outgrown after a crash.
   const std::set<std::string> outgrown = outgrown_fields(index_, shape);
   index_.amend([&](Claim& claim) {
     for (const Column& column : shape.columns) {
@@ -86,6 +86,7 @@ void IndexFields::follow(const Table& shape) {
         claim.kinds[column.name] = field_kind(mapping_of(column));
     }
   });
+  index_.put_fields(grown);
   shape_ = shape.shared_from_this();
 }
 

@@ -24,6 +24,27 @@ constexpr const char* kRefusingQuery = R"(
   SELECT 'index ' || oid::regclass, 'DROP INDEX ' || oid::regclass, true
     FROM pg_class WHERE oid IN (TABLE refusing))";
 
+// The SQL that gives a partitioned table a place for every row. Hashing allows no default
+// partition.
+constexpr const char* kCatchAllQuery = R"(
+  WITH taken AS (
+    SELECT bound[1]::int AS modulus, bound[2]::int AS remainder
+      FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid,
+           regexp_match(pg_get_expr(relpartbound, c.oid), 'modulus (\d+), remainder (\d+)') AS bound
+     WHERE inhparent = to_regclass($1)),
+  lacking AS (
+    SELECT true AS is_hashed, format('%s_of_%s', place, places) AS suffix,
+           format('FOR VALUES WITH (MODULUS %s, REMAINDER %s)', places, place) AS bound
+      FROM (SELECT coalesce(max(modulus), 1) AS places FROM taken) AS finest,
+           generate_series(0, places - 1) AS place
+     WHERE NOT EXISTS (SELECT FROM taken WHERE place % modulus = remainder)
+    UNION ALL VALUES (false, 'others', 'DEFAULT'))
+  SELECT string_agg(format('CREATE TABLE %1$s.%2$I PARTITION OF %1$s.%3$I %4$s;',
+                           relnamespace::regnamespace, left(relname, 40) || '_' || suffix, relname, bound), ' ')
+    FROM pg_partitioned_table JOIN pg_class c ON c.oid = partrelid
+    JOIN lacking ON is_hashed = (partstrat = 'h')
+   WHERE partrelid = to_regclass($1) AND partdefid = 0)";
+
 struct Refusing {
   // As a Definition has it.
   std::string name;
@@ -126,7 +147,8 @@ std::string SchemaFollower::fix_for(TableId table, const postgres::SqlError& fai
   const std::string path = sql_.query("SHOW search_path").front().text(0);
   const PartitionPlan plan = partitions_of(entry);
   sql_.query("SELECT pg_catalog.set_config('search_path', $1, true)", {path});
-  return plan.lacks_any() ? script_of(plan.statements(sql_)) : "";
+  if (plan.lacks_any()) return script_of(plan.statements(sql_));
+  return sql_.query(kCatchAllQuery, {failure.subject().table.sql()}).front().text(0);
 }
 
 }  // namespace tidemark::replica

@@ -126,7 +126,8 @@ void SchemaFollower::note_layout(TargetEntry& entry) const {
     const Column& column = shape.columns[i];
     const auto field = entry.target->fields.find(column.name);
     if (field == entry.target->fields.end()) continue;
-    layout.columns[field->second.number] = {column.number, column.name, signature(shape, column)};
+    layout.columns[field->second.number] = {column.number, column.name, signature(shape, column),
+                                            column.is_generated};
     if (std::ranges::count(shape.key, i) > 0) layout.key.insert(field->second.number);
   }
 }

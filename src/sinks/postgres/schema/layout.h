@@ -16,6 +16,7 @@ struct Layout {
     int number = 0;
     std::string name;
     std::string type;
+    bool is_generated = false;
 
     friend bool operator==(const Copied&, const Copied&) = default;
   };

@@ -110,13 +110,16 @@ void Migration::plan_type(const Setup& setup, std::size_t index, const std::stri
                           const Layout::Copied* copied) {
   const Column& column = setup.shape.columns[index];
   const Target::Field& field = setup.target.fields.at(holder);
-  if (field.generated && setup.is_full_copy &&
-      setup.types.generation(setup.shape, column).empty()) {
-    ungenerated_.push_back(column.name);
-  } else if (field.generated) {
-    return;
-  }
   const bool is_new_to_table = copied == nullptr && !setup.layout.columns.empty();
+  if (field.generated) {
+    // A column that has only ever been computed at the destination is its owner's choice.
+    const bool has_own_values =
+        setup.is_full_copy ? setup.types.generation(setup.shape, column).empty()
+                           : !column.is_generated &&
+                                 (is_new_to_table || (copied != nullptr && copied->is_generated));
+    if (!has_own_values) return;
+    ungenerated_.push_back(column.name);
+  }
   const bool has_changed = copied != nullptr
                                ? copied->type != setup.types.signature(setup.shape, column)
                                : setup.layout.is_made || is_new_to_table;
@@ -184,6 +187,8 @@ std::string Migration::summary() const {
   for (const Retype& column : retypes_)
     parts.push_back(
         fmt::format("column {} is of type {}", display_identifier(column.name), column.type));
+  for (const std::string& name : ungenerated_)
+    parts.push_back(fmt::format("column {} is no longer generated", display_identifier(name)));
   if (!key_drop_.empty() || !key_statements_.empty()) parts.emplace_back("the key is another");
   if (!adds_.empty()) parts.emplace_back(adds_.size() == 1 ? "a column is new" : "columns are new");
   return join(parts);

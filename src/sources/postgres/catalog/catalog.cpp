@@ -72,6 +72,7 @@ void CatalogTable::add_constraints(Table& shape) const {
       continue;
     }
     shape.columns[*index].nullable = column.nullable;
+    shape.columns[*index].is_generated = column.generated != 0;
     shape.columns[*index].default_sql = column.default_sql;
     if (column.declared_key_place > 0) key[column.declared_key_place] = *index;
   }

@@ -29,6 +29,9 @@ class Comparison {
       if (now_.columns.contains(number)) continue;
       note({.reason = "has lost column " + display_identifier(column.name), .only_mirrors = true});
     }
+    // Unread changes hold its values, and a later column of its name would be taken for it.
+    if (before_.last_number != 0 && clues_.last_dropped > before_.last_number)
+      note({.reason = "had another column for a while", .only_mirrors = true});
     if (before_.doubted_through < now_.doubted_through)
       note({.reason = "had a column withheld from some changes", .only_mirrors = true});
     return std::exchange(found_, std::nullopt);
@@ -86,19 +89,14 @@ class Comparison {
   void judge_new_column(int number) {
     const TableLayout::Attribute& column = now_.columns.at(number);
     const std::string what = "has a new column " + display_identifier(column.name);
-    const auto is_new = [&](int other) { return other > before_.last_number; };
+
     // A column that was there unpublished, as a generated one is, has its values.
-    if (clues_.defaulted.contains(number) || !is_new(number) ||
+    if (clues_.defaulted.contains(number) || number <= before_.last_number ||
         rewritten_since(column.altered_in)) {
       note({what + " with values in its old rows"});
     } else if (may_be_rewritten()) {
       // VACUUM FULL writes a default into the rows, and then the catalog no longer shows it.
       note({.reason = what + " and was rewritten", .uncertain = true});
-    } else if (before_.last_number != 0 &&
-               std::ranges::count_if(now_.columns | std::views::keys, is_new) <
-                   now_.last_number - before_.last_number) {
-      // Changes may hold the values of a dropped column under this one's name.
-      note({.reason = what + ", and another that is not sent", .only_mirrors = true});
     }
   }
 
@@ -138,12 +136,15 @@ class Comparison {
     if (leaf.filenode != oid && clue.stored_in != leaf.attached_in)
       note({"has a new partition that was rewritten or truncated", Removal::Everywhere, false,
             true});
-    const bool began_empty = clue.is_born_partition && !clue.came_with_parent;
+    const bool came_with_parent =
+        clue.parent_attached_in != 0 &&
+        (clues_.horizon == 0 || !precedes(clue.parent_attached_in, clues_.horizon));
+    const bool began_empty = clue.is_born_partition && !came_with_parent;
     leaf.doubted = leaf.attached_in;
     leaf.doubts_earlier = !began_empty;
     if (began_empty || !clue.oldest_row) return;
     const bool has_only_later_rows = clue.is_small && clue.was_attached_first &&
-                                     !clue.came_with_parent &&
+                                     !came_with_parent &&
                                      precedes(leaf.attached_in, *clue.oldest_row);
     if (!has_only_later_rows) {
       note({"has a partition that was attached with rows"});

@@ -27,8 +27,9 @@ constexpr const char* kAttributesQuery =
     "         WHERE leaf.attrelid = ANY ($2::oid[]) AND leaf.attname = a.attname"
     "           AND leaf.atthasmissing"
     "           AND a.attrelid IN (SELECT relid FROM pg_partition_ancestors(leaf.attrelid))))),"
-    "       relnatts"
-    "  FROM pg_attribute a JOIN pg_type t ON t.oid = atttypid JOIN pg_class c ON c.oid = attrelid"
+    "       relnatts, attisdropped"
+    "  FROM pg_attribute a LEFT JOIN pg_type t ON t.oid = atttypid JOIN pg_class c ON c.oid = "
+    "attrelid"
     " WHERE attrelid = ANY ($1::oid[]) AND attnum > 0";
 
 constexpr const char* kLeavesQuery = R"(
@@ -46,17 +47,18 @@ constexpr const char* kLeavesQuery = R"(
 // ATTACH PARTITION writes every column's catalog row again, and no system column's. A TRUNCATE
 // takes one command for each table's row of pg_class, and two for each index's.
 constexpr const char* kCluesQuery = R"(
+  WITH born (oid) AS NOT MATERIALIZED (
+    SELECT attrelid FROM pg_attribute a JOIN pg_attribute own USING (attrelid)
+     WHERE own.attnum = -1 AND a.attnum > 0 AND a.xmin = own.xmin AND a.cmin = own.cmin)
   SELECT c.oid, c.xmin, reltuples < 0, has_table_privilege(c.oid, 'SELECT'),
          NOT pg_is_in_recovery() AND current_setting('track_counts')::bool
            AND pg_stat_get_tuples_inserted(c.oid) = 0,
-         EXISTS (SELECT FROM pg_attribute a JOIN pg_attribute own USING (attrelid)
-                  WHERE attrelid = c.oid AND own.attnum = -1 AND a.attnum > 0
-                    AND a.xmin = own.xmin AND a.cmin = own.cmin),
+         EXISTS (SELECT FROM born WHERE born.oid = c.oid),
          i.cmin::text = '0',
-         EXISTS (SELECT FROM pg_partition_ancestors(i.inhparent) JOIN pg_inherits up
-                     ON up.inhrelid = relid
-                  WHERE age(up.xmin) >= 0 AND (age(up.xmin), i.cmin::text::int8) <
-                                              (age(i.xmin), up.cmin::text::int8)),
+         coalesce((SELECT up.xmin FROM pg_partition_ancestors(i.inhparent)
+                     JOIN pg_inherits up ON up.inhrelid = relid
+                    WHERE age(up.xmin) >= 0 AND NOT EXISTS (SELECT FROM born WHERE born.oid = relid)
+                    ORDER BY age(up.xmin) LIMIT 1), '0'),
          max(greatest(c.cmin::text::int8, parts.last + 1)) OVER (PARTITION BY c.xmin::text)
     FROM pg_class c LEFT JOIN pg_inherits i ON inhrelid = c.oid, LATERAL (
       SELECT max(part.cmin::text::int8) FROM pg_index JOIN pg_class part ON part.oid = indexrelid
@@ -104,7 +106,7 @@ LayoutClues::Leaf read_clues(Connection& sql, const Catalog& catalog, const Resu
                          .was_never_written = row.flag(4),
                          .is_born_partition = row.flag(5),
                          .was_attached_first = row.flag(6),
-                         .came_with_parent = row.flag(7)};
+                         .parent_attached_in = row.number<Xid>(7)};
   sample_rows(sql, catalog.at(row.oid(0)), row.flag(3), row.number<std::uint64_t>(8), clue);
   return clue;
 }
@@ -140,8 +142,9 @@ std::vector<LayoutReading> read_layouts(Connection& sql, const Catalog& catalog,
     const auto column = shape.find(row.text(2));
     auto& [layout, clues] = readings[shape.id];
     layout.last_number = row.number<int>(7);
-    if (!column) continue;
     const int number = row.number<int>(1);
+    if (row.flag(8)) clues.last_dropped = std::max(clues.last_dropped, number);
+    if (!column) continue;
     layout.columns[number] = {row.text(2), row.oid(3), row.number<Xid>(4)};
     if (std::ranges::count(shape.key, *column) > 0) layout.key.insert(number);
     for (std::size_t i = 0; i < shape.declared_key.size(); ++i) {

@@ -102,14 +102,17 @@ struct LayoutClues {
     bool is_born_partition = false;
     // Its transaction wrote nothing before it attached it.
     bool was_attached_first = false;
-    // A table above it was attached later than it was.
-    bool came_with_parent = false;
+    // The latest ATTACH PARTITION of a table above it, or zero. Transaction ids do not tell whether
+    // that came before its own.
+    Xid parent_attached_in = 0;
   };
 
   bool partitioned = false;
   // Columns that old rows lack, and read a default for.
   std::set<int> defaulted;
   std::set<int> textual;
+  // The highest number of a dropped column.
+  int last_dropped = 0;
   // Columns whose type has a renamed label, or other fields.
   std::set<int> respelled;
   std::map<Oid, Leaf> leaves;

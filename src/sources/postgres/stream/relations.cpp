@@ -68,7 +68,10 @@ std::vector<SentColumn> sent_columns(const pgoutput::Relation& relation) {
 
 void copy_constraints(const Table& from, Table& to) {
   for (Column& column : to.columns) {
-    if (const auto same = from.find(column.name)) column.nullable = from.columns[*same].nullable;
+    const auto same = from.find(column.name);
+    if (!same) continue;
+    column.nullable = from.columns[*same].nullable;
+    column.is_generated = from.columns[*same].is_generated;
   }
   to.declared_key.clear();
   for (const std::size_t column : from.declared_key) {
