@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bench.measure import Cost, interleave, measure
 from bench.report import Row
-from bench.source import TIDEMARK, SETTINGS, Source
+from bench.source import SETTINGS, TIDEMARK, Source
 from harness.postgres import Server
 from harness.waiting import wait_until
 
@@ -20,7 +20,8 @@ WATCH_SECONDS = 60
 
 def full_copy(source: Source, rounds: int) -> Iterator[Row]:
     source.insert(ROWS)
-    source.sql.execute("""CREATE TABLE lines (id bigserial PRIMARY KEY, order_id bigint NOT NULL, n int);
+    source.sql.execute("""CREATE TABLE lines (id bigserial PRIMARY KEY, order_id bigint NOT
+        NULL, n int);
         INSERT INTO lines (order_id, n) SELECT id, id % 7 FROM orders;
         ALTER TABLE lines ADD FOREIGN KEY (order_id) REFERENCES orders;
         CREATE INDEX ON lines (order_id); CREATE INDEX ON orders (customer)""")
@@ -49,18 +50,8 @@ def full_copy(source: Source, rounds: int) -> Iterator[Row]:
             return cost
 
         def tidemark() -> Cost:
-            flags: list[str | Path] = [
-                "--source",
-                url,
-                "--table",
-                "*",
-                "--sink",
-                server.url("copy"),
-                "--name",
-                "whole",
-                "--state-dir",
-                source.scratch / "whole",
-            ]
+            flags = ["--source", url, "--table", "*", "--sink", server.url("copy")]
+            flags += ["--name", "whole", "--state-dir", str(source.scratch / "whole")]
             cost = into_fresh_database(
                 [TIDEMARK, "run", *flags, "--create-tables", "--until", "now"]
             )
@@ -118,8 +109,8 @@ def watch(source: Source, _rounds: int) -> Iterator[Row]:
             [TIDEMARK, "run", "-c", config], stderr=subprocess.DEVNULL
         ) as process:
             try:
-                wait = [TIDEMARK, "wait", "-c", config, "--lsn=now", "--timeout=5m"]
-                subprocess.run(wait, check=True)
+                wait: list[str | Path] = [TIDEMARK, "wait", "-c", config, "--lsn=now"]
+                subprocess.run([*wait, "--timeout=5m"], check=True)
                 before, began = cpu_seconds(server), time.monotonic()
                 time.sleep(WATCH_SECONDS)
                 share = (cpu_seconds(server) - before) / (time.monotonic() - began)

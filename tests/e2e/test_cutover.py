@@ -25,10 +25,12 @@ CREATE TABLE users (id serial PRIMARY KEY, email citext NOT NULL UNIQUE,
                     name text COLLATE "C" CHECK (name <> ''), home place, seen int DEFAULT 0);
 CREATE INDEX users_by_name ON users (shout(name)) WHERE name IS NOT NULL;
 CREATE TABLE billing.invoices (
-    id bigint GENERATED ALWAYS AS IDENTITY, day date, user_id int REFERENCES users ON DELETE CASCADE,
+    id bigint GENERATED ALWAYS AS IDENTITY, day date, user_id int REFERENCES users
+        ON DELETE CASCADE,
     state billing.state DEFAULT 'open', total billing.cents, ticket int DEFAULT nextval('tickets'),
     PRIMARY KEY (id, day)) PARTITION BY RANGE (day);
-CREATE TABLE billing.early PARTITION OF billing.invoices FOR VALUES FROM (MINVALUE) TO ('2020-01-01');
+CREATE TABLE billing.early PARTITION OF billing.invoices FOR VALUES
+    FROM (MINVALUE) TO ('2020-01-01');
 CREATE TABLE billing.rest PARTITION OF billing.invoices DEFAULT;
 CREATE INDEX ON billing.invoices (user_id);
 CREATE TABLE "Audit Log" (what text); ALTER TABLE "Audit Log" REPLICA IDENTITY FULL;
@@ -37,13 +39,16 @@ CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql
   AS $$ BEGIN INSERT INTO "Audit Log" VALUES (NEW.email); RETURN NULL; END $$;
 CREATE TRIGGER audit AFTER INSERT ON users FOR EACH ROW EXECUTE FUNCTION audit();
 INSERT INTO users (email, name, home) SELECT g || '@X', 'n', '(1,2)' FROM generate_series(1, 20) g;
-INSERT INTO billing.invoices (day, user_id) SELECT '2019-12-25'::date + g, g FROM generate_series(1, 20) g"""
+INSERT INTO billing.invoices (day, user_id) SELECT '2019-12-25'::date + g, g
+    FROM generate_series(1, 20) g"""
 LATER = """
-DROP INDEX users_by_name; ALTER TABLE users DROP CONSTRAINT users_name_check, ALTER email DROP NOT NULL;
+DROP INDEX users_by_name; ALTER TABLE users DROP CONSTRAINT users_name_check,
+    ALTER email DROP NOT NULL;
 UPDATE users SET name = '' WHERE id = 1; INSERT INTO users (email) VALUES (NULL);
 ALTER TABLE users ADD boss int REFERENCES users, ALTER seen SET DEFAULT 1;
 ALTER TYPE billing.state RENAME VALUE 'open' TO 'due';
-CREATE TABLE billing.late PARTITION OF billing.invoices FOR VALUES FROM ('2030-01-01') TO (MAXVALUE)"""
+CREATE TABLE billing.late PARTITION OF billing.invoices FOR VALUES
+    FROM ('2030-01-01') TO (MAXVALUE)"""
 APPLICATION = """
 INSERT INTO users (email) VALUES ('new@x'); DELETE FROM users WHERE id = 2;
 INSERT INTO billing.invoices (day, user_id) VALUES ('2031-01-01', 1)"""

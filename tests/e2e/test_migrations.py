@@ -29,7 +29,8 @@ MIGRATIONS = {
     "retype key": """ALTER TABLE t ALTER id TYPE text
                      INSERT INTO t (id, code) VALUES ('007', 1)""",
     "retype by an expression": """ALTER TABLE t ALTER status TYPE int USING length(status)""",
-    "widen": """ALTER TABLE t ALTER status TYPE varchar(9), ALTER price TYPE numeric(9, 3), ALTER id TYPE bigint
+    "widen": """ALTER TABLE t ALTER status TYPE varchar(9), ALTER price TYPE numeric(9, 3), \
+        ALTER id TYPE bigint
                 INSERT INTO t VALUES (3000000000, 1, 'ninechars', 12345.678)""",
     "reuse a name": """ALTER TABLE t RENAME status TO was; ALTER TABLE t ADD status text""",
     "drop": """ALTER TABLE t DROP status""",
@@ -60,7 +61,8 @@ MIGRATIONS = {
     "swap for a table without partitions": """CREATE TABLE q (LIKE p INCLUDING ALL)
         INSERT INTO q VALUES (1), (99); DROP TABLE p; ALTER TABLE q RENAME TO p""",
     "truncate each partition": """TRUNCATE p1, p2""",
-    "truncate in place": """TRUNCATE p; INSERT INTO p VALUES (1); TRUNCATE p1; INSERT INTO p VALUES (2)""",
+    "truncate in place": """TRUNCATE p; INSERT INTO p VALUES (1); TRUNCATE p1; \
+        INSERT INTO p VALUES (2)""",
     "truncate under a vacuum": """TRUNCATE p1
                                   INSERT INTO p VALUES (1)
                                   VACUUM FULL p""",
@@ -71,7 +73,8 @@ FREE = """VACUUM FULL t, p
           VACUUM FULL p
           INSERT INTO p VALUES (25)
           CREATE TABLE p4 (LIKE p); ALTER TABLE p ATTACH PARTITION p4 FOR VALUES FROM (30) TO (40)
-          ALTER TABLE t ADD a int; UPDATE t SET a = 1; ALTER TABLE t ADD b int; ALTER TABLE p ADD a int
+          ALTER TABLE t ADD a int; UPDATE t SET a = 1; ALTER TABLE t ADD b int; \
+              ALTER TABLE p ADD a int
           ALTER TYPE mood ADD VALUE 'glad' BEFORE 'ok'
           ALTER TABLE t ALTER status TYPE text; UPDATE t SET mood = 'glad'
           TRUNCATE p; INSERT INTO p VALUES (1), (11)
@@ -174,7 +177,8 @@ def test_a_partition_that_was_filled_and_attached_goes_on_being_sent(db, pipelin
     pipeline.catch_up()
     db.sql("CREATE TABLE q (LIKE p); INSERT INTO q VALUES (25); INSERT INTO p VALUES (19)")
     db.sql(
-        "ALTER TABLE p ATTACH PARTITION q FOR VALUES FROM (20) TO (30); ALTER TABLE p DETACH PARTITION p2"
+        "ALTER TABLE p ATTACH PARTITION q FOR VALUES FROM (20) TO (30); "
+        "ALTER TABLE p DETACH PARTITION p2"
     )
     pipeline.stream()
     pipeline.command("wait", "--lsn=now").wait()
@@ -202,7 +206,8 @@ def test_a_renamed_table_keeps_its_rows_and_leaves_none_behind(db, pipeline, rep
 @pytest.mark.parametrize("layout", ["flat", "partitioned"])
 def test_keys_on_the_partitions_alone(db, pipeline, replica, layout):
     db.sql("""CREATE TABLE e (id int NOT NULL, day int NOT NULL, v text) PARTITION BY LIST (day);
-              CREATE TABLE e1 PARTITION OF e FOR VALUES IN (1); CREATE TABLE e2 PARTITION OF e DEFAULT""")
+              CREATE TABLE e1 PARTITION OF e FOR VALUES IN (1); \
+                  CREATE TABLE e2 PARTITION OF e DEFAULT""")
     if layout == "partitioned":
         replica.copy_schema()
     db.sql("""ALTER TABLE e1 ADD PRIMARY KEY (id); ALTER TABLE e2 ADD PRIMARY KEY (id);
@@ -210,7 +215,8 @@ def test_keys_on_the_partitions_alone(db, pipeline, replica, layout):
     pipeline.source["tables"] = ["e"]
     assert len(replica.follow_fixes()) == (layout == "partitioned")
     db.sql(
-        "UPDATE e SET v = 'w' WHERE id < 9; UPDATE e SET day = 1 WHERE id = 2; DELETE FROM e WHERE id = 3"
+        "UPDATE e SET v = 'w' WHERE id < 9; UPDATE e SET day = 1 WHERE id = 2; "
+        "DELETE FROM e WHERE id = 3"
     )
     pipeline.catch_up()
     replica.assert_same("e")
@@ -231,7 +237,8 @@ def test_a_repair_passes_a_second_unique_index_and_a_foreign_key(db, pipeline, r
     replica.turn_foreign_keys_off()
     pipeline.catch_up()
     replica.db.sql(
-        "UPDATE t SET email = NULL WHERE id < 4; UPDATE t SET email = (id % 3 + 1) || '@' WHERE id < 4"
+        "UPDATE t SET email = NULL WHERE id < 4; "
+        "UPDATE t SET email = (id % 3 + 1) || '@' WHERE id < 4"
     )
     pipeline.command("verify", "--repair").wait(3)
     replica.assert_same("t", "child")
@@ -249,19 +256,27 @@ def test_a_clash_that_the_source_has_is_not_taken_for_a_stale_row(db, pipeline, 
 FRAMEWORKS = {
     "add, fill and require": """ALTER TABLE t ADD slug text
         UPDATE t SET slug = 's' || id
-        ALTER TABLE t ALTER slug SET DEFAULT 'none'; UPDATE t SET slug = 'late' WHERE slug IS NULL; ALTER TABLE t ALTER slug SET NOT NULL
+        ALTER TABLE t ALTER slug SET DEFAULT 'none'; \
+            UPDATE t SET slug = 'late' WHERE slug IS NULL; ALTER TABLE t ALTER slug SET NOT NULL
         CREATE INDEX CONCURRENTLY ON t (slug)
         ALTER TABLE t ADD CONSTRAINT positive CHECK (id > 0) NOT VALID
         ALTER TABLE t VALIDATE CONSTRAINT positive
         ALTER TABLE t RENAME slug TO handle; ALTER TABLE t DROP email""",
-    "a default only for old rows": """ALTER TABLE t ADD active bool DEFAULT true NOT NULL; ALTER TABLE t ALTER active DROP DEFAULT; ALTER TABLE t ALTER active DROP NOT NULL
-        ALTER TABLE t ALTER id TYPE bigint USING id::bigint; ALTER TABLE t ALTER status TYPE varchar(50)
+    "a default only for old rows": """ALTER TABLE t ADD active bool DEFAULT true NOT NULL; \
+        ALTER TABLE t ALTER active DROP DEFAULT; ALTER TABLE t ALTER active DROP NOT NULL
+        ALTER TABLE t ALTER id TYPE bigint USING id::bigint; \
+            ALTER TABLE t ALTER status TYPE varchar(50)
         ALTER TABLE t DROP price CASCADE""",
-    "replace an enum": """CREATE TYPE mood_new AS ENUM ('sad', 'glad'); ALTER TABLE t ALTER mood TYPE mood_new USING mood::text::mood_new; ALTER TYPE mood RENAME TO mood_old; ALTER TYPE mood_new RENAME TO mood; DROP TYPE mood_old
+    "replace an enum": """CREATE TYPE mood_new AS ENUM ('sad', 'glad'); \
+        ALTER TABLE t ALTER mood TYPE mood_new USING mood::text::mood_new; \
+            ALTER TYPE mood RENAME TO mood_old; ALTER TYPE mood_new RENAME TO mood; \
+                DROP TYPE mood_old
         UPDATE t SET mood = 'glad' WHERE id < 4
         ALTER TABLE t DROP status, ADD status int NOT NULL DEFAULT 3""",
-    "copy and swap": """CREATE TABLE t_new (LIKE t INCLUDING ALL); ALTER TABLE t_new ALTER code TYPE bigint, ADD n int DEFAULT 5
-        CREATE FUNCTION mirror() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN DELETE FROM t_new WHERE id = NEW.id; INSERT INTO t_new VALUES (NEW.*); RETURN NULL; END'
+    "copy and swap": """CREATE TABLE t_new (LIKE t INCLUDING ALL); \
+        ALTER TABLE t_new ALTER code TYPE bigint, ADD n int DEFAULT 5
+        CREATE FUNCTION mirror() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN DELETE FROM t_new \
+            WHERE id = NEW.id; INSERT INTO t_new VALUES (NEW.*); RETURN NULL; END'
         CREATE TRIGGER mirror AFTER INSERT OR UPDATE ON t FOR EACH ROW EXECUTE FUNCTION mirror()
         LOCK t; INSERT INTO t_new SELECT * FROM t ON CONFLICT DO NOTHING
         ALTER TABLE t RENAME TO t_old; ALTER TABLE t_new RENAME TO t
@@ -281,7 +296,8 @@ def test_the_patterns_of_migration_tools_under_a_writer(db, pipeline, replica, c
     def write():
         with suppress(psycopg.errors.LockNotAvailable):
             writer.execute(
-                "INSERT INTO t (id, code) VALUES (1 + random() * 99, 0) ON CONFLICT (id) DO UPDATE SET code = t.code + 1"
+                "INSERT INTO t (id, code) VALUES (1 + random() * 99, 0) "
+                "ON CONFLICT (id) DO UPDATE SET code = t.code + 1"
             )
 
     with repeating(write):
@@ -299,7 +315,8 @@ def test_a_log_can_be_told_of_each_new_shape(db, pipeline):
     pipeline.sink.update(schema_events=True, shape=[{"exclude": ["/.*secret/"]}])
     pipeline.catch_up()
     db.sql(
-        "UPDATE p SET v = 'a' WHERE id = 1; ALTER TABLE p ADD n numeric(5, 2), ADD secret text; UPDATE p SET n = 1 WHERE id = 1"
+        "UPDATE p SET v = 'a' WHERE id = 1; ALTER TABLE p ADD n numeric(5, 2), ADD secret text; "
+        "UPDATE p SET n = 1 WHERE id = 1"
     )
     db.sql("ALTER TABLE p RENAME v TO w")
     pipeline.catch_up()

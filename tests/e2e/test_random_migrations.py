@@ -1,4 +1,4 @@
-"""Random DDL mixed with DML. Each seed ends equal, by itself or after the fixes that were printed."""
+"""Random DDL mixed with DML. Each seed ends equal, by itself or after the printed fixes."""
 
 import os
 import threading
@@ -29,7 +29,7 @@ def play(seeds, versions, search, directory):
         try:
             with trial:
                 trial.play()
-        except Exception:  # noqa: BLE001
+        except Exception:
             story = "\n".join([*trial.script, traceback.format_exc(limit=-3)])
             (directory / f"seed{seed}.txt").write_text(story)
             with lock:

@@ -16,7 +16,8 @@ ROWS = 300
 @pytest.fixture
 def search(request, db):
     db.sql(
-        f"CREATE TABLE t (id int PRIMARY KEY, v int); INSERT INTO t SELECT generate_series(1, {ROWS}), 7"
+        "CREATE TABLE t (id int PRIMARY KEY, v int); "
+        f"INSERT INTO t SELECT generate_series(1, {ROWS}), 7"
     )
     with Search(request.getfixturevalue) as search:
         yield search

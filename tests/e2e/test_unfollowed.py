@@ -53,7 +53,8 @@ def test_a_table_that_leaves_the_config_leaves_our_publication(db, pipeline):
 
 
 def test_a_partition_whose_updates_we_would_fail_makes_us_not_ready(db, pipeline):
-    db.sql("""CREATE TABLE h (id int) PARTITION BY LIST (id); CREATE TABLE h1 PARTITION OF h DEFAULT;
+    db.sql("""CREATE TABLE h (id int) PARTITION BY LIST (id);
+        CREATE TABLE h1 PARTITION OF h DEFAULT;
               ALTER TABLE h1 REPLICA IDENTITY FULL""")
     pipeline.source["tables"] = ["h"]
     process = pipeline.stream()

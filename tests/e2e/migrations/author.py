@@ -47,7 +47,7 @@ class Column(NamedTuple):
 
 
 class Author:
-    """Tables that have a key are named k…, so that a cache and an index can be given those alone."""
+    """Tables that have a key are named k…, so that a cache and an index can get those alone."""
 
     def __init__(self, connection, random):
         self.sql = connection
@@ -95,11 +95,13 @@ class Author:
         first = slot * WIDTH + self.random.randrange(WIDTH - 5)
         shift = self.random.randrange(300)
         values = [columns[0].value("g")] + [
-            c.value(f"g + {shift}") if c.not_null or self.random.random() < 0.8 else "NULL"
+            c.value(f"g + {shift}")
+            if c.not_null or self.random.random() < 0.8
+            else f"NULL::{c.type}"
             for c in columns[1:]
         ]
         return f"""INSERT INTO {table} ({", ".join(c.name for c in columns)})
-            SELECT {", ".join(v if v != "NULL" else f"NULL::{c.type}" for v, c in zip(values, columns, strict=True))}
+            SELECT {", ".join(values)}
             FROM generate_series({first}, {first + 4}) g ON CONFLICT DO NOTHING"""
 
     def update(self, table, column=None):
@@ -134,7 +136,8 @@ class Author:
             )
         if key:
             extra.append(f"PRIMARY KEY ({key})")
-        script = f"""CREATE TABLE {name} (id int NOT NULL, tag text NOT NULL, body text, {", ".join(extra)})
+        script = f"""CREATE TABLE {name} (id int NOT NULL, tag text NOT NULL, body text,
+            {", ".join(extra)})
             {"PARTITION BY RANGE (id)" if is_partitioned else ""};
             ALTER TABLE {name} ALTER body SET STORAGE EXTERNAL;"""
         if not key:
@@ -155,7 +158,8 @@ class Author:
         family = [name]
         for remainder in range(2 if is_split else 0):
             family.append(f"{name}_{remainder}")
-            script += f"CREATE TABLE {family[-1]} PARTITION OF {name} FOR VALUES WITH (MODULUS 2, REMAINDER {remainder});"
+            script += f"CREATE TABLE {family[-1]} PARTITION OF {name} FOR VALUES "
+            script += f"WITH (MODULUS 2, REMAINDER {remainder});"
         for table in [] if has_key else family:
             script += f"ALTER TABLE {table} REPLICA IDENTITY FULL;"
         return name, script
@@ -190,7 +194,8 @@ class Author:
 
     def rename_column(self, table):
         return [
-            f"ALTER TABLE {table} RENAME {self.random.choice(self.columns(table)).name} TO {self.fresh('c')}"
+            f"ALTER TABLE {table} RENAME {self.random.choice(self.columns(table)).name} TO "
+            f"{self.fresh('c')}"
         ]
 
     def rename_column_and_back(self, table):
@@ -217,7 +222,8 @@ class Author:
             [f"{column.name}::text::{to.type}", to.value(f"length({column.name}::text)")]
         )
         return [
-            f"ALTER TABLE {table} ALTER {column.name} DROP DEFAULT, ALTER {column.name} TYPE {to.type} USING {using}"
+            f"ALTER TABLE {table} ALTER {column.name} DROP DEFAULT, "
+            f"ALTER {column.name} TYPE {to.type} USING {using}"
         ]
 
     def widen(self, table):
@@ -254,7 +260,8 @@ class Author:
             return []
         chosen = ", ".join(self.random.sample(usable, self.random.randint(1, min(2, len(usable)))))
         return [
-            f"ALTER TABLE {table} {f'DROP CONSTRAINT {key[0]},' if key else ''} ADD PRIMARY KEY ({chosen})"
+            f"ALTER TABLE {table} {f'DROP CONSTRAINT {key[0]},' if key else ''} "
+            f"ADD PRIMARY KEY ({chosen})"
         ]
 
     def constrain(self, table):
@@ -263,10 +270,12 @@ class Author:
         return [
             self.random.choice(
                 [
-                    f"ALTER TABLE {table} ALTER {column.name} {'DROP' if column.not_null else 'SET'} NOT NULL",
+                    f"ALTER TABLE {table} "
+                    f"ALTER {column.name} {'DROP' if column.not_null else 'SET'} NOT NULL",
                     f"ALTER TABLE {table} ALTER {column.name} SET DEFAULT {column.value(5)}",
                     f"CREATE INDEX {self.fresh('extra')} ON {table} ({first})",
-                    f"CREATE UNIQUE INDEX {self.fresh('extra')} ON {table} ({self.columns(table)[1].name})",
+                    f"CREATE UNIQUE INDEX {self.fresh('extra')} "
+                    f"ON {table} ({self.columns(table)[1].name})",
                 ]
             )
         ]
@@ -302,7 +311,8 @@ class Author:
         names = ", ".join(c.name for c in self.columns(table) if not c.is_generated)
         return [
             f"CREATE TABLE {copy} (LIKE {table} INCLUDING ALL); {self._identity(copy, table)}",
-            f"INSERT INTO {copy} ({names}) SELECT {names} FROM {table} WHERE NOT {self._some_rows(table)}",
+            f"INSERT INTO {copy} ({names}) SELECT {names} FROM {table} "
+            f"WHERE NOT {self._some_rows(table)}",
             *self.add_column(copy),
             f"DROP TABLE {table}; ALTER TABLE {copy} RENAME TO {table}",
         ]

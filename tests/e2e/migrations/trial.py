@@ -102,7 +102,8 @@ class Trial(ExitStack):
             [self.name],
         )
         admin.execute(
-            "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE database = %s",
+            "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots "
+            "WHERE database = %s",
             [self.name],
         )
 
@@ -115,9 +116,8 @@ class Trial(ExitStack):
         try:
             self.source.execute(statement)
         except psycopg.Error as error:
-            assert error.sqlstate and "replica identity" not in str(error).lower(), (
-                f"{statement}: {error}"
-            )
+            if not error.sqlstate or "replica identity" in str(error).lower():
+                raise
             return False
         self.note(statement)
         for names in GIVEN_UP.findall(statement):
@@ -203,11 +203,13 @@ class Trial(ExitStack):
         parked = [sink for sink in status["sinks"] if sink["error"] and sink["error"]["fix"]]
         for sink in parked:
             error = sink["error"]
-            assert sink["name"] == "replica" and self.replica_kind in ("altered", "by hand"), error
+            assert sink["name"] == "replica", error
+            assert self.replica_kind in ("altered", "by hand"), error
             self.fixes += 1
             self.note(f"-- parked: {error}")
             statements = STATEMENT.findall(error["fix"])
-            assert statements and self.fixes < MOST_FIXES, f"wedged: {error}"
+            assert statements, f"no SQL: {error}"
+            assert self.fixes < MOST_FIXES, f"wedged: {error}"
             for statement in statements:
                 self.replica.execute(statement)
         return bool(parked)
