@@ -213,6 +213,17 @@ UnsafeConfig read_unsafe(const Setting& unsafe) {
   return result;
 }
 
+void refuse_full_copy_of_some_columns(const Setting& root) {
+  const Setting* const source = root.find("source");
+  const Setting* const sinks = root.find("sinks");
+  if (source == nullptr || sinks == nullptr || source->find("columns") == nullptr) return;
+  for (const Setting& sink : sinks->members()) {
+    if (const auto* s = sink.find("create_tables"); s != nullptr && s->is_string())
+      s->reject("would copy definitions that show what columns under [source] leaves out",
+                "set it to true");
+  }
+}
+
 std::string read_name(const Setting& root) {
   const Setting* const name = root.find("name");
   return name == nullptr ? "default"
@@ -241,6 +252,7 @@ Config read_config(const Setting& root) {
   if (const auto* s = root.find("shutdown_timeout")) config.shutdown_timeout = s->duration(1ms);
   if (const auto* s = root.find("source")) config.source = read_source(*s, config);
   if (const auto* s = root.find("sinks")) config.sinks = read_sinks(*s, config.state_dir);
+  refuse_full_copy_of_some_columns(root);
   if (const auto* s = root.find("documents")) config.documents = read_documents(*s);
   if (const auto* s = root.find("outbox")) {
     config.outbox = read_outbox(*s);

@@ -50,7 +50,8 @@ struct Definition {
   std::string create;
   // May be empty.
   std::string drop;
-  // The column's name; or for what makes rows unique at once, its columns quoted and sorted.
+  // The column's name. For what makes rows unique at once, its columns quoted and sorted. For an
+  // option or a domain's check, the name of what it belongs to.
   std::string subject;
 };
 

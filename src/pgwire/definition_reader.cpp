@@ -88,7 +88,8 @@ constexpr std::array<std::pair<Kind, std::string_view>, 20> kQueries{{
         FROM types t WHERE typtype IN ('e', 'd', 'r')
           OR typrelid IN (SELECT oid FROM pg_class WHERE relkind = 'c') ORDER BY oid)sql"},
     {Kind::Function, R"sql(
-      SELECT '', '', 'function ' || p.oid::regprocedure, pg_get_functiondef(p.oid), '', ''
+      SELECT '', '', 'function ' || p.oid::regprocedure, pg_get_functiondef(p.oid),
+             'DROP ROUTINE ' || p.oid::regprocedure, ''
         FROM pg_proc p JOIN spaces n ON n.oid = pronamespace
        WHERE prokind IN ('f', 'p') AND p.oid NOT IN (TABLE extended)
          AND NOT EXISTS (SELECT FROM pg_depend
@@ -100,11 +101,13 @@ constexpr std::array<std::pair<Kind, std::string_view>, 20> kQueries{{
         FROM sequences WHERE deptype IS DISTINCT FROM 'i')sql"},
     {Kind::Option, R"sql(
       SELECT '', '', 'the options of sequence ' || name,
-             format('ALTER SEQUENCE %s AS %s %s', name, seqtypid::regtype, options), '', ''
+             format('ALTER SEQUENCE %s AS %s %s', name, seqtypid::regtype, options), '',
+             'sequence ' || name
         FROM sequences WHERE deptype IS DISTINCT FROM 'i'
       UNION ALL
       SELECT '', '', 'the default of type ' || name, format('ALTER DOMAIN %s %s', name,
-             coalesce('SET DEFAULT ' || pg_get_expr(typdefaultbin, 0), 'DROP DEFAULT')), '', ''
+             coalesce('SET DEFAULT ' || pg_get_expr(typdefaultbin, 0), 'DROP DEFAULT')), '',
+             'type ' || name
         FROM types WHERE typtype = 'd')sql"},
     {Kind::Column, R"sql(
       SELECT root_schema, root, 'column ' || title, declared, '', attname FROM columns
@@ -161,18 +164,20 @@ constexpr std::array<std::pair<Kind, std::string_view>, 20> kQueries{{
     {Kind::DomainCheck, R"sql(
       SELECT '', '', format('constraint %I of type %s', conname, name),
              format('ALTER DOMAIN %s ADD CONSTRAINT %I %s', name, conname, pg_get_constraintdef(k.oid)),
-             format('ALTER DOMAIN %s DROP CONSTRAINT %I', name, conname), ''
+             format('ALTER DOMAIN %s DROP CONSTRAINT %I', name, conname), 'type ' || name
         FROM types t JOIN pg_constraint k ON contypid = t.oid WHERE contype = 'c'
       UNION ALL
       SELECT '', '', 'NOT NULL on type ' || name, format('ALTER DOMAIN %s SET NOT NULL', name),
-             format('ALTER DOMAIN %s DROP NOT NULL', name), '' FROM types WHERE typnotnull)sql"},
+             format('ALTER DOMAIN %s DROP NOT NULL', name), 'type ' || name
+        FROM types WHERE typnotnull)sql"},
     {Kind::View, R"sql(
       SELECT '', '', 'view ' || name,
              format('CREATE %s VIEW %s%s AS %s%s',
                     CASE relkind WHEN 'm' THEN 'MATERIALIZED' ELSE 'OR REPLACE' END, name,
                     ' WITH (' || array_to_string(reloptions, ', ') || ')',
                     rtrim(pg_get_viewdef(oid), ';'),
-                    CASE WHEN NOT relispopulated THEN ' WITH NO DATA' END), '', ''
+                    CASE WHEN NOT relispopulated THEN ' WITH NO DATA' END),
+             format('DROP %sVIEW %s', CASE relkind WHEN 'm' THEN 'MATERIALIZED ' END, name), ''
         FROM relations WHERE relkind IN ('v', 'm') ORDER BY oid)sql"},
     {Kind::Trigger, R"sql(
       SELECT root_schema, root, format('trigger %I of %s', tgname, name),

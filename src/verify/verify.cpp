@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/text.h"
 #include "os/log.h"
 #include "os/wait.h"
 #include "sources/registry.h"

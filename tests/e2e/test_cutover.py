@@ -1,5 +1,6 @@
 """A whole database is copied, and the application moves to it."""
 
+import re
 import subprocess
 from contextlib import closing
 
@@ -20,6 +21,7 @@ CREATE DOMAIN billing.cents AS bigint DEFAULT 0 CHECK (VALUE >= 0);
 CREATE TYPE place AS (lat float8, lon float8);
 CREATE SEQUENCE tickets START 100;
 CREATE FUNCTION shout(text) RETURNS text LANGUAGE sql IMMUTABLE AS 'SELECT upper($1)';
+CREATE FUNCTION fee(int) RETURNS int LANGUAGE sql AS 'SELECT 1';
 CREATE TABLE users (id serial PRIMARY KEY, email citext NOT NULL UNIQUE,
                     loud text GENERATED ALWAYS AS (shout(email::text)) STORED,
                     name text COLLATE "C" CHECK (name <> ''), home place, seen int DEFAULT 0);
@@ -35,6 +37,7 @@ CREATE TABLE billing.rest PARTITION OF billing.invoices DEFAULT;
 CREATE INDEX ON billing.invoices (user_id);
 CREATE TABLE "Audit Log" (what text); ALTER TABLE "Audit Log" REPLICA IDENTITY FULL;
 CREATE VIEW owing AS SELECT user_id, sum(total) FROM billing.invoices GROUP BY 1;
+CREATE MATERIALIZED VIEW counted AS SELECT count(*) FROM users;
 CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql
   AS $$ BEGIN INSERT INTO "Audit Log" VALUES (NEW.email); RETURN NULL; END $$;
 CREATE TRIGGER audit AFTER INSERT ON users FOR EACH ROW EXECUTE FUNCTION audit();
@@ -46,6 +49,9 @@ DROP INDEX users_by_name; ALTER TABLE users DROP CONSTRAINT users_name_check,
     ALTER email DROP NOT NULL;
 UPDATE users SET name = '' WHERE id = 1; INSERT INTO users (email) VALUES (NULL);
 ALTER TABLE users ADD boss int REFERENCES users, ALTER seen SET DEFAULT 1;
+ALTER TABLE users RENAME seen TO visits; ALTER TABLE users ALTER visits SET DEFAULT 2;
+ALTER DOMAIN billing.cents DROP CONSTRAINT cents_check;
+DROP FUNCTION fee; CREATE FUNCTION fee(int) RETURNS numeric LANGUAGE sql AS 'SELECT 0.5';
 ALTER TYPE billing.state RENAME VALUE 'open' TO 'due';
 CREATE TABLE billing.late PARTITION OF billing.invoices FOR VALUES
     FROM ('2030-01-01') TO (MAXVALUE)"""
@@ -118,6 +124,43 @@ def test_it_says_no_until_the_application_can_switch(db, pipeline, replica):
     assert replica.db.value("SELECT count(*) FROM pg_trigger WHERE tgname = 'audit'") == 0
     replica.db.sql("CREATE POLICY mine ON users USING (true)")
     pipeline.command("cutover").wait()
+
+
+def test_a_dumped_schema_must_be_brought_up_to_date(db, pipeline, replica):
+    db.sql("CREATE TABLE plans (id int PRIMARY KEY, name text NOT NULL UNIQUE, n int DEFAULT 1)")
+    replica.copy_schema()
+    replica.turn_foreign_keys_off()
+    pipeline.catch_up()
+    db.sql("""ALTER TABLE plans DROP CONSTRAINT plans_name_key, ALTER name DROP NOT NULL,
+                                ALTER n SET DEFAULT 2;
+        CREATE OR REPLACE FUNCTION fee(int) RETURNS int LANGUAGE sql RETURN 2""")
+    report = said(pipeline.command("cutover").wait(FOUND_SOMETHING))
+    fixes = re.findall(r"fix: (.*?;)\n", report, re.S | re.I)
+    assert len(fixes) == 4, report
+    for fix in fixes:
+        replica.db.sql(fix)
+    pipeline.command("cutover").wait()
+    assert dump(replica.db) == dump(db)
+    assert replica.db.value("TABLE counted") == 20
+
+
+def test_what_the_destination_had_or_was_given_is_left_alone(db, pipeline, replica):
+    db.sql("CREATE TYPE status AS ENUM ('open', 'paid')")
+    replica.db.sql("""CREATE TYPE status AS ENUM ('draft'); CREATE SEQUENCE tickets INCREMENT 9;
+                      CREATE TABLE mine AS SELECT 'draft'::status AS s""")
+    replica.sink["create_tables"] = "full"
+    pipeline.catch_up()
+    replica.db.sql("CREATE VIEW report AS SELECT id, name FROM users GROUP BY id")
+    db.sql("ALTER TABLE users RENAME CONSTRAINT users_pkey TO users_pk")
+    pipeline.catch_up()
+    assert replica.db.value("SELECT s::text FROM mine") == "draft"
+    assert replica.db.value("SELECT nextval('tickets') - nextval('tickets')") == -9
+    assert replica.db.value("SELECT count(*) FROM report") == 20
+
+
+def test_a_full_copy_hides_nothing_and_so_takes_no_shape(pipeline, replica):
+    replica.sink |= {"create_tables": "full", "shape": [{"exclude": ["name"]}]}
+    assert "would show what is hidden" in pipeline.refusal(2)
 
 
 def test_a_log_is_nothing_to_cut_over_to(pipeline):

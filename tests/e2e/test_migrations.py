@@ -141,6 +141,34 @@ def test_a_renamed_table_brings_no_rows_of_a_dropped_partition(db, pipeline, cac
     assert_equal_to_source(db, "q", replay(pipeline.events, by_key=True)["q"])
 
 
+def test_a_renamed_tables_changes_are_looked_at_like_any(db, pipeline, replica):
+    pipeline.source["tables"] = ["*"]
+    pipeline.catch_up()
+    migrate(db, "rename and back")
+    db.sql("ALTER TABLE t RENAME TO u")
+    pipeline.catch_up()
+    replica.assert_same("u")
+
+
+def test_a_shared_table_keeps_a_partition_that_the_source_drops(db, pipeline, replica):
+    replica.copy_schema()
+    replica.sink |= {"alter_tables": True, "shared": True}
+    db.sql("DELETE FROM p2")
+    pipeline.catch_up()
+    replica.db.sql("INSERT INTO p VALUES (19, 'theirs')")
+    db.sql("DROP TABLE p2")
+    pipeline.refusal()
+    assert replica.db.value("SELECT v FROM p2") == "theirs"
+
+
+def test_a_new_column_gets_the_sources_values_whatever_was_there(db, pipeline, replica):
+    pipeline.catch_up()
+    replica.db.sql("ALTER TABLE t ADD note text DEFAULT 'mine'")
+    db.sql("ALTER TABLE t ADD note text")
+    pipeline.catch_up()
+    replica.assert_same("t")
+
+
 def test_or_follow_if_the_sink_may_alter_them(db, pipeline, replica):
     replica.copy_schema()
     replica.sink["alter_tables"] = True

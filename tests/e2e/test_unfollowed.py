@@ -73,6 +73,11 @@ def test_a_listed_table_that_is_renamed_stops_no_other(db, pipeline):
     process.wait_for_trouble("public.u is listed, and has been renamed to public.w")
     db.sql("INSERT INTO t VALUES (1)")
     wait_until(lambda: changes(pipeline.events) == [("insert", 1)], "the other table's change")
+    db.sql("INSERT INTO w VALUES (2)")
+    process.stop()
+    db.sql("DELETE FROM w")
+    pipeline.refusal()
+    assert changes(pipeline.events)[1:] == [("insert", 2), ("delete", 2)]
 
 
 @pytest.mark.parametrize("ddl", ["ALTER TABLE u RENAME v TO w", "DROP TABLE u"])

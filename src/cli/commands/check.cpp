@@ -4,6 +4,7 @@
 
 #include "cli/commands/command_support.h"
 #include "cli/commands/commands.h"
+#include "core/error.h"
 #include "core/text.h"
 #include "os/process.h"
 

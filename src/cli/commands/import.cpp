@@ -3,6 +3,7 @@
 #include "cli/commands/command_support.h"
 #include "cli/commands/commands.h"
 #include "cli/named_file.h"
+#include "core/error.h"
 #include "os/log.h"
 
 namespace tidemark {

@@ -201,6 +201,7 @@ void Applier::refuse(const Change& change, const SqlError& failure) {
       fmt::format("cannot write {}: {}", describe_row(event), failure.message());
   queue_.drain();
   std::string fix = tables_.schema().fix_for(event.table->id, failure);
+  if (fix.ends_with(';')) fix.pop_back();
   if (fix.empty()) fix = "change the destination's table so that it takes the row";
   if (const auto misfit =
           failure.sqlstate().starts_with("22") ? find_misfit(change) : std::nullopt) {

@@ -25,6 +25,10 @@ ReplicaSettings ReplicaSettings::read(const Setting& url, const Setting& section
       s->reject("cannot go with a full copy, which keeps every name",
                 "remove it, or set create_tables = true");
   }
+  if (const auto* s = section.find("shape"); s != nullptr && settings.copies_schema)
+    s->reject(
+        "cannot go with a full copy, whose defaults, checks and bounds would show what is hidden",
+        "set create_tables = true");
   section.read_flag("alter_tables", settings.alter_tables);
   if (const auto* s = section.find("add_columns")) settings.add_columns = s->boolean();
   section.read_flag("fire_triggers", settings.fire_triggers);

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "os/log.h"
 #include "sinks/keyed/keyed_rows.h"
 #include "sinks/search/bulk.h"
 #include "sinks/search/index_copy.h"
@@ -253,7 +254,7 @@ class SearchSink final : public Sink {
     TableIndexes& table = tables_.at(event.table->id);
     table.has_unseen_writes = true;
     if (table.next() != nullptr) add(event, *table.next(), *bulk_);
-    add(event, table.live(), table.next() != nullptr ? *outgoing_bulk_ : *bulk_);
+    add(event, table.live(), table.is_outgrown() ? *outgoing_bulk_ : *bulk_);
   }
 
   void add(const Event& event, TableIndexes::Place& place, Bulk& bulk) {

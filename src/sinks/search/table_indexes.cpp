@@ -51,11 +51,12 @@ void TableIndexes::start(const std::string& rebuild, const Json& settings, const
     log::info("filling index {} to replace {}", name, setup_.name);
   }
   next_->index.claim(settings, epoch, 0, false);
-  const bool is_copy = !outgrown_fields(live, shape()).empty();
+  is_outgrown_ = !outgrown_fields(live, shape()).empty();
   next_->index.amend([&](Claim& claim) {
     claim.made_by = wanted;
     for (const std::string& column : live.json_columns()) {
-      if (is_copy && next_->index.properties().contains(column)) claim.json_columns.insert(column);
+      if (is_outgrown_ && next_->index.properties().contains(column))
+        claim.json_columns.insert(column);
     }
   });
   next_->fields.follow(shape());

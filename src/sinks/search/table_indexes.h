@@ -33,6 +33,9 @@ class TableIndexes {
   [[nodiscard]] Place& live() const { return *live_; }
   // Null unless a rebuild is under way.
   [[nodiscard]] Place* next() const { return next_.get(); }
+  // The live index is being replaced because it cannot take today's values, which cannot be
+  // cancelled.
+  [[nodiscard]] bool is_outgrown() const { return next_ && is_outgrown_; }
   [[nodiscard]] TableStatus status(bool is_asked_to_rebuild) const;
 
   // Once the live index is claimed. `rebuild` is empty for none.
@@ -48,6 +51,7 @@ class TableIndexes {
   Setup setup_;
   std::unique_ptr<Place> live_;
   std::unique_ptr<Place> next_;
+  bool is_outgrown_ = false;
 };
 
 }  // namespace tidemark::search

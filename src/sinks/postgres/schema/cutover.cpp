@@ -6,6 +6,7 @@
 
 #include "core/text.h"
 #include "sinks/postgres/privileges.h"
+#include "sinks/postgres/schema/comparison.h"
 
 namespace tidemark::replica {
 namespace {
@@ -19,7 +20,9 @@ class Cutover {
       : sql_{sql},
         settings_{settings},
         excluded_{excluded},
-        schema_{sql, context.definitions(Definitions::Scope::SequenceValues)} {
+        schema_{sql, context.definitions(Definitions::Scope::SequenceValues),
+                settings.progress_table,
+                [&tables](const std::string& name) { return is_copied(tables.all(), name); }} {
     for (const auto& [id, entry] : tables.all()) {
       if (!entry.is_document) followed_[entry.at_start->name] = &entry;
     }
@@ -33,8 +36,12 @@ class Cutover {
     sql_.query("BEGIN");
     if (settings_.copies_schema) make_the_rest();
     schema_.forget_destination();
+    refresh_views();
     compare_tables();
-    compare_objects();
+    std::ranges::copy(
+        compare_definitions(sql_, schema_,
+                            [this](const TableName& table) { return followed_.contains(table); }),
+        std::back_inserter(report_.obstacles));
     copy_sequences();
     report_.remarks.emplace_back("roles, owners, grants, comments and settings");
     if (report_.obstacles.empty() && !schema_.made().empty())
@@ -108,63 +115,35 @@ class Cutover {
     }
   }
 
-  void compare_objects() {
-    std::map<std::string, const Definition*> here;
-    for (const Definition& object : schema_.destination().objects) here[object.name] = &object;
-    for (const Definition& object : schema_.source().objects) {
-      const auto found = here.extract(object.name);
-      const bool is_needless =
-          object.kind == Kind::Schema || object.kind == Kind::Option || is_left_out(object.table);
-      if (is_needless || (found && !differs(object, *found.mapped()))) continue;
-      const auto failure = schema_.failures().find(object.name);
-      const bool has_sql = !found && !object.create.empty() && object.kind != Kind::Column;
-      report_.obstacles.push_back(
-          failure != schema_.failures().end()
-              ? failure->second
-              : Problem{fmt::format("{} is {} the destination", object.name,
-                                    found ? "not the same at" : "not copied to"),
-                        has_sql
-                            ? object.create + ';'
-                            : "make it there as `pg_dump --schema-only` shows it in the source"});
-    }
-    for (const auto& [name, object] : here) {
-      if (object->kind != Kind::ForeignKey || source_tables_.contains(object->table)) continue;
-      const auto refers_to = [&key = object->create](const auto& table) {
-        return key.find(fmt::format("REFERENCES {}(", table.first.text())) != std::string::npos;
-      };
-      if (std::ranges::any_of(followed_, refers_to))
+  void refresh_views() {
+    const std::vector<Definition>& here = schema_.destination().objects;
+    for (const Definition& view : schema_.source().objects) {
+      if (!view.create.starts_with("CREATE MATERIALIZED") ||
+          view.create.ends_with("WITH NO DATA") ||
+          std::ranges::count(here, view.name, &Definition::name) == 0 ||
+          std::ranges::count(schema_.made(), view.name) > 0)
+        continue;
+      const std::string refresh = "REFRESH MATERIALIZED " + view.name;
+      if (const auto failure = try_statements(sql_, {refresh}))
         report_.obstacles.push_back(
-            {fmt::format("the source lacks {}, which could refuse the application's deletes", name),
-             object->drop + ';'});
+            {fmt::format("cannot refresh {}: {}", view.name, failure->message()),
+             fmt::format("ALTER MATERIALIZED {} OWNER TO {};", view.name, role_of(sql_))});
     }
-  }
-
-  // Only where servers of all versions spell alike. An enum keeps labels that the source has lost.
-  bool differs(const Definition& object, const Definition& here) {
-    if (object.kind != Kind::Column && object.kind != Kind::Type) return false;
-    const std::string type = object.name.substr(object.name.find(' ') + 1);
-    const auto labels = schema_.source().enums.find(type);
-    if (labels == schema_.source().enums.end() || !schema_.destination().enums.contains(type))
-      return object.create != here.create;
-    std::vector<std::string> shared = schema_.destination().enums.at(type);
-    std::erase_if(shared, [&](const std::string& label) {
-      return std::ranges::count(labels->second, label) == 0;
-    });
-    return shared != labels->second;
+    schema_.forget_destination();
   }
 
   void copy_sequences() {
     std::size_t copied = 0;
     for (const SequenceValue& sequence : schema_.source().sequences) {
-      if (is_left_out(sequence.table)) continue;
+      // A followed table may draw on it too, and the destination may have a table of its own for
+      // it.
+      const bool may_only_rise = is_left_out(sequence.table);
       // One that a column owns may have another name here.
       const postgres::Result found = sql_.query(
-          "SELECT coalesce((SELECT objid::regclass FROM pg_depend JOIN pg_sequence ON seqrelid = "
-          "objid"
-          "  JOIN pg_attribute ON attrelid = refobjid AND attnum = refobjsubid"
-          " WHERE classid = 'pg_class'::regclass AND refobjid = to_regclass($2) AND attname = $3 "
-          "LIMIT 1),"
-          " to_regclass($1))",
+          R"(SELECT coalesce((SELECT objid::regclass FROM pg_depend JOIN pg_sequence ON seqrelid = objid
+                 JOIN pg_attribute ON attrelid = refobjid AND attnum = refobjsubid
+                WHERE classid = 'pg_class'::regclass AND refobjid = to_regclass($2) AND attname = $3
+                LIMIT 1), to_regclass($1)))",
           {sequence.name.sql(), (sequence.column.empty() ? sequence.name : sequence.table).sql(),
            sequence.column});
       const std::string name = found.front().text(0);
@@ -175,8 +154,12 @@ class Cutover {
              fmt::format("grant it SELECT on {} at the source, and USAGE on its schema",
                          sequence.name.sql())});
       } else if (const auto failure = try_statements(
-                     sql_, {fmt::format("SELECT setval({}, {}, {})", postgres::quote_literal(name),
-                                        *sequence.last, sequence.is_called)})) {
+                     sql_,
+                     {fmt::format("SELECT setval({}, {}, {}){}", postgres::quote_literal(name),
+                                  *sequence.last, sequence.is_called,
+                                  may_only_rise ? fmt::format(" FROM {} WHERE last_value <= {}",
+                                                              name, *sequence.last)
+                                                : "")})) {
         report_.obstacles.push_back(
             {fmt::format("cannot set sequence {}: {}", name, failure->message()),
              fmt::format("GRANT UPDATE ON SEQUENCE {} TO {};", name, role_of(sql_))});

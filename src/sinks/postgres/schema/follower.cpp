@@ -34,14 +34,17 @@ SchemaFollower::SchemaFollower(postgres::Connection& sql, const ReplicaSettings&
       definitions_{context.definitions},
       entries_{entries} {
   if (entries.empty()) return;
-  if (settings.copies_schema) schema_.emplace(sql, definitions_(Definitions::Scope::Objects));
+  if (settings.copies_schema) read_source_schema();
   locate_renamed_tables(sql, writers, source_, entries);
+  const Sharing sharing{settings, context};
   for (const auto& [name, claim] : writers.stored()) {
     if (claim.layout && claim.layout->is_made && writers.is_at_home(claim))
-      ended_copies_.insert(claim.oid);
+      made_tables_[claim.oid] = claim;
   }
+  is_shared_ = [sharing, &writers](const Target& target, const Claim& claim) {
+    return sharing.reason(writers, target, claim).has_value();
+  };
   for (auto& [id, entry] : entries) {
-    ended_copies_.erase(entry.oid());
     recall(entry, writers, context);
   }
   release_partitions(context);
@@ -53,6 +56,24 @@ SchemaFollower::SchemaFollower(postgres::Connection& sql, const ReplicaSettings&
                     script_of(renaming_statements(sql, entries)) + offer_to_alter(entry)};
   }
   for (auto& [id, entry] : entries) inspect(id, entry);
+}
+
+void SchemaFollower::read_source_schema() {
+  schema_.emplace(sql_, definitions_(Definitions::Scope::Objects), settings_.progress_table,
+                  [this](const std::string& name) { return is_copied(entries_, name); });
+}
+
+bool is_copied(const SchemaFollower::Entries& entries, const std::string& object) {
+  return std::ranges::any_of(
+      entries, [&](const auto& entry) { return entry.second.layout.objects.contains(object); });
+}
+
+bool SchemaFollower::may_drop(const TableName& table) const {
+  const std::optional<Target> target = Target::find(sql_, table);
+  return target && made_tables_.contains(target->oid) &&
+         !is_shared_(*target, made_tables_.at(target->oid)) &&
+         std::ranges::none_of(entries_,
+                              [&](const auto& entry) { return entry.second.oid() == target->oid; });
 }
 
 void SchemaFollower::recall(TargetEntry& entry, const Writers& writers,
@@ -119,14 +140,11 @@ bool SchemaFollower::is_full_copy(const TargetEntry& entry) const {
 }
 
 std::string SchemaFollower::signature(const Table& shape, const Column& column) const {
-  const bool is_masked = column.type->standard_name == "text" && !column.type->is_domain;
   const Definition* const declared =
       is_full_copy(entries_.at(shape.id))
           ? schema_->find(shape.name, Definition::Kind::Column, column.name)
           : nullptr;
-  return declared == nullptr || (is_masked && !declared->create.starts_with("text"))
-             ? type_text(column)
-             : declared->create;
+  return declared == nullptr ? type_text(column) : declared->create;
 }
 
 std::string SchemaFollower::type(const Table& shape, const Column& column) const {
@@ -158,7 +176,7 @@ void SchemaFollower::inspect(TableId table, TargetEntry& entry) {
   if (!entry.target) return;
   const Table& shape = *entry.at_start;
   // No ALTER TABLE changes how a table is partitioned.
-  if (is_full_copy(entry) && entry.layout.relation != shape.relation &&
+  if (is_full_copy(entry) && !entry.is_shared && entry.layout.relation != shape.relation &&
       entry.layout.source == source_ && (shape.partitioned || entry.target->partitioned)) {
     entry.leftover = std::exchange(entry.target, std::nullopt)->name;
     entry.layout = {};
@@ -202,7 +220,8 @@ PartitionPlan SchemaFollower::partitions_of(const TargetEntry& entry, bool is_ne
     partitions_here_ = postgres::read_definitions(sql_, Definitions::Scope::Partitions);
   return {entry.name, source,
           is_new ? Partitioning{source.key} : tree_in(*partitions_here_, entry.name),
-          entry.layout.partitions, settings_.schema};
+          // A partition goes with all its rows, which may be others' too.
+          entry.is_shared ? std::set<std::string>{} : entry.layout.partitions, settings_.schema};
 }
 
 }  // namespace tidemark::replica

@@ -51,6 +51,9 @@ class SchemaFollower final : private ColumnTypes {
   [[nodiscard]] std::string generation(const Table& shape, const Column& column) const override;
   [[nodiscard]] bool is_full_copy(const TargetEntry& entry) const;
 
+  void read_source_schema();
+  // Whether the sink made it, writes it no more, and was its only writer.
+  [[nodiscard]] bool may_drop(const TableName& table) const;
   void recall(TargetEntry& entry, const Writers& writers, const SinkContext& context) const;
   void release_partitions(const SinkContext& context);
   void inspect(TableId table, TargetEntry& entry);
@@ -81,11 +84,15 @@ class SchemaFollower final : private ColumnTypes {
   std::optional<Definitions> source_partitions_;
   std::optional<Definitions> partitions_here_;
   std::set<TableId> altered_;
-  // That the sink made, and writes no more.
-  std::set<Oid> ended_copies_;
+  // With those that it writes no more.
+  std::map<Oid, Claim> made_tables_;
+  std::function<bool(const Target&, const Claim&)> is_shared_;
   std::size_t uncommitted_ = 0;
   Instant next_look_;
   DutyCycle settling_{300, std::chrono::seconds{30}};
 };
+
+// Whether one of these tables' layouts lists that object.
+bool is_copied(const SchemaFollower::Entries& entries, const std::string& object);
 
 }  // namespace tidemark::replica

@@ -15,13 +15,13 @@ constexpr const char* kRefusingQuery = R"(
      WHERE relname = $3 AND relnamespace = $1::regnamespace AND relkind = 'i'
        AND oid IN (SELECT indexrelid FROM pg_index WHERE indrelid = to_regclass($2)))
   SELECT format('constraint %I of %s', conname, conrelid::regclass),
-         format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname), contype <> 'c'
+         format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname)
     FROM pg_constraint
    WHERE (conindid IN (TABLE refusing) AND contype <> 'f')
       OR (contype = 'c' AND conname = $3 AND coninhcount = 0 AND (conrelid = to_regclass($2) OR
           conrelid IN (SELECT relid FROM pg_partition_ancestors(to_regclass($2)))))
   UNION ALL
-  SELECT 'index ' || oid::regclass, 'DROP INDEX ' || oid::regclass, true
+  SELECT 'index ' || oid::regclass, 'DROP INDEX ' || oid::regclass
     FROM pg_class WHERE oid IN (TABLE refusing))";
 
 // The SQL that gives a partitioned table a place for every row. Hashing allows no default
@@ -49,7 +49,8 @@ struct Refusing {
   // As a Definition has it.
   std::string name;
   std::string drop;
-  bool may_have_dependents = false;
+  // For a domain's constraint, the domain as a Definition names it.
+  std::string type;
 };
 
 Refusing find_refusing(postgres::Connection& sql, const TargetEntry& entry,
@@ -57,8 +58,12 @@ Refusing find_refusing(postgres::Connection& sql, const TargetEntry& entry,
   const auto& [table, column, type, constraint] = failure.subject();
   const bool is_null = failure.sqlstate() == "23502";
   if (!type.empty()) {
-    return {"", fmt::format("ALTER DOMAIN {} DROP {}", TableName{table.schema, type}.sql(),
-                            is_null ? "NOT NULL" : "CONSTRAINT " + quote_identifier(constraint))};
+    return {"",
+            fmt::format("ALTER DOMAIN {} DROP {}", TableName{table.schema, type}.sql(),
+                        is_null ? "NOT NULL" : "CONSTRAINT " + quote_identifier(constraint)),
+            sql.query("SELECT format('type %I.%I', $1::text, $2::text)", {table.schema, type})
+                .front()
+                .text(0)};
   }
   if (is_null) {
     const bool is_on_root = entry.target && entry.target->fields.contains(column) &&
@@ -72,9 +77,7 @@ Refusing find_refusing(postgres::Connection& sql, const TargetEntry& entry,
   const postgres::Result found =
       sql.query(kRefusingQuery, {quote_identifier(table.schema), table.sql(), constraint});
   sql.query("SELECT pg_catalog.set_config('search_path', $1, true)", {path});
-  return found.empty()
-             ? Refusing{}
-             : Refusing{found.front().text(0), found.front().text(1), found.front().flag(2)};
+  return found.empty() ? Refusing{} : Refusing{found.front().text(0), found.front().text(1)};
 }
 
 }  // namespace
@@ -82,7 +85,7 @@ Refusing find_refusing(postgres::Connection& sql, const TargetEntry& entry,
 bool SchemaFollower::look_at_source() try {
   const Instant began = Clock::now();
   if (began < next_look_) return false;
-  schema_.emplace(sql_, definitions_(Definitions::Scope::Objects));
+  read_source_schema();
   settling_.ran(began, Clock::now());
   return true;
 } catch (const RetryError& error) {
@@ -124,12 +127,15 @@ bool SchemaFollower::loosen(TableId table, const postgres::SqlError& failure) {
   if (!entry.may_alter || !failure.sqlstate().starts_with("23")) return false;
   const Refusing refusing = find_refusing(sql_, entry, failure);
   const auto column = entry.at_start->find(failure.subject().column);
-  const bool is_ours =
-      refusing.name.empty() ? is_full_copy(entry) : entry.layout.objects.contains(refusing.name);
+  const bool is_ours = refusing.name.empty()
+                           ? is_full_copy(entry) && (refusing.type.empty() ||
+                                                     schema_->common().contains(refusing.type))
+                           : entry.layout.objects.contains(refusing.name);
   const bool is_gone_at_source =
       column && (entry.layout.is_made || entry.at_start->columns[*column].nullable);
   if (refusing.drop.empty() || !(is_ours || is_gone_at_source) ||
-      try_statements(sql_, {refusing.drop + (refusing.may_have_dependents ? " CASCADE" : "")}))
+      !(schema_ ? schema_->drop(refusing.name, refusing.drop)
+                : !try_statements(sql_, {refusing.drop})))
     return false;
   log::info("{} refused a row of the source, so the sink ran: {}", entry.name.text(),
             refusing.drop);

@@ -12,6 +12,12 @@ namespace {
 
 using Rows = Migration::Rows;
 
+constexpr const char* kReferencesQuery = R"(
+  SELECT format('constraint %I of %I.%I', conname, nspname, relname),
+         format('ALTER TABLE %I.%I DROP CONSTRAINT %I', nspname, relname, conname)
+    FROM pg_constraint JOIN pg_class c ON c.oid = conrelid JOIN pg_namespace n ON n.oid = relnamespace
+   WHERE confrelid = $1::regclass AND conparentid = 0 AND conrelid <> confrelid)";
+
 bool has_index_on_key(const Target& target, const Table& shape) {
   return shape.key.empty() ||
          std::ranges::count(target.unique_keys, names_of(shape, shape.key)) > 0;
@@ -75,15 +81,12 @@ void SchemaFollower::follow_enums() {
 
 void SchemaFollower::rename_tables(const Steps& steps) {
   for (const auto& [id, entry] : entries_) {
-    if (!entry.leftover) continue;
+    if (!entry.leftover || (*entry.leftover != entry.name && !may_drop(*entry.leftover))) continue;
     // What depends on it is somebody else's, unless it is a foreign key that we copied.
     std::vector<std::string> statements;
-    for (const postgres::ResultRow& row :
-         sql_.query("SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, "
-                    "conname) FROM pg_constraint"
-                    " WHERE confrelid = $1::regclass AND conparentid = 0 AND $2",
-                    {entry.leftover->sql(), schema_ ? "true" : "false"}))
-      statements.push_back(row.text(0));
+    for (const postgres::ResultRow& row : sql_.query(kReferencesQuery, {entry.leftover->sql()})) {
+      if (is_copied(entries_, row.text(0))) statements.push_back(row.text(1));
+    }
     statements.push_back("DROP TABLE " + entry.leftover->sql());
     const auto failure = try_statements(sql_, statements);
     if (failure && *entry.leftover == entry.name) {
@@ -101,6 +104,7 @@ void SchemaFollower::rename_tables(const Steps& steps) {
     if (entry.former_claim.empty()) continue;
     log::info("table {} is now {}", entry.former_claim, entry.name.text());
     if (schema_) schema_->forget_destination();
+    rename_objects(sql_, entry.layout, entry.layout.table, entry.at_start->name, {});
     read_again(entry);
     entry.layout.table = entry.at_start->name;
     steps.record(id);
@@ -160,6 +164,7 @@ void SchemaFollower::migrate(TargetEntry& entry, bool is_reread) {
   if (migration.is_empty() && !is_full) return;
   for (const std::string& statement : migration.renames())
     sql_.query(statement, {}, postgres::kNoTimeout);
+  rename_objects(sql_, entry.layout, entry.name, entry.name, migration.new_names());
   if (is_full && !migration.is_empty()) schema_->forget_destination();
   const bool has_dropped = is_full && schema_->drop_copied(*entry.at_start, entry.layout, false);
   if (migration.is_empty() && !has_dropped &&
@@ -232,10 +237,7 @@ std::optional<postgres::SqlError> SchemaFollower::give_key(TargetEntry& entry, b
 
 // As when the source has attached a table that was followed by itself.
 void SchemaFollower::drop_if_left_over(const TableName& name) {
-  const postgres::Result found =
-      sql_.query("SELECT coalesce(to_regclass($1)::oid, 0)", {name.sql()});
-  if (ended_copies_.contains(found.front().oid(0)))
-    try_statements(sql_, {"DROP TABLE " + name.sql()});
+  if (may_drop(name)) try_statements(sql_, {"DROP TABLE " + name.sql()});
 }
 
 }  // namespace tidemark::replica

@@ -37,6 +37,13 @@ bool is_widening(const Column& column, const Target::Field& field) {
          (is_whole || is_same_type(column, field));
 }
 
+// A query that fails is taken to have found something.
+bool finds(Connection& sql, const std::string& query) try {
+  return !sql.query(query, {}, postgres::kNoTimeout).empty();
+} catch (const postgres::SqlError&) {
+  return true;
+}
+
 std::string stand_in(const std::string& column) {
   return "tidemark_" + hex(sha256(column).substr(0, 4));
 }
@@ -52,6 +59,15 @@ Migration::Migration(Connection& sql, const Setup& setup)
   Holders holders = find_holders(setup);
   for (std::size_t i = 0; i < setup.shape.columns.size(); ++i) plan_column(setup, i, holders);
   if (!setup.is_full_copy) plan_key(sql, setup, holders);
+  for (const auto& [index, holder] : holders) {
+    const Target::Field& field = setup.target.fields.at(holder.first);
+    const bool is_adopted = holder.second == nullptr && !setup.layout.columns.empty() &&
+                            !setup.layout.columns.contains(field.number) && !field.generated;
+    if (is_adopted && finds(sql, fmt::format("SELECT FROM {} WHERE {} IS NOT NULL LIMIT 1", only_,
+                                             quote_identifier(holder.first))))
+      outdated_by_ = fmt::format("has a new column {}, which has other values at the destination",
+                                 display_identifier(holder.first));
+  }
 }
 
 Migration::Holders Migration::find_holders(const Setup& setup) {
@@ -82,7 +98,9 @@ void Migration::plan_column(const Setup& setup, std::size_t index, Holders& hold
     return holder.first != index && holder.second.first == column.name;
   });
   // A person need not drop a column only to add it again, since its rows are read again.
-  if (!setup.may_alter && !holders.contains(index)) drops_.erase(column.name);
+  if (!setup.may_alter && !holders.contains(index) && drops_.contains(column.name) &&
+      setup.target.fields.at(column.name).exact_type == setup.types.type(setup.shape, column))
+    drops_.erase(column.name);
   const bool has_namesake =
       setup.target.fields.contains(column.name) && !is_anothers && !drops_.contains(column.name);
   const auto holder = holders.find(index);
@@ -246,27 +264,21 @@ std::vector<std::string> Migration::rest(Rows rows) const {
 }
 
 Migration::Rows Migration::least_for_rows(Connection& sql) const {
-  const auto finds = [&](const std::string& query) {
-    try {
-      return !sql.query(query, {}, postgres::kNoTimeout).empty();
-    } catch (const postgres::SqlError&) {
-      return true;
-    }
-  };
   Rows least = Rows::Cast;
   for (const Retype& column : retypes_) {
     // A cast that loses nothing cannot make two keys one, nor break a length.
     const std::string value = quote_identifier(column.former_name);
-    if (!finds(fmt::format("SELECT FROM {0} WHERE {1}::text::{2}::text <> {1}::text LIMIT 1", only_,
-                           value, without_collation(column.type))))
+    if (!finds(sql, fmt::format("SELECT FROM {0} WHERE {1}::text::{2}::text <> {1}::text LIMIT 1",
+                                only_, value, without_collation(column.type))))
       continue;
     least = std::max(least, column.is_key ? Rows::Deleted : Rows::Cleared);
   }
   if (!must_check_key_) return least;
   const std::string key = key_values_.empty() ? "NULL::int" : join(key_values_);
-  return finds(fmt::format(
-             "SELECT FROM {0} GROUP BY {1} HAVING count(*) > 1 OR num_nulls({1}) > 0 LIMIT 1",
-             only_, key))
+  return finds(sql,
+               fmt::format(
+                   "SELECT FROM {0} GROUP BY {1} HAVING count(*) > 1 OR num_nulls({1}) > 0 LIMIT 1",
+                   only_, key))
              ? Rows::Deleted
              : least;
 }

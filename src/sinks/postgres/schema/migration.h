@@ -54,6 +54,7 @@ class Migration {
 
   // These come first, and never fail for the rows.
   [[nodiscard]] std::vector<std::string> renames() const;
+  [[nodiscard]] const std::map<std::string, std::string>& new_names() const { return renames_; }
   [[nodiscard]] std::vector<std::string> rest(Rows rows) const;
   // The least that the table's rows allow. It reads them all, outside any transaction.
   [[nodiscard]] Rows least_for_rows(postgres::Connection& sql) const;

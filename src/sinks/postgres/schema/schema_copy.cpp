@@ -14,9 +14,6 @@ namespace {
 
 using Kind = Definition::Kind;
 
-// Servers of two versions spell one definition differently, so the source is compared with itself.
-std::string digest_of(const Definition& object) { return hex(sha256(object.create).substr(0, 4)); }
-
 bool can_be_run_again(const Definition& object) {
   return object.kind == Kind::Option || object.create.starts_with("CREATE OR REPLACE");
 }
@@ -27,19 +24,22 @@ std::string key_subject(const Table& shape) {
   return join(names);
 }
 
-// A rule may have left the column out, or masked it with nulls.
+// A publication may leave a column out.
 bool suits(const Definition& object, const Table& shape, bool is_generated) {
   if (object.kind == Kind::Column) return false;
   if (object.kind != Kind::Default && object.kind != Kind::NotNull && object.kind != Kind::Identity)
     return true;
-  const auto column = shape.find(object.subject);
-  return column ? object.kind != Kind::NotNull || !shape.columns[*column].nullable : is_generated;
+  return is_generated || shape.find(object.subject);
 }
 
 }  // namespace
 
-SchemaCopy::SchemaCopy(postgres::Connection& sql, Definitions source)
-    : sql_{sql}, source_{std::move(source)} {
+SchemaCopy::SchemaCopy(postgres::Connection& sql, Definitions source,
+                       const TableName& progress_table, IsCopied is_copied)
+    : sql_{sql},
+      source_{std::move(source)},
+      common_{sql, progress_table},
+      is_copied_{std::move(is_copied)} {
   for (const Definition& object : source_.objects) by_table_[object.table].push_back(&object);
 }
 
@@ -76,10 +76,8 @@ std::string SchemaCopy::generation(const TableName& table, const std::string& co
   return found == nullptr ? "" : found->create.substr(found->create.find(" GENERATED ALWAYS AS ("));
 }
 
-std::optional<postgres::SqlError> SchemaCopy::make(const Definition& object,
-                                                   const std::string& first) {
-  auto failure = try_statements(
-      sql_, first.empty() ? std::vector{object.create} : std::vector{first, object.create});
+std::optional<postgres::SqlError> SchemaCopy::make(const Definition& object) {
+  auto failure = try_statements(sql_, {object.create});
   failures_.erase(object.name);
   if (!failure) {
     made_.push_back(object.name);
@@ -94,24 +92,83 @@ std::optional<postgres::SqlError> SchemaCopy::make(const Definition& object,
   return failure;
 }
 
+bool SchemaCopy::drop(const std::string& name, const std::string& statement) {
+  if (statement.empty()) return false;
+  if (!try_statements(sql_, {statement})) return true;
+  const auto names_here = [this] {
+    std::set<std::string> names;
+    for (Definition& object : postgres::read_definitions(sql_, Definitions::Scope::Objects).objects)
+      names.insert(std::move(object.name));
+    return names;
+  };
+  std::set<std::string> lost = names_here();
+  lost.erase(name);
+  sql_.query("SAVEPOINT dependents");
+  bool is_dropped = !try_statements(sql_, {statement + " CASCADE"});
+  for (const std::string& kept : names_here()) lost.erase(kept);
+  is_dropped = is_dropped && std::ranges::all_of(lost, [this](const std::string& dependent) {
+                 return common_.contains(dependent) || is_copied_(dependent);
+               });
+  if (!is_dropped) sql_.query("ROLLBACK TO dependents");
+  sql_.query("RELEASE dependents");
+  has_lost_dependents_ = has_lost_dependents_ || is_dropped;
+  return is_dropped;
+}
+
+// A function or a type may still be in use by rows that are on their way, so those stay.
+void SchemaCopy::drop_lost_common(Kind first, Kind last) {
+  std::set<std::string> wanted;
+  for (const Definition* const object : parts_of({})) wanted.insert(object->name);
+  for (const Definition& object : destination().objects) {
+    const bool is_in_the_way = object.kind == Kind::DomainCheck || object.kind == Kind::View;
+    if (is_in_the_way && object.kind >= first && object.kind <= last &&
+        common_.contains(object.name) && !wanted.contains(object.name) &&
+        drop(object.name, object.drop))
+      common_.remove(object.name);
+  }
+}
+
+bool SchemaCopy::is_due(const Definition& common) {
+  const bool is_part = common.kind == Kind::Option || common.kind == Kind::DomainCheck;
+  if (is_part && at_destination(common.subject) != nullptr && !common_.contains(common.subject))
+    return false;
+  const Definition* const there = at_destination(common.name);
+  if (there == nullptr) return true;
+  return (is_part || common_.contains(common.name)) && !common_.is_made_from(common) &&
+         (can_be_run_again(common) || !there->drop.empty());
+}
+
+bool SchemaCopy::make_or_replace(const Definition& common) {
+  bool is_made = !make(common);
+  if (!is_made && at_destination(common.name) != nullptr) {
+    sql_.query("SAVEPOINT replacement");
+    is_made = drop(common.name, common.drop) && !make(common);
+    if (!is_made) sql_.query("ROLLBACK TO replacement");
+    sql_.query("RELEASE replacement");
+  }
+  if (is_made) common_.enter(common);
+  return is_made;
+}
+
 // One may need another of any kind, so it goes round for as long as that helps.
 void SchemaCopy::make_common(Kind first, Kind last) {
-  std::vector<std::pair<const Definition*, std::string>> left;
-  for (const Definition* const object : parts_of({})) {
-    if (object->kind < first || object->kind > last) continue;
-    const Definition* const there = at_destination(object->name);
-    if (there == nullptr ||
-        (there->create != object->create && (can_be_run_again(*object) || !there->drop.empty())))
-      left.emplace_back(object, there != nullptr ? there->drop : "");
-  }
+  drop_lost_common(first, last);
   sql_.query("SET LOCAL check_function_bodies = off");
-  while (std::erase_if(left, [this](const auto& step) { return !make(*step.first, step.second); }) >
-         0) {
-  }
+  do {
+    if (std::exchange(has_lost_dependents_, false)) forget_destination();
+    std::vector<const Definition*> left;
+    std::ranges::copy_if(parts_of({}), std::back_inserter(left), [&](const Definition* object) {
+      return object->kind >= first && object->kind <= last && is_due(*object);
+    });
+    while (std::erase_if(
+               left, [this](const Definition* object) { return make_or_replace(*object); }) > 0) {
+    }
+  } while (has_lost_dependents_);
   if (first > Kind::Type) return;
   for (const auto& [type, labels] : source_.enums) {
     const auto there = destination().enums.find(type);
-    if (there != destination().enums.end() && there->second != labels)
+    if (there != destination().enums.end() && there->second != labels &&
+        common_.contains("type " + type))
       follow_labels(sql_, type, labels, true);
   }
 }
@@ -137,7 +194,7 @@ void SchemaCopy::create_table(const Table& shape, const ColumnTypes& types) {
   const std::string partitions =
       partitioning == source_.partitioned.end() ? "" : " PARTITION BY " + partitioning->second.key;
   create_schema_if_missing(sql_, shape.name.schema);
-  // An expression or the partition key may need a column that a rule hides.
+  // An expression or the partition key may need a column that the publication leaves out.
   std::optional<postgres::SqlError> failure;
   for (const std::string& body : {'(' + join(whole) + ')' + partitions,
                                   '(' + join(plain) + ')' + partitions, '(' + join(plain) + ')'}) {
@@ -170,16 +227,18 @@ bool SchemaCopy::drop_copied(const Table& shape, Layout& layout, bool all) {
         (!all || is_key || (there->kind == Kind::Generation && shape.find(there->subject))))
       return false;
     doomed.push_back(there);
-    return true;
+    return false;
   });
   std::ranges::sort(doomed, std::greater{}, &Definition::kind);
-  for (const Definition* const object : doomed) {
-    const bool has_dependents = object->kind == Kind::Key || object->kind == Kind::Index;
-    if (!object->drop.empty())
-      try_statements(sql_, {object->drop + (has_dependents ? " CASCADE" : "")});
-  }
-  if (!doomed.empty()) forget_destination();
-  return !doomed.empty();
+  std::erase_if(doomed, [&](const Definition* object) {
+    // One that something of the user's depends on stays, and is tried again.
+    if (!object->drop.empty() && !drop(object->name, object->drop)) return true;
+    layout.objects.erase(object->name);
+    return false;
+  });
+  if (doomed.empty()) return false;
+  forget_destination();
+  return true;
 }
 
 bool SchemaCopy::make_missing(const Table& shape, Layout& layout, Kind first, Kind last,
@@ -193,7 +252,8 @@ bool SchemaCopy::make_missing(const Table& shape, Layout& layout, Kind first, Ki
         is_new ? object->kind == Kind::Generation : at_destination(object->name) != nullptr;
     if (!is_there && make(*object)) continue;
     has_made = has_made || !is_there;
-    layout.objects[object->name] = digest_of(*object);
+    if (!is_there || !layout.objects.contains(object->name))
+      layout.objects[object->name] = digest_of(*object);
   }
   return has_made;
 }
@@ -216,6 +276,33 @@ std::optional<postgres::SqlError> SchemaCopy::make_key(const Table& shape, Layou
     if (failure && failure->sqlstate().starts_with("23")) return failure;
   }
   return std::nullopt;
+}
+
+void rename_objects(postgres::Connection& sql, Layout& layout, const TableName& from,
+                    const TableName& to,
+                    const std::map<std::string, std::string>& new_column_names) {
+  if (layout.objects.empty() || (from == to && new_column_names.empty())) return;
+  const auto quoted = [&](const std::string& name) {
+    return sql.query("SELECT quote_ident($1)", {name}).front().text(0);
+  };
+  const std::string old_schema = ' ' + quoted(from.schema) + '.';
+  const std::string new_schema = ' ' + quoted(to.schema) + '.';
+  const std::string old_table = old_schema + quoted(from.table);
+  const std::string new_table = new_schema + quoted(to.table);
+  std::map<std::string, std::string> endings;
+  for (const auto& [was, is] : new_column_names) endings['.' + quoted(was)] = '.' + quoted(is);
+  for (const auto& [name, digest] : std::exchange(layout.objects, {})) {
+    std::string renamed = name;
+    const std::size_t at = name.rfind(old_table);
+    const std::string rest = at == std::string::npos ? "" : name.substr(at + old_table.size());
+    if (name.starts_with("index" + old_schema)) {
+      renamed.replace(name.find(' '), old_schema.size(), new_schema);
+    } else if (at != std::string::npos && (rest.empty() || rest.starts_with('.'))) {
+      renamed.replace(at, std::string::npos,
+                      new_table + (endings.contains(rest) ? endings.at(rest) : rest));
+    }
+    layout.objects[renamed] = digest;
+  }
 }
 
 }  // namespace tidemark::replica

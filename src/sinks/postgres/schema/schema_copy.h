@@ -4,11 +4,12 @@
 // A table gets its columns, defaults and key before its rows, and the rest once they are all there.
 // The source's definitions may be ahead of the rows, so a constraint that cannot be added yet is
 // tried again later, and one that refuses a row is dropped until then. Only what a table's layout
-// lists is ever dropped. Every call is within a transaction.
+// or MadeObjects lists is ever altered or dropped. Every call is within a transaction.
 #pragma once
 
 #include "core/definitions.h"
 #include "core/problem.h"
+#include "sinks/postgres/schema/made_objects.h"
 #include "sinks/postgres/schema/migration.h"
 
 namespace tidemark::replica {
@@ -17,7 +18,11 @@ class SchemaCopy {
  public:
   using Kind = Definition::Kind;
 
-  SchemaCopy(postgres::Connection& sql, Definitions source);
+  // Whether some table's layout lists the object of that name.
+  using IsCopied = std::function<bool(const std::string&)>;
+
+  SchemaCopy(postgres::Connection& sql, Definitions source, const TableName& progress_table,
+             IsCopied is_copied);
 
   [[nodiscard]] const Definitions& source() const { return source_; }
   // Read when it is first needed after forget_destination().
@@ -41,6 +46,10 @@ class SchemaCopy {
   // For a table that lacks a unique index on the shape's key. Null unless one could not be made.
   std::optional<postgres::SqlError> make_key(const Table& shape, Layout& layout, bool is_new);
 
+  // With what depends on it, if all of that was copied too. Whether it has been dropped.
+  bool drop(const std::string& name, const std::string& statement);
+  [[nodiscard]] const MadeObjects& common() const { return common_; }
+
   // Why each could not be made when that was last tried, by name.
   [[nodiscard]] const std::map<std::string, Problem>& failures() const { return failures_; }
   // The names of all that it has made.
@@ -54,14 +63,25 @@ class SchemaCopy {
 
   [[nodiscard]] const std::vector<const Definition*>& parts_of(const TableName& table) const;
   const Definition* at_destination(const std::string& name);
-  std::optional<postgres::SqlError> make(const Definition& object, const std::string& first = {});
+  std::optional<postgres::SqlError> make(const Definition& object);
+  void drop_lost_common(Kind first, Kind last);
+  bool is_due(const Definition& common);
+  bool make_or_replace(const Definition& common);
 
   postgres::Connection& sql_;
   Definitions source_;
+  MadeObjects common_;
+  IsCopied is_copied_;
   std::map<TableName, std::vector<const Definition*>> by_table_;
   std::unique_ptr<Indexed> here_;
   std::map<std::string, Problem> failures_;
   std::vector<std::string> made_;
+  bool has_lost_dependents_ = false;
 };
+
+// The names of a table's objects have its own in them, and those of its columns.
+void rename_objects(postgres::Connection& sql, Layout& layout, const TableName& from,
+                    const TableName& to,
+                    const std::map<std::string, std::string>& new_column_names);
 
 }  // namespace tidemark::replica

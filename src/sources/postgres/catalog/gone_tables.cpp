@@ -111,16 +111,17 @@ void describe_gone_tables(const Config& config, Connection& sql, const SourceMem
       continue;
     // Without them, a rule for the partitioned table could not hide its columns.
     if (!layout.ancestors && config.source.name_partitions && schema.columns.is_active()) continue;
-    layout.gone_at = layout.gone_at.value_or(noticed);
+    const bool is_still_listed = now != nullptr && !followed.contains(now->name) &&
+                                 !is_unfollowed &&
+                                 is_only_match(config.source.tables, named, schema.tables);
+    layout.gone_at = is_still_listed ? noticed.next() : layout.gone_at.value_or(noticed);
     if (layout.gone_at <= memory.oldest_needed) layout.gone_at = Lsn{};
     if (layout.gone_at == Lsn{} && !is_named_in(config, named, schema.tables)) continue;
     if (now == nullptr && is_only_match(config.source.tables, named, schema.tables)) {
       log::warn_once(fmt::format("{} is listed, and has been dropped", name.text()),
                      "once the logs have caught up, take it out of the config");
     }
-    if (now != nullptr && !followed.contains(now->name) && !is_unfollowed &&
-        std::ranges::count(schema.problems, name, &TableProblem::table) == 0 &&
-        is_only_match(config.source.tables, named, schema.tables)) {
+    if (is_still_listed && std::ranges::count(schema.problems, name, &TableProblem::table) == 0) {
       schema.problems.push_back(
           {name,
            fmt::format("{} is listed, and has been renamed to {}", name.text(), now->name.text()),
@@ -133,6 +134,7 @@ void describe_gone_tables(const Config& config, Connection& sql, const SourceMem
                       .shape = shape,
                       .hidden = !asks_for(config, named),
                       .gone_at = layout.gone_at,
+                      .is_still_listed = is_still_listed,
                       .predecessors = layout.predecessors};
     for (const auto& [oid, leaf] : layout.leaves) table.leaves.push_back({oid});
     schema.gone.emplace_back(std::move(table), std::move(layout));

@@ -242,8 +242,12 @@ void SourceSetup::describe(const SourceMemory& memory, const SchemaTaker& take) 
 
 bool SourceSetup::prune(const SourceSchema& schema) {
   if (!schema.existing || !is_owned_by(*schema.existing, owner_)) return false;
+  std::vector<Oid> tables = schema.request.tables;
+  for (const auto& gone : schema.gone) {
+    if (gone.first.is_still_listed) tables.push_back(gone.first.oid);
+  }
   std::set<Oid> needed;
-  for (const Oid oid : schema.request.tables) {
+  for (const Oid oid : tables) {
     for (const std::vector<Oid>& family : {schema.catalog.lineage(oid), schema.catalog.tree(oid)})
       needed.insert(family.begin(), family.end());
   }

@@ -31,6 +31,8 @@ struct SourceTable {
   std::shared_ptr<const Table> root_keys;
   // See SurveyedTable.
   std::optional<Lsn> gone_at;
+  // It is gone only by a rename, and the config still lists it, so logs go on getting its changes.
+  bool is_still_listed = false;
   // See TableLayout.
   std::map<Oid, Lsn> predecessors;
 

@@ -152,7 +152,8 @@ std::optional<Relations::Known> Relations::route_if_gone(Oid oid, const TableNam
   if (same == gone_by_oid_.end())
     return lineage.empty() ? std::optional{Known{&namesake->second}} : std::nullopt;
   const bool is_partition = same->second->source.oid != oid;
-  if (is_partition ? lineage.empty() : options_.is_wanted(name, lineage))
+  if (same->second->source.is_still_listed ||
+      (is_partition ? lineage.empty() : options_.is_wanted(name, lineage)))
     return Known{same->second, is_partition};
   return std::nullopt;
 }
@@ -208,7 +209,7 @@ void Relations::describe(const pgoutput::Relation& relation, Known& known) {
     types.push_back(attribute.type);
   }
   shape->key = key_of(relation, known, shape->columns);
-  known.is_witnessed = options_.witness != nullptr && !chosen.source.gone_at &&
+  known.is_witnessed = options_.witness != nullptr && chosen_.contains(chosen.source.oid) &&
                        (known.is_partition || relation.oid == chosen.source.oid);
   known.is_unseen_leaf = known.is_partition;
   if (known.is_witnessed) {

@@ -82,6 +82,14 @@ void Witness::pass(Lsn position, const std::function<void(Lsn)>& announce) {
   throw TablesOutdated{"the stream has passed a change to a table's partitions"};
 }
 
+// A change that was made under a table's former name has the id of a table that is gone.
+TableId Witness::as_followed_now(TableId table) const {
+  const std::vector<TableLayout>& layouts = setup_.survey.layouts();
+  if (table < layouts.size()) return table;
+  const Oid relation = setup_.survey.tables[table].shape->relation;
+  return std::ranges::find(layouts, relation, &TableLayout::oid) - layouts.begin();
+}
+
 bool Witness::is_newer() const { return !setup_.survey.shows(open_.xid, open_.final_lsn); }
 
 void Witness::look_again_if_newer(TableId table) {
@@ -92,6 +100,7 @@ void Witness::look_again_if_newer(TableId table) {
 }
 
 void Witness::suspect(TableId table, Lsn commit, Drift drift) {
+  table = as_followed_now(table);
   const TableLayout& layout = setup_.survey.layouts()[table];
   if (commit < layout.mended_at(drift)) return;
   const std::string reason =
@@ -101,8 +110,8 @@ void Witness::suspect(TableId table, Lsn commit, Drift drift) {
 }
 
 void Witness::see_shape(Table& shape, const std::vector<Oid>& types, bool tells_key) {
-  const Table& present = *setup_.survey.tables[shape.id].shape;
-  const TableLayout& layout = setup_.survey.layouts()[shape.id];
+  const Table& present = *setup_.survey.tables[as_followed_now(shape.id)].shape;
+  const TableLayout& layout = setup_.survey.layouts()[present.id];
   const bool fits = give_numbers(shape, types, layout);
   std::set<int> key;
   for (const std::size_t column : shape.key) key.insert(shape.columns[column].number);
@@ -120,7 +129,7 @@ void Witness::see_shape(Table& shape, const std::vector<Oid>& types, bool tells_
 
 void Witness::see_leaf(TableId table, Oid leaf) {
   setup_.testimony.written_leaves.insert(leaf);
-  const TableLayout& layout = setup_.survey.layouts()[table];
+  const TableLayout& layout = setup_.survey.layouts()[as_followed_now(table)];
   const auto known = layout.leaves.find(leaf);
   if (known == layout.leaves.end()) {
     look_again_if_newer(table);
@@ -135,7 +144,7 @@ void Witness::see_leaf(TableId table, Oid leaf) {
 }
 
 void Witness::see_truncate(TableId table) {
-  const TableLayout& layout = setup_.survey.layouts()[table];
+  const TableLayout& layout = setup_.survey.layouts()[as_followed_now(table)];
   if (!is_newer() && open_.xid != layout.awaited_truncate) return;
   setup_.testimony.truncates[layout.oid] = open_.xid;
   look_again_if_newer(table);

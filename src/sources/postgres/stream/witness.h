@@ -47,6 +47,7 @@ class Witness {
   static bool has_labels(const Column& column);
 
  private:
+  [[nodiscard]] TableId as_followed_now(TableId table) const;
   [[nodiscard]] bool is_newer() const;
   void look_again_if_newer(TableId table);
   void suspect(TableId table, Lsn commit, Drift drift);
