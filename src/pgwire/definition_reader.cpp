@@ -97,7 +97,8 @@ constexpr std::array<std::pair<Kind, std::string_view>, 20> kQueries{{
        ORDER BY p.oid)sql"},
     {Kind::Sequence, R"sql(
       SELECT '', '', 'sequence ' || name,
-             format('CREATE SEQUENCE %s AS %s %s', name, seqtypid::regtype, options), '', ''
+             format('CREATE SEQUENCE %s AS %s %s', name, seqtypid::regtype, options),
+             'DROP SEQUENCE ' || name, ''
         FROM sequences WHERE deptype IS DISTINCT FROM 'i')sql"},
     {Kind::Option, R"sql(
       SELECT '', '', 'the options of sequence ' || name,
@@ -108,7 +109,14 @@ constexpr std::array<std::pair<Kind, std::string_view>, 20> kQueries{{
       SELECT '', '', 'the default of type ' || name, format('ALTER DOMAIN %s %s', name,
              coalesce('SET DEFAULT ' || pg_get_expr(typdefaultbin, 0), 'DROP DEFAULT')), '',
              'type ' || name
-        FROM types WHERE typtype = 'd')sql"},
+        FROM types WHERE typtype = 'd'
+      UNION ALL
+      SELECT '', '', 'the ban on function ' || p.oid::regprocedure,
+             format('REVOKE ALL ON ROUTINE %s FROM PUBLIC', p.oid::regprocedure), '',
+             'function ' || p.oid::regprocedure
+        FROM pg_proc p JOIN spaces n ON n.oid = pronamespace
+       WHERE prosecdef AND p.oid NOT IN (TABLE extended)
+         AND NOT has_function_privilege('public', p.oid, 'EXECUTE'))sql"},
     {Kind::Column, R"sql(
       SELECT root_schema, root, 'column ' || title, declared, '', attname FROM columns
        WHERE NOT relispartition ORDER BY attrelid, attnum)sql"},
@@ -192,6 +200,14 @@ constexpr std::array<std::pair<Kind, std::string_view>, 20> kQueries{{
     {Kind::Other, R"sql(
       SELECT nspname, relname, 'table ' || name, '', '', '' FROM relations
        WHERE relkind IN ('r', 'p', 'f') AND NOT relispartition
+      UNION ALL
+      SELECT '', '', 'the database''s ' || setting,
+             format('DO $do$BEGIN PERFORM set_config(%L, %L, true); EXECUTE format('
+                    '''ALTER DATABASE %%I SET %1$s FROM CURRENT'', current_database()); END$do$',
+                    split_part(setting, '=', 1), substr(setting, strpos(setting, '=') + 1)), '', ''
+        FROM pg_db_role_setting JOIN pg_database d ON d.oid = setdatabase, unnest(setconfig) AS setting
+       WHERE datname = current_database() AND setrole = 0
+         AND setting ~* '^(search_path|timezone|datestyle|default_transaction_isolation)='
       UNION ALL SELECT '', '', title, '', '', '' FROM (
         SELECT 'row security on ' || name FROM tables WHERE relrowsecurity
         UNION ALL SELECT format('policy %I of %s', polname, name)
@@ -209,7 +225,7 @@ constexpr std::array<std::pair<Kind, std::string_view>, 20> kQueries{{
             UNION ALL SELECT tableoid, oid FROM pg_cast
               WHERE castsource NOT IN (SELECT rngtypid FROM pg_range)) AS rare
           WHERE oid >= 16384 AND oid NOT IN (TABLE extended)
-        UNION ALL SELECT count(*) || ' large objects' FROM pg_largeobject_metadata
+        UNION ALL SELECT format('the set of %s large objects', count(*)) FROM pg_largeobject_metadata
           HAVING count(*) > 0) AS others (title))sql"},
 }};
 

@@ -29,8 +29,12 @@ const SinkConfig& sink_named(const Config& config, const std::string& name) {
 void find_writes(const Survey& survey, WriteWatch& watch, const std::stop_token& stop,
                  CutoverReport& report) {
   std::vector<std::string> signs = survey.open_writers(stop);
-  for (const TableName& table : watch.written())
-    signs.push_back(table.text() + " has just been written");
+  try {
+    for (const TableName& table : watch.written())
+      signs.push_back(table.text() + " has just been written");
+  } catch (const TablesOutdated& reason) {
+    signs.emplace_back(reason.what());
+  }
   if (survey.is_outdated(stop)) signs.emplace_back("a table has just been altered");
   if (signs.empty()) return;
   report.obstacles.push_back({"writes have not stopped: " + join(signs),
@@ -84,13 +88,15 @@ CutoverReport cut_over(const Config& config, const std::string& sink,
                        const std::function<bool()>& catch_up, const std::stop_token& stop) {
   const SinkConfig& chosen = sink_named(config, sink);
   const std::unique_ptr<Items> items = peek_items(config, stop);
-  const auto stored = read_state(*items);
-  if (!stored) {
+  if (!read_state(*items)) {
     throw StopError{fmt::format("there is no state in {}", config.state_dir.string()),
                     "run the pipeline first, or give its --state-dir"};
   }
+  // A pipeline that is stopped has yet to see the latest migrations.
+  catch_up();
+  const auto stored = read_state(*items).value_or(StoredState{});
   const std::unique_ptr<Source> source = make_source(std::make_shared<const Config>(config), stop);
-  const auto survey = source->preview(source_memory(stored->state, *items));
+  const auto survey = source->preview(source_memory(stored.state, *items));
   const std::unique_ptr<SourceProbe> probe = source->probe(stop);
   WriteWatch watch{config, *survey, *probe, stop};
   CutoverReport report;
@@ -108,7 +114,7 @@ CutoverReport cut_over(const Config& config, const std::string& sink,
 
   CutoverReport prepared;
   blaming_sink(sink, [&] {
-    prepared = chosen.sink->cut_over(context_for(config, *survey, chosen, stored->state, stop),
+    prepared = chosen.sink->cut_over(context_for(config, *survey, chosen, stored.state, stop),
                                      config.source.exclude_tables);
   });
   prepared.done.insert(prepared.done.begin(), report.done.begin(), report.done.end());

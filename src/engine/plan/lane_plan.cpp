@@ -186,10 +186,6 @@ class LanePlanner {
     const bool is_recorded = !is_first && !entry.is_untouched();
     Need need = is_recorded ? carry_on(copy, entry) : Need{.is_due = was_due, .may_stay = false};
     if (!is_recorded) entry = {};
-    const CopyRecord* const former = is_first ? under_another_name(copy) : nullptr;
-    const bool has_stale_changes =
-        !mirrors() && former != nullptr && may_have_stale_changes(*former);
-
     entry.identity = copy.identity;
     entry.new_drift.reset();
     entry.was_renamed = false;
@@ -206,16 +202,25 @@ class LanePlanner {
                   (loads_everything() && !entry.copied_at && !is_on_its_way) ||
                   (facts_.snapshot == SnapshotMode::WithNewSlot && has_new_stream);
     if (!need.is_due || !(facts_.may_copy || was_due)) return;
-    const bool is_added = is_first && !has_new_stream && facts_.pipeline_has_copied;
-    entry.state = choose_job(
-        copy, need,
-        is_recorded || has_stale_changes || holds_unrecorded_rows_ || copy.former_identity,
-        is_added);
+    const bool replaces = is_recorded || holds_unrecorded_rows_ || copy.former_identity;
+    if (is_first && !has_new_stream) {
+      plan_added_copy(copy, need, replaces, entry);
+    } else {
+      entry.state = choose_job(copy, need, replaces, false);
+    }
+  }
+
+  // For a table that the sink is given in the middle of the stream.
+  void plan_added_copy(const LaneFacts::Copy& copy, const Need& need, bool replaces,
+                       CopyRecord& entry) const {
+    const CopyRecord* const former = mirrors() ? nullptr : under_another_name(copy);
+    const CopyJob job =
+        choose_job(copy, need, replaces || (former != nullptr && may_have_stale_changes(*former)),
+                   facts_.pipeline_has_copied);
+    entry.state = job;
     // A log is owed nothing from before it was given the table. In a mirror, those changes could
     // leave rows that DDL has since removed.
-    const bool owes_nothing =
-        mirrors() ? !entry.job()->is_load() : entry.job()->is_load() && former == nullptr;
-    if (is_first && !has_new_stream && owes_nothing && entry.job()->removal == Removal::None)
+    if (job.removal == Removal::None && former == nullptr && job.is_load() != mirrors())
       entry.skip_below = facts_.source_end;
   }
 

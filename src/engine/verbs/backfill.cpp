@@ -63,6 +63,20 @@ CopyJob job_for(const BackfillRequest& request, std::string id) {
   return job;
 }
 
+// A sink that has yet to be loaded will get every row anyway.
+void leave_out_loading(const State& state, const Stage& stage, const BackfillRequest& request,
+                       Targets& targets) {
+  std::erase_if(targets.sinks, [&](const SinkConfig* sink) {
+    const CopyRecord* const copy = state.find_copy(sink->name, request.table);
+    if (copy == nullptr || copy->is_left_out() ||
+        (copy->job() != nullptr && copy->job()->is_load()))
+      return true;
+    if (request.kind != BackfillRequest::Kind::Cancel)
+      require_possible(stage, request, *targets.table, *sink, *copy);
+    return false;
+  });
+}
+
 void cancel(Engine& engine, const Stage& stage, const BackfillRequest& request,
             const Targets& targets) {
   Parts& parts = engine.parts();
@@ -99,17 +113,7 @@ std::optional<std::string> request_backfill(Engine& engine, const BackfillReques
   if (!stage || stage->trial) return std::nullopt;
   Targets targets = targets_of(*stage, request);
   const bool cancels = request.kind == BackfillRequest::Kind::Cancel;
-  // A sink that has yet to be loaded will get every row anyway.
-  parts.state.read([&](const State& state) {
-    std::erase_if(targets.sinks, [&](const SinkConfig* sink) {
-      const CopyRecord* const copy = state.find_copy(sink->name, request.table);
-      if (copy == nullptr || copy->is_left_out() ||
-          (copy->job() != nullptr && copy->job()->is_load()))
-        return true;
-      if (!cancels) require_possible(*stage, request, *targets.table, *sink, *copy);
-      return false;
-    });
-  });
+  parts.state.read([&](const State& state) { leave_out_loading(state, *stage, request, targets); });
   if (targets.sinks.empty()) return std::nullopt;
 
   const CopyJob job = job_for(request, parts.runner.random_id());

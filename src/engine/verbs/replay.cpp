@@ -1,5 +1,7 @@
 #include "engine/verbs/replay.h"
 
+#include <fmt/core.h>
+
 #include "format/temporal.h"
 #include "sinks/sink.h"
 

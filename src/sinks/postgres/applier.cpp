@@ -211,6 +211,10 @@ void Applier::refuse(const Change& change, const SqlError& failure) {
     fix = field.enum_type.empty()
               ? retype_statement(sql_, change.table->target(), column)
               : add_labels_statement(sql_, field, event.keyed_row()[*misfit].text());
+    if (!field.is_built_in && field.enum_type.empty() &&
+        source_type_here(sql_, column) == field.exact_type)
+      fix = fmt::format("run the source's ALTER TYPE or ALTER DOMAIN for {} at the destination too",
+                        field.exact_type);
     if (!is_same_type(column, field) || !session_.rejects->sets_rows_aside()) {
       throw StopError{
           fmt::format("{}; a type mismatch in column {}", cause, display_identifier(column.name)),

@@ -31,15 +31,17 @@ class SchemaComparison {
         continue;
       const auto there = here_.find(object.name);
       // An option is reported with what it belongs to.
-      if (there == here_.end() ? object.kind == Kind::Option : is_alike(object, *there->second))
+      if (there == here_.end() ? object.kind == Kind::Option && !here_.contains(object.subject)
+                               : is_alike(object, *there->second))
         continue;
       problems.push_back(difference(object, there == here_.end() ? nullptr : there->second));
     }
     for (const Definition& object : schema_.destination().objects) {
       if (source_.contains(object.name) || !is_in_the_way(object)) continue;
       problems.push_back(
-          {fmt::format("the source lacks {}, which could refuse or change the application's writes",
-                       object.name),
+          {fmt::format(
+               "the source lacks {}, which could refuse or change what the application does",
+               object.name),
            object.drop + ';'});
     }
     return problems;
@@ -69,7 +71,7 @@ class SchemaComparison {
     return {fmt::format("{} is {} the destination", object.name,
                         there != nullptr ? "not the same at" : "not copied to"),
             statements.empty()
-                ? "make it there as `pg_dump --schema-only` shows it in the source"
+                ? "make it there as `pg_dump` shows it in the source"
                 : script_of(statements) + (cascades ? " which also drops what depends on it" : "")};
   }
 
@@ -118,6 +120,8 @@ class SchemaComparison {
   [[nodiscard]] bool is_in_the_way(const Definition& extra) const {
     if (extra.drop.empty()) return false;
     if (extra.kind == Kind::DomainCheck) return source_.contains(extra.subject);
+    // A call could then mean either.
+    if (extra.kind == Kind::Function) return has_overload_in_source(extra.name);
     if (!is_followed_(extra.table))
       return extra.kind == Kind::ForeignKey && refers_to_followed(extra);
     const bool is_sources_column =
@@ -135,6 +139,12 @@ class SchemaComparison {
       case Kind::Trigger: return true;
       default: return false;
     }
+  }
+
+  [[nodiscard]] bool has_overload_in_source(const std::string& function) const {
+    const std::string stem = function.substr(0, function.find('(') + 1);
+    const auto next = source_.lower_bound(stem);
+    return next != source_.end() && next->first.starts_with(stem);
   }
 
   [[nodiscard]] bool refers_to_followed(const Definition& key) const {

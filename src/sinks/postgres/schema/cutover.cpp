@@ -43,7 +43,8 @@ class Cutover {
                             [this](const TableName& table) { return followed_.contains(table); }),
         std::back_inserter(report_.obstacles));
     copy_sequences();
-    report_.remarks.emplace_back("roles, owners, grants, comments and settings");
+    report_.remarks.emplace_back(
+        "roles, owners, grants, comments, storage parameters and other settings");
     if (report_.obstacles.empty() && !schema_.made().empty())
       report_.done.push_back("made " + join(schema_.made()));
     sql_.query(report_.obstacles.empty() ? "COMMIT" : "ROLLBACK");

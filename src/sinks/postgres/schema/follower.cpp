@@ -41,7 +41,7 @@ SchemaFollower::SchemaFollower(postgres::Connection& sql, const ReplicaSettings&
     if (claim.layout && claim.layout->is_made && writers.is_at_home(claim))
       made_tables_[claim.oid] = claim;
   }
-  is_shared_ = [sharing, &writers](const Target& target, const Claim& claim) {
+  is_shared_ = [sharing, writers](const Target& target, const Claim& claim) {
     return sharing.reason(writers, target, claim).has_value();
   };
   for (auto& [id, entry] : entries) {
@@ -198,7 +198,7 @@ void SchemaFollower::inspect(TableId table, TargetEntry& entry) {
                   entry.name.text(), migration.summary()),
       script_of(statements) +
           (rows == Migration::Rows::Cast ? ""
-                                         : " what that removes is read again from the source;") +
+                                         : " (what that removes is read again from the source)") +
           (entry.may_alter ? " or remove add_columns = false" : offer_to_alter(entry))};
 }
 

@@ -119,6 +119,7 @@ void Migration::plan_column(const Setup& setup, std::size_t index, Holders& hold
     plan_type(setup, index, holders.at(index).first, holders.at(index).second);
     return;
   }
+  added_names_.push_back(column.name);
   adds_.push_back(fmt::format("ADD {} {}{}", quote_identifier(column.name),
                               setup.types.type(setup.shape, column),
                               setup.types.generation(setup.shape, column)));
@@ -208,7 +209,8 @@ std::string Migration::summary() const {
   for (const std::string& name : ungenerated_)
     parts.push_back(fmt::format("column {} is no longer generated", display_identifier(name)));
   if (!key_drop_.empty() || !key_statements_.empty()) parts.emplace_back("the key is another");
-  if (!adds_.empty()) parts.emplace_back(adds_.size() == 1 ? "a column is new" : "columns are new");
+  for (const std::string& name : added_names_)
+    parts.push_back(fmt::format("column {} is new", display_identifier(name)));
   return join(parts);
 }
 

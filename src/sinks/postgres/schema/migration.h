@@ -83,6 +83,7 @@ class Migration {
   std::set<std::string> drops_;
   std::map<std::string, std::string> renames_;
   std::vector<std::string> adds_;
+  std::vector<std::string> added_names_;
   std::vector<std::string> ungenerated_;
   std::vector<Retype> retypes_;
   std::string key_drop_;

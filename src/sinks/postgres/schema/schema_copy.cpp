@@ -115,16 +115,19 @@ bool SchemaCopy::drop(const std::string& name, const std::string& statement) {
   return is_dropped;
 }
 
-// A function or a type may still be in use by rows that are on their way, so those stay.
+// A type may still be in use by rows that are on their way. A sequence that has been renamed is
+// made anew, since it gets its value only at the cut-over.
 void SchemaCopy::drop_lost_common(Kind first, Kind last) {
   std::set<std::string> wanted;
   for (const Definition* const object : parts_of({})) wanted.insert(object->name);
   for (const Definition& object : destination().objects) {
-    const bool is_in_the_way = object.kind == Kind::DomainCheck || object.kind == Kind::View;
+    const bool is_in_the_way = object.kind != Kind::Type && !object.drop.empty();
     if (is_in_the_way && object.kind >= first && object.kind <= last &&
         common_.contains(object.name) && !wanted.contains(object.name) &&
-        drop(object.name, object.drop))
+        drop(object.name, object.drop)) {
       common_.remove(object.name);
+      has_lost_dependents_ = true;
+    }
   }
 }
 

@@ -44,19 +44,22 @@ class Inspector {
   std::optional<Problem> obstacle(const CatalogTable& table) {
     const bool was_followed = memory_.delivered_tables.contains(table.name);
     if (is_named(config_, table.name) && !was_followed) return std::nullopt;
+    std::vector<Problem> problems;
     if (!schema_.existing || !schema_.existing->covers(schema_.catalog, table.oid)) {
-      if (auto problem = obstacle_to_publishing(table)) return problem;
+      if (auto problem = obstacle_to_publishing(table)) problems.push_back(*problem);
     }
     try {
       const SourceTable source =
           describe_table(sql_, schema_.catalog, planned_, schema_.types, table.oid, 0);
+      // These come first, since a table that cannot be read is taken out of our publication again.
       const std::vector<Problem> unreadable = load_obstacles(schema_.catalog, source, role_);
-      if (unreadable.empty() || was_followed || config_.source.snapshot == SnapshotMode::Never)
-        return std::nullopt;
-      return all_in_one(unreadable);
+      if (!was_followed && config_.source.snapshot != SnapshotMode::Never)
+        problems.insert(problems.begin(), unreadable.begin(), unreadable.end());
     } catch (const StopError& error) {
-      return Problem{std::string{error.cause()}, std::string{error.fix()}};
+      if (problems.empty())
+        problems.push_back({std::string{error.cause()}, std::string{error.fix()}});
     }
+    return problems.empty() ? std::nullopt : std::optional{all_in_one(problems)};
   }
 
  private:
