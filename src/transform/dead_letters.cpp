@@ -1,6 +1,7 @@
 #include "transform/dead_letters.h"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 
 #include "config/shape_plan.h"
 #include "core/text.h"

@@ -1,5 +1,7 @@
 #include "verify/cutover.h"
 
+#include <fmt/core.h>
+
 #include "core/text.h"
 #include "os/wait.h"
 #include "sources/registry.h"

@@ -162,7 +162,9 @@ def test_a_dumped_schema_must_be_brought_up_to_date(db, pipeline, replica):
     db.sql("""ALTER TABLE plans DROP CONSTRAINT plans_name_key, ALTER name DROP NOT NULL,
                                 ALTER n SET DEFAULT 2;
         CREATE OR REPLACE FUNCTION fee(int) RETURNS int LANGUAGE sql RETURN 2""")
-    db.sql(f"ALTER DATABASE {db.value('SELECT current_database()')} SET search_path = public, billing")
+    db.sql(
+        f"ALTER DATABASE {db.value('SELECT current_database()')} SET search_path = public, billing"
+    )
     report = said(pipeline.command("cutover").wait(FOUND_SOMETHING))
     fixes = re.findall(r"fix: (.*?;)\n", report, re.S | re.I)
     assert len(fixes) == 5, report

@@ -33,6 +33,7 @@ std::string StaleRows::entries(std::size_t index, const std::string& from) const
 
 std::string StaleRows::as_relation(Row row) const {
   std::vector<std::string> values;
+  values.reserve(row.size());
   for (std::size_t i = 0; i < row.size(); ++i) {
     values.push_back(fmt::format(
         "{}::{} AS {}", row[i].has_text() ? postgres::quote_literal(row[i].text()) : "NULL",

@@ -1,5 +1,7 @@
 #include "sinks/postgres/target.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 

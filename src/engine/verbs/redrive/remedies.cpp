@@ -1,5 +1,7 @@
 #include "engine/verbs/redrive/remedies.h"
 
+#include <fmt/core.h>
+
 #include "core/packed_row.h"
 #include "transform/sink_view.h"
 

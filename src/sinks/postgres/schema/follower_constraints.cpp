@@ -123,7 +123,7 @@ void SchemaFollower::settle(const Steps& steps) {
 }
 
 bool SchemaFollower::loosen(TableId table, const postgres::SqlError& failure) {
-  TargetEntry& entry = entries_.at(table);
+  const TargetEntry& entry = entries_.at(table);
   if (!entry.may_alter || !failure.sqlstate().starts_with("23")) return false;
   const Refusing refusing = find_refusing(sql_, entry, failure);
   const auto column = entry.at_start->find(failure.subject().column);

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "core/digest.h"
 #include "core/text.h"
 #include "sinks/postgres/target.h"

@@ -31,6 +31,15 @@ const std::string* name_at(const Target& target, int number) {
   return nullptr;
 }
 
+std::set<std::string> names_at(const Target& target, const std::set<int>& numbers) {
+  std::set<std::string> names;
+  for (const int number : numbers) {
+    const std::string* const name = name_at(target, number);
+    names.insert(name != nullptr ? *name : "");
+  }
+  return names;
+}
+
 bool is_widening(const Column& column, const Target::Field& field) {
   const bool is_whole = column.type->kind == TypeKind::Integer && field.scalar.starts_with("int");
   return field.is_built_in && !field.is_array && !column.type->element &&
@@ -164,11 +173,7 @@ void Migration::plan_key(Connection& sql, const Setup& setup, const Holders& hol
       names.insert(holders.contains(i) ? holders.at(i).first : "");
     return names;
   };
-  std::set<std::string> former;
-  for (const int place : setup.layout.key) {
-    const std::string* const name = name_at(target, place);
-    former.insert(name != nullptr ? *name : "");
-  }
+  const std::set<std::string> former = names_at(target, setup.layout.key);
   const std::set<std::string> key = held_in(shape.key);
   const bool has_index = key.empty() || std::ranges::count(target.unique_keys, key) > 0;
   const bool is_ours = setup.may_alter && setup.layout.is_made;
@@ -198,6 +203,7 @@ bool Migration::alters() const {
 
 std::string Migration::summary() const {
   std::vector<std::string> parts;
+  parts.reserve(renames_.size());
   for (const auto& [from, to] : renames_)
     parts.push_back(
         fmt::format("column {} is now {}", display_identifier(from), display_identifier(to)));
