@@ -103,7 +103,7 @@ std::optional<Event> Conformer::conform(Event event, Batch& owner) const {
   event.old_row =
       rearranged(event.old_row, had_whole_rows ? Value::Kind::Null : Value::Kind::Absent, owner);
   event.new_row = rearranged(event.new_row, Value::Kind::Null, owner);
-  if (!has_key_ || !(has_same_key_ || event.op == Op::Insert || had_whole_rows))
+  if (!has_key_ || (!has_same_key_ && event.op != Op::Insert && !had_whole_rows))
     event.defect = Defect::LacksKey;
   return event;
 }

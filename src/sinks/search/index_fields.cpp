@@ -45,6 +45,20 @@ std::set<std::string> outgrown_fields(Index& index, const Table& shape) {
   return names;
 }
 
+namespace {
+
+void record_kinds(Index& index, const Table& shape) {
+  const std::set<std::string> outgrown = outgrown_fields(index, shape);
+  index.amend([&](Claim& claim) {
+    for (const Column& column : shape.columns) {
+      if (!outgrown.contains(column.name))
+        claim.kinds[column.name] = field_kind(mapping_of(column));
+    }
+  });
+}
+
+}  // namespace
+
 void IndexFields::add_field(const std::string& name, Json mapping, std::set<std::string>& grown) {
   Json* siblings = &index_.properties();
   std::string_view rest = name;
@@ -79,13 +93,7 @@ void IndexFields::follow(const Table& shape) {
   if ((!json_columns_.empty() || !index_.tag().empty()) && !index_.properties().contains(kOwnField))
     add_field(kOwnField, own_field_mapping(), grown);
   // A field whose kind was not recorded first could not be found outgrown after a crash.
-  const std::set<std::string> outgrown = outgrown_fields(index_, shape);
-  index_.amend([&](Claim& claim) {
-    for (const Column& column : shape.columns) {
-      if (!outgrown.contains(column.name))
-        claim.kinds[column.name] = field_kind(mapping_of(column));
-    }
-  });
+  record_kinds(index_, shape);
   index_.put_fields(grown);
   shape_ = shape.shared_from_this();
 }

@@ -15,6 +15,24 @@
 
 namespace tidemark::postgres {
 
+namespace {
+
+std::optional<Drift> suspected_drift(const Testimony& testimony, const TableLayout& layout) {
+  const auto found = testimony.suspicions.find(layout.oid);
+  if (found == testimony.suspicions.end() ||
+      found->second.commit < layout.mended_at(found->second.drift))
+    return std::nullopt;
+  return found->second.drift;
+}
+
+std::uint64_t sum_of_leaves(const TableLayout& layout) {
+  std::uint64_t sum = 0;
+  for (const auto& [oid, leaf] : layout.leaves) sum += std::uint64_t{oid} + leaf.attached_in;
+  return sum;
+}
+
+}  // namespace
+
 PostgresSurvey::PostgresSurvey(std::shared_ptr<const Config> config, SourceSchema schema,
                                Connection& sql, const SourceMemory& memory,
                                const Testimony& testimony, bool has_published)
@@ -130,10 +148,7 @@ void PostgresSurvey::describe_tables(Connection& sql, bool is_upgraded,
     if (const auto then = earlier.find(layout.oid); then != earlier.end()) {
       if (is_upgraded) then->second = after_upgrade(then->second, layout);
       table.drift = find_drift(then->second, layout, clues, noticed_);
-      const auto suspicion = testimony.suspicions.find(layout.oid);
-      if (suspicion != testimony.suspicions.end() &&
-          suspicion->second.commit >= layout.mended_at(suspicion->second.drift))
-        table.drift = worse(table.drift, suspicion->second.drift);
+      table.drift = worse(table.drift, suspected_drift(testimony, layout));
       note_mending(table.drift, layout);
       if (earlier_names.at(layout.oid) != table.shape->name)
         table.former_name = earlier_names.at(layout.oid);
@@ -142,12 +157,16 @@ void PostgresSurvey::describe_tables(Connection& sql, bool is_upgraded,
     }
     if (clues.misses_attached_leaves && layout.tree_changed_at == noticed_)
       now_.restarts.insert(noticed_);
-    for (const auto& [oid, leaf] : layout.leaves)
-      table.partitions += clues.partitioned ? std::uint64_t{oid} + leaf.attached_in : 0;
+    if (clues.partitioned) table.partitions = sum_of_leaves(layout);
     if (layout.oid != 0) now_.layouts[table.shape->name] = layout;
     layouts_.push_back(layout);
   }
   describe_documents();
+  find_dropped(earlier_names);
+  if (schema_.has_new_owner) doubt_all_tables();
+}
+
+void PostgresSurvey::find_dropped(const std::map<Oid, TableName>& earlier_names) {
   std::set<Oid> followed;
   for (const SourceTable& table : schema_.tables) followed.insert(table.oid);
   for (const auto& [oid, name] : earlier_names) {
@@ -156,8 +175,12 @@ void PostgresSurvey::describe_tables(Connection& sql, bool is_upgraded,
         !followed.contains(oid))
       dropped.push_back(name);
   }
-  // In case something else was set and set back. A mirror is mended in place, so that is cheap.
-  for (SurveyedTable& table : schema_.has_new_owner ? tables : std::span<SurveyedTable>{}) {
+}
+
+// In case something else of the publication was set and set back. A mirror is mended in place, so
+// that is cheap.
+void PostgresSurvey::doubt_all_tables() {
+  for (SurveyedTable& table : tables) {
     table.drift = worse(table.drift, Drift{.reason = "is in a publication that was altered",
                                            .removal = Removal::InMirrors,
                                            .only_mirrors = true,

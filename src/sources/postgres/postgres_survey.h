@@ -62,6 +62,8 @@ class PostgresSurvey final : public Survey {
                  std::vector<LayoutReading>& readings);
   void note_mending(const std::optional<Drift>& drift, TableLayout& layout) const;
   void describe_documents();
+  void find_dropped(const std::map<Oid, TableName>& earlier_names);
+  void doubt_all_tables();
   void keep_known_listings(bool are_all_renumbered);
 
   std::shared_ptr<const Config> config_;

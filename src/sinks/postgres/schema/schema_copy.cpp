@@ -179,6 +179,7 @@ void SchemaCopy::make_common(Kind first, Kind last) {
 
 void SchemaCopy::create_table(const Table& shape, const ColumnTypes& types) {
   std::vector<std::string> plain;
+  plain.reserve(shape.columns.size());
   for (const Column& column : shape.columns)
     plain.push_back(quote_identifier(column.name) + ' ' + types.type(shape, column));
   std::vector<std::string> whole;

@@ -76,6 +76,38 @@ std::map<TableName, TableLayout> recorded_tables(Connection& sql, const SourceMe
   return std::move(record->layouts);
 }
 
+// `now` is null for one that has been dropped.
+void report_if_listed(const Config& config, const Table& gone, const CatalogTable* now,
+                      bool is_still_listed, SourceSchema& schema) {
+  const TableName& name = gone.name;
+  if (now == nullptr && is_only_match(config.source.tables, gone, schema.tables)) {
+    log::warn_once(fmt::format("{} is listed, and has been dropped", name.text()),
+                   "once the logs have caught up, take it out of the config");
+  }
+  if (now != nullptr && is_still_listed &&
+      std::ranges::count(schema.problems, name, &TableProblem::table) == 0) {
+    schema.problems.push_back(
+        {name,
+         fmt::format("{} is listed, and has been renamed to {}", name.text(), now->name.text()),
+         "list it by its new name under [source], and run `tidemark reload`"});
+  }
+}
+
+void add_gone_table(const Config& config, Connection& sql, const Table& gone, TableLayout layout,
+                    bool is_still_listed, SourceSchema& schema) {
+  const std::shared_ptr<Table> shape = recorded_shape(sql, schema.types, gone.name, layout);
+  shape->id = schema.tables.size() + schema.gone.size();
+  schema.columns.identify_gone(layout, *shape);
+  SourceTable table{.oid = layout.oid,
+                    .shape = shape,
+                    .hidden = !asks_for(config, gone),
+                    .gone_at = layout.gone_at,
+                    .is_still_listed = is_still_listed,
+                    .predecessors = layout.predecessors};
+  for (const auto& [oid, leaf] : layout.leaves) table.leaves.push_back({oid});
+  schema.gone.emplace_back(std::move(table), std::move(layout));
+}
+
 }  // namespace
 
 std::vector<Table> dropped_tables(Connection& sql, const SourceMemory& memory,
@@ -117,27 +149,8 @@ void describe_gone_tables(const Config& config, Connection& sql, const SourceMem
     layout.gone_at = is_still_listed ? noticed.next() : layout.gone_at.value_or(noticed);
     if (layout.gone_at <= memory.oldest_needed) layout.gone_at = Lsn{};
     if (layout.gone_at == Lsn{} && !is_named_in(config, named, schema.tables)) continue;
-    if (now == nullptr && is_only_match(config.source.tables, named, schema.tables)) {
-      log::warn_once(fmt::format("{} is listed, and has been dropped", name.text()),
-                     "once the logs have caught up, take it out of the config");
-    }
-    if (is_still_listed && std::ranges::count(schema.problems, name, &TableProblem::table) == 0) {
-      schema.problems.push_back(
-          {name,
-           fmt::format("{} is listed, and has been renamed to {}", name.text(), now->name.text()),
-           "list it by its new name under [source], and run `tidemark reload`"});
-    }
-    const std::shared_ptr<Table> shape = recorded_shape(sql, schema.types, name, layout);
-    shape->id = schema.tables.size() + schema.gone.size();
-    schema.columns.identify_gone(layout, *shape);
-    SourceTable table{.oid = layout.oid,
-                      .shape = shape,
-                      .hidden = !asks_for(config, named),
-                      .gone_at = layout.gone_at,
-                      .is_still_listed = is_still_listed,
-                      .predecessors = layout.predecessors};
-    for (const auto& [oid, leaf] : layout.leaves) table.leaves.push_back({oid});
-    schema.gone.emplace_back(std::move(table), std::move(layout));
+    report_if_listed(config, named, now, is_still_listed, schema);
+    add_gone_table(config, sql, named, std::move(layout), is_still_listed, schema);
   }
 }
 

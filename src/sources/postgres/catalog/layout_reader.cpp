@@ -111,6 +111,24 @@ LayoutClues::Leaf read_clues(Connection& sql, const Catalog& catalog, const Resu
   return clue;
 }
 
+// From a row of kAttributesQuery.
+void add_attribute(const ResultRow& row, const Table& shape, LayoutReading& reading) {
+  auto& [layout, clues] = reading;
+  const auto column = shape.find(row.text(2));
+  const int number = row.number<int>(1);
+  layout.last_number = row.number<int>(7);
+  if (row.flag(8)) clues.last_dropped = std::max(clues.last_dropped, number);
+  if (!column) return;
+  layout.columns[number] = {row.text(2), row.oid(3), row.number<Xid>(4)};
+  if (std::ranges::count(shape.key, *column) > 0) layout.key.insert(number);
+  for (std::size_t i = 0; i < shape.declared_key.size(); ++i) {
+    if (shape.declared_key[i] == *column) layout.declared_key[i] = number;
+  }
+  if (!shape.columns[*column].nullable) layout.not_null.insert(number);
+  if (row.flag(5)) clues.textual.insert(number);
+  if (row.flag(6)) clues.defaulted.insert(number);
+}
+
 }  // namespace
 
 std::vector<LayoutReading> read_layouts(Connection& sql, const Catalog& catalog,
@@ -139,20 +157,7 @@ std::vector<LayoutReading> read_layouts(Connection& sql, const Catalog& catalog,
 
   for (const ResultRow& row : sql.query(kAttributesQuery, {oids_of(roots), oids_of(leaves)})) {
     const Table& shape = *roots.at(row.oid(0));
-    const auto column = shape.find(row.text(2));
-    auto& [layout, clues] = readings[shape.id];
-    layout.last_number = row.number<int>(7);
-    const int number = row.number<int>(1);
-    if (row.flag(8)) clues.last_dropped = std::max(clues.last_dropped, number);
-    if (!column) continue;
-    layout.columns[number] = {row.text(2), row.oid(3), row.number<Xid>(4)};
-    if (std::ranges::count(shape.key, *column) > 0) layout.key.insert(number);
-    for (std::size_t i = 0; i < shape.declared_key.size(); ++i) {
-      if (shape.declared_key[i] == *column) layout.declared_key[i] = number;
-    }
-    if (!shape.columns[*column].nullable) layout.not_null.insert(number);
-    if (row.flag(5)) clues.textual.insert(number);
-    if (row.flag(6)) clues.defaulted.insert(number);
+    add_attribute(row, shape, readings[shape.id]);
   }
 
   std::vector<Oid> changed;

@@ -22,6 +22,14 @@ constexpr Duration kTimeToFinishWindow = 5s;
 // Each change costs a reconnect, and the kind of transaction that forced one tends to recur.
 constexpr auto kEarlyTransactionsOffFor = 10min;
 
+std::vector<SourceTable> tables_in_stream(const SourceSchema& schema) {
+  std::vector<SourceTable> tables = schema.tables;
+  for (const auto& gone : schema.gone) {
+    if (gone.first.gone_at > Lsn{}) tables.push_back(gone.first);
+  }
+  return tables;
+}
+
 }  // namespace
 
 Connection connect_for_stream(const PostgresSurvey& survey, std::stop_token stop) {
@@ -178,11 +186,7 @@ void SlotReader::require_complete() {
 ChangeReader::Input SlotReader::take_messages(Batcher& out, Instant now) try {
   const SourceSchema& schema = setup_.survey->schema();
   if (!assembler_) {
-    std::vector<SourceTable> tables = schema.tables;
-    for (const auto& gone : schema.gone) {
-      if (gone.first.gone_at > Lsn{}) tables.push_back(gone.first);
-    }
-    assembler_.emplace(Assembler::Options{.tables = std::move(tables),
+    assembler_.emplace(Assembler::Options{.tables = tables_in_stream(schema),
                                           .spill = {source_.spill_dir, source_.spill_limit},
                                           .relations = relation_options(),
                                           .last_commit_end = last_commit_end_,

@@ -24,10 +24,9 @@ bool has_first_columns(const Table& shape, const std::vector<Oid>& types, const 
   for (std::size_t i = 0; i < types.size(); ++i, ++attribute) {
     if (attribute == known.end() || (by_name && attribute->second.name != shape.columns[i].name))
       return false;
-    if (attribute->second.type != types[i] &&
-        !(is_plain_text(*shape.columns[i].type) &&
-          std::ranges::count(kTextTypes, attribute->second.type) > 0))
-      return false;
+    const bool are_texts = is_plain_text(*shape.columns[i].type) &&
+                           std::ranges::count(kTextTypes, attribute->second.type) > 0;
+    if (attribute->second.type != types[i] && !are_texts) return false;
   }
   return true;
 }
