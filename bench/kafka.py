@@ -35,9 +35,8 @@ CONNECT_JVM = ["-Xms256m", "-Xmx2g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20"]
 
 # So that one round's files do not crowd the page cache in the next.
 BROKER = {"log.segment.delete.delay.ms": 0, "log.initial.task.delay.ms": 0}
-BOTH = {
-    "slot.name": "reader",
-    "publication.name": "orders",
+PUBLISHED: Connector = {"slot.name": "reader", "publication.name": "orders"}
+BOTH: Connector = {
     "key.converter.schemas.enable": False,
     "value.converter.schemas.enable": False,
 }
@@ -55,9 +54,19 @@ class Race:
         self.connect = connect
         self.settings = BOTH | TUNING | settings
 
+    def prepare(self, name: str) -> tuple[Connector, str]:
+        """A connector of that name that has the whole work before it, and its topic."""
+        self.source.fresh_output(copy_slot=self.settings["snapshot.mode"] == "no_data")
+        properties = connector(self.source.server, "postgres", name) | PUBLISHED | self.settings
+        return properties, f"{name}.public.orders"
+
+    def offsets(self, _properties: Connector) -> object:
+        """Where a connector starts, unless it has a slot."""
+        return None
+
     @contextmanager
     def debezium(self, properties: Connector) -> Iterator[int]:
-        with self.connect.running(properties):
+        with self.connect.running(properties, self.offsets(properties)):
             yield self.connect.pid
 
     @contextmanager
@@ -70,6 +79,9 @@ class Race:
             "connector.json",
             f"--sink=kafka://{self.broker.address}",
         ]
+        if offsets := self.offsets(properties):
+            (out / "offsets.json").write_text(json.dumps(offsets))
+            command.append("--offsets=offsets.json")
         (out / "tidemark.toml").write_bytes(
             subprocess.run(command, cwd=out, capture_output=True, check=True).stdout
         )
@@ -83,14 +95,12 @@ class Race:
 
     def heat(self, contender: Contender, watch: Callable[[str, int], T]) -> T:
         """One run into a new topic. `watch` is given that and the process, and ends the run."""
-        name = f"r{uuid.uuid4().hex[:8]}"
-        topic = f"{name}.public.orders"
-        self.source.fresh_output(copy_slot=self.settings["snapshot.mode"] == "no_data")
+        properties, topic = self.prepare(f"r{uuid.uuid4().hex[:8]}")
         self.broker.admin.create_topics([NewTopic(topic, PARTITIONS, 1)])[topic].result(60)
         wait_until(lambda: self.broker.topics(topic))
         # Reading waits until each partition has its leader.
         self.broker.read([topic])
-        with contender(connector(self.source.server, "postgres", name) | self.settings) as pid:
+        with contender(properties) as pid:
             result = watch(topic, pid)
         self.broker.admin.delete_topics([topic])[topic].result(60)
         return result
@@ -159,13 +169,19 @@ class Race:
 
 
 @contextmanager
-def race(source: Source, settings: Connector) -> Iterator[Race]:
+def servers() -> Iterator[tuple[Broker, Connect]]:
     if not java.installed():
         raise SystemExit(java.MISSING)
     with (
         Broker(BROKER, java_options=BROKER_JVM) as broker,
         Connect(broker, [], java_options=CONNECT_JVM) as connect,
     ):
+        yield broker, connect
+
+
+@contextmanager
+def race(source: Source, settings: Connector) -> Iterator[Race]:
+    with servers() as (broker, connect):
         yield Race(source, broker, connect, settings)
 
 

@@ -118,7 +118,7 @@ class Source:
         return cost
 
     def expect_log(self) -> None:
-        self._expect_lines(*sorted(self.scratch.glob("out/log/*.jsonl")))
+        self.expect_lines(*sorted(self.scratch.glob("out/log/*.jsonl")))
 
     def pg_recvlogical(self) -> Cost:
         raw = self.fresh_output(copy_slot=True) / "raw"
@@ -133,7 +133,7 @@ class Source:
             "SELECT pg_copy_logical_replication_slot('backlog', 'reader', false, 'wal2json')"
         )
         cost = self._receive(text, "format-version=2", "include-transaction=false")
-        self._expect_lines(text)
+        self.expect_lines(text)
         return cost
 
     def _receive(self, output: Path, *options: str) -> Cost:
@@ -151,7 +151,7 @@ class Source:
         text = self.fresh_output(copy_slot=False) / "copy"
         command = ["--no-psqlrc", f"--output={text}", "--command=COPY orders TO STDOUT"]
         cost = measure([self.server.binaries / "psql", self.server.url(), *command])
-        self._expect_lines(text)
+        self.expect_lines(text)
         return cost
 
     def fresh_output(self, *, copy_slot: bool) -> Path:
@@ -168,7 +168,7 @@ class Source:
         wait_until(lambda: not self.sql.execute(f"SELECT {named} AND active", [pattern]).rowcount)
         self.sql.execute(f"SELECT pg_drop_replication_slot(slot_name) {named}", [pattern])
 
-    def _expect_lines(self, *files: Path) -> None:
+    def expect_lines(self, *files: Path) -> None:
         lines = 0
         for path in files:
             with path.open("rb") as file:

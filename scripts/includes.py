@@ -61,7 +61,9 @@ def broken_rules(name: str, header: str, is_quoted: bool) -> Iterator[str]:
         yield f"{room} may not depend on {other}, which comes after it"
     if header.startswith(POSTGRES_HEADERS) and not name.startswith(POSTGRES_CLIENTS):
         yield "only the PostgreSQL source, sink and state table may speak to PostgreSQL"
-    if header.startswith("sources/postgres/") and room != "sources":
+    if header.startswith("mariadb/") and not name.startswith("sources/mysql/"):
+        yield "only the MySQL source may speak to MySQL"
+    if header.startswith(("sources/postgres/", "sources/mysql/")) and room != "sources":
         yield "outside sources, a source is known only by sources/source.h"
 
 

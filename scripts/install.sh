@@ -4,8 +4,9 @@
 BUILD_PACKAGES=(g++ cmake ninja-build ccache libpq-dev libcurl4-openssl-dev libfmt-dev libspdlog-dev
   libcli11-dev libtomlplusplus-dev nlohmann-json3-dev librdkafka-dev libhiredis-dev libssl-dev
   libmicrohttpd-dev libsystemd-dev libpcre2-dev libxxhash-dev pkgconf libgtest-dev libgmock-dev
-  librapidcheck-dev)
-SERVER_PACKAGES=(postgresql redis-server pgbouncer prometheus openssl curl)
+  librapidcheck-dev libmariadb-dev libzstd-dev zlib1g-dev)
+SERVER_PACKAGES=(postgresql redis-server pgbouncer prometheus openssl curl mariadb-server-core
+  mariadb-client-core)
 BROWSER_PACKAGES=(chromium chromium-driver)
 DEB_PACKAGES=(dpkg-dev file)
 INSTALL_TEST_PACKAGES=("${DEB_PACKAGES[@]}" fakeroot git man-db systemd)
@@ -81,15 +82,18 @@ need_conda_servers() {
   command -v micromamba >/dev/null || return 0
   need_tools_directory
   need_conda_prefix valkey valkey-server=9.1.0
+  need_conda_prefix mysql-8.4 mysql-server=8.4.2 mysql-client=8.4.2
   need_conda_prefix opensearch opensearch=3.5.0
   (umask 022 && mkdir -p "$TIDEMARK_TOOLS/opensearch/libexec/opensearch/plugins")
 }
 
-need_other_postgresql_versions() {
+need_other_source_versions() {
   command -v micromamba >/dev/null || return 0
   need_tools_directory
   need_conda_prefix postgresql-14 postgresql=14
   need_conda_prefix postgresql-16 postgresql=16
   need_conda_prefix postgresql-17 postgresql=17 pgvector postgis
   need_conda_prefix postgresql-18 postgresql=18
+  need_conda_prefix mysql-8.0 mysql-server=8.0.33 mysql-client=8.0.33
+  need_conda_prefix mysql-9 mysql-server=9.6.0 mysql-client=9.6.0
 }

@@ -20,7 +20,7 @@ _tidemark() {
     --log-level) choices='debug info warning error' ;;
     --format) choices='json debezium row keys' ;;
     --until | --lsn) choices=now ;;
-    --source | --table | --sink | --name | --listen | --timeout | --where | --rate) ;;
+    --source | --table | --sink | --name | --listen | --timeout | --where | --rate | --gtid) ;;
     --since | --from) ;;
     *)
       case $COMP_CWORD:${COMP_WORDS[1]} in
@@ -37,12 +37,12 @@ _tidemark() {
         *:replay) choices="$common --since --from" ;;
         *:tail) choices="$common --show-hidden" ;;
         *:status) choices="$common --json" ;;
-        *:wait) choices="$common --lsn --timeout" ;;
+        *:wait) choices="$common --lsn --gtid --timeout" ;;
         *:drop) choices="$common --dry-run --force" ;;
         *:backfill) choices="$common --where --rate --no-wait --cancel" ;;
         *:verify) choices="$common --repair --json" ;;
         *:import)
-          if [[ $word == -* ]]; then choices='-h --help --sink'; else _tidemark_paths -f "$word"; fi
+          if [[ $word == -* ]]; then choices='-h --help --sink --offsets'; else _tidemark_paths -f "$word"; fi
           ;;
       esac
       ;;

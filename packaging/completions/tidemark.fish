@@ -46,6 +46,7 @@ __tidemark_flag run -l until -xa now -d 'Stop once this position is confirmed'
 __tidemark_flag run -l listen -x -d 'Serve the status page, metrics and API'
 __tidemark_flag 'status verify' -l json -d 'Print JSON'
 __tidemark_flag wait -l lsn -xa now -d 'The position to wait for'
+__tidemark_flag wait -l gtid -x -d 'The MySQL transaction to wait for'
 __tidemark_flag wait -l timeout -x -d 'Exit with 75 after this long'
 __tidemark_flag tail -l show-hidden -d 'Also print the columns that sinks hide'
 __tidemark_flag drop -l dry-run -d 'Only say what would be removed'
@@ -60,5 +61,6 @@ __tidemark_flag verify -l repair -d 'Send the rows at fault again'
 __tidemark_flag replay -l since -x -d 'What was captured within this time'
 __tidemark_flag replay -l from -x -d 'What was committed from here on'
 __tidemark_flag import -F
+__tidemark_flag import -l offsets -rF -d 'Where MySQL goes on from'
 
 functions -e __tidemark_command __tidemark_flag

@@ -46,10 +46,17 @@ std::string status_text_of(const BackfillStatus& status) {
 
 }  // namespace
 
-// A message with an id asks how that backfill stands.
+// A message with an id asks how that backfill stands, and one with no table how tables are named.
 PendingReply answer_about_backfills(Control& control, Monitor& monitor,
                                     const ServerRequest& request) try {
   const Message message = Message::parse(request.body);
+  if (message.contains("naming")) {
+    const Naming naming = monitor.config()->source.naming;
+    return [body = text_of(
+                {{"default_schema", naming.default_schema}, {"folds_case", naming.folds_case}})] {
+      return std::optional{ServerReply{200, body}};
+    };
+  }
   return ask_engine(control, monitor,
                     [wanted = request_from(message),
                      id = message.value("id", "")](Engine& engine) -> std::optional<std::string> {
@@ -59,6 +66,13 @@ PendingReply answer_about_backfills(Control& control, Monitor& monitor,
                     });
 } catch (const Message::exception&) {
   throw UsageError{"the request is malformed", "use `tidemark backfill`"};
+}
+
+Naming ask_for_naming(Client& pipeline) {
+  const Message answer = Message::parse(
+      pipeline.ask({.url = std::string{kBackfillsPath},
+                    .body = text_of({{"release", TIDEMARK_VERSION}, {"naming", true}})}));
+  return {answer.at("default_schema"), answer.at("folds_case")};
 }
 
 std::string submit_backfill(Client& pipeline, const BackfillRequest& request) {

@@ -20,6 +20,8 @@ class Client;
 
 // These throw StopError. The first waits until the pipeline streams.
 std::string submit_backfill(Client& pipeline, const BackfillRequest& request);
+// How the names of the running pipeline's source are read.
+Naming ask_for_naming(Client& pipeline);
 void wait_for_backfill(Client& pipeline, const BackfillRequest& request, const std::string& id,
                        const std::function<void(const BackfillStatus&)>& on_status);
 

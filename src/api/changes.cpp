@@ -27,7 +27,8 @@ std::shared_ptr<const DurableLog> choose_log(const Config& config,
   return logs.front();
 }
 
-DurableLog::Query read_query(const ServerRequest& request, const Parameters& parameters) {
+DurableLog::Query read_query(const ServerRequest& request, const Parameters& parameters,
+                             const Naming& naming) {
   // A browser that reconnects repeats its URL, and says in this header how far it had come.
   const auto resumed = request.headers.find("last-event-id");
   DurableLog::Query query{resumed != request.headers.end() ? resumed->second
@@ -36,7 +37,7 @@ DurableLog::Query read_query(const ServerRequest& request, const Parameters& par
   if (query.limit < 1 || query.limit > kMostEvents)
     throw UsageError{"limit is out of range", fmt::format("choose from 1 to {}", kMostEvents)};
   for (const std::string& text : parameters.all("table")) {
-    const auto pattern = TablePattern::parse(text);
+    const auto pattern = TablePattern::parse(text, naming);
     const auto name = pattern ? pattern->exact() : std::nullopt;
     if (!name)
       throw UsageError{"table is not a table name", "write one such as orders or billing.invoices"};
@@ -108,8 +109,9 @@ PendingReply ChangeFeed::answer(const ServerRequest& request) {
   const bool streams = accept != request.headers.end() &&
                        accept->second.find("text/event-stream") != std::string::npos;
   return
-      [reader = FeedReader{&monitor_, choose_log(*monitor_.config(), parameters.one("sink")),
-                           read_query(request, parameters), seat_},
+      [reader =
+           FeedReader{&monitor_, choose_log(*monitor_.config(), parameters.one("sink")),
+                      read_query(request, parameters, monitor_.config()->source.naming), seat_},
        streams,
        deadline = Clock::now() + parameters.timeout(30s)]() mutable -> std::optional<ServerReply> {
         const auto page = reader.next_page();

@@ -41,7 +41,13 @@ Json source_json(const Config& config, const Status& status, const Assessment& a
           {"wal_status", slot ? Json(slot->status) : Json(nullptr)},
           {"retained_bytes", slot ? Json(slot->bytes) : Json(nullptr)},
           {"safe_wal_bytes", slot ? or_null(slot->margin) : Json(nullptr)},
-          {"wal_budget_bytes", or_null(assessment.wal_budget)}};
+          {"wal_budget_bytes", or_null(assessment.wal_budget)},
+          {"kind", source_kind(config.source.endpoint.url)},
+          {"gtids", wal && !wal->keeps_log_for_us ? Json(wal->position) : Json(nullptr)},
+          {"binlog_margin_seconds",
+           wal && wal->time_to_expiry
+               ? Json(std::chrono::floor<std::chrono::seconds>(*wal->time_to_expiry).count())
+               : Json(nullptr)}};
 }
 
 Json load_json(const std::optional<JobFigures>& load) {
@@ -166,7 +172,7 @@ std::string status_json(const Status& status) {
       {"lag",
        {{"bytes", or_null(assessment.lag_bytes)},
         {"seconds",
-         assessment.lag_bytes ? Json(std::chrono::duration<double>{lag}.count()) : Json(nullptr)}}},
+         assessment.knows_lag ? Json(std::chrono::duration<double>{lag}.count()) : Json(nullptr)}}},
       {"held_by", held_by},
       {"journal",
        {{"bytes", status.journal_bytes},

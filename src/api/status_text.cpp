@@ -27,10 +27,25 @@ std::string slot_line(const Json& source) {
                      word(source.at("wal_status")));
 }
 
+std::string time_text(const Json& seconds) {
+  return seconds.is_null() ? "unknown"
+                           : duration_text(std::chrono::round<Duration>(
+                                 std::chrono::duration<double>{seconds.get<double>()}));
+}
+
+std::string binlog_line(const Json& source) {
+  const Json& margin = source.at("binlog_margin_seconds");
+  return fmt::format("has GTIDs {}{}", word(source.at("gtids")),
+                     margin.is_null()
+                         ? ""
+                         : ", and keeps what is needed for at least " +
+                               duration_text(std::chrono::seconds{margin.get<std::int64_t>()}));
+}
+
 std::string journal_line(const Json& journal) {
   if (journal.at("bytes") == 0) return {};
   return fmt::format("{} of {}{}", size(journal.at("bytes")), size(journal.at("max_bytes")),
-                     journal.at("holds_backlog") == true ? ", in place of WAL" : "");
+                     journal.at("holds_backlog") == true ? ", in place of the source's log" : "");
 }
 
 std::string holder_line(const Json& status) {
@@ -64,25 +79,25 @@ std::string status_text(std::string_view json) {
   };
   add("pipeline", fmt::format("{}: {}, {}", word(status.at("pipeline")), word(status.at("phase")),
                               status.at("ready") == true ? "ready" : "not ready"));
-  add("source", fmt::format("{}, WAL ends at {}", word(status.at("source").at("address")),
-                            word(status.at("source").at("wal_end"))));
+  const Json& source = status.at("source");
+  const bool has_slot = source.value("kind", "postgres") == "postgres";
+  add("source", fmt::format("{}, {} ends at {}", word(source.at("address")),
+                            has_slot ? "WAL" : "binlog", word(source.at("wal_end"))));
   for (const auto& position : status.at("positions").items())
     add(position.key(), word(position.value()));
   const Json& lag = status.at("lag");
-  add("lag",
-      lag.at("bytes").is_null()
-          ? "unknown"
-          : fmt::format("{}, {}", size(lag.at("bytes")),
-                        duration_text(std::chrono::round<Duration>(
-                            std::chrono::duration<double>{lag.at("seconds").get<double>()}))));
-  add("slot", slot_line(status.at("source")));
+  add("lag", lag.at("seconds").is_null()
+                 ? "unknown"
+                 : (has_slot ? size(lag.at("bytes")) + ", " : "") + time_text(lag.at("seconds")));
+  add(has_slot ? "slot" : "binlog", has_slot ? slot_line(source) : binlog_line(source));
   add("journal", journal_line(status.at("journal")));
   add("held by", holder_line(status));
   add("load", load_line(status.at("load")));
   for (const Json& sink : status.at("sinks")) {
     add("sink",
         fmt::format("{}: {}, {} behind{}, {} retries, {} dead letters in this run ({})",
-                    word(sink.at("name")), word(sink.at("state")), size(sink.at("lag_bytes")),
+                    word(sink.at("name")), word(sink.at("state")),
+                    has_slot ? size(sink.at("lag_bytes")) : time_text(sink.at("lag_seconds")),
                     sink.at("journal_bytes") == 0
                         ? ""
                         : ", " + size(sink.at("journal_bytes")) + " in the journal",

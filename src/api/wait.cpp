@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "core/text.h"
+#include "sources/registry.h"
 
 namespace tidemark::api {
 namespace {
@@ -35,9 +36,12 @@ class Waiter {
         deadline_{came_ + parameters.timeout(5s)} {
     const std::string text = parameters.one("lsn").value_or("");
     lsn_ = Lsn::parse(text);
-    if (text != "now" && !lsn_)
+    if (source_kind(monitor.config()->source.endpoint.url) != kPostgres &&
+        position_includes("", text).has_value())
+      gtids_ = text;
+    if (text != "now" && !lsn_ && gtids_.empty())
       throw UsageError{"lsn is missing, or is not a position",
-                       "write now, or an LSN such as 0/16B3E08"};
+                       "write now, an LSN such as 0/16B3E08, or for MySQL a GTID"};
   }
 
   std::optional<ServerReply> operator()() {
@@ -48,7 +52,8 @@ class Waiter {
                                           lsn_->text())};
     const Instant now = Clock::now();
     if (now >= deadline_) throw Refusal{504, why_not(), "wait again, or see `tidemark status`"};
-    if (!has_reading_ && !std::exchange(has_asked_, true)) monitor_.ask_for_reading();
+    if (!has_reading_ && (!std::exchange(has_asked_, true) || !gtids_.empty()))
+      monitor_.ask_for_reading();
     if (may_stall_ && now >= next_nudge_ && monitor_.with_status([this](const Status& status) {
           return status.stream.received < target_;
         })) {
@@ -66,6 +71,8 @@ class Waiter {
           status.wal->started_at != status.streaming_from)
         return;
       const SourceHealth& wal = *status.wal;
+      // A replica may have yet to get them.
+      if (!gtids_.empty() && position_includes(wal.position, gtids_) != true) return;
       has_reading_ = true;
       target_ = lsn_ ? wal.beyond(*lsn_) : wal.inserted;
       lsn_ = lsn_.value_or(wal.inserted);
@@ -82,9 +89,9 @@ class Waiter {
 
   [[nodiscard]] std::string why_not() const {
     if (!has_reading_ || !lsn_)
-      return fmt::format(
-          "the pipeline is not streaming, or the source does not answer; the phase is {}",
-          phase_name(monitor_.phase()));
+      return fmt::format("the pipeline is not streaming, or the source {}; the phase is {}",
+                         gtids_.empty() ? "does not answer" : "lacks that GTID",
+                         phase_name(monitor_.phase()));
     return fmt::format("{} is not visible yet in sink {}; the phase is {}", lsn_->text(),
                        join(behind()), phase_name(monitor_.phase()));
   }
@@ -95,6 +102,7 @@ class Waiter {
   Instant deadline_;
   // Nothing until the source has said what now is.
   std::optional<Lsn> lsn_;
+  std::string gtids_;
   Lsn target_;
   bool has_asked_ = false;
   bool has_reading_ = false;

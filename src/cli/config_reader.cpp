@@ -57,9 +57,11 @@ std::string read_source_url(const Setting& source) {
   if (const Setting* const url = source.find("url")) {
     std::string text{trim_connection_string(url->string())};
     if (const auto problem = source_url_problem(text)) {
-      url->reject(*problem,
-                  "write postgres://user:password@host:5432/database, percent-encoding the "
-                  "password, or take it from ${VARIABLE} in a config file");
+      url->reject(*problem, fmt::format("write {}, percent-encoding the password, or take it from "
+                                        "${{VARIABLE}} in a config file",
+                                        source_kind(text) == kPostgres
+                                            ? "postgres://user:password@host:5432/database"
+                                            : "mysql://user:password@host:3306/database"));
     }
     return text;
   }
@@ -77,6 +79,26 @@ void read_wal_budget(const Setting& section, SourceConfig& source) {
   section.read_choice("on_wal_budget", source.on_wal_budget, {"journal", "warn", "drop_slot"});
   if (source.on_wal_budget == OnWalBudget::DropSlot && !source.wal_budget)
     section.reject("would drop the slot, and has no wal_budget", R"(add wal_budget = "50GiB")");
+}
+
+void read_keys_of_one_kind(const Setting& section, SourceConfig& source) {
+  const bool is_postgres = source_kind(source.endpoint.url) == kPostgres;
+  const auto others =
+      is_postgres ? std::vector{"cascades", "start_after"}
+                  : std::vector{"partition_names", "row_filters",  "columns",         "publication",
+                                "streaming",       "catch_up",     "catch_up_window", "failover",
+                                "wal_budget",      "on_wal_budget"};
+  for (const char* const key : others) {
+    if (const auto* s = section.find(key))
+      s->reject(is_postgres ? "is for a MySQL source" : "is for a PostgreSQL source",
+                "remove it; see docs/mysql.md");
+  }
+  source.naming = section.naming();
+  section.read_choice("cascades", source.mends_cascades, {"refuse", "backfill"});
+  section.read_text("start_after", source.start_after);
+  if (const auto* s = section.find("start_after");
+      s != nullptr && !position_includes("", source.start_after).has_value())
+    s->reject("is not a GTID set", "write it as gtid_executed or gtid_binlog_pos shows it");
 }
 
 SourceConfig read_source(const Setting& source, const Config& config) {
@@ -101,7 +123,9 @@ SourceConfig read_source(const Setting& source, const Config& config) {
                      "failover",
                      "wal_budget",
                      "on_wal_budget",
-                     "password_command"});
+                     "password_command",
+                     "cascades",
+                     "start_after"});
   const std::string default_name = fmt::format("{}{}", kDefaultPrefix, config.name);
   SourceConfig result{.endpoint = {read_source_url(source), PasswordCommand{source}},
                       .filters = read_filters(source),
@@ -134,6 +158,7 @@ SourceConfig read_source(const Setting& source, const Config& config) {
   if (const auto* s = source.find("timeout")) result.timeout = s->duration(1s);
   source.read_flag("failover", result.failover);
   read_wal_budget(source, result);
+  read_keys_of_one_kind(source, result);
   return result;
 }
 

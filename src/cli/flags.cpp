@@ -6,6 +6,7 @@
 #include "cli/toml_reader.h"
 #include "core/error.h"
 #include "sinks/registry.h"
+#include "sources/registry.h"
 
 namespace tidemark {
 namespace {
@@ -67,6 +68,8 @@ Setting gather_settings(const PipelineFlags& flags) {
     }
   }
   if (flags.create_tables) create_tables_in(root.section("sinks"));
+  if (const Setting* const url = root.find("source")->find("url"))
+    root.set_naming(source_naming(url->string()));
   return root;
 }
 

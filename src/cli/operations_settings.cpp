@@ -54,12 +54,15 @@ void read_state_store(const Setting& section, Config& config) {
     return;
   }
   const bool is_source = store->string() == "source";
-  if (!is_source && (store->string().empty() || source_url_problem(store->string()))) {
+  const std::string& url = is_source ? config.source.endpoint.url : store->string();
+  if (source_kind(url) != kPostgres)
+    store->reject("must be in PostgreSQL", R"(write "directory", or a PostgreSQL URL)");
+  if (!is_source && (url.empty() || source_url_problem(url))) {
     store->reject("names no store", R"(write "directory", "source", or a PostgreSQL URL)");
   }
   config.state_table = {
       is_source ? config.source.endpoint : Endpoint{store->string(), PasswordCommand{section}},
-      table == nullptr ? TableName{"tidemark", "state"} : read_table_name(table->string(), *table),
+      table == nullptr ? TableName{"tidemark", "state"} : read_postgres_table_name(*table),
       is_source};
   // Streaming it would call for another write to it, for ever. A URL may be the source's too.
   if (const auto pattern = TablePattern::parse(config.state_table->table.sql()))

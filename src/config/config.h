@@ -62,6 +62,11 @@ struct SourceConfig {
   bool failover = false;
   std::optional<std::uint64_t> wal_budget;
   OnWalBudget on_wal_budget = OnWalBudget::Journal;
+  Naming naming;
+  // Where the log lacks what foreign keys do: read the child again, and do not refuse it.
+  bool mends_cascades = false;
+  // In the source's own words, where a new stream begins. Empty for now.
+  std::string start_after;
 };
 
 struct SinkConfig {

@@ -28,17 +28,23 @@ class KeyList {
     }
     std::string key;
     for (const std::string_view part : split(line_, ' '))
-      (key += percent_decode(part).value_or("")) += '\0';
+      (key += percent_decode(part == kNothing ? "" : part).value_or("")) += '\0';
     return key;
   }
 
   static std::string line_for(std::string_view key) {
     std::string line;
-    for (const std::string_view part : split(key, '\0')) (line += percent_encode(part)) += ' ';
+    for (auto end = key.find('\0'); end != std::string_view::npos; end = key.find('\0')) {
+      (line += end == 0 ? std::string{kNothing} : percent_encode(key.substr(0, end))) += ' ';
+      key.remove_prefix(end + 1);
+    }
     return line + '\n';
   }
 
  private:
+  // Stands between two NULs.
+  static constexpr std::string_view kNothing = "%";
+
   [[noreturn]] void fail() const {
     throw StopError{path_.string() + " is missing or damaged",
                     "run `tidemark verify --repair` again"};

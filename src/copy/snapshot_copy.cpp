@@ -18,6 +18,9 @@ SnapshotCopy::SnapshotCopy(const CopyContext& context, const std::map<TableId, C
     tables_[id].holds_none_of_ours =
         status.tables.contains(id) && status.tables.at(id).holds_none_of_ours;
     request.tables[id] = job.cursor;
+    if (!gets_by_key(context.config, context.sink, context.survey.tables[id]) ||
+        (status.tables.contains(id) && status.tables.at(id).needs_order))
+      request.exact_tables.insert(id);
   }
   request.wakeup = &context.wakeup;
   request.stop = context.stop;

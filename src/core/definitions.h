@@ -91,6 +91,9 @@ struct Definitions {
   // The labels of each enum, by its name in SQL.
   std::map<std::string, std::vector<std::string>> enums;
   std::vector<SequenceValue> sequences;
+  // They are another kind of database's, and quote every name. It has these things too.
+  bool is_translated = false;
+  std::vector<std::string> untranslated;
 };
 
 }  // namespace tidemark

@@ -92,6 +92,11 @@ struct Transaction {
   Lsn first_lsn;
   Lsn previous_commit_end;
   Lsn origin_lsn;
+  // From a binlog: its GTID, the file, and the server and the connection that committed it.
+  std::string gtid;
+  std::string log_file;
+  std::uint32_t server = 0;
+  std::uint32_t thread = 0;
 
   [[nodiscard]] bool is_source_transaction() const { return source == EventSource::Stream; }
   [[nodiscard]] bool is_snapshot() const { return source == EventSource::Snapshot; }
@@ -139,6 +144,11 @@ struct Event {
     return Position::change(transaction->commit_lsn, seq);
   }
 };
+
+// Event::wal_record for a binlog: where the event is in its file, and which of its rows this is.
+constexpr Lsn place_in_binlog(std::uint32_t position, std::uint32_t row) {
+  return Lsn{std::uint64_t{position} << 32U | row};
+}
 
 // For an event with a defect.
 std::string defect_text(const Event& event);

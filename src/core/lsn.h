@@ -8,7 +8,7 @@
 
 namespace tidemark {
 
-// A byte position in the WAL.
+// A place in the source's log. PostgreSQL's is a byte position in the WAL.
 class Lsn {
  public:
   constexpr Lsn() = default;

@@ -17,7 +17,7 @@ Regex read_regex(std::string_view text, const Setting& blame) {
 
 TablePattern read_pattern(std::string_view text, const Setting& blame) {
   if (Regex::is_spelled_as_one(text)) read_regex(text, blame);
-  auto pattern = TablePattern::parse(text);
+  auto pattern = TablePattern::parse(text, blame.naming());
   if (!pattern) {
     blame.reject("is not a table name",
                  R"(write one name such as orders, billing.* or "Mixed Case"."Name")");
@@ -52,6 +52,11 @@ TableName read_table_name(std::string_view text, const Setting& blame) {
   return std::move(*name);
 }
 
+TableName read_postgres_table_name(Setting name) {
+  name.set_naming({});
+  return read_table_name(name.string(), name);
+}
+
 std::map<TableName, const Setting*> read_by_table(const Setting* section) {
   std::map<TableName, const Setting*> settings;
   if (section == nullptr) return settings;
@@ -63,7 +68,7 @@ std::map<TableName, const Setting*> read_by_table(const Setting* section) {
 }
 
 std::string read_column_name(std::string_view text, const Setting& blame) {
-  auto name = parse_identifier(text);
+  auto name = parse_identifier(text, blame.naming());
   if (!name) blame.reject("is not a column name", "put unusual names in double quotes");
   return std::move(*name);
 }

@@ -13,6 +13,8 @@ namespace tidemark {
 
 std::vector<TablePattern> read_patterns(const Setting& list);
 TableName read_table_name(std::string_view text, const Setting& blame);
+// For a table that is in PostgreSQL, whatever the source is.
+TableName read_postgres_table_name(Setting name);
 // For a section whose keys are table names. It may be null.
 std::map<TableName, const Setting*> read_by_table(const Setting* section);
 

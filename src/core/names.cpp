@@ -19,21 +19,24 @@ bool may_be_unquoted(char c) {
 
 std::optional<Runs> take_quoted(std::string_view& text) {
   std::string name;
-  while (text.starts_with('"')) {
-    const auto close = text.find('"', 1);
+  const char quote = text.front();
+  while (text.starts_with(quote)) {
+    const auto close = text.find(quote, 1);
     if (close == std::string_view::npos) return std::nullopt;
     name += text.substr(1, close - 1);
     text.remove_prefix(close + 1);
-    if (text.starts_with('"')) name += '"';
+    if (text.starts_with(quote)) name += quote;
   }
   if (name.empty() || name.find('\0') != std::string::npos) return std::nullopt;
   return Runs{name};
 }
 
 // Consumes one side of `schema.table`.
-std::optional<Runs> take_part(std::string_view& text) {
-  if (text.starts_with('"')) return take_quoted(text);
-  const std::string part = ascii_lower(text.substr(0, text.find('.')));
+std::optional<Runs> take_part(std::string_view& text, const Naming& naming) {
+  if (text.starts_with('"') || (text.starts_with('`') && !naming.folds_case))
+    return take_quoted(text);
+  const std::string_view written = text.substr(0, text.find('.'));
+  const std::string part = naming.folds_case ? ascii_lower(written) : std::string{written};
   text.remove_prefix(part.size());
   if (part.empty()) return std::nullopt;
   Runs runs(1);
@@ -74,9 +77,9 @@ std::string display_identifier(std::string_view name) {
   return plain ? std::string{name} : quote_identifier(name);
 }
 
-std::optional<std::string> parse_identifier(std::string_view text) {
+std::optional<std::string> parse_identifier(std::string_view text, const Naming& naming) {
   text = trim(text);
-  const auto runs = take_part(text);
+  const auto runs = take_part(text, naming);
   if (!runs || runs->size() != 1 || !text.empty()) return std::nullopt;
   return runs->front();
 }
@@ -89,7 +92,7 @@ std::string TableName::text() const {
   return display_identifier(schema) + '.' + display_identifier(table);
 }
 
-std::optional<TablePattern> TablePattern::parse(std::string_view text) {
+std::optional<TablePattern> TablePattern::parse(std::string_view text, const Naming& naming) {
   text = trim(text);
   TablePattern pattern;
   pattern.text_ = text;
@@ -97,11 +100,11 @@ std::optional<TablePattern> TablePattern::parse(std::string_view text) {
     pattern.regex_ = Regex::parse(text);
     return pattern.regex_ ? std::optional{pattern} : std::nullopt;
   }
-  std::optional<Runs> schema = Runs{"public"};
-  std::optional<Runs> table = take_part(text);
+  std::optional<Runs> schema = Runs{naming.default_schema};
+  std::optional<Runs> table = take_part(text, naming);
   if (text.starts_with('.')) {
     text.remove_prefix(1);
-    schema = std::exchange(table, take_part(text));
+    schema = std::exchange(table, take_part(text, naming));
   }
   if (!schema || !table || !text.empty()) return std::nullopt;
   pattern.schema_ = std::move(*schema);

@@ -14,8 +14,15 @@ namespace tidemark {
 std::string quote_identifier(std::string_view name);
 // Quotes where case or punctuation calls for it. For messages, not for queries.
 std::string display_identifier(std::string_view name);
+// How a source's users write names.
+struct Naming {
+  std::string default_schema = "public";
+  // Names without quotes are in lower case. Otherwise backquotes are quotes too.
+  bool folds_case = true;
+};
+
 // Folds or unquotes one name by SQL's rules. Nothing if `text` is not one name.
-std::optional<std::string> parse_identifier(std::string_view text);
+std::optional<std::string> parse_identifier(std::string_view text, const Naming& naming = {});
 
 struct TableName {
   std::string schema;
@@ -28,12 +35,11 @@ struct TableName {
   friend auto operator<=>(const TableName&, const TableName&) = default;
 };
 
-// A table as users name it: `orders`, `billing.*`, `"Audit"."Log"`. Unquoted parts fold to lower
-// case, an unquoted `*` stands for any run of characters, and the schema defaults to public.
-// Between slashes it is a regular expression for `schema.table`.
+// A table as users name it: `orders`, `billing.*`, `"Audit"."Log"`. An unquoted `*` stands for any
+// run of characters. Between slashes it is a regular expression for `schema.table`.
 class TablePattern {
  public:
-  static std::optional<TablePattern> parse(std::string_view text);
+  static std::optional<TablePattern> parse(std::string_view text, const Naming& naming = {});
 
   [[nodiscard]] bool matches(const TableName& name) const;
   // The one table named, unless this is a glob.

@@ -1,17 +1,20 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "core/event.h"
+#include "core/numbers.h"
 
 namespace tidemark {
 
-// Values as one string, which can be compared or set aside. The server's text never holds a NUL,
-// so one ends each value. Anything but text comes back as null.
-
+// Values as one string, which can be compared or set aside. A NUL ends each. In the rare text that
+// holds one, its size comes first. Anything but text comes back as null.
 inline void pack(Value value, std::string& out) {
+  if (value.has_text() && value.text().find('\0') != std::string_view::npos)
+    (out += '#') += std::to_string(value.text().size());
   if (value.has_text()) (out += '=') += value.text();
   out += '\0';
 }
@@ -32,7 +35,11 @@ inline std::string pack(Row row, std::span<const std::size_t> columns) {
 inline std::vector<Value> unpack(std::string_view packed) {
   std::vector<Value> row;
   for (auto end = packed.find('\0'); end != std::string_view::npos; end = packed.find('\0')) {
-    row.push_back(end == 0 ? Value{} : Value{packed.substr(1, end - 1)});
+    const std::size_t start = packed.starts_with('#') ? packed.find('=') + 1 : 1;
+    if (start > 1)
+      end = std::min(start + parse_integer<std::uint32_t>(packed.substr(1, start - 2)).value_or(0),
+                     packed.size() - 1);
+    row.push_back(end < start ? Value{} : Value{packed.substr(start, end - start)});
     packed.remove_prefix(end + 1);
   }
   return row;

@@ -11,7 +11,7 @@ bool is_same_type(const Type* a, const Type* b) {
   if (a == b || a == nullptr || b == nullptr) return a == b;
   const auto fields = [](const Type& type) {
     return std::tie(type.kind, type.name, type.delimiter, type.standard_name, type.labels,
-                    type.is_domain, type.domain_modifier);
+                    type.is_domain, type.domain_modifier, type.source_name);
   };
   return fields(*a) == fields(*b) && is_same_type(a->element.get(), b->element.get());
 }
@@ -32,7 +32,7 @@ std::string type_text(const Column& column) {
       std::max({column.type_modifier, column.type->domain_modifier, scalar.domain_modifier});
   if (modifier < 0 || scalar.kind == TypeKind::Interval) return column.type->name;
   std::string limits = std::to_string(modifier);
-  if (scalar.kind == TypeKind::Numeric) {
+  if (scalar.kind == TypeKind::Numeric || scalar.standard_name == "numeric") {
     // The scale is signed, in eleven bits.
     limits = fmt::format("{},{}", (modifier - kHeader) >> 16,
                          (((modifier - kHeader) & 0x7FF) ^ 1024) - 1024);

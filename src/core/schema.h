@@ -18,6 +18,9 @@ using Oid = std::uint32_t;
 // A table's index in one survey's list.
 using TableId = std::size_t;
 
+// The kind of server that a source is.
+enum class Dialect : std::uint8_t { Postgres, MySql, MariaDb };
+
 // How to read a value's text. A domain has its base type's kind.
 enum class TypeKind : std::uint8_t {
   Text,
@@ -35,6 +38,11 @@ enum class TypeKind : std::uint8_t {
   Array,
 };
 
+constexpr bool has_day(TypeKind kind) {
+  return kind == TypeKind::Date || kind == TypeKind::LocalTimestamp ||
+         kind == TypeKind::UtcTimestamp;
+}
+
 struct Type {
   TypeKind kind = TypeKind::Text;
   std::string name;
@@ -48,6 +56,8 @@ struct Type {
   bool is_domain = false;
   // A domain's own, such as the 8 and 2 of numeric(8, 2).
   std::int32_t domain_modifier = -1;
+  // The names above are PostgreSQL's. Another source's own for it, such as "int unsigned".
+  std::string source_name;
 };
 
 // Which of a table's columns this is, whatever it is called. Known only where Table::oid is.
@@ -106,6 +116,7 @@ struct Table : std::enable_shared_from_this<Table> {
   // It has a primary key, but two rows can share one inside a transaction.
   bool deferrable_key = false;
   bool partitioned = false;
+  Dialect dialect = Dialect::Postgres;
 
   // What is said of a table holds for its partitions.
   [[nodiscard]] bool is_among(const std::vector<TablePattern>& patterns) const {

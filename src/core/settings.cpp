@@ -130,6 +130,14 @@ std::size_t Setting::one_of(const std::vector<std::string_view>& words) const {
   return static_cast<std::size_t>(found - words.begin());
 }
 
+void Setting::set_naming(const Naming& naming) {
+  naming_ = naming;
+  auto* const section = std::get_if<Section>(&content_);
+  List* const below = section != nullptr ? &section->members : std::get_if<List>(&content_);
+  for (std::size_t i = 0; below != nullptr && i < below->size(); ++i)
+    (*below)[i].set_naming(naming);
+}
+
 std::string Setting::digest() const {
   std::vector<std::string> parts;
   if (is_section()) {

@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "core/names.h"
 #include "core/time.h"
 
 namespace tidemark {
@@ -66,6 +67,10 @@ class Setting {
   void read_text(std::string_view key, std::string& value) const {
     if (const Setting* const found = find(key)) value = found->nonempty_string();
   }
+  // For the source's tables and columns, here and in all below.
+  [[nodiscard]] const Naming& naming() const { return naming_; }
+  void set_naming(const Naming& naming);
+
   // Of its content alone, secrets included.
   [[nodiscard]] std::string digest() const;
   // Every value below this section, by its dotted name from here. TOML reads the bare key a.b as a
@@ -80,6 +85,7 @@ class Setting {
   std::string path_;
   std::string origin_;
   Content content_;
+  Naming naming_;
 };
 
 }  // namespace tidemark

@@ -53,7 +53,7 @@ void Backlog::note_hoards(const Moment& moment) {
   for (const auto& [name, lane] : moment.lanes) {
     if (!lane.durable) continue;
     const Lsn durable = lane.durable->boundary;
-    if (log_bytes_between(durable, lane.accepted.boundary) > much)
+    if (log_bytes_between(moment.config.source, durable, lane.accepted.boundary) > much)
       hoards_[durable] = before.contains(durable) ? before.at(durable) : moment.now;
   }
 }
@@ -131,16 +131,20 @@ void Backlog::weigh(const Moment& moment) {
   const Config& config = moment.config;
   const auto& health = moment.health;
   const std::uint64_t budget = health ? wal_budget_of(config, *health).value_or(0) : 0;
-  is_over_budget_ = config.source.on_wal_budget == OnWalBudget::Journal && health &&
-                    health->retention && health->retention->bytes >= budget / 10 * 9;
+  // A log that expires by itself has no budget, once the lanes have had time to open.
+  is_over_budget_ =
+      config.source.on_wal_budget == OnWalBudget::Journal && health &&
+      (health->keeps_log_for_us ? health->retention && health->retention->bytes >= budget / 10 * 9
+                                : moment.now - began_ > kStalledAfter);
   const Lsn flushed = health ? health->flushed : Lsn{};
   note_hoards(moment);
   const Lsn floor = ledger_->floor();
   const JournalEntry* const oldest = journal_->oldest();
   const auto lies_in_journal = [&](const LaneStanding& lane) {
     // Capture keeps to the fastest lane's pace, so that one lags only the source.
-    const bool is_slow = is_over_budget_ && lane.durable && lane.waiting_since &&
-                         log_bytes_between(lane.durable->boundary, flushed) >= budget / 2;
+    const bool is_slow =
+        is_over_budget_ && lane.durable && lane.waiting_since &&
+        log_bytes_between(config.source, lane.durable->boundary, flushed) >= budget / 2;
     const bool lags = is_slow || is_troubled(lane, moment.now) ||
                       (oldest != nullptr && lane.accepted.after < oldest->from.after);
     // A lane whose journal is missing keeps the source, so that the journal can be put back.
@@ -287,7 +291,8 @@ bool Backlog::is_past_holding(const Moment& moment, const std::string& name,
   }
   // The source may be over its budget for another reason, and a mirror that gains needs no remedy.
   const std::uint64_t margin = wal_budget_of(moment.config, *moment.health).value_or(0) / 2;
-  const std::uint64_t lag = log_bytes_between(durable.boundary, moment.health->flushed);
+  const std::uint64_t lag =
+      log_bytes_between(moment.config.source, durable.boundary, moment.health->flushed).value_or(0);
   const std::uint64_t first = first_lag_.try_emplace(name, lag).first->second;
   return lag >= margin &&
          (moment.now - std::max(lane.moved_at, began_) > kStalledAfter || lag > first + margin);

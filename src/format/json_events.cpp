@@ -191,6 +191,12 @@ void JsonEventEncoder::write_trailer(const Event& event, Buffer& out) {
     } else {
       after_seq_.append("null");
     }
+    if (!transaction.gtid.empty()) {
+      after_seq_.append(R"(,"gtid":)");
+      write_json_string(after_seq_, transaction.gtid);
+    } else if (event.table != nullptr && event.table->dialect != Dialect::Postgres) {
+      after_seq_.append(R"(,"gtid":null)");
+    }
     if (transaction.time) {
       after_seq_.append(R"(,"time":")");
       write_iso_instant(after_seq_, *transaction.time);

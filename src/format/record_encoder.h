@@ -19,6 +19,7 @@ struct RecordContext {
 
   RecordOptions options;
   std::string database;
+  Dialect dialect = Dialect::Postgres;
   std::map<TableId, Destination> tables;
   // A UUID for this run.
   std::string run_id;

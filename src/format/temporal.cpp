@@ -100,6 +100,12 @@ void write_iso_date(Buffer& out, std::string_view text) {
 
 void write_iso_time(Buffer& out, std::string_view text) {
   constexpr std::string_view kShape = "00:00:00";
+  // MySQL's may have a sign, and a third digit of hours.
+  for (const std::string_view lead : {"-", "000"}) {
+    if (!has_shape(text.substr(0, lead.size()), lead)) continue;
+    out.append(text.front());
+    text.remove_prefix(1);
+  }
   const std::string_view whole = text.substr(0, kShape.size());
   std::string_view fraction = text.substr(whole.size());
   if (!has_shape(whole, kShape) || (!fraction.empty() && fraction.front() != '.')) {
@@ -132,6 +138,12 @@ void write_iso_interval(Buffer& out, std::string_view text) {
   if (!remove_suffix(text, "S")) throw MalformedValue{"an ISO 8601 duration"};
   write_fraction(out, text.substr(point + 1));
   out.append('S');
+}
+
+bool is_real_day(std::string_view text) {
+  if (!has_shape(text.substr(0, 10), "0000-00-00")) return false;
+  const int year = (two_digits(text, 0) * 100) + two_digits(text, 2);
+  return year > 0 && (std::chrono::year{year} / two_digits(text, 5) / two_digits(text, 8)).ok();
 }
 
 std::int64_t read_date(std::string_view text) {

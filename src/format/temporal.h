@@ -22,6 +22,8 @@ struct DayAndTime {
   std::int64_t day = 0;
   std::int64_t microsecond = 0;
 };
+// For one of MySQL's dates or timestamps, whose parts may be zero, or beyond their month.
+bool is_real_day(std::string_view text);
 std::int64_t read_date(std::string_view text);
 std::int64_t read_time(std::string_view text);
 // With or without a zone, which must be UTC.

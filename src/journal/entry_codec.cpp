@@ -29,6 +29,11 @@ void put_transaction(ByteWriter& out, const Transaction& transaction) {
   out.lsn(transaction.first_lsn);
   out.lsn(transaction.previous_commit_end);
   out.lsn(transaction.origin_lsn);
+  out.text(transaction.gtid);
+  if (transaction.gtid.empty()) return;
+  out.text(transaction.log_file);
+  out.number(transaction.server);
+  out.number(transaction.thread);
 }
 
 Transaction read_transaction(ByteReader& in) {
@@ -41,6 +46,11 @@ Transaction read_transaction(ByteReader& in) {
   transaction.first_lsn = in.lsn();
   transaction.previous_commit_end = in.lsn();
   transaction.origin_lsn = in.lsn();
+  transaction.gtid = in.text();
+  if (transaction.gtid.empty()) return transaction;
+  transaction.log_file = in.text();
+  transaction.server = in.uint32();
+  transaction.thread = in.uint32();
   return transaction;
 }
 

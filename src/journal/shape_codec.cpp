@@ -38,6 +38,7 @@ std::string encode_type(const Type& type) {
   if (type.labels) put_list(out, *type.labels);
   out.flag(type.is_domain);
   out.int32(type.domain_modifier);
+  out.text(type.source_name);
   return bytes;
 }
 
@@ -76,6 +77,7 @@ std::string encode_shape(const Table& table) {
   out.flag(table.logs_whole_rows);
   out.flag(table.deferrable_key);
   out.flag(table.partitioned);
+  out.choice(table.dialect);
   return bytes;
 }
 
@@ -100,6 +102,7 @@ std::shared_ptr<const Table> ShapeDecoder::decode(std::string_view bytes) {
     table->logs_whole_rows = in.flag();
     table->deferrable_key = in.flag();
     table->partitioned = in.flag();
+    table->dialect = in.choice(Dialect::MariaDb);
     in.require_end();
     return table;
   });
@@ -142,6 +145,7 @@ std::shared_ptr<const Type> ShapeDecoder::decode_type(std::string_view bytes, in
     if (in.flag()) read_list(in, type->labels.emplace(), read_string);
     type->is_domain = in.flag();
     type->domain_modifier = in.int32();
+    type->source_name = in.text();
     in.require_end();
     return type;
   });

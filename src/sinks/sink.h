@@ -68,6 +68,7 @@ struct SinkContext {
   std::string pipeline;
   std::string database;
   DatabaseId source;
+  Dialect dialect = Dialect::Postgres;
   // All of the pipeline's.
   std::set<TableName> source_tables;
   // The tables that this sink gets.

@@ -17,7 +17,15 @@ std::unique_ptr<Source> make_source(std::shared_ptr<const Config> config, std::s
 std::optional<std::string> source_url_problem(const std::string& url);
 // Host, port and database, with no secret.
 std::string source_address(const std::string& url);
-// How much of the source's log lies between two offsets. Zero if `to` is not the later.
-std::uint64_t log_bytes_between(Lsn from, Lsn to);
+inline constexpr std::string_view kPostgres = "postgres";
+// Such as that.
+std::string_view source_kind(const std::string& url);
+Naming source_naming(const std::string& url);
+
+// How much of the source's log lies between two offsets. Zero if `to` is not the later. Nothing
+// for a source whose offsets count transactions.
+std::optional<std::uint64_t> log_bytes_between(const SourceConfig& source, Lsn from, Lsn to);
+// Whether SourceHealth::position includes another, such as a GTID. Nothing if that is none.
+std::optional<bool> position_includes(std::string_view position, std::string_view other);
 
 }  // namespace tidemark

@@ -94,6 +94,12 @@ struct SourceHealth {
   // The most log that the source itself will keep for us.
   std::optional<std::uint64_t> retention_limit;
   std::optional<Retention> retention;
+  // Otherwise its log expires by itself, so a sink's backlog is safe only in the journal.
+  bool keeps_log_for_us = true;
+  // See SourceProbe::time_to_expiry().
+  std::optional<Duration> time_to_expiry;
+  // `inserted` in the source's own words, if it has any.
+  std::string position;
 
   // An offset that lies beyond every commit at or before `offset`, and that the stream will reach
   // once the log is flushed through `offset`.
@@ -110,6 +116,11 @@ class SourceProbe {
   virtual ~SourceProbe() = default;
 
   virtual SourceHealth health() = 0;
+  // After health(): the least time until the source may remove log that the stream needs. Nothing
+  // if that is never, or unknown.
+  virtual std::optional<Duration> time_to_expiry(const Checkpoint& /*released*/) {
+    return std::nullopt;
+  }
   // Has an idle source flush its log.
   virtual void nudge() = 0;
   // An offset that the stream will reach, and that lies beyond every commit at or before `offset`,
@@ -227,12 +238,12 @@ class SnapshotAbandoned : public RetryError {
   using RetryError::RetryError;
 };
 
-// Whole tables as of one exact point of the stream, read in the background. No call waits. A
+// Whole tables as of one point of the stream, read in the background. No call waits. A
 // failure of the reading is thrown by the next call.
 class Snapshot {
  public:
   struct Status {
-    // Transactions that commit below it are in the snapshot, and no others.
+    // Transactions that commit below it are in the snapshot. No others are in its exact tables.
     std::optional<Lsn> point;
     // While the source is holding the snapshot up: its point will be above this.
     Lsn floor;
@@ -277,6 +288,8 @@ class StreamStart {
 struct SnapshotRequest {
   // Each with the cursor to go on from, or an empty one.
   std::map<TableId, std::string> tables;
+  // Those in which the stream could not mend a row that is newer than the point.
+  std::set<TableId> exact_tables;
   // Null for a point of its own.
   std::shared_ptr<const StreamStart> start;
   std::size_t workers = 1;
@@ -381,6 +394,7 @@ class Survey : public std::enable_shared_from_this<Survey> {
   std::vector<TableProblem> problems;
   std::string database;
   DatabaseId id;
+  Dialect dialect = Dialect::Postgres;
   // Its encoding has bytes that are no character.
   bool may_have_bad_text = false;
   // The stream carries these tables as the config asks for them.

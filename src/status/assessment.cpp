@@ -163,6 +163,13 @@ void assess_source(const Config& config, const Status& status, Assessment& resul
                                           config.journal.dir.string()));
   }
   if (!status.wal) return;
+  if (const auto left = status.wal->time_to_expiry; left && *left < 1h && result.lag_bytes != 0U) {
+    result.warnings.push_back(
+        fmt::format("the source may remove log that the pipeline needs in {}. Fix: have it keep "
+                    "its log for longer",
+                    duration_text(std::chrono::floor<std::chrono::seconds>(*left))));
+  }
+  if (!status.wal->keeps_log_for_us) return;
   result.wal_budget = wal_budget_of(config, *status.wal);
   if (const auto warning = budget_warning(config, *status.wal)) result.warnings.push_back(*warning);
   const auto& retention = status.wal->retention;
@@ -188,13 +195,14 @@ void assess_source(const Config& config, const Status& status, Assessment& resul
 
 std::optional<std::uint64_t> bytes_behind(const Status& status, Lsn position) {
   if (!status.wal || position == Lsn{}) return std::nullopt;
-  return log_bytes_between(position, std::max(status.wal->flushed, status.stream.received));
+  return log_bytes_between(status.config->source, position,
+                           std::max(status.wal->flushed, status.stream.received));
 }
 
 std::optional<Duration> time_behind(const Status& status, const SinkFigures& sink, Instant now) {
-  const auto bytes = bytes_behind(status, sink.durable);
-  if (!bytes) return std::nullopt;
-  return *bytes == 0 ? Duration{} : now - sink.behind_since.value_or(now);
+  if (!status.wal || sink.durable == Lsn{}) return std::nullopt;
+  return bytes_behind(status, sink.durable) == 0U ? Duration{}
+                                                  : now - sink.behind_since.value_or(now);
 }
 
 bool is_alive(const Status& status, Instant now) {
@@ -204,6 +212,7 @@ bool is_alive(const Status& status, Instant now) {
 Assessment assess(const Status& status, Instant now) {
   const Config& config = *status.config;
   Assessment result{.lag_bytes = bytes_behind(status, status.everywhere(&SinkFigures::durable))};
+  result.knows_lag = status.wal && status.everywhere(&SinkFigures::durable) != Lsn{};
   for (const SinkFigures& sink : status.sinks)
     result.lag_time =
         std::max(result.lag_time, time_behind(status, sink, now).value_or(Duration{}));

@@ -16,6 +16,8 @@ struct Assessment {
   std::vector<std::string> problems;
   std::vector<std::string> warnings;
   std::optional<std::uint64_t> lag_bytes;
+  // In time, which a source that counts transactions knows without its bytes.
+  bool knows_lag = false;
   Duration lag_time{};
   std::optional<std::uint64_t> wal_budget;
   // The sink that has had the slot waiting for longest.

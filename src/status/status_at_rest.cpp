@@ -18,14 +18,15 @@ std::uint64_t bytes_under(const std::filesystem::path& directory) {
   return bytes;
 }
 
-void add_stored_state(const Items& items, Status& status) {
+std::optional<Checkpoint> add_stored_state(const Items& items, Status& status) {
   const auto stored = read_state(items);
-  if (!stored) return;
+  if (!stored) return std::nullopt;
   status.add_state(stored->state);
   status.stream.confirmed = stored->state.released.value_or(Checkpoint{}).offset;
   status.slot_dropped = read_dropped_slot(items).has_value();
   for (SinkFigures& sink : status.sinks)
     sink.behind_since = Clock::now() - (wall_clock_now() - stored->saved);
+  return stored->state.released;
 }
 
 }  // namespace
@@ -35,13 +36,16 @@ Status status_at_rest(const std::shared_ptr<const Config>& config, const std::st
                 .phase = Phase::Stopped,
                 .sinks = std::vector<SinkFigures>(config->sinks.size())};
   const auto probe = make_source(config, stop)->probe(stop);
+  std::optional<Checkpoint> released;
   try {
-    add_stored_state(*peek_items(*config, stop), status);
+    released = add_stored_state(*peek_items(*config, stop), status);
   } catch (const RetryError& error) {
     status.source_trouble = error.what();
   }
-  if (const auto problem =
-          status.source_trouble ? std::nullopt : problem_in([&] { status.wal = probe->health(); }))
+  if (const auto problem = status.source_trouble ? std::nullopt : problem_in([&] {
+        status.wal = probe->health();
+        if (released) status.wal->time_to_expiry = probe->time_to_expiry(*released);
+      }))
     status.source_trouble = problem->cause;
   if (status.wal && status.wal->retention)
     status.stream.confirmed = status.wal->retention->confirmed;

@@ -13,7 +13,9 @@ namespace tidemark {
 namespace {
 
 bool has_bad_byte(Value value) {
-  return value.has_text() && value.text().find(kBadByteMark) != std::string_view::npos;
+  const std::size_t at = value.text().find(kBadByteMark);
+  return at != std::string_view::npos &&
+         value.text().find(std::string{kBadByteMark} + 'x', at) != std::string_view::npos;
 }
 
 // Such a value is spelled as text with \xNN for the byte, whatever its column's type.
@@ -62,7 +64,7 @@ bool screen_text(Event& event, Arena& arena, Rejects* rejects) {
   }
   rejects->reject(spelled, {cause, event.transaction->was_read()
                                        ? "correct the value in the source"
-                                       : "the change stays in the slot even if the row is "
+                                       : "the change stays in the source's log even if the row is "
                                          "corrected, so exclude that column in the sink's shape"});
   return false;
 }

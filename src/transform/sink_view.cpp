@@ -138,6 +138,7 @@ SinkContext context_for(const Config& config, const Survey& survey, const SinkCo
   SinkContext context{.pipeline = config.name,
                       .database = survey.database,
                       .source = survey.id,
+                      .dialect = survey.dialect,
                       .has_outbox = outbox != nullptr,
                       .shared = sink.shared,
                       .has_standbys = config.state_table.has_value(),

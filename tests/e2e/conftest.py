@@ -9,6 +9,7 @@ import pytest
 from harness import java
 from harness import opensearch as opensearch_server
 from harness.kafka import Broker
+from harness.mysql import FLAVORS
 from harness.postgres import DEFAULT_VERSION, Server, find_binaries
 from harness.waiting import wait_until
 from support.database import Database
@@ -57,6 +58,8 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("target", TARGETS)
     elif metafunc.definition.get_closest_marker("threads"):
         metafunc.parametrize("target", [str(DEFAULT_VERSION), "tsan"])
+    if marker := metafunc.definition.get_closest_marker("flavors"):
+        metafunc.parametrize("flavor", marker.args or FLAVORS[:2])
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -84,6 +87,7 @@ def pytest_collection_finish():
 def tier_of(item):
     target = parameters(item).get("target")
     is_on_another = target in TARGETS and target != str(DEFAULT_VERSION)
+    is_on_another |= parameters(item).get("flavor") in FLAVORS[2:]
     return "matrix" if is_on_another or item.get_closest_marker("long") else "first"
 
 
@@ -187,6 +191,11 @@ def db(request, binaries, shared_server, new_server, blank_data):
         admin.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", name)
         wait_until(lambda: not admin.rows("SELECT FROM pg_stat_activity WHERE datname = %s", name))
         admin.sql(f"DROP DATABASE {name}")
+
+
+@pytest.fixture
+def destination_server(db):
+    return db.server
 
 
 @pytest.fixture

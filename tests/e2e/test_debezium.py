@@ -7,7 +7,7 @@ import pytest
 
 from harness.debezium import STRING_CONVERTER, Connect, connector
 from harness.waiting import wait_until
-from support.differential import THEIRS, WORKLOAD, differences, import_connector, pair_of_connectors
+from support.differential import WORKLOAD, assert_identical, import_connector, run_side_by_side
 from support.kafka import parsed
 
 pytestmark = pytest.mark.xdist_group("debezium")
@@ -103,54 +103,6 @@ CONNECTORS = {
         "value.converter.schemas.enable": False,
     },
 }
-
-
-def run_side_by_side(db, pipeline, broker, connectors, changes):
-    """Gives the differences, and the number of Debezium's records, by connector."""
-    names = {f"{kind}_{uuid.uuid4().hex[:6]}": kind for kind in connectors}
-    pairs = [
-        pair_of_connectors(
-            db, name, {key: _named(value, name) for key, value in connectors[kind].items()}
-        )
-        for name, kind in names.items()
-    ]
-    configs = [import_connector(pipeline, ours, broker) for _, ours in pairs]
-    with Connect(broker, [theirs for theirs, _ in pairs]) as connect:
-        processes = [pipeline.spawn("run", "-c", config) for config in configs]
-        for process in processes:
-            process.wait_until_streaming()
-        wait_until(connect.is_streaming, "Debezium to stream", 150)
-        for transaction in changes:
-            db.sql(transaction)
-            # Both read defaults and nullability from the catalog as it is when they get there.
-            if "ALTER" in transaction:
-                db.flush_wal()
-        ends = [f"{side}{name}.public.zend" for name in names for side in ("", THEIRS)]
-
-        def all_ended():
-            assert all(process.running for process in processes)
-            return connect.is_streaming() and len(broker.read(ends)) == 2 * len(ends)
-
-        wait_until(all_ended, "the last record", 150)
-        connect.stop()
-    for process in processes:
-        process.stop()
-
-    results = {}
-    for name, kind in names.items():
-        theirs, ours = (broker.read(broker.topics(f"{side}{name}.")) for side in (THEIRS, ""))
-        results[kind] = list(differences(theirs, ours)), len(theirs)
-    return results
-
-
-def _named(value, name):
-    return value.replace("{name}", name) if isinstance(value, str) else value
-
-
-def assert_identical(results, least):
-    report = "\n".join(f"{kind}: {line}" for kind, (lines, _) in results.items() for line in lines)
-    assert not report, report
-    assert all(count >= least for _, count in results.values())
 
 
 @pytest.mark.timeout(600)

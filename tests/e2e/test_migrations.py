@@ -28,6 +28,7 @@ MIGRATIONS = {
                  INSERT INTO t (id, code) VALUES (20, '007')""",
     "retype key": """ALTER TABLE t ALTER id TYPE text
                      INSERT INTO t (id, code) VALUES ('007', 1)""",
+    "retype an enum": """ALTER TABLE t ALTER mood TYPE int USING length(mood::text)""",
     "retype by an expression": """ALTER TABLE t ALTER status TYPE int USING length(status)""",
     "widen": """ALTER TABLE t ALTER status TYPE varchar(9), ALTER price TYPE numeric(9, 3), \
         ALTER id TYPE bigint
@@ -148,6 +149,17 @@ def test_a_renamed_tables_changes_are_looked_at_like_any(db, pipeline, replica):
     db.sql("ALTER TABLE t RENAME TO u")
     pipeline.catch_up()
     replica.assert_same("u")
+
+
+@pytest.mark.parametrize("is_dumped", [False, True])
+def test_a_detached_partition_outlives_its_parent(db, pipeline, replica, is_dumped):
+    pipeline.source["tables"] = ["*"]
+    if is_dumped:
+        replica.copy_schema()
+    pipeline.catch_up()
+    db.sql("ALTER TABLE p DETACH PARTITION p1; DROP TABLE p; INSERT INTO p1 VALUES (99, 'far')")
+    assert bool(replica.follow_fixes()) == is_dumped
+    replica.assert_same("p1")
 
 
 def test_a_shared_table_keeps_a_partition_that_the_source_drops(db, pipeline, replica):

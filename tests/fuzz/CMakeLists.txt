@@ -5,9 +5,14 @@ set(journal bytes entry_codec recovery run_scanner segment_file segment_writer s
 set(pgwire copy_text server_text wire_reader)
 set(sources assembler pgoutput relations replication_stream slot_window spill streamed_transactions)
 list(TRANSFORM sources PREPEND postgres/stream/)
+set(mysql binlog/event_spool binlog/groups binlog/gtid_events binlog/query_event binlog/rows_event
+          binlog/table_map client/gtid_set sql/effects sql/tokens values/binary_json values/charsets
+          values/column_type values/logged_values values/spelling)
+list(TRANSFORM mysql PREPEND mysql/)
+list(APPEND sources ${mysql})
 set(format array_reader buffer describe_row json_events json_text json_values temporal
            connect/json_writer connect/schema debezium/column_default debezium/mapping
-           debezium/numbers debezium/structures debezium/times)
+           debezium/mysql_types debezium/numbers debezium/structures debezium/times)
 set(net listen_address url)
 set(sinks file/log_reader file/manifest file/marks file/segment_log file/segment_scan)
 
@@ -24,7 +29,8 @@ set_target_properties(fuzzer PROPERTIES UNITY_BUILD_MODE GROUP)
 
 target_include_directories(fuzzer PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(fuzzer PRIVATE fmt::fmt nlohmann_json::nlohmann_json OpenSSL::Crypto
-                                     PostgreSQL::PostgreSQL PkgConfig::pcre2 PkgConfig::xxhash)
+                                     PostgreSQL::PostgreSQL PkgConfig::pcre2 PkgConfig::xxhash
+                                     PkgConfig::zstd ZLIB::ZLIB)
 # Some parsers share a file with code that needs a connection, which the linker must drop.
 target_compile_options(fuzzer PRIVATE -fsanitize=fuzzer -ffunction-sections -fdata-sections)
 target_link_options(fuzzer PRIVATE -fsanitize=fuzzer LINKER:--gc-sections,-z,start-stop-gc)

@@ -54,8 +54,8 @@ Texts prepare(const Target& target, Texts arguments) {
 }
 
 Texts choose_target(const Texts& arguments) {
-  const std::vector targets{pgoutput_target(), copy_target(),    values_target(), spill_target(),
-                            recovery_target(), cursors_target(), journal_target()};
+  const std::vector targets{pgoutput_target(), copy_target(),    values_target(),  spill_target(),
+                            recovery_target(), cursors_target(), journal_target(), binlog_target()};
   const auto given = [&](std::string_view flag) { return std::ranges::count(arguments, flag) > 0; };
   for (const Target& target : targets) {
     if (!given(fmt::format("{}{}", kTargetFlag, target.name))) continue;

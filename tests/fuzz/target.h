@@ -47,6 +47,7 @@ struct Target {
   Texts dictionary;
 };
 
+Target binlog_target();
 Target copy_target();
 Target cursors_target();
 Target journal_target();

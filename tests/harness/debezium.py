@@ -1,4 +1,4 @@
-"""Debezium's PostgreSQL connector under Kafka Connect standalone."""
+"""Debezium's connectors under Kafka Connect standalone."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,6 +7,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 from harness.java import KAFKA_CLASSPATH, QUICK_START, JavaServer, write_properties
 from harness.kafka import Broker
+from harness.mysql import MySqlServer
 from harness.postgres import Server
 from harness.waiting import free_port
 
@@ -29,6 +30,24 @@ def connector(server: Server, database: str, name: str) -> Connector:
         "database.dbname": database,
         "topic.prefix": name,
         "slot.name": name,
+        "key.converter": JSON_CONVERTER,
+        "value.converter": JSON_CONVERTER,
+    }
+
+
+def mysql_connector(server: MySqlServer, database: str, name: str) -> Connector:
+    return {
+        "name": name,
+        "connector.class": "io.debezium.connector.mysql.MySqlConnector",
+        "database.hostname": "127.0.0.1",
+        "database.port": server.port,
+        "database.user": "root",
+        "database.password": "",
+        "database.server.id": free_port(),
+        "database.include.list": database,
+        "topic.prefix": name,
+        "include.schema.changes": False,
+        "schema.history.internal": "io.debezium.relational.history.MemorySchemaHistory",
         "key.converter": JSON_CONVERTER,
         "value.converter": JSON_CONVERTER,
     }
@@ -69,16 +88,22 @@ class Connect(JavaServer):
         )
 
     @contextmanager
-    def running(self, added: Connector) -> Iterator[None]:
+    def running(self, added: Connector, offsets: object = None) -> Iterator[None]:
         """One more connector, in the JVM that is already warm."""
-        self._request("PUT", f"{added['name']}/config", json.dumps(added).encode())
+        name = added["name"]
+        self.request("POST", "", {"name": name, "config": added, "initial_state": "STOPPED"})
+        if offsets:
+            self.request("PATCH", f"{name}/offsets", offsets)
+        self.request("PUT", f"{name}/resume")
         yield
-        self._request("DELETE", str(added["name"]))
+        self.request("DELETE", str(name))
 
-    def _request(self, method: str, path: str, body: bytes | None = None) -> None:
+    def request(self, method: str, path: str, body: object = None) -> bytes:
+        data = None if body is None else json.dumps(body).encode()
         headers = {"Content-Type": "application/json"}
-        request = Request(f"{self.url}/connectors/{path}", body, headers, method=method)
-        build_opener(ProxyHandler({})).open(request).close()
+        request = Request(f"{self.url}/connectors/{path}", data, headers, method=method)
+        with build_opener(ProxyHandler({})).open(request) as response:
+            return bytes(response.read())
 
     def has_logged(self, text: str, times: int = 1) -> bool:
         log = self.log()
@@ -87,4 +112,6 @@ class Connect(JavaServer):
         return log.count(text) >= times
 
     def is_streaming(self) -> bool:
-        return self.has_logged("Processing messages", len(self.connectors))
+        is_mysql = "mysql" in str(self.connectors[0]["connector.class"])
+        words = "Connected to binlog" if is_mysql else "Processing messages"
+        return self.has_logged(words, len(self.connectors))

@@ -80,6 +80,9 @@ class Database {
   // What has been confirmed, if there is a slot, and where that slot began.
   std::optional<Lsn> slot;
   Lsn slot_began;
+  // Then `slot` is only the checkpoint that was last heard of, and log may be purged beyond it.
+  bool pins_nothing = false;
+  Lsn purged_below;
   // Connections fail.
   bool is_down = false;
   // Notified of new log.

@@ -54,7 +54,10 @@ class PageSnapshot final : public Snapshot {
     const std::size_t page = entry->second++;
     auto rows = std::make_unique<Batch>();
     rows->enter({.source = EventSource::Snapshot});
-    for (const auto& [key, row] : source_->tables[table]) {
+    const bool is_exact = !fakes_.database.pins_nothing || request_.exact_tables.contains(table);
+    if (!is_exact) fakes_.findings.count("load at no one moment");
+    for (const auto& [key, row] :
+         is_exact ? source_->tables[table] : fakes_.database.visible_rows(table)) {
       if (row.page != page) continue;
       const RowText text{key, row};
       rows->add(

@@ -13,6 +13,7 @@ class LogReader final : public ChangeReader {
         database_{fakes.database},
         wakeup_{request.wakeup},
         released_{database_.slot.value_or(Lsn{})},
+        read_through_{released_},
         next_{database_.index_of({std::max(request.from, released_)})} {
     if (request.from < released_) fakes_.findings.fail("the stream is asked for what was released");
   }
@@ -23,12 +24,14 @@ class LogReader final : public ChangeReader {
   Input read(Batcher& out, const Conditions& conditions, Instant now) override {
     await_release();
     if (!conditions.has_room) return Input::More;
+    if (read_through_ < database_.purged_below) throw RetryError{"the log has been purged"};
     const std::uint64_t batches = out.batches();
     for (std::size_t left = fakes_.random.between(1, 60); next_ < database_.log().size(); --left) {
       if (left == 0 || out.batches() != batches) return Input::More;
+      read_through_ = database_.log()[next_].commit;
       give(database_.log()[next_++], out, now);
     }
-    out.keepalive(database_.end());
+    out.keepalive(read_through_ = database_.end());
     return Input::Drained;
   }
 
@@ -59,7 +62,8 @@ class LogReader final : public ChangeReader {
   void give(const Database::Change& change, Batcher& out, Instant now) const {
     if (change.seq == 1) out.begin({change.commit, change.xid, fakes_.scheduler.wall_clock()});
     RowText after{change.key, change.row};
-    if (change.leaves_big()) after.values[2] = Value{Value::Kind::Unchanged};
+    if (change.leaves_big() && !database_.pins_nothing)
+      after.values[2] = Value{Value::Kind::Unchanged};
     RowText before{change.old_key, {}};
     before.values[1] = before.values[2] = Value{Value::Kind::Absent};
     Event event{
@@ -74,6 +78,7 @@ class LogReader final : public ChangeReader {
   Database& database_;
   const Wakeup* wakeup_;
   Lsn released_;
+  Lsn read_through_;
   std::size_t next_;
 };
 
@@ -85,7 +90,8 @@ class SlotProbe final : public SourceProbe {
     fakes_.reach_database();
     const Lsn end = fakes_.database.end();
     SourceHealth health{.asked = fakes_.scheduler.now(), .inserted = end, .flushed = end};
-    if (const auto slot = fakes_.database.slot)
+    health.keeps_log_for_us = !fakes_.database.pins_nothing;
+    if (const auto slot = fakes_.database.slot; slot && health.keeps_log_for_us)
       health.retention = {*slot, end.offset() - slot->offset()};
     return health;
   }
@@ -103,7 +109,11 @@ class SlotProbe final : public SourceProbe {
 class DatabaseSurvey final : public PlainSurvey {
  public:
   DatabaseSurvey(const SharedFakes& fakes, const SourceMemory& memory) : fakes_{fakes} {
-    const Database& source = fakes.database;
+    Database& source = fakes.database;
+    if (source.pins_nothing) {
+      const bool is_kept = memory.released && memory.released->offset >= source.purged_below;
+      source.slot = is_kept ? std::optional{memory.released->offset} : std::nullopt;
+    }
     for (const auto& shape : source.shapes()) tables.push_back({.shape = shape, .key = shape->key});
     record = "{}";
     is_published = true;

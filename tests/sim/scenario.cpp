@@ -8,13 +8,15 @@ Scenario::Scenario(Random& random, Plant plant)
     : tables{random.between(2, 3)},
       sinks{random.between(1, 3)},
       touch_memory{random.one_in(2) ? 300 : kMiB},
-      has_tiny_budget{!random.one_in(3)},
+      pins_nothing{random.one_in(4)},
+      has_tiny_budget{!pins_nothing && !random.one_in(3)},
       has_tiny_journal{random.one_in(3)},
       has_failing_disk{random.one_in(6)},
       loses_journal{random.one_in(4)},
       drops_slot{random.one_in(6)},
       removes_sinks{sinks > 1 && random.one_in(3)} {
   config.name = "simulated";
+  if (pins_nothing) config.source.endpoint.url = "mysql://simulated/db";
   config.journal.dir = kJournalDirectory;
   config.journal.max_size = has_tiny_journal ? random.between(20, 48) * kKiB : kGiB;
   if (!has_tiny_journal && random.one_in(2)) config.journal.max_size = 4 * kMiB;

@@ -24,6 +24,8 @@ struct Scenario {
   std::size_t tables;
   std::size_t sinks;
   std::size_t touch_memory;
+  // The source is like a binlog: nothing keeps it, and its loads are at no one moment.
+  bool pins_nothing;
   bool has_tiny_budget;
   bool has_tiny_journal;
   bool has_failing_disk;

@@ -32,6 +32,7 @@ class Simulation {
       if (is_mirror && scenario_.has_tiny_budget && !scenario_.journal_can_hold())
         referee_.allow_letting_go(*sinks_.back());
     }
+    database_.pins_nothing = scenario_.pins_nothing;
     items_.takes_change = [this] { return scheduler_.allows_effect(); };
     files_.skips_syncs = plant == Plant::ConfirmBeforeSync;
     files_.removes_too_much = plant == Plant::TrimPastCursor;
@@ -74,9 +75,16 @@ class Simulation {
 
   Runner::Turn write(Instant /*now*/) {
     if (random_.one_in(2)) database_.reveal_one();
+    if (scenario_.pins_nothing && random_.one_in(4)) purge_released_log();
     if (is_writing_ && random_.one_in(12)) database_.write_unrelated_log();
     if (is_writing_) database_.commit(random_.between(1, random_.one_in(8) ? 16 : 3));
     return {fakes_.within(random_.one_in(2) ? 400 : 10)};
+  }
+
+  void purge_released_log() {
+    const Lsn released = database_.slot.value_or(Lsn{});
+    if (released > database_.purged_below) findings_.count("log purged");
+    database_.purged_below = std::max(database_.purged_below, released);
   }
 
   void after_step() {
@@ -205,8 +213,12 @@ class Simulation {
     if (scenario_.removes_sinks) remove_or_add_sink();
     if (scenario_.has_failing_disk) set_disk_trouble(random_.below(4));
     if (scenario_.drops_slot && referee_.state().released && random_.one_in(2)) {
-      note_fault("slot dropped");
-      database_.slot.reset();
+      note_fault(scenario_.pins_nothing ? "needed log purged" : "slot dropped");
+      if (scenario_.pins_nothing) {
+        database_.purged_below = database_.end();
+      } else {
+        database_.slot.reset();
+      }
       referee_.note_dropped_slot();
     }
   }
@@ -245,6 +257,10 @@ class Simulation {
     if (budget && (stuck.is_mirror() || scenario_.journal_can_hold()) && !await(is_bounded))
       findings_.fail(
           fmt::format("the source keeps more than its budget while {} is stuck", stuck.name()));
+    if (scenario_.pins_nothing && scenario_.journal_can_hold() &&
+        !await([&] { return database_.slot >= goal; }))
+      findings_.fail(
+          fmt::format("the backlog of {} is left to a log that may be purged", stuck.name()));
     // A stalled mirror that is let go opens again at once, and each return may reopen the stream.
     const bool may_keep_returning = stuck.is_mirror() && budget && !scenario_.journal_can_hold();
     if (!may_keep_returning && findings_.tally["stream opened"] > streams + kMostRewinds)

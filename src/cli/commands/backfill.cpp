@@ -14,14 +14,18 @@ void backfill_command(PipelineFlags flags, const BackfillFlags& backfill) {
   if (sinks.size() > 1) throw UsageError{"--sink names several sinks", "name one, or none for all"};
   using Kind = BackfillRequest::Kind;
   const Kind work = backfill.rebuilds ? Kind::Rebuild : Kind::Read;
-  const BackfillRequest request{
-      .kind = backfill.cancel ? Kind::Cancel : work,
-      .table = read_table_name(backfill.table, {"", "TABLE", "backfill", backfill.table}),
-      .sink = sinks.empty() ? "" : sinks.front(),
-      .condition = backfill.condition,
-      .rate = backfill.rate};
+  Setting table{"", "TABLE", "backfill", backfill.table};
+  // A name that no source could have is refused without asking the pipeline.
+  table.set_naming({.folds_case = false});
+  read_table_name(backfill.table, table);
   api::Client pipeline{read_state_dir(configure_logs(flags)), stop_on_signals()};
   try {
+    table.set_naming(api::ask_for_naming(pipeline));
+    const BackfillRequest request{.kind = backfill.cancel ? Kind::Cancel : work,
+                                  .table = read_table_name(backfill.table, table),
+                                  .sink = sinks.empty() ? "" : sinks.front(),
+                                  .condition = backfill.condition,
+                                  .rate = backfill.rate};
     const std::string id = api::submit_backfill(pipeline, request);
     if (backfill.cancel || backfill.no_wait) return;
     Instant next_line;

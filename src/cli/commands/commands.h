@@ -50,7 +50,8 @@ bool wait_for_sinks(const std::filesystem::path& state_dir, const std::vector<st
 bool cutover_command(PipelineFlags flags, const std::string& timeout);
 void tail_command(PipelineFlags flags, bool shows_hidden);
 void feldera_sql_command(const PipelineFlags& flags);
-void import_command(const std::vector<std::string>& files, const std::optional<std::string>& sink);
+void import_command(const std::vector<std::string>& files, const std::optional<std::string>& sink,
+                    const std::optional<std::string>& offsets);
 void backfill_command(PipelineFlags flags, const BackfillFlags& backfill);
 // Whether it found rows at fault.
 bool verify_command(PipelineFlags flags, VerifyFlags verify);

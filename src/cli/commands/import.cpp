@@ -34,8 +34,11 @@ importing::PropertyMap read_properties(const std::vector<std::string>& files) {
 
 }  // namespace
 
-void import_command(const std::vector<std::string>& files, const std::optional<std::string>& sink) {
-  const importing::Translation translation = importing::translate(read_properties(files), sink);
+void import_command(const std::vector<std::string>& files, const std::optional<std::string>& sink,
+                    const std::optional<std::string>& offsets) {
+  const importing::Translation translation =
+      importing::translate(read_properties(files), sink,
+                           offsets ? std::optional{read_named_file(*offsets)} : std::nullopt);
   print_all(translation.print());
   for (const auto& [name, reason] : translation.not_carried())
     log::warning("not carried over: {}: {}", name, reason);

@@ -160,9 +160,9 @@ ExitCode parse_and_run(int argc, char** argv) {
   CLI::App& wait = add_command(
       app, "wait", "Return once a position is visible in the sinks; --sink may choose among them",
       kWaitExamples, flags);
-  wait.add_option("--lsn", wait_flags.lsn, "All that was committed up to here")
+  wait.add_option("--lsn,--gtid", wait_flags.lsn, "All that was committed up to here")
       ->required()
-      ->option_text("now|LSN");
+      ->option_text("now|LSN|GTID");
   wait.add_option("--timeout", wait_flags.timeout, "Exit with 75 after this long (default: 30s)")
       ->option_text("DURATION");
 
@@ -219,6 +219,7 @@ ExitCode parse_and_run(int argc, char** argv) {
 
   std::vector<std::string> import_files;
   std::optional<std::string> import_sink;
+  std::optional<std::string> import_offsets;
   CLI::App& import =
       *app.add_subcommand("import", "Print the config that matches a Debezium connector's")
            ->footer(kImportExamples);
@@ -228,6 +229,8 @@ ExitCode parse_and_run(int argc, char** argv) {
       ->required();
   import.add_option("--sink", import_sink, "The brokers, unless a file names them")
       ->option_text("URL");
+  import.add_option("--offsets", import_offsets, "A MySQL connector's offsets, to go on from")
+      ->option_text("FILE");
 
   try {
     app.parse(argc, argv);
@@ -257,7 +260,7 @@ ExitCode parse_and_run(int argc, char** argv) {
   } else if (verb) {
     found_something = verb_command(*verb, flags, replay_flags);
   } else if (import.parsed()) {
-    import_command(import_files, import_sink);
+    import_command(import_files, import_sink, import_offsets);
   } else if (drop.parsed()) {
     drop_command(flags, drop_options);
   } else {

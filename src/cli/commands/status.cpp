@@ -16,7 +16,7 @@ void status_command(const PipelineFlags& flags, bool json) try {
   try {
     status = pipeline.ask({.url = "/v1/status", .timeout = std::chrono::seconds{5}});
   } catch (const api::NotRunning& reason) {
-    log::info("{}; reading the state and the slot instead", reason.cause());
+    log::info("{}; reading the state and the source instead", reason.cause());
     status = api::status_json(
         status_at_rest(std::make_shared<const Config>(read_config(settings)), pipeline.stop()));
   }

@@ -14,15 +14,16 @@ namespace tidemark {
 bool verify_command(PipelineFlags flags, VerifyFlags verify) try {
   VerifyOptions options{.sinks = take_sink_names(flags)};
   // Beside a config file these choose among its tables, and do not replace them.
-  for (const std::string& table :
-       flags.config_file ? std::exchange(flags.tables, {}) : std::vector<std::string>{}) {
-    const auto pattern = TablePattern::parse(table);
+  const std::vector<std::string> tables =
+      flags.config_file ? std::exchange(flags.tables, {}) : std::vector<std::string>{};
+  const Config config = configure(flags);
+  for (const std::string& table : tables) {
+    const auto pattern = TablePattern::parse(table, config.source.naming);
     if (!pattern)
       throw UsageError{fmt::format("--table: '{}' is not a table name", table),
                        "write one such as orders or billing.*"};
     options.tables.push_back(*pattern);
   }
-  const Config config = configure(flags);
   const std::stop_token stop = stop_on_signals();
   api::Repairs repairs{config, stop};
   if (verify.repair) options.repair = [&repairs](Repair& repair) { repairs.carry_out(repair); };

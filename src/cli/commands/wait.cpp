@@ -10,6 +10,7 @@
 #include "core/text.h"
 #include "os/log.h"
 #include "os/process.h"
+#include "sources/registry.h"
 
 namespace tidemark {
 
@@ -20,13 +21,14 @@ bool wait_command(PipelineFlags flags, const WaitFlags& wait) {
 
 bool wait_for_sinks(const std::filesystem::path& state_dir, const std::vector<std::string>& sinks,
                     const WaitFlags& wait) try {
-  if (wait.lsn != "now" && !Lsn::parse(wait.lsn))
-    throw UsageError{"--lsn is not a position", "write now, or an LSN such as 0/16B3E08"};
+  if (wait.lsn != "now" && !Lsn::parse(wait.lsn) && !position_includes("", wait.lsn).has_value())
+    throw UsageError{"--lsn is not a position",
+                     "write now, an LSN such as 0/16B3E08, or for MySQL a GTID"};
   const std::optional<Duration> timeout = parse_duration(wait.timeout);
   if (!timeout)
     throw UsageError{"--timeout is not a duration", "write one with its unit, such as 500ms or 5s"};
   const Instant deadline = Clock::now() + *timeout;
-  std::string path = "/v1/wait?lsn=" + wait.lsn;
+  std::string path = "/v1/wait?lsn=" + percent_encode(wait.lsn);
   for (const std::string& sink : sinks) path += "&sink=" + percent_encode(sink);
   api::Client pipeline{state_dir, stop_on_signals()};
 

@@ -52,14 +52,21 @@ std::string regex_from(std::string_view java, const std::string& property) {
   return text;
 }
 
-Translation translate(PropertyMap properties, const std::optional<std::string>& sink_url) {
+Translation translate(PropertyMap properties, const std::optional<std::string>& sink_url,
+                      const std::optional<std::string>& offsets) {
   Translation from{std::move(properties)};
   const std::string type = from.take("connector.class").value_or("");
   require_plain_value(type, "connector.class");
-  if (!type.ends_with("PostgresConnector")) {
-    throw UsageError{"connector.class is missing, or is not Debezium's PostgresConnector",
-                     "give the config of a Debezium connector for PostgreSQL"};
+  const bool is_mysql = type.ends_with("MySqlConnector") || type.ends_with("MariaDbConnector");
+  if (!is_mysql && !type.ends_with("PostgresConnector")) {
+    throw UsageError{
+        "connector.class is missing, or is not Debezium's PostgresConnector, MySqlConnector or "
+        "MariaDbConnector",
+        "give the config of one of those"};
   }
+  if (offsets && !is_mysql)
+    throw UsageError{"--offsets is for a MySQL connector",
+                     "remove it, since the slot has the position"};
   const auto old_prefix = from.take("database.server.name");
   const std::string prefix = from.take("topic.prefix").value_or(old_prefix.value_or(""));
   if (prefix.empty()) throw UsageError{"the connector has no topic.prefix", "add it"};
@@ -68,7 +75,8 @@ Translation translate(PropertyMap properties, const std::optional<std::string>& 
   from.section("").text("name", pipeline_name(from.take("name").value_or(prefix)));
   const Sections to{from.section("[source]"), from.section("[sinks.kafka]"),
                     from.section("[sinks.kafka.debezium]")};
-  const std::vector<std::string> tables = translate_source(from, to.source);
+  const std::vector<std::string> tables =
+      is_mysql ? translate_mysql_source(from, to, offsets) : translate_source(from, to.source);
   translate_kafka(from, to.sink, sink_url);
   translate_columns(from, to);
   translate_format(from, to, prefix, tables);

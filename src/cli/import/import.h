@@ -10,7 +10,9 @@ namespace tidemark::importing {
 
 // The config that makes the same records as this Debezium connector. A worker's properties may be
 // among the connector's. Throws UsageError.
-Translation translate(PropertyMap properties, const std::optional<std::string>& sink_url);
+// `offsets` is what Connect's API says of a MySQL connector's.
+Translation translate(PropertyMap properties, const std::optional<std::string>& sink_url,
+                      const std::optional<std::string>& offsets = {});
 
 // The parts of that, a file each.
 
@@ -23,6 +25,13 @@ struct Sections {
 
 // Gives the patterns of the tables that are included. Empty means all.
 std::vector<std::string> translate_source(Translation& from, Section& source);
+std::vector<std::string> translate_mysql_source(Translation& from, Sections to,
+                                                const std::optional<std::string>& offsets);
+// `container` is what the connector calls a table's schema.
+std::vector<std::string> translate_tables(Translation& from, Section& source,
+                                          const std::string& container);
+// Whether the connector would load the tables.
+bool translate_snapshot(Translation& from, Section& source);
 void translate_columns(Translation& from, Sections to);
 void translate_kafka(Translation& from, Section& sink, const std::optional<std::string>& sink_url);
 void translate_format(Translation& from, Sections to, const std::string& prefix,

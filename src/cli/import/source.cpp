@@ -58,25 +58,6 @@ std::string connection_string(Translation& from) {
   return join(parts, " ");
 }
 
-std::vector<std::string> translate_tables(Translation& from, Section& source) {
-  std::vector<std::string> tables = take_regexes(from, "table", true);
-  std::vector<std::string> excluded = take_regexes(from, "table", false);
-  std::vector<std::string> schemas = take_regexes(from, "schema", true);
-  std::ranges::transform(schemas, schemas.begin(), embedded);
-  if (!schemas.empty() && tables.empty()) {
-    for (const std::string& schema : schemas) tables.push_back(fmt::format("/{}\\..*/", schema));
-  } else if (!schemas.empty()) {
-    excluded.push_back(fmt::format("/(?!(?:{})\\.).*/", join(schemas, "|")));
-  }
-  for (const std::string& schema : take_regexes(from, "schema", false)) {
-    excluded.push_back(fmt::format("/{}\\..*/", embedded(schema)));
-  }
-  excluded.emplace_back("*.spatial_ref_sys");
-  source.list("tables", tables);
-  source.list("exclude_tables", excluded);
-  return tables;
-}
-
 void translate_keys(Translation& from) {
   const std::string name = "message.key.columns";
   for (const std::string& entry : split_list(from.take(name).value_or(""), ';')) {
@@ -136,6 +117,37 @@ void translate_operations(Translation& from, Section& sink) {
 
 }  // namespace
 
+std::vector<std::string> translate_tables(Translation& from, Section& source,
+                                          const std::string& container) {
+  std::vector<std::string> tables = take_regexes(from, "table", true);
+  std::vector<std::string> excluded = take_regexes(from, "table", false);
+  std::vector<std::string> schemas = take_regexes(from, container, true);
+  std::ranges::transform(schemas, schemas.begin(), embedded);
+  if (!schemas.empty() && tables.empty()) {
+    for (const std::string& schema : schemas) tables.push_back(fmt::format("/{}\\..*/", schema));
+  } else if (!schemas.empty()) {
+    excluded.push_back(fmt::format("/(?!(?:{})\\.).*/", join(schemas, "|")));
+  }
+  for (const std::string& schema : take_regexes(from, container, false)) {
+    excluded.push_back(fmt::format("/{}\\..*/", embedded(schema)));
+  }
+  if (container == "schema") excluded.emplace_back("*.spatial_ref_sys");
+  source.list("tables", tables);
+  source.list("exclude_tables", excluded);
+  return tables;
+}
+
+bool translate_snapshot(Translation& from, Section& source) {
+  const auto mode = from.take_choice("snapshot.mode",
+                                     {"initial", "when_needed", "no_data", "schema_only", "never"});
+  const bool loads = mode != "no_data" && mode != "schema_only" && mode != "never";
+  source.text("snapshot", loads ? "with_new_slot" : "never");
+  if (mode == "when_needed") source.text("on_gap", "reload");
+  source.toml("load_workers", std::to_string(std::clamp(
+                                  from.take_number("snapshot.max.threads").value_or(1), 1L, 64L)));
+  return loads;
+}
+
 std::vector<std::string> translate_source(Translation& from, Section& source) {
   source.text("url", connection_string(from));
   source.text("slot", from.take("slot.name").value_or("debezium"));
@@ -150,14 +162,8 @@ std::vector<std::string> translate_source(Translation& from, Section& source) {
   if (!from.take_flag("publish.via.partition.root", false))
     source.text("partition_names", "published");
 
-  const auto mode = from.take_choice("snapshot.mode",
-                                     {"initial", "when_needed", "no_data", "schema_only", "never"});
-  const bool loads = mode != "no_data" && mode != "schema_only" && mode != "never";
-  source.text("snapshot", loads ? "with_new_slot" : "never");
-  if (mode == "when_needed") source.text("on_gap", "reload");
-  source.toml("load_workers", std::to_string(std::clamp(
-                                  from.take_number("snapshot.max.threads").value_or(1), 1L, 64L)));
-  return translate_tables(from, source);
+  translate_snapshot(from, source);
+  return translate_tables(from, source, "schema");
 }
 
 void translate_columns(Translation& from, Sections to) {

@@ -68,7 +68,7 @@ Instant Releaser::due(const Backlog::Moment& moment) const {
         const auto before = saved_.find(entry.first);
         return before == saved_.end() ||
                entry.second.durable_batches != before->second.durable_batches ||
-               log_bytes_between(cursor_of(before->second).value_or(Lsn{}),
+               log_bytes_between(moment.config.source, cursor_of(before->second).value_or(Lsn{}),
                                  cursor_of(entry.second).value_or(Lsn{})) > kMostIdleLog;
       });
   return std::max(saving_.due(), *last_saved_ + (is_busy ? kBusyPaceForTable : kIdlePaceForTable));

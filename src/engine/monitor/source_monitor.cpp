@@ -47,7 +47,11 @@ void SourceMonitor::poll(Instant now) {
     probe_->nudge();
     next_nudge_ = now + 50ms;
   }
-  const SourceHealth health = probe_->health();
+  SourceHealth health = probe_->health();
+  if (const auto released = state_ == nullptr || health.keeps_log_for_us
+                                ? std::nullopt
+                                : state_->read([](const State& state) { return state.released; }))
+    health.time_to_expiry = probe_->time_to_expiry(*released);
   monitor.note_health(health);
   monitor.announce();
   keep_budget(health);

@@ -39,7 +39,7 @@ Encoder::Encoder(const RecordContext& context)
   if (options_.debezium.context_headers) {
     context_headers_ = {{"__debezium.context.connectorLogicalName", options_.topic_prefix},
                         {"__debezium.context.taskId", "0"},
-                        {"__debezium.context.connectorName", "postgresql"},
+                        {"__debezium.context.connectorName", connector_name(context.dialect)},
                         {"__debezium.context.runId", context.run_id}};
   }
   // Planned and thrown away: a plan is large, and many tables may never change.

@@ -194,7 +194,10 @@ std::optional<Mapping> map_column(const Column& column, const Options& options) 
   const Type& type = *column.type;
   const std::int32_t modifier = std::max(column.type_modifier, type.domain_modifier);
   std::optional<Mapping> mapping =
-      type.element ? map_array(type, modifier, options) : map_scalar(type, modifier, options);
+      type.source_name.empty() ? std::nullopt : map_mysql_type(column, options);
+  if (!mapping)
+    mapping =
+        type.element ? map_array(type, modifier, options) : map_scalar(type, modifier, options);
   if (mapping) {
     mapping->schema.default_value = column_default(column, *mapping);
   } else if (options.unknown_types == UnknownTypes::Text) {

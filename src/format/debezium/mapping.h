@@ -48,6 +48,9 @@ TypeFamily map_number;
 TypeFamily map_time;
 TypeFamily map_structure;
 
+// For one of MySQL's types that is not mapped as its counterpart in PostgreSQL is.
+std::optional<Mapping> map_mysql_type(const Column& column, const Options& options);
+
 // Given raw bytes, and not bytea's text.
 Mapping map_raw_bytes(const Options& options);
 

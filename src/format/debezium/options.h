@@ -43,6 +43,8 @@ struct Options {
   Intervals intervals = Intervals::Numeric;
   Hstores hstores = Hstores::Json;
   int money_digits = 2;
+  // MySQL's BIGINT UNSIGNED is a decimal, and not an int64.
+  bool has_precise_unsigned = false;
   UnknownTypes unknown_types = UnknownTypes::Text;
   Unconvertible unconvertible = Unconvertible::Stop;
   bool null_as_default = false;

@@ -32,7 +32,7 @@ Schema message_schema(const Schema& content) {
   return postgres_struct(
       "MessageValue", {{"op", plain(Kind::String)},
                        {"ts_ms", nullable(Kind::Int64)},
-                       {"source", source_schema()},
+                       {"source", source_schema(Dialect::Postgres)},
                        {"transaction", transaction_block_schema()},
                        {"message", postgres_struct("Message", {{"prefix", nullable(Kind::String)},
                                                                {"content", nullable(content)}})}});

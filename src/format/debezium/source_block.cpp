@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <array>
+
 namespace tidemark::debezium {
 namespace {
 
@@ -10,7 +12,7 @@ using namespace connect;
 // The release whose bytes these are, and a qualifier that says who wrote them.
 constexpr std::string_view kVersion = "3.6.1.Tidemark";
 
-// In the schema's order.
+// PostgreSQL's, in the schema's order, and then those of MySQL's that differ.
 enum class Member : std::uint8_t {
   Version,
   Connector,
@@ -28,7 +30,23 @@ enum class Member : std::uint8_t {
   Xmin,
   Origin,
   OriginPosition,
+  BinlogTable,
+  Server,
+  Gtid,
+  File,
+  PositionInFile,
+  Row,
+  Thread,
+  Query,
 };
+
+constexpr auto kSharedMembers = static_cast<std::size_t>(Member::SchemaName);
+
+Member member_at(std::size_t place, Dialect dialect) {
+  const bool is_binlogs = dialect != Dialect::Postgres && place >= kSharedMembers;
+  return static_cast<Member>(
+      is_binlogs ? place - kSharedMembers + static_cast<std::size_t>(Member::BinlogTable) : place);
+}
 
 Schema snapshot_schema() {
   Schema schema = nullable(named(Kind::String, "io.debezium.data.Enum"));
@@ -37,6 +55,35 @@ Schema snapshot_schema() {
        "true,first,first_in_data_collection,last_in_data_collection,last,false,incremental"}};
   schema.default_value = [](Writer& out) { out.string("false"); };
   return schema;
+}
+
+Schema make_source_schema(Dialect dialect) {
+  std::vector<Field> fields{
+      {"version", plain(Kind::String)},     {"connector", plain(Kind::String)},
+      {"name", plain(Kind::String)},        {"ts_ms", plain(Kind::Int64)},
+      {"snapshot", snapshot_schema()},      {"db", plain(Kind::String)},
+      {"sequence", nullable(Kind::String)}, {"ts_us", nullable(Kind::Int64)},
+      {"ts_ns", nullable(Kind::Int64)}};
+  if (dialect == Dialect::Postgres) {
+    fields.insert(fields.end(), {{"schema", plain(Kind::String)},
+                                 {"table", plain(Kind::String)},
+                                 {"txId", nullable(Kind::Int64)},
+                                 {"lsn", nullable(Kind::Int64)},
+                                 {"xmin", nullable(Kind::Int64)},
+                                 {"origin", nullable(Kind::String)},
+                                 {"origin_lsn", nullable(Kind::Int64)}});
+  } else {
+    fields.insert(fields.end(), {{"table", nullable(Kind::String)},
+                                 {"server_id", plain(Kind::Int64)},
+                                 {"gtid", nullable(Kind::String)},
+                                 {"file", plain(Kind::String)},
+                                 {"pos", plain(Kind::Int64)},
+                                 {"row", plain(Kind::Int32)},
+                                 {"thread", nullable(Kind::Int64)},
+                                 {"query", nullable(Kind::String)}});
+  }
+  return struct_of(fmt::format("io.debezium.connector.{}.Source", connector_name(dialect)), 1,
+                   std::move(fields));
 }
 
 Lsn lsn_of(const Event& event) {
@@ -79,25 +126,16 @@ void write_unless_zero(Fields& fields, std::uint64_t number) {
 
 }  // namespace
 
-const Schema& source_schema() {
-  static const Schema schema = struct_of("io.debezium.connector.postgresql.Source", 1,
-                                         {{"version", plain(Kind::String)},
-                                          {"connector", plain(Kind::String)},
-                                          {"name", plain(Kind::String)},
-                                          {"ts_ms", plain(Kind::Int64)},
-                                          {"snapshot", snapshot_schema()},
-                                          {"db", plain(Kind::String)},
-                                          {"sequence", nullable(Kind::String)},
-                                          {"ts_us", nullable(Kind::Int64)},
-                                          {"ts_ns", nullable(Kind::Int64)},
-                                          {"schema", plain(Kind::String)},
-                                          {"table", plain(Kind::String)},
-                                          {"txId", nullable(Kind::Int64)},
-                                          {"lsn", nullable(Kind::Int64)},
-                                          {"xmin", nullable(Kind::Int64)},
-                                          {"origin", nullable(Kind::String)},
-                                          {"origin_lsn", nullable(Kind::Int64)}});
-  return schema;
+std::string_view connector_name(Dialect dialect) {
+  constexpr std::array<std::string_view, 3> kNames{"postgresql", "mysql", "mariadb"};
+  return kNames.at(static_cast<std::size_t>(dialect));
+}
+
+const Schema& source_schema(Dialect dialect) {
+  static const std::array schemas{make_source_schema(Dialect::Postgres),
+                                  make_source_schema(Dialect::MySql),
+                                  make_source_schema(Dialect::MariaDb)};
+  return schemas.at(static_cast<std::size_t>(dialect));
 }
 
 const Schema& transaction_block_schema() {
@@ -110,7 +148,7 @@ const Schema& transaction_block_schema() {
 
 void write_source(Fields& fields, const Provenance& from) {
   Fields source = fields.nested();
-  for (std::size_t i = 0; i <= static_cast<std::size_t>(Member::OriginPosition); ++i) {
+  for (std::size_t i = 0; i < source_schema(from.context->dialect).fields.size(); ++i) {
     write_source_member(source, i, from);
   }
   source.end();
@@ -123,23 +161,40 @@ void write_source_member(Fields& fields, std::size_t member, const Provenance& f
   const auto name = [&](std::string TableName::* part) {
     return from.table == nullptr ? std::string_view{} : from.table->*part;
   };
-  switch (static_cast<Member>(member)) {
+  const Dialect dialect = from.context->dialect;
+  const std::uint64_t place = transaction.gtid.empty() ? 0 : from.event->wal_record.offset();
+  switch (member_at(member, dialect)) {
     case Member::Version: fields.next().string(kVersion); break;
-    case Member::Connector: fields.next().string("postgresql"); break;
+    case Member::Connector: fields.next().string(connector_name(dialect)); break;
     case Member::Name: fields.next().string(from.context->options.topic_prefix); break;
     case Member::Milliseconds: fields.next().integer(time_us / 1000); break;
     case Member::Snapshot: write_unless_empty(fields, from.snapshot); break;
-    case Member::Database: fields.next().string(from.context->database); break;
-    case Member::Sequence: write_sequence(fields.next(), *from.event); break;
+    case Member::Database:
+      fields.next().string(dialect == Dialect::Postgres ? from.context->database
+                                                        : name(&TableName::schema));
+      break;
+    case Member::Sequence:
+      dialect == Dialect::Postgres ? write_sequence(fields.next(), *from.event) : fields.null();
+      break;
     case Member::Microseconds: fields.next().integer(time_us); break;
     case Member::Nanoseconds: fields.next().integer(time_us * 1000); break;
     case Member::SchemaName: fields.next().string(name(&TableName::schema)); break;
+    case Member::BinlogTable:
     case Member::TableName: fields.next().string(name(&TableName::table)); break;
     case Member::TransactionId: write_unless_zero(fields, transaction.xid.value_or(0)); break;
     case Member::Position: write_unless_zero(fields, lsn_of(*from.event).offset()); break;
+    case Member::Query:
     case Member::Xmin: fields.null(); break;
     case Member::Origin: write_unless_empty(fields, transaction.origin); break;
     case Member::OriginPosition: write_unless_zero(fields, transaction.origin_lsn.offset()); break;
+    case Member::Server: fields.next().integer(transaction.server); break;
+    case Member::Gtid: write_unless_empty(fields, transaction.gtid); break;
+    case Member::File: fields.next().string(transaction.log_file); break;
+    case Member::PositionInFile:
+      fields.next().integer(static_cast<std::int64_t>(place >> 32U));
+      break;
+    case Member::Row: fields.next().integer(static_cast<std::int32_t>(place)); break;
+    case Member::Thread: write_unless_zero(fields, transaction.thread); break;
   }
 }
 
@@ -156,6 +211,7 @@ void write_transaction_block(Fields& fields, const Provenance& from) {
 }
 
 std::string transaction_id(const Event& event) {
+  if (!event.transaction->gtid.empty()) return event.transaction->gtid;
   return fmt::format("{}:{}", event.transaction->xid.value_or(0), lsn_of(event).offset());
 }
 

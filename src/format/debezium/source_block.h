@@ -22,7 +22,8 @@ struct Provenance {
   std::int64_t collection_order = 0;
 };
 
-const connect::Schema& source_schema();
+std::string_view connector_name(Dialect dialect);
+const connect::Schema& source_schema(Dialect dialect);
 const connect::Schema& transaction_block_schema();
 
 // Each writes the next of `fields`.
@@ -30,7 +31,8 @@ void write_source(connect::Fields& fields, const Provenance& from);
 void write_source_member(connect::Fields& fields, std::size_t member, const Provenance& from);
 void write_transaction_block(connect::Fields& fields, const Provenance& from);
 
-// It differs from record to record of one transaction; only the part before the colon joins them.
+// A GTID, or else one that differs from record to record of one transaction; only the part before
+// the colon joins them.
 std::string transaction_id(const Event& event);
 
 }  // namespace tidemark::debezium

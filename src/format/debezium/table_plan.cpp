@@ -61,11 +61,11 @@ std::vector<Field> fields_of(const Table& table, const std::vector<TablePlan::Ma
   return fields;
 }
 
-Schema envelope_schema(std::string name, const Schema& row) {
+Schema envelope_schema(std::string name, const Schema& row, Dialect dialect) {
   return struct_of(std::move(name), 2,
                    {{"before", row},
                     {"after", row},
-                    {"source", source_schema()},
+                    {"source", source_schema(dialect)},
                     {"transaction", transaction_block_schema()},
                     {"op", plain(Kind::String)},
                     {"ts_ms", nullable(Kind::Int64)},
@@ -73,7 +73,7 @@ Schema envelope_schema(std::string name, const Schema& row) {
                     {"ts_ns", nullable(Kind::Int64)}});
 }
 
-Schema unwrapped_schema(Schema row, const Options& options, TablePlan& plan) {
+Schema unwrapped_schema(Schema row, const Options& options, Dialect dialect, TablePlan& plan) {
   const auto add = [&](const std::string& name, Schema schema) {
     if (std::ranges::count(row.fields, name, &Field::name) > 0) {
       throw UsageError{
@@ -84,11 +84,15 @@ Schema unwrapped_schema(Schema row, const Options& options, TablePlan& plan) {
     row.fields.emplace_back(name, nullable(std::move(schema)));
   };
   if (options.deletes == Deletes::Rewrite) add("__deleted", plain(Kind::String));
-  const Schema envelope = envelope_schema("", row);
+  const Schema envelope = envelope_schema("", row, dialect);
   for (const AddedField& added : options.add_fields) {
-    const std::vector<Field>& members = (added.from_source ? source_schema() : envelope).fields;
+    const std::vector<Field>& members =
+        (added.from_source ? source_schema(dialect) : envelope).fields;
     const auto member = std::ranges::find(members, added.member, &Field::name);
-    ensure(member != members.end(), "the config names only members that exist");
+    if (member == members.end())
+      throw UsageError{
+          fmt::format("add_fields names source.{}, which this kind of source lacks", added.member),
+          "remove it"};
     add(added.name, member->schema);
     plan.added_members.push_back(static_cast<std::size_t>(member - members.begin()));
   }
@@ -130,8 +134,8 @@ TablePlan plan_table(const RecordContext& context, const Table& table,
                                         fields_of(table, plan.row_fields, options.field_names)));
   plan.value = std::make_unique<Serializer>(
       context.options.format == RecordOptions::Format::Unwrapped
-          ? unwrapped_schema(row, options, plan)
-          : envelope_schema(schema_name(context, table, "Envelope"), row),
+          ? unwrapped_schema(row, options, context.dialect, plan)
+          : envelope_schema(schema_name(context, table, "Envelope"), row, context.dialect),
       plan.topic + "-value", serializer_options(context, false));
   if (options.deletes == Deletes::EncodedNull) {
     plan.deleted_value = std::make_unique<Serializer>(row, plan.topic + "-value",

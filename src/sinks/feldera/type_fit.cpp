@@ -21,7 +21,11 @@ constexpr std::array<IntegerType, 4> kIntegers{{{"", "TINYINT", 3},
                                                 {"integer", "INTEGER", 10},
                                                 {"bigint", "BIGINT", 19}}};
 
+// MySQL's BIGINT UNSIGNED.
+constexpr IntegerType kUnsigned{"numeric", "DECIMAL", 20};
+
 const IntegerType& integer_type(const Type& source) {
+  if (source.name == kUnsigned.postgres) return kUnsigned;
   const auto* const found = std::ranges::find(kIntegers, source.name, &IntegerType::postgres);
   return found == kIntegers.end() ? kIntegers.back() : *found;
 }
@@ -66,12 +70,17 @@ Fit fit_numeric(std::int32_t type_modifier, const SqlType& target) {
 SqlType natural_scalar(const Type& type, std::int32_t type_modifier) {
   switch (type.kind) {
     case TypeKind::Bool: return {"BOOLEAN"};
-    case TypeKind::Integer: return {std::string{integer_type(type).feldera}};
+    case TypeKind::Integer:
+      if (&integer_type(type) == &kUnsigned)
+        return {.name = "DECIMAL", .precision = kUnsigned.digits};
+      return {std::string{integer_type(type).feldera}};
     case TypeKind::Float: return {type.name == "real" ? "REAL" : "DOUBLE"};
     case TypeKind::Json: return {"VARIANT"};
     case TypeKind::Bytea: return {"VARBINARY"};
-    case TypeKind::Date: return {"DATE"};
-    case TypeKind::Time: return {"TIME"};
+    case TypeKind::Date:
+      return {"DATE"};
+      // MySQL's is not a time of day.
+    case TypeKind::Time: return {type.source_name.empty() ? "TIME" : "VARCHAR"};
     case TypeKind::LocalTimestamp:
     case TypeKind::UtcTimestamp: return {"TIMESTAMP"};
     case TypeKind::Numeric:

@@ -7,6 +7,7 @@
 
 #include "core/packed_row.h"
 #include "format/describe_row.h"
+#include "format/temporal.h"
 #include "sinks/postgres/column_fit.h"
 #include "sinks/postgres/failures.h"
 #include "sinks/postgres/stale_rows.h"
@@ -26,6 +27,17 @@ constexpr const char* kSubtransactionQuery =
 
 bool has_holes(Row row) {
   return std::ranges::count(row, Value::Kind::Unchanged, &Value::kind) > 0;
+}
+
+// MySQL has dates such as 0000-00-00. Gives the column.
+std::optional<std::string> find_impossible_day(const Event& event) {
+  for (std::size_t i = 0; i < event.new_row.size(); ++i) {
+    const Column& column = event.table->columns[i];
+    if (!column.type->source_name.empty() && has_day(column.type->kind) &&
+        event.new_row[i].has_text() && !is_real_day(event.new_row[i].text()))
+      return column.name;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -203,8 +215,13 @@ void Applier::refuse(const Change& change, const SqlError& failure) {
   std::string fix = tables_.schema().fix_for(event.table->id, failure);
   if (fix.ends_with(';')) fix.pop_back();
   if (fix.empty()) fix = "change the destination's table so that it takes the row";
-  if (const auto misfit =
-          failure.sqlstate().starts_with("22") ? find_misfit(change) : std::nullopt) {
+  if (failure.message() == kHoldsNul) {
+    fix = R"(remove it in the source, and run `tidemark skip`; or set on_reject = "dead_letter")";
+  } else if (const auto day = find_impossible_day(event); day && failure.sqlstate() == "22008") {
+    fix = fmt::format("ALTER TABLE {} ALTER {} TYPE text", change.table->target().name.sql(),
+                      quote_identifier(*day));
+  } else if (const auto misfit =
+                 failure.sqlstate().starts_with("22") ? find_misfit(change) : std::nullopt) {
     const Column& column = event.table->columns[*misfit];
     const Target::Field& field = change.table->field(*misfit);
     queue_.drain();

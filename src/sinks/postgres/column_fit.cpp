@@ -158,7 +158,8 @@ Fit fit_of(const Column& column, const Target::Field& field) {
   if (is_one_of(to, {"int2", "int4", "int8", "float4", "float8", "numeric", "money"}))
     return fit_of_number(type.standard_name, modifier_of(column), field);
   if (is_one_of(to, {"date", "time", "timetz", "timestamp", "timestamptz", "interval"}))
-    return fit_of_time(type.standard_name, modifier_of(column), field);
+    return fit_of_time(type.kind == TypeKind::Time ? "time" : type.standard_name,
+                       modifier_of(column), field);
   return keeps_or_refuses(type, to) ? Fit::Keeps : Fit::Mismatch;
 }
 
@@ -175,6 +176,8 @@ bool is_exactly(const Column& column, const Target::Field& field) {
 
 bool may_cut_a_value(const Column& column, const Target::Field& field) {
   const std::string& from = scalar_of(column).standard_name;
+  // Another source's text may hold a NUL.
+  if (!column.type->source_name.empty() && column.type->kind == TypeKind::Text) return true;
   if (!field.is_built_in || field.is_array) return false;
   if (field.scalar == "jsonb") return from == "json";
   // A char(n)'s own trailing spaces mean nothing.
@@ -183,8 +186,10 @@ bool may_cut_a_value(const Column& column, const Target::Field& field) {
 }
 
 std::string how_it_is_cut(std::string_view value, const Target::Field& field) {
+  if (value.find('\0') != std::string_view::npos) return std::string{kHoldsNul};
   if (field.scalar == "jsonb")
     return repeats_a_key(value) ? "jsonb would drop a key that the value repeats" : "";
+  if (!is_one_of(field.scalar, {"varchar", "bpchar"})) return {};
   const auto characters =
       std::ranges::count_if(value, [](unsigned char byte) { return (byte & 0xC0U) != 0x80U; });
   if (field.modifier >= 0 && characters > field.modifier - kHeaderSize)

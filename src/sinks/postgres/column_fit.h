@@ -33,4 +33,6 @@ std::string retype_statement(postgres::Connection& sql, const Target& target, co
 std::string add_labels_statement(postgres::Connection& sql, const Target::Field& field,
                                  std::string_view value);
 
+inline constexpr std::string_view kHoldsNul = "PostgreSQL's text cannot hold a NUL character";
+
 }  // namespace tidemark::replica

@@ -9,6 +9,15 @@
 namespace tidemark::replica {
 namespace {
 
+// As MySQL spells a TIME.
+std::string as_hours(const std::string& interval) {
+  return fmt::format(
+      "CASE WHEN {0} < '0' THEN '-' ELSE '' END || to_char(floor(abs(extract(epoch FROM {0})) / "
+      "3600), 'FM900') ||"
+      " substr((abs(extract(epoch FROM {0})) % 3600 * interval '1 s')::time::text, 3)",
+      interval);
+}
+
 class ReplicaCopy final : public TableCopy {
  public:
   ReplicaCopy(const ReplicaSettings& settings, const SinkContext& context, const SinkTable& table)
@@ -86,7 +95,12 @@ class ReplicaCopy final : public TableCopy {
   // the source's.
   std::string as_in_source(const Column& column, const Target::Field& field) {
     std::string value = "t." + quote_identifier(column.name);
-    if (prints_alike(column, field)) return value;
+    const bool is_foreign = !column.type->source_name.empty();
+    if (is_foreign && column.type->kind == TypeKind::Time && field.scalar == "interval")
+      return as_hours(value);
+    if (prints_alike(column, field) ||
+        (is_foreign && (field.scalar == "text" || field.scalar == "time")))
+      return value;
     return fmt::format(
         "CASE WHEN {0} IS NULL THEN NULL WHEN format('%s', {0}::{1})::{2}::text = {0}::text THEN "
         "format('%s', {0}::{1}) ELSE {0}::text END",

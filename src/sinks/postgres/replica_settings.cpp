@@ -34,7 +34,7 @@ ReplicaSettings ReplicaSettings::read(const Setting& url, const Setting& section
   section.read_flag("fire_triggers", settings.fire_triggers);
   if (const auto* s = section.find("two_way")) settings.two_way = s->boolean();
   if (const auto* s = section.find("progress_table"))
-    settings.progress_table = read_table_name(s->string(), *s);
+    settings.progress_table = read_postgres_table_name(*s);
   if (const auto* s = section.find("shape"))
     settings.rules_digest = hex(sha256(s->digest()).substr(0, 8));
   return settings;

@@ -34,6 +34,7 @@ void RecordMaker::open(const SinkContext& context) {
   if (registry_) registry_->check(context.stop);
   if (options().topic_prefix.empty()) options().topic_prefix = context.pipeline;
   context_.database = context.database;
+  context_.dialect = context.dialect;
   context_.tables.clear();
   for (const SinkTable& table : context.tables)
     context_.tables[table.shape->id] = {table.shape, table.name()};

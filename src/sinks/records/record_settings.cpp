@@ -20,9 +20,12 @@ debezium::AddedField read_added_field(const Setting& item) {
   const std::string& member = field.member;
   field.from_source = member != "op" && member != "ts_ms" && member != "ts_us" && member != "ts_ns";
   if (member.starts_with(kSource)) field.member.erase(0, kSource.size());
-  const auto& in_source = debezium::source_schema().fields;
+  const auto is_in_source = [&](Dialect dialect) {
+    return std::ranges::count(debezium::source_schema(dialect).fields, member,
+                              &connect::Field::name) > 0;
+  };
   if (field.name.empty() ||
-      (field.from_source && std::ranges::count(in_source, member, &connect::Field::name) == 0)) {
+      (field.from_source && !is_in_source(Dialect::Postgres) && !is_in_source(Dialect::MySql))) {
     item.reject("names no field of the envelope",
                 "write op, ts_ms or a field of source, such as source.lsn or table:NEW_NAME");
   }
@@ -36,6 +39,7 @@ void read_debezium(const Setting& section, debezium::Options& options) {
                       "intervals",
                       "hstores",
                       "money_digits",
+                      "unsigned_bigints",
                       "unknown_types",
                       "unconvertible",
                       "null_as_default",
@@ -56,6 +60,7 @@ void read_debezium(const Setting& section, debezium::Options& options) {
                        "connect", "isostring"});
   section.read_choice("binaries", options.binaries, {"bytes", "base64", "base64-url-safe", "hex"});
   section.read_choice("intervals", options.intervals, {"numeric", "string"});
+  section.read_choice("unsigned_bigints", options.has_precise_unsigned, {"long", "precise"});
   section.read_choice("hstores", options.hstores, {"json", "map"});
   section.read_choice("unknown_types", options.unknown_types, {"text", "bytes", "drop"});
   section.read_choice("unconvertible", options.unconvertible, {"stop", "null"});

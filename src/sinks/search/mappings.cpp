@@ -83,6 +83,7 @@ std::string type_of(const Json& field) { return field.value("type", "object"); }
 
 std::optional<std::string> integer_flaw(const std::string& name, const Json& field) {
   const std::string type = type_of(field);
+  if (name == "numeric" && type == "long") return "cannot hold large numbers";
   int bytes = 8;
   if (name == "int2") bytes = 2;
   if (name == "int4") bytes = 4;
@@ -123,7 +124,8 @@ Json mapping_of(const Column& column) {
   switch (type.kind) {
     case TypeKind::Json: return {{"type", "object"}, {"enabled", false}};
     case TypeKind::Bool: return {{"type", "boolean"}};
-    case TypeKind::Integer: return {{"type", "long"}};
+    case TypeKind::Integer:
+      return {{"type", type.standard_name == "numeric" ? "unsigned_long" : "long"}};
     case TypeKind::Float: return lenient_mapping("double");
     case TypeKind::Numeric: return numeric_mapping(digits_of(column));
     case TypeKind::Bytea: return {{"type", "binary"}};
@@ -134,7 +136,7 @@ Json mapping_of(const Column& column) {
   }
   const bool is_prose =
       is_among(type.standard_name, {"text", "varchar", "bpchar", "citext", "xml"});
-  return is_prose ? text_mapping() : keyword_mapping();
+  return is_prose && !type.labels ? text_mapping() : keyword_mapping();
 }
 
 Json own_field_mapping() {

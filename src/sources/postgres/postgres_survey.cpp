@@ -192,17 +192,8 @@ void PostgresSurvey::describe_documents() {
   for (const Document& document : schema_.documents) {
     SurveyedTable& table = tables[document.shape->id];
     table.query_digest = hex(sha256(document.config->query + document.signature)).substr(0, 16);
-    table.key = document.root_key;
-    table.root = document.root->id;
     layouts_[document.shape->id].leaves = layouts_[document.root->id].leaves;
-    for (const auto& link : document.links) {
-      table.reads.insert(link.first);
-      std::optional<Drift> drift = tables[link.first].drift;
-      if (!drift || drift->only_mirrors) continue;
-      drift->reason =
-          fmt::format("reads {}, which {}", tables[link.first].shape->name.text(), drift->reason);
-      table.drift = worse(table.drift, drift);
-    }
+    describe_reads(document, tables, table);
   }
 }
 

@@ -6,6 +6,7 @@ import subprocess
 import time
 from contextlib import ExitStack, closing, suppress
 from random import Random
+from urllib.error import HTTPError
 
 import psycopg
 
@@ -165,13 +166,19 @@ class Trial(ExitStack):
         found = {}
         for name, table in now.items():
             rows = oracle.rows_of(self.replica, name) if name in there else [{"no": "table"}]
-            ignored = table.generated if self.replica_kind != "full" else ()
+            ignored = set()
+            if self.replica_kind != "full":
+                # Each side computes its own, which are not streamed.
+                here = oracle.Table(self.replica, name, there[name]) if name in there else table
+                ignored = table.generated | here.generated
             found["replica", name] = oracle.differences(table.rows, rows, ignored)
             found["log", name] = oracle.log_differences(name, table, replayed, self.renamed_columns)
         live = {table.oid for table in now.values()}
+        # A table that was dropped keeps its copies, under whatever name it had taken by then.
+        dropped = set(re.findall(r"DROP TABLE (\w+)", " ".join(self.script)))
         renamed_away = {
             name for name, table in before.items() if name not in now and table.oid in live
-        }
+        } - dropped
         attached = {
             name
             for (name,) in self.source.execute("SELECT relname FROM pg_class WHERE relispartition")
@@ -235,7 +242,9 @@ class Trial(ExitStack):
             waited = self.pipeline.spawn(
                 "wait", "-c", "tidemark.toml", "--lsn=now", "--timeout=500ms"
             ).popen.wait()
-            with suppress(psycopg.errors.UndefinedTable):
+            faults = "unread"
+            # A search may fail while its index is being replaced.
+            with suppress(psycopg.errors.UndefinedTable, HTTPError):
                 faults, tables = self.faults()
                 if not faults and waited == 0:
                     self.tables = tables

@@ -20,7 +20,7 @@ def _native(value):
 
 def source_rows(db, query):
     cursor = db.sql(query)
-    names = [column.name for column in cursor.description]
+    names = [column[0] for column in cursor.description]
     return [dict(zip(names, map(_native, row), strict=True)) for row in cursor]
 
 

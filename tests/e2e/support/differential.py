@@ -3,9 +3,12 @@
 import json
 import re
 import subprocess
+import uuid
 from pathlib import Path
 
-from harness.debezium import connector
+from harness.debezium import Connect, connector, mysql_connector
+from harness.mysql import MySqlServer
+from harness.waiting import wait_until
 
 WORKLOAD = Path(__file__).parents[1] / "debezium"
 THEIRS = "theirs."
@@ -19,21 +22,24 @@ MOVE_ASIDE = {
 }
 
 
-def import_connector(pipeline, properties, broker):
+def import_connector(pipeline, properties, broker, *flags):
     """Writes the imported config beside the connector's, and gives its name."""
     name = properties["name"]
     (pipeline.directory / f"{name}.json").write_text(
         json.dumps({"name": name, "config": properties})
     )
     command = [pipeline.binary, "import", f"{name}.json", "--sink", f"kafka://{broker.address}"]
-    result = subprocess.run(command, cwd=pipeline.directory, capture_output=True, check=True)
+    result = subprocess.run(
+        [*command, *flags], cwd=pipeline.directory, capture_output=True, check=True
+    )
     (pipeline.directory / f"{name}.toml").write_bytes(result.stdout)
     return f"{name}.toml"
 
 
 def pair_of_connectors(db, name, properties):
     """Debezium's, and the one to import."""
-    ours = connector(db.server, db.name, name) | properties
+    make = mysql_connector if isinstance(db.server, MySqlServer) else connector
+    ours = make(db.server, db.name, name) | properties
     transforms = ",".join(filter(None, [properties.get("transforms"), "aside"]))
     return ours | MOVE_ASIDE | {"transforms": transforms, "slot.name": f"{name}_theirs"}, ours
 
@@ -53,7 +59,10 @@ def comparable(record):
         # A load has its own clock and position, and a message outside any transaction
         # no commit time.
         if any(mark in value for mark in (b'"op":"r"', b'"__op":"r"', b'"txId":null')):
-            value = _blank(rb"ts_[mun]s|txId|lsn|__lsn", value)
+            value = _blank(rb"ts_[mun]s|txId|lsn|__lsn|file|pos", value)
+        # MySQL's truncates have only milliseconds.
+        if b'"op":"t"' in value and b'"gtid"' in value:
+            value = _blank(rb"ts_[un]s|thread|pos|row", value)
         # Debezium names messages by an object's identity in its JVM, and orders them by its hash.
         messages = rb'\{"data_collection":"[^"]*(?:DECODING_MESSAGE|DecodingMessage)[^}]*\}'
         value = re.sub(rb"%s,|,%s" % (messages, messages), b"", value)
@@ -64,7 +73,10 @@ def comparable(record):
 def by_partition(records):
     """Debezium puts a record without a key in any partition."""
     partitions = {}
-    for record in records:
+    # To Debezium, MySQL's truncate is no transaction.
+    empty = re.compile(rb'"id":"[-\w]{36}:\d+","event_count":0')
+    truncates = {record.key for record in records if empty.search(record.value or b"")}
+    for record in (record for record in records if record.key not in truncates):
         place = record.partition if record.key is not None else None
         partitions.setdefault((record.topic.removeprefix(THEIRS), place), []).append(
             comparable(record)
@@ -90,3 +102,51 @@ def _first_difference(left, right):
     at = next(i for i, pair in enumerate(zip(left, right, strict=False)) if pair[0] != pair[1])
     start = max(0, at - 70)
     return f"\n  Debezium {left[start : at + 110]}\n  Tidemark {right[start : at + 110]}"
+
+
+def run_side_by_side(db, pipeline, broker, connectors, changes, schema="public"):
+    """Gives the differences, and the number of Debezium's records, by connector."""
+    names = {f"{kind}_{uuid.uuid4().hex[:6]}": kind for kind in connectors}
+    pairs = [
+        pair_of_connectors(
+            db, name, {key: _named(value, name) for key, value in connectors[kind].items()}
+        )
+        for name, kind in names.items()
+    ]
+    configs = [import_connector(pipeline, ours, broker) for _, ours in pairs]
+    with Connect(broker, [theirs for theirs, _ in pairs]) as connect:
+        processes = [pipeline.spawn("run", "-c", config) for config in configs]
+        for process in processes:
+            process.wait_until_streaming()
+        wait_until(connect.is_streaming, "Debezium to stream", 150)
+        for transaction in changes:
+            db.sql(transaction)
+            # Both read defaults and nullability from the catalog as it is when they get there.
+            if "ALTER" in transaction:
+                db.flush_wal()
+        ends = [f"{side}{name}.{schema}.zend" for name in names for side in ("", THEIRS)]
+
+        def all_ended():
+            assert all(process.running for process in processes)
+            return connect.is_streaming() and len(broker.read(ends)) == 2 * len(ends)
+
+        wait_until(all_ended, "the last record", 150)
+        connect.stop()
+    for process in processes:
+        process.stop()
+
+    results = {}
+    for name, kind in names.items():
+        theirs, ours = (broker.read(broker.topics(f"{side}{name}.")) for side in (THEIRS, ""))
+        results[kind] = list(differences(theirs, ours)), len(theirs)
+    return results
+
+
+def _named(value, name):
+    return value.replace("{name}", name) if isinstance(value, str) else value
+
+
+def assert_identical(results, least):
+    report = "\n".join(f"{kind}: {line}" for kind, (lines, _) in results.items() for line in lines)
+    assert not report, report
+    assert all(count >= least for _, count in results.values())

@@ -32,6 +32,7 @@ class Kafka(AbstractContextManager):
     def __init__(self, pipeline, broker):
         self.broker = broker
         self.prefix = f"p{uuid.uuid4().hex[:12]}"
+        self.schema = "public"
         self.sink = pipeline.sink
         self.sink.update(url=f"kafka://{broker.address}", topic_prefix=self.prefix)
 
@@ -43,7 +44,7 @@ class Kafka(AbstractContextManager):
         return self
 
     def topic(self, table="t"):
-        return f"{self.prefix}.public.{table}"
+        return f"{self.prefix}.{self.schema}.{table}"
 
     def config(self, topic):
         [answer] = self.broker.admin.describe_configs([ConfigResource("topic", topic)]).values()

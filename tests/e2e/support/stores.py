@@ -112,9 +112,8 @@ class Replica(Store):
 
     def __init__(self, fixture, settings=None):
         super().__init__(fixture)
-        source = fixture("db")
         self.server = (
-            source.server
+            fixture("destination_server")
             if settings is None
             else self.enter_context(Server(fixture("binaries"), settings))
         )

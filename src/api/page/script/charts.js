@@ -108,7 +108,7 @@ function drawCharts({ lag, source }) {
     units: DURATION_AXES,
     floor: 1,
     format: durationText,
-    detail: `${sizeText(lag.bytes)} of WAL`,
+    detail: source.kind === "mysql" ? "" : `${sizeText(lag.bytes)} of WAL`,
   });
   drawChart("retained", {
     key: "retained",

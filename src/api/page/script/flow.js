@@ -17,7 +17,10 @@ function drawSource({ source }) {
   setChildren(byId("source"), [
     html("header", {}, title, reach),
     html("code", {}, source.address),
-    facts({
+    facts(source.kind === "mysql" ? {
+      "GTIDs": source.gtids,
+      "Binlog margin": source.binlog_margin_seconds === null ? null : durationText(source.binlog_margin_seconds),
+    } : {
       "Slot": source.slot,
       "Slot state": source.wal_status && `${activity}, ${source.wal_status}`,
       "WAL end": source.wal_end,
@@ -44,6 +47,7 @@ function sinkFigures(sink) {
     sink.retries > 0 && plural(sink.retries, "retry", "retries"),
     sink.lag_bytes === 0 && "caught up",
     sink.lag_bytes > 0 && `${sizeText(sink.lag_bytes)} behind`,
+    sink.lag_bytes === null && sink.lag_seconds !== null && `${durationText(sink.lag_seconds)} behind`,
   ].filter(Boolean).join(" · ");
 }
 

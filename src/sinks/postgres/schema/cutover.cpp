@@ -38,10 +38,7 @@ class Cutover {
     schema_.forget_destination();
     refresh_views();
     compare_tables();
-    std::ranges::copy(
-        compare_definitions(sql_, schema_,
-                            [this](const TableName& table) { return followed_.contains(table); }),
-        std::back_inserter(report_.obstacles));
+    compare_schemas();
     copy_sequences();
     report_.remarks.emplace_back(
         "roles, owners, grants, comments, storage parameters and other settings");
@@ -98,7 +95,7 @@ class Cutover {
 
   void compare_table(const TargetEntry& entry) {
     const TableName& table = entry.at_start->name;
-    if (entry.name != table) {
+    if (entry.name != table && !schema_.source().is_translated) {
       report_.obstacles.push_back(
           {fmt::format("{} is {} at the destination", table.text(), entry.name.text()),
            "remove schema and rename from the sink"});
@@ -113,6 +110,23 @@ class Cutover {
       report_.obstacles.push_back(
           {fmt::format("{} lacks partitions at the destination", table.text()),
            script_of(plan.statements(sql_))});
+    }
+  }
+
+  // Another kind of database's definitions are binding only where they were to be copied.
+  void compare_schemas() {
+    const Definitions& source = schema_.source();
+    report_.remarks.insert(report_.remarks.end(), source.untranslated.begin(),
+                           source.untranslated.end());
+    if (!source.is_translated) {
+      std::ranges::copy(
+          compare_definitions(sql_, schema_,
+                              [this](const TableName& table) { return followed_.contains(table); }),
+          std::back_inserter(report_.obstacles));
+    } else if (settings_.copies_schema) {
+      for (const auto& failure : schema_.failures()) report_.obstacles.push_back(failure.second);
+    } else {
+      report_.remarks.emplace_back("defaults, constraints and indexes");
     }
   }
 
@@ -139,15 +153,27 @@ class Cutover {
       // A followed table may draw on it too, and the destination may have a table of its own for
       // it.
       const bool may_only_rise = is_left_out(sequence.table);
+      TableName owner = sequence.column.empty() ? sequence.name : sequence.table;
+      if (followed_.contains(owner)) owner = followed_.at(owner)->name;
       // One that a column owns may have another name here.
       const postgres::Result found = sql_.query(
           R"(SELECT coalesce((SELECT objid::regclass FROM pg_depend JOIN pg_sequence ON seqrelid = objid
                  JOIN pg_attribute ON attrelid = refobjid AND attnum = refobjsubid
                 WHERE classid = 'pg_class'::regclass AND refobjid = to_regclass($2) AND attname = $3
                 LIMIT 1), to_regclass($1)))",
-          {sequence.name.sql(), (sequence.column.empty() ? sequence.name : sequence.table).sql(),
-           sequence.column});
+          {sequence.name.sql(), owner.sql(), sequence.column});
       const std::string name = found.front().text(0);
+      if (name.empty() && schema_.source().is_translated) {
+        report_.obstacles.push_back(
+            {fmt::format("nothing numbers column {} of {} at the destination",
+                         display_identifier(sequence.column), owner.text()),
+             fmt::format(
+                 "CREATE SEQUENCE {0} OWNED BY {1}.{2}; ALTER TABLE {1} ALTER {2} SET DEFAULT "
+                 "nextval({3});",
+                 TableName{owner.schema, sequence.name.table}.sql(), owner.sql(),
+                 quote_identifier(sequence.column),
+                 postgres::quote_literal(TableName{owner.schema, sequence.name.table}.sql()))});
+      }
       if (name.empty()) continue;
       if (!sequence.last) {
         report_.obstacles.push_back(

@@ -47,7 +47,7 @@ SchemaFollower::SchemaFollower(postgres::Connection& sql, const ReplicaSettings&
   for (auto& [id, entry] : entries) {
     recall(entry, writers, context);
   }
-  release_partitions(context);
+  release_partitions(context, writers);
   for (const auto& [id, entry] : entries) {
     if (!entry.target || entry.target->name == entry.name || entry.may_alter) continue;
     throw StopError{fmt::format("{} has been renamed to {}, and the destination has it as {}",
@@ -102,20 +102,33 @@ void SchemaFollower::recall(TargetEntry& entry, const Writers& writers,
 
 // A partition that the source has detached, and that is now followed by itself, needs a table of
 // its own.
-void SchemaFollower::release_partitions(const SinkContext& context) {
+void SchemaFollower::release_partitions(const SinkContext& context, const Writers& writers) {
   std::map<TableName, const TargetEntry*> partitioned;
   for (const auto& [id, entry] : entries_) {
     if (entry.target && entry.target->partitioned) partitioned[entry.target->name] = &entry;
   }
+  // The source may have dropped the parent since.
+  const auto former_layout = [&](const TableName& name) {
+    const auto claim = writers.stored().find(name.text());
+    return claim == writers.stored().end() ? std::nullopt : claim->second.layout;
+  };
   for (auto& [id, entry] : entries_) {
     if (!entry.target || !context.new_tables.contains(id)) continue;
     const std::vector<TableName> family = entry.target->family;
+    const bool stands_alone = entry.at_start->ancestors.empty();
     const auto above =
         std::ranges::find_if(family.begin() + 1, family.end(), [&](const TableName& name) {
-          return partitioned.contains(name) && !partitioned.at(name)->layout.columns.empty();
+          return partitioned.contains(name) ? !partitioned.at(name)->layout.columns.empty()
+                                            : stands_alone && former_layout(name);
         });
     if (above == family.end()) continue;
-    if (!partitioned.at(*above)->may_alter || !settings_.create_tables) {
+    const bool is_parent_followed = partitioned.contains(*above);
+    const bool may_alter =
+        is_parent_followed
+            ? partitioned.at(*above)->may_alter
+            : entry.target->is_owned && !entry.is_shared &&
+                  (settings_.alter_tables || former_layout(*above).value_or(Layout{}).is_made);
+    if (!may_alter || !settings_.create_tables) {
       const std::string parent =
           sql_.query("SELECT inhparent::regclass FROM pg_inherits WHERE inhrelid = $1",
                      {std::to_string(entry.oid())})
@@ -128,6 +141,7 @@ void SchemaFollower::release_partitions(const SinkContext& context) {
               "ALTER TABLE {0} DETACH PARTITION {1}; DELETE FROM {1}; its rows are then read again",
               parent, entry.name.sql())};
     }
+    if (!is_parent_followed) entry.leftover = entry.target->name;
     entry.target.reset();
     entry.layout = {};
     entry.may_alter = entry.may_add_columns = true;

@@ -55,7 +55,7 @@ class SchemaFollower final : private ColumnTypes {
   // Whether the sink made it, writes it no more, and was its only writer.
   [[nodiscard]] bool may_drop(const TableName& table) const;
   void recall(TargetEntry& entry, const Writers& writers, const SinkContext& context) const;
-  void release_partitions(const SinkContext& context);
+  void release_partitions(const SinkContext& context, const Writers& writers);
   void inspect(TableId table, TargetEntry& entry);
   [[nodiscard]] Migration migration_of(const TargetEntry& entry) const;
   const Definitions& source_partitions();

@@ -151,7 +151,9 @@ void Migration::plan_type(const Setup& setup, std::size_t index, const std::stri
   const bool has_changed = copied != nullptr
                                ? copied->type != setup.types.signature(setup.shape, column)
                                : setup.layout.is_made || is_new_to_table;
-  const bool changes_values = fit_of(column, field) != Fit::Keeps ||
+  const Type& scalar = column.type->element ? *column.type->element : *column.type;
+  const bool is_enum_only_here = !field.enum_type.empty() && !scalar.labels;
+  const bool changes_values = fit_of(column, field) != Fit::Keeps || is_enum_only_here ||
                               (field.scalar == "bpchar" && !is_exactly(column, field));
   const bool follows =
       setup.may_alter && (setup.layout.is_made || (copied != nullptr && field.scalar != "text"));

@@ -33,6 +33,25 @@ bool suits(const Definition& object, const Table& shape, bool is_generated) {
   return is_generated || shape.find(object.subject);
 }
 
+// Objects are matched by name, and the server quotes only where it must.
+void respell_names(postgres::Connection& sql, Definitions& definitions) {
+  std::set<std::string> keywords;
+  for (const postgres::ResultRow& row :
+       sql.query("SELECT word FROM pg_get_keywords() WHERE catcode <> 'U'"))
+    keywords.insert(row.text(0));
+  for (Definition& object : definitions.objects) {
+    std::string& name = object.name;
+    for (std::size_t open = name.find('"'); open != std::string::npos;) {
+      std::size_t close = name.find('"', open + 1);
+      while (name[close + 1] == '"') close = name.find('"', close + 2);
+      const std::string inside = name.substr(open + 1, close - open - 1);
+      const bool is_plain = display_identifier(inside) == inside && !keywords.contains(inside);
+      if (is_plain) name.replace(open, inside.size() + 2, inside);
+      open = name.find('"', is_plain ? close - 1 : close + 1);
+    }
+  }
+}
+
 }  // namespace
 
 SchemaCopy::SchemaCopy(postgres::Connection& sql, Definitions source,
@@ -41,6 +60,7 @@ SchemaCopy::SchemaCopy(postgres::Connection& sql, Definitions source,
       source_{std::move(source)},
       common_{sql, progress_table},
       is_copied_{std::move(is_copied)} {
+  if (source_.is_translated) respell_names(sql, source_);
   for (const Definition& object : source_.objects) by_table_[object.table].push_back(&object);
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/error.h"
 #include "core/text.h"
 #include "pgwire/server_text.h"
 
@@ -87,6 +88,14 @@ Oid Publication::member_for(const Catalog& catalog, Oid leaf) const {
     if (members.contains(table)) topmost = table;
   }
   return topmost;
+}
+
+// The server lists the members as they are now, whatever the transaction's snapshot shows.
+const CatalogTable& Publication::published_as(const Catalog& catalog, Oid leaf) const {
+  const Oid member = member_for(catalog, leaf);
+  if (member == 0)
+    throw RetryError{fmt::format("{} has just left the publication", catalog.at(leaf).name.text())};
+  return catalog.at(member);
 }
 
 bool Publication::covers(const Catalog& catalog, Oid table) const {

@@ -49,6 +49,8 @@ struct Publication {
   [[nodiscard]] std::uint64_t listing_of(const Catalog& catalog, Oid table) const;
   // The member that publishes this leaf's rows: the leaf or a table above it. Zero if none does.
   [[nodiscard]] Oid member_for(const Catalog& catalog, Oid leaf) const;
+  // That member, for a leaf that is taken to be published. Throws RetryError if it has none.
+  [[nodiscard]] const CatalogTable& published_as(const Catalog& catalog, Oid leaf) const;
   // Whether every change to `table` is published.
   [[nodiscard]] bool covers(const Catalog& catalog, Oid table) const;
   [[nodiscard]] std::vector<CatalogColumn> columns_of(const CatalogTable& member) const;

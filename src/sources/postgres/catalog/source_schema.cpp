@@ -115,6 +115,18 @@ SourceSchema find_published(const Config& config, Connection& sql, const std::st
   return schema;
 }
 
+// A query finds a table by the name that it has now, whatever the transaction's snapshot shows.
+void in_one_view_of_the_catalog(Connection& sql, const std::function<void()>& work) try {
+  sql.until_locks_are_free([&] {
+    sql.query(kOneViewOfTheCatalog);
+    work();
+    sql.query("COMMIT");
+  });
+} catch (const SqlError& error) {
+  if (error.sqlstate() != kUndefinedTable && error.sqlstate() != kUndefinedColumn) throw;
+  throw RetryError{"the tables changed while they were being looked at: " + error.message()};
+}
+
 void plan_publication(const SourceConfig& source, SourceSchema& schema) {
   schema.is_published =
       schema.existing && outdated_tables(schema.catalog, schema.existing, schema.request).empty();
@@ -187,14 +199,12 @@ void preview_schema(const Config& config, Connection& sql, const SourceMemory& m
                     const std::stop_token& stop, const StepGuard& guard, const SchemaTaker& take) {
   const SourceConfig& source = config.source;
   sql.give_way_on_locks();
-  sql.until_locks_are_free([&] {
-    sql.query(kOneViewOfTheCatalog);
+  in_one_view_of_the_catalog(sql, [&] {
     SourceSchema schema =
         find_published(config, sql, source.publication, source.slot, memory, guard);
     plan_publication(source, schema);
     describe_tables(config, sql, schema, memory, stop, guard);
     take(std::move(schema));
-    sql.query("COMMIT");
   });
 }
 
@@ -218,8 +228,7 @@ void SourceSetup::use_own_publication(std::string name, std::string owner) {
 
 bool SourceSetup::is_published(const SourceMemory& memory) {
   bool is_done = false;
-  sql_.until_locks_are_free([&] {
-    sql_.query(kOneViewOfTheCatalog);
+  in_one_view_of_the_catalog(sql_, [&] {
     SourceSchema schema = find_published(config_, sql_, name_, owner_, memory, unguarded);
     plan_publication(config_.source, schema);
     is_done = schema.is_published;
@@ -236,7 +245,6 @@ void SourceSetup::describe(const SourceMemory& memory, const SchemaTaker& take) 
     if (!schema.is_published) refuse(publishing_obstacles(sql_, schema));
     describe_tables(config_, sql_, schema, memory, stop_, unguarded);
     take(std::move(schema));
-    sql_.query("COMMIT");
   });
 }
 

@@ -22,8 +22,7 @@ std::set<std::string> published_names(const Catalog& catalog, const Publication&
                                       const CatalogTable& table) {
   std::set<std::set<std::string>> lists;
   for (const Oid leaf : catalog.leaves(table.oid)) {
-    lists.insert(
-        names_of(publication.columns_of(catalog.at(publication.member_for(catalog, leaf)))));
+    lists.insert(names_of(publication.columns_of(publication.published_as(catalog, leaf))));
   }
   if (lists.size() > 1) {
     throw StopError{fmt::format("publication {} sends different columns for the partitions of {}",
@@ -186,7 +185,7 @@ SourceTable describe_table(Connection& sql, const Catalog& catalog, const Public
   SourceTable source{.oid = oid, .listing = publication.listing_of(catalog, oid), .shape = shape};
   for (const Oid leaf : catalog.leaves(oid)) {
     source.leaves.push_back(
-        {leaf, publication.members.at(publication.member_for(catalog, leaf)).row_filter});
+        {leaf, publication.members.at(publication.published_as(catalog, leaf).oid).row_filter});
   }
   return source;
 }

@@ -65,7 +65,7 @@ std::vector<Problem> blocked_writes(const Catalog& catalog, const Publication& p
   if (!publication.updates && !publication.deletes) return problems;
   for (const Oid oid : catalog.leaves(table)) {
     const CatalogTable& leaf = catalog.at(oid);
-    const CatalogTable& member = catalog.at(publication.member_for(catalog, oid));
+    const CatalogTable& member = publication.published_as(catalog, oid);
     if (auto problem = problem_with(leaf, member, publication, catalog.server_version())) {
       problem->cause = fmt::format("UPDATE and DELETE on {} fail while it is published, because {}",
                                    leaf.name.text(), problem->cause);

@@ -39,33 +39,6 @@ Result try_query(Connection& queries, const std::string& query, std::size_t arra
   }
 }
 
-DocumentLink checked_link(DocumentLink link, const Table& table, const TableName& document) {
-  if (link.columns.empty()) {
-    for (const std::size_t i : table.key) link.columns.push_back(table.columns[i].name);
-  }
-  if (link.columns.empty()) {
-    throw UsageError{fmt::format("document {} needs a key of {}, which has none", document.text(),
-                                 table.name.text()),
-                     "give it a primary key, or name columns under the document's from"};
-  }
-  for (const std::string& name : link.columns) {
-    const auto column = table.find(name);
-    if (!column) {
-      throw UsageError{
-          fmt::format("{} has no published column {}", table.name.text(), display_identifier(name)),
-          "correct it under the document's from"};
-    }
-    if (table.logs_whole_rows || std::ranges::count(table.key, *column) > 0) continue;
-    throw StopError{
-        fmt::format("document {} could not tell where a row of {} was before it moved or went, "
-                    "because the replica identity lacks {}",
-                    document.text(), table.name.text(), display_identifier(name)),
-        fmt::format("ALTER TABLE {} REPLICA IDENTITY FULL; and the same for any partitions",
-                    table.name.sql())};
-  }
-  return link;
-}
-
 // Parsing a query locks every table that it names, behind views too.
 void require_all_listed(Connection& queries, const DocumentConfig& config) {
   std::optional<Result> read;
@@ -84,15 +57,7 @@ void require_all_listed(Connection& queries, const DocumentConfig& config) {
     throw RetryError{error.message()};
   }
   queries.query("ROLLBACK");
-  for (const ResultRow& row : *read) {
-    const TableName table{row.text(0), row.text(1)};
-    if (table == config.root || std::ranges::count(config.links, table, &DocumentLink::table) > 0)
-      continue;
-    throw UsageError{
-        fmt::format("the query of document {} reads {}, whose changes would not reach it",
-                    config.name.text(), table.text()),
-        "add that table under the document's from"};
-  }
+  for (const ResultRow& row : *read) require_listed({row.text(0), row.text(1)}, config);
 }
 
 std::shared_ptr<Table> shape_of(const Result& result, const TableName& name, Connection& sql,
@@ -152,51 +117,32 @@ Document describe_document(const DocumentConfig& config, Connection& queries, Co
   const Result columns =
       try_query(queries, config.query, root.key.size(), "the query of document " + title);
   const std::shared_ptr<Table> shape = shape_of(columns, config.name, sql, types);
-  Document document{.config = &config,
-                    .shape = shape,
-                    .signature = signature_of(columns),
-                    .origins = origins_of(columns),
-                    .links = {{root.id, own_link}},
-                    .root = entry.shape};
+  Document document{
+      {.config = &config, .shape = shape, .links = {{root.id, own_link}}, .root = entry.shape},
+      signature_of(columns),
+      origins_of(columns)};
   tracker.identify_document(document.origins, *shape);
 
   const auto keys_only = std::make_shared<Table>(root);
   keys_only->columns.clear();
   std::iota(keys_only->key.begin(), keys_only->key.end(), 0);
   keys_only->declared_key = keys_only->key;
-  for (const std::size_t i : root.key) {
-    const auto column = shape->find(root.columns[i].name);
-    if (!column) {
-      throw UsageError{
-          fmt::format("the query of document {} does not give {}, which is in the root's key",
-                      title, display_identifier(root.columns[i].name)),
-          "select it under that name"};
-    }
-    document.root_key.push_back(*column);
-    shape->columns[*column].nullable = false;
-    keys_only->columns.push_back(root.columns[i]);
-  }
+  for (const std::size_t i : root.key) keys_only->columns.push_back(root.columns[i]);
   shape->id = tables.size();
-  shape->relation = root.relation;
-  shape->key = shape->declared_key = document.root_key;
-  std::ranges::sort(shape->key);
+  give_root_key(*shape, document);
 
   for (const DocumentLink& given : config.links) {
     const SourceTable& table = table_named(tables, given.table);
     const DocumentLink& link =
         document.links.emplace(table.shape->id, checked_link(given, *table.shape, config.name))
             ->second;
-    const std::string what =
-        fmt::format("the link from {} to document {}", given.table.text(), title);
-    const std::size_t width =
-        link.query.empty()
-            ? link.columns.size()
-            : try_query(queries, link.query, link.columns.size(), what).fields().size();
-    if (width != root.key.size()) {
-      throw UsageError{fmt::format("{} gives {} columns, and the root's key has {}", what, width,
-                                   root.key.size()),
-                       "give the root's key columns, in the order in which its table has them"};
-    }
+    require_root_key(link,
+                     link.query.empty() ? link.columns.size()
+                                        : try_query(queries, link.query, link.columns.size(),
+                                                    link_title(link, config.name))
+                                              .fields()
+                                              .size(),
+                     document);
     // A break in any table's changes is a break in the document's.
     entry.listing = (entry.listing * 31) + table.listing + table.oid;
   }

@@ -4,25 +4,18 @@
 #include <memory>
 
 #include "config/document_config.h"
+#include "sources/documents/joined_document.h"
 #include "sources/postgres/catalog/source_table.h"
 
 namespace tidemark::postgres {
 
 class ColumnTracker;
 
-// A joined document, checked against the source. To the plan and to sinks it is one more table.
-struct Document {
-  const DocumentConfig* config = nullptr;
-  std::shared_ptr<const Table> shape;
-  // For each of the root's key columns, in the root's order, its place in the shape.
-  std::vector<std::size_t> root_key;
+struct Document : JoinedDocument {
   // Of the query's columns, to notice that they have changed.
   std::string signature;
   // For each of them, the table's column that it is, if any. A name can pass to another column.
   std::vector<Result::Origin> origins;
-  // By table id, with the columns filled in. The root has one too.
-  std::multimap<TableId, DocumentLink> links;
-  std::shared_ptr<const Table> root;
 };
 
 // Lets the user's queries see the role's own search path, and change nothing.

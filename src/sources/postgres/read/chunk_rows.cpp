@@ -1,7 +1,8 @@
 #include "sources/postgres/read/chunk_rows.h"
 
 #include "core/packed_row.h"
-#include "sources/postgres/documents/document_builder.h"
+#include "sources/documents/document_builder.h"
+#include "sources/postgres/documents/postgres_queries.h"
 #include "sources/postgres/server.h"
 
 namespace tidemark::postgres {
@@ -17,8 +18,8 @@ void read_chunk_rows(const Config& config, const SourceSchema& schema, SnapshotR
   }
   Spool keys{config.source.spill_dir};
   reader.read(chunk, [&](Row key) { keys.add(pack(key)); });
-  Connection queries = connect_for_documents(config.source.endpoint, stop);
-  wait_until_snapshot_visible(queries, reader.snapshot(), stop);
+  PostgresQueries queries{config.source.endpoint, stop};
+  wait_until_snapshot_visible(queries.connection(), reader.snapshot(), stop);
   const Document& document = *document_of(schema, chunk.table->shape->id);
   DocumentBuilder{queries, config.source.spill_dir}.build(document, keys, [&](Op op, Row row) {
     if (op == Op::Read) on_row(row);

@@ -1,4 +1,5 @@
-#include "sources/postgres/documents/document_refresher.h"
+#include "sources/documents/document_refresher.h"
+#include "sources/postgres/documents/postgres_queries.h"
 #include "sources/postgres/read/live_readers.h"
 #include "sources/postgres/read/row_reader.h"
 
@@ -11,7 +12,9 @@ class LaneLookups final : public Lookups {
       : survey_{std::move(survey)},
         stop_{std::move(stop)},
         rows_{survey_->endpoint(), stop_},
-        documents_{survey_->config(), survey_->schema().documents, stop_} {}
+        documents_{survey_->config(), joined_documents(survey_->schema().documents), [this] {
+                     return std::make_unique<PostgresQueries>(survey_->endpoint(), stop_);
+                   }} {}
 
   std::optional<Row> complete(const Event& event, const std::vector<std::size_t>& holes) override {
     return rows_.complete(event, holes);

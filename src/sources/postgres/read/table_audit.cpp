@@ -1,7 +1,8 @@
 #include <fmt/core.h>
 
 #include "core/packed_row.h"
-#include "sources/postgres/documents/document_builder.h"
+#include "sources/documents/document_builder.h"
+#include "sources/postgres/documents/postgres_queries.h"
 #include "sources/postgres/read/chunk_rows.h"
 #include "sources/postgres/read/keyed_reader.h"
 #include "sources/postgres/read/live_readers.h"
@@ -31,7 +32,7 @@ class LiveAudit final : public TableAudit {
             keys, [&](Row row) { document_ == nullptr ? on_row(row) : roots.add(pack(row)); }))
       throw RetryError{fmt::format("{} was rewritten", table_.shape->name.text())};
     if (document_ == nullptr) return;
-    Connection queries = connect_for_documents(survey_->endpoint(), stop_);
+    PostgresQueries queries{survey_->endpoint(), stop_};
     DocumentBuilder{queries, scratch_dir}.build(*document_, roots, [&](Op op, Row row) {
       if (op == Op::Read) on_row(row);
     });

@@ -14,16 +14,19 @@
 #include "config/config.h"
 #include "core/batch.h"
 #include "core/selector.h"
-#include "sources/postgres/documents/document_builder.h"
+#include "sources/documents/document_builder.h"
 
-namespace tidemark::postgres {
+namespace tidemark {
 
 class DocumentRefresher {
  public:
   using Output = std::function<void(std::unique_ptr<Batch>)>;
 
-  DocumentRefresher(const Config& config, std::span<const Document> documents, std::stop_token stop)
-      : config_{config}, documents_{documents}, stop_{std::move(stop)} {}
+  using Connect = std::function<std::unique_ptr<DocumentQueries>()>;
+
+  DocumentRefresher(const Config& config, std::vector<const JoinedDocument*> documents,
+                    Connect connect)
+      : config_{config}, documents_{std::move(documents)}, connect_{std::move(connect)} {}
 
   void refresh(const Batch& batch, const Route& route, const Output& out);
   // For a backfill's chunk, whose Reads hold only keys.
@@ -34,17 +37,18 @@ class DocumentRefresher {
  private:
   struct Causes;
 
-  Connection& queries();
-  void build(const Document& document, OpSet operations, Spool& keys, const Event& cause,
+  DocumentQueries& queries();
+  void build(const JoinedDocument& document, OpSet operations, Spool& keys, const Event& cause,
              std::unique_ptr<Batch> batch, const Output& out);
-  static Causes find_causes(const Document& document, const Batch& batch, const Route& route);
-  void rebuild(const Document& document, OpSet operations, const Causes& causes, const Output& out);
+  static Causes find_causes(const JoinedDocument& document, const Batch& batch, const Route& route);
+  void rebuild(const JoinedDocument& document, OpSet operations, const Causes& causes,
+               const Output& out);
 
   const Config& config_;
-  std::span<const Document> documents_;
-  std::stop_token stop_;
-  std::unique_ptr<Connection> queries_;
+  std::vector<const JoinedDocument*> documents_;
+  Connect connect_;
+  std::unique_ptr<DocumentQueries> queries_;
   Instant connected_;
 };
 
-}  // namespace tidemark::postgres
+}  // namespace tidemark

@@ -1,4 +1,4 @@
-#include "sources/postgres/documents/document_builder.h"
+#include "sources/documents/document_builder.h"
 
 #include <fmt/core.h>
 
@@ -8,7 +8,7 @@
 #include "core/packed_row.h"
 #include "core/text.h"
 
-namespace tidemark::postgres {
+namespace tidemark {
 namespace {
 
 constexpr std::size_t kKeysPerQuery = 5000;
@@ -26,21 +26,7 @@ std::vector<std::string> next_page(Spool& keys) {
 
 }  // namespace
 
-Result DocumentBuilder::run(const std::string& query, const std::vector<std::string>& parameters,
-                            const std::function<void(Row)>& on_row) {
-  try {
-    // A query takes its locks before it gives a row.
-    Result end{nullptr};
-    queries_.until_locks_are_free([&] { end = queries_.query_each(query, parameters, on_row); },
-                                  kNoTimeout);
-    return end;
-  } catch (const SqlError& error) {
-    throw StopError{fmt::format("a query under [documents] fails: {}", error.message()),
-                    "correct it, or the data that it trips over"};
-  }
-}
-
-void DocumentBuilder::build(const Document& document, Spool& keys, const Output& out) {
+void DocumentBuilder::build(const JoinedDocument& document, Spool& keys, const Output& out) {
   for (auto page = next_page(keys); !page.empty(); page = next_page(keys)) {
     std::ranges::sort(page);
     page.erase(std::ranges::unique(page).begin(), page.end());
@@ -48,27 +34,24 @@ void DocumentBuilder::build(const Document& document, Spool& keys, const Output&
   }
 }
 
-void DocumentBuilder::build_page(const Document& document, const std::vector<std::string>& keys,
-                                 const Output& out) {
+void DocumentBuilder::build_page(const JoinedDocument& document,
+                                 const std::vector<std::string>& keys, const Output& out) {
   const Table& shape = *document.shape;
   Spool rows{scratch_dir_};
   std::unordered_set<std::string> found;
   bool is_ambiguous = false;
-  const Result end = run(document.config->query, as_arrays(keys), [&](Row row) {
+  queries_.select(document, keys, [&](Row row) {
     if (row.size() != shape.columns.size() || is_ambiguous) return;
     is_ambiguous =
         !found.insert(pack(row, document.root_key)).second || found.size() > keys.size() ||
         !std::ranges::all_of(shape.key, [row](std::size_t i) { return row[i].has_text(); });
     rows.add(pack(row));
   });
-  if (signature_of(end) != document.signature || origins_of(end) != document.origins) {
-    throw RetryError{fmt::format("the columns of document {} have changed", shape.name.text())};
-  }
   if (is_ambiguous) {
     throw StopError{fmt::format("the query of document {} gave two rows for one key, or rows for "
                                 "keys that it was not given",
                                 shape.name.text()),
-                    "gather the many rows of a join with jsonb_agg, and select by the root's key"};
+                    "gather the many rows of a join into JSON, and select by the root's key"};
   }
   // Deletes first: a key that we asked for can equal one that came back spelled another way.
   std::vector<Value> deleted(shape.columns.size(), Value{Value::Kind::Absent});
@@ -84,20 +67,15 @@ void DocumentBuilder::build_page(const Document& document, const std::vector<std
 void DocumentBuilder::follow(const DocumentLink& link, Spool& values,
                              const std::function<void(std::string)>& on_key) {
   for (auto page = next_page(values); !page.empty(); page = next_page(values)) {
-    run(link.query, as_arrays(page), [&](Row key) {
+    queries_.follow(link, page, [&](Row key) {
       if (std::ranges::all_of(key, &Value::has_text)) on_key(pack(key));
     });
   }
 }
 
-void DocumentBuilder::list_all_keys(const Table& root,
+void DocumentBuilder::list_all_keys(const JoinedDocument& document,
                                     const std::function<void(std::string)>& on_key) {
-  std::vector<std::string> names;
-  names.reserve(root.key.size());
-  for (const std::size_t i : root.key) names.push_back(quote_identifier(root.columns[i].name));
-  run(fmt::format("SELECT {} FROM {}{}", join(names), root.partitioned ? "" : "ONLY ",
-                  root.name.sql()),
-      {}, [&](Row key) { on_key(pack(key)); });
+  queries_.list_keys(document, [&](Row key) { on_key(pack(key)); });
 }
 
-}  // namespace tidemark::postgres
+}  // namespace tidemark

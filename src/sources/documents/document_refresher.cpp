@@ -1,4 +1,4 @@
-#include "sources/postgres/documents/document_refresher.h"
+#include "sources/documents/document_refresher.h"
 
 #include <fmt/core.h>
 
@@ -8,16 +8,15 @@
 #include <utility>
 
 #include "core/packed_row.h"
-#include "sources/postgres/server.h"
 
-namespace tidemark::postgres {
+namespace tidemark {
 namespace {
 
 // Beyond this a key may be built twice, which is only wasteful.
 constexpr std::size_t kMostKeyBytesRemembered = 2 * kMiB;
 
 // Nothing if the link is null, and so leads nowhere.
-std::optional<std::string> link_values(const Document& document, const DocumentLink& link,
+std::optional<std::string> link_values(const JoinedDocument& document, const DocumentLink& link,
                                        const Event& event, Row row) {
   std::string packed;
   for (const std::string& name : link.columns) {
@@ -53,18 +52,19 @@ struct DocumentRefresher::Causes {
 };
 
 void DocumentRefresher::refresh(const Batch& batch, const Route& route, const Output& out) {
-  for (const Document& document : documents_) {
+  for (const JoinedDocument* const each : documents_) {
+    const JoinedDocument& document = *each;
     const TableRoute& table = route.tables[document.shape->id];
     const Causes causes = table.streamed ? find_causes(document, batch, route) : Causes{};
     if (causes.last == nullptr) continue;
-    wait_until_visible(queries(), {causes.xids.begin(), causes.xids.end()}, stop_);
+    queries().wait_until_visible({causes.xids.begin(), causes.xids.end()});
     rebuild(document, table.operations, causes, out);
   }
 }
 
-Connection& DocumentRefresher::queries() {
+DocumentQueries& DocumentRefresher::queries() {
   if (!queries_) {
-    queries_ = std::make_unique<Connection>(connect_for_documents(config_.source.endpoint, stop_));
+    queries_ = connect_();
     connected_ = Clock::now();
   }
   return *queries_;
@@ -72,8 +72,8 @@ Connection& DocumentRefresher::queries() {
 
 void DocumentRefresher::build_listed(const Batch& chunk, const Route& route, const Output& out) {
   const Event& first = chunk.events().front();
-  const Document& document = *std::ranges::find(
-      documents_, first.table->id, [](const Document& other) { return other.shape->id; });
+  const JoinedDocument& document = **std::ranges::find(
+      documents_, first.table->id, [](const JoinedDocument* other) { return other->shape->id; });
   Spool keys{config_.source.spill_dir};
   auto batch = std::make_unique<Batch>();
   batch->enter(*first.transaction);
@@ -89,7 +89,7 @@ void DocumentRefresher::close_if_old(Instant now) {
   if (now - connected_ > std::chrono::seconds{5}) queries_.reset();
 }
 
-DocumentRefresher::Causes DocumentRefresher::find_causes(const Document& document,
+DocumentRefresher::Causes DocumentRefresher::find_causes(const JoinedDocument& document,
                                                          const Batch& batch, const Route& route) {
   Causes causes;
   const Lsn loaded_at = route.tables[document.shape->id].skip_below;
@@ -121,8 +121,8 @@ DocumentRefresher::Causes DocumentRefresher::find_causes(const Document& documen
   return causes;
 }
 
-void DocumentRefresher::rebuild(const Document& document, OpSet operations, const Causes& causes,
-                                const Output& out) {
+void DocumentRefresher::rebuild(const JoinedDocument& document, OpSet operations,
+                                const Causes& causes, const Output& out) {
   const std::filesystem::path& scratch_dir = config_.source.spill_dir;
   DocumentBuilder builder{queries(), scratch_dir};
   Spool keys{scratch_dir};
@@ -140,7 +140,7 @@ void DocumentRefresher::rebuild(const Document& document, OpSet operations, cons
       link->query.empty() ? add_key(value) : unfollowed.add(value);
     builder.follow(*link, unfollowed, add_key);
   }
-  if (causes.other_table_truncated) builder.list_all_keys(*document.root, add_key);
+  if (causes.other_table_truncated) builder.list_all_keys(document, add_key);
 
   auto batch = std::make_unique<Batch>();
   if (causes.root_truncate != nullptr && operations.has(Op::Truncate)) {
@@ -151,7 +151,7 @@ void DocumentRefresher::rebuild(const Document& document, OpSet operations, cons
   build(document, operations, keys, *causes.last, std::move(batch), out);
 }
 
-void DocumentRefresher::build(const Document& document, OpSet operations, Spool& keys,
+void DocumentRefresher::build(const JoinedDocument& document, OpSet operations, Spool& keys,
                               const Event& cause, std::unique_ptr<Batch> batch, const Output& out) {
   batch->enter(refresh_at(cause));
   DocumentBuilder{queries(), config_.source.spill_dir}.build(document, keys, [&](Op op, Row row) {
@@ -166,4 +166,4 @@ void DocumentRefresher::build(const Document& document, OpSet operations, Spool&
   if (!batch->empty()) out(std::move(batch));
 }
 
-}  // namespace tidemark::postgres
+}  // namespace tidemark

@@ -1,0 +1,56 @@
+#include "sources/mysql/catalog/drift.h"
+
+#include <algorithm>
+
+namespace tidemark::mysql {
+namespace {
+
+bool keeps_values(const CatalogColumn& before, const CatalogColumn& now) {
+  const auto narrower = before.type();
+  const auto wider = now.type();
+  return narrower && wider && wider->holds_all_of(*narrower) &&
+         (now.nullable || !before.nullable) &&
+         (now.source_of_values == before.source_of_values || now.source_of_values.empty());
+}
+
+std::optional<Drift> drift_of(const KnownColumn* before, const KnownColumn& now, bool is_key,
+                              const Ledger::News* news) {
+  const std::string name = display_identifier(now.described.name);
+  const int redefinitions = news != nullptr && news->redefinitions.contains(now.number)
+                                ? news->redefinitions.at(now.number)
+                                : 0;
+  if (before == nullptr) {
+    if (news != nullptr && redefinitions == 0) return std::nullopt;
+    return Drift{"has a new column " + name + " that may have values in its old rows"};
+  }
+  // It may have been narrower in between. A key that sorts another way would mislead a copy job.
+  if (redefinitions > 1 || !keeps_values(before->described, now.described) ||
+      (is_key && before->described.collation != now.described.collation))
+    return Drift{"may have new values in column " + name,
+                 is_key ? Removal::Everywhere : Removal::None};
+  if (before->described.name != now.described.name)
+    return Drift{.reason = "has a column renamed to " + name, .only_mirrors = true};
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Drift> find_drift(const KnownTable& before, const KnownTable& now,
+                                const Ledger::News* news) {
+  std::optional<Drift> found;
+  if (!std::ranges::is_permutation(before.key, now.key))
+    found = Drift{"has another key", Removal::Truncate};
+  if (news != nullptr) found = worse(found, news->drift);
+  for (const KnownColumn& column : now.columns)
+    found = worse(found, drift_of(before.column_numbered(column.number), column,
+                                  std::ranges::count(now.key, column.number) > 0, news));
+  for (const KnownColumn& column : before.columns) {
+    if (now.column_numbered(column.number) == nullptr)
+      found = worse(found,
+                    Drift{.reason = "has lost column " + display_identifier(column.described.name),
+                          .only_mirrors = true});
+  }
+  return found;
+}
+
+}  // namespace tidemark::mysql

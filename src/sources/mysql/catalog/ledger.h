@@ -1,0 +1,89 @@
+// MySQL gives tables and columns no lasting numbers, so this does. It follows every name through
+// the binlog's DDL, and remembers when each was given up. A change names its table and its columns
+// as they were then; each is what gave that name up next, or else what has it now.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <set>
+
+#include "core/drift.h"
+#include "sources/mysql/catalog/catalog.h"
+#include "sources/mysql/sql/effects.h"
+
+namespace tidemark::mysql {
+
+struct KnownColumn {
+  int number = 0;
+  // As the catalog last had it. One that it has yet to show has only its name.
+  CatalogColumn described;
+  std::set<std::string> names;
+};
+
+struct KnownTable {
+  Oid relation = 0;
+  TableName name;
+  std::set<TableName> names;
+  std::vector<KnownColumn> columns;
+  // Of each column that it has lost.
+  std::map<int, std::set<std::string>> lost_names;
+  std::vector<int> key;
+  int last_number = 0;
+  bool is_dropped = false;
+  // The name that sinks last got it under, if any.
+  std::optional<TableName> followed_as;
+  // Where it was found to have lost that name.
+  std::optional<Lsn> gone_at;
+  // Its copies have been told to read it again after every change below this.
+  Lsn mended_at;
+
+  // Null if there is none. Columns' names have no case.
+  [[nodiscard]] const KnownColumn* column_named(std::string_view column) const;
+  [[nodiscard]] const KnownColumn* column_numbered(int number) const;
+  [[nodiscard]] ColumnIdentity identity_of(const std::string& column, int number) const;
+};
+
+// One transaction took a name from a table, or from some of its columns.
+struct NameFreed {
+  Lsn at;
+  Oid relation = 0;
+  std::optional<TableName> table;
+  // In lower case, with their numbers.
+  std::map<std::string, int> columns;
+};
+
+struct Ledger {
+  // What statements have done to one table.
+  struct News {
+    std::optional<Drift> drift;
+    // How often, by column number.
+    std::map<int, int> redefinitions;
+  };
+
+  // Null if there is none. A dropped table has no name.
+  [[nodiscard]] const KnownTable* table_named(const TableName& name) const;
+  // For a change that committed at `at`. Null and zero for what is not known.
+  [[nodiscard]] const KnownTable* table_that_had(const TableName& name, Lsn at) const;
+  [[nodiscard]] int column_that_had(const KnownTable& table, const std::string& column,
+                                    Lsn at) const;
+
+  // The effects must come in the binlog's order.
+  void enter(const Effect& effect, Lsn at, std::map<Oid, News>& news);
+  // The catalog must show all that has been entered, and nothing later.
+  KnownTable& enter(const CatalogTable& table, const std::map<Oid, News>& news);
+  // For a table that has gone with no statement in the binlog.
+  void drop(KnownTable& table, Lsn at);
+  // What no change from `oldest_needed` on can refer to, and no rule can.
+  void forget_before(Lsn oldest_needed);
+
+  std::map<Oid, KnownTable> tables;
+  std::vector<NameFreed> freed;
+  Oid last_relation = 0;
+
+ private:
+  KnownTable& table_for(const TableName& name);
+  void alter(const Alteration& alteration, Lsn at, std::map<Oid, News>& news);
+  void inherit_names(KnownTable& table);
+};
+
+}  // namespace tidemark::mysql

@@ -1,0 +1,222 @@
+#include "sources/mysql/client/server.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "core/digest.h"
+#include "core/numbers.h"
+#include "core/text.h"
+#include "os/wait.h"
+#include "sources/mysql/client/address.h"
+
+namespace tidemark::mysql {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr const char* kVariablesQuery =
+    "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_uuid', 'server_id', "
+    "'hostname', 'port',"
+    " 'basedir', 'log_bin', 'binlog_format', 'binlog_row_image', 'binlog_row_metadata', "
+    "'gtid_mode',"
+    " 'binlog_order_commits', 'log_slave_updates', 'log_replica_updates', 'lower_case_table_names',"
+    " 'binlog_expire_logs_seconds', 'binlog_expire_logs_auto_purge', 'innodb_native_foreign_keys')";
+
+GtidSet set_in(const std::string& text) {
+  if (auto set = GtidSet::parse(text)) return std::move(*set);
+  throw StopError{"the source's GTIDs are in an unknown form",
+                  "use a release of Tidemark that supports this server"};
+}
+
+// The last place in MariaDB's binlog whose transaction has committed, or the snapshot's.
+std::pair<std::string, std::uint64_t> committed_place(Connection& sql) {
+  std::pair<std::string, std::uint64_t> place;
+  for (const auto& row : sql.query("SHOW STATUS LIKE 'binlog_snapshot_%'")) {
+    if (row[0].ends_with("file")) place.first = row[1];
+    if (row[0].ends_with("position"))
+      place.second = parse_integer<std::uint64_t>(row[1]).value_or(0);
+  }
+  return place;
+}
+
+void pause_longer(Duration& pause, const std::stop_token& stop) {
+  sleep_or_cancel(pause, stop);
+  pause = std::min<Duration>(2 * pause, 100ms);
+}
+
+}  // namespace
+
+Server::Server(Connection& sql) : is_mariadb_{sql.is_mariadb()} {
+  for (const auto& row : sql.query(kVariablesQuery)) variables_[row[0]] = row[1];
+  const std::string version = variable("version");
+  for (const std::string_view part :
+       split(std::string_view{version}.substr(0, version.find('-')), '.'))
+    version_ = (version_ * 100) + parse_integer<int>(part).value_or(0);
+  identity_ =
+      is_mariadb_
+          ? hex(sha256(join({variable("hostname"), variable("port"), variable("server_id")})))
+                .substr(0, 16)
+          : variable("server_uuid");
+  const std::string user = sql.value("SELECT CURRENT_USER()");
+  account_ = backquoted(user.substr(0, user.rfind('@'))) + '@' +
+             backquoted(user.substr(user.rfind('@') + 1));
+}
+
+std::string Server::variable(const std::string& name) const {
+  return variables_.contains(name) ? variables_.at(name) : "";
+}
+
+// RDS removes binlogs by a setting of its own.
+std::optional<Duration> Server::log_lifetime() const {
+  const auto seconds =
+      parse_integer<std::uint32_t>(variable("binlog_expire_logs_seconds")).value_or(0);
+  if (seconds == 0 || variable("binlog_expire_logs_auto_purge") == "OFF" ||
+      variable("basedir").starts_with("/rdsdbbin"))
+    return std::nullopt;
+  return std::chrono::seconds{seconds};
+}
+
+std::string Server::log_status_query() const {
+  return is_mariadb_ || version_ < 80200 ? "SHOW MASTER STATUS" : "SHOW BINARY LOG STATUS";
+}
+
+std::string Server::setting_fix(const std::string& name, const std::string& value,
+                                bool is_dynamic) const {
+  if (!is_dynamic)
+    return fmt::format("put {} = {} in the server's configuration file, and restart it", name,
+                       value);
+  if (!is_mariadb_) return fmt::format("SET PERSIST {} = {};", name, value);
+  return fmt::format("SET GLOBAL {} = {}; and put it in the server's configuration file", name,
+                     value);
+}
+
+std::vector<Problem> Server::obstacles(Connection& sql) const {
+  if (version_ < (is_mariadb_ ? 101100 : 80017))
+    return {{"the source is of version " + variable("version"),
+             "use MySQL 8.0.17 or MariaDB 10.11, or later"}};
+  if (variable("log_bin") != "ON")
+    return {{"the source keeps no binlog", setting_fix("log_bin", "binlog", false)}};
+  std::vector<Problem> problems;
+  const auto require = [&](const std::string& name, const std::string& value,
+                           const std::string& fix) {
+    if (variables_.contains(name) && variable(name) != value)
+      problems.push_back(
+          {fmt::format("{} is {}, and must be {}", name, variable(name), value), fix});
+  };
+  for (const auto& [name, value] : {std::pair{"binlog_format", "ROW"},
+                                    {"binlog_row_image", "FULL"},
+                                    {"binlog_row_metadata", "FULL"},
+                                    {"binlog_order_commits", "ON"}})
+    require(name, value, setting_fix(name, value, true));
+  require("gtid_mode", "ON",
+          "SET PERSIST enforce_gtid_consistency = ON; SET PERSIST gtid_mode = OFF_PERMISSIVE; SET "
+          "PERSIST gtid_mode = "
+          "ON_PERMISSIVE; SET PERSIST gtid_mode = ON; where there are replicas, take each step on "
+          "all servers first");
+  try {
+    sql.query(log_status_query());
+  } catch (const ServerError& error) {
+    if (!error.is_denial()) throw;
+    problems.push_back(lack_of("REPLICATION CLIENT"));
+    return problems;
+  }
+  const char* const name =
+      variables_.contains("log_replica_updates") ? "log_replica_updates" : "log_slave_updates";
+  if (is_replica(sql)) require(name, "ON", setting_fix(name, "ON", false));
+  return problems;
+}
+
+Problem Server::lack_of(std::string_view right, std::string_view on) const {
+  return {fmt::format("{} lacks {} on {}", account_, right, on),
+          fmt::format("GRANT {} ON {} TO {};", right, on, account_)};
+}
+
+std::optional<Problem> Server::filter_against(Connection& sql, const std::string& database) const {
+  for (const auto& row : sql.query(log_status_query())) {
+    const auto lists = [&](const std::string& names) {
+      return std::ranges::count(split(names, ','), database) > 0;
+    };
+    if (row[2].empty() ? lists(row[3]) : !lists(row[2]))
+      return Problem{fmt::format("the source keeps database {} out of its binlog", database),
+                     "remove binlog-do-db and binlog-ignore-db from the server's configuration "
+                     "file, and restart it"};
+  }
+  return std::nullopt;
+}
+
+bool Server::is_replica(Connection& sql) const {
+  // MariaDB shows its replication only to another grant. It has been promoted once it writes.
+  if (is_mariadb_) {
+    return !sql.value("SELECT @@gtid_slave_pos").empty() &&
+           std::ranges::none_of(logged_transactions(sql).latest(), [this](const Gtid& gtid) {
+             return std::to_string(gtid.server) == variable("server_id");
+           });
+  }
+  return !sql.query(version_ < 80022 ? "SHOW SLAVE STATUS" : "SHOW REPLICA STATUS").empty();
+}
+
+GtidSet logged_transactions(Connection& sql) {
+  return set_in(sql.value(sql.is_mariadb() ? "SELECT @@global.gtid_binlog_pos"
+                                           : "SELECT @@global.gtid_executed"));
+}
+
+GtidSet visible_transactions(Connection& sql, const std::stop_token& stop) {
+  GtidSet logged = logged_transactions(sql);
+  if (!sql.is_mariadb()) return logged;
+  const Connection::Strings end = sql.query("SHOW MASTER STATUS").at(0);
+  const std::pair written{end[0], parse_integer<std::uint64_t>(end[1]).value_or(0)};
+  for (Duration pause = 200us;; pause_longer(pause, stop)) {
+    const auto committed = committed_place(sql);
+    if (committed.first != written.first ? committed.first > written.first
+                                         : committed.second >= written.second)
+      return logged;
+  }
+}
+
+// MySQL's transaction owns its GTID from before it is logged until after it is visible.
+GtidSet begun_transactions(Connection& sql) {
+  if (sql.is_mariadb()) return logged_transactions(sql);
+  const std::string owned = sql.value("SELECT @@global.gtid_owned");
+  GtidSet all = logged_transactions(sql);
+  std::string without_threads;
+  bool is_thread = false;
+  for (const char c : owned) {
+    is_thread = c == '#' || (is_thread && is_digit(c));
+    if (!is_thread) without_threads += c;
+  }
+  all.add(set_in(without_threads));
+  return all;
+}
+
+void wait_until_visible(Connection& sql, const std::vector<Xid>& xids,
+                        const std::stop_token& stop) {
+  for (Duration pause = 200us;; pause_longer(pause, stop)) {
+    const auto last = static_cast<Xid>(visible_transactions(sql, stop).last_offset().offset());
+    if (std::ranges::all_of(xids,
+                            [last](Xid xid) { return static_cast<std::int32_t>(last - xid) >= 0; }))
+      return;
+  }
+}
+
+GtidSet purged_transactions(Connection& sql) {
+  return sql.is_mariadb() ? GtidSet{} : set_in(sql.value("SELECT @@global.gtid_purged"));
+}
+
+std::optional<GtidSet> begin_exact_snapshot(Connection& sql) {
+  constexpr const char* kBegin = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY";
+  if (sql.is_mariadb()) {
+    sql.query(kBegin);
+    const auto [file, position] = committed_place(sql);
+    return set_in(
+        sql.value(fmt::format("SELECT BINLOG_GTID_POS({}, {})", text_literal(file), position)));
+  }
+  GtidSet before = logged_transactions(sql);
+  sql.query(kBegin);
+  if (begun_transactions(sql).boundary() == before.boundary()) return before;
+  sql.query("ROLLBACK");
+  return std::nullopt;
+}
+
+}  // namespace tidemark::mysql

@@ -1,0 +1,201 @@
+#include "sources/mysql/mysql_source.h"
+
+#include <fmt/core.h>
+
+#include <stdexcept>
+
+#include "core/numbers.h"
+#include "os/file.h"
+#include "os/log.h"
+#include "sources/mysql/client/address.h"
+#include "sources/mysql/stream/binlog_reader.h"
+#include "sources/mysql/survey/surveyor.h"
+
+namespace tidemark::mysql {
+namespace {
+
+class MySqlProbe final : public SourceProbe {
+ public:
+  MySqlProbe(std::shared_ptr<const Config> config, std::stop_token stop)
+      : config_{std::move(config)},
+        sql_{config_->source.endpoint, std::move(stop), std::chrono::seconds{10}} {}
+
+  SourceHealth health() override try {
+    const Instant asked = Clock::now();
+    sql_.close_if_old(asked);
+    if (!sql_.is_open()) server_.emplace(sql_.get());
+    logged_ = logged_transactions(sql_.get());
+    const Connection::Strings facts =
+        sql_.get().query("SELECT FLOOR(UNIX_TIMESTAMP(NOW(6)) * 1000000), @@read_only").at(0);
+    now_ = Timestamp{std::chrono::microseconds{parse_integer<std::int64_t>(facts[0]).value_or(0)}};
+    return {.asked = asked,
+            .inserted = logged_.boundary(),
+            .flushed = logged_.boundary(),
+            .standby = facts[1] != "0",
+            .started_at = server_.value().identity(),
+            .clock_lead = now_ - wall_clock_now(),
+            .keeps_log_for_us = false,
+            .position = logged_.text()};
+  } catch (...) {
+    sql_.close_if_old(Instant::max());
+    throw;
+  }
+
+  // A file is kept for that long after its last event, and the one that is needed has a later event
+  // than the checkpoint's last.
+  std::optional<Duration> time_to_expiry(const Checkpoint& released) override {
+    const Bookmark bookmark = Bookmark::of(released);
+    if (!bookmark.resumes_after.contains(purged_transactions(sql_.get()))) return Duration{};
+    const std::optional<Duration> lifetime = server_ ? server_->log_lifetime() : std::nullopt;
+    if (!lifetime || bookmark.passed.contains(logged_)) return lifetime;
+    if (!bookmark.evidence) return std::nullopt;
+    return std::max<Duration>(*lifetime - (now_ - bookmark.evidence->time), {});
+  }
+
+  void nudge() override {}
+
+  Lsn reachable(std::optional<Lsn> offset) override {
+    const SourceHealth now = health();
+    return offset ? now.beyond(*offset) : now.inserted;
+  }
+
+  bool retains_for(const SourceMemory& /*memory*/) override { return false; }
+  void give_up_retention(std::uint64_t /*budget*/) override {}
+
+ private:
+  std::shared_ptr<const Config> config_;
+  BriefConnection sql_;
+  std::optional<Server> server_;
+  GtidSet logged_;
+  Timestamp now_;
+};
+
+class StartAt final : public StreamStart {
+ public:
+  explicit StartAt(Checkpoint checkpoint) : checkpoint_{std::move(checkpoint)} {}
+  [[nodiscard]] Checkpoint checkpoint() const override { return checkpoint_; }
+
+ private:
+  Checkpoint checkpoint_;
+};
+
+// Nothing is made or kept on the server, so much of a stream's life is empty here.
+class MySqlSource final : public Source {
+ public:
+  MySqlSource(std::shared_ptr<const Config> config, std::stop_token stop)
+      : config_{std::move(config)}, stop_{std::move(stop)} {}
+
+  std::shared_ptr<const Survey> survey(const SourceMemory& memory, bool takes_over) override {
+    claim_.reset();
+    claim_ = std::make_shared<Claim>(config_->source, takes_over, stop_);
+    return survey_ = survey_source({config_, memory, *testimony_, stop_});
+  }
+
+  void end_stream() override {}
+
+  std::shared_ptr<const Survey> publish(const SourceMemory& /*memory*/) override {
+    make_directories(config_->source.spill_dir);
+    File::scratch(config_->source.spill_dir);
+    for (const TableProblem& problem : survey_->problems)
+      log::warn_once(problem.cause, problem.fix);
+    return survey_;
+  }
+
+  std::shared_ptr<const StreamStart> begin_stream(bool /*for_snapshots*/) override {
+    testimony_->suspicions.clear();
+    return std::make_shared<StartAt>(survey_->start.checkpoint());
+  }
+
+  std::unique_ptr<ChangeReader> changes(StreamRequest request) override {
+    testimony_->has_met_news = false;
+    return std::make_unique<BinlogReader>(BinlogReader::Setup{survey_, std::move(request),
+                                                              BinlogReader::Purpose::Pipeline,
+                                                              std::move(claim_), testimony_});
+  }
+
+  Lsn reachable(std::optional<Lsn> offset) override { return probe(stop_)->reachable(offset); }
+  void disconnect() override { claim_.reset(); }
+
+  [[nodiscard]] std::unique_ptr<SourceProbe> probe(std::stop_token stop) const override {
+    return std::make_unique<MySqlProbe>(config_, std::move(stop));
+  }
+
+  [[nodiscard]] std::shared_ptr<const Survey> preview(const SourceMemory& memory) const override {
+    return survey_source({config_, memory, {}, stop_});
+  }
+
+  [[nodiscard]] Findings check(const SourceMemory& memory) const override {
+    Findings findings;
+    const auto failure = problem_in([&] {
+      findings.problems = stream_obstacles(config_->source, stop_);
+      if (!findings.problems.empty()) return;
+      Connection sql{config_->source.endpoint, stop_};
+      findings.is_being_read = Claim::is_held(sql, config_->source);
+      findings.table_names = list_tables(sql).tables;
+      findings.survey = preview(memory);
+      findings.gap = findings.survey->gap;
+      findings.has_all_tables = true;
+    });
+    if (failure) findings.problems.push_back(*failure);
+    return findings;
+  }
+
+  [[nodiscard]] Tail tail(const SourceMemory& memory, StreamRequest request,
+                          const std::function<void(const Survey&)>& accept) const override {
+    const std::shared_ptr<const MySqlSurvey> survey =
+        survey_source({config_, memory, {}, stop_, true});
+    accept(*survey);
+    return {survey, std::make_unique<BinlogReader>(BinlogReader::Setup{
+                        survey, std::move(request), BinlogReader::Purpose::Tail})};
+  }
+
+  void require_same_stream(const SourceMemory& memory) const override {
+    if (memory.record.empty() || SourceRecord::of(memory)) return;
+    throw StopError{fmt::format("the state in {} belongs to another kind of source",
+                                config_->state_dir.string()),
+                    "name that source, or add --force if it is gone"};
+  }
+
+  [[nodiscard]] bool drop(const SourceMemory& memory, const DropRequest& request) const override {
+    const Claim claim{config_->source, false, stop_};
+    std::shared_ptr<const Survey> remaining;
+    if (const auto problem = problem_in([&] { remaining = preview(memory); }))
+      log::warning("the sinks are not released: {}", problem->cause);
+    if (remaining && !request.dry_run) request.release_sinks(*remaining);
+    return false;
+  }
+
+ private:
+  std::shared_ptr<const Config> config_;
+  std::stop_token stop_;
+  std::shared_ptr<Claim> claim_;
+  std::shared_ptr<const MySqlSurvey> survey_;
+  std::shared_ptr<Testimony> testimony_ = std::make_shared<Testimony>();
+};
+
+}  // namespace
+
+std::unique_ptr<Source> make_source(std::shared_ptr<const Config> config, std::stop_token stop) {
+  return std::make_unique<MySqlSource>(std::move(config), std::move(stop));
+}
+
+std::optional<std::string> url_problem(const std::string& url) try {
+  Address::parse(url);
+  return std::nullopt;
+} catch (const std::invalid_argument& problem) {
+  return problem.what();
+}
+
+std::string url_address(const std::string& url) { return Address::parse(url).text(); }
+
+Naming naming(const std::string& url) {
+  return {url_problem(url) ? "" : Address::parse(url).database, false};
+}
+
+std::optional<bool> position_includes(std::string_view position, std::string_view other) {
+  const auto wanted = GtidSet::parse(other);
+  if (!wanted || other.empty()) return std::nullopt;
+  return GtidSet::parse(position).value_or(GtidSet{}).contains(*wanted);
+}
+
+}  // namespace tidemark::mysql

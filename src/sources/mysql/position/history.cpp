@@ -1,0 +1,105 @@
+#include "sources/mysql/position/history.h"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "sources/mysql/binlog/dump.h"
+
+namespace tidemark::mysql {
+
+std::optional<std::string> History::refusal_after(const GtidSet& set) try {
+  Dump{source_, set, Dump::End::WithTheLog, stop_}.next();
+  return std::nullopt;
+} catch (const LogUnavailable& error) {
+  return error.what();
+} catch (const ServerError& error) {
+  if (!error.is_denial()) throw;
+  const Problem lack = server_.lack_of("REPLICATION SLAVE");
+  throw StopError{lack.cause, lack.fix};
+}
+
+void History::scan(GtidSet from,
+                   const std::function<bool(const Group&, const GtidSet&)>& on_group) {
+  Dump dump{source_, from, Dump::End::WithTheLog, stop_};
+  GroupGatherer groups{{charsets_, sql_.is_mariadb(), server_.folds_table_names()}};
+  while (const auto event = dump.next()) {
+    const Group* const group = groups.take(*event);
+    if (group == nullptr) continue;
+    from.add(group->gtid);
+    if (!on_group(*group, from)) return;
+  }
+}
+
+std::optional<Evidence> History::evidence_of(const Gtid& gtid, const GtidSet& among) try {
+  std::optional<Evidence> found;
+  scan(among.before(gtid), [&](const Group& group, const GtidSet&) {
+    if (group.gtid.series != gtid.series) return true;
+    found = {group.gtid, group.time, server_.identity(), group.file, group.position};
+    return false;
+  });
+  return found && found->gtid.number == gtid.number ? found : std::nullopt;
+} catch (const LogUnavailable&) {
+  return std::nullopt;
+}
+
+History::Continuity History::judge(const SourceRecord& record, const Bookmark& bookmark,
+                                   const SourceMemory& memory) {
+  const GtidSet logged = begun_transactions(sql_);
+  if (!logged.contains(bookmark.passed) || logged.boundary() < memory.furthest_seen) {
+    const std::string lack = fmt::format(
+        "lacks transactions that the sinks have seen: it has \"{}\", and the checkpoint is \"{}\"",
+        logged.text(), bookmark.passed.text());
+    if (server_.is_replica(sql_))
+      throw RetryError{
+          fmt::format("waiting for the source, a replica that {}. If it has been promoted, run "
+                      "RESET REPLICA ALL on it",
+                      lack)};
+    return {"the source was reset, restored or promoted, and " + lack};
+  }
+  if (!bookmark.resumes_after.contains(purged_transactions(sql_)))
+    return {fmt::format("the source has purged binlogs that hold changes after \"{}\"",
+                        bookmark.resumes_after.text())};
+  if (const auto refusal = refusal_after(bookmark.resumes_after))
+    return {"the source cannot send its binlog from the checkpoint on: " + *refusal};
+  if (auto gap = find_other_past(bookmark)) return {std::move(gap)};
+  if (record.server == server_.identity()) return {std::nullopt, logged.last_offset()};
+  const Lsn shared = shared_with_predecessor(bookmark, memory.notes);
+  if (shared.next() >= memory.furthest_seen) return {std::nullopt, shared};
+  return {
+      fmt::format("the source is another server, whose binlog parts from the old one's after {}, "
+                  "and the sinks have seen more",
+                  shared.text())};
+}
+
+std::optional<std::string> History::find_other_past(const Bookmark& bookmark) {
+  if (!bookmark.evidence) return std::nullopt;
+  const Evidence& then = *bookmark.evidence;
+  const std::optional<Evidence> now = evidence_of(then.gtid, bookmark.passed);
+  if (!now || (now->gtid == then.gtid && now->time == then.time &&
+               (now->server != then.server || now->position == then.position)))
+    return std::nullopt;
+  return fmt::format(
+      "the source was reset or restored: its transaction {} is not the one that was read",
+      then.gtid.text());
+}
+
+// Offsets count transactions, so beyond the checkpoint they are sure to mean the same only for as
+// long as both servers have logged nothing but one writer's.
+Lsn History::shared_with_predecessor(const Bookmark& bookmark, const Notes& notes) {
+  std::set<std::string> writers = load_writers(notes);
+  if (writers.empty() && bookmark.evidence) writers.insert(bookmark.evidence->gtid.writer());
+  Lsn shared = bookmark.passed.last_offset();
+  if (writers.size() != 1) return shared;
+  std::uint64_t last_number = 0;
+  scan(bookmark.passed, [&](const Group& group, const GtidSet& passed) {
+    if (!writers.contains(group.gtid.writer()) ||
+        std::exchange(last_number, group.gtid.number) > group.gtid.number)
+      return false;
+    shared = passed.last_offset();
+    return true;
+  });
+  return shared;
+}
+
+}  // namespace tidemark::mysql

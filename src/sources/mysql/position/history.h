@@ -1,0 +1,46 @@
+#pragma once
+
+#include "config/config.h"
+#include "sources/mysql/binlog/groups.h"
+#include "sources/mysql/client/server.h"
+#include "sources/mysql/position/record.h"
+
+namespace tidemark::mysql {
+
+// Asks one server's binlog what has happened, without reading any rows.
+class History {
+ public:
+  struct Continuity {
+    // Why the stream cannot go on from the checkpoint.
+    std::optional<std::string> gap;
+    // Up to here an offset means what it did on the server that was read before.
+    Lsn shared;
+  };
+
+  History(const SourceConfig& source, Connection& sql, const Server& server, Charsets& charsets,
+          std::stop_token stop)
+      : source_{source}, sql_{sql}, server_{server}, charsets_{charsets}, stop_{std::move(stop)} {}
+
+  // The server's reason, if it would not send what follows that set.
+  std::optional<std::string> refusal_after(const GtidSet& set);
+  // Each group that is not in `from`, with its offset, until `on_group` says no or the log ends.
+  void scan(GtidSet from, const std::function<bool(const Group&, const GtidSet& passed)>& on_group);
+  // Nothing if the binlog no longer has it.
+  std::optional<Evidence> evidence_of(const Gtid& gtid, const GtidSet& among);
+
+  // Throws RetryError for a replica that has yet to get there.
+  Continuity judge(const SourceRecord& record, const Bookmark& bookmark,
+                   const SourceMemory& memory);
+
+ private:
+  std::optional<std::string> find_other_past(const Bookmark& bookmark);
+  Lsn shared_with_predecessor(const Bookmark& bookmark, const Notes& notes);
+
+  const SourceConfig& source_;
+  Connection& sql_;
+  const Server& server_;
+  Charsets& charsets_;
+  std::stop_token stop_;
+};
+
+}  // namespace tidemark::mysql

@@ -1,0 +1,54 @@
+// What the MySQL source stores in the state.
+#pragma once
+
+#include "sources/mysql/catalog/ledger.h"
+#include "sources/mysql/client/gtid_set.h"
+#include "sources/source.h"
+
+namespace tidemark::mysql {
+
+// Survey::record.
+struct SourceRecord {
+  // Of the first server that was read. Sinks know the source by it, through failovers.
+  std::string name;
+  // See Server::identity().
+  std::string server;
+  // The ledger has all the DDL of these transactions.
+  GtidSet known;
+  // Of the catalog as it was then.
+  std::string digest;
+  Ledger ledger;
+  // Those whose queries have worked.
+  std::set<TableName> documents;
+
+  // Nothing if there is none, or it is another kind of source's.
+  static std::optional<SourceRecord> of(const SourceMemory& memory);
+  [[nodiscard]] std::string text() const;
+};
+
+// One transaction that was read. After a reset or a restore, its GTID is another's.
+struct Evidence {
+  Gtid gtid;
+  Timestamp time;
+  // Where it is in that server's binlog.
+  std::string server;
+  std::string file;
+  std::uint32_t position = 0;
+};
+
+// Checkpoint::bookmark.
+struct Bookmark {
+  GtidSet passed;
+  // Less than that while an XA transaction is prepared, whose rows must be read again.
+  GtidSet resumes_after;
+  std::optional<Evidence> evidence;
+
+  static Bookmark of(const Checkpoint& checkpoint);
+  [[nodiscard]] Checkpoint checkpoint() const;
+};
+
+// Whose transactions sinks may have been sent beyond the checkpoint. See Gtid::writer().
+std::set<std::string> load_writers(const Notes& notes);
+void save_writers(const std::set<std::string>& writers, const Notes& notes);
+
+}  // namespace tidemark::mysql

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "sources/mysql/position/record.h"
+
+namespace tidemark::mysql {
+
+// The GTIDs that a reader has passed since its checkpoint, from which any later one can be made.
+class Trail {
+ public:
+  explicit Trail(Bookmark start)
+      : base_{start.resumes_after},
+        passed_{start.resumes_after},
+        evidence_{std::move(start.evidence)} {}
+
+  [[nodiscard]] const GtidSet& passed() const { return passed_; }
+  // Gives its offset. Throws GapError if it is out of order.
+  Lsn pass(const Gtid& gtid);
+  // For the last that was passed.
+  void note(Evidence evidence);
+
+  // Before the group is passed.
+  void begin_xa(const std::string& id);
+  void end_xa(const std::string& id);
+
+  // The offset is a boundary that has been passed. Those below it are forgotten.
+  Bookmark bookmark_at(Lsn boundary);
+  // Of the transactions since then.
+  [[nodiscard]] std::set<std::string> writers() const;
+
+ private:
+  // GTIDs that follow one another.
+  struct Run {
+    Gtid first;
+    std::uint64_t last = 0;
+  };
+  struct Prepared {
+    std::string id;
+    GtidSet before;
+    Lsn ended = Lsn::never();
+  };
+
+  GtidSet base_;
+  std::deque<Run> runs_;
+  GtidSet passed_;
+  std::optional<Evidence> evidence_;
+  std::map<Lsn, Evidence> later_evidence_;
+  std::deque<Prepared> prepared_;
+};
+
+}  // namespace tidemark::mysql

@@ -1,0 +1,72 @@
+// The binlog has DDL as its client typed it. This reads just enough of it to say which tables and
+// columns it gave which names, and whether rows may have changed. What it does not know, it doubts.
+#pragma once
+
+#include <set>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/drift.h"
+#include "core/names.h"
+#include "sources/mysql/sql/tokens.h"
+
+namespace tidemark::mysql {
+
+// A table gets its name, which no other has had since.
+struct Creation {
+  TableName table;
+  // With IF NOT EXISTS, the statement is logged even if the table was there.
+  bool may_have_existed = false;
+};
+struct Dropping {
+  // Its own name is empty for all of that database.
+  TableName table;
+};
+struct Renaming {
+  TableName table;
+  TableName to;
+};
+struct Truncation {
+  TableName table;
+};
+// One ALTER TABLE. Columns go by the names that they had before it.
+struct Alteration {
+  TableName table;
+  std::vector<std::string> dropped;
+  std::vector<std::pair<std::string, std::string>> renamed;
+  // Given a new definition, which the catalog may show to be a wider one.
+  std::vector<std::string> redefined;
+  bool redefines_all = false;
+  // What it did to the rows, whatever the catalog shows.
+  std::optional<Drift> drift;
+};
+// A write in statement format, or a statement that is not understood. It may have changed any
+// table, through a trigger, a view or a function.
+struct UnknownWrite {
+  // All that may be tables.
+  std::set<TableName> names;
+  // The one that it writes, if that is plain.
+  std::optional<TableName> target;
+
+  friend bool operator==(const UnknownWrite&, const UnknownWrite&) = default;
+};
+// The role may see other tables now.
+struct GrantChange {};
+
+using Effect =
+    std::variant<Creation, Dropping, Renaming, Truncation, Alteration, UnknownWrite, GrantChange>;
+
+struct Statement {
+  // In UTF-8.
+  std::string text;
+  // The session's.
+  std::string database;
+  Syntax syntax;
+  bool folds_table_names = false;
+};
+
+// In order. None if the statement leaves all tables and their rows as they were.
+std::vector<Effect> effects_of(const Statement& statement);
+
+}  // namespace tidemark::mysql

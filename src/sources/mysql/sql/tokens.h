@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace tidemark::mysql {
+
+struct Token {
+  // A Word is a keyword, a number or a name without quotes, and a Name is one with them.
+  enum class Kind : std::uint8_t { Word, Name, Text, Symbol };
+
+  Kind kind = Kind::Symbol;
+  // Without quotes and escapes.
+  std::string text;
+  // Where it begins in the statement.
+  std::size_t at = 0;
+
+  // For a keyword in lower case, or a symbol.
+  [[nodiscard]] bool is(std::string_view word) const;
+  [[nodiscard]] bool is_one_of(std::initializer_list<std::string_view> words) const;
+  [[nodiscard]] bool can_be_name() const { return kind == Kind::Word || kind == Kind::Name; }
+};
+
+// What changes how a statement's text is read.
+struct Syntax {
+  bool has_ansi_quotes = false;
+  bool has_backslash_escapes = true;
+  bool is_mariadb = false;
+};
+
+// Without comments. The server has made a plain comment of each /*! one that it did not run, so the
+// others count.
+std::vector<Token> tokens_of(std::string_view statement, Syntax syntax);
+
+}  // namespace tidemark::mysql

@@ -1,0 +1,90 @@
+#pragma once
+
+#include "core/duty_cycle.h"
+#include "sources/mysql/binlog/dump_thread.h"
+#include "sources/mysql/binlog/groups.h"
+#include "sources/mysql/binlog/rows_event.h"
+#include "sources/mysql/client/claim.h"
+#include "sources/mysql/position/trail.h"
+#include "sources/mysql/stream/mapped_tables.h"
+
+namespace tidemark::mysql {
+
+// Turns the binlog into the committed changes of a survey's tables.
+class BinlogReader final : public ChangeReader {
+ public:
+  enum class Purpose : std::uint8_t {
+    // It never passes what the survey did not know of, or what leaves a copy wrong.
+    Pipeline,
+    // Likewise, but it leaves the mending to the pipeline.
+    Verify,
+    // It passes everything.
+    Tail,
+  };
+  struct Setup {
+    std::shared_ptr<const MySqlSurvey> survey;
+    StreamRequest request;
+    Purpose purpose = Purpose::Pipeline;
+    // Only for the pipeline.
+    std::shared_ptr<Claim> claim;
+    std::shared_ptr<Testimony> testimony = std::make_shared<Testimony>();
+  };
+
+  explicit BinlogReader(Setup setup);
+
+  Input read(Batcher& out, const Conditions& conditions, Instant now) override;
+  Runner::Turn next_turn(Input input, const Conditions& conditions, Instant now) override;
+  [[nodiscard]] Lsn released() const override { return released_; }
+  [[nodiscard]] bool takes_release() const override {
+    return announced_ >= std::max(released_, setup_.request.from);
+  }
+  Checkpoint checkpoint_at(Lsn offset) override;
+  void release(const Checkpoint& checkpoint, Instant now) override;
+  // The server keeps nothing for us, and so is told nothing.
+  void await_release() override {}
+  void require_complete() override {}
+
+ private:
+  void look_after_source(Instant now);
+  void take_group(Group& group, Batcher& out, Instant now);
+  void take_effects(const Group& group);
+  void hold_or_resume_xa(Group& group);
+  void note_writer(const Gtid& gtid);
+  void begin(Group& group, Batcher& out, Instant now);
+  void deliver_next(Batcher& out, Instant now);
+  void deliver_rows(const BinlogEvent& event, Batcher& out, Instant now);
+  void look_for_cascades(const MappedTables::Mapped& table, const Event* change, Op op);
+  void suspect(const std::vector<TableId>& tables, const std::string& reason);
+  [[noreturn]] void stop_for(const std::string& reason) const;
+
+  Setup setup_;
+  const MySqlSurvey& survey_;
+  MappedTables tables_;
+  GroupGatherer groups_;
+  Trail trail_;
+  Checkpoint start_;
+  Lsn released_;
+  // Every transaction below this has been given out.
+  Lsn announced_;
+  DumpThread dump_;
+  // The server has said that it has nothing more.
+  bool is_idle_ = false;
+  std::optional<Evidence> latest_;
+
+  // By their XA ids.
+  std::map<std::string, Group> prepared_;
+  // The one that is being delivered, if any.
+  Group* open_ = nullptr;
+  Lsn commit_;
+  bool is_newer_than_survey_ = false;
+  std::uint64_t changes_ = 0;
+  RowsEvent rows_;
+
+  std::set<std::string> writers_;
+  Gtid last_noted_;
+  Instant next_ping_;
+  Instant next_pruning_;
+  DutyCycle comparing_{200, std::chrono::seconds{30}};
+};
+
+}  // namespace tidemark::mysql

@@ -1,0 +1,185 @@
+#include "sources/mysql/survey/surveyor.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "core/digest.h"
+#include "core/text.h"
+#include "os/log.h"
+#include "sources/mysql/binlog/dump.h"
+#include "sources/mysql/client/address.h"
+#include "sources/mysql/position/history.h"
+#include "sources/mysql/survey/table_describer.h"
+
+namespace tidemark::mysql {
+namespace {
+
+std::vector<Problem> obstacles_on(Connection& sql, const Server& server, History& history) {
+  std::vector<Problem> problems = server.obstacles(sql);
+  if (const auto lack = problem_in([&] { history.refusal_after({}); })) problems.push_back(*lack);
+  return problems;
+}
+
+class Surveyor {
+ public:
+  explicit Surveyor(const SurveyRequest& request)
+      : request_{request},
+        source_{request.config->source},
+        memory_{request.memory},
+        sql_{source_.endpoint, request.stop},
+        survey_{std::make_shared<MySqlSurvey>(request.config, Server{sql_})},
+        charsets_{Charsets::of_server(sql_, source_.endpoint)},
+        history_{source_, sql_, survey_->server, *charsets_, request.stop},
+        before_{SourceRecord::of(memory_)} {}
+
+  std::shared_ptr<MySqlSurvey> run() {
+    refuse(obstacles_on(sql_, survey_->server, history_));
+    survey_->charsets = charsets_;
+    find_start();
+    constexpr int kMostLooks = 10;
+    for (int looks = 1; !look(); ++looks) {
+      if (looks == kMostLooks) throw RetryError{"the tables keep changing"};
+    }
+    describe_tables(sql_, request_, before_ ? before_->ledger : Ledger{}, news_, *survey_);
+    finish();
+    return survey_;
+  }
+
+ private:
+  void find_start() {
+    survey_->shared_history = Lsn::never();
+    if (!before_ && !memory_.record.empty())
+      survey_->gap = "the state belongs to another kind of source";
+    if (!before_ && !source_.start_after.empty() && !request_.starts_now) {
+      const GtidSet given = GtidSet::parse(source_.start_after).value_or(GtidSet{});
+      const auto refusal = logged_transactions(sql_).contains(given)
+                               ? history_.refusal_after(given)
+                               : "it lacks some of those transactions";
+      if (refusal)
+        throw StopError{"the source cannot send what follows start_after: " + *refusal,
+                        "remove it under [source], and load the tables"};
+      start_ = Bookmark{given, given};
+    }
+    if (!before_ || !memory_.released) return;
+    const Bookmark bookmark = Bookmark::of(*memory_.released);
+    if (!request_.testimony.has_met_news || before_->server != survey_->server.identity()) {
+      const History::Continuity continuity = history_.judge(*before_, bookmark, memory_);
+      survey_->gap = continuity.gap;
+      survey_->shared_history = continuity.shared;
+    }
+    if (survey_->gap) return;
+    start_ = bookmark;
+    survey_->kept_from = memory_.released;
+  }
+
+  // False if DDL came while the catalog was being read.
+  bool look() {
+    visible_ = visible_transactions(sql_, request_.stop);
+    std::set<TableName> needed = list_tables(sql_).tables;
+    std::erase_if(needed,
+                  [this](const TableName& name) { return !survey_->selection.needs(name); });
+    survey_->catalog = read_tables(sql_, needed);
+    SourceRecord& record = survey_->recorded =
+        before_.value_or(SourceRecord{.name = survey_->server.identity()});
+    record.digest = digest_of_catalog();
+    news_.clear();
+    // A reader passes no DDL that matters and that the ledger lacks.
+    if (start_) {
+      record.known =
+          survey_->kept_from && visible_.contains(record.known) ? record.known : GtidSet{};
+      record.known.add(start_->passed);
+    } else {
+      record.known = visible_;
+      record.ledger.freed.clear();
+      for (KnownTable& table : record.ledger.tables | std::views::values) table.mended_at = {};
+    }
+    // Then DDL that has left no trace is for the reader to find, which spares reading a backlog
+    // twice.
+    const bool can_wait = survey_->kept_from && before_->digest == record.digest &&
+                          !request_.testimony.has_met_news && !survey_->selection.follows_names();
+    return can_wait || enter_statements();
+  }
+
+  [[nodiscard]] std::string digest_of_catalog() const {
+    std::string all;
+    for (const auto& [name, table] : survey_->catalog) all += sha256(name.sql() + table.definition);
+    return hex(sha256(all).substr(0, 8));
+  }
+
+  bool enter_statements() {
+    SourceRecord& record = survey_->recorded;
+    const GtidSet logged = begun_transactions(sql_);
+    bool is_settled = true;
+    if (record.known.contains(logged)) return true;
+    history_.scan(record.known, [&](const Group& group, const GtidSet& passed) {
+      for (const Effect& effect : group.effects) {
+        if (!survey_->selection.is_affected_by(effect, record.ledger, survey_->catalog)) continue;
+        const bool is_write = std::holds_alternative<UnknownWrite>(effect);
+        is_settled = is_settled && (is_write || visible_.contains(group.gtid));
+        if (is_write)
+          news_[kEveryTable].drift = Drift{
+              fmt::format("may have been changed by a statement that the binlog has as text ({})",
+                          group.gtid.text()),
+              Removal::Everywhere};
+        record.ledger.enter(effect, passed.last_offset(), news_);
+      }
+      record.known.add(group.gtid);
+      return is_settled && !passed.contains(logged);
+    });
+    return is_settled;
+  }
+
+  void finish() {
+    MySqlSurvey& survey = *survey_;
+    survey.database = Address::parse(source_.endpoint.url).database;
+    survey.dialect = survey.server.dialect();
+    survey.id = {survey.recorded.name, hex(sha256(survey.database).substr(0, 4)),
+                 survey.server.identity()};
+    survey.may_have_bad_text = survey.is_published = true;
+    survey.is_remembered_stream = before_.has_value();
+    survey.end = visible_.boundary();
+    survey.start = start_ && !request_.starts_now ? *start_ : Bookmark{visible_, visible_};
+    if (!survey.kept_from && !request_.starts_now) {
+      for (const Gtid& last : survey.start.passed.latest()) {
+        if (!survey.start.evidence)
+          survey.start.evidence = history_.evidence_of(last, survey.start.passed);
+      }
+    }
+    survey.recorded.server = survey.server.identity();
+    survey.recorded.ledger.forget_before(
+        std::min(memory_.oldest_needed, survey.start.resumes_after.boundary()));
+    survey.record = survey.recorded.text();
+  }
+
+  const SurveyRequest& request_;
+  const SourceConfig& source_;
+  const SourceMemory& memory_;
+  Connection sql_;
+  std::shared_ptr<MySqlSurvey> survey_;
+  std::shared_ptr<Charsets> charsets_;
+  History history_;
+  std::optional<SourceRecord> before_;
+  // Nothing if the stream starts now.
+  std::optional<Bookmark> start_;
+  // The catalog shows these.
+  GtidSet visible_;
+  std::map<Oid, Ledger::News> news_;
+};
+
+}  // namespace
+
+std::vector<Problem> stream_obstacles(const SourceConfig& source, const std::stop_token& stop) {
+  Connection sql{source.endpoint, stop};
+  const Server server{sql};
+  Charsets none{{}, {}};
+  History history{source, sql, server, none, stop};
+  return obstacles_on(sql, server, history);
+}
+
+std::shared_ptr<MySqlSurvey> survey_source(const SurveyRequest& request) {
+  return Surveyor{request}.run();
+}
+
+}  // namespace tidemark::mysql

@@ -1,0 +1,164 @@
+"""DDL, and the changes that the binlog does not have as rows."""
+
+import re
+
+import pytest
+
+from binlog.sinks import RedisCache, Replica
+from binlog.workload import settle
+from harness.mysql import FLAVORS
+from harness.waiting import wait_until
+from support.compare import differences
+from support.lanes import lanes_fixture  # noqa: F401
+from support.pipeline import read_log
+from support.replay import replay
+
+# Each comes after the others, and says whether it may cost a backfill.
+MIGRATIONS = [
+    ("ALTER TABLE t ADD note varchar(5)", False),
+    ("CREATE INDEX by_note ON t (note)", False),
+    ("ALTER TABLE t MODIFY note varchar(50), COMMENT 'x'", False),
+    ("OPTIMIZE TABLE t", False),
+    ("ALTER TABLE t ADD c INT DEFAULT 5 AFTER id", True),
+    ("ALTER TABLE t ADD d int NOT NULL FIRST", True),
+    ("ALTER TABLE t CHANGE c price decimal(6, 2)", True),
+    ("ALTER TABLE t RENAME COLUMN note TO d, RENAME COLUMN d TO note", True),
+    ("ALTER TABLE t DROP d; ALTER TABLE t ADD d varchar(50)", True),
+    ("ALTER TABLE t MODIFY price int; ALTER TABLE t MODIFY price decimal(6, 2)", True),
+    ("ALTER TABLE t MODIFY id bigint", True),
+    ("ALTER TABLE t ADD twice bigint AS (id * 2)", True),
+    ("ALTER TABLE t DROP twice, CONVERT TO CHARACTER SET latin1", True),
+    (
+        """ALTER TABLE t PARTITION BY RANGE (id) (PARTITION low VALUES LESS THAN (4),
+           PARTITION high VALUES LESS THAN MAXVALUE); ALTER TABLE t TRUNCATE PARTITION low""",
+        True,
+    ),
+    (
+        """CREATE TABLE _t_gho LIKE t; ALTER TABLE _t_gho ADD extra int DEFAULT 3;
+           INSERT INTO _t_gho SELECT *, 4 FROM t WHERE id % 2;
+           RENAME TABLE t TO _t_del, _t_gho TO t; DROP TABLE _t_del""",
+        True,
+    ),
+    ("DROP TABLE t; CREATE TABLE t (id int PRIMARY KEY, v text) SELECT 1 AS id, 'a' AS v", True),
+]
+
+
+@pytest.fixture
+def copies(db, lanes):
+    files = lanes.files()
+    replica, cache = lanes.add("replica", Replica), lanes.add("cache", RedisCache)
+
+    def faults(table="t"):
+        held = [replica.rows(table), cache.rows(table)]
+        names = [column[0] for column in db.sql(f"SELECT * FROM {table}").description]
+        # A document gets a new column of nulls only with its next change.
+        held[1] = [dict.fromkeys(names) | row for row in held[1]]
+        return [fault for rows in held for fault in differences(db, table, rows)]
+
+    faults.log = files
+    return faults
+
+
+@pytest.mark.flavors(*FLAVORS)
+@pytest.mark.parametrize("is_running", [True, False])
+def test_every_copy_follows_each_migration(db, t, pipeline, copies, is_running):
+    db.sql("INSERT INTO t (id, v) VALUES (1, 'a'), (2, 'é')")
+    pipeline.catch_up()
+    process = pipeline.stream() if is_running else None
+    for step, (migration, may_backfill) in enumerate(MIGRATIONS):
+        before = len(copies.log.events())
+        db.sql(f"SET sql_mode = ''; INSERT INTO t (id, v) VALUES ({10 + 2 * step}, 'before')")
+        if "price int" in migration:
+            db.sql("UPDATE t SET price = 1.25")
+        db.sql(f"{migration}; INSERT INTO t (id, v) VALUES ({11 + 2 * step}, 'after')")
+        if process:
+            settle(pipeline)
+            wait_until(lambda: not copies(), migration)
+        else:
+            pipeline.catch_up()
+        assert not copies(), migration
+        events = copies.log.events()[before:]
+        sent = [event["new"]["v"] for event in events if event["op"] == "insert"]
+        assert (sent[0], sent[-1]) == ("before", "after"), migration
+        assert may_backfill or len(events) == 2, migration
+
+
+@pytest.mark.flavors
+def test_a_renamed_table_keeps_its_rows_and_a_new_one_is_followed(db, t, pipeline, copies):
+    pipeline.source["tables"] = ["*"]
+    db.sql("INSERT INTO t VALUES (1, 'a')")
+    pipeline.catch_up()
+    db.sql("""INSERT INTO t VALUES (2, 'b'); ALTER TABLE t RENAME TO u; \
+        INSERT INTO u VALUES (3, '');
+              CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (9, 9)""")
+    pipeline.catch_up()
+    assert not copies("t") + copies("u")
+
+
+@pytest.mark.flavors
+@pytest.mark.parametrize("is_running", [True, False])
+def test_a_hidden_column_stays_hidden_through_renames_and_swaps(db, pipeline, is_running):
+    db.sql("CREATE TABLE t (id int PRIMARY KEY, card text, note text)")
+    pipeline.sink["shape"] = [{"tables": ["t"], "exclude": ["card"]}]
+    pipeline.catch_up()
+    process = pipeline.stream() if is_running else None
+    for id, migration in enumerate(
+        [
+            "ALTER TABLE t CHANGE card pan text",
+            "ALTER TABLE t RENAME COLUMN pan TO note, RENAME COLUMN note TO pan",
+            "CREATE TABLE g LIKE t; INSERT INTO g SELECT * FROM t; RENAME TABLE t TO old, g TO t",
+            "SET sql_log_bin = 0; ALTER TABLE t CHANGE note later text; SET sql_log_bin = 1",
+            """SET sql_log_bin = 0; ALTER TABLE t RENAME COLUMN later TO pan,
+               RENAME COLUMN pan TO later; SET sql_log_bin = 1""",
+        ]
+    ):
+        db.sql(f"INSERT INTO t VALUES ({id}, 'MARKER', 'open'); {migration}")
+        db.sql(f"INSERT INTO t VALUES ({id} + 100, 'MARKER', 'open')")
+        settle(pipeline) if process else pipeline.catch_up()
+    assert b"MARKER" not in read_log(pipeline.log_dir)
+    assert {event["key"]["id"] for event in pipeline.events if event["key"]} >= {0, 3, 100, 103}
+
+
+CASCADING = """CREATE TABLE parent (id int PRIMARY KEY);
+    CREATE TABLE t (id int PRIMARY KEY, parent int,
+                    FOREIGN KEY (parent) REFERENCES parent (id) {});
+    INSERT INTO parent VALUES (1), (2); INSERT INTO t VALUES (1, 1), (2, 2)"""
+
+
+@pytest.mark.flavors
+def test_cascading_deletes_are_refused_with_a_fix_that_works(db, pipeline):
+    db.sql(CASCADING.format("ON DELETE CASCADE"))
+    refusal = pipeline.refusal()
+    assert 'cascades = "backfill"' in refusal
+    db.sql(re.search(r"ALTER TABLE .*;", refusal)[0])
+    pipeline.catch_up()
+
+
+@pytest.mark.flavors(*FLAVORS)
+@pytest.mark.parametrize(
+    ("action", "change"),
+    [
+        ("ON DELETE CASCADE", "DELETE FROM parent WHERE id = 1"),
+        ("ON UPDATE CASCADE", "UPDATE parent SET id = 3 WHERE id = 1"),
+    ],
+)
+def test_what_a_foreign_key_changes_is_mended(db, pipeline, copies, action, change):
+    db.sql(CASCADING.format(action))
+    if "DELETE" in action:
+        pipeline.source["cascades"] = "backfill"
+    pipeline.catch_up()
+    db.sql(change)
+    pipeline.catch_up()
+    assert not copies()
+    assert not differences(db, "t", replay(copies.log.events(), by_key=True)["t"])
+
+
+@pytest.mark.flavors
+@pytest.mark.parametrize("setting", ["binlog_format = STATEMENT", "binlog_row_image = MINIMAL"])
+def test_a_change_that_is_not_logged_as_whole_rows_is_mended(db, t, pipeline, copies, setting):
+    db.sql("INSERT INTO t VALUES (1, 'a'), (2, 'b')")
+    pipeline.catch_up()
+    db.sql(f"SET {setting}; UPDATE t SET v = 'c' WHERE id = 1; DELETE FROM t WHERE id = 2")
+    pipeline.catch_up()
+    assert not copies()
+    assert replay(copies.log.events(), by_key=True)["t"] == [{"id": 1, "v": "c"}]
