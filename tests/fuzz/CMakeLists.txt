@@ -6,7 +6,7 @@ set(pgwire copy_text server_text wire_reader)
 set(sources assembler pgoutput relations replication_stream slot_window spill streamed_transactions)
 list(TRANSFORM sources PREPEND postgres/stream/)
 set(mysql binlog/event_spool binlog/groups binlog/gtid_events binlog/query_event binlog/rows_event
-          binlog/table_map client/gtid_set sql/effects sql/tokens values/binary_json values/charsets
+          binlog/savepoints binlog/table_map client/gtid_set sql/effects sql/tokens values/binary_json values/charsets
           values/column_type values/logged_values values/spelling)
 list(TRANSFORM mysql PREPEND mysql/)
 list(APPEND sources ${mysql})

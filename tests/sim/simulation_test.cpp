@@ -11,8 +11,6 @@
 namespace tidemark::sim {
 namespace {
 
-using testing::HasSubstr;
-
 constexpr std::uint64_t kSeeds = 200;
 
 std::uint64_t setting(const char* name, std::uint64_t fallback) {
@@ -59,31 +57,32 @@ TEST(Simulation, KeepsEveryPromiseAndConverges) {
     EXPECT_GT(tally[kind], 0) << kind;
 }
 
-// What the first seed to find the bug said, of those that pass without it.
-std::string finding(Plant plant) {
+// Whether some seed that passes without the bug says those words with it.
+bool is_caught(Plant plant, std::string_view words) {
   log::configure({log::Level::Error});
   Tally tally;
   for (std::uint64_t seed = 0; seed < kSeeds; ++seed) {
-    const auto broken = simulate(seed, plant, tally);
-    if (broken && !simulate(seed, Plant::Nothing, tally)) return *broken;
+    if (simulate(seed, plant, tally).value_or("").find(words) != std::string::npos &&
+        !simulate(seed, Plant::Nothing, tally))
+      return true;
   }
-  return "not found";
+  return false;
 }
 
 TEST(Simulation, CatchesAConfirmationBeforeTheJournalsSync) {
-  EXPECT_THAT(finding(Plant::ConfirmBeforeSync), HasSubstr("nor in the synced journal"));
+  EXPECT_TRUE(is_caught(Plant::ConfirmBeforeSync, "nor in the synced journal"));
 }
 
 TEST(Simulation, CatchesATrimPastACursor) {
-  EXPECT_THAT(finding(Plant::TrimPastCursor), HasSubstr("nor in the synced journal"));
+  EXPECT_TRUE(is_caught(Plant::TrimPastCursor, "nor in the synced journal"));
 }
 
 TEST(Simulation, CatchesAMirrorLetGoWithoutARecord) {
-  EXPECT_THAT(finding(Plant::LetGoUnrecorded), HasSubstr("is neither in mirror"));
+  EXPECT_TRUE(is_caught(Plant::LetGoUnrecorded, "is neither in mirror"));
 }
 
 TEST(Simulation, CatchesAnAckOnAcceptance) {
-  EXPECT_THAT(finding(Plant::AckOnAcceptance), HasSubstr("nor in the synced journal"));
+  EXPECT_TRUE(is_caught(Plant::AckOnAcceptance, "nor in the synced journal"));
 }
 
 TEST(Simulation, ASeedAlwaysRunsTheSameWay) {

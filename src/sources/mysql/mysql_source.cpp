@@ -87,13 +87,29 @@ class MySqlSource final : public Source {
 
   std::shared_ptr<const Survey> survey(const SourceMemory& memory, bool takes_over) override {
     claim_.reset();
-    claim_ = std::make_shared<Claim>(config_->source, takes_over, stop_);
-    return survey_ = survey_source({config_, memory, *testimony_, stop_});
+    try {
+      claim_ = std::make_shared<Claim>(config_->source, takes_over, stop_);
+    } catch (const AlreadyClaimed& refusal) {
+      // It may be this pipeline's own, from before its machine went down.
+      if (memory.released) throw RetryError{refusal.what()};
+      throw;
+    }
+    has_ended_stream_ = false;
+    // If this fails, the next cannot rely on a connection that was unbroken until a moment ago.
+    const Testimony testimony = *testimony_;
+    testimony_->is_fresh = false;
+    return survey_ = survey_source({config_, memory, testimony, stop_});
   }
 
-  void end_stream() override {}
+  void end_stream() override { has_ended_stream_ = true; }
 
-  std::shared_ptr<const Survey> publish(const SourceMemory& /*memory*/) override {
+  std::shared_ptr<const Survey> publish(const SourceMemory& memory) override {
+    if (has_ended_stream_ && survey_->kept_from)
+      survey_ = survey_source({.config = config_,
+                               .memory = memory,
+                               .testimony = {},
+                               .stop = stop_,
+                               .forsakes_checkpoint = true});
     make_directories(config_->source.spill_dir);
     File::scratch(config_->source.spill_dir);
     for (const TableProblem& problem : survey_->problems)
@@ -169,6 +185,7 @@ class MySqlSource final : public Source {
   std::shared_ptr<const Config> config_;
   std::stop_token stop_;
   std::shared_ptr<Claim> claim_;
+  bool has_ended_stream_ = false;
   std::shared_ptr<const MySqlSurvey> survey_;
   std::shared_ptr<Testimony> testimony_ = std::make_shared<Testimony>();
 };

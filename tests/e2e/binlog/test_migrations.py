@@ -162,3 +162,34 @@ def test_a_change_that_is_not_logged_as_whole_rows_is_mended(db, t, pipeline, co
     pipeline.catch_up()
     assert not copies()
     assert replay(copies.log.events(), by_key=True)["t"] == [{"id": 1, "v": "c"}]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "RENAME TABLE t TO x; DELETE FROM x WHERE id = 1; RENAME TABLE x TO t",
+        """CREATE TABLE g LIKE t; RENAME TABLE t TO old, g TO t; INSERT INTO t VALUES (9, 2);
+           RENAME TABLE t TO g, old TO t""",
+        "UPDATE parent SET id = 3 WHERE id = 1; ALTER TABLE t DROP FOREIGN KEY t_ibfk_1",
+        "SET explicit_defaults_for_timestamp = 0; ALTER TABLE t ADD at timestamp",
+        "SET binlog_format = STATEMENT; UPDATE parent JOIN t USING (id) SET t.parent = 2",
+    ],
+)
+def test_what_left_no_trace_in_the_catalog_or_the_statement_is_mended(db, pipeline, copies, steps):
+    db.sql(CASCADING.format("ON UPDATE CASCADE"))
+    pipeline.source.update(tables=["t*"], exclude_tables=["parent"])
+    pipeline.catch_up()
+    db.sql(steps)
+    pipeline.catch_up()
+    assert not copies()
+
+
+def test_a_statement_in_an_xa_transaction_is_mended_after_its_commit(db, t, pipeline, copies):
+    db.sql("INSERT INTO t VALUES (1, 'a')")
+    pipeline.catch_up()
+    db.sql("SET binlog_format = STATEMENT; XA START 'a'; UPDATE t SET v = 'b'; XA END 'a'")
+    db.sql("XA PREPARE 'a'")
+    pipeline.catch_up()
+    db.sql("XA COMMIT 'a'")
+    pipeline.catch_up()
+    assert not copies()

@@ -1,13 +1,16 @@
 """Where the stream goes on from: through purges, resets and failovers."""
 
 import json
+import re
 import shutil
+
+import pymysql
 
 import pytest
 
 from binlog.sinks import SINKS
 from binlog.workload import settle
-from harness.mysql import FLAVORS
+from harness.mysql import FLAVORS, MARIADB
 from support.compare import assert_equal_to_source
 from support.lanes import changes, inserts, lanes_fixture  # noqa: F401
 
@@ -60,6 +63,36 @@ def test_a_reset_is_a_gap_though_the_numbers_are_reached_again(db, t, pipeline, 
     db.reset_binlogs()
     add(db, 11, 10 + written_since)
     assert_is_a_gap(db, pipeline, "reset")
+
+
+@pytest.mark.flavors
+@pytest.mark.parametrize("hides", [False, True])
+def test_a_hole_in_the_binlog_is_one_gap(db, t, pipeline, hides):
+    if hides:
+        db.sql("CREATE TABLE u (id int PRIMARY KEY, secret text)")
+        pipeline.source["tables"].append("u")
+        pipeline.sink["shape"] = [{"tables": ["u"], "mask": {"secret": "null"}}]
+    pipeline.catch_up()
+    if db.is_mariadb:
+        db.sql("SET GLOBAL max_binlog_stmt_cache_size = 4096, GLOBAL binlog_stmt_cache_size = 4096")
+        db.reconnect()
+        db.sql("CREATE TABLE m (v longtext) ENGINE = MyISAM")
+        with pytest.raises(pymysql.OperationalError):
+            db.sql("INSERT INTO m VALUES (repeat('x', 150000))")
+    else:
+        for step in ("ON_PERMISSIVE", "OFF_PERMISSIVE", None, "ON_PERMISSIVE", "ON"):
+            db.sql(f"SET GLOBAL gtid_mode = {step}" if step else "INSERT INTO t VALUES (1, '')")
+    add(db, 2, 2)
+    assert_is_a_gap(db, pipeline, "incident" if db.is_mariadb else "without a GTID")
+
+
+@pytest.mark.flavors(MARIADB)
+def test_a_replica_that_has_written_must_still_log_what_it_replicates(db, t, new_server, pipeline):
+    replica = new_server(replica_of=db, log_slave_updates="OFF", gtid_strict_mode="OFF")
+    replica.sql("CREATE TABLE own (id int)")
+    pipeline.source["url"] = replica.url
+    replica.sql(re.search(r"log_slave_updates is OFF.*(STOP REPLICA.*;)", pipeline.refusal())[1])
+    pipeline.catch_up()
 
 
 @pytest.mark.flavors

@@ -130,6 +130,22 @@ def test_a_table_without_a_key_is_loaded_exactly_under_writes(db, pipeline):
     assert_equal_to_source(db, "t", replay(pipeline.events)["t"])
 
 
+@pytest.mark.own_server
+def test_locks_for_tables_without_a_key_give_way_to_the_application(db, pipeline):
+    db.sql("CREATE TABLE a (n int); CREATE TABLE b (n int)")
+    pipeline.source["tables"] = ["a", "b"]
+    # To Tidemark, a commit is then always under way.
+    run(db.connect(), "SET gtid_next = '11111111-1111-1111-1111-111111111111:1'")
+    apply(db, pipeline.refusal())
+    writer = db.connect()
+    run(writer, "BEGIN; INSERT INTO b VALUES (1)")
+    process = pipeline.start("--until", "now").wait_for_trouble("Lock wait timeout")
+    run(writer, "INSERT INTO a VALUES (2); COMMIT")
+    process.wait()
+    pipeline.catch_up()
+    assert replay(pipeline.events) == {"a": [{"n": 2}], "b": [{"n": 1}]}
+
+
 @pytest.mark.flavors
 def test_a_load_does_not_wait_for_an_open_transaction_or_hold_up_ddl(db, t, pipeline):
     db.sql("INSERT INTO t VALUES (1, 'a')")

@@ -93,7 +93,8 @@ def test_a_transaction_prepared_before_the_load_is_not_missed(db, pipeline):
 @pytest.mark.flavors(MARIADB)
 def test_rows_that_are_logged_and_undone_are_not_delivered(db, pipeline):
     db.sql("BEGIN; INSERT INTO t VALUES (1, ''); CREATE TEMPORARY TABLE a (n int); ROLLBACK")
-    db.sql(f"""BEGIN; INSERT INTO t VALUES (2, ''); SAVEPOINT `s 1`; {add_many(5000)};
+    later = "".join(f"SAVEPOINT s{n};" for n in range(5000))
+    db.sql(f"""BEGIN; INSERT INTO t VALUES (2, ''); SAVEPOINT `s 1`; {add_many(5000)}; {later}
                CREATE TEMPORARY TABLE b (n int); ROLLBACK TO `S 1`; INSERT INTO t VALUES (3, '');
                COMMIT""")
     assert changes(pipeline) == [("insert", 2), ("insert", 3)]

@@ -21,8 +21,10 @@ std::uint32_t unused_server_id() {
 
 }  // namespace
 
-Dump::Dump(const SourceConfig& source, const GtidSet& from, End end, std::stop_token stop)
+Dump::Dump(const SourceConfig& source, const std::string& server, const GtidSet& from, End end,
+           std::stop_token stop)
     : sql_{source.endpoint, std::move(stop), source.timeout.value_or(std::chrono::minutes{1})} {
+  sql_.require_server(server);
   // The server must outwait a reader that has no room.
   sql_.query(
       "SET @master_binlog_checksum = @@global.binlog_checksum, @source_binlog_checksum = "
@@ -62,6 +64,8 @@ std::optional<std::string_view> Dump::next() try {
   return event;
 } catch (const ServerError& error) {
   if (error.code() != 1236) throw;
+  if (error.message().find("anonymous transaction") != std::string::npos)
+    throw GapError{"the binlog has a transaction without a GTID, from while gtid_mode was not ON"};
   throw LogUnavailable{error.message()};
 }
 

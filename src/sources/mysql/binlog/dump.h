@@ -19,7 +19,9 @@ class Dump {
  public:
   enum class End : std::uint8_t { Never, WithTheLog };
 
-  Dump(const SourceConfig& source, const GtidSet& from, End end, std::stop_token stop);
+  // `server` is the identity of the one that is meant.
+  Dump(const SourceConfig& source, const std::string& server, const GtidSet& from, End end,
+       std::stop_token stop);
 
   // Waits for an event, whose checksum it verifies and leaves out. Valid until the next call.
   std::optional<std::string_view> next();

@@ -12,11 +12,11 @@ constexpr std::size_t kMostBytesAhead = 512 * kKiB;
 
 }  // namespace
 
-DumpThread::DumpThread(const SourceConfig& source, const GtidSet& from, const Wakeup& wakeup,
-                       const std::stop_token& stop)
+DumpThread::DumpThread(const SourceConfig& source, const std::string& server, const GtidSet& from,
+                       const Wakeup& wakeup, const std::stop_token& stop)
     : wakeup_{wakeup},
       pass_on_stop_{stop, [this] { cancel_.request_stop(); }},
-      dump_{source, from, Dump::End::Never, cancel_.get_token()},
+      dump_{source, server, from, Dump::End::Never, cancel_.get_token()},
       thread_{[this] { read_ahead(); }} {}
 
 void DumpThread::read_ahead() try {

@@ -31,6 +31,7 @@ void EventSpool::roll_back_to(Mark mark) {
     tail_ = file_->read_at(mark.on_disk);
     file_->truncate(mark.on_disk);
   }
+  if (mark.in_memory > tail_.size()) throw UnreadableEvent{"a savepoint has been rolled back"};
   tail_.resize(mark.in_memory);
 }
 

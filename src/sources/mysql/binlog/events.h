@@ -78,4 +78,11 @@ struct BinlogEvent {
   std::string_view body;
 };
 
+// The file that a Rotate names, after a position in it.
+inline std::string_view rotated_to(const BinlogEvent& event) {
+  Bytes in{event.body};
+  in.take(8);
+  return in.rest();
+}
+
 }  // namespace tidemark::mysql

@@ -64,9 +64,7 @@ bool GroupGatherer::take_event(const BinlogEvent& event) {
     case XaPrepare:
       return end(Bytes{event.body}.number(1) != 0 ? Outcome::Committed : Outcome::Prepared);
     case Payload: return take_payload(event);
-    case Rotate:
-      file_ = event.body.substr(std::min<std::size_t>(8, event.body.size()));
-      return false;
+    case Rotate: file_ = rotated_to(event); return false;
     case Incident:
       throw GapError{
           "the source has logged an incident: it made changes that are not in its binlog"};
@@ -150,18 +148,13 @@ std::optional<bool> GroupGatherer::take_control_statement(std::string_view text)
     return outcome != Outcome::Prepared && end(outcome);
   }
   if (const auto name = after(text, "SAVEPOINT ")) {
-    savepoints_[savepoint_name(*name)] = group_.rows.mark();
+    if (setup_.wants)
+      savepoints_.set(savepoint_name(*name), group_.rows.mark(), setup_.spill.directory);
     return false;
   }
   const auto name = after(text, "ROLLBACK TO ");
   if (!name) return std::nullopt;
-  // One that was set before the first change is not logged.
-  const EventSpool::Mark mark = savepoints_[savepoint_name(*name)];
-  group_.rows.roll_back_to(mark);
-  std::erase_if(savepoints_, [&](const auto& other) {
-    return std::pair{other.second.on_disk, other.second.in_memory} >
-           std::pair{mark.on_disk, mark.in_memory};
-  });
+  group_.rows.roll_back_to(savepoints_.find(savepoint_name(*name)));
   return false;
 }
 

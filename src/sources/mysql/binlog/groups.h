@@ -5,6 +5,7 @@
 #include <set>
 
 #include "sources/mysql/binlog/event_spool.h"
+#include "sources/mysql/binlog/savepoints.h"
 #include "sources/mysql/client/gtid_set.h"
 #include "sources/mysql/sql/effects.h"
 #include "sources/mysql/values/charsets.h"
@@ -76,7 +77,7 @@ class GroupGatherer {
   bool has_no_effect_ = false;
   bool is_in_payload_ = false;
   std::vector<std::uint64_t> wanted_tables_;
-  std::map<std::string, EventSpool::Mark> savepoints_;
+  Savepoints savepoints_;
 };
 
 }  // namespace tidemark::mysql

@@ -14,7 +14,11 @@ struct GroupStart {
   bool has_no_effect = false;
 };
 
-// For any of the three kinds of event that begin a group.
+// There are three kinds, each of which begins a group.
+inline bool is_gtid_event(const BinlogEvent& event) {
+  return event.type == EventType::Gtid || event.type == EventType::TaggedGtid ||
+         event.type == EventType::MariaDbGtid;
+}
 GroupStart read_gtid_event(const BinlogEvent& event, Gtid& gtid);
 
 }  // namespace tidemark::mysql

@@ -20,7 +20,10 @@ std::optional<Drift> drift_of(const KnownColumn* before, const KnownColumn& now,
                                 ? news->redefinitions.at(now.number)
                                 : 0;
   if (before == nullptr) {
-    if (news != nullptr && redefinitions == 0) return std::nullopt;
+    const CatalogColumn& column = now.described;
+    if (news != nullptr && redefinitions == 0 && column.nullable && !column.default_value &&
+        column.source_of_values.empty())
+      return std::nullopt;
     return Drift{"has a new column " + name + " that may have values in its old rows"};
   }
   // It may have been narrower in between. A key that sorts another way would mislead a copy job.
@@ -41,6 +44,11 @@ std::optional<Drift> find_drift(const KnownTable& before, const KnownTable& now,
   if (!std::ranges::is_permutation(before.key, now.key))
     found = Drift{"has another key", Removal::Truncate};
   if (news != nullptr) found = worse(found, news->drift);
+  // The stream is watched only for the cascades that there are now.
+  if (!std::ranges::includes(now.cascades, before.cascades) ||
+      (news != nullptr && news->has_added_cascade && now.cascades == before.cascades))
+    found = worse(found, Drift{"may have been changed by a foreign key that it no longer has",
+                               Removal::Everywhere});
   for (const KnownColumn& column : now.columns)
     found = worse(found, drift_of(before.column_numbered(column.number), column,
                                   std::ranges::count(now.key, column.number) > 0, news));

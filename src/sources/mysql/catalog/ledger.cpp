@@ -134,6 +134,7 @@ void Ledger::alter(const Alteration& alteration, Lsn at, std::map<Oid, News>& ne
   KnownTable& table = table_for(alteration.table);
   News& done = news[table.relation];
   done.drift = worse(done.drift, alteration.drift);
+  done.has_added_cascade |= alteration.adds_cascade;
   for (const std::string& name : alteration.redefined)
     ++done.redefinitions[column_for(table, name).number];
   for (const KnownColumn& column : table.columns) {

@@ -34,6 +34,8 @@ struct KnownTable {
   std::optional<TableName> followed_as;
   // Where it was found to have lost that name.
   std::optional<Lsn> gone_at;
+  // Each change to another table that foreign keys passed on to it unlogged, in words.
+  std::set<std::string> cascades;
   // Its copies have been told to read it again after every change below this.
   Lsn mended_at;
 
@@ -58,6 +60,7 @@ struct Ledger {
     std::optional<Drift> drift;
     // How often, by column number.
     std::map<int, int> redefinitions;
+    bool has_added_cascade = false;
   };
 
   // Null if there is none. A dropped table has no name.

@@ -35,7 +35,7 @@ Claim::Claim(const SourceConfig& source, bool takes_over, const std::stop_token&
     }
   }
   if (sql_.value(fmt::format("SELECT GET_LOCK({}, 1)", lock_name(source))) == "1") return;
-  throw PassingRefusal{fmt::format("another process reads the source as {}, by connection {}",
+  throw AlreadyClaimed{fmt::format("another process reads the source as {}, by connection {}",
                                    source.slot, holder_of(sql_, source)),
                        "stop it, or give this pipeline another name"};
 }

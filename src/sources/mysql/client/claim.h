@@ -5,6 +5,11 @@
 
 namespace tidemark::mysql {
 
+class AlreadyClaimed : public PassingRefusal {
+ public:
+  using PassingRefusal::PassingRefusal;
+};
+
 // Keeps two instances from reading as one pipeline. It is a named lock on the server, held by a
 // connection of its own, so it ends with the process, or a minute after its last sign of life.
 class Claim {

@@ -33,6 +33,14 @@ bool is_transient(unsigned code) {
   return is_among(code, kCodes) || (code >= 2000 && code < 3000) || code >= 5000 || code == 0;
 }
 
+// The library has one code for all that can end a handshake.
+bool is_cut_off(std::string_view message) {
+  return std::ranges::any_of(
+      std::array{"unexpected eof", "reset by peer", "Broken pipe", "timed out",
+                 "temporarily unavailable", "Success"},
+      [&](const char* words) { return message.find(words) != std::string_view::npos; });
+}
+
 void set_tls(MYSQL* handle, const Address& address) {
   using Tls = Address::Tls;
   const my_bool uses_tls = address.tls == Tls::Disabled ? 0 : 1;
@@ -104,6 +112,13 @@ Connection::Connection(const Endpoint& endpoint, std::stop_token stop, Duration 
       " innodb_lock_wait_timeout = 1, sql_select_limit = 18446744073709551615, sql_big_selects = 1,"
       " sql_quote_show_create = 1, group_concat_max_len = 1073741824");
   query("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ");
+  server_identity_ = value(
+      is_mariadb_ ? "SELECT LEFT(SHA2(CONCAT_WS(' ', @@hostname, @@port, @@server_id), 256), 16)"
+                  : "SELECT @@server_uuid");
+}
+
+void Connection::require_server(const std::string& identity) const {
+  if (identity != server_identity_) throw RetryError{"the source has become another server"};
 }
 
 void Connection::log_in(const Endpoint& endpoint, Duration patience) {
@@ -136,7 +151,8 @@ void Connection::log_in(const Endpoint& endpoint, Duration patience) {
                          fmt::format("GRANT SELECT ON {}.* TO {};", backquoted(address.database),
                                      backquoted(address.user))};
     // The last two are for a way to log in that cannot be used.
-    if (is_transient(code) && code != kTlsFailure && code != 2059 && code != 5010)
+    if (code == kTlsFailure ? is_cut_off(cause)
+                            : is_transient(code) && code != 2059 && code != 5010)
       throw RetryError{cause};
     throw LoginRefused{cause, "check the URL's user, password, database and TLS options"};
   }

@@ -75,6 +75,11 @@ class Connection {
 
   [[nodiscard]] bool is_mariadb() const { return is_mariadb_; }
 
+  // Tells the server from its replicas, and lasts through restarts.
+  [[nodiscard]] const std::string& server_identity() const { return server_identity_; }
+  // One address may lead to several servers, which are at different points.
+  void require_server(const std::string& identity) const;
+
   // For the dump commands, which are answered by packets without end.
   void send_command(unsigned command, std::string_view arguments);
   // Valid until the next call.
@@ -94,6 +99,7 @@ class Connection {
   std::unique_ptr<Descriptor> socket_;
   std::unique_ptr<std::stop_callback<std::function<void()>>> interrupter_;
   bool is_mariadb_ = false;
+  std::string server_identity_;
 };
 
 // For reading tables, where a first row may take long.

@@ -17,11 +17,10 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr const char* kVariablesQuery =
-    "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_uuid', 'server_id', "
-    "'hostname', 'port',"
-    " 'basedir', 'log_bin', 'binlog_format', 'binlog_row_image', 'binlog_row_metadata', "
-    "'gtid_mode',"
-    " 'binlog_order_commits', 'log_slave_updates', 'log_replica_updates', 'lower_case_table_names',"
+    "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_id', 'basedir', 'log_bin',"
+    " 'binlog_format', 'binlog_row_image', 'binlog_row_metadata', 'gtid_mode', "
+    "'binlog_order_commits',"
+    " 'log_slave_updates', 'log_replica_updates', 'lower_case_table_names',"
     " 'binlog_expire_logs_seconds', 'binlog_expire_logs_auto_purge', 'innodb_native_foreign_keys')";
 
 GtidSet set_in(const std::string& text) {
@@ -48,17 +47,12 @@ void pause_longer(Duration& pause, const std::stop_token& stop) {
 
 }  // namespace
 
-Server::Server(Connection& sql) : is_mariadb_{sql.is_mariadb()} {
+Server::Server(Connection& sql) : is_mariadb_{sql.is_mariadb()}, identity_{sql.server_identity()} {
   for (const auto& row : sql.query(kVariablesQuery)) variables_[row[0]] = row[1];
   const std::string version = variable("version");
   for (const std::string_view part :
        split(std::string_view{version}.substr(0, version.find('-')), '.'))
     version_ = (version_ * 100) + parse_integer<int>(part).value_or(0);
-  identity_ =
-      is_mariadb_
-          ? hex(sha256(join({variable("hostname"), variable("port"), variable("server_id")})))
-                .substr(0, 16)
-          : variable("server_uuid");
   const std::string user = sql.value("SELECT CURRENT_USER()");
   account_ = backquoted(user.substr(0, user.rfind('@'))) + '@' +
              backquoted(user.substr(user.rfind('@') + 1));
@@ -122,10 +116,25 @@ std::vector<Problem> Server::obstacles(Connection& sql) const {
     problems.push_back(lack_of("REPLICATION CLIENT"));
     return problems;
   }
+  if (const auto lack = unlogged_replication(sql)) problems.push_back(*lack);
+  return problems;
+}
+
+// A MariaDB that has ever replicated may still do so, whatever it has written itself.
+std::optional<Problem> Server::unlogged_replication(Connection& sql) const {
   const char* const name =
       variables_.contains("log_replica_updates") ? "log_replica_updates" : "log_slave_updates";
-  if (is_replica(sql)) require(name, "ON", setting_fix(name, "ON", false));
-  return problems;
+  if (variable(name) == "ON" ||
+      (is_mariadb_ ? sql.value("SELECT @@gtid_slave_pos").empty() : !is_replica(sql)))
+    return std::nullopt;
+  return Problem{fmt::format("{} is OFF, and must be ON on a replica", name),
+                 fmt::format("{}. If it is a replica no longer: {}", setting_fix(name, "ON", false),
+                             promotion())};
+}
+
+std::string Server::promotion() const {
+  return is_mariadb_ ? "STOP REPLICA; RESET REPLICA ALL; SET GLOBAL gtid_slave_pos = '';"
+                     : "STOP REPLICA; RESET REPLICA ALL;";
 }
 
 Problem Server::lack_of(std::string_view right, std::string_view on) const {

@@ -17,7 +17,7 @@ class Server {
   explicit Server(Connection& sql);
 
   [[nodiscard]] Dialect dialect() const { return is_mariadb_ ? Dialect::MariaDb : Dialect::MySql; }
-  // Tells it from its replicas, and lasts through restarts.
+  // See Connection::server_identity().
   [[nodiscard]] const std::string& identity() const { return identity_; }
 
   [[nodiscard]] bool folds_table_names() const { return variable("lower_case_table_names") != "0"; }
@@ -35,6 +35,10 @@ class Server {
   [[nodiscard]] std::optional<Problem> filter_against(Connection& sql,
                                                       const std::string& database) const;
   [[nodiscard]] bool is_replica(Connection& sql) const;
+  // If it keeps what it replicates out of its binlog.
+  [[nodiscard]] std::optional<Problem> unlogged_replication(Connection& sql) const;
+  // The SQL after which it is taken for no replica.
+  [[nodiscard]] std::string promotion() const;
 
  private:
   [[nodiscard]] std::string variable(const std::string& name) const;

@@ -4,15 +4,19 @@
 
 #include <utility>
 
+#include "os/log.h"
 #include "sources/mysql/binlog/dump.h"
+#include "sources/mysql/binlog/gtid_events.h"
 
 namespace tidemark::mysql {
 
 std::optional<std::string> History::refusal_after(const GtidSet& set) try {
-  Dump{source_, set, Dump::End::WithTheLog, stop_}.next();
+  Dump{source_, server_.identity(), set, Dump::End::WithTheLog, stop_}.next();
   return std::nullopt;
 } catch (const LogUnavailable& error) {
   return error.what();
+} catch (const GapError& error) {
+  return std::string{error.explanation()};
 } catch (const ServerError& error) {
   if (!error.is_denial()) throw;
   const Problem lack = server_.lack_of("REPLICATION SLAVE");
@@ -21,7 +25,7 @@ std::optional<std::string> History::refusal_after(const GtidSet& set) try {
 
 void History::scan(GtidSet from,
                    const std::function<bool(const Group&, const GtidSet&)>& on_group) {
-  Dump dump{source_, from, Dump::End::WithTheLog, stop_};
+  Dump dump{source_, server_.identity(), from, Dump::End::WithTheLog, stop_};
   GroupGatherer groups{{charsets_, sql_.is_mariadb(), server_.folds_table_names()}};
   while (const auto event = dump.next()) {
     const Group* const group = groups.take(*event);
@@ -31,16 +35,29 @@ void History::scan(GtidSet from,
   }
 }
 
-std::optional<Evidence> History::evidence_of(const Gtid& gtid, const GtidSet& among) try {
-  std::optional<Evidence> found;
-  scan(among.before(gtid), [&](const Group& group, const GtidSet&) {
-    if (group.gtid.series != gtid.series) return true;
-    found = {group.gtid, group.time, server_.identity(), group.file, group.position};
-    return false;
-  });
-  return found && found->gtid.number == gtid.number ? found : std::nullopt;
-} catch (const LogUnavailable&) {
-  return std::nullopt;
+// A dump begins at the last file that it may, and so passes over any before it that hold only
+// transactions without GTIDs. This one begins earlier.
+History::Trace History::trace_of(const Gtid& gtid, const GtidSet& among) {
+  Trace trace;
+  try {
+    Dump dump{source_, server_.identity(), among.before(gtid), Dump::End::WithTheLog, stop_};
+    std::string file;
+    while (const auto bytes = dump.next()) {
+      const BinlogEvent event{*bytes};
+      if (event.type == EventType::Rotate) file = rotated_to(event);
+      if (!is_gtid_event(event)) continue;
+      Gtid next;
+      const Timestamp time = read_gtid_event(event, next).time;
+      if (next.series == gtid.series && next.number == gtid.number)
+        trace.evidence = {next, time, server_.identity(), file, event.position()};
+      if (!among.contains(next) && (trace.evidence || next.series == gtid.series)) break;
+    }
+  } catch (const LogUnavailable& error) {
+    log::debug("the binlog no longer has {}: {}", gtid.text(), error.what());
+  } catch (const GapError& error) {
+    if (trace.evidence) trace.hole = error.explanation();
+  }
+  return trace;
 }
 
 History::Continuity History::judge(const SourceRecord& record, const Bookmark& bookmark,
@@ -52,9 +69,8 @@ History::Continuity History::judge(const SourceRecord& record, const Bookmark& b
         logged.text(), bookmark.passed.text());
     if (server_.is_replica(sql_))
       throw RetryError{
-          fmt::format("waiting for the source, a replica that {}. If it has been promoted, run "
-                      "RESET REPLICA ALL on it",
-                      lack)};
+          fmt::format("waiting for the source, a replica that {}. If it has been promoted: {}",
+                      lack, server_.promotion())};
     return {"the source was reset, restored or promoted, and " + lack};
   }
   if (!bookmark.resumes_after.contains(purged_transactions(sql_)))
@@ -75,7 +91,8 @@ History::Continuity History::judge(const SourceRecord& record, const Bookmark& b
 std::optional<std::string> History::find_other_past(const Bookmark& bookmark) {
   if (!bookmark.evidence) return std::nullopt;
   const Evidence& then = *bookmark.evidence;
-  const std::optional<Evidence> now = evidence_of(then.gtid, bookmark.passed);
+  const auto [now, hole] = trace_of(then.gtid, bookmark.passed);
+  if (hole) return hole;
   if (!now || (now->gtid == then.gtid && now->time == then.time &&
                (now->server != then.server || now->position == then.position)))
     return std::nullopt;

@@ -17,6 +17,14 @@ class History {
     Lsn shared;
   };
 
+  // What the binlog has of one transaction, and of what lies between it and the end of a set.
+  struct Trace {
+    // Nothing if it no longer has it.
+    std::optional<Evidence> evidence;
+    // Why changes after it cannot be read.
+    std::optional<std::string> hole;
+  };
+
   History(const SourceConfig& source, Connection& sql, const Server& server, Charsets& charsets,
           std::stop_token stop)
       : source_{source}, sql_{sql}, server_{server}, charsets_{charsets}, stop_{std::move(stop)} {}
@@ -25,9 +33,7 @@ class History {
   std::optional<std::string> refusal_after(const GtidSet& set);
   // Each group that is not in `from`, with its offset, until `on_group` says no or the log ends.
   void scan(GtidSet from, const std::function<bool(const Group&, const GtidSet& passed)>& on_group);
-  // Nothing if the binlog no longer has it.
-  std::optional<Evidence> evidence_of(const Gtid& gtid, const GtidSet& among);
-
+  Trace trace_of(const Gtid& gtid, const GtidSet& among);
   // Throws RetryError for a replica that has yet to get there.
   Continuity judge(const SourceRecord& record, const Bookmark& bookmark,
                    const SourceMemory& memory);

@@ -50,6 +50,7 @@ Json table_json(const KnownTable& table) {
           {"is_dropped", table.is_dropped},
           {"followed_as", name_or_null(table.followed_as)},
           {"gone_at", stored::spelled(table.gone_at)},
+          {"cascades", table.cascades},
           {"mended_at", table.mended_at.text()}};
 }
 
@@ -63,6 +64,7 @@ KnownTable table_in(const Json& entry) {
                    .is_dropped = entry.at("is_dropped"),
                    .followed_as = optional_name(entry.at("followed_as")),
                    .gone_at = stored::parsed<Lsn>(entry.at("gone_at")),
+                   .cascades = entry.at("cascades"),
                    .mended_at = offset_in(entry.at("mended_at"))};
   for (const Json& c : stored::elements(entry.at("columns")))
     table.columns.push_back(

@@ -11,18 +11,15 @@ namespace tidemark::mysql {
 namespace {
 
 // MySQL lets a waiting READ lock be overtaken by writers, and it is held for two round trips.
-GtidSet begin_snapshot_under_lock(const MySqlSurvey& survey, const std::vector<TableId>& tables,
+GtidSet begin_snapshot_under_lock(const MySqlSurvey& survey, const TableName& table,
                                   Connection& sql, const std::stop_token& stop) {
-  std::set<std::string> locks;
-  for (const TableId table : tables)
-    locks.insert(backquoted(survey.table_read_for(table).name) + " READ");
   Connection locker{survey.source().endpoint, stop};
   try {
-    locker.query("LOCK TABLES " + join({locks.begin(), locks.end()}));
+    locker.require_server(sql.server_identity());
+    locker.query(fmt::format("LOCK TABLES {} READ", backquoted(table)));
   } catch (const ServerError& error) {
     if (!error.is_denial()) throw RetryError{error.message()};
-    const Problem lack = survey.server.lack_of(
-        "LOCK TABLES", backquoted(survey.table_read_for(tables.front()).name.schema) + ".*");
+    const Problem lack = survey.server.lack_of("LOCK TABLES", backquoted(table.schema) + ".*");
     throw StopError{
         lack.cause + ", and the server is too busy for a table without a key to be loaded without",
         lack.fix};
@@ -35,14 +32,18 @@ GtidSet begin_snapshot_under_lock(const MySqlSurvey& survey, const std::vector<T
 
 }  // namespace
 
-ExactRead read_exactly(const MySqlSurvey& survey, const std::vector<TableId>& tables,
+ExactRead read_exactly(const MySqlSurvey& survey, std::vector<TableId> tables,
                        const std::stop_token& stop) {
   constexpr int kTriesWithoutLock = 200;
   Connection sql{survey.source().endpoint, stop, kPatienceForRows};
   std::optional<GtidSet> shown;
   for (int i = 0; !shown && i < kTriesWithoutLock; ++i) shown = begin_exact_snapshot(sql);
-  ExactRead read{
-      (shown ? *shown : begin_snapshot_under_lock(survey, tables, sql, stop)).boundary()};
+  // Holding one table's lock while waiting for another's could deadlock the application.
+  if (!shown) tables.resize(1);
+  ExactRead read{(shown ? *shown
+                        : begin_snapshot_under_lock(
+                              survey, survey.table_read_for(tables.front()).name, sql, stop))
+                     .boundary()};
   std::uint64_t bytes = 0;
   for (const TableId table : tables) {
     Spool& spool = read.tables.try_emplace(table, survey.source().spill_dir).first->second;

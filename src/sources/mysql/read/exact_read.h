@@ -13,7 +13,8 @@ struct ExactRead {
   std::map<TableId, Spool> tables;
 };
 
-ExactRead read_exactly(const MySqlSurvey& survey, const std::vector<TableId>& tables,
+// Only the first of them, if that takes a lock.
+ExactRead read_exactly(const MySqlSurvey& survey, std::vector<TableId> tables,
                        const std::stop_token& stop);
 
 }  // namespace tidemark::mysql

@@ -129,6 +129,7 @@ std::string TableRows::clauses(const Range& range) const {
 // The select keeps DDL out until the transaction ends. By now a column's name may be a hidden
 // one's.
 void TableRows::require_unaltered(Connection& sql) const {
+  sql.require_server(survey_.server.identity());
   try {
     sql.query(fmt::format("SELECT 1 FROM {} LIMIT 0", backquoted(described_.name)));
     if (read_definition(sql, described_.name) == described_.definition) return;

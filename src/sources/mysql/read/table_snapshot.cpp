@@ -81,6 +81,7 @@ class TableSnapshot final : public Snapshot {
     Status found;
     {
       Connection sql{survey_->source().endpoint, stop};
+      sql.require_server(survey_->server.identity());
       for (const auto& [table, cursor] : request_.tables) {
         const TableSize size = guess_size(sql, survey_->table_read_for(table).name);
         found.total_bytes += size.bytes;
@@ -107,6 +108,12 @@ class TableSnapshot final : public Snapshot {
       while (const auto row = rows.next()) add_row(table, unpack(*row), batch);
       post_rows(table, std::move(batch));
       post({.kind = Piece::Kind::End, .table = table, .bytes = progress_.at(table).unread_bytes});
+    }
+    for (const TableId table : exact) {
+      if (!read.tables.contains(table))
+        post({.kind = Piece::Kind::Abandoned,
+              .table = table,
+              .cursor = "the source is busy, so tables without a key are loaded one at a time"});
     }
     std::vector<std::jthread> workers;
     while (workers.size() < request_.workers && exact.size() < request_.tables.size())

@@ -129,6 +129,10 @@ class EffectReader {
     Alteration alteration{*table};
     if (ignores_errors)
       alteration.drift = Drift{"was altered with IGNORE, which deletes rows", Removal::Everywhere};
+    if (in_.has({"add"}) && in_.has({"set", "default"}))
+      note(alteration, {"may have a new column with values in its old rows"});
+    alteration.adds_cascade =
+        in_.has({"references"}) && (in_.has({"cascade"}) || in_.has({"set", "null"}));
     std::vector<Effect> others;
     while (!in_.empty()) {
       in_.skip({")"});
@@ -281,11 +285,14 @@ class EffectReader {
       }
     }
     TokenReader in{tokens_};
+    const bool may_join = in.peek().is_one_of({"update", "delete"});
     if (!in.skip_one_of({"insert", "replace", "update", "delete", "repair"})) return write;
     while (in.skip_one_of(
         {"low_priority", "high_priority", "delayed", "quick", "ignore", "into", "from", "table"})) {
     }
     write.target = take_table(in);
+    if (may_join && !in.empty() && !in.peek().is_one_of({"set", "where", "order", "limit"}))
+      write.target.reset();
     return write;
   }
 

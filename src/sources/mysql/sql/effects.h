@@ -38,6 +38,7 @@ struct Alteration {
   // Given a new definition, which the catalog may show to be a wider one.
   std::vector<std::string> redefined;
   bool redefines_all = false;
+  bool adds_cascade = false;
   // What it did to the rows, whatever the catalog shows.
   std::optional<Drift> drift;
 };

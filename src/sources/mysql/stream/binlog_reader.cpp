@@ -47,8 +47,10 @@ BinlogReader::BinlogReader(Setup setup)
       start_{survey_.start.checkpoint()},
       released_{start_.offset},
       announced_{trail_.passed().boundary()},
-      dump_{survey_.source(), trail_.passed(), *setup_.request.wakeup, setup_.request.stop},
+      dump_{survey_.source(), survey_.server.identity(), trail_.passed(), *setup_.request.wakeup,
+            setup_.request.stop},
       writers_{load_writers(setup_.request.notes)} {
+  if (setup_.claim) setup_.claim->connection().require_server(survey_.server.identity());
   comparing_.ran(Clock::now(), Clock::now());
   if (setup_.purpose != Purpose::Verify)
     log::info("streaming the binlog after GTIDs \"{}\"", survey_.start.passed.text());
@@ -99,10 +101,11 @@ void BinlogReader::look_after_source(Instant now) {
   const bool has_changed = survey_.has_changed(sql);
   comparing_.ran(now, Clock::now());
   if (has_changed) stop_for("the tables have changed");
+  if (survey_.server.unlogged_replication(sql)) stop_for("the source has become a replica");
 }
 
 void BinlogReader::stop_for(const std::string& reason) const {
-  setup_.testimony->has_met_news = true;
+  setup_.testimony->has_met_news = setup_.testimony->is_fresh = true;
   throw TablesOutdated{reason};
 }
 
@@ -117,14 +120,7 @@ void BinlogReader::take_group(Group& group, Batcher& out, Instant now) {
   std::tie(latest_->gtid, latest_->time, latest_->file, latest_->position) =
       std::tie(group.gtid, group.time, group.file, group.position);
   const bool is_needed = commit_ >= std::max(start_.offset, setup_.request.from);
-  const bool is_known =
-      group.outcome != Outcome::CommitsPrepared || prepared_.contains(group.xa_id);
-  if (is_needed && !is_known) {
-    std::vector<TableId> all(survey_.tables.size());
-    std::iota(all.begin(), all.end(), 0);
-    suspect(all,
-            "may have been changed by an XA transaction that was prepared before the stream began");
-  }
+  if (is_needed && group.outcome == Outcome::CommitsPrepared) require_rows_of_xa(group.xa_id);
   if (group.outcome >= Outcome::Prepared) hold_or_resume_xa(group);
   if (is_needed &&
       (group.outcome == Outcome::Committed || group.outcome == Outcome::CommitsPrepared)) {
@@ -150,10 +146,28 @@ void BinlogReader::take_effects(const Group& group) {
   }
 }
 
+void BinlogReader::require_rows_of_xa(const std::string& id) {
+  const auto prepared = prepared_.find(id);
+  const auto is_unknown = [this](const Effect& effect) {
+    const auto* const write = std::get_if<UnknownWrite>(&effect);
+    return write != nullptr && !survey_.selection.is_harmless(*write);
+  };
+  if (prepared != prepared_.end() && std::ranges::none_of(prepared->second.effects, is_unknown))
+    return;
+  std::vector<TableId> all(survey_.tables.size());
+  std::iota(all.begin(), all.end(), 0);
+  suspect(
+      all,
+      prepared == prepared_.end()
+          ? "may have been changed by an XA transaction that was prepared before the stream began"
+          : "may have been changed by an XA transaction that the binlog has as text");
+}
+
 // The rows are logged when it is prepared, and count from its commit.
 void BinlogReader::hold_or_resume_xa(Group& group) {
   if (group.outcome == Outcome::Prepared) {
     std::swap(prepared_[group.xa_id].rows, group.rows);
+    prepared_[group.xa_id].effects = group.effects;
   } else if (auto held = prepared_.extract(group.xa_id)) {
     std::swap(held.mapped().rows, group.rows);
   }

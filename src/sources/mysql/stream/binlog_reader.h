@@ -48,6 +48,7 @@ class BinlogReader final : public ChangeReader {
   void look_after_source(Instant now);
   void take_group(Group& group, Batcher& out, Instant now);
   void take_effects(const Group& group);
+  void require_rows_of_xa(const std::string& id);
   void hold_or_resume_xa(Group& group);
   void note_writer(const Gtid& gtid);
   void begin(Group& group, Batcher& out, Instant now);

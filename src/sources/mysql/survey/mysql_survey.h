@@ -24,9 +24,10 @@ struct Testimony {
     Drift drift;
   };
 
-  // The reader has stopped before something that the survey did not know of, and its connection
-  // was unbroken until then.
+  // The reader has stopped before something that the survey did not know of.
   bool has_met_news = false;
+  // Its connection was unbroken until just now.
+  bool is_fresh = false;
   std::map<Oid, Suspicion> suspicions;
 };
 

@@ -52,7 +52,8 @@ class Surveyor {
     survey_->shared_history = Lsn::never();
     if (!before_ && !memory_.record.empty())
       survey_->gap = "the state belongs to another kind of source";
-    if (!before_ && !source_.start_after.empty() && !request_.starts_now) {
+    if (request_.forsakes_checkpoint) return;
+    if (!memory_.released && !source_.start_after.empty() && !request_.starts_now) {
       const GtidSet given = GtidSet::parse(source_.start_after).value_or(GtidSet{});
       const auto refusal = logged_transactions(sql_).contains(given)
                                ? history_.refusal_after(given)
@@ -64,7 +65,7 @@ class Surveyor {
     }
     if (!before_ || !memory_.released) return;
     const Bookmark bookmark = Bookmark::of(*memory_.released);
-    if (!request_.testimony.has_met_news || before_->server != survey_->server.identity()) {
+    if (!request_.testimony.is_fresh || before_->server != survey_->server.identity()) {
       const History::Continuity continuity = history_.judge(*before_, bookmark, memory_);
       survey_->gap = continuity.gap;
       survey_->shared_history = continuity.shared;
@@ -74,8 +75,9 @@ class Surveyor {
     survey_->kept_from = memory_.released;
   }
 
-  // False if DDL came while the catalog was being read.
-  bool look() {
+  // False if it must look again: DDL came while the catalog was being read, or the binlog has a
+  // gap.
+  bool look() try {
     visible_ = visible_transactions(sql_, request_.stop);
     std::set<TableName> needed = list_tables(sql_).tables;
     std::erase_if(needed,
@@ -100,6 +102,11 @@ class Surveyor {
     const bool can_wait = survey_->kept_from && before_->digest == record.digest &&
                           !request_.testimony.has_met_news && !survey_->selection.follows_names();
     return can_wait || enter_statements();
+  } catch (const GapError& error) {
+    survey_->gap = error.explanation();
+    survey_->kept_from.reset();
+    start_.reset();
+    return false;
   }
 
   [[nodiscard]] std::string digest_of_catalog() const {
@@ -123,12 +130,27 @@ class Surveyor {
               fmt::format("may have been changed by a statement that the binlog has as text ({})",
                           group.gtid.text()),
               Removal::Everywhere};
+        if (const auto* const renaming = std::get_if<Renaming>(&effect))
+          doubt_time_away(*renaming, passed.last_offset());
         record.ledger.enter(effect, passed.last_offset(), news_);
       }
       record.known.add(group.gtid);
       return is_settled && !passed.contains(logged);
     });
     return is_settled;
+  }
+
+  // Under another name a table's changes may have been passed over, or another's taken for its own.
+  void doubt_time_away(const Renaming& renaming, Lsn at) {
+    const Ledger& ledger = survey_->recorded.ledger;
+    const KnownTable* const table = ledger.table_named(renaming.table);
+    if (table == nullptr || !table->followed_as || table->followed_as == renaming.table) return;
+    const bool is_just_renamed = std::ranges::any_of(ledger.freed, [&](const NameFreed& step) {
+      return step.at == at && step.relation == table->relation && step.table == table->followed_as;
+    });
+    if (!is_just_renamed &&
+        (table->followed_as == renaming.to || !survey_->selection.needs(renaming.table)))
+      news_[table->relation].drift = Drift{"had another name for a while", Removal::Everywhere};
   }
 
   void finish() {
@@ -143,8 +165,9 @@ class Surveyor {
     survey.start = start_ && !request_.starts_now ? *start_ : Bookmark{visible_, visible_};
     if (!survey.kept_from && !request_.starts_now) {
       for (const Gtid& last : survey.start.passed.latest()) {
-        if (!survey.start.evidence)
-          survey.start.evidence = history_.evidence_of(last, survey.start.passed);
+        if (survey.start.evidence) break;
+        const History::Trace trace = history_.trace_of(last, survey.start.passed);
+        if (!trace.hole) survey.start.evidence = trace.evidence;
       }
     }
     survey.recorded.server = survey.server.identity();

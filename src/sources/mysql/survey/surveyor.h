@@ -13,6 +13,8 @@ struct SurveyRequest {
   std::stop_token stop;
   // Wherever the checkpoint is, its readers start now.
   bool starts_now = false;
+  // After a gap that only a reader has found.
+  bool forsakes_checkpoint = false;
 };
 
 // The settings and grants that the stream lacks.

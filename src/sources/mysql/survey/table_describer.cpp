@@ -130,6 +130,12 @@ class TableDescriber {
       return;
     }
     KnownTable& known = ledger_.enter(table, news_);
+    known.cascades.clear();
+    for (const auto& [parent, cascade] : cascades) {
+      if (cascade.on_delete) known.cascades.insert("delete " + parent.sql());
+      for (const std::string& column : cascade.on_update)
+        known.cascades.insert(fmt::format("update {} {}", parent.sql(), column));
+    }
     SurveyedTable described{.is_only_joined = !survey_.selection.lists(table.name)};
     if (known.followed_as && !known.gone_at) {
       described.drift = drift_of(known);
