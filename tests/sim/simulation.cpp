@@ -41,6 +41,7 @@ class Simulation {
   }
 
   std::optional<std::string> run() {
+    if (scenario_.pins_nothing) note("the source pins nothing");
     start();
     for (std::size_t i = 0; i < kFaults && !has_failed(); ++i) {
       pass(std::chrono::milliseconds{random_.below(random_.one_in(4) ? 7000 : 1200)});

@@ -66,6 +66,7 @@ bool GroupGatherer::take_event(const BinlogEvent& event) {
     case Payload: return take_payload(event);
     case Rotate: file_ = rotated_to(event); return false;
     case Incident:
+      if (LogPlace{file_, event.position()} < setup_.began_at) return false;
       throw GapError{
           "the source has logged an incident: it made changes that are not in its binlog"};
     case Stop:

@@ -7,6 +7,7 @@
 #include "sources/mysql/binlog/event_spool.h"
 #include "sources/mysql/binlog/savepoints.h"
 #include "sources/mysql/client/gtid_set.h"
+#include "sources/mysql/client/server.h"
 #include "sources/mysql/sql/effects.h"
 #include "sources/mysql/values/charsets.h"
 
@@ -50,6 +51,8 @@ class GroupGatherer {
     // Whether to keep that table's rows. Null for none.
     std::function<bool(std::string_view database, std::string_view table)> wants;
     EventSpool::Limits spill;
+    // An incident before this is no gap.
+    LogPlace began_at;
   };
 
   explicit GroupGatherer(Setup setup) : setup_{std::move(setup)} {}

@@ -155,6 +155,11 @@ std::optional<Problem> Server::filter_against(Connection& sql, const std::string
   return std::nullopt;
 }
 
+LogPlace Server::log_end(Connection& sql) const {
+  const Connection::Strings end = sql.query(log_status_query()).at(0);
+  return {end[0], parse_integer<std::uint64_t>(end[1]).value_or(0)};
+}
+
 bool Server::is_replica(Connection& sql) const {
   // MariaDB shows its replication only to another grant. It has been promoted once it writes.
   if (is_mariadb_) {

@@ -11,6 +11,14 @@
 
 namespace tidemark::mysql {
 
+// In one server's binlog. Files are numbered with leading zeros.
+struct LogPlace {
+  std::string file;
+  std::uint64_t position = 0;
+
+  friend auto operator<=>(const LogPlace&, const LogPlace&) = default;
+};
+
 // What one server says of itself.
 class Server {
  public:
@@ -34,6 +42,7 @@ class Server {
   // If the server keeps that database's changes out of its binlog.
   [[nodiscard]] std::optional<Problem> filter_against(Connection& sql,
                                                       const std::string& database) const;
+  [[nodiscard]] LogPlace log_end(Connection& sql) const;
   [[nodiscard]] bool is_replica(Connection& sql) const;
   // If it keeps what it replicates out of its binlog.
   [[nodiscard]] std::optional<Problem> unlogged_replication(Connection& sql) const;

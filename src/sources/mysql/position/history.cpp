@@ -23,10 +23,13 @@ std::optional<std::string> History::refusal_after(const GtidSet& set) try {
   throw StopError{lack.cause, lack.fix};
 }
 
-void History::scan(GtidSet from,
+void History::scan(GtidSet from, const LogPlace& began_at,
                    const std::function<bool(const Group&, const GtidSet&)>& on_group) {
   Dump dump{source_, server_.identity(), from, Dump::End::WithTheLog, stop_};
-  GroupGatherer groups{{charsets_, sql_.is_mariadb(), server_.folds_table_names()}};
+  GroupGatherer groups{{.charsets = charsets_,
+                        .is_mariadb = sql_.is_mariadb(),
+                        .folds_table_names = server_.folds_table_names(),
+                        .began_at = began_at}};
   while (const auto event = dump.next()) {
     const Group* const group = groups.take(*event);
     if (group == nullptr) continue;
@@ -109,7 +112,7 @@ Lsn History::shared_with_predecessor(const Bookmark& bookmark, const Notes& note
   Lsn shared = bookmark.passed.last_offset();
   if (writers.size() != 1) return shared;
   std::uint64_t last_number = 0;
-  scan(bookmark.passed, [&](const Group& group, const GtidSet& passed) {
+  scan(bookmark.passed, server_.log_end(sql_), [&](const Group& group, const GtidSet& passed) {
     if (!writers.contains(group.gtid.writer()) ||
         std::exchange(last_number, group.gtid.number) > group.gtid.number)
       return false;

@@ -32,7 +32,8 @@ class History {
   // The server's reason, if it would not send what follows that set.
   std::optional<std::string> refusal_after(const GtidSet& set);
   // Each group that is not in `from`, with its offset, until `on_group` says no or the log ends.
-  void scan(GtidSet from, const std::function<bool(const Group&, const GtidSet& passed)>& on_group);
+  void scan(GtidSet from, const LogPlace& began_at,
+            const std::function<bool(const Group&, const GtidSet& passed)>& on_group);
   Trace trace_of(const Gtid& gtid, const GtidSet& among);
   // Throws RetryError for a replica that has yet to get there.
   Continuity judge(const SourceRecord& record, const Bookmark& bookmark,

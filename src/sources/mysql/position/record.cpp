@@ -95,6 +95,7 @@ std::optional<SourceRecord> SourceRecord::of(const SourceMemory& memory) {
       [](const Json& document) {
         SourceRecord record{document.at("name"), document.at("server"),
                             gtids_in<GtidSet>(document.at("known_gtids")), document.at("digest")};
+        record.began_at = {document.at("began_at").at(0), document.at("began_at").at(1)};
         record.documents = names_in(document.at("documents"));
         record.ledger.last_relation = stored::whole_number<Oid>(document.at("last_relation"));
         for (const Json& entry : stored::elements(document.at("tables"))) {
@@ -120,6 +121,7 @@ std::string SourceRecord::text() const {
                     {"known_gtids", known.text()},
                     {"digest", digest},
                     {"documents", names_json(documents)},
+                    {"began_at", {began_at.file, began_at.position}},
                     {"last_relation", ledger.last_relation},
                     {"tables", tables},
                     {"freed_names", freed}});

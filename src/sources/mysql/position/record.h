@@ -3,6 +3,7 @@
 
 #include "sources/mysql/catalog/ledger.h"
 #include "sources/mysql/client/gtid_set.h"
+#include "sources/mysql/client/server.h"
 #include "sources/source.h"
 
 namespace tidemark::mysql {
@@ -20,6 +21,9 @@ struct SourceRecord {
   Ledger ledger;
   // Those whose queries have worked.
   std::set<TableName> documents;
+  // Where that server's binlog ended as the stream began. MariaDB sends incidents from before it
+  // too.
+  LogPlace began_at;
 
   // Nothing if there is none, or it is another kind of source's.
   static std::optional<SourceRecord> of(const SourceMemory& memory);

@@ -78,6 +78,7 @@ class Surveyor {
   // False if it must look again: DDL came while the catalog was being read, or the binlog has a
   // gap.
   bool look() try {
+    const LogPlace end = survey_->server.log_end(sql_);
     visible_ = visible_transactions(sql_, request_.stop);
     std::set<TableName> needed = list_tables(sql_).tables;
     std::erase_if(needed,
@@ -87,6 +88,8 @@ class Surveyor {
         before_.value_or(SourceRecord{.name = survey_->server.identity()});
     record.digest = digest_of_catalog();
     news_.clear();
+    if (record.server != survey_->server.identity()) record.began_at = {};
+    if (!start_ || request_.starts_now) record.began_at = end;
     // A reader passes no DDL that matters and that the ledger lacks.
     if (start_) {
       record.known =
@@ -120,7 +123,7 @@ class Surveyor {
     const GtidSet logged = begun_transactions(sql_);
     bool is_settled = true;
     if (record.known.contains(logged)) return true;
-    history_.scan(record.known, [&](const Group& group, const GtidSet& passed) {
+    history_.scan(record.known, record.began_at, [&](const Group& group, const GtidSet& passed) {
       for (const Effect& effect : group.effects) {
         if (!survey_->selection.is_affected_by(effect, record.ledger, survey_->catalog)) continue;
         const bool is_write = std::holds_alternative<UnknownWrite>(effect);
