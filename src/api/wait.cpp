@@ -88,10 +88,12 @@ class Waiter {
   }
 
   [[nodiscard]] std::string why_not() const {
+    if (!has_reading_ && !gtids_.empty() && monitor_.phase() == Phase::Streaming)
+      return "the source lacks that GTID, or does not answer";
     if (!has_reading_ || !lsn_)
-      return fmt::format("the pipeline is not streaming, or the source {}; the phase is {}",
-                         gtids_.empty() ? "does not answer" : "lacks that GTID",
-                         phase_name(monitor_.phase()));
+      return fmt::format(
+          "the pipeline is not streaming, or the source does not answer; the phase is {}",
+          phase_name(monitor_.phase()));
     return fmt::format("{} is not visible yet in sink {}; the phase is {}", lsn_->text(),
                        join(behind()), phase_name(monitor_.phase()));
   }

@@ -59,7 +59,8 @@ std::string read_source_url(const Setting& source) {
     if (const auto problem = source_url_problem(text)) {
       url->reject(*problem, fmt::format("write {}, percent-encoding the password, or take it from "
                                         "${{VARIABLE}} in a config file",
-                                        source_kind(text) == kPostgres
+                                        text.find("mysql") == std::string::npos &&
+                                                source_kind(text) == kPostgres
                                             ? "postgres://user:password@host:5432/database"
                                             : "mysql://user:password@host:3306/database"));
     }

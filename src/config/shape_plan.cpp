@@ -13,7 +13,10 @@ namespace tidemark {
 namespace {
 
 bool names_column(const NamePattern& pattern, const Table& table, const std::string& column) {
-  if (!pattern.regex) return pattern.matches(column);
+  // Only PostgreSQL tells columns by their case.
+  if (!pattern.regex)
+    return table.dialect == Dialect::Postgres ? pattern.matches(column)
+                                              : ascii_lower(pattern.name) == ascii_lower(column);
   const auto matches_in = [&](const TableName& name) {
     return pattern.matches(fmt::format("{}.{}.{}", name.schema, name.table, column));
   };
@@ -201,7 +204,9 @@ class ShapePlanner {
         fate.excluded = true;
         fate.may_stay_in_key = fate.may_stay_in_key && rule.exclude_keeps_key;
       }
-      if (rule.rename.contains(column.name)) fate.name = rule.rename.at(column.name);
+      for (const auto& [from, to] : rule.rename) {
+        if (names_column({from}, table_, column.name)) fate.name = to;
+      }
     }
     for (const std::string& name : names) {
       if (const auto mask = mask_for(name)) fate.tighten(*mask);

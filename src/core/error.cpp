@@ -32,7 +32,7 @@ std::string_view UnusableChange::explanation() const { return cause().substr(kGa
 
 GapError::GapError(std::string_view explanation)
     : StopError{fmt::format("{}{}", kGapLead, explanation),
-                "set on_gap = \"reload\" under [source] to make a new slot and load every table "
+                "set on_gap = \"reload\" under [source] to begin anew and load every table "
                 "again, or run `tidemark drop` and start afresh"} {}
 
 std::string_view GapError::explanation() const { return cause().substr(kGapLead.size()); }

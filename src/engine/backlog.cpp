@@ -39,10 +39,10 @@ bool Backlog::is_troubled(const LaneStanding& lane, Instant now) const {
          (hoard != hoards_.end() && now - hoard->second > kStalledAfter);
 }
 
-// A lane in trouble may need again all that it has only accepted.
+// A lane in trouble may need again all that it has only accepted, which a full journal cannot keep.
 bool Backlog::has_taken(const LaneStanding& lane, const JournalEntry& entry, Instant now) const {
   return !lane.durable || lane.durable->after >= entry.through.after ||
-         (!is_troubled(lane, now) && lane.accepted.after >= entry.through.after);
+         ((is_full() || !is_troubled(lane, now)) && lane.accepted.after >= entry.through.after);
 }
 
 // A sink that goes on accepting seems to move, though it may never make anything durable.
@@ -53,7 +53,8 @@ void Backlog::note_hoards(const Moment& moment) {
   for (const auto& [name, lane] : moment.lanes) {
     if (!lane.durable) continue;
     const Lsn durable = lane.durable->boundary;
-    if (log_bytes_between(moment.config.source, durable, lane.accepted.boundary) > much)
+    if (log_bytes_between(moment.config.source, durable, lane.accepted.boundary)
+            .value_or(UINT64_MAX) > much)
       hoards_[durable] = before.contains(durable) ? before.at(durable) : moment.now;
   }
 }
@@ -82,6 +83,10 @@ std::optional<Cursor> Backlog::least_need(const Standings& lanes, bool only_read
 bool Backlog::needs_rewind(const Moment& moment) const {
   return std::ranges::any_of(moment.lanes | std::views::values, [&](const LaneStanding& lane) {
     if (!lane.durable) return false;
+    // One that keeps failing would have the source read again at each try.
+    if (lane.is_stranded && lane.has_failed && is_full() &&
+        moment.now < rewound_at_ + kStalledAfter)
+      return false;
     if (lane.is_stranded) return lane.accepted.after >= Cursor::at(ledger_->floor()).after;
     // The source is released only past transactions that the journal has whole.
     const Cursor need = need_of(lane);
@@ -114,6 +119,7 @@ Cursor Backlog::rewind_if_needed(const Moment& moment) {
   if (end)
     log::info("reading the source again from {}, for a sink that is behind", start.boundary.text());
   journal_->restart_at(start);
+  if (end) rewound_at_ = moment.now;
   for (const auto& lane : moment.lanes)
     ledger_->update(lane.first, [](LaneStanding& standing) { standing.is_stranded = false; });
   return start;
@@ -267,7 +273,10 @@ bool Backlog::may_strand(const Moment& moment, const JournalEntry& entry) {
 
 void Backlog::let_go(const Moment& moment) {
   for (const auto& [name, lane] : moment.lanes) {
+    if (!lane.durable) last_away_[name] = moment.now;
     if (!lane.durable || !is_past_holding(moment, name, lane)) continue;
+    last_away_[name] = moment.now;
+    first_lag_.erase(name);
     log::warning(
         "sink {}: its changes can no longer be kept, so its tables will be read again when it "
         "returns",
@@ -295,7 +304,8 @@ bool Backlog::is_past_holding(const Moment& moment, const std::string& name,
       log_bytes_between(moment.config.source, durable.boundary, moment.health->flushed).value_or(0);
   const std::uint64_t first = first_lag_.try_emplace(name, lag).first->second;
   return lag >= margin &&
-         (moment.now - std::max(lane.moved_at, began_) > kStalledAfter || lag > first + margin);
+         (moment.now - std::max({lane.moved_at, began_, last_away_[name]}) > kStalledAfter ||
+          lag > first + margin);
 }
 
 std::optional<Segments::Run> Backlog::sync(const Moment& moment) {

@@ -74,6 +74,7 @@ class Backlog {
   std::shared_ptr<Journal> journal_;
   std::shared_ptr<Ledger> ledger_;
   Instant began_;
+  Instant rewound_at_;
   Position saved_need_;
   Cursor synced_;
   bool is_over_budget_ = false;
@@ -84,6 +85,8 @@ class Backlog {
   unsigned strandings_ = 0;
   // How far behind each mirror was when it was first found over the budget.
   std::map<std::string, std::uint64_t> first_lag_;
+  // When each was last found let go. One that comes back gets time to show that it moves.
+  std::map<std::string, Instant> last_away_;
   // By a lane's durable offset: since when it has accepted much of the budget beyond that.
   std::map<Lsn, Instant> hoards_;
 };

@@ -96,8 +96,10 @@ struct SourceHealth {
   std::optional<Retention> retention;
   // Otherwise its log expires by itself, so a sink's backlog is safe only in the journal.
   bool keeps_log_for_us = true;
-  // See SourceProbe::time_to_expiry().
+  // The least time until it may remove log that the stream needs. Nothing if never, or unknown.
   std::optional<Duration> time_to_expiry;
+  // Each with its fix.
+  std::vector<std::string> warnings;
   // `inserted` in the source's own words, if it has any.
   std::string position;
 
@@ -116,11 +118,8 @@ class SourceProbe {
   virtual ~SourceProbe() = default;
 
   virtual SourceHealth health() = 0;
-  // After health(): the least time until the source may remove log that the stream needs. Nothing
-  // if that is never, or unknown.
-  virtual std::optional<Duration> time_to_expiry(const Checkpoint& /*released*/) {
-    return std::nullopt;
-  }
+  // After health(), for a source that keeps no log for us: adds how safe the checkpoint is.
+  virtual void judge(const Checkpoint& /*released*/, SourceHealth& /*health*/) {}
   // Has an idle source flush its log.
   virtual void nudge() = 0;
   // An offset that the stream will reach, and that lies beyond every commit at or before `offset`,

@@ -163,7 +163,9 @@ void assess_source(const Config& config, const Status& status, Assessment& resul
                                           config.journal.dir.string()));
   }
   if (!status.wal) return;
-  if (const auto left = status.wal->time_to_expiry; left && *left < 1h && result.lag_bytes != 0U) {
+  std::ranges::copy(status.wal->warnings, std::back_inserter(result.warnings));
+  if (const auto left = status.wal->time_to_expiry;
+      left && *left < 1h && result.lag_bytes != 0U && status.wal->warnings.empty()) {
     result.warnings.push_back(
         fmt::format("the source may remove log that the pipeline needs in {}. Fix: have it keep "
                     "its log for longer",

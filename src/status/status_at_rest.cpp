@@ -44,7 +44,7 @@ Status status_at_rest(const std::shared_ptr<const Config>& config, const std::st
   }
   if (const auto problem = status.source_trouble ? std::nullopt : problem_in([&] {
         status.wal = probe->health();
-        if (released) status.wal->time_to_expiry = probe->time_to_expiry(*released);
+        if (released) probe->judge(*released, *status.wal);
       }))
     status.source_trouble = problem->cause;
   if (status.wal && status.wal->retention)

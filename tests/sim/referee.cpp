@@ -53,6 +53,8 @@ void Referee::follow_lane(Watched& lane, const State& before) {
     if (!lane.may_be_let_go) fakes_.findings.fail(sink.name() + " was let go without cause");
   }
   for (const auto& [table, copy] : record.tables) {
+    // Its reload may be ahead of where it came back.
+    if (was_let_go) sink.excused_below = std::max(sink.excused_below, copy.skip_below);
     const CopyRecord* const earlier = before.find_copy(sink.name(), table);
     if (!lane.may_be_copied_again && earlier != nullptr && earlier->copied_at &&
         copy.job() != nullptr)

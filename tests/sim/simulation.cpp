@@ -245,6 +245,7 @@ class Simulation {
     set_health(stuck,
                std::array{Health::Stalled, Health::Blocked, Health::Down}.at(random_.below(3)));
     const std::size_t streams = findings_.tally["stream opened"];
+    const Instant stuck_at = scheduler_.now();
     pass(6s);
     const Lsn goal = database_.end();
     for (const auto& sink : sinks_) {
@@ -262,9 +263,12 @@ class Simulation {
         !await([&] { return database_.slot >= goal; }))
       findings_.fail(
           fmt::format("the backlog of {} is left to a log that may be purged", stuck.name()));
-    // A stalled mirror that is let go opens again at once, and each return may reopen the stream.
-    const bool may_keep_returning = stuck.is_mirror() && budget && !scenario_.journal_can_hold();
-    if (!may_keep_returning && findings_.tally["stream opened"] > streams + kMostRewinds)
+    // A mirror that is let go opens again at once, and each return may reopen the stream.
+    const bool may_keep_returning = std::ranges::any_of(sinks_, &FakeSink::is_mirror) && budget &&
+                                    !scenario_.journal_can_hold();
+    const auto allowed =
+        kMostRewinds + static_cast<std::size_t>((scheduler_.now() - stuck_at) / 5s);
+    if (!may_keep_returning && findings_.tally["stream opened"] > streams + allowed)
       findings_.fail(
           fmt::format("the source is read again and again while {} is stuck", stuck.name()));
     set_health(stuck, Health::Well);

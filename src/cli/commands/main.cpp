@@ -71,7 +71,7 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const char* job,
     command.add_option(names, value, help)->option_text(value_name);
   };
   add("-c,--config", flags.config_file, "FILE", "Config file; flags override it");
-  add("--source", flags.source, "URL", "PostgreSQL URI or keyword string");
+  add("--source", flags.source, "URL", "postgres://, mysql://, or libpq's keywords");
   add("--table", flags.tables, "NAME", "A table or a glob; repeatable");
   add("--sink", flags.sinks, "URL",
       "stdout: (the default), file:DIR, kafka://HOST:PORT and others; repeatable");
@@ -132,7 +132,8 @@ std::string describe_usage_error(const CLI::App* app, const CLI::Error& error) {
 }
 
 ExitCode parse_and_run(int argc, char** argv) {
-  CLI::App app{"Streams PostgreSQL's committed changes to other systems.", "tidemark"};
+  CLI::App app{"Streams the committed changes of PostgreSQL, MySQL or MariaDB to other systems.",
+               "tidemark"};
   app.footer(kMainFooter)->require_subcommand(0, 1)->failure_message(describe_usage_error);
   app.set_version_flag("--version", "tidemark " TIDEMARK_VERSION);
 
@@ -167,14 +168,14 @@ ExitCode parse_and_run(int argc, char** argv) {
       ->option_text("DURATION");
 
   bool shows_hidden = false;
-  CLI::App& tail =
-      add_command(app, "tail", "Print live changes from a temporary slot, and leave nothing behind",
-                  kTailExamples, flags);
+  CLI::App& tail = add_command(app, "tail", "Print live changes, and leave nothing behind",
+                               kTailExamples, flags);
   tail.add_flag("--show-hidden", shows_hidden,
                 "Also print the columns that the config's sinks hide");
 
-  CLI::App& drop = add_command(app, "drop", "Remove the pipeline's slot, publication and state",
-                               kDropExamples, flags);
+  CLI::App& drop =
+      add_command(app, "drop", "Remove the pipeline's state, and any slot and publication",
+                  kDropExamples, flags);
   drop.add_flag("--dry-run", drop_options.dry_run, "Only say what would be removed");
   drop.add_flag("--force", drop_options.force, "Even if the state is for another server or slot");
 
@@ -278,7 +279,7 @@ ExitCode run_and_report(int argc, char** argv) {
     log::error("{}", error.what());
     return ExitCode::Usage;
   } catch (const GaveUp& error) {
-    log::error("giving up: {}. Nothing is lost, and the slot keeps WAL until the next run",
+    log::error("giving up: {}. Nothing is lost, and a slot keeps its WAL until the next run",
                error.what());
     return ExitCode::GaveUp;
   } catch (const std::exception& error) {

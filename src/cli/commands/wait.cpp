@@ -22,7 +22,7 @@ bool wait_command(PipelineFlags flags, const WaitFlags& wait) {
 bool wait_for_sinks(const std::filesystem::path& state_dir, const std::vector<std::string>& sinks,
                     const WaitFlags& wait) try {
   if (wait.lsn != "now" && !Lsn::parse(wait.lsn) && !position_includes("", wait.lsn).has_value())
-    throw UsageError{"--lsn is not a position",
+    throw UsageError{"--lsn or --gtid is not a position",
                      "write now, an LSN such as 0/16B3E08, or for MySQL a GTID"};
   const std::optional<Duration> timeout = parse_duration(wait.timeout);
   if (!timeout)

@@ -428,6 +428,11 @@ void Lane::start_on_former_journal(const LaneRecord& record) {
   from.after = std::max(
       from.after,
       held_position(sink.sink->capabilities(), opened_->status, record).value_or(Position{}));
+  // It may hold a part of a transaction whose end the journal lacks.
+  if (from.after >= Cursor::at(end->boundary).after) {
+    leave_former_journal();
+    return;
+  }
   log::info("sink {}: delivering what the journal has from before the gap", name_);
   is_on_former_journal_ = true;
   parts_.board.take_start(name_);

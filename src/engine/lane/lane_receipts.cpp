@@ -14,16 +14,21 @@ LaneReceipts::LaneReceipts(Setup setup)
 }
 
 Delivery LaneReceipts::track(std::shared_ptr<const Batch> batch, Cursor through, bool is_load) {
-  Pending& pending = pending_.emplace_back(
-      Pending{.through = through, .is_load = is_load, .commits = batch->commits()});
-  if (!batch->empty() && !batch->events().front().transaction->was_read())
+  const bool joins_last =
+      is_amid_a_whole() && pending_.size() > share_->limit / 4 / sizeof(Pending);
+  Pending& pending = joins_last ? pending_.back() : pending_.emplace_back(Pending{.is_load = true});
+  pending.last = ++last_id_;
+  pending.through = through;
+  pending.is_load = pending.is_load && is_load;
+  pending.commits += batch->commits();
+  if (!pending.oldest_commit && !batch->empty() && !batch->events().front().transaction->was_read())
     pending.oldest_commit = batch->events().front().transaction->time;
   if (pending_.size() == 1) publish(false);
 
   const std::size_t bytes = batch->footprint();
   share_->used += bytes;
   const Batch* const lent = batch.get();
-  return {.id = ++last_id_,
+  return {.id = last_id_,
           .batch = {lent, [batch = std::move(batch), share = share_, bytes](const Batch*) mutable {
                       batch.reset();
                       if (share->used.fetch_sub(bytes) >= share->limit) share->wakeup->notify();
@@ -33,8 +38,7 @@ Delivery LaneReceipts::track(std::shared_ptr<const Batch> batch, Cursor through,
 // Inside a transaction or a load, taking more of it is all the movement that some sinks can show.
 void LaneReceipts::accepted(BatchId id, Duration took) {
   const bool is_pending = id > last_durable();
-  const bool is_part =
-      is_pending && (pending_.back().is_load || pending_.back().through.is_inside_transaction());
+  const bool is_part = is_pending && is_amid_a_whole();
   if (is_pending) accepted_ = pending_.back().through;
   if (is_part && !pending_.back().is_load) setup_.retry.reached(accepted_.after);
   publish(is_part, [&](LaneStanding& lane) {
@@ -58,7 +62,8 @@ void LaneReceipts::durable_through(BatchId batch) {
   if (batch <= last_durable()) return;
   std::optional<Position> stored;
   std::uint64_t streamed = 0;
-  for (; last_durable() < batch; pending_.pop_front()) {
+  last_durable_ = batch;
+  for (; !pending_.empty() && pending_.front().last <= batch; pending_.pop_front()) {
     const Pending& done = pending_.front();
     durable_ = done.through;
     stored = std::max(stored, done.stored);

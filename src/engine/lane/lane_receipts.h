@@ -41,10 +41,11 @@ class LaneReceipts final : public Receipts {
   void pass_quiet(Cursor through);
 
   [[nodiscard]] bool has_room() const {
-    return share_->used + (pending_.size() * sizeof(Pending)) < share_->limit;
+    return share_->used + (is_amid_a_whole() ? 0 : pending_.size() * sizeof(Pending)) <
+           share_->limit;
   }
   [[nodiscard]] bool is_all_durable() const { return pending_.empty(); }
-  [[nodiscard]] BatchId last_durable() const { return last_id_ - pending_.size(); }
+  [[nodiscard]] BatchId last_durable() const { return last_durable_; }
   [[nodiscard]] Cursor durable() const { return durable_; }
   // Whether the sink has moved since this was last asked.
   bool take_progress() { return std::exchange(has_progress_, false); }
@@ -55,7 +56,9 @@ class LaneReceipts final : public Receipts {
   void retrying(std::string_view why, const Event* refused) override;
 
  private:
+  // One delivery, or several in a row.
   struct Pending {
+    BatchId last = 0;
     Cursor through;
     bool is_load = false;
     std::optional<Position> stored;
@@ -69,6 +72,12 @@ class LaneReceipts final : public Receipts {
     std::atomic<std::size_t> used = 0;
   };
 
+  // A sink may make nothing durable before a transaction or a load ends, however many deliveries
+  // that takes.
+  [[nodiscard]] bool is_amid_a_whole() const {
+    return !pending_.empty() &&
+           (pending_.back().is_load || pending_.back().through.is_inside_transaction());
+  }
   void publish(bool has_moved, const std::function<void(LaneStanding&)>& also = nullptr);
 
   Setup setup_;
@@ -76,6 +85,7 @@ class LaneReceipts final : public Receipts {
   std::size_t held_bytes_ = 0;
   std::deque<Pending> pending_;
   BatchId last_id_ = 0;
+  BatchId last_durable_ = 0;
   Cursor accepted_;
   Cursor durable_;
   bool has_progress_ = false;

@@ -51,7 +51,7 @@ void SourceMonitor::poll(Instant now) {
   if (const auto released = state_ == nullptr || health.keeps_log_for_us
                                 ? std::nullopt
                                 : state_->read([](const State& state) { return state.released; }))
-    health.time_to_expiry = probe_->time_to_expiry(*released);
+    probe_->judge(*released, health);
   monitor.note_health(health);
   monitor.announce();
   keep_budget(health);

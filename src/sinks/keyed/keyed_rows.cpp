@@ -16,8 +16,9 @@ void require_unique_key(const Table& table, std::string_view holder) {
           "{} {}, and {} holds rows by their keys", table.name.text(),
           table.deferrable_key ? "has a deferrable key, which two rows can share" : "has no key",
           holder),
-      "give it a primary key that is not deferrable, or name unique columns in key in the sink's "
-      "shape"};
+      fmt::format("give it a primary key{}, name unique columns in key in the sink's shape, or "
+                  "leave it out of the sink's tables",
+                  table.deferrable_key ? " that is not deferrable" : "")};
 }
 
 void require_key_in(const Event& event, Row row) {

@@ -216,7 +216,7 @@ void Applier::refuse(const Change& change, const SqlError& failure) {
   if (fix.ends_with(';')) fix.pop_back();
   if (fix.empty()) fix = "change the destination's table so that it takes the row";
   if (failure.message() == kHoldsNul) {
-    fix = R"(remove it in the source, and run `tidemark skip`; or set on_reject = "dead_letter")";
+    fix = "remove it in the source, and pass this change over with `tidemark skip`";
   } else if (const auto day = find_impossible_day(event); day && failure.sqlstate() == "22008") {
     fix = fmt::format("ALTER TABLE {} ALTER {} TYPE text", change.table->target().name.sql(),
                       quote_identifier(*day));

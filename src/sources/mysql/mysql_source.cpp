@@ -23,7 +23,10 @@ class MySqlProbe final : public SourceProbe {
   SourceHealth health() override try {
     const Instant asked = Clock::now();
     sql_.close_if_old(asked);
-    if (!sql_.is_open()) server_.emplace(sql_.get());
+    if (!sql_.is_open()) {
+      const auto halt = server_.emplace(sql_.get()).halted_replication(sql_.get());
+      warnings_.assign(halt ? 1 : 0, halt ? halt->cause + ". Fix: " + halt->fix : "");
+    }
     logged_ = logged_transactions(sql_.get());
     const Connection::Strings facts =
         sql_.get().query("SELECT FLOOR(UNIX_TIMESTAMP(NOW(6)) * 1000000), @@read_only").at(0);
@@ -35,6 +38,7 @@ class MySqlProbe final : public SourceProbe {
             .started_at = server_.value().identity(),
             .clock_lead = now_ - wall_clock_now(),
             .keeps_log_for_us = false,
+            .warnings = warnings_,
             .position = logged_.text()};
   } catch (...) {
     sql_.close_if_old(Instant::max());
@@ -43,13 +47,19 @@ class MySqlProbe final : public SourceProbe {
 
   // A file is kept for that long after its last event, and the one that is needed has a later event
   // than the checkpoint's last.
-  std::optional<Duration> time_to_expiry(const Checkpoint& released) override {
+  void judge(const Checkpoint& released, SourceHealth& health) override {
     const Bookmark bookmark = Bookmark::of(released);
-    if (!bookmark.resumes_after.contains(purged_transactions(sql_.get()))) return Duration{};
     const std::optional<Duration> lifetime = server_ ? server_->log_lifetime() : std::nullopt;
-    if (!lifetime || bookmark.passed.contains(logged_)) return lifetime;
-    if (!bookmark.evidence) return std::nullopt;
-    return std::max<Duration>(*lifetime - (now_ - bookmark.evidence->time), {});
+    if (!bookmark.resumes_after.contains(purged_transactions(sql_.get())) ||
+        !logged_transactions(sql_.get()).contains(bookmark.passed)) {
+      health.time_to_expiry = Duration{};
+      health.warnings.emplace_back(
+          "the source's binlog does not go on from the checkpoint. Fix: see `tidemark check`");
+    } else if (!lifetime || bookmark.passed.contains(logged_)) {
+      health.time_to_expiry = lifetime;
+    } else if (bookmark.evidence) {
+      health.time_to_expiry = std::max<Duration>(*lifetime - (now_ - bookmark.evidence->time), {});
+    }
   }
 
   void nudge() override {}
@@ -66,6 +76,7 @@ class MySqlProbe final : public SourceProbe {
   std::shared_ptr<const Config> config_;
   BriefConnection sql_;
   std::optional<Server> server_;
+  std::vector<std::string> warnings_;
   GtidSet logged_;
   Timestamp now_;
 };
@@ -114,6 +125,7 @@ class MySqlSource final : public Source {
     File::scratch(config_->source.spill_dir);
     for (const TableProblem& problem : survey_->problems)
       log::warn_once(problem.cause, problem.fix);
+    for (const Problem& warning : survey_->warnings) log::warn_once(warning.cause, warning.fix);
     return survey_;
   }
 
@@ -148,7 +160,9 @@ class MySqlSource final : public Source {
       Connection sql{config_->source.endpoint, stop_};
       findings.is_being_read = Claim::is_held(sql, config_->source);
       findings.table_names = list_tables(sql).tables;
-      findings.survey = preview(memory);
+      const std::shared_ptr<const MySqlSurvey> survey = survey_source({config_, memory, {}, stop_});
+      findings.survey = survey;
+      findings.warnings = survey->warnings;
       findings.gap = findings.survey->gap;
       findings.has_all_tables = true;
     });

@@ -51,6 +51,7 @@ def test_purged_binlogs_are_a_gap_only_if_they_were_needed(db, t, pipeline):
     del pipeline.source["snapshot"]
     add(db, 3, 3)
     db.purge_binlogs()
+    assert "does not go on from" in pipeline.command("status").wait().out_path.read_text()
     assert_is_a_gap(db, pipeline, "binlog")
 
 
@@ -148,6 +149,7 @@ def test_a_replica_that_is_behind_is_waited_for_and_once_promoted_is_a_gap(
     add(db, 1, 2)
     pipeline.catch_up()
     pipeline.source["url"] = replica.url
+    assert "not replicating" in pipeline.command("status").wait().out_path.read_text()
     process = pipeline.start().wait_for_trouble("waiting for the source, a replica")
     add(db, 3, 3)
     replica.sql("START REPLICA")

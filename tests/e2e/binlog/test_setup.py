@@ -47,6 +47,14 @@ def test_check_names_each_setting_and_grant_with_its_sql(new_server, pipeline):
     assert not any("p@ss" in run.log or "p%40ss" in run.log for run in pipeline.processes)
 
 
+def test_a_glob_that_finds_nothing_is_warned_of_and_a_view_is_named(db, t, pipeline):
+    pipeline.source["tables"] = ["t", "Billing.*"]
+    assert "Billing.* matches no table" in pipeline.command("check").wait().out_path.read_text()
+    db.sql("CREATE VIEW v AS SELECT * FROM t")
+    pipeline.source["tables"] = ["v"]
+    assert "is a view" in pipeline.refusal(2)
+
+
 def test_a_wrong_password_is_named_and_not_shown(db, t, pipeline):
     pipeline.source["url"] = db.server.url(db.name, "cdc:hunter2")
     refusal = pipeline.refusal()
@@ -103,7 +111,7 @@ def test_names_keep_their_case_and_may_hold_anything(db, pipeline):
     db.sql("CREATE TABLE Orders (Id int PRIMARY KEY, Card text); CREATE TABLE orders (id int)")
     db.sql("CREATE TABLE `a``b.c é` (`x'y` int PRIMARY KEY)")
     pipeline.source["tables"] = ["Orders", "`a``b.c é`"]
-    pipeline.sink["shape"] = [{"tables": ["Orders"], "exclude": ["Card"]}]
+    pipeline.sink["shape"] = [{"tables": ["Orders"], "exclude": ["card"]}]
     for id in (1, 2):
         db.sql(f"INSERT INTO Orders VALUES ({id}, 'secret'); INSERT INTO `a``b.c é` VALUES ({id})")
         pipeline.catch_up()

@@ -106,7 +106,7 @@ class TableTranslator {
     std::vector<std::string> sorted = index.columns;
     std::ranges::sort(sorted);
     const std::string unique_in = index.is_unique ? quoted_list(sorted) : "";
-    const TableName name{table_.name.schema, name_within(table_.name, index.name)};
+    const TableName name{table_.name.schema, name_within(table_.name, index.name + "_idx")};
     if (index.name == "PRIMARY") {
       add_constraint(Kind::Key, name_within(table_.name, "pkey"),
                      fmt::format("PRIMARY KEY ({})", quoted_list(index.columns)), unique_in);
@@ -117,7 +117,7 @@ class TableTranslator {
                        quote_identifier(name.table), sql_, quoted_list(index.columns)),
            "DROP INDEX " + name.sql(), unique_in});
     } else {
-      leave("index " + display_identifier(index.name));
+      leave((index.is_unique ? "unique index " : "index ") + display_identifier(index.name));
     }
   }
 
@@ -181,7 +181,9 @@ Definitions translate_definitions(Connection& sql,
   for (const TableName& view : list.views) {
     if (databases.contains(view.schema)) found.untranslated.push_back("view " + view.text());
   }
-  found.untranslated.emplace_back("triggers, routines, events, partitions and collations");
+  found.untranslated.emplace_back("any triggers, routines, events and partitions");
+  found.untranslated.emplace_back(
+      "collations, so unique keys and comparisons no longer ignore case");
   std::ranges::stable_sort(found.objects, {}, &Definition::kind);
   return found;
 }

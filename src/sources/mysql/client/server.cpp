@@ -99,10 +99,13 @@ std::vector<Problem> Server::obstacles(Connection& sql) const {
       problems.push_back(
           {fmt::format("{} is {}, and must be {}", name, variable(name), value), fix});
   };
-  for (const auto& [name, value] : {std::pair{"binlog_format", "ROW"},
-                                    {"binlog_row_image", "FULL"},
-                                    {"binlog_row_metadata", "FULL"},
-                                    {"binlog_order_commits", "ON"}})
+  for (const auto& [name, value] :
+       {std::pair{"binlog_format", "ROW"}, {"binlog_row_image", "FULL"}})
+    require(name, value,
+            setting_fix(name, value, true) +
+                " (open connections keep the old value, so have them all reconnect)");
+  for (const auto& [name, value] :
+       {std::pair{"binlog_row_metadata", "FULL"}, {"binlog_order_commits", "ON"}})
     require(name, value, setting_fix(name, value, true));
   require("gtid_mode", "ON",
           "SET PERSIST enforce_gtid_consistency = ON; SET PERSIST gtid_mode = OFF_PERMISSIVE; SET "
@@ -130,6 +133,30 @@ std::optional<Problem> Server::unlogged_replication(Connection& sql) const {
   return Problem{fmt::format("{} is OFF, and must be ON on a replica", name),
                  fmt::format("{}. If it is a replica no longer: {}", setting_fix(name, "ON", false),
                              promotion())};
+}
+
+std::optional<Problem> Server::halted_replication(Connection& sql) const try {
+  bool is_halted = false;
+  if (is_mariadb_) {
+    is_halted =
+        sql.query("SHOW STATUS LIKE 'Slave_running'").at(0).at(1) != "ON" && is_replica(sql);
+  } else {
+    constexpr std::size_t kReceiverRuns = 10;
+    constexpr std::size_t kApplierRuns = 11;
+    for (const auto& channel : sql.query(replica_status_query()))
+      is_halted |= channel.at(kReceiverRuns) != "Yes" || channel.at(kApplierRuns) != "Yes";
+  }
+  if (!is_halted) return std::nullopt;
+  return Problem{
+      "the source is a replica that is not replicating, so the sinks fall behind with it",
+      "START REPLICA; or if it has been promoted: " + promotion()};
+} catch (const ServerError& error) {
+  if (!error.is_denial()) throw;
+  return std::nullopt;
+}
+
+std::string Server::replica_status_query() const {
+  return version_ < 80022 ? "SHOW SLAVE STATUS" : "SHOW REPLICA STATUS";
 }
 
 std::string Server::promotion() const {
@@ -168,7 +195,7 @@ bool Server::is_replica(Connection& sql) const {
              return std::to_string(gtid.server) == variable("server_id");
            });
   }
-  return !sql.query(version_ < 80022 ? "SHOW SLAVE STATUS" : "SHOW REPLICA STATUS").empty();
+  return !sql.query(replica_status_query()).empty();
 }
 
 GtidSet logged_transactions(Connection& sql) {
@@ -215,7 +242,10 @@ void wait_until_visible(Connection& sql, const std::vector<Xid>& xids,
 }
 
 GtidSet purged_transactions(Connection& sql) {
-  return sql.is_mariadb() ? GtidSet{} : set_in(sql.value("SELECT @@global.gtid_purged"));
+  return set_in(sql.value(sql.is_mariadb()
+                              ? fmt::format("SELECT BINLOG_GTID_POS({}, 4)",
+                                            text_literal(sql.value("SHOW BINARY LOGS")))
+                              : "SELECT @@global.gtid_purged"));
 }
 
 std::optional<GtidSet> begin_exact_snapshot(Connection& sql) {

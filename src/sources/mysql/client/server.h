@@ -46,12 +46,15 @@ class Server {
   [[nodiscard]] bool is_replica(Connection& sql) const;
   // If it keeps what it replicates out of its binlog.
   [[nodiscard]] std::optional<Problem> unlogged_replication(Connection& sql) const;
+  // If it is a replica that is not replicating.
+  [[nodiscard]] std::optional<Problem> halted_replication(Connection& sql) const;
   // The SQL after which it is taken for no replica.
   [[nodiscard]] std::string promotion() const;
 
  private:
   [[nodiscard]] std::string variable(const std::string& name) const;
   [[nodiscard]] std::string log_status_query() const;
+  [[nodiscard]] std::string replica_status_query() const;
   [[nodiscard]] std::string setting_fix(const std::string& name, const std::string& value,
                                         bool is_dynamic) const;
 
@@ -71,7 +74,7 @@ GtidSet visible_transactions(Connection& sql, const std::stop_token& stop);
 GtidSet begun_transactions(Connection& sql);
 // Until reads show the transactions whose offsets end in these 32 bits.
 void wait_until_visible(Connection& sql, const std::vector<Xid>& xids, const std::stop_token& stop);
-// Those that are no longer in the binlog. MariaDB does not say.
+// Those that are no longer in the binlog.
 GtidSet purged_transactions(Connection& sql);
 // Exactly those that the connection's new consistent snapshot shows. Nothing if MySQL was in the
 // middle of a commit, and then there is no snapshot.

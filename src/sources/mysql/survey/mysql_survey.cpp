@@ -112,6 +112,7 @@ std::unique_ptr<TableAudit> MySqlSurvey::audit(TableId table, std::stop_token st
 }
 
 std::unique_ptr<ChangeReader> MySqlSurvey::unread_changes(StreamRequest request) const {
+  if (gap) throw GapError{*gap};
   return std::make_unique<BinlogReader>(
       BinlogReader::Setup{shared(), std::move(request), BinlogReader::Purpose::Verify});
 }

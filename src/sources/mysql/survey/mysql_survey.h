@@ -74,6 +74,7 @@ class MySqlSurvey final : public Survey {
   std::map<TableName, CatalogTable> catalog;
   SourceRecord recorded;
   std::vector<Document> documents;
+  std::vector<Problem> warnings;
   // By the table that is changed first.
   std::multimap<TableName, Watch> watches;
   // Where its readers start: at the checkpoint, or at the survey itself.

@@ -129,10 +129,11 @@ class Surveyor {
         const bool is_write = std::holds_alternative<UnknownWrite>(effect);
         is_settled = is_settled && (is_write || visible_.contains(group.gtid));
         if (is_write)
-          news_[kEveryTable].drift = Drift{
-              fmt::format("may have been changed by a statement that the binlog has as text ({})",
-                          group.gtid.text()),
-              Removal::Everywhere};
+          news_[kEveryTable].drift =
+              Drift{fmt::format("may have been changed by a statement that the binlog has as text "
+                                "({}; a connection keeps the binlog_format that it began with)",
+                                group.gtid.text()),
+                    Removal::Everywhere};
         if (const auto* const renaming = std::get_if<Renaming>(&effect))
           doubt_time_away(*renaming, passed.last_offset());
         record.ledger.enter(effect, passed.last_offset(), news_);
@@ -160,6 +161,7 @@ class Surveyor {
     MySqlSurvey& survey = *survey_;
     survey.database = Address::parse(source_.endpoint.url).database;
     survey.dialect = survey.server.dialect();
+    if (const auto halt = survey.server.halted_replication(sql_)) survey.warnings.push_back(*halt);
     survey.id = {survey.recorded.name, hex(sha256(survey.database).substr(0, 4)),
                  survey.server.identity()};
     survey.may_have_bad_text = survey.is_published = true;

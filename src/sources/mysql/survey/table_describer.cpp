@@ -35,6 +35,7 @@ class TableDescriber {
       if (survey_.selection.needs(name)) describe(table);
     }
     if (survey_.tables.empty() && request_.memory.delivered_tables.empty()) refuse_all();
+    warn_of_empty_patterns();
     const std::size_t followed = survey_.tables.size();
     const std::vector<TableName> broken = add_documents(sql_, survey_);
     for (KnownTable& table : ledger_.tables | std::views::values) {
@@ -61,10 +62,24 @@ class TableDescriber {
   void require_named_tables() const {
     for (const TableName& name : survey_.selection.named()) {
       if (survey_.catalog.contains(name) || was_followed(name)) continue;
+      if (list_tables(sql_).views.contains(name))
+        throw UsageError{fmt::format("{} is a view, which has no changes of its own", name.text()),
+                         "list its tables, or make it a document: see docs/documents.md"};
       throw UsageError{
           fmt::format("the source has no table {} that this account can see", name.text()),
           "correct its name, whose case counts; or " +
               survey_.server.lack_of("SELECT", backquoted(name)).fix};
+    }
+  }
+
+  // The server does not show a table to an account that has no grant on it.
+  void warn_of_empty_patterns() {
+    for (const TablePattern& pattern : survey_.source().tables) {
+      const auto matches = [&](const auto& table) { return pattern.matches(table.first); };
+      if (pattern.exact() || std::ranges::any_of(survey_.catalog, matches)) continue;
+      survey_.warnings.push_back(
+          {fmt::format("{} matches no table that this account can see", pattern.text()),
+           "correct it, whose case counts, or grant the account SELECT on its database"});
     }
   }
 
