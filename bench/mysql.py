@@ -1,7 +1,9 @@
 """A MySQL 8.4 source, against its own clients and Debezium."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack
+from pathlib import Path
 
 from bench import kafka
 from bench.measure import Cost, interleave, measure, median
@@ -32,7 +34,7 @@ CONFIG = """state_dir = "{out}/state"
             [source]
             url = "{url}"
             tables = ["orders"]
-            {start}
+            snapshot = "{snapshot}"
             [sinks.out]
             url = "file:{out}/log"
 """
@@ -50,6 +52,10 @@ class Shop(ExitStack):
             self.sql.execute(statement)
         self.file, self.position, _, _, self.gtids = self.sql.fetchone()
         self.login = ["--no-defaults", "-h127.0.0.1", f"-P{self.server.port}", "-uroot"]
+        # Each reader of a backlog goes on from a copy of this pipeline.
+        out = source.fresh_output(copy_slot=False)
+        self._run(out, "never")
+        shutil.copytree(out, self.server.home / "stopped")
 
     def insert(self, rows: int, per_transaction: int) -> None:
         width = min(per_transaction, 1000)
@@ -64,12 +70,16 @@ class Shop(ExitStack):
 
     def tidemark(self, *, load: bool = False) -> Cost:
         out = self.source.fresh_output(copy_slot=False)
-        start = "" if load else f'snapshot = "never"\nstart_after = "{self.gtids}"'
-        config = out / "tidemark.toml"
-        config.write_text(CONFIG.format(out=out, url=self.server.url("shop"), start=start))
-        cost = measure([self.source.binary, "run", "-c", config, "--until", "now"])
+        if not load:
+            shutil.copytree(self.server.home / "stopped", out, dirs_exist_ok=True)
+        cost = self._run(out, "initial" if load else "never")
         self.source.expect_log()
         return cost
+
+    def _run(self, out: Path, snapshot: str) -> Cost:
+        config = out / "tidemark.toml"
+        config.write_text(CONFIG.format(out=out, url=self.server.url("shop"), snapshot=snapshot))
+        return measure([self.source.binary, "run", "-c", config, "--until", "now"])
 
     def mysqlbinlog(self) -> Cost:
         text = self.source.fresh_output(copy_slot=False) / "text"

@@ -13,6 +13,7 @@ namespace tidemark {
 namespace {
 
 bool has_bad_byte(Value value) {
+  if (value.text().size() < kBadByteMark.size() + 3) return false;
   const std::size_t at = value.text().find(kBadByteMark);
   return at != std::string_view::npos &&
          value.text().find(std::string{kBadByteMark} + 'x', at) != std::string_view::npos;

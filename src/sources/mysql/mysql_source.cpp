@@ -22,8 +22,10 @@ class MySqlProbe final : public SourceProbe {
 
   SourceHealth health() override try {
     const Instant asked = Clock::now();
-    sql_.close_if_old(asked);
+    // A new connection finds the server that the address leads to now.
+    if (asked > connected_ + std::chrono::seconds{15}) sql_.close_if_old(asked);
     if (!sql_.is_open()) {
+      connected_ = asked;
       const auto halt = server_.emplace(sql_.get()).halted_replication(sql_.get());
       warnings_.assign(halt ? 1 : 0, halt ? halt->cause + ". Fix: " + halt->fix : "");
     }
@@ -77,6 +79,7 @@ class MySqlProbe final : public SourceProbe {
   BriefConnection sql_;
   std::optional<Server> server_;
   std::vector<std::string> warnings_;
+  Instant connected_;
   GtidSet logged_;
   Timestamp now_;
 };
@@ -141,7 +144,10 @@ class MySqlSource final : public Source {
                                                               std::move(claim_), testimony_});
   }
 
-  Lsn reachable(std::optional<Lsn> offset) override { return probe(stop_)->reachable(offset); }
+  Lsn reachable(std::optional<Lsn> offset) override {
+    if (claim_ && !offset) return logged_transactions(claim_->connection()).boundary();
+    return probe(stop_)->reachable(offset);
+  }
   void disconnect() override { claim_.reset(); }
 
   [[nodiscard]] std::unique_ptr<SourceProbe> probe(std::stop_token stop) const override {

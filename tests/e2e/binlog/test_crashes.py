@@ -105,3 +105,15 @@ def test_a_crashed_server_loses_nothing(db, pipeline, workload, sink):
     settle(pipeline)
     process.stop()
     workload.assert_delivered_to(sink)
+
+
+def test_a_long_load_of_uneven_keys_resumes_and_misses_no_row(db, pipeline, workload):
+    db.sql("""CREATE TABLE t (id bigint unsigned PRIMARY KEY);
+              INSERT INTO t SELECT (1000 * a.g + b.g) * if(a.g > 150, 1000, 1) FROM numbers a,
+                  numbers b WHERE a.g <= 250; INSERT INTO t VALUES (0), (18446744073709551615)""")
+    pipeline.source["tables"] = ["t"]
+    del pipeline.config["batch"]
+    pipeline.catch_up(CRASHED, env=crash_at("during-snapshot", 30))
+    pipeline.catch_up()
+    loaded = {event["key"]["id"] for event in pipeline.events if event["key"]}
+    assert loaded == {id for (id,) in db.rows("SELECT id FROM t")}

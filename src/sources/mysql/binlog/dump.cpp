@@ -21,10 +21,11 @@ std::uint32_t unused_server_id() {
 
 }  // namespace
 
-Dump::Dump(const SourceConfig& source, const std::string& server, const GtidSet& from, End end,
+Dump::Dump(const SourceConfig& source, const Server& server, const GtidSet& from, End end,
            std::stop_token stop)
-    : sql_{source.endpoint, std::move(stop), source.timeout.value_or(std::chrono::minutes{1})} {
-  sql_.require_server(server);
+    : sql_{source.endpoint, std::move(stop), source.timeout.value_or(std::chrono::minutes{1})},
+      lack_of_grant_{server.lack_of("REPLICATION SLAVE")} {
+  sql_.require_server(server.identity());
   // The server must outwait a reader that has no room.
   sql_.query(
       "SET @master_binlog_checksum = @@global.binlog_checksum, @source_binlog_checksum = "
@@ -63,6 +64,7 @@ std::optional<std::string_view> Dump::next() try {
     throw RetryError{"an event of the binlog does not match its checksum"};
   return event;
 } catch (const ServerError& error) {
+  if (error.is_denial()) throw StopError{lack_of_grant_.cause, lack_of_grant_.fix};
   if (error.code() != 1236) throw;
   if (error.message().find("anonymous transaction") != std::string::npos)
     throw GapError{"the binlog has a transaction without a GTID, from while gtid_mode was not ON"};

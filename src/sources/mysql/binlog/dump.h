@@ -5,6 +5,7 @@
 #include "config/config.h"
 #include "sources/mysql/client/connection.h"
 #include "sources/mysql/client/gtid_set.h"
+#include "sources/mysql/client/server.h"
 
 namespace tidemark::mysql {
 
@@ -19,8 +20,7 @@ class Dump {
  public:
   enum class End : std::uint8_t { Never, WithTheLog };
 
-  // `server` is the identity of the one that is meant.
-  Dump(const SourceConfig& source, const std::string& server, const GtidSet& from, End end,
+  Dump(const SourceConfig& source, const Server& server, const GtidSet& from, End end,
        std::stop_token stop);
 
   // Waits for an event, whose checksum it verifies and leaves out. Valid until the next call.
@@ -28,6 +28,7 @@ class Dump {
 
  private:
   Connection sql_;
+  Problem lack_of_grant_;
   bool has_checksums_ = false;
 };
 

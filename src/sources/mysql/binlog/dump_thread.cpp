@@ -12,7 +12,7 @@ constexpr std::size_t kMostBytesAhead = 512 * kKiB;
 
 }  // namespace
 
-DumpThread::DumpThread(const SourceConfig& source, const std::string& server, const GtidSet& from,
+DumpThread::DumpThread(const SourceConfig& source, const Server& server, const GtidSet& from,
                        const Wakeup& wakeup, const std::stop_token& stop)
     : wakeup_{wakeup},
       pass_on_stop_{stop, [this] { cancel_.request_stop(); }},

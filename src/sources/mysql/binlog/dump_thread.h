@@ -13,7 +13,7 @@ namespace tidemark::mysql {
 // Reads a Dump ahead on a thread of its own, since the client library can only block.
 class DumpThread {
  public:
-  DumpThread(const SourceConfig& source, const std::string& server, const GtidSet& from,
+  DumpThread(const SourceConfig& source, const Server& server, const GtidSet& from,
              const Wakeup& wakeup, const std::stop_token& stop);
   DumpThread(const DumpThread&) = delete;
   DumpThread& operator=(const DumpThread&) = delete;

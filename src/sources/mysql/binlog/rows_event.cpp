@@ -61,7 +61,7 @@ Row RowsEvent::read_image(RowText& row, bool may_have_edits) {
   const std::string_view edited =
       in_.take(has_edits ? (std::ranges::count_if(columns, is_json) + 7) / 8 : 0);
   const std::string_view nulls = in_.take((columns.size() + 7) / 8);
-  row.clear();
+  row.begin(columns.size());
   for (std::size_t i = 0, documents = 0; i < columns.size(); ++i) {
     const LoggedColumn& column = columns[i];
     const bool is_edit = has_edits && is_json(column) && bit_at(edited, documents++);

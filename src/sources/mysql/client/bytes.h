@@ -1,6 +1,8 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
+#include <cstring>
 #include <string>
 #include <string_view>
 
@@ -32,28 +34,32 @@ class Bytes {
   [[nodiscard]] bool empty() const { return rest_.empty(); }
   [[nodiscard]] std::string_view rest() const { return rest_; }
 
-  std::string_view take(std::uint64_t size) {
-    if (size > rest_.size()) throw UnreadableEvent{"an event ends too early"};
+  [[gnu::always_inline]] std::string_view take(std::uint64_t size) {
+    if (size > rest_.size()) refuse();
     const std::string_view taken{rest_.data(), size};
     rest_.remove_prefix(size);
     return taken;
   }
 
   // Little-endian, as all of the protocol's own numbers are.
-  std::uint64_t number(std::size_t size) {
+  [[gnu::always_inline]] std::uint64_t number(std::size_t size) {
+    const bool has_word =
+        std::endian::native == std::endian::little && size <= 8 && rest_.size() >= 8;
     const std::string_view bytes = take(size);
     std::uint64_t value = 0;
+    if (has_word) {
+      std::memcpy(&value, bytes.data(), sizeof value);
+      return size == 8 ? value : value & ((std::uint64_t{1} << (8 * size)) - 1);
+    }
     for (std::size_t i = size; i > 0; --i)
       value = value << 8U | static_cast<unsigned char>(bytes[i - 1]);
     return value;
   }
-
   std::uint64_t big_endian(std::size_t size) {
     std::uint64_t value = 0;
     for (const char byte : take(size)) value = value << 8U | static_cast<unsigned char>(byte);
     return value;
   }
-
   // The protocol's length-encoded integer.
   std::uint64_t packed() {
     switch (const std::uint64_t first = number(1)) {
@@ -67,6 +73,10 @@ class Bytes {
   std::string_view packed_text() { return take(packed()); }
 
  private:
+  [[noreturn, gnu::noinline]] static void refuse() {
+    throw UnreadableEvent{"an event ends too early"};
+  }
+
   std::string_view rest_;
 };
 

@@ -10,22 +10,27 @@
 
 namespace tidemark::mysql {
 
+namespace {
+
+bool is_same_transaction(const Evidence& then, const Evidence& now) {
+  return now.gtid == then.gtid && now.time == then.time &&
+         (now.server != then.server || now.position == then.position);
+}
+
+}  // namespace
+
 std::optional<std::string> History::refusal_after(const GtidSet& set) try {
-  Dump{source_, server_.identity(), set, Dump::End::WithTheLog, stop_}.next();
+  Dump{source_, server_, set, Dump::End::WithTheLog, stop_}.next();
   return std::nullopt;
 } catch (const LogUnavailable& error) {
   return error.what();
 } catch (const GapError& error) {
   return std::string{error.explanation()};
-} catch (const ServerError& error) {
-  if (!error.is_denial()) throw;
-  const Problem lack = server_.lack_of("REPLICATION SLAVE");
-  throw StopError{lack.cause, lack.fix};
 }
 
 void History::scan(GtidSet from, const LogPlace& began_at,
                    const std::function<bool(const Group&, const GtidSet&)>& on_group) {
-  Dump dump{source_, server_.identity(), from, Dump::End::WithTheLog, stop_};
+  Dump dump{source_, server_, from, Dump::End::WithTheLog, stop_};
   GroupGatherer groups{{.charsets = charsets_,
                         .is_mariadb = sql_.is_mariadb(),
                         .folds_table_names = server_.folds_table_names(),
@@ -43,7 +48,7 @@ void History::scan(GtidSet from, const LogPlace& began_at,
 History::Trace History::trace_of(const Gtid& gtid, const GtidSet& among) {
   Trace trace;
   try {
-    Dump dump{source_, server_.identity(), among.before(gtid), Dump::End::WithTheLog, stop_};
+    Dump dump{source_, server_, among.before(gtid), Dump::End::WithTheLog, stop_};
     std::string file;
     while (const auto bytes = dump.next()) {
       const BinlogEvent event{*bytes};
@@ -79,9 +84,18 @@ History::Continuity History::judge(const SourceRecord& record, const Bookmark& b
   if (!bookmark.resumes_after.contains(purged_transactions(sql_)))
     return {fmt::format("the source has purged binlogs that hold changes after \"{}\"",
                         bookmark.resumes_after.text())};
-  if (const auto refusal = refusal_after(bookmark.resumes_after))
+  const Trace trace =
+      bookmark.evidence ? trace_of(bookmark.evidence->gtid, bookmark.passed) : Trace{};
+  // A server that has sent what lies before the checkpoint would send what follows.
+  const bool is_sure = trace.evidence && bookmark.resumes_after.contains(bookmark.passed);
+  if (const auto refusal = is_sure ? std::nullopt : refusal_after(bookmark.resumes_after))
     return {"the source cannot send its binlog from the checkpoint on: " + *refusal};
-  if (auto gap = find_other_past(bookmark)) return {std::move(gap)};
+  if (trace.hole) return {trace.hole};
+  if (bookmark.evidence && trace.evidence &&
+      !is_same_transaction(*bookmark.evidence, *trace.evidence))
+    return {fmt::format(
+        "the source was reset or restored: its transaction {} is not the one that was read",
+        bookmark.evidence->gtid.text())};
   if (record.server == server_.identity()) return {std::nullopt, logged.last_offset()};
   const Lsn shared = shared_with_predecessor(bookmark, memory.notes);
   if (shared.next() >= memory.furthest_seen) return {std::nullopt, shared};
@@ -89,19 +103,6 @@ History::Continuity History::judge(const SourceRecord& record, const Bookmark& b
       fmt::format("the source is another server, whose binlog parts from the old one's after {}, "
                   "and the sinks have seen more",
                   shared.text())};
-}
-
-std::optional<std::string> History::find_other_past(const Bookmark& bookmark) {
-  if (!bookmark.evidence) return std::nullopt;
-  const Evidence& then = *bookmark.evidence;
-  const auto [now, hole] = trace_of(then.gtid, bookmark.passed);
-  if (hole) return hole;
-  if (!now || (now->gtid == then.gtid && now->time == then.time &&
-               (now->server != then.server || now->position == then.position)))
-    return std::nullopt;
-  return fmt::format(
-      "the source was reset or restored: its transaction {} is not the one that was read",
-      then.gtid.text());
 }
 
 // Offsets count transactions, so beyond the checkpoint they are sure to mean the same only for as

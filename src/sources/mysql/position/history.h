@@ -40,7 +40,6 @@ class History {
                    const SourceMemory& memory);
 
  private:
-  std::optional<std::string> find_other_past(const Bookmark& bookmark);
   Lsn shared_with_predecessor(const Bookmark& bookmark, const Notes& notes);
 
   const SourceConfig& source_;

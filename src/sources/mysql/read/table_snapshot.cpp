@@ -1,12 +1,14 @@
 #include "sources/mysql/read/table_snapshot.h"
 
 #include <algorithm>
+#include <array>
 #include <condition_variable>
 #include <deque>
 #include <mutex>
 #include <thread>
 #include <utility>
 
+#include "core/numbers.h"
 #include "core/packed_row.h"
 #include "sources/documents/document_builder.h"
 #include "sources/mysql/read/document_queries.h"
@@ -132,13 +134,37 @@ class TableSnapshot final : public Snapshot {
     const std::scoped_lock planning{planning_};
     if (unplanned_.empty()) return std::nullopt;
     const auto next = unplanned_.begin();
-    const std::string through =
-        TableRows{*survey_, next->first}.key_further(sql, next->second, kRowsPerRange);
+    const std::string through = end_of_range(sql, next->first, next->second);
     Job job{next->first, {std::exchange(next->second, through), through}};
     if (through.empty()) unplanned_.erase(next);
     const std::scoped_lock lock{mutex_};
     progress_.at(job.table).ranges.push_back({through});
     return job;
+  }
+
+  // Counting a range's rows costs the server a tenth of reading them. So for a key that is a
+  // number,
+  // the next few ranges are given the same width.
+  std::string end_of_range(Connection& sql, TableId table, const std::string& after) {
+    constexpr int kRangesOfOneWidth = 8;
+    const SurveyedTable& surveyed = survey_->tables[table];
+    const auto number_in = [&](const std::string& key) -> std::optional<std::uint64_t> {
+      if (key.empty() || surveyed.key.size() != 1 ||
+          surveyed.shape->columns[surveyed.key[0]].type->kind != TypeKind::Integer)
+        return std::nullopt;
+      return parse_integer<std::uint64_t>(unpack(key)[0].text());
+    };
+    const std::optional<std::uint64_t> first = number_in(after);
+    if (first && guesses_left_ > 0 && *first < UINT64_MAX - width_) {
+      --guesses_left_;
+      const std::string last = std::to_string(*first + width_);
+      return pack(std::array{Value{last}});
+    }
+    std::string through = TableRows{*survey_, table}.key_further(sql, after, kRowsPerRange);
+    const std::optional<std::uint64_t> last = number_in(through);
+    width_ = first && last ? *last - *first : 0;
+    guesses_left_ = width_ > 0 ? kRangesOfOneWidth - 1 : 0;
+    return through;
   }
 
   // A read never waits for room, so what does not fit in a batch is read again.
@@ -230,6 +256,9 @@ class TableSnapshot final : public Snapshot {
   std::mutex planning_;
   // Each with the key after which its next range begins.
   std::map<TableId, std::string> unplanned_;
+  // For the first of them.
+  std::uint64_t width_ = 0;
+  int guesses_left_ = 0;
 
   std::mutex mutex_;
   std::condition_variable_any has_room_;

@@ -48,7 +48,7 @@ BinlogReader::BinlogReader(Setup setup)
       start_{survey_.start.checkpoint()},
       released_{start_.offset},
       announced_{trail_.passed().boundary()},
-      dump_{survey_.source(), survey_.server.identity(), trail_.passed(), *setup_.request.wakeup,
+      dump_{survey_.source(), survey_.server, trail_.passed(), *setup_.request.wakeup,
             setup_.request.stop},
       writers_{load_writers(setup_.request.notes)} {
   if (setup_.claim) setup_.claim->connection().require_server(survey_.server.identity());

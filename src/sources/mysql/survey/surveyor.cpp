@@ -35,7 +35,9 @@ class Surveyor {
         before_{SourceRecord::of(memory_)} {}
 
   std::shared_ptr<MySqlSurvey> run() {
-    refuse(obstacles_on(sql_, survey_->server, history_));
+    // Where the stream goes on, its own dump shows whether it is allowed.
+    refuse(memory_.released ? survey_->server.obstacles(sql_)
+                            : obstacles_on(sql_, survey_->server, history_));
     survey_->charsets = charsets_;
     find_start();
     constexpr int kMostLooks = 10;

@@ -92,9 +92,13 @@ std::string_view take_counted(Bytes& in) {
 void write_string(Buffer& out, std::string_view text) {
   constexpr std::string_view kEscaped = "\"\\\b\f\n\r\t";
   constexpr std::string_view kLetters = "\"\\bfnrt";
+  const auto is_plain = [](unsigned char c) { return c != '"' && c != '\\' && c >= 0x20; };
+  const auto plain =
+      static_cast<std::size_t>(std::ranges::find_if_not(text, is_plain) - text.begin());
   out.append('"');
-  for (const char c : text) {
-    if (c != '"' && c != '\\' && static_cast<unsigned char>(c) >= 0x20) {
+  out.append(text.substr(0, plain));
+  for (const char c : text.substr(plain)) {
+    if (is_plain(c)) {
       out.append(c);
     } else if (const std::size_t at = kEscaped.find(c); at != std::string_view::npos) {
       out.append('\\');

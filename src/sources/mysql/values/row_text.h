@@ -11,32 +11,32 @@ namespace tidemark::mysql {
 // Gathers one row's values: views of what needs no change, and text that is written for the rest.
 class RowText {
  public:
-  void clear() {
+  void begin(std::size_t columns) {
     buffer_.clear();
-    values_.clear();
-    written_.clear();
+    values_.resize(columns);
+    written_.resize(columns);
+    count_ = written_count_ = 0;
   }
 
-  void add(Value value) { values_.push_back(value); }
+  [[gnu::always_inline]] void add(Value value) { values_[count_++] = value; }
   void add(std::string_view text, const Charset& charset) {
     if (charset.passes(text)) {
-      values_.emplace_back(text);
+      add(Value{text});
     } else {
       charset.convert(text, write());
     }
   }
   // The next value is what is appended to this, until another is written.
-  Buffer& write() {
-    written_.emplace_back(values_.size(), buffer_.size());
-    values_.emplace_back();
+  [[gnu::always_inline]] Buffer& write() {
+    written_[written_count_++] = {count_++, buffer_.size()};
     return buffer_;
   }
 
-  // Valid until clear().
+  // Once each column has one. Valid until the next row begins.
   Row finish() {
     std::size_t end = buffer_.size();
-    for (; !written_.empty(); written_.pop_back()) {
-      const auto [column, start] = written_.back();
+    while (written_count_ > 0) {
+      const auto [column, start] = written_[--written_count_];
       values_[column] = Value{buffer_.view().substr(start, end - start)};
       end = start;
     }
@@ -46,6 +46,8 @@ class RowText {
  private:
   Buffer buffer_;
   std::vector<Value> values_;
+  std::size_t count_ = 0;
+  std::size_t written_count_ = 0;
   // Each with its column, and its start in the buffer, which may still move.
   std::vector<std::pair<std::size_t, std::size_t>> written_;
 };

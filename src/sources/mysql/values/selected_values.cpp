@@ -156,7 +156,7 @@ SelectedRows::SelectedRows(std::vector<ColumnType> types, Charsets& charsets)
 }
 
 Row SelectedRows::spell(Row selected) {
-  row_.clear();
+  row_.begin(types_.size());
   for (std::size_t i = 0; i < types_.size(); ++i) {
     if (selected[i].has_text()) {
       add(types_[i], charsets_[i], selected[i].text());
