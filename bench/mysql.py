@@ -55,7 +55,7 @@ class Shop(ExitStack):
         # Each reader of a backlog goes on from a copy of this pipeline.
         out = source.fresh_output(copy_slot=False)
         self._run(out, "never")
-        shutil.copytree(out, self.server.home / "stopped")
+        shutil.copytree(out, self.server.home / "stopped", ignore=shutil.ignore_patterns("*.sock"))
 
     def insert(self, rows: int, per_transaction: int) -> None:
         width = min(per_transaction, 1000)
