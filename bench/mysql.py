@@ -92,8 +92,8 @@ class Shop(ExitStack):
 
     def select(self) -> Cost:
         text = self.source.fresh_output(copy_slot=False) / "text"
-        client = [program(DEFAULT_FLAVOR, "mysql"), *self.login, "--quick", "--skip-column-names"]
-        query = ["--execute=SELECT * FROM shop.orders"]
+        client = [str(program(DEFAULT_FLAVOR, "mysql")), *self.login]
+        query = ["--quick", "--skip-column-names", "--execute=SELECT * FROM shop.orders"]
         cost = measure(["sh", "-c", 'exec "$@" >"$0"', text, *client, *query])
         self.source.expect_lines(text)
         return cost

@@ -118,18 +118,21 @@ void PostgresSurvey::note_mending(const std::optional<Drift>& drift, TableLayout
   layout.awaited_truncate = 0;
 }
 
+// Null if there is none, or it is of another database, whose ids mean nothing here.
+const StreamRecord* PostgresSurvey::comparable_record(bool is_upgraded) const {
+  return before_ && (is_upgraded || is_database(before_->server, id)) ? &*before_ : nullptr;
+}
+
 void PostgresSurvey::describe_tables(Connection& sql, bool is_upgraded,
                                      const Testimony& testimony) {
-  const StreamRecord* const before =
-      before_ && (is_upgraded || is_database(before_->server, id)) ? &*before_ : nullptr;
+  const StreamRecord* const before = comparable_record(is_upgraded);
   const std::map<Oid, TableLayout> none;
   std::map<Oid, TableLayout> earlier;
   std::map<Oid, TableName> earlier_names;
-  if (before != nullptr) {
-    for (const auto& [name, layout] : before->layouts) {
-      earlier[layout.oid] = layout;
-      earlier_names[layout.oid] = name;
-    }
+  const decltype(StreamRecord::layouts) unrecorded;
+  for (const auto& [name, layout] : before != nullptr ? before->layouts : unrecorded) {
+    earlier[layout.oid] = layout;
+    earlier_names[layout.oid] = name;
   }
   std::vector<LayoutReading> readings =
       read_layouts(sql, schema_.catalog, schema_.tables, is_upgraded ? none : earlier);

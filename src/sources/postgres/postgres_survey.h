@@ -57,6 +57,7 @@ class PostgresSurvey final : public Survey {
   [[nodiscard]] std::unique_ptr<ChangeReader> unread_changes(StreamRequest request) const override;
 
  private:
+  [[nodiscard]] const StreamRecord* comparable_record(bool is_upgraded) const;
   void describe_tables(Connection& sql, bool is_upgraded, const Testimony& testimony);
   void add_clues(Connection& sql, const StreamRecord* before, const Testimony& testimony,
                  std::vector<LayoutReading>& readings);

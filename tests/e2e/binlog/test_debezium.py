@@ -29,7 +29,8 @@ CHANGES = [
     "INSERT INTO pairs (a, b, w) VALUES (2, 'a', NULL), (3, 'b', '')",
     "BEGIN; UPDATE pairs SET v = v + 1; DELETE FROM pairs WHERE a = 2; COMMIT",
     "UPDATE pairs SET a = 9 WHERE a = 3",
-    "INSERT INTO keyless VALUES (1, '[1]', 1.5, ST_GeomFromText('LINESTRING(0 0, 1 1)', 3857), 1999)",
+    """INSERT INTO keyless
+       VALUES (1, '[1]', 1.5, ST_GeomFromText('LINESTRING(0 0, 1 1)', 3857), 1999)""",
     "UPDATE keyless SET n = 2; DELETE FROM keyless",
     "UPDATE t SET id = id + 100",
     "TRUNCATE keyless",

@@ -171,7 +171,8 @@ def test_a_change_that_is_not_logged_as_whole_rows_is_mended(db, t, pipeline, co
         """CREATE TABLE g LIKE t; RENAME TABLE t TO old, g TO t; INSERT INTO t VALUES (9, 2);
            RENAME TABLE t TO g, old TO t""",
         "UPDATE parent SET id = 3 WHERE id = 1; ALTER TABLE t DROP FOREIGN KEY t_ibfk_1",
-        """ALTER TABLE t ADD CONSTRAINT brief FOREIGN KEY (id) REFERENCES parent (id) ON DELETE CASCADE;
+        """ALTER TABLE t ADD CONSTRAINT brief FOREIGN KEY (id)
+             REFERENCES parent (id) ON DELETE CASCADE;
            UPDATE t SET parent = 2; DELETE FROM parent WHERE id = 1;
            ALTER TABLE t DROP FOREIGN KEY brief""",
         "SET explicit_defaults_for_timestamp = 0; ALTER TABLE t ADD at timestamp",
