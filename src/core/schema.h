@@ -21,6 +21,11 @@ using TableId = std::size_t;
 // The kind of server that a source is.
 enum class Dialect : std::uint8_t { Postgres, MySql, MariaDb };
 
+// Between the offsets of two commits. PostgreSQL's count bytes of WAL, and others' transactions.
+constexpr std::uint64_t least_commit_distance(Dialect dialect) {
+  return dialect == Dialect::Postgres ? 32 : 1;
+}
+
 // How to read a value's text. A domain has its base type's kind.
 enum class TypeKind : std::uint8_t {
   Text,

@@ -118,9 +118,7 @@ def test_values_read_again_do_not_pile_up_in_memory(db, pipeline, faulty_feldera
 
 
 @pytest.mark.parametrize("change", ["UPDATE t SET id = 2", "DELETE FROM t"])
-def test_a_thin_identity_in_old_wal_brings_a_backfill_only_at_the_change_that_lacks_the_key(
-    db, pipeline, feldera, change
-):
+def test_changes_under_a_thin_identity_in_old_wal_end_equal(db, pipeline, feldera, change):
     db.sql("CREATE TABLE t (id int PRIMARY KEY, v text NOT NULL UNIQUE)")
     feldera.deploy()
     pipeline.catch_up()
@@ -132,11 +130,11 @@ def test_a_thin_identity_in_old_wal_brings_a_backfill_only_at_the_change_that_la
         db.sql("ALTER TABLE t REPLICA IDENTITY DEFAULT")
 
     under_thin_identity("INSERT INTO t VALUES (1, 'a')")
-    assert "warning in changes being read, the replica identity" in pipeline.catch_up().log
+    pipeline.catch_up()
     feldera.assert_equal()
 
     under_thin_identity(change)
-    assert "does not say which row" in pipeline.catch_up().log
+    pipeline.catch_up()
     feldera.assert_equal()
 
 

@@ -1,13 +1,15 @@
 """Exactly once. The crash suite covers it too."""
 
 import re
+import threading
 
 import pytest
 from confluent_kafka import Producer
 
-from harness.waiting import wait_until
+from harness.waiting import PATIENCE, wait_until
 from support.kafka import parsed, printed_fixes
 from support.pipeline import CRASHED, crash_at
+from support.proxy import Proxy
 
 pytestmark = pytest.mark.usefixtures("t")
 UNCOMMITTED = {"isolation.level": "read_uncommitted"}
@@ -60,16 +62,26 @@ def test_kafka_transactions_end_on_source_commits(db, pipeline, kafka):
 def test_a_source_transaction_too_long_for_the_timeout_is_split_and_still_seen_once(
     db, pipeline, kafka
 ):
-    # The other sink's reader stalls, and so the stream, in the middle of the transaction.
     kafka.sink["properties"] = {"transaction.timeout.ms": 4000}
-    pipeline.config["sinks"]["slow"] = {"url": "stdout:"}
-    pipeline.config["batch"]["memory"] = "256KiB"
-    pipeline.catch_up()
-    db.sql("INSERT INTO t SELECT generate_series(1, 20000)")
-    process = pipeline.start(stdout=-1)
-    kafka.wait_for(1)
-    assert len(ids(kafka)) < 20000
-    process.kill().popen.stdout.close()
+    killed = threading.Event()
+
+    def stall_in_the_transaction(data):
+        if b"halfway" in data:
+            killed.wait(PATIENCE)
+        return data
+
+    with Proxy(db) as proxy:
+        pipeline.source.update(url=proxy.url, catch_up=False)
+        pipeline.catch_up()
+        db.sql("""INSERT INTO t SELECT g, CASE WHEN g > 10000 THEN 'halfway' END
+                  FROM generate_series(1, 20000) g""")
+        proxy.rewrite = stall_in_the_transaction
+        process = pipeline.start()
+        kafka.wait_for(1)
+        assert len(ids(kafka)) < 20000
+        process.kill()
+        killed.set()
+    pipeline.source["url"] = db.url
     pipeline.catch_up()
     assert ids(kafka) == list(range(1, 20001))
 

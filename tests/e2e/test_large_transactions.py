@@ -95,7 +95,8 @@ def test_a_shape_changed_in_a_streamed_transaction_holds_only_if_it_commits(db, 
         writer.execute(end)
         db.sql("INSERT INTO t (id) VALUES (%s)", -len(column))
     db.wait_confirmed()
-    events = pipeline.events
+    # The new column's default has the rows read again as well.
+    events = [event for event in pipeline.events if event["op"] != "read"]
     assert len(events) == 2002
     assert events[0]["new"] == {"id": -9, "v": None}
     assert events[-1]["new"] == {"id": -4, "v": None, "kept": 7}

@@ -58,8 +58,8 @@ def test_ten_kills_cost_no_finished_page(db, pipeline, record_property):
     with churn(db, rows):
         for _ in range(10):
             kill_after_progress(pipeline)
-            (leaf,) = saved_progress(pipeline)[0]["leaves"]
-            kills.append((read_log(pipeline.log_dir).count(b"\n"), leaf["pages"][0][1]))
+            _oid, _filenode, first, end, *_ = map(int, saved_progress(pipeline)[0].split())
+            kills.append((read_log(pipeline.log_dir).count(b"\n"), end if first == 0 else 0))
         pipeline.config.pop("batch")
         pipeline.catch_up()
     pipeline.catch_up()

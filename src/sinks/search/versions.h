@@ -20,8 +20,6 @@ struct Versions {
   // Left for edits behind our back, each of which adds one, so that a repair can still replace
   // them.
   static constexpr std::int64_t kStepsBeforeChanges = 1024;
-  // Two commit records are at least this far apart.
-  static constexpr std::uint64_t kLsnUnit = 32;
   static constexpr std::int64_t kReserve = std::int64_t{1} << 44U;
 
   std::string epoch_id;
@@ -38,9 +36,10 @@ struct Versions {
 
   // Nothing once they have run out.
   [[nodiscard]] std::optional<std::int64_t> of(const Event& event) const {
-    const std::uint64_t first = origin.offset() / kLsnUnit;
+    const std::uint64_t unit = least_commit_distance(event.table->dialect);
+    const std::uint64_t first = origin.offset() / unit;
     const std::uint64_t units =
-        std::max(event.transaction->commit_lsn.offset() / kLsnUnit, first) - first;
+        std::max(event.transaction->commit_lsn.offset() / unit, first) - first;
     if (units >= static_cast<std::uint64_t>(INT64_MAX - (2 * kReserve) - floor) >> kStepBits)
       return std::nullopt;
     // A load's truncate, its rows, and then the changes of a transaction at the same LSN.

@@ -5,7 +5,6 @@ import re
 import shutil
 
 import pymysql
-
 import pytest
 
 from binlog.sinks import SINKS
@@ -13,7 +12,6 @@ from binlog.workload import settle
 from harness.mysql import FLAVORS, MARIADB
 from support.compare import assert_equal_to_source
 from support.lanes import changes, inserts, lanes_fixture  # noqa: F401
-
 from support.replay import replay
 
 pytestmark = pytest.mark.own_server

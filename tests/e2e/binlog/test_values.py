@@ -262,3 +262,15 @@ def test_any_key_pages_and_names_one_row(request, db, pipeline, declared, values
         pipeline.catch_up()
         assert [row["v"] for row in cache.rows("t")] == [1] * len(values)
         pipeline.command("verify").wait()
+
+
+@pytest.mark.xdist_group("opensearch")
+def test_search_takes_a_change_that_follows_a_longer_transaction(request, db, pipeline):
+    db.sql("CREATE TABLE t (id int PRIMARY KEY, v int)")
+    with SINKS["opensearch"](request.getfixturevalue) as search:
+        pipeline.catch_up()
+        for id in range(0, 12, 3):
+            db.sql(f"INSERT INTO t VALUES ({id}, 0), ({id + 1}, 0), ({id + 2}, 0)")
+            db.sql(f"UPDATE t SET v = 1 WHERE id = {id + 2}")
+        pipeline.catch_up()
+        assert sum(row["v"] for row in search.rows("t")) == 4

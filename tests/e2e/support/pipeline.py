@@ -243,4 +243,5 @@ class Pipeline:
             process.popen.wait()
             # Shown only if the test failed.
             print(f"--- {process.out_path.stem}\n{process.log[-4000:]}")
-        assert not any("ThreadSanitizer" in process.log for process in self.processes)
+        for words in ("ThreadSanitizer", "transaction in progress"):
+            assert not any(words in process.log for process in self.processes), words

@@ -232,14 +232,12 @@ bool SourceSetup::is_published(const SourceMemory& memory) {
     SourceSchema schema = find_published(config_, sql_, name_, owner_, memory, unguarded);
     plan_publication(config_.source, schema);
     is_done = schema.is_published;
-    sql_.query("COMMIT");
   });
   return is_done;
 }
 
 void SourceSetup::describe(const SourceMemory& memory, const SchemaTaker& take) {
-  sql_.until_locks_are_free([&] {
-    sql_.query(kOneViewOfTheCatalog);
+  in_one_view_of_the_catalog(sql_, [&] {
     SourceSchema schema = find_published(config_, sql_, name_, owner_, memory, unguarded);
     plan_publication(config_.source, schema);
     if (!schema.is_published) refuse(publishing_obstacles(sql_, schema));

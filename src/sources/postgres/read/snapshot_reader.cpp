@@ -95,6 +95,9 @@ std::vector<Chunk> SnapshotReader::plan(const std::vector<const SourceTable*>& t
     for (const SourceTable::Leaf& leaf : table->leaves) leaves.push_back(leaf.oid);
   }
   Catalog in_snapshot{sql_};
+  for (const SourceTable* const table : tables) {
+    if (in_snapshot.find(table->oid) == nullptr) start_over(table->shape->name);
+  }
   in_snapshot.read_columns(sql_, roots);
   std::map<Oid, Extent> extents = measure(sql_, leaves);
 

@@ -23,6 +23,10 @@ bool CatchUp::may_read_again(std::uint64_t unfinished) const {
   return unfinished <= source_.catch_up_window / kSmallestShare;
 }
 
+bool CatchUp::is_due(const ChangeReader::Conditions& conditions, Instant now) const {
+  return !watched_since_ || (now - *watched_since_ >= kWatchTime && conditions.lanes_are_idle);
+}
+
 // The sinks rest while a window is built, so it pays only if they would rest half the time anyway.
 bool CatchUp::take_control_if_worthwhile(Lsn received, const ChangeReader::Conditions& conditions,
                                          Instant now) {
@@ -30,8 +34,8 @@ bool CatchUp::take_control_if_worthwhile(Lsn received, const ChangeReader::Condi
     watched_since_ = now;
     busy_before_ = conditions.busy_time;
   }
+  if (!is_due(conditions, now)) return false;
   const Duration watched = now - *watched_since_;
-  if (watched < kWatchTime || !conditions.lanes_are_idle) return false;
   watched_since_.reset();
   const bool sinks_are_busy = conditions.busy_time - busy_before_ > watched / 2;
   if (std::exchange(had_no_room_, false) || sinks_are_busy || now < not_before_) return false;

@@ -18,7 +18,9 @@ class CatchUp {
   // Whether a switch may throw away that many bytes of unfinished transactions.
   [[nodiscard]] bool may_read_again(std::uint64_t unfinished) const;
   void note_no_room() { had_no_room_ = true; }
-  // Ask often. On true, control is held until it is given up.
+  // Whether the next question below would be looked into.
+  [[nodiscard]] bool is_due(const ChangeReader::Conditions& conditions, Instant now) const;
+  // Ask between transactions. On true, control is held until it is given up.
   bool take_control_if_worthwhile(Lsn received, const ChangeReader::Conditions& conditions,
                                   Instant now);
   Connection& control() { return *control_; }

@@ -149,7 +149,10 @@ ChangeReader::Input SlotReader::read(Batcher& out, const Conditions& conditions,
   if (is_switching && !finish_switch(out.received(), conditions, now)) {
     input = Input::AwaitsRelease;
   } else if (conditions.has_room) {
-    input = take_messages(out, now);
+    // In a backlog, a turn would seldom end between two transactions by itself.
+    const bool may_switch =
+        mode_ == Mode::Walsender && catch_up_ && catch_up_->is_due(conditions, now);
+    input = take_messages(out, may_switch && out.in_transaction(), now);
     if (witness_ && !out.in_transaction()) witness_->pass(out.received(), [](Lsn) {});
 
     if (mode_ == Mode::Walsender) consider_switch(out, conditions, now);
@@ -183,7 +186,7 @@ void SlotReader::require_complete() {
   throw TablesOutdated{fmt::format("publication {} was changed", stream_options().publication)};
 }
 
-ChangeReader::Input SlotReader::take_messages(Batcher& out, Instant now) try {
+ChangeReader::Input SlotReader::take_messages(Batcher& out, bool stops_at_commit, Instant now) try {
   const SourceSchema& schema = setup_.survey->schema();
   if (!assembler_) {
     assembler_.emplace(Assembler::Options{.tables = tables_in_stream(schema),
@@ -196,6 +199,7 @@ ChangeReader::Input SlotReader::take_messages(Batcher& out, Instant now) try {
   Assembler& assembler = *assembler_;
   const std::uint64_t batches = out.batches();
   for (int turn = 0; turn < kMessagesPerTurn && out.batches() == batches; ++turn) {
+    if (stops_at_commit && !out.in_transaction()) break;
     if (assembler.unspilling()) {
       assembler.unspill_next(now);
       continue;

@@ -63,7 +63,7 @@ class SlotReader final : public ChangeReader {
   std::optional<Lsn> identify(const Relations::Sighting& sighting, Table& shape);
 
   void require_current(Batcher& out, const Conditions& conditions);
-  Input take_messages(Batcher& out, Instant now);
+  Input take_messages(Batcher& out, bool stops_at_commit, Instant now);
   void on_keepalive(const Keepalive& keepalive, Batcher& out);
   void turn_early_transactions_off(Lsn from);
   void consider_switch(Batcher& out, const Conditions& conditions, Instant now);
