@@ -19,6 +19,7 @@ from bench import (
     operations,
     released,
     replica,
+    routing,
     scale,
     stores,
 )
@@ -50,6 +51,8 @@ BENCHMARKS: dict[str, Callable[[Source, int], Iterator[Row]]] = {
     "watch": migrations.watch,
     "redis": stores.redis_load,
     "search": stores.search_load,
+    "rabbitmq": routing.rabbit_load,
+    "expressions": routing.expressions,
     "all-four": stores.all_four,
     "backfill": copies.backfill,
     "verify": copies.verify,
@@ -75,7 +78,7 @@ def main() -> None:
         "names", nargs="*", help=f"any of {', '.join(BENCHMARKS)}, or globs; default all"
     )
     parser.add_argument(
-        "--scale", type=float, default=1, help="multiplies the sizes of lanes-* and released-*"
+        "--scale", type=float, default=1, help="multiplies the sizes of the longer ones"
     )
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--postgres", type=int, default=DEFAULT_VERSION, help="major version")

@@ -36,7 +36,8 @@ POSTGRES_HEADERS = ("pgwire/", "libpq", "postgresql/")
 SOURCE = Path("src")
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*([<"])([^>"]+)[>"]', re.M)
 COMPILER = ["g++", "-std=c++20", "-Isrc", "-isystem/usr/include/postgresql"]
-COMPILER += ["-isystem/usr/include/hiredis", "-isystembuild/release/include"]
+COMPILER += ["-isystem/usr/include/hiredis", "-isystem/usr/include/lua5.4"]
+COMPILER += ["-isystembuild/release/include"]
 COMPILER += ['-DTIDEMARK_VERSION="0"', "-DFMT_SHARED", "-DSPDLOG_COMPILED_LIB"]
 COMPILER += ["-DSPDLOG_FMT_EXTERNAL", "-DTOML_HEADER_ONLY=0"]
 PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tidemark/includes"

@@ -25,10 +25,12 @@ add_room(pgwire PUBLIC tidemark_os PRIVATE PostgreSQL::PostgreSQL)
 add_room(sources PUBLIC tidemark_config tidemark_format tidemark_pgwire
                  PRIVATE nlohmann_json::nlohmann_json PkgConfig::mariadb PkgConfig::zstd ZLIB::ZLIB)
 add_room(sinks PUBLIC tidemark_pgwire tidemark_format tidemark_net
-               PRIVATE nlohmann_json::nlohmann_json PkgConfig::hiredis librdkafka)
+               PRIVATE nlohmann_json::nlohmann_json PkgConfig::hiredis librdkafka
+                       PkgConfig::rabbitmq)
 add_room(journal PUBLIC tidemark_os PRIVATE PkgConfig::xxhash)
 add_room(state PUBLIC tidemark_sources tidemark_sinks PRIVATE nlohmann_json::nlohmann_json)
-add_room(transform PUBLIC tidemark_state tidemark_journal PRIVATE nlohmann_json::nlohmann_json)
+add_room(transform PUBLIC tidemark_state tidemark_journal
+                   PRIVATE nlohmann_json::nlohmann_json PkgConfig::lua PkgConfig::gmp)
 add_room(copy PUBLIC tidemark_transform)
 add_room(engine PUBLIC tidemark_copy tidemark_journal)
 add_room(status PUBLIC tidemark_engine PRIVATE nlohmann_json::nlohmann_json)

@@ -203,13 +203,13 @@ std::string digest_of(const Setting& root, std::initializer_list<std::string_vie
   return digests;
 }
 
-// Of a sink, only what hides a column or describes one bears on the stream.
+// Of a sink, only what follows a column or describes one bears on the stream.
 Config::Digests digests_of(const Setting& root, const Config& config) {
   Config::Digests digests{digest_of(root, {"source", "documents", "outbox", "batch"}),
                           digest_of(root, {"documents", "outbox", "batch", "retry", "unsafe"})};
   for (const SinkConfig& sink : config.sinks) {
     const Setting& section = *root.find("sinks")->find(sink.name);
-    if (std::ranges::any_of(sink.shape, &ShapeRule::hides_columns))
+    if (std::ranges::any_of(sink.shape, &ShapeRule::follows_renames))
       digests.stream += digest_of(section, {"shape"});
     if (sink.sink->capabilities().reads_constraints) digests.stream += sink.name;
   }

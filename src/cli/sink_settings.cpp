@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "cli/shape_settings.h"
 #include "core/digest.h"
 #include "core/name_settings.h"
 #include "core/text.h"
@@ -13,52 +14,6 @@
 
 namespace tidemark {
 namespace {
-
-Mask read_mask(const Setting& setting) {
-  constexpr std::string_view kFix =
-      R"(write "null", { constant = "TEXT" } or { hash = "${SECRET}" })";
-  if (!setting.is_section()) {
-    if (setting.string() != "null") setting.reject("is not a mask", kFix);
-    return {};
-  }
-  setting.allow_only({"constant", "hash"});
-  if (setting.members().size() != 1) setting.reject("is not a mask", kFix);
-  const Setting& how = setting.members().front();
-  if (how.key() == "hash") return {Mask::Kind::Hash, how.nonempty_string()};
-  return {Mask::Kind::Constant, how.string()};
-}
-
-OpSet read_operations(const Setting& list) {
-  OpSet operations{};
-  for (const Setting& item : list.list()) {
-    operations.add(
-        static_cast<Op>(item.one_of({"read", "insert", "update", "delete", "truncate"})));
-  }
-  return operations;
-}
-
-ShapeRule read_shape_rule(const Setting& section) {
-  section.allow_only(
-      {"tables", "include", "exclude", "exclude_keeps_key", "rename", "mask", "key", "operations"});
-  ShapeRule rule;
-  if (const auto* s = section.find("tables")) rule.tables = read_patterns(*s);
-  if (const auto* s = section.find("include")) rule.include = read_column_patterns(*s);
-  if (const auto* s = section.find("exclude")) rule.exclude = read_column_patterns(*s);
-  if (const auto* s = section.find("key")) rule.key = read_column_patterns(*s);
-  if (const auto* s = section.find("operations")) rule.operations = read_operations(*s);
-  section.read_flag("exclude_keeps_key", rule.exclude_keeps_key);
-  if (const auto* s = section.find("rename")) {
-    for (const Setting& column : s->members()) {
-      rule.rename[read_column_name(column.key(), column)] = column.nonempty_string();
-    }
-  }
-  if (const auto* s = section.find("mask")) {
-    for (const Setting& column : s->members()) {
-      rule.masks.emplace_back(read_column_pattern(column.key(), column), read_mask(column));
-    }
-  }
-  return rule;
-}
 
 // So that a reload has a sink connect again with a certificate that was renewed in place.
 std::string digest_of_named_files(const Setting& section) {
@@ -101,7 +56,8 @@ SinkConfig read_sink(const Setting& section, const std::filesystem::path& state_
   if (const auto* s = section.find("shape")) {
     if (s->is_section())
       s->reject("is a section, and not a list of them", "write [[sinks.NAME.shape]]");
-    for (const Setting& rule : s->list()) sink.shape.push_back(read_shape_rule(rule));
+    for (const Setting& rule : s->list())
+      sink.shape.push_back(read_shape_rule(rule, sink.sink->capabilities().mirrors_tables));
   }
   sink.digest = section.digest() + digest_of_named_files(section);
   section.read_choice("on_reject", sink.sets_rows_aside, {"stop", "dead_letter"});

@@ -17,6 +17,7 @@ inline std::vector<ShapeRule> borrow_hiding_rules(const std::vector<SinkConfig>&
                        .exclude = rule.exclude,
                        .exclude_keeps_key = rule.exclude_keeps_key,
                        .masks = rule.masks,
+                       .json_hidings = rule.json_hidings,
                        .is_borrowed = true});
     }
   }

@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 
+#include "config/column_mask.h"
 #include "core/digest.h"
 #include "core/error.h"
 #include "core/text.h"
@@ -34,6 +36,7 @@ std::vector<NamePattern> hiding_patterns(const ShapeRule& rule) {
   std::vector<NamePattern> patterns = rule.exclude;
   patterns.insert(patterns.end(), rule.include.begin(), rule.include.end());
   for (const auto& [pattern, mask] : rule.masks) patterns.push_back(pattern);
+  for (const auto& [pattern, hiding] : rule.json_hidings) patterns.push_back(pattern);
   return patterns;
 }
 
@@ -43,10 +46,12 @@ struct Fate {
   bool excluded = false;
   bool may_stay_in_key = true;
   std::optional<Mask> mask;
+  std::vector<JsonHiding> json_hidings;
 
-  [[nodiscard]] bool is_hidden() const { return excluded || mask; }
+  [[nodiscard]] bool is_hidden() const { return excluded || mask || !json_hidings.empty(); }
   [[nodiscard]] bool can_be_key() const {
-    return (!excluded || may_stay_in_key) && (!mask || mask->kind == Mask::Kind::Hash);
+    return (!excluded || may_stay_in_key) && (!mask || mask->kind == Mask::Kind::Hash) &&
+           json_hidings.empty();
   }
   // A hash still tells which values are equal, so it gives way to any other mask.
   void tighten(const Mask& other) {
@@ -63,6 +68,7 @@ class ShapePlanner {
 
   ShapePlan plan(const Table& at_start) {
     ShapePlan plan{.source = table_.shared_from_this(), .shaped = table_.shared_from_this()};
+    if (std::ranges::any_of(rules_, &ShapeRule::reads_values)) add_conditions(at_start, plan);
     if (std::ranges::none_of(rules_, touches_columns)) return plan;
 
     const std::vector<std::size_t> chosen = chosen_key();
@@ -87,7 +93,7 @@ class ShapePlanner {
                          "change rename in the sink's shape"};
       }
       shaped->columns.push_back(shaped_column(table_.columns[i], fate));
-      plan.origins.push_back({i, fate.mask});
+      plan.origins.push_back({i, fate.mask, fate.json_hidings});
     }
     shaped->key = indexes_in(plan, key);
     if (shaped->key.size() != key.size()) shaped->key.clear();
@@ -95,6 +101,7 @@ class ShapePlanner {
     if (shaped->declared_key.size() != declared.size()) shaped->declared_key = shaped->key;
     std::ranges::sort(shaped->key);
     shaped->deferrable_key = table_.deferrable_key && chosen.empty();
+    add_computed(*shaped, plan);
     plan.shaped = shaped;
     if (plan.has_chosen_key && &table_ == &at_start) require_key_in_identity(chosen);
     return plan;
@@ -108,19 +115,34 @@ class ShapePlanner {
   // A hash's key is secret, so its effect stands for it.
   [[nodiscard]] std::string digest() const {
     // In the order of Mask::Kind.
-    constexpr std::string_view kMaskLabels = "nch";
+    constexpr std::string_view kMaskLabels = "nchbp";
     std::string text;
     const auto add = [&](char label, const std::vector<NamePattern>& patterns) {
       for (const NamePattern& pattern : patterns) text += label + quote_identifier(pattern.name);
+    };
+    const auto add_mask = [&](const NamePattern& pattern, const Mask& mask) {
+      const NamePattern effect{hmac_sha256(mask.text, "shape")};
+      add(kMaskLabels[static_cast<std::size_t>(mask.kind)], {pattern, effect});
+    };
+    const auto add_expression = [&](char label, const Expression& expression) {
+      add(label,
+          {{expression.setting.string()}, {expression.reads_table_name ? table_.name.text() : ""}});
     };
     for (const ShapeRule& rule : rules_) {
       add('i', rule.include);
       add(rule.exclude_keeps_key ? 'E' : 'e', rule.exclude);
       add('k', rule.key);
       for (const auto& [from, to] : rule.rename) add('r', {{from}, {to}});
-      for (const auto& [pattern, mask] : rule.masks) {
-        const NamePattern effect{hmac_sha256(mask.text, "shape")};
-        add(kMaskLabels[static_cast<std::size_t>(mask.kind)], {pattern, effect});
+      for (const auto& [pattern, mask] : rule.masks) add_mask(pattern, mask);
+      for (const auto& [pattern, hiding] : rule.json_hidings) {
+        add('j', {pattern});
+        for (const auto& step : hiding.path) add(step ? '.' : '*', {{step.value_or("")}});
+        if (hiding.mask) add_mask(pattern, *hiding.mask);
+      }
+      if (rule.where) add_expression('w', *rule.where);
+      for (const ComputedColumn& column : rule.computed) {
+        add('v', {{column.name}, {column.type->name}});
+        add_expression('=', *column.value);
       }
     }
     return text.empty() ? "" : hex(sha256(text)).substr(0, 16);
@@ -128,7 +150,57 @@ class ShapePlanner {
 
  private:
   static bool touches_columns(const ShapeRule& rule) {
-    return rule.hides_columns() || !rule.rename.empty() || !rule.key.empty();
+    return rule.hides_columns() || !rule.rename.empty() || !rule.key.empty() ||
+           !rule.computed.empty();
+  }
+
+  void add_conditions(const Table& at_start, ShapePlan& plan) const {
+    plan.reads_values = true;
+    plan.operations = operations_of(rules_, table_);
+    for (const ShapeRule& rule : rules_) {
+      if (rule.where) plan.filters.push_back(rule.where);
+      if (!rule.changed.empty()) plan.watched.push_back(columns_named(rule.changed, table_));
+    }
+    // A present name counts over a former one, even if its column is excluded.
+    std::set<std::string> taken;
+    const auto add_input = [&](const std::string& name, std::size_t i) {
+      const Fate fate = fate_of(table_.columns[i]);
+      if (!taken.insert(name).second || fate.excluded) return;
+      plan.inputs[name] = {{i, fate.mask, fate.json_hidings},
+                           shaped_column(table_.columns[i], fate).type};
+    };
+    for (std::size_t i = 0; i < table_.columns.size(); ++i) add_input(table_.columns[i].name, i);
+    for (std::size_t i = 0; i < table_.columns.size(); ++i) {
+      const ColumnIdentity& identity = table_.columns[i].identity;
+      for (const std::string& name : identity.other_names) {
+        if (!identity.is_uncertain) add_input(name, i);
+      }
+    }
+    for (const Column& column : at_start.columns) {
+      if (!taken.contains(column.name)) plan.inputs[column.name] = {};
+    }
+  }
+
+  // One takes the place of a column of the same name.
+  void add_computed(Table& shaped, ShapePlan& plan) const {
+    // A mirror tells columns by their numbers, and the source's are positive.
+    int number = 0;
+    for (const ShapeRule& rule : rules_) {
+      for (const ComputedColumn& computed : rule.computed) {
+        const std::size_t place = shaped.find(computed.name).value_or(shaped.columns.size());
+        if (std::ranges::count(shaped.key, place) + std::ranges::count(shaped.declared_key, place) >
+            0) {
+          computed.value->setting.reject(
+              fmt::format("would replace a column of the key of {}", table_.name.text()),
+              "give the computed column another name");
+        }
+        shaped.columns.resize(std::max(shaped.columns.size(), place + 1));
+        plan.origins.resize(shaped.columns.size());
+        shaped.columns[place] = {.name = computed.name, .type = computed.type, .number = --number};
+        plan.origins[place] = {.computed = computed};
+        plan.computes = true;
+      }
+    }
   }
 
   // Leaves out a column that is gone, or that no longer tells rows apart.
@@ -147,19 +219,14 @@ class ShapePlanner {
   }
 
   static Column shaped_column(Column column, const Fate& fate) {
-    static const auto text = std::make_shared<Type>(Type{.name = "text", .standard_name = "text"});
     column.name = fate.name;
     column.key_only = fate.excluded;
     column.identity = {};
-    if (!fate.mask) return column;
-    column.default_sql.reset();
-    if (fate.mask->kind == Mask::Kind::Null) {
-      column.nullable = true;
-    } else {
-      column.type = text;
-      column.type_modifier = -1;
+    if (!fate.json_hidings.empty()) {
+      column.default_sql.reset();
+      column.nullable = column.nullable || column.type->kind != TypeKind::Json;
     }
-    return column;
+    return fate.mask ? masked_column(std::move(column), *fate.mask) : column;
   }
 
   [[nodiscard]] bool lists(const std::vector<NamePattern>& patterns,
@@ -207,6 +274,11 @@ class ShapePlanner {
       for (const auto& [from, to] : rule.rename) {
         if (names_column({from}, table_, column.name)) fate.name = to;
       }
+      for (const auto& [pattern, hiding] : rule.json_hidings) {
+        if (std::ranges::any_of(
+                names, std::bind_front(names_column, std::cref(pattern), std::cref(table_))))
+          fate.json_hidings.push_back(hiding);
+      }
     }
     for (const std::string& name : names) {
       if (const auto mask = mask_for(name)) fate.tighten(*mask);
@@ -216,6 +288,9 @@ class ShapePlanner {
       fate.excluded = true;
       fate.may_stay_in_key = false;
     }
+    // What a path meant cannot be told in a column that has been given another type.
+    if (!fate.json_hidings.empty() && !may_hold_json(*column.type)) fate.tighten({});
+    if (fate.mask) fate.mask = fitted_mask(*fate.mask, *column.type);
     return fate;
   }
 
@@ -295,6 +370,24 @@ class ShapePlanner {
 ShapePlan plan_shape(const std::vector<ShapeRule>& rules, const Table& table,
                      const Table& at_start) {
   return ShapePlanner{rules, table}.plan(at_start);
+}
+
+std::vector<std::size_t> columns_named(const std::vector<NamePattern>& patterns,
+                                       const Table& table) {
+  std::vector<std::size_t> columns;
+  for (const NamePattern& pattern : patterns) {
+    const bool is_present = names_any_column(pattern, table);
+    const auto is_named = [&](const std::string& name) {
+      return names_column(pattern, table, name);
+    };
+    for (std::size_t i = 0; i < table.columns.size(); ++i) {
+      const Column& column = table.columns[i];
+      if (is_present ? is_named(column.name)
+                     : std::ranges::any_of(column.identity.other_names, is_named))
+        columns.push_back(i);
+    }
+  }
+  return columns;
 }
 
 bool withholds_a_column(const std::vector<ShapeRule>& rules, const Table& table) {

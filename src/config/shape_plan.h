@@ -1,7 +1,9 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "config/shape_rule.h"
@@ -11,8 +13,18 @@ namespace tidemark {
 // What the rules make of one shape of one table.
 struct ShapePlan {
   struct Origin {
+    // Of the source. Means nothing if the value is computed.
     std::size_t column = 0;
     std::optional<Mask> mask;
+    std::vector<JsonHiding> json_hidings;
+    std::optional<ComputedColumn> computed;
+  };
+
+  // A column as expressions see it.
+  struct Input {
+    Origin origin;
+    // After any mask. Null for a column that is newer than this shape, and so reads as null.
+    std::shared_ptr<const Type> type;
   };
 
   std::shared_ptr<const Table> source;
@@ -23,18 +35,31 @@ struct ShapePlan {
   bool has_chosen_key = false;
   // For each column that is hidden although its present name would show it, why.
   std::vector<std::string> notices;
+
+  // Whether a rule has `where`, `compute` or `changed`. Otherwise the rest is empty.
+  bool reads_values = false;
+  bool computes = false;
+  // By the source's names, former ones too. Excluded columns are not among them.
+  std::map<std::string, Input, std::less<>> inputs;
+  std::vector<std::shared_ptr<const Expression>> filters;
+  // For each `changed`, its columns in the source.
+  std::vector<std::vector<std::size_t>> watched;
+  OpSet operations = OpSet::all();
 };
 
 // `at_start` is the same table's shape at start-up. Throws StopError.
 ShapePlan plan_shape(const std::vector<ShapeRule>& rules, const Table& table,
                      const Table& at_start);
 
+// The columns that the patterns name, or else named once.
+std::vector<std::size_t> columns_named(const std::vector<NamePattern>& patterns,
+                                       const Table& table);
 // Whether a rule that applies to the table lists one of its columns as included, excluded or
 // masked.
 bool names_a_column(const std::vector<ShapeRule>& rules, const Table& table);
 // Whether a column that its name would show is hidden because it may be another.
 bool withholds_a_column(const std::vector<ShapeRule>& rules, const Table& table);
-// Of what the rules say of that table's columns. Empty if they say nothing.
+// Of what the rules say of that table's rows and columns. Empty if they say nothing.
 std::string digest_of_rules(const std::vector<ShapeRule>& rules, const Table& table);
 
 // A misspelt name would let a secret through, so each must name something: in `tables`, or if it

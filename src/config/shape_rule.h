@@ -2,20 +2,31 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "config/expression.h"
 #include "core/names.h"
 #include "core/selector.h"
 
 namespace tidemark {
 
 struct Mask {
-  enum class Kind : std::uint8_t { Null, Constant, Hash };
+  // The last two keep a null, and the column's type.
+  enum class Kind : std::uint8_t { Null, Constant, Hash, Blank, Replace };
 
   Kind kind = Kind::Null;
-  // The constant, or the hash's secret key.
+  // The constant or the replacement, or the hash's secret key.
   std::string text;
+};
+
+// Hides the values at one path inside a JSON column.
+struct JsonHiding {
+  // The names of members, of which a missing one stands for any. Arrays are looked through.
+  std::vector<std::optional<std::string>> path;
+  // Without one, the member is removed.
+  std::optional<Mask> mask;
 };
 
 inline bool is_or_was_among(const Table& table, const std::vector<TablePattern>& patterns) {
@@ -35,13 +46,24 @@ struct ShapeRule {
   bool exclude_keeps_key = false;
   std::map<std::string, std::string> rename;
   std::vector<std::pair<NamePattern, Mask>> masks;
+  std::vector<std::pair<NamePattern, JsonHiding>> json_hidings;
   std::vector<NamePattern> key;
+  std::vector<NamePattern> changed;
+  // Null for none.
+  std::shared_ptr<const Expression> where;
+  std::vector<ComputedColumn> computed;
   OpSet operations = OpSet::all();
   // Taken from another sink, for `tail`. It yields to no other rule, and may hide the key.
   bool is_borrowed = false;
 
   [[nodiscard]] bool hides_columns() const {
-    return !include.empty() || !exclude.empty() || !masks.empty();
+    return !include.empty() || !exclude.empty() || !masks.empty() || !json_hidings.empty();
+  }
+  [[nodiscard]] bool reads_values() const { return where || !changed.empty() || !computed.empty(); }
+  // Whether the source must keep the former names of its tables and their columns.
+  [[nodiscard]] bool follows_renames() const { return hides_columns() || reads_values(); }
+  [[nodiscard]] bool picks_changes() const {
+    return !changed.empty() || (where && where->reads_change);
   }
   [[nodiscard]] bool applies_to(const Table& table) const {
     return tables.empty() || is_or_was_among(table, tables);
@@ -56,9 +78,18 @@ inline OpSet operations_of(const std::vector<ShapeRule>& rules, const Table& tab
   return operations;
 }
 
+// Whether each change to a row that the sink gets is sent.
 inline bool sends_every_operation(const std::vector<ShapeRule>& rules, const Table& table) {
   return operations_of(rules, table)
-      .has_all({Op::Read, Op::Insert, Op::Update, Op::Delete, Op::Truncate});
+             .has_all({Op::Read, Op::Insert, Op::Update, Op::Delete, Op::Truncate}) &&
+         std::ranges::none_of(rules, [&](const ShapeRule& rule) {
+           return rule.picks_changes() && rule.applies_to(table);
+         });
+}
+
+inline bool filters_rows(const std::vector<ShapeRule>& rules, const Table& table) {
+  return std::ranges::any_of(
+      rules, [&](const ShapeRule& rule) { return rule.where && rule.applies_to(table); });
 }
 
 }  // namespace tidemark

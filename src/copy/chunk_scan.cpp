@@ -285,7 +285,7 @@ bool ChunkScan::read_keys(std::vector<std::string>& page) {
   chunk.view = reader_->read_keys(page, [&](Row row) {
     fits = fits && (page.size() == 1 || !found.full(limits_));
     absent.erase(pack(row, table_.key));
-    if (fits) found.add({.op = Op::Read, .table = &shape, .new_row = row});
+    if (fits) found.add({.op = Op::Read, .is_read_by_key = true, .table = &shape, .new_row = row});
   });
   if (!chunk.view || !fits) return false;
   // The stream has the delete of a row that the sink knows by other columns.

@@ -41,6 +41,8 @@ bool Event::changes(std::span<const std::size_t> columns) const {
 
 std::string defect_text(const Event& event) {
   const Table& table = *event.table;
+  if (event.defect == Defect::Unevaluated)
+    return "an expression failed on it, and no key can find its row again";
   if (event.defect == Defect::PartialTruncate) {
     return "some but not all partitions of " + table.name.text() +
            " were truncated, and the server does not say which rows went";

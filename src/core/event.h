@@ -61,7 +61,13 @@ enum class Op : std::uint8_t {
 enum class LoadEnd : std::uint8_t { No, OfTable, OfLoad };
 
 // Why no sink can apply a change as it stands.
-enum class Defect : std::uint8_t { None, LacksKey, PartialTruncate };
+enum class Defect : std::uint8_t {
+  None,
+  LacksKey,
+  PartialTruncate,
+  // Only in a dead letter: one of the sink's expressions failed on it.
+  Unevaluated,
+};
 
 std::string_view op_name(Op op);
 
@@ -109,6 +115,8 @@ struct Event {
   Op op = Op::Read;
   LoadEnd load_end = LoadEnd::No;
   Defect defect = Defect::None;
+  // Of a Read: the row was asked for by its key, under which the sink may hold an older one.
+  bool is_read_by_key = false;
   // Null for a message, a begin and a commit.
   const Table* table = nullptr;
   const Transaction* transaction = nullptr;

@@ -7,14 +7,6 @@
 namespace tidemark {
 namespace {
 
-Regex read_regex(std::string_view text, const Setting& blame) {
-  auto regex = Regex::parse(text);
-  if (!regex)
-    blame.reject("is not a valid regular expression",
-                 "use ECMAScript's syntax, between slashes, in at most 1000 bytes");
-  return std::move(*regex);
-}
-
 TablePattern read_pattern(std::string_view text, const Setting& blame) {
   if (Regex::is_spelled_as_one(text)) read_regex(text, blame);
   auto pattern = TablePattern::parse(text, blame.naming());
@@ -31,6 +23,14 @@ const Setting::List& nonempty_list(const Setting& list) {
 }
 
 }  // namespace
+
+Regex read_regex(std::string_view text, const Setting& blame) {
+  auto regex = Regex::parse(text);
+  if (!regex)
+    blame.reject("is not a valid regular expression",
+                 "use ECMAScript's syntax, between slashes, in at most 1000 bytes");
+  return std::move(*regex);
+}
 
 std::vector<TablePattern> read_patterns(const Setting& list) {
   std::vector<TablePattern> patterns;

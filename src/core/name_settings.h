@@ -11,6 +11,7 @@ namespace tidemark {
 
 // The config's ways of naming tables and columns. All throw UsageError.
 
+Regex read_regex(std::string_view text, const Setting& blame);
 std::vector<TablePattern> read_patterns(const Setting& list);
 TableName read_table_name(std::string_view text, const Setting& blame);
 // For a table that is in PostgreSQL, whatever the source is.

@@ -148,4 +148,19 @@ bool Regex::matches(std::string_view name) const {
       R"(rewrite it without a repeat inside a repeat: \w* matches the same as (\w+_?)*)"};
 }
 
+std::optional<std::string> Regex::replace(std::string_view name,
+                                          std::string_view replacement) const {
+  if (!matches(name)) return std::nullopt;
+  std::vector<PCRE2_UCHAR> out((replacement.size() + 1) * (name.size() + 1));
+  PCRE2_SIZE size = out.size();
+  if (pcre2_substitute(compiled_->code.get(), pcre_text(name), name.size(), 0,
+                       PCRE2_SUBSTITUTE_UNSET_EMPTY, nullptr, compiled_->limits.get(),
+                       pcre_text(replacement), replacement.size(), out.data(), &size) < 0) {
+    throw UsageError{fmt::format("the replacement {} names a group that {} lacks",
+                                 one_line(replacement), compiled_->text),
+                     "write $1 for the first group, and $$ for a dollar sign"};
+  }
+  return std::string{out.begin(), out.begin() + static_cast<std::ptrdiff_t>(size)};
+}
+
 }  // namespace tidemark

@@ -17,6 +17,9 @@ class Regex {
   static std::optional<Regex> parse(std::string_view text);
 
   [[nodiscard]] bool matches(std::string_view name) const;
+  // `replacement`, with $1 or ${group} filled in. Nothing unless it matches.
+  [[nodiscard]] std::optional<std::string> replace(std::string_view name,
+                                                   std::string_view replacement) const;
 
  private:
   struct Compiled;

@@ -44,6 +44,11 @@ std::string type_text(const Column& column) {
                      '(' + limits + ')');
 }
 
+std::string whole_rows_fix(const Table& table) {
+  return fmt::format("ALTER TABLE {} REPLICA IDENTITY FULL;{}", table.name.sql(),
+                     table.partitioned ? " and the same for each partition" : "");
+}
+
 bool is_same_shape(const Table& a, const Table& b) {
   const auto fields = [](const Table& table) {
     return std::tie(table.name, table.relation, table.ancestors, table.other_names, table.oid,

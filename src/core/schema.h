@@ -106,9 +106,9 @@ struct Table : std::enable_shared_from_this<Table> {
   Oid relation = 0;
   // For a partition that goes by its own name, the tables above it.
   std::vector<TableName> ancestors;
-  // Its earlier and later names, if there is an outbox or some sink hides columns.
+  // Its earlier and later names, if there is an outbox or some sink's rule follows renames.
   std::set<TableName> other_names;
-  // Zero unless it is an outbox, or some sink hides columns of it.
+  // Zero unless it is an outbox, or some sink's rule follows its renames.
   Oid oid = 0;
   std::vector<Column> columns;
   // Indexes into `columns`, ascending. Empty for a table without a key.
@@ -140,6 +140,8 @@ struct Table : std::enable_shared_from_this<Table> {
 
 // As in SQL, with its length or its digits.
 std::string type_text(const Column& column);
+// What has the source log whole old rows.
+std::string whole_rows_fix(const Table& table);
 // By content, and not by id: the shapes may come from two surveys.
 bool is_same_shape(const Table& a, const Table& b);
 

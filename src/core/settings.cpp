@@ -19,7 +19,7 @@ Setting::Setting(std::string key, std::string path, std::string origin, Content 
       content_{std::move(content)} {}
 
 void Setting::reject(std::string_view problem, std::string_view fix) const {
-  throw UsageError{fmt::format("{}: {} {}", origin_, path_, problem), fix};
+  throw UsageError{fmt::format("{} {}", place(), problem), fix};
 }
 
 template <typename T>

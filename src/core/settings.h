@@ -27,6 +27,8 @@ class Setting {
   Setting(std::string key, std::string path, std::string origin, Content content);
 
   [[nodiscard]] const std::string& key() const { return key_; }
+  // For errors: its origin and its path.
+  [[nodiscard]] std::string place() const { return origin_ + ": " + path_; }
   [[noreturn]] void reject(std::string_view problem, std::string_view fix) const;
 
   [[nodiscard]] bool is_section() const { return std::holds_alternative<Section>(content_); }

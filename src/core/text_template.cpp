@@ -17,7 +17,8 @@ TextTemplate TextTemplate::read(const Setting& setting,
     setting.reject("has an unmatched brace", "write {name}, or {{ and }} for literal braces");
   }
   for (const std::string& name : result.names_) {
-    if (allowed.empty() || std::ranges::count(allowed, name) > 0) continue;
+    if (allowed.empty() || std::ranges::count(allowed, column_in(name) ? kAnyColumn : name) > 0)
+      continue;
     setting.reject(fmt::format("uses {{{}}}, which is unknown", name),
                    fmt::format("use {{{}}}", fmt::join(allowed, "}, {")));
   }
@@ -26,6 +27,16 @@ TextTemplate TextTemplate::read(const Setting& setting,
 
 bool TextTemplate::uses(std::string_view name) const {
   return std::ranges::count(names_, name) > 0;
+}
+
+std::optional<std::string_view> TextTemplate::column_in(std::string_view name) {
+  constexpr std::string_view kPrefix = "row.";
+  return name.starts_with(kPrefix) ? std::optional{name.substr(kPrefix.size())} : std::nullopt;
+}
+
+bool TextTemplate::uses_columns() const {
+  return std::ranges::any_of(names_,
+                             [](const std::string& name) { return column_in(name).has_value(); });
 }
 
 bool TextTemplate::parse(std::string_view text) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,10 +12,14 @@ namespace tidemark {
 // Text with {name} in it. A doubled brace is a literal one.
 class TextTemplate {
  public:
+  static constexpr std::string_view kAnyColumn = "row.COLUMN";
+  static std::optional<std::string_view> column_in(std::string_view name);
+
   TextTemplate() = default;
   // For text of our own.
   explicit TextTemplate(std::string_view text);
-  // Rejects any name that is not among `allowed`, unless that is empty.
+  // Rejects any name that is not among `allowed`, unless that is empty. kAnyColumn there allows
+  // all that column_in() reads.
   static TextTemplate read(const Setting& setting,
                            const std::vector<std::string_view>& allowed = {});
 
@@ -22,6 +27,7 @@ class TextTemplate {
   // In the order of use, with repeats.
   [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
   [[nodiscard]] bool uses(std::string_view name) const;
+  [[nodiscard]] bool uses_columns() const;
   // What stands before each name, and after the last.
   [[nodiscard]] const std::vector<std::string>& literals() const { return literals_; }
 

@@ -24,11 +24,14 @@ NativeRecords::NativeRecords(const RecordContext& context)
       transaction_topic_{context.topic(options_.transaction_topic)},
       message_topic_{context.topic(options_.message_topic)} {}
 
-void NativeRecords::encode(const Event& event, SourceRows& source, RecordOutput& out) {
+void NativeRecords::encode(const Event& event, std::string_view route, SourceRows& source,
+                           RecordOutput& out) {
+  if (event.table != nullptr && event.op != Op::Outbox)
+    topic_ = route.empty() ? topics_[event.table->id] : route;
   if (event.op == Op::Outbox) {
     outbox_.encode(event, {}, out);
   } else if (event.op == Op::Schema) {
-    out.add({.topic = topics_[event.table->id], .role = Role::Truncate, .value = whole(event)});
+    out.add({.topic = topic_, .role = Role::Truncate, .value = whole(event)});
   } else if (event.table != nullptr) {
     encode_change(event, source, out);
   } else if (event.op == Op::Message) {
@@ -82,7 +85,7 @@ void NativeRecords::add_tombstone(const Table& table, Row row, RecordOutput& out
 }
 
 Record NativeRecords::keyed_record(const Table& table, Row row) {
-  Record record{.topic = topics_[table.id], .role = row.empty() ? Role::Truncate : Role::Change};
+  Record record{.topic = topic_, .role = row.empty() ? Role::Truncate : Role::Change};
   key_.clear();
   if (options_.shows_keys && events_.encode_key(table, row, key_)) record.key = {key_.view()};
   return record;

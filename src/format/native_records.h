@@ -14,7 +14,8 @@ class NativeRecords final : public RecordEncoder {
  public:
   explicit NativeRecords(const RecordContext& context);
 
-  void encode(const Event& event, SourceRows& source, RecordOutput& out) override;
+  void encode(const Event& event, std::string_view route, SourceRows& source,
+              RecordOutput& out) override;
 
  private:
   void encode_change(const Event& event, SourceRows& source, RecordOutput& out);
@@ -28,6 +29,8 @@ class NativeRecords final : public RecordEncoder {
   OutboxRecords outbox_;
   // By table id.
   std::vector<std::string> topics_;
+  // Of the change in hand.
+  std::string_view topic_;
   std::string transaction_topic_;
   std::string message_topic_;
   Buffer key_;

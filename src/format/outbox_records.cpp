@@ -50,7 +50,7 @@ void OutboxRecords::encode(const Event& event, std::span<const RecordHeader> fir
                            RecordOutput& out) {
   const debezium::Options& options = context_.options.debezium;
   const Row row = event.new_row;
-  const std::string topic = legal_topic(row[kTopic].text());
+  const std::string topic = context_.rerouted(legal_topic(row[kTopic].text()));
 
   headers_.assign(first_headers.begin(), first_headers.end());
   header_values_.resize(row.size());

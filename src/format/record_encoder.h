@@ -25,11 +25,20 @@ struct RecordContext {
   std::string run_id;
   connect::SchemaRegistry* registry = nullptr;
 
-  [[nodiscard]] std::string topic(const TextTemplate& form, const TableName& name = {}) const;
+  // For a name in a template. Any other, such as a column's, is given back.
+  [[nodiscard]] const std::string& value_of(const std::string& wanted, const TableName& name) const;
+  [[nodiscard]] std::string topic_before_reroutes(const TextTemplate& form,
+                                                  const TableName& name) const;
+  [[nodiscard]] std::string rerouted(std::string topic) const;
+  [[nodiscard]] std::string topic(const TextTemplate& form, const TableName& name = {}) const {
+    return rerouted(topic_before_reroutes(form, name));
+  }
   [[nodiscard]] std::string topic_of(const Table& table) const {
     return topic(options.topic, tables.at(table.id).name);
   }
 };
+
+inline constexpr std::size_t kLongestTopic = 249;
 
 // As Debezium does it: each UTF-16 unit that Kafka forbids becomes an underscore.
 std::string legal_topic(std::string_view text);
@@ -42,7 +51,9 @@ class RecordEncoder {
   RecordEncoder& operator=(const RecordEncoder&) = delete;
   virtual ~RecordEncoder() = default;
 
-  virtual void encode(const Event& event, SourceRows& source, RecordOutput& out) = 0;
+  // Unless `route` is empty, it takes the place of the topic of the event's table.
+  virtual void encode(const Event& event, std::string_view route, SourceRows& source,
+                      RecordOutput& out) = 0;
   virtual void heartbeat(RecordOutput& /*out*/) {}
 };
 

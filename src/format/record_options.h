@@ -2,12 +2,33 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
+#include "core/regex.h"
 #include "core/text_template.h"
 #include "format/connect/serializer.h"
 #include "format/debezium/options.h"
 
 namespace tidemark {
+
+// Gives each topic whose name it matches another.
+struct Reroute {
+  // Those of Debezium's schemas that are then named after the new topic.
+  enum class Schemas : std::uint8_t { None, Key, All };
+
+  Regex match;
+  std::string to;
+  std::optional<Regex> when;
+  Schemas schemas = Schemas::None;
+  // If set, Debezium's key gains this field. It holds the old topic, or what key_match makes of it.
+  std::string key_field;
+  std::optional<Regex> key_match;
+  std::string key_to;
+
+  [[nodiscard]] std::optional<std::string> apply(std::string_view topic) const {
+    return when && !when->matches(topic) ? std::nullopt : match.replace(topic, to);
+  }
+};
 
 // How a sink's events become records. See docs/formats.md, whose order the enums keep.
 struct RecordOptions {
@@ -30,6 +51,10 @@ struct RecordOptions {
   TextTemplate transaction_topic{"{prefix}.transaction"};
   TextTemplate message_topic{"{prefix}.message"};
   TextTemplate heartbeat_topic{"__debezium-heartbeat.{prefix}"};
+  std::vector<Reroute> reroutes;
+  // Of the topics that {row.COLUMN} makes.
+  std::size_t max_routes = 1000;
+  std::vector<std::pair<std::string, TextTemplate>> headers;
 
   bool transaction_events = false;
   bool tombstones = true;

@@ -165,7 +165,7 @@ std::unique_ptr<Batch> BatchDecoder::decode(std::string_view bytes) {
     Event event;
     event.op = in.choice(Op::Loaded);
     event.load_end = in.choice(LoadEnd::OfLoad);
-    event.defect = in.choice(Defect::PartialTruncate);
+    event.defect = in.choice(Defect::Unevaluated);
     const std::size_t shape = in.at_most(shapes_.size());
     if ((shape != 0) != is_about_table(event.op)) throw_malformed("an event has the wrong table");
     std::size_t width = event.op == Op::Message ? kMessageParts : 0;

@@ -12,6 +12,7 @@
 #include "core/error.h"
 #include "core/units.h"
 #include "net/url.h"
+#include "os/wait.h"
 
 namespace tidemark::net {
 namespace {
@@ -58,6 +59,7 @@ void Socket::add_tls() {
   if (!context_) throw std::bad_alloc{};
   SSL_CTX* const context = context_.get();
   SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
+  SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
   SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
   const std::string& key_file = options_.key_file.empty() ? options_.cert_file : options_.key_file;
   const bool trusts =
@@ -94,6 +96,21 @@ void Socket::write(std::string_view bytes) {
     bytes.remove_prefix(count);
     since = Clock::now();
   }
+}
+
+std::size_t Socket::write_some(std::string_view bytes) {
+  forget_errors();
+  const int count = BIO_write(bio_.get(), bytes.data(),
+                              static_cast<int>(std::min<std::size_t>(bytes.size(), kMiB)));
+  if (count <= 0 && !BIO_should_retry(bio_.get())) fail();
+  return std::max(count, 0);
+}
+
+void Socket::wait(Duration longest, bool for_room) const {
+  wait_for_descriptor(
+      static_cast<int>(BIO_get_fd(bio_.get(), nullptr)), for_room ? POLLIN | POLLOUT : POLLIN,
+      std::min<Duration>(longest, std::chrono::milliseconds{kStopCheckMilliseconds}));
+  if (stop_.stop_requested()) throw Cancelled{};
 }
 
 std::size_t Socket::read(std::span<char> into, bool wait) {

@@ -34,6 +34,10 @@ class Socket {
 
   void stop_on(std::stop_token stop) { stop_ = std::move(stop); }
   void write(std::string_view bytes);
+  // Never waits. What it did not take must start the next call's bytes.
+  std::size_t write_some(std::string_view bytes);
+  // Until there is input or, if asked, room for output. It may end early.
+  void wait(Duration longest, bool for_room) const;
   // Gives zero only if nothing has arrived and `wait` is false.
   std::size_t read(std::span<char> into, bool wait);
 

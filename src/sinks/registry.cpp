@@ -9,6 +9,7 @@
 #include "sinks/file/file_sink.h"
 #include "sinks/kafka/kafka_sink.h"
 #include "sinks/postgres/postgres_sink.h"
+#include "sinks/rabbitmq/rabbitmq_sink.h"
 #include "sinks/records/record_settings.h"
 #include "sinks/redis/redis_sink.h"
 #include "sinks/search/search_sink.h"
@@ -33,6 +34,8 @@ constexpr std::array kSinkTypes{
     SinkType{"feldera", "feldera+", "feldera+http://HOST:PORT/PIPELINE", kFelderaSinkKeys, false,
              make_feldera_sink},
     SinkType{"kafka", "kafka:", "kafka://HOST:PORT", kKafkaSinkKeys, true, make_kafka_sink},
+    SinkType{"rabbitmq", "amqp", "amqp://HOST:PORT/VHOST", kRabbitMqSinkKeys, true,
+             make_rabbitmq_sink},
     SinkType{"redis", "redis", "redis://HOST:PORT", kRedisSinkKeys, true, make_redis_sink},
     SinkType{"postgres", "postgres", "postgres://HOST/DATABASE", kPostgresSinkKeys, false,
              make_postgres_sink},

@@ -109,6 +109,8 @@ struct SinkContext {
   bool require_primary_key = true;
   // For evidence that has no place at the destination. From open() to close().
   Notes notes;
+  // Likewise, for RouteList.
+  Notes routes;
   std::stop_token stop;
 };
 

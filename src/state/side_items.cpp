@@ -39,6 +39,10 @@ Notes sink_notes(Items& items, const SinkConfig& sink) {
   return notes_in(items, sink_notes_items(sink));
 }
 
+Notes route_notes(Items& items, const SinkConfig& sink) {
+  return notes_in(items, {fmt::format("routes-{}.json", percent_encode(sink.name))});
+}
+
 // A mirror's notes guard other writers' rows, so they are kept under both its destination and its
 // name, and survive a change of either.
 std::vector<std::string> sink_notes_items(const SinkConfig& sink) {
@@ -110,7 +114,7 @@ bool is_state_item(std::string_view name) {
   const auto starts_it = [name](std::string_view prefix) { return name.starts_with(prefix); };
   return name.ends_with(".json") &&
          std::ranges::any_of(std::array{"state.", "progress.", "changes-", "horizon-", "notes-",
-                                        "dropped.", "columns."},
+                                        "routes-", "dropped.", "columns."},
                              starts_it);
 }
 

@@ -12,9 +12,10 @@ namespace tidemark {
 
 inline constexpr const char* kSourceNotesItem = "columns.json";
 
-// Both refer to `items`.
+// These refer to `items`.
 Notes source_notes(Items& items);
 Notes sink_notes(Items& items, const SinkConfig& sink);
+Notes route_notes(Items& items, const SinkConfig& sink);
 // In the order of reading.
 std::vector<std::string> sink_notes_items(const SinkConfig& sink);
 

@@ -182,6 +182,7 @@ class Checker {
     SinkContext context = context_for(config_, *source_.survey, sink, state_, stop_);
     context.may_be_running = context.has_standbys || is_running();
     context.notes = sink_notes(*items_, sink);
+    context.routes = route_notes(*items_, sink);
     return context;
   }
 

@@ -10,7 +10,8 @@ Feed::Feed(Setup setup)
       selector_{std::move(setup_.route)},
       lookups_{setup_.survey->lookups(setup_.session.stop)},
       rewriter_{{selector_.route(), std::move(setup_.shaper), setup_.outbox,
-                 setup_.survey->may_have_bad_text, sink_.capabilities().mirrors_tables},
+                 setup_.survey->may_have_bad_text, sink_.capabilities().mirrors_tables,
+                 setup_.session.is_being_read},
                 *lookups_,
                 setup_.session.rejects},
       has_documents_{std::ranges::any_of(setup_.survey->tables, &SurveyedTable::is_document)} {
@@ -31,10 +32,12 @@ void Feed::deliver(Delivery delivery) {
     delivery.batch = std::make_shared<Batch>();
   }
   if (has_documents_) {
-    lookups_->rebuild_documents(*delivery.batch, route(),
-                                [&](const std::shared_ptr<const Batch>& rows) {
-                                  deliver_refreshed(delivery.id, rows, rows->events());
-                                });
+    lookups_->rebuild_documents(
+        *delivery.batch, route(), [&](const std::shared_ptr<const Batch>& rows) {
+          std::vector<Event> events{rows->events().begin(), rows->events().end()};
+          for (Event& event : events) event.is_read_by_key = true;
+          deliver_refreshed(delivery.id, rows, events);
+        });
   }
   if (sink_.capabilities().needs_visible_commits) wait_for_commits(*delivery.batch);
   deliver_selected(std::move(delivery));

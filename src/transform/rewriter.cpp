@@ -32,7 +32,16 @@ struct Rewritten {
 }  // namespace
 
 Rewriter::Rewriter(Setup setup, SourceRows& source, Rejects* rejects)
-    : setup_{std::move(setup)}, source_{source}, rejects_{rejects} {
+    : setup_{std::move(setup)},
+      source_{source},
+      rejects_{rejects},
+      logic_{{setup_.is_for_mirror, std::bind_front(&Rewriter::fill, this),
+              [this](const Event& event) {
+                const TableId id = event.table->id;
+                return setup_.is_for_mirror &&
+                       (event.transaction->commit_lsn < setup_.route.tables[id].fill_below ||
+                        setup_.is_being_read(id));
+              }}} {
   if (setup_.outbox != nullptr) outbox_.emplace(*setup_.outbox, shaper_.shapes_at_start());
 }
 
@@ -74,15 +83,41 @@ void Rewriter::fill_unchanged(Event& event, Arena& arena) {
   }
 }
 
-void Rewriter::fill(Event& event, std::size_t hole, Arena& arena) {
+bool Rewriter::fill(Event& event, std::size_t hole, Arena& arena) {
   const std::optional<Row> whole = source_.complete(event, {hole});
   has_missed_a_row_ = has_missed_a_row_ || !whole;
-  if (!whole) return;
+  if (!whole) return false;
   const std::span<Value> row = arena.make<Value>(whole->size());
   std::ranges::copy(*whole, row.begin());
   if (row[hole].has_text()) row[hole] = Value{arena.copy(row[hole].text())};
   bytes_read_again_ += row[hole].text().size();
   event.new_row = row;
+  return true;
+}
+
+std::optional<Event> Rewriter::shape(Event event, Arena& arena) {
+  const ShapePlan& plan = shaper_.plan_for(*event.table);
+  if (const auto refusal = Shaper::missing_key(event, plan)) {
+    reject(event, *refusal);
+    return std::nullopt;
+  }
+  const std::optional<Event> shaped =
+      plan.reads_values ? evaluate(event, plan, arena) : Shaper::shape(event, plan, arena);
+  if (shaped && std::ranges::count(event.new_row, Value::Kind::Unchanged, &Value::kind) > 0)
+    with_holes_.push_back(event);
+  return shaped;
+}
+
+std::optional<Event> Rewriter::evaluate(Event& event, const ShapePlan& plan, Arena& arena) try {
+  const std::optional<Event> selected = logic_.select(event, plan, arena);
+  if (!selected) return std::nullopt;
+  event = *selected;
+  return logic_.shape(event, plan, arena);
+} catch (const RowRefused& refusal) {
+  if (rejects_ == nullptr) throw UnusableChange{event.table->name, refusal.cause()};
+  event.defect = Defect::Unevaluated;
+  rejects_->reject(Shaper::shape(event, plan, arena), refusal);
+  return std::nullopt;
 }
 
 void Rewriter::rewrite(Delivery delivery, BatchId id_of_piece,
@@ -108,15 +143,15 @@ void Rewriter::rewrite(Delivery delivery, BatchId id_of_piece,
     if (bytes_read_again_ >= kMostBytesReadAgain) send_piece(id_of_piece, false);
     if (needs_filling(event)) fill_unchanged(event, made->arena);
     if (event.table != nullptr && shaper_.has_rules()) {
-      if (const auto refusal = Shaper::missing_key(event, shaper_.plan_for(*event.table))) {
-        reject(event, *refusal);
-        continue;
-      }
-      if (std::ranges::count(event.new_row, Value::Kind::Unchanged, &Value::kind) > 0) {
-        with_holes_.push_back(event);
-      }
-      event =
-          made->keep_table_of(Shaper::shape(event, shaper_.plan_for(*event.table), made->arena));
+      const std::optional<Event> shaped = shape(event, made->arena);
+      if (!shaped) continue;
+      event = made->keep_table_of(*shaped);
+    }
+    // A log hears nothing of a transaction whose changes were all filtered out.
+    if (event.op == Op::Commit && !setup_.is_for_mirror && !events.empty() &&
+        events.back().op == Op::Begin) {
+      events.pop_back();
+      continue;
     }
     if (setup_.may_meet_bad_text && !screen_text(event, made->arena, rejects_)) continue;
     if (outbox_) event = made->keep_table_of(outbox_->route(event, *this, made->arena));
@@ -128,16 +163,18 @@ void Rewriter::rewrite(Delivery delivery, BatchId id_of_piece,
 std::optional<Row> Rewriter::look_up(const Table& table, Row keyed) {
   if (!shaper_.has_rules()) return source_.look_up(table, keyed);
   const ShapePlan plan = shaper_.plan_for(shaper_.at_start(table.id));
-  if (plan.shaped == plan.source) return source_.look_up(table, keyed);
+  const auto shaped = [&](std::optional<Row> found) {
+    completed_ = {};
+    return found ? logic_.shape_row(*found, plan, completed_) : std::nullopt;
+  };
+  if (plan.shaped == plan.source) return shaped(source_.look_up(table, keyed));
   std::vector<Value> row(plan.source->columns.size());
   const auto is_masked = [&](std::size_t i) { return plan.origins[i].mask.has_value(); };
   if (plan.has_chosen_key || !is_same_shape(table, *plan.shaped) ||
       std::ranges::any_of(table.key, is_masked))
     throw RowRefused{"the sink does not know its rows by the source's key", "none is needed"};
   for (const std::size_t i : table.key) row[plan.origins[i].column] = keyed[i];
-  const std::optional<Row> found = source_.look_up(*plan.source, row);
-  completed_ = {};
-  return found ? std::optional{Shaper::shape(*found, plan, completed_)} : std::nullopt;
+  return shaped(source_.look_up(*plan.source, row));
 }
 
 std::optional<Row> Rewriter::complete(const Event& event, const std::vector<std::size_t>& holes) {
@@ -159,6 +196,7 @@ std::optional<Row> Rewriter::complete(const Event& event, const std::vector<std:
   asked.new_row = known;
   std::vector<std::size_t> columns;
   for (const std::size_t hole : holes) {
+    if (plan.origins[hole].computed) continue;
     const std::size_t column = plan.origins[hole].column;
     if (takes_null && plan.source->columns[column].identity.number == 0) {
       known[column] = Value{Value::Kind::Null};
@@ -168,7 +206,10 @@ std::optional<Row> Rewriter::complete(const Event& event, const std::vector<std:
   }
   const std::optional<Row> row = source_.complete(asked, columns);
   if (!row) return std::nullopt;
-  return Shaper::shape(*row, plan, completed_);
+  const std::span<Value> shaped = completed_.make<Value>(event.new_row.size());
+  std::ranges::copy(event.new_row, shaped.begin());
+  Shaper::fill_in(shaped, *row, plan, completed_);
+  return shaped;
 }
 
 }  // namespace tidemark

@@ -6,13 +6,14 @@
 #include "core/selector.h"
 #include "sinks/sink.h"
 #include "transform/outbox_router.h"
+#include "transform/row_logic.h"
 #include "transform/shaper.h"
 
 namespace tidemark {
 
-// Stands between the source's events and one sink's: fills holes, shapes rows, and routes the
-// outbox. It also answers the sink's requests for missing values, which name columns as the sink
-// knows them.
+// Stands between the source's events and one sink's: fills holes, filters and shapes rows,
+// and routes the outbox. It also answers the sink's requests for missing values, which name columns
+// as the sink knows them.
 class Rewriter final : public SourceRows {
  public:
   struct Setup {
@@ -22,6 +23,8 @@ class Rewriter final : public SourceRows {
     // See Survey::may_have_bad_text.
     bool may_meet_bad_text = false;
     bool is_for_mirror = false;
+    // See SinkSession.
+    std::function<bool(TableId)> is_being_read;
   };
 
   // Without `rejects`, a bad row is only logged.
@@ -30,9 +33,9 @@ class Rewriter final : public SourceRows {
   // The event is shaped first, since it may become a dead letter.
   void reject_defective(const Event& event);
 
-  // Event for event, but for rows with bad text. The batch that is sent owns the new rows too.
-  // Values that are read again would not fit in memory all at once, so the delivery may be sent in
-  // pieces. All but the last have `id_of_piece`.
+  // Event for event, but for bad rows and those filtered out. The batch that is sent owns the new
+  // rows too. Values that are read again would not fit in memory all at once, so the delivery may
+  // be sent in pieces. All but the last have `id_of_piece`.
   void rewrite(Delivery delivery, BatchId id_of_piece, const std::function<void(Delivery)>& send);
   // For an event of the latest delivery.
   std::optional<Row> complete(const Event& event, const std::vector<std::size_t>& holes) override;
@@ -40,15 +43,19 @@ class Rewriter final : public SourceRows {
 
  private:
   void reject(const Event& event, const UnusableChange& refusal);
+  // Nothing if the sink is not to get it.
+  std::optional<Event> shape(Event event, Arena& arena);
+  std::optional<Event> evaluate(Event& event, const ShapePlan& plan, Arena& arena);
   [[nodiscard]] bool needs_filling(const Event& event) const;
   void fill_unchanged(Event& event, Arena& arena);
-  void fill(Event& event, std::size_t hole, Arena& arena);
+  bool fill(Event& event, std::size_t hole, Arena& arena);
 
   Setup setup_;
   Shaper& shaper_ = setup_.shaper;
   std::optional<OutboxRouter> outbox_;
   SourceRows& source_;
   Rejects* rejects_;
+  RowLogic logic_;
   // For the piece in hand.
   std::size_t bytes_read_again_ = 0;
   // The latest delivery's events that have holes, as the source gave them.

@@ -4,22 +4,11 @@
 
 #include <algorithm>
 
-#include "core/digest.h"
 #include "core/error.h"
-#include "core/text.h"
 #include "os/log.h"
+#include "transform/hidden_values.h"
 
 namespace tidemark {
-namespace {
-
-Value masked(Value value, const Mask& mask, Arena& arena) {
-  if (value.kind() == Value::Kind::Absent) return value;
-  if (mask.kind == Mask::Kind::Null) return Value{Value::Kind::Null};
-  if (mask.kind == Mask::Kind::Constant) return Value{arena.copy(mask.text)};
-  return value.has_text() ? Value{arena.copy(hex(hmac_sha256(mask.text, value.text())))} : value;
-}
-
-}  // namespace
 
 Shaper::Shaper(std::vector<ShapeRule> rules,
                const std::vector<std::shared_ptr<const Table>>& tables)
@@ -74,11 +63,19 @@ Event Shaper::shape(const Event& event, const ShapePlan& plan, Arena& arena) {
 Row Shaper::shape(Row row, const ShapePlan& plan, Arena& arena) {
   if (row.empty() || plan.shaped == plan.source) return row;
   const std::span<Value> values = arena.make<Value>(plan.origins.size());
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    const auto& [column, mask] = plan.origins[i];
-    values[i] = mask ? masked(row[column], *mask, arena) : row[column];
-  }
+  if (plan.computes) std::ranges::fill(values, Value{Value::Kind::Absent});
+  fill_in(values, row, plan, arena);
   return values;
+}
+
+void Shaper::fill_in(std::span<Value> shaped, Row row, const ShapePlan& plan, Arena& arena) {
+  for (std::size_t i = 0; i < shaped.size(); ++i) {
+    const ShapePlan::Origin& origin = plan.origins[i];
+    if (origin.computed) continue;
+    shaped[i] = row[origin.column];
+    if (origin.mask || !origin.json_hidings.empty())
+      shaped[i] = shown_value(shaped[i], origin, *plan.source->columns[origin.column].type, arena);
+  }
 }
 
 }  // namespace tidemark

@@ -29,9 +29,12 @@ class Shaper {
 
   // Old WAL may be from before the replica identity held the key that the sink has chosen.
   static std::optional<UnusableChange> missing_key(const Event& event, const ShapePlan& plan);
-  // The rows point into the event's own and into `arena`, and the table into the plan.
+  // The rows point into the event's own and into `arena`, and the table into the plan. Computed
+  // columns are absent: see RowLogic.
   static Event shape(const Event& event, const ShapePlan& plan, Arena& arena);
   static Row shape(Row row, const ShapePlan& plan, Arena& arena);
+  // Sets all but the computed values.
+  static void fill_in(std::span<Value> shaped, Row row, const ShapePlan& plan, Arena& arena);
 
  private:
   std::vector<ShapeRule> rules_;

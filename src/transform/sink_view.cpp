@@ -6,6 +6,7 @@
 
 #include "os/file.h"
 #include "transform/outbox_router.h"
+#include "transform/rule_checks.h"
 
 namespace tidemark {
 namespace {
@@ -128,6 +129,10 @@ void require_shape_to_match(const SinkConfig& sink, const Survey& survey) {
     past.push_back(former);
   }
   require_rules_to_match(sink.shape, shapes, past);
+  std::vector<const SurveyedTable*> tables;
+  tables.reserve(ids.size());
+  for (const TableId id : ids) tables.push_back(&survey.tables[id]);
+  require_rules_to_work(sink, tables);
 }
 
 SinkContext context_for(const Config& config, const Survey& survey, const SinkConfig& sink,

@@ -26,7 +26,7 @@ const OutboxConfig* outbox_for(const Config& config, const SinkConfig& sink);
 // The sink gets it by key and with every operation, so that later changes correct any row.
 bool gets_by_key(const Config& config, const SinkConfig& sink, const SurveyedTable& table);
 
-// See require_rules_to_match().
+// See require_rules_to_match() and require_rules_to_work().
 void require_shape_to_match(const SinkConfig& sink, const Survey& survey);
 
 // Outbox tables are checked, and left out. The notes are left to the caller.

@@ -219,9 +219,18 @@ void Comparison::count_fault(const std::string& id, const Pair& pair, TableVerdi
 
 void Comparison::spell(Row row, const OnSourceRow& on_row) {
   if (shaped_.used() > kMiB) shaped_ = {};
-  const Row shaped = Shaper::shape(row, copy_.shape, shaped_);
-  const std::string id = copy_.rows->id_of(shaped);
-  const Row values = copy_.rows->spell(shaped);
+  std::optional<Row> shaped;
+  try {
+    shaped = logic_.shape_row(row, copy_.shape, shaped_);
+  } catch (const RowRefused&) {
+    // As with any bad row, the sink is found to lack it or to differ.
+    const std::span<Value> values = shaped_.make<Value>(copy_.shape.shaped->columns.size());
+    shaped = copy_.shape.origins.empty() ? row : values;
+    if (!copy_.shape.origins.empty()) Shaper::fill_in(values, row, copy_.shape, shaped_);
+  }
+  if (!shaped) return;
+  const std::string id = copy_.rows->id_of(*shaped);
+  const Row values = copy_.rows->spell(*shaped);
   on_row(id.empty() ? id_or_digest(id, values) : id, values, row);
 }
 

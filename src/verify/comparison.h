@@ -11,6 +11,7 @@
 
 #include "core/arena.h"
 #include "state/items.h"
+#include "transform/row_logic.h"
 #include "transform/sink_copy.h"
 #include "verify/report.h"
 #include "verify/tally.h"
@@ -74,6 +75,7 @@ class Comparison {
   std::unique_ptr<TableAudit> audit_;
   SinkCopy copy_;
   std::stop_token stop_;
+  RowLogic logic_{{}};
   Arena shaped_;
   bool is_shared_ = false;
 };

@@ -18,6 +18,7 @@ from support.feldera import REAL_URL, Feldera
 from support.groups import JvmsEndWithTheirGroup, group_of
 from support.kafka import Kafka
 from support.pipeline import Pipeline
+from support.rabbitmq import Rabbit, new_broker
 from support.secure_kafka import SecureBroker
 from support.services import lacking
 from support.workload import TABLES, Workload
@@ -31,7 +32,7 @@ SETTINGS = {
 }
 TARGETS = ["15", "14", "16", "17", "18", "tsan"]
 EVERY_VERSION = "TIDEMARK_TEST_EVERY_VERSION" in os.environ
-SLOW_SERVICES = ["opensearch", "kafka"]
+SLOW_SERVICES = ["opensearch", "kafka", "rabbit"]
 # The xdist groups that take longest. Any other follows these, and then the tests that have none.
 LONGEST_FIRST = ["kafka", "opensearch", "secure-kafka", "debezium", "elasticsearch", "packages"]
 # The files with the longest tests among those that have no group.
@@ -268,6 +269,18 @@ def opensearch():
 @pytest.fixture
 def kafka(pipeline, broker):
     return Kafka(pipeline, broker)
+
+
+@pytest.fixture(scope="session")
+def rabbit_broker():
+    with new_broker({"max_message_size": 2**20}) as broker:
+        yield broker
+
+
+@pytest.fixture
+def rabbit(request):
+    with Rabbit(request.getfixturevalue) as rabbit:
+        yield rabbit
 
 
 @pytest.fixture

@@ -104,7 +104,9 @@ def test_a_restarted_server_loses_nothing(db, pipeline, workload, sink, history)
     history.assert_delivered_to(sink)
 
 
-@pytest.mark.parametrize("sink", ["redis", "redis-stream", "opensearch", "postgres", "webhook"])
+@pytest.mark.parametrize(
+    "sink", ["redis", "redis-stream", "opensearch", "postgres", "webhook", "rabbitmq"]
+)
 def test_the_sinks_own_server_killed_under_writes_loses_nothing(
     request, db, pipeline, workload, sink, history
 ):

@@ -105,8 +105,74 @@ CONNECTORS = {
 }
 
 
+def chain(tables, *transforms):
+    """Each is a class, of Kafka's unless it has a package, and its options."""
+    properties = {
+        "table.include.list": rf"public\.({tables}|zend)",
+        "message.prefix.exclude.list": ".*",
+        "transforms": ",".join(f"t{n}" for n in range(len(transforms))),
+        "predicates": "rows",
+        "predicates.rows.type": OUTBOX["predicates.outbox.type"],
+        "predicates.rows.pattern": r"{name}\.public\.by_.*",
+    }
+    for n, (kind, options) in enumerate(transforms):
+        full = kind if "." in kind else f"org.apache.kafka.connect.transforms.{kind}"
+        properties |= {f"transforms.t{n}.{k}": v for k, v in (options | {"type": full}).items()}
+    return properties
+
+
+def unwrap(deletes, **options):
+    return UNWRAP["transforms.unwrap.type"], {"delete.tombstone.handling.mode": deletes, **options}
+
+
+ROWS = {"predicate": "rows"}
+LOGICAL = "io.debezium.transforms.ByLogicalTableRouter"
+SHARDS = {"topic.regex": r"(.*)\.public\.by_(default|unique)", "topic.replacement": "$1.all"}
+CONNECTORS |= {
+    "routers": chain(
+        "by_.*",
+        ("InsertField$Value", {"topic.field": "was", "static.field": "at!", "static.value": "{x}"}),
+        ("RegexRouter", {"regex": r"(.*)\.public\.(?<t>by_f.*)", "replacement": "$1.${t}"}),
+        ("RegexRouter", {"regex": "(.*)", "replacement": "$1.x"} | ROWS),
+        ("InsertField$Key", {"topic.field": "now", "partition.field": "p", "timestamp.field": "t"}),
+    ),
+    "logical": chain("by_.*", (LOGICAL, SHARDS)),
+    "logical_rows": chain(
+        "by_.*",
+        unwrap("delete-to-tombstone", **{"add.headers": "op,table:from,source.db,txId"}),
+        (
+            LOGICAL,
+            SHARDS
+            | {
+                "key.field.name": "shard",
+                "key.field.regex": ".*by_(.*)",
+                "key.field.replacement": "$1",
+            },
+        ),
+    ),
+    "fields": chain(
+        "by_default|by_full",
+        unwrap("drop"),
+        ("MaskField$Value", {"fields": "v"}),
+        ("MaskField$Value", {"fields": "secret", "replacement": "***"}),
+        ("MaskField$Value", {"fields": "added", "replacement": "9"}),
+        ("ReplaceField$Value", {"exclude": "more", "renames": "v:w,b:c"}),
+        ("ReplaceField$Key", {"renames": "id:number"}),
+    ),
+    "new_keys": chain(
+        "by_full",
+        unwrap("rewrite"),
+        ("ValueToKey", {"fields": "secret,id"} | ROWS),
+        ("ExtractField$Key", {"field": "id"}),
+        ("ExtractField$Value", {"field": "v"} | ROWS),
+    ),
+    "server": chain("by_full", ("ExtractField$Value", {"field": "after"}))
+    | {"key.converter.schemas.enable": False},
+}
+
+
 @pytest.mark.timeout(600)
-@pytest.mark.own_server(max_replication_slots=40, max_wal_senders=40, max_connections=200)
+@pytest.mark.own_server(max_replication_slots=60, max_wal_senders=60, max_connections=300)
 def test_records_are_identical_to_debeziums(db, pipeline, broker):
     db.sql((WORKLOAD / "schema.sql").read_text())
     connectors = {

@@ -68,8 +68,8 @@ def test_every_property_left_behind_is_listed_without_its_value(run_import):
         "signal.data.collection": "hunter2",
         "snapshot.mode": "hunter2",
         "max.batch.size": 4096,
-        "transforms.route.type": "org.apache.kafka.connect.transforms.RegexRouter",
-        "transforms.route.regex": "hunter2",
+        "transforms.route.type": "org.apache.kafka.connect.transforms.TimestampRouter",
+        "transforms.route.topic.format": "hunter2",
         "odd\nname": "hunter2",
     }
     masked = {"column.mask.hash.SHA-256.with.salt.hunter2": "public.t.email"}
@@ -102,7 +102,7 @@ def test_every_property_left_behind_is_listed_without_its_value(run_import):
         (b"a=b\\\nc\nd=\\u12", "0:3 is not UTF-8, or has a malformed"),
         ("a=b".encode("utf-16"), "not UTF-8"),
         (
-            LEAST | {"connector.class": "io.debezium.connector.mysql.MySqlConnector"},
+            LEAST | {"connector.class": "io.debezium.connector.oracle.OracleConnector"},
             "PostgresConnector",
         ),
         (LEAST | {"column.exclude.list": r"\Qpublic.t.secret\E"}, "only Java reads"),
@@ -175,7 +175,7 @@ def test_what_transforms_hide_stays_hidden(db, pipeline, run_import):
     pipeline.sink["shape"] = config["sinks"]["kafka"]["shape"]
     pipeline.catch_up()
     assert sorted((row for _, row in pipeline.summary()), key=lambda row: row["id"]) == [
-        {"id": 1, "ssn": "***", "pin": None},
+        {"id": 1, "ssn": "***", "pin": 0},
         {"id": 2, "note": "shown"},
     ]
 
@@ -188,7 +188,8 @@ def test_what_may_hide_and_has_no_equivalent_fails(run_import):
         (chain(("io.debezium.transforms.Filter", {"condition": "hunter2"})), "transforms.t0"),
         (chain(("Filter", {"predicate": "p"})), "transforms.t0"),
         (chain(("MaskField$Key", {"fields": "id"})), "transforms.t0"),
-        (chain(UNWRAP, ("ExtractField$Value", {"field": "id"})), "transforms.t1"),
+        (chain(("ExtractField$Value", {"field": "source"})), "transforms.t0"),
+        (chain(("ReplaceField$Key", {"exclude": "id"})), "transforms.t0"),
         (chain(("ReplaceField$Value", {"exclude": "before"})), "transforms.t0.exclude"),
         (chain(("MaskField$Value", {"fields": "after.ssn"})), "transforms.t0.fields"),
         (chain(("Flatten$Value", {}), MASK), "transforms.t1.fields"),
@@ -213,3 +214,33 @@ def test_an_old_whitelist_adds_nothing_to_an_include_list(run_import):
     config, log = run_import(LEAST | {"table.include.list": "a.a", "table.whitelist": "a.b"})
     assert config["source"]["tables"] == ["/a.a/"]
     assert "table.whitelist" in log
+
+
+def test_debezium_servers_properties(run_import):
+    text = """debezium.source.connector.class=io.debezium.connector.postgresql.PostgresConnector
+        debezium.source.topic.prefix=shop
+        debezium.source.plugin.name=pgoutput
+        debezium.source.slot.failover=true
+        debezium.source.database.password=${DB_PASSWORD:}
+        debezium.source.column.exclude.list=public.t.a
+        %prod.debezium.source.column.exclude.list=public.t.b
+        debezium.format.schemas.enable=false
+        debezium.sink.type=rabbitmq
+        debezium.sink.rabbitmq.connection.host=mq
+        debezium.sink.rabbitmq.exchange=changes
+        quarkus.log.level=INFO"""
+    config, log = run_import(text.encode())
+    assert (config["source"]["url"], config["source"]["failover"]) == (
+        "password=${DB_PASSWORD}",
+        True,
+    )
+    sink = config["sinks"]["rabbitmq"]
+    assert (sink["url"], sink["exchange"], sink["encoding"]) == (
+        "amqp://mq:5672/%2F",
+        "changes",
+        "json",
+    )
+    assert sink["shape"][0]["exclude"] == ["/public.t.b/"]
+    assert log == ""
+    _, log = run_import(text.replace("type=rabbitmq", "type=kinesis").encode(), expect=2)
+    assert "has no sink for" in log

@@ -63,6 +63,8 @@ def add_sinks(soak, fixture):
         if not opensearch.installed():
             lacking(opensearch.MISSING)
         soak.sinks.add_search()
+    if OWN_SERVERS and "rabbitmq" not in LEFT_OUT:
+        soak.sinks.add_rabbitmq()
 
 
 def problems(soak, copies):

@@ -16,6 +16,8 @@ importing::PropertyMap read_properties(const std::vector<std::string>& files) {
   for (const std::string& file : files) {
     importing::PropertyMap properties =
         importing::parse_connector_file(read_named_file(file), file);
+    if (importing::is_debezium_servers(properties))
+      properties = importing::from_debezium_server(properties);
     const bool is_connectors = properties.contains("connector.class");
     if (is_connectors && !connector.empty()) {
       throw UsageError{fmt::format("{} is a second connector", file), "import one at a time"};

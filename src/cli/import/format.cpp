@@ -21,12 +21,6 @@ struct Converters {
   Converter value;
 };
 
-std::string literal_in_template(std::string_view text) {
-  std::string doubled;
-  for (const char c : text) doubled.append(c == '{' || c == '}' ? 2 : 1, c);
-  return doubled;
-}
-
 void translate_registry(Translation& from, const std::string& converter, Section& registry) {
   const std::vector<std::string> urls = from.take_list(converter + ".schema.registry.url");
   if (urls.size() > 1) from.report(converter + ".schema.registry.url", "only the first is used");
@@ -132,6 +126,23 @@ std::string take_delete_mode(Translation& from, const std::string& at) {
   return drops_tombstones && deletes != "none" ? "drop" : "delete-to-tombstone";
 }
 
+std::vector<std::string> take_added(Translation& from, const std::string& property) {
+  const bool has_own_prefix = !from.names_under(property + ".prefix").empty();
+  const std::string prefix = from.take(property + ".prefix").value_or(has_own_prefix ? "" : "__");
+  std::vector<std::string> fields;
+  for (const std::string& field : from.take_list(property)) {
+    const auto colon = field.find(':');
+    std::string name = field.substr(colon + 1);
+    if (colon == std::string::npos) std::ranges::replace(name, '.', '_');
+    if (field.starts_with("transaction")) {
+      from.report(property, "fields of the transaction block are left out");
+    } else {
+      fields.push_back(fmt::format("{}:{}{}", field.substr(0, colon), prefix, name));
+    }
+  }
+  return fields;
+}
+
 void translate_unwrap(Translation& from, Sections to, const std::string& at) {
   to.sink.text("format", "row");
   to.sink.text("truncates", "skip");
@@ -143,22 +154,8 @@ void translate_unwrap(Translation& from, Sections to, const std::string& at) {
   if (mode == "rewrite") to.sink.flag("tombstones", false);
   if (!from.take_flag(at + "replace.null.with.default", true))
     to.debezium.flag("null_as_default", false);
-
-  const bool has_own_prefix = !from.names_under(at + "add.fields.prefix").empty();
-  const std::string prefix =
-      from.take(at + "add.fields.prefix").value_or(has_own_prefix ? "" : "__");
-  std::vector<std::string> fields;
-  for (const std::string& field : from.take_list(at + "add.fields")) {
-    const auto colon = field.find(':');
-    std::string name = field.substr(colon + 1);
-    if (colon == std::string::npos) std::ranges::replace(name, '.', '_');
-    if (field.starts_with("transaction")) {
-      from.report(at + "add.fields", "fields of the transaction block are left out");
-    } else {
-      fields.push_back(fmt::format("{}:{}{}", field.substr(0, colon), prefix, name));
-    }
-  }
-  to.debezium.list("add_fields", fields);
+  to.debezium.list("add_fields", take_added(from, at + "add.fields"));
+  to.debezium.list("add_headers", take_added(from, at + "add.headers"));
 }
 
 std::string outbox_topic(Translation& from, const std::string& at) {
@@ -216,7 +213,7 @@ void translate_outbox(Translation& from, Sections to, const std::string& at,
 void translate_format(Translation& from, Sections to, const std::string& prefix,
                       const std::vector<std::string>& tables) {
   TransformChain chain{from, prefix};
-  Section& registry = from.section("[sinks.kafka.registry]");
+  Section& registry = from.section("[sinks.{}.registry]");
   const Converters converters{take_converter(from, "key.converter", registry),
                               take_converter(from, "value.converter", registry)};
   to.sink.text("format", "debezium");

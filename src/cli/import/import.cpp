@@ -73,11 +73,16 @@ Translation translate(PropertyMap properties, const std::optional<std::string>& 
 
   refuse_hiding_properties(from);
   from.section("").text("name", pipeline_name(from.take("name").value_or(prefix)));
-  const Sections to{from.section("[source]"), from.section("[sinks.kafka]"),
-                    from.section("[sinks.kafka.debezium]")};
+  const Sections to{from.section("[source]"), from.section("[sinks.{}]"),
+                    from.section("[sinks.{}.debezium]")};
   const std::vector<std::string> tables =
       is_mysql ? translate_mysql_source(from, to, offsets) : translate_source(from, to.source);
-  translate_kafka(from, to.sink, sink_url);
+  from.name_sink(translate_server_sink(from, to.sink));
+  if (from.sink_name() == "kafka") {
+    translate_kafka(from, to.sink, sink_url);
+  } else if (sink_url) {
+    to.sink.text("url", *sink_url);
+  }
   translate_columns(from, to);
   translate_format(from, to, prefix, tables);
   return from;

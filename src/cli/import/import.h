@@ -14,6 +14,10 @@ namespace tidemark::importing {
 Translation translate(PropertyMap properties, const std::optional<std::string>& sink_url,
                       const std::optional<std::string>& offsets = {});
 
+bool is_debezium_servers(const PropertyMap& properties);
+// As Connect would spell them. Those of a sink other than Kafka keep their names.
+PropertyMap from_debezium_server(const PropertyMap& properties);
+
 // The parts of that, a file each.
 
 // The sections that they share.
@@ -33,6 +37,8 @@ std::vector<std::string> translate_tables(Translation& from, Section& source,
 // Whether the connector would load the tables.
 bool translate_snapshot(Translation& from, Section& source);
 void translate_columns(Translation& from, Sections to);
+// Gives the kind of sink, and leaves Kafka's settings to translate_kafka().
+std::string translate_server_sink(Translation& from, Section& sink);
 void translate_kafka(Translation& from, Section& sink, const std::optional<std::string>& sink_url);
 void translate_format(Translation& from, Sections to, const std::string& prefix,
                       const std::vector<std::string>& tables);

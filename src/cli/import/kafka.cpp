@@ -32,7 +32,7 @@ std::optional<std::string> jaas_option(std::string_view config, std::string_view
 }
 
 void translate_producer(Translation& from) {
-  Section& properties = from.section("[sinks.kafka.properties]");
+  Section& properties = from.section("[sinks.{}.properties]");
   for (const char* const name : {"security.protocol", "sasl.mechanism"}) {
     if (const auto value = take_producer_setting(from, name, true)) properties.text(name, *value);
   }
@@ -54,13 +54,13 @@ void translate_producer(Translation& from) {
 void translate_topic_creation(Translation& from) {
   const std::string prefix = "topic.creation.default.";
   from.take_choice("topic.creation.enable", {"true"});
-  Section& topics = from.section("[sinks.kafka.topics]");
+  Section& topics = from.section("[sinks.{}.topics]");
   for (const auto& [property, key] :
        {std::pair{"partitions", "partitions"}, {"replication.factor", "replication"}}) {
     const long count = from.take_number(prefix + property).value_or(-1);
     if (count > 0) topics.toml(key, std::to_string(count));
   }
-  Section& config = from.section("[sinks.kafka.topics.config]");
+  Section& config = from.section("[sinks.{}.topics.config]");
   for (const std::string& name : from.names_under(prefix)) {
     config.text(name.substr(prefix.size()), from.take(name).value_or(""));
   }

@@ -69,7 +69,7 @@ void translate_keys(Translation& from) {
     for (const std::string& column : split_list(entry.substr(colon + 1))) {
       key.push_back(fmt::format("/.*\\.{}/", embedded(regex_from(column, name))));
     }
-    Section& rule = from.section("[[sinks.kafka.shape]]");
+    Section& rule = from.section("[[sinks.{}.shape]]");
     rule.list("tables", {regex_from(entry.substr(0, colon), name)});
     rule.list("key", key);
   }
@@ -92,7 +92,7 @@ void translate_masks(Translation& from) {
       members.push_back(
           fmt::format("{} = {}", toml_string(regex_from(column, "a column mask")), mask));
     }
-    from.section("[[sinks.kafka.shape]]").toml("mask", fmt::format("{{ {} }}", join(members)));
+    from.section("[[sinks.{}.shape]]").toml("mask", fmt::format("{{ {} }}", join(members)));
     // The rest of a hash's name is its salt.
     if (!stars)
       from.report(name.substr(0, name.find(".with.salt.")),
@@ -112,7 +112,7 @@ void translate_operations(Translation& from, Section& sink) {
        {std::pair{"c", "insert"}, {"u", "update"}, {"d", "delete"}}) {
     if (!skips(letter)) kept.emplace_back(operation);
   }
-  from.section("[[sinks.kafka.shape]]").list("operations", kept);
+  from.section("[[sinks.{}.shape]]").list("operations", kept);
 }
 
 }  // namespace
@@ -158,6 +158,7 @@ std::vector<std::string> translate_source(Translation& from, Section& source) {
   // An existing publication is used as it is, and a missing one is made for the listed tables.
   from.take_choice("publication.autocreate.mode",
                    {"all_tables", "filtered", "disabled", "no_tables"});
+  if (from.take_flag("slot.failover", false)) source.flag("failover", true);
   from.take_choice("slot.drop.on.stop", {"false"});
   if (!from.take_flag("publish.via.partition.root", false))
     source.text("partition_names", "published");
@@ -170,7 +171,7 @@ void translate_columns(Translation& from, Sections to) {
   const std::vector<std::string> included = take_regexes(from, "column", true);
   const std::vector<std::string> excluded = take_regexes(from, "column", false);
   if (!included.empty() || !excluded.empty()) {
-    Section& rule = from.section("[[sinks.kafka.shape]]");
+    Section& rule = from.section("[[sinks.{}.shape]]");
     rule.list("include", included);
     rule.list("exclude", excluded);
     rule.flag("exclude_keeps_key", true);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 #include <initializer_list>
+#include <utility>
 
 #include "cli/import/import.h"
 #include "core/error.h"
@@ -14,6 +15,7 @@
 namespace tidemark::importing {
 namespace {
 
+using namespace std::string_view_literals;
 using Names = std::initializer_list<std::string_view>;
 
 bool is_one_of(std::string_view name, Names names) { return std::ranges::count(names, name) > 0; }
@@ -49,6 +51,16 @@ std::string literal_in_regex(std::string_view text) {
     escaped += c;
   }
   return escaped;
+}
+
+// Java escapes a dollar sign with a backslash, and we by doubling it.
+std::string in_our_replacement(std::string_view java) {
+  std::string ours;
+  for (std::size_t i = 0; i < java.size(); ++i) {
+    if (java[i] == '\\' && i + 1 < java.size() && java[++i] == '$') ours += '$';
+    ours += java[i];
+  }
+  return ours;
 }
 
 // Gives each character of a regular expression that is neither escaped nor in a class, with the
@@ -149,26 +161,39 @@ std::vector<std::string> TransformChain::route_outbox(const std::string& at) {
   return take_predicate(at, false);
 }
 
+bool TransformChain::translate(const std::string& at, std::string_view name, bool is_of_key) {
+  if (name == "MaskField" && !is_of_key) {
+    mask_fields(at);
+  } else if (name == "ReplaceField") {
+    is_of_key ? refuse_hiding_in_key(at) : replace_fields(at);
+    rename_fields(at, is_of_key);
+  } else if (name == "InsertField") {
+    insert_fields(at, is_of_key);
+  } else if (name == "ExtractField") {
+    extract_field(at, is_of_key);
+  } else if (name == "ValueToKey") {
+    if (!is_unwrapped_ || !fields_are_columns_)
+      refuse_transform(at, "makes a key of fields that are no columns");
+    add_edit(at, false).list("key_from", from_.take_list(at + "fields"));
+  } else if (is_one_of(name, {"RegexRouter", "ByLogicalTableRouter", "ToLogicalTopicRouter"})) {
+    reroute(at, name != "RegexRouter");
+  } else {
+    return false;
+  }
+  return true;
+}
+
 void TransformChain::other(const std::string& at, const std::string& type) {
   const std::string_view name = standard_class(type);
-  if (name == "MaskField" && type.ends_with("$Value")) {
-    mask_fields(at);
-    return;
-  }
-  if (name == "ReplaceField" && type.ends_with("$Value")) {
-    replace_fields(at);
-    return;
-  }
-  if (is_one_of(name, {"RegexRouter", "TimestampRouter", "ByLogicalTableRouter",
-                       "ToLogicalTopicRouter"})) {
+  const bool is_of_key = type.ends_with("$Key");
+  if (translate(at, name, is_of_key)) return;
+  if (name == "TimestampRouter") {
     topics_name_tables_ = false;
-  } else if (name == "ValueToKey" || (name == "ExtractField" && type.ends_with("$Key"))) {
-    changed_key_ = at;
   } else if (is_one_of(name, {"Flatten", "HoistField"})) {
-    fields_are_columns_ = fields_are_columns_ && type.ends_with("$Key");
-  } else if (!is_one_of(name, {"InsertField", "InsertHeader", "SetSchemaMetadata", "HeaderToValue",
-                               "PartitionRouting", "TimezoneConverter", "ActivateTracingSpan",
-                               "ExtractChangedRecordState"})) {
+    fields_are_columns_ = fields_are_columns_ && is_of_key;
+  } else if (!is_one_of(
+                 name, {"InsertHeader", "SetSchemaMetadata", "HeaderToValue", "PartitionRouting",
+                        "TimezoneConverter", "ActivateTracingSpan", "ExtractChangedRecordState"})) {
     refuse_transform(at, name.empty()
                              ? "is a transform that Tidemark does not know"
                              : "may drop or alter fields or records, and has no equivalent");
@@ -179,23 +204,22 @@ void TransformChain::other(const std::string& at, const std::string& type) {
 void TransformChain::finish() const {
   if (!hid_fields_.empty() && !routed_outbox_.empty())
     refuse_transform(hid_fields_, "may hide fields of an outbox's events, which no rule can");
-  // An excluded column stays in our key.
-  if (!changed_key_.empty() && from_.print().find("\nexclude_keeps_key") != std::string::npos)
-    refuse_transform(changed_key_, "may take an excluded column out of the key");
+  if (!edited_.empty() && !routed_outbox_.empty())
+    from_.report(edited_ + "type", "it is not applied to an outbox's events");
 }
 
 void TransformChain::mask_fields(const std::string& at) {
   const auto replacement = from_.take(at + "replacement");
   const std::string mask =
-      replacement ? fmt::format("{{ constant = {} }}", toml_string(*replacement)) : "\"null\"";
+      replacement ? fmt::format("{{ replace = {} }}", toml_string(*replacement)) : "\"blank\"";
   std::vector<std::string> members;
   for (const std::string& field : take_fields(at, "fields"))
     members.push_back(fmt::format("{} = {}", toml_string(hidden_column(at, field)), mask));
   if (members.empty()) refuse_transform(at, "names no fields");
   add_rule(at).toml("mask", fmt::format("{{ {} }}", join(members)));
-  from_.report(at + "type", replacement
-                                ? "its fields are masked, and become text"
-                                : "its fields are set to null, and not to zero or empty text");
+  if (!is_unwrapped_)
+    from_.report(at + "type",
+                 "Debezium's envelope hid its fields from it, and here they are masked");
 }
 
 void TransformChain::replace_fields(const std::string& at) {
@@ -219,8 +243,109 @@ void TransformChain::replace_fields(const std::string& at) {
     rule.list("exclude", excluded);
     rule.flag("exclude_keeps_key", true);
   }
-  for (const std::string& pair : split_list(from_.peek(at + "renames").value_or("")))
-    std::ranges::copy(split_list(pair, ':'), std::back_inserter(renamed_));
+}
+
+void TransformChain::refuse_hiding_in_key(const std::string& at) const {
+  for (const char* const option : {"exclude", "blacklist", "include", "whitelist"}) {
+    if (from_.peek(at + option))
+      refuse_transform(at, "hides fields of the key, and has no equivalent");
+  }
+}
+
+void TransformChain::rename_fields(const std::string& at, bool is_of_key) {
+  std::vector<std::string> members;
+  for (const std::string& pair : from_.take_list(at + "renames")) {
+    const std::vector<std::string> names = split_list(pair, ':');
+    if (names.size() != 2)
+      throw UsageError{one_line(at) + "renames has an item that is no pair", "write OLD:NEW"};
+    members.push_back(fmt::format("{} = {}", toml_string(names[0]), toml_string(names[1])));
+    if (!is_of_key) renamed_.insert(renamed_.end(), names.begin(), names.end());
+  }
+  if (!members.empty())
+    add_edit(at, is_of_key).toml("rename", fmt::format("{{ {} }}", join(members)));
+}
+
+// A source's record has no partition or timestamp yet, so Connect leaves those fields null.
+void TransformChain::insert_fields(const std::string& at, bool is_of_key) {
+  for (const auto& [kind, type] : {std::pair{"topic", "text"},
+                                   {"partition", "int32"},
+                                   {"timestamp", "timestamp"},
+                                   {"static", "text"}}) {
+    std::string name = from_.take(fmt::format("{}{}.field", at, kind)).value_or("");
+    const bool is_required = name.ends_with('!') && type == "text"sv;
+    if (name.ends_with('!') || name.ends_with('?')) name.pop_back();
+    if (name.empty()) continue;
+    Section& edit = add_edit(at, is_of_key);
+    edit.text("insert", name);
+    edit.text("type", is_required ? "required_text" : type);
+    if (!is_of_key) renamed_.push_back(name);
+    if (kind == "static"sv) {
+      const std::string value = from_.take(at + "static.value").value_or("");
+      edit.text("value", value.starts_with("${") ? value : literal_in_template(value));
+    } else if (kind == "topic"sv) {
+      edit.text("value", "{topic}");
+      topic_fields_.push_back(&edit);
+    }
+  }
+}
+
+void TransformChain::extract_field(const std::string& at, bool is_of_key) {
+  const std::string field = from_.take(at + "field").value_or("");
+  if (field.empty() || field.find('.') != std::string::npos ||
+      (!is_of_key && (!fields_are_columns_ || (!is_unwrapped_ && field != "after"))))
+    refuse_transform(at, "keeps only a field that is nested or no column");
+  add_edit(at, is_of_key).text("extract", field);
+  if (is_of_key) return;
+  hid_fields_ = at;
+  fields_are_columns_ = false;
+}
+
+Section& TransformChain::add_edit(const std::string& at, bool is_of_key) {
+  edited_ = at;
+  if (!edited_tables_.contains(at)) edited_tables_[at] = take_predicate(at, true);
+  Section& edit = from_.section("[[sinks.{}.debezium.edit]]");
+  edit.list("tables", edited_tables_.at(at));
+  if (is_of_key) edit.text("of", "key");
+  return edit;
+}
+
+void TransformChain::reroute(const std::string& at, bool is_logical) {
+  // Unlike Debezium's lists, routers tell case.
+  const auto take_regex = [&](const std::string& property, std::string_view form) {
+    const std::string java = from_.read(property).value_or("");
+    if (java.empty()) throw UsageError{one_line(property) + " is missing", "add it"};
+    return regex_from(fmt::format(fmt::runtime(form), java), property);
+  };
+  const std::string own = at + (is_logical ? "topic." : "");
+  Section& route = from_.section("[[sinks.{}.reroute]]");
+  route.text("match", take_regex(own + "regex", "(?-i:{})"));
+  route.text("to", in_our_replacement(from_.take(own + "replacement").value_or("$0")));
+  const bool negates = from_.take_flag(at + "negate", false);
+  if (const auto predicate = from_.take(at + "predicate")) {
+    const std::string its = fmt::format("predicates.{}.", *predicate);
+    from_.read("predicates");
+    if (standard_class(from_.read(its + "type").value_or("")) != "TopicNameMatches")
+      refuse_property(at + "predicate", "picks records in a way that no topic's name can");
+    route.text("when", take_regex(its + "pattern", negates ? "(?!(?-i:{})$).*" : "(?-i:{})"));
+  }
+  if (is_logical) {
+    route.text("schemas", is_unwrapped_ ? "key" : "all");
+    const std::string field =
+        from_.take(at + "key.field.name").value_or("__dbz__physicalTableIdentifier");
+    if (from_.take_flag(at + "key.enforce.uniqueness", true)) route.text("key_field", field);
+    if (const auto replacement = from_.take(at + "key.field.replacement")) {
+      route.text("key_match", take_regex(at + "key.field.regex", "(?-i:{})"));
+      route.text("key_to", in_our_replacement(*replacement));
+    }
+  }
+  for (Section* const edit : std::exchange(topic_fields_, {})) {
+    if (topics_name_tables_) {
+      edit->text("value", "{prefix}.{schema}.{table}");
+    } else {
+      from_.report(at + "type", "a topic that was inserted before it is named as it is in the end");
+    }
+  }
+  topics_name_tables_ = false;
 }
 
 std::vector<std::string> TransformChain::take_fields(const std::string& at,
@@ -252,8 +377,8 @@ std::string TransformChain::hidden_column(const std::string& at, const std::stri
 
 Section& TransformChain::add_rule(const std::string& at) {
   hid_fields_ = at;
-  const std::vector<std::string> tables = take_predicate(at, true);
-  Section& rule = from_.section("[[sinks.kafka.shape]]");
+  const std::vector<std::string>& tables = edited_tables_[at] = take_predicate(at, true);
+  Section& rule = from_.section("[[sinks.{}.shape]]");
   rule.list("tables", tables);
   return rule;
 }

@@ -7,9 +7,9 @@
 
 namespace tidemark::importing {
 
-// A connector's chain of transforms, so far as they decide what its records show. Each that hides
-// something becomes a shape rule. One that cannot, or that is not known, fails the import: leaving
-// it out would publish what it held back.
+// A connector's chain of transforms, in order. Each becomes a shape rule, a reroute or an edit.
+// One that may hide something and cannot be translated, or that is not known, fails the import:
+// leaving it out would publish what it held back.
 class TransformChain {
  public:
   // Before the topic and naming properties are taken.
@@ -23,8 +23,16 @@ class TransformChain {
   void finish() const;
 
  private:
+  // False if it has no equivalent.
+  bool translate(const std::string& at, std::string_view name, bool is_of_key);
+  void refuse_hiding_in_key(const std::string& at) const;
   void mask_fields(const std::string& at);
   void replace_fields(const std::string& at);
+  void rename_fields(const std::string& at, bool is_of_key);
+  void insert_fields(const std::string& at, bool is_of_key);
+  void extract_field(const std::string& at, bool is_of_key);
+  void reroute(const std::string& at, bool is_logical);
+  Section& add_edit(const std::string& at, bool is_of_key);
   std::vector<std::string> take_fields(const std::string& at, const std::string& option);
   [[nodiscard]] std::string hidden_column(const std::string& at, const std::string& field) const;
   Section& add_rule(const std::string& at);
@@ -38,9 +46,13 @@ class TransformChain {
   bool fields_are_columns_ = true;
   std::vector<std::string> renamed_;
   // The transform that last did each, if any.
+  std::string edited_;
   std::string hid_fields_;
   std::string routed_outbox_;
-  std::string changed_key_;
+  // By transform, what its predicate picks.
+  std::map<std::string, std::vector<std::string>> edited_tables_;
+  // The edits that insert the topic's name as it is so far.
+  std::vector<Section*> topic_fields_;
 };
 
 // Throws UsageError for any other property that may hide data, and that has no equivalent.

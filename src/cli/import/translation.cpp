@@ -83,6 +83,12 @@ std::string toml_string(std::string_view value) {
   return quoted;
 }
 
+std::string literal_in_template(std::string_view text) {
+  std::string doubled;
+  for (const char c : text) doubled.append(c == '{' || c == '}' ? 2 : 1, c);
+  return doubled;
+}
+
 void Section::text(const std::string& key, std::string_view value) {
   toml(key, toml_string(value));
 }
@@ -98,9 +104,10 @@ void Section::toml(const std::string& key, std::string value) {
   members_.emplace_back(key, std::move(value));
 }
 
-std::string Section::print() const {
+std::string Section::print(std::string_view sink_name) const {
   if (members_.empty()) return {};
-  std::string text = header_.empty() ? "" : fmt::format("\n{}\n", header_);
+  std::string text =
+      header_.empty() ? "" : fmt::format(fmt::runtime('\n' + header_ + '\n'), sink_name);
   for (const auto& [key, value] : members_) text += fmt::format("{} = {}\n", toml_key(key), value);
   return text;
 }
@@ -178,7 +185,7 @@ PropertyMap Translation::not_carried() const {
 
 std::string Translation::print() const {
   std::string text;
-  for (const Section& section : sections_) text += section.print();
+  for (const Section& section : sections_) text += section.print(sink_name_);
   const PropertyMap missed = not_carried();
   if (!missed.empty()) text += "\n# Not carried over:\n";
   for (const auto& [name, reason] : missed) {

@@ -20,7 +20,7 @@ class Section {
   void flag(const std::string& key, bool value) { toml(key, value ? "true" : "false"); }
   void toml(const std::string& key, std::string value);
 
-  [[nodiscard]] std::string print() const;
+  [[nodiscard]] std::string print(std::string_view sink_name) const;
 
  private:
   std::string header_;
@@ -29,6 +29,7 @@ class Section {
 
 // A quoted TOML string. Connect's references to secrets become environment variables.
 std::string toml_string(std::string_view value);
+std::string literal_in_template(std::string_view text);
 
 // A connector's properties on their way into a config. Each is taken at most once, so those that
 // remain at the end are exactly those that were not carried over.
@@ -54,6 +55,9 @@ class Translation {
   // By property. No reason repeats a value, which may be a secret.
   [[nodiscard]] PropertyMap not_carried() const;
 
+  void name_sink(std::string name) { sink_name_ = std::move(name); }
+  [[nodiscard]] const std::string& sink_name() const { return sink_name_; }
+  // In `header`, {} stands for the sink's name.
   Section& section(const std::string& header) { return sections_.emplace_back(header); }
   [[nodiscard]] std::string print() const;
 
@@ -62,6 +66,7 @@ class Translation {
   PropertyMap read_;
   PropertyMap reported_;
   std::deque<Section> sections_;
+  std::string sink_name_;
 };
 
 std::vector<std::string> split_list(std::string_view text, char separator = ',');

@@ -300,6 +300,7 @@ void Lane::open() {
   };
   SinkContext context = stage_->trial ? context_in(*stage_->trial) : parts_.state.read(context_in);
   context.notes = sink_notes(parts_.items, sink);
+  context.routes = route_notes(parts_.items, sink);
   // The survey that the sink is opened under may be outdated by tables that it does not get.
   context.definitions = [this, opened = stage_, stop](Definitions::Scope scope) {
     const std::shared_ptr<const Stage> latest = parts_.board.stage();

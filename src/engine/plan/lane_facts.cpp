@@ -68,7 +68,8 @@ LaneFacts lane_facts(const Config& config, const Survey& survey, const SinkConfi
         {shape.id, shape.name,
          identity_of(sink, table, there == facts.status.tables.end() ? "" : there->second.variant),
          gets_by_key(config, sink, table), sends_every_operation(sink.shape, shape),
-         is_cleaner || (outbox != nullptr && outbox->holds(shape))});
+         is_cleaner || (outbox != nullptr && outbox->holds(shape)),
+         filters_rows(sink.shape, shape)});
     LaneFacts::Copy& copy = facts.copies.back();
     if (there != facts.status.tables.end() && !there->second.former_variant.empty())
       copy.former_identity = identity_of(sink, table, there->second.former_variant);

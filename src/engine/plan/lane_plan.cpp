@@ -323,6 +323,8 @@ class LanePlanner {
       // Whatever `snapshot` says, a column that is now hidden must go.
       need.is_due = need.is_due || (before.rules != copy.identity.rules && mirrors()) ||
                     (broken->is_drift && facts_.on_drift == OnDrift::Backfill);
+      // A row that only the old filter passed may be deleted before the job reaches it.
+      if (copy.is_filtered && mirrors()) need.removal = std::max(need.removal, Removal::InMirrors);
       if (broken->leaves_rows || entry.drift_left_rows)
         need.removal = std::max(need.removal, Removal::Everywhere);
     }

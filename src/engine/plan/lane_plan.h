@@ -19,6 +19,7 @@ struct LaneFacts {
     bool is_by_key = false;
     bool gets_every_operation = true;
     bool is_outbox = false;
+    bool is_filtered = false;
     // What its identity would be in the place that the sink moves its rows from.
     std::optional<CopyIdentity> former_identity;
     // Only for a log with schema events. See CopyRecord.

@@ -43,6 +43,22 @@ class HeaderWriter final : public JsonWriter {
   void field(const Field& field, bool first) override;
 };
 
+// Connect's default header converter, given the one field of a struct.
+class BareFieldWriter final : public JsonWriter {
+ public:
+  using JsonWriter::JsonWriter;
+
+  void string(std::string_view text) override { out().append(text); }
+  void begin_struct() override {}
+  void field(const Field& /*field*/, bool /*first*/) override {}
+  [[nodiscard]] bool is_null() const { return is_null_; }
+
+ private:
+  void write_null(const Schema& /*schema*/) override { is_null_ = true; }
+
+  bool is_null_ = false;
+};
+
 // Connect's string converter, which prints as Java does: Struct{id=1,name=x}.
 class StringWriter final : public JsonWriter {
  public:

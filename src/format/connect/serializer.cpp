@@ -11,7 +11,7 @@ Serializer::Serializer(Schema schema, std::string subject, Options options)
   } else if (options.encoding == Encoding::Avro) {
     // Confluent's converter registers no union at the top: there, null is Kafka's own.
     schema_.optional = false;
-    unregistered_ = avro_schema(schema_);
+    avro_schema_ = avro_schema(schema_);
   }
 }
 
@@ -24,11 +24,18 @@ RecordPart Serializer::serialize_null(Buffer& out) const {
   return {out.view()};
 }
 
+void Serializer::use_subject(std::string_view topic, std::string_view suffix) {
+  if (options_.encoding != Encoding::Avro) return;
+  subject_.assign(topic).append(suffix);
+  prefix_.clear();
+}
+
 void Serializer::register_schema() {
-  const std::uint32_t id = options_.registry->id_of(subject_, unregistered_);
+  if (!ids_.contains(subject_))
+    ids_.emplace(subject_, options_.registry->id_of(subject_, avro_schema_));
+  const std::uint32_t id = ids_.at(subject_);
   prefix_.assign(1, '\0');
   for (const unsigned shift : {24U, 16U, 8U, 0U}) prefix_ += static_cast<char>(id >> shift);
-  unregistered_.clear();
 }
 
 }  // namespace tidemark::connect

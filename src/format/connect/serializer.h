@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 
 #include "format/connect/avro_writer.h"
@@ -33,11 +34,13 @@ class Serializer {
   Serializer(Schema schema, std::string subject, Options options);
 
   [[nodiscard]] const Schema& schema() const { return schema_; }
+  // For a schema that goes to many topics.
+  void use_subject(std::string_view topic, std::string_view suffix);
 
   // `write` is given a Writer, and writes a datum that is present. The result points into `out`.
   template <typename Write>
   RecordPart serialize(Buffer& out, Buffer& scratch, Write write) {
-    if (!unregistered_.empty()) register_schema();
+    if (options_.encoding == Encoding::Avro && prefix_.empty()) register_schema();
     out.clear();
     out.append(prefix_);
     const Writer::Setup setup{out, scratch, options_.null_as_default};
@@ -65,7 +68,9 @@ class Serializer {
   std::string subject_;
   Options options_;
   std::string prefix_;
-  std::string unregistered_;
+  std::string avro_schema_;
+  // By subject.
+  std::map<std::string, std::uint32_t> ids_;
 };
 
 }  // namespace tidemark::connect

@@ -7,7 +7,6 @@
 namespace tidemark::debezium {
 namespace {
 
-using connect::Writer;
 using Role = Record::Role;
 
 std::int64_t wall_clock_ns() {
@@ -49,7 +48,9 @@ Encoder::Encoder(const RecordContext& context)
   }
 }
 
-void Encoder::encode(const Event& event, SourceRows& source, RecordOutput& out) {
+void Encoder::encode(const Event& event, std::string_view route, SourceRows& source,
+                     RecordOutput& out) {
+  route_ = route;
   Provenance from{.context = &context_, .event = &event, .now_ns = wall_clock_ns()};
   if (event.op == Op::Begin) {
     side_.begin(event, out);
@@ -101,6 +102,10 @@ void Encoder::encode_change(Provenance from, SourceRows& source, RecordOutput& o
   const Event& event = *from.event;
   TablePlan& plan = plan_for(event);
   from.table = plan.name;
+  if (!route_.empty()) {
+    if (plan.key.serializer) plan.key.serializer->use_subject(route_, "-key");
+    plan.value.serializer->use_subject(route_, "-value");
+  }
   headers_.clear();
   if (event.op == Op::Truncate) {
     if (options_.truncates != RecordOptions::Truncates::Skip) add(plan, {"t", {}, {}, from}, out);
@@ -126,7 +131,7 @@ std::optional<Row> Encoder::filled_row(const Event& event, const TablePlan& plan
   using Toast = RecordOptions::Toast;
   if (options_.toast == Toast::MarkOnly) return event.new_row;
   std::vector<std::size_t> holes;
-  for (const auto& [column, mapping] : plan.row_fields) {
+  for (const auto& [column, mapping] : plan.value.columns) {
     if (event.new_row[column].kind() == Value::Kind::Unchanged &&
         (under_new_key || options_.toast == Toast::Read || !mapping.placeholder)) {
       holes.push_back(column);
@@ -140,8 +145,7 @@ std::optional<Row> Encoder::filled_row(const Event& event, const TablePlan& plan
 void Encoder::add_other_key_header(std::string_view name, TablePlan& plan, Row row,
                                    const Provenance& from) {
   other_key_.clear();
-  connect::HeaderWriter writer{{other_key_, scratch_}};
-  write_key(writer, plan, row, from);
+  write_key_header(plan, row, from, other_key_, scratch_);
   headers_ = {{name, other_key_.view()}};
   headers_.insert(headers_.end(), context_headers_.begin(), context_headers_.end());
 }
@@ -149,20 +153,18 @@ void Encoder::add_other_key_header(std::string_view name, TablePlan& plan, Row r
 void Encoder::add(TablePlan& plan, Change change, RecordOutput& out) {
   side_.count(change.from);
   const Row keyed = change.after.empty() ? change.before : change.after;
-  Record record{.topic = plan.topic,
+  Record record{.topic = route_.empty() ? plan.topic : route_,
                 .role = keyed.empty() ? Role::Truncate : Role::Change,
                 .headers = headers_.empty() ? context_headers_ : headers_};
-  if (plan.key && !keyed.empty()) {
+  if (plan.key.serializer && !keyed.empty()) {
     require_key_sent(plan, keyed, *change.from.event);
-    record.key = plan.key->serialize(
-        key_, scratch_, [&](Writer& writer) { write_key(writer, plan, keyed, change.from); });
+    record.key = make_key(plan, keyed, change.from, key_, scratch_);
   }
   if (options_.format == RecordOptions::Format::Unwrapped) {
     add_unwrapped(plan, change, record, out);
     return;
   }
-  record.value = plan.value->serialize(
-      value_, scratch_, [&](Writer& writer) { write_envelope(writer, plan, change); });
+  record.value = make_value(plan, change, value_, scratch_);
   out.add(record);
   if (change.op == "d" && options_.tombstones) out.add(tombstone_for(record));
 }
@@ -178,7 +180,7 @@ void Encoder::add_unwrapped(TablePlan& plan, const Change& change, Record record
     return;
   }
   const bool deleted = change.op == "d";
-  if (!plan.key && !change.before.empty() && !options.allow_keyless) {
+  if (!plan.key.serializer && !change.before.empty() && !options.allow_keyless) {
     throw RowRefused{
         fmt::format("{} was changed or deleted, and without a key format row cannot say which",
                     describe_row(*change.from.event)),
@@ -186,9 +188,16 @@ void Encoder::add_unwrapped(TablePlan& plan, const Change& change, Record record
         "[debezium]"};
   }
   if (deleted && options.deletes == Deletes::Drop) return;
+  if (!options.add_headers.empty()) {
+    if (headers_.empty()) headers_ = context_headers_;
+    header_values_.resize(options.add_headers.size());
+    for (std::size_t i = 0; i < header_values_.size(); ++i)
+      headers_.push_back({options.add_headers[i].name,
+                          make_added_header(plan, i, change, header_values_[i], scratch_)});
+    record.headers = headers_;
+  }
   if (!deleted || options.deletes == Deletes::Rewrite) {
-    record.value = plan.value->serialize(
-        value_, scratch_, [&](Writer& writer) { write_unwrapped(writer, plan, change); });
+    record.value = make_value(plan, change, value_, scratch_);
   } else if (plan.deleted_value) {
     record.value = plan.deleted_value->serialize_null(value_);
   }

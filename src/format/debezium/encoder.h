@@ -15,7 +15,8 @@ class Encoder final : public RecordEncoder {
  public:
   explicit Encoder(const RecordContext& context);
 
-  void encode(const Event& event, SourceRows& source, RecordOutput& out) override;
+  void encode(const Event& event, std::string_view route, SourceRows& source,
+              RecordOutput& out) override;
   void heartbeat(RecordOutput& out) override;
 
  private:
@@ -40,6 +41,9 @@ class Encoder final : public RecordEncoder {
 
   std::vector<RecordHeader> context_headers_;
   std::vector<RecordHeader> headers_;
+  // Of the change in hand.
+  std::string_view route_;
+  std::vector<Buffer> header_values_;
   Buffer other_key_;
   Buffer key_;
   Buffer value_;

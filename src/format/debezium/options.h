@@ -1,10 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "core/names.h"
+#include "core/text_template.h"
 #include "core/time.h"
 
 // The formats `debezium` and `row`. Their bytes are those of Debezium 3.6, as docs/debezium.md
@@ -28,11 +31,29 @@ enum class Unconvertible : std::uint8_t { Stop, Null };
 enum class Names : std::uint8_t { None, Avro, AvroUnicode };
 enum class Deletes : std::uint8_t { Tombstone, Rewrite, Drop, EncodedNull };
 
-// A member of the envelope or of its source block, copied into a `row`.
+// A member of the envelope or of its source block, copied into a `row` or its headers.
 struct AddedField {
   std::string name;
   bool from_source = false;
   std::string member;
+};
+
+// One [[sinks.NAME.debezium.edit]], which does to keys or values what one of Connect's transforms
+// does.
+struct Edit {
+  enum class Action : std::uint8_t { Rename, Insert, Extract, KeyFrom };
+  // Only text has a value.
+  enum class Inserted : std::uint8_t { Text, RequiredText, Int32, Timestamp };
+
+  Action action = Action::Rename;
+  bool is_of_key = false;
+  // Empty means all.
+  std::vector<TablePattern> tables;
+  // The one to insert or extract, or those that become the key.
+  std::vector<std::string> fields;
+  std::map<std::string, std::string> new_names;
+  Inserted inserted = Inserted::Text;
+  TextTemplate value;
 };
 
 // [sinks.NAME.debezium]
@@ -57,6 +78,8 @@ struct Options {
   Deletes deletes = Deletes::Tombstone;
   bool allow_keyless = false;
   std::vector<AddedField> add_fields;
+  std::vector<AddedField> add_headers;
+  std::vector<Edit> edits;
 
   bool encode_outbox_key = false;
   bool encode_outbox_payload = false;

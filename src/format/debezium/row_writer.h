@@ -14,9 +14,16 @@ struct Change {
   Provenance from;
 };
 
-// These throw StopError for a value that does not fit, naming its table, column and key.
-void write_key(connect::Writer& out, const TablePlan& plan, Row row, const Provenance& from);
-void write_envelope(connect::Writer& out, const TablePlan& plan, const Change& change);
-void write_unwrapped(connect::Writer& out, const TablePlan& plan, const Change& change);
+// These throw StopError for a value that does not fit, naming its table, column and key. What they
+// give points into `out`.
+RecordPart make_key(TablePlan& plan, Row row, const Provenance& from, Buffer& out, Buffer& scratch);
+RecordPart make_value(TablePlan& plan, const Change& change, Buffer& out, Buffer& scratch);
+// The table's own key, as a header.
+void write_key_header(const TablePlan& plan, Row row, const Provenance& from, Buffer& out,
+                      Buffer& scratch);
+// For that one of add_headers.
+std::optional<std::string_view> make_added_header(const TablePlan& plan, std::size_t index,
+                                                  const Change& change, Buffer& out,
+                                                  Buffer& scratch);
 
 }  // namespace tidemark::debezium

@@ -6,6 +6,7 @@
 
 #include "core/numbers.h"
 #include "core/text.h"
+#include "format/debezium/edits.h"
 #include "format/debezium/source_block.h"
 
 namespace tidemark::debezium {
@@ -32,13 +33,40 @@ std::string adjust_name(const std::string& name, Names mode, bool dotted) {
   return adjusted;
 }
 
-// Debezium leaves a part that starts with a digit as it is, and then fails in Avro.
-std::string schema_name(const RecordContext& context, const Table& table, std::string_view last) {
+// The topics that the schemas are named after, and the fields that reroutes add to the key.
+struct Lineage {
+  std::string key_topic;
+  std::string value_topic;
+  std::vector<std::pair<std::string, std::string>> key_fields;
+};
+
+Lineage lineage_of(const RecordContext& context, const TableName& name) {
   const RecordOptions& options = context.options;
-  const TextTemplate form = options.topic.uses("table") ? options.topic : RecordOptions{}.topic;
+  const bool names_table = options.topic.uses("table") && !options.topic.uses_columns();
+  const std::string own =
+      context.topic_before_reroutes(names_table ? options.topic : RecordOptions{}.topic, name);
+  Lineage lineage{own, own};
+  std::string topic = context.topic_before_reroutes(options.topic, name);
+  for (const Reroute& reroute : options.reroutes) {
+    const std::optional<std::string> moved = reroute.apply(topic);
+    if (!moved) continue;
+    if (!reroute.key_field.empty()) {
+      const auto part =
+          reroute.key_match ? reroute.key_match->replace(topic, reroute.key_to) : std::nullopt;
+      lineage.key_fields.emplace_back(reroute.key_field, part.value_or(topic));
+    }
+    topic = legal_topic(*moved);
+    if (reroute.schemas != Reroute::Schemas::None) lineage.key_topic = topic;
+    if (reroute.schemas == Reroute::Schemas::All) lineage.value_topic = topic;
+  }
+  return lineage;
+}
+
+// Debezium leaves a part that starts with a digit as it is, and then fails in Avro.
+std::string schema_name(const RecordOptions& options, std::string_view topic,
+                        std::string_view last) {
   std::string name =
-      adjust_name(fmt::format("{}.{}", context.topic(form, context.tables.at(table.id).name), last),
-                  options.debezium.schema_names, true);
+      adjust_name(fmt::format("{}.{}", topic, last), options.debezium.schema_names, true);
   if (options.key_encoding != Encoding::Avro && options.value_encoding != Encoding::Avro)
     return name;
   for (std::size_t i = 1; i < name.size(); ++i) {
@@ -73,6 +101,22 @@ Schema envelope_schema(std::string name, const Schema& row, Dialect dialect) {
                     {"ts_ns", nullable(Kind::Int64)}});
 }
 
+// Its place in the source block or in the envelope, and its schema.
+std::pair<std::size_t, Schema> find_member(const AddedField& added, Dialect dialect) {
+  const Schema parent =
+      added.from_source ? source_schema(dialect) : envelope_schema("", {}, dialect);
+  const auto member = std::ranges::find(parent.fields, added.member, &Field::name);
+  if (member == parent.fields.end()) {
+    throw UsageError{
+        fmt::format("add_fields or add_headers names source.{}, which this kind of source lacks",
+                    added.member),
+        "remove it"};
+  }
+  Schema schema = nullable(member->schema);
+  schema.default_value = {};
+  return {member - parent.fields.begin(), std::move(schema)};
+}
+
 Schema unwrapped_schema(Schema row, const Options& options, Dialect dialect, TablePlan& plan) {
   const auto add = [&](const std::string& name, Schema schema) {
     if (std::ranges::count(row.fields, name, &Field::name) > 0) {
@@ -80,24 +124,48 @@ Schema unwrapped_schema(Schema row, const Options& options, Dialect dialect, Tab
           fmt::format("{} already has a field named {}", plan.table->name.text(), name),
           "rename the column in the sink's shape, or change add_fields"};
     }
-    schema.default_value = {};
-    row.fields.emplace_back(name, nullable(std::move(schema)));
+    row.fields.emplace_back(name, std::move(schema));
   };
-  if (options.deletes == Deletes::Rewrite) add("__deleted", plain(Kind::String));
-  const Schema envelope = envelope_schema("", row, dialect);
+  if (options.deletes == Deletes::Rewrite) add("__deleted", nullable(Kind::String));
   for (const AddedField& added : options.add_fields) {
-    const std::vector<Field>& members =
-        (added.from_source ? source_schema(dialect) : envelope).fields;
-    const auto member = std::ranges::find(members, added.member, &Field::name);
-    if (member == members.end())
-      throw UsageError{
-          fmt::format("add_fields names source.{}, which this kind of source lacks", added.member),
-          "remove it"};
-    add(added.name, member->schema);
-    plan.added_members.push_back(static_cast<std::size_t>(member - members.begin()));
+    auto [place, schema] = find_member(added, dialect);
+    add(added.name, std::move(schema));
+    plan.added_members.push_back(place);
+  }
+  for (const AddedField& added : options.add_headers) {
+    auto [place, schema] = find_member(added, dialect);
+    plan.added_headers.push_back({struct_of("", 0, {{added.name, std::move(schema)}}), place});
   }
   row.optional = false;
   return row;
+}
+
+void add_serializers(const RecordContext& context, TablePlan& plan) {
+  const RecordOptions& options = context.options;
+  const Names names = options.debezium.field_names;
+  const Lineage lineage = lineage_of(context, *plan.name);
+  plan.key_schema = struct_of(schema_name(options, lineage.key_topic, "Key"), 0,
+                              fields_of(*plan.table, plan.key_fields, names));
+  plan.key.columns = plan.key_fields;
+  const Schema row = nullable(struct_of(schema_name(options, lineage.value_topic, "Value"), 0,
+                                        fields_of(*plan.table, plan.value.columns, names)));
+  PartSchemas schemas{plan.key_schema,
+                      options.format == RecordOptions::Format::Unwrapped
+                          ? unwrapped_schema(row, options.debezium, context.dialect, plan)
+                          : envelope_schema(schema_name(options, lineage.value_topic, "Envelope"),
+                                            row, context.dialect)};
+  for (const auto& [name, value] : lineage.key_fields) {
+    schemas.key.fields.emplace_back(name, plain(Kind::String));
+    plan.key.inserted.emplace_back(value);
+  }
+  apply_edits(context, plan, schemas);
+  const auto serializer = [&](const Schema& schema, bool is_key) {
+    return std::make_unique<Serializer>(schema, plan.topic + (is_key ? "-key" : "-value"),
+                                        serializer_options(context, is_key));
+  };
+  if (!plan.key.columns.empty()) plan.key.serializer = serializer(schemas.key, true);
+  plan.value.serializer = serializer(schemas.value, false);
+  if (options.debezium.deletes == Deletes::EncodedNull) plan.deleted_value = serializer(row, false);
 }
 
 }  // namespace
@@ -118,29 +186,12 @@ TablePlan plan_table(const RecordContext& context, const Table& table,
   for (std::size_t i = 0; i < table.columns.size(); ++i) {
     if (!described(i).nullable) plan.required_columns.push_back(i);
     auto mapping = table.columns[i].key_only ? std::nullopt : map_column(described(i), options);
-    if (mapping) plan.row_fields.push_back({i, std::move(*mapping)});
+    if (mapping) plan.value.columns.push_back({i, std::move(*mapping)});
   }
   for (const std::size_t i : plan.key_columns) {
     plan.key_fields.push_back({i, map_column_or_text(described(i), options)});
   }
-
-  if (!plan.key_fields.empty()) {
-    plan.key = std::make_unique<Serializer>(
-        struct_of(schema_name(context, table, "Key"), 0,
-                  fields_of(table, plan.key_fields, options.field_names)),
-        plan.topic + "-key", serializer_options(context, true));
-  }
-  const Schema row = nullable(struct_of(schema_name(context, table, "Value"), 0,
-                                        fields_of(table, plan.row_fields, options.field_names)));
-  plan.value = std::make_unique<Serializer>(
-      context.options.format == RecordOptions::Format::Unwrapped
-          ? unwrapped_schema(row, options, context.dialect, plan)
-          : envelope_schema(schema_name(context, table, "Envelope"), row, context.dialect),
-      plan.topic + "-value", serializer_options(context, false));
-  if (options.deletes == Deletes::EncodedNull) {
-    plan.deleted_value = std::make_unique<Serializer>(row, plan.topic + "-value",
-                                                      serializer_options(context, false));
-  }
+  add_serializers(context, plan);
   return plan;
 }
 

@@ -17,20 +17,39 @@ struct TablePlan {
     Mapping mapping;
   };
 
+  // A key or a value as it is sent, after any edits.
+  struct Part {
+    // For an envelope, those of its rows.
+    std::vector<Mapped> columns;
+    // The fields that follow all others.
+    std::vector<std::optional<std::string>> inserted;
+    // It is no struct, but its one column, or the row that an envelope would have as `after`.
+    bool is_extracted = false;
+    // Null for the key of a table without one.
+    std::unique_ptr<connect::Serializer> serializer;
+  };
+
+  struct Header {
+    // Of a struct with this one field.
+    connect::Schema schema;
+    std::size_t member;
+  };
+
   std::shared_ptr<const Table> table;
   const TableName* name = nullptr;
   std::string topic;
   std::vector<std::size_t> key_columns;
+  // Before any edits, as the headers of a key change have it.
   std::vector<Mapped> key_fields;
-  std::vector<Mapped> row_fields;
+  connect::Schema key_schema;
   // For each added field, its place in the source block or in the envelope.
   std::vector<std::size_t> added_members;
+  std::vector<Header> added_headers;
   // Columns that the catalog calls NOT NULL today, and an older change showed to be null.
   std::set<std::size_t> once_nullable;
   std::vector<std::size_t> required_columns;
-  // Null for a table without one.
-  std::unique_ptr<connect::Serializer> key;
-  std::unique_ptr<connect::Serializer> value;
+  Part key;
+  Part value;
   // Only for Deletes::EncodedNull.
   std::unique_ptr<connect::Serializer> deleted_value;
 };

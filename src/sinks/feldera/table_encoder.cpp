@@ -121,9 +121,7 @@ std::optional<StopError> TableEncoder::identity_problem() const {
   return StopError{
       fmt::format("the replica identity of {} does not cover the key of Feldera table {}",
                   shape_->name.text(), display_identifier(target_.name.text)),
-      fmt::format("give both the same key, or ALTER TABLE {} REPLICA IDENTITY FULL;{}",
-                  shape_->name.sql(),
-                  shape_->partitioned ? " and the same for each partition" : "")};
+      "give both the same key, or " + whole_rows_fix(*shape_)};
 }
 
 bool TableEncoder::encode(const Event& event, SourceRows& source, Buffer& out, Buffer* keys) const {

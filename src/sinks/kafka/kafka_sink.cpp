@@ -168,9 +168,20 @@ class KafkaSink final : public Sink, private RecordOutput {
   }
 
   [[nodiscard]] PlannedTopics table_topics() const {
+    const RecordOptions& options = records_.options();
     PlannedTopics topics;
+    if (options.topic.uses_columns()) return topics;
+    const bool tells_tables_apart = std::ranges::any_of(
+        options.reroutes, [](const Reroute& r) { return !r.key_field.empty(); });
     for (const auto& [id, table] : records_.context().tables) {
-      PlannedTopic& topic = topics[records_.context().topic_of(*table.shape)];
+      const std::string name = records_.context().topic_of(*table.shape);
+      if (settings_.topics.compact && topics.contains(name) && !tells_tables_apart) {
+        throw UsageError{
+            fmt::format("topic {} would be compacted, and the keys of several tables meet in it",
+                        name),
+            "give the reroute a key_field, or remove compact"};
+      }
+      PlannedTopic& topic = topics[name];
       topic.settings = topic_settings(table.shape.get());
       if (table.shape->key.empty()) topic.keyless_table = table.shape->name.text();
     }

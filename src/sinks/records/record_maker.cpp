@@ -16,8 +16,9 @@ std::string random_uuid() {
 
 }  // namespace
 
-RecordMaker::RecordMaker(const Setting& section)
+RecordMaker::RecordMaker(const Setting& section, Headers headers)
     : context_{.options = read_record_options(section), .run_id = random_uuid()} {
+  if (headers == Headers::AreRecords) read_record_headers(section, options());
   if (const Setting* const registry = section.find("registry")) {
     context_.registry = &registry_.emplace(*registry);
   }
@@ -30,6 +31,7 @@ SinkCapabilities RecordMaker::capabilities() const {
 }
 
 void RecordMaker::open(const SinkContext& context) {
+  router_.reset();
   encoder_.reset();
   if (registry_) registry_->check(context.stop);
   if (options().topic_prefix.empty()) options().topic_prefix = context.pipeline;
@@ -39,6 +41,8 @@ void RecordMaker::open(const SinkContext& context) {
   for (const SinkTable& table : context.tables)
     context_.tables[table.shape->id] = {table.shape, table.name()};
   encoder_ = make_record_encoder(context_);
+  if (options().topic.uses_columns() || !options().headers.empty())
+    router_ = std::make_unique<RowRouter>(context_, *encoder_, context);
 }
 
 void RecordMaker::start(const SinkSession& session) {

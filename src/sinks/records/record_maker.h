@@ -5,6 +5,7 @@
 
 #include "format/record_encoder.h"
 #include "sinks/records/registry_client.h"
+#include "sinks/records/row_router.h"
 #include "sinks/sink.h"
 
 namespace tidemark {
@@ -13,7 +14,9 @@ namespace tidemark {
 // Its life cycle is its sink's.
 class RecordMaker {
  public:
-  explicit RecordMaker(const Setting& section);
+  enum class Headers : std::uint8_t { AreRecords, AreTheSinks };
+
+  explicit RecordMaker(const Setting& section, Headers headers = Headers::AreRecords);
 
   // The sink may adjust them until it opens.
   [[nodiscard]] RecordOptions& options() { return context_.options; }
@@ -25,7 +28,10 @@ class RecordMaker {
   void open(const SinkContext& context);
   void start(const SinkSession& session);
   void encode(const Event& event, RecordOutput& out) {
-    session_.rejects->guard(event, [&] { encoder_->encode(event, *session_.source, out); });
+    session_.rejects->guard(event, [&] {
+      router_ ? router_->encode(event, *session_.source, out)
+              : encoder_->encode(event, {}, *session_.source, out);
+    });
   }
   // Sends one if it is due. Returns when to call again, if ever.
   std::optional<Instant> heartbeat(RecordOutput& out);
@@ -34,6 +40,8 @@ class RecordMaker {
   RecordContext context_;
   std::optional<RegistryClient> registry_;
   std::unique_ptr<RecordEncoder> encoder_;
+  // Only if a template names a column, or there are headers.
+  std::unique_ptr<RowRouter> router_;
   SinkSession session_;
   Instant next_heartbeat_;
 };

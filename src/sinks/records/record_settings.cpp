@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/name_settings.h"
 #include "format/debezium/source_block.h"
 
 namespace tidemark {
@@ -32,6 +33,62 @@ debezium::AddedField read_added_field(const Setting& item) {
   return field;
 }
 
+const Setting::List& sections_in(const Setting& list) {
+  if (list.is_section())
+    list.reject("is a section, and not a list of them", "write it in [[double brackets]]");
+  return list.list();
+}
+
+debezium::Edit read_edit(const Setting& section) {
+  using Action = debezium::Edit::Action;
+  constexpr std::array kActions{"rename", "insert", "extract", "key_from"};
+  section.allow_only({"tables", "of", "rename", "insert", "value", "type", "extract", "key_from"});
+  const auto is_given = [&](const char* key) { return section.find(key) != nullptr; };
+  if (std::ranges::count_if(kActions, is_given) != 1)
+    section.reject("does not say one thing to do",
+                   "give it one of rename, insert, extract and key_from");
+  const auto* const action = std::ranges::find_if(kActions, is_given);
+  const Setting& what = *section.find(*action);
+  debezium::Edit edit{.action = static_cast<Action>(action - kActions.begin())};
+  if (const auto* s = section.find("tables")) edit.tables = read_patterns(*s);
+  section.read_choice("of", edit.is_of_key, {"value", "key"});
+  section.read_choice("type", edit.inserted, {"text", "required_text", "int32", "timestamp"});
+  if (const auto* s = section.find("value"); s != nullptr && !s->string().empty())
+    edit.value = TextTemplate::read(*s, {"prefix", "database", "schema", "table", "topic"});
+  if (edit.action == Action::Rename) {
+    for (const Setting& field : what.members())
+      edit.new_names[field.key()] = field.nonempty_string();
+  } else if (edit.action == Action::KeyFrom) {
+    for (const Setting& field : what.list()) edit.fields.push_back(field.nonempty_string());
+  } else {
+    edit.fields = {what.nonempty_string()};
+  }
+  return edit;
+}
+
+Reroute read_reroute(const Setting& section, const RecordOptions& options) {
+  section.allow_only({"match", "to", "when", "schemas", "key_field", "key_match", "key_to"});
+  const auto regex = [&](std::string_view key) {
+    const Setting* const s = section.find(key);
+    return s == nullptr ? std::nullopt : std::optional{read_regex(s->string(), *s)};
+  };
+  const std::optional<Regex> match = regex("match");
+  if (!match || section.find("to") == nullptr)
+    section.reject("lacks match or to", R"(write match = '/shop\.public\.(.*)/' and to = "$1")");
+  if (options.topic.uses_columns())
+    section.reject("cannot go with {row.COLUMN} in the topic",
+                   "remove it, and write the whole name in topic");
+  Reroute reroute{.match = *match, .when = regex("when"), .key_match = regex("key_match")};
+  section.read_text("to", reroute.to);
+  section.read_choice("schemas", reroute.schemas, {"none", "key", "all"});
+  section.read_text("key_field", reroute.key_field);
+  section.read_text("key_to", reroute.key_to);
+  if (!reroute.key_field.empty() && !options.is_debeziums())
+    section.reject("has a key_field, which this format has no place for",
+                   R"(set format = "debezium" or "row", or remove it)");
+  return reroute;
+}
+
 void read_debezium(const Setting& section, debezium::Options& options) {
   section.allow_only({"decimals",
                       "times",
@@ -51,6 +108,8 @@ void read_debezium(const Setting& section, debezium::Options& options) {
                       "deletes",
                       "allow_keyless",
                       "add_fields",
+                      "add_headers",
+                      "edit",
                       "encode_outbox_key",
                       "encode_outbox_payload",
                       "empty_outbox_payload_deletes"});
@@ -83,12 +142,30 @@ void read_debezium(const Setting& section, debezium::Options& options) {
   if (const auto* s = section.find("add_fields")) {
     for (const Setting& item : s->list()) options.add_fields.push_back(read_added_field(item));
   }
+  if (const auto* s = section.find("add_headers")) {
+    for (const Setting& item : s->list()) options.add_headers.push_back(read_added_field(item));
+  }
+  if (const auto* s = section.find("edit")) {
+    for (const Setting& item : sections_in(*s)) options.edits.push_back(read_edit(item));
+  }
+}
+
+TextTemplate read_row_template(const Setting& setting) {
+  return TextTemplate::read(setting,
+                            {"prefix", "database", "schema", "table", TextTemplate::kAnyColumn});
 }
 
 void read_topics(const Setting& section, RecordOptions& options) {
   section.read_text("topic_prefix", options.topic_prefix);
-  if (const auto* s = section.find("topic")) {
-    options.topic = TextTemplate::read(*s, {"prefix", "database", "schema", "table"});
+  if (section.find("topic") != nullptr && section.find("routing_key") != nullptr)
+    section.reject("has both topic and routing_key, which are one thing", "remove topic");
+  for (const char* const key : {"topic", "routing_key"}) {
+    if (const auto* s = section.find(key)) options.topic = read_row_template(*s);
+  }
+  if (const auto* s = section.find("max_routes")) options.max_routes = s->count(1, 100'000);
+  if (const auto* s = section.find("reroute")) {
+    for (const Setting& item : sections_in(*s))
+      options.reroutes.push_back(read_reroute(item, options));
   }
   for (const auto& [key, form] : {std::pair{"transaction_topic", &options.transaction_topic},
                                   {"message_topic", &options.message_topic},
@@ -133,6 +210,18 @@ RecordOptions read_record_options(const Setting& section) {
   section.read_choice("toast", options.toast, {"mark", "read", "mark_only"});
   if (const auto* s = section.find("debezium")) read_debezium(*s, options.debezium);
   return options;
+}
+
+void read_record_headers(const Setting& section, RecordOptions& options) {
+  // AMQP's limit, and the strictest.
+  constexpr std::size_t kLongestName = 128;
+  const Setting* const headers = section.find("headers");
+  if (headers == nullptr) return;
+  for (const auto& [name, value] : headers->leaves()) {
+    if (name.empty() || name.size() > kLongestName)
+      value->reject("is no name for a header", "use 1 to 128 bytes");
+    options.headers.emplace_back(name, read_row_template(*value));
+  }
 }
 
 }  // namespace tidemark

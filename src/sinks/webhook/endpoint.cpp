@@ -35,6 +35,9 @@ std::string read_header(const Setting& header) {
   if (name.starts_with("webhook-") || name.starts_with("content-") || name == "transfer-encoding") {
     header.reject("is set by the sink", "remove it");
   }
+  if (header.string().find("{row.") != std::string::npos)
+    header.reject("names a column, and one request holds many rows",
+                  "remove it; the row is in the body");
   return fmt::format("{}: {}", header.key(), header.string());
 }
 

@@ -16,7 +16,9 @@ namespace {
 class WebhookSink final : public Sink, private RecordOutput {
  public:
   WebhookSink(const Setting& url, const Setting& section)
-      : endpoint_{url, section}, records_{section}, json_{section, records_.options()} {
+      : endpoint_{url, section},
+        records_{section, RecordMaker::Headers::AreTheSinks},
+        json_{section, records_.options()} {
     if (const auto* s = section.find("max_records")) max_records_ = s->count(1, 1'000'000);
     if (const auto* s = section.find("max_size")) max_size_ = s->size(kKiB, kGiB);
   }

@@ -178,3 +178,25 @@ def test_a_value_that_postgresql_lacks_parks_with_a_fix(request, db, pipeline, v
         pipeline.catch_up()
         assert [row["v"] for row in replica.rows("t")] == ["a"]
         pipeline.command("verify").wait()
+
+
+def test_filters_computed_columns_and_routes(db, pipeline):
+    db.sql("CREATE TABLE t (id bigint unsigned PRIMARY KEY, total decimal(8, 2), doc json)")
+    db.sql("""INSERT INTO t VALUES (18446744073709551615, 19.99, '{"to": "eu", "pin": 1}')""")
+    rule = {
+        "where": "row.id == 18446744073709551615 and row.total >= 19.99",
+        "exclude": ["doc.pin"],
+        "compute": {"region": {"type": "text", "value": "row.doc.to"}},
+        "changed": ["doc"],
+    }
+    pipeline.sink.update(shape=[rule], topic="{row.region}", contents="records", tombstones=False)
+    pipeline.catch_up()
+    db.sql("""UPDATE t SET total = 20; UPDATE t SET doc = '{"to": "us"}'; UPDATE t SET total = 1""")
+    pipeline.catch_up()
+    assert [(record["topic"], record["value"]["op"]) for record in pipeline.events] == [
+        ("eu", "read"),
+        ("eu", "delete"),
+        ("us", "insert"),
+        ("us", "delete"),
+    ]
+    assert pipeline.events[0]["value"]["new"]["doc"] == {"to": "eu"}

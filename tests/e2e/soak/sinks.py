@@ -15,6 +15,7 @@ from support.feldera import Feldera
 from support.http_server import Answer, HttpServer
 from support.kafka import Kafka, parsed
 from support.proxy import PortProxy
+from support.rabbitmq import Rabbit, new_broker
 from support.stores import RedisCache, RedisStream, Replica, Search
 
 # Short, so that Tidemark notices a blackhole before the next fault.
@@ -103,6 +104,16 @@ class Sinks(ExitStack):
         self._begin("search", timeout="10s")
         self.copies["search"] = Mirror(self.enter_context(Search(self._fixtures.get)).rows)
         self._put_behind_proxy("search")
+
+    def add_rabbitmq(self):
+        server = self.enter_context(new_broker())
+        self._fixtures["rabbit_broker"] = self.slow_servers["rabbitmq"] = server
+        self._begin("rabbitmq", heartbeat="1s")
+        queue = self.enter_context(Rabbit(self._fixtures.get, "quorum"))
+        self.copies["rabbitmq"] = Log(
+            lambda: [(parsed(message.body) for message in queue.messages())], exactly_once=False
+        )
+        self._put_behind_proxy("rabbitmq")
 
     def _begin(self, name, **settings):
         """The sinks' own classes configure whichever is `pipeline.sink`."""

@@ -22,9 +22,24 @@ MOVE_ASIDE = {
 }
 
 
+def as_debezium_server_has_it(properties):
+    """It runs the same connectors, transforms and converters as Connect does."""
+
+    def renamed(name):
+        if found := re.fullmatch(r"(key|value)\.converter(.*)", name):
+            return f"debezium.format.{found[1]}{found[2]}"
+        is_chain = name.startswith(("transforms", "predicates"))
+        return f"debezium.{name}" if is_chain else f"debezium.source.{name}"
+
+    formats = {"debezium.format.key": "json", "debezium.format.value": "json"}
+    return {renamed(name): value for name, value in properties.items()} | formats
+
+
 def import_connector(pipeline, properties, broker, *flags):
     """Writes the imported config beside the connector's, and gives its name."""
     name = properties["name"]
+    if name.startswith("server_"):
+        properties = as_debezium_server_has_it(properties)
     (pipeline.directory / f"{name}.json").write_text(
         json.dumps({"name": name, "config": properties})
     )

@@ -2,7 +2,7 @@
 
 import pytest
 
-JVM_FIXTURES = ["broker", "secure_broker", "registry", "opensearch"]
+JVM_FIXTURES = ["broker", "secure_broker", "registry", "opensearch", "rabbit_broker"]
 
 
 def group_of(item):

@@ -8,6 +8,7 @@ format's spelling. A log also needs a case in `streams_of`, in support/history.p
 from contextlib import AbstractContextManager
 
 from support.feldera import REAL_URL, Feldera
+from support.rabbitmq import Rabbit
 from support.replay import EventLog, repeated_positions, without_repeats
 from support.stores import RedisCache, RedisStream, Replica, Search, Webhook
 
@@ -77,4 +78,5 @@ SINKS = {
     "opensearch": Search,
     "postgres": Replica,
     "webhook": Webhook,
+    "rabbitmq": lambda fixture: Rabbit(fixture, "quorum"),
 }

@@ -61,7 +61,9 @@ bool Remedies::add_keys(const Known& table, const Letter& letter, std::set<std::
   const auto batch = names ? letter.event(table.plan.shaped.get(), true) : nullptr;
   if (!names || !batch || letter.op() == Op::Truncate) return false;
   const Event& event = batch->events().front();
-  if (event.defect != Defect::None || event.keyed_row().empty()) return false;
+  if ((event.defect != Defect::None && event.defect != Defect::Unevaluated) ||
+      event.keyed_row().empty())
+    return false;
   for (const Row row : {event.old_row, event.new_row}) {
     if (row.empty()) continue;
     std::string key;
@@ -116,14 +118,14 @@ std::unique_ptr<Batch> Remedies::as_it_was(const Letter& letter, const Table* sh
   std::shared_ptr<Table> table;
   if (event.table != nullptr) {
     const bool hides = std::ranges::any_of(sink_.shape, [&](const ShapeRule& rule) {
-      return rule.hides_columns() && rule.applies_to(*event.table);
+      return (rule.hides_columns() || rule.where) && rule.applies_to(*event.table);
     });
     const bool is_still_sent =
         shaped == nullptr || std::ranges::all_of(event.table->columns, [&](const Column& column) {
           return shaped->find(column.name).has_value();
         });
     if (hides && (!is_still_sent || letter.rules() != digest_of_rules(sink_.shape, *event.table)))
-      must_stay("it may show a column that the sink's rules now hide");
+      must_stay("it may show what the sink's rules now hide");
     table = std::make_shared<Table>(*event.table);
     table->id = shaped != nullptr ? shaped->id : std::numeric_limits<TableId>::max();
     event.table = table.get();

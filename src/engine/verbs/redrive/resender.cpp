@@ -26,6 +26,7 @@ void Resender::open() {
     return context_for(*stage_.config, *stage_.survey, sink_, state, stop_);
   });
   context.notes = sink_notes(parts_.items, sink_);
+  context.routes = route_notes(parts_.items, sink_);
   parts_.items.require_lease();
   const SinkStatus status = sink_.sink->open(context);
   const LaneRecord lane = lane_record(parts_.state, sink_.name).value_or(LaneRecord{});

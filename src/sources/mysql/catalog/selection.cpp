@@ -19,7 +19,8 @@ Selection::Selection(const Config& config) : config_{config} {
     }
   }
   for (const SinkConfig& sink : config.sinks)
-    std::ranges::copy_if(sink.shape, std::back_inserter(hiding_rules_), &ShapeRule::hides_columns);
+    std::ranges::copy_if(sink.shape, std::back_inserter(hiding_rules_),
+                         &ShapeRule::follows_renames);
 }
 
 bool Selection::excludes(const TableName& name) const {

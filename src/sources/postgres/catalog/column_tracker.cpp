@@ -67,7 +67,7 @@ void give_identities(const std::vector<SentColumn>& sent, const std::vector<std:
 ColumnTracker::ColumnTracker(const Config& config, const SourceMemory& memory)
     : slot_{config.source.slot}, publication_{config.source.publication} {
   for (const SinkConfig& sink : config.sinks)
-    std::ranges::copy_if(sink.shape, std::back_inserter(rules_), &ShapeRule::hides_columns);
+    std::ranges::copy_if(sink.shape, std::back_inserter(rules_), &ShapeRule::follows_renames);
   if (config.outbox) outboxes_ = config.outbox->tables;
   if (!is_active()) return;
   if (auto stored = load_history(memory.notes)) {

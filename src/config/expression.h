@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <set>
+#include <string>
+
+#include "core/schema.h"
+#include "core/settings.h"
+
+namespace tidemark {
+
+// A Lua expression of a shape rule, and what its text shows of it. See docs/expressions.md.
+struct Expression {
+  // Its text is the setting's string.
+  Setting setting;
+  // The chunk that Lua runs.
+  std::string code;
+  // The columns that it names. It may work out more names as it runs.
+  std::set<std::string> row_columns;
+  std::set<std::string> old_columns;
+  // It uses `op` or `old`, so one row can give it several values.
+  bool reads_change = false;
+  bool reads_table_name = false;
+  // Without a function it can neither loop nor recurse.
+  bool has_function = false;
+};
+
+struct ComputedColumn {
+  std::string name;
+  std::shared_ptr<const Type> type;
+  std::shared_ptr<const Expression> value;
+};
+
+}  // namespace tidemark

@@ -1,0 +1,90 @@
+#include "transform/hidden_values.h"
+
+#include <utility>
+
+#include "core/digest.h"
+#include "core/text.h"
+#include "format/json_members.h"
+#include "format/json_text.h"
+
+namespace tidemark {
+namespace {
+
+// Each level is scanned anew, so what lies deeper is withheld unread.
+constexpr int kDeepestJsonHidden = 64;
+
+using Steps = std::span<const std::optional<std::string>>;
+
+Value masked(Value value, const Mask& mask, Arena& arena) {
+  if (value.kind() == Value::Kind::Absent) return value;
+  if (mask.kind == Mask::Kind::Null) return Value{Value::Kind::Null};
+  if (mask.kind == Mask::Kind::Hash)
+    return value.has_text() ? Value{arena.copy(hex(hmac_sha256(mask.text, value.text())))} : value;
+  if (mask.kind == Mask::Kind::Replace && value.kind() == Value::Kind::Null) return value;
+  return Value{arena.copy(mask.text)};
+}
+
+std::string masked_json(std::string_view item, const Mask& mask) {
+  if (mask.kind == Mask::Kind::Constant) return json_string(mask.text);
+  if (mask.kind == Mask::Kind::Null || item == "null") return "null";
+  if (mask.kind == Mask::Kind::Replace) return json_string(mask.text);
+  if (mask.kind == Mask::Kind::Hash)
+    return json_string(hex(hmac_sha256(mask.text, unquoted_json(item))));
+  switch (item.front()) {
+    case '"': return R"("")";
+    case '{': return "{}";
+    case '[': return "[]";
+    case 't':
+    case 'f': return "false";
+    default: return "0";
+  }
+}
+
+// All that stays is copied as it is written, so that a jsonb keeps the server's own spelling.
+void write_hidden(std::string_view item, Steps path, const std::optional<Mask>& mask, int depth,
+                  std::string& out) {
+  const bool is_object = item.starts_with('{');
+  if (depth > kDeepestJsonHidden || !(is_object || item.starts_with('['))) {
+    out += depth > kDeepestJsonHidden ? "null" : item;
+    return;
+  }
+  const std::vector<std::string_view> parts = split_json(item);
+  const std::size_t stride = is_object ? 2 : 1;
+  out += item.front();
+  const std::size_t first_at = out.size();
+  const char* after_last = item.data() + 1;
+  for (std::size_t i = 0; i + stride <= parts.size(); i += stride) {
+    const std::string_view value = parts[i + stride - 1];
+    const char* const start = std::exchange(after_last, value.data() + value.size());
+    const bool is_on_path = is_object && (!path.front() || path.front() == unquoted_json(parts[i]));
+    const bool is_target = is_on_path && path.size() == 1;
+    if (is_target && !mask) continue;
+    out.append(out.size() == first_at ? parts[i].data() : start, value.data());
+    if (is_target && mask) {
+      out += masked_json(value, *mask);
+    } else if (is_on_path || !is_object) {
+      write_hidden(value, path.subspan(is_object ? 1 : 0), mask, depth + 1, out);
+    } else {
+      out += value;
+    }
+  }
+  out += item.back();
+}
+
+}  // namespace
+
+Value shown_value(Value value, const ShapePlan::Origin& origin, const Type& type, Arena& arena) {
+  if (value.has_text() && !origin.json_hidings.empty()) {
+    if (type.kind != TypeKind::Json && !is_json(value.text())) value = Value{Value::Kind::Null};
+    std::string text;
+    for (const JsonHiding& hiding : origin.json_hidings) {
+      if (!value.has_text()) break;
+      text.clear();
+      write_hidden(trim(value.text()), hiding.path, hiding.mask, 0, text);
+      value = Value{arena.copy(text)};
+    }
+  }
+  return origin.mask ? masked(value, *origin.mask, arena) : value;
+}
+
+}  // namespace tidemark

@@ -1,0 +1,187 @@
+#include "transform/lua/expression_text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "core/numbers.h"
+#include "core/units.h"
+#include "transform/lua/decimal.h"
+#include "transform/lua/sandbox.h"
+
+namespace tidemark::lua {
+namespace {
+
+constexpr std::size_t kLongestExpression = 64 * kKiB;
+constexpr std::string_view kEqualizerName = "__equalizer";
+constexpr std::array kKeywords{"and",   "break", "do",       "else",  "elseif", "end",
+                               "false", "for",   "function", "goto",  "if",     "in",
+                               "local", "nil",   "not",      "or",    "repeat", "return",
+                               "then",  "true",  "until",    "while", "null"};
+
+bool starts_name(char c) { return c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
+bool is_name(std::string_view token) { return !token.empty() && starts_name(token.front()); }
+bool is_quoted(std::string_view token) { return token.starts_with('"') || token.starts_with('\''); }
+bool is_numeral(std::string_view text) {
+  if (text.starts_with('.')) text.remove_prefix(1);
+  return !text.empty() && is_digit(text.front());
+}
+
+// Of the [==[ long string ]==] that starts the text. Zero if none does.
+std::size_t long_bracket_size(std::string_view text) {
+  const std::size_t second = text.find_first_not_of('=', 1);
+  if (!text.starts_with('[') || second == std::string_view::npos || text[second] != '[') return 0;
+  return text.find(']' + std::string(second - 1, '=') + ']') + second + 1;
+}
+
+// The text must be valid Lua. A comment is a token, and so is each character of white space.
+std::size_t token_size(std::string_view text) {
+  if (text.starts_with("--")) {
+    const std::size_t block = long_bracket_size(text.substr(2));
+    return block > 0 ? block + 2 : std::min(text.find_first_of("\r\n"), text.size());
+  }
+  if (const std::size_t size = long_bracket_size(text); size > 0) return size;
+  std::size_t size = 1;
+  if (is_quoted(text)) {
+    while (text[size] != text.front()) size += text[size] == '\\' ? 2 : 1;
+    return size + 1;
+  }
+  if (is_name(text) || is_numeral(text)) {
+    const std::string_view exponent = text.find_first_of("xX") == 1 ? "pP" : "eE";
+    const auto goes_on = [&](char last, char c) {
+      const bool is_sign = (c == '+' || c == '-') && exponent.find(last) != std::string_view::npos;
+      return starts_name(c) || is_digit(c) || (!is_name(text) && (c == '.' || is_sign));
+    };
+    while (size < text.size() && goes_on(text[size - 1], text[size])) ++size;
+    return size;
+  }
+  for (const std::string_view symbol :
+       {"...", "..", "==", "~=", "<=", ">=", "<<", ">>", "//", "::"}) {
+    if (text.starts_with(symbol)) return symbol.size();
+  }
+  return size;
+}
+
+std::vector<std::string_view> tokens_of(std::string_view text) {
+  std::vector<std::string_view> tokens;
+  while (!text.empty()) {
+    const std::string_view token = text.substr(0, token_size(text));
+    if (token.front() > ' ' && !token.starts_with("--")) tokens.push_back(token);
+    text.remove_prefix(token.size());
+  }
+  return tokens;
+}
+
+// Lua would round it to a float.
+bool needs_decimal(std::string_view numeral) {
+  const std::optional<std::string> exact = parse_decimal(numeral);
+  return exact && !parse_integer<std::int64_t>(numeral) &&
+         std::is_neq(compare_decimals(*exact, decimal_of(std::strtod(exact->c_str(), nullptr))));
+}
+
+class ExpressionReader {
+ public:
+  explicit ExpressionReader(const Setting& setting) : expression_{setting} {}
+
+  Expression read() {
+    const std::string& text = expression_.setting.nonempty_string();
+    if (text.size() > kLongestExpression)
+      expression_.setting.reject("is longer than 64 KiB", "shorten it");
+    require_syntax(fmt::format("return {}", text));
+    require_syntax(fmt::format("return ({}\n)", text));
+    tokens_ = tokens_of(text);
+    expression_.code =
+        fmt::format("local {}, row, old, op, table, schema = ... local null <const> = nil return (",
+                    kEqualizerName);
+    for (std::size_t i = 0; i < tokens_.size(); ++i) {
+      note_locals(i);
+      if (is_variable(i)) note_variable(i);
+      (expression_.code += code_for(i)) += ' ';
+    }
+    require_syntax(expression_.code += ')');
+    return expression_;
+  }
+
+ private:
+  [[nodiscard]] std::string_view at(std::size_t i) const {
+    return i < tokens_.size() ? tokens_[i] : "";
+  }
+
+  void require_syntax(std::string_view chunk) {
+    if (const auto error = sandbox_.syntax_error(chunk)) {
+      expression_.setting.reject(
+          "is not a Lua expression: " + *error,
+          "write one value, with == and ~= to compare, .. to join text, and `and`, `or` and `not`");
+    }
+  }
+
+  // Their scopes are not followed: a stray use fails when it runs.
+  void note_locals(std::size_t i) {
+    if (at(i) == "function") {
+      expression_.has_function = true;
+      for (; i < tokens_.size() && at(i) != ")"; ++i) locals_.insert(at(i));
+    } else if (at(i) == "local" || at(i) == "for") {
+      for (locals_.insert(at(++i)); at(i + 1) == ","; locals_.insert(at(i))) i += 2;
+    }
+  }
+
+  [[nodiscard]] bool is_variable(std::size_t i) const {
+    const std::string_view before = at(i - 1);
+    const bool names_field = at(i + 1) == "=" && (before == "{" || before == "," || before == ";");
+    const bool is_attribute = before == "<" && at(i + 1) == ">" && at(i) == "const";
+    return is_name(at(i)) && std::ranges::count(kKeywords, at(i)) == 0 && !names_field &&
+           !is_attribute && before != "." && before != ":" && before != "::" && before != "goto";
+  }
+
+  // What follows the name at `i` as .member or ["member"].
+  [[nodiscard]] std::optional<std::string> member_after(std::size_t i) const {
+    const std::string_view name = at(i + 2);
+    if (at(i + 1) == ".") return std::string{name};
+    if (at(i + 1) != "[" || !is_quoted(name) || at(i + 3) != "]" ||
+        name.find('\\') != std::string_view::npos)
+      return std::nullopt;
+    return std::string{name.substr(1, name.size() - 2)};
+  }
+
+  void note_variable(std::size_t i) {
+    std::string name{at(i)};
+    const std::optional<std::string> member = member_after(i);
+    expression_.reads_change |= name == "old" || name == "op";
+    expression_.reads_table_name |= name == "table" || name == "schema";
+    if (locals_.contains(name)) return;
+    if (name == "row" || name == "old") {
+      if (member)
+        (name == "row" ? expression_.row_columns : expression_.old_columns).insert(*member);
+      return;
+    }
+    if (member) name += '.' + *member;
+    if (name == "op" || name == "table" || name == "schema" || sandbox_.knows(name)) return;
+    expression_.setting.reject(fmt::format("uses {}, which expressions do not have", name),
+                               "write row.NAME for a column and 'TEXT' for a string; "
+                               "docs/expressions.md lists the functions");
+  }
+
+  [[nodiscard]] std::string code_for(std::size_t i) const {
+    const std::string_view token = at(i);
+    // Assigning to it would outlast the row.
+    if (token == "_ENV") expression_.setting.reject("uses _ENV", "remove it");
+    if (is_numeral(token) && needs_decimal(token)) return fmt::format("decimal '{}'", token);
+    const bool is_against_nil = at(i + 1) == "nil" || at(i + 1) == "null";
+    if ((token != "==" && token != "~=") || is_against_nil) return std::string{token};
+    return fmt::format("| {0} {1} {0} |", kEqualizerName, token);
+  }
+
+  Expression expression_;
+  Sandbox sandbox_;
+  std::vector<std::string_view> tokens_;
+  std::set<std::string_view> locals_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Expression> read_expression(const Setting& setting) {
+  return std::make_shared<Expression>(ExpressionReader{setting}.read());
+}
+
+}  // namespace tidemark::lua

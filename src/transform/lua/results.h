@@ -1,0 +1,21 @@
+#pragma once
+
+#include <lua.hpp>
+#include <stdexcept>
+
+#include "core/arena.h"
+#include "core/event.h"
+
+namespace tidemark::lua {
+
+// Says what the value is, and never repeats it.
+class UnfitResult : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// The value on top of the stack, as the server would print it in that type. Nothing is rounded or
+// cut to make it fit.
+Value result_as(lua_State* lua, const Type& type, Arena& arena);
+
+}  // namespace tidemark::lua

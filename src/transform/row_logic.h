@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "core/error.h"
+#include "transform/lua/sandbox.h"
+
+namespace tidemark {
+
+// Applies `where`, `changed` and `compute` to events, and the rest of the plan with them.
+class RowLogic {
+ public:
+  struct Setup {
+    bool is_for_mirror = false;
+    // Fills a column that the event left unchanged. False if its row has gone from the source.
+    std::function<bool(Event&, std::size_t column, Arena&)> fill;
+    // Whether the sink may hold rows that the filter would not pass, or lack some that it would.
+    std::function<bool(const Event&)> is_being_mended = [](const Event&) { return false; };
+  };
+
+  explicit RowLogic(Setup setup) : setup_{std::move(setup)} {}
+
+  // What the sink is to be told of the source's event, if anything, still in the source's columns.
+  // Throws RowRefused if an expression fails on the new row.
+  std::optional<Event> select(Event event, const ShapePlan& plan, Arena& arena);
+  // For one that was selected: the event in the sink's columns. Throws likewise. `event` gains the
+  // values that had to be read.
+  Event shape(Event& event, const ShapePlan& plan, Arena& arena);
+  // Both, for a row as it is read from its table. Nothing if it is filtered out.
+  std::optional<Row> shape_row(Row row, const ShapePlan& plan, Arena& arena);
+
+ private:
+  enum class Verdict : std::uint8_t { In, Out, Unknown };
+
+  Verdict judge_new(Event& event, const ShapePlan& plan, bool by_change, Arena& arena);
+  Verdict judge_old(const Event& event, const ShapePlan& plan, Arena& arena);
+  std::optional<Event> filter_rows(Event event, const ShapePlan& plan, Arena& arena);
+  [[nodiscard]] Event removal(Event event, const ShapePlan& plan, Verdict was, Arena& arena) const;
+  lua::Outcome run_on_new(const Expression& expression, const Type& type, Event& event,
+                          const ShapePlan& plan, Arena& arena);
+  lua::Sandbox& sandbox();
+
+  Setup setup_;
+  // Made on first use.
+  std::unique_ptr<lua::Sandbox> sandbox_;
+  // For the event in hand: a value was needed, and its row has gone from the source.
+  bool is_gone_ = false;
+};
+
+}  // namespace tidemark

@@ -1,0 +1,126 @@
+#include "transform/rule_checks.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "config/column_mask.h"
+#include "config/shape_plan.h"
+#include "core/text.h"
+
+namespace tidemark {
+namespace {
+
+// `subject` is what needs them.
+void require_old_values(const SurveyedTable& table, const std::vector<std::size_t>& columns,
+                        std::string_view subject) {
+  const Table& shape = *table.shape;
+  if (table.is_document()) {
+    throw UsageError{fmt::format("{} needs old rows, which document {} does not have", subject,
+                                 shape.name.text()),
+                     "list other tables in that rule"};
+  }
+  for (const std::size_t column : columns) {
+    if (shape.logs_whole_rows || std::ranges::count(shape.key, column) > 0) continue;
+    throw StopError{
+        fmt::format("{} needs the old value of {}, which the replica identity of {} lacks", subject,
+                    display_identifier(shape.columns[column].name), shape.name.text()),
+        whole_rows_fix(shape)};
+  }
+}
+
+void check_paths(const ShapeRule& rule, const Table& shape) {
+  for (const auto& [pattern, hiding] : rule.json_hidings) {
+    for (const std::size_t i : columns_named({pattern}, shape)) {
+      const Column& column = shape.columns[i];
+      if (may_hold_json(*column.type)) continue;
+      throw UsageError{
+          fmt::format("shape has a path into {} of {}, which is {} and not JSON",
+                      display_identifier(column.name), shape.name.text(), column.type->name),
+          "exclude or mask the whole column"};
+    }
+  }
+}
+
+void check_changed(const ShapeRule& rule, const std::vector<const SurveyedTable*>& tables) {
+  for (const NamePattern& pattern : rule.changed) {
+    if (std::ranges::any_of(tables, [&](const SurveyedTable* t) {
+          return !columns_named({pattern}, *t->shape).empty();
+        }))
+      continue;
+    throw UsageError{
+        fmt::format("changed names column {}, which none of its tables has", pattern.name),
+        "correct the name, or remove it"};
+  }
+  for (const SurveyedTable* const table : tables) {
+    const std::vector<std::size_t> columns = columns_named(rule.changed, *table->shape);
+    if (columns.empty()) {
+      throw UsageError{
+          fmt::format("{} has none of the columns in changed, so no update of it would be sent",
+                      table->shape->name.text()),
+          "list the rule's own tables in its key tables"};
+    }
+    require_old_values(*table, columns, "changed");
+  }
+}
+
+[[noreturn]] void refuse_column(const Expression& expression, const std::string& name,
+                                const Table& shape) {
+  if (shape.find(name)) {
+    expression.setting.reject(
+        fmt::format("reads {}, which the shape excludes from {}", name, shape.name.text()),
+        "send that column or mask it; an expression sees only what the sink may");
+  }
+  std::vector<std::string_view> names{""};
+  for (const Column& column : shape.columns) names.emplace_back(column.name);
+  expression.setting.reject(
+      fmt::format("reads {}, which {} lacks", name, shape.name.text()),
+      fmt::format(
+          "correct the name, perhaps to {}, or list the rule's own tables in its key tables",
+          nearest(name, names)));
+}
+
+// One that asks for the table's name may read a column that only some of the tables have.
+void check_expression(const Expression& expression, const std::vector<ShapeRule>& rules,
+                      const std::vector<const SurveyedTable*>& tables) {
+  std::set<std::string> names = expression.row_columns;
+  names.insert(expression.old_columns.begin(), expression.old_columns.end());
+  std::set<std::string> unseen = names;
+  for (const SurveyedTable* const table : tables) {
+    const Table& shape = *table->shape;
+    const ShapePlan plan = plan_shape(rules, shape, shape);
+    std::vector<std::size_t> old_columns;
+    for (const std::string& name : names) {
+      const auto input = plan.inputs.find(name);
+      if (input == plan.inputs.end()) {
+        if (!expression.reads_table_name) refuse_column(expression, name, shape);
+        continue;
+      }
+      unseen.erase(name);
+      if (expression.old_columns.contains(name)) old_columns.push_back(input->second.origin.column);
+    }
+    if (!old_columns.empty()) require_old_values(*table, old_columns, expression.setting.place());
+  }
+  if (!unseen.empty()) refuse_column(expression, *unseen.begin(), *tables.front()->shape);
+}
+
+}  // namespace
+
+void require_rules_to_work(const SinkConfig& sink,
+                           const std::vector<const SurveyedTable*>& tables) {
+  for (const ShapeRule& rule : sink.shape) {
+    if (!rule.reads_values() && rule.json_hidings.empty()) continue;
+    std::vector<const SurveyedTable*> own;
+    std::ranges::copy_if(tables, std::back_inserter(own), [&](const SurveyedTable* table) {
+      return !table->gone_at && rule.applies_to(*table->shape);
+    });
+    if (own.empty()) continue;
+    for (const SurveyedTable* const table : own) check_paths(rule, *table->shape);
+    if (!rule.changed.empty()) check_changed(rule, own);
+    if (rule.where) check_expression(*rule.where, sink.shape, own);
+    for (const ComputedColumn& column : rule.computed)
+      check_expression(*column.value, sink.shape, own);
+  }
+}
+
+}  // namespace tidemark

@@ -1,0 +1,220 @@
+"""`where`, `changed` and `compute`. The unit tests cover the language itself."""
+
+import json
+import re
+
+import pytest
+
+from support.compare import assert_equal_to_source
+from support.lanes import lanes_fixture  # noqa: F401
+from support.refusals import refusal_of_both
+from support.sinks import SINKS
+
+LABEL = {"label": {"type": "text", "value": "(row.name or '') .. '#' .. row.visits"}}
+
+
+def story(pipeline):
+    return [(event["op"], event["key"]["id"]) for event in pipeline.events]
+
+
+@pytest.mark.parametrize("identity", ["DEFAULT", "FULL"])
+@pytest.mark.parametrize("sink", ["postgres", "redis", "opensearch", "file"])
+def test_a_copy_stays_equal_to_the_filtered_table(request, db, pipeline, workload, sink, identity):
+    db.sql(f"""ALTER TABLE accounts REPLICA IDENTITY {identity};
+        CREATE VIEW wanted AS SELECT *, coalesce(name, '') || '#' || visits AS label,
+                                     length(notes) AS size, balance * 2 AS twice
+          FROM accounts WHERE visits % 2 = 0 AND id % 3 > 0 AND coalesce(notes, '') !~ '^[0-3]'""")
+    pipeline.source["tables"] = ["accounts"]
+    with SINKS[sink](request.getfixturevalue) as copy:
+        where = "row.visits % 2 == 0 and row.id % 3 > 0 and not (row.notes or ''):find('^[0-3]')"
+        compute = LABEL | {
+            "size": {"type": "integer", "value": "row.notes and #row.notes"},
+            "twice": {"type": "numeric", "value": "row.balance * 2"},
+        }
+        pipeline.sink["shape"] = [{"where": where, "compute": compute}]
+        with workload.in_background():
+            process = pipeline.stream()
+            workload.wait_for_more(30)
+        process.kill()
+        for _ in range(3):
+            workload.round(big=False)
+            db.sql("UPDATE accounts SET visits = visits + 1 WHERE id % 10 = 0")
+        pipeline.catch_up()
+        rows = copy.rows("accounts", by_key=True) if sink == "file" else copy.rows("accounts")
+        assert_equal_to_source(db, "wanted", rows)
+        if sink != "file":
+            pipeline.command("verify").wait()
+
+
+def test_a_changed_filter_mends_a_mirror_and_verify_follows_it(db, t, lanes):
+    db.sql("INSERT INTO t SELECT g, g::text FROM generate_series(1, 10) g")
+    rule = {"where": "row.id <= 5"}
+    replica = lanes.replica(shape=[rule])
+    lanes.pipeline.catch_up()
+    rule.update(
+        where="row.id >= 5", compute={"n": {"type": "bigint", "value": "10 // (row.id - 1)"}}
+    )
+    db.sql("DELETE FROM t WHERE id = 2")
+    lanes.pipeline.catch_up()
+    wanted = [(id, 10 // (id - 1)) for id in range(5, 11)]
+    assert replica.db.rows("SELECT id, n FROM t ORDER BY id") == wanted
+    replica.db.sql("INSERT INTO t VALUES (3, '3', 5); UPDATE t SET n = 0 WHERE id = 5")
+    lanes.pipeline.command("verify").wait(3)
+    lanes.start()
+    lanes.pipeline.command("verify", "--repair").popen.wait(60)
+    lanes.wait()
+    assert replica.db.rows("SELECT id, n FROM t ORDER BY id") == wanted
+
+
+def test_rows_that_enter_and_leave_and_transactions_that_vanish(db, t, pipeline):
+    db.sql("ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1, 'in'), (2, 'OUT')")
+    pipeline.sink.update(shape=[{"where": "row.v ~= 'OUT'"}], transaction_events=True)
+    pipeline.catch_up()
+    for statement in [
+        "UPDATE t SET v = 'OUT' WHERE id = 1",
+        "UPDATE t SET id = 3 WHERE id = 1",
+        "DELETE FROM t WHERE id = 3",
+        "UPDATE t SET v = 'in' WHERE id = 2; UPDATE t SET v = NULL",
+    ]:
+        db.sql(statement)
+    pipeline.catch_up()
+    assert [(event["op"], event["old"], event["new"]) for event in pipeline.events] == [
+        ("read", None, {"id": 1, "v": "in"}),
+        ("begin", None, None),
+        ("delete", {"id": 1, "v": "in"}, None),
+        ("commit", None, None),
+        ("begin", None, None),
+        ("insert", None, {"id": 2, "v": "in"}),
+        ("update", {"id": 2, "v": "in"}, {"id": 2, "v": None}),
+        ("commit", None, None),
+    ]
+
+
+def test_a_delete_that_cannot_be_judged_is_sent_as_its_key(db, t, pipeline):
+    pipeline.sink["shape"] = [{"where": "row.v ~= 'OUT'"}]
+    pipeline.catch_up()
+    db.sql("INSERT INTO t VALUES (1, 'OUT'); UPDATE t SET id = 2; DELETE FROM t")
+    pipeline.catch_up()
+    assert pipeline.summary() == [("delete", {"id": 1}), ("delete", {"id": 2})]
+
+
+def test_changed_needs_old_rows_and_its_fix_works(db, t, pipeline):
+    db.sql("ALTER TABLE t ADD status text")
+    pipeline.sink["shape"] = [
+        {"changed": ["status"]},
+        {
+            "compute": {
+                "was": {"type": "text", "value": "op .. ' ' .. tostring(old and old.status)"}
+            }
+        },
+    ]
+    db.sql(re.search(r"Fix: (ALTER [^;]+;)", refusal_of_both(pipeline))[1])
+    pipeline.catch_up()
+    db.sql("""INSERT INTO t VALUES (1); UPDATE t SET v = 'a'; UPDATE t SET status = 'new';
+              UPDATE t SET status = 'new', v = 'b'; UPDATE t SET status = NULL; DELETE FROM t""")
+    pipeline.catch_up()
+    assert [row["was"] for _, row in pipeline.summary()] == [
+        "insert nil",
+        "update nil",
+        "update new",
+        "delete nil",
+    ]
+
+
+def test_a_filter_follows_its_table_and_its_column_through_renames(db, t, pipeline):
+    pipeline.source["tables"] = ["*"]
+    pipeline.sink["shape"] = [{"tables": ["t"], "where": "row.v == 'in'"}]
+    pipeline.catch_up()
+    db.sql("INSERT INTO t VALUES (1, 'in'), (2, 'OUT')")
+    db.sql("ALTER TABLE t RENAME v TO w; ALTER TABLE t RENAME TO u")
+    db.sql("INSERT INTO u VALUES (3, 'in'), (4, 'OUT')")
+    pipeline.catch_up()
+    assert {id for op, id in story(pipeline) if op == "insert"} == {1, 3}
+    assert "OUT" not in json.dumps(pipeline.events)
+
+
+def test_a_failure_is_a_bad_row_that_a_redrive_can_mend(db, t, lanes):
+    rule = {"where": "#row.v < 5", "mask": {"v": {"replace": "*"}}}
+    files = lanes.files(shape=[rule])
+    pipeline = lanes.pipeline
+    pipeline.catch_up()
+    db.sql("INSERT INTO t VALUES (1, 'SECRET'), (2, NULL), (3, 'SECRET')")
+    log = pipeline.refusal()
+    assert re.search(r"tidemark.toml:\d+: sinks.files.shape\[0\].where fails on .* id = 2", log)
+    assert "v is null" in log
+    lanes.sinks["files"]["on_reject"] = "dead_letter"
+    pipeline.catch_up()
+    rule["where"] = "#(row.v or '') < 5"
+    lanes.start()
+    pipeline.command("redrive", "--sink", "files").wait()
+    lanes.wait()
+    assert [event["new"] for event in files.events()] == [
+        {"id": 1, "v": "*"},
+        {"id": 3, "v": "*"},
+        {"id": 2, "v": None},
+    ]
+
+
+def test_computed_columns_reach_a_created_table_and_a_schema(db, t, lanes):
+    values = {
+        "boolean": "row.id == 1",
+        "integer": "row.id",
+        "bigint": "math.maxinteger",
+        "numeric": "decimal '1.50'",
+        "double precision": "1234567890123456.0",
+        "json": "{ b = { 1, 2.5 }, a = row.v }",
+        "uuid": "('0'):rep(8) .. '-0000-0000-0000-00000000000' .. row.id",
+        "date": "'2026-01-31'",
+        "timestamp": "'2026-01-31 09:30:00.5'",
+        "timestamptz": "'2026-01-31 09:30:00+00'",
+    }
+    shape = [{"compute": {name: {"type": name, "value": code} for name, code in values.items()}}]
+    db.sql("INSERT INTO t VALUES (1, 'a')")
+    replica = lanes.replica(shape=shape)
+    files = lanes.files(shape=shape, format="row", encoding="json_with_schema")
+    lanes.pipeline.catch_up()
+    for name in values:
+        assert replica.db.value(f"""SELECT pg_typeof("{name}") = '{name}'::regtype FROM t""")
+    assert replica.db.value('SELECT "json"::text FROM t') == '{"a":"a","b":[1,2.5]}'
+    lanes.pipeline.command("verify", "--sink", "replica").wait()
+    fields = {field["field"]: field for field in files.events()[0]["value"]["schema"]["fields"]}
+    assert (fields["bigint"]["type"], fields["date"]["name"]) == ("int64", "io.debezium.time.Date")
+
+
+def test_paths_hide_inside_json_in_a_mirror_that_still_verifies(db, t, lanes):
+    db.sql("""ALTER TABLE t ADD doc jsonb DEFAULT '{"ssn": "SECRET"}', REPLICA IDENTITY FULL""")
+    document = {"a": 1, "ssn": "SECRET", "cards": [{"no": "SECRET", "kind": "visa"}]}
+    db.sql("INSERT INTO t VALUES (1, 'a', %s)", json.dumps(document))
+    shape = [
+        {
+            "exclude": ["doc.ssn"],
+            "mask": {"doc.cards[*].no": {"constant": "****"}},
+            "compute": {"seen": {"type": "json", "value": "row.doc"}},
+        }
+    ]
+    replica = lanes.replica(shape=shape)
+    files = lanes.files(shape=shape, format="debezium", encoding="json_with_schema")
+    lanes.pipeline.catch_up()
+    db.sql("UPDATE t SET v = 'b'")
+    lanes.pipeline.catch_up()
+    shown = {"a": 1, "cards": [{"no": "****", "kind": "visa"}]}
+    assert replica.db.rows("SELECT doc, seen FROM t") == [(shown, shown)]
+    assert len(files.events()) == 2
+    assert "SECRET" not in json.dumps(files.events())
+    lanes.pipeline.command("verify", "--sink", "replica").wait()
+
+
+@pytest.mark.parametrize(
+    ("rule", "complaint"),
+    [
+        ({"where": "row.vv == 1"}, r"tidemark.toml:\d+: .* reads vv, which public.t lacks"),
+        ({"where": "row.v == 'a'", "exclude": ["v"]}, "which the shape excludes"),
+        ({"compute": {"id": {"type": "text", "value": "1"}}}, "would replace a column of the key"),
+        ({"changed": ["vv"]}, "which none of its tables has"),
+        ({"exclude": ["id.a"]}, "is in the key|not JSON"),
+        ({"exclude": ["vv.a"]}, "which none of its tables has"),
+    ],
+)
+def test_rules_that_do_not_fit_the_tables_are_refused(t, pipeline, rule, complaint):
+    pipeline.sink["shape"] = [rule]
+    assert re.search(complaint, pipeline.refusal(2))

@@ -1,0 +1,112 @@
+"""{row.COLUMN} in topics and headers, and examples/services."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from support.kafka import latest_by_key, parsed
+from support.rabbitmq import new_broker, take_messages
+from support.refusals import refusal_of_both
+from support.stores import RedisStream
+
+EXAMPLE = Path(__file__).parents[2] / "examples/services"
+
+
+def routed(pipeline):
+    return [(record["topic"], record["value"]["op"]) for record in pipeline.events]
+
+
+@pytest.fixture
+def records(db, t, pipeline):
+    pipeline.sink.update(topic="t.{row.v}", contents="records", tombstones=False)
+
+
+def test_a_row_moves_and_a_truncate_reaches_the_routes_of_earlier_runs(db, pipeline, records):
+    db.sql(re.search(r"Fix: (ALTER [^;]+;)", refusal_of_both(pipeline))[1])
+    db.sql("INSERT INTO t VALUES (1, 'a')")
+    pipeline.catch_up()
+    db.sql("UPDATE t SET v = 'b'; UPDATE t SET id = 2")
+    pipeline.catch_up()
+    db.sql("TRUNCATE t")
+    pipeline.catch_up()
+    assert routed(pipeline) == [
+        ("t.a", "read"),
+        ("t.a", "delete"),
+        ("t.b", "insert"),
+        ("t.b", "update"),
+        ("t.a", "truncate"),
+        ("t.b", "truncate"),
+    ]
+    assert "b" not in pipeline.events[1]["value"]["old"].values()
+
+
+def test_values_stay_text_and_routes_are_limited(db, pipeline, records):
+    db.sql("ALTER TABLE t REPLICA IDENTITY FULL")
+    values = ["a b", "a_b", "a.b", "a_x20b", "#", "", None, "_xNULL", "é"]
+    pipeline.sink.update(max_routes=len(values), headers={"v": "{row.v}"})
+    pipeline.catch_up()
+    for id, value in enumerate([*values, "one more"]):
+        db.sql("INSERT INTO t VALUES (%s, %s)", id, value)
+    assert "raise max_routes" in pipeline.refusal()
+    pipeline.sink["max_routes"] += 1
+    pipeline.catch_up()
+    topics = [record["topic"] for record in pipeline.events]
+    assert topics[:3] == ["t.a_x20b", "t.a_b", "t.a_x2Eb"]
+    assert len(set(topics)) == len(values) + 1
+    assert all(re.fullmatch(r"t\.[-\w]+", topic, re.ASCII) for topic in topics)
+    assert [record["headers"]["v"] for record in pipeline.events[:-1]] == values
+
+
+def test_a_hidden_column_cannot_route_and_a_masked_one_routes_as_masked(db, pipeline, records):
+    db.sql("ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1, 'SECRET')")
+    pipeline.sink["shape"] = [{"exclude": ["v"]}]
+    assert "does not get" in pipeline.refusal(2)
+    pipeline.sink["shape"] = [{"mask": {"v": {"constant": "x"}}}]
+    pipeline.catch_up()
+    assert routed(pipeline) == [("t.x", "read")]
+
+
+def test_each_stream_holds_just_its_own_rows_through_a_kill(request, db, pipeline, workload):
+    db.sql("ALTER TABLE accounts REPLICA IDENTITY FULL")
+    pipeline.source["tables"] = ["accounts"]
+    with RedisStream(request.getfixturevalue) as streams:
+        part = {"part": {"type": "integer", "value": "(row.id + row.visits) % 3"}}
+        streams.sink.update(topic="part{row.part}", shape=[{"compute": part}])
+        with workload.in_background():
+            process = pipeline.stream()
+            workload.wait_for_more(50)
+            process.kill()
+        pipeline.catch_up()
+        for part in range(3):
+            entries = streams.entries(f"part{part}")
+            rows = latest_by_key((e.get("key"), parsed(e.get("value"))) for e in entries)
+            assert sorted((row["id"],) for row in rows) == db.rows(
+                "SELECT id FROM accounts WHERE (id + visits) %% 3 = %s ORDER BY id", part
+            )
+
+
+@pytest.mark.xdist_group("kafka")
+def test_the_services_example(db, pipeline, broker):
+    db.sql((EXAMPLE / "schema.sql").read_text())
+    with new_broker() as rabbit:
+        env = {"SHOP_URL": db.url, "KAFKA_BROKERS": broker.address, "RABBITMQ_URL": rabbit.url}
+        config = pipeline.directory / "services.toml"
+        config.write_text((EXAMPLE / "tidemark.toml").read_text())
+        pipeline.spawn("run", "-c", config, env=env).wait_until_streaming()
+        db.sql((EXAMPLE / "orders.sql").read_text())
+        pipeline.spawn("wait", "-c", config, "--lsn", "now", env=env).wait()
+        shipping, mail = (take_messages(rabbit, queue) for queue in ("shipping", "mail"))
+    acme = [parsed(record.value) for record in broker.read(["orders.acme"])]
+    assert [(event["op"], event["new"]["status"]) for event in acme] == [
+        ("insert", "new"),
+        ("update", "paid"),
+    ]
+    assert acme[0]["new"]["payment"] == {"method": "card"}
+    assert len(broker.read(["orders.globex"])) == len(broker.read(["events.order"])) == 1
+    [parcel] = shipping
+    assert (parcel.routing_key, parsed(parcel.body)["new"]) == (
+        "orders.eu",
+        {"id": 1, "region": "eu", "status": "paid", "total": "120.50", "is_insured": True},
+    )
+    assert [parsed(message.body) for message in mail] == [{"order": 1, "event": "paid"}]

@@ -1,0 +1,193 @@
+#include <fmt/core.h>
+
+#include "cli/config_reader.h"
+#include "cli/toml_reader.h"
+#include "format/json_text.h"
+#include "transform/row_logic.h"
+#include "unit/support.h"
+
+namespace tidemark {
+namespace {
+
+std::vector<ShapeRule> rules_from(const std::string& rule, const std::string& url = "stdout:") {
+  const std::string text = fmt::format(
+      "[source]\nurl = 'dbname=x'\n[sinks.out]\nurl = '{}'\n[[sinks.out.shape]]\n{}", url, rule);
+  return read_config(parse_toml(text, "t.toml")).sinks.front().shape;
+}
+
+// The last column of one row, once that rule has shaped it; or the error.
+std::string last_value(const std::string& rule,
+                       std::string_view json = R"({"a": {"b": [1, 2.50]}, "s": "x"})") try {
+  const auto table = sample_table();
+  const std::vector<std::tuple<std::string, TypeKind, Value>> columns{
+      {"big", TypeKind::Integer, Value{"9007199254740993"}},
+      {"huge", TypeKind::Integer, Value{"18446744073709551615"}},
+      {"total", TypeKind::Numeric, Value{"19.990"}},
+      {"fine", TypeKind::Numeric, Value{"0.10000000000000000001"}},
+      {"nan", TypeKind::Numeric, Value{"NaN"}},
+      {"ratio", TypeKind::Float, Value{"0.30000000000000004"}},
+      {"paid", TypeKind::Bool, Value{"f"}},
+      {"none", TypeKind::Integer, Value{}},
+      {"doc", TypeKind::Json, Value{json}}};
+  std::vector<Value> row{Value{"7"}, Value{"héllo"}};
+  for (const auto& [name, kind, value] : columns) {
+    table->columns.push_back({name, type_of(kind)});
+    row.push_back(value);
+  }
+  const ShapePlan plan = plan_shape(rules_from(rule), *table, *table);
+  RowLogic logic{{}};
+  Arena arena;
+  std::string first;
+  // A second run must find nothing of the first.
+  for (int run = 0; run < 2; ++run) {
+    const Value value = logic.shape_row(row, plan, arena).value().back();
+    const std::string text = value.has_text() ? std::string{value.text()} : "NULL";
+    if (run == 1 && text != first) return "differs";
+    first = text;
+  }
+  return first;
+} catch (const StopError& error) {
+  return error.what();
+}
+
+std::string computed(const std::string& code, const std::string& type = "text") {
+  return last_value(
+      fmt::format("compute.x = {{ type = '{}', value = {} }}", type, json_string(code)));
+}
+
+TEST(Expressions, CompareNumbersExactly) {
+  for (const char* const truth : {"row.total == 19.99",
+                                  "19.99 == row.total",
+                                  "row.total ~= 19.991",
+                                  "row.total > 19",
+                                  "20 >= row.total",
+                                  "row.total - 0.99 == 19",
+                                  "row.fine > 0.1",
+                                  "row.fine ~= 0.1",
+                                  "row.fine == 0.10000000000000000001",
+                                  "row.big == 9007199254740993",
+                                  "row.big ~= 9007199254740992",
+                                  "row.big > 9007199254740992.0",
+                                  "row.huge == 18446744073709551615",
+                                  "row.huge ~= 18446744073709551614",
+                                  "row.huge > math.maxinteger",
+                                  "-row.total < -19.98",
+                                  "-row.total > -100",
+                                  "decimal(0.1) + 0.2 == 0.3",
+                                  "row.nan == row.nan",
+                                  "row.nan > math.huge",
+                                  "row.none == null",
+                                  "null == row.none",
+                                  "not row.paid and row.id & 1 == 1",
+                                  "row.doc.a.b[2] == 2.5",
+                                  "row.doc.missing == nil",
+                                  "row.doc == row.doc",
+                                  "row['v'] == 'héllo' -- == a",
+                                  "'==' == [=[==]=]",
+                                  "1e+2 == 0x64",
+                                  "row.total ~= '19.99'"})
+    EXPECT_EQ(computed(truth, "boolean"), "t") << truth;
+}
+
+TEST(Expressions, GiveValuesAsTheServerPrintsThem) {
+  for (const auto& [code, type, wanted] : std::vector<std::array<std::string, 3>>{
+           {"row.total", "numeric", "19.990"},
+           {"row.fine", "text", "0.10000000000000000001"},
+           {"row.big", "bigint", "9007199254740993"},
+           {"row.huge + 1", "numeric", "18446744073709551616"},
+           {"row.total * 3", "numeric", "59.970"},
+           {"row.total / 4", "numeric", "4.9975"},
+           {"decimal(-2) / 3", "numeric", "-0.66666666666666666667"},
+           {"round(decimal '-2.345', 2)", "numeric", "-2.35"},
+           {"-row.total // 2 .. ' ' .. row.total % 2", "text", "-10 1.990"},
+           {"row.ratio", "double precision", "0.30000000000000004"},
+           {"1.5e15", "double precision", "1.5e+15"},
+           {"tostring(row.ratio)", "text", "0.30000000000000004"},
+           {"row.none", "integer", "NULL"},
+           {"row.none or 4 / 2", "integer", "2"},
+           {"row.doc.a", "json", R"({"b": [1, 2.50]})"},
+           {"{ z = row.total, a = { row.v, true }, e = {} }", "json",
+            R"({"a":["héllo",true],"e":{},"z":19.990})"},
+           {"json('[3]')[1] + #row.doc.a.b", "integer", "5"},
+           {"schema .. '.' .. table .. op", "text", "public.tread"},
+           {"(' a@b '):rep(2000):match('^%s*([^@]+)@(%a+)')", "text", "a"},
+           {"(function() local n = 0 for _, v in ipairs(row.doc.a.b) do n = n + v end return n "
+            "end)()",
+            "numeric", "3.50"}})
+    EXPECT_EQ(computed(code, type), wanted) << code;
+}
+
+TEST(Expressions, FailOnARowWithTheCause) {
+  for (const auto& [code, type, wanted] : std::vector<std::array<std::string, 3>>{
+           {"row.none > 1", "boolean", "none is null"},
+           {"row.total", "bigint", "a fraction or out of range"},
+           {"row.big", "integer", "a fraction or out of range"},
+           {"row.v", "numeric", "gives a string value"},
+           {"row.v:sub(1, 2)", "text", "a part of a character"},
+           {"'2026-02-30'", "date", "not as the server prints"},
+           {"row.total / 0", "numeric", "divided by zero"},
+           {"row.v.length", "text", "a string has no length"},
+           {"row['no' .. 'such']", "text", "no column nosuch"},
+           {"(function() while true do end end)()", "text", "too many steps"},
+           {"(function() local function f() return 1 + f() end return f() end)()", "text", "too m"},
+           {"(''):rep(1e18)", "text", "too many steps"},
+           {"('x'):rep(1e8)", "text", "too much memory"},
+           {"('a'):rep(1e4):find('a-a-a-a-b')", "text", "too many steps"},
+           {"(function() local s = 'x' while true do s = s .. s end end)()", "text",
+            "too much memory"},
+           {"(function() local t = {} t[1] = t return t end)()", "json", "nested too deeply"},
+           {"(function() math.pi = 3 end)()", "text", "nothing is kept"},
+           {"(function() do local n end n = 1 end)()", "text", "nothing is kept"},
+           {"tostring({})", "text", "a table has no text"},
+           {"('%s'):format(row)", "text", "has no text"},
+           {"('%p'):format('a')", "text", "no %p"},
+           {"('').dump", "text", "no dump"}})
+    EXPECT_THAT(computed(code, type),
+                AllOf(HasSubstr("t.toml:6: "), HasSubstr("id = 7"), HasSubstr(wanted)))
+        << code;
+}
+
+TEST(Expressions, AreRefusedAtTheStartWithTheirLine) {
+  for (const char* const code :
+       {"row.v != 1", "row.v = 1", "1, 2", "1) + (2", "total > 1", "os.time()", "io", "load('')",
+        "math.random()", "pairs({})", "pcall(error)", "setmetatable({}, {})", "_G", "require",
+        "(function() _ENV = {} end)()", "table.concat({})", "collectgarbage()"})
+    EXPECT_THAT(computed(code), AllOf(HasSubstr("t.toml:6: sinks.out.shape[0].compute.x.value"),
+                                      Not(HasSubstr("id = 7"))))
+        << code;
+  for (const char* const rule : {"changed = ['v']", "where = 'op == \"insert\"'"})
+    EXPECT_THAT(error_of<UsageError>([&] { rules_from(rule, "redis://localhost"); }),
+                HasSubstr("mirror"));
+}
+
+TEST(Expressions, SeeHiddenValuesOnlyAsMasked) {
+  EXPECT_EQ(
+      last_value(
+          "mask = { v = { constant = '*' }, total = 'blank', 'doc.s' = 'null' }\n"
+          "compute.x = { type = 'text', value = 'row.v .. row.total .. tostring(row.doc.s)' }"),
+      "*0nil");
+  EXPECT_THAT(
+      last_value("exclude = ['v']\ncompute.x = { type = 'text', value = 'row[(\"V\"):lower()]' }"),
+      HasSubstr("excluded"));
+}
+
+TEST(JsonPaths, HideEverySpellingAndKeepTheRestAsWritten) {
+  for (const auto& [rule, given, wanted] : std::vector<std::array<std::string, 3>>{
+           {"exclude = ['doc.a']", R"({"a": 1, "b": 1.10, "\u0061": 2, "A": 3})",
+            R"({"b": 1.10, "A": 3})"},
+           {"exclude = ['doc.a']", R"({"a": "},"})", "{}"},
+           {"exclude = ['doc.a']", R"("a")", R"("a")"},
+           {"exclude = ['doc.a.b']", R"([{"a": [[{"b": 1, "c": {"b": 2}}], 5]}])",
+            R"([{"a": [[{"c": {"b": 2}}], 5]}])"},
+           {R"(exclude = ['doc.*."x.y"'])", R"({"p":{"k":0,"x.y":1},"q":{"x.y":2}})",
+            R"({"p":{"k":0},"q":{}})"},
+           {"mask = { 'doc.a' = 'blank', 'doc.b' = { replace = '\"' }, 'doc.c' = { hash = 'k' } }",
+            R"({"a": 5, "b": {}, "c": null})", R"({"a": 0, "b": "\"", "c": null})"},
+           {"exclude = ['doc.a']", std::string(70, '[') + R"({"a": 1})" + std::string(70, ']'),
+            std::string(65, '[') + "null" + std::string(65, ']')}})
+    EXPECT_EQ(last_value(rule, given), wanted) << rule;
+  EXPECT_THAT(last_value("exclude = ['doc.a[0]']"), HasSubstr("is not a path"));
+}
+
+}  // namespace
+}  // namespace tidemark
