@@ -11,7 +11,7 @@ inline std::vector<ShapeRule> borrow_hiding_rules(const std::vector<SinkConfig>&
   std::vector<ShapeRule> rules;
   for (const SinkConfig& sink : sinks) {
     for (const ShapeRule& rule : sink.shape) {
-      if (!rule.hides_columns()) continue;
+      if (!rule.hides_columns() && rule.computed.empty()) continue;
       rules.push_back({.tables = rule.tables.empty() ? sink.tables : rule.tables,
                        .include = rule.include,
                        .exclude = rule.exclude,
@@ -19,6 +19,9 @@ inline std::vector<ShapeRule> borrow_hiding_rules(const std::vector<SinkConfig>&
                        .masks = rule.masks,
                        .json_hidings = rule.json_hidings,
                        .is_borrowed = true});
+      // A computed column may hide the one whose place it takes.
+      for (const ComputedColumn& column : rule.computed)
+        rules.back().exclude.push_back({column.name});
     }
   }
   return rules;

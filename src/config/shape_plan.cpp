@@ -86,7 +86,8 @@ class ShapePlanner {
       if (hides_for_other_names(table_.columns[i])) add_notice(table_.columns[i], plan);
       const bool stays_in_key =
           fate.may_stay_in_key && (in_key || std::ranges::count(declared, i) > 0);
-      if (fate.excluded && !stays_in_key) continue;
+      if ((fate.excluded && !stays_in_key) || (!in_key && was_replaced(table_.columns[i], plan)))
+        continue;
       if (shaped->find(fate.name)) {
         throw UsageError{fmt::format("{} would have two columns named {}", table_.name.text(),
                                      display_identifier(fate.name)),
@@ -179,6 +180,22 @@ class ShapePlanner {
     for (const Column& column : at_start.columns) {
       if (!taken.contains(column.name)) plan.inputs[column.name] = {};
     }
+  }
+
+  // A computed column may be there to hide the one whose place it takes, so that lasts through a
+  // rename.
+  bool was_replaced(const Column& column, ShapePlan& plan) const {
+    for (const ShapeRule& rule : rules_) {
+      for (const ComputedColumn& computed : rule.computed) {
+        if (!column.identity.other_names.contains(computed.name)) continue;
+        plan.notices.push_back(fmt::format(
+            "column {} of {} is not sent, since it has also been named {}, which is computed",
+            display_identifier(column.name), table_.name.text(),
+            display_identifier(computed.name)));
+        return true;
+      }
+    }
+    return false;
   }
 
   // One takes the place of a column of the same name.
@@ -288,6 +305,7 @@ class ShapePlanner {
       fate.excluded = true;
       fate.may_stay_in_key = false;
     }
+    if (!column.type) return fate;
     // What a path meant cannot be told in a column that has been given another type.
     if (!fate.json_hidings.empty() && !may_hold_json(*column.type)) fate.tighten({});
     if (fate.mask) fate.mask = fitted_mask(*fate.mask, *column.type);

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "core/position.h"
 #include "core/schema.h"
@@ -39,6 +40,8 @@ struct SinkCapabilities {
   bool follows_ddl = false;
   // Can fill a new place for a table beside the one in use. See SinkSession::rebuilds.
   bool rebuilds = false;
+  // Those whose values say where a row goes, as the sink knows them.
+  std::vector<std::string> routing_columns;
 };
 
 // For a sink that keeps each table in a place of its own. A difference has the table loaded again.
@@ -54,6 +57,8 @@ struct TableStatus {
   // The place may hold rows that others wrote, and the sink cannot tell them from its own. See
   // SinkContext::shared.
   bool shared = false;
+  // Others write there, whether or not their rows can be told from ours.
+  bool has_other_writers = false;
   // The place surely holds no row of ours, so a load has nothing to remove there, and one that is
   // interrupted can go on as a first load does.
   bool holds_none_of_ours = false;

@@ -11,7 +11,7 @@ Feed::Feed(Setup setup)
       lookups_{setup_.survey->lookups(setup_.session.stop)},
       rewriter_{{selector_.route(), std::move(setup_.shaper), setup_.outbox,
                  setup_.survey->may_have_bad_text, sink_.capabilities().mirrors_tables,
-                 setup_.session.is_being_read},
+                 setup_.session.is_being_read, sink_.capabilities().routing_columns},
                 *lookups_,
                 setup_.session.rejects},
       has_documents_{std::ranges::any_of(setup_.survey->tables, &SurveyedTable::is_document)} {

@@ -35,7 +35,7 @@ Rewriter::Rewriter(Setup setup, SourceRows& source, Rejects* rejects)
     : setup_{std::move(setup)},
       source_{source},
       rejects_{rejects},
-      logic_{{setup_.is_for_mirror, std::bind_front(&Rewriter::fill, this),
+      logic_{{setup_.is_for_mirror, setup_.routing_columns, std::bind_front(&Rewriter::fill, this),
               [this](const Event& event) {
                 const TableId id = event.table->id;
                 return setup_.is_for_mirror &&

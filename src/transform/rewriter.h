@@ -25,6 +25,8 @@ class Rewriter final : public SourceRows {
     bool is_for_mirror = false;
     // See SinkSession.
     std::function<bool(TableId)> is_being_read;
+    // See SinkCapabilities.
+    std::vector<std::string> routing_columns;
   };
 
   // Without `rejects`, a bad row is only logged.

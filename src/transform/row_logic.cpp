@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 #include "format/describe_row.h"
+#include "os/log.h"
 #include "transform/shaper.h"
 
 namespace tidemark {
@@ -71,8 +73,7 @@ lua::Outcome RowLogic::run_on_new(const Expression& expression, const Type& type
   throw RowRefused{
       fmt::format("{} fails on {}: {}", expression.setting.place(),
                   describe_row(Shaper::shape(event, plan, arena)), sandbox().failure()),
-      "correct the expression; one that can meet a null must say what it means, as in "
-      "(row.total or 0)"};
+      sandbox().remedy()};
 }
 
 RowLogic::Verdict RowLogic::judge_new(Event& event, const ShapePlan& plan, bool by_change,
@@ -124,6 +125,46 @@ Event RowLogic::removal(Event event, const ShapePlan& plan, Verdict was, Arena& 
   return event;
 }
 
+// The sink may lack the row, and so has no value to keep.
+void RowLogic::fill_sent_holes(Event& event, const ShapePlan& plan, Arena& arena) {
+  for (const std::size_t hole : event.unchanged_columns()) {
+    const auto sends_it = [hole](const ShapePlan::Origin& origin) {
+      return !origin.computed && origin.column == hole;
+    };
+    if (is_gone_ || (plan.shaped != plan.source && std::ranges::none_of(plan.origins, sends_it)))
+      continue;
+    try {
+      is_gone_ = !setup_.fill(event, hole, arena);
+    } catch (const RowRefused& error) {
+      // The column has gone since, and a sink that needs it will ask.
+      log::write(log::Level::Debug, error.what());
+    }
+  }
+}
+
+// Whether the sink would otherwise keep the row under its old key or on its old route.
+bool RowLogic::moves(const Event& update, const ShapePlan& plan, Arena& arena) {
+  if (update.old_row.empty()) return false;
+  std::vector<std::size_t> columns = plan.shaped->key;
+  for (const std::string& name : setup_.routing_columns) {
+    if (const auto column = plan.shaped->find(name)) columns.push_back(*column);
+  }
+  if (plan.shaped == plan.source) return update.changes(columns);
+  return std::ranges::any_of(columns, [&](std::size_t column) {
+    const ShapePlan::Origin& origin = plan.origins[column];
+    if (!origin.computed) return update.changes(std::array{origin.column});
+    const auto value_in = [&](Row row) {
+      const Value value = sandbox()
+                              .run(*origin.computed->value, *origin.computed->type,
+                                   {plan, update.op, row, update.old_row}, arena)
+                              .value;
+      return std::pair{value.kind(), value.text()};
+    };
+    return !origin.computed->value->reads_change &&
+           value_in(update.old_row) != value_in(update.new_row);
+  });
+}
+
 std::optional<Event> RowLogic::filter_rows(Event event, const ShapePlan& plan, Arena& arena) {
   const bool is_in = event.op != Op::Delete && judge_new(event, plan, false, arena) == Verdict::In;
   if (event.op == Op::Read || event.op == Op::Insert) {
@@ -136,9 +177,7 @@ std::optional<Event> RowLogic::filter_rows(Event event, const ShapePlan& plan, A
   if (!is_in)
     return was == Verdict::Out ? std::nullopt : std::optional{removal(event, plan, was, arena)};
   if (was == Verdict::In) return event;
-  // The sink may lack the row, and so has no value to keep.
-  for (const std::size_t hole : event.unchanged_columns())
-    is_gone_ = is_gone_ || !setup_.fill(event, hole, arena);
+  fill_sent_holes(event, plan, arena);
   if (was == Verdict::Out) {
     event.op = Op::Insert;
     event.old_row = {};
@@ -153,9 +192,9 @@ std::optional<Event> RowLogic::select(Event event, const ShapePlan& plan, Arena&
   const std::optional<Event> kept = filter_rows(event, plan, arena);
   if (!kept || (kept->op != given && !plan.operations.has(kept->op))) return std::nullopt;
   event = *kept;
-  if (event.op == Op::Update && !std::ranges::all_of(plan.watched, [&](const auto& columns) {
-        return changes_any(event, columns);
-      }))
+  const auto is_changed = [&](const auto& columns) { return changes_any(event, columns); };
+  if (event.op == Op::Update && !std::ranges::all_of(plan.watched, is_changed) &&
+      !moves(event, plan, arena))
     return std::nullopt;
   const Verdict verdict = judge_new(event, plan, true, arena);
   if (verdict == Verdict::Out || (verdict == Verdict::Unknown && is_gone_)) return std::nullopt;

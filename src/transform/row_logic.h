@@ -13,6 +13,7 @@ class RowLogic {
  public:
   struct Setup {
     bool is_for_mirror = false;
+    std::vector<std::string> routing_columns;
     // Fills a column that the event left unchanged. False if its row has gone from the source.
     std::function<bool(Event&, std::size_t column, Arena&)> fill;
     // Whether the sink may hold rows that the filter would not pass, or lack some that it would.
@@ -36,6 +37,8 @@ class RowLogic {
   Verdict judge_new(Event& event, const ShapePlan& plan, bool by_change, Arena& arena);
   Verdict judge_old(const Event& event, const ShapePlan& plan, Arena& arena);
   std::optional<Event> filter_rows(Event event, const ShapePlan& plan, Arena& arena);
+  void fill_sent_holes(Event& event, const ShapePlan& plan, Arena& arena);
+  bool moves(const Event& update, const ShapePlan& plan, Arena& arena);
   [[nodiscard]] Event removal(Event event, const ShapePlan& plan, Verdict was, Arena& arena) const;
   lua::Outcome run_on_new(const Expression& expression, const Type& type, Event& event,
                           const ShapePlan& plan, Arena& arena);

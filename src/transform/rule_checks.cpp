@@ -6,7 +6,6 @@
 
 #include "config/column_mask.h"
 #include "config/shape_plan.h"
-#include "core/text.h"
 
 namespace tidemark {
 namespace {
@@ -71,13 +70,9 @@ void check_changed(const ShapeRule& rule, const std::vector<const SurveyedTable*
         fmt::format("reads {}, which the shape excludes from {}", name, shape.name.text()),
         "send that column or mask it; an expression sees only what the sink may");
   }
-  std::vector<std::string_view> names{""};
-  for (const Column& column : shape.columns) names.emplace_back(column.name);
-  expression.setting.reject(
-      fmt::format("reads {}, which {} lacks", name, shape.name.text()),
-      fmt::format(
-          "correct the name, perhaps to {}, or list the rule's own tables in its key tables",
-          nearest(name, names)));
+  expression.setting.reject(fmt::format("reads {}, which {} lacks", name, shape.name.text()),
+                            "correct the name; or take it out, if the column has been dropped; or "
+                            "list the rule's own tables in its key tables");
 }
 
 // One that asks for the table's name may read a column that only some of the tables have.

@@ -139,7 +139,7 @@ CONNECTORS |= {
     "logical": chain("by_.*", (LOGICAL, SHARDS)),
     "logical_rows": chain(
         "by_.*",
-        unwrap("delete-to-tombstone", **{"add.headers": "op,table:from,source.db,txId"}),
+        unwrap("delete-to-tombstone", **{"add.headers": "op,table:from,source.db,xmin"}),
         (
             LOGICAL,
             SHARDS
@@ -151,11 +151,11 @@ CONNECTORS |= {
         ),
     ),
     "fields": chain(
-        "by_default|by_full",
+        "by_default|by_full|keyless",
         unwrap("drop"),
         ("MaskField$Value", {"fields": "v"}),
         ("MaskField$Value", {"fields": "secret", "replacement": "***"}),
-        ("MaskField$Value", {"fields": "added", "replacement": "9"}),
+        ("MaskField$Value", {"fields": "n", "replacement": "9"}),
         ("ReplaceField$Value", {"exclude": "more", "renames": "v:w,b:c"}),
         ("ReplaceField$Key", {"renames": "id:number"}),
     ),

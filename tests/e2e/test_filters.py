@@ -133,6 +133,44 @@ def test_a_filter_follows_its_table_and_its_column_through_renames(db, t, pipeli
     assert "OUT" not in json.dumps(pipeline.events)
 
 
+def test_paths_and_replaced_columns_stay_hidden_through_a_rename(db, t, pipeline):
+    db.sql("ALTER TABLE t ADD doc jsonb")
+    last = {"v": {"type": "text", "value": "row.v:sub(-1)"}}
+    pipeline.sink["shape"] = [{"exclude": ["doc.ssn"], "compute": last}]
+    pipeline.catch_up()
+    add = """INSERT INTO t VALUES (%s, 'SECRET', '{"ssn": "SECRET", "a": 1}')"""
+    db.sql(add, 1)
+    db.sql("ALTER TABLE t RENAME v TO w; ALTER TABLE t RENAME doc TO paper")
+    db.sql(add, 2)
+    pipeline.catch_up()
+    assert [row for _, row in pipeline.summary()] == [
+        {"id": 1, "v": "T", "doc": {"a": 1}},
+        {"id": 2, "paper": {"a": 1}, "v": "T"},
+    ]
+
+
+def test_a_filter_does_not_read_a_large_value_that_is_not_sent(db, t, pipeline):
+    db.sql("""ALTER TABLE t ADD big text, ALTER big SET STORAGE EXTERNAL;
+              INSERT INTO t VALUES (1, 'a', repeat('x', 9000))""")
+    pipeline.sink["shape"] = [{"exclude": ["big"], "where": "row.v ~= null"}]
+    pipeline.catch_up()
+    db.sql("UPDATE t SET v = 'b'")
+    db.sql("ALTER TABLE t DROP big")
+    pipeline.catch_up()
+    assert story(pipeline) == [("read", 1), ("update", 1)]
+
+
+def test_a_filter_is_refused_where_it_could_delete_another_writers_rows(db, t, lanes):
+    db.sql("INSERT INTO t VALUES (1, 'eu'), (2, 'us')")
+    replica = lanes.replica(shape=[{"where": "row.v == 'eu'"}])
+    replica.db.sql("CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (2, 'us')")
+    assert "set shared = false" in refusal_of_both(lanes.pipeline)
+    assert replica.db.rows("TABLE t") == [(2, "us")]
+    replica.sink["shared"] = False
+    lanes.pipeline.catch_up()
+    assert replica.db.rows("TABLE t") == [(1, "eu")]
+
+
 def test_a_failure_is_a_bad_row_that_a_redrive_can_mend(db, t, lanes):
     rule = {"where": "#row.v < 5", "mask": {"v": {"replace": "*"}}}
     files = lanes.files(shape=[rule])

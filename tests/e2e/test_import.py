@@ -189,6 +189,7 @@ def test_what_may_hide_and_has_no_equivalent_fails(run_import):
         (chain(("Filter", {"predicate": "p"})), "transforms.t0"),
         (chain(("MaskField$Key", {"fields": "id"})), "transforms.t0"),
         (chain(("ExtractField$Value", {"field": "source"})), "transforms.t0"),
+        (chain(UNWRAP, ("ValueToKey", {"fields": "ssn"}), MASK), "transforms.t2"),
         (chain(("ReplaceField$Key", {"exclude": "id"})), "transforms.t0"),
         (chain(("ReplaceField$Value", {"exclude": "before"})), "transforms.t0.exclude"),
         (chain(("MaskField$Value", {"fields": "after.ssn"})), "transforms.t0.fields"),
@@ -244,3 +245,6 @@ def test_debezium_servers_properties(run_import):
     assert log == ""
     _, log = run_import(text.replace("type=rabbitmq", "type=kinesis").encode(), expect=2)
     assert "has no sink for" in log
+    staged = text.replace("%prod", "%staging")
+    assert "quarkus.profile" in run_import(staged.encode(), expect=2)[1]
+    assert run_import(f"quarkus.profile=staging\n{staged}".encode())[0] == config

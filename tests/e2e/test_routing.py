@@ -41,6 +41,20 @@ def test_a_row_moves_and_a_truncate_reaches_the_routes_of_earlier_runs(db, pipel
     assert "b" not in pipeline.events[1]["value"]["old"].values()
 
 
+@pytest.mark.parametrize("column", ["v", "upper"])
+def test_changed_holds_back_no_move(db, pipeline, records, column):
+    db.sql("ALTER TABLE t ADD status text, ADD note text, REPLICA IDENTITY FULL")
+    upper = {"upper": {"type": "text", "value": "row.v:upper()"}}
+    pipeline.sink.update(
+        topic=f"{{row.{column}}}", shape=[{"changed": ["status"], "compute": upper}]
+    )
+    pipeline.catch_up()
+    db.sql("""INSERT INTO t VALUES (1, 'A');
+              UPDATE t SET note = 'n'; UPDATE t SET v = 'B'; UPDATE t SET id = 2""")
+    pipeline.catch_up()
+    assert routed(pipeline) == [("A", "insert"), ("A", "delete"), ("B", "insert"), ("B", "update")]
+
+
 def test_values_stay_text_and_routes_are_limited(db, pipeline, records):
     db.sql("ALTER TABLE t REPLICA IDENTITY FULL")
     values = ["a b", "a_b", "a.b", "a_x20b", "#", "", None, "_xNULL", "é"]

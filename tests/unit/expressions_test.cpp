@@ -124,7 +124,7 @@ TEST(Expressions, FailOnARowWithTheCause) {
            {"row.big", "integer", "a fraction or out of range"},
            {"row.v", "numeric", "gives a string value"},
            {"row.v:sub(1, 2)", "text", "a part of a character"},
-           {"'2026-02-30'", "date", "not as the server prints"},
+           {"'2026-02-30'", "date", "not in the form 2026-01-31,"},
            {"row.total / 0", "numeric", "divided by zero"},
            {"row.v.length", "text", "a string has no length"},
            {"row['no' .. 'such']", "text", "no column nosuch"},
@@ -141,6 +141,8 @@ TEST(Expressions, FailOnARowWithTheCause) {
            {"tostring({})", "text", "a table has no text"},
            {"('%s'):format(row)", "text", "has no text"},
            {"('%p'):format('a')", "text", "no %p"},
+           {"(function() local j = json('[' .. ('1,'):rep(1e5) .. '1]') while #j > 0 do end end)()",
+            "text", "too many steps"},
            {"('').dump", "text", "no dump"}})
     EXPECT_THAT(computed(code, type),
                 AllOf(HasSubstr("t.toml:6: "), HasSubstr("id = 7"), HasSubstr(wanted)))
@@ -151,7 +153,7 @@ TEST(Expressions, AreRefusedAtTheStartWithTheirLine) {
   for (const char* const code :
        {"row.v != 1", "row.v = 1", "1, 2", "1) + (2", "total > 1", "os.time()", "io", "load('')",
         "math.random()", "pairs({})", "pcall(error)", "setmetatable({}, {})", "_G", "require",
-        "(function() _ENV = {} end)()", "table.concat({})", "collectgarbage()"})
+        "(function() _ENV = {} end)()", "table.concat({})", "collectgarbage()", "op == 'INSERT'"})
     EXPECT_THAT(computed(code), AllOf(HasSubstr("t.toml:6: sinks.out.shape[0].compute.x.value"),
                                       Not(HasSubstr("id = 7"))))
         << code;

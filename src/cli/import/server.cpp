@@ -30,11 +30,21 @@ std::string with_connects_variables(std::string_view value) {
 class ServerProperties {
  public:
   explicit ServerProperties(const PropertyMap& properties) {
-    constexpr std::string_view kProfile = "%prod.";
+    const auto chosen = properties.find("quarkus.profile");
+    const std::string active = '%' + (chosen == properties.end() ? "prod" : chosen->second) + '.';
     for (const auto& [name, value] : properties) {
+      const bool is_active = name.starts_with(active);
+      // The environment may choose a profile too, and it may hide more.
+      if (name.starts_with('%') && !is_active && name.find(".debezium.") != std::string::npos &&
+          (chosen == properties.end() || active.find_first_of(",$") != std::string::npos)) {
+        throw UsageError{
+            fmt::format("{} is for a profile, and the file does not say which one is in use",
+                        one_line(name.substr(0, name.find('.')))),
+            "add quarkus.profile=NAME to a copy of it, with one name"};
+      }
       // A profile's own sort first, and so count.
-      left_.emplace(name.substr(name.starts_with(kProfile) ? kProfile.size() : 0),
-                    with_connects_variables(value));
+      if (is_active || !name.starts_with('%'))
+        left_.emplace(name.substr(is_active ? active.size() : 0), with_connects_variables(value));
     }
   }
 

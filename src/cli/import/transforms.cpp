@@ -29,7 +29,7 @@ bool starts_with_any(std::string_view text, Names starts) {
       fmt::format("{} {}, so the config could show what the connector hides", one_line(property),
                   why),
       "import a copy of the connector without it, and hide the same by hand, with a shape rule "
-      "(docs/shaping.md), exclude_tables or row_filters"};
+      "(docs/shaping.md), where (docs/expressions.md), exclude_tables or row_filters"};
 }
 
 [[noreturn]] void refuse_transform(std::string_view at, std::string_view why) {
@@ -174,7 +174,8 @@ bool TransformChain::translate(const std::string& at, std::string_view name, boo
   } else if (name == "ValueToKey") {
     if (!is_unwrapped_ || !fields_are_columns_)
       refuse_transform(at, "makes a key of fields that are no columns");
-    add_edit(at, false).list("key_from", from_.take_list(at + "fields"));
+    key_fields_ = from_.take_list(at + "fields");
+    add_edit(at, false).list("key_from", key_fields_);
   } else if (is_one_of(name, {"RegexRouter", "ByLogicalTableRouter", "ToLogicalTopicRouter"})) {
     reroute(at, name != "RegexRouter");
   } else {
@@ -366,6 +367,8 @@ std::vector<std::string> TransformChain::take_fields(const std::string& at,
 
 std::string TransformChain::hidden_column(const std::string& at, const std::string& field) const {
   if (field.starts_with("__")) refuse_transform(at, "hides a field that a transform added");
+  if (std::ranges::count(key_fields_, field) > 0)
+    refuse_transform(at, "hides a field that ValueToKey has put in the key");
   std::string name = literal_in_regex(field);
   if (field_names_ != "none" && field.find('_') != std::string::npos) {
     if (field_names_ != "avro" || (field.size() > 1 && field[0] == '_' && is_digit(field[1])))

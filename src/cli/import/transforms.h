@@ -45,6 +45,7 @@ class TransformChain {
   bool is_unwrapped_ = false;
   bool fields_are_columns_ = true;
   std::vector<std::string> renamed_;
+  std::vector<std::string> key_fields_;
   // The transform that last did each, if any.
   std::string edited_;
   std::string hid_fields_;

@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include "core/digest.h"
 #include "core/text.h"
 #include "engine/lane/outbox_cleaner.h"
@@ -32,6 +34,18 @@ CopyIdentity identity_of(const SinkConfig& sink, const SurveyedTable& table,
                      (sink.sink->capabilities().mirrors_tables ? rules : ""),
           .rules = rules,
           .place = hex(sha256(variant + '\0' + key).substr(0, 8))};
+}
+
+// A row outside the filter is deleted wherever we may have written it, and may as well be
+// another's.
+void refuse_filter_if_shared(const SinkConfig& sink, const Table& table, const TableStatus& there) {
+  if (!sink.shared.value_or(there.shared || there.has_other_writers)) return;
+  throw StopError{
+      fmt::format("where would delete other writers' rows of {}, whose place in the sink is shared",
+                  table.name.text()),
+      "give the sink a place of its own; or filter with row_filters under [source]; or set shared "
+      "= false "
+      "in the sink to have those rows deleted"};
 }
 
 // Outbox rows that are there at the start may be deleted only if every sink is loaded with them.
@@ -71,6 +85,8 @@ LaneFacts lane_facts(const Config& config, const Survey& survey, const SinkConfi
          is_cleaner || (outbox != nullptr && outbox->holds(shape)),
          filters_rows(sink.shape, shape)});
     LaneFacts::Copy& copy = facts.copies.back();
+    if (copy.is_filtered && there != facts.status.tables.end())
+      refuse_filter_if_shared(sink, shape, there->second);
     if (there != facts.status.tables.end() && !there->second.former_variant.empty())
       copy.former_identity = identity_of(sink, table, there->second.former_variant);
     if (sink.schema_events && !copy.is_outbox)

@@ -43,7 +43,7 @@ void require_possible(const Stage& stage, const BackfillRequest& request,
     throw StopError{
         fmt::format(
             "{} cannot be backfilled into sink {}: it has no key there, or is an outbox, or not "
-            "all its operations are sent",
+            "all its operations are sent, as under changed or a where that uses op or old",
             name, sink.name),
         table.key.empty() ? "give it a primary key" : "choose another sink with --sink"};
   }

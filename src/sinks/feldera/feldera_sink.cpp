@@ -95,6 +95,7 @@ SinkStatus status_of(const Api& api, const std::vector<const InputTable*>& targe
     status.tables[id] = {
         .variant = variant_of(*targets[i]),
         .shared = may_hold_ours && ownership.why_shared(*targets[i], api.latest_stats()),
+        .has_other_writers = ownership.why_shared(*targets[i], api.latest_stats()).has_value(),
         .holds_none_of_ours = !may_hold_ours};
     if (may_hold_ours && context.new_tables.contains(id))
       status.contents = SinkStatus::Contents::NotEmpty;

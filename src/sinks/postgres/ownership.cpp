@@ -46,6 +46,7 @@ SinkStatus Ownership::status() const {
   for (const auto& [id, claim] : found_) {
     const Target& target = tables_.target(id);
     if (sharing_.reason(writers_, target, claim)) {
+      status.tables[id].has_other_writers = true;
       const bool can_tell_ours = claim.load && !claim.load->xids.empty();
       status.tables[id].shared = !can_tell_ours && target.has_rows(sql_);
     } else if (writers_.remembers(target)) {

@@ -26,8 +26,13 @@ RecordMaker::RecordMaker(const Setting& section, Headers headers)
 
 SinkCapabilities RecordMaker::capabilities() const {
   const bool is_debeziums = options().is_debeziums();
-  return {
+  SinkCapabilities can{
       .carries_messages = true, .reads_constraints = is_debeziums, .reads_load_ends = is_debeziums};
+  for (const std::string& name : options().topic.names()) {
+    if (const auto column = TextTemplate::column_in(name))
+      can.routing_columns.emplace_back(*column);
+  }
+  return can;
 }
 
 void RecordMaker::open(const SinkContext& context) {

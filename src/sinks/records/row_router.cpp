@@ -75,7 +75,8 @@ void RowRouter::check(const Table& table, const SinkContext& sink) const {
       if (!wanted || column) continue;
       throw UsageError{fmt::format("{{{}}} names a column that the sink does not get of {}", name,
                                    table.name.text()),
-                       "write the name that the sink knows it by, compute it for that table, or "
+                       "write the name that the sink knows it by, which a rename changes, compute "
+                       "it for that table, or "
                        "leave that table to another sink"};
     }
     return columns;
@@ -168,21 +169,23 @@ void RowRouter::encode(const Event& event, SourceRows& source, RecordOutput& out
 
 // Both halves of a move have the event's position, and no sink stores one between them.
 void RowRouter::encode_row(const Event& event, const Plan& plan) {
+  if (event.op == Op::Delete) {
+    depart(event, plan, {});
+    return;
+  }
   const std::optional<std::string> to = route_of(plan, event.new_row);
-  if (event.op != Op::Delete) {
-    if (!to) {
-      throw RowRefused{fmt::format("{} lacks the value that it is routed by", describe_row(event)),
-                       "skip it, and then redrive it"};
-    }
-    admit(plan, *to, event);
+  if (!to) {
+    throw RowRefused{fmt::format("{} lacks the value that it is routed by", describe_row(event)),
+                     "skip it, and then redrive it"};
   }
   Event arrival = event;
-  if ((event.op == Op::Update || event.op == Op::Delete) &&
-      depart(event, plan, event.op == Op::Delete ? "" : *to)) {
+  // First, since a redrive of a row that its new route refuses would not know the old one.
+  if (event.op == Op::Update && depart(event, plan, *to)) {
     arrival.op = Op::Insert;
     arrival.old_row = {};
   }
-  if (event.op != Op::Delete) send(arrival, plan, *to);
+  admit(plan, *to, event);
+  send(arrival, plan, *to);
 }
 
 // Deletes the old row from wherever it was, unless that is `to`. True if it surely was elsewhere.

@@ -16,7 +16,9 @@ TableIndexes::TableIndexes(Setup setup)
 
 TableStatus TableIndexes::status(bool is_asked_to_rebuild) const {
   const Claim& claim = live_->index.our_claim();
-  TableStatus status{.lost = !live_->index.is_ours(), .variant = setup_.name};
+  TableStatus status{.lost = !live_->index.is_ours(),
+                     .variant = setup_.name,
+                     .has_other_writers = live_->index.has_guests()};
   if (status.lost) return status;
   status.rebuild = next_ ? claim.next : claim.made_by;
   // A rebuild that is not wanted any more is about to be removed.

@@ -144,12 +144,23 @@ class ExpressionReader {
     return std::string{name.substr(1, name.size() - 2)};
   }
 
+  void check_op_compared(std::size_t i) const {
+    const std::string_view other = at(i + 2);
+    if ((at(i + 1) != "==" && at(i + 1) != "~=") || !is_quoted(other) || at(i + 3) == "..") return;
+    for (const Op op : {Op::Read, Op::Insert, Op::Update, Op::Delete}) {
+      if (op_name(op) == other.substr(1, other.size() - 2)) return;
+    }
+    expression_.setting.reject("compares op with what it never is",
+                               "write 'read', 'insert', 'update' or 'delete'");
+  }
+
   void note_variable(std::size_t i) {
     std::string name{at(i)};
     const std::optional<std::string> member = member_after(i);
     expression_.reads_change |= name == "old" || name == "op";
     expression_.reads_table_name |= name == "table" || name == "schema";
     if (locals_.contains(name)) return;
+    if (name == "op") check_op_compared(i);
     if (name == "row" || name == "old") {
       if (member)
         (name == "row" ? expression_.row_columns : expression_.old_columns).insert(*member);

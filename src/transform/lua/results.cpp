@@ -132,9 +132,11 @@ std::string_view string_result(lua_State* lua, const Type& type) {
   const std::string_view text = checked_text(lua, -1);
   if (type.standard_name == "uuid" && !has_form(text, "ffffffff-ffff-ffff-ffff-ffffffffffff"))
     throw UnfitResult{"a string that is no UUID in lower case"};
-  if (has_day(type.kind) && !is_time_of(text, type.kind))
-    throw UnfitResult{
-        "a string that is not as the server prints one, such as 2026-01-31 09:30:00.5+00"};
+  if (has_day(type.kind) && !is_time_of(text, type.kind)) {
+    throw UnfitResult{fmt::format("a string that is not in the form 2026-01-31{}{}",
+                                  type.kind == TypeKind::Date ? "" : " 09:30:00.5",
+                                  type.kind == TypeKind::UtcTimestamp ? "+00" : "")};
+  }
   return text;
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <utility>
 
@@ -79,7 +80,6 @@ Sandbox& Sandbox::of(lua_State* lua) {
   return *static_cast<Sandbox*>(self);
 }
 
-// NOLINTBEGIN(cppcoreguidelines-no-malloc, cppcoreguidelines-owning-memory): Lua's contract
 void* Sandbox::allocate(void* self, void* block, std::size_t old_size, std::size_t size) {
   if (size == 0) {
     std::free(block);
@@ -91,12 +91,13 @@ void* Sandbox::allocate(void* self, void* block, std::size_t old_size, std::size
   left -= added;
   return std::realloc(block, size);
 }
-// NOLINTEND(cppcoreguidelines-no-malloc, cppcoreguidelines-owning-memory)
 
 int Sandbox::spend(lua_State* lua) {
   double& left = of(lua).scans_left_;
-  left -= std::max(luaL_checknumber(lua, 1), 0.0);
-  return left >= 0 ? 0 : raise_error(lua, "a search or a repeat in it could take too many steps");
+  left -= std::fmax(luaL_checknumber(lua, 1), 0.0);
+  return left >= 0 ? 0
+                   : raise_error(
+                         lua, "a search, a repeat or reading JSON in it could take too many steps");
 }
 
 template <Row Frame::* row>
@@ -108,6 +109,9 @@ int Sandbox::read_column(lua_State* lua) {
   if (found == plan.inputs.end())
     return raise_error(lua, fmt::format("the row has no column {}, or it is excluded", name));
   const auto& [origin, type] = found->second;
+  if (type)
+    self.scans_left_ -= static_cast<double>((self.frame_->*row)[origin.column].text().size());
+  if (self.scans_left_ < 0) return raise_error(lua, kTooManySteps);
   const Value value = type ? shown_value((self.frame_->*row)[origin.column], origin,
                                          *plan.source->columns[origin.column].type, *self.arena_)
                            : Value{};
@@ -185,6 +189,16 @@ void Sandbox::note_failure(int status) {
   failure_ = status == LUA_ERRMEM ? "it takes too much memory" : message_on_top(lua_);
   if (last_null_ != nullptr && failure_.find("nil") != std::string::npos)
     failure_ += fmt::format("; {} is null", display_identifier(*last_null_));
+}
+
+std::string Sandbox::remedy() const {
+  if (last_null_ != nullptr && failure_.ends_with(" is null"))
+    return fmt::format(
+        "say in the expression what a null means, as in (row.{0} or 0) or row.{0} ~= null and ...",
+        *last_null_);
+  if (failure_.find("got decimal") != std::string::npos)
+    return "use round(x, places) on a decimal, or make a float of it with tonumber(x)";
+  return "correct the expression, as docs/expressions.md says";
 }
 
 std::optional<std::string> Sandbox::syntax_error(std::string_view chunk) {

@@ -48,6 +48,7 @@ class Sandbox {
   Outcome run(const Expression& expression, const Type& type, const Frame& frame, Arena& arena);
   // Why the latest run failed.
   [[nodiscard]] const std::string& failure() const { return failure_; }
+  [[nodiscard]] std::string remedy() const;
 
   // Nothing if the chunk compiles.
   std::optional<std::string> syntax_error(std::string_view chunk);

@@ -8,14 +8,14 @@
 #include "format/json_members.h"
 #include "transform/lua/decimal.h"
 
-// Lua's own errors take the arguments of printf.
-// NOLINTBEGIN(cppcoreguidelines-pro-type-vararg)
 namespace tidemark::lua {
 namespace {
 
 // Each names a metatable, and its address is that metatable's key in the registry.
 constexpr std::string_view kDecimal = "decimal";
 constexpr std::string_view kJson = "JSON";
+// Likewise, for the function that counts scans.
+constexpr std::string_view kSpend = "spend";
 
 void push_string(lua_State* lua, std::string_view text) {
   lua_pushlstring(lua, text.data(), text.size());
@@ -136,9 +136,17 @@ int to_rounded(lua_State* lua) {
   return push_decimal(lua, round_decimal(operand_at(lua, 1), places));
 }
 
+// Splitting JSON takes several times as long as a search does.
+void spend_on_json(lua_State* lua, std::string_view text) {
+  lua_rawgetp(lua, LUA_REGISTRYINDEX, &kSpend);
+  lua_pushinteger(lua, 4 * static_cast<lua_Integer>(text.size()));
+  lua_call(lua, 1, 0);
+}
+
 int to_json(lua_State* lua) {
   if (lua_isnil(lua, 1) || json_at(lua, 1)) return 1;
   luaL_checktype(lua, 1, LUA_TSTRING);
+  spend_on_json(lua, string_at(lua, 1));
   if (!is_json(string_at(lua, 1))) return luaL_error(lua, "a string is not JSON");
   return push_json(lua, trim(string_at(lua, 1)));
 }
@@ -146,9 +154,7 @@ int to_json(lua_State* lua) {
 // Of members that share a name the last counts, as in jsonb.
 int index_json(lua_State* lua) {
   const std::string_view container = json_at(lua, 1).value_or("[]");
-  lua_pushvalue(lua, lua_upvalueindex(1));
-  lua_pushinteger(lua, static_cast<lua_Integer>(container.size()));
-  lua_call(lua, 1, 0);
+  spend_on_json(lua, container);
   const std::vector<std::string_view> parts = split_json(container);
   if (container.starts_with('[')) {
     const std::size_t place = lua_isinteger(lua, 2) != 0 ? lua_tointeger(lua, 2) : 0;
@@ -162,6 +168,7 @@ int index_json(lua_State* lua) {
 
 int length_of_json(lua_State* lua) {
   const std::string_view container = json_at(lua, 1).value_or("[]");
+  spend_on_json(lua, container);
   const std::size_t count = split_json(container).size() / (container.starts_with('{') ? 2 : 1);
   lua_pushinteger(lua, static_cast<lua_Integer>(count));
   return 1;
@@ -216,12 +223,13 @@ void open_values(lua_State* lua, lua_CFunction spend) {
                        {"__concat", concatenate},
                        {"__tostring", to_string}});
   register_metatable(lua, kDecimal);
-  push_functions(lua,
-                 {{"__len", length_of_json}, {"__concat", concatenate}, {"__tostring", to_string}});
-  lua_pushcfunction(lua, spend);
-  lua_pushcclosure(lua, index_json, 1);
-  lua_setfield(lua, -2, "__index");
+  push_functions(lua, {{"__index", index_json},
+                       {"__len", length_of_json},
+                       {"__concat", concatenate},
+                       {"__tostring", to_string}});
   register_metatable(lua, kJson);
+  lua_pushcfunction(lua, spend);
+  lua_rawsetp(lua, LUA_REGISTRYINDEX, &kSpend);
   push_functions(lua, {{"tostring", to_string},
                        {"decimal", to_decimal},
                        {"round", to_rounded},
@@ -276,4 +284,3 @@ const char* kind_at(lua_State* lua, int index) {
 }
 
 }  // namespace tidemark::lua
-// NOLINTEND(cppcoreguidelines-pro-type-vararg)
