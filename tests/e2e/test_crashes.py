@@ -114,6 +114,8 @@ def test_the_sinks_own_server_killed_under_writes_loses_nothing(
     with SINKS[sink](request.getfixturevalue, *own_server) as store:
         process = pipeline.stream()
         history.note_loaded()
+        workload.round()
+        db.wait_confirmed()
         with workload.in_background():
             workload.wait_for_more(30)
             store.server.kill()

@@ -51,8 +51,7 @@ Queue read_queue(const Setting& section) {
 }  // namespace
 
 Settings read_settings(const Setting& url, const Setting& section) {
-  // A quorum queue that is still starting can drop a message without a word.
-  Settings settings{.socket = {.timeout = std::chrono::seconds{15}}};
+  Settings settings;
   read_url(url, settings);
   section.read_text("user", settings.user);
   section.read_text("password", settings.password);

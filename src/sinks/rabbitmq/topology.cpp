@@ -7,6 +7,10 @@
 namespace tidemark::rabbitmq {
 namespace {
 
+// The broker confirms a new quorum queue's messages at once, but saves its name only a moment
+// later. Killed in between, it loses them.
+constexpr Duration kTimeToSaveQueue = std::chrono::seconds{1};
+
 template <typename Declare>
 bool exists(Channel& channel, amqp_method_number_t method, Declare declare) try {
   declare.passive = 1;
@@ -29,20 +33,22 @@ bool has_exchange(Channel& channel, const Settings& settings) {
          exists(channel, AMQP_EXCHANGE_DECLARE_METHOD, exchange_of(settings));
 }
 
-// A queue that exists may have arguments of its owner's, with which ours would clash.
-void declare_queue(Channel& channel, const Queue& queue, const std::string& exchange) {
+// A queue that exists may have arguments of its owner's, with which ours would clash. True if it is
+// new.
+bool declare_queue(Channel& channel, const Queue& queue, const std::string& exchange) {
   std::array arguments{text_entry("x-queue-type", queue.type)};
   const amqp_queue_declare_t declare{.queue = amqp_text(queue.name),
                                      .durable = 1,
                                      .arguments = {arguments.size(), arguments.data()}};
-  if (!exists(channel, AMQP_QUEUE_DECLARE_METHOD, declare))
-    channel.call(AMQP_QUEUE_DECLARE_METHOD, declare);
-  if (exchange.empty()) return;
+  const bool is_new = !exists(channel, AMQP_QUEUE_DECLARE_METHOD, declare);
+  if (is_new) channel.call(AMQP_QUEUE_DECLARE_METHOD, declare);
+  if (exchange.empty()) return is_new;
   for (const std::string& binding : queue.bindings) {
     channel.call(AMQP_QUEUE_BIND_METHOD, amqp_queue_bind_t{.queue = amqp_text(queue.name),
                                                            .exchange = amqp_text(exchange),
                                                            .routing_key = amqp_text(binding)});
   }
+  return is_new;
 }
 
 }  // namespace
@@ -50,7 +56,12 @@ void declare_queue(Channel& channel, const Queue& queue, const std::string& exch
 void declare_topology(Channel& channel, const Settings& settings) try {
   if (!has_exchange(channel, settings))
     channel.call(AMQP_EXCHANGE_DECLARE_METHOD, exchange_of(settings));
-  for (const Queue& queue : settings.queues) declare_queue(channel, queue, settings.exchange);
+  Instant saved_by;
+  for (const Queue& queue : settings.queues) {
+    if (declare_queue(channel, queue, settings.exchange) && queue.type == "quorum")
+      saved_by = Clock::now() + kTimeToSaveQueue;
+  }
+  while (Clock::now() < saved_by) channel.poll(saved_by - Clock::now());
 } catch (const ChannelClosed& closed) {
   explain_refusal(closed, settings);
 }
