@@ -178,8 +178,11 @@ class ExpressionReader {
     // Assigning to it would outlast the row.
     if (token == "_ENV") expression_.setting.reject("uses _ENV", "remove it");
     if (is_numeral(token) && needs_decimal(token)) return fmt::format("decimal '{}'", token);
-    const bool is_against_nil = at(i + 1) == "nil" || at(i + 1) == "null";
-    if ((token != "==" && token != "~=") || is_against_nil) return std::string{token};
+    // No decimal equals these, so the plain operator will do, and is much faster.
+    const bool is_plain_text = is_quoted(at(i + 1)) && at(i + 1).find_first_of("{[") != 1 &&
+                               (at(i + 2).empty() || at(i + 2) == ")" || is_name(at(i + 2)));
+    const bool is_plain = is_plain_text || at(i + 1) == "nil" || at(i + 1) == "null";
+    if ((token != "==" && token != "~=") || is_plain) return std::string{token};
     return fmt::format("| {0} {1} {0} |", kEqualizerName, token);
   }
 

@@ -70,6 +70,8 @@ Sandbox::Sandbox() : lua_{lua_newstate(allocate, this)} {
   push_equalizer(lua_);
   push_row(lua_, read_column<&Frame::row>);
   push_row(lua_, read_column<&Frame::old>);
+  // Nearly all that is made dies with its row.
+  lua_gc(lua_, LUA_GCGEN, 0, 0);
 }
 
 Sandbox::~Sandbox() { lua_close(lua_); }

@@ -93,7 +93,13 @@ int negate(lua_State* lua) {
 
 template <bool or_equal>
 int is_less(lua_State* lua) {
-  const auto order = compare_decimals(operand_at(lua, 1), operand_at(lua, 2));
+  std::array<std::string, 2> converted;
+  const auto operand = [&](int index) {
+    const auto decimal = decimal_at(lua, index);
+    if (!decimal) converted.at(index - 1) = operand_at(lua, index);
+    return decimal.value_or(converted.at(index - 1));
+  };
+  const auto order = compare_decimals(operand(1), operand(2));
   lua_pushboolean(lua, std::is_lt(order) || (or_equal && std::is_eq(order)) ? 1 : 0);
   return 1;
 }
