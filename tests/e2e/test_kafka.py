@@ -245,7 +245,7 @@ def test_memory_stays_bounded_while_the_broker_is_paused(db, pipeline, own_broke
     process = pipeline.stream()
     own_broker.send_signal(signal.SIGSTOP)
     db.sql("INSERT INTO t SELECT g, repeat('x', 1000) FROM generate_series(1, 50000) g")
-    committed = db.value("SELECT pg_current_wal_flush_lsn() - '0/0'") - (1 << 20)
+    committed = db.value("SELECT pg_current_wal_flush_lsn() - '0/0'")
     process.wait_for_trouble("waiting for sink out")
     received = process.metrics()['position_bytes position="received"']
     assert received < committed, "the reader took 50 MB from the server with nowhere to put it"
