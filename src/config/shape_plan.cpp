@@ -40,6 +40,12 @@ std::vector<NamePattern> hiding_patterns(const ShapeRule& rule) {
   return patterns;
 }
 
+std::string path_text(const JsonHiding& hiding) {
+  std::string text;
+  for (const auto& step : hiding.path) text += step ? quote_identifier(*step) : "*";
+  return text;
+}
+
 // What the rules say of one column.
 struct Fate {
   std::string name;
@@ -136,8 +142,7 @@ class ShapePlanner {
       for (const auto& [from, to] : rule.rename) add('r', {{from}, {to}});
       for (const auto& [pattern, mask] : rule.masks) add_mask(pattern, mask);
       for (const auto& [pattern, hiding] : rule.json_hidings) {
-        add('j', {pattern});
-        for (const auto& step : hiding.path) add(step ? '.' : '*', {{step.value_or("")}});
+        add('j', {pattern, {path_text(hiding)}});
         if (hiding.mask) add_mask(pattern, *hiding.mask);
       }
       if (rule.where) add_expression('w', *rule.where);

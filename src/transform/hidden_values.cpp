@@ -59,7 +59,7 @@ void write_hidden(std::string_view item, Steps path, const std::optional<Mask>& 
     const bool is_on_path = is_object && (!path.front() || path.front() == unquoted_json(parts[i]));
     const bool is_target = is_on_path && path.size() == 1;
     if (is_target && !mask) continue;
-    out.append(out.size() == first_at ? parts[i].data() : start, value.data());
+    out.append(out.size() == first_at ? parts[i].begin() : start, value.begin());
     if (is_target && mask) {
       out += masked_json(value, *mask);
     } else if (is_on_path || !is_object) {

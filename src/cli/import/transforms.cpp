@@ -57,7 +57,9 @@ std::string literal_in_regex(std::string_view text) {
 std::string in_our_replacement(std::string_view java) {
   std::string ours;
   for (std::size_t i = 0; i < java.size(); ++i) {
-    if (java[i] == '\\' && i + 1 < java.size() && java[++i] == '$') ours += '$';
+    const bool is_escape = java[i] == '\\' && i + 1 < java.size();
+    if (is_escape) ++i;
+    if (is_escape && java[i] == '$') ours += '$';
     ours += java[i];
   }
   return ours;

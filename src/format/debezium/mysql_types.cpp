@@ -64,7 +64,7 @@ Mapping map_day(const Column& column, const Options& options) {
 }
 
 Mapping map_whole_bytes_of_bits(std::int32_t length) {
-  Mapping mapping = map_number("bit", length, {}).value();
+  const Mapping mapping = map_number("bit", length, {}).value();
   return make_mapping(
       mapping.schema,
       [length](Writer& out, std::string_view text) {

@@ -151,7 +151,7 @@ bool Channel::handle(const Frame& frame) {
   }
 }
 
-void Channel::explain(const amqp_connection_close_t& close) const {
+void Channel::explain(const amqp_connection_close_t& close) {
   const std::string cause = "RabbitMQ closed the connection: " + reason_in(close.reply_text);
   if (close.reply_code == AMQP_ACCESS_REFUSED)
     throw LoginRefused{

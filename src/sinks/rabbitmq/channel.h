@@ -60,7 +60,7 @@ class Channel {
   bool receive();
   // Whether the frame was about the connection or the channel itself.
   bool handle(const Frame& frame);
-  [[noreturn]] void explain(const amqp_connection_close_t& close) const;
+  [[noreturn]] static void explain(const amqp_connection_close_t& close);
 
   const Settings& settings_;
   net::Socket socket_;

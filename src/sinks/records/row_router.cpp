@@ -115,8 +115,9 @@ const RowRouter::Plan& RowRouter::plan_for(const Table& table) {
   plan = {table.shared_from_this(), form_for(context_.options.topic, table)};
   for (std::string& literal : plan.topic.literals) {
     // By itself, a dot would be no topic.
-    literal = legal_topic('x' + literal).substr(1);
-    plan.family += (&literal == plan.topic.literals.data() ? "" : "*") + literal;
+    literal = legal_topic(literal.insert(0, "x")).substr(1);
+    if (&literal != plan.topic.literals.data()) plan.family += '*';
+    plan.family += literal;
   }
   for (const auto& [name, form] : context_.options.headers)
     plan.headers.push_back(form_for(form, table));

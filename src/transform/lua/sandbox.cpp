@@ -28,7 +28,11 @@ constexpr std::size_t kLongestFailure = 300;
 constexpr std::string_view kTooManySteps = "it takes too many steps";
 
 // What stays at the bottom of the stack, below the compiled expressions.
-enum Slot : std::uint8_t { kEnvironment = 1, kKnownNames, kEqualizer, kRow, kOld };
+constexpr int kEnvironment = 1;
+constexpr int kKnownNames = 2;
+constexpr int kEqualizer = 3;
+constexpr int kRow = 4;
+constexpr int kOld = 5;
 
 int raise_error(lua_State* lua, std::string_view message) {
   lua_pushlstring(lua, message.data(), message.size());

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <ranges>
 
 #include "core/digest.h"
@@ -184,7 +185,9 @@ Definitions translate_definitions(Connection& sql,
   found.untranslated.emplace_back("any triggers, routines, events and partitions");
   found.untranslated.emplace_back(
       "collations, so unique keys and comparisons no longer ignore case");
-  std::ranges::stable_sort(found.objects, {}, &Definition::kind);
+  std::multimap<Kind, Definition> by_kind;
+  for (Definition& object : found.objects) by_kind.emplace(Kind{object.kind}, std::move(object));
+  std::ranges::move(by_kind | std::views::values, found.objects.begin());
   return found;
 }
 

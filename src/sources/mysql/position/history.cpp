@@ -73,7 +73,7 @@ History::Continuity History::judge(const SourceRecord& record, const Bookmark& b
   const GtidSet logged = begun_transactions(sql_);
   if (!logged.contains(bookmark.passed) || logged.boundary() < memory.furthest_seen) {
     const std::string lack = fmt::format(
-        "lacks transactions that the sinks have seen: it has \"{}\", and the checkpoint is \"{}\"",
+        R"(lacks transactions that the sinks have seen: it has "{}", and the checkpoint is "{}")",
         logged.text(), bookmark.passed.text());
     if (server_.is_replica(sql_))
       throw RetryError{

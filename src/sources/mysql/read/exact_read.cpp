@@ -49,7 +49,8 @@ ExactRead read_exactly(const MySqlSurvey& survey, std::vector<TableId> tables,
     Spool& spool = read.tables.try_emplace(table, survey.source().spill_dir).first->second;
     TableRows{survey, table}.read_whole(sql, [&](Row row) {
       const std::string packed = pack(row);
-      if ((bytes += packed.size()) > survey.source().spill_limit)
+      bytes += packed.size();
+      if (bytes > survey.source().spill_limit)
         throw StopError{fmt::format("{} must be read at once, and is larger than spill_limit",
                                     survey.tables[table].shape->name.text()),
                         "give it a primary key, or raise that under [source]"};

@@ -275,7 +275,7 @@ class EffectReader {
     if (verb.is("change")) alteration.renamed.emplace_back(name, take_column(in));
   }
 
-  UnknownWrite unknown_write() const {
+  [[nodiscard]] UnknownWrite unknown_write() const {
     UnknownWrite write;
     for (TokenReader in{tokens_}; !in.empty();) {
       if (!in.peek().can_be_name()) {

@@ -16,7 +16,7 @@ void reconcile(ColumnType& logged, const ColumnType& declared) {
   const bool is_named_binary = declared.family == Family::Uuid ||
                                declared.family == Family::Inet4 || declared.family == Family::Inet6;
   if (is_named_binary && logged.family == Family::Binary &&
-      logged.size == (declared.family == Family::Inet4 ? 4 : 16))
+      logged.size == (declared.family == Family::Inet4 ? 4U : 16U))
     logged = declared;
 }
 

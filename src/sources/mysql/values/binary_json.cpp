@@ -6,6 +6,7 @@
 #include <bit>
 #include <nlohmann/json.hpp>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "core/numbers.h"
@@ -17,19 +18,19 @@ namespace tidemark::mysql {
 namespace {
 
 enum class Tag : std::uint8_t {
-  SmallObject,
-  LargeObject,
-  SmallArray,
-  LargeArray,
-  Literal,
-  Int16,
-  Uint16,
-  Int32,
-  Uint32,
-  Int64,
-  Uint64,
-  Double,
-  String,
+  SmallObject = 0,
+  LargeObject = 1,
+  SmallArray = 2,
+  LargeArray = 3,
+  Literal = 4,
+  Int16 = 5,
+  Uint16 = 6,
+  Int32 = 7,
+  Uint32 = 8,
+  Int64 = 9,
+  Uint64 = 10,
+  Double = 11,
+  String = 12,
   // A value of an SQL type.
   Opaque = 15,
 };
@@ -158,19 +159,21 @@ void write_opaque(Buffer& out, Bytes in) {
 // A value that edits can reach into. Only the containers on their way are taken apart.
 struct Node {
   Binary binary;
-  std::optional<std::vector<std::pair<std::string, Node>>> members;
-
-  std::vector<std::pair<std::string, Node>>& opened() {
-    if (!binary.is_container()) refuse_json();
-    if (!members) {
-      members.emplace();
-      for_each_member(binary, [this](std::string_view key, Binary value) {
-        members->emplace_back(key, Node{value});
-      });
-    }
-    return *members;
-  }
+  // In the object that holds it.
+  std::string key;
+  bool is_opened = false;
+  std::vector<Node> members;
 };
+
+std::vector<Node>& open_members(Node& node) {
+  if (!node.binary.is_container()) refuse_json();
+  if (!std::exchange(node.is_opened, true)) {
+    for_each_member(node.binary, [&](std::string_view key, Binary value) {
+      node.members.push_back({value, std::string{key}});
+    });
+  }
+  return node.members;
+}
 
 class JsonPrinter {
  public:
@@ -192,8 +195,8 @@ class JsonPrinter {
       print(value, depth + 1);
     };
     out_.append(is_object ? '{' : '[');
-    if (node.members) {
-      for (const auto& [key, value] : *node.members) print_member(key, value);
+    if (node.is_opened) {
+      for (const Node& member : node.members) print_member(member.key, member);
     } else {
       for_each_member(node.binary,
                       [&](std::string_view key, Binary value) { print_member(key, Node{value}); });
@@ -263,15 +266,15 @@ enum class Edit : std::uint8_t { Replace, Insert, Remove };
 
 void apply_edit(Node& node, Edit edit, std::string_view path, Binary value, int depth) {
   if (path.empty()) {
-    node = Node{value};
+    node = Node{value, node.key};
     return;
   }
   const Leg leg = take_leg(path);
   if (depth > kDeepest || leg.index.has_value() == node.binary.is_object()) refuse_json();
-  auto& members = node.opened();
+  auto& members = open_members(node);
   // Keys are in the order of their lengths, and then of their bytes.
   const auto is_before = [&](const auto& member) {
-    return std::pair{member.first.size(), std::string_view{member.first}} <
+    return std::pair{member.key.size(), std::string_view{member.key}} <
            std::pair{leg.key.size(), std::string_view{leg.key}};
   };
   const std::size_t index =
@@ -280,13 +283,13 @@ void apply_edit(Node& node, Edit edit, std::string_view path, Binary value, int 
       leg.index ? members.begin() + static_cast<std::ptrdiff_t>(std::min(index, members.size()))
                 : std::ranges::partition_point(members, is_before);
   if (path.empty() && edit == Edit::Insert) {
-    members.emplace(place, leg.key, Node{value});
-  } else if (place == members.end() || place->first != leg.key) {
+    members.insert(place, Node{value, leg.key});
+  } else if (place == members.end() || place->key != leg.key) {
     refuse_json();
   } else if (path.empty() && edit == Edit::Remove) {
     members.erase(place);
   } else {
-    apply_edit(place->second, edit, path, value, depth + 1);
+    apply_edit(*place, edit, path, value, depth + 1);
   }
 }
 

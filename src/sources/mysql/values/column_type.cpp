@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <span>
 
 #include "core/numbers.h"
 #include "sources/mysql/sql/tokens.h"
@@ -74,9 +75,9 @@ std::string name_of(const ColumnType& type) {
 }
 
 struct Counterpart {
-  TypeKind kind;
-  const char* name;
-  const char* standard_name;
+  TypeKind kind = TypeKind::Text;
+  const char* name = "";
+  const char* standard_name = "";
   std::int32_t modifier = -1;
 };
 

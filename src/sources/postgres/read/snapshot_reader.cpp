@@ -31,6 +31,24 @@ struct Extent {
                   table.text())};
 }
 
+// Whether the snapshot shows the tables as they were surveyed.
+void require_unaltered(Connection& sql, const Catalog& surveyed,
+                       const std::vector<const SourceTable*>& tables) {
+  Catalog in_snapshot{sql};
+  std::vector<Oid> roots;
+  for (const SourceTable* const table : tables) {
+    if (in_snapshot.find(table->oid) == nullptr) start_over(table->shape->name);
+    roots.push_back(table->oid);
+  }
+  in_snapshot.read_columns(sql, roots);
+  for (const SourceTable* const table : tables) {
+    for (const Oid oid : surveyed.tree(table->oid)) {
+      const CatalogTable* const seen = in_snapshot.find(oid);
+      if (seen == nullptr || *seen != surveyed.at(oid)) start_over(table->shape->name);
+    }
+  }
+}
+
 std::map<Oid, Extent> measure(Connection& sql, const std::vector<Oid>& leaves) {
   // pg_relation_size takes a lock only for the moment.
   std::map<Oid, Extent> extents;
@@ -88,25 +106,15 @@ SnapshotReader::SnapshotReader(const Endpoint& endpoint, const std::optional<std
 
 std::vector<Chunk> SnapshotReader::plan(const std::vector<const SourceTable*>& tables,
                                         std::size_t workers, const Done& done) {
-  std::vector<Oid> roots;
+  require_unaltered(sql_, catalog_, tables);
   std::vector<Oid> leaves;
   for (const SourceTable* const table : tables) {
-    roots.push_back(table->oid);
     for (const SourceTable::Leaf& leaf : table->leaves) leaves.push_back(leaf.oid);
   }
-  Catalog in_snapshot{sql_};
-  for (const SourceTable* const table : tables) {
-    if (in_snapshot.find(table->oid) == nullptr) start_over(table->shape->name);
-  }
-  in_snapshot.read_columns(sql_, roots);
   std::map<Oid, Extent> extents = measure(sql_, leaves);
 
   std::vector<Chunk> chunks;
   for (const SourceTable* const table : tables) {
-    for (const Oid oid : catalog_.tree(table->oid)) {
-      const CatalogTable* const seen = in_snapshot.find(oid);
-      if (seen == nullptr || *seen != catalog_.at(oid)) start_over(table->shape->name);
-    }
     for (const SourceTable::Leaf& leaf : table->leaves) {
       const Extent& extent = extents[leaf.oid];
       const auto entry = done.find({table->shape->id, leaf.oid});
