@@ -18,7 +18,8 @@ from support.sinks import SINKS
 RELEASED = os.environ.get("TIDEMARK_RELEASED_BINARY")
 __test__ = RELEASED is not None
 
-pytestmark = pytest.mark.parametrize("sink", SINKS)
+# The release has no such sink.
+pytestmark = pytest.mark.parametrize("sink", [name for name in SINKS if name != "rabbitmq"])
 
 CHANGES = "UPDATE t SET n = 1 WHERE id % 500 = 0; DELETE FROM t WHERE id % 700 = 0"
 

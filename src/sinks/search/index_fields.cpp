@@ -47,11 +47,12 @@ std::set<std::string> outgrown_fields(Index& index, const Table& shape) {
 
 namespace {
 
-void record_kinds(Index& index, const Table& shape) {
+void record_kinds(Index& index, const Table& shape, const std::set<std::string>& unmapped) {
   const std::set<std::string> outgrown = outgrown_fields(index, shape);
   index.amend([&](Claim& claim) {
     for (const Column& column : shape.columns) {
-      if (!outgrown.contains(column.name))
+      const bool is_contested = unmapped.contains(column.name) && claim.kinds.contains(column.name);
+      if (!outgrown.contains(column.name) && !is_contested)
         claim.kinds[column.name] = field_kind(mapping_of(column));
     }
   });
@@ -92,9 +93,11 @@ void IndexFields::follow(const Table& shape) {
   }
   if ((!json_columns_.empty() || !index_.tag().empty()) && !index_.properties().contains(kOwnField))
     add_field(kOwnField, own_field_mapping(), grown);
-  // A field whose kind was not recorded first could not be found outgrown after a crash.
-  record_kinds(index_, shape);
+  // A field whose kind was not recorded first could not be found outgrown after a crash. A kind
+  // that was is kept until ours is mapped, since a killed process's request for it may yet arrive.
+  record_kinds(index_, shape, grown);
   index_.put_fields(grown);
+  record_kinds(index_, shape, {});
   shape_ = shape.shared_from_this();
 }
 
