@@ -1,9 +1,10 @@
 # Only the files that the targets reach are compiled, joined room by room.
-set(core arena batch batcher digest error event lsn names position regex text units)
+set(core arena batch batcher digest error event lsn names position regex schema text units)
 set(os file process record_file stored_json)
 set(journal bytes entry_codec recovery run_scanner segment_file segment_writer segments shape_codec)
 set(pgwire copy_text server_text wire_reader)
-set(sources assembler pgoutput relations replication_stream slot_window spill streamed_transactions)
+set(sources assembler pgoutput relations replication_stream slot_window spill streamed_transactions
+            witness)
 list(TRANSFORM sources PREPEND postgres/stream/)
 set(mysql binlog/event_spool binlog/groups binlog/gtid_events binlog/query_event binlog/rows_event
           binlog/savepoints binlog/table_map client/gtid_set sql/effects sql/tokens values/binary_json values/charsets
@@ -32,5 +33,7 @@ target_link_libraries(fuzzer PRIVATE fmt::fmt nlohmann_json::nlohmann_json OpenS
                                      PostgreSQL::PostgreSQL PkgConfig::pcre2 PkgConfig::xxhash
                                      PkgConfig::zstd ZLIB::ZLIB)
 # Some parsers share a file with code that needs a connection, which the linker must drop.
-target_compile_options(fuzzer PRIVATE -fsanitize=fuzzer -ffunction-sections -fdata-sections)
+# The check of vptrs would want the survey, and with it the whole source.
+target_compile_options(fuzzer PRIVATE -fsanitize=fuzzer -fno-sanitize=vptr -ffunction-sections
+                                      -fdata-sections)
 target_link_options(fuzzer PRIVATE -fsanitize=fuzzer LINKER:--gc-sections,-z,start-stop-gc)

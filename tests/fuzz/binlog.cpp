@@ -1,3 +1,4 @@
+#include "core/units.h"
 #include "fuzz/target.h"
 #include "sources/mysql/binlog/groups.h"
 #include "sources/mysql/binlog/rows_event.h"
