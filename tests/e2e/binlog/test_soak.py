@@ -96,4 +96,4 @@ def test_every_sink_stays_right_through_random_faults(db, pipeline, workload, la
         pipeline.catch_up()
     print(f"Seed {SEED}: {workload.transactions} transactions, {dict(landed)}")
     for sink in (log, hook, replica, cache):
-        workload.assert_delivered_to(sink)
+        workload.assert_delivered_to(sink, dropped=None if faults.has_column else "extra")

@@ -85,10 +85,13 @@ class Workload:
         if self._loaded_at is None:
             self._loaded_at = self.db.value("SELECT count(*) FROM history")
 
-    def assert_delivered_to(self, sink):
-        """A load is at no one moment, so a log's changes are applied by key."""
+    def assert_delivered_to(self, sink, dropped=None):
+        """A load is at no one moment, so a log's changes are applied by key. Its rows may
+        keep a column that was `dropped`, for which a log is not read again."""
         for table in TABLES:
             rows = sink.rows(table, by_key=True) if isinstance(sink, EventLog) else sink.rows(table)
+            if isinstance(sink, EventLog):
+                rows = [{name: row[name] for name in row.keys() - {dropped}} for row in rows]
             assert_equal_to_source(self.db, table, rows)
         if not isinstance(sink, EventLog):
             return
