@@ -9,6 +9,7 @@ from harness.waiting import free_port, wait_until
 from support.api import listen
 from support.compare import assert_equal_to_source
 from support.kafka import Kafka, parsed, printed_fixes
+from support.proxy import PortProxy
 
 pytestmark = pytest.mark.usefixtures("t")
 
@@ -34,6 +35,38 @@ def test_topics_are_created_as_asked_and_only_keyed_ones_are_compacted(db, pipel
     pipeline.catch_up()
     truncates = [record for record in kafka.records() if parsed(record.value)["op"] == "truncate"]
     assert [(record.partition, record.key) for record in truncates] == [(p, b"") for p in range(5)]
+
+
+@pytest.mark.parametrize("exactly_once", [False, True])
+def test_a_partitions_first_batch_is_not_lost_when_only_it_is_refused(
+    db, pipeline, kafka, exactly_once
+):
+    """As by a broker that has yet to learn that it leads the partition."""
+    kafka.create_topic(kafka.topic(), partitions=1)
+    topic, refused = kafka.topic().encode(), []
+
+    def misname_first_batch(data):
+        if refused or b"marker" not in data:
+            return data
+        refused.append(data)
+        at = data.rindex(topic, 0, data.index(b"marker"))
+        return data[:at] + b"_" + data[at + 1 :]
+
+    port = int(kafka.broker.address.split(":")[1])
+    with PortProxy(port) as proxy:
+        direct, proxied = (b"127.0.0.1" + number.to_bytes(4) for number in (port, proxy.port))
+        proxy.rewrite = lambda data: data.replace(direct, proxied)
+        proxy.rewrite_requests = misname_first_batch
+        kafka.sink.update(
+            url=proxy.in_front_of(kafka.sink["url"]), properties={"batch.num.messages": 1}
+        )
+        if exactly_once:
+            kafka.exactly_once()
+        pipeline.catch_up()
+        db.sql("INSERT INTO t SELECT g, 'marker' FROM generate_series(1, 9) g")
+        pipeline.catch_up()
+    assert refused
+    assert [event["new"]["id"] for event in kafka.values()] == list(range(1, 10))
 
 
 def test_a_replication_factor_beyond_the_cluster_is_named(db, pipeline, kafka):

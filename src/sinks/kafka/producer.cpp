@@ -141,6 +141,9 @@ void Producer::send(const Record& record, const Topic& topic, std::int32_t parti
       throw RowRefused{*refusal};
   }
   if (bytes_held_ + size > memory_limit_) make_room(size);
+  // In a transaction, nobody sees records that are out of order: on_report() has it aborted.
+  if (transactional_id_.empty() && first_records_.lacks_any(topic))
+    await_first_record(record, topic, partition);
 
   for (;; poll(100ms)) {
     Parcel& parcel = parcel_for(record, size, event);
@@ -176,6 +179,13 @@ std::optional<RowRefused> Producer::foreseen_refusal(const Record& record, std::
   return untimely(record, event, topic.name, ahead, limit.setting);
 }
 
+void Producer::await_first_record(const Record& record, const Topic& topic,
+                                  std::int32_t partition) {
+  if (partition == RD_KAFKA_PARTITION_UA)
+    partition = topics_.likely_partition(topic, record.key.bytes.value_or(""));
+  while (!first_records_.admit(topic, partition) && busy()) flush(2ms);
+}
+
 // Room for many records, so that the next batches are large too.
 void Producer::make_room(std::size_t size) {
   poll();
@@ -198,16 +208,21 @@ void Producer::end_batch(BatchId batch) {
 
 void Producer::on_report(const rd_kafka_message_t& message) {
   Parcel& parcel = *static_cast<Parcel*>(message._private);
-  if (message.err == RD_KAFKA_RESP_ERR_NO_ERROR) {
+  // The library takes a batch for delivered, with no offset, once a later one is acknowledged. A
+  // broker that had no record of this producer may have taken only the later one.
+  const bool is_only_presumed = message.err == RD_KAFKA_RESP_ERR_NO_ERROR && message.offset < 0;
+  const auto code = is_only_presumed ? RD_KAFKA_RESP_ERR_OUT_OF_ORDER_SEQUENCE_NUMBER : message.err;
+  if (code == RD_KAFKA_RESP_ERR_NO_ERROR) {
     --parcel.unreported;
     last_offset_ = message.offset;
     has_delivered_ =
         has_delivered_ ||
         !std::string_view{rd_kafka_topic_name(message.rkt)}.starts_with(kPositionTopicPrefix);
     topics_.acknowledged(message);
+    first_records_.acknowledged(message);
     return;
   }
-  Failure failure{message.err, rd_kafka_topic_name(message.rkt), parcel};
+  Failure failure{code, rd_kafka_topic_name(message.rkt), parcel};
   if (!failure_ || failure.explains_more_than(*failure_)) failure_ = std::move(failure);
 }
 

@@ -9,6 +9,7 @@
 #include "core/batch.h"
 #include "format/record.h"
 #include "sinks/kafka/client.h"
+#include "sinks/kafka/first_records.h"
 #include "sinks/kafka/topics.h"
 
 namespace tidemark::kafka {
@@ -86,6 +87,7 @@ class Producer {
   [[nodiscard]] std::optional<RowRefused> foreseen_refusal(const Record& record, std::size_t size,
                                                            const Topic& topic,
                                                            const Event* event) const;
+  void await_first_record(const Record& record, const Topic& topic, std::int32_t partition);
   void make_room(std::size_t size);
   Parcel& parcel_for(const Record& record, std::size_t size, const Event* event);
   void on_report(const rd_kafka_message_t& message);
@@ -97,6 +99,7 @@ class Producer {
   std::size_t bytes_held_ = 0;
   std::optional<BatchId> acknowledged_;
   std::optional<Failure> failure_;
+  FirstRecords first_records_;
   std::int64_t last_offset_ = 0;
   bool has_delivered_ = false;
   bool compresses_;

@@ -55,14 +55,17 @@ const Topic* Topics::find(std::string_view name) {
 
 const Topic& Topics::prepare(const std::string& name, const TopicSettings& settings) {
   Topic topic{name, client_.topic(name)};
-  if (!admin_.partitions(topic.handle)) {
+  const auto exists = [&] {
+    topic.partitions = admin_.partitions(topic.handle).value_or(0);
+    return topic.partitions > 0;
+  };
+  if (!exists()) {
     if (settings.create) {
       admin_.create(name, settings, Admin::Mode::Real);
     } else if (!settings.brokers_create) {
       throw RetryError{missing_topic(name, settings).what()};
     }
-    client_.keep_trying("find topic " + name, Client::kPatience,
-                        [&](int) { return admin_.partitions(topic.handle).has_value(); });
+    client_.keep_trying("find topic " + name, Client::kPatience, [&](int) { return exists(); });
   }
   const std::optional<ResourceConfig> config = admin_.topic_config(name);
   topic.compacted = config.value_or(ResourceConfig{settings.whole_config()}).compacts();
@@ -109,6 +112,11 @@ std::int32_t Topics::partition_for(const Topic& topic, std::string_view key) con
   if (!topic.compacted || topic.extent == nullptr) return RD_KAFKA_PARTITION_UA;
   return partitioner_(topic.handle.get(), key.data(), key.size(), topic.extent->key_partitions,
                       nullptr, nullptr);
+}
+
+std::int32_t Topics::likely_partition(const Topic& topic, std::string_view key) const {
+  return partitioner_(topic.handle.get(), key.data(), key.size(), topic.partitions, nullptr,
+                      nullptr);
 }
 
 void Topics::acknowledged(const rd_kafka_message_t& message) {

@@ -21,6 +21,8 @@ struct TimeLimit {
 struct Topic {
   std::string name;
   TopicHandle handle;
+  // When it was prepared.
+  int partitions = 0;
   // Without the right to describe the topic's settings, these are what we would have asked for.
   bool compacted = false;
   std::optional<std::size_t> max_message_bytes;
@@ -52,6 +54,8 @@ class Topics {
 
   // Where the library would put the key, or where it used to if the topic is compacted.
   [[nodiscard]] std::int32_t partition_for(const Topic& topic, std::string_view key) const;
+  // Where the library is likely to put a key, though the topic may have grown.
+  [[nodiscard]] std::int32_t likely_partition(const Topic& topic, std::string_view key) const;
   void acknowledged(const rd_kafka_message_t& message);
 
  private:

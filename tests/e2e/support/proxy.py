@@ -13,6 +13,7 @@ class PortProxy:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         self.rewrite = lambda data: data
+        self.rewrite_requests = lambda data: data
         self.connections_broken = 0
         self._generation = 0
         self._silence = None
@@ -61,7 +62,7 @@ class PortProxy:
                         if not (data := ready.recv(1 << 16)):
                             return
                         if ready is client:
-                            server.sendall(data)
+                            server.sendall(self.rewrite_requests(data))
                         else:
                             client.sendall(self.rewrite(data))
             self.connections_broken += 1
