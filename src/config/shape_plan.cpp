@@ -371,16 +371,15 @@ class ShapePlanner {
 
   void require_key_in_identity(const std::vector<std::size_t>& key) const {
     const OpSet operations = operations_of(rules_, table_);
-    if (table_.logs_whole_rows || !(operations.has(Op::Update) || operations.has(Op::Delete)))
-      return;
+    if (!operations.has(Op::Update) && !operations.has(Op::Delete)) return;
     for (const std::size_t column : key) {
-      if (std::ranges::count(table_.key, column) > 0) continue;
+      if (table_.identity_carries(column)) continue;
       throw StopError{
           fmt::format("the sink keys {} by {}, which its updates and deletes do not carry",
                       table_.name.text(), display_identifier(table_.columns[column].name)),
-          fmt::format("ALTER TABLE {} REPLICA IDENTITY FULL; or, if it is only inserted into, set "
-                      "operations = [\"read\", \"insert\"] in the sink's shape",
-                      table_.name.sql())};
+          whole_rows_fix(table_) +
+              " or, if it is only inserted into, set "
+              "operations = [\"read\", \"insert\"] in the sink's shape"};
     }
   }
 

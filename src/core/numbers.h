@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <charconv>
 #include <concepts>
 #include <optional>
@@ -19,5 +20,13 @@ std::optional<T> parse_integer(std::string_view text, int base = 10) {
 }
 
 constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+// In `shape`, a 0 stands for any digit, and an f for a hexadecimal one in lower case.
+constexpr bool has_shape(std::string_view text, std::string_view shape) {
+  return std::ranges::equal(text, shape, [](char c, char wanted) {
+    if (wanted == 'f') return is_digit(c) || (c >= 'a' && c <= 'f');
+    return wanted == '0' ? is_digit(c) : c == wanted;
+  });
+}
 
 }  // namespace tidemark

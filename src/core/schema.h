@@ -130,6 +130,11 @@ struct Table : std::enable_shared_from_this<Table> {
                ancestors, [&](const TableName& above) { return any_matches(patterns, above); });
   }
 
+  // Whether updates and deletes tell what the column held before.
+  [[nodiscard]] bool identity_carries(std::size_t column) const {
+    return logs_whole_rows || std::ranges::count(key, column) > 0;
+  }
+
   [[nodiscard]] std::optional<std::size_t> find(std::string_view column) const {
     for (std::size_t i = 0; i < columns.size(); ++i) {
       if (columns[i].name == column) return i;

@@ -12,13 +12,6 @@ namespace {
 
 constexpr std::size_t kFractionDigits = 6;
 
-// A 0 in the shape stands for any digit.
-bool has_shape(std::string_view text, std::string_view shape) {
-  return std::ranges::equal(text, shape, [](char c, char expected) {
-    return expected == '0' ? is_digit(c) : c == expected;
-  });
-}
-
 bool remove_suffix(std::string_view& text, std::string_view suffix) {
   if (!text.ends_with(suffix)) return false;
   text.remove_suffix(suffix.size());

@@ -20,7 +20,7 @@ void require_old_values(const SurveyedTable& table, const std::vector<std::size_
                      "list other tables in that rule"};
   }
   for (const std::size_t column : columns) {
-    if (shape.logs_whole_rows || std::ranges::count(shape.key, column) > 0) continue;
+    if (shape.identity_carries(column)) continue;
     throw StopError{
         fmt::format("{} needs the old value of {}, which the replica identity of {} lacks", subject,
                     display_identifier(shape.columns[column].name), shape.name.text()),

@@ -92,8 +92,7 @@ class Editor {
       const std::size_t place = find_column(name, plan_.value, schemas_.value);
       plan_.key.columns.push_back(plan_.value.columns[place]);
       schemas_.key.fields.push_back(schemas_.value.fields[place]);
-      if (table.logs_whole_rows ||
-          std::ranges::count(table.key, plan_.key.columns.back().column) > 0 ||
+      if (table.identity_carries(plan_.key.columns.back().column) ||
           context_.options.debezium.deletes == Deletes::Drop)
         continue;
       throw StopError{fmt::format("key_from keys {} by {}, which its deletes do not carry",

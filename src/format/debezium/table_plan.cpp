@@ -203,17 +203,14 @@ void require_usable_key(const Table& table) {
                     table.name.text()),
         "if keys are never swapped, name its columns in key in the sink's shape"};
   }
-  if (table.logs_whole_rows || table.key.empty()) return;
+  if (table.key.empty()) return;
   for (const std::size_t column : table.declared_key) {
-    if (std::ranges::count(table.key, column) > 0) continue;
+    if (table.identity_carries(column)) continue;
     throw StopError{
         fmt::format("this format keys {} by {}, which its replica identity lacks, so deletes would "
                     "have a wrong key",
                     table.name.text(), display_identifier(table.columns[column].name)),
-        fmt::format(
-            "ALTER TABLE {} REPLICA IDENTITY FULL; or name the identity's columns in key in "
-            "the sink's shape",
-            table.name.sql())};
+        whole_rows_fix(table) + " or name the identity's columns in key in the sink's shape"};
   }
 }
 

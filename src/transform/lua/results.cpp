@@ -107,30 +107,22 @@ std::string number_result(lua_State* lua, const Type& type) {
   return std::to_string(*whole);
 }
 
-// In `form`, a 9 stands for a digit and an f for a hexadecimal one.
-bool has_form(std::string_view text, std::string_view form) {
-  return std::ranges::equal(text, form, [](char c, char wanted) {
-    if (wanted == 'f') return is_digit(c) || (c >= 'a' && c <= 'f');
-    return wanted == '9' ? is_digit(c) : c == wanted;
-  });
-}
-
 bool is_time_of(std::string_view text, TypeKind kind) {
   if (text == "infinity" || text == "-infinity") return true;
-  if (!has_form(text.substr(0, 10), "9999-99-99") || !is_real_day(text)) return false;
+  if (!has_shape(text.substr(0, 10), "0000-00-00") || !is_real_day(text)) return false;
   text.remove_prefix(10);
   if (kind == TypeKind::Date) return text.empty();
   if (kind == TypeKind::UtcTimestamp && !text.ends_with("+00")) return false;
   if (kind == TypeKind::UtcTimestamp) text.remove_suffix(3);
   const bool has_seconds = text.size() == 9 || (text.size() > 10 && !text.ends_with('0'));
   return has_seconds &&
-         has_form(text, std::string_view{" 99:99:99.999999"}.substr(0, text.size())) &&
+         has_shape(text, std::string_view{" 00:00:00.000000"}.substr(0, text.size())) &&
          text.substr(1, 2) < "24" && text[4] < '6' && text[7] < '6';
 }
 
 std::string_view string_result(lua_State* lua, const Type& type) {
   const std::string_view text = checked_text(lua, -1);
-  if (type.standard_name == "uuid" && !has_form(text, "ffffffff-ffff-ffff-ffff-ffffffffffff"))
+  if (type.standard_name == "uuid" && !has_shape(text, "ffffffff-ffff-ffff-ffff-ffffffffffff"))
     throw UnfitResult{"a string that is no UUID in lower case"};
   if (has_day(type.kind) && !is_time_of(text, type.kind)) {
     throw UnfitResult{fmt::format("a string that is not in the form 2026-01-31{}{}",
