@@ -40,9 +40,33 @@ std::string masked_json(std::string_view item, const Mask& mask) {
   }
 }
 
+void write_hidden(std::string_view item, Steps path, const std::optional<Mask>& mask, int depth,
+                  std::string& out);
+
+// An application that encodes twice stores its object as a string, and the path means that too.
+void write_hidden_in_string(std::string_view item, Steps path, const std::optional<Mask>& mask,
+                            int depth, std::string& out) {
+  const std::string text = unquoted_json(item);
+  const std::string_view inner = trim(text);
+  if (inner.find_first_of("{[\"") != 0) {
+    out += item;
+  } else if (!is_json(inner)) {
+    // Broken JSON, such as what a limit on length has cut short, may still show members.
+    out += inner.find("\":") == std::string_view::npos ? item : "null";
+  } else {
+    std::string shown;
+    write_hidden(inner, path, mask, depth + 1, shown);
+    shown == inner ? out += item : out += json_string(shown);
+  }
+}
+
 // All that stays is copied as it is written, so that a jsonb keeps the server's own spelling.
 void write_hidden(std::string_view item, Steps path, const std::optional<Mask>& mask, int depth,
                   std::string& out) {
+  if (depth <= kDeepestJsonHidden && item.starts_with('"')) {
+    write_hidden_in_string(item, path, mask, depth, out);
+    return;
+  }
   const bool is_object = item.starts_with('{');
   if (depth > kDeepestJsonHidden || !(is_object || item.starts_with('['))) {
     out += depth > kDeepestJsonHidden ? "null" : item;
