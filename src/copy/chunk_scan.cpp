@@ -295,7 +295,7 @@ bool ChunkScan::read_keys(std::vector<std::string>& page) {
   for (const std::string& key : absent) {
     const std::vector<Value> values = unpack(key);
     for (std::size_t i = 0; i < values.size(); ++i) row[table_.key.at(i)] = values[i];
-    chunk.rows->add({.op = Op::Delete, .table = &shape, .old_row = row});
+    chunk.rows->add({.op = Op::Delete, .is_read_by_key = true, .table = &shape, .old_row = row});
   }
   for (const Event& event : found.events()) chunk.rows->add(event);
   if (next_ == Next::Listed) job_.rows += page.size();

@@ -11,6 +11,7 @@ void Batch::add(const Event& event) {
   note(event);
   events_.push_back({.op = event.op,
                      .defect = event.defect,
+                     .is_read_by_key = event.is_read_by_key,
                      .table = event.table,
                      .transaction = &transactions_.back(),
                      .seq = event.seq,

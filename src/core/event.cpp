@@ -39,6 +39,13 @@ bool Event::changes(std::span<const std::size_t> columns) const {
   });
 }
 
+Row Event::row_before(std::vector<Value>& space) const {
+  if (op != Op::Update || !old_row.empty()) return old_row;
+  space.assign(new_row.size(), Value{Value::Kind::Absent});
+  for (const std::size_t column : table->key) space[column] = new_row[column];
+  return space;
+}
+
 std::string defect_text(const Event& event) {
   const Table& table = *event.table;
   if (event.defect == Defect::Unevaluated)

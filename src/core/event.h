@@ -115,7 +115,8 @@ struct Event {
   Op op = Op::Read;
   LoadEnd load_end = LoadEnd::No;
   Defect defect = Defect::None;
-  // Of a Read: the row was asked for by its key, under which the sink may hold an older one.
+  // Of a Read or a Delete: the row was asked for by its key, under which the sink may hold an older
+  // one.
   bool is_read_by_key = false;
   // Null for a message, a begin and a commit.
   const Table* table = nullptr;
@@ -135,6 +136,10 @@ struct Event {
 
   // Whether an update gave any of these columns another value.
   [[nodiscard]] bool changes(std::span<const std::size_t> columns) const;
+
+  // The old row. An update without one says that its key did not change, and nothing more, and that
+  // row is made in `space`.
+  [[nodiscard]] Row row_before(std::vector<Value>& space) const;
 
   // The row that the event's key is read from.
   [[nodiscard]] Row keyed_row() const { return op == Op::Delete ? old_row : new_row; }

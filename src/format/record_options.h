@@ -54,6 +54,8 @@ struct RecordOptions {
   std::vector<Reroute> reroutes;
   // Of the topics that {row.COLUMN} makes.
   std::size_t max_routes = 1000;
+  // Every route may be told the key of a row whose own route is not known.
+  bool routes_share_keys = false;
   std::vector<std::pair<std::string, TextTemplate>> headers;
 
   bool transaction_events = false;

@@ -108,16 +108,19 @@ std::optional<Event> Rewriter::shape(Event event, Arena& arena) {
   return shaped;
 }
 
-std::optional<Event> Rewriter::evaluate(Event& event, const ShapePlan& plan, Arena& arena) try {
-  const std::optional<Event> selected = logic_.select(event, plan, arena);
-  if (!selected) return std::nullopt;
-  event = *selected;
-  return logic_.shape(event, plan, arena);
-} catch (const RowRefused& refusal) {
-  if (rejects_ == nullptr) throw UnusableChange{event.table->name, refusal.cause()};
-  event.defect = Defect::Unevaluated;
-  rejects_->reject(Shaper::shape(event, plan, arena), refusal);
-  return std::nullopt;
+std::optional<Event> Rewriter::evaluate(Event& event, const ShapePlan& plan, Arena& arena) {
+  const Event given = event;
+  try {
+    const std::optional<Event> selected = logic_.select(event, plan, arena);
+    if (!selected) return std::nullopt;
+    event = *selected;
+    return logic_.shape(event, plan, arena);
+  } catch (const RowRefused& refusal) {
+    if (rejects_ == nullptr) throw UnusableChange{event.table->name, refusal.cause()};
+    event.defect = Defect::Unevaluated;
+    rejects_->reject(Shaper::shape(event, plan, arena), refusal);
+    return logic_.departure(given, plan, arena);
+  }
 }
 
 void Rewriter::rewrite(Delivery delivery, BatchId id_of_piece,

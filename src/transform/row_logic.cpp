@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <tuple>
 
 #include "format/describe_row.h"
 #include "os/log.h"
@@ -19,13 +20,19 @@ const Type& condition_type() {
   return type;
 }
 
-// An update without an old row says that its key did not change, and nothing more.
-Row old_row_of(const Event& event, Arena& arena) {
-  if (event.op != Op::Update || !event.old_row.empty()) return event.old_row;
-  const std::span<Value> row = arena.make<Value>(event.new_row.size());
-  std::ranges::fill(row, Value{Value::Kind::Absent});
-  for (const std::size_t column : event.table->key) row[column] = event.new_row[column];
-  return row;
+std::span<Value> copy_of(Row row, Arena& arena) {
+  const std::span<Value> copy = arena.make<Value>(row.size());
+  std::ranges::copy(row, copy.begin());
+  return copy;
+}
+
+Event removal(Event event, Arena& arena) {
+  std::vector<Value> space;
+  event.old_row = event.op == Op::Read ? event.new_row : event.row_before(space);
+  if (!space.empty()) event.old_row = copy_of(space, arena);
+  event.op = Op::Delete;
+  event.new_row = {};
+  return event;
 }
 
 // A change from before the replica identity could tell is taken to have.
@@ -50,6 +57,15 @@ Row only_key(Row row, const ShapePlan& plan, Arena& arena) {
   return key;
 }
 
+RowRefused unjudgeable(const Expression& filter, std::size_t hole, const Event& event,
+                       const ShapePlan& plan, Arena& arena) {
+  return {fmt::format("{} needs {} of {}, which the update left out, and the row has gone since",
+                      filter.setting.place(), display_identifier(event.table->columns[hole].name),
+                      describe_row(Shaper::shape(event, plan, arena))),
+          whole_rows_fix(*event.table) +
+              " so that later updates carry it, and then skip this one, which the log will lack"};
+}
+
 }  // namespace
 
 lua::Sandbox& RowLogic::sandbox() {
@@ -60,7 +76,7 @@ lua::Sandbox& RowLogic::sandbox() {
 // For a delete it runs on the old row, and a failure is only a lack: the delete must get through.
 lua::Outcome RowLogic::run_on_new(const Expression& expression, const Type& type, Event& event,
                                   const ShapePlan& plan, Arena& arena) {
-  const Row old = expression.reads_change ? old_row_of(event, arena) : Row{};
+  const Row old = expression.reads_change ? event.row_before(row_before_) : Row{};
   lua::Outcome outcome;
   while (true) {
     outcome = sandbox().run(expression, type, {plan, event.op, event.keyed_row(), old}, arena);
@@ -79,20 +95,26 @@ lua::Outcome RowLogic::run_on_new(const Expression& expression, const Type& type
 RowLogic::Verdict RowLogic::judge_new(Event& event, const ShapePlan& plan, bool by_change,
                                       Arena& arena) {
   Verdict verdict = Verdict::In;
+  std::optional<RowRefused> doubt;
   for (const auto& filter : plan.filters) {
     if (filter->reads_change != by_change) continue;
     const lua::Outcome outcome = run_on_new(*filter, condition_type(), event, plan, arena);
+    // To send the update could show a row that the filter keeps back, and to drop it could deny a
+    // log a change. A mirror needs only the delete that is to come.
+    if (outcome.hole && !setup_.is_for_mirror)
+      doubt = unjudgeable(*filter, *outcome.hole, event, plan, arena);
     if (outcome.kind != Kind::Value) {
       verdict = Verdict::Unknown;
     } else if (outcome.value.text() != "t") {
       return Verdict::Out;
     }
   }
+  if (doubt) throw RowRefused{*doubt};
   return verdict;
 }
 
 RowLogic::Verdict RowLogic::judge_old(const Event& event, const ShapePlan& plan, Arena& arena) {
-  const lua::Frame frame{plan, event.op, old_row_of(event, arena)};
+  const lua::Frame frame{plan, event.op, event.row_before(row_before_)};
   // No key could remove a row twice, and one that an expression fails on was never sent.
   const bool is_keyless = plan.shaped->key.empty();
   Verdict verdict = Verdict::In;
@@ -112,17 +134,39 @@ RowLogic::Verdict RowLogic::judge_old(const Event& event, const ShapePlan& plan,
             Kind::Failed)
       return Verdict::Out;
   }
+  // A row whose route cannot be computed was sent to none.
+  for (const std::size_t column : routing_columns(plan)) {
+    const bool is_of_row = plan.computes && plan.origins[column].computed &&
+                           !plan.origins[column].computed->value->reads_change;
+    if (is_of_row && value_in(frame, column, arena).kind == Kind::Failed) return Verdict::Out;
+  }
   return verdict;
 }
 
+std::vector<std::size_t> RowLogic::routing_columns(const ShapePlan& plan) const {
+  std::vector<std::size_t> columns;
+  for (const std::string& name : setup_.routing_columns) {
+    if (const auto column = plan.shaped->find(name)) columns.push_back(*column);
+  }
+  return columns;
+}
+
+lua::Outcome RowLogic::value_in(const lua::Frame& frame, std::size_t shaped_column, Arena& arena) {
+  const ShapePlan& plan = frame.plan;
+  if (plan.computes) {
+    if (const auto& computed = plan.origins[shaped_column].computed)
+      return sandbox().run(*computed->value, *computed->type, frame, arena);
+  }
+  return {.value = Shaper::shape(frame.row, plan, arena)[shaped_column]};
+}
+
 // A log is told no more than the key of a row that it may never have been meant to see.
-Event RowLogic::removal(Event event, const ShapePlan& plan, Verdict was, Arena& arena) const {
-  event.old_row = event.op == Op::Read ? event.new_row : old_row_of(event, arena);
-  if (was != Verdict::In && !setup_.is_for_mirror && !plan.shaped->key.empty())
-    event.old_row = only_key(event.old_row, plan, arena);
-  event.op = Op::Delete;
-  event.new_row = {};
-  return event;
+void RowLogic::withhold_unjudged(Event& event, const ShapePlan& plan, Arena& arena) {
+  if (was_ == Verdict::In || event.old_row.empty() || setup_.is_for_mirror ||
+      plan.shaped->key.empty())
+    return;
+  withheld_ = event.old_row;
+  event.old_row = only_key(withheld_, plan, arena);
 }
 
 // The sink may lack the row, and so has no value to keep.
@@ -145,23 +189,18 @@ void RowLogic::fill_sent_holes(Event& event, const ShapePlan& plan, Arena& arena
 // Whether the sink would otherwise keep the row under its old key or on its old route.
 bool RowLogic::moves(const Event& update, const ShapePlan& plan, Arena& arena) {
   if (update.old_row.empty()) return false;
-  std::vector<std::size_t> columns = plan.shaped->key;
-  for (const std::string& name : setup_.routing_columns) {
-    if (const auto column = plan.shaped->find(name)) columns.push_back(*column);
-  }
+  std::vector<std::size_t> columns = routing_columns(plan);
+  columns.insert(columns.end(), plan.shaped->key.begin(), plan.shaped->key.end());
   if (plan.shaped == plan.source) return update.changes(columns);
   return std::ranges::any_of(columns, [&](std::size_t column) {
     const ShapePlan::Origin& origin = plan.origins[column];
     if (!origin.computed) return update.changes(std::array{origin.column});
-    const auto value_in = [&](Row row) {
-      const Value value = sandbox()
-                              .run(*origin.computed->value, *origin.computed->type,
-                                   {plan, update.op, row, update.old_row}, arena)
-                              .value;
-      return std::pair{value.kind(), value.text()};
+    const auto result_in = [&](Row row) {
+      const lua::Outcome outcome = value_in({plan, update.op, row, update.old_row}, column, arena);
+      return std::tuple{outcome.kind, outcome.value.kind(), outcome.value.text()};
     };
     return !origin.computed->value->reads_change &&
-           value_in(update.old_row) != value_in(update.new_row);
+           result_in(update.old_row) != result_in(update.new_row);
   });
 }
 
@@ -171,14 +210,14 @@ std::optional<Event> RowLogic::filter_rows(Event event, const ShapePlan& plan, A
     if (is_in) return event;
     const bool replaces = event.transaction->is_refresh() && !plan.shaped->key.empty() &&
                           (setup_.is_for_mirror || event.is_read_by_key);
-    return replaces ? std::optional{removal(event, plan, Verdict::Unknown, arena)} : std::nullopt;
+    was_ = Verdict::Unknown;
+    return replaces ? std::optional{removal(event, arena)} : std::nullopt;
   }
-  const Verdict was = judge_old(event, plan, arena);
-  if (!is_in)
-    return was == Verdict::Out ? std::nullopt : std::optional{removal(event, plan, was, arena)};
-  if (was == Verdict::In) return event;
+  was_ = judge_old(event, plan, arena);
+  if (!is_in) return was_ == Verdict::Out ? std::nullopt : std::optional{removal(event, arena)};
+  if (was_ == Verdict::In) return event;
   fill_sent_holes(event, plan, arena);
-  if (was == Verdict::Out) {
+  if (was_ == Verdict::Out) {
     event.op = Op::Insert;
     event.old_row = {};
   }
@@ -187,6 +226,8 @@ std::optional<Event> RowLogic::filter_rows(Event event, const ShapePlan& plan, A
 
 std::optional<Event> RowLogic::select(Event event, const ShapePlan& plan, Arena& arena) {
   is_gone_ = false;
+  was_ = Verdict::In;
+  withheld_ = {};
   if (event.op > Op::Delete) return event;
   const Op given = event.op;
   const std::optional<Event> kept = filter_rows(event, plan, arena);
@@ -196,12 +237,37 @@ std::optional<Event> RowLogic::select(Event event, const ShapePlan& plan, Arena&
   if (event.op == Op::Update && !std::ranges::all_of(plan.watched, is_changed) &&
       !moves(event, plan, arena))
     return std::nullopt;
-  const Verdict verdict = judge_new(event, plan, true, arena);
-  if (verdict == Verdict::Out || (verdict == Verdict::Unknown && is_gone_)) return std::nullopt;
+  if (judge_new(event, plan, true, arena) == Verdict::Out) return std::nullopt;
+  withhold_unjudged(event, plan, arena);
   return event;
 }
 
+// Of a withheld row the sink also gets its route, and no other route hears of it.
 Event RowLogic::shape(Event& event, const ShapePlan& plan, Arena& arena) {
+  Event shaped = compute(event, plan, arena);
+  if (withheld_.empty() || setup_.routing_columns.empty()) return shaped;
+  const std::span<Value> old = copy_of(shaped.old_row, arena);
+  for (const std::size_t column : routing_columns(plan)) {
+    if (old[column].is_known()) continue;
+    const lua::Outcome route = value_in({plan, event.op, withheld_, withheld_}, column, arena);
+    if (route.kind == Kind::Value) old[column] = route.value;
+  }
+  shaped.old_row = old;
+  return shaped;
+}
+
+std::optional<Event> RowLogic::departure(const Event& update, const ShapePlan& plan, Arena& arena) {
+  if (update.op != Op::Update || setup_.routing_columns.empty() || !moves(update, plan, arena))
+    return std::nullopt;
+  was_ = judge_old(update, plan, arena);
+  if (was_ == Verdict::Out) return std::nullopt;
+  Event event = removal(update, arena);
+  withheld_ = {};
+  withhold_unjudged(event, plan, arena);
+  return shape(event, plan, arena);
+}
+
+Event RowLogic::compute(Event& event, const ShapePlan& plan, Arena& arena) {
   if (event.op > Op::Delete || !plan.computes) return Shaper::shape(event, plan, arena);
   const std::span<Value> computed = arena.make<Value>(plan.origins.size());
   bool lacks_a_value = false;
@@ -215,7 +281,7 @@ Event RowLogic::shape(Event& event, const ShapePlan& plan, Arena& arena) {
   // The row has gone, or has moved and is filled then.
   if (lacks_a_value && event.op != Op::Delete && setup_.is_for_mirror) {
     if (event.op != Op::Update) event.old_row = event.new_row;
-    event = removal(event, plan, Verdict::Unknown, arena);
+    event = removal(event, arena);
     return Shaper::shape(event, plan, arena);
   }
   Event shaped = event;

@@ -23,12 +23,15 @@ class RowLogic {
   explicit RowLogic(Setup setup) : setup_{std::move(setup)} {}
 
   // What the sink is to be told of the source's event, if anything, still in the source's columns.
-  // Throws RowRefused if an expression fails on the new row.
+  // Throws RowRefused if an expression fails on the new row, or a log's filter cannot judge it.
   std::optional<Event> select(Event event, const ShapePlan& plan, Arena& arena);
   // For one that was selected: the event in the sink's columns. Throws likewise. `event` gains the
   // values that had to be read.
   Event shape(Event& event, const ShapePlan& plan, Arena& arena);
-  // Both, for a row as it is read from its table. Nothing if it is filtered out.
+  // For an update that either of those refused: the delete, in the sink's columns, that takes the
+  // row from its old route or key. A redrive reads only the present row, which names neither.
+  std::optional<Event> departure(const Event& update, const ShapePlan& plan, Arena& arena);
+  // select() and shape(), for a row as it is read from its table. Nothing if it is filtered out.
   std::optional<Row> shape_row(Row row, const ShapePlan& plan, Arena& arena);
 
  private:
@@ -39,7 +42,10 @@ class RowLogic {
   std::optional<Event> filter_rows(Event event, const ShapePlan& plan, Arena& arena);
   void fill_sent_holes(Event& event, const ShapePlan& plan, Arena& arena);
   bool moves(const Event& update, const ShapePlan& plan, Arena& arena);
-  [[nodiscard]] Event removal(Event event, const ShapePlan& plan, Verdict was, Arena& arena) const;
+  [[nodiscard]] std::vector<std::size_t> routing_columns(const ShapePlan& plan) const;
+  lua::Outcome value_in(const lua::Frame& frame, std::size_t shaped_column, Arena& arena);
+  void withhold_unjudged(Event& event, const ShapePlan& plan, Arena& arena);
+  Event compute(Event& event, const ShapePlan& plan, Arena& arena);
   lua::Outcome run_on_new(const Expression& expression, const Type& type, Event& event,
                           const ShapePlan& plan, Arena& arena);
   lua::Sandbox& sandbox();
@@ -47,8 +53,12 @@ class RowLogic {
   Setup setup_;
   // Made on first use.
   std::unique_ptr<lua::Sandbox> sandbox_;
-  // For the event in hand: a value was needed, and its row has gone from the source.
+  // The rest is for the event in hand. A value was needed, and its row has gone from the source.
   bool is_gone_ = false;
+  // Where its old row stood, and that row if all but its key is withheld.
+  Verdict was_ = Verdict::In;
+  Row withheld_;
+  std::vector<Value> row_before_;
 };
 
 }  // namespace tidemark

@@ -163,3 +163,19 @@ def test_logins_and_passing_errors(db, t, pipeline, kafka, avro, registry, tmp_p
     assert "refused access" in log
     assert "hunter2" not in log
     assert avro()[-1][1]["after"] == {"id": 1, "v": "a"}
+
+
+def test_each_route_has_subjects_of_its_own(db, t, pipeline, kafka, avro, client):
+    db.sql("ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1, 'a')")
+    kafka.sink["topic"] = kafka.topic("{row.v}")
+    pipeline.catch_up()
+    db.sql("UPDATE t SET v = 'b'")
+    pipeline.catch_up()
+    assert [(key, value and value["op"]) for key, value in avro("a")] == [
+        ({"id": 1}, "r"),
+        ({"id": 1}, "d"),
+        ({"id": 1}, None),
+    ]
+    assert [(value["op"], value["after"]) for _, value in avro("b")] == [("c", {"id": 1, "v": "b"})]
+    subjects = {f"{kafka.topic(route)}-{part}" for route in "ab" for part in ("key", "value")}
+    assert subjects <= set(client.get_subjects())

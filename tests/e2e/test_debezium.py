@@ -184,7 +184,9 @@ def test_records_are_identical_to_debeziums(db, pipeline, broker):
 
 
 @pytest.mark.parametrize("target", ["17"])
-def test_extension_types_and_partitions_are_identical_to_debeziums(db, pipeline, broker):
+def test_extension_types_partitions_and_failover_slots_are_identical_to_debeziums(
+    db, pipeline, broker
+):
     rows = """INSERT INTO shapes VALUES
         ({0}, 'SRID=4326;POINT(1 2)', 'LINESTRING(0 0, 1 1)',
          '[1,2.5,-3]', '[0.5,1]', '{{1:2,4:-0.5}}/5'),
@@ -203,12 +205,10 @@ def test_extension_types_and_partitions_are_identical_to_debeziums(db, pipeline,
         "UPDATE shapes SET id = 30 WHERE id = 2",
         "INSERT INTO zend VALUES (1)",
     ]
-    assert_identical(
-        run_side_by_side(
-            db, pipeline, broker, {"shapes": {"table.exclude.list": "public.shapes"}}, changes
-        ),
-        least=9,
-    )
+    shapes = {"table.exclude.list": "public.shapes", "slot.failover": True}
+    assert_identical(run_side_by_side(db, pipeline, broker, {"shapes": shapes}, changes), least=9)
+    slots = "SELECT failover FROM pg_replication_slots WHERE database = current_database()"
+    assert db.rows(slots) == [(True,), (True,)]
 
 
 def test_taking_over_debeziums_slot_mid_workload_leaves_no_gap(db, t, pipeline, broker):

@@ -190,3 +190,19 @@ def test_a_document_that_cannot_be_kept_right_is_refused(
 ):
     document.update(change)
     assert complaint in pipeline.refusal(code)
+
+
+def test_a_document_is_filtered_and_gains_computed_columns(db, pipeline, document):
+    size = {"size": {"type": "integer", "value": "#(row.lines or {})"}}
+    pipeline.sink["shape"] = [{"where": "row.name == 'Ann'", "compute": size}]
+    pipeline.catch_up()
+    assert sorted((row["id"], row["size"]) for _, row in pipeline.summary()) == [(1, 2), (2, 0)]
+    assert changes(
+        db, pipeline, "UPDATE orders SET customer_id = 3 - customer_id WHERE id > 1"
+    ) == [
+        ("delete", 2),
+        ("read", 3),
+    ]
+    assert changes(db, pipeline, "INSERT INTO lines VALUES (3, 3)") == [("read", 3)]
+    assert pipeline.events[-1]["new"] == {"id": 3, "name": "Ann", "lines": [3], "size": 1}
+    assert "Bo" not in repr(pipeline.events)

@@ -274,3 +274,18 @@ def test_a_renamed_sink_replaces_what_it_held_under_its_old_name(db, pipeline, f
     pipeline.config["sinks"] = {"views": pipeline.sink}
     pipeline.catch_up()
     feldera.assert_equal()
+
+
+def test_a_table_is_filtered_and_gains_computed_columns(db, pipeline, feldera, toasted):
+    size = {"size": {"type": "integer", "value": "#row.big + row.n"}}
+    pipeline.sink["shape"] = [{"where": "row.n > 0", "compute": size}]
+    feldera.deploy(program("VARCHAR, size INTEGER"))
+    db.sql("INSERT INTO t VALUES (2, 1, 'leaves'), (3, 1, 'stays'), (4, 0, 'never')")
+    pipeline.catch_up()
+    assert sorted(row["id"] for row in feldera.rows("t")) == [2, 3]
+    db.sql("UPDATE t SET n = 1 - n WHERE id < 3; UPDATE t SET n = 2 WHERE id = 3")
+    pipeline.catch_up()
+    assert sorted((row["id"], row["big"], row["size"]) for row in feldera.rows("t")) == [
+        (1, BIG, len(BIG) + 1),
+        (3, "stays", 7),
+    ]

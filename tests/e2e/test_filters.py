@@ -32,6 +32,9 @@ def test_a_copy_stays_equal_to_the_filtered_table(request, db, pipeline, workloa
             "twice": {"type": "numeric", "value": "row.balance * 2"},
         }
         pipeline.sink["shape"] = [{"where": where, "compute": compute}]
+        if (sink, identity) == ("file", "DEFAULT"):
+            # An update cannot be judged if its row goes before its notes are read.
+            pipeline.sink["on_reject"] = "dead_letter"
         with workload.in_background():
             process = pipeline.stream()
             workload.wait_for_more(30)
@@ -96,6 +99,36 @@ def test_a_delete_that_cannot_be_judged_is_sent_as_its_key(db, t, pipeline):
     db.sql("INSERT INTO t VALUES (1, 'OUT'); UPDATE t SET id = 2; DELETE FROM t")
     pipeline.catch_up()
     assert pipeline.summary() == [("delete", {"id": 1}), ("delete", {"id": 2})]
+
+
+def test_an_old_row_that_a_filter_fails_on_is_shown_as_its_key(db, t, pipeline):
+    db.sql("ALTER TABLE t ADD n int, REPLICA IDENTITY FULL")
+    was = {"was": {"type": "text", "value": "old and old.v"}}
+    pipeline.sink.update(shape=[{"where": "row.n > 0", "compute": was}], on_reject="dead_letter")
+    pipeline.catch_up()
+    db.sql("INSERT INTO t VALUES (1, 'SECRET'); UPDATE t SET v = 'a', n = 1")
+    pipeline.catch_up()
+    assert [(event["op"], event["old"], event["new"]) for event in pipeline.events] == [
+        ("update", {"id": 1}, {"id": 1, "v": "a", "n": 1})
+    ]
+
+
+@pytest.mark.parametrize("where", ["#row.big > 0", "op == 'delete' or #row.big > 0"])
+def test_an_update_that_cannot_be_judged_is_neither_dropped_nor_shown(db, t, pipeline, where):
+    db.sql("""ALTER TABLE t ADD big text, ALTER big SET STORAGE EXTERNAL;
+              INSERT INTO t SELECT g, 'a', repeat('x', 9000) FROM generate_series(1, 2) g""")
+    pipeline.sink["shape"] = [{"where": where}]
+    pipeline.catch_up()
+    change = "UPDATE t SET v = 'b' WHERE id = {0}; DELETE FROM t WHERE id = {0}"
+    db.sql(change.format(1))
+    process = pipeline.start().wait_for_trouble("the row has gone since")
+    db.sql(re.search(r"ALTER [^;]+;", process.status()["sinks"][0]["error"]["fix"])[0])
+    db.sql(change.format(2))
+    pipeline.command("skip", "--sink", "out").wait()
+    db.wait_confirmed()
+    assert story(pipeline)[2:] == [("delete", 1), ("update", 2), ("delete", 2)]
+    letter = json.loads(pipeline.state_file.with_name("dead-letters-out.jsonl").read_text())
+    assert letter["event"]["new"]["v"] == "b"
 
 
 def test_changed_needs_old_rows_and_its_fix_works(db, t, pipeline):
@@ -240,6 +273,23 @@ def test_paths_hide_inside_json_in_a_mirror_that_still_verifies(db, t, lanes):
     assert len(files.events()) == 2
     assert "SECRET" not in json.dumps(files.events())
     lanes.pipeline.command("verify", "--sink", "replica").wait()
+
+
+def test_paths_reach_into_json_that_was_encoded_twice(db, t, pipeline):
+    db.sql("ALTER TABLE t ADD doc jsonb")
+    pipeline.sink["shape"] = [{"exclude": ["doc.ssn"], "mask": {"doc.card.no": "null"}}]
+    text = json.dumps
+    cases = [
+        (text({"ssn": "SECRET", "a": 1}), '{"a": 1}'),
+        (text(text([{"ssn": "SECRET"}])), text("[{}]")),
+        ({"card": text({"no": "SECRET"})}, {"card": '{"no": null}'}),
+        ('{"ssn": "SECRET", "cut sho', None),
+        ({"card": "[none] yet", "note": '{"no": 1}'},) * 2,
+    ]
+    for id, (stored, _) in enumerate(cases):
+        db.sql("INSERT INTO t (id, doc) VALUES (%s, %s)", id, text(stored))
+    pipeline.catch_up()
+    assert [row["doc"] for _, row in pipeline.summary()] == [shown for _, shown in cases]
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from harness.waiting import free_port, wait_until
 from support.certificates import self_signed
 from support.kafka import parsed, printed_fixes
 from support.pipeline import CRASHED, crash_at
-from support.rabbitmq import new_broker, take_messages
+from support.rabbitmq import END, new_broker, take_messages
 
 pytestmark = [pytest.mark.usefixtures("t"), pytest.mark.xdist_group("rabbit")]
 
@@ -94,9 +94,26 @@ def test_a_message_that_no_queue_took_is_not_confirmed(db, pipeline, rabbit):
     assert letter["event"]["key"] == {"id": 4}
 
 
-@pytest.mark.parametrize("strict_order", ["key", "routing_key"])
-def test_a_full_queue_is_waited_for_and_nothing_overtakes(db, pipeline, rabbit, strict_order):
-    rabbit.sink["strict_order"] = strict_order
+def test_a_redrive_sends_a_delete_to_its_own_route_alone(db, pipeline, rabbit):
+    db.sql("ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1, 'a'), (2, 'b')")
+    rabbit.sink.update(routing_key="{row.v}", on_reject="dead_letter")
+    pipeline.catch_up()
+    rabbit.sink["queues"][rabbit.name]["bindings"] = ["b"]
+    with rabbit.server.connect() as connection:
+        channel = connection.channel()
+        channel.queue_unbind(rabbit.name, rabbit.name, "#")
+        db.sql("DELETE FROM t WHERE id = 1")
+        pipeline.stream()
+        db.wait_confirmed()
+        channel.queue_bind(rabbit.name, rabbit.name, "a")
+    pipeline.command("redrive").wait()
+    assert [(m.routing_key, parsed(m.body)["op"]) for m in rabbit.messages()[2:]] == [
+        ("a", "delete")
+    ]
+
+
+def test_a_full_queue_is_waited_for_and_each_row_stays_in_order(db, pipeline, rabbit):
+    rabbit.sink["strict_order"] = "key"
     pipeline.config["retry"] = {"initial_backoff": "1ms", "max_backoff": "5ms"}
     with rabbit.server.connect() as connection:
         channel = connection.channel()
@@ -117,8 +134,21 @@ def test_a_full_queue_is_waited_for_and_nothing_overtakes(db, pipeline, rabbit, 
             assert process.running
     for id in range(1, 51):
         assert [e["new"]["v"] for e in events if e["key"]["id"] == id] == [None, "0", "1", "2"]
-    if strict_order == "routing_key":
-        assert [event["key"]["id"] for event in events] == list(range(1, 51)) * 4
+
+
+def test_nothing_of_a_routing_key_passes_a_message_that_is_refused(db, pipeline, rabbit):
+    """The queue has room for the small messages, and at first none for the large one."""
+    with rabbit.server.connect() as connection:
+        channel = connection.channel()
+        limit = {"x-max-length-bytes": 5000, "x-overflow": "reject-publish"}
+        channel.queue_declare(rabbit.name, durable=True, arguments=limit)
+        channel.basic_publish("", rabbit.name, END.ljust(3000))
+        process = pipeline.stream()
+        db.sql("INSERT INTO t VALUES (1, ''), (2, repeat('x', 3000)), (3, ''), (4, '')")
+        process.wait_for_trouble("has refused the row")
+        channel.basic_get(rabbit.name, auto_ack=True)
+        db.wait_confirmed()
+    assert ids(rabbit.messages()) == [1, 2, 3, 4]
 
 
 def test_an_oversized_message_is_one_bad_row(db, pipeline, rabbit):
@@ -170,10 +200,15 @@ def test_logins_permissions_and_tls(db, pipeline, tmp_path):
         "listeners.ssl.1": f"127.0.0.1:{port}",
         "ssl_options.certfile": server.cert,
         "ssl_options.keyfile": server.key,
-        "ssl_options.cacertfile": server.cert,
+        "ssl_options.cacertfile": client.cert,
+        "ssl_options.verify": "verify_peer",
+        "ssl_options.fail_if_no_peer_cert": "false",
+        "ssl_cert_login_from": "common_name",
         "auth_mechanisms.1": "PLAIN",
+        "auth_mechanisms.2": "EXTERNAL",
     }
-    users = {"writer": ("", r"amq\.topic", ""), "reader": ("", "", ".*")}
+    writes = ("", r"amq\.topic", "")
+    users = {"writer": writes, "localhost": writes, "reader": ("", "", ".*")}
     with new_broker(settings, users) as broker:
         with broker.connect() as connection:
             connection.channel().queue_declare("q", durable=True)
@@ -195,4 +230,15 @@ def test_logins_permissions_and_tls(db, pipeline, tmp_path):
         assert printed_fixes(pipeline) == []
         pipeline.catch_up()
         assert ids(wait_until(lambda: take_messages(broker, "q"))) == [1]
+
+        # The certificate's common name is the user.
+        pipeline.config["sinks"]["out"] = {
+            "url": url.replace("writer@", ""),
+            "ca_file": str(server.cert),
+            "cert_file": str(client.cert),
+            "key_file": str(client.key),
+        }
+        add_rows(db, 2, 2)
+        pipeline.catch_up()
+        assert ids(take_messages(broker, "q")) == [2]
     assert not any("hunter2" in process.log for process in pipeline.processes)

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from harness.waiting import wait_until
+from support.api import SocketApi
 from support.kafka import latest_by_key, parsed
 from support.rabbitmq import new_broker, take_messages
 from support.refusals import refusal_of_both
@@ -79,6 +81,82 @@ def test_a_hidden_column_cannot_route_and_a_masked_one_routes_as_masked(db, pipe
     pipeline.sink["shape"] = [{"mask": {"v": {"constant": "x"}}}]
     pipeline.catch_up()
     assert routed(pipeline) == [("t.x", "read")]
+
+
+def settle_after(pipeline, verb):
+    pipeline.command(verb, "--sink", "out").wait()
+    SocketApi(pipeline).wait("lsn=now")
+
+
+def test_a_change_that_lacks_its_old_route_reaches_no_other(db, pipeline, records):
+    db.sql("ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1, 'a'), (2, 'b')")
+    pipeline.catch_up()
+    for change in ("DELETE FROM t WHERE id = 1", "UPDATE t SET v = 'c'"):
+        db.sql(f"""ALTER TABLE t REPLICA IDENTITY DEFAULT; {change};
+                   ALTER TABLE t REPLICA IDENTITY FULL""")
+    assert "set routes_share_keys = true" in pipeline.refusal()
+    pipeline.sink["on_reject"] = "dead_letter"
+    process = pipeline.stream()
+    SocketApi(pipeline).wait("lsn=now")
+    pipeline.command("redrive").popen.wait(60)
+    process.stop()
+    assert routed(pipeline)[2:] == [("t.c", "read")]
+
+    pipeline.sink["routes_share_keys"] = True
+    pipeline.stream()
+    settle_after(pipeline, "redrive")
+    deletes = [(topic, "delete") for topic in ("t.a", "t.b", "t.c")]
+    assert routed(pipeline)[3:] == [*deletes, *deletes, ("t.c", "read")]
+
+
+@pytest.mark.parametrize("column", ["v", "upper"])
+def test_a_row_that_an_expression_fails_on_still_leaves_its_route(db, pipeline, records, column):
+    db.sql("""ALTER TABLE t ADD n int DEFAULT 1, REPLICA IDENTITY FULL;
+              INSERT INTO t VALUES (1, 'A'), (2, 'C')""")
+    rule = {"where": "row.n > 0", "compute": {"upper": {"type": "text", "value": "row.v:upper()"}}}
+    pipeline.sink.update(topic=f"{{row.{column}}}", shape=[rule])
+    process = pipeline.stream()
+    db.sql("UPDATE t SET v = 'B', n = NULL WHERE id = 1")
+    process.wait_for_trouble("n is null")
+    settle_after(pipeline, "skip")
+    db.sql("UPDATE t SET n = 2 WHERE id = 1")
+    SocketApi(pipeline).wait("lsn=now")
+    settle_after(pipeline, "redrive")
+    assert routed(pipeline)[2:] == [("A", "delete"), ("B", "update"), ("B", "read")]
+
+
+def test_a_row_that_was_never_sent_is_deleted_from_no_other_route(db, pipeline, records):
+    db.sql("ALTER TABLE t ADD n int, REPLICA IDENTITY FULL; INSERT INTO t VALUES (1, 'a', 1)")
+    rule = {
+        "where": "row.n > 0",
+        "compute": {"upper": {"type": "text", "value": "row.v:upper()"}},
+    }
+    pipeline.sink.update(topic="{row.upper}", shape=[rule], on_reject="dead_letter")
+    pipeline.stream()
+    db.sql("INSERT INTO t VALUES (2, NULL, 1), (3, 'b', NULL); DELETE FROM t WHERE id > 1")
+    SocketApi(pipeline).wait("lsn=now")
+    settle_after(pipeline, "redrive")
+    assert routed(pipeline) == [("A", "read"), ("B", "delete")]
+    assert pipeline.events[1]["value"]["old"] == {"id": 3, "upper": "B"}
+
+
+@pytest.mark.xdist_group("kafka")
+def test_a_route_whose_topic_is_deleted_is_refilled(db, t, pipeline, kafka):
+    db.sql("ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1, 'a'), (2, 'b')")
+    kafka.sink["topic"] = kafka.topic("{row.v}")
+    pipeline.catch_up()
+
+    def held(route):
+        return [event["key"]["id"] for event in kafka.values(route)]
+
+    kafka.delete_topic(kafka.topic("a"))
+    pipeline.stream()
+    wait_until(lambda: held("a") == [1], "the refill")
+    db.sql("INSERT INTO t VALUES (3, 'c')")
+    SocketApi(pipeline).wait("lsn=now")
+    # This does not wait to see the topic gone, since the sink may make it again first.
+    kafka.broker.admin.delete_topics([kafka.topic("c")])[kafka.topic("c")].result(30)
+    wait_until(lambda: [event["op"] for event in kafka.values("c")] == ["read"], "the refill")
 
 
 def test_each_stream_holds_just_its_own_rows_through_a_kill(request, db, pipeline, workload):

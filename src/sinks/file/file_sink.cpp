@@ -65,6 +65,7 @@ class FileSink final : public Sink {
   }
 
   void write(Delivery delivery) override {
+    lines_.maker().expect(delivery.events);
     const Event* last_streamed = nullptr;
     const auto write_buffer = [&] {
       session_.rejects->sync();

@@ -94,6 +94,7 @@ class KafkaSink final : public Sink, private RecordOutput {
   }
 
   void write(Delivery delivery) override try {
+    records_.expect(delivery.events);
     if (transactions_) {
       write_in_transactions(delivery.events);
       uncommitted_ = delivery.id;
@@ -170,20 +171,21 @@ class KafkaSink final : public Sink, private RecordOutput {
   [[nodiscard]] PlannedTopics table_topics() const {
     const RecordOptions& options = records_.options();
     PlannedTopics topics;
-    if (options.topic.uses_columns()) return topics;
     const bool tells_tables_apart = std::ranges::any_of(
         options.reroutes, [](const Reroute& r) { return !r.key_field.empty(); });
     for (const auto& [id, table] : records_.context().tables) {
-      const std::string name = records_.context().topic_of(*table.shape);
-      if (settings_.topics.compact && topics.contains(name) && !tells_tables_apart) {
-        throw UsageError{
-            fmt::format("topic {} would be compacted, and the keys of several tables meet in it",
-                        name),
-            "give the reroute a key_field, or remove compact"};
+      for (const std::string& name : records_.topics_of(*table.shape)) {
+        if (settings_.topics.compact && topics.contains(name) && !tells_tables_apart) {
+          throw UsageError{
+              fmt::format("topic {} would be compacted, and the keys of several tables meet in it",
+                          name),
+              options.topic.uses_columns() ? "put {schema} and {table} in topic, or remove compact"
+                                           : "give the reroute a key_field, or remove compact"};
+        }
+        PlannedTopic& topic = topics[name];
+        topic.settings = topic_settings(table.shape.get());
+        if (table.shape->key.empty()) topic.keyless_table = table.shape->name.text();
       }
-      PlannedTopic& topic = topics[name];
-      topic.settings = topic_settings(table.shape.get());
-      if (table.shape->key.empty()) topic.keyless_table = table.shape->name.text();
     }
     return topics;
   }
@@ -203,9 +205,11 @@ class KafkaSink final : public Sink, private RecordOutput {
     SinkStatus status{.incarnation =
                           fmt::format("{} {}", producer.topics().cluster_id(), topic_names())};
     const std::set<std::string> lost = lost_topics(producer);
-    for (const SinkTable& table : context.tables)
+    const auto is_lost = [&](const std::string& topic) { return lost.contains(topic); };
+    for (const SinkTable& table : context.tables) {
       status.tables[table.shape->id].lost =
-          lost.contains(records_.context().topic_of(*table.shape));
+          std::ranges::any_of(records_.topics_of(*table.shape), is_lost);
+    }
     return status;
   }
 
@@ -322,9 +326,11 @@ class KafkaSink final : public Sink, private RecordOutput {
     if (const Topic* const known = producer_->topics().find(record.topic)) return *known;
     const bool holds_rows = event_ != nullptr && event_->op != Op::Outbox;
     const TopicSettings settings = topic_settings(holds_rows ? event_->table : nullptr);
+    const bool is_route =
+        holds_rows && event_->table != nullptr && records_.options().topic.uses_columns();
     session_.receipts->still_working();
     try {
-      return producer_->topics().prepare(std::string{record.topic}, settings);
+      return producer_->topics().prepare(std::string{record.topic}, settings, is_route);
     } catch (const RowRefused& error) {
       if (event_ == nullptr) throw;
       throw RowRefused{fmt::format("for {}: {}", describe_row(*event_), error.cause()),

@@ -53,7 +53,8 @@ const Topic* Topics::find(std::string_view name) {
   return last_ = found == topics_.end() ? nullptr : &found->second;
 }
 
-const Topic& Topics::prepare(const std::string& name, const TopicSettings& settings) {
+const Topic& Topics::prepare(const std::string& name, const TopicSettings& settings,
+                             bool is_route) {
   Topic topic{name, client_.topic(name)};
   if (!admin_.partitions(topic.handle)) {
     if (settings.create) {
@@ -69,7 +70,7 @@ const Topic& Topics::prepare(const std::string& name, const TopicSettings& setti
   if (config) take_limits(*config, topic);
   topic.described = Clock::now();
   if (!name.starts_with(kPositionTopicPrefix) &&
-      (topic.compacted || extents_.find(name) != nullptr))
+      (topic.compacted || is_route || extents_.find(name) != nullptr))
     follow(topic);
   return topics_.insert_or_assign(name, std::move(topic)).first->second;
 }

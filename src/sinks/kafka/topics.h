@@ -45,8 +45,10 @@ class Topics {
 
   // Null unless it has been prepared.
   const Topic* find(std::string_view name);
-  // `settings` count only if the topic is missing.
-  const Topic& prepare(const std::string& name, const TopicSettings& settings);
+  // `settings` count only if the topic is missing. A route is a table's topic that may be too new
+  // to be followed yet.
+  const Topic& prepare(const std::string& name, const TopicSettings& settings,
+                       bool is_route = false);
   // Reads the topic's limits again, unless they are fresh. A person may have raised them.
   void refresh(const Topic& topic);
 

@@ -79,7 +79,7 @@ Settings read_settings(const Setting& url, const Setting& section) {
   if (const auto* s = section.find("queues")) {
     for (const Setting& queue : s->members()) settings.queues.push_back(read_queue(queue));
   }
-  section.read_choice("strict_order", settings.strict_order, {"key", "routing_key", "none"});
+  section.read_choice("strict_order", settings.strict_order, {"routing_key", "key", "none"});
   return settings;
 }
 

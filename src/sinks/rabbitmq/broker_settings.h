@@ -19,7 +19,7 @@ struct Queue {
 };
 
 // What no two unconfirmed messages may share, so that one cannot overtake another that is refused.
-enum class StrictOrder : std::uint8_t { Key, RoutingKey, None };
+enum class StrictOrder : std::uint8_t { RoutingKey, Key, None };
 
 // See docs/rabbitmq.md.
 struct Settings {
@@ -32,7 +32,7 @@ struct Settings {
   std::chrono::seconds heartbeat{30};
   std::string exchange = "amq.topic";
   std::vector<Queue> queues;
-  StrictOrder strict_order = StrictOrder::Key;
+  StrictOrder strict_order = StrictOrder::RoutingKey;
 };
 
 Settings read_settings(const Setting& url, const Setting& section);

@@ -30,18 +30,23 @@ void Publisher::select_confirms() {
   channel_.call(AMQP_CONFIRM_SELECT_METHOD, amqp_confirm_select_t{});
 }
 
-std::size_t Publisher::gate_of(const Message& message) const {
-  if (settings_.strict_order == StrictOrder::RoutingKey)
-    return std::hash<std::string>{}(message.routing_key) | 1U;
-  return settings_.strict_order == StrictOrder::Key ? message.row : 0;
+std::array<std::size_t, 2> Publisher::gates_of(const Message& message) const {
+  if (settings_.strict_order == StrictOrder::None) return {};
+  if (settings_.strict_order == StrictOrder::Key || message.is_unordered) return {message.row};
+  return {message.row, std::hash<std::string>{}(message.routing_key) | 1U};
 }
 
 bool Publisher::has_room_for(const Message& message) const {
   if (!channel_.blocked_by().empty()) return false;
-  return window_.empty() ||
-         (!has_refusal_ && window_.size() < kMostUnconfirmed &&
-          window_bytes_ < kMostUnconfirmedBytes && !gates_.contains(gate_of(message)) &&
-          Clock::now() >= one_by_one_until_);
+  if (window_.empty()) return true;
+  // Unordered messages hold no gate for their routing key, so they do not mix with those that do.
+  if (settings_.strict_order == StrictOrder::RoutingKey &&
+      message.is_unordered != window_.back().message.is_unordered)
+    return false;
+  const auto is_shut = [this](std::size_t gate) { return gates_.contains(gate); };
+  return !has_refusal_ && window_.size() < kMostUnconfirmed &&
+         window_bytes_ < kMostUnconfirmedBytes &&
+         std::ranges::none_of(gates_of(message), is_shut) && Clock::now() >= one_by_one_until_;
 }
 
 void Publisher::publish(Message message) {
@@ -58,7 +63,9 @@ void Publisher::send(Message message) {
   if (unconfirmed_++ == 0) last_answer_ = Clock::now();
   channel_.send(message.frames);
   window_bytes_ += message.frames.size();
-  if (const std::size_t gate = gate_of(message); gate != 0) gates_.insert(gate);
+  for (const std::size_t gate : gates_of(message)) {
+    if (gate != 0) gates_.insert(gate);
+  }
   window_.push_back({std::move(message)});
 }
 
@@ -105,7 +112,7 @@ void Publisher::on_confirm(std::uint64_t tag, bool is_multiple, Fate fate) {
   for (; !window_.empty() && window_.front().fate == Fate::Taken; ++first_tag_) {
     const Message& message = window_.front().message;
     window_bytes_ -= message.frames.size();
-    if (const auto gate = gates_.find(gate_of(message)); gate != gates_.end()) gates_.erase(gate);
+    for (const std::size_t gate : gates_of(message)) gates_.erase(gate);
     window_.pop_front();
     session_.receipts->still_working();
   }

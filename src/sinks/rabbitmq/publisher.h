@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <deque>
 #include <unordered_set>
 
@@ -13,14 +14,20 @@ struct Message {
   std::string frames;
   std::string id;
   std::string routing_key;
-  // A hash of the routing key and the record's key. Zero without the latter.
+  // A hash of the record's key and its table, or else its routing key. Zero without a key.
   std::size_t row = 0;
+  // A row that was read from its table, which has no order among others that were.
+  bool is_unordered = false;
   // It must last until settle() has returned. Null for a heartbeat, which may be lost.
   const Event* event = nullptr;
 };
 
 // Publishes with many messages unconfirmed, until the broker refuses one. It then lets the others
 // settle, and sends what was refused one by one, so that nothing further can overtake it.
+//
+// A queue can refuse one message and take the next, and AMQP cannot tell beforehand whether it may.
+// To send both again would not mend their order, since a consumer drops the repeat by its id. So
+// two messages that must stay in order share a gate, and are never unconfirmed together.
 class Publisher {
  public:
   // It refers to all three.
@@ -43,7 +50,8 @@ class Publisher {
   };
 
   void select_confirms();
-  [[nodiscard]] std::size_t gate_of(const Message& message) const;
+  // Zero stands for none.
+  [[nodiscard]] std::array<std::size_t, 2> gates_of(const Message& message) const;
   [[nodiscard]] bool has_room_for(const Message& message) const;
   void send(Message message);
   void take_answers(Duration longest_wait);
@@ -63,7 +71,7 @@ class Publisher {
   std::uint64_t first_tag_ = 1;
   std::size_t window_bytes_ = 0;
   std::size_t unconfirmed_ = 0;
-  std::unordered_multiset<std::size_t> gates_;
+  std::unordered_set<std::size_t> gates_;
   bool has_refusal_ = false;
   // Why the channel was last closed on us.
   std::string closed_for_;

@@ -74,6 +74,7 @@ class RabbitMqSink final : public Sink, private RecordOutput {
   // Records are published only once their event is encoded, so that an earlier row's refusal is
   // never taken for this one's.
   void write(Delivery delivery) override {
+    records_.expect(delivery.events);
     for (const Event& event : delivery.events) {
       event_ = &event;
       records_.encode(event, *this);
@@ -130,11 +131,15 @@ class RabbitMqSink final : public Sink, private RecordOutput {
 
   void add(const Record& record) override {
     Message message{.id = id_of(record), .routing_key = std::string{record.topic}, .event = event_};
+    message.is_unordered =
+        event_ != nullptr && event_->op == Op::Read && event_->load_end == LoadEnd::No;
     headers_.clear();
     if (const auto& key = record.key.bytes) {
-      message.row = (std::hash<std::string_view>{}(*key) ^
-                     (std::hash<std::string_view>{}(record.topic) << 1U)) |
-                    1U;
+      // One queue may be bound to both routes of a row that moves.
+      const bool is_row = event_ != nullptr && event_->op <= Op::Delete;
+      const std::size_t owner =
+          is_row ? event_->table->id : std::hash<std::string_view>{}(record.topic);
+      message.row = (std::hash<std::string_view>{}(*key) ^ (owner << 1U)) | 1U;
       headers_.push_back(
           header_entry(kKeyHeader, key, record.key.content == RecordPart::Content::Binary));
     }

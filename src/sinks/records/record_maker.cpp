@@ -55,6 +55,12 @@ void RecordMaker::start(const SinkSession& session) {
   if (registry_) registry_->stop_on(session.stop);
 }
 
+std::vector<std::string> RecordMaker::topics_of(const Table& table) const {
+  if (!options().topic.uses_columns()) return {context_.topic_of(table)};
+  const RouteList::Routes& routes = router_->routes_of(table);
+  return {routes.begin(), routes.end()};
+}
+
 std::optional<Instant> RecordMaker::heartbeat(RecordOutput& out) {
   const std::optional<Duration> interval = options().debezium.heartbeat;
   if (!interval) return std::nullopt;

@@ -27,6 +27,12 @@ class RecordMaker {
 
   void open(const SinkContext& context);
   void start(const SinkSession& session);
+  // The topics that the table's rows may be on.
+  [[nodiscard]] std::vector<std::string> topics_of(const Table& table) const;
+  // Call before each delivery is encoded. See RowRouter::expect().
+  void expect(std::span<const Event> events) {
+    if (router_) router_->expect(events);
+  }
   void encode(const Event& event, RecordOutput& out) {
     session_.rejects->guard(event, [&] {
       router_ ? router_->encode(event, *session_.source, out)

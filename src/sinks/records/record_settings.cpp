@@ -163,6 +163,7 @@ void read_topics(const Setting& section, RecordOptions& options) {
     if (const auto* s = section.find(key)) options.topic = read_row_template(*s);
   }
   if (const auto* s = section.find("max_routes")) options.max_routes = s->count(1, 100'000);
+  section.read_flag("routes_share_keys", options.routes_share_keys);
   if (const auto* s = section.find("reroute")) {
     for (const Setting& item : sections_in(*s))
       options.reroutes.push_back(read_reroute(item, options));

@@ -9,13 +9,25 @@
 namespace tidemark {
 
 // The keys of every sink that carries messages. See docs/formats.md.
-inline constexpr std::array<std::string_view, 18> kRecordKeys{
-    "format",        "encoding",        "key_encoding",
-    "topic",         "topic_prefix",    "transaction_topic",
-    "message_topic", "heartbeat_topic", "transaction_events",
-    "tombstones",    "truncates",       "toast",
-    "registry",      "debezium",        "schema_events",
-    "headers",       "reroute",         "max_routes"};
+inline constexpr std::array<std::string_view, 19> kRecordKeys{"format",
+                                                              "encoding",
+                                                              "key_encoding",
+                                                              "topic",
+                                                              "topic_prefix",
+                                                              "transaction_topic",
+                                                              "message_topic",
+                                                              "heartbeat_topic",
+                                                              "transaction_events",
+                                                              "tombstones",
+                                                              "truncates",
+                                                              "toast",
+                                                              "registry",
+                                                              "debezium",
+                                                              "schema_events",
+                                                              "headers",
+                                                              "reroute",
+                                                              "max_routes",
+                                                              "routes_share_keys"};
 
 RecordOptions read_record_options(const Setting& section);
 // Apart, since a webhook's `headers` are those of its requests.

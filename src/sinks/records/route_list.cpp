@@ -27,8 +27,7 @@ std::size_t RouteList::size() const {
   return count;
 }
 
-void RouteList::add(const std::string& family, const std::string& route) {
-  families_[family].insert(route);
+void RouteList::save() const {
   notes_.save(stored::text_of(kRouteListFormat, {{"template", template_}, {"routes", families_}}));
 }
 

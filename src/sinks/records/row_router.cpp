@@ -29,13 +29,11 @@ Value spelled_value(Row row, const Table& table, std::optional<std::size_t> colu
   return Value{value.text() == "t" ? "true" : "false"};
 }
 
-// The old row, or what an update without one says of it.
-std::vector<Value> row_before(const Event& event, bool only_key) {
-  const Row given = event.old_row.empty() ? event.new_row : event.old_row;
-  if (!only_key && !event.old_row.empty()) return {given.begin(), given.end()};
-  std::vector<Value> row(given.size(), Value{Value::Kind::Absent});
-  for (const std::size_t column : event.table->key) row[column] = given[column];
-  return row;
+Event delete_of(Event event, Row old_row) {
+  event.op = Op::Delete;
+  event.old_row = old_row;
+  event.new_row = {};
+  return event;
 }
 
 }  // namespace
@@ -83,9 +81,7 @@ void RowRouter::check(const Table& table, const SinkContext& sink) const {
   };
   for (const auto& [name, form] : context_.options.headers) columns_of(form);
   for (const std::size_t column : columns_of(context_.options.topic)) {
-    if (table.logs_whole_rows || std::ranges::count(table.key, column) > 0 ||
-        sink.insert_only_tables.contains(table.id))
-      continue;
+    if (table.identity_carries(column) || sink.insert_only_tables.contains(table.id)) continue;
     throw StopError{
         fmt::format("the sink routes {} by {}, which its updates and deletes do not carry",
                     table.name.text(), display_identifier(table.columns[column].name)),
@@ -149,9 +145,30 @@ void RowRouter::admit(const Plan& plan, const std::string& route, const Event& e
                      "raise max_routes, or route by a column with fewer values"};
   }
   routes_.add(plan.family, route);
+  admit_expected(plan);
+  routes_.save();
+}
+
+bool RowRouter::has_room_for(std::string_view route) const {
+  return route.size() <= kLongestTopic && routes_.size() < context_.options.max_routes;
+}
+
+// It stops at whatever goes to every route, which must not reach those that come after it.
+void RowRouter::admit_expected(const Plan& plan) {
+  for (const Event& event : expected_) {
+    if (event.table != nullptr && event.op > Op::Delete && event.op != Op::Outbox) break;
+    if (event.table != plan.table.get() || event.op >= Op::Delete) continue;
+    const std::optional<std::string> route = route_of(plan, event.new_row);
+    if (route && has_room_for(*route)) routes_.add(plan.family, *route);
+  }
 }
 
 void RowRouter::encode(const Event& event, SourceRows& source, RecordOutput& out) {
+  while (!expected_.empty()) {
+    const bool is_in_hand = expected_.data() == &event;
+    expected_ = expected_.subspan(1);
+    if (is_in_hand) break;
+  }
   if (event.table == nullptr || event.op == Op::Outbox) {
     encoder_.encode(event, {}, source, out);
     return;
@@ -191,29 +208,39 @@ void RowRouter::encode_row(const Event& event, const Plan& plan) {
 
 // Deletes the old row from wherever it was, unless that is `to`. True if it surely was elsewhere.
 bool RowRouter::depart(const Event& event, const Plan& plan, std::string_view to) {
-  std::vector<Value> old_row = row_before(event, false);
-  const std::optional<std::string> from = route_of(plan, old_row);
+  std::vector<Value> space;
+  const Event departure = delete_of(event, event.row_before(space));
+  const std::optional<std::string> from = route_of(plan, departure.old_row);
   if (from == to) return false;
-  // Any route may hold it, and all but one must learn no more than its key.
-  if (!from) old_row = row_before(event, true);
-  Event departure = event;
-  departure.op = Op::Delete;
-  departure.old_row = old_row;
-  departure.new_row = {};
-  const RouteList::Routes& known = routes_.of(plan.family);
   if (!from) {
-    for (const std::string& route : known) {
-      if (route != to) send(departure, plan, route);
-    }
+    // A row that was asked for and not found has a delete of its own, which knows its route.
+    if (!event.is_read_by_key) depart_from_any(event, plan, to);
     return false;
   }
   // A route that cannot be made never got the row.
-  if (known.contains(*from) ||
-      (from->size() <= kLongestTopic && routes_.size() < context_.options.max_routes)) {
+  if (routes_.of(plan.family).contains(*from) || has_room_for(*from)) {
     admit(plan, *from, departure);
     send(departure, plan, *from);
   }
   return true;
+}
+
+// Any route may hold the row, and all but one have no right to hear of it.
+void RowRouter::depart_from_any(const Event& event, const Plan& plan, std::string_view to) {
+  const Row given = event.old_row.empty() ? event.new_row : event.old_row;
+  std::vector<Value> key(given.size(), Value{Value::Kind::Absent});
+  for (const std::size_t column : event.table->key) key[column] = given[column];
+  for (const std::string& route : routes_.of(plan.family)) {
+    if (route == to) continue;
+    if (!context_.options.routes_share_keys) {
+      throw RowRefused{
+          fmt::format("the {} of {} does not say which route the row was on", op_name(event.op),
+                      describe_row(event)),
+          "if every route may learn its key, set routes_share_keys = true; otherwise remove the "
+          "row from its old route yourself"};
+    }
+    send(delete_of(event, key), plan, route);
+  }
 }
 
 void RowRouter::send(const Event& event, const Plan& plan, std::string_view route) {

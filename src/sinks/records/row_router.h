@@ -21,6 +21,12 @@ class RowRouter final : private RecordOutput {
   // Refuses tables whose rows it cannot route. It refers to the first two.
   RowRouter(const RecordContext& context, RecordEncoder& encoder, const SinkContext& sink);
 
+  // Those that it has had.
+  const RouteList::Routes& routes_of(const Table& table) {
+    return routes_.of(plan_for(table).family);
+  }
+  // The events that encode() is about to be given, so that one save covers their new routes.
+  void expect(std::span<const Event> events) { expected_ = events; }
   void encode(const Event& event, SourceRows& source, RecordOutput& out);
 
  private:
@@ -45,8 +51,11 @@ class RowRouter final : private RecordOutput {
   // Nothing if the row does not carry a column.
   static std::optional<std::string> route_of(const Plan& plan, Row row);
   void admit(const Plan& plan, const std::string& route, const Event& event);
+  [[nodiscard]] bool has_room_for(std::string_view route) const;
+  void admit_expected(const Plan& plan);
   void encode_row(const Event& event, const Plan& plan);
   bool depart(const Event& event, const Plan& plan, std::string_view to);
+  void depart_from_any(const Event& event, const Plan& plan, std::string_view to);
   void send(const Event& event, const Plan& plan, std::string_view route);
   void add(const Record& record) override;
 
@@ -54,6 +63,8 @@ class RowRouter final : private RecordOutput {
   RecordEncoder& encoder_;
   RouteList routes_;
   std::map<TableId, Plan> plans_;
+  // Those of the delivery that come after the event in hand.
+  std::span<const Event> expected_;
   // These are for the event in hand.
   SourceRows* source_ = nullptr;
   RecordOutput* out_ = nullptr;

@@ -77,6 +77,7 @@ class RedisSink final : public Sink {
   }
 
   void write(Delivery delivery) override {
+    writer_->expect(delivery.events);
     if (!delivery.events.empty())
       redis_->set_loading(delivery.events.front().transaction->was_read());
     for (const Event& event : delivery.events) {

@@ -80,6 +80,7 @@ class StreamWriter final : public Writer, private RecordOutput {
     redis_ = &redis;
     records_.start(session);
   }
+  void expect(std::span<const Event> events) override { records_.expect(events); }
   void write(const Event& event) override { records_.encode(event, *this); }
   std::optional<Instant> heartbeat() override { return records_.heartbeat(*this); }
 

@@ -31,6 +31,8 @@ class Writer {
   // After claim(): throws what the Truncate that begins a load would. Removes nothing.
   virtual void require_replaceable(Transactions& /*redis*/, TableId /*table*/) {}
   virtual void start(const SinkSession& session, Transactions& redis) = 0;
+  // The events that write() is about to be given.
+  virtual void expect(std::span<const Event> /*events*/) {}
   virtual void write(const Event& event) = 0;
   virtual std::optional<Instant> heartbeat() { return std::nullopt; }
   // Whether it has claims for release() to give up. That needs no open().

@@ -57,6 +57,7 @@ class StdoutSink final : public Sink {
   }
 
   void write(Delivery delivery) override {
+    lines_.maker().expect(delivery.events);
     for (const Event& event : delivery.events) {
       lines_.append(event);
       if (lines_.is_worth_writing()) write_buffer();

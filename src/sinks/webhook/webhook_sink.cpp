@@ -45,6 +45,7 @@ class WebhookSink final : public Sink, private RecordOutput {
   }
 
   void write(Delivery delivery) override {
+    records_.expect(delivery.events);
     for (const Event& event : delivery.events) {
       event_ = &event;
       records_.encode(event, *this);

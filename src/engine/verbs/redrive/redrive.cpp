@@ -115,12 +115,19 @@ class Redrive {
     };
     file_.for_each([&](std::size_t number, const std::string& line) {
       std::unique_ptr<Batch> event;
+      std::unique_ptr<Batch> departure;
       try {
-        event = remedies.choose(number, Letter{line});
+        const Letter letter{line};
+        departure = remedies.departure(letter);
+        event = remedies.choose(number, letter);
       } catch (const StopError& error) {
         note_staying(error.what());
+        return;
       }
-      if (!event) return;
+      if (!event) {
+        if (departure) resender.send(std::move(departure));
+        return;
+      }
       resender.send(std::move(event));
       sent.push_back(number);
       if (sent.size() >= kLettersPerSync) settle();

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <array>
+
 #include "core/packed_row.h"
 #include "transform/sink_view.h"
 
@@ -107,6 +109,35 @@ std::unique_ptr<Batch> Remedies::choose(std::size_t number, const Letter& letter
   const bool is_removal = !can_be_rebuilt_ && may_leave_a_row(letter, shaped);
   (is_removal ? reading.removals : reading.letters).push_back(number);
   return nullptr;
+}
+
+std::unique_ptr<Batch> Remedies::departure(const Letter& letter) {
+  const std::vector<std::string> routing = sink_.sink->capabilities().routing_columns;
+  if (routing.empty() || (letter.op() != Op::Update && letter.op() != Op::Delete)) return nullptr;
+  const Table& shaped = *known(letter.table().value()).plan.shaped;
+  const std::unique_ptr<Batch> stored = letter.event(&shaped, true);
+  // The row of an expression that failed has departed already.
+  if (!stored || stored->events().front().defect != Defect::None) return nullptr;
+  const Event& event = stored->events().front();
+  std::vector<Value> space;
+  const Row before = event.row_before(space);
+  std::vector<Value> row(shaped.columns.size(), Value{Value::Kind::Absent});
+  bool leaves = event.op == Op::Delete;
+  for (std::size_t i = 0; i < row.size(); ++i) {
+    const std::string& name = shaped.columns[i].name;
+    if (std::ranges::count(shaped.key, i) + std::ranges::count(routing, name) == 0) continue;
+    const std::optional<std::size_t> column = event.table->find(name);
+    if (!column) must_stay("it lacks a column of its row's key or route");
+    row[i] = before[*column];
+    leaves = leaves || !row[i].is_known() || event.changes(std::array{*column});
+  }
+  if (!leaves) return nullptr;
+  Transaction transaction = *event.transaction;
+  transaction.source = EventSource::Refresh;
+  auto batch = std::make_unique<Batch>();
+  batch->enter(transaction);
+  batch->add({.op = Op::Delete, .table = &shaped, .old_row = row});
+  return batch;
 }
 
 std::unique_ptr<Batch> Remedies::as_it_was(const Letter& letter, const Table* shaped) const {

@@ -32,6 +32,9 @@ class Remedies {
   // Enters a letter among the readings, or else gives the event that is to be sent. Throws
   // StopError if the letter must stay.
   std::unique_ptr<Batch> choose(std::size_t number, const Letter& letter);
+  // For a sink that routes by a row's values: the delete that takes the letter's row from its old
+  // route, which no reading can name. It is to be sent before the reading. Null if none is due.
+  std::unique_ptr<Batch> departure(const Letter& letter);
   [[nodiscard]] const std::map<TableName, Reading>& readings() const { return readings_; }
 
  private:
