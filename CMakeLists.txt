@@ -43,6 +43,7 @@ find_package(tomlplusplus REQUIRED)
 pkg_check_modules(hiredis REQUIRED IMPORTED_TARGET hiredis)
 find_package(ZLIB REQUIRED)
 pkg_check_modules(mariadb REQUIRED IMPORTED_TARGET libmariadb)
+pkg_check_modules(mongoc REQUIRED IMPORTED_TARGET libmongoc-1.0)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(gmp REQUIRED IMPORTED_TARGET gmpxx)
 # Built as C++, Lua raises its errors as exceptions, so that destructors run.

@@ -37,6 +37,7 @@ SOURCE = Path("src")
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*([<"])([^>"]+)[>"]', re.M)
 COMPILER = ["g++", "-std=c++20", "-Isrc", "-isystem/usr/include/postgresql"]
 COMPILER += ["-isystem/usr/include/hiredis", "-isystem/usr/include/lua5.4"]
+COMPILER += ["-isystem/usr/include/libmongoc-1.0", "-isystem/usr/include/libbson-1.0"]
 COMPILER += ["-isystembuild/release/include"]
 COMPILER += ['-DTIDEMARK_VERSION="0"', "-DFMT_SHARED", "-DSPDLOG_COMPILED_LIB"]
 COMPILER += ["-DSPDLOG_FMT_EXTERNAL", "-DTOML_HEADER_ONLY=0"]

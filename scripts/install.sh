@@ -4,7 +4,8 @@
 BUILD_PACKAGES=(g++ cmake ninja-build ccache libpq-dev libcurl4-openssl-dev libfmt-dev libspdlog-dev
   libcli11-dev libtomlplusplus-dev nlohmann-json3-dev librdkafka-dev libhiredis-dev libssl-dev
   libmicrohttpd-dev libsystemd-dev libpcre2-dev libxxhash-dev pkgconf libgtest-dev libgmock-dev
-  librapidcheck-dev libmariadb-dev libzstd-dev zlib1g-dev liblua5.4-dev libgmp-dev librabbitmq-dev)
+  librapidcheck-dev libmariadb-dev libzstd-dev zlib1g-dev liblua5.4-dev libgmp-dev librabbitmq-dev
+  libmongoc-dev)
 SERVER_PACKAGES=(postgresql redis-server pgbouncer prometheus openssl curl mariadb-server-core
   mariadb-client-core)
 BROWSER_PACKAGES=(chromium chromium-driver)
@@ -83,6 +84,7 @@ need_conda_servers() {
   need_tools_directory
   need_conda_prefix valkey valkey-server=9.1.0
   need_conda_prefix mysql-8.4 mysql-server=8.4.2 mysql-client=8.4.2
+  need_conda_prefix mongodb mongodb=8.0.23
   need_conda_prefix rabbitmq rabbitmq-server=4.2.5
   need_conda_prefix opensearch opensearch=3.5.0
   (umask 022 && mkdir -p "$TIDEMARK_TOOLS/opensearch/libexec/opensearch/plugins")

@@ -23,7 +23,8 @@ add_room(net PUBLIC tidemark_os PRIVATE CURL::libcurl OpenSSL::SSL PkgConfig::mi
 add_room(config PUBLIC tidemark_net)
 add_room(pgwire PUBLIC tidemark_os PRIVATE PostgreSQL::PostgreSQL)
 add_room(sources PUBLIC tidemark_config tidemark_format tidemark_pgwire
-                 PRIVATE nlohmann_json::nlohmann_json PkgConfig::mariadb PkgConfig::zstd ZLIB::ZLIB)
+                 PRIVATE nlohmann_json::nlohmann_json PkgConfig::mariadb PkgConfig::zstd ZLIB::ZLIB
+                         PkgConfig::mongoc)
 add_room(sinks PUBLIC tidemark_pgwire tidemark_format tidemark_net
                PRIVATE nlohmann_json::nlohmann_json PkgConfig::hiredis librdkafka
                        PkgConfig::rabbitmq)

@@ -24,7 +24,9 @@ add_suite(unit_tests unit tidemark_cli tidemark_journal rapidcheck nlohmann_json
 target_sources(unit_tests PRIVATE sim/torn_files.cpp)
 add_suite(sim_tests sim tidemark_engine)
 
-# Preloaded by end-to-end tests to watch, stall and fail syncs.
-add_library(disk_shim MODULE e2e/disk_shim.cpp)
-set_target_properties(disk_shim PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_link_libraries(disk_shim PRIVATE ${CMAKE_DL_LIBS})
+# Preloaded by end-to-end tests: to watch, stall and fail syncs, and to answer DNS queries.
+foreach(shim disk_shim dns_shim)
+  add_library(${shim} MODULE e2e/${shim}.cpp)
+  set_target_properties(${shim} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  target_link_libraries(${shim} PRIVATE ${CMAKE_DL_LIBS})
+endforeach()

@@ -115,15 +115,15 @@ groups:
           summary: The next checkpoint may invalidate the slot of pipeline {{ $labels.pipeline }}
           runbook: docs/operations.md#tidemarkslotatrisk
 
-      - alert: TidemarkBinlogExpiring
-        expr: min by (job, pipeline) (tidemark_binlog_margin_seconds) < 6 * 3600
+      - alert: TidemarkLogExpiring
+        expr: min by (job, pipeline) (tidemark_log_margin_seconds) < 6 * 3600
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: >-
-            The source may remove a binlog that pipeline {{ $labels.pipeline }} needs in
+            The source may remove log that pipeline {{ $labels.pipeline }} needs in
             {{ $value | humanizeDuration }}
-          runbook: docs/operations.md#tidemarkbinlogexpiring
+          runbook: docs/operations.md#tidemarklogexpiring
 
       - alert: TidemarkSlotLost
         expr: |

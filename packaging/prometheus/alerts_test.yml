@@ -436,14 +436,14 @@ tests:
   - name: the binlog's margin runs out
     interval: 1m
     input_series:
-      - series: tidemark_binlog_margin_seconds{job="tidemark", instance="a", pipeline="shop"}
+      - series: tidemark_log_margin_seconds{job="tidemark", instance="a", pipeline="shop"}
         values: 86400x5 3600x10
     alert_rule_test:
-      - {alertname: TidemarkBinlogExpiring, eval_time: 10m}
-      - alertname: TidemarkBinlogExpiring
+      - {alertname: TidemarkLogExpiring, eval_time: 10m}
+      - alertname: TidemarkLogExpiring
         eval_time: 12m
         exp_alerts:
           - exp_labels: {severity: critical, job: tidemark, pipeline: shop}
             exp_annotations:
-              summary: The source may remove a binlog that pipeline shop needs in 1h 0m 0s
-              runbook: docs/operations.md#tidemarkbinlogexpiring
+              summary: The source may remove log that pipeline shop needs in 1h 0m 0s
+              runbook: docs/operations.md#tidemarklogexpiring

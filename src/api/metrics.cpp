@@ -98,8 +98,8 @@ void add_source(const Status& status, const Assessment& assessment, Exposition& 
              "WAL that can be written before the server may invalidate the slot.",
              slot ? slot->margin : std::nullopt);
   const auto left = is_up ? status.wal->time_to_expiry : std::nullopt;
-  out.single("binlog_margin_seconds",
-             "The least time until the source may remove a binlog that is needed.",
+  out.single("log_margin_seconds",
+             "The least time until the source may remove binlog or oplog that is needed.",
              left ? std::optional{std::chrono::duration<double>{*left}.count()} : std::nullopt);
   out.single("slot_dropped", "1 from dropping the slot over wal_budget until the reload begins.",
              status.slot_dropped);

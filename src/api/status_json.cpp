@@ -31,6 +31,7 @@ std::uint64_t total_of(const TableFigures::ByOperation& counts) {
 
 Json source_json(const Config& config, const Status& status, const Assessment& assessment) {
   const auto& wal = status.wal;
+  const SourceKind& kind = source_kind(config.source.endpoint.url);
   const auto slot = wal ? wal->retention : std::nullopt;
   return {{"address", source_address(config.source.endpoint.url)},
           {"slot", config.source.slot},
@@ -42,9 +43,10 @@ Json source_json(const Config& config, const Status& status, const Assessment& a
           {"retained_bytes", slot ? Json(slot->bytes) : Json(nullptr)},
           {"safe_wal_bytes", slot ? or_null(slot->margin) : Json(nullptr)},
           {"wal_budget_bytes", or_null(assessment.wal_budget)},
-          {"kind", source_kind(config.source.endpoint.url)},
-          {"gtids", wal && !wal->keeps_log_for_us ? Json(wal->position) : Json(nullptr)},
-          {"binlog_margin_seconds",
+          {"kind", kind.name},
+          {"log_name", kind.log_name},
+          {"gtids", wal && kind.has_gtids ? Json(wal->position) : Json(nullptr)},
+          {"log_margin_seconds",
            wal && wal->time_to_expiry
                ? Json(std::chrono::floor<std::chrono::seconds>(*wal->time_to_expiry).count())
                : Json(nullptr)}};

@@ -33,9 +33,11 @@ std::string time_text(const Json& seconds) {
                                  std::chrono::duration<double>{seconds.get<double>()}));
 }
 
-std::string binlog_line(const Json& source) {
-  const Json& margin = source.at("binlog_margin_seconds");
-  return fmt::format("has GTIDs {}{}", word(source.at("gtids")),
+std::string log_line(const Json& source) {
+  const Json& margin = source.at("log_margin_seconds");
+  return fmt::format("{}{}",
+                     source.at("gtids").is_null() ? "ends at " + word(source.at("wal_end"))
+                                                  : "has GTIDs " + word(source.at("gtids")),
                      margin.is_null()
                          ? ""
                          : ", and keeps what is needed for at least " +
@@ -89,7 +91,8 @@ std::string status_text(std::string_view json) {
   add("lag", lag.at("seconds").is_null()
                  ? "unknown"
                  : (has_slot ? size(lag.at("bytes")) + ", " : "") + time_text(lag.at("seconds")));
-  add(has_slot ? "slot" : "binlog", has_slot ? slot_line(source) : binlog_line(source));
+  add(has_slot ? "slot" : word(source.at("log_name")),
+      has_slot ? slot_line(source) : log_line(source));
   add("journal", journal_line(status.at("journal")));
   add("held by", holder_line(status));
   add("load", load_line(status.at("load")));

@@ -36,7 +36,7 @@ class Waiter {
         deadline_{came_ + parameters.timeout(5s)} {
     const std::string text = parameters.one("lsn").value_or("");
     lsn_ = Lsn::parse(text);
-    if (source_kind(monitor.config()->source.endpoint.url) != kPostgres &&
+    if (source_kind(monitor.config()->source.endpoint.url).has_gtids &&
         position_includes("", text).has_value())
       gtids_ = text;
     if (text != "now" && !lsn_ && gtids_.empty())

@@ -59,10 +59,7 @@ std::string read_source_url(const Setting& source) {
     if (const auto problem = source_url_problem(text)) {
       url->reject(*problem, fmt::format("write {}, percent-encoding the password, or take it from "
                                         "${{VARIABLE}} in a config file",
-                                        text.find("mysql") == std::string::npos &&
-                                                source_kind(text) == kPostgres
-                                            ? "postgres://user:password@host:5432/database"
-                                            : "mysql://user:password@host:3306/database"));
+                                        source_kind(text).example_url));
     }
     return text;
   }
@@ -82,24 +79,29 @@ void read_wal_budget(const Setting& section, SourceConfig& source) {
     section.reject("would drop the slot, and has no wal_budget", R"(add wal_budget = "50GiB")");
 }
 
+[[noreturn]] void refuse_for(const SourceKind& kind, const Setting& setting) {
+  setting.reject(fmt::format("does not apply to a {} source", kind.title),
+                 fmt::format("remove it; see {}", kind.manual));
+}
+
 void read_keys_of_one_kind(const Setting& section, SourceConfig& source) {
-  const bool is_postgres = source_kind(source.endpoint.url) == kPostgres;
-  const auto others =
-      is_postgres ? std::vector{"cascades", "start_after"}
-                  : std::vector{"partition_names", "row_filters",  "columns",         "publication",
-                                "streaming",       "catch_up",     "catch_up_window", "failover",
-                                "wal_budget",      "on_wal_budget"};
-  for (const char* const key : others) {
-    if (const auto* s = section.find(key))
-      s->reject(is_postgres ? "is for a MySQL source" : "is for a PostgreSQL source",
-                "remove it; see docs/mysql.md");
+  const SourceKind& kind = source_kind(source.endpoint.url);
+  for (const char* const key :
+       {"partition_names", "row_filters", "columns", "publication", "streaming", "catch_up",
+        "catch_up_window", "failover", "wal_budget", "on_wal_budget", "cascades", "start_after",
+        "spill_limit", "timeout"}) {
+    const Setting* const given = section.find(key);
+    if (given != nullptr && kind.own_keys.find(fmt::format(" {} ", key)) == std::string_view::npos)
+      refuse_for(kind, *given);
   }
   source.naming = section.naming();
   section.read_choice("cascades", source.mends_cascades, {"refuse", "backfill"});
   section.read_text("start_after", source.start_after);
-  if (const auto* s = section.find("start_after");
-      s != nullptr && !position_includes("", source.start_after).has_value())
-    s->reject("is not a GTID set", "write it as gtid_executed or gtid_binlog_pos shows it");
+  const Setting* const start = section.find("start_after");
+  if (start != nullptr && kind.has_gtids && !position_includes("", source.start_after).has_value())
+    start->reject("is not a GTID set", "write it as gtid_executed or gtid_binlog_pos shows it");
+  if (start != nullptr && !kind.has_gtids && !Lsn::parse(source.start_after))
+    start->reject("is not a position", "write it as an event's lsn, such as 6B35EC10/1");
 }
 
 SourceConfig read_source(const Setting& source, const Config& config) {
@@ -279,9 +281,15 @@ Config read_config(const Setting& root) {
   if (const auto* s = root.find("source")) config.source = read_source(*s, config);
   if (const auto* s = root.find("sinks")) config.sinks = read_sinks(*s, config.state_dir);
   refuse_full_copy_of_some_columns(root);
-  if (const auto* s = root.find("documents")) config.documents = read_documents(*s);
+  const SourceKind& kind = source_kind(config.source.endpoint.url);
+  if (const auto* s = root.find("documents")) {
+    if (!kind.has_joins) refuse_for(kind, *s);
+    config.documents = read_documents(*s);
+  }
   if (const auto* s = root.find("outbox")) {
     config.outbox = read_outbox(*s);
+    if (const auto* prefix = s->find("message_prefix"); prefix != nullptr && kind.name != kPostgres)
+      refuse_for(kind, *prefix);
     if (std::ranges::none_of(config.sinks, [](const SinkConfig& sink) {
           return sink.sink->capabilities().carries_messages;
         })) {

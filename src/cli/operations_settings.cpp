@@ -55,7 +55,7 @@ void read_state_store(const Setting& section, Config& config) {
   }
   const bool is_source = store->string() == "source";
   const std::string& url = is_source ? config.source.endpoint.url : store->string();
-  if (source_kind(url) != kPostgres)
+  if (source_kind(url).name != kPostgres)
     store->reject("must be in PostgreSQL", R"(write "directory", or a PostgreSQL URL)");
   if (!is_source && (url.empty() || source_url_problem(url))) {
     store->reject("names no store", R"(write "directory", "source", or a PostgreSQL URL)");

@@ -15,10 +15,10 @@ namespace tidemark {
 namespace {
 
 bool names_column(const NamePattern& pattern, const Table& table, const std::string& column) {
-  // Only PostgreSQL tells columns by their case.
+  // MySQL does not tell columns by their case.
   if (!pattern.regex)
-    return table.dialect == Dialect::Postgres ? pattern.matches(column)
-                                              : ascii_lower(pattern.name) == ascii_lower(column);
+    return has_binlog(table.dialect) ? ascii_lower(pattern.name) == ascii_lower(column)
+                                     : pattern.matches(column);
   const auto matches_in = [&](const TableName& name) {
     return pattern.matches(fmt::format("{}.{}.{}", name.schema, name.table, column));
   };

@@ -12,12 +12,15 @@ void Batch::add(const Event& event) {
   events_.push_back({.op = event.op,
                      .defect = event.defect,
                      .is_read_by_key = event.is_read_by_key,
+                     .lookup = event.lookup,
                      .table = event.table,
                      .transaction = &transactions_.back(),
                      .seq = event.seq,
                      .old_row = copy(event.old_row),
                      .new_row = copy(event.new_row),
                      .wal_record = event.wal_record});
+  if (!event.update_description.empty())
+    events_.back().update_description = arena_.copy(event.update_description);
 }
 
 void Batch::note(const Event& event) {

@@ -69,6 +69,10 @@ enum class Defect : std::uint8_t {
   Unevaluated,
 };
 
+// Of an update whose source logged no new row: what reading the row later found. That may be newer
+// than the update. The columns of one that had gone are Unchanged, and a later event removes it.
+enum class Lookup : std::uint8_t { None, Found, Gone };
+
 std::string_view op_name(Op op);
 
 enum class EventSource : std::uint8_t {
@@ -103,6 +107,9 @@ struct Transaction {
   std::string log_file;
   std::uint32_t server = 0;
   std::uint32_t thread = 0;
+  // For a transaction in MongoDB: its session's id in Extended JSON, and its number there.
+  std::string session;
+  std::uint64_t number_in_session = 0;
 
   [[nodiscard]] bool is_source_transaction() const { return source == EventSource::Stream; }
   [[nodiscard]] bool is_snapshot() const { return source == EventSource::Snapshot; }
@@ -118,6 +125,7 @@ struct Event {
   // Of a Read or a Delete: the row was asked for by its key, under which the sink may hold an older
   // one.
   bool is_read_by_key = false;
+  Lookup lookup = Lookup::None;
   // Null for a message, a begin and a commit.
   const Table* table = nullptr;
   const Transaction* transaction = nullptr;
@@ -131,6 +139,9 @@ struct Event {
   // Of a change: where its own record is in the log, which is neither unique nor increasing. Other
   // events keep what commit_end() or load_mark() gives here.
   Lsn wal_record;
+  // Of an update: MongoDB's account of what it changed, in Extended JSON. No shape rule looks
+  // inside, so a table that has one loses it.
+  std::string_view update_description;
 
   [[nodiscard]] std::vector<std::size_t> unchanged_columns() const;
 

@@ -122,6 +122,10 @@ std::optional<TableName> TablePattern::exact() const {
   return TableName{schema_.front(), table_.front()};
 }
 
+std::optional<std::string> TablePattern::exact_schema() const {
+  return regex_ || schema_.size() > 1 ? std::nullopt : std::optional{schema_.front()};
+}
+
 bool any_matches(const std::vector<TablePattern>& patterns, const TableName& name) {
   return std::ranges::any_of(patterns, [&](const TablePattern& p) { return p.matches(name); });
 }

@@ -44,6 +44,8 @@ class TablePattern {
   [[nodiscard]] bool matches(const TableName& name) const;
   // The one table named, unless this is a glob.
   [[nodiscard]] std::optional<TableName> exact() const;
+  // The one schema of all that it can match, if it has one.
+  [[nodiscard]] std::optional<std::string> exact_schema() const;
   [[nodiscard]] const std::string& text() const { return text_; }
   [[nodiscard]] bool is_regex() const { return regex_.has_value(); }
 

@@ -16,6 +16,12 @@ bool is_same_type(const Type* a, const Type* b) {
   return fields(*a) == fields(*b) && is_same_type(a->element.get(), b->element.get());
 }
 
+std::string script_string(std::string_view text) {
+  std::string quoted{'"'};
+  for (const char c : text) (quoted += c == '"' || c == '\\' ? "\\" : "") += c;
+  return quoted + '"';
+}
+
 bool is_same_column(const Column& a, Column b) {
   if (!is_same_type(a.type.get(), b.type.get())) return false;
   b.type = a.type;
@@ -45,6 +51,12 @@ std::string type_text(const Column& column) {
 }
 
 std::string whole_rows_fix(const Table& table) {
+  if (table.dialect == Dialect::MongoDb) {
+    return fmt::format(
+        "db.getSiblingDB({}).runCommand({{collMod: {}, changeStreamPreAndPostImages: {{enabled: "
+        "true}}}});",
+        script_string(table.name.schema), script_string(table.name.table));
+  }
   return fmt::format("ALTER TABLE {} REPLICA IDENTITY FULL;{}", table.name.sql(),
                      table.partitioned ? " and the same for each partition" : "");
 }

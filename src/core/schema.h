@@ -19,11 +19,10 @@ using Oid = std::uint32_t;
 using TableId = std::size_t;
 
 // The kind of server that a source is.
-enum class Dialect : std::uint8_t { Postgres, MySql, MariaDb };
+enum class Dialect : std::uint8_t { Postgres, MySql, MariaDb, MongoDb };
 
-// Between the offsets of two commits. PostgreSQL's count bytes of WAL, and others' transactions.
-constexpr std::uint64_t least_commit_distance(Dialect dialect) {
-  return dialect == Dialect::Postgres ? 32 : 1;
+constexpr bool has_binlog(Dialect dialect) {
+  return dialect == Dialect::MySql || dialect == Dialect::MariaDb;
 }
 
 // How to read a value's text. A domain has its base type's kind.
@@ -48,6 +47,23 @@ constexpr bool has_day(TypeKind kind) {
          kind == TypeKind::UtcTimestamp;
 }
 
+// A type whose values list their fields by position, and so say nothing of their names.
+struct Composite {
+  struct Field {
+    std::string name;
+    // In SQL, with its length or its digits.
+    std::string type;
+    // See Type::composite.
+    std::shared_ptr<const Composite> composite;
+  };
+
+  // In SQL, with its schema.
+  std::string name;
+  // Zero unless it is that table's row type.
+  Oid table = 0;
+  std::vector<Field> fields;
+};
+
 struct Type {
   TypeKind kind = TypeKind::Text;
   std::string name;
@@ -63,7 +79,13 @@ struct Type {
   std::int32_t domain_modifier = -1;
   // The names above are PostgreSQL's. Another source's own for it, such as "int unsigned".
   std::string source_name;
+  // What is left once arrays, domains and ranges are taken off, if that is one. It is the catalog's
+  // word, and the journal does not keep it.
+  std::shared_ptr<const Composite> composite;
 };
+
+// The Type::source_name of a MongoDB document, whose text is Extended JSON.
+inline constexpr std::string_view kBson = "bson";
 
 // Which of a table's columns this is, whatever it is called. Known only where Table::oid is.
 struct ColumnIdentity {
@@ -133,6 +155,14 @@ struct Table : std::enable_shared_from_this<Table> {
   // Whether updates and deletes tell what the column held before.
   [[nodiscard]] bool identity_carries(std::size_t column) const {
     return logs_whole_rows || std::ranges::count(key, column) > 0;
+  }
+
+  // The column that holds a MongoDB document, unless a shape has hidden the whole of it.
+  [[nodiscard]] std::optional<std::size_t> bson_column() const {
+    for (std::size_t i = 0; dialect == Dialect::MongoDb && i < columns.size(); ++i) {
+      if (columns[i].type->source_name == kBson) return i;
+    }
+    return std::nullopt;
   }
 
   [[nodiscard]] std::optional<std::size_t> find(std::string_view column) const {

@@ -44,6 +44,15 @@ void write_columns(const Table& table, Buffer& out) {
   out.append(']');
 }
 
+void write_lookup(const Event& update, Buffer& out) {
+  if (update.lookup != Lookup::None)
+    out.append(update.lookup == Lookup::Found ? R"(,"looked_up":"found")"
+                                              : R"(,"looked_up":"gone")");
+  if (update.update_description.empty()) return;
+  out.append(R"(,"update_description":)");
+  out.append(update.update_description);
+}
+
 // Cuts `text` at the first `label` and returns what stood before it.
 std::optional<std::string_view> take_until(std::string_view& text, std::string_view label) {
   const auto found = text.find(label);
@@ -118,8 +127,9 @@ void JsonEventEncoder::write_change(const Event& event, const TablePlan& plan, B
   } else {
     out.append(R"(,"new":)");
     write_row(event.new_row, plan, out);
-    write_unchanged(event.new_row, plan, out);
+    if (event.lookup == Lookup::None) write_unchanged(event.new_row, plan, out);
   }
+  if (event.op == Op::Update) write_lookup(event, out);
 }
 
 // A key column is null only in a change from before the column became the key.
@@ -194,7 +204,7 @@ void JsonEventEncoder::write_trailer(const Event& event, Buffer& out) {
     if (!transaction.gtid.empty()) {
       after_seq_.append(R"(,"gtid":)");
       write_json_string(after_seq_, transaction.gtid);
-    } else if (event.table != nullptr && event.table->dialect != Dialect::Postgres) {
+    } else if (event.table != nullptr && has_binlog(event.table->dialect)) {
       after_seq_.append(R"(,"gtid":null)");
     }
     if (transaction.time) {

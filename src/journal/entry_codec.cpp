@@ -29,6 +29,8 @@ void put_transaction(ByteWriter& out, const Transaction& transaction) {
   out.lsn(transaction.first_lsn);
   out.lsn(transaction.previous_commit_end);
   out.lsn(transaction.origin_lsn);
+  out.text(transaction.session);
+  if (!transaction.session.empty()) out.number(transaction.number_in_session);
   out.text(transaction.gtid);
   if (transaction.gtid.empty()) return;
   out.text(transaction.log_file);
@@ -46,6 +48,8 @@ Transaction read_transaction(ByteReader& in) {
   transaction.first_lsn = in.lsn();
   transaction.previous_commit_end = in.lsn();
   transaction.origin_lsn = in.lsn();
+  transaction.session = in.text();
+  if (!transaction.session.empty()) transaction.number_in_session = in.number();
   transaction.gtid = in.text();
   if (transaction.gtid.empty()) return transaction;
   transaction.log_file = in.text();
@@ -83,6 +87,10 @@ Row read_row(ByteReader& in, std::size_t width, std::vector<Value>& values) {
     }
   }
   return values;
+}
+
+bool may_be_looked_up(const Event& event) {
+  return event.op == Op::Update && event.table->dialect == Dialect::MongoDb;
 }
 
 bool is_about_table(Op op) { return op != Op::Message && op != Op::Begin && op != Op::Commit; }
@@ -129,6 +137,9 @@ void BatchEncoder::encode(const Batch& batch, std::string& out) {
     put_row(writer, event.old_row);
     put_row(writer, event.new_row);
     writer.lsn(event.wal_record);
+    if (!may_be_looked_up(event)) continue;
+    writer.choice(event.lookup);
+    writer.text(event.update_description);
   }
 }
 
@@ -178,6 +189,10 @@ std::unique_ptr<Batch> BatchDecoder::decode(std::string_view bytes) {
     event.new_row = read_row(in, width, new_row_);
     if (event.op == Op::Message && event.new_row.empty()) throw_malformed("a message is empty");
     event.wal_record = in.lsn();
+    if (may_be_looked_up(event)) {
+      event.lookup = in.choice(Lookup::Gone);
+      event.update_description = in.text();
+    }
 
     if (event.op == Op::Commit) {
       batch->add_commit(event.commit_end());

@@ -102,7 +102,7 @@ std::shared_ptr<const Table> ShapeDecoder::decode(std::string_view bytes) {
     table->logs_whole_rows = in.flag();
     table->deferrable_key = in.flag();
     table->partitioned = in.flag();
-    table->dialect = in.choice(Dialect::MariaDb);
+    table->dialect = in.choice(Dialect::MongoDb);
     in.require_end();
     return table;
   });

@@ -43,20 +43,6 @@ void add_bad_byte(char byte, std::string& out) {
   out += fmt::format("{}x{}", kBadByteMark, hex({&byte, 1}));
 }
 
-std::string from_utf8(std::string_view text) {
-  const std::string mended = as_utf8(text);
-  std::string out;
-  for (std::size_t i = 0, mark_end = 0; i < text.size(); ++i) {
-    if (text.substr(i).starts_with(kBadByteMark)) mark_end = i + kBadByteMark.size();
-    if (mended[i] == text[i] && i >= mark_end) {
-      out += text[i];
-    } else {
-      add_bad_byte(text[i], out);
-    }
-  }
-  return out;
-}
-
 }  // namespace
 
 void ServerText::Close::operator()(void* converter) const { iconv_close(converter); }
@@ -98,7 +84,7 @@ std::string ServerText::from_code_page(std::string_view text) {
 
 void ServerText::convert(std::string_view& text) {
   if (std::ranges::all_of(text, [](unsigned char c) { return c < 0x80; })) return;
-  text = converted_.emplace_back(converter_ ? from_code_page(text) : from_utf8(text));
+  text = converted_.emplace_back(converter_ ? from_code_page(text) : mark_bad_bytes(text));
 }
 
 void ServerText::convert(std::span<Value> row) {

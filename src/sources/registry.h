@@ -7,6 +7,7 @@
 
 #include "config/config.h"
 #include "sources/source.h"
+#include "sources/source_kind.h"
 
 namespace tidemark {
 
@@ -17,9 +18,7 @@ std::unique_ptr<Source> make_source(std::shared_ptr<const Config> config, std::s
 std::optional<std::string> source_url_problem(const std::string& url);
 // Host, port and database, with no secret.
 std::string source_address(const std::string& url);
-inline constexpr std::string_view kPostgres = "postgres";
-// Such as that.
-std::string_view source_kind(const std::string& url);
+const SourceKind& source_kind(const std::string& url);
 Naming source_naming(const std::string& url);
 
 // How much of the source's log lies between two offsets. Zero if `to` is not the later. Nothing

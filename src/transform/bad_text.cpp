@@ -38,6 +38,7 @@ Row with_escapes(Row row, Table& table, std::vector<std::string>& columns, Arena
 
 bool screen_text(Event& event, Arena& arena, Rejects* rejects) {
   if (event.table == nullptr) return true;
+  if (has_bad_byte(Value{event.update_description})) event.update_description = {};
   const std::vector<std::size_t>& key = event.table->key;
   if (!key.empty() && std::ranges::any_of(event.old_row, has_bad_byte)) {
     const std::span<Value> old_row = arena.make<Value>(event.old_row.size());

@@ -97,6 +97,7 @@ bool Rewriter::fill(Event& event, std::size_t hole, Arena& arena) {
 
 std::optional<Event> Rewriter::shape(Event event, Arena& arena) {
   const ShapePlan& plan = shaper_.plan_for(*event.table);
+  if (plan.shaped != plan.source || !plan.filters.empty()) event.update_description = {};
   if (const auto refusal = Shaper::missing_key(event, plan)) {
     reject(event, *refusal);
     return std::nullopt;

@@ -55,6 +55,7 @@ Event Shaper::shape(const Event& event, const ShapePlan& plan, Arena& arena) {
   if (plan.shaped == plan.source) return event;
   Event shaped = event;
   shaped.table = plan.shaped.get();
+  shaped.update_description = {};
   shaped.old_row = shape(event.old_row, plan, arena);
   shaped.new_row = shape(event.new_row, plan, arena);
   return shaped;

@@ -36,7 +36,7 @@ struct Versions {
 
   // Nothing once they have run out.
   [[nodiscard]] std::optional<std::int64_t> of(const Event& event) const {
-    const std::uint64_t unit = least_commit_distance(event.table->dialect);
+    const std::uint64_t unit = event.table->dialect == Dialect::Postgres ? 32 : 1;
     const std::uint64_t first = origin.offset() / unit;
     const std::uint64_t units =
         std::max(event.transaction->commit_lsn.offset() / unit, first) - first;

@@ -10,6 +10,7 @@
 #include "sources/mysql/client/address.h"
 #include "sources/mysql/stream/binlog_reader.h"
 #include "sources/mysql/survey/surveyor.h"
+#include "sources/ranges/ordered_log.h"
 
 namespace tidemark::mysql {
 namespace {
@@ -82,15 +83,6 @@ class MySqlProbe final : public SourceProbe {
   Instant connected_;
   GtidSet logged_;
   Timestamp now_;
-};
-
-class StartAt final : public StreamStart {
- public:
-  explicit StartAt(Checkpoint checkpoint) : checkpoint_{std::move(checkpoint)} {}
-  [[nodiscard]] Checkpoint checkpoint() const override { return checkpoint_; }
-
- private:
-  Checkpoint checkpoint_;
 };
 
 // Nothing is made or kept on the server, so much of a stream's life is empty here.

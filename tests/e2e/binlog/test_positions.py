@@ -186,12 +186,12 @@ def test_a_sink_that_is_down_outlasts_the_binlogs(db, t, pipeline, lanes):
 def test_the_margin_is_shown_and_warned_of(db, t, pipeline):
     db.sql("SET GLOBAL binlog_expire_logs_seconds = 600")
     process = pipeline.stream()
-    process.wait_for_status(lambda status: status["source"]["binlog_margin_seconds"] == 600)
-    assert process.metrics()["binlog_margin_seconds"] == 600
+    process.wait_for_status(lambda status: status["source"]["log_margin_seconds"] == 600)
+    assert process.metrics()["log_margin_seconds"] == 600
     process.stop()
     add(db, 1, 1)
     status = json.loads(pipeline.command("status", "--json").wait().out_path.read_text())
-    assert 500 < status["source"]["binlog_margin_seconds"] < 600
+    assert 500 < status["source"]["log_margin_seconds"] < 600
     assert "may remove log that the pipeline needs" in json.dumps(status)
     assert db.gtids() in pipeline.command("status").wait().out_path.read_text()
 

@@ -17,9 +17,9 @@ function drawSource({ source }) {
   setChildren(byId("source"), [
     html("header", {}, title, reach),
     html("code", {}, source.address),
-    facts(source.kind === "mysql" ? {
-      "GTIDs": source.gtids,
-      "Binlog margin": source.binlog_margin_seconds === null ? null : durationText(source.binlog_margin_seconds),
+    facts(source.kind !== "postgres" ? {
+      ...(source.kind === "mysql" ? { "GTIDs": source.gtids } : { "Oplog end": source.wal_end }),
+      [`Margin of the ${source.log_name}`]: source.log_margin_seconds === null ? null : durationText(source.log_margin_seconds),
     } : {
       "Slot": source.slot,
       "Slot state": source.wal_status && `${activity}, ${source.wal_status}`,

@@ -6,6 +6,7 @@
 
 #include "sources/mysql/client/connection.h"
 #include "sources/mysql/values/column_type.h"
+#include "sources/ranges/ranged_snapshot.h"
 
 namespace tidemark::mysql {
 
@@ -78,10 +79,6 @@ std::map<TableName, CatalogTable> read_tables(Connection& sql, const std::set<Ta
 // See CatalogTable::definition. Empty too if the table has gone.
 std::string read_definition(Connection& sql, const TableName& name);
 // The server's guesses, which may be a day old.
-struct TableSize {
-  std::uint64_t rows = 0;
-  std::uint64_t bytes = 0;
-};
 TableSize guess_size(Connection& sql, const TableName& name);
 
 }  // namespace tidemark::mysql

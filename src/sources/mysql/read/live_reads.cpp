@@ -10,26 +10,12 @@
 #include "sources/documents/document_refresher.h"
 #include "sources/mysql/read/document_queries.h"
 #include "sources/mysql/read/table_rows.h"
+#include "sources/ranges/ordered_log.h"
 
 namespace tidemark::mysql {
 namespace {
 
 using SharedSurvey = std::shared_ptr<const MySqlSurvey>;
-
-// Commits become visible in the binlog's order.
-class ViewBetween final : public ReadView {
- public:
-  ViewBetween(Lsn before, Lsn after) : before_{before}, after_{after} {}
-
-  [[nodiscard]] bool surely_shows(Xid /*xid*/, Lsn commit) const override {
-    return commit < before_;
-  }
-  [[nodiscard]] Lsn upper_bound() const override { return after_; }
-
- private:
-  Lsn before_;
-  Lsn after_;
-};
 
 // A commit that waits for a replica is in the binlog, and not yet visible.
 bool wait_out_commits(Connection& sql, Instant deadline, const std::stop_token& stop) {
@@ -188,7 +174,7 @@ class LiveAudit final : public TableAudit {
 
   void scan(const OnRow& on_row) override {
     constexpr std::size_t kRowsPerRead = 10'000;
-    TableRows::Range range{.limit = kRowsPerRead};
+    KeyRange range{.limit = kRowsPerRead};
     for (std::size_t count = kRowsPerRead; count == kRowsPerRead;) {
       count = 0;
       std::string last;

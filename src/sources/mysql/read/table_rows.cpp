@@ -114,7 +114,7 @@ TableRows::TableRows(const MySqlSurvey& survey, TableId table)
     order_.push_back(std::ranges::find(key_, column) - key_.begin());
 }
 
-std::string TableRows::clauses(const Range& range) const {
+std::string TableRows::clauses(const KeyRange& range) const {
   std::vector<std::string> conditions{"TRUE"};
   if (!range.after.empty()) conditions.push_back(keys_.above(range.after, order_));
   if (!range.through.empty()) conditions.push_back(keys_.up_to(range.through, order_));
@@ -171,7 +171,7 @@ void TableRows::select(Connection& sql, const std::string& clauses, const OnRow&
            });
 }
 
-void TableRows::read(Connection& sql, const Range& range, const OnRow& on_row) {
+void TableRows::read(Connection& sql, const KeyRange& range, const OnRow& on_row) {
   in_transaction(sql, [&] { select(sql, key_.empty() ? "" : clauses(range), on_row); });
 }
 

@@ -4,6 +4,7 @@
 
 #include "sources/mysql/survey/mysql_survey.h"
 #include "sources/mysql/values/selected_values.h"
+#include "sources/ranges/ranged_snapshot.h"
 
 namespace tidemark::mysql {
 
@@ -37,16 +38,8 @@ class TableRows {
 
   TableRows(const MySqlSurvey& survey, TableId table);
 
-  // In the order of the key. Each key is packed, and may be empty for no bound.
-  struct Range {
-    std::string after;
-    std::string through;
-    // The user's SQL.
-    std::string condition;
-    // Zero for all.
-    std::size_t limit = 0;
-  };
-  void read(Connection& sql, const Range& range, const OnRow& on_row);
+  // In the order of the key.
+  void read(Connection& sql, const KeyRange& range, const OnRow& on_row);
   void read(Connection& sql, std::span<const std::string> keys, const OnRow& on_row);
   // Every row, in the transaction that is open.
   void read_whole(Connection& sql, const OnRow& on_row);
@@ -57,7 +50,7 @@ class TableRows {
   [[nodiscard]] const KeySql& keys() const { return keys_; }
 
  private:
-  [[nodiscard]] std::string clauses(const Range& range) const;
+  [[nodiscard]] std::string clauses(const KeyRange& range) const;
   void in_transaction(Connection& sql, const std::function<void()>& work) const;
 
   void select(Connection& sql, const std::string& clauses, const OnRow& on_row);

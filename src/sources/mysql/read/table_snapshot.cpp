@@ -1,15 +1,7 @@
 #include "sources/mysql/read/table_snapshot.h"
 
-#include <algorithm>
-#include <array>
-#include <condition_variable>
-#include <deque>
-#include <mutex>
-#include <thread>
-#include <utility>
+#include <ranges>
 
-#include "core/numbers.h"
-#include "core/packed_row.h"
 #include "sources/documents/document_builder.h"
 #include "sources/mysql/read/document_queries.h"
 #include "sources/mysql/read/exact_read.h"
@@ -18,262 +10,75 @@
 namespace tidemark::mysql {
 namespace {
 
-using Piece = Snapshot::Piece;
-
-constexpr std::size_t kRowsPerRange = 50'000;
-constexpr std::size_t kMostPiecesAhead = 2;
-
-class TableSnapshot final : public Snapshot {
+class RangeReader final : public RangeSource::Reader {
  public:
-  TableSnapshot(std::shared_ptr<const MySqlSurvey> survey, SnapshotRequest request)
-      : survey_{std::move(survey)},
-        request_{std::move(request)},
-        pass_on_stop_{request_.stop, [this] { cancel_.request_stop(); }},
-        leader_{[this] { guarded([this] { lead(); }); }} {}
-  TableSnapshot(const TableSnapshot&) = delete;
-  TableSnapshot& operator=(const TableSnapshot&) = delete;
-  ~TableSnapshot() override { cancel_.request_stop(); }
+  RangeReader(const MySqlSurvey& survey, std::stop_token stop)
+      : survey_{survey},
+        stop_{std::move(stop)},
+        sql_{survey.source().endpoint, stop_, kPatienceForRows} {}
 
-  Status status() override {
-    const std::scoped_lock lock{mutex_};
-    if (failure_) std::rethrow_exception(failure_);
-    return status_;
+  std::string key_further(TableId table, const std::string& after, std::size_t rows) override {
+    return rows_of(table).key_further(sql_, after, rows);
   }
-
-  std::optional<Piece> take() override {
-    const std::scoped_lock lock{mutex_};
-    if (failure_) std::rethrow_exception(failure_);
-    if (pieces_.empty()) return std::nullopt;
-    Piece piece = std::move(pieces_.front());
-    pieces_.pop_front();
-    has_room_.notify_all();
-    return piece;
+  void read(TableId table, const KeyRange& range, const RangeSource::OnRow& on_row) override {
+    rows_of(table).read(sql_, range, on_row);
   }
-
-  void still_wanted() override {}
+  void build_documents(TableId table, Spool& keys, const RangeSource::OnRow& on_row) override {
+    DocumentBuilder{*open_document_queries(survey_, stop_), survey_.source().spill_dir}.build(
+        *survey_.document(table), keys, [&](Op op, Row row) {
+          if (op == Op::Read) on_row(row);
+        });
+  }
 
  private:
-  // The ranges of one table that have been handed out, and are not behind its checkpoint yet.
-  struct Progress {
-    struct Range {
-      // Empty for the last.
-      std::string through;
-      bool is_read = false;
-    };
-
-    std::deque<Range> ranges;
-    std::uint64_t unread_bytes = 0;
-    std::uint64_t bytes_per_range = 0;
-  };
-  struct Job {
-    TableId table;
-    TableRows::Range range;
-  };
-
-  void guarded(const std::function<void()>& work) try { work(); } catch (...) {
-    const std::scoped_lock lock{mutex_};
-    if (!failure_) failure_ = std::current_exception();
-    cancel_.request_stop();
-    request_.wakeup->notify();
+  TableRows& rows_of(TableId table) {
+    return std::exchange(table_, table) == table && rows_ ? *rows_ : rows_.emplace(survey_, table);
   }
 
-  void lead() {
-    const std::stop_token stop = cancel_.get_token();
-    std::vector<TableId> exact;
-    Status found;
+  const MySqlSurvey& survey_;
+  std::stop_token stop_;
+  Connection sql_;
+  TableId table_ = 0;
+  std::optional<TableRows> rows_;
+};
+
+class MySqlRanges final : public RangeSource {
+ public:
+  explicit MySqlRanges(std::shared_ptr<const MySqlSurvey> survey) : survey_{std::move(survey)} {}
+
+  [[nodiscard]] Start start(const SnapshotRequest& request, const std::vector<TableId>& exact,
+                            const std::stop_token& stop) const override {
+    Start start{.obstacle = "the source is busy, so tables without a key are loaded one at a time"};
     {
       Connection sql{survey_->source().endpoint, stop};
       sql.require_server(survey_->server.identity());
-      for (const auto& [table, cursor] : request_.tables) {
-        const TableSize size = guess_size(sql, survey_->table_read_for(table).name);
-        found.total_bytes += size.bytes;
-        progress_[table] = {
-            {}, size.bytes, size.bytes * kRowsPerRange / std::max<std::uint64_t>(size.rows, 1)};
-        if (request_.exact_tables.contains(table) && !survey_->tables[table].is_document()) {
-          exact.push_back(table);
-        } else {
-          unplanned_[table] = cursor;
-        }
-      }
-      found.point = request_.start ? request_.start->checkpoint().offset
-                                   : visible_transactions(sql, stop).boundary();
+      for (const TableId table : request.tables | std::views::keys)
+        start.sizes[table] = guess_size(sql, survey_->table_read_for(table).name);
+      start.point = request.start ? request.start->checkpoint().offset
+                                  : visible_transactions(sql, stop).boundary();
     }
-    ExactRead read = exact.empty() ? ExactRead{} : read_exactly(*survey_, exact, stop);
-    if (!exact.empty()) found.point = read.point;
-    {
-      const std::scoped_lock lock{mutex_};
-      status_ = found;
-      request_.wakeup->notify();
-    }
-    for (auto& [table, rows] : read.tables) {
-      std::unique_ptr<Batch> batch = new_batch();
-      while (const auto row = rows.next()) add_row(table, unpack(*row), batch);
-      post_rows(table, std::move(batch));
-      post({.kind = Piece::Kind::End, .table = table, .bytes = progress_.at(table).unread_bytes});
-    }
-    for (const TableId table : exact) {
-      if (!read.tables.contains(table))
-        post({.kind = Piece::Kind::Abandoned,
-              .table = table,
-              .cursor = "the source is busy, so tables without a key are loaded one at a time"});
-    }
-    std::vector<std::jthread> workers;
-    while (workers.size() < request_.workers && exact.size() < request_.tables.size())
-      workers.emplace_back([this] { guarded([this] { work(); }); });
+    if (exact.empty()) return start;
+    ExactRead read = read_exactly(*survey_, exact, stop);
+    start.point = read.point;
+    start.exact_rows = std::move(read.tables);
+    return start;
   }
 
-  void work() {
-    Connection sql{survey_->source().endpoint, cancel_.get_token(), kPatienceForRows};
-    while (const std::optional<Job> job = next_job(sql)) {
-      read_range(sql, *job);
-      finish(*job);
-    }
+  [[nodiscard]] std::unique_ptr<Reader> connect(Lsn /*point*/,
+                                                const std::stop_token& stop) const override {
+    return std::make_unique<RangeReader>(*survey_, stop);
   }
 
-  std::optional<Job> next_job(Connection& sql) {
-    const std::scoped_lock planning{planning_};
-    if (unplanned_.empty()) return std::nullopt;
-    const auto next = unplanned_.begin();
-    const std::string through = end_of_range(sql, next->first, next->second);
-    Job job{next->first, {std::exchange(next->second, through), through}};
-    if (through.empty()) unplanned_.erase(next);
-    const std::scoped_lock lock{mutex_};
-    progress_.at(job.table).ranges.push_back({through});
-    return job;
-  }
-
-  // Counting a range's rows costs the server a tenth of reading them. So for a key that is a
-  // number,
-  // the next few ranges are given the same width.
-  std::string end_of_range(Connection& sql, TableId table, const std::string& after) {
-    constexpr int kRangesOfOneWidth = 8;
-    const SurveyedTable& surveyed = survey_->tables[table];
-    const auto number_in = [&](const std::string& key) -> std::optional<std::uint64_t> {
-      if (key.empty() || surveyed.key.size() != 1 ||
-          surveyed.shape->columns[surveyed.key[0]].type->kind != TypeKind::Integer)
-        return std::nullopt;
-      return parse_integer<std::uint64_t>(unpack(key)[0].text());
-    };
-    const std::optional<std::uint64_t> first = number_in(after);
-    if (first && guesses_left_ > 0 && *first < UINT64_MAX - width_) {
-      --guesses_left_;
-      const std::string last = std::to_string(*first + width_);
-      return pack(std::array{Value{last}});
-    }
-    std::string through = TableRows{*survey_, table}.key_further(sql, after, kRowsPerRange);
-    const std::optional<std::uint64_t> last = number_in(through);
-    width_ = first && last ? *last - *first : 0;
-    guesses_left_ = width_ > 0 ? kRangesOfOneWidth - 1 : 0;
-    return through;
-  }
-
-  // A read never waits for room, so what does not fit in a batch is read again.
-  void read_range(Connection& sql, Job job) {
-    const BatchLimits& limits = survey_->config->batch;
-    const SurveyedTable& table = survey_->tables[job.table];
-    TableRows rows{*survey_, job.table};
-    job.range.limit = std::min<std::size_t>(limits.max_rows, 500);
-    for (bool has_more = true; has_more;) {
-      std::unique_ptr<Batch> batch = new_batch();
-      batch->reserve(job.range.limit);
-      std::size_t found = 0;
-      rows.read(sql, job.range, [&](Row row) {
-        if (found++ == 0 || !batch->full(limits))
-          batch->add({.op = Op::Read, .table = table.shape.get(), .new_row = row});
-      });
-      const std::size_t kept = batch->rows();
-      has_more = found == job.range.limit || kept < found;
-      if (kept > 0) job.range.after = pack(batch->events().back().new_row, table.key);
-      job.range.limit = std::clamp<std::size_t>(
-          kept * limits.max_bytes / std::max<std::size_t>(batch->bytes(), 1) * 9 / 10, 1,
-          limits.max_rows);
-      post_rows(job.table,
-                table.is_document() ? documents_for(job.table, *batch) : std::move(batch));
-    }
-  }
-
-  // Gives the last of them, and posts the others.
-  std::unique_ptr<Batch> documents_for(TableId table, const Batch& roots) {
-    Spool keys{survey_->source().spill_dir};
-    for (const Event& root : roots.events())
-      keys.add(pack(root.new_row, survey_->tables[table].key));
-    std::unique_ptr<Batch> batch = new_batch();
-    DocumentBuilder{*open_document_queries(*survey_, cancel_.get_token()),
-                    survey_->source().spill_dir}
-        .build(*survey_->document(table), keys, [&](Op op, Row row) {
-          if (op == Op::Read) add_row(table, row, batch);
-        });
-    return batch;
-  }
-
-  void finish(const Job& job) {
-    const std::scoped_lock lock{mutex_};
-    Progress& progress = progress_.at(job.table);
-    std::ranges::find(progress.ranges, job.range.through, &Progress::Range::through)->is_read =
-        true;
-    for (; !progress.ranges.empty() && progress.ranges.front().is_read;
-         progress.ranges.pop_front()) {
-      const std::string& cursor = progress.ranges.front().through;
-      const std::uint64_t bytes = cursor.empty()
-                                      ? progress.unread_bytes
-                                      : std::min(progress.unread_bytes, progress.bytes_per_range);
-      progress.unread_bytes -= bytes;
-      pieces_.push_back({cursor.empty() ? Piece::Kind::End : Piece::Kind::Checkpoint, job.table,
-                         nullptr, cursor, bytes});
-    }
-    request_.wakeup->notify();
-  }
-
-  static std::unique_ptr<Batch> new_batch() {
-    auto batch = std::make_unique<Batch>();
-    batch->enter({.source = EventSource::Snapshot});
-    return batch;
-  }
-
-  void add_row(TableId table, Row row, std::unique_ptr<Batch>& batch) {
-    batch->add({.op = Op::Read, .table = survey_->tables[table].shape.get(), .new_row = row});
-    if (batch->full(survey_->config->batch)) post_rows(table, std::exchange(batch, new_batch()));
-  }
-
-  void post_rows(TableId table, std::unique_ptr<Batch> rows) {
-    if (!rows->empty()) post({.table = table, .rows = std::move(rows)});
-  }
-
-  void post(Piece piece) {
-    std::unique_lock lock{mutex_};
-    if (!has_room_.wait(lock, cancel_.get_token(),
-                        [this] { return pieces_.size() < kMostPiecesAhead; }))
-      throw Cancelled{};
-    pieces_.push_back(std::move(piece));
-    request_.wakeup->notify();
-  }
-
+ private:
   std::shared_ptr<const MySqlSurvey> survey_;
-  SnapshotRequest request_;
-  std::stop_source cancel_;
-  std::stop_callback<std::function<void()>> pass_on_stop_;
-
-  std::mutex planning_;
-  // Each with the key after which its next range begins.
-  std::map<TableId, std::string> unplanned_;
-  // For the first of them.
-  std::uint64_t width_ = 0;
-  int guesses_left_ = 0;
-
-  std::mutex mutex_;
-  std::condition_variable_any has_room_;
-  Status status_;
-  std::map<TableId, Progress> progress_;
-  std::deque<Piece> pieces_;
-  std::exception_ptr failure_;
-  std::jthread leader_;
 };
 
 }  // namespace
 
-std::unique_ptr<Snapshot> make_snapshot(std::shared_ptr<const MySqlSurvey> survey,
+std::unique_ptr<Snapshot> make_snapshot(const std::shared_ptr<const MySqlSurvey>& survey,
                                         SnapshotRequest request) {
-  return std::make_unique<TableSnapshot>(std::move(survey), std::move(request));
+  return make_ranged_snapshot(std::make_unique<MySqlRanges>(survey), *survey, *survey->config,
+                              std::move(request));
 }
 
 }  // namespace tidemark::mysql

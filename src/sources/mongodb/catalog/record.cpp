@@ -1,0 +1,76 @@
+#include "sources/mongodb/catalog/record.h"
+
+#include "os/stored_json.h"
+
+namespace tidemark::mongodb {
+namespace {
+
+using stored::Json;
+
+constexpr unsigned kRecordFormat = 1;
+constexpr std::string_view kRecordFix =
+    "restore the state from a backup, or run `tidemark drop --force` and start afresh";
+
+Json name_json(const TableName& name) { return {{"schema", name.schema}, {"table", name.table}}; }
+
+Lsn offset_in(const Json& value) { return stored::parsed<Lsn>(value).value_or(Lsn{}); }
+
+std::optional<SourceRecord> record_in(const Json& stored) {
+  if (!stored.contains("replica_set")) return std::nullopt;
+  SourceRecord record{stored.at("replica_set").get<std::string>(), offset_in(stored.at("known")),
+                      stored::whole_number<Oid>(stored.at("last_relation"))};
+  for (const Json& entry : stored::elements(stored.at("names"))) {
+    KnownName& known = record.names[stored::name_in(entry)] = {
+        .relation = stored::whole_number<Oid>(entry.at("relation")),
+        .uuid = entry.at("uuid").get<std::string>(),
+        .has_images = entry.at("has_images").get<bool>(),
+        .vacant_since = offset_in(entry.at("vacant_since"))};
+    for (const Json& earlier : stored::elements(entry.at("earlier_names")))
+      known.earlier_names.insert(stored::name_in(earlier));
+  }
+  return record;
+}
+
+std::string bookmark_of(ClusterTime entry) {
+  return stored::text_of(kRecordFormat, {{"oplog_entry", entry.offset().text()}});
+}
+
+}  // namespace
+
+std::optional<SourceRecord> SourceRecord::of(const SourceMemory& memory) {
+  if (memory.record.find(R"("replica_set")") == std::string::npos) return std::nullopt;
+  return stored::parse(memory.record, "the source's record in the state", kRecordFormat, kRecordFix,
+                       record_in);
+}
+
+std::string SourceRecord::text() const {
+  Json entries = Json::array();
+  for (const auto& [table, entry] : names) {
+    Json earlier = Json::array();
+    for (const TableName& other : entry.earlier_names) earlier.push_back(name_json(other));
+    entries.emplace_back(name_json(table))
+        .update({{"relation", entry.relation},
+                 {"uuid", entry.uuid},
+                 {"has_images", entry.has_images},
+                 {"earlier_names", earlier},
+                 {"vacant_since", entry.vacant_since.text()}});
+  }
+  return stored::text_of(kRecordFormat, {{"replica_set", name},
+                                         {"known", known.text()},
+                                         {"last_relation", last_relation},
+                                         {"names", entries}});
+}
+
+Checkpoint checkpoint_after(ClusterTime entry) {
+  return {entry.offset().next(), bookmark_of(entry)};
+}
+
+Checkpoint checkpoint_before(ClusterTime entry) { return {entry.offset(), bookmark_of(entry)}; }
+
+ClusterTime entry_of(const Checkpoint& checkpoint) {
+  return stored::parse(
+      checkpoint.bookmark, "the checkpoint in the state", kRecordFormat, kRecordFix,
+      [](const Json& stored) { return ClusterTime{offset_in(stored.at("oplog_entry")).offset()}; });
+}
+
+}  // namespace tidemark::mongodb

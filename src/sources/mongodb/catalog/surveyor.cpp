@@ -1,0 +1,262 @@
+#include "sources/mongodb/catalog/surveyor.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/digest.h"
+#include "core/text.h"
+#include "format/json_text.h"
+#include "sources/mongodb/client/replica_set.h"
+#include "sources/mongodb/stream/change_stream.h"
+
+namespace tidemark::mongodb {
+namespace {
+
+// A name that no collection has stays a table for this long, so that a mirror that was let go
+// meanwhile is still emptied.
+constexpr std::uint64_t kVacancyKept = std::uint64_t{30} * 24 * 3600 << 32U;
+
+class Surveyor {
+ public:
+  explicit Surveyor(const SurveyRequest& request)
+      : request_{request},
+        source_{request.config->source},
+        memory_{request.memory},
+        connection_{source_.endpoint, request.stop, std::chrono::hours{1}},
+        survey_{std::make_shared<MongoSurvey>(request.config)},
+        selection_{survey_->selection},
+        record_{survey_->recorded},
+        before_{SourceRecord::of(memory_)},
+        hello_{Hello::of(connection_)} {}
+
+  std::shared_ptr<MongoSurvey> run() {
+    record_ = before_.value_or(SourceRecord{.name = hex(sha256(hello_.set).substr(0, 8))});
+    find_start();
+    constexpr int kMostLooks = 10;
+    for (int looks = 1; !look(); ++looks) {
+      if (looks == kMostLooks) throw RetryError{"the collections keep changing"};
+    }
+    enter_collections();
+    describe_tables();
+    finish();
+    return survey_;
+  }
+
+ private:
+  void find_start() {
+    if (!before_ && !memory_.record.empty())
+      survey_->gap = "the state belongs to another kind of source";
+    if (before_ && memory_.released) {
+      survey_->gap = gap_after(connection_, entry_of(*memory_.released));
+      if (!survey_->gap && memory_.furthest_seen > memory_.released->offset)
+        survey_->gap = gap_after(connection_, ClusterTime::before(memory_.furthest_seen));
+      if (!survey_->gap) start_ = memory_.released;
+      if (!request_.starts_now) survey_->kept_from = start_;
+    } else if (!source_.start_after.empty() && !request_.starts_now) {
+      start_ = start_after({Lsn::parse(source_.start_after).value_or(Lsn{}).offset()});
+    } else {
+      // A later start will need the right to this.
+      oplog_entry_from(connection_, {});
+    }
+  }
+
+  Checkpoint start_after(ClusterTime given) {
+    const std::optional<ClusterTime> next = oplog_entry_from(connection_, given);
+    if (!next || oplog_entry_from(connection_, {}) > given)
+      throw StopError{fmt::format("the source cannot send what follows start_after: its oplog {}",
+                                  next ? "begins later" : "ends earlier"),
+                      "remove it under [source], and load the collections"};
+    return next == given ? checkpoint_after(given) : checkpoint_before(*next);
+  }
+
+  // False if it must look again: DDL came while the catalog was being read, or the oplog has a gap.
+  bool look() try {
+    const ClusterTime began = Hello::of(connection_).majority_write;
+    survey_->collections = list_collections(connection_, selection_.database());
+    hello_ = await_majority(connection_, request_.stop);
+    const Checkpoint from = start_.value_or(checkpoint_after(began));
+    record_.known = survey_->kept_from ? std::max(record_.known, from.offset) : from.offset;
+    // Then DDL that has left no trace is for the reader to find, which spares reading a backlog
+    // twice.
+    if (survey_->kept_from && !request_.has_met_news &&
+        matches_record(survey_->collections, record_, selection_))
+      return true;
+    return enter_ddl(std::max(entry_of(from), ClusterTime::before(record_.known))) <= began;
+  } catch (const GapError& error) {
+    survey_->gap = error.explanation();
+    survey_->kept_from.reset();
+    start_.reset();
+    return false;
+  }
+
+  // Through the present. Gives the time of the last that matters.
+  ClusterTime enter_ddl(ClusterTime start) {
+    ChangeStream stream{
+        connection_,
+        {selection_.database(), ChangeStream::ddl_and_changes_to({}), start, record_.known}};
+    const Lsn present = hello_.majority_write.offset().next();
+    ClusterTime last;
+    // The stream is opened even if there is nothing to read, which tries the right to it.
+    do {
+      const Changes changes = stream.next();
+      for (const Change& ddl : changes.list) {
+        if (!ddl.is_ddl() || ddl.time.offset() >= present) continue;
+        if (survey_->concerns(ddl)) last = ddl.time;
+        enter(ddl);
+      }
+      start = std::max(start, changes.complete_through);
+    } while (start < hello_.majority_write);
+    record_.known = std::max(record_.known, present);
+    return last;
+  }
+
+  void enter(const Change& ddl) {
+    // Views have no UUID.
+    if (selection_.includes(ddl.name()) && !ddl.uuid.empty())
+      entry_for(ddl.name()).vacant_since = {};
+    if (ddl.kind != Change::Kind::Rename) return;
+    const TableName to = ddl.new_name();
+    if (!survey_->concerns(ddl) && !record_.names.contains(ddl.name())) return;
+    entry_for(to).vacant_since = {};
+    inherit_names(to, ddl.name(), record_);
+    renamed_into_.insert(to);
+  }
+
+  KnownName& entry_for(const TableName& name) {
+    KnownName& known = record_.names[name];
+    if (known.relation == 0) known.relation = ++record_.last_relation;
+    return known;
+  }
+
+  void inherit_names(const TableName& name, const TableName& earlier, const SourceRecord& from) {
+    std::set<TableName> names =
+        from.names.contains(earlier) ? from.names.at(earlier).earlier_names : std::set<TableName>{};
+    if (!is_internal(earlier)) names.insert(earlier);
+    names.erase(name);
+    entry_for(name).earlier_names.merge(names);
+  }
+
+  // Across a gap, only its UUID shows that a collection has been renamed.
+  void enter_collections() {
+    std::map<std::string, TableName> names_before;
+    for (auto& [name, known] : record_.names) names_before[std::exchange(known.uuid, {})] = name;
+    for (const auto& [name, collection] : survey_->collections) {
+      if (collection.uuid.empty()) continue;
+      if (const auto earlier = names_before.find(hex(collection.uuid));
+          earlier != names_before.end() && earlier->second != name)
+        inherit_names(name, earlier->second, record_);
+      if (!selection_.includes(name) && !record_.names.contains(name)) continue;
+      KnownName& known = entry_for(name);
+      known.uuid = hex(collection.uuid);
+      known.has_images = collection.has_images;
+      known.vacant_since = {};
+    }
+    const Lsn now = hello_.majority_write.offset();
+    for (auto& [name, known] : record_.names) {
+      if (known.uuid.empty() && known.vacant_since == Lsn{}) known.vacant_since = now;
+    }
+    const std::set<TableName> named = selection_.named();
+    std::erase_if(record_.names, [&](const auto& entry) {
+      const auto& [name, known] = entry;
+      if (!selection_.includes(name)) return known.uuid.empty();
+      return known.uuid.empty() && !named.contains(name) &&
+             Lsn{known.vacant_since.offset() + kVacancyKept} < std::min(now, memory_.oldest_needed);
+    });
+  }
+
+  void describe_tables() {
+    for (const TableName& name : selection_.named()) require_collection(name);
+    for (const auto& [name, collection] : survey_->collections) {
+      if (collection.kind != Collection::Kind::TimeSeries || !selection_.includes(name)) continue;
+      survey_->problems.push_back(
+          {name,
+           fmt::format("{} is not followed: it is a time series, which has no change stream",
+                       name.text()),
+           "add it to exclude_tables under [source]"});
+    }
+    for (const auto& [name, known] : record_.names) {
+      if (selection_.includes(name)) describe(name, known);
+    }
+    if (survey_->tables.empty() && !before_)
+      throw UsageError{"the lists of tables leave no collection",
+                       R"(add --table NAME, or tables = ["NAME"] under [source]; its case counts)"};
+    for (const TablePattern& pattern : source_.tables) {
+      if (std::ranges::none_of(record_.names,
+                               [&](const auto& one) { return pattern.matches(one.first); }))
+        survey_->warnings.push_back({fmt::format("{} matches no collection", pattern.text()),
+                                     "correct it, whose case counts"});
+    }
+  }
+
+  void require_collection(const TableName& name) const {
+    if (is_internal(name))
+      throw UsageError{name.text() + " is the server's own, and has no change stream",
+                       "take it out of the config"};
+    if (record_.names.contains(name)) return;
+    if (survey_->collections.contains(name))
+      throw UsageError{name.text() + " is a view or a time series, which has no change stream",
+                       "list a collection in its place"};
+    throw UsageError{fmt::format("the source has no collection {}", name.text()),
+                     fmt::format("correct its name, whose case counts; or run "
+                                 "db.getSiblingDB({}).createCollection({})",
+                                 json_string(name.schema), json_string(name.table))};
+  }
+
+  void describe(const TableName& name, const KnownName& known) {
+    const std::shared_ptr<Table> shape = shape_of(name, known);
+    shape->id = survey_->tables.size();
+    if (selection_.follows_renames()) shape->other_names = known.earlier_names;
+    SurveyedTable table{.shape = shape, .key = shape->key};
+    if (renamed_into_.contains(name) && before_ && before_->names.contains(name))
+      table.drift = Drift{"was replaced by a rename or a $out", Removal::Everywhere};
+    survey_->tables.push_back(std::move(table));
+  }
+
+  void finish() {
+    MongoSurvey& survey = *survey_;
+    survey.database = source_.naming.default_schema;
+    survey.dialect = Dialect::MongoDb;
+    survey.id = {record_.name, hex(sha256(survey.database).substr(0, 4)), hello_.process};
+    survey.may_have_bad_text = survey.is_published = survey.outlives_failover = true;
+    survey.is_remembered_stream = before_.has_value();
+    survey.shared_history = Lsn::never();
+    survey.end = hello_.majority_write.offset().next();
+    survey.start =
+        start_ && !request_.starts_now ? *start_ : checkpoint_after(hello_.majority_write);
+    survey.record = record_.text();
+  }
+
+  const SurveyRequest& request_;
+  const SourceConfig& source_;
+  const SourceMemory& memory_;
+  Connection connection_;
+  std::shared_ptr<MongoSurvey> survey_;
+  const Selection& selection_;
+  SourceRecord& record_;
+  std::optional<SourceRecord> before_;
+  Hello hello_;
+  // Nothing for a new stream.
+  std::optional<Checkpoint> start_;
+  std::set<TableName> renamed_into_;
+};
+
+}  // namespace
+
+std::shared_ptr<MongoSurvey> survey_source(const SurveyRequest& request) {
+  return Surveyor{request}.run();
+}
+
+std::vector<Problem> stream_obstacles(const Config& config, const std::stop_token& stop) {
+  Connection connection{config.source.endpoint, stop};
+  Hello::of(connection);
+  std::vector<Problem> problems;
+  const auto attempt = [&](const std::function<void()>& step) {
+    if (const auto problem = problem_in(step)) problems.push_back(*problem);
+  };
+  attempt([&] { list_collections(connection, Selection{config}.database()); });
+  attempt([&] { oplog_entry_from(connection, {}); });
+  return problems;
+}
+
+}  // namespace tidemark::mongodb

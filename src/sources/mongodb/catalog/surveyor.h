@@ -1,0 +1,21 @@
+#pragma once
+
+#include "sources/mongodb/catalog/mongo_survey.h"
+
+namespace tidemark::mongodb {
+
+struct SurveyRequest {
+  std::shared_ptr<const Config> config;
+  const SourceMemory& memory;
+  std::stop_token stop;
+  // A reader has met DDL, which may have left no trace in the catalog.
+  bool has_met_news = false;
+  // Its stream starts now, wherever the checkpoint is.
+  bool starts_now = false;
+};
+
+std::shared_ptr<MongoSurvey> survey_source(const SurveyRequest& request);
+// Each thing that keeps this user from reading a change stream.
+std::vector<Problem> stream_obstacles(const Config& config, const std::stop_token& stop);
+
+}  // namespace tidemark::mongodb

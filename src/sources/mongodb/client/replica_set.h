@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+
+#include "core/problem.h"
+#include "sources/mongodb/client/connection.h"
+
+namespace tidemark::mongodb {
+
+// What a member says of itself.
+struct Hello {
+  // Throws StopError for a server that cannot be followed.
+  static Hello of(Connection& connection);
+
+  // The set's name and its members.
+  std::string set;
+  // Tells one run of one member from any other.
+  std::string process;
+  bool is_primary = false;
+  ClusterTime last_write;
+  // No election can undo what is at or before this, and reads show it.
+  ClusterTime majority_write;
+  Timestamp now;
+};
+
+// Once a majority has all that the member had at the call.
+Hello await_majority(Connection& connection, const std::stop_token& stop);
+
+// The time of the oplog's first entry at or after `time`, if there is one yet.
+std::optional<ClusterTime> oplog_entry_from(Connection& connection, ClusterTime time);
+// Why a stream cannot go on from the entry at `time`. Throws RetryError if it may yet.
+std::optional<std::string> gap_after(Connection& connection, ClusterTime time);
+// How long the oplog will keep that entry, if it goes on growing as it has so far.
+Duration oplog_margin(Connection& connection, ClusterTime needed, ClusterTime newest);
+
+}  // namespace tidemark::mongodb

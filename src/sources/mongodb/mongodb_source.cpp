@@ -1,0 +1,173 @@
+#include "sources/mongodb/mongodb_source.h"
+
+#include <fmt/core.h>
+
+#include <ranges>
+#include <stdexcept>
+
+#include "os/file.h"
+#include "os/log.h"
+#include "sources/mongodb/catalog/surveyor.h"
+#include "sources/mongodb/client/address.h"
+#include "sources/mongodb/client/replica_set.h"
+#include "sources/mongodb/stream/stream_reader.h"
+#include "sources/ranges/ordered_log.h"
+
+namespace tidemark::mongodb {
+namespace {
+
+using namespace std::chrono_literals;
+
+class MongoProbe final : public SourceProbe {
+ public:
+  MongoProbe(const Endpoint& endpoint, std::stop_token stop)
+      : connection_{endpoint, std::move(stop), 10s} {}
+
+  SourceHealth health() override {
+    const Instant asked = Clock::now();
+    // A new connection finds the member that is primary now.
+    if (!hello_.is_primary) connection_.close();
+    const bool was_primary = hello_.is_primary;
+    hello_ = connection_.use(Hello::of);
+    if (was_primary && !hello_.is_primary) return health();
+    const Lsn end = hello_.last_write.offset().next();
+    return {.asked = asked,
+            .inserted = end,
+            .flushed = end,
+            .standby = !hello_.is_primary,
+            .started_at = hello_.process,
+            .clock_lead = hello_.now - wall_clock_now(),
+            .keeps_log_for_us = false};
+  }
+
+  void judge(const Checkpoint& released, SourceHealth& health) override {
+    health.time_to_expiry = connection_.use([&](Connection& connection) {
+      return oplog_margin(connection, entry_of(released), hello_.last_write);
+    });
+  }
+
+  void nudge() override {}
+
+  Lsn reachable(std::optional<Lsn> offset) override {
+    const SourceHealth now = health();
+    return offset ? now.beyond(*offset) : now.inserted;
+  }
+
+  bool retains_for(const SourceMemory& /*memory*/) override { return false; }
+  void give_up_retention(std::uint64_t /*budget*/) override {}
+
+ private:
+  BriefConnection connection_;
+  Hello hello_;
+};
+
+// Nothing is made or kept on the server, so much of a stream's life is empty here.
+class MongoSource final : public Source {
+ public:
+  MongoSource(std::shared_ptr<const Config> config, std::stop_token stop)
+      : config_{std::move(config)}, stop_{std::move(stop)} {}
+
+  std::shared_ptr<const Survey> survey(const SourceMemory& memory, bool /*takes_over*/) override {
+    has_ended_stream_ = false;
+    return survey_ = survey_source({config_, memory, stop_, survey_ && survey_->is_suspect});
+  }
+
+  void end_stream() override { has_ended_stream_ = true; }
+
+  std::shared_ptr<const Survey> publish(const SourceMemory& memory) override {
+    if (has_ended_stream_ && survey_->kept_from)
+      survey_ =
+          survey_source({.config = config_, .memory = memory, .stop = stop_, .starts_now = true});
+    make_directories(config_->source.spill_dir);
+    for (const TableProblem& problem : survey_->problems)
+      log::warn_once(problem.cause, problem.fix);
+    for (const Problem& warning : survey_->warnings) log::warn_once(warning.cause, warning.fix);
+    return survey_;
+  }
+
+  std::shared_ptr<const StreamStart> begin_stream(bool /*for_snapshots*/) override {
+    return std::make_shared<StartAt>(survey_->start);
+  }
+
+  std::unique_ptr<ChangeReader> changes(StreamRequest request) override {
+    return std::make_unique<StreamReader>(survey_, request, StreamReader::Purpose::Pipeline);
+  }
+
+  Lsn reachable(std::optional<Lsn> offset) override { return probe(stop_)->reachable(offset); }
+  void disconnect() override {}
+
+  [[nodiscard]] std::unique_ptr<SourceProbe> probe(std::stop_token stop) const override {
+    return std::make_unique<MongoProbe>(config_->source.endpoint, std::move(stop));
+  }
+
+  [[nodiscard]] std::shared_ptr<const Survey> preview(const SourceMemory& memory) const override {
+    return survey_source({config_, memory, stop_});
+  }
+
+  [[nodiscard]] Findings check(const SourceMemory& memory) const override {
+    Findings findings;
+    const auto failure = problem_in([&] {
+      findings.problems = stream_obstacles(*config_, stop_);
+      if (!findings.problems.empty()) return;
+      const std::shared_ptr<const MongoSurvey> survey = survey_source({config_, memory, stop_});
+      for (const TableName& name : survey->collections | std::views::keys)
+        findings.table_names.insert(name);
+      findings.survey = survey;
+      findings.warnings = survey->warnings;
+      findings.gap = survey->gap;
+      findings.has_all_tables = true;
+    });
+    if (failure) findings.problems.push_back(*failure);
+    return findings;
+  }
+
+  [[nodiscard]] Tail tail(const SourceMemory& memory, StreamRequest request,
+                          const std::function<void(const Survey&)>& accept) const override {
+    const std::shared_ptr<const MongoSurvey> survey =
+        survey_source({.config = config_, .memory = memory, .stop = stop_, .starts_now = true});
+    accept(*survey);
+    return {survey, std::make_unique<StreamReader>(survey, request, StreamReader::Purpose::Tail)};
+  }
+
+  void require_same_stream(const SourceMemory& memory) const override {
+    if (memory.record.empty() || SourceRecord::of(memory)) return;
+    throw StopError{fmt::format("the state in {} belongs to another kind of source",
+                                config_->state_dir.string()),
+                    "name that source, or add --force if it is gone"};
+  }
+
+  [[nodiscard]] bool drop(const SourceMemory& memory, const DropRequest& request) const override {
+    std::shared_ptr<const Survey> remaining;
+    if (const auto problem = problem_in([&] { remaining = preview(memory); }))
+      log::warning("the sinks are not released: {}", problem->cause);
+    if (remaining && !request.dry_run) request.release_sinks(*remaining);
+    return false;
+  }
+
+ private:
+  std::shared_ptr<const Config> config_;
+  std::stop_token stop_;
+  bool has_ended_stream_ = false;
+  std::shared_ptr<const MongoSurvey> survey_;
+};
+
+}  // namespace
+
+std::unique_ptr<Source> make_source(std::shared_ptr<const Config> config, std::stop_token stop) {
+  return std::make_unique<MongoSource>(std::move(config), std::move(stop));
+}
+
+std::optional<std::string> url_problem(const std::string& url) try {
+  const Address address{url};
+  return std::nullopt;
+} catch (const std::invalid_argument& problem) {
+  return problem.what();
+}
+
+std::string url_address(const std::string& url) { return Address{url}.text(); }
+
+Naming naming(const std::string& url) {
+  return {url_problem(url) ? "" : Address{url}.database(), false};
+}
+
+}  // namespace tidemark::mongodb
