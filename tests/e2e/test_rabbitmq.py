@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from harness.waiting import free_port, wait_until
-from support.certificates import self_signed
+from support.certificates import issued_to, self_signed
 from support.kafka import parsed, printed_fixes
 from support.pipeline import CRASHED, crash_at
 from support.rabbitmq import END, new_broker, take_messages
@@ -194,21 +194,21 @@ def test_a_broker_under_an_alarm_is_waited_for(db, pipeline, rabbit):
 
 
 def test_logins_permissions_and_tls(db, pipeline, tmp_path):
-    server, client = self_signed(tmp_path), self_signed(tmp_path, "client-")
+    server, authority = self_signed(tmp_path), self_signed(tmp_path, "clients-")
+    client = issued_to("writer", authority)
     port = free_port()
     settings = {
         "listeners.ssl.1": f"127.0.0.1:{port}",
         "ssl_options.certfile": server.cert,
         "ssl_options.keyfile": server.key,
-        "ssl_options.cacertfile": client.cert,
+        "ssl_options.cacertfile": authority.cert,
         "ssl_options.verify": "verify_peer",
         "ssl_options.fail_if_no_peer_cert": "false",
         "ssl_cert_login_from": "common_name",
         "auth_mechanisms.1": "PLAIN",
         "auth_mechanisms.2": "EXTERNAL",
     }
-    writes = ("", r"amq\.topic", "")
-    users = {"writer": writes, "localhost": writes, "reader": ("", "", ".*")}
+    users = {"writer": ("", r"amq\.topic", ""), "reader": ("", "", ".*")}
     with new_broker(settings, users) as broker:
         with broker.connect() as connection:
             connection.channel().queue_declare("q", durable=True)
@@ -217,7 +217,7 @@ def test_logins_permissions_and_tls(db, pipeline, tmp_path):
         url = f"amqps://writer@127.0.0.1:{port}"
         right = {"url": url, "password_command": "echo writer", "ca_file": str(server.cert)}
         for wrong, words in [
-            ({"ca_file": str(client.cert)}, "ca_file"),
+            ({"ca_file": str(authority.cert)}, "ca_file"),
             ({"password_command": "echo hunter2"}, "correct the user and password"),
             ({"url": url + "/other"}, "virtual host"),
             ({"url": url.replace(str(port), str(broker.port))}, ""),

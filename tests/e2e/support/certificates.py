@@ -13,3 +13,14 @@ def self_signed(directory, prefix=""):
     command = ["openssl", *request.split(), "-keyout", made.key, "-out", made.cert]
     subprocess.run(command, check=True, capture_output=True)
     return made
+
+
+def issued_to(user, authority):
+    """For a client of a server that takes no self-signed one."""
+    directory = authority.cert.parent
+    made = Certificate(directory / f"{user}-cert.pem", directory / f"{user}-key.pem")
+    request = f"req -newkey rsa:2048 -nodes -subj /CN={user} -addext basicConstraints=CA:FALSE"
+    signer = ["-CA", authority.cert, "-CAkey", authority.key]
+    command = ["openssl", *request.split(), *signer, "-keyout", made.key, "-out", made.cert]
+    subprocess.run(command, check=True, capture_output=True)
+    return made
