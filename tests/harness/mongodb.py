@@ -17,7 +17,7 @@ ROOT = {"username": "root", "password": "root"}
 LOOPBACK = ["--bind_ip", "127.0.0.1", "--nounixsocket"]
 OPTIONS = [
     *LOOPBACK,
-    *("--wiredTigerCacheSizeGB", "0.25"),
+    *("--wiredTigerCacheSizeGB", "1"),
     *("--setParameter", "diagnosticDataCollectionEnabled=false"),
     *("--setParameter", "scramSHA256IterationCount=5000"),
     *("--setParameter", "shutdownTimeoutMillisForSignaledShutdown=0"),

@@ -37,6 +37,11 @@ class Database:
         self.server = members[0]
         self.name = f"shop{next(NUMBERS)}"
         self.hosts = ",".join(member.address for member in members)
+        self._connect()
+        self.add_user("cdc", ["read", {"role": "read", "db": "local"}])
+        self.url = self.url_for("cdc")
+
+    def _connect(self):
         self.client = MongoClient(
             f"mongodb://{self.hosts}",
             replicaSet="rs",
@@ -45,8 +50,10 @@ class Database:
             **ROOT,
         )
         self.store = self.client[self.name]
-        self.add_user("cdc", ["read", {"role": "read", "db": "local"}])
-        self.url = self.url_for("cdc")
+
+    def reconnect(self):
+        self.close()
+        self._connect()
 
     def __getitem__(self, collection):
         return self.store[collection]

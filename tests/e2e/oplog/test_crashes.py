@@ -74,7 +74,9 @@ def test_a_killed_cursor_loses_nothing(db, pipeline, workload, sink):
         ours = {"cursor.tailable": True, "ns": f"{db.name}.$cmd.aggregate"}
         found = db.client.admin.aggregate([*idle, {"$match": ours}])
         ids = [operation["cursor"]["cursorId"] for operation in found]
-        return ids and db.store.command("killCursors", "$cmd.aggregate", cursors=ids)["cursorsKilled"]
+        return (
+            ids and db.store.command("killCursors", "$cmd.aggregate", cursors=ids)["cursorsKilled"]
+        )
 
     process = pipeline.stream()
     workload.note_loaded()

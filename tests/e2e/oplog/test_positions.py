@@ -71,5 +71,6 @@ def test_a_restored_server_is_a_gap(request, db, pipeline, t):
     wait_until(lambda: time.time() > lost_in + 1)
     server.start()
     wait_until(db.primary)
-    t.insert_one({"_id": "kept"})
+    db.reconnect()
+    db["t"].insert_one({"_id": "kept"})
     assert_gap_and_reload(request, db, pipeline, "the source was restored")

@@ -106,7 +106,14 @@ def test_tls_is_verified_and_a_seed_list_is_found_by_srv(pipeline, tmp_path):
     ours, other = self_signed(tmp_path, host=host), self_signed(tmp_path, "other-")
     both = tmp_path / "both.pem"
     both.write_bytes(ours.cert.read_bytes() + ours.key.read_bytes())
-    tls = ["--tlsMode", "allowTLS", "--tlsCertificateKeyFile", str(both), "--tlsCAFile", str(ours.cert)]
+    tls = [
+        "--tlsMode",
+        "allowTLS",
+        "--tlsCertificateKeyFile",
+        str(both),
+        "--tlsCAFile",
+        str(ours.cert),
+    ]
     options = ["--replSet", "rs", "--oplogSize", "10", "--tlsAllowConnectionsWithoutCertificates"]
     with MongoServer(*tls, *options, is_member=False) as server:
         with server.connect() as client:
@@ -131,3 +138,4 @@ def test_a_silent_server_does_not_hold_up_a_stop(db, pipeline, t):
     process = pipeline.stream()
     db.server.send_signal(signal.SIGSTOP)
     process.stop()
+    db.server.send_signal(signal.SIGCONT)

@@ -174,7 +174,9 @@ MIGRATIONS = [
 
 @pytest.mark.parametrize("is_running", [True, False])
 @pytest.mark.parametrize("sink", ["file", "postgres"])
-def test_every_copy_follows_drops_renames_and_new_collections(request, db, pipeline, t, sink, is_running):
+def test_every_copy_follows_drops_renames_and_new_collections(
+    request, db, pipeline, t, sink, is_running
+):
     t.insert_many({"_id": n} for n in range(4))
     pipeline.source["tables"] = ["t*"]
     seen = set()

@@ -5,7 +5,18 @@ from datetime import datetime
 
 import bson
 import pytest
-from bson import Binary, Code, DatetimeMS, Decimal128, Int64, MaxKey, MinKey, ObjectId, Regex, Timestamp
+from bson import (
+    Binary,
+    Code,
+    DatetimeMS,
+    Decimal128,
+    Int64,
+    MaxKey,
+    MinKey,
+    ObjectId,
+    Regex,
+    Timestamp,
+)
 from bson.raw_bson import RawBSONDocument
 
 from oplog.database import from_extended_json
@@ -54,7 +65,11 @@ def bson_string(data):
 DEPRECATED = [
     (b"\x06", b"", '{"$undefined":true}'),
     (b"\x0e", bson_string(b"s"), '{"$symbol":"s"}'),
-    (b"\x0c", bson_string(b"c") + OID.binary, f'{{"$dbPointer":{{"$ref":"c","$id":{{"$oid":"{OID}"}}}}}}'),
+    (
+        b"\x0c",
+        bson_string(b"c") + OID.binary,
+        f'{{"$dbPointer":{{"$ref":"c","$id":{{"$oid":"{OID}"}}}}}}',
+    ),
 ]
 
 # In MongoDB's order.

@@ -56,7 +56,7 @@ class MySqlDocumentQueries final : public DocumentQueries {
 
   void list_keys(const JoinedDocument& document, const OnRow& on_key) override {
     std::vector<Value> key(document.root_key.size());
-    TableRows{survey_, document.shape->id}.read(sql_, TableRows::Range{}, [&](Row row) {
+    TableRows{survey_, document.shape->id}.read(sql_, KeyRange{}, [&](Row row) {
       for (std::size_t i = 0; i < key.size(); ++i) key[i] = row[document.root_key[i]];
       on_key(key);
     });
