@@ -1,4 +1,4 @@
-"""Crashes, kills and elections against a log and a mirror, and an exact copy in every other sink."""
+"""Crashes, kills and elections against a log and a mirror, and an exact copy in every sink."""
 
 import random
 import signal
