@@ -71,7 +71,7 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const char* job,
     command.add_option(names, value, help)->option_text(value_name);
   };
   add("-c,--config", flags.config_file, "FILE", "Config file; flags override it");
-  add("--source", flags.source, "URL", "postgres://, mysql://, or libpq's keywords");
+  add("--source", flags.source, "URL", "postgres://, mysql://, mongodb://, or libpq's keywords");
   add("--table", flags.tables, "NAME", "A table or a glob; repeatable");
   add("--sink", flags.sinks, "URL",
       "stdout: (the default), file:DIR, kafka://HOST:PORT and others; repeatable");
@@ -132,7 +132,7 @@ std::string describe_usage_error(const CLI::App* app, const CLI::Error& error) {
 }
 
 ExitCode parse_and_run(int argc, char** argv) {
-  CLI::App app{"Streams the committed changes of PostgreSQL, MySQL or MariaDB to other systems.",
+  CLI::App app{"Streams the committed changes of PostgreSQL, MySQL, MariaDB or MongoDB.",
                "tidemark"};
   app.footer(kMainFooter)->require_subcommand(0, 1)->failure_message(describe_usage_error);
   app.set_version_flag("--version", "tidemark " TIDEMARK_VERSION);

@@ -42,7 +42,7 @@ class MongoProbe final : public SourceProbe {
 
   void judge(const Checkpoint& released, SourceHealth& health) override {
     health.time_to_expiry = connection_.use([&](Connection& connection) {
-      return oplog_margin(connection, entry_of(released), hello_.last_write);
+      return oplog_margin(connection, ClusterTime::before(released.offset), hello_.last_write);
     });
   }
 

@@ -89,13 +89,18 @@ def test_a_standalone_server_is_refused_with_a_fix_that_works(pipeline):
     assert len(pipeline.events) == 1
 
 
-def test_a_part_of_a_sharded_cluster_is_refused(pipeline):
-    with MongoServer("--configsvr", "--replSet", "config", is_member=False) as config:
-        with config.connect() as client:
-            client.admin.command("replSetInitiate")
-        wait_until(config.is_primary)
+def test_each_part_of_a_sharded_cluster_is_refused(pipeline):
+    options = ["--replSet", "config", "--oplogSize", "10"]
+    with (
+        MongoServer("--configsvr", *options, is_member=False) as config,
+        MongoServer("--shardsvr", *options, is_member=False) as shard,
+    ):
+        for member in (config, shard):
+            with member.connect() as client:
+                client.admin.command("replSetInitiate")
+            wait_until(member.is_primary)
         with Router(config) as router:
-            for server in (config, router):
+            for server in (config, shard, router):
                 pipeline.source["url"] = f"mongodb://{server.address}/shop"
                 assert "sharded cluster" in pipeline.refusal()
 

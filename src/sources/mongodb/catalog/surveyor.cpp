@@ -23,7 +23,7 @@ class Surveyor {
       : request_{request},
         source_{request.config->source},
         memory_{request.memory},
-        connection_{source_.endpoint, request.stop, std::chrono::hours{1}},
+        connection_{source_.endpoint, request.stop},
         survey_{std::make_shared<MongoSurvey>(request.config)},
         selection_{survey_->selection},
         record_{survey_->recorded},

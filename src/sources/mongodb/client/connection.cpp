@@ -16,6 +16,7 @@ using namespace std::chrono_literals;
 
 // After a stop, a call that is about to end is still waited for.
 constexpr Duration kGraceAfterStop = 300ms;
+constexpr Duration kSilenceBeforeDoubt = 5s;
 constexpr std::uint32_t kUnauthorized = 13;
 
 void set_unless_given(mongoc_uri_t* uri, const char* option, Duration timeout) {
@@ -40,6 +41,7 @@ struct Connection::Session {
         mongoc_client_select_server(client, true, nullptr, &error);
     if (primary == nullptr) throw_unreachable(error);
     options.add("serverId", static_cast<int>(mongoc_server_description_id(primary)));
+    member = static_cast<const char*>(mongoc_server_description_host(primary)->host_and_port);
     mongoc_server_description_destroy(primary);
     // A member that has yet to join a set has no sessions, and is refused after its hello.
     session = mongoc_client_start_session(client, nullptr, nullptr);
@@ -95,23 +97,27 @@ struct Connection::Session {
   Address address;
   mongoc_client_t* client = nullptr;
   mongoc_client_session_t* session = nullptr;
+  std::string member;
   Bson options;
   std::int64_t cursor = 0;
   std::string cursor_database;
   std::string cursor_collection;
 };
 
-Connection::Connection(const Endpoint& endpoint, std::stop_token stop, Duration timeout)
-    : stop_{std::move(stop)}, session_{std::make_shared<Session>(endpoint.url)} {
+Connection::Connection(Endpoint endpoint, std::stop_token stop, Duration timeout)
+    : endpoint_{std::move(endpoint)},
+      stop_{std::move(stop)},
+      session_{std::make_shared<Session>(endpoint_.url)} {
   mongoc_uri_t* const uri = session_->address.get();
-  if (endpoint.password_command.is_set() &&
-      !mongoc_uri_set_password(uri, endpoint.password_command.run(stop_).c_str()))
+  if (endpoint_.password_command.is_set() &&
+      !mongoc_uri_set_password(uri, endpoint_.password_command.run(stop_).c_str()))
     throw LoginRefused{"password_command prints what is not UTF-8", "correct the command"};
   if (mongoc_uri_get_appname(uri) == nullptr) mongoc_uri_set_appname(uri, "tidemark");
   // Finding the primary waits this long for each member that is silent.
   set_unless_given(uri, MONGOC_URI_CONNECTTIMEOUTMS, 5s);
   set_unless_given(uri, MONGOC_URI_SOCKETTIMEOUTMS, timeout);
   call(&Session::open, stop_);
+  member_ = session_->member;
 }
 
 Connection::~Connection() {
@@ -125,7 +131,7 @@ Connection::~Connection() {
 }
 
 // The library can only block, and cannot be interrupted. So each call has a thread of its own,
-// which after a stop is left to finish alone, with the session.
+// which is left to finish alone, with the session, once nobody waits for it.
 void Connection::call(std::function<void(Session&)> work, const std::stop_token& stop) {
   struct Outcome {
     std::mutex mutex;
@@ -133,7 +139,7 @@ void Connection::call(std::function<void(Session&)> work, const std::stop_token&
     bool is_known = false;
     std::exception_ptr failure;
   };
-  if (!session_) throw Cancelled{};
+  if (!session_) throw RetryError{"the connection to the source has been given up"};
   const auto outcome = std::make_shared<Outcome>();
   std::thread worker{[outcome, session = session_, work = std::move(work)] {
     try {
@@ -145,16 +151,25 @@ void Connection::call(std::function<void(Session&)> work, const std::stop_token&
     outcome->is_known = true;
     outcome->changed.notify_one();
   }};
-  std::unique_lock lock{outcome->mutex};
-  const auto is_known = [&] { return outcome->is_known; };
-  if (!outcome->changed.wait(lock, stop, is_known) &&
-      !outcome->changed.wait_for(lock, kGraceAfterStop, is_known)) {
+  const auto ends_within = [&](Duration time, const std::stop_token& unless) {
+    std::unique_lock lock{outcome->mutex};
+    return outcome->changed.wait_for(lock, unless, time, [&] { return outcome->is_known; });
+  };
+  while (!ends_within(kSilenceBeforeDoubt, stop)) {
+    if (stop.stop_requested() ? ends_within(kGraceAfterStop, {}) : !has_lost_primary()) continue;
     session_.reset();
     worker.detach();
-    throw Cancelled{};
+    if (stop.stop_requested()) throw Cancelled{};
+    throw RetryError{fmt::format("{} does not answer as the source's primary", member_)};
   }
   worker.join();
   if (outcome->failure) std::rethrow_exception(outcome->failure);
+}
+
+bool Connection::has_lost_primary() const try {
+  return !member_.empty() && Connection{endpoint_, stop_, kSilenceBeforeDoubt}.member_ != member_;
+} catch (const std::exception&) {
+  return true;
 }
 
 Bson Connection::run(const std::string& database, Bson command, std::string_view role) {

@@ -33,9 +33,11 @@ class ServerError : public RetryError {
 // cursors do. One thread at a time.
 class Connection {
  public:
-  static constexpr Duration kUsualTimeout = std::chrono::minutes{1};
+  // The server is silent while it passes over a long backlog of others' changes. So a reply is
+  // waited for as long as its member answers other connections as the primary, up to this.
+  static constexpr Duration kLongestSilence = std::chrono::hours{1};
 
-  Connection(const Endpoint& endpoint, std::stop_token stop, Duration timeout = kUsualTimeout);
+  Connection(Endpoint endpoint, std::stop_token stop, Duration timeout = kLongestSilence);
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
   ~Connection();
@@ -53,7 +55,11 @@ class Connection {
   struct Session;
 
   void call(std::function<void(Session&)> work, const std::stop_token& stop);
+  [[nodiscard]] bool has_lost_primary() const;
 
+  Endpoint endpoint_;
+  // Empty until it is open.
+  std::string member_;
   std::stop_token stop_;
   // Null once a call has been abandoned.
   std::shared_ptr<Session> session_;
@@ -66,7 +72,7 @@ Document batch_in(const Bson& reply);
 class BriefConnection {
  public:
   BriefConnection(Endpoint endpoint, std::stop_token stop,
-                  Duration timeout = Connection::kUsualTimeout)
+                  Duration timeout = Connection::kLongestSilence)
       : endpoint_{std::move(endpoint)}, stop_{std::move(stop)}, timeout_{timeout} {}
 
   template <typename Work>

@@ -34,8 +34,8 @@ void require_replica_set(const Bson& hello) {
 Hello Hello::of(Connection& connection) {
   const Bson hello = connection.run("admin", Bson::of("hello", 1));
   require_replica_set(hello);
-  // A chunk that moves leaves a shard's stream with no event.
-  if (hello["$configTime"] || hello["configsvr"])
+  // A chunk that moves leaves no event in a shard's stream. Only a shard has the first field.
+  if (hello["isImplicitDefaultMajorityWC"] || hello["configsvr"])
     throw StopError{"the source is a part of a sharded cluster, which Tidemark cannot follow",
                     "name a replica set that is not a shard"};
   std::vector<std::string> members;

@@ -54,7 +54,7 @@ Runner::Turn StreamReader::next_turn(Input input, const Conditions& conditions, 
   return {input == Input::More && conditions.has_room ? now : now + 500ms};
 }
 
-// After an election the former primary may stay silent for a long time.
+// After an election the former primary may go on answering, with no news.
 void StreamReader::look_after_source(const Conditions& conditions) const {
   if (purpose_ != Purpose::Pipeline) return;
   if (survey_->is_suspect) stop_for("a collection has been dropped or renamed");

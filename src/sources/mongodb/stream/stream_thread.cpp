@@ -4,13 +4,6 @@
 #include "sources/mongodb/stream/update_lookups.h"
 
 namespace tidemark::mongodb {
-namespace {
-
-// The server is silent while it passes over a backlog of others' changes. One that has died is
-// noticed by the health probe.
-constexpr Duration kLongestSilence = std::chrono::hours{1};
-
-}  // namespace
 
 StreamThread::StreamThread(Setup setup, const Wakeup& wakeup, const std::stop_token& stop)
     : wakeup_{wakeup},
@@ -18,7 +11,7 @@ StreamThread::StreamThread(Setup setup, const Wakeup& wakeup, const std::stop_to
       thread_{[this, taken = std::move(setup)]() mutable { read_ahead(std::move(taken)); }} {}
 
 void StreamThread::read_ahead(Setup setup) try {
-  Connection connection{setup.endpoint, cancel_.get_token(), kLongestSilence};
+  Connection connection{setup.endpoint, cancel_.get_token()};
   if (Hello::of(connection).process != setup.process)
     throw RetryError{"the source has another primary"};
   ChangeStream stream{connection, std::move(setup.stream)};
