@@ -91,6 +91,35 @@ def test_a_request_that_arrives_late_changes_nothing(db, pipeline, search, gate)
     assert search.rows("t") == [{"id": 1, "v": "new"}]
 
 
+def test_a_field_that_a_killed_process_maps_late_is_found_outgrown(db, pipeline, search, gate):
+    let_through, held = gate.let_through, []
+
+    def maps_the_field(request):
+        return request.path.endswith("/_mapping") and b'"properties":{"n"' in request.body
+
+    def hold(request):
+        return held.append(request) if maps_the_field(request) else let_through(request)
+
+    def overtake(request):
+        if held and maps_the_field(request):
+            assert let_through(held.pop()).status == 200
+        return let_through(request)
+
+    db.sql("INSERT INTO t VALUES (1, 'a')")
+    pipeline.catch_up()
+    db.sql("ALTER TABLE t ADD n int")
+    gate.let_through = hold
+    process = pipeline.start()
+    wait_until(lambda: held, "the request for the field")
+    process.kill()
+    del held[1:]
+    db.sql("ALTER TABLE t ALTER n TYPE text; UPDATE t SET n = 'seven'")
+    gate.let_through = overtake
+    pipeline.catch_up()
+    assert not held
+    assert search.find("t", {"match": {"n": "seven"}}) == [1]
+
+
 def test_requests_too_large_or_too_many_are_split_and_repeated(db, pipeline, search, gate):
     refusals = [Answer(429), Answer(503)]
 
