@@ -7,13 +7,22 @@
 namespace tidemark {
 namespace {
 
+bool is_same_composite(const Composite* a, const Composite* b) {
+  if (a == b || a == nullptr || b == nullptr) return a == b;
+  return std::ranges::equal(a->fields, b->fields, [](const auto& x, const auto& y) {
+    return x.name == y.name && x.type == y.type &&
+           is_same_composite(x.composite.get(), y.composite.get());
+  });
+}
+
 bool is_same_type(const Type* a, const Type* b) {
   if (a == b || a == nullptr || b == nullptr) return a == b;
   const auto fields = [](const Type& type) {
     return std::tie(type.kind, type.name, type.delimiter, type.standard_name, type.labels,
                     type.is_domain, type.domain_modifier, type.source_name);
   };
-  return fields(*a) == fields(*b) && is_same_type(a->element.get(), b->element.get());
+  return fields(*a) == fields(*b) && is_same_type(a->element.get(), b->element.get()) &&
+         is_same_composite(a->composite.get(), b->composite.get());
 }
 
 bool is_same_column(const Column& a, Column b) {

@@ -48,6 +48,23 @@ constexpr bool has_day(TypeKind kind) {
          kind == TypeKind::UtcTimestamp;
 }
 
+// A type whose values list their fields by position, and so say nothing of their names.
+struct Composite {
+  struct Field {
+    std::string name;
+    // In SQL, with its length or its digits.
+    std::string type;
+    // See Type::composite.
+    std::shared_ptr<const Composite> composite;
+  };
+
+  // In SQL, with its schema.
+  std::string name;
+  // Zero unless it is that table's row type.
+  Oid table = 0;
+  std::vector<Field> fields;
+};
+
 struct Type {
   TypeKind kind = TypeKind::Text;
   std::string name;
@@ -63,6 +80,9 @@ struct Type {
   std::int32_t domain_modifier = -1;
   // The names above are PostgreSQL's. Another source's own for it, such as "int unsigned".
   std::string source_name;
+  // What is left once arrays, domains and ranges are taken off, if that is one. It is the catalog's
+  // word, and the journal does not keep it.
+  std::shared_ptr<const Composite> composite;
 };
 
 // Which of a table's columns this is, whatever it is called. Known only where Table::oid is.

@@ -212,6 +212,7 @@ void Applier::refuse(const Change& change, const SqlError& failure) {
   const std::string cause =
       fmt::format("cannot write {}: {}", describe_row(event), failure.message());
   queue_.drain();
+  if (failure.sqlstate().starts_with("22")) tables_.schema().require_current_types(event.table->id);
   std::string fix = tables_.schema().fix_for(event.table->id, failure);
   if (fix.ends_with(';')) fix.pop_back();
   if (fix.empty()) fix = "change the destination's table so that it takes the row";

@@ -56,6 +56,7 @@ SchemaFollower::SchemaFollower(postgres::Connection& sql, const ReplicaSettings&
                     script_of(renaming_statements(sql, entries)) + offer_to_alter(entry)};
   }
   for (auto& [id, entry] : entries) inspect(id, entry);
+  for (auto& [id, entry] : entries) inspect_composites(entry);
 }
 
 void SchemaFollower::read_source_schema() {

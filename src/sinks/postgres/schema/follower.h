@@ -7,6 +7,7 @@
 
 #include "core/duty_cycle.h"
 #include "sinks/postgres/replica_settings.h"
+#include "sinks/postgres/schema/composites.h"
 #include "sinks/postgres/schema/partitions.h"
 #include "sinks/postgres/schema/schema_copy.h"
 #include "sinks/postgres/target_entry.h"
@@ -44,6 +45,9 @@ class SchemaFollower final : private ColumnTypes {
   bool loosen(TableId table, const postgres::SqlError& failure);
   // SQL that lets the table take such a row, or empty.
   std::string fix_for(TableId table, const postgres::SqlError& failure);
+  // For a value that a table has refused. The stream does not say when a composite type gets other
+  // fields, so the survey may be outdated, and then this throws RetryError.
+  void require_current_types(TableId table) const;
 
  private:
   [[nodiscard]] std::string signature(const Table& shape, const Column& column) const override;
@@ -60,6 +64,16 @@ class SchemaFollower final : private ColumnTypes {
   [[nodiscard]] Migration migration_of(const TargetEntry& entry) const;
   const Definitions& source_partitions();
   PartitionPlan partitions_of(const TargetEntry& entry, bool is_new = false);
+
+  [[nodiscard]] bool may_alter_type(const TargetEntry& entry, const CompositeChange& change) const;
+  // Such a row type gets its fields by its table's migration.
+  [[nodiscard]] bool is_of_followed_table(const CompositeChange& change) const;
+  void inspect_composites(TargetEntry& entry);
+  // Before the tables, whose new expressions may need a new field, and again after them.
+  void follow_composites(bool are_tables_done);
+  void alter_type(const CompositeChange& change);
+  [[noreturn]] void refuse_type(const TargetEntry& entry, const Column& column,
+                                const CompositeChange& change) const;
 
   void rename_tables(const Steps& steps);
   void follow_enums();

@@ -41,6 +41,7 @@ void SchemaFollower::start(const std::set<TableId>& rereads, const Steps& steps)
   if (schema_) schema_->make_common(Definition::Kind::Schema, Definition::Kind::Option);
   follow_enums();
   steps.commit();
+  follow_composites(false);
   rename_tables(steps);
   // These come first, since a new table may have the name of a partition that they drop.
   for (auto& [id, entry] : entries_) {
@@ -56,6 +57,7 @@ void SchemaFollower::start(const std::set<TableId>& rereads, const Steps& steps)
   for (auto& [id, entry] : entries_) {
     if (!entry.target) create(id, entry, steps);
   }
+  follow_composites(true);
 }
 
 void SchemaFollower::count_change(const Steps& steps) {

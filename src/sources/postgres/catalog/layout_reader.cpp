@@ -77,8 +77,8 @@ constexpr const char* kTypesQuery = R"(
   SELECT top, format_type(top, NULL), part, is_label AND is_plain
     FROM reach JOIN pg_type t ON t.oid = type LEFT JOIN LATERAL (
       SELECT oid || ':' || xmin, true FROM pg_enum WHERE enumtypid = type
-      UNION ALL SELECT concat_ws(':', attrelid, attnum, atttypid), false FROM pg_attribute
-       WHERE attrelid = typrelid AND attnum > 0
+      UNION ALL SELECT concat_ws(':', attrelid, attnum, atttypid, attname), false
+        FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0
     ) AS parts (part, is_label) ON true)";
 
 // An id too old to compare counts as frozen. Without the right to look, rows are taken to be there.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "pgwire/composite_reader.h"
+
 namespace tidemark::postgres {
 namespace {
 
@@ -70,9 +72,11 @@ std::shared_ptr<const Type> TypeCatalog::resolve(Connection& sql, Oid oid) {
     type = std::make_shared<Type>(
         Type{.kind = kind_of(oid), .name = row.text(0), .standard_name = row.text(4)});
     if (row.flag(5)) type->labels = read_labels(sql, oid);
+    if (!type->labels) type->composite = read_composite(sql, oid);
   } else if (auto element = resolve(sql, row.oid(2))) {
     type = std::make_shared<Type>(
         Type{TypeKind::Array, row.text(0), std::move(element), row.letter(3)});
+    type->composite = type->element->composite;
   }
   if (type) types_[oid] = type;
   return type;
