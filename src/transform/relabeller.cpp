@@ -68,13 +68,14 @@ void add_later_names(const Table& now, Table& then) {
 Relabeller::Relabeller(const Survey& survey, const SinkConfig& sink, bool is_former_stream,
                        std::map<TableId, Conformer::Rest> rests)
     : survey_{survey}, is_former_stream_{is_former_stream}, rests_{std::move(rests)} {
+  const bool is_log = sink.sink && !sink.sink->capabilities().mirrors_tables;
   for (const SurveyedTable& table : survey.tables) {
     if (table.is_document()) continue;
     // Tables that are gone come last.
-    const auto [first, is_new] = by_relation_.try_emplace(table.shape->relation, table.shape->id);
+    by_relation_.try_emplace(table.shape->relation, table.shape->id);
     by_name_[table.shape->name] = table.shape->id;
-    if (!is_new && gets_changes(sink, table) && !gets_table(sink, survey.tables[first->second]))
-      former_names_.emplace(table.shape->relation, table.shape->name);
+    if (gets_table(sink, table)) followed_relations_.insert(table.shape->relation);
+    if (is_log && gets_changes(sink, table)) logged_names_.insert(table.shape->name);
   }
 }
 
@@ -104,8 +105,10 @@ void Relabeller::forget_if_many() {
 std::shared_ptr<const Table> Relabeller::work_out(const Table& table) const {
   // By name it is an earlier table that has since been replaced.
   const auto same = by_relation_.find(table.relation);
+  const bool keeps_name =
+      logged_names_.contains(table.name) && !followed_relations_.contains(table.relation);
   const bool is_same =
-      same != by_relation_.end() && !former_names_.contains({table.relation, table.name}) &&
+      same != by_relation_.end() && !keeps_name &&
       (!is_former_stream_ || survey_.tables[same->second].shape->other_names.contains(table.name));
   if (!is_same && !by_name_.contains(table.name)) return nullptr;
   const Table& now = *survey_.tables[is_same ? same->second : by_name_.at(table.name)].shape;

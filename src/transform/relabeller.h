@@ -39,9 +39,10 @@ class Relabeller {
   std::map<TableId, Conformer::Rest> rests_;
   std::map<Oid, TableId> by_relation_;
   std::map<TableName, TableId> by_name_;
-  // Of renamed tables that the sink lists only by these. Changes that were made under them keep
-  // them.
-  std::set<std::pair<Oid, TableName>> former_names_;
+  // A log that does not get a table under its present name gets the changes that were made under
+  // one of these, whichever table has that name now. Empty for a mirror.
+  std::set<TableName> logged_names_;
+  std::set<Oid> followed_relations_;
   // Each original is kept alive, so that its address is not used again.
   std::unordered_map<const Table*, std::pair<std::shared_ptr<const Table>, Label>> known_;
 };

@@ -147,3 +147,28 @@ def test_rows_of_a_lost_partition_that_were_still_on_their_way_go_too(db, pipeli
     pipeline.catch_up()
     assert not differences(db, "t", cache.rows("t"))
     assert not differences(db, "t", replay(pipeline.events, by_key=True)["t"])
+
+
+def test_a_document_follows_the_views_and_functions_that_it_uses(db, pipeline):
+    function = "CREATE OR REPLACE FUNCTION {}(n int) RETURNS int LANGUAGE sql AS 'SELECT {}'"
+    view = "CREATE OR REPLACE VIEW priced AS SELECT id, gross(id) + {} AS price FROM goods"
+    db.sql("CREATE TABLE goods (id int PRIMARY KEY); INSERT INTO goods VALUES (1)")
+    db.sql(function.format("tax", 10))
+    db.sql(function.format("gross", "n + TAX(n)"))
+    db.sql(view.format(0))
+    pipeline.source["tables"] = ["goods"]
+    query = "SELECT * FROM priced WHERE id = ANY($1)"
+    pipeline.config["documents"] = {"offers": {"root": "goods", "query": query}}
+
+    def prices():
+        events = [event for event in pipeline.events if event["table"] == "offers"]
+        return [event["new"]["price"] for event in events if event["new"]]
+
+    pipeline.catch_up()
+    db.sql(function.format("price_list", 0))
+    pipeline.catch_up()
+    db.sql(view.format(100))
+    pipeline.stream()
+    wait_until(lambda: prices() == [11, 111], "the view's new value")
+    db.sql(function.format("tax", 20))
+    wait_until(lambda: prices() == [11, 111, 121], "the function's new value")

@@ -6,6 +6,7 @@ import pytest
 
 from harness.waiting import wait_until
 from support.lanes import add_rows, changes, inserts, lanes_fixture, pass_the_budget  # noqa: F401
+from support.replay import replay
 
 pytestmark = pytest.mark.usefixtures("t")
 
@@ -186,3 +187,111 @@ def test_a_table_that_is_replaced_while_it_is_being_published_is_tried_again(db,
           EXECUTE FUNCTION replace_once()""")
     assert "changed while they were being published" in pipeline.catch_up().log
     assert changes(pipeline.events) == [("read", 1)]
+
+
+SWAP = "ALTER TABLE t RENAME TO t_old; ALTER TABLE t_new RENAME TO t"
+
+
+@pytest.mark.parametrize("how", ["stopped", "paused"])
+@pytest.mark.parametrize("ending", ["SELECT", "DROP TABLE t_old", "DROP TABLE t"])
+def test_a_log_that_lists_a_swapped_table_gets_its_unread_changes(db, pipeline, lanes, how, ending):
+    db.sql("CREATE TABLE t_new (LIKE t INCLUDING ALL)")
+    pipeline.source["tables"] = ["*"]
+    log = lanes.files(tables=["t"])
+    lanes.files("prompt")
+    if how == "stopped":
+        pipeline.catch_up()
+    else:
+        process = lanes.start()
+        pipeline.command("pause", "--sink", "files").wait()
+    db.sql(f"INSERT INTO t VALUES (1); DELETE FROM t; {SWAP}; INSERT INTO t_old VALUES (2)")
+    db.sql(f"INSERT INTO t VALUES (3); {ending}")
+    if how == "paused":
+        lanes.wait("prompt")
+        pipeline.command("resume").wait()
+        lanes.wait()
+        process.stop()
+    pipeline.catch_up()
+    sent = [change for change in changes(log.events()) if change[0] in ("insert", "delete")]
+    if ending == "DROP TABLE t_old" and ("insert", 2) in sent:
+        # No look found that table under its new name, so it has kept the old one.
+        sent.remove(("insert", 2))
+    assert sent == [("insert", 1), ("delete", 1), ("insert", 3)]
+    assert {event["table"] for event in log.events()} == {"t"}
+
+
+def test_a_running_log_gets_the_first_change_after_a_swap(db, pipeline, lanes):
+    db.sql("CREATE TABLE t_new (LIKE t INCLUDING ALL)")
+    pipeline.source["tables"] = ["*"]
+    log = lanes.files(tables=["t"])
+    lanes.start()
+    db.sql(f"{SWAP}; INSERT INTO t_old VALUES (2); INSERT INTO t VALUES (3)")
+    lanes.wait()
+    assert [id for op, id in changes(log.events()) if op == "insert"] == [3]
+
+
+def test_a_keyless_table_that_is_swapped_out_keeps_its_unread_changes(db, pipeline):
+    db.sql("ALTER TABLE t DROP CONSTRAINT t_pkey, REPLICA IDENTITY FULL")
+    pipeline.source["tables"] = ["*"]
+    pipeline.catch_up()
+    db.sql("INSERT INTO t VALUES (1); DELETE FROM t; CREATE TABLE t_new (id int PRIMARY KEY)")
+    db.sql(SWAP)
+    pipeline.catch_up()
+    assert [event["op"] for event in pipeline.events][:2] == ["insert", "delete"]
+
+
+def test_a_paused_log_is_mended_after_a_swap_that_was_undone(db, pipeline, lanes):
+    db.sql("CREATE TABLE t_new (LIKE t INCLUDING ALL); INSERT INTO t VALUES (1)")
+    pipeline.source["tables"] = ["*"]
+    log = lanes.files(tables=["t"])
+    lanes.files("prompt")
+    lanes.start()
+    pipeline.command("pause", "--sink", "files").wait()
+    undo = "ALTER TABLE t RENAME TO t_new; ALTER TABLE t_old RENAME TO t"
+    for id, step in enumerate([SWAP, undo], 2):
+        db.sql(f"{step}; INSERT INTO t VALUES ({id})")
+        lanes.wait("prompt")
+    pipeline.command("resume").wait()
+    lanes.wait()
+    assert ("insert", 2) in changes(log.events())
+    assert sorted(row["id"] for row in replay(log.events(), by_key=True)["t"]) == [1, 3]
+
+
+@pytest.fixture
+def _all_published(db, pipeline):
+    db.sql("CREATE PUBLICATION whole FOR ALL TABLES WITH (publish_via_partition_root)")
+    pipeline.source.update(tables=["t*", "u*"], publication="whole")
+    db.sql("CREATE TABLE u0 (id int PRIMARY KEY)")
+
+
+@pytest.mark.usefixtures("_all_published")
+def test_a_table_that_had_the_name_for_a_while_leaves_no_rows(db, pipeline, lanes):
+    log, replica = lanes.files(), lanes.replica()
+    add_rows(db, 1, 1)
+    pipeline.catch_up()
+    db.sql("ALTER TABLE t RENAME TO aside; CREATE TABLE t (LIKE aside INCLUDING ALL)")
+    db.sql("INSERT INTO t VALUES (2); DROP TABLE t; ALTER TABLE aside RENAME TO t")
+    pipeline.catch_up()
+    assert ("insert", 2) in changes(log.events())
+    for rows in (replica.rows("t"), replay(log.events(), by_key=True)["t"]):
+        assert [row["id"] for row in rows] == [1]
+
+
+@pytest.mark.usefixtures("_all_published")
+@pytest.mark.parametrize("is_made_again_at_once", [False, True])
+def test_a_log_gets_a_table_that_came_and_went(db, pipeline, lanes, is_made_again_at_once):
+    log, replica = lanes.files(shape=[{"exclude": ["/.*secret/"]}]), lanes.replica()
+    pipeline.catch_up()
+    db.sql(f"{PLAIN}; {WRITES}; DROP TABLE u")
+    db.sql("""CREATE TABLE u (id int PRIMARY KEY, secret text); INSERT INTO u VALUES (2, 'hunter2');
+              DROP TABLE u; CREATE TABLE u2 (id int PRIMARY KEY); INSERT INTO u2 VALUES (3);
+              ALTER TABLE u2 RENAME TO archive; INSERT INTO archive VALUES (4)""")
+    if not is_made_again_at_once:
+        pipeline.catch_up()
+    db.sql(f"{PLAIN}; INSERT INTO u VALUES (5)")
+    pipeline.catch_up()
+    assert changes(log.events())[:6] == [*HISTORY, *inserts(2, 3)]
+    assert ("insert", 4) not in changes(log.events())
+    assert "hunter2" not in json.dumps(log.events())
+    for rows in (replica.rows("u"), replay(of_table(log.events(), "u"), by_key=True)["u"]):
+        assert [row["id"] for row in rows] == [5]

@@ -83,6 +83,7 @@ class LanePlanner {
   PlanNews plan() {
     require_shared_history();
     plan_sink();
+    if (!mirrors()) note_former_copies();
     std::set<TableName> followed;
     for (const LaneFacts::Copy& copy : facts_.copies) {
       followed.insert(copy.name);
@@ -213,7 +214,8 @@ class LanePlanner {
   // For a table that the sink is given in the middle of the stream.
   void plan_added_copy(const LaneFacts::Copy& copy, const Need& need, bool replaces,
                        CopyRecord& entry) const {
-    const CopyRecord* const former = mirrors() ? nullptr : under_another_name(copy);
+    const auto found = former_copies_.find(copy.identity.relation);
+    const CopyRecord* const former = found == former_copies_.end() ? nullptr : &found->second;
     const CopyJob job =
         choose_job(copy, need, replaces || (former != nullptr && may_have_stale_changes(*former)),
                    facts_.pipeline_has_copied);
@@ -249,11 +251,16 @@ class LanePlanner {
     }
   }
 
-  [[nodiscard]] const CopyRecord* under_another_name(const LaneFacts::Copy& copy) const {
-    const auto found = std::ranges::find_if(record_.tables, [&](const auto& other) {
-      return other.second.is_left_out() && other.second.identity.relation == copy.identity.relation;
-    });
-    return found == record_.tables.end() ? nullptr : &found->second;
+  // Before any copy is planned, since that gives a replaced table's record to its successor.
+  void note_former_copies() {
+    for (const auto& [name, entry] : record_.tables) {
+      if (entry.is_left_out()) former_copies_.try_emplace(entry.identity.relation, entry);
+    }
+    for (const LaneFacts::Copy& copy : facts_.copies) {
+      const auto then = record_.tables.find(copy.name);
+      if (then != record_.tables.end() && then->second.identity.relation != copy.identity.relation)
+        former_copies_.try_emplace(then->second.identity.relation, then->second);
+    }
   }
 
   [[nodiscard]] CopyJob choose_job(const LaneFacts::Copy& copy, const Need& need, bool replaces,
@@ -457,6 +464,8 @@ class LanePlanner {
   bool is_same_sink_;
   bool intact_;
   bool holds_unrecorded_rows_ = false;
+  // Of a log: the tables that it has had under a name that they have lost.
+  std::map<Oid, CopyRecord> former_copies_;
   PlanNews news_;
 };
 

@@ -31,7 +31,35 @@ void begin_epoch(const StartFacts& facts, State& state) {
   }
 }
 
+// A log that is behind gets the changes of each table that has had the name, so it must be mended
+// even if the first has the name again by then.
+void enter_replacements(const Survey& survey, const SinkConfig& log, SinkRecord& record) {
+  for (const SurveyedTable& table : survey.tables) {
+    const auto copy = record.tables.find(table.shape->name);
+    if (gets_table(log, table) && copy != record.tables.end() && !copy->second.is_untouched() &&
+        copy->second.identity.relation != table.shape->relation)
+      copy->second.new_drift =
+          worse(copy->second.new_drift, Drift{"was replaced for a while", Removal::Everywhere});
+  }
+}
+
+// A log also gets the changes of a table that came and went before it had a copy of that name. The
+// record has it told to forget them, before it is given another table's rows under the name.
+void enter_strangers(const Survey& survey, const SinkConfig& log, SinkRecord& record) {
+  for (const SurveyedTable& table : survey.tables) {
+    const bool had_other_rows = table.drift && table.drift->removal >= Removal::Everywhere;
+    if (record.lane.epoch && gets_changes(log, table) && !table.former_name &&
+        (table.gone_at || had_other_rows))
+      record.tables.try_emplace(table.shape->name, CopyRecord{.state = CopyRecord::LeftOut{}});
+  }
+}
+
 void enter_drift(const StartFacts& facts, State& state, PlanNews& news) {
+  for (const SinkConfig& sink : facts.lanes) {
+    if (sink.sink->capabilities().mirrors_tables) continue;
+    enter_replacements(facts.survey, sink, state.sinks.at(sink.name));
+    enter_strangers(facts.survey, sink, state.sinks.at(sink.name));
+  }
   for (const SurveyedTable& table : facts.survey.tables) {
     for (auto& [name, sink] : state.sinks) {
       if (!table.drift) continue;

@@ -2,6 +2,7 @@
 
 #include "os/file.h"
 #include "os/log.h"
+#include "sources/postgres/catalog/gone_tables.h"
 #include "sources/postgres/commands.h"
 #include "sources/postgres/read/table_snapshot.h"
 #include "sources/postgres/restores.h"
@@ -126,7 +127,7 @@ class PostgresSource final : public Source {
   std::shared_ptr<const PostgresSurvey> describe(const SourceMemory& memory, bool has_published) {
     Connection& sql = setup().sql();
     std::shared_ptr<PostgresSurvey> survey;
-    setup().describe(memory, [&](SourceSchema schema) {
+    setup().describe(with_strangers(memory, habits_->testimony), [&](SourceSchema schema) {
       survey = std::make_shared<PostgresSurvey>(config_, std::move(schema), sql, memory,
                                                 habits_->testimony, has_published);
     });

@@ -55,6 +55,10 @@ PostgresSurvey::PostgresSurvey(std::shared_ptr<const Config> config, SourceSchem
   if (before_)
     now_.restarts = {before_->restarts.upper_bound(memory.oldest_needed), before_->restarts.end()};
   describe_tables(sql, is_upgraded, testimony);
+  add_namesakes(testimony, memory.oldest_needed);
+  // An upgrade respells every view.
+  describe_documents(is_upgraded ? nullptr : comparable_record(false));
+  if (schema_.has_new_owner) doubt_all_tables();
   if (std::ranges::any_of(tables, [](const auto& table) { return table.shape->partitioned; }))
     now_.horizon = moment.front().number<Xid>(2);
   // A change to the publication cannot be told from the upgrade's, so then every table has changed.
@@ -164,9 +168,22 @@ void PostgresSurvey::describe_tables(Connection& sql, bool is_upgraded,
     if (layout.oid != 0) now_.layouts[table.shape->name] = layout;
     layouts_.push_back(layout);
   }
-  describe_documents();
   find_dropped(earlier_names);
-  if (schema_.has_new_owner) doubt_all_tables();
+}
+
+void PostgresSurvey::add_namesakes(const Testimony& testimony, Lsn oldest_needed) {
+  for (TableId table = 0; table < layouts_.size(); ++table) {
+    TableLayout& layout = layouts_[table];
+    const auto other = testimony.namesakes.find(layout.oid);
+    if (other == testimony.namesakes.end() || other->second.commit < oldest_needed ||
+        !layout.predecessors.try_emplace(other->second.layout.oid, noticed_).second)
+      continue;
+    std::optional<Drift>& drift = tables[table].drift;
+    drift =
+        worse(drift, Drift{"had another table under its name for a while", Removal::Everywhere});
+    note_mending(drift, layout);
+    now_.layouts[tables[table].shape->name] = layout;
+  }
 }
 
 void PostgresSurvey::find_dropped(const std::map<Oid, TableName>& earlier_names) {
@@ -191,12 +208,19 @@ void PostgresSurvey::doubt_all_tables() {
   }
 }
 
-void PostgresSurvey::describe_documents() {
+void PostgresSurvey::describe_documents(const StreamRecord* before) {
   for (const Document& document : schema_.documents) {
     SurveyedTable& table = tables[document.shape->id];
     table.query_digest = hex(sha256(document.config->query + document.signature)).substr(0, 16);
     layouts_[document.shape->id].leaves = layouts_[document.root->id].leaves;
     describe_reads(document, tables, table);
+    const TableName& name = document.shape->name;
+    if (before == nullptr || !before->documents.contains(name)) continue;
+    const StreamRecord::WorkingDocument& then = before->documents.at(name);
+    const StreamRecord::WorkingDocument& working = now_.documents.at(name);
+    if (then.digest == working.digest && !then.code.empty() && then.code != working.code)
+      table.drift = worse(table.drift,
+                          Drift{"uses a view or a function that has changed", Removal::Everywhere});
   }
 }
 

@@ -62,7 +62,8 @@ class PostgresSurvey final : public Survey {
   void add_clues(Connection& sql, const StreamRecord* before, const Testimony& testimony,
                  std::vector<LayoutReading>& readings);
   void note_mending(const std::optional<Drift>& drift, TableLayout& layout) const;
-  void describe_documents();
+  void add_namesakes(const Testimony& testimony, Lsn oldest_needed);
+  void describe_documents(const StreamRecord* before);
   void find_dropped(const std::map<Oid, TableName>& earlier_names);
   void doubt_all_tables();
   void keep_known_listings(bool are_all_renumbered);

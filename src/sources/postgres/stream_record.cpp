@@ -134,7 +134,8 @@ StreamRecord decode_record(const Json& document) {
     record.restarts.insert(stored::parsed<Lsn>(restart).value_or(Lsn{}));
   for (const Json& entry : optional_field(document, "documents")) {
     record.documents[name_in(entry)] = {entry.at("digest"),
-                                        entry.at("columns").get<std::vector<std::string>>()};
+                                        entry.at("columns").get<std::vector<std::string>>(),
+                                        entry.value("code", "")};
   }
   return record;
 }
@@ -177,7 +178,8 @@ std::string StreamRecord::text() const {
     document["documents"].push_back({{"schema", name.schema},
                                      {"table", name.table},
                                      {"digest", working.digest},
-                                     {"columns", working.columns}});
+                                     {"columns", working.columns},
+                                     {"code", working.code}});
   }
   return document.dump();
 }

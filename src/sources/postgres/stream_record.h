@@ -34,6 +34,8 @@ struct StreamRecord {
   struct WorkingDocument {
     std::string digest;
     std::vector<std::string> columns;
+    // See digest_of_used_code(). Empty in a record from before it was kept.
+    std::string code;
   };
 
   ServerIdentity server;

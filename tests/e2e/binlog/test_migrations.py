@@ -9,7 +9,7 @@ from binlog.workload import settle
 from harness.mysql import FLAVORS
 from harness.waiting import wait_until
 from support.compare import differences
-from support.lanes import lanes_fixture  # noqa: F401
+from support.lanes import changes, lanes_fixture  # noqa: F401
 from support.pipeline import read_log
 from support.replay import replay
 
@@ -197,3 +197,77 @@ def test_a_statement_in_an_xa_transaction_is_mended_after_its_commit(db, t, pipe
     db.sql("XA COMMIT 'a'")
     pipeline.catch_up()
     assert not copies()
+
+
+@pytest.mark.parametrize("how", ["stopped", "paused"])
+@pytest.mark.parametrize(
+    "renames", ["t TO old, g TO t", "t TO old, g TO t; DROP TABLE old", "t TO old"]
+)
+def test_a_log_gets_the_changes_made_under_a_name_that_it_lists(
+    db, t, pipeline, lanes, how, renames
+):
+    db.sql("CREATE TABLE g LIKE t; CREATE TABLE t2 LIKE t")
+    pipeline.source["tables"] = ["*"]
+    log = lanes.files(tables=["t*"])
+    lanes.files("prompt")
+    pipeline.catch_up()
+    if how == "paused":
+        process = lanes.start()
+        pipeline.command("pause", "--sink", "files").wait()
+    db.sql("INSERT INTO t VALUES (1, 'a'); TRUNCATE t; INSERT INTO t VALUES (2, 'b')")
+    db.sql(f"RENAME TABLE {renames}")
+    if "DROP" not in renames:
+        db.sql("INSERT INTO old VALUES (3, 'c')")
+    if how == "paused":
+        lanes.wait("prompt")
+        pipeline.command("resume").wait()
+        lanes.wait()
+        process.stop()
+    pipeline.catch_up()
+    assert changes(log.events())[:3] == [("insert", 1), ("truncate", None), ("insert", 2)]
+    assert ("insert", 3) not in changes(log.events())
+    assert {event["table"] for event in log.events()} == {"t"}
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        """ALTER TABLE parent ADD CONSTRAINT brief FOREIGN KEY (id)
+             REFERENCES top (id) ON UPDATE CASCADE;
+           UPDATE top SET id = 3 WHERE id = 1; ALTER TABLE parent DROP FOREIGN KEY brief""",
+        """ALTER TABLE t ADD CONSTRAINT brief FOREIGN KEY (id)
+             REFERENCES top (id) ON UPDATE CASCADE;
+           UPDATE top SET id = 3 WHERE id = 1; ALTER TABLE t DROP FOREIGN KEY brief;
+           CREATE TABLE other (id int PRIMARY KEY) SELECT id FROM t;
+           ALTER TABLE t ADD FOREIGN KEY (id) REFERENCES other (id) ON UPDATE CASCADE""",
+    ],
+    ids=["above", "beside one that stays"],
+)
+def test_a_cascade_through_a_key_that_came_and_went_is_mended(db, pipeline, copies, steps):
+    db.sql(CASCADING.format("ON UPDATE CASCADE"))
+    db.sql("CREATE TABLE top (id int PRIMARY KEY); INSERT INTO top VALUES (1), (2)")
+    pipeline.catch_up()
+    db.sql(steps)
+    pipeline.catch_up()
+    assert not copies()
+
+
+@pytest.mark.parametrize("is_made_again_at_once", [False, True])
+def test_a_log_gets_a_table_that_came_and_went(db, t, pipeline, lanes, is_made_again_at_once):
+    pipeline.source["tables"] = ["t*"]
+    log = lanes.files(shape=[{"exclude": ["/.*secret/"]}])
+    pipeline.catch_up()
+    create = "CREATE TABLE t1 (id int PRIMARY KEY, secret text)"
+    for id in (1, 2):
+        db.sql(f"""{create}; ALTER TABLE t1 RENAME COLUMN secret TO token;
+                   INSERT INTO t1 VALUES ({id}, 'MARKER'); DROP TABLE t1""")
+    db.sql("""CREATE TABLE t2 LIKE t; INSERT INTO t2 VALUES (3, ''); RENAME TABLE t2 TO archive;
+              INSERT INTO archive VALUES (4, '')""")
+    if not is_made_again_at_once:
+        pipeline.catch_up()
+    db.sql(f"{create}; INSERT INTO t1 VALUES (5, 'MARKER')")
+    pipeline.catch_up()
+    assert changes(log.events())[:3] == [("insert", id) for id in (1, 2, 3)]
+    assert ("insert", 4) not in changes(log.events())
+    assert "MARKER" not in str(log.events())
+    assert replay(log.events(), by_key=True)["t1"] == [{"id": 5}]

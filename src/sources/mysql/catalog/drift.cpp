@@ -46,7 +46,8 @@ std::optional<Drift> find_drift(const KnownTable& before, const KnownTable& now,
   if (news != nullptr) found = worse(found, news->drift);
   // The stream is watched only for the cascades that there are now.
   if (!std::ranges::includes(now.cascades, before.cascades) ||
-      (news != nullptr && news->has_added_cascade && now.cascades == before.cascades))
+      (news != nullptr && news->has_added_cascade &&
+       (news->has_dropped_constraint || now.cascades == before.cascades)))
     found = worse(found, Drift{"may have been changed by a foreign key that it no longer has",
                                Removal::Everywhere});
   for (const KnownColumn& column : now.columns)

@@ -98,6 +98,13 @@ int Ledger::column_that_had(const KnownTable& table, const std::string& column, 
   return present == nullptr ? 0 : present->number;
 }
 
+bool Ledger::was_given_up_after(const TableName& name, Lsn at) const {
+  return std::ranges::any_of(tables | std::views::values, [&](const KnownTable& table) {
+    return (table.followed_as == name && table.gone_at > at) ||
+           (table.followed_before.contains(name) && table.followed_before.at(name) > at);
+  });
+}
+
 KnownTable& Ledger::table_for(const TableName& name) {
   if (const KnownTable* const known = table_named(name)) return tables.at(known->relation);
   ++last_relation;
@@ -135,6 +142,7 @@ void Ledger::alter(const Alteration& alteration, Lsn at, std::map<Oid, News>& ne
   News& done = news[table.relation];
   done.drift = worse(done.drift, alteration.drift);
   done.has_added_cascade |= alteration.adds_cascade;
+  done.has_dropped_constraint |= alteration.drops_constraint;
   for (const std::string& name : alteration.redefined)
     ++done.redefinitions[column_for(table, name).number];
   for (const KnownColumn& column : table.columns) {
@@ -184,6 +192,17 @@ KnownTable& Ledger::enter(const CatalogTable& table, const std::map<Oid, News>& 
   for (const std::size_t place : table.key()) known.key.push_back(known.columns[place].number);
   if (!known.followed_as) inherit_names(known);
   return known;
+}
+
+void Ledger::enter_columns(KnownTable& table, const std::vector<std::string>& columns,
+                           const std::vector<std::size_t>& key, Lsn at) const {
+  std::vector<int> numbers;
+  for (const std::string& name : columns) {
+    const int number = column_that_had(table, name, at);
+    numbers.push_back(number != 0 ? number : column_for(table, name).number);
+  }
+  table.key.clear();
+  for (const std::size_t place : key) table.key.push_back(numbers[place]);
 }
 
 // A table that takes another's name is most likely a copy of it.

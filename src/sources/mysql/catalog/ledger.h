@@ -34,6 +34,9 @@ struct KnownTable {
   std::optional<TableName> followed_as;
   // Where it was found to have lost that name.
   std::optional<Lsn> gone_at;
+  // The names that sinks got it under before that one, each with where it was found to have lost
+  // it, until no lane needs the changes from before.
+  std::map<TableName, Lsn> followed_before;
   // Each change to another table that foreign keys passed on to it unlogged, in words.
   std::set<std::string> cascades;
   // Its copies have been told to read it again after every change below this.
@@ -61,6 +64,7 @@ struct Ledger {
     // How often, by column number.
     std::map<int, int> redefinitions;
     bool has_added_cascade = false;
+    bool has_dropped_constraint = false;
   };
 
   // Null if there is none. A dropped table has no name.
@@ -70,10 +74,16 @@ struct Ledger {
   [[nodiscard]] int column_that_had(const KnownTable& table, const std::string& column,
                                     Lsn at) const;
 
+  // Whether sinks got some table under that name, and it was found to have lost it after `at`.
+  [[nodiscard]] bool was_given_up_after(const TableName& name, Lsn at) const;
+
   // The effects must come in the binlog's order.
   void enter(const Effect& effect, Lsn at, std::map<Oid, News>& news);
   // The catalog must show all that has been entered, and nothing later.
   KnownTable& enter(const CatalogTable& table, const std::map<Oid, News>& news);
+  // For a table that the catalog has never shown, which had these columns at `at`.
+  void enter_columns(KnownTable& table, const std::vector<std::string>& columns,
+                     const std::vector<std::size_t>& key, Lsn at) const;
   // For a table that has gone with no statement in the binlog.
   void drop(KnownTable& table, Lsn at);
   // What no change from `oldest_needed` on can refer to, and no rule can.

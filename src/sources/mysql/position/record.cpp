@@ -40,6 +40,9 @@ Json table_json(const KnownTable& table) {
   for (const auto& [number, column, names] : table.columns)
     columns.push_back({number, column.name, column.declared, column.charset, column.collation,
                        column.nullable, column.source_of_values, names});
+  Json followed_before = Json::array();
+  for (const auto& [name, until] : table.followed_before)
+    followed_before.push_back({{"name", name_json(name)}, {"until", until.text()}});
   return {{"relation", table.relation},
           {"name", name_json(table.name)},
           {"names", names_json(table.names)},
@@ -50,6 +53,7 @@ Json table_json(const KnownTable& table) {
           {"is_dropped", table.is_dropped},
           {"followed_as", name_or_null(table.followed_as)},
           {"gone_at", stored::spelled(table.gone_at)},
+          {"followed_before", followed_before},
           {"cascades", table.cascades},
           {"mended_at", table.mended_at.text()}};
 }
@@ -66,6 +70,8 @@ KnownTable table_in(const Json& entry) {
                    .gone_at = stored::parsed<Lsn>(entry.at("gone_at")),
                    .cascades = entry.at("cascades"),
                    .mended_at = offset_in(entry.at("mended_at"))};
+  for (const Json& former : stored::optional_field(entry, "followed_before"))
+    table.followed_before[stored::name_in(former.at("name"))] = offset_in(former.at("until"));
   for (const Json& c : stored::elements(entry.at("columns")))
     table.columns.push_back(
         {c.at(0), {c.at(1), c.at(2), c.at(3), c.at(4), c.at(5), c.at(6)}, c.at(7)});

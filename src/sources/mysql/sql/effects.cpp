@@ -133,6 +133,7 @@ class EffectReader {
       note(alteration, {"may have a new column with values in its old rows"});
     alteration.adds_cascade =
         in_.has({"references"}) && (in_.has({"cascade"}) || in_.has({"set", "null"}));
+    alteration.drops_constraint = in_.has({"drop", "foreign"}) || in_.has({"drop", "constraint"});
     std::vector<Effect> others;
     while (!in_.empty()) {
       in_.skip({")"});

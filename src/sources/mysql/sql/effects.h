@@ -39,6 +39,8 @@ struct Alteration {
   std::vector<std::string> redefined;
   bool redefines_all = false;
   bool adds_cascade = false;
+  // It may be a foreign key.
+  bool drops_constraint = false;
   // What it did to the rows, whatever the catalog shows.
   std::optional<Drift> drift;
 };

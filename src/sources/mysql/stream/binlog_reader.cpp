@@ -192,13 +192,16 @@ void BinlogReader::begin(Group& group, Batcher& out, Instant now) {
   changes_ = 0;
   for (const Effect& effect : group.effects) {
     const auto* const truncation = std::get_if<Truncation>(&effect);
-    if (const auto table =
-            truncation != nullptr ? tables_.find(truncation->table, commit_) : std::nullopt)
-      out.add({.op = Op::Truncate,
-               .table = survey_.tables[*table].shape.get(),
-               .seq = ++changes_,
-               .wal_record = place_in_binlog(group.position, 0)},
-              now);
+    const auto table =
+        truncation != nullptr ? tables_.find(truncation->table, commit_) : std::nullopt;
+    if (!table) continue;
+    const auto shape =
+        tables_.as_named_then(survey_.tables[*table].shape, truncation->table, commit_);
+    out.add({.op = Op::Truncate,
+             .table = shape.get(),
+             .seq = ++changes_,
+             .wal_record = place_in_binlog(group.position, 0)},
+            now);
   }
 }
 
@@ -217,6 +220,7 @@ void BinlogReader::deliver_next(Batcher& out, Instant now) {
 void BinlogReader::deliver_rows(const BinlogEvent& event, Batcher& out, Instant now) {
   const MappedTables::Mapped& table = tables_.mapped(RowsEvent::table_id(event));
   const Op op = RowsEvent::op_of(event);
+  if (table.stranger != 0 && setup_.claim) report_stranger(table);
   if (!table.shape && (table.watches.empty() || op == Op::Insert)) return;
   const bool is_followed = table.shape && !survey_.tables[table.shape->id].gone_at;
   if (is_followed && !table.is_as_surveyed && is_newer_than_survey_ &&
@@ -241,6 +245,15 @@ void BinlogReader::deliver_rows(const BinlogEvent& event, Batcher& out, Instant 
     change.wal_record = place_in_binlog(event.end == 0 ? open_->position : event.position(), row);
     out.add(change, now);
   }
+}
+
+// It returns if a survey has already declined that table.
+void BinlogReader::report_stranger(const MappedTables::Mapped& table) const {
+  Testimony::Stranger& stranger = setup_.testimony->strangers[table.map.name];
+  if (stranger.relation == table.stranger || commit_ <= stranger.commit) return;
+  stranger = {.commit = commit_, .relation = table.stranger, .key = table.map.key};
+  for (const LoggedColumn& column : table.map.columns) stranger.columns.push_back(column.name);
+  stop_for(fmt::format("table {} has come and gone", table.map.name.text()));
 }
 
 void BinlogReader::look_for_cascades(const MappedTables::Mapped& table, const Event* change,

@@ -54,6 +54,7 @@ class BinlogReader final : public ChangeReader {
   void begin(Group& group, Batcher& out, Instant now);
   void deliver_next(Batcher& out, Instant now);
   void deliver_rows(const BinlogEvent& event, Batcher& out, Instant now);
+  void report_stranger(const MappedTables::Mapped& table) const;
   void look_for_cascades(const MappedTables::Mapped& table, const Event* change, Op op);
   void suspect(const std::vector<TableId>& tables, const std::string& reason);
   [[noreturn]] void stop_for(const std::string& reason) const;

@@ -41,6 +41,7 @@ bool MappedTables::is_wanted(std::string_view database, std::string_view table) 
 std::optional<TableId> MappedTables::find(const TableName& name, Lsn at) const {
   const KnownTable* const known = ledger_.table_that_had(name, at);
   const bool was_asked_for = survey_.selection.needs(name);
+  const bool has_lost_name = known != nullptr && known != ledger_.table_named(name);
   std::optional<TableId> namesake;
   for (const SurveyedTable& table : survey_.tables) {
     if (table.is_document() || table.gone_at == Lsn{}) continue;
@@ -49,9 +50,19 @@ std::optional<TableId> MappedTables::find(const TableName& name, Lsn at) const {
     if (is_same && (was_asked_for || (table.gone_at && !known->is_dropped &&
                                       survey_.selection.named().contains(table.shape->name))))
       return table.shape->id;
-    if (table.shape->name == name && !table.gone_at) namesake = table.shape->id;
+    if (table.shape->name == name && (!table.gone_at || (table.gone_at > at && has_lost_name)))
+      namesake = table.shape->id;
   }
   return namesake;
+}
+
+std::shared_ptr<const Table> MappedTables::as_named_then(std::shared_ptr<const Table> shape,
+                                                         const TableName& name, Lsn at) const {
+  if (shape->name == name || !ledger_.was_given_up_after(name, at)) return shape;
+  const auto then = std::make_shared<Table>(*shape);
+  if (then->other_names.erase(name) > 0) then->other_names.insert(shape->name);
+  then->name = name;
+  return then;
 }
 
 void MappedTables::take_map(const BinlogEvent& event, Lsn at) {
@@ -60,10 +71,13 @@ void MappedTables::take_map(const BinlogEvent& event, Lsn at) {
   Mapped mapped{TableMap::read(event, *survey_.charsets, survey_.dialect == Dialect::MariaDb)};
   const TableName& name = mapped.map.name;
   if (const auto table = find(name, at)) {
-    mapped.shape = shape_of(mapped.map, *table, at);
+    mapped.shape = as_named_then(shape_of(mapped.map, *table, at), name, at);
     mapped.is_as_surveyed = mapped.shape == survey_.tables[*table].shape;
   }
   const KnownTable* const known = ledger_.table_that_had(name, at);
+  if (!mapped.shape && !mapped.map.columns.empty() && known != nullptr &&
+      known != ledger_.table_named(name) && survey_.selection.lists(name))
+    mapped.stranger = known->relation;
   for (const auto& [parent, watch] : survey_.watches) {
     if (parent == name || (known != nullptr && parent == known->name))
       mapped.watches.push_back(&watch);
@@ -97,13 +111,23 @@ std::shared_ptr<const Table> MappedTables::shape_of(TableMap& map, TableId table
         shape->columns.emplace_back(is_unchanged ? *now : logged.type.as_column(logged.name));
     column.name = logged.name;
     column.nullable = logged.nullable;
-    column.number = &known == found || same == nullptr ? number : same->number;
+    column.number = number;
+    if (&known != found) column.number = same == nullptr ? 0 : same->number;
   }
   shape->declared_key = map.key;
   shape->key = map.key;
   std::ranges::sort(shape->key);
   survey_.selection.identify(known, *shape);
+  if (found != nullptr && &known != found && shape->oid != 0) add_own_names(*found, at, *shape);
   return is_same_shape(*shape, *present) ? present : shape;
+}
+
+// A rule must follow the renames in a table that borrows its namesake's past too.
+void MappedTables::add_own_names(const KnownTable& table, Lsn at, Table& shape) const {
+  for (Column& column : shape.columns) {
+    if (const int number = ledger_.column_that_had(table, column.name, at); number != 0)
+      column.identity.other_names.merge(table.identity_of(column.name, number).other_names);
+  }
 }
 
 const MappedTables::Mapped& MappedTables::mapped(std::uint64_t table_id) const {

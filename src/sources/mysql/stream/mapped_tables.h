@@ -17,6 +17,8 @@ class MappedTables {
     // Its changes are of a table that is followed, in the very shape that the survey has.
     bool is_as_surveyed = false;
     std::vector<const MySqlSurvey::Watch*> watches;
+    // Not zero if it has lost a name that the config asks for, and the survey has no table for it.
+    Oid stranger = 0;
   };
 
   explicit MappedTables(const MySqlSurvey& survey)
@@ -26,6 +28,10 @@ class MappedTables {
   bool is_wanted(std::string_view database, std::string_view table);
   // The survey's table for changes under that name at that offset, if any.
   [[nodiscard]] std::optional<TableId> find(const TableName& name, Lsn at) const;
+
+  // The shape under `name`, if sinks got a table under that name then and it has since been lost.
+  [[nodiscard]] std::shared_ptr<const Table> as_named_then(std::shared_ptr<const Table> shape,
+                                                           const TableName& name, Lsn at) const;
 
   void take_map(const BinlogEvent& event, Lsn at);
   [[nodiscard]] const Mapped& mapped(std::uint64_t table_id) const;
@@ -41,6 +47,7 @@ class MappedTables {
   };
 
   [[nodiscard]] std::shared_ptr<const Table> shape_of(TableMap& map, TableId table, Lsn at) const;
+  void add_own_names(const KnownTable& table, Lsn at, Table& shape) const;
 
   const MySqlSurvey& survey_;
   Ledger ledger_;

@@ -24,11 +24,21 @@ struct Testimony {
     Drift drift;
   };
 
+  // A table that no survey has found under the name that it had at that commit.
+  struct Stranger {
+    Lsn commit;
+    Oid relation = 0;
+    std::vector<std::string> columns;
+    std::vector<std::size_t> key;
+  };
+
   // The reader has stopped before something that the survey did not know of.
   bool has_met_news = false;
   // Its connection was unbroken until just now.
   bool is_fresh = false;
   std::map<Oid, Suspicion> suspicions;
+  // By that name. Logs are owed their changes.
+  std::map<TableName, Stranger> strangers;
 };
 
 class MySqlSurvey final : public Survey {

@@ -31,6 +31,8 @@ class TableDescriber {
           !survey_.catalog.contains(table.name))
         ledger_.drop(table, noticed_);
     }
+    for (const auto& [name, stranger] : request_.testimony.strangers)
+      enter_stranger(name, stranger);
     for (const auto& [name, table] : survey_.catalog) {
       if (survey_.selection.needs(name)) describe(table);
     }
@@ -46,6 +48,7 @@ class TableDescriber {
           std::ranges::none_of(std::span{survey_.tables}.first(followed), has_it))
         describe_gone(table);
     }
+    for (KnownTable& table : ledger_.tables | std::views::values) describe_former_names(table);
     for (const TableName& name : broken) {
       const auto shape = std::make_shared<Table>();
       shape->name = name;
@@ -70,6 +73,39 @@ class TableDescriber {
           "correct its name, whose case counts; or " +
               survey_.server.lack_of("SELECT", backquoted(name)).fix};
     }
+  }
+
+  // The server checks the grant before it looks for the table.
+  bool could_read(const TableName& name) try {
+    sql_.query("SHOW CREATE TABLE " + backquoted(name));
+    return true;
+  } catch (const ServerError& error) {
+    if (!error.is_denial() && !error.is_about_unknown_name()) throw;
+    return !error.is_denial();
+  }
+
+  // It becomes a table that is gone. One that is so already stands for its later namesakes too.
+  void enter_stranger(const TableName& name, const Testimony::Stranger& stranger) {
+    const auto found = ledger_.tables.find(stranger.relation);
+    if (found == ledger_.tables.end() || stranger.commit < request_.memory.oldest_needed ||
+        ledger_.was_given_up_after(name, stranger.commit) || !could_read(name))
+      return;
+    if (KnownTable& table = found->second; !table.followed_as) {
+      ledger_.enter_columns(table, stranger.columns, stranger.key, stranger.commit);
+      table.followed_as = name;
+      table.gone_at = noticed_;
+    }
+    for (KnownTable& table : ledger_.tables | std::views::values) {
+      if (table.followed_as == name && table.gone_at) table.gone_at = noticed_;
+    }
+  }
+
+  // A log gets the changes of an earlier table of its name, though no survey found that one.
+  [[nodiscard]] bool has_unseen_namesake(const KnownTable& table) const {
+    return std::ranges::any_of(ledger_.freed, [&](const NameFreed& step) {
+      return step.table == table.name && step.relation != table.relation &&
+             step.at >= request_.memory.oldest_needed;
+    });
   }
 
   // The server does not show a table to an account that has no grant on it.
@@ -153,12 +189,18 @@ class TableDescriber {
     }
     SurveyedTable described{.is_only_joined = !survey_.selection.lists(table.name)};
     if (known.followed_as && !known.gone_at) {
-      described.drift = drift_of(known);
+      described.drift = worse(drift_of(known), drift_from_above(cascades));
       if (known.followed_as != table.name) described.former_name = known.followed_as;
+    } else if (has_unseen_namesake(known) && !was_followed(table.name)) {
+      described.drift = Drift{.reason = "had another table under its name for a while",
+                              .removal = Removal::Everywhere,
+                              .uncertain = true};
     }
     if (!known.followed_as || known.gone_at ||
         (described.drift && described.drift->removal >= Removal::Everywhere))
       known.mended_at = noticed_;
+    if (known.followed_as && known.followed_as != table.name)
+      known.followed_before[*known.followed_as] = known.gone_at.value_or(noticed_);
     known.followed_as = table.name;
     known.gone_at.reset();
     for (const auto& [parent, cascade] : cascades)
@@ -178,11 +220,42 @@ class TableDescriber {
     return drift;
   }
 
+  // A key that a table above has lost may have begun a cascade that the stream is not watched for.
+  [[nodiscard]] std::optional<Drift> drift_from_above(
+      const std::map<TableName, Cascade>& cascades) const {
+    for (const TableName& name : cascades | std::views::keys) {
+      const KnownTable* const above = ledger_.table_named(name);
+      const auto news = above == nullptr ? news_.end() : news_.find(above->relation);
+      if (news != news_.end() && news->second.has_dropped_constraint)
+        return Drift{fmt::format("may have been changed by a foreign key that {} no longer has",
+                                 name.text()),
+                     Removal::Everywhere};
+    }
+    return std::nullopt;
+  }
+
+  // For the logs that list only the name that it had.
+  void describe_former_names(KnownTable& table) {
+    std::erase_if(table.followed_before, [this](const auto& former) {
+      return former.second <= request_.memory.oldest_needed;
+    });
+    for (const auto& [name, until] : table.followed_before) {
+      if (!survey_.selection.lists(name) || is_described(name)) continue;
+      KnownTable then = table;
+      then.followed_as = name;
+      add(survey_.selection.shape_of(then, survey_.server.dialect()), {.gone_at = until});
+    }
+  }
+
+  [[nodiscard]] bool is_described(const TableName& name) const {
+    return std::ranges::any_of(
+        survey_.tables, [&](const SurveyedTable& table) { return table.shape->name == name; });
+  }
+
   // It has been dropped, renamed out of the config, replaced or left out.
   void describe_gone(KnownTable& table) {
     const TableName name = table.followed_as.value_or(table.name);
-    const bool is_replaced = std::ranges::any_of(
-        survey_.tables, [&](const SurveyedTable& other) { return other.shape->name == name; });
+    const bool is_replaced = is_described(name);
     const bool is_listed = survey_.selection.named().contains(name) && !is_replaced;
     const bool is_renamed = !table.is_dropped && table.name != name;
     if (!table.gone_at && !is_replaced && (table.is_dropped || is_renamed))

@@ -120,6 +120,18 @@ std::vector<Table> dropped_tables(Connection& sql, const SourceMemory& memory,
   return dropped;
 }
 
+SourceMemory with_strangers(SourceMemory memory, const Testimony& testimony) {
+  auto record = testimony.strangers.empty() ? std::nullopt : StreamRecord::of(memory);
+  if (!record) return memory;
+  for (const auto& [name, stranger] : testimony.strangers) {
+    if (stranger.layout.oid == 0 || stranger.commit < memory.oldest_needed) continue;
+    TableLayout& layout = record->gone.try_emplace(name, stranger.layout).first->second;
+    if (layout.gone_at <= stranger.commit) layout.gone_at.reset();
+  }
+  memory.record = record->text();
+  return memory;
+}
+
 void describe_gone_tables(const Config& config, Connection& sql, const SourceMemory& memory,
                           SourceSchema& schema) {
   // Asked after the catalog was read, so that it is beyond every commit that the catalog shows.

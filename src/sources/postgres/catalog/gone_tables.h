@@ -6,12 +6,16 @@
 #pragma once
 
 #include "sources/postgres/catalog/source_schema.h"
+#include "sources/postgres/catalog/testimony.h"
 
 namespace tidemark::postgres {
 
 // The record's tables that the catalog lacks under those names, as shapes with no columns.
 std::vector<Table> dropped_tables(Connection& sql, const SourceMemory& memory,
                                   const Catalog& catalog);
+
+// The memory, with the tables that only the stream has shown among its record's gone ones.
+SourceMemory with_strangers(SourceMemory memory, const Testimony& testimony);
 
 // Fills in `schema.gone` and the predecessors of its other tables, once those are described. A
 // table is remembered while a lane may need its changes, or the config would be refused without it.

@@ -10,6 +10,7 @@
 #include "sources/postgres/catalog/gone_tables.h"
 #include "sources/postgres/catalog/table_list.h"
 #include "sources/postgres/catalog/unfollowed.h"
+#include "sources/postgres/documents/used_code.h"
 
 namespace tidemark::postgres {
 namespace {
@@ -67,6 +68,7 @@ std::vector<TableName> add_documents(const Config& config, Connection& sql,
     try {
       schema.documents.push_back(
           describe_document(document, queries, sql, schema.types, schema.columns, schema.tables));
+      working.code = digest_of_used_code(sql, document.query);
       for (const Column& column : schema.documents.back().shape->columns)
         working.columns.push_back(column.name);
     } catch (const StopError& error) {

@@ -8,6 +8,7 @@
 #include "sources/postgres/catalog/layout_reader.h"
 #include "sources/postgres/catalog/table_list.h"
 #include "sources/postgres/catalog/unfollowed.h"
+#include "sources/postgres/documents/used_code.h"
 
 namespace tidemark::postgres {
 namespace {
@@ -51,9 +52,12 @@ TableChangeCheck notice_changes(Connection& sql, const Config& config, const Sou
   gone.reserve(schema.gone.size());
   for (const auto& table : schema.gone)
     gone.push_back(quote_literal(table.first.shape->name.table));
-  const auto fingerprint = [oids, types, unfollowed, gone](Connection& connection) {
+  std::string queries;
+  for (const DocumentConfig& document : config.documents) queries += document.query + ' ';
+  const auto fingerprint = [oids, types, unfollowed, gone, queries](Connection& connection) {
     return std::pair{layout_fingerprint(connection, oids) + namesakes(connection, gone) +
-                         obstacles_fingerprint(connection, unfollowed),
+                         obstacles_fingerprint(connection, unfollowed) +
+                         (queries.empty() ? "" : digest_of_used_code(connection, queries)),
                      read_types(connection, types)};
   };
   const bool has_glob = std::ranges::any_of(

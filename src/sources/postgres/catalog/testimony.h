@@ -6,6 +6,7 @@
 
 #include "core/drift.h"
 #include "core/event.h"
+#include "sources/postgres/catalog/table_layout.h"
 
 namespace tidemark::postgres {
 
@@ -18,7 +19,18 @@ struct Testimony {
     Drift drift;
   };
 
+  // A table that no survey has found under the name that it had at that commit.
+  struct Stranger {
+    Lsn commit;
+    // As far as the stream tells.
+    TableLayout layout;
+  };
+
   std::map<Oid, Suspicion> suspicions;
+  // By that name. Logs are owed their changes.
+  std::map<TableName, Stranger> strangers;
+  // By the table that has the name now, and so is given their changes.
+  std::map<Oid, Stranger> namesakes;
   // The transaction that last truncated each partitioned table whole.
   std::map<Oid, Xid> truncates;
   std::set<Oid> written_leaves;

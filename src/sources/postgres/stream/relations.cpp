@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 #include <set>
 #include <utility>
 
@@ -86,6 +87,19 @@ bool tells_key(const pgoutput::Relation& relation, bool is_partition) {
                              [](const auto& attribute) { return attribute.in_replica_identity; });
 }
 
+TableLayout layout_of(const pgoutput::Relation& relation) {
+  TableLayout layout{.oid = relation.oid,
+                     .leaves = {{relation.oid, {}}},
+                     .ancestors = std::vector<TableName>{},
+                     .logs_whole_rows = relation.replica_identity == 'f'};
+  for (const auto& attribute : relation.attributes) {
+    layout.columns[++layout.last_number] = {std::string{attribute.name}, attribute.type};
+    if (attribute.in_replica_identity && !layout.logs_whole_rows)
+      layout.key.insert(layout.last_number);
+  }
+  return layout;
+}
+
 bool has_key(const Event& event) {
   return std::ranges::all_of(event.table->key, [&](std::size_t column) {
     return event.keyed_row()[column].is_known() &&
@@ -126,6 +140,9 @@ void Relations::on_relation(const pgoutput::Relation& relation) {
   described_below_ = announcing_ != nullptr ? relation.oid : 0;
   if (described_below_ != 0) columns_below_ = sent_columns(relation);
   Known known = route(relation);
+  if (is_stranger(relation, known))
+    known.stranger.emplace(TableName{std::string{relation.schema}, std::string{relation.name}},
+                           layout_of(relation));
   if (known.chosen != nullptr) {
     describe(relation, known);
     if (known.is_partition && relation.replica_identity != 'f') {
@@ -149,8 +166,11 @@ std::optional<Relations::Known> Relations::route_if_gone(Oid oid, const TableNam
     return std::nullopt;
   const std::vector<Oid> lineage = lookups_.lineage(oid, open_.xid);
   // A table that exists under the name of one that is gone came later.
-  if (same == gone_by_oid_.end())
-    return lineage.empty() ? std::optional{Known{&namesake->second}} : std::nullopt;
+  if (same == gone_by_oid_.end()) {
+    const bool has_lost_name =
+        lineage.empty() || (options_.witness != nullptr && options_.is_renamed(oid, name));
+    return has_lost_name ? std::optional{Known{&namesake->second}} : std::nullopt;
+  }
   const bool is_partition = same->second->source.oid != oid;
   if (same->second->source.is_still_listed ||
       (is_partition ? lineage.empty() : options_.is_wanted(name, lineage)))
@@ -184,12 +204,45 @@ Relations::Known Relations::route(const pgoutput::Relation& relation) {
     throw TablesOutdated{fmt::format("table {} is new", name.text())};
   // The server describes the partition that changed straight after its parent, and that is all
   // there is to go by once the partition has been dropped or detached.
-  if (announcing_ != nullptr) {
-    if (relation.replica_identity != 'f') maybe_thin_ = announcing_;
-  } else if (lineage.empty()) {
-    log::warning("passing over changes of {}, which has been dropped", name.text());
-  }
+  if (announcing_ != nullptr && relation.replica_identity != 'f') maybe_thin_ = announcing_;
   return {};
+}
+
+// A gone table stands for its namesakes only up to where it is known to be gone.
+bool Relations::is_stranger(const pgoutput::Relation& relation, const Known& known) const {
+  if (options_.witness == nullptr || known.is_partition) return false;
+  if (known.chosen != nullptr) {
+    const SourceTable& table = known.chosen->source;
+    return table.oid != relation.oid && table.gone_at && *table.gone_at <= open_.final_lsn;
+  }
+  const TableName name{std::string{relation.schema}, std::string{relation.name}};
+  return options_.is_wanted(name, {}) &&
+         (options_.is_renamed(relation.oid, name) ||
+          (options_.is_new(relation.oid) && lookups_.lineage(relation.oid, open_.xid).empty()));
+}
+
+// The name that the table had at this change, if that has since passed from one table to another.
+// A partition's message does not name its root, which is taken to have had the name until the
+// survey that found it lost.
+std::optional<TableName> Relations::name_given_up(const pgoutput::Relation& relation,
+                                                  const Known& known) const {
+  const Chosen* holder = nullptr;
+  const TableName name{std::string{relation.schema}, std::string{relation.name}};
+  if (known.is_partition) {
+    if (const auto found = successors_.find(known.chosen->source.oid); found != successors_.end())
+      holder = found->second;
+  } else if (chosen_by_name_.contains(name)) {
+    holder = chosen_by_name_.at(name);
+  } else if (gone_.contains(name)) {
+    holder = &gone_.at(name);
+  }
+  if (holder == nullptr) return std::nullopt;
+  const auto is_later = [this](Lsn noticed) { return open_.final_lsn < noticed; };
+  const SourceTable& table = holder->source;
+  if (is_later(table.gone_at.value_or(Lsn{})) ||
+      std::ranges::any_of(table.predecessors | std::views::values, is_later))
+    return table.shape->name;
+  return std::nullopt;
 }
 
 void Relations::describe(const pgoutput::Relation& relation, Known& known) {
@@ -197,6 +250,7 @@ void Relations::describe(const pgoutput::Relation& relation, Known& known) {
   if (known.is_partition) known.wire_order = parent_order(relation, *chosen.source.shape);
 
   const auto shape = std::make_shared<Table>(*chosen.source.shape);
+  shape->name = name_given_up(relation, known).value_or(shape->name);
   shape->columns.clear();
   std::vector<Oid> types;
   // A parent's own identity says nothing of what its partitions log.
@@ -212,7 +266,12 @@ void Relations::describe(const pgoutput::Relation& relation, Known& known) {
   known.is_witnessed = options_.witness != nullptr && chosen_.contains(chosen.source.oid) &&
                        (known.is_partition || relation.oid == chosen.source.oid);
   known.is_unseen_leaf = known.is_partition;
+  if (options_.witness != nullptr && !known.is_witnessed && !chosen.source.gone_at)
+    options_.witness->see_namesake(shape->id, relation.oid);
   if (known.is_witnessed) {
+    const TableName& name = chosen.source.shape->name;
+    if (!known.is_partition && (name.schema != relation.schema || name.table != relation.name))
+      options_.witness->see_other_name(shape->id);
     options_.witness->see_shape(*shape, types, tells_key(relation, known.is_partition));
     for (std::size_t i = 0; i < types.size(); ++i) {
       if (Witness::has_labels(shape->columns[i])) known.labelled_columns.push_back(i);
@@ -237,7 +296,7 @@ void Relations::describe(const pgoutput::Relation& relation, Known& known) {
 // The server repeats itself often. Keeping the object spares the sinks planning again.
 void Relations::adopt(std::shared_ptr<const Table> shape, Known& known) {
   const Table& latest = *known.chosen->latest_shape;
-  if (shape->columns != latest.columns || shape->key != latest.key ||
+  if (shape->name != latest.name || shape->columns != latest.columns || shape->key != latest.key ||
       shape->declared_key != latest.declared_key ||
       shape->logs_whole_rows != latest.logs_whole_rows ||
       shape->other_names != latest.other_names) {
@@ -289,6 +348,8 @@ Relations::Known& Relations::find(Oid relation) {
     throw ProtocolError{fmt::format("a change to table {} came before its description", relation)};
   }
   Known& known = found->second;
+  if (const auto stranger = std::exchange(known.stranger, std::nullopt))
+    options_.witness->see_stranger(stranger->first, stranger->second);
   const Oid below = std::exchange(described_below_, 0);
   const bool is_root = known.chosen != nullptr && known.chosen->source.shape->partitioned;
   if (is_root && known.identify_after) {

@@ -10,6 +10,7 @@
 
 #include "sources/postgres/catalog/column_history.h"
 #include "sources/postgres/catalog/source_table.h"
+#include "sources/postgres/catalog/table_layout.h"
 #include "sources/postgres/stream/pgoutput.h"
 #include "sources/postgres/stream/source_lookups.h"
 #include "sources/source.h"
@@ -42,6 +43,8 @@ class Relations {
     // Whether a table has been made since start-up, which would have chosen it.
     std::function<bool(Oid)> is_new;
     std::function<bool(const TableName&, const std::vector<Oid>& lineage)> is_wanted;
+    // Whether the survey found it under another name, and as no table's partition.
+    std::function<bool(Oid, const TableName&)> is_renamed;
     // Fills in the identities of a shape. If it gives a position, it is asked again for the first
     // change that commits beyond it. May be null.
     std::function<std::optional<Lsn>(const Sighting&, Table&)> identify;
@@ -83,10 +86,15 @@ class Relations {
     // It is a partition, and has had no change since it was described.
     bool is_unseen_leaf = false;
     std::vector<std::size_t> labelled_columns;
+    // Set if the witness must be shown it at its first change. See Witness::see_stranger().
+    std::optional<std::pair<TableName, TableLayout>> stranger;
   };
 
   std::optional<Known> route_if_gone(Oid oid, const TableName& name);
   Known route(const pgoutput::Relation& relation);
+  [[nodiscard]] std::optional<TableName> name_given_up(const pgoutput::Relation& relation,
+                                                       const Known& known) const;
+  [[nodiscard]] bool is_stranger(const pgoutput::Relation& relation, const Known& known) const;
   void describe(const pgoutput::Relation& relation, Known& known);
   std::vector<std::size_t> key_of(const pgoutput::Relation& relation, const Known& known,
                                   const std::vector<Column>& columns);

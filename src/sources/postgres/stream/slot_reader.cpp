@@ -125,6 +125,10 @@ Relations::Options SlotReader::relation_options() {
           [this, &catalog](const TableName& name, const std::vector<Oid>& lineage) {
             return asks_for(setup_.survey->config(), named_table(catalog, name, lineage));
           },
+      .is_renamed =
+          [&catalog](Oid oid, const TableName& name) {
+            return catalog.lineage(oid).size() == 1 && catalog.at(oid).name != name;
+          },
       .identify = columns_.is_active() ? std::bind_front(&SlotReader::identify, this)
                                        : decltype(Relations::Options::identify){},
       .witness = witness_ ? &*witness_ : nullptr};

@@ -67,7 +67,8 @@ void SourceWatch::look_at_tables(Connection& sql) {
   const Result signs = sql.query(
       "SELECT sum(pg_stat_get_tuples_inserted(c) + pg_stat_get_tuples_updated(c) +"
       "           pg_stat_get_tuples_deleted(c)), pg_snapshot_xmin(pg_current_snapshot())::xid"
-      "  FROM unnest('{pg_class, pg_attribute, pg_enum, pg_index}'::regclass[]) AS c");
+      "  FROM unnest('{pg_class, pg_attribute, pg_enum, pg_index, pg_proc, pg_rewrite}'"
+      "                ::regclass[]) AS c");
   const std::string writes = signs.front().text(0);
   const bool is_prompted = std::exchange(catalog_writes_, writes) != writes;
   if (!is_prompted && !tables_changed_last_time_ && !routine_looks_.is_due(before)) return;

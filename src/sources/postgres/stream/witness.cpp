@@ -6,6 +6,7 @@
 #include <array>
 
 #include "format/array_reader.h"
+#include "os/log.h"
 
 namespace tidemark::postgres {
 namespace {
@@ -124,6 +125,34 @@ void Witness::see_shape(Table& shape, const std::vector<Oid>& types, bool tells_
     suspect(shape.id, open_.final_lsn, {"had another key for a while", Removal::InMirrors, true});
   if (!fits)
     suspect(shape.id, open_.final_lsn, {"had other columns for a while", Removal::None, true});
+}
+
+// A table that has replaced another has been mended for all that came before.
+void Witness::see_namesake(TableId table, Oid other) {
+  const TableLayout& layout = setup_.survey.layouts()[table];
+  if (layout.predecessors.contains(other) ||
+      (!layout.predecessors.empty() && open_.final_lsn < layout.rows_mended_at))
+    return;
+  look_again_if_newer(table);
+  setup_.testimony.namesakes[layout.oid] = {open_.final_lsn, {.oid = other}};
+  throw TablesOutdated{fmt::format("another table had the name {} for a while",
+                                   setup_.survey.tables[table].shape->name.text())};
+}
+
+void Witness::see_stranger(const TableName& name, const TableLayout& layout) {
+  const SourceSchema& schema = setup_.survey.schema();
+  // A rule for its parent may hide columns of it, or exclude it.
+  const bool may_be_hidden_partition =
+      !schema.publication.via_root &&
+      (schema.columns.is_active() || !setup_.survey.config().source.exclude_tables.empty());
+  Testimony::Stranger& stranger = setup_.testimony.strangers[name];
+  if (may_be_hidden_partition || open_.final_lsn <= stranger.commit) {
+    log::warn_once(
+        fmt::format("passing over changes of {}, which has been dropped or renamed", name.text()));
+    return;
+  }
+  stranger = {open_.final_lsn, layout};
+  throw TablesOutdated{fmt::format("table {} has come and gone", name.text())};
 }
 
 void Witness::see_leaf(TableId table, Oid leaf) {

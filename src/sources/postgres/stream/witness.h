@@ -38,6 +38,13 @@ class Witness {
   // Gives each column its number. `types` are theirs, and `tells_key` says that the message gave
   // the shape's key.
   void see_shape(Table& shape, const std::vector<Oid>& types, bool tells_key);
+  // For a table that the stream calls by another name than the survey does.
+  void see_other_name(TableId table) { look_again_if_newer(table); }
+  // For a change to another table that had this one's name.
+  void see_namesake(TableId table, Oid other);
+  // For a change to a table that came and went between two surveys, under a name that the config
+  // asks for. It returns only if no sink can be given that table.
+  void see_stranger(const TableName& name, const TableLayout& layout);
   // At the first change to a partition since the server last described it.
   void see_leaf(TableId table, Oid leaf);
   // Of all of a partitioned table.
