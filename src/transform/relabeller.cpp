@@ -66,16 +66,20 @@ void add_later_names(const Table& now, Table& then) {
 }  // namespace
 
 Relabeller::Relabeller(const Survey& survey, const SinkConfig& sink, bool is_former_stream,
-                       std::map<TableId, Conformer::Rest> rests)
-    : survey_{survey}, is_former_stream_{is_former_stream}, rests_{std::move(rests)} {
-  const bool is_log = sink.sink && !sink.sink->capabilities().mirrors_tables;
+                       std::map<TableId, Conformer::Rest> rests, std::set<TableName> had)
+    : survey_{survey},
+      sink_{sink},
+      is_log_{!sink.sink->capabilities().mirrors_tables},
+      is_former_stream_{is_former_stream},
+      had_{std::move(had)},
+      rests_{std::move(rests)} {
   for (const SurveyedTable& table : survey.tables) {
     if (table.is_document()) continue;
     // Tables that are gone come last.
     by_relation_.try_emplace(table.shape->relation, table.shape->id);
     by_name_[table.shape->name] = table.shape->id;
     if (gets_table(sink, table)) followed_relations_.insert(table.shape->relation);
-    if (is_log && gets_changes(sink, table)) logged_names_.insert(table.shape->name);
+    if (is_log_ && gets_changes(sink, table)) logged_names_.insert(table.shape->name);
   }
 }
 
@@ -102,6 +106,13 @@ void Relabeller::forget_if_many() {
   if (known_.size() > (4 * survey_.tables.size()) + 64) known_.clear();
 }
 
+// A log that kept up would not have had the change, as of a shadow table that is being filled. A
+// partition's change may not tell what its root was called.
+bool Relabeller::is_unasked(const Table& table) const {
+  return is_log_ && !table.partitioned && !sink_.tables.empty() && !table.is_among(sink_.tables) &&
+         !had_.contains(table.name);
+}
+
 std::shared_ptr<const Table> Relabeller::work_out(const Table& table) const {
   // By name it is an earlier table that has since been replaced.
   const auto same = by_relation_.find(table.relation);
@@ -112,6 +123,7 @@ std::shared_ptr<const Table> Relabeller::work_out(const Table& table) const {
       (!is_former_stream_ || survey_.tables[same->second].shape->other_names.contains(table.name));
   if (!is_same && !by_name_.contains(table.name)) return nullptr;
   const Table& now = *survey_.tables[is_same ? same->second : by_name_.at(table.name)].shape;
+  if (now.name != table.name && is_unasked(table)) return nullptr;
   const auto made = std::make_shared<Table>(table);
   made->id = now.id;
   made->name = now.name;

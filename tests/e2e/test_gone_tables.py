@@ -204,6 +204,7 @@ def test_a_log_that_lists_a_swapped_table_gets_its_unread_changes(db, pipeline, 
     else:
         process = lanes.start()
         pipeline.command("pause", "--sink", "files").wait()
+    db.sql("INSERT INTO t_new VALUES (9)")
     db.sql(f"INSERT INTO t VALUES (1); DELETE FROM t; {SWAP}; INSERT INTO t_old VALUES (2)")
     db.sql(f"INSERT INTO t VALUES (3); {ending}")
     if how == "paused":

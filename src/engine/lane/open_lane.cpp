@@ -12,6 +12,20 @@ namespace tidemark {
 
 using namespace std::chrono_literals;
 
+namespace {
+
+std::set<TableName> names_of_copies(StateKeeper& keeper, const std::string& sink) {
+  return keeper.read([&](const State& state) {
+    std::set<TableName> names;
+    if (const auto record = state.sinks.find(sink); record != state.sinks.end()) {
+      for (const auto& copy : record->second.tables) names.insert(copy.first);
+    }
+    return names;
+  });
+}
+
+}  // namespace
+
 OpenLane::OpenLane(Setup setup)
     : setup_{std::move(setup)},
       parts_{setup_.parts},
@@ -20,7 +34,8 @@ OpenLane::OpenLane(Setup setup)
       mending_{find_mending()},
       announcer_{parts_.state, stage_, setup_.sink.name},
       intake_{stage_.journal,
-              Relabeller{*stage_.survey, setup_.sink, stage_.epoch == Epoch{}, mending_.rests},
+              Relabeller{*stage_.survey, setup_.sink, stage_.epoch == Epoch{}, mending_.rests,
+                         names_of_copies(parts_.state, setup_.sink.name)},
               stage_.config->batch, setup_.start, *setup_.wakeup},
       rejects_{{parts_.monitor, setup_.sink, setup_.record.skipped_rows,
                 stage_.config->source.on_gap == OnGap::Reload

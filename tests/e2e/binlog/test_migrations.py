@@ -206,7 +206,7 @@ def test_a_statement_in_an_xa_transaction_is_mended_after_its_commit(db, t, pipe
 def test_a_log_gets_the_changes_made_under_a_name_that_it_lists(
     db, t, pipeline, lanes, how, renames
 ):
-    db.sql("CREATE TABLE g LIKE t; CREATE TABLE t2 LIKE t")
+    db.sql("CREATE TABLE t2 LIKE t")
     pipeline.source["tables"] = ["*"]
     log = lanes.files(tables=["t*"])
     lanes.files("prompt")
@@ -214,6 +214,7 @@ def test_a_log_gets_the_changes_made_under_a_name_that_it_lists(
     if how == "paused":
         process = lanes.start()
         pipeline.command("pause", "--sink", "files").wait()
+    db.sql("CREATE TABLE g LIKE t; INSERT INTO g VALUES (9, 'a copy')")
     db.sql("INSERT INTO t VALUES (1, 'a'); TRUNCATE t; INSERT INTO t VALUES (2, 'b')")
     db.sql(f"RENAME TABLE {renames}")
     if "DROP" not in renames:

@@ -58,7 +58,9 @@ std::optional<TableId> MappedTables::find(const TableName& name, Lsn at) const {
 
 std::shared_ptr<const Table> MappedTables::as_named_then(std::shared_ptr<const Table> shape,
                                                          const TableName& name, Lsn at) const {
-  if (shape->name == name || !ledger_.was_given_up_after(name, at)) return shape;
+  if (shape->name == name ||
+      !(ledger_.was_given_up_after(name, at) || ledger_.was_given_up_after(shape->name, at)))
+    return shape;
   const auto then = std::make_shared<Table>(*shape);
   if (then->other_names.erase(name) > 0) then->other_names.insert(shape->name);
   then->name = name;

@@ -29,7 +29,8 @@ class MappedTables {
   // The survey's table for changes under that name at that offset, if any.
   [[nodiscard]] std::optional<TableId> find(const TableName& name, Lsn at) const;
 
-  // The shape under `name`, if sinks got a table under that name then and it has since been lost.
+  // The shape under `name`, if that name or the shape's has since been lost by a table that sinks
+  // got.
   [[nodiscard]] std::shared_ptr<const Table> as_named_then(std::shared_ptr<const Table> shape,
                                                            const TableName& name, Lsn at) const;
 

@@ -221,7 +221,7 @@ bool Relations::is_stranger(const pgoutput::Relation& relation, const Known& kno
           (options_.is_new(relation.oid) && lookups_.lineage(relation.oid, open_.xid).empty()));
 }
 
-// The name that the table had at this change, if that has since passed from one table to another.
+// The name that the table had at this change, if it or the present one has since changed hands.
 // A partition's message does not name its root, which is taken to have had the name until the
 // survey that found it lost.
 std::optional<TableName> Relations::name_given_up(const pgoutput::Relation& relation,
@@ -236,8 +236,11 @@ std::optional<TableName> Relations::name_given_up(const pgoutput::Relation& rela
   } else if (gone_.contains(name)) {
     holder = &gone_.at(name);
   }
-  if (holder == nullptr) return std::nullopt;
   const auto is_later = [this](Lsn noticed) { return open_.final_lsn < noticed; };
+  if (!known.is_partition && relation.oid == known.chosen->source.oid &&
+      std::ranges::any_of(known.chosen->source.predecessors | std::views::values, is_later))
+    return name;
+  if (holder == nullptr) return std::nullopt;
   const SourceTable& table = holder->source;
   if (is_later(table.gone_at.value_or(Lsn{})) ||
       std::ranges::any_of(table.predecessors | std::views::values, is_later))
