@@ -20,6 +20,8 @@ void reconcile(ColumnType& logged, const ColumnType& declared) {
     logged = declared;
 }
 
+int number_of(const KnownColumn* column) { return column == nullptr ? 0 : column->number; }
+
 // The catalog spells some labels as "?".
 bool is_alike(ColumnType logged, const ColumnType& declared) {
   if (logged.labels.size() == declared.labels.size()) logged.labels = declared.labels;
@@ -113,8 +115,7 @@ std::shared_ptr<const Table> MappedTables::shape_of(TableMap& map, TableId table
         shape->columns.emplace_back(is_unchanged ? *now : logged.type.as_column(logged.name));
     column.name = logged.name;
     column.nullable = logged.nullable;
-    column.number = number;
-    if (&known != found) column.number = same == nullptr ? 0 : same->number;
+    column.number = &known == found ? number : number_of(same);
   }
   shape->declared_key = map.key;
   shape->key = map.key;

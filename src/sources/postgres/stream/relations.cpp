@@ -227,7 +227,7 @@ bool Relations::is_stranger(const pgoutput::Relation& relation, const Known& kno
 std::optional<TableName> Relations::name_given_up(const pgoutput::Relation& relation,
                                                   const Known& known) const {
   const Chosen* holder = nullptr;
-  const TableName name{std::string{relation.schema}, std::string{relation.name}};
+  TableName name{std::string{relation.schema}, std::string{relation.name}};
   if (known.is_partition) {
     if (const auto found = successors_.find(known.chosen->source.oid); found != successors_.end())
       holder = found->second;
