@@ -206,3 +206,22 @@ def test_a_document_is_filtered_and_gains_computed_columns(db, pipeline, documen
     assert changes(db, pipeline, "INSERT INTO lines VALUES (3, 3)") == [("read", 3)]
     assert pipeline.events[-1]["new"] == {"id": 3, "name": "Ann", "lines": [3], "size": 1}
     assert "Bo" not in repr(pipeline.events)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT max(v) FROM orders o, public.rates AS r); END'",
+        """LANGUAGE sql AS 'SELECT max(v) FROM orders JOIN "rates" USING (id)'""",
+        "LANGUAGE sql AS 'SELECT max(v) FROM of_rates'",
+        "BEGIN ATOMIC SELECT max(v) FROM rates; END",
+    ],
+)
+def test_a_table_that_only_a_function_reads_must_be_listed(db, pipeline, document, body):
+    db.sql(f"""CREATE TABLE rates (id int PRIMARY KEY, v int); CREATE TABLE v (id int);
+               CREATE VIEW of_rates AS TABLE rates; CREATE VIEW name AS TABLE v;
+               CREATE FUNCTION rate() RETURNS int {body}""")
+    document["query"] = document["query"].replace("c.name,", "c.name, rate(),")
+    assert "reads public.rates, whose changes would not reach it" in pipeline.refusal(2)
+    document["from"]["rates"] = {"query": "SELECT id FROM orders WHERE $1::int[] IS NOT NULL"}
+    pipeline.catch_up()

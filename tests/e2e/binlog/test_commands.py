@@ -99,6 +99,11 @@ def test_documents_follow_each_of_their_tables(db, pipeline):
     pipeline.config["documents"] = {"sales": document}
     assert "customers" in pipeline.refusal(2)
     links["customers"] = {"query": "SELECT id FROM orders WHERE customer_id IN ($1)"}
+    db.sql(f"""CREATE FUNCTION Rate() RETURNS int DETERMINISTIC RETURN 1;
+               GRANT EXECUTE ON {db.name}.* TO cdc""")
+    document["query"] += " AND rate() = 1"
+    assert "calls function Rate, which hides its tables" in pipeline.refusal(2)
+    document["query"] = document["query"].replace("rate()", "1")
     for change in [
         "DO 1",
         "UPDATE items SET order_id = 3",

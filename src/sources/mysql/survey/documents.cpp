@@ -7,6 +7,7 @@
 #include "core/digest.h"
 #include "core/text.h"
 #include "sources/mysql/sql/token_reader.h"
+#include "sources/mysql/sql/tokens.h"
 #include "sources/mysql/values/selected_values.h"
 
 namespace tidemark::mysql {
@@ -136,6 +137,25 @@ class DocumentDescriber {
                         name.text()),
             "write the view's query in its place"};
       if (list.tables.contains(name)) require_listed(name, config_);
+    }
+    refuse_stored_functions();
+  }
+
+  // An account that may call one sees its name, but not its body.
+  void refuse_stored_functions() const {
+    const std::vector<Token> tokens = tokens_of(config_.query, {});
+    for (const auto& function :
+         sql_.query("SELECT routine_name FROM information_schema.ROUTINES "
+                    "WHERE routine_type = 'FUNCTION' AND routine_schema <> 'sys'")) {
+      const auto is_call = [&](const Token& name, const Token& next) {
+        return name.can_be_name() && next.is("(") &&
+               ascii_lower(name.text) == ascii_lower(function[0]);
+      };
+      if (std::ranges::adjacent_find(tokens, is_call) == tokens.end()) continue;
+      throw UsageError{
+          fmt::format("the query of document {} calls function {}, which hides its tables", title_,
+                      function[0]),
+          "write the function's expression in its place"};
     }
   }
 

@@ -7,6 +7,7 @@
 
 #include "core/packed_row.h"
 #include "sources/postgres/catalog/column_tracker.h"
+#include "sources/postgres/documents/used_code.h"
 
 namespace tidemark::postgres {
 namespace {
@@ -58,6 +59,8 @@ void require_all_listed(Connection& queries, const DocumentConfig& config) {
   }
   queries.query("ROLLBACK");
   for (const ResultRow& row : *read) require_listed({row.text(0), row.text(1)}, config);
+  for (const TableName& table : tables_in_used_code(queries, config.query))
+    require_listed(table, config);
 }
 
 std::shared_ptr<Table> shape_of(const Result& result, const TableName& name, Connection& sql,

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
+#include "core/names.h"
 #include "pgwire/connection.h"
 
 namespace tidemark::postgres {
@@ -10,5 +12,7 @@ namespace tidemark::postgres {
 // not say what a query or a function's body calls, so each whose name is a word of it counts.
 // Takes no lock on them.
 std::string digest_of_used_code(Connection& sql, const std::string& query);
+// The tables that those read, as far as their text shows. A function is not parsed until it runs.
+std::vector<TableName> tables_in_used_code(Connection& sql, const std::string& query);
 
 }  // namespace tidemark::postgres
