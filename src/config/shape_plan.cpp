@@ -77,6 +77,7 @@ class ShapePlanner {
     if (std::ranges::any_of(rules_, &ShapeRule::reads_values)) add_conditions(at_start, plan);
     if (std::ranges::none_of(rules_, touches_columns)) return plan;
 
+    if (table_.bson_column()) check_paths_into_id(plan);
     const std::vector<std::size_t> chosen = chosen_key();
     plan.has_chosen_key = !chosen.empty();
     const std::vector<std::size_t>& key = chosen.empty() ? table_.key : chosen;
@@ -311,10 +312,42 @@ class ShapePlanner {
       fate.may_stay_in_key = false;
     }
     if (!column.type) return fate;
+    if (column.type->source_name == kBson) hide_id_as_its_column(fate);
     // What a path meant cannot be told in a column that has been given another type.
     if (!fate.json_hidings.empty() && !may_hold_json(*column.type)) fate.tighten({});
     if (fate.mask) fate.mask = fitted_mask(*fate.mask, *column.type);
     return fate;
+  }
+
+  // A collection's key is in its rows twice: as a column, and as a member of the document.
+  void hide_id_as_its_column(Fate& document) const {
+    const Fate id = fate_of({"_id"});
+    if (id.excluded || id.mask)
+      document.json_hidings.push_back({{"_id"}, id.excluded ? std::nullopt : id.mask});
+  }
+
+  // To hide the member alone would leave its value in every key.
+  void check_paths_into_id(ShapePlan& plan) const {
+    const Fate id = fate_of({"_id"});
+    if (id.excluded || id.mask) return;
+    for (const ShapeRule& rule : rules_) {
+      for (const auto& [pattern, hiding] : rule.json_hidings) {
+        if (!names_column(pattern, table_, "document") || rule.exclude_keeps_key ||
+            hiding.path.front().value_or("_id") != "_id")
+          continue;
+        if (hiding.path.front() || hiding.path.size() == 1) refuse_path_into_id();
+        plan.notices.push_back(
+            fmt::format("a path with * hides nothing in the key of {}, which shows all of _id",
+                        table_.name.text()));
+      }
+    }
+  }
+
+  [[noreturn]] void refuse_path_into_id() const {
+    throw UsageError{
+        fmt::format("shape hides document._id of {}, which the key would still show",
+                    table_.name.text()),
+        R"(hide both with mask = { _id = { hash = "${SECRET}" } }, or set exclude_keeps_key = true in that rule to let the key show it)"};
   }
 
   void add_notice(const Column& column, ShapePlan& plan) const {
@@ -387,6 +420,13 @@ class ShapePlanner {
   std::vector<ShapeRule> rules_;
 };
 
+[[noreturn]] void refuse_bare_field(const std::string& name) {
+  throw UsageError{
+      fmt::format("shape names column {}, and a collection has only _id and document", name),
+      fmt::format("in exclude and mask, write a field as document.{}, in the field's own case",
+                  name)};
+}
+
 }  // namespace
 
 ShapePlan plan_shape(const std::vector<ShapeRule>& rules, const Table& table,
@@ -457,6 +497,8 @@ void require_rules_to_match(const std::vector<ShapeRule>& rules,
           })) {
         return;
       }
+      if (!column.regex && !shapes.empty() && shapes.front()->bson_column())
+        refuse_bare_field(column.name);
       complain(column.regex.has_value(),
                fmt::format("shape names column {}, which none of its tables has", column.name));
     };

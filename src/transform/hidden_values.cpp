@@ -3,7 +3,9 @@
 #include <utility>
 
 #include "core/digest.h"
+#include "core/numbers.h"
 #include "core/text.h"
+#include "format/bson_values.h"
 #include "format/json_members.h"
 #include "format/json_text.h"
 
@@ -40,12 +42,43 @@ std::string masked_json(std::string_view item, const Mask& mask) {
   }
 }
 
-void write_hidden(std::string_view item, Steps path, const std::optional<Mask>& mask, int depth,
-                  std::string& out);
+// A blank keeps its BSON type.
+std::string_view blank_of(BsonScalar::Kind kind) {
+  switch (kind) {
+    case BsonScalar::Kind::Long: return R"({"$numberLong":"0"})";
+    case BsonScalar::Kind::Decimal: return R"({"$numberDecimal":"0"})";
+    case BsonScalar::Kind::Double: return "0.0";
+    case BsonScalar::Kind::Date: return R"({"$date":"1970-01-01T00:00:00.000Z"})";
+    case BsonScalar::Kind::ObjectId: return R"({"$oid":"000000000000000000000000"})";
+    case BsonScalar::Kind::Uuid:
+      return R"({"$binary":{"base64":"AAAAAAAAAAAAAAAAAAAAAA==","subType":"04"}})";
+  }
+  return "null";
+}
+
+// An ObjectId hashes as its digits do, so a reference still matches the hashed key that it names.
+std::string masked_bson(std::string_view item, const Mask& mask) {
+  const auto scalar = read_bson_scalar(item);
+  if (mask.kind != Mask::Kind::Blank)
+    return scalar ? masked_json(json_string(scalar->text), mask) : masked_json(item, mask);
+  if (scalar) return std::string{blank_of(scalar->kind)};
+  return is_digit(item.back()) && item.find('.') != std::string_view::npos
+             ? "0.0"
+             : masked_json(item, mask);
+}
+
+// What becomes of the values at a path's end.
+struct Treatment {
+  // Without one, they are removed.
+  const std::optional<Mask>& mask;
+  bool is_bson;
+};
+
+void write_hidden(std::string_view item, Steps path, Treatment how, int depth, std::string& out);
 
 // An application that encodes twice stores its object as a string, and the path means that too.
-void write_hidden_in_string(std::string_view item, Steps path, const std::optional<Mask>& mask,
-                            int depth, std::string& out) {
+void write_hidden_in_string(std::string_view item, Steps path, Treatment how, int depth,
+                            std::string& out) {
   const std::string text = unquoted_json(item);
   const std::string_view inner = trim(text);
   if (inner.find_first_of("{[\"") != 0) {
@@ -55,19 +88,20 @@ void write_hidden_in_string(std::string_view item, Steps path, const std::option
     out += inner.find("\":") == std::string_view::npos ? item : "null";
   } else {
     std::string shown;
-    write_hidden(inner, path, mask, depth + 1, shown);
+    write_hidden(inner, path, how, depth + 1, shown);
     shown == inner ? out += item : out += json_string(shown);
   }
 }
 
 // All that stays is copied as it is written, so that a jsonb keeps the server's own spelling.
-void write_hidden(std::string_view item, Steps path, const std::optional<Mask>& mask, int depth,
-                  std::string& out) {
+void write_hidden(std::string_view item, Steps path, Treatment how, int depth, std::string& out) {
   if (depth <= kDeepestJsonHidden && item.starts_with('"')) {
-    write_hidden_in_string(item, path, mask, depth, out);
+    write_hidden_in_string(item, path, how, depth, out);
     return;
   }
-  const bool is_object = item.starts_with('{');
+  // A wrapped value has no members for a * to stand for.
+  const bool is_object =
+      item.starts_with('{') && !(how.is_bson && !path.front() && read_bson_scalar(item));
   if (depth > kDeepestJsonHidden || !(is_object || item.starts_with('['))) {
     out += depth > kDeepestJsonHidden ? "null" : item;
     return;
@@ -82,12 +116,12 @@ void write_hidden(std::string_view item, Steps path, const std::optional<Mask>& 
     const char* const start = std::exchange(after_last, value.data() + value.size());
     const bool is_on_path = is_object && (!path.front() || path.front() == unquoted_json(parts[i]));
     const bool is_target = is_on_path && path.size() == 1;
-    if (is_target && !mask) continue;
+    if (is_target && !how.mask) continue;
     out.append(out.size() == first_at ? parts[i].begin() : start, value.begin());
-    if (is_target && mask) {
-      out += masked_json(value, *mask);
+    if (is_target && how.mask) {
+      out += (how.is_bson ? masked_bson : masked_json)(value, *how.mask);
     } else if (is_on_path || !is_object) {
-      write_hidden(value, path.subspan(is_object ? 1 : 0), mask, depth + 1, out);
+      write_hidden(value, path.subspan(is_object ? 1 : 0), how, depth + 1, out);
     } else {
       out += value;
     }
@@ -104,7 +138,8 @@ Value shown_value(Value value, const ShapePlan::Origin& origin, const Type& type
     for (const JsonHiding& hiding : origin.json_hidings) {
       if (!value.has_text()) break;
       text.clear();
-      write_hidden(trim(value.text()), hiding.path, hiding.mask, 0, text);
+      write_hidden(trim(value.text()), hiding.path, {hiding.mask, type.source_name == kBson}, 0,
+                   text);
       value = Value{arena.copy(text)};
     }
   }

@@ -7,8 +7,10 @@
 #include "core/error.h"
 #include "core/outbox_event.h"
 #include "core/text.h"
+#include "format/bson_values.h"
 #include "format/json_members.h"
 #include "os/log.h"
+#include "sinks/keyed/collection_row.h"
 
 namespace tidemark {
 namespace {
@@ -54,6 +56,39 @@ std::shared_ptr<Table> make_event_table(const TableName& name,
   return table;
 }
 
+std::shared_ptr<const Table> with_json_payload(const Table& events) {
+  const auto table = std::make_shared<Table>(events);
+  table->columns[outbox_column::kPayload].type =
+      std::make_shared<Type>(Type{.kind = TypeKind::Json, .name = "json", .standard_name = "json"});
+  return table;
+}
+
+// A collection's own columns are no fields, but those that a shape computes are.
+std::optional<std::size_t> computed_column_of(const Table& table, const std::string& field) {
+  const auto column = find_field(table.columns, field);
+  return column && table.columns[*column].number < 0 ? column : std::nullopt;
+}
+
+struct DocumentMember {
+  std::string name;
+  std::string_view json;
+};
+
+std::vector<DocumentMember> members_of(std::string_view document) {
+  const std::vector<std::string_view> parts = split_json(document);
+  std::vector<DocumentMember> members;
+  for (std::size_t i = 0; i + 1 < parts.size(); i += 2)
+    members.push_back({unquoted_json(parts[i]), parts[i + 1]});
+  return members;
+}
+
+// Nothing for a null, and for a time that is no date.
+std::optional<std::string> text_of_member(std::string_view json, bool is_time) {
+  if (!is_time) return json == "null" ? std::nullopt : std::optional{plain_text(json)};
+  const auto date = read_bson_scalar(json);
+  return date ? date->as_timestamptz() : std::nullopt;
+}
+
 }  // namespace
 
 OutboxRouter::OutboxRouter(const OutboxConfig& config,
@@ -69,10 +104,7 @@ OutboxRouter::OutboxRouter(const OutboxConfig& config,
   for (const auto& [name, field] : config.headers) add_header(name, field);
   std::ranges::copy(config.topic.names(), std::back_inserter(fields_));
   text_messages_ = make_event_table({"outbox", "messages"}, column_names_);
-  const auto json = std::make_shared<Table>(*text_messages_);
-  json->columns[outbox_column::kPayload].type =
-      std::make_shared<Type>(Type{.kind = TypeKind::Json, .name = "json", .standard_name = "json"});
-  json_messages_ = json;
+  json_messages_ = with_json_payload(*text_messages_);
   for (const auto& table : tables) {
     if (!config.holds(*table)) continue;
     at_start_[table->id] = table;
@@ -83,7 +115,7 @@ OutboxRouter::OutboxRouter(const OutboxConfig& config,
 void OutboxRouter::check(const Table& table) const {
   const Plan planned = plan(table);
   for (std::size_t i = 0; i < fields_.size(); ++i) {
-    if (fields_[i].empty() || planned.columns[i]) continue;
+    if (fields_[i].empty() || planned.columns[i] || planned.json_events) continue;
     throw UsageError{fmt::format("outbox table {} has no column {}", table.name.text(),
                                  display_identifier(fields_[i])),
                      "name its columns under [outbox], by topic, key, id, payload and headers"};
@@ -112,14 +144,24 @@ OutboxRouter::Plan OutboxRouter::plan(const Table& table) const {
   if (!config_.holds(table)) return plan;
   const auto events = make_event_table(table.name, column_names_);
   events->id = table.id;
+  const bool is_collection = table.bson_column().has_value();
+  if (is_collection) {
+    events->columns[outbox_column::kTime].type =
+        std::make_shared<Type>(Type{.kind = TypeKind::UtcTimestamp,
+                                    .name = "timestamp with time zone",
+                                    .standard_name = "timestamptz"});
+  }
   for (const std::string& field : fields_) {
-    const auto column = plan.columns.emplace_back(find_column(table, field));
+    const auto column = plan.columns.emplace_back(is_collection ? computed_column_of(table, field)
+                                                                : find_column(table, field));
     if (const std::size_t place = plan.columns.size(); column && place < column_names_.size()) {
       events->columns[place] = table.columns[*column];
       events->columns[place].name = column_names_[place];
     }
   }
-  if (!plan.columns[outbox_column::kPayload - 1]) {
+  if (is_collection) {
+    plan.json_events = with_json_payload(*events);
+  } else if (!plan.columns[outbox_column::kPayload - 1]) {
     throw UsageError{fmt::format("outbox table {} has no column {}", table.name.text(),
                                  display_identifier(config_.payload)),
                      "correct payload under [outbox]"};
@@ -145,12 +187,36 @@ Event OutboxRouter::route(const Event& event, SourceRows& source, Arena& arena) 
                          fmt::format("a row of outbox table {} lacks a large value, and is gone",
                                      event.table->name.text())};
   }
+  if (planned.json_events) return route_document(event, *row, planned, arena);
   std::vector<Value> fields;
   for (const auto column : planned.columns) {
     const Value value = column ? (*row)[*column] : Value{};
     fields.push_back(holes.empty() || !value.has_text() ? value : Value{arena.copy(value.text())});
   }
   return make(event, *planned.events, fields, arena);
+}
+
+// The field `id` finds `_id` by its loose spelling, unless the document has an `id` too.
+Event OutboxRouter::route_document(const Event& event, Row row, const Plan& plan,
+                                   Arena& arena) const {
+  const std::vector<DocumentMember> members = members_of(document_in(*event.table, row));
+  std::vector<Value> fields(fields_.size());
+  bool is_structure = false;
+  for (std::size_t i = 0; i < fields.size(); ++i) {
+    if (const auto column = plan.columns[i]) {
+      fields[i] = row[*column];
+    } else if (const auto member = find_field(members, fields_[i])) {
+      const std::string_view json = members[*member].json;
+      const auto text = text_of_member(json, i + 1 == outbox_column::kTime);
+      if (text) fields[i] = Value{arena.copy(*text)};
+      if (i + 1 == outbox_column::kPayload)
+        is_structure = json.find_first_of("{[") == 0 && !read_bson_scalar(json);
+    } else if (!fields_[i].empty()) {
+      log::warn_once(fmt::format("documents of outbox {} lack field {}, and get null for it",
+                                 event.table->name.text(), fields_[i]));
+    }
+  }
+  return make(event, is_structure ? *plan.json_events : *plan.events, fields, arena);
 }
 
 // A message cannot be mended once it is in the WAL, so a bad one goes on as a plain message.

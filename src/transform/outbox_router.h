@@ -27,12 +27,15 @@ class OutboxRouter {
     std::shared_ptr<const Table> events;
     // For each of fields_, its column in the source.
     std::vector<std::optional<std::size_t>> columns;
+    // Only for a collection: in the place of `events`, where the payload is an object or an array.
+    std::shared_ptr<const Table> json_events;
   };
 
   void check(const Table& table) const;
   [[nodiscard]] std::optional<std::size_t> find_column(const Table& table,
                                                        const std::string& field) const;
   [[nodiscard]] Plan plan(const Table& table) const;
+  Event route_document(const Event& event, Row row, const Plan& plan, Arena& arena) const;
   Event route_message(const Event& message, Arena& arena) const;
   Event make(Event event, const Table& events, Row fields, Arena& arena) const;
 

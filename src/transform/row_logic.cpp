@@ -32,11 +32,13 @@ Event removal(Event event, Arena& arena) {
   if (!space.empty()) event.old_row = copy_of(space, arena);
   event.op = Op::Delete;
   event.new_row = {};
+  event.lookup = Lookup::None;
   return event;
 }
 
 // A change from before the replica identity could tell is taken to have.
 bool changes_any(const Event& update, const std::vector<std::size_t>& columns) {
+  if (update.lookup != Lookup::None) return true;
   return update.changes(columns) || std::ranges::any_of(columns, [&](std::size_t i) {
            const bool is_told = update.old_row.empty()
                                     ? std::ranges::count(update.table->key, i) > 0
@@ -100,8 +102,9 @@ RowLogic::Verdict RowLogic::judge_new(Event& event, const ShapePlan& plan, bool 
     if (filter->reads_change != by_change) continue;
     const lua::Outcome outcome = run_on_new(*filter, condition_type(), event, plan, arena);
     // To send the update could show a row that the filter keeps back, and to drop it could deny a
-    // log a change. A mirror needs only the delete that is to come.
-    if (outcome.hole && !setup_.is_for_mirror)
+    // log a change. A mirror needs only the delete that is to come. So does a log where the source
+    // never had the row to give.
+    if (outcome.hole && !setup_.is_for_mirror && event.lookup != Lookup::Gone)
       doubt = unjudgeable(*filter, *outcome.hole, event, plan, arena);
     if (outcome.kind != Kind::Value) {
       verdict = Verdict::Unknown;
@@ -279,7 +282,8 @@ Event RowLogic::compute(Event& event, const ShapePlan& plan, Arena& arena) {
     lacks_a_value = lacks_a_value || outcome.kind != Kind::Value;
   }
   // The row has gone, or has moved and is filled then.
-  if (lacks_a_value && event.op != Op::Delete && setup_.is_for_mirror) {
+  const bool has_no_route = event.lookup == Lookup::Gone && !routing_columns(plan).empty();
+  if (lacks_a_value && event.op != Op::Delete && (setup_.is_for_mirror || has_no_route)) {
     if (event.op != Op::Update) event.old_row = event.new_row;
     event = removal(event, arena);
     return Shaper::shape(event, plan, arena);

@@ -22,8 +22,10 @@ void require_old_values(const SurveyedTable& table, const std::vector<std::size_
   for (const std::size_t column : columns) {
     if (shape.identity_carries(column)) continue;
     throw StopError{
-        fmt::format("{} needs the old value of {}, which the replica identity of {} lacks", subject,
-                    display_identifier(shape.columns[column].name), shape.name.text()),
+        fmt::format("{} needs the old value of {}, which the {} of {} lacks", subject,
+                    display_identifier(shape.columns[column].name),
+                    shape.dialect == Dialect::MongoDb ? "change stream" : "replica identity",
+                    shape.name.text()),
         whole_rows_fix(shape)};
   }
 }
@@ -69,6 +71,11 @@ void check_changed(const ShapeRule& rule, const std::vector<const SurveyedTable*
     expression.setting.reject(
         fmt::format("reads {}, which the shape excludes from {}", name, shape.name.text()),
         "send that column or mask it; an expression sees only what the sink may");
+  }
+  if (shape.bson_column()) {
+    expression.setting.reject(
+        fmt::format("reads {}, which is no column of {}", name, shape.name.text()),
+        fmt::format("write a field as row.document.{}", name));
   }
   expression.setting.reject(fmt::format("reads {}, which {} lacks", name, shape.name.text()),
                             "correct the name; or take it out, if the column has been dropped; or "

@@ -119,7 +119,8 @@ std::vector<std::pair<std::size_t, const Field*>> TableEncoder::mapped_fields() 
 std::optional<StopError> TableEncoder::identity_problem() const {
   if (shape_->logs_whole_rows || within_source_key_) return std::nullopt;
   return StopError{
-      fmt::format("the replica identity of {} does not cover the key of Feldera table {}",
+      fmt::format("the {} of {} does not cover the key of Feldera table {}",
+                  shape_->dialect == Dialect::MongoDb ? "change stream" : "replica identity",
                   shape_->name.text(), display_identifier(target_.name.text)),
       "give both the same key, or " + whole_rows_fix(*shape_)};
 }

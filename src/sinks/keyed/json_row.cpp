@@ -28,6 +28,14 @@ Row JsonRow::of_text(std::string_view json) {
                                                                     : R"({"":"not an object"})");
 }
 
+Row JsonRow::of_document(std::string text) {
+  texts_.resize(1);
+  texts_.front() = std::move(text);
+  values_.assign(shape_.columns.size() + 1, Value{});
+  values_[shape_.bson_column().value_or(shape_.columns.size())] = Value{texts_.front()};
+  return values_;
+}
+
 Row JsonRow::split_members(std::string_view json) {
   const std::size_t others = shape_.columns.size();
   texts_.resize(others + 1);

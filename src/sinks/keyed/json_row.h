@@ -15,9 +15,11 @@ class JsonRow {
   explicit JsonRow(const Table& shape)
       : shape_{shape}, encoder_{std::vector<std::string>(shape.id + 1)} {}
 
-  // Both are valid until the next call.
+  // Each is valid until the next call.
   Row of_source(Row row);
   Row of_text(std::string_view json);
+  // For a collection, whose document is compared as a whole: `text` in the place of its column.
+  Row of_document(std::string text);
 
  private:
   Row split_members(std::string_view json);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "core/text.h"
+#include "format/canonical_json.h"
 #include "pgwire/copy_text.h"
 #include "sinks/postgres/sharing.h"
 
@@ -60,13 +61,22 @@ class ReplicaCopy final : public TableCopy {
     return sharing_.reason(writers, *target_, writers.claim_on(sql_, *target_)).has_value();
   }
   std::string id_of(Row row) override { return pack(row, shape_->key); }
-  Row spell(Row row) override { return row; }
+
+  // The type jsonb has an order and a spacing of its own, so both sides' documents are respelled.
+  Row spell(Row row) override {
+    const auto column = shape_->bson_column();
+    if (!column || !row[*column].has_text()) return row;
+    document_ = canonical_json(row[*column].text());
+    values_.assign(row.begin(), row.end());
+    values_[*column] = Value{document_};
+    return values_;
+  }
 
   void scan(const OnRow& on_row) override {
     if (select_.empty()) return;
     sql_.query(fmt::format("COPY ({}) TO STDOUT", select_), {}, postgres::kNoTimeout);
     postgres::read_copy_rows(sql_, shape_->columns.size(),
-                             [&](Row row) { on_row(id_of(row), row); });
+                             [&](Row row) { on_row(id_of(row), spell(row)); });
   }
 
   void fetch(const std::vector<std::string>& ids, const OnRow& on_row) override {
@@ -74,7 +84,7 @@ class ReplicaCopy final : public TableCopy {
       TableCopy::fetch(ids, on_row);
       return;
     }
-    sql_.query_each(by_key_, as_arrays(ids), [&](Row row) { on_row(id_of(row), row); });
+    sql_.query_each(by_key_, as_arrays(ids), [&](Row row) { on_row(id_of(row), spell(row)); });
   }
 
  private:
@@ -117,6 +127,8 @@ class ReplicaCopy final : public TableCopy {
   std::string select_;
   std::string by_key_;
   bool tells_keys_ = true;
+  std::string document_;
+  std::vector<Value> values_;
 };
 
 }  // namespace

@@ -1,10 +1,20 @@
 #include "sinks/redis/cache_copy.h"
 
+#include "format/bson_values.h"
+#include "format/json_members.h"
+#include "format/json_text.h"
 #include "format/malformed_value.h"
+#include "sinks/keyed/collection_row.h"
 #include "sinks/keyed/json_row.h"
 
 namespace tidemark::redis {
 namespace {
+
+std::string text_of_fields(const std::map<std::string, std::string>& fields) {
+  std::string text;
+  for (const auto& [name, value] : fields) text += json_string(name) + json_string(value);
+  return text;
+}
 
 class CacheCopy final : public TableCopy {
  public:
@@ -22,6 +32,10 @@ class CacheCopy final : public TableCopy {
   [[nodiscard]] bool is_shared() const override { return is_shared_; }
 
   Row spell(Row row) override {
+    if (shape_.bson_column()) {
+      return json_.of_document(form_.as_json ? with_columns(document_in(shape_, row), shape_, row)
+                                             : text_of_fields(document_fields(shape_, row)));
+    }
     if (form_.as_json) return json_.of_source(row);
     values_.assign(row.size(), Value{});
     for (std::size_t i = 0; i < row.size(); ++i) {
@@ -64,7 +78,8 @@ class CacheCopy final : public TableCopy {
       if (reply->is_error() && reply->text().starts_with("WRONGTYPE")) continue;
       if (reply->is_error()) redis_.refuse(reply->text());
       if (form_.as_json) {
-        on_row(id, json_.of_text(reply->text()));
+        on_row(id, shape_.bson_column() ? json_.of_document(std::string{reply->text()})
+                                        : json_.of_text(reply->text()));
       } else if (reply->size() > 0) {
         on_row(id, fields_of(*reply));
       }
@@ -82,6 +97,12 @@ class CacheCopy final : public TableCopy {
   }
 
   Row fields_of(Reply hash) {
+    if (shape_.bson_column()) {
+      std::map<std::string, std::string> fields;
+      for (std::size_t i = 0; i < hash.size(); i += 2)
+        fields.emplace(hash[i].text(), hash[i + 1].text());
+      return json_.of_document(text_of_fields(fields));
+    }
     const std::size_t others = shape_.columns.size();
     values_.assign(others + 1, Value{});
     for (std::size_t i = 0; i < hash.size(); i += 2)
@@ -115,6 +136,16 @@ std::string_view field_text(const Table& table, const Column& column, std::strin
   }
   const std::string_view json = scratch.view();
   return json.starts_with('"') ? json.substr(1, json.size() - 2) : json;
+}
+
+std::map<std::string, std::string> document_fields(const Table& table, Row row) {
+  const std::string document = with_columns(document_in(table, row), table, row);
+  const std::vector<std::string_view> parts = split_json(document);
+  std::map<std::string, std::string> fields;
+  for (std::size_t i = 0; i + 1 < parts.size(); i += 2) {
+    if (parts[i + 1] != "null") fields[unquoted_json(parts[i])] = plain_text(parts[i + 1]);
+  }
+  return fields;
 }
 
 std::unique_ptr<TableCopy> read_cache(const Address& address, CacheForm form,

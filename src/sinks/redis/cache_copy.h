@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <string>
 
 #include "format/buffer.h"
 #include "sinks/redis/keyspace.h"
@@ -12,6 +14,9 @@ namespace tidemark::redis {
 // `scratch`.
 std::string_view field_text(const Table& table, const Column& column, std::string_view text,
                             Buffer& scratch);
+
+// A hash's fields for a collection's document: its top-level members that are not null.
+std::map<std::string, std::string> document_fields(const Table& table, Row row);
 
 struct CacheForm {
   std::shared_ptr<const Table> shape;

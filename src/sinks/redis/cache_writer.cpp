@@ -10,6 +10,7 @@
 #include "core/text.h"
 #include "format/json_events.h"
 #include "os/log.h"
+#include "sinks/keyed/collection_row.h"
 #include "sinks/keyed/keyed_rows.h"
 #include "sinks/redis/key_pattern.h"
 #include "sinks/redis/writer.h"
@@ -213,7 +214,11 @@ class CacheWriter final : public Writer {
 
   void put_json(const Table& table, Row row) {
     value_.clear();
-    json_.encode_row(table, row, value_);
+    if (table.bson_column()) {
+      value_.append(with_columns(document_in(table, row), table, row));
+    } else {
+      json_.encode_row(table, row, value_);
+    }
     if (ttl_ms_.empty()) {
       redis_->commands().add({"SET", key_, value_.view()});
     } else {
@@ -223,13 +228,31 @@ class CacheWriter final : public Writer {
 
   // A null has no field, so the old fields must go first.
   void put_hash(const Table& table, Row row) {
+    redis_->commands().add({"DEL", key_});
+    table.bson_column() ? set_members(table, row) : set_columns(table, row);
+    if (!ttl_ms_.empty()) redis_->commands().add({"PEXPIRE", key_, ttl_ms_});
+  }
+
+  void set_members(const Table& table, Row row) {
+    const auto fields = document_fields(table, row);
+    if (fields.empty()) return;
+    Commands& out = redis_->commands();
+    out.begin(2 + (2 * fields.size()));
+    out.word("HSET");
+    out.word(key_);
+    for (const auto& [name, text] : fields) {
+      out.word(name);
+      out.word(text);
+    }
+  }
+
+  void set_columns(const Table& table, Row row) {
     const auto has_field = [&](std::size_t i) {
       return row[i].has_text() && !table.columns[i].key_only;
     };
     std::size_t fields = 0;
     for (std::size_t i = 0; i < row.size(); ++i) fields += has_field(i) ? 1 : 0;
     Commands& out = redis_->commands();
-    out.add({"DEL", key_});
     if (fields == 0) return;
     out.begin(2 + (2 * fields));
     out.word("HSET");
@@ -239,7 +262,6 @@ class CacheWriter final : public Writer {
       out.word(table.columns[i].name);
       out.word(field_text(table, table.columns[i], row[i].text(), value_));
     }
-    if (!ttl_ms_.empty()) out.add({"PEXPIRE", key_, ttl_ms_});
   }
 
   // A table's keys get another form with another name, key or type of key, and no later truncate or

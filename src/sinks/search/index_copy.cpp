@@ -4,7 +4,9 @@
 #include <utility>
 
 #include "core/text.h"
+#include "format/canonical_json.h"
 #include "sinks/keyed/json_row.h"
+#include "sinks/search/collection_text.h"
 #include "sinks/search/documents.h"
 #include "sinks/search/rebuild.h"
 
@@ -32,7 +34,10 @@ class IndexCopy final : public TableCopy {
     return key_of(id);
   }
 
-  Row spell(Row row) override { return json_.of_text(text_.of_row(*shape_, row)); }
+  Row spell(Row row) override {
+    if (is_collection()) return json_.of_document(canonical_json(plain_document(*shape_, row)));
+    return json_.of_text(text_.of_row(*shape_, row));
+  }
 
   void scan(const OnRow& on_row) override {
     // During a rebuild it is the new index that must be swept.
@@ -59,8 +64,12 @@ class IndexCopy final : public TableCopy {
   }
 
  private:
+  [[nodiscard]] bool is_collection() const { return shape_->dialect == Dialect::MongoDb; }
+
   void give(const Hit& hit, const OnRow& on_row) {
-    on_row(key_of(hit.id), json_.of_text(text_.from_index(hit.source)));
+    on_row(key_of(hit.id), is_collection()
+                               ? json_.of_document(canonical_json(restored_document(hit.source)))
+                               : json_.of_text(text_.from_index(hit.source)));
   }
 
   [[nodiscard]] std::string document_id(const std::string& id) const {

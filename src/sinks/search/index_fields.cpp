@@ -4,6 +4,8 @@
 
 #include "format/json_text.h"
 #include "os/log.h"
+#include "sinks/keyed/collection_row.h"
+#include "sinks/search/collection_text.h"
 #include "sinks/search/mappings.h"
 
 namespace tidemark::search {
@@ -19,6 +21,7 @@ std::string remapping_fix(const std::string& index, Mappings mappings) {
 
 void report_flaws(Index& index, const Table& shape, Mappings mappings) {
   for (const Column& column : shape.columns) {
+    if (is_document_or_its_id(shape, column)) continue;
     const Json* const field = find_field(index.properties(), column.name);
     const auto flaw = column.key_only || field == nullptr ? std::nullopt : flaw_of(column, *field);
     if (!flaw) continue;
@@ -33,6 +36,7 @@ std::set<std::string> outgrown_fields(Index& index, const Table& shape) {
   const auto& kinds = index.our_claim().kinds;
   std::set<std::string> names;
   for (const Column& column : shape.columns) {
+    if (is_document_or_its_id(shape, column)) continue;
     const Json* const field = find_field(index.properties(), column.name);
     const std::string wanted = field_kind(mapping_of(column));
     const auto then = kinds.find(column.name);
@@ -51,6 +55,7 @@ void record_kinds(Index& index, const Table& shape, const std::set<std::string>&
   const std::set<std::string> outgrown = outgrown_fields(index, shape);
   index.amend([&](Claim& claim) {
     for (const Column& column : shape.columns) {
+      if (is_document_or_its_id(shape, column)) continue;
       const bool is_contested = unmapped.contains(column.name) && claim.kinds.contains(column.name);
       if (!outgrown.contains(column.name) && !is_contested)
         claim.kinds[column.name] = field_kind(mapping_of(column));
@@ -75,13 +80,13 @@ void IndexFields::follow(const Table& shape) {
   if (shape_.get() == &shape) return;
   require_field_names(shape);
   if (index_.our_claim().next.empty()) report_flaws(index_, shape, mappings_);
-  const bool maps_columns =
+  maps_columns_ =
       mappings_ == Mappings::Source || (mappings_ == Mappings::Unset && index_.wants_new_fields());
   std::set<std::string> grown;
   json_columns_.clear();
   for (const Column& column : shape.columns) {
-    if (column.key_only) continue;
-    if (maps_columns && find_field(index_.properties(), column.name) == nullptr) {
+    if (column.key_only || is_document_or_its_id(shape, column)) continue;
+    if (maps_columns_ && find_field(index_.properties(), column.name) == nullptr) {
       if (is_joined_ && holds_json(column)) {
         index_.amend([&](Claim& claim) { claim.json_columns.insert(column.name); });
       } else {
@@ -91,7 +96,9 @@ void IndexFields::follow(const Table& shape) {
     if (holds_json(column) && index_.json_columns().contains(column.name))
       json_columns_.insert(column.name);
   }
-  if ((!json_columns_.empty() || !index_.tag().empty()) && !index_.properties().contains(kOwnField))
+  const bool needs_own_field =
+      !json_columns_.empty() || !index_.tag().empty() || shape.dialect == Dialect::MongoDb;
+  if (needs_own_field && !index_.properties().contains(kOwnField))
     add_field(kOwnField, own_field_mapping(), grown);
   // A field whose kind was not recorded first could not be found outgrown after a crash. A kind
   // that was is kept until ours is mapped, since a killed process's request for it may yet arrive.
@@ -102,16 +109,23 @@ void IndexFields::follow(const Table& shape) {
 }
 
 std::string_view IndexFields::document(Row row, DocumentText& text) {
-  JsonFields fields{index_.properties()};
+  const bool is_collection = shape_->dialect == Dialect::MongoDb;
+  JsonFields fields{index_.properties(), !is_collection || maps_columns_};
+  if (is_collection)
+    document_ = indexed_document(plain_document(*shape_, row), fields, index_.tag());
   const std::string_view document =
-      text.for_index(text.of_row(*shape_, row), json_columns_, fields, index_.tag());
+      is_collection
+          ? document_
+          : text.for_index(text.of_row(*shape_, row), json_columns_, fields, index_.tag());
   index_.put_fields(fields.grown());
   if (fields.taken_out() + fields.unmapped() > 0) {
     log::warn_once(
         fmt::format("index {} stores some members of its JSON without making them searchable, "
                     "because they differ in type from earlier ones, or are too many or too deep",
                     index_.name()),
-        "if you search for them, select them as columns of their own in the document's query");
+        is_collection ? "if you search for them, lift them out with compute in the sink's shape"
+                      : "if you search for them, select them as columns of their own in the "
+                        "document's query");
   }
   return document;
 }

@@ -32,7 +32,7 @@ class IndexFields {
 
   // Maps the columns that have no field yet.
   void follow(const Table& shape);
-  // The document for a row of the shape last followed. Valid until `text` is used again.
+  // The document for a row of the shape last followed. Valid until this or `text` is used again.
   std::string_view document(Row row, DocumentText& text);
 
  private:
@@ -44,6 +44,9 @@ class IndexFields {
   bool is_joined_;
   std::shared_ptr<const Table> shape_;
   std::set<std::string> json_columns_;
+  bool maps_columns_ = false;
+  // The latest of a collection.
+  std::string document_;
 };
 
 }  // namespace tidemark::search

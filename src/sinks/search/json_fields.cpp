@@ -11,6 +11,7 @@ namespace {
 
 // An object that is used as a map must leave room for the others.
 constexpr std::size_t kMostMembers = 200;
+constexpr std::size_t kMostTopMembers = 500;
 constexpr std::size_t kMostFields = 2000;
 // The server allows 20.
 constexpr int kDeepestField = 18;
@@ -49,16 +50,28 @@ Json& children_of(Json& field) { return *field.emplace("properties", Json::objec
 }  // namespace
 
 void JsonFields::write(const std::string& column, std::string_view value, std::string& out) {
+  is_column_ = true;
   top_field_ = column.substr(0, column.find('.'));
   if (write_value(properties_, column, value, 0, out)) return;
   ++taken_out_;
   out += "null";
 }
 
+bool JsonFields::write_member(const std::string& name, std::string_view value, std::string& out) {
+  is_column_ = false;
+  top_field_ = name.substr(0, name.find('.'));
+  if (is_field_name(name) && !is_reserved_name(name) &&
+      write_value(properties_, name, value, 0, out))
+    return true;
+  ++taken_out_;
+  return false;
+}
+
 bool JsonFields::has_room(const Json& siblings, std::string_view name, int depth) const {
-  return &siblings == &properties_ ||
-         (siblings.size() < kMostMembers && depth < kDeepestField &&
-          name.size() <= kLongestFieldName && net::is_header_value(name) &&
+  const bool is_top = &siblings == &properties_;
+  return (is_top && is_column_) ||
+         (adds_fields_ && siblings.size() < (is_top ? kMostTopMembers : kMostMembers) &&
+          depth < kDeepestField && name.size() <= kLongestFieldName && net::is_header_value(name) &&
           count_fields(properties_) < kMostFields);
 }
 
@@ -86,7 +99,8 @@ bool JsonFields::write_value(Json& siblings, std::string_view name, std::string_
     grown_.insert(top_field_);
   }
   if (field == siblings.end()) {
-    ++unmapped_;
+    if (adds_fields_ && &siblings == &properties_) return false;
+    unmapped_ += adds_fields_ ? 1 : 0;
   } else if (member(*field, {"enabled"}) != false) {
     if (is_object != is_object_mapping(*field)) return false;
     if (member(*field, {"type"}) == "boolean" && !is_boolean(value)) return false;

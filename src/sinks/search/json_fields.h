@@ -17,10 +17,14 @@ namespace tidemark::search {
 class JsonFields {
  public:
   // The index's, which must outlive it. New fields are added to them.
-  explicit JsonFields(Json& properties) : properties_{properties} {}
+  explicit JsonFields(Json& properties, bool adds_fields = true)
+      : properties_{properties}, adds_fields_{adds_fields} {}
 
   // Appends what can be indexed of a column's value, which is null if nothing can.
   void write(const std::string& column, std::string_view value, std::string& out);
+  // Likewise for a top-level member of a collection's document, but false if nothing can. The
+  // server would guess at one for which there is no room, so that is taken out too.
+  bool write_member(const std::string& name, std::string_view value, std::string& out);
 
   // The top-level fields that have changed, and must reach the server before the document does.
   [[nodiscard]] const std::set<std::string>& grown() const { return grown_; }
@@ -38,6 +42,8 @@ class JsonFields {
   [[nodiscard]] bool has_room(const Json& siblings, std::string_view name, int depth) const;
 
   Json& properties_;
+  bool adds_fields_;
+  bool is_column_ = true;
   std::string top_field_;
   std::set<std::string> grown_;
   std::size_t taken_out_ = 0;

@@ -8,6 +8,7 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "format/json_text.h"
+#include "sinks/keyed/collection_row.h"
 
 namespace tidemark::search {
 namespace {
@@ -172,19 +173,23 @@ bool is_field_name(std::string_view name) {
          });
 }
 
+// The metadata fields of either server.
+bool is_reserved_name(std::string_view name) {
+  return is_among(
+      name.substr(0, name.find('.')),
+      {kOwnField, "_data_stream_timestamp", "_doc_count", "_feature", "_field_names", "_id",
+       "_ignored", "_ignored_source", "_index", "_index_mode", "_inference_fields", "_nested_path",
+       "_routing", "_seq_no", "_source", "_tier", "_ts_routing_hash", "_tsid", "_version"});
+}
+
 void require_field_names(const Table& table) {
   for (const Column& column : table.columns) {
+    if (is_document_or_its_id(table, column)) continue;
     const std::string& name = column.name;
     const auto is_its_parent = [&](const Column& other) {
       return !other.key_only && name.starts_with(other.name + '.');
     };
-    // The metadata fields of either server.
-    const bool is_reserved =
-        is_among(std::string_view{name}.substr(0, name.find('.')),
-                 {kOwnField, "_data_stream_timestamp", "_doc_count", "_feature", "_field_names",
-                  "_id", "_ignored", "_ignored_source", "_index", "_index_mode",
-                  "_inference_fields", "_nested_path", "_routing", "_seq_no", "_source", "_tier",
-                  "_ts_routing_hash", "_tsid", "_version"});
+    const bool is_reserved = is_reserved_name(name);
     const bool clashes =
         name.find('.') != std::string::npos && std::ranges::any_of(table.columns, is_its_parent);
     if (column.key_only || (!is_reserved && !clashes && is_field_name(name))) continue;

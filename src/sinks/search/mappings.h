@@ -29,6 +29,8 @@ std::size_t count_fields(const Json& properties);
 
 // Whether the server takes it as the name of a member, at any depth.
 bool is_field_name(std::string_view name);
+// Whether a top-level member of that name would be taken for the server's own field, or for ours.
+bool is_reserved_name(std::string_view name);
 // Throws StopError for a column that no document can hold under its name.
 void require_field_names(const Table& table);
 

@@ -36,17 +36,35 @@ struct Versions {
 
   // Nothing once they have run out.
   [[nodiscard]] std::optional<std::int64_t> of(const Event& event) const {
-    const std::uint64_t unit = event.table->dialect == Dialect::Postgres ? 32 : 1;
-    const std::uint64_t first = origin.offset() / unit;
-    const std::uint64_t units =
-        std::max(event.transaction->commit_lsn.offset() / unit, first) - first;
-    if (units >= static_cast<std::uint64_t>(INT64_MAX - (2 * kReserve) - floor) >> kStepBits)
-      return std::nullopt;
     // A load's truncate, its rows, and then the changes of a transaction at the same LSN.
     std::uint64_t step = event.op == Op::Truncate ? 0 : 1;
     if (event.seq > 0) step = event.seq + kStepsBeforeChanges;
-    return floor + static_cast<std::int64_t>(units << kStepBits |
-                                             std::min<std::uint64_t>(step, (1U << kStepBits) - 1));
+    const std::uint64_t offset = std::max(event.transaction->commit_lsn, origin).offset();
+    if (event.table->dialect == Dialect::MongoDb) return at_cluster_time(offset, step);
+    const std::uint64_t unit = event.table->dialect == Dialect::Postgres ? 32 : 1;
+    return packed((offset / unit) - (origin.offset() / unit), step, kStepBits);
+  }
+
+ private:
+  [[nodiscard]] std::optional<std::int64_t> packed(std::uint64_t units, std::uint64_t step,
+                                                   unsigned step_bits) const {
+    if (units >= static_cast<std::uint64_t>(INT64_MAX - (2 * kReserve) - floor) >> step_bits)
+      return std::nullopt;
+    return floor + static_cast<std::int64_t>(units << step_bits |
+                                             std::min<std::uint64_t>(step, (1U << step_bits) - 1));
+  }
+
+  // MongoDB's offset has seconds above a counter of 32 bits, and a second takes 32 bits of version,
+  // which lasts 68 years. All that follows the counter's last value shares the second's last
+  // version. Versions may tie, since the server takes an equal one and requests are sent in turn.
+  [[nodiscard]] std::optional<std::int64_t> at_cluster_time(std::uint64_t offset,
+                                                            std::uint64_t step) const {
+    constexpr unsigned kCounterBits = 19;
+    constexpr std::uint64_t kLastCounter = (1U << kCounterBits) - 1;
+    const std::uint64_t seconds = (offset >> 32U) - (origin.offset() >> 32U);
+    const std::uint64_t counter = offset & UINT32_MAX;
+    return packed(seconds << kCounterBits | std::min(counter, kLastCounter),
+                  counter > kLastCounter ? UINT64_MAX : step, 32 - kCounterBits);
   }
 };
 

@@ -5,6 +5,7 @@
 
 #include "core/numbers.h"
 #include "core/text.h"
+#include "format/bson_values.h"
 #include "format/json_members.h"
 #include "transform/lua/decimal.h"
 
@@ -14,6 +15,8 @@ namespace {
 // Each names a metatable, and its address is that metatable's key in the registry.
 constexpr std::string_view kDecimal = "decimal";
 constexpr std::string_view kJson = "JSON";
+// JSON within a MongoDB document, whose wrapped values are read as what they wrap.
+constexpr std::string_view kExtendedJson = "document";
 // Likewise, for the function that counts scans.
 constexpr std::string_view kSpend = "spend";
 
@@ -73,6 +76,28 @@ int push_json(lua_State* lua, std::string_view item) {
   } else {
     push_decimal(lua, parse_decimal(item));
   }
+  return 1;
+}
+
+int push_bson_scalar(lua_State* lua, const BsonScalar& scalar) {
+  const std::string& text = scalar.text;
+  switch (scalar.kind) {
+    case BsonScalar::Kind::Long: return push_exact(lua, text);
+    case BsonScalar::Kind::Decimal:
+      return push_decimal(lua, is_digit(text.back()) ? parse_decimal(text) : text);
+    case BsonScalar::Kind::Double: lua_pushnumber(lua, float_of(text)); break;
+    default: push_string(lua, scalar.as_timestamptz().value_or(text));
+  }
+  return 1;
+}
+
+int push_bson(lua_State* lua, std::string_view item) {
+  if (const auto scalar = read_bson_scalar(item)) return push_bson_scalar(lua, *scalar);
+  if (item.starts_with('{') || item.starts_with('[')) return push_boxed(lua, item, kExtendedJson);
+  const bool is_double =
+      !item.empty() && is_digit(item.back()) && item.find('.') != std::string_view::npos;
+  if (!is_double) return push_json(lua, item);
+  lua_pushnumber(lua, float_of(item));
   return 1;
 }
 
@@ -162,12 +187,13 @@ int index_json(lua_State* lua) {
   const std::string_view container = json_at(lua, 1).value_or("[]");
   spend_on_json(lua, container);
   const std::vector<std::string_view> parts = split_json(container);
+  const auto push = boxed_at(lua, 1, kExtendedJson) ? push_bson : push_json;
   if (container.starts_with('[')) {
     const std::size_t place = lua_isinteger(lua, 2) != 0 ? lua_tointeger(lua, 2) : 0;
-    return push_json(lua, place - 1 < parts.size() ? parts[place - 1] : "");
+    return push(lua, place - 1 < parts.size() ? parts[place - 1] : "");
   }
   for (std::size_t i = parts.size(); i >= 2 && lua_type(lua, 2) == LUA_TSTRING; i -= 2) {
-    if (unquoted_json(parts[i - 2]) == string_at(lua, 2)) return push_json(lua, parts[i - 1]);
+    if (unquoted_json(parts[i - 2]) == string_at(lua, 2)) return push(lua, parts[i - 1]);
   }
   return push_json(lua, "");
 }
@@ -229,11 +255,13 @@ void open_values(lua_State* lua, lua_CFunction spend) {
                        {"__concat", concatenate},
                        {"__tostring", to_string}});
   register_metatable(lua, kDecimal);
-  push_functions(lua, {{"__index", index_json},
-                       {"__len", length_of_json},
-                       {"__concat", concatenate},
-                       {"__tostring", to_string}});
-  register_metatable(lua, kJson);
+  for (const std::string_view* const kind : {&kJson, &kExtendedJson}) {
+    push_functions(lua, {{"__index", index_json},
+                         {"__len", length_of_json},
+                         {"__concat", concatenate},
+                         {"__tostring", to_string}});
+    register_metatable(lua, *kind);
+  }
   lua_pushcfunction(lua, spend);
   lua_rawsetp(lua, LUA_REGISTRYINDEX, &kSpend);
   push_functions(lua, {{"tostring", to_string},
@@ -258,7 +286,9 @@ void push_value(lua_State* lua, std::string_view text, const Type& type) {
     case TypeKind::Integer: push_exact(lua, text); break;
     case TypeKind::Float: lua_pushnumber(lua, float_of(text)); break;
     case TypeKind::Numeric: push_boxed(lua, text, kDecimal); break;
-    case TypeKind::Json: push_json(lua, trim(text)); break;
+    case TypeKind::Json:
+      (type.source_name == kBson ? push_bson : push_json)(lua, trim(text));
+      break;
     default: push_string(lua, text);
   }
 }
@@ -274,7 +304,8 @@ std::optional<std::string_view> decimal_at(lua_State* lua, int index) {
 }
 
 std::optional<std::string_view> json_at(lua_State* lua, int index) {
-  return boxed_at(lua, index, kJson);
+  const auto json = boxed_at(lua, index, kJson);
+  return json ? json : boxed_at(lua, index, kExtendedJson);
 }
 
 std::optional<std::string> number_at(lua_State* lua, int index) {

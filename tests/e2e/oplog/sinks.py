@@ -1,13 +1,46 @@
 """The sinks of binlog/sinks.py, and the documents that each holds."""
 
-from binlog.sinks import SINKS, Replica
+from base64 import b64encode
+from datetime import datetime
+from decimal import Decimal
+from uuid import UUID
+
+from bson import Binary, Decimal128, ObjectId
+
+from binlog.sinks import SINKS, RedisCache, Replica
+from support.feldera import Feldera
 from support.replay import EventLog
+from support.stores import Search
 
 __all__ = ["SINKS", "assert_holds"]
 
 
+def plain(value):
+    """As an index holds it."""
+    match value:
+        case dict():
+            return {name: plain(member) for name, member in value.items()}
+        case list():
+            return [plain(item) for item in value]
+        case Decimal128() | float():
+            return Decimal(str(value))
+        case datetime():
+            return value.isoformat(timespec="milliseconds") + "Z"
+        case ObjectId():
+            return str(value)
+        case Binary(subtype=4):
+            return str(UUID(bytes=bytes(value)))
+        case bytes():
+            return {"$binary": {"base64": b64encode(value).decode(), "subType": "00"}}
+    return value
+
+
 def assert_holds(db, sink, collection):
+    if isinstance(sink, Search):
+        expected = {str(one.pop("_id")): plain(one) for one in db[collection].find()}
+        assert sink.documents(collection) == expected
+        return
     # A load is at no one moment, so a log's changes are applied by key.
     rows = sink.rows(collection, True) if isinstance(sink, EventLog) else sink.rows(collection)
-    documents = [row.get("document") for row in rows]
-    db.assert_equal_to(collection, documents, keeps_order=not isinstance(sink, Replica))
+    documents = rows if isinstance(sink, RedisCache) else [row.get("document") for row in rows]
+    db.assert_equal_to(collection, documents, keeps_order=not isinstance(sink, Replica | Feldera))
