@@ -14,13 +14,14 @@ from support.lanes import Lanes
 from support.search import fix_in, output_of
 
 
-def test_verify_beside_writes_finds_no_fault(request, pipeline, workload):
+def test_verify_finds_no_fault_beside_writes_and_cutover_is_refused(request, pipeline, workload):
     with Replica(request.getfixturevalue):
         pipeline.stream()
         settle(pipeline)
         with workload.in_background():
             workload.wait_for_more()
             pipeline.command("verify").wait()
+        assert "MongoDB" in pipeline.command("cutover").wait(2).log
 
 
 def test_backfill_takes_a_filter_and_refuses_a_bad_one(db, t, pipeline):
@@ -40,7 +41,7 @@ def test_backfill_takes_a_filter_and_refuses_a_bad_one(db, t, pipeline):
     assert reads() == ["1", "2", "2", "1", "2"]
 
 
-def test_wait_status_cutover_and_drop(request, db, t, pipeline):
+def test_wait_takes_an_operation_time_and_status_and_drop_work(request, db, t, pipeline):
     with RedisCache(request.getfixturevalue) as cache, db.client.start_session() as session:
         process = pipeline.stream()
         for id in range(3):
@@ -50,7 +51,6 @@ def test_wait_status_cutover_and_drop(request, db, t, pipeline):
         pipeline.command("wait", "--lsn", "FFFFFFFF/1", "--timeout", "200ms").wait(75)
         status = json.loads(pipeline.command("status", "--json").wait().out_path.read_text())
         assert [sink["lane"] for sink in status["sinks"]] == ["following"]
-        assert "MongoDB" in pipeline.command("cutover").wait(2).log
         pipeline.command("drop").wait(1)
         process.stop()
         assert "slot" not in output_of(pipeline.command("status").wait())
@@ -73,7 +73,7 @@ def test_the_journal_keeps_what_an_update_says_of_itself(request, db, t, pipelin
         lanes.wait("files")
         last = db.now()
         wait_until(lambda: is_confirmed(process.status(), last), "the journal to take over")
-        process.stop()
+        process.kill()
         # The source would now find no document for either update.
         t.delete_one({"_id": 1})
         hook.answer(204)

@@ -1,6 +1,7 @@
 """What each mirror makes of a document, and shaping by path and by expression."""
 
 import hmac
+import json
 from datetime import datetime
 from decimal import Decimal
 from uuid import UUID
@@ -13,6 +14,7 @@ from binlog.sinks import RedisCache, Replica
 from binlog.workload import settle
 from harness.waiting import wait_until
 from oplog.sinks import assert_holds
+from support.feldera import Feldera
 from support.lanes import Lanes
 from support.search import Search, fix_in, output_of
 
@@ -82,6 +84,9 @@ def test_a_cache_holds_the_document_itself(request, db, t, pipeline, form):
             }
             cache.client.hset(key, "extra", "1")
         assert_repairs(pipeline, 1)
+        cache.client.copy(key, f"{key}0")
+        pipeline.command("backfill", "t").wait()
+        assert len(cache.keys("t")) == 2
         t.drop()
         settle(pipeline)
         assert not cache.keys("t")
@@ -148,6 +153,15 @@ def test_verify_sees_through_jsonb_but_notices_a_type(request, db, t, pipeline, 
         assert_holds(db, replica, "t")
 
 
+def test_feldera_keeps_every_type_in_a_varchar(db, t, pipeline):
+    t.insert_one(ORDER)
+    with Feldera(pipeline, db) as feldera:
+        feldera.deploy(feldera.generated_sql().replace("VARIANT", "VARCHAR"))
+        pipeline.catch_up()
+        pipeline.command("verify").wait()
+        db.assert_equal_to("t", [json.loads(row["document"]) for row in feldera.rows("t")])
+
+
 def test_what_a_path_hides_is_in_no_sink_tail_or_dead_letter(request, db, t, pipeline):
     secrets = {"_id": OWNER, "ssn": "SECRET", "cards": [{"number": "SECRET"}]}
     rule = {
@@ -168,6 +182,7 @@ def test_what_a_path_hides_is_in_no_sink_tail_or_dead_letter(request, db, t, pip
         t.update_one({}, {"$set": {"ssn": "SECRET again"}})
         lanes.wait()
         wait_until(lambda: len(tail.events) == 2)
+        pipeline.command("verify", "--sink", "cache").wait()
         [document] = cache.rows("t")
         assert files.events()[-1]["key"] == {"_id": hashed(OWNER)}
         assert document["_id"] == document["owner"] == hashed(OWNER)
