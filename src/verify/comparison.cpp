@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "config/api_endpoints.h"
 #include "core/numbers.h"
 #include "core/text.h"
 #include "format/json_text.h"
+#include "os/local_socket.h"
 #include "os/wait.h"
 #include "state/state_keeper.h"
 #include "transform/shaper.h"
@@ -180,7 +182,9 @@ bool Comparison::wait_for_pipeline() {
   Lsn cursor;
   for (Instant moved = Clock::now(); Clock::now() - moved < kLongestStandstill;) {
     const auto retention = with_.probe.health().retention;
-    if (!retention || !retention->is_being_read) return false;
+    // A source that keeps no log for us does not know who reads it.
+    if (!(retention ? retention->is_being_read : is_listening(socket_in(config_.state_dir))))
+      return false;
     const Lsn before = std::exchange(cursor, saved_cursor());
     if (cursor >= wanted) return true;
     if (cursor != before) moved = Clock::now();
