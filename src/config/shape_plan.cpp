@@ -344,10 +344,10 @@ class ShapePlanner {
   }
 
   [[noreturn]] void refuse_path_into_id() const {
-    throw UsageError{
-        fmt::format("shape hides document._id of {}, which the key would still show",
-                    table_.name.text()),
-        R"(hide both with mask = { _id = { hash = "${SECRET}" } }, or set exclude_keeps_key = true in that rule to let the key show it)"};
+    throw UsageError{fmt::format("shape hides document._id of {}, which the key would still show",
+                                 table_.name.text()),
+                     R"(hide both with mask = { _id = { hash = "${SECRET}" } }, or set )"
+                     "exclude_keeps_key = true in that rule to let the key show it"};
   }
 
   void add_notice(const Column& column, ShapePlan& plan) const {
