@@ -279,7 +279,7 @@ ExitCode run_and_report(int argc, char** argv) {
     log::error("{}", error.what());
     return ExitCode::Usage;
   } catch (const GaveUp& error) {
-    log::error("giving up: {}. Nothing is lost, and a slot keeps its WAL until the next run",
+    log::error("giving up: {}. The next run goes on from here, and a slot keeps its WAL until then",
                error.what());
     return ExitCode::GaveUp;
   } catch (const std::exception& error) {

@@ -225,7 +225,7 @@ std::int64_t Index::version_of(const Event& event) {
   if (versions.epoch_id != epoch_.id) versions.begin_epoch(epoch_, event.transaction->commit_lsn);
   const std::optional<std::int64_t> version = versions.of(event);
   if (!version) {
-    throw StopError{fmt::format("index {} has run out of versions, after 256 TiB of WAL", name_),
+    throw StopError{fmt::format("index {} has run out of versions", name_),
                     "delete it to have it loaded again"};
   }
   if (*version >= versions.ceiling) {

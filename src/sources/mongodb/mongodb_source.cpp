@@ -101,7 +101,9 @@ class MongoSource final : public Source {
   }
 
   [[nodiscard]] std::shared_ptr<const Survey> preview(const SourceMemory& memory) const override {
-    return survey_source({config_, memory, stop_});
+    // Its reader could not ask for another survey.
+    return survey_source(
+        {.config = config_, .memory = memory, .stop = stop_, .enters_all_ddl = true});
   }
 
   [[nodiscard]] Findings check(const SourceMemory& memory) const override {

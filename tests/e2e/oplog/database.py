@@ -32,10 +32,10 @@ def sorted_members(value):
 class Database:
     """Tidemark's user has the least that the manual asks for."""
 
-    def __init__(self, members):
+    def __init__(self, members, name=None):
         self.members = members
         self.server = members[0]
-        self.name = f"shop{next(NUMBERS)}"
+        self.name = name or f"shop{next(NUMBERS)}"
         self.hosts = ",".join(member.address for member in members)
         self._connect()
         self.add_user("cdc", ["read", {"role": "read", "db": "local"}])

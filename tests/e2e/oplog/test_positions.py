@@ -2,12 +2,14 @@
 
 import shutil
 import time
+from contextlib import closing
 
 import pytest
 
 from harness.waiting import wait_until
-from oplog.database import lsn_of
+from oplog.database import Database, lsn_of
 from oplog.sinks import assert_holds
+from support.background import repeating
 from support.database import lsn_number
 from support.sinks import FileSink
 
@@ -74,3 +76,16 @@ def test_a_restored_server_is_a_gap(request, db, pipeline, t):
     db.reconnect()
     db["t"].insert_one({"_id": "kept"})
     assert_gap_and_reload(request, db, pipeline, "the source was restored")
+
+
+@pytest.mark.own_server
+def test_another_replica_set_is_a_gap_though_it_wrote_at_the_same_times(
+    request, db, pipeline, t, shared_mongodb
+):
+    with closing(Database(shared_mongodb, db.name)) as other:
+        with repeating(lambda: other["t"].insert_one({}), 0.02):
+            wait_until(other["t"].find_one)
+            t.insert_one({"_id": "ours"})
+            pipeline.catch_up()
+        pipeline.source["url"] = other.url
+        assert_gap_and_reload(request, other, pipeline, "is another replica set")

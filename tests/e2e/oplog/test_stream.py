@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from binlog.workload import settle
+from harness.waiting import wait_until
 from oplog.database import lsn_of
 from oplog.sinks import SINKS, assert_holds
 from support.pipeline import CRASHED, crash_at
@@ -234,3 +235,65 @@ def test_a_hidden_field_stays_hidden_through_updates_and_renames(db, pipeline, t
         event["new"].get("document") for event in pipeline.events if event["new"]
     ]
     assert "marker" not in str(pipeline.events)
+
+
+def test_a_lookup_goes_by_the_name_that_the_change_was_made_under(db, pipeline, t):
+    db["staging"].insert_many([{"_id": 1}, {"_id": 5}])
+    pipeline.source["tables"] = ["*"]
+    pipeline.sink["shape"] = [{"tables": ["t"], "exclude": ["document.ssn"]}]
+    pipeline.catch_up()
+    db["staging"].update_one({"_id": 5}, {"$set": {"n": 1}})
+    db["staging"].rename("t", dropTarget=True)
+    t.update_many({}, {"$set": {"ssn": "marker"}})
+    pipeline.catch_up()
+    updates = [(e["table"], e["looked_up"]) for e in pipeline.events if e["op"] == "update"]
+    assert updates == [("staging", "gone"), ("t", "found"), ("t", "found")]
+    assert "marker" not in str(pipeline.events)
+
+
+def test_a_hidden_field_stays_hidden_in_another_database(db, pipeline, t):
+    archive = f"{db.name}_archive"
+    db.store.command("grantRolesToUser", "cdc", roles=[{"role": "readAnyDatabase", "db": "admin"}])
+    t.insert_one({"_id": 1, "ssn": "marker"})
+    pipeline.source["tables"] = ["t", f"{archive}.*"]
+    pipeline.sink["shape"] = [{"tables": ["t"], "exclude": ["document.ssn"]}]
+    pipeline.catch_up()
+    db.client.admin.command("renameCollection", t.full_name, to=f"{archive}.moved")
+    pipeline.catch_up()
+    assert ("read", "moved", "1") in changes(pipeline)
+    assert "marker" not in str(pipeline.events)
+
+
+def test_tail_shows_no_hidden_field_after_a_rename(db, pipeline, t):
+    db["plain"].insert_one({"_id": 0})
+    pipeline.source["tables"] = ["*"]
+    pipeline.sink["shape"] = [{"tables": ["t"], "exclude": ["document.ssn"]}]
+    tail = pipeline.command("tail")
+    wait_until(lambda: t.insert_one({}) and tail.events)
+    t.rename("plain", dropTarget=True)
+    db["plain"].insert_one({"ssn": "marker"})
+    tail.wait(1)
+    assert "marker" not in str(tail.events)
+
+
+def test_a_collection_that_has_become_a_view_is_a_problem_and_wedges_no_load(db, pipeline, t):
+    t.insert_one({"_id": 1})
+    db["other"].insert_one({"_id": 1})
+    pipeline.source["tables"] = ["t", "other"]
+    pipeline.catch_up()
+    t.drop()
+    db.store.command("create", "t", viewOn="other")
+    pipeline.config["sinks"]["new"] = {"url": "stdout:"}
+    process = pipeline.catch_up(1)
+    assert "it is a view" in process.log
+    assert [event["table"] for event in process.events if event["op"] == "read"] == ["other"]
+
+
+def test_a_condition_that_the_server_refuses_ends_only_its_backfill(pipeline, t):
+    t.insert_one({"_id": 1, "s": "a"})
+    pipeline.stream()
+    log = pipeline.command("backfill", "t", "--where", '{"s": {"$regex": "("}}').wait(1).log
+    assert "Regular expression is invalid" in log
+    t.insert_one({"_id": 2})
+    settle(pipeline)
+    assert changes(pipeline)[-1] == ("insert", "t", "2")

@@ -81,12 +81,12 @@ class Workload:
         wait_until(lambda: self.transactions >= self._awaited, "the workload to go on")
 
     @contextmanager
-    def in_background(self):
+    def in_background(self, share_of_big=0.05):
         """Goes on through restarts and elections."""
 
         def write():
             with suppress(PyMongoError):
-                self.round(big=self.random.random() < 0.05)
+                self.round(big=self.random.random() < share_of_big)
 
         self._awaited = self.transactions
         with repeating(write, lambda: 0.03 if self.transactions < self._awaited + BURST else 0.25):

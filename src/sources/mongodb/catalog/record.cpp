@@ -31,10 +31,6 @@ std::optional<SourceRecord> record_in(const Json& stored) {
   return record;
 }
 
-std::string bookmark_of(ClusterTime entry) {
-  return stored::text_of(kRecordFormat, {{"oplog_entry", entry.offset().text()}});
-}
-
 }  // namespace
 
 std::optional<SourceRecord> SourceRecord::of(const SourceMemory& memory) {
@@ -61,16 +57,21 @@ std::string SourceRecord::text() const {
                                          {"names", entries}});
 }
 
-Checkpoint checkpoint_after(ClusterTime entry) {
-  return {entry.offset().next(), bookmark_of(entry)};
+std::string Bookmark::text() const {
+  const Json seen = witness ? Json{witness->time.offset().text(), witness->wall_ms} : Json{};
+  return stored::text_of(kRecordFormat,
+                         {{"oplog_entry", entry.offset().text()}, {"witness", seen}});
 }
 
-Checkpoint checkpoint_before(ClusterTime entry) { return {entry.offset(), bookmark_of(entry)}; }
-
-ClusterTime entry_of(const Checkpoint& checkpoint) {
-  return stored::parse(
-      checkpoint.bookmark, "the checkpoint in the state", kRecordFormat, kRecordFix,
-      [](const Json& stored) { return ClusterTime{offset_in(stored.at("oplog_entry")).offset()}; });
+Bookmark Bookmark::of(const Checkpoint& checkpoint) {
+  return stored::parse(checkpoint.bookmark, "the checkpoint in the state", kRecordFormat,
+                       kRecordFix, [](const Json& stored) {
+                         Bookmark bookmark{{offset_in(stored.at("oplog_entry")).offset()}};
+                         if (const Json& seen = stored.at("witness"); !seen.is_null())
+                           bookmark.witness = {{offset_in(seen.at(0)).offset()},
+                                               seen.at(1).get<std::int64_t>()};
+                         return bookmark;
+                       });
 }
 
 }  // namespace tidemark::mongodb

@@ -1,7 +1,7 @@
 // What the MongoDB source stores in the state.
 #pragma once
 
-#include "sources/mongodb/values/bson.h"
+#include "sources/mongodb/client/replica_set.h"
 #include "sources/source.h"
 
 namespace tidemark::mongodb {
@@ -34,10 +34,17 @@ struct SourceRecord {
   std::map<TableName, KnownName> names;
 };
 
-// A checkpoint's bookmark is the time of the oplog entry at which its stream starts. That the entry
-// is still there shows that nothing after it has been lost.
-Checkpoint checkpoint_after(ClusterTime entry);
-Checkpoint checkpoint_before(ClusterTime entry);
-ClusterTime entry_of(const Checkpoint& checkpoint);
+// Checkpoint::bookmark.
+struct Bookmark {
+  static Bookmark of(const Checkpoint& checkpoint);
+  [[nodiscard]] Checkpoint after_entry() const { return {entry.offset().next(), text()}; }
+  [[nodiscard]] Checkpoint before_entry() const { return {entry.offset(), text()}; }
+  [[nodiscard]] std::string text() const;
+
+  // Where the stream starts. That the oplog still has it shows that nothing later has been lost.
+  ClusterTime entry;
+  // A recent entry that was read.
+  std::optional<Witness> witness;
+};
 
 }  // namespace tidemark::mongodb

@@ -7,6 +7,7 @@
 #include "core/digest.h"
 #include "core/text.h"
 #include "format/json_text.h"
+#include "os/wait.h"
 #include "sources/mongodb/client/replica_set.h"
 #include "sources/mongodb/stream/change_stream.h"
 
@@ -16,6 +17,9 @@ namespace {
 // A name that no collection has stays a table for this long, so that a mirror that was let go
 // meanwhile is still emptied.
 constexpr std::uint64_t kVacancyKept = std::uint64_t{30} * 24 * 3600 << 32U;
+
+// From the rename that ends a move between databases to the drop of the original.
+constexpr Duration kLongestMove = std::chrono::seconds{3};
 
 class Surveyor {
  public:
@@ -48,9 +52,10 @@ class Surveyor {
     if (!before_ && !memory_.record.empty())
       survey_->gap = "the state belongs to another kind of source";
     if (before_ && memory_.released) {
-      survey_->gap = gap_after(connection_, entry_of(*memory_.released));
+      const Bookmark bookmark = Bookmark::of(*memory_.released);
+      survey_->gap = gap_after(connection_, bookmark.entry, bookmark.witness);
       if (!survey_->gap && memory_.furthest_seen > memory_.released->offset)
-        survey_->gap = gap_after(connection_, ClusterTime::before(memory_.furthest_seen));
+        survey_->gap = gap_after(connection_, ClusterTime::before(memory_.furthest_seen), {});
       if (!survey_->gap) start_ = memory_.released;
       if (!request_.starts_now) survey_->kept_from = start_;
     } else if (!source_.start_after.empty() && !request_.starts_now) {
@@ -67,7 +72,7 @@ class Surveyor {
       throw StopError{fmt::format("the source cannot send what follows start_after: its oplog {}",
                                   next ? "begins later" : "ends earlier"),
                       "remove it under [source], and load the collections"};
-    return next == given ? checkpoint_after(given) : checkpoint_before(*next);
+    return next == given ? Bookmark{given}.after_entry() : Bookmark{*next}.before_entry();
   }
 
   // False if it must look again: DDL came while the catalog was being read, or the oplog has a gap.
@@ -75,14 +80,18 @@ class Surveyor {
     const ClusterTime began = Hello::of(connection_).majority_write;
     survey_->collections = list_collections(connection_, selection_.database());
     hello_ = await_majority(connection_, request_.stop);
-    const Checkpoint from = start_.value_or(checkpoint_after(began));
+    const Checkpoint from = start_.value_or(Bookmark{began}.after_entry());
     record_.known = survey_->kept_from ? std::max(record_.known, from.offset) : from.offset;
     // Then DDL that has left no trace is for the reader to find, which spares reading a backlog
     // twice.
-    if (survey_->kept_from && !request_.has_met_news &&
+    if (survey_->kept_from && !request_.enters_all_ddl &&
         matches_record(survey_->collections, record_, selection_))
       return true;
-    return enter_ddl(std::max(entry_of(from), ClusterTime::before(record_.known))) <= began;
+    const ClusterTime last =
+        enter_ddl(std::max(Bookmark::of(from).entry, ClusterTime::before(record_.known)));
+    if (!awaits_drop()) return last <= began;
+    sleep_or_cancel(kLongestMove / 5, request_.stop);
+    return false;
   } catch (const GapError& error) {
     survey_->gap = error.explanation();
     survey_->kept_from.reset();
@@ -115,12 +124,31 @@ class Surveyor {
     // Views have no UUID.
     if (selection_.includes(ddl.name()) && !ddl.uuid.empty())
       entry_for(ddl.name()).vacant_since = {};
+    if (ddl.kind == Change::Kind::Drop) enter_drop(ddl);
     if (ddl.kind != Change::Kind::Rename) return;
     const TableName to = ddl.new_name();
     if (!survey_->concerns(ddl) && !record_.names.contains(ddl.name())) return;
     entry_for(to).vacant_since = {};
     inherit_names(to, ddl.name(), record_);
     renamed_into_.insert(to);
+    if (!selection_.database() && ddl.collection.ends_with(".renameCollection"))
+      moved_in_[to] = ddl.wall_time;
+  }
+
+  // The server moves a collection to another database by copying it, and then drops the original.
+  // Nothing but their nearness ties the two, so any drop that follows so soon may be that one.
+  void enter_drop(const Change& drop) {
+    for (const auto& [name, time] : moved_in_) {
+      if (name.schema != drop.database && drop.wall_time <= time + kLongestMove &&
+          record_.names.contains(drop.name()))
+        inherit_names(name, drop.name(), record_);
+    }
+  }
+
+  [[nodiscard]] bool awaits_drop() const {
+    return selection_.follows_renames() && std::ranges::any_of(moved_in_, [this](const auto& move) {
+             return hello_.now <= move.second + kLongestMove;
+           });
   }
 
   KnownName& entry_for(const TableName& name) {
@@ -166,13 +194,17 @@ class Surveyor {
   }
 
   void describe_tables() {
-    for (const TableName& name : selection_.named()) require_collection(name);
+    const std::set<TableName> named = selection_.named();
+    for (const TableName& name : named) require_collection(name);
     for (const auto& [name, collection] : survey_->collections) {
-      if (collection.kind != Collection::Kind::TimeSeries || !selection_.includes(name)) continue;
+      const bool is_view = collection.kind == Collection::Kind::View;
+      if (collection.kind == Collection::Kind::Plain || !selection_.includes(name) ||
+          (is_view && !named.contains(name)))
+        continue;
       survey_->problems.push_back(
           {name,
-           fmt::format("{} is not followed: it is a time series, which has no change stream",
-                       name.text()),
+           fmt::format("{} is not followed: it is a {}, which has no change stream", name.text(),
+                       is_view ? "view" : "time series"),
            "add it to exclude_tables under [source]"});
     }
     for (const auto& [name, known] : record_.names) {
@@ -223,7 +255,10 @@ class Surveyor {
     survey.shared_history = Lsn::never();
     survey.end = hello_.majority_write.offset().next();
     survey.start =
-        start_ && !request_.starts_now ? *start_ : checkpoint_after(hello_.majority_write);
+        start_ && !request_.starts_now
+            ? *start_
+            : Bookmark{hello_.majority_write, witness_at(connection_, hello_.majority_write)}
+                  .after_entry();
     survey.record = record_.text();
   }
 
@@ -239,6 +274,8 @@ class Surveyor {
   // Nothing for a new stream.
   std::optional<Checkpoint> start_;
   std::set<TableName> renamed_into_;
+  // From other databases, and when.
+  std::map<TableName, Timestamp> moved_in_;
 };
 
 }  // namespace

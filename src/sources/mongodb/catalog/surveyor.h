@@ -8,8 +8,8 @@ struct SurveyRequest {
   std::shared_ptr<const Config> config;
   const SourceMemory& memory;
   std::stop_token stop;
-  // A reader has met DDL, which may have left no trace in the catalog.
-  bool has_met_news = false;
+  // Also DDL that has left no trace in the catalog, as when a reader has met some.
+  bool enters_all_ddl = false;
   // Its stream starts now, wherever the checkpoint is.
   bool starts_now = false;
 };

@@ -15,11 +15,11 @@ namespace tidemark::mongodb {
 class ServerError : public RetryError {
  public:
   enum Code : std::uint16_t {
-    BadValue = 2,
     SnapshotTooOld = 239,
     ChangeStreamHistoryLost = 286,
     CollectionUuidMismatch = 361,
     BsonObjectTooLarge = 10334,
+    UnknownStage = 40324,
   };
 
   ServerError(std::uint32_t code, const std::string& message) : RetryError{message}, code_{code} {}

@@ -29,6 +29,23 @@ void require_replica_set(const Bson& hello) {
                   "restart mongod with --replSet rs0, and run rs.initiate(); one member is enough"};
 }
 
+std::optional<Witness> first_entry_from(Connection& connection, ClusterTime time) {
+  const Bson found = connection.run(
+      "local",
+      Bson::of("find", "oplog.rs", "filter", Bson::of("ts", Bson::of("$gte", time)), "projection",
+               Bson::of("ts", 1, "wall", 1), "limit", 1, "singleBatch", true));
+  const Element entry = batch_in(found)["0"];
+  if (!entry) return std::nullopt;
+  return Witness{entry["ts"].cluster_time(), entry["wall"].milliseconds()};
+}
+
+// Whether the oplog goes back that far, and lacks the entry.
+bool contradicts(Connection& connection, const Witness& witness) {
+  const std::optional<Witness> found = first_entry_from(connection, witness.time);
+  return found && found != witness &&
+         first_entry_from(connection, {}).value_or(*found).time <= witness.time;
+}
+
 }  // namespace
 
 Hello Hello::of(Connection& connection) {
@@ -66,16 +83,19 @@ Hello await_majority(Connection& connection, const std::stop_token& stop) {
 }
 
 std::optional<ClusterTime> oplog_entry_from(Connection& connection, ClusterTime time) {
-  const Bson found = connection.run(
-      "local", Bson::of("find", "oplog.rs", "filter", Bson::of("ts", Bson::of("$gte", time)),
-                        "projection", Bson::of("ts", 1), "limit", 1, "singleBatch", true));
-  const Element entry = batch_in(found)["0"];
-  return entry ? std::optional{entry["ts"].cluster_time()} : std::nullopt;
+  const std::optional<Witness> entry = first_entry_from(connection, time);
+  return entry ? std::optional{entry->time} : std::nullopt;
+}
+
+std::optional<Witness> witness_at(Connection& connection, ClusterTime time) {
+  const std::optional<Witness> entry = first_entry_from(connection, time);
+  return entry && entry->time == time ? entry : std::nullopt;
 }
 
 // The server would start a stream at a time that a restored or another set's oplog merely spans.
 // But a time that it gives as committed can fall just before an entry, so the second must do.
-std::optional<std::string> gap_after(Connection& connection, ClusterTime time) {
+std::optional<std::string> gap_after(Connection& connection, ClusterTime time,
+                                     const std::optional<Witness>& witness) {
   const std::optional<ClusterTime> next = oplog_entry_from(connection, time);
   if (!next)
     throw RetryError{
@@ -83,7 +103,11 @@ std::optional<std::string> gap_after(Connection& connection, ClusterTime time) {
   if (next != time && next == oplog_entry_from(connection, {}))
     return fmt::format("the source's oplog now begins at {}, and {} is needed",
                        next->offset().text(), time.offset().text());
-  if (next->seconds() == time.seconds()) return std::nullopt;
+  if (witness && contradicts(connection, *witness)) {
+    time = witness->time;
+  } else if (next->seconds() == time.seconds()) {
+    return std::nullopt;
+  }
   return fmt::format(
       "the source was restored, or is another replica set: its oplog lacks {}, which was read",
       time.offset().text());

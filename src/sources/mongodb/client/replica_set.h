@@ -26,10 +26,23 @@ struct Hello {
 // Once a majority has all that the member had at the call.
 Hello await_majority(Connection& connection, const std::stop_token& stop);
 
+// One entry of the oplog. Another replica set, or a copy of this one that has gone its own way, may
+// have an entry at the same cluster time, but hardly in the same millisecond too.
+struct Witness {
+  ClusterTime time;
+  std::int64_t wall_ms = 0;
+
+  friend bool operator==(const Witness&, const Witness&) = default;
+};
+
+// Nothing unless an entry has just that time.
+std::optional<Witness> witness_at(Connection& connection, ClusterTime time);
+
 // The time of the oplog's first entry at or after `time`, if there is one yet.
 std::optional<ClusterTime> oplog_entry_from(Connection& connection, ClusterTime time);
 // Why a stream cannot go on from the entry at `time`. Throws RetryError if it may yet.
-std::optional<std::string> gap_after(Connection& connection, ClusterTime time);
+std::optional<std::string> gap_after(Connection& connection, ClusterTime time,
+                                     const std::optional<Witness>& witness);
 // How long the oplog will keep that entry, if it goes on growing as it has so far.
 Duration oplog_margin(Connection& connection, ClusterTime needed, ClusterTime newest);
 

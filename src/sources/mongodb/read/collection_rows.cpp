@@ -67,6 +67,8 @@ Bson CollectionRows::majority() const {
 
 // By now the name may be another collection's, whose documents other rules may hide.
 Bson CollectionRows::find(const Bson& options, const Bson& concern) {
+  // A view that has taken the name has no documents of its own.
+  if (uuid_.empty() && survey_.collections.contains(name_)) return {};
   Bson command = Bson::of("find", name_.table, "sort", Bson::of("_id", 1), "hint",
                           Bson::of("_id", 1), "singleBatch", true, "readConcern", concern);
   if (!uuid_.empty()) command.add("collectionUUID", Uuid{uuid_});
@@ -110,7 +112,9 @@ void CollectionRows::read_pages(const KeyRange& range, const Bson& filter, const
 void CollectionRows::read(const KeyRange& range, const OnRow& on_row) try {
   read_pages(range, users_filter(range.condition), majority(), on_row);
 } catch (const ServerError& error) {
-  if (range.condition.empty() || !error.is(ServerError::BadValue)) throw;
+  if (range.condition.empty()) throw;
+  // It is the condition's fault if the same member answers without it.
+  find(Bson::of("limit", 1, "projection", Bson::of("_id", 1)), majority());
   throw StopError{error.what(), "correct the condition"};
 }
 
@@ -143,6 +147,7 @@ std::string CollectionRows::key_further(const std::string& after, std::size_t ro
 }
 
 TableSize CollectionRows::size() {
+  if (uuid_.empty()) return {};
   const Bson statistics = connection_.run(
       name_.schema, Bson::of("dataSize", name_.schema + '.' + name_.table, "estimate", true));
   return {static_cast<std::uint64_t>(statistics["numObjects"].integer()),

@@ -60,6 +60,8 @@ Bson ChangeStream::fetch() try {
   const Lsn place = std::max(last_change_, setup_.start).offset();
   if (error.is(ServerError::ChangeStreamHistoryLost))
     throw GapError{fmt::format("the source's oplog no longer has {}", place.text())};
+  if (error.is(ServerError::UnknownStage))
+    throw StopError{"the source is older than MongoDB 6.0.9", "upgrade it"};
   if (error.is(ServerError::BsonObjectTooLarge))
     throw GapError{fmt::format("a change after {} has a part that is over MongoDB's limit of 16 MB",
                                place.text())};

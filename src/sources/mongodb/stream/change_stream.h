@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "sources/mongodb/client/connection.h"
+#include "sources/mongodb/client/replica_set.h"
 #include "sources/mongodb/stream/change.h"
 
 namespace tidemark::mongodb {
@@ -13,6 +13,8 @@ struct Changes {
   std::vector<Change> list;
   // No later run has a change at or before this time.
   ClusterTime complete_through;
+  // Now and then.
+  std::optional<Witness> witness;
 };
 
 // The cursor of a change stream. Its events are committed by a majority, so none is ever undone.

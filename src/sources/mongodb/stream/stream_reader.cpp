@@ -14,6 +14,7 @@ StreamReader::StreamReader(std::shared_ptr<const MongoSurvey> survey, const Stre
     : survey_{std::move(survey)},
       purpose_{purpose},
       released_{survey_->start},
+      witness_{Bookmark::of(released_).witness},
       announced_{std::max(released_.offset, request.from)},
       thread_{thread_setup(), *request.wakeup, request.stop} {
   if (purpose != Purpose::Verify) log::info("streaming changes from {}", announced_.text());
@@ -26,7 +27,7 @@ StreamThread::Setup StreamReader::thread_setup() const {
   return {survey_->source().endpoint,
           survey_->id.started_at,
           {survey_->selection.database(), ChangeStream::ddl_and_changes_to(names),
-           std::max(entry_of(released_), ClusterTime::before(announced_)), announced_},
+           std::max(Bookmark::of(released_).entry, ClusterTime::before(announced_)), announced_},
           [survey = survey_](const Change& change) {
             return survey->find(change.database, change.collection) != nullptr;
           }};
@@ -42,6 +43,7 @@ ChangeReader::Input StreamReader::read(Batcher& out, const Conditions& condition
     std::optional<Changes> next = thread_.next();
     if (!next) return Input::Drained;
     run_ = std::move(*next);
+    if (run_.witness) witness_ = run_.witness;
   }
   for (const std::uint64_t batches = out.batches();
        taken_ < run_.list.size() && out.batches() == batches; ++taken_)
@@ -68,9 +70,16 @@ void StreamReader::stop_for(const std::string& reason) const {
   throw TablesOutdated{reason};
 }
 
+// After a rename, `tail` would show a collection's documents under another's rules.
+bool StreamReader::may_pass(const Change& ddl) const {
+  return !survey_->is_news(ddl) ||
+         (purpose_ == Purpose::Tail &&
+          (ddl.kind != Change::Kind::Rename || !survey_->selection.follows_renames()));
+}
+
 void StreamReader::take(const Change& change, Batcher& out, Instant now) {
   if (open_ && open_ != change.time) complete_through(*open_, out);
-  if (change.is_ddl() && purpose_ != Purpose::Tail && survey_->is_news(change))
+  if (change.is_ddl() && !may_pass(change))
     stop_for(fmt::format("collection {} has changed", change.name().text()));
   const bool empties = change.kind == Change::Kind::Drop || change.kind == Change::Kind::Rename;
   const Table* const table = survey_->find(change.database, change.collection);
@@ -125,7 +134,8 @@ Event StreamReader::event_for(const Change& change, const Table& table) {
 
 Checkpoint StreamReader::checkpoint_at(Lsn offset) {
   offset = std::min(offset, announced_);
-  return offset <= released_.offset ? released_ : checkpoint_after(ClusterTime::before(offset));
+  return offset <= released_.offset ? released_
+                                    : Bookmark{ClusterTime::before(offset), witness_}.after_entry();
 }
 
 }  // namespace tidemark::mongodb

@@ -32,6 +32,7 @@ class StreamReader final : public ChangeReader {
  private:
   [[nodiscard]] StreamThread::Setup thread_setup() const;
   void look_after_source(const Conditions& conditions) const;
+  [[nodiscard]] bool may_pass(const Change& ddl) const;
   void take(const Change& change, Batcher& out, Instant now);
   void begin(const Change& change, Batcher& out);
   void complete_through(ClusterTime time, Batcher& out);
@@ -41,6 +42,7 @@ class StreamReader final : public ChangeReader {
   std::shared_ptr<const MongoSurvey> survey_;
   Purpose purpose_;
   Checkpoint released_;
+  std::optional<Witness> witness_;
   // Every transaction below this has been given out.
   Lsn announced_;
   Instant began_ = Clock::now();

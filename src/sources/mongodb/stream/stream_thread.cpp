@@ -16,7 +16,14 @@ void StreamThread::read_ahead(Setup setup) try {
     throw RetryError{"the source has another primary"};
   ChangeStream stream{connection, std::move(setup.stream)};
   UpdateLookups lookups{connection, setup.is_followed};
-  while (true) lookups.complete(stream.next(), [this](Changes run) { post(std::move(run)); });
+  for (Instant next_witness;;) {
+    Changes changes = stream.next();
+    if (changes.complete_through > posted_through_ && Clock::now() >= next_witness) {
+      changes.witness = witness_at(connection, changes.complete_through);
+      next_witness = Clock::now() + std::chrono::milliseconds{250};
+    }
+    lookups.complete(std::move(changes), [this](Changes run) { post(std::move(run)); });
+  }
 } catch (...) {
   const std::scoped_lock lock{mutex_};
   failure_ = std::current_exception();

@@ -33,12 +33,14 @@ void UpdateLookups::complete(Changes changes, const std::function<void(Changes)>
 
 // Gives the number of leading changes that lack nothing now.
 std::size_t UpdateLookups::complete_front(std::span<Change> changes, Changes& run) {
-  std::map<std::string_view, Wanted> by_collection;
+  // A rename leaves one collection with changes under two names.
+  std::map<std::pair<std::string_view, std::string_view>, Wanted> by_collection;
   std::size_t keys = 0;
   for (Change& change : changes) {
     if (keys == keys_per_run_) break;
     if (!lacks_document(change)) continue;
-    std::vector<Change*>& of_key = by_collection[change.uuid][key_text(change.key["_id"])];
+    std::vector<Change*>& of_key =
+        by_collection[{change.uuid, change.collection}][key_text(change.key["_id"])];
     keys += of_key.empty() ? 1 : 0;
     of_key.push_back(&change);
   }

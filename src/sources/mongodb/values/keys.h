@@ -1,4 +1,4 @@
-// A document's `_id` as text. Two have the same text exactly if MongoDB takes them for one key.
+// A document's `_id` as text. No two documents have the same, and a document keeps its own.
 //
 // So 7, 7.0 and Decimal128 7.00 are all `7`: a replacement may change one into another, with no
 // delete in between. An ObjectId is its 24 digits, and a string is itself unless it could be taken
