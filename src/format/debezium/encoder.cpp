@@ -93,6 +93,7 @@ std::string_view Encoder::snapshot_marker(const Event& event) {
   const bool is_first = tables_loaded_.empty();
   const bool is_first_of_table = tables_loaded_.insert(event.table->id).second;
   if (event.load_end == LoadEnd::OfLoad) return "last";
+  if (context_.dialect == Dialect::MongoDb) return "true";
   if (is_first) return "first";
   if (event.load_end == LoadEnd::OfTable) return "last_in_data_collection";
   return is_first_of_table ? "first_in_data_collection" : "true";

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "format/debezium/mongodb/collection_records.h"
 #include "format/malformed_value.h"
 
 namespace tidemark::debezium {
@@ -67,6 +68,37 @@ RecordPart make_extracted(TablePlan::Part& part, Row row, const Provenance& from
   });
 }
 
+bool is_of_collection(const Provenance& from) { return from.context->dialect == Dialect::MongoDb; }
+
+RecordPart make_collection_key(TablePlan& plan, Row row, const Event& event, Buffer& out,
+                               Buffer& scratch) {
+  return plan.key.serializer->serialize(out, scratch, [&](Writer& writer) {
+    if (plan.key.is_extracted) {
+      write_collection_key(writer, plan, row, event);
+      return;
+    }
+    Fields fields{writer, plan.key.serializer->schema()};
+    write_collection_key(fields.next(), plan, row, event);
+    end_with_inserted(fields, plan.key);
+  });
+}
+
+RecordPart make_collection_value(TablePlan& plan, const Change& change, Buffer& out,
+                                 Buffer& scratch) {
+  TablePlan::Part& part = plan.value;
+  if (part.is_extracted && !has_document(*plan.table, change.after))
+    return part.serializer->serialize_null(out);
+  return part.serializer->serialize(out, scratch, [&](Writer& writer) {
+    if (part.is_extracted) {
+      write_document(writer, *plan.table, change.after);
+      return;
+    }
+    Fields fields{writer, part.serializer->schema()};
+    write_collection_envelope(fields, change);
+    end_with_inserted(fields, part);
+  });
+}
+
 // Where `op` stands in the envelope. The clocks follow it.
 constexpr std::size_t kPlaceOfOp = 4;
 constexpr std::size_t kEnvelopeFields = 8;
@@ -115,6 +147,7 @@ void write_unwrapped(Fields& fields, const TablePlan& plan, const Change& change
 
 RecordPart make_key(TablePlan& plan, Row row, const Provenance& from, Buffer& out,
                     Buffer& scratch) {
+  if (is_of_collection(from)) return make_collection_key(plan, row, *from.event, out, scratch);
   if (plan.key.is_extracted) return make_extracted(plan.key, row, from, out, scratch);
   return plan.key.serializer->serialize(out, scratch, [&](Writer& writer) {
     Fields fields{writer, plan.key.serializer->schema()};
@@ -124,6 +157,7 @@ RecordPart make_key(TablePlan& plan, Row row, const Provenance& from, Buffer& ou
 }
 
 RecordPart make_value(TablePlan& plan, const Change& change, Buffer& out, Buffer& scratch) {
+  if (is_of_collection(change.from)) return make_collection_value(plan, change, out, scratch);
   TablePlan::Part& part = plan.value;
   const bool is_unwrapped = change.from.context->options.format == RecordOptions::Format::Unwrapped;
   if (part.is_extracted && is_unwrapped)
@@ -146,7 +180,8 @@ void write_key_header(const TablePlan& plan, Row row, const Provenance& from, Bu
                       Buffer& scratch) {
   HeaderWriter writer{{out, scratch}};
   Fields fields{writer, plan.key_schema};
-  write_columns(fields, plan.key_fields, row, from, false);
+  is_of_collection(from) ? write_collection_key(fields.next(), plan, row, *from.event)
+                         : write_columns(fields, plan.key_fields, row, from, false);
   fields.end();
 }
 

@@ -71,6 +71,7 @@ SideRecords::Topic::Topic(const RecordContext& context, const TextTemplate& form
 
 SideRecords::SideRecords(const RecordContext& context)
     : options_{context.options},
+      dialect_{context.dialect},
       content_{map_raw_bytes(options_.debezium)},
       transactions_{context, options_.transaction_topic,
                     common_struct("TransactionMetadataKey", {{"id", plain(Kind::String)}}),
@@ -100,12 +101,19 @@ void SideRecords::add(Topic& topic, Record::Role role, std::string_view key, Rec
            })});
 }
 
+// MongoDB makes its other writes outside any transaction.
+bool SideRecords::tells_of(const Transaction& transaction) const {
+  return options_.transaction_events &&
+         (dialect_ != Dialect::MongoDb || !transaction.session.empty());
+}
+
 void SideRecords::begin(const Event& event, RecordOutput& out) {
-  if (options_.transaction_events) add_boundary(event, out);
+  if (tells_of(*event.transaction)) add_boundary(event, out);
 }
 
 void SideRecords::count(Provenance& record) {
-  if (!options_.transaction_events || !record.event->transaction->is_source_transaction()) return;
+  const Transaction& transaction = *record.event->transaction;
+  if (!tells_of(transaction) || !transaction.is_source_transaction()) return;
   auto entry =
       std::ranges::find_if(records_by_table_, [&](auto& e) { return e.first == record.table; });
   if (entry == records_by_table_.end()) entry = records_by_table_.emplace(entry, record.table, 0);
@@ -114,7 +122,7 @@ void SideRecords::count(Provenance& record) {
 }
 
 void SideRecords::commit(const Event& event, RecordOutput& out) {
-  if (options_.transaction_events) add_boundary(event, out);
+  if (tells_of(*event.transaction)) add_boundary(event, out);
   records_ = 0;
   records_by_table_.clear();
 }

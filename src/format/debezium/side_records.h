@@ -32,6 +32,7 @@ class SideRecords {
     connect::Serializer value;
   };
 
+  [[nodiscard]] bool tells_of(const Transaction& transaction) const;
   void add_boundary(const Event& event, RecordOutput& out);
   // Every one of these topics has a key of one string.
   template <typename WriteFields>
@@ -39,6 +40,7 @@ class SideRecords {
            WriteFields write_fields);
 
   const RecordOptions& options_;
+  Dialect dialect_;
   Mapping content_;
   Topic transactions_;
   Topic messages_;

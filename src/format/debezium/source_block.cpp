@@ -4,6 +4,8 @@
 
 #include <array>
 
+#include "format/debezium/mongodb/respell.h"
+
 namespace tidemark::debezium {
 namespace {
 
@@ -12,7 +14,7 @@ using namespace connect;
 // The release whose bytes these are, and a qualifier that says who wrote them.
 constexpr std::string_view kVersion = "3.6.1.Tidemark";
 
-// PostgreSQL's, in the schema's order, and then those of MySQL's that differ.
+// PostgreSQL's, in the schema's order, and then those of MySQL's and MongoDB's that differ.
 enum class Member : std::uint8_t {
   Version,
   Connector,
@@ -38,14 +40,19 @@ enum class Member : std::uint8_t {
   Row,
   Thread,
   Query,
+  Collection,
+  Counter,
+  Session,
+  NumberInSession,
+  WallTime,
 };
 
 constexpr auto kSharedMembers = static_cast<std::size_t>(Member::SchemaName);
 
 Member member_at(std::size_t place, Dialect dialect) {
-  const bool is_binlogs = dialect != Dialect::Postgres && place >= kSharedMembers;
-  return static_cast<Member>(
-      is_binlogs ? place - kSharedMembers + static_cast<std::size_t>(Member::BinlogTable) : place);
+  if (dialect == Dialect::Postgres || place < kSharedMembers) return static_cast<Member>(place);
+  const Member first = has_binlog(dialect) ? Member::BinlogTable : Member::Collection;
+  return static_cast<Member>(place - kSharedMembers + static_cast<std::size_t>(first));
 }
 
 Schema snapshot_schema() {
@@ -72,6 +79,12 @@ Schema make_source_schema(Dialect dialect) {
                                  {"xmin", nullable(Kind::Int64)},
                                  {"origin", nullable(Kind::String)},
                                  {"origin_lsn", nullable(Kind::Int64)}});
+  } else if (dialect == Dialect::MongoDb) {
+    fields.insert(fields.end(), {{"collection", plain(Kind::String)},
+                                 {"ord", plain(Kind::Int32)},
+                                 {"lsid", nullable(Kind::String)},
+                                 {"txnNumber", nullable(Kind::Int64)},
+                                 {"wallTime", nullable(Kind::Int64)}});
   } else {
     fields.insert(fields.end(), {{"table", nullable(Kind::String)},
                                  {"server_id", plain(Kind::Int64)},
@@ -82,8 +95,8 @@ Schema make_source_schema(Dialect dialect) {
                                  {"thread", nullable(Kind::Int64)},
                                  {"query", nullable(Kind::String)}});
   }
-  return struct_of(fmt::format("io.debezium.connector.{}.Source", connector_name(dialect)), 1,
-                   std::move(fields));
+  const std::string_view package = dialect == Dialect::MongoDb ? "mongo" : connector_name(dialect);
+  return struct_of(fmt::format("io.debezium.connector.{}.Source", package), 1, std::move(fields));
 }
 
 Lsn lsn_of(const Event& event) {
@@ -124,17 +137,31 @@ void write_unless_zero(Fields& fields, std::uint64_t number) {
   }
 }
 
+std::string session_of(const Transaction& transaction) {
+  Buffer text;
+  respell(text, transaction.session, Spelling::Document);
+  return std::string{text.view()};
+}
+
+void write_number_in_session(Fields& fields, const Transaction& transaction) {
+  if (transaction.session.empty()) {
+    fields.null();
+  } else {
+    fields.next().integer(static_cast<std::int64_t>(transaction.number_in_session));
+  }
+}
+
 }  // namespace
 
 std::string_view connector_name(Dialect dialect) {
-  constexpr std::array<std::string_view, 3> kNames{"postgresql", "mysql", "mariadb"};
+  constexpr std::array<std::string_view, 4> kNames{"postgresql", "mysql", "mariadb", "mongodb"};
   return kNames.at(static_cast<std::size_t>(dialect));
 }
 
 const Schema& source_schema(Dialect dialect) {
-  static const std::array schemas{make_source_schema(Dialect::Postgres),
-                                  make_source_schema(Dialect::MySql),
-                                  make_source_schema(Dialect::MariaDb)};
+  static const std::array schemas{
+      make_source_schema(Dialect::Postgres), make_source_schema(Dialect::MySql),
+      make_source_schema(Dialect::MariaDb), make_source_schema(Dialect::MongoDb)};
   return schemas.at(static_cast<std::size_t>(dialect));
 }
 
@@ -180,6 +207,7 @@ void write_source_member(Fields& fields, std::size_t member, const Provenance& f
     case Member::Nanoseconds: fields.next().integer(time_us * 1000); break;
     case Member::SchemaName: fields.next().string(name(&TableName::schema)); break;
     case Member::BinlogTable:
+    case Member::Collection:
     case Member::TableName: fields.next().string(name(&TableName::table)); break;
     case Member::TransactionId: write_unless_zero(fields, transaction.xid.value_or(0)); break;
     case Member::Position: write_unless_zero(fields, lsn_of(*from.event).offset()); break;
@@ -195,6 +223,14 @@ void write_source_member(Fields& fields, std::size_t member, const Provenance& f
       break;
     case Member::Row: fields.next().integer(static_cast<std::int32_t>(place)); break;
     case Member::Thread: write_unless_zero(fields, transaction.thread); break;
+    case Member::Counter:
+      fields.next().integer(static_cast<std::int32_t>(transaction.commit_lsn.offset()));
+      break;
+    case Member::Session: write_unless_empty(fields, session_of(transaction)); break;
+    case Member::NumberInSession: write_number_in_session(fields, transaction); break;
+    case Member::WallTime:
+      transaction.was_read() ? fields.null() : fields.next().integer(time_us / 1000);
+      break;
   }
 }
 
@@ -212,6 +248,9 @@ void write_transaction_block(Fields& fields, const Provenance& from) {
 
 std::string transaction_id(const Event& event) {
   if (!event.transaction->gtid.empty()) return event.transaction->gtid;
+  if (!event.transaction->session.empty())
+    return fmt::format("{}:{}", session_of(*event.transaction),
+                       event.transaction->number_in_session);
   return fmt::format("{}:{}", event.transaction->xid.value_or(0), lsn_of(event).offset());
 }
 

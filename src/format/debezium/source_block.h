@@ -31,8 +31,8 @@ void write_source(connect::Fields& fields, const Provenance& from);
 void write_source_member(connect::Fields& fields, std::size_t member, const Provenance& from);
 void write_transaction_block(connect::Fields& fields, const Provenance& from);
 
-// A GTID, or else one that differs from record to record of one transaction; only the part before
-// the colon joins them.
+// A GTID, a MongoDB session with its number, or else one that differs from record to record of one
+// transaction; only the part before the colon joins them.
 std::string transaction_id(const Event& event);
 
 }  // namespace tidemark::debezium

@@ -7,6 +7,7 @@
 #include "core/numbers.h"
 #include "core/text.h"
 #include "format/debezium/edits.h"
+#include "format/debezium/mongodb/collection_records.h"
 #include "format/debezium/source_block.h"
 
 namespace tidemark::debezium {
@@ -140,20 +141,45 @@ Schema unwrapped_schema(Schema row, const Options& options, Dialect dialect, Tab
   return row;
 }
 
-void add_serializers(const RecordContext& context, TablePlan& plan) {
+// Its key is one string, whatever columns that is made of.
+PartSchemas collection_schemas(const RecordOptions& options, const Lineage& lineage,
+                               TablePlan& plan) {
+  if (options.format == RecordOptions::Format::Unwrapped) {
+    throw UsageError{fmt::format("format row needs fixed columns, and {} is a collection",
+                                 plan.table->name.text()),
+                     R"(set format = "debezium" or "json")"};
+  }
+  plan.key_schema =
+      struct_of(schema_name(options, lineage.key_topic, "Key"), 0, {{"id", plain(Kind::String)}});
+  plan.key.columns = {plan.key_fields.front()};
+  plan.value.columns.clear();
+  return {plan.key_schema,
+          collection_envelope_schema(schema_name(options, lineage.value_topic, "Envelope"))};
+}
+
+PartSchemas table_schemas(const RecordContext& context, const Lineage& lineage, TablePlan& plan) {
   const RecordOptions& options = context.options;
   const Names names = options.debezium.field_names;
-  const Lineage lineage = lineage_of(context, *plan.name);
   plan.key_schema = struct_of(schema_name(options, lineage.key_topic, "Key"), 0,
                               fields_of(*plan.table, plan.key_fields, names));
   plan.key.columns = plan.key_fields;
   const Schema row = nullable(struct_of(schema_name(options, lineage.value_topic, "Value"), 0,
                                         fields_of(*plan.table, plan.value.columns, names)));
-  PartSchemas schemas{plan.key_schema,
-                      options.format == RecordOptions::Format::Unwrapped
-                          ? unwrapped_schema(row, options.debezium, context.dialect, plan)
-                          : envelope_schema(schema_name(options, lineage.value_topic, "Envelope"),
-                                            row, context.dialect)};
+  if (options.debezium.deletes == Deletes::EncodedNull)
+    plan.deleted_value = std::make_unique<Serializer>(row, plan.topic + "-value",
+                                                      serializer_options(context, false));
+  return {plan.key_schema,
+          options.format == RecordOptions::Format::Unwrapped
+              ? unwrapped_schema(row, options.debezium, context.dialect, plan)
+              : envelope_schema(schema_name(options, lineage.value_topic, "Envelope"), row,
+                                context.dialect)};
+}
+
+void add_serializers(const RecordContext& context, TablePlan& plan) {
+  const Lineage lineage = lineage_of(context, *plan.name);
+  PartSchemas schemas = context.dialect == Dialect::MongoDb
+                            ? collection_schemas(context.options, lineage, plan)
+                            : table_schemas(context, lineage, plan);
   for (const auto& [name, value] : lineage.key_fields) {
     schemas.key.fields.emplace_back(name, plain(Kind::String));
     plan.key.inserted.emplace_back(value);
@@ -165,7 +191,6 @@ void add_serializers(const RecordContext& context, TablePlan& plan) {
   };
   if (!plan.key.columns.empty()) plan.key.serializer = serializer(schemas.key, true);
   plan.value.serializer = serializer(schemas.value, false);
-  if (options.debezium.deletes == Deletes::EncodedNull) plan.deleted_value = serializer(row, false);
 }
 
 }  // namespace

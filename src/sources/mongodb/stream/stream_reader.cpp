@@ -2,12 +2,28 @@
 
 #include <fmt/core.h>
 
+#include "core/text.h"
+#include "format/debezium/mongodb/number_types.h"
 #include "os/log.h"
 #include "sources/mongodb/values/extended_json.h"
 
 namespace tidemark::mongodb {
 
 using namespace std::chrono_literals;
+
+namespace {
+
+// What the column `_id` leaves out, and Debezium's key needs.
+Lsn number_types_of(const Element& id) {
+  const bson_type_t type = id.type();
+  if (type != BSON_TYPE_DOUBLE && type != BSON_TYPE_DECIMAL128 && type != BSON_TYPE_DOCUMENT)
+    return {};
+  Buffer json;
+  write_extended_json(id, json);
+  return Lsn{debezium::NumberTypes::of(as_utf8(json.view())).bits()};
+}
+
+}  // namespace
 
 StreamReader::StreamReader(std::shared_ptr<const MongoSurvey> survey, const StreamRequest& request,
                            Purpose purpose)
@@ -79,6 +95,7 @@ void StreamReader::take(const Change& change, Batcher& out, Instant now) {
   if (!open_) begin(change, out);
   Event event = empties ? Event{.op = Op::Truncate, .table = table} : event_for(change, *table);
   event.seq = change.ordinal + 1;
+  if (!empties) event.wal_record = number_types_of(change.key["_id"]);
   // The batcher would take it for a repeat.
   if (event.seq <= std::exchange(last_seq_, event.seq))
     throw StopError{fmt::format("two changes at {} have one place", change.time.offset().text()),
