@@ -230,7 +230,9 @@ ExitCode parse_and_run(int argc, char** argv) {
       ->required();
   import.add_option("--sink", import_sink, "The brokers, unless a file names them")
       ->option_text("URL");
-  import.add_option("--offsets", import_offsets, "A MySQL connector's offsets, to go on from")
+  import
+      .add_option("--offsets", import_offsets,
+                  "A MySQL or MongoDB connector's offsets, to go on from")
       ->option_text("FILE");
 
   try {

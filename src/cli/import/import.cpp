@@ -58,14 +58,16 @@ Translation translate(PropertyMap properties, const std::optional<std::string>& 
   const std::string type = from.take("connector.class").value_or("");
   require_plain_value(type, "connector.class");
   const bool is_mysql = type.ends_with("MySqlConnector") || type.ends_with("MariaDbConnector");
-  if (!is_mysql && !type.ends_with("PostgresConnector")) {
+  const bool is_mongodb = type.ends_with("MongoDbConnector");
+  const bool is_postgres = type.ends_with("PostgresConnector");
+  if (!is_mysql && !is_mongodb && !is_postgres) {
     throw UsageError{
-        "connector.class is missing, or is not Debezium's PostgresConnector, MySqlConnector or "
-        "MariaDbConnector",
+        "connector.class is missing, or is not Debezium's PostgresConnector, MySqlConnector, "
+        "MariaDbConnector or MongoDbConnector",
         "give the config of one of those"};
   }
-  if (offsets && !is_mysql)
-    throw UsageError{"--offsets is for a MySQL connector",
+  if (offsets && is_postgres)
+    throw UsageError{"--offsets is for a MySQL or MongoDB connector",
                      "remove it, since the slot has the position"};
   const auto old_prefix = from.take("database.server.name");
   const std::string prefix = from.take("topic.prefix").value_or(old_prefix.value_or(""));
@@ -75,8 +77,10 @@ Translation translate(PropertyMap properties, const std::optional<std::string>& 
   from.section("").text("name", pipeline_name(from.take("name").value_or(prefix)));
   const Sections to{from.section("[source]"), from.section("[sinks.{}]"),
                     from.section("[sinks.{}.debezium]")};
-  const std::vector<std::string> tables =
-      is_mysql ? translate_mysql_source(from, to, offsets) : translate_source(from, to.source);
+  std::vector<std::string> tables;
+  if (is_postgres) tables = translate_source(from, to.source);
+  if (is_mysql) tables = translate_mysql_source(from, to, offsets);
+  if (is_mongodb) tables = translate_mongodb_source(from, to.source, offsets);
   from.name_sink(translate_server_sink(from, to.sink));
   if (from.sink_name() == "kafka") {
     translate_kafka(from, to.sink, sink_url);
@@ -84,6 +88,8 @@ Translation translate(PropertyMap properties, const std::optional<std::string>& 
     to.sink.text("url", *sink_url);
   }
   translate_columns(from, to);
+  // Debezium says nothing of a collection that is dropped.
+  if (is_mongodb) to.sink.text("truncates", "skip");
   translate_format(from, to, prefix, tables);
   return from;
 }

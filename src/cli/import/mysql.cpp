@@ -10,11 +10,6 @@
 namespace tidemark::importing {
 namespace {
 
-// A reference to a secret stays as it is, to become a variable.
-std::string in_url(const std::string& value) {
-  return value.starts_with("${") ? value : percent_encode(value);
-}
-
 // The URL's database is only where names without one are looked for.
 std::string first_database(const Translation& from) {
   for (const char* const list : {"database.include.list", "table.include.list"}) {
@@ -54,6 +49,10 @@ std::string gtids_in_offsets(const std::string& text) {
 }
 
 }  // namespace
+
+std::string in_url(const std::string& value) {
+  return value.starts_with("${") ? value : percent_encode(value);
+}
 
 std::vector<std::string> translate_mysql_source(Translation& from, Sections to,
                                                 const std::optional<std::string>& offsets) {

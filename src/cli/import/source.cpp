@@ -24,17 +24,6 @@ std::vector<std::string> take_regexes(Translation& from, const std::string& what
   return regexes;
 }
 
-// To stand inside a larger expression, where its anchors would match nothing.
-std::string embedded(std::string_view regex) {
-  std::string text;
-  for (std::size_t i = 1; i + 1 < regex.size(); ++i) {
-    const char before = regex[i - 1];
-    const bool is_anchor = (regex[i] == '^' && before != '[') || regex[i] == '$';
-    if (!is_anchor || before == '\\') text += regex[i];
-  }
-  return fmt::format("(?:{})", text);
-}
-
 std::string connection_string(Translation& from) {
   std::vector<std::string> parts;
   for (const auto& [property, keyword] : {std::pair{"hostname", "host"},
@@ -116,6 +105,16 @@ void translate_operations(Translation& from, Section& sink) {
 }
 
 }  // namespace
+
+std::string embedded(std::string_view regex) {
+  std::string text;
+  for (std::size_t i = 1; i + 1 < regex.size(); ++i) {
+    const char before = regex[i - 1];
+    const bool is_anchor = (regex[i] == '^' && before != '[') || regex[i] == '$';
+    if (!is_anchor || before == '\\') text += regex[i];
+  }
+  return fmt::format("(?:{})", text);
+}
 
 std::vector<std::string> translate_tables(Translation& from, Section& source,
                                           const std::string& container) {

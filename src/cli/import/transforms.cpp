@@ -44,15 +44,6 @@ std::string_view standard_class(std::string_view type) {
   return type.substr(type.rfind('.') + 1);
 }
 
-std::string literal_in_regex(std::string_view text) {
-  std::string escaped;
-  for (const char c : text) {
-    if (std::string_view{R"(\^$.|?*+()[]{})"}.find(c) != std::string_view::npos) escaped += '\\';
-    escaped += c;
-  }
-  return escaped;
-}
-
 // Java escapes a dollar sign with a backslash, and we by doubling it.
 std::string in_our_replacement(std::string_view java) {
   std::string ours;
@@ -137,6 +128,15 @@ std::optional<std::string> without_topic_prefix(std::string_view pattern, std::s
 }
 
 }  // namespace
+
+std::string literal_in_regex(std::string_view text) {
+  std::string escaped;
+  for (const char c : text) {
+    if (std::string_view{R"(\^$.|?*+()[]{})"}.find(c) != std::string_view::npos) escaped += '\\';
+    escaped += c;
+  }
+  return escaped;
+}
 
 TransformChain::TransformChain(Translation& from, std::string topic_prefix)
     : from_{from},

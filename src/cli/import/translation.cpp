@@ -13,7 +13,7 @@ namespace tidemark::importing {
 namespace {
 
 // Tuning and housekeeping, which leave the records as they are.
-constexpr std::array<std::string_view, 27> kNeedless{"tasks.max",
+constexpr std::array<std::string_view, 33> kNeedless{"tasks.max",
                                                      "max.batch.size",
                                                      "max.queue.size",
                                                      "poll.interval.ms",
@@ -39,7 +39,13 @@ constexpr std::array<std::string_view, 27> kNeedless{"tasks.max",
                                                      "rest.",
                                                      "schema.history.",
                                                      "include.schema.changes",
-                                                     "database.tcpKeepAlive"};
+                                                     "database.tcpKeepAlive",
+                                                     "mongodb.poll.interval.ms",
+                                                     "mongodb.connect.timeout.ms",
+                                                     "mongodb.socket.timeout.ms",
+                                                     "mongodb.server.selection.timeout.ms",
+                                                     "mongodb.heartbeat.frequency.ms",
+                                                     "cursor.max.await.time.ms"};
 
 // ${env:NAME}, ${file:/path:key} and the like.
 std::string variable_for(std::string_view reference) {
