@@ -7,12 +7,20 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 from harness.java import KAFKA_CLASSPATH, QUICK_START, JavaServer, write_properties
 from harness.kafka import Broker
+from harness.mongodb import ROOT, MongoServer
 from harness.mysql import MySqlServer
 from harness.postgres import Server
 from harness.waiting import free_port
 
 JSON_CONVERTER = "org.apache.kafka.connect.json.JsonConverter"
 STRING_CONVERTER = "org.apache.kafka.connect.storage.StringConverter"
+
+# What each connector logs once its snapshot is done and its stream has a place.
+STREAMING = {
+    "postgresql": "Processing messages",
+    "mysql": "Connected to binlog",
+    "mongodb": "Resuming streaming from",
+}
 
 Connector = dict[str, object]
 
@@ -48,6 +56,20 @@ def mysql_connector(server: MySqlServer, database: str, name: str) -> Connector:
         "topic.prefix": name,
         "include.schema.changes": False,
         "schema.history.internal": "io.debezium.relational.history.MemorySchemaHistory",
+        "key.converter": JSON_CONVERTER,
+        "value.converter": JSON_CONVERTER,
+    }
+
+
+def mongodb_connector(server: MongoServer, database: str, name: str) -> Connector:
+    return {
+        "name": name,
+        "connector.class": "io.debezium.connector.mongodb.MongoDbConnector",
+        "mongodb.connection.string": f"mongodb://{server.address}/?replicaSet=rs",
+        "mongodb.user": ROOT["username"],
+        "mongodb.password": ROOT["password"],
+        "database.include.list": database,
+        "topic.prefix": name,
         "key.converter": JSON_CONVERTER,
         "value.converter": JSON_CONVERTER,
     }
@@ -112,6 +134,5 @@ class Connect(JavaServer):
         return log.count(text) >= times
 
     def is_streaming(self) -> bool:
-        is_mysql = "mysql" in str(self.connectors[0]["connector.class"])
-        words = "Connected to binlog" if is_mysql else "Processing messages"
-        return self.has_logged(words, len(self.connectors))
+        package = str(self.connectors[0]["connector.class"]).split(".")[-2]
+        return self.has_logged(STREAMING[package], len(self.connectors))

@@ -6,7 +6,8 @@ import subprocess
 import uuid
 from pathlib import Path
 
-from harness.debezium import Connect, connector, mysql_connector
+from harness.debezium import Connect, connector, mongodb_connector, mysql_connector
+from harness.mongodb import MongoServer
 from harness.mysql import MySqlServer
 from harness.waiting import wait_until
 
@@ -53,7 +54,9 @@ def import_connector(pipeline, properties, broker, *flags):
 
 def pair_of_connectors(db, name, properties):
     """Debezium's, and the one to import."""
-    make = mysql_connector if isinstance(db.server, MySqlServer) else connector
+    make = {MySqlServer: mysql_connector, MongoServer: mongodb_connector}.get(
+        type(db.server), connector
+    )
     ours = make(db.server, db.name, name) | properties
     transforms = ",".join(filter(None, [properties.get("transforms"), "aside"]))
     return ours | MOVE_ASIDE | {"transforms": transforms, "slot.name": f"{name}_theirs"}, ours
@@ -74,7 +77,13 @@ def comparable(record):
         # A load has its own clock and position, and a message outside any transaction
         # no commit time.
         if any(mark in value for mark in (b'"op":"r"', b'"__op":"r"', b'"txId":null')):
-            value = _blank(rb"ts_[mun]s|txId|lsn|__lsn|file|pos", value)
+            value = _blank(rb"ts_[mun]s|txId|lsn|__lsn|file|pos|ord", value)
+        # Debezium loads collections in no fixed order, so any may have the last record.
+        if b'"connector":"mongodb"' in value:
+            value = value.replace(b'"snapshot":"last"', b'"snapshot":"true"')
+        # Debezium ends a transaction of MongoDB's at the time of the next change.
+        if b'"status":"END","id":"{' in value:
+            value = _blank(rb"ts_ms", value)
         # MySQL's truncates have only milliseconds.
         if b'"op":"t"' in value and b'"gtid"' in value:
             value = _blank(rb"ts_[un]s|thread|pos|row", value)
@@ -119,8 +128,9 @@ def _first_difference(left, right):
     return f"\n  Debezium {left[start : at + 110]}\n  Tidemark {right[start : at + 110]}"
 
 
-def run_side_by_side(db, pipeline, broker, connectors, changes, schema="public"):
-    """Gives the differences, and the number of Debezium's records, by connector."""
+def run_side_by_side(db, pipeline, broker, connectors, changes, schema="public", then=None):
+    """Gives the differences, and the number of Debezium's records, by connector. A change is SQL,
+    or a function of the database. `then` is given Connect afterwards, to spare another JVM."""
     names = {f"{kind}_{uuid.uuid4().hex[:6]}": kind for kind in connectors}
     pairs = [
         pair_of_connectors(
@@ -135,6 +145,9 @@ def run_side_by_side(db, pipeline, broker, connectors, changes, schema="public")
             process.wait_until_streaming()
         wait_until(connect.is_streaming, "Debezium to stream", 150)
         for transaction in changes:
+            if callable(transaction):
+                transaction(db)
+                continue
             db.sql(transaction)
             # Both read defaults and nullability from the catalog as it is when they get there.
             if "ALTER" in transaction:
@@ -146,6 +159,8 @@ def run_side_by_side(db, pipeline, broker, connectors, changes, schema="public")
             return connect.is_streaming() and len(broker.read(ends)) == 2 * len(ends)
 
         wait_until(all_ended, "the last record", 150)
+        if then:
+            then(connect)
         connect.stop()
     for process in processes:
         process.stop()
