@@ -53,6 +53,7 @@ class Race:
         self.broker = broker
         self.connect = connect
         self.settings = BOTH | TUNING | settings
+        self.rows = ROWS
 
     def prepare(self, name: str) -> tuple[Connector, str]:
         """A connector of that name that has the whole work before it, and its topic."""
@@ -122,14 +123,14 @@ class Race:
         """From the first records in the topic to the last, scaled to all of them."""
         first = wait_until(lambda: self.count(topic), "the first record")
         start = cost_so_far(pid)
-        while (count := self.count(topic)) < ROWS:
+        while (count := self.count(topic)) < self.rows:
             if time.monotonic() - start.seconds > 300:
                 raise TimeoutError(f"only {count} records have come")
             time.sleep(0.025)
         end = cost_so_far(pid)
-        if count != ROWS:
-            raise RuntimeError(f"{count} records were written for {ROWS} rows")
-        scale = ROWS / (ROWS - first)
+        if count != self.rows:
+            raise RuntimeError(f"{count} records were written for {self.rows} rows")
+        scale = self.rows / (self.rows - first)
         return Cost(
             (end.seconds - start.seconds) * scale,
             (end.cpu_seconds - start.cpu_seconds) * scale,
