@@ -1,5 +1,6 @@
 """A MongoDB source, against a bare reader of its change stream and Debezium."""
 
+import base64
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+import bson
 from bson import Decimal128
 
 from bench import kafka
@@ -61,6 +63,9 @@ class Shop(ExitStack):
         self._run(out)
         shutil.copytree(out, self.server.home / "stopped", ignore=shutil.ignore_patterns("*.sock"))
         self.start = self.client.admin.command("hello")["lastWrite"]["opTime"]["ts"]
+        with self.client.shop.watch(max_await_time_ms=1) as stream:
+            stream.try_next()
+            self.token = base64.b64encode(bson.encode(stream.resume_token or {})).decode()
 
     def insert(self, rows: int, per_transaction: int) -> None:
         with self.client.start_session() as session:
@@ -96,7 +101,8 @@ class OplogRace(kafka.Race):
         return properties, f"{name}.shop.orders"
 
     def offsets(self, properties: Connector) -> object:
-        offset = {"sec": self.shop.start.time, "ord": self.shop.start.inc + 1}
+        start = self.shop.start
+        offset = {"sec": start.time, "ord": start.inc, "resume_token": self.shop.token}
         return {"offsets": [{"partition": {"server_id": properties["name"]}, "offset": offset}]}
 
 

@@ -148,6 +148,8 @@ void translate_excluded_fields(Translation& from) {
     Section& rule = from.section("[[sinks.{}.shape]]");
     rule.list("tables", {regex_from(glob_in_regex(parts[0] + R"(\.)" + parts[1]), property)});
     rule.list("exclude", {path});
+    // Debezium makes the key before it hides any field.
+    if (parts[2] == "_id") rule.flag("exclude_keeps_key", true);
   }
   if (!items.empty())
     from.report(property, "its fields are hidden, and their collections lose updateDescription");

@@ -8,6 +8,7 @@ from confluent_kafka.schema_registry.avro import AvroDeserializer
 from confluent_kafka.serialization import SerializationContext
 
 from harness.registry import Registry
+from harness.waiting import wait_until
 from support.pipeline import read_log
 
 
@@ -60,6 +61,22 @@ def test_a_computed_column_is_a_member_of_the_document(pipeline, t, records):
 def test_a_load_marks_its_last_record(t, records):
     t.insert_many([{}, {}, {}])
     assert [value["source"]["snapshot"] for _, value in records()] == ["true", "true", "last"]
+
+
+def test_a_dropped_collection_is_a_truncate(pipeline, t):
+    pipeline.sink["format"] = "debezium"
+    pipeline.catch_up()
+    t.drop()
+    pipeline.catch_up()
+    [value] = map(json.loads, read_log(pipeline.log_dir).splitlines())
+    assert (value["op"], value["before"], value["after"]) == ("t", None, None)
+
+
+def test_heartbeats_are_sent(pipeline, t, kafka):
+    kafka.sink.update(format="debezium", debezium={"heartbeat": "100ms"})
+    pipeline.start()
+    beats = wait_until(lambda: kafka.broker.read([f"__debezium-heartbeat.{kafka.prefix}"]))
+    assert json.loads(beats[0].key) == {"serverName": kafka.prefix}
 
 
 def test_flattened_rows_are_refused(pipeline, t):
