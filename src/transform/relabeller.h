@@ -21,9 +21,9 @@ class Relabeller {
   };
 
   // The tables of a former stream may be another server's, whose ids mean nothing here. `rests` is
-  // for each table of a mirror.
+  // for each table of a mirror. `had` are the names of the sink's copies, past and present.
   Relabeller(const Survey& survey, const SinkConfig& sink, bool is_former_stream,
-             std::map<TableId, Conformer::Rest> rests = {});
+             std::map<TableId, Conformer::Rest> rests, std::set<TableName> had);
 
   // Valid until forget_if_many().
   const Label& relabel(const Table& table);
@@ -32,16 +32,21 @@ class Relabeller {
   void forget_if_many();
 
  private:
+  [[nodiscard]] bool is_unasked(const Table& table) const;
   [[nodiscard]] std::shared_ptr<const Table> work_out(const Table& table) const;
 
   const Survey& survey_;
+  const SinkConfig& sink_;
+  bool is_log_;
   bool is_former_stream_;
+  std::set<TableName> had_;
   std::map<TableId, Conformer::Rest> rests_;
   std::map<Oid, TableId> by_relation_;
   std::map<TableName, TableId> by_name_;
-  // Of renamed tables that the sink lists only by these. Changes that were made under them keep
-  // them.
-  std::set<std::pair<Oid, TableName>> former_names_;
+  // A log that does not get a table under its present name gets the changes that were made under
+  // one of these, whichever table has that name now. Empty for a mirror.
+  std::set<TableName> logged_names_;
+  std::set<Oid> followed_relations_;
   // Each original is kept alive, so that its address is not used again.
   std::unordered_map<const Table*, std::pair<std::shared_ptr<const Table>, Label>> known_;
 };
