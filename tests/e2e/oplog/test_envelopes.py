@@ -40,14 +40,15 @@ def test_a_key_keeps_its_type_where_there_is_no_document(pipeline, t, records):
     ]
 
 
-def test_a_hashed_key_is_not_taken_from_the_document(pipeline, t, records):
+def test_a_hashed_key_shows_nowhere(pipeline, t, records):
     pipeline.sink["shape"] = [{"mask": {"_id": {"hash": "salt"}}}]
-    t.insert_one({"_id": 7.0})
+    t.insert_one({"_id": 7})
     records()
     t.delete_one({"_id": 7})
-    [read, deleted] = (json.loads(key) for key, _ in records())
-    assert read == deleted
-    assert len(read) == 64
+    [(key, read), (deleted_key, _)] = records()
+    assert key == deleted_key
+    assert len(json.loads(key)) == 64
+    assert read["after"] == f'{{"_id": {key}}}'
 
 
 def test_a_computed_column_is_a_member_of_the_document(pipeline, t, records):
