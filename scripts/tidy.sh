@@ -8,6 +8,7 @@ set -euo pipefail
 files=("$1"/*.cpp)
 passed=${XDG_CACHE_HOME:-$HOME/.cache}/tidemark/tidy
 flags=(-std=c++20 -Isrc -Itests -isystem /usr/include/postgresql -isystem /usr/include/lua5.4
+  -isystem /usr/include/libmongoc-1.0 -isystem /usr/include/libbson-1.0
   -DTIDEMARK_VERSION='"0"' -DFMT_SHARED -DSPDLOG_COMPILED_LIB -DSPDLOG_FMT_EXTERNAL
   -DTOML_HEADER_ONLY=0)
 rules=.clang-tidy

@@ -136,8 +136,8 @@ struct Event {
   Row old_row;
   // For a message, its prefix and its content.
   Row new_row;
-  // Of a change: where its own record is in the log, which is neither unique nor increasing. Other
-  // events keep what commit_end() or load_mark() gives here.
+  // Of a change: where its record is in the log, which is neither unique nor increasing; MongoDB's
+  // has debezium::NumberTypes. Other events keep what commit_end() or load_mark() gives here.
   Lsn wal_record;
   // Of an update: MongoDB's account of what it changed, in Extended JSON. No shape rule looks
   // inside, so a table that has one loses it.
