@@ -45,7 +45,7 @@ Batch elaborate_batch(const Table& table) {
   batch.enter({Lsn{~0ULL}, 9, second(0) - std::chrono::seconds{1}, "o\0"s, EventSource::Snapshot,
                Lsn{1}, Lsn{2}, Lsn{3}});
   batch.add(
-      {Op::Update, {}, Defect::LacksKey, false, &table, nullptr, 5, old_row, new_row, Lsn{6}});
+      {Op::Update, {}, Defect::LacksKey, false, {}, &table, nullptr, 5, old_row, new_row, Lsn{6}});
   batch.set_load_end(LoadEnd::OfLoad);
   batch.add_commit(Lsn{8});
   batch.enter({.source = EventSource::Refresh});

@@ -114,7 +114,8 @@ Namespaces translate_collections(Translation& from, Section& source) {
   if (is_narrowed)
     from.report(included, "NAME.* is taken for one database, and not for all that begin so");
   std::erase_if(lists, [](const Namespaces& list) { return list.empty(); });
-  std::ranges::stable_partition(lists, are_all_named);
+  if (const auto named = std::ranges::find_if(lists, are_all_named); named != lists.end())
+    std::iter_swap(lists.begin(), named);
   std::vector<std::string> excluded;
   for (std::size_t i = 1; i < lists.size(); ++i) {
     if (!covers(lists[i], lists[0])) excluded.push_back(all_but(lists[i]));

@@ -75,6 +75,17 @@ bool JsonFields::has_room(const Json& siblings, std::string_view name, int depth
           count_fields(properties_) < kMostFields);
 }
 
+Json::iterator JsonFields::find_or_add(Json& siblings, std::string_view name,
+                                       std::string_view value, int depth) {
+  const auto field = siblings.find(name);
+  if (field != siblings.end() || !has_room(siblings, name, depth)) return field;
+  grown_.insert(top_field_);
+  return siblings
+      .emplace(name, value.starts_with('{') ? Json{{"type", "object"}, {"dynamic", false}}
+                                            : mapping_for(value))
+      .first;
+}
+
 bool JsonFields::write_value(Json& siblings, std::string_view name, std::string_view value,
                              int depth, std::string& out) {
   const std::size_t dot = name.find('.');
@@ -90,14 +101,7 @@ bool JsonFields::write_value(Json& siblings, std::string_view name, std::string_
   }
   const bool is_object = is_path || value.starts_with('{');
   const std::string_view step = name.substr(0, dot);
-  auto field = siblings.find(step);
-  if (field == siblings.end() && has_room(siblings, step, depth)) {
-    field = siblings
-                .emplace(step, is_object ? Json{{"type", "object"}, {"dynamic", false}}
-                                         : mapping_for(value))
-                .first;
-    grown_.insert(top_field_);
-  }
+  const auto field = find_or_add(siblings, step, is_object ? "{" : value, depth);
   if (field == siblings.end()) {
     if (adds_fields_ && &siblings == &properties_) return false;
     unmapped_ += adds_fields_ ? 1 : 0;

@@ -36,6 +36,9 @@ class JsonFields {
   // False if the member must be taken out. `depth` counts objects and arrays.
   bool write_value(Json& siblings, std::string_view name, std::string_view value, int depth,
                    std::string& out);
+  // The end of `siblings` if there is no room for a new field.
+  Json::iterator find_or_add(Json& siblings, std::string_view name, std::string_view value,
+                             int depth);
   void write_items(Json& siblings, std::string_view name, std::string_view array, int depth,
                    std::string& out);
   void write_members(Json& children, std::string_view object, int depth, std::string& out);

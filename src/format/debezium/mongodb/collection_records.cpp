@@ -30,7 +30,8 @@ void write_column(Buffer& out, const Column& column, Value value, Spelling spell
     return;
   }
   Buffer json;
-  json_value_writer(column.type->kind)(json, value.text(), *column.type);
+  const JsonValueWriter write_json = json_value_writer(column.type->kind);
+  write_json(json, value.text(), *column.type);
   respell(out, json.view(), spelling);
 }
 

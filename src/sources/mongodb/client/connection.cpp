@@ -48,7 +48,8 @@ struct Connection::Session {
     if (session != nullptr) mongoc_client_session_append(session, options.get(), nullptr);
   }
 
-  Bson run(const std::string& database, const Bson& command, std::string_view role) const {
+  [[nodiscard]] Bson run(const std::string& database, const Bson& command,
+                         std::string_view role) const {
     Bson answer;
     bson_error_t error{};
     const bool is_done = mongoc_client_command_with_opts(
@@ -121,7 +122,7 @@ Connection::Connection(Endpoint endpoint, std::stop_token stop, Duration timeout
 }
 
 Connection::~Connection() {
-  std::stop_source at_once;
+  const std::stop_source at_once;
   at_once.request_stop();
   try {
     if (session_) call(&Session::close, at_once.get_token());

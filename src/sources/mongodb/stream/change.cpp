@@ -1,8 +1,7 @@
 #include "sources/mongodb/stream/change.h"
 
-#include <charconv>
-
 #include "core/error.h"
+#include "core/numbers.h"
 
 namespace tidemark::mongodb {
 namespace {
@@ -25,11 +24,10 @@ Kind kind_named(std::string_view name) {
 }
 
 std::uint64_t take_bytes(std::string_view& hex, std::size_t bytes) {
-  std::uint64_t number = 0;
-  if (hex.size() < 2 * bytes) throw_unknown_token();
-  std::from_chars(hex.data(), hex.data() + (2 * bytes), number, 16);
+  const auto number = parse_integer<std::uint64_t>(hex.substr(0, 2 * bytes), 16);
+  if (!number || hex.size() < 2 * bytes) throw_unknown_token();
   hex.remove_prefix(2 * bytes);
-  return number;
+  return *number;
 }
 
 // In the server's KeyString encoding a tag gives the size, and the lowest bit marks a fraction.

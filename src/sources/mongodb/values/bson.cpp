@@ -19,7 +19,11 @@ std::string_view text_at(const void* data, std::uint32_t size) {
 
 [[noreturn]] void throw_malformed() { throw RetryError{"the source has sent malformed BSON"}; }
 
-void require_appended(bool is_appended) { ensure(is_appended, "a command fits in a document"); }
+template <typename Append, typename... Values>
+void put(Append append, bson_t* to, std::string_view name, Values... values) {
+  ensure(append(to, std::string{name}.c_str(), length_of(name), values...),
+         "a command fits in a document");
+}
 
 }  // namespace
 
@@ -73,7 +77,7 @@ Document Element::document() const {
   return Document{text_at(data, size)};
 }
 
-Bson Bson::from_json(std::string_view text) {
+Bson Bson::from_json(const std::string& text) {
   bson_error_t error{};
   Bson parsed;
   if (bson_init_from_json(parsed.get(), text.data(), std::ssize(text), &error)) return parsed;
@@ -81,45 +85,45 @@ Bson Bson::from_json(std::string_view text) {
   throw std::invalid_argument{static_cast<const char*>(error.message)};
 }
 
-void Bson::append(std::string_view name, std::string_view text) {
-  require_appended(bson_append_utf8(get(), name.data(), length_of(name),
-                                    text.empty() ? "" : text.data(), length_of(text)));
+void Bson::append(bson_t* to, std::string_view name, std::string_view text) {
+  put(bson_append_utf8, to, name, std::string{text}.c_str(), length_of(text));
 }
 
-void Bson::append(std::string_view name, bool flag) {
-  require_appended(bson_append_bool(get(), name.data(), length_of(name), flag));
+void Bson::append(bson_t* to, std::string_view name, bool flag) {
+  put(bson_append_bool, to, name, flag);
 }
 
-void Bson::append(std::string_view name, int number) {
-  require_appended(bson_append_int32(get(), name.data(), length_of(name), number));
+void Bson::append(bson_t* to, std::string_view name, int number) {
+  put(bson_append_int32, to, name, number);
 }
 
-void Bson::append(std::string_view name, std::int64_t number) {
-  require_appended(bson_append_int64(get(), name.data(), length_of(name), number));
+void Bson::append(bson_t* to, std::string_view name, std::int64_t number) {
+  put(bson_append_int64, to, name, number);
 }
 
-void Bson::append(std::string_view name, ClusterTime time) {
-  require_appended(bson_append_timestamp(get(), name.data(), length_of(name), time.seconds(),
-                                         static_cast<std::uint32_t>(time.bits)));
+void Bson::append(bson_t* to, std::string_view name, ClusterTime time) {
+  put(bson_append_timestamp, to, name, time.seconds(), static_cast<std::uint32_t>(time.bits));
 }
 
-void Bson::append(std::string_view name, Uuid uuid) {
-  require_appended(bson_append_binary(get(), name.data(), length_of(name), BSON_SUBTYPE_UUID,
-                                      bytes_of(uuid.bytes), length_of(uuid.bytes)));
+void Bson::append(bson_t* to, std::string_view name, Uuid uuid) {
+  put(bson_append_binary, to, name, BSON_SUBTYPE_UUID, bytes_of(uuid.bytes),
+      static_cast<std::uint32_t>(uuid.bytes.size()));
 }
 
-void Bson::append(std::string_view name, const Element& element) {
-  require_appended(element && bson_append_iter(get(), name.data(), length_of(name), element.get()));
+void Bson::append(bson_t* to, std::string_view name, const Element& element) {
+  if (!element) throw_malformed();
+  put(bson_append_iter, to, name, element.get());
 }
 
-void Bson::append(std::string_view name, Document document) {
+void Bson::append(bson_t* to, std::string_view name, Document document) {
   bson_t view;
-  require_appended(bson_init_static(&view, bytes_of(document.bytes()), document.bytes().size()) &&
-                   bson_append_document(get(), name.data(), length_of(name), &view));
+  if (!document || !bson_init_static(&view, bytes_of(document.bytes()), document.bytes().size()))
+    throw_malformed();
+  put(bson_append_document, to, name, &view);
 }
 
-void Bson::append(std::string_view name, const Array& array) {
-  require_appended(bson_append_array(get(), name.data(), length_of(name), array.get()));
+void Bson::append(bson_t* to, std::string_view name, const Array& array) {
+  put(bson_append_array, to, name, array.get());
 }
 
 }  // namespace tidemark::mongodb

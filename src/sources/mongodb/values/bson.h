@@ -100,11 +100,11 @@ class Bson {
     return made;
   }
   // Throws std::invalid_argument unless it is an object in Extended JSON.
-  static Bson from_json(std::string_view text);
+  static Bson from_json(const std::string& text);
 
   template <typename Member, typename... Rest>
   void add(std::string_view name, const Member& value, const Rest&... rest) {
-    append(name, value);
+    append(get(), name, value);
     if constexpr (sizeof...(rest) > 0) add(rest...);
   }
 
@@ -128,17 +128,21 @@ class Bson {
     }
   };
 
-  void append(std::string_view name, std::string_view text);
-  void append(std::string_view name, const char* text) { append(name, std::string_view{text}); }
-  void append(std::string_view name, bool flag);
-  void append(std::string_view name, int number);
-  void append(std::string_view name, std::int64_t number);
-  void append(std::string_view name, ClusterTime time);
-  void append(std::string_view name, Uuid uuid);
-  void append(std::string_view name, const Element& element);
-  void append(std::string_view name, Document document);
-  void append(std::string_view name, const Bson& document) { append(name, document.view()); }
-  void append(std::string_view name, const Array& array);
+  static void append(bson_t* to, std::string_view name, std::string_view text);
+  static void append(bson_t* to, std::string_view name, const char* text) {
+    append(to, name, std::string_view{text});
+  }
+  static void append(bson_t* to, std::string_view name, bool flag);
+  static void append(bson_t* to, std::string_view name, int number);
+  static void append(bson_t* to, std::string_view name, std::int64_t number);
+  static void append(bson_t* to, std::string_view name, ClusterTime time);
+  static void append(bson_t* to, std::string_view name, Uuid uuid);
+  static void append(bson_t* to, std::string_view name, const Element& element);
+  static void append(bson_t* to, std::string_view name, Document document);
+  static void append(bson_t* to, std::string_view name, const Bson& document) {
+    append(to, name, document.view());
+  }
+  static void append(bson_t* to, std::string_view name, const Array& array);
 
   std::unique_ptr<Box, Destroy> box_{new Box};
 };
