@@ -77,7 +77,7 @@ bool JsonFields::has_room(const Json& siblings, std::string_view name, int depth
 
 Json::iterator JsonFields::find_or_add(Json& siblings, std::string_view name,
                                        std::string_view value, int depth) {
-  const auto field = siblings.find(name);
+  auto field = siblings.find(name);
   if (field != siblings.end() || !has_room(siblings, name, depth)) return field;
   grown_.insert(top_field_);
   return siblings
