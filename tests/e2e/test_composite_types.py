@@ -66,6 +66,47 @@ def test_others_types_park_with_sql_that_works(db, pipeline, replica):
         replica.assert_same("t")
 
 
+@pytest.mark.parametrize("zip_type", ["varchar(3)", "varchar(20)"])
+def test_values_that_a_fix_drops_are_read_again(db, pipeline, replica, zip_type):
+    db.sql("""CREATE TYPE town AS (zip varchar(5), city text);
+              CREATE TABLE u (id int PRIMARY KEY, town town);
+              INSERT INTO u VALUES (1, '(123,Ys)')""")
+    replica.copy_schema()
+    pipeline.source["tables"] = ["u"]
+    pipeline.catch_up()
+    replica.db.sql(f"""ALTER TABLE u ALTER town TYPE text; DROP TYPE town;
+                       CREATE TYPE town AS (zip {zip_type}, city text);
+                       ALTER TYPE town OWNER TO {replica.role};
+                       ALTER TABLE u ALTER town TYPE town USING town::town""")
+    assert len(replica.follow_fixes()) == (zip_type == "varchar(3)")
+    replica.assert_same("u")
+    assert "was altered" not in pipeline.catch_up().log
+
+
+def test_a_type_of_another_name_is_altered_and_filled(db, pipeline, replica):
+    db.sql("""CREATE TYPE town AS (zip int); CREATE TABLE u (id int PRIMARY KEY, town town);
+              INSERT INTO u VALUES (1, '(123)')""")
+    replica.copy_schema()
+    pipeline.source["tables"] = ["u"]
+    replica.sink["alter_tables"] = True
+    pipeline.catch_up()
+    replica.db.sql("""ALTER TYPE town RENAME TO borough;
+                      ALTER TYPE borough DROP ATTRIBUTE zip, ADD ATTRIBUTE zip date""")
+    pipeline.catch_up()
+    replica.assert_same("u")
+
+
+def test_a_document_is_built_again_after_a_rename_that_was_undone(db, pipeline):
+    query = "SELECT id, to_jsonb((home).at) AS at FROM t WHERE id = ANY($1)"
+    pipeline.config["documents"] = {"spots": {"root": "t", "query": query}}
+    pipeline.catch_up()
+    before = len(pipeline.events)
+    db.sql(f"{MIGRATIONS[0]}; ALTER TYPE spot RENAME ATTRIBUTE z TO x")
+    pipeline.catch_up()
+    rows = [event["new"] for event in pipeline.events[before:] if event["table"] == "spots"]
+    assert [row["at"] for row in rows if row] == [{"x": 1, "y": 2}] * 3
+
+
 def test_a_document_gets_a_renamed_field(db, pipeline):
     query = "SELECT id, to_jsonb((home).at) AS at FROM t WHERE id = ANY($1)"
     pipeline.config["documents"] = {"spots": {"root": "t", "query": query}}

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/numbers.h"
 #include "pgwire/composite_reader.h"
 
 namespace tidemark::replica {
@@ -11,6 +12,19 @@ namespace {
 
 using postgres::Connection;
 using Fields = std::vector<Composite::Field>;
+
+constexpr const char* kFieldsDigestQuery = R"(
+  WITH RECURSIVE reach (type) AS (
+    SELECT atttypid FROM pg_attribute WHERE attrelid = $1 AND attnum = $2
+    UNION
+    SELECT below FROM reach JOIN pg_type t ON t.oid = type, LATERAL (
+      VALUES (typbasetype), (typelem)
+      UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid
+      UNION ALL SELECT rngsubtype FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)
+    ) AS inside (below) WHERE below >= 16384)
+  SELECT left(md5(coalesce(string_agg(attnum || ' ' || attname, ',' ORDER BY attnum, attname), '')), 16),
+         coalesce(bool_or(attisdropped), false)
+    FROM reach JOIN pg_type t ON t.oid = type JOIN pg_attribute ON attrelid = typrelid AND attnum > 0)";
 
 // Asking for a type in a schema that the role may not use is an error.
 bool has_type(Connection& sql, const std::string& type) {
@@ -25,12 +39,29 @@ bool has_type(Connection& sql, const std::string& type) {
              .flag(0);
 }
 
+// For a varchar or a numeric. Another scale would respell the values.
+bool has_more_room(std::string_view held, std::string_view wanted) {
+  const std::size_t open = wanted.find('(');
+  const std::string_view base = wanted.substr(0, open);
+  if (open == std::string_view::npos || (base != "character varying" && base != "numeric"))
+    return false;
+  if (!held.starts_with(wanted.substr(0, open + 1)))
+    return held == std::string{base} + std::string{wanted.substr(wanted.find(')') + 1)};
+  const auto size_and_rest = [open](std::string_view type) {
+    const std::size_t end = type.find_first_of(",)");
+    return std::pair{parse_integer<int>(type.substr(open + 1, end - open - 1)), type.substr(end)};
+  };
+  const auto [held_size, held_rest] = size_and_rest(held);
+  const auto [wanted_size, wanted_rest] = size_and_rest(wanted);
+  return held_size >= wanted_size && held_rest == wanted_rest;
+}
+
 // `wanted` has no type if the destination lacks it. Then whichever stands in for it reads its text.
 bool can_hold(const Composite::Field& held, const Composite::Field& wanted) {
   const bool is_wider =
       held.type == "bigint" && (wanted.type == "integer" || wanted.type == "smallint");
   return held.type == wanted.type || held.type == "text" || is_wider ||
-         (wanted.type.empty() && held.name == wanted.name);
+         has_more_room(held.type, wanted.type) || (wanted.type.empty() && held.name == wanted.name);
 }
 
 // Whether each of `held` stays. Fields keep their order and are added only at the end, so those
@@ -148,6 +179,12 @@ std::vector<CompositeChange> composite_changes(Connection& sql, const Target& ta
   comparison.compare(postgres::read_composite(sql, type.front().oid(0)).get(),
                      column.type->composite.get());
   return comparison.take();
+}
+
+FieldsDigest digest_of_fields(Connection& sql, const Target& target, int column) {
+  const postgres::Result found =
+      sql.query(kFieldsDigestQuery, {std::to_string(target.oid), std::to_string(column)});
+  return {found.front().text(0), found.front().flag(1)};
 }
 
 }  // namespace tidemark::replica

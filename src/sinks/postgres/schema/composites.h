@@ -26,4 +26,12 @@ struct CompositeChange {
 std::vector<CompositeChange> composite_changes(postgres::Connection& sql, const Target& target,
                                                const Column& column, bool only_namesakes);
 
+// Of the fields of every composite type in a column of the destination.
+struct FieldsDigest {
+  // Tells a field from one that was dropped and added again, which has lost its values.
+  std::string text;
+  bool has_dropped_field = false;
+};
+FieldsDigest digest_of_fields(postgres::Connection& sql, const Target& target, int column);
+
 }  // namespace tidemark::replica

@@ -89,7 +89,10 @@ void SchemaFollower::recall(TargetEntry& entry, const Writers& writers,
     entry.layout = claim->layout.value_or(
         Layout{.is_made = settings_.create_tables && !claim->held_rows && looks_made(target)});
     // A dump numbers columns anew.
-    if (claim->oid != target.oid) entry.layout.columns.clear();
+    if (claim->oid != target.oid) {
+      entry.layout.columns.clear();
+      entry.layout.composites.clear();
+    }
   }
   const Claim nothing;
   entry.is_shared = Sharing{settings_, context}

@@ -69,6 +69,10 @@ class SchemaFollower final : private ColumnTypes {
   // Such a row type gets its fields by its table's migration.
   [[nodiscard]] bool is_of_followed_table(const CompositeChange& change) const;
   void inspect_composites(TargetEntry& entry);
+  // Since the sink last started, as when a person has run a printed fix.
+  [[nodiscard]] bool has_other_fields(const TargetEntry& entry, const Column& column) const;
+  [[nodiscard]] bool will_get_other_fields(const TargetEntry& entry, const Column& column) const;
+  void note_composites(const Steps& steps);
   // Before the tables, whose new expressions may need a new field, and again after them.
   void follow_composites(bool are_tables_done);
   void alter_type(const CompositeChange& change);

@@ -19,7 +19,14 @@ std::string fix_by_hand(const CompositeChange& change) {
          (change.drops.empty()
               ? ""
               : " (a dropped field's values go from every table of the destination "
-                "that has the type)");
+                "that has the type, and this sink's are then read again)");
+}
+
+// The column's number at the destination, if it is there and the source's holds a composite type.
+std::optional<int> place_of_composite(const TargetEntry& entry, const Column& column) {
+  if (!column.type->composite || !entry.target || !entry.target->fields.contains(column.name))
+    return std::nullopt;
+  return entry.target->fields.at(column.name).number;
 }
 
 }  // namespace
@@ -43,9 +50,37 @@ void SchemaFollower::inspect_composites(TargetEntry& entry) {
       if (is_of_followed_table(change)) continue;
       if (!may_alter_type(entry, change))
         throw StopError{difference(entry, column, change), fix_by_hand(change)};
+    }
+    if (has_other_fields(entry, column) || will_get_other_fields(entry, column)) {
       entry.outdated_by =
           fmt::format("has column {} of a type that was altered", display_identifier(column.name));
     }
+  }
+}
+
+// A claim may be from before fields were noted. Then a dropped one may have gone since the load.
+bool SchemaFollower::has_other_fields(const TargetEntry& entry, const Column& column) const {
+  const std::optional<int> place = place_of_composite(entry, column);
+  if (!place || !entry.target) return false;
+  const FieldsDigest now = digest_of_fields(sql_, *entry.target, *place);
+  const auto then = entry.layout.composites.find(*place);
+  return then == entry.layout.composites.end() ? now.has_dropped_field : then->second != now.text;
+}
+
+bool SchemaFollower::will_get_other_fields(const TargetEntry& entry, const Column& column) const {
+  return entry.target &&
+         std::ranges::any_of(composite_changes(sql_, *entry.target, column, false),
+                             [&](const auto& change) { return may_alter_type(entry, change); });
+}
+
+void SchemaFollower::note_composites(const Steps& steps) {
+  for (auto& [id, entry] : entries_) {
+    std::map<int, std::string> digests;
+    for (const Column& column : entry.at_start->columns) {
+      if (const auto place = place_of_composite(entry, column); place && entry.target)
+        digests[*place] = digest_of_fields(sql_, *entry.target, *place).text;
+    }
+    if (std::exchange(entry.layout.composites, digests) != digests) steps.record(id);
   }
 }
 

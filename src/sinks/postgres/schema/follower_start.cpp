@@ -58,6 +58,7 @@ void SchemaFollower::start(const std::set<TableId>& rereads, const Steps& steps)
     if (!entry.target) create(id, entry, steps);
   }
   follow_composites(true);
+  note_composites(steps);
 }
 
 void SchemaFollower::count_change(const Steps& steps) {

@@ -32,6 +32,8 @@ struct Layout {
   // By their numbers at the destination, as the key is too.
   std::map<int, Copied> columns;
   std::set<int> key;
+  // For those that hold a composite type, FieldsDigest::text.
+  std::map<int, std::string> composites;
   // Of the partitions that have stood for one of the source's: see partitions.h.
   std::set<std::string> partitions;
   // The definitions that the sink has copied: a digest of the source's SQL, by their names.
