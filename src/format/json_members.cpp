@@ -5,6 +5,7 @@
 
 #include "core/numbers.h"
 #include "core/text.h"
+#include "format/json_text.h"
 
 namespace tidemark {
 namespace {
@@ -32,9 +33,13 @@ unsigned escaped_code(std::string_view text) {
              : 0;
 }
 
+// Takes the place of the backslash and the u in the escape of half a surrogate pair.
+constexpr std::string_view kStandIn = "<half a surrogate pair>";
+
 // The grammar allows half a surrogate pair and a number of any size, and the library refuses both.
-// In this copy the first is U+FFFD, and each run of digits outside a string is cut to two.
-std::string within_library_limits(std::string_view text) {
+// In this copy the first is U+FFFD or a stand-in, and each run of digits outside a string is cut to
+// two.
+std::string within_library_limits(std::string_view text, bool uses_stand_ins = false) {
   constexpr unsigned kHighHalf = 0xD800U >> 10U;
   constexpr unsigned kLowHalf = 0xDC00U >> 10U;
   std::string copy;
@@ -48,7 +53,7 @@ std::string within_library_limits(std::string_view text) {
     digits = !quoted && is_digit(c) ? digits + 1 : 0;
     if (c == '"') quoted = !quoted;
     if (length == 2 && (half == kHighHalf || half == kLowHalf)) {
-      copy += "\\ufffd";
+      copy += uses_stand_ins ? std::string{kStandIn}.append(text.substr(2, 4)) : "\\ufffd";
       length = 6;
     } else if (digits <= 2) {
       copy += text.substr(0, length);
@@ -65,6 +70,26 @@ std::string unquoted_json(std::string_view item) {
   if (item.find('\\') == std::string_view::npos)
     return std::string{item.substr(1, item.size() - 2)};
   return nlohmann::json::parse(within_library_limits(item)).get<std::string>();
+}
+
+OpenedJsonString::OpenedJsonString(std::string_view item) : text_{unquoted_json(item)} {
+  has_stand_ins_ =
+      text_.find("\uFFFD") != std::string::npos && text_.find(kStandIn) == std::string::npos;
+  if (has_stand_ins_) text_ = unquoted_json(within_library_limits(item, true));
+}
+
+std::string OpenedJsonString::with_replaced(std::string_view part, std::string_view by) const {
+  const auto start = static_cast<std::size_t>(part.data() - text_.data());
+  std::string quoted = json_string(std::string{text_}.replace(start, part.size(), by));
+  if (!has_stand_ins_) return quoted;
+  std::string restored;
+  std::string_view rest = quoted;
+  for (auto at = rest.find(kStandIn); at != std::string_view::npos; at = rest.find(kStandIn)) {
+    restored.append(rest.substr(0, at)).append("\\u");
+    rest.remove_prefix(at + kStandIn.size());
+  }
+  // `by` may spell a stand-in by itself, with no digits after it.
+  return is_json(restored.append(rest)) ? restored : quoted;
 }
 
 std::vector<std::string_view> split_json(std::string_view container) {

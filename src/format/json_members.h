@@ -24,6 +24,21 @@ std::string_view raw_member(std::string_view object, std::string_view quoted_nam
 // A string's own text, with U+FFFD for half a surrogate pair. Anything else comes back as it is.
 std::string unquoted_json(std::string_view item);
 
+// A JSON string whose text is to be changed in part. Half a surrogate pair has no UTF-8, so text()
+// has a stand-in for it, which becomes the escape again.
+class OpenedJsonString {
+ public:
+  explicit OpenedJsonString(std::string_view item);
+
+  [[nodiscard]] std::string_view text() const { return text_; }
+  // As a JSON string. `part` points into text().
+  [[nodiscard]] std::string with_replaced(std::string_view part, std::string_view by) const;
+
+ private:
+  std::string text_;
+  bool has_stand_ins_ = false;
+};
+
 // Whether it is one JSON value in UTF-8, as PostgreSQL's type json sees it.
 bool is_json(std::string_view text);
 

@@ -76,20 +76,40 @@ struct Treatment {
 
 void write_hidden(std::string_view item, Steps path, Treatment how, int depth, std::string& out);
 
+// Broken JSON, such as what a limit on length has cut short, may still show members. The space
+// after a name may be escaped, if that was encoded once more.
+bool shows_a_member(std::string_view text) {
+  bool follows_quote = false;
+  char last = 0;
+  for (const char c : text) {
+    if (follows_quote && c == ':') return true;
+    const std::string_view blanks = last == '\\' ? " \t\r\n\\trn" : " \t\r\n\\";
+    follows_quote = c == '"' || (follows_quote && blanks.find(c) != std::string_view::npos);
+    last = c;
+  }
+  return false;
+}
+
+std::string_view without_padding(std::string_view text) {
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  text = trim(text);
+  while (text.starts_with(kByteOrderMark)) text = trim(text.substr(kByteOrderMark.size()));
+  return text;
+}
+
 // An application that encodes twice stores its object as a string, and the path means that too.
 void write_hidden_in_string(std::string_view item, Steps path, Treatment how, int depth,
                             std::string& out) {
-  const std::string text = unquoted_json(item);
-  const std::string_view inner = trim(text);
+  const OpenedJsonString opened{item};
+  const std::string_view inner = without_padding(opened.text());
   if (inner.find_first_of("{[\"") != 0) {
     out += item;
   } else if (!is_json(inner)) {
-    // Broken JSON, such as what a limit on length has cut short, may still show members.
-    out += inner.find("\":") == std::string_view::npos ? item : "null";
+    out += shows_a_member(inner) ? "null" : item;
   } else {
     std::string shown;
     write_hidden(inner, path, how, depth + 1, shown);
-    shown == inner ? out += item : out += json_string(shown);
+    shown == inner ? out += item : out += opened.with_replaced(inner, shown);
   }
 }
 
@@ -108,9 +128,9 @@ void write_hidden(std::string_view item, Steps path, Treatment how, int depth, s
   }
   const std::vector<std::string_view> parts = split_json(item);
   const std::size_t stride = is_object ? 2 : 1;
-  out += item.front();
+  const char* after_last = parts.empty() ? item.data() + 1 : parts.front().data();
+  out.append(item.data(), after_last);
   const std::size_t first_at = out.size();
-  const char* after_last = item.data() + 1;
   for (std::size_t i = 0; i + stride <= parts.size(); i += stride) {
     const std::string_view value = parts[i + stride - 1];
     const char* const start = std::exchange(after_last, value.data() + value.size());
@@ -126,7 +146,7 @@ void write_hidden(std::string_view item, Steps path, Treatment how, int depth, s
       out += value;
     }
   }
-  out += item.back();
+  out.append(after_last, item.data() + item.size());
 }
 
 }  // namespace

@@ -284,12 +284,22 @@ def test_paths_reach_into_json_that_was_encoded_twice(db, t, pipeline):
         (text(text([{"ssn": "SECRET"}])), text("[{}]")),
         ({"card": text({"no": "SECRET"})}, {"card": '{"no": null}'}),
         ('{"ssn": "SECRET", "cut sho', None),
+        ('{"ssn" : "SECRET", "x', None),
+        ('\ufeff{"ssn": "SECRET", "a": 1}', '\ufeff{"a": 1}'),
+        (' { "a" : [ 1 ] } ',) * 2,
         ({"card": "[none] yet", "note": '{"no": 1}'},) * 2,
     ]
     for id, (stored, _) in enumerate(cases):
         db.sql("INSERT INTO t (id, doc) VALUES (%s, %s)", id, text(stored))
     pipeline.catch_up()
     assert [row["doc"] for _, row in pipeline.summary()] == [shown for _, shown in cases]
+
+
+def test_half_a_surrogate_pair_beside_a_hidden_member_stays(db, t, pipeline):
+    db.sql("INSERT INTO t VALUES (1, %s)", json.dumps('{"ssn":"SECRET","a":"\ud800\ufffd"}'))
+    pipeline.sink["shape"] = [{"exclude": ["v.ssn"]}]
+    pipeline.catch_up()
+    assert json.loads(pipeline.events[0]["new"]["v"]) == '{"a":"\ud800\ufffd"}'
 
 
 @pytest.mark.parametrize(
