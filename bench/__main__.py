@@ -51,7 +51,7 @@ BENCHMARKS: dict[str, Callable[[Source, int], Iterator[Row]]] = {
     "watch": migrations.watch,
     "redis": stores.redis_load,
     "search": stores.search_load,
-    "rabbitmq": routing.rabbit_load,
+    "rabbitmq": routing.rabbit,
     "expressions": routing.expressions,
     "all-four": stores.all_four,
     "backfill": copies.backfill,

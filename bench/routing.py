@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 from pika import spec
 from pika.frame import Method, decode_frame
@@ -26,6 +27,20 @@ SHAPED = """url = "file:{out}"
 PUBLISH = b"\x00\x3c\x00\x28"
 TUNE_OK = b"\x00\x0a\x00\x1f"
 FRAME_HEAD = 7
+
+
+class Work(NamedTuple):
+    title: str
+    is_load: bool = False
+    settings: str = ""
+
+
+# Only streamed changes wait for the confirms of those before them.
+RABBIT_WORK = (
+    Work("Load of {rows}", is_load=True),
+    Work("Backlog of {rows}"),
+    Work('Backlog of {rows} with `strict_order = "key"`', settings='strict_order = "key"'),
+)
 
 
 def expressions(source: Source, rounds: int) -> Iterator[Row]:
@@ -81,27 +96,38 @@ def replay(port: int, stream: bytes, messages: int) -> Cost:
     return Cost(time.monotonic() - started, 0, 0)
 
 
-def rabbit_load(source: Source, rounds: int) -> Iterator[Row]:
-    if not rabbitmq.installed():
-        raise SystemExit(rabbitmq.MISSING)
-    source.insert(source.scaled(200_000))
-    with rabbitmq.RabbitMq() as broker, broker.connect() as connection:
+def rabbit_rows(
+    source: Source, rounds: int, broker: rabbitmq.RabbitMq, work: Work
+) -> Iterator[Row]:
+    def timed(kind: str, recorded: bytes | None, port: int = broker.port) -> Cost:
+        channel.queue_declare(kind, durable=True, arguments={"x-queue-type": kind})
+        channel.queue_bind(kind, "amq.topic", "#")
+        if recorded is None:
+            sink = f'url = "amqp://127.0.0.1:{port}"\n{work.settings}'
+            cost = source.tidemark(load=work.is_load, sink=sink)
+        else:
+            cost = replay(port, recorded, source.rows)
+        require_rows(source, channel.queue_delete(kind).method.message_count)
+        return cost
+
+    with broker.connect() as connection:
         channel = connection.channel()
         for kind in ("classic", "quorum"):
-
-            def timed(recorded: bytes | None, port: int = broker.port, kind: str = kind) -> Cost:
-                channel.queue_declare(kind, durable=True, arguments={"x-queue-type": kind})
-                channel.queue_bind(kind, "amq.topic", "#")
-                if recorded is None:
-                    cost = source.tidemark(load=True, sink=f'url = "amqp://127.0.0.1:{port}"')
-                else:
-                    cost = replay(port, recorded, source.rows)
-                require_rows(source, channel.queue_delete(kind).method.message_count)
-                return cost
-
             sent = bytearray()
             with recording(broker.port, sent) as port:
-                timed(None, port)
-            costs = interleave(rounds, partial(timed, None), partial(timed, bytes(sent)))
-            name = f"Load of {source.rows:,} rows to a {kind} queue, vs its prepared messages"
-            yield speed_row(name, source.rows, costs, 0.8)
+                timed(kind, None, port)
+            costs = interleave(
+                rounds, partial(timed, kind, None), partial(timed, kind, bytes(sent))
+            )
+            name = work.title.format(rows=f"{source.rows:,} rows to a {kind} queue")
+            yield speed_row(f"{name}, vs its prepared messages", source.rows, costs, 0.8)
+
+
+def rabbit(source: Source, rounds: int) -> Iterator[Row]:
+    if not rabbitmq.installed():
+        raise SystemExit(rabbitmq.MISSING)
+    source.start_backlog()
+    source.insert(source.scaled(200_000), per_transaction=1000)
+    with rabbitmq.RabbitMq() as broker:
+        for work in RABBIT_WORK:
+            yield from rabbit_rows(source, rounds, broker, work)
