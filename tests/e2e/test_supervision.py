@@ -1,6 +1,9 @@
 """Retrying, giving up, and staying out of the server's way."""
 
 import re
+import shlex
+import signal
+from pathlib import Path
 
 import pytest
 
@@ -121,3 +124,21 @@ def test_a_second_instance_does_not_disturb_the_first(db, pipeline):
     db.sql("INSERT INTO t VALUES (1)")
     db.wait_confirmed()
     assert "retrying" not in first.stop().log
+
+
+def test_the_units_reload_command_reloads_and_sighup_stops(db, pipeline):
+    unit = (Path(__file__).parents[2] / "packaging/systemd/tidemark@.service").read_text()
+    unit = unit.replace("/etc/tidemark/%i", "tidemark").replace("%i", "shop")
+    lines = dict(re.findall(r"^Exec(\w+)=tidemark (.*)", unit, re.MULTILINE))
+    pipeline.write_config()
+    # The tests may run under nohup.
+    process = pipeline.spawn(*shlex.split(lines["Start"]), prefix=["env", "--default-signal=HUP"])
+    process.wait_until_streaming()
+    pipeline.config["sinks"]["more"] = {"url": "file:more"}
+    pipeline.write_config()
+    pipeline.spawn(*shlex.split(lines["Reload"])).wait()
+    process.wait_for_status(lambda status: len(status["sinks"]) == 2, "the new sink")
+    db.sql("INSERT INTO t VALUES (1)")
+    wait_until(lambda: pipeline.events, "the change")
+    process.popen.send_signal(signal.SIGHUP)
+    process.wait()
