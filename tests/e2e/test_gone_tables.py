@@ -296,3 +296,24 @@ def test_a_log_gets_a_table_that_came_and_went(db, pipeline, lanes, is_made_agai
     assert "hunter2" not in json.dumps(log.events())
     for rows in (replica.rows("u"), replay(of_table(log.events(), "u"), by_key=True)["u"]):
         assert [row["id"] for row in rows] == [5]
+
+
+@pytest.mark.usefixtures("_all_published")
+def test_a_brief_table_that_no_log_lists_restarts_nothing(db, pipeline, lanes):
+    log, _ = lanes.files(tables=["t"]), lanes.replica()
+    pipeline.catch_up()
+    db.sql(f"{PLAIN}; {WRITES}; DROP TABLE u; INSERT INTO t VALUES (1)")
+    pipeline.catch_up()
+    assert remembered(pipeline) == []
+    assert changes(log.events()) == inserts(1, 1)
+
+
+def test_wait_covers_a_table_that_gets_its_name_back(db, pipeline, lanes):
+    pipeline.source["tables"] = ["*"]
+    log = lanes.files(tables=["t"])
+    lanes.start()
+    db.sql("ALTER TABLE t RENAME TO x; INSERT INTO x VALUES (1)")
+    lanes.wait()
+    db.sql("ALTER TABLE x RENAME TO t; INSERT INTO t VALUES (2)")
+    lanes.wait()
+    assert sorted(row["id"] for row in replay(log.events(), by_key=True)["t"]) == [1, 2]

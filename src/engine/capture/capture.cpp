@@ -4,6 +4,7 @@
 
 #include "os/log.h"
 #include "sinks/sink.h"
+#include "sources/logged_names.h"
 #include "state/side_items.h"
 
 namespace tidemark {
@@ -19,13 +20,32 @@ bool is_idle(const LaneStanding& lane, Position last_event) {
   return lane.wants_more && lane.accepted.after >= last_event;
 }
 
+LoggedNames names_that_logs_list(const Config& config) {
+  std::vector<TablePattern> patterns;
+  for (const SinkConfig& sink : config.sinks) {
+    if (sink.sink->capabilities().mirrors_tables) continue;
+    if (sink.tables.empty()) return {};
+    patterns.insert(patterns.end(), sink.tables.begin(), sink.tables.end());
+  }
+  return {std::move(patterns)};
+}
+
+std::unique_ptr<Source> source_for_capture(const Parts& parts,
+                                           const std::shared_ptr<const Config>& config,
+                                           const std::stop_token& stop) {
+  std::unique_ptr<Source> source = parts.make_source(config, stop);
+  if (auto* const server = dynamic_cast<ServesLogs*>(source.get()))
+    server->set_logged_names(names_that_logs_list(*config));
+  return source;
+}
+
 }  // namespace
 
 Capture::Capture(Parts& parts, std::shared_ptr<const Config> config, Options options)
     : parts_{parts},
       options_{options},
       config_{std::move(config)},
-      source_{parts.make_source(config_, cancel_.get_token())},
+      source_{source_for_capture(parts, config_, cancel_.get_token())},
       starter_{parts, parts.capture, options.takes_over},
       retry_{parts.retry_limits(*config_), parts.runner.random()} {
   parts_.board.subscribe(parts_.capture);
@@ -140,7 +160,7 @@ void Capture::obey(const Orders& orders) {
   retry_at_ = {};
   if (!has_same_stream) close_reader();
   // A reader needs nothing more of the source that made it.
-  source_ = parts_.make_source(config_, cancel_.get_token());
+  source_ = source_for_capture(parts_, config_, cancel_.get_token());
   if (reader_) stage_ = starter_.restage(config_);
 }
 

@@ -86,7 +86,7 @@ class MySqlProbe final : public SourceProbe {
 };
 
 // Nothing is made or kept on the server, so much of a stream's life is empty here.
-class MySqlSource final : public Source {
+class MySqlSource final : public Source, public ServesLogs {
  public:
   MySqlSource(std::shared_ptr<const Config> config, std::stop_token stop)
       : config_{std::move(config)}, stop_{std::move(stop)} {}
@@ -104,8 +104,15 @@ class MySqlSource final : public Source {
     // If this fails, the next cannot rely on a connection that was unbroken until a moment ago.
     const Testimony testimony = *testimony_;
     testimony_->is_fresh = false;
-    return survey_ = survey_source({config_, memory, testimony, stop_});
+    survey_ = survey_source({config_, memory, testimony, stop_});
+    // One that will be read again must stay, or each reader would end at it.
+    const Lsn oldest = std::min(memory.oldest_needed, survey_->start.resumes_after.boundary());
+    std::erase_if(testimony_->strangers,
+                  [&](const auto& stranger) { return stranger.second.commit < oldest; });
+    return survey_;
   }
+
+  void set_logged_names(LoggedNames names) override { testimony_->logged_names = std::move(names); }
 
   void end_stream() override { has_ended_stream_ = true; }
 

@@ -26,7 +26,7 @@ bool has_same_tables(const SourceSchema& before, const SourceSchema& now) {
   return std::ranges::equal(before.tables, now.tables, is_unchanged);
 }
 
-class PostgresSource final : public Source {
+class PostgresSource final : public Source, public ServesLogs {
  public:
   PostgresSource(std::shared_ptr<const Config> config, std::stop_token stop)
       : config_{std::move(config)}, source_{config_->source}, stop_{std::move(stop)} {}
@@ -117,8 +117,19 @@ class PostgresSource final : public Source {
   [[nodiscard]] bool drop(const SourceMemory& memory, const DropRequest& request) const override {
     return postgres::drop(*config_, memory, request, stop_);
   }
+  void set_logged_names(LoggedNames names) override {
+    habits_->testimony.logged_names = std::move(names);
+  }
 
  private:
+  // One that the slot can still send must stay, or each reader would end at it again.
+  void forget_old_strangers(const SourceMemory& memory) {
+    if (!slot_) return;
+    const Lsn oldest = std::min(memory.oldest_needed, slot_->confirmed);
+    std::erase_if(habits_->testimony.strangers,
+                  [&](const auto& stranger) { return stranger.second.commit < oldest; });
+  }
+
   SourceSetup& setup() {
     if (!setup_) setup_ = std::make_unique<SourceSetup>(*config_, stop_);
     return *setup_;
@@ -126,6 +137,7 @@ class PostgresSource final : public Source {
 
   std::shared_ptr<const PostgresSurvey> describe(const SourceMemory& memory, bool has_published) {
     Connection& sql = setup().sql();
+    forget_old_strangers(memory);
     std::shared_ptr<PostgresSurvey> survey;
     setup().describe(with_strangers(memory, habits_->testimony), [&](SourceSchema schema) {
       survey = std::make_shared<PostgresSurvey>(config_, std::move(schema), sql, memory,

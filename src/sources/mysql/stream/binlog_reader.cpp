@@ -249,6 +249,7 @@ void BinlogReader::deliver_rows(const BinlogEvent& event, Batcher& out, Instant 
 
 // It returns if a survey has already declined that table.
 void BinlogReader::report_stranger(const MappedTables::Mapped& table) const {
+  if (!setup_.testimony->logged_names.contains(table.map.name)) return;
   Testimony::Stranger& stranger = setup_.testimony->strangers[table.map.name];
   if (stranger.relation == table.stranger || commit_ <= stranger.commit) return;
   stranger = {.commit = commit_, .relation = table.stranger, .key = table.map.key};

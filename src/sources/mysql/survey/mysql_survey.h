@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "sources/documents/joined_document.h"
+#include "sources/logged_names.h"
 #include "sources/mysql/catalog/cascades.h"
 #include "sources/mysql/catalog/selection.h"
 #include "sources/mysql/client/server.h"
@@ -39,6 +40,8 @@ struct Testimony {
   std::map<Oid, Suspicion> suspicions;
   // By that name. Logs are owed their changes.
   std::map<TableName, Stranger> strangers;
+  // No other name is entered there.
+  LoggedNames logged_names;
 };
 
 class MySqlSurvey final : public Survey {

@@ -6,6 +6,7 @@
 
 #include "core/drift.h"
 #include "core/event.h"
+#include "sources/logged_names.h"
 #include "sources/postgres/catalog/table_layout.h"
 
 namespace tidemark::postgres {
@@ -29,6 +30,8 @@ struct Testimony {
   std::map<Oid, Suspicion> suspicions;
   // By that name. Logs are owed their changes.
   std::map<TableName, Stranger> strangers;
+  // No other name is entered there.
+  LoggedNames logged_names;
   // By the table that has the name now, and so is given their changes.
   std::map<Oid, Stranger> namesakes;
   // The transaction that last truncated each partitioned table whole.

@@ -248,6 +248,14 @@ std::optional<TableName> Relations::name_given_up(const pgoutput::Relation& rela
   return std::nullopt;
 }
 
+// Or still has it, if the change is older than the survey.
+bool Relations::has_old_name_again(const pgoutput::Relation& relation, const Chosen& chosen) const {
+  const TableName& name = chosen.source.shape->name;
+  return options_.witness != nullptr && chosen.source.gone_at &&
+         relation.oid == chosen.source.oid && name.schema == relation.schema &&
+         name.table == relation.name && options_.is_renamed(relation.oid, name);
+}
+
 void Relations::describe(const pgoutput::Relation& relation, Known& known) {
   const Chosen& chosen = *known.chosen;
   if (known.is_partition) known.wire_order = parent_order(relation, *chosen.source.shape);
@@ -271,6 +279,7 @@ void Relations::describe(const pgoutput::Relation& relation, Known& known) {
   known.is_unseen_leaf = known.is_partition;
   if (options_.witness != nullptr && !known.is_witnessed && !chosen.source.gone_at)
     options_.witness->see_namesake(shape->id, relation.oid);
+  if (has_old_name_again(relation, chosen)) options_.witness->see_other_name(shape->id);
   if (known.is_witnessed) {
     const TableName& name = chosen.source.shape->name;
     if (!known.is_partition && (name.schema != relation.schema || name.table != relation.name))

@@ -95,6 +95,8 @@ class Relations {
   [[nodiscard]] std::optional<TableName> name_given_up(const pgoutput::Relation& relation,
                                                        const Known& known) const;
   [[nodiscard]] bool is_stranger(const pgoutput::Relation& relation, const Known& known) const;
+  [[nodiscard]] bool has_old_name_again(const pgoutput::Relation& relation,
+                                        const Chosen& chosen) const;
   void describe(const pgoutput::Relation& relation, Known& known);
   std::vector<std::size_t> key_of(const pgoutput::Relation& relation, const Known& known,
                                   const std::vector<Column>& columns);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "format/array_reader.h"
 #include "os/log.h"
@@ -140,18 +141,21 @@ void Witness::see_namesake(TableId table, Oid other) {
 }
 
 void Witness::see_stranger(const TableName& name, const TableLayout& layout) {
+  if (!setup_.testimony.logged_names.contains(name)) return;
   const SourceSchema& schema = setup_.survey.schema();
   // A rule for its parent may hide columns of it, or exclude it.
   const bool may_be_hidden_partition =
       !schema.publication.via_root &&
       (schema.columns.is_active() || !setup_.survey.config().source.exclude_tables.empty());
-  Testimony::Stranger& stranger = setup_.testimony.strangers[name];
-  if (may_be_hidden_partition || open_.final_lsn <= stranger.commit) {
-    log::warn_once(
-        fmt::format("passing over changes of {}, which has been dropped or renamed", name.text()));
+  auto& strangers = setup_.testimony.strangers;
+  if (may_be_hidden_partition ||
+      (strangers.contains(name) && open_.final_lsn <= strangers.at(name).commit)) {
+    // Such names are without number, so only the last is remembered.
+    if (std::exchange(last_passed_over_, name) != name)
+      log::warning("passing over changes of {}, which has been dropped or renamed", name.text());
     return;
   }
-  stranger = {open_.final_lsn, layout};
+  strangers[name] = {open_.final_lsn, layout};
   throw TablesOutdated{fmt::format("table {} has come and gone", name.text())};
 }
 

@@ -61,6 +61,7 @@ class Witness {
 
   Setup setup_;
   pgoutput::Begin open_;
+  TableName last_passed_over_;
   // Nothing need be done before this.
   Lsn next_stop_ = Lsn::never();
 };
