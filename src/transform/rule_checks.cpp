@@ -6,6 +6,7 @@
 
 #include "config/column_mask.h"
 #include "config/shape_plan.h"
+#include "sources/generated_columns.h"
 
 namespace tidemark {
 namespace {
@@ -106,7 +107,50 @@ void check_expression(const Expression& expression, const std::vector<ShapeRule>
   if (!unseen.empty()) refuse_column(expression, *unseen.begin(), *tables.front()->shape);
 }
 
+// By their names in the source.
+std::set<std::string> columns_sent_whole(const ShapePlan& plan) {
+  std::set<std::string> names;
+  for (std::size_t i = 0; i < plan.origins.size(); ++i) {
+    const ShapePlan::Origin& origin = plan.origins[i];
+    if (!origin.computed && !origin.mask && origin.json_hidings.empty() &&
+        !plan.shaped->columns[i].key_only)
+      names.insert(plan.source->columns[origin.column].name);
+  }
+  return names;
+}
+
+bool is_included(const std::vector<ShapeRule>& rules, const Table& shape, std::size_t column) {
+  return std::ranges::any_of(rules, [&](const ShapeRule& rule) {
+    return rule.applies_to(shape) &&
+           std::ranges::count(columns_named(rule.include, shape), column) > 0;
+  });
+}
+
 }  // namespace
+
+void require_no_generated_leak(const SinkConfig& sink, const Survey& survey,
+                               const SurveyedTable& table) {
+  const Table& shape = *table.shape;
+  const auto* const generated = dynamic_cast<const GeneratedColumns*>(&survey);
+  if (generated == nullptr || table.gone_at ||
+      std::ranges::none_of(shape.columns, &Column::is_generated))
+    return;
+  const std::set<std::string> sent = columns_sent_whole(plan_shape(sink.shape, shape, shape));
+  for (std::size_t i = 0; i < shape.columns.size(); ++i) {
+    const Column& column = shape.columns[i];
+    if (!column.is_generated || !sent.contains(column.name) || is_included(sink.shape, shape, i))
+      continue;
+    for (const std::string& input : generated->inputs_of(shape, column)) {
+      if (sent.contains(input) || !shape.find(input)) continue;
+      const std::string name = display_identifier(column.name);
+      throw UsageError{fmt::format("column {} of {} is generated from {}, which is hidden", name,
+                                   shape.name.text(), display_identifier(input)),
+                       fmt::format("exclude or mask {} too; or to send it, list it under include "
+                                   "with the other columns to send",
+                                   name)};
+    }
+  }
+}
 
 void require_rules_to_work(const SinkConfig& sink,
                            const std::vector<const SurveyedTable*>& tables) {

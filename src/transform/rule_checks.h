@@ -9,4 +9,9 @@ namespace tidemark {
 // sink's. Throws StopError.
 void require_rules_to_work(const SinkConfig& sink, const std::vector<const SurveyedTable*>& tables);
 
+// Refuses to send a generated column that reads a hidden one, unless a rule names it. Throws
+// UsageError.
+void require_no_generated_leak(const SinkConfig& sink, const Survey& survey,
+                               const SurveyedTable& table);
+
 }  // namespace tidemark

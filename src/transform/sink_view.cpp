@@ -133,6 +133,7 @@ void require_shape_to_match(const SinkConfig& sink, const Survey& survey) {
   tables.reserve(ids.size());
   for (const TableId id : ids) tables.push_back(&survey.tables[id]);
   require_rules_to_work(sink, tables);
+  for (const SurveyedTable* const table : tables) require_no_generated_leak(sink, survey, *table);
 }
 
 SinkContext context_for(const Config& config, const Survey& survey, const SinkConfig& sink,

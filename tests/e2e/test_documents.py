@@ -214,14 +214,38 @@ def test_a_document_is_filtered_and_gains_computed_columns(db, pipeline, documen
         "LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT max(v) FROM orders o, public.rates AS r); END'",
         """LANGUAGE sql AS 'SELECT max(v) FROM orders JOIN "rates" USING (id)'""",
         "LANGUAGE sql AS 'SELECT max(v) FROM of_rates'",
+        "LANGUAGE sql SET search_path = fx, public AS 'SELECT max(v) FROM fx_rates'",
         "BEGIN ATOMIC SELECT max(v) FROM rates; END",
     ],
 )
 def test_a_table_that_only_a_function_reads_must_be_listed(db, pipeline, document, body):
     db.sql(f"""CREATE TABLE rates (id int PRIMARY KEY, v int); CREATE TABLE v (id int);
                CREATE VIEW of_rates AS TABLE rates; CREATE VIEW name AS TABLE v;
+               CREATE SCHEMA fx; CREATE VIEW fx.fx_rates AS TABLE rates;
                CREATE FUNCTION rate() RETURNS int {body}""")
     document["query"] = document["query"].replace("c.name,", "c.name, rate(),")
     assert "reads public.rates, whose changes would not reach it" in pipeline.refusal(2)
     document["from"]["rates"] = {"query": "SELECT id FROM orders WHERE $1::int[] IS NOT NULL"}
     pipeline.catch_up()
+
+
+def test_only_the_code_that_a_document_uses_has_it_built_again(db, pipeline, document):
+    rate = "CREATE OR REPLACE FUNCTION {}() RETURNS int LANGUAGE sql AS 'SELECT {} -- from rates'"
+    db.sql(f"CREATE TABLE rates (); CREATE SCHEMA other; {rate.format('rate', 1)}")
+    document["query"] = document["query"].replace("c.name,", "c.name, rate(),")
+    pipeline.catch_up()
+    unrelated = f"""CREATE VIEW other.orders AS SELECT 1; CREATE TEMP VIEW lines AS SELECT 1;
+                    CREATE VIEW name AS SELECT 1; {rate.format("other.rate", 2)}"""
+    assert changes(db, pipeline, unrelated) == []
+    db.sql(f"{rate.format('rate', 2)}; {rate.format('rate', 1)}")
+    pipeline.catch_up()
+    assert [event["new"]["rate"] for event in pipeline.events[3:] if event["new"]] == [1, 1, 1]
+
+
+def test_a_function_that_makes_up_queries_gets_a_warning(db, pipeline, document):
+    db.sql("""CREATE FUNCTION rate() RETURNS int LANGUAGE plpgsql
+              AS $$ BEGIN EXECUTE 'SELECT 1'; RETURN 1; END $$""")
+    document["query"] = document["query"].replace("c.name,", "c.name, rate(),")
+    warning = "function public.rate, which makes up queries"
+    assert warning in pipeline.command("check").wait().out_path.read_text()
+    assert warning in pipeline.catch_up().log

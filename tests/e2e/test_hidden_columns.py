@@ -370,3 +370,20 @@ def test_a_partition_that_came_and_left_unseen_keeps_its_roots_rules(db, pipelin
         pipeline.catch_up()
     wait_until(lambda: any(event["table"] == "part" for event in pipeline.events))
     assert_no_leak(pipeline)
+
+
+@pytest.mark.core
+def test_a_generated_column_does_not_give_a_hidden_one_away(db, pipeline):
+    db.sql("""CREATE TABLE g (id int PRIMARY KEY, secret text,
+                              loud text GENERATED ALWAYS AS (upper(secret)) STORED,
+                              twice int GENERATED ALWAYS AS (2 * id) STORED);
+              INSERT INTO g VALUES (1, 'hunter2')""")
+    pipeline.source["tables"] = ["g"]
+    pipeline.sink["shape"] = [{"exclude": ["secret"]}]
+    shown = {"id": 1}
+    if db.version >= 18:
+        assert "exclude or mask loud too" in pipeline.refusal(2)
+        pipeline.sink["shape"] = [{"exclude": ["secret", "loud"]}]
+        shown["twice"] = 2
+    pipeline.catch_up()
+    assert pipeline.summary() == [("read", shown)]

@@ -25,6 +25,22 @@ std::optional<Drift> suspected_drift(const Testimony& testimony, const TableLayo
   return found->second.drift;
 }
 
+bool has_other_field_versions(const StreamRecord& before, Oid oid, const TypeReading& type) {
+  const auto then = before.field_versions.find(oid);
+  return then != before.field_versions.end() && then->second != type.field_versions;
+}
+
+std::optional<Drift> drift_of_code(const StreamRecord::WorkingDocument& then,
+                                   const StreamRecord::WorkingDocument& now) {
+  if (then.digest != now.digest || then.code.empty()) return std::nullopt;
+  if (then.code != now.code)
+    return Drift{"uses a view or a function that has changed", Removal::Everywhere};
+  if (then.code_versions.empty() || then.code_versions == now.code_versions) return std::nullopt;
+  return Drift{.reason = "uses a view or a function that may have changed for a while",
+               .removal = Removal::Everywhere,
+               .uncertain = true};
+}
+
 std::uint64_t sum_of_leaves(const TableLayout& layout) {
   std::uint64_t sum = 0;
   for (const auto& [oid, leaf] : layout.leaves) sum += std::uint64_t{oid} + leaf.attached_in;
@@ -93,9 +109,12 @@ void PostgresSurvey::add_clues(Connection& sql, const StreamRecord* before,
     for (const auto& column : reading.layout.columns) used.insert(column.second.type);
   }
   std::set<Oid> respelled;
+  std::set<Oid> maybe_respelled;
   for (const auto& [oid, type] : read_types(sql, used)) {
     now_.types[oid] = type.parts;
+    if (type.field_versions != 0) now_.field_versions[oid] = type.field_versions;
     if (before == nullptr || !before->types.contains(oid)) continue;
+    if (has_other_field_versions(*before, oid, type)) maybe_respelled.insert(oid);
     TypeParts harmless = before->types.at(oid);
     harmless.insert(type.checked_labels.begin(), type.checked_labels.end());
     if (harmless != type.parts) respelled.insert(oid);
@@ -104,6 +123,7 @@ void PostgresSurvey::add_clues(Connection& sql, const StreamRecord* before,
   for (auto& [layout, clues] : readings) {
     for (const auto& [number, column] : layout.columns) {
       if (respelled.contains(column.type)) clues.respelled.insert(number);
+      if (maybe_respelled.contains(column.type)) clues.maybe_respelled.insert(number);
     }
     for (auto& [oid, leaf] : clues.leaves)
       leaf.was_never_written &= !testimony.written_leaves.contains(oid);
@@ -218,9 +238,7 @@ void PostgresSurvey::describe_documents(const StreamRecord* before) {
     if (before == nullptr || !before->documents.contains(name)) continue;
     const StreamRecord::WorkingDocument& then = before->documents.at(name);
     const StreamRecord::WorkingDocument& working = now_.documents.at(name);
-    if (then.digest == working.digest && !then.code.empty() && then.code != working.code)
-      table.drift = worse(table.drift,
-                          Drift{"uses a view or a function that has changed", Removal::Everywhere});
+    table.drift = worse(table.drift, drift_of_code(then, working));
   }
 }
 
@@ -260,6 +278,17 @@ std::vector<std::shared_ptr<const Table>> PostgresSurvey::past_shapes(
     if (!tables[table].is_document()) oids.insert(tables[table].shape->oid);
   }
   return schema_.columns.past_shapes(oids);
+}
+
+std::set<std::string> PostgresSurvey::inputs_of(const Table& table, const Column& column) const {
+  std::set<std::string> names;
+  const std::vector<CatalogColumn>& columns = schema_.catalog.at(table.relation).columns;
+  const auto generated = std::ranges::find(columns, column.name, &CatalogColumn::name);
+  if (generated == columns.end()) return names;
+  for (const CatalogColumn& other : columns) {
+    if (generated->inputs.contains(other.number)) names.insert(other.name);
+  }
+  return names;
 }
 
 bool PostgresSurvey::can_resume(TableId table, const std::string& cursor) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sources/generated_columns.h"
 #include "sources/postgres/catalog/source_schema.h"
 #include "sources/postgres/catalog/table_facts.h"
 #include "sources/postgres/catalog/testimony.h"
@@ -8,7 +9,7 @@
 
 namespace tidemark::postgres {
 
-class PostgresSurvey final : public Survey {
+class PostgresSurvey final : public Survey, public GeneratedColumns {
  public:
   // `sql` must still be in the snapshot that the schema was read in. `has_published` says that
   // the publication was changed after the memory was saved.
@@ -41,6 +42,8 @@ class PostgresSurvey final : public Survey {
 
   [[nodiscard]] std::vector<std::shared_ptr<const Table>> past_shapes(
       const std::set<TableId>& followed) const override;
+  [[nodiscard]] std::set<std::string> inputs_of(const Table& table,
+                                                const Column& column) const override;
   [[nodiscard]] bool can_resume(TableId table, const std::string& cursor) const override;
   [[nodiscard]] bool is_outdated(const std::stop_token& stop) const override;
   [[nodiscard]] Definitions definitions(Definitions::Scope scope,

@@ -129,13 +129,15 @@ StreamRecord decode_record(const Json& document) {
   record.upgraded_at = stored::parsed<Lsn>(optional_field(document, "upgraded_at")).value_or(Lsn{});
   for (const Json& type : optional_field(document, "types"))
     record.types[whole_number<Oid>(type.at(0))] = type.at(1).get<TypeParts>();
+  for (const Json& type : optional_field(document, "field_versions"))
+    record.field_versions[whole_number<Oid>(type.at(0))] = whole_number<std::uint64_t>(type.at(1));
   record.horizon = document.value("horizon", Xid{});
   for (const Json& restart : optional_field(document, "restarts"))
     record.restarts.insert(stored::parsed<Lsn>(restart).value_or(Lsn{}));
   for (const Json& entry : optional_field(document, "documents")) {
     record.documents[name_in(entry)] = {entry.at("digest"),
                                         entry.at("columns").get<std::vector<std::string>>(),
-                                        entry.value("code", "")};
+                                        entry.value("code", ""), entry.value("code_versions", "")};
   }
   return record;
 }
@@ -172,6 +174,8 @@ std::string StreamRecord::text() const {
   }
   if (upgraded_at != Lsn{}) document["upgraded_at"] = upgraded_at.text();
   for (const auto& [oid, parts] : types) document["types"].push_back(Json::array({oid, parts}));
+  for (const auto& [oid, sum] : field_versions)
+    document["field_versions"].push_back(Json::array({oid, sum}));
   if (horizon != 0) document["horizon"] = horizon;
   for (const Lsn restart : restarts) document["restarts"].push_back(restart.text());
   for (const auto& [name, working] : documents) {
@@ -179,7 +183,8 @@ std::string StreamRecord::text() const {
                                      {"table", name.table},
                                      {"digest", working.digest},
                                      {"columns", working.columns},
-                                     {"code", working.code}});
+                                     {"code", working.code},
+                                     {"code_versions", working.code_versions}});
   }
   return document.dump();
 }

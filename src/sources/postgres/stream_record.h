@@ -34,8 +34,9 @@ struct StreamRecord {
   struct WorkingDocument {
     std::string digest;
     std::vector<std::string> columns;
-    // See digest_of_used_code(). Empty in a record from before it was kept.
+    // See UsedCode. Empty in a record from before they were kept.
     std::string code;
+    std::string code_versions;
   };
 
   ServerIdentity server;
@@ -51,6 +52,8 @@ struct StreamRecord {
   Lsn upgraded_at;
   // Of the columns' types that users have made.
   std::map<Oid, TypeParts> types;
+  // See TypeReading. Only for those that have fields.
+  std::map<Oid, std::uint64_t> field_versions;
   // See LayoutClues. Only if a table is partitioned.
   Xid horizon = 0;
   // Where a session that began earlier must end: see LayoutClues::misses_attached_leaves.

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <set>
 
+#include "core/numbers.h"
+#include "core/text.h"
+
 namespace tidemark::postgres {
 namespace {
 
@@ -28,7 +31,10 @@ constexpr const char* kColumnsQuery =
     "       coalesce((SELECT array_position((k.indkey::int2[])[0:k.indnkeyatts - 1], a.attnum)"
     "                   FROM pg_index k JOIN pg_class i ON i.oid = k.indexrelid"
     "                  WHERE k.indrelid = a.attrelid AND k.indisunique AND k.indexprs IS NULL"
-    "                  ORDER BY k.indisprimary DESC, i.relname LIMIT 1), 0)"
+    "                  ORDER BY k.indisprimary DESC, i.relname LIMIT 1), 0),"
+    "       CASE WHEN a.attgenerated <> '' THEN (SELECT string_agg(refobjsubid::text, ' ')"
+    "         FROM pg_depend WHERE classid = d.tableoid AND objid = d.oid"
+    "          AND refobjid = a.attrelid AND refobjsubid <> a.attnum) END"
     "  FROM pg_attribute a"
     "  LEFT JOIN pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum"
     "  LEFT JOIN pg_index p ON p.indrelid = a.attrelid AND p.indisprimary"
@@ -43,6 +49,13 @@ std::vector<std::string> names_where(const std::vector<CatalogColumn>& columns, 
     if (wanted(column)) names.push_back(column.name);
   }
   return names;
+}
+
+std::set<int> spaced_numbers(std::string_view list) {
+  std::set<int> numbers;
+  for (const std::string_view number : split(list, ' '))
+    numbers.insert(parse_integer<int>(number).value_or(0));
+  return numbers;
 }
 
 }  // namespace
@@ -130,7 +143,8 @@ void Catalog::read_columns(Connection& sql, const std::vector<Oid>& tables) {
          .readable = row.flag(8),
          .nullable = !row.flag(10),
          .default_sql = row.is_null(11) ? std::nullopt : std::optional{row.text(11)},
-         .declared_key_place = row.number<std::size_t>(12)});
+         .declared_key_place = row.number<std::size_t>(12),
+         .inputs = row.is_null(13) ? std::set<int>{} : spaced_numbers(row.text(13))});
   }
   for (const Oid oid : tables) adopt_key_of_leaves(tables_.at(oid));
 }

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,8 @@ struct CatalogColumn {
   std::optional<std::string> default_sql;
   // Its place in Table::declared_key, counted from 1, or zero.
   std::size_t declared_key_place = 0;
+  // The numbers of the columns that it is generated from.
+  std::set<int> inputs;
 
   friend bool operator==(const CatalogColumn&, const CatalogColumn&) = default;
 };

@@ -107,6 +107,10 @@ class Comparison {
     const Removal removal = now_.key.contains(number) ? Removal::Everywhere : Removal::None;
     if (clues_.respelled.contains(number))
       note({fmt::format("has column {} of a type that was altered", name), removal});
+    if (clues_.maybe_respelled.contains(number)) {
+      note({.reason = fmt::format("has column {} of a type that may have been altered", name),
+            .uncertain = true});
+    }
     if (then == column) return;
     if (rewritten_since(column.altered_in) ||
         (then.type != column.type && !clues_.textual.contains(number))) {

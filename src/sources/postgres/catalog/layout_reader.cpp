@@ -74,12 +74,12 @@ constexpr const char* kTypesQuery = R"(
       UNION ALL SELECT atttypid, false FROM pg_attribute WHERE attrelid = typrelid
       UNION ALL SELECT rngsubtype, false FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)
     ) AS inside (below, keeps_plain) WHERE below >= 16384)
-  SELECT top, format_type(top, NULL), part, is_label AND is_plain
+  SELECT top, format_type(top, NULL), part, is_label AND is_plain, coalesce(version, 0)
     FROM reach JOIN pg_type t ON t.oid = type LEFT JOIN LATERAL (
-      SELECT oid || ':' || xmin, true FROM pg_enum WHERE enumtypid = type
-      UNION ALL SELECT concat_ws(':', attrelid, attnum, atttypid, attname), false
+      SELECT oid || ':' || xmin, true, 0 FROM pg_enum WHERE enumtypid = type
+      UNION ALL SELECT concat_ws(':', attrelid, attnum, atttypid, attname), false, xmin::text::int8
         FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0
-    ) AS parts (part, is_label) ON true)";
+    ) AS parts (part, is_label, version) ON true)";
 
 // An id too old to compare counts as frozen. Without the right to look, rows are taken to be there.
 void sample_rows(Connection& sql, const CatalogTable& leaf, bool readable,
@@ -186,6 +186,7 @@ std::map<Oid, TypeReading> read_types(Connection& sql, const std::set<Oid>& type
     TypeReading& type = readings[row.oid(0)];
     type.name = row.text(1);
     if (!row.is_null(2)) type.parts.insert(row.text(2));
+    type.field_versions += row.number<std::uint64_t>(4);
     if (row.flag(3)) type.checked_labels.insert(row.text(2));
   }
   return readings;

@@ -25,6 +25,8 @@ struct TypeReading {
   // Those that are labels which the stream is checked for. See stream/witness.h.
   TypeParts checked_labels;
   std::string name;
+  // The sum of the transactions that wrote its fields' rows, which shows a rename that was undone.
+  std::uint64_t field_versions = 0;
 
   friend bool operator==(const TypeReading&, const TypeReading&) = default;
 };

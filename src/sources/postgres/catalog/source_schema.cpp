@@ -68,7 +68,9 @@ std::vector<TableName> add_documents(const Config& config, Connection& sql,
     try {
       schema.documents.push_back(
           describe_document(document, queries, sql, schema.types, schema.columns, schema.tables));
-      working.code = digest_of_used_code(sql, document.query);
+      const UsedCode code = find_used_code(sql, document.query);
+      working.code = code.digest;
+      working.code_versions = code.versions;
       for (const Column& column : schema.documents.back().shape->columns)
         working.columns.push_back(column.name);
     } catch (const StopError& error) {

@@ -23,6 +23,12 @@ std::string namesakes(Connection& sql, const std::vector<std::string>& names) {
       .text(0);
 }
 
+std::string code_fingerprint(Connection& sql, const std::string& queries) {
+  if (queries.empty()) return "";
+  const UsedCode code = find_used_code(sql, queries);
+  return code.digest + code.versions;
+}
+
 // Of the tables that a glob may match. A partition is noticed through its root.
 std::set<TableName> table_names(Connection& sql) {
   std::set<TableName> names;
@@ -53,11 +59,11 @@ TableChangeCheck notice_changes(Connection& sql, const Config& config, const Sou
   for (const auto& table : schema.gone)
     gone.push_back(quote_literal(table.first.shape->name.table));
   std::string queries;
-  for (const DocumentConfig& document : config.documents) queries += document.query + ' ';
+  for (const DocumentConfig& document : config.documents) queries += document.query + "\n;";
   const auto fingerprint = [oids, types, unfollowed, gone, queries](Connection& connection) {
     return std::pair{layout_fingerprint(connection, oids) + namesakes(connection, gone) +
                          obstacles_fingerprint(connection, unfollowed) +
-                         (queries.empty() ? "" : digest_of_used_code(connection, queries)),
+                         code_fingerprint(connection, queries),
                      read_types(connection, types)};
   };
   const bool has_glob = std::ranges::any_of(

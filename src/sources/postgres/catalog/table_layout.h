@@ -115,6 +115,8 @@ struct LayoutClues {
   int last_dropped = 0;
   // Columns whose type has a renamed label, or other fields.
   std::set<int> respelled;
+  // Columns whose type has a field that was altered, perhaps only for a while.
+  std::set<int> maybe_respelled;
   std::map<Oid, Leaf> leaves;
   // Every transaction below this had ended when the leaves last had their former storage.
   Xid horizon = 0;

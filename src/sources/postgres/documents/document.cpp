@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/packed_row.h"
+#include "os/log.h"
 #include "sources/postgres/catalog/column_tracker.h"
 #include "sources/postgres/documents/used_code.h"
 
@@ -59,8 +60,14 @@ void require_all_listed(Connection& queries, const DocumentConfig& config) {
   }
   queries.query("ROLLBACK");
   for (const ResultRow& row : *read) require_listed({row.text(0), row.text(1)}, config);
-  for (const TableName& table : tables_in_used_code(queries, config.query))
-    require_listed(table, config);
+  const UsedCode code = find_used_code(queries, config.query);
+  for (const TableName& table : code.tables) require_listed(table, config);
+  for (const TableName& function : code.dynamic_functions) {
+    log::warn_once(fmt::format("document {} uses function {}, which makes up queries as it runs, "
+                               "so the tables that it reads cannot be checked",
+                               config.name.text(), function.text()),
+                   "make sure that each of them is under the document's from");
+  }
 }
 
 std::shared_ptr<Table> shape_of(const Result& result, const TableName& name, Connection& sql,
