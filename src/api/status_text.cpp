@@ -83,8 +83,9 @@ std::string status_text(std::string_view json) {
                               status.at("ready") == true ? "ready" : "not ready"));
   const Json& source = status.at("source");
   const bool has_slot = source.value("kind", "postgres") == "postgres";
-  add("source", fmt::format("{}, {} ends at {}", word(source.at("address")),
-                            has_slot ? "WAL" : "binlog", word(source.at("wal_end"))));
+  add("source",
+      fmt::format("{}, {} ends at {}", word(source.at("address")),
+                  has_slot ? "WAL" : word(source.at("log_name")), word(source.at("wal_end"))));
   for (const auto& position : status.at("positions").items())
     add(position.key(), word(position.value()));
   const Json& lag = status.at("lag");

@@ -77,7 +77,7 @@ class ShapePlanner {
     if (std::ranges::any_of(rules_, &ShapeRule::reads_values)) add_conditions(at_start, plan);
     if (std::ranges::none_of(rules_, touches_columns)) return plan;
 
-    if (table_.bson_column()) check_paths_into_id(plan);
+    if (table_.bson_column()) check_paths_into_id();
     const std::vector<std::size_t> chosen = chosen_key();
     plan.has_chosen_key = !chosen.empty();
     const std::vector<std::size_t>& key = chosen.empty() ? table_.key : chosen;
@@ -327,27 +327,25 @@ class ShapePlanner {
   }
 
   // To hide the member alone would leave its value in every key.
-  void check_paths_into_id(ShapePlan& plan) const {
+  void check_paths_into_id() const {
     const Fate id = fate_of({"_id"});
     if (id.excluded || id.mask) return;
     for (const ShapeRule& rule : rules_) {
       for (const auto& [pattern, hiding] : rule.json_hidings) {
-        if (!names_column(pattern, table_, "document") || rule.exclude_keeps_key ||
-            hiding.path.front().value_or("_id") != "_id")
-          continue;
-        if (hiding.path.front() || hiding.path.size() == 1) refuse_path_into_id();
-        plan.notices.push_back(
-            fmt::format("a path with * hides nothing in the key of {}, which shows all of _id",
-                        table_.name.text()));
+        if (names_column(pattern, table_, "document") && !rule.exclude_keeps_key &&
+            hiding.path.front().value_or("_id") == "_id")
+          refuse_path_into_id();
       }
     }
   }
 
   [[noreturn]] void refuse_path_into_id() const {
-    throw UsageError{fmt::format("shape hides document._id of {}, which the key would still show",
-                                 table_.name.text()),
-                     R"(hide both with mask = { _id = { hash = "${SECRET}" } }, or set )"
-                     "exclude_keeps_key = true in that rule to let the key show it"};
+    throw UsageError{
+        fmt::format(
+            "a path in the shape reaches document._id of {}, which the key would still show",
+            table_.name.text()),
+        R"(hide both with mask = { _id = { hash = "${SECRET}" } }, or set )"
+        "exclude_keeps_key = true in that rule to let the key show it"};
   }
 
   void add_notice(const Column& column, ShapePlan& plan) const {

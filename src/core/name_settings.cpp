@@ -11,8 +11,9 @@ TablePattern read_pattern(std::string_view text, const Setting& blame) {
   if (Regex::is_spelled_as_one(text)) read_regex(text, blame);
   auto pattern = TablePattern::parse(text, blame.naming());
   if (!pattern) {
-    blame.reject("is not a table name",
-                 R"(write one name such as orders, billing.* or "Mixed Case"."Name")");
+    blame.reject(
+        "is not a table name",
+        R"(write one name such as orders, billing.* or, with a space or a dash, "Mixed Case"."audit-log")");
   }
   return std::move(*pattern);
 }

@@ -417,6 +417,11 @@ class Survey : public std::enable_shared_from_this<Survey> {
   // Each of these tables and each dropped one, with every column that it has had.
   [[nodiscard]] virtual std::vector<std::shared_ptr<const Table>> past_shapes(
       const std::set<TableId>& followed) const = 0;
+  // The names of the columns from which the source generates this one, of one of these shapes.
+  [[nodiscard]] virtual std::set<std::string> inputs_of(const Table& /*table*/,
+                                                        const Column& /*column*/) const {
+    return {};
+  }
   // Whether a snapshot can go on from that cursor.
   [[nodiscard]] virtual bool can_resume(TableId table, const std::string& cursor) const = 0;
   // Whether the tables are no longer as described here.
@@ -446,6 +451,17 @@ class Survey : public std::enable_shared_from_this<Survey> {
   // The changes that the source still keeps for the pipeline, read without disturbing it.
   [[nodiscard]] virtual std::unique_ptr<ChangeReader> unread_changes(
       StreamRequest request) const = 0;
+};
+
+// The tables that some log lists. One that came and went is owed only to logs, and costs every lane
+// a new start of the stream.
+struct LoggedNames {
+  // Nothing means every name.
+  std::optional<std::vector<TablePattern>> patterns;
+
+  [[nodiscard]] bool contains(const TableName& name) const {
+    return !patterns || any_matches(*patterns, name);
+  }
 };
 
 // One thread at a time, but for the const members. No call leaves a transaction open or a lock
@@ -478,6 +494,9 @@ class Source {
   };
 
   virtual ~Source() = default;
+
+  // Before the first survey.
+  virtual void set_logged_names(const LoggedNames& /*names*/) {}
 
   // The life of a stream. survey() changes nothing, and refuses what could not be published. With
   // `takes_over`, whoever is reading the stream may be a frozen predecessor, and is cut off.

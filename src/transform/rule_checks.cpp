@@ -6,7 +6,6 @@
 
 #include "config/column_mask.h"
 #include "config/shape_plan.h"
-#include "sources/generated_columns.h"
 
 namespace tidemark {
 namespace {
@@ -131,16 +130,14 @@ bool is_included(const std::vector<ShapeRule>& rules, const Table& shape, std::s
 void require_no_generated_leak(const SinkConfig& sink, const Survey& survey,
                                const SurveyedTable& table) {
   const Table& shape = *table.shape;
-  const auto* const generated = dynamic_cast<const GeneratedColumns*>(&survey);
-  if (generated == nullptr || table.gone_at ||
-      std::ranges::none_of(shape.columns, &Column::is_generated))
+  if (table.gone_at || table.is_document() ||
+      std::ranges::none_of(sink.shape, &ShapeRule::hides_columns))
     return;
   const std::set<std::string> sent = columns_sent_whole(plan_shape(sink.shape, shape, shape));
   for (std::size_t i = 0; i < shape.columns.size(); ++i) {
     const Column& column = shape.columns[i];
-    if (!column.is_generated || !sent.contains(column.name) || is_included(sink.shape, shape, i))
-      continue;
-    for (const std::string& input : generated->inputs_of(shape, column)) {
+    if (!sent.contains(column.name) || is_included(sink.shape, shape, i)) continue;
+    for (const std::string& input : survey.inputs_of(shape, column)) {
       if (sent.contains(input) || !shape.find(input)) continue;
       const std::string name = display_identifier(column.name);
       throw UsageError{fmt::format("column {} of {} is generated from {}, which is hidden", name,

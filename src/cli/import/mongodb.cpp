@@ -153,7 +153,8 @@ void translate_excluded_fields(Translation& from) {
     if (parts[2] == "_id") rule.flag("exclude_keeps_key", true);
   }
   if (!items.empty())
-    from.report(property, "its fields are hidden, and their collections lose updateDescription");
+    from.report(property,
+                "only updateDescription is lost, in those collections; the fields stay hidden");
 }
 
 void translate_capture_mode(Translation& from) {

@@ -4,7 +4,6 @@
 
 #include "os/log.h"
 #include "sinks/sink.h"
-#include "sources/logged_names.h"
 #include "state/side_items.h"
 
 namespace tidemark {
@@ -34,8 +33,7 @@ std::unique_ptr<Source> source_for_capture(const Parts& parts,
                                            const std::shared_ptr<const Config>& config,
                                            const std::stop_token& stop) {
   std::unique_ptr<Source> source = parts.make_source(config, stop);
-  if (auto* const server = dynamic_cast<ServesLogs*>(source.get()))
-    server->set_logged_names(names_that_logs_list(*config));
+  source->set_logged_names(names_that_logs_list(*config));
   return source;
 }
 

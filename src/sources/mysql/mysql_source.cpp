@@ -86,7 +86,7 @@ class MySqlProbe final : public SourceProbe {
 };
 
 // Nothing is made or kept on the server, so much of a stream's life is empty here.
-class MySqlSource final : public Source, public ServesLogs {
+class MySqlSource final : public Source {
  public:
   MySqlSource(std::shared_ptr<const Config> config, std::stop_token stop)
       : config_{std::move(config)}, stop_{std::move(stop)} {}
@@ -112,7 +112,7 @@ class MySqlSource final : public Source, public ServesLogs {
     return survey_;
   }
 
-  void set_logged_names(LoggedNames names) override { testimony_->logged_names = std::move(names); }
+  void set_logged_names(const LoggedNames& names) override { testimony_->logged_names = names; }
 
   void end_stream() override { has_ended_stream_ = true; }
 

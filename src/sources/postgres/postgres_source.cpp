@@ -26,7 +26,7 @@ bool has_same_tables(const SourceSchema& before, const SourceSchema& now) {
   return std::ranges::equal(before.tables, now.tables, is_unchanged);
 }
 
-class PostgresSource final : public Source, public ServesLogs {
+class PostgresSource final : public Source {
  public:
   PostgresSource(std::shared_ptr<const Config> config, std::stop_token stop)
       : config_{std::move(config)}, source_{config_->source}, stop_{std::move(stop)} {}
@@ -117,8 +117,8 @@ class PostgresSource final : public Source, public ServesLogs {
   [[nodiscard]] bool drop(const SourceMemory& memory, const DropRequest& request) const override {
     return postgres::drop(*config_, memory, request, stop_);
   }
-  void set_logged_names(LoggedNames names) override {
-    habits_->testimony.logged_names = std::move(names);
+  void set_logged_names(const LoggedNames& names) override {
+    habits_->testimony.logged_names = names;
   }
 
  private:

@@ -282,6 +282,7 @@ std::vector<std::shared_ptr<const Table>> PostgresSurvey::past_shapes(
 
 std::set<std::string> PostgresSurvey::inputs_of(const Table& table, const Column& column) const {
   std::set<std::string> names;
+  if (!column.is_generated) return names;
   const std::vector<CatalogColumn>& columns = schema_.catalog.at(table.relation).columns;
   const auto generated = std::ranges::find(columns, column.name, &CatalogColumn::name);
   if (generated == columns.end()) return names;

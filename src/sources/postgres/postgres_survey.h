@@ -1,6 +1,5 @@
 #pragma once
 
-#include "sources/generated_columns.h"
 #include "sources/postgres/catalog/source_schema.h"
 #include "sources/postgres/catalog/table_facts.h"
 #include "sources/postgres/catalog/testimony.h"
@@ -9,7 +8,7 @@
 
 namespace tidemark::postgres {
 
-class PostgresSurvey final : public Survey, public GeneratedColumns {
+class PostgresSurvey final : public Survey {
  public:
   // `sql` must still be in the snapshot that the schema was read in. `has_published` says that
   // the publication was changed after the memory was saved.

@@ -274,3 +274,15 @@ def test_search_takes_a_change_that_follows_a_longer_transaction(request, db, pi
             db.sql(f"UPDATE t SET v = 1 WHERE id = {id + 2}")
         pipeline.catch_up()
         assert sum(row["v"] for row in search.rows("t")) == 4
+
+
+@pytest.mark.flavors
+def test_a_generated_column_that_reads_a_hidden_one_is_refused(db, pipeline):
+    db.sql("""CREATE TABLE t (id int PRIMARY KEY, Card text, n int AS (id + 1),
+                              tail text AS (right(card, 9)));
+              INSERT INTO t (id, card) VALUES (1, 'marker')""")
+    pipeline.sink["shape"] = [{"exclude": ["card"]}]
+    assert "exclude or mask tail too" in pipeline.refusal(2)
+    pipeline.sink["shape"][0]["exclude"].append("tail")
+    pipeline.catch_up()
+    assert pipeline.summary() == [("read", {"id": 1, "n": 2})]

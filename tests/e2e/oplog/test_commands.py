@@ -19,7 +19,7 @@ def test_verify_finds_no_fault_beside_writes_and_cutover_is_refused(request, pip
         pipeline.stream()
         settle(pipeline)
         # A big round drops a collection, after which verify asks to be run again.
-    with workload.in_background(share_of_big=0):
+        with workload.in_background(share_of_big=0):
             workload.wait_for_more()
             pipeline.command("verify").wait()
         assert "MongoDB" in pipeline.command("cutover").wait(2).log

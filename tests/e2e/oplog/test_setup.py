@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -144,3 +145,23 @@ def test_a_silent_server_does_not_hold_up_a_stop(db, pipeline, t):
     db.server.send_signal(signal.SIGSTOP)
     process.stop()
     db.server.send_signal(signal.SIGCONT)
+
+
+def test_a_filter_that_would_drop_the_outboxs_events_is_refused(db, pipeline, t):
+    db["outbox"].insert_one({"aggregatetype": "order", "aggregateid": "7", "payload": {}})
+    pipeline.config["outbox"] = {"tables": ["outbox"]}
+    pipeline.sink["shape"] = [{"where": "(row.document.total or 0) > 100"}]
+    assert "list the tables to filter" in pipeline.refusal(2)
+    pipeline.sink["shape"][0]["tables"] = ["t"]
+    pipeline.catch_up()
+    assert len(pipeline.events) == 1
+
+
+def test_a_path_that_reaches_the_key_is_refused(pipeline, t):
+    pipeline.sink["shape"] = [{"exclude": ["document.*.mail"]}]
+    assert "which the key would still show" in pipeline.refusal(2)
+
+
+def test_a_killed_process_leaves_no_file_of_the_drivers(pipeline, t):
+    process = pipeline.stream().kill()
+    assert not Path(f"/dev/shm/mongoc-{process.popen.pid}").exists()

@@ -127,12 +127,12 @@ class Surveyor {
     if (ddl.kind == Change::Kind::Drop) enter_drop(ddl);
     if (ddl.kind != Change::Kind::Rename) return;
     const TableName to = ddl.new_name();
+    if (!selection_.database() && ddl.collection.ends_with(".renameCollection"))
+      moved_in_[to] = ddl.wall_time;
     if (!survey_->concerns(ddl) && !record_.names.contains(ddl.name())) return;
     entry_for(to).vacant_since = {};
     inherit_names(to, ddl.name(), record_);
     renamed_into_.insert(to);
-    if (!selection_.database() && ddl.collection.ends_with(".renameCollection"))
-      moved_in_[to] = ddl.wall_time;
   }
 
   // The server moves a collection to another database by copying it, and then drops the original.
@@ -241,7 +241,7 @@ class Surveyor {
     if (selection_.follows_renames()) shape->other_names = known.earlier_names;
     SurveyedTable table{.shape = shape, .key = shape->key};
     if (renamed_into_.contains(name) && before_ && before_->names.contains(name))
-      table.drift = Drift{"was replaced by a rename or a $out", Removal::Everywhere};
+      table.drift = Drift{"was replaced by another collection", Removal::Everywhere};
     survey_->tables.push_back(std::move(table));
   }
 

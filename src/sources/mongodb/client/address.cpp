@@ -1,6 +1,8 @@
 #include "sources/mongodb/client/address.h"
 
 #include <fmt/core.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -12,6 +14,12 @@
 
 namespace tidemark::mongodb {
 namespace {
+
+// As it is loaded, the library makes a file of counters for a tool of its own, in every process.
+// It would stay behind after a kill.
+[[gnu::constructor]] void remove_counters_file() {
+  shm_unlink(("/mongoc-" + std::to_string(getpid())).c_str());
+}
 
 void prepare_library() {
   static std::once_flag once;

@@ -73,7 +73,8 @@ struct Connection::Session {
 
   [[noreturn]] void throw_unreachable(const bson_error_t& error) const {
     const std::string_view message = static_cast<const char*>(error.message);
-    if (error.domain == MONGOC_ERROR_CLIENT && error.code == MONGOC_ERROR_CLIENT_AUTHENTICATE)
+    if (error.domain == MONGOC_ERROR_CLIENT && error.code == MONGOC_ERROR_CLIENT_AUTHENTICATE &&
+        message.find("socket error") == std::string_view::npos)
       throw LoginRefused{fmt::format("the source refuses the login: {}", message),
                          "correct the user or the password in the source's URL. A user that was "
                          "made in admin needs ?authSource=admin"};
@@ -81,6 +82,11 @@ struct Connection::Session {
       throw PassingRefusal{fmt::format("cannot verify {}: {}", address.text(), message),
                            "set tlsCAFile in the source's URL to the authority's certificate, and "
                            "name the hosts as their certificates do"};
+    // With no member's own failure to tell of, the members have answered.
+    if (error.domain == MONGOC_ERROR_SERVER_SELECTION &&
+        message.find('[') == std::string_view::npos)
+      throw RetryError{fmt::format("{} has no primary, or is not the replicaSet that the URL names",
+                                   address.text())};
     throw RetryError{fmt::format("cannot reach {}: {}", address.text(), message)};
   }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "core/text.h"
 #include "sources/mysql/catalog/definitions.h"
 #include "sources/mysql/read/live_reads.h"
 #include "sources/mysql/read/table_snapshot.h"
@@ -50,6 +51,20 @@ std::vector<std::shared_ptr<const Table>> MySqlSurvey::past_shapes(
     shapes.push_back(shape);
   }
   return shapes;
+}
+
+// The server writes a generated column's expression with each column's name in backquotes.
+std::set<std::string> MySqlSurvey::inputs_of(const Table& table, const Column& column) const {
+  std::set<std::string> names;
+  for (const CatalogColumn& generated : table_read_for(table.id).columns) {
+    if (generated.name != column.name || !generated.is_generated) continue;
+    const std::string expression = ascii_lower(generated.source_of_values);
+    for (const Column& other : table.columns) {
+      if (expression.find(backquoted(ascii_lower(other.name))) != std::string::npos)
+        names.insert(other.name);
+    }
+  }
+  return names;
 }
 
 // A cursor is a key, and a key that has changed is drift.

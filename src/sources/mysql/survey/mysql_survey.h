@@ -3,7 +3,6 @@
 #include <atomic>
 
 #include "sources/documents/joined_document.h"
-#include "sources/logged_names.h"
 #include "sources/mysql/catalog/cascades.h"
 #include "sources/mysql/catalog/selection.h"
 #include "sources/mysql/client/server.h"
@@ -64,6 +63,8 @@ class MySqlSurvey final : public Survey {
 
   [[nodiscard]] std::vector<std::shared_ptr<const Table>> past_shapes(
       const std::set<TableId>& followed) const override;
+  [[nodiscard]] std::set<std::string> inputs_of(const Table& table,
+                                                const Column& column) const override;
   [[nodiscard]] bool can_resume(TableId table, const std::string& cursor) const override;
   [[nodiscard]] bool is_outdated(const std::stop_token& stop) const override;
   [[nodiscard]] Definitions definitions(Definitions::Scope scope,

@@ -51,14 +51,15 @@ std::vector<std::string> names_where(const std::vector<CatalogColumn>& columns, 
   return names;
 }
 
-std::set<int> spaced_numbers(std::string_view list) {
+}  // namespace
+
+std::set<int> numbers_in(std::string_view list) {
   std::set<int> numbers;
-  for (const std::string_view number : split(list, ' '))
-    numbers.insert(parse_integer<int>(number).value_or(0));
+  for (const std::string_view word : split(list, ' ')) {
+    if (const auto number = parse_integer<int>(word)) numbers.insert(*number);
+  }
   return numbers;
 }
-
-}  // namespace
 
 std::vector<std::string> CatalogTable::identity_columns() const {
   return names_where(columns, [this](const CatalogColumn& column) {
@@ -144,7 +145,7 @@ void Catalog::read_columns(Connection& sql, const std::vector<Oid>& tables) {
          .nullable = !row.flag(10),
          .default_sql = row.is_null(11) ? std::nullopt : std::optional{row.text(11)},
          .declared_key_place = row.number<std::size_t>(12),
-         .inputs = row.is_null(13) ? std::set<int>{} : spaced_numbers(row.text(13))});
+         .inputs = row.is_null(13) ? std::set<int>{} : numbers_in(row.text(13))});
   }
   for (const Oid oid : tables) adopt_key_of_leaves(tables_.at(oid));
 }

@@ -96,4 +96,7 @@ class Catalog {
   std::map<Oid, CatalogTable> tables_;
 };
 
+// As the catalog lists attribute numbers, with spaces between them.
+std::set<int> numbers_in(std::string_view list);
+
 }  // namespace tidemark::postgres

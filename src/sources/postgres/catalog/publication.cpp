@@ -12,14 +12,6 @@
 namespace tidemark::postgres {
 namespace {
 
-std::set<int> numbers_in(std::string_view list) {
-  std::set<int> numbers;
-  for (const std::string_view word : split(list, ' ')) {
-    if (const auto number = parse_integer<int>(word)) numbers.insert(*number);
-  }
-  return numbers;
-}
-
 void read_members(Connection& sql, Publication& publication) {
   // PostgreSQL 14 has neither row filters nor column lists.
   const bool has_filters = sql.server_version() >= 150000;

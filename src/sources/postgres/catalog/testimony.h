@@ -6,8 +6,8 @@
 
 #include "core/drift.h"
 #include "core/event.h"
-#include "sources/logged_names.h"
 #include "sources/postgres/catalog/table_layout.h"
+#include "sources/source.h"
 
 namespace tidemark::postgres {
 
