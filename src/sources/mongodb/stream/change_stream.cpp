@@ -9,7 +9,7 @@
 namespace tidemark::mongodb {
 namespace {
 
-constexpr std::size_t kBytesPerBatch = kMiB;
+constexpr std::size_t kBytesPerBatch = 2 * kMiB;
 // While nothing changes, this is also how soon the stream shows that it has passed others' writes.
 constexpr int kIdleWaitMs = 100;
 // The server tries each name on each entry of the oplog, so with more it is cheaper to take all.
@@ -46,18 +46,16 @@ Bson ChangeStream::open(const Bson& position) {
       Bson::of("aggregate", 1, "pipeline", stages, "cursor", Bson::of("batchSize", batch_size_)));
 }
 
-Bson ChangeStream::fetch() try {
+Bson ChangeStream::fetch(bool waits, ClusterTime after) try {
   // An event's own token is refused once a new filter leaves that event out. A time never is.
   if (!last_reply_) return open(Bson::of("startAtOperationTime", setup_.start));
   std::optional<Bson> more = connection_.get_more();
   // Dropping the database invalidates its stream.
   if (!more) return open(Bson::of("startAfter", token_after(*last_reply_)));
-  // Nothing marks the end of a transaction but the next event or an empty batch.
-  more->add("batchSize", batch_size_, "maxTimeMS",
-            complete_through_ < last_change_ ? 1 : kIdleWaitMs);
+  more->add("batchSize", batch_size_, "maxTimeMS", waits ? kIdleWaitMs : 1);
   return connection_.run(setup_.database.value_or("admin"), std::move(*more));
 } catch (const ServerError& error) {
-  const Lsn place = std::max(last_change_, setup_.start).offset();
+  const Lsn place = std::max(after, setup_.start).offset();
   if (error.is(ServerError::ChangeStreamHistoryLost))
     throw GapError{fmt::format("the source's oplog no longer has {}", place.text())};
   if (error.is(ServerError::UnknownStage))
@@ -68,15 +66,29 @@ Bson ChangeStream::fetch() try {
   throw;
 }
 
+// Gives the number of its events.
+std::size_t ChangeStream::take_reply() {
+  last_reply_ =
+      std::make_shared<const Bson>(ahead_.valid() ? ahead_.get() : fetch(true, last_change_));
+  connection_.note_cursor((*last_reply_)["cursor"].document());
+  std::size_t events = 0;
+  batch_in(*last_reply_).for_each([&](const Element& /*event*/) { ++events; });
+  if (events == 0) return 0;
+  const std::size_t fitting = kBytesPerBatch * events / last_reply_->view().bytes().size();
+  batch_size_ = std::clamp(static_cast<int>(fitting), 1, 4 * batch_size_);
+  // Nothing marks the end of a transaction but the next event or an empty batch, so it does not
+  // wait.
+  ahead_ = std::async(std::launch::async, &ChangeStream::fetch, this, false, last_change_);
+  return events;
+}
+
 Changes ChangeStream::next() {
-  const Bson& reply = *(last_reply_ = std::make_shared<const Bson>(fetch()));
-  connection_.note_cursor(reply["cursor"].document());
+  const std::size_t events = take_reply();
+  const Bson& reply = *last_reply_;
   Changes changes{partial_replies_};
   changes.replies.push_back(last_reply_);
-  std::size_t events = 0;
   bool is_whole = true;
   batch_in(reply).for_each([&](const Element& event) {
-    ++events;
     is_whole = partial_.take(event.document());
     last_change_ = partial_.time;
     if (!is_whole) return;
@@ -93,10 +105,6 @@ Changes ChangeStream::next() {
     complete_through_ = std::max(complete_through_, last_change_);
   if (events == 0 && token > setup_.start) complete_through_ = std::max(complete_through_, token);
   changes.complete_through = complete_through_;
-  if (events > 0) {
-    const std::size_t fitting = kBytesPerBatch * events / reply.view().bytes().size();
-    batch_size_ = std::clamp(static_cast<int>(fitting), 1, 4 * batch_size_);
-  }
   return changes;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <vector>
 
 #include "sources/mongodb/client/replica_set.h"
@@ -34,13 +35,15 @@ class ChangeStream {
   // A filter that passes all DDL, and the changes to those collections.
   static Bson ddl_and_changes_to(const std::vector<std::string>& collections);
 
+  // It may use the connection between calls too.
   ChangeStream(Connection& connection, Setup setup);
 
   // Waits only briefly for news. Throws GapError.
   Changes next();
 
  private:
-  Bson fetch();
+  Bson fetch(bool waits, ClusterTime after);
+  std::size_t take_reply();
   Bson open(const Bson& position);
 
   Connection& connection_;
@@ -53,6 +56,8 @@ class ChangeStream {
   // A large event whose last fragment is yet to come, and the replies that hold the others.
   Change partial_;
   std::vector<std::shared_ptr<const Bson>> partial_replies_;
+  // The next batch, which the server builds while this one is read.
+  std::future<Bson> ahead_;
 };
 
 }  // namespace tidemark::mongodb

@@ -12,9 +12,12 @@ StreamThread::StreamThread(Setup setup, const Wakeup& wakeup, const std::stop_to
 
 void StreamThread::read_ahead(Setup setup) try {
   Connection connection{setup.endpoint, cancel_.get_token()};
-  if (Hello::of(connection).process != setup.process)
-    throw RetryError{"the source has another primary"};
-  ChangeStream stream{connection, std::move(setup.stream)};
+  Connection for_stream{setup.endpoint, cancel_.get_token()};
+  for (Connection* const one : {&connection, &for_stream}) {
+    if (Hello::of(*one).process != setup.process)
+      throw RetryError{"the source has another primary"};
+  }
+  ChangeStream stream{for_stream, std::move(setup.stream)};
   UpdateLookups lookups{connection, setup.is_followed};
   for (Instant next_witness;;) {
     Changes changes = stream.next();
