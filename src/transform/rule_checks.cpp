@@ -133,6 +133,10 @@ void require_no_generated_leak(const SinkConfig& sink, const Survey& survey,
   if (table.gone_at || table.is_document() ||
       std::ranges::none_of(sink.shape, &ShapeRule::hides_columns))
     return;
+  const auto is_generated = [&](const Column& column) {
+    return !survey.inputs_of(shape, column).empty();
+  };
+  if (std::ranges::none_of(shape.columns, is_generated)) return;
   const std::set<std::string> sent = columns_sent_whole(plan_shape(sink.shape, shape, shape));
   for (std::size_t i = 0; i < shape.columns.size(); ++i) {
     const Column& column = shape.columns[i];

@@ -52,7 +52,8 @@ extern "C" int res_nsearch(res_state /*state*/, const char* name, int /*family*/
 
 extern "C" int getaddrinfo(const char* /*host*/, const char* port, const addrinfo* hints,
                            addrinfo** found) {
-  static const auto real = reinterpret_cast<decltype(&getaddrinfo)>(dlsym(RTLD_NEXT, "getaddrinfo"));
+  static const auto real =
+      reinterpret_cast<decltype(&getaddrinfo)>(dlsym(RTLD_NEXT, "getaddrinfo"));
   return real("127.0.0.1", port, hints, found);
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

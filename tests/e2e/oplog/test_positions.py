@@ -87,5 +87,6 @@ def test_another_replica_set_is_a_gap_though_it_wrote_at_the_same_times(
             wait_until(other["t"].find_one)
             t.insert_one({"_id": "ours"})
             pipeline.catch_up()
+        wait_until(lambda: other["t"].insert_one({}) and other.now() > db.now())
         pipeline.source["url"] = other.url
         assert_gap_and_reload(request, other, pipeline, "is another replica set")
