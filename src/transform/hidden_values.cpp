@@ -114,22 +114,13 @@ void write_hidden_in_string(std::string_view item, Steps path, Treatment how, in
 }
 
 // All that stays is copied as it is written, so that a jsonb keeps the server's own spelling.
-void write_hidden(std::string_view item, Steps path, Treatment how, int depth, std::string& out) {
-  if (depth <= kDeepestJsonHidden && item.starts_with('"')) {
-    write_hidden_in_string(item, path, how, depth, out);
-    return;
-  }
-  // A wrapped value has no members for a * to stand for.
-  const bool is_object =
-      item.starts_with('{') && !(how.is_bson && !path.front() && read_bson_scalar(item));
-  if (depth > kDeepestJsonHidden || !(is_object || item.starts_with('['))) {
-    out += depth > kDeepestJsonHidden ? "null" : item;
-    return;
-  }
+void write_hidden_in_container(std::string_view item, Steps path, Treatment how, int depth,
+                               std::string& out) {
+  const bool is_object = item.starts_with('{');
   const std::vector<std::string_view> parts = split_json(item);
   const std::size_t stride = is_object ? 2 : 1;
-  const char* after_last = parts.empty() ? item.data() + 1 : parts.front().data();
-  out.append(item.data(), after_last);
+  const char* after_last = parts.empty() ? item.begin() + 1 : parts.front().begin();
+  out.append(item.begin(), after_last);
   const std::size_t first_at = out.size();
   for (std::size_t i = 0; i + stride <= parts.size(); i += stride) {
     const std::string_view value = parts[i + stride - 1];
@@ -146,7 +137,22 @@ void write_hidden(std::string_view item, Steps path, Treatment how, int depth, s
       out += value;
     }
   }
-  out.append(after_last, item.data() + item.size());
+  out.append(after_last, item.end());
+}
+
+void write_hidden(std::string_view item, Steps path, Treatment how, int depth, std::string& out) {
+  // A wrapped value has no members for a * to stand for.
+  const bool is_wrapped =
+      how.is_bson && !path.front() && item.starts_with('{') && read_bson_scalar(item);
+  if (depth > kDeepestJsonHidden) {
+    out += "null";
+  } else if (item.starts_with('"')) {
+    write_hidden_in_string(item, path, how, depth, out);
+  } else if (item.starts_with('[') || (item.starts_with('{') && !is_wrapped)) {
+    write_hidden_in_container(item, path, how, depth, out);
+  } else {
+    out += item;
+  }
 }
 
 }  // namespace

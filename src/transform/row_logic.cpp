@@ -68,6 +68,10 @@ RowRefused unjudgeable(const Expression& filter, std::size_t hole, const Event& 
               " so that later updates carry it, and then skip this one, which the log will lack"};
 }
 
+Value value_or_absent(const lua::Outcome& outcome) {
+  return outcome.kind == Kind::Value ? outcome.value : Value{Value::Kind::Absent};
+}
+
 }  // namespace
 
 lua::Sandbox& RowLogic::sandbox() {
@@ -278,7 +282,7 @@ Event RowLogic::compute(Event& event, const ShapePlan& plan, Arena& arena) {
     const std::optional<ComputedColumn>& column = plan.origins[i].computed;
     if (!column) continue;
     const lua::Outcome outcome = run_on_new(*column->value, *column->type, event, plan, arena);
-    computed[i] = outcome.kind == Kind::Value ? outcome.value : Value{Value::Kind::Absent};
+    computed[i] = value_or_absent(outcome);
     lacks_a_value = lacks_a_value || outcome.kind != Kind::Value;
   }
   // The row has gone, or has moved and is filled then.
@@ -299,11 +303,11 @@ Event RowLogic::compute(Event& event, const ShapePlan& plan, Arena& arena) {
     const std::optional<ComputedColumn>& column = plan.origins[i].computed;
     if (!column) continue;
     // What reads the change has one value for both of its rows.
-    old[i] = column->value->reads_change ? computed[i] : Value{Value::Kind::Absent};
+    old[i] = computed[i];
     if (column->value->reads_change) continue;
     const lua::Outcome outcome =
         sandbox().run(*column->value, *column->type, {plan, event.op, event.old_row}, arena);
-    if (outcome.kind == Kind::Value) old[i] = outcome.value;
+    old[i] = value_or_absent(outcome);
   }
   Shaper::fill_in(old, event.old_row, plan, arena);
   shaped.old_row = old;

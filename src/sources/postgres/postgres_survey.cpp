@@ -47,6 +47,14 @@ std::uint64_t sum_of_leaves(const TableLayout& layout) {
   return sum;
 }
 
+std::set<Oid> types_of_columns(const std::vector<LayoutReading>& readings) {
+  std::set<Oid> types;
+  for (const LayoutReading& reading : readings) {
+    for (const auto& column : reading.layout.columns) types.insert(column.second.type);
+  }
+  return types;
+}
+
 }  // namespace
 
 PostgresSurvey::PostgresSurvey(std::shared_ptr<const Config> config, SourceSchema schema,
@@ -104,13 +112,9 @@ void PostgresSurvey::keep_known_listings(bool are_all_renumbered) {
 
 void PostgresSurvey::add_clues(Connection& sql, const StreamRecord* before,
                                const Testimony& testimony, std::vector<LayoutReading>& readings) {
-  std::set<Oid> used;
-  for (const LayoutReading& reading : readings) {
-    for (const auto& column : reading.layout.columns) used.insert(column.second.type);
-  }
   std::set<Oid> respelled;
   std::set<Oid> maybe_respelled;
-  for (const auto& [oid, type] : read_types(sql, used)) {
+  for (const auto& [oid, type] : read_types(sql, types_of_columns(readings))) {
     now_.types[oid] = type.parts;
     if (type.field_versions != 0) now_.field_versions[oid] = type.field_versions;
     if (before == nullptr || !before->types.contains(oid)) continue;
@@ -120,6 +124,7 @@ void PostgresSurvey::add_clues(Connection& sql, const StreamRecord* before,
     if (harmless != type.parts) respelled.insert(oid);
   }
   const Xid recorded = before != nullptr ? before->horizon : 0;
+  const Xid horizon = precedes(recorded, testimony.horizon) ? testimony.horizon.load() : recorded;
   for (auto& [layout, clues] : readings) {
     for (const auto& [number, column] : layout.columns) {
       if (respelled.contains(column.type)) clues.respelled.insert(number);
@@ -127,7 +132,7 @@ void PostgresSurvey::add_clues(Connection& sql, const StreamRecord* before,
     }
     for (auto& [oid, leaf] : clues.leaves)
       leaf.was_never_written &= !testimony.written_leaves.contains(oid);
-    clues.horizon = precedes(recorded, testimony.horizon) ? testimony.horizon.load() : recorded;
+    clues.horizon = horizon;
     if (testimony.truncates.contains(layout.oid))
       clues.truncated_in = testimony.truncates.at(layout.oid);
     clues.misses_attached_leaves = schema_.catalog.server_version() < 150000;
