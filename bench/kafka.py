@@ -8,13 +8,14 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
+from functools import partial
 from typing import TypeVar
 
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
-from bench.measure import Cost, cost_so_far, median, take_turns
+from bench.measure import Cost, compile_peer, cost_so_far, median, take_turns
 from bench.report import Row, share_row, speed_row
 from bench.source import ROW, TIDEMARK, Source
 from harness import java
@@ -94,6 +95,18 @@ class Race:
             finally:
                 process.terminate()
 
+    @contextmanager
+    def bare_relay(self, properties: Connector) -> Iterator[int]:
+        relay = compile_peer("bare_relay", self.source.scratch, "libpq", "rdkafka")
+        topic = f"{properties['topic.prefix']}.public.orders"
+        with subprocess.Popen(
+            [relay, self.source.server.url(), self.broker.address, topic]
+        ) as process:
+            try:
+                yield process.pid
+            finally:
+                process.terminate()
+
     def heat(self, contender: Contender, watch: Callable[[str, int], T]) -> T:
         """One run into a new topic. `watch` is given that and the process, and ends the run."""
         properties, topic = self.prepare(f"r{uuid.uuid4().hex[:8]}")
@@ -106,13 +119,12 @@ class Race:
         self.broker.admin.delete_topics([topic])[topic].result(60)
         return result
 
-    def run(self, rounds: int, watch: Callable[[str, int], T]) -> tuple[list[T], list[T]]:
+    def run(self, rounds: int, watch: Callable[[str, int], T], *more: Contender) -> list[list[T]]:
+        """The results of Tidemark, of Debezium, and of any more contenders."""
         for warming_up in (self.debezium, self.debezium, self.tidemark):
             self.heat(warming_up, watch)
-        first, second = take_turns(
-            rounds, lambda: self.heat(self.tidemark, watch), lambda: self.heat(self.debezium, watch)
-        )
-        return first, second
+        contenders = (self.tidemark, self.debezium, *more)
+        return take_turns(rounds, *(partial(self.heat, each, watch) for each in contenders))
 
     def count(self, topic: str) -> int:
         latest: Callable[[], OffsetSpec] = OffsetSpec.latest
@@ -189,7 +201,7 @@ def race(source: Source, settings: Connector) -> Iterator[Race]:
 def throughput(work: str, source: Source, rounds: int, settings: Connector) -> Iterator[Row]:
     with race(source, settings | FOR_THROUGHPUT) as both:
         ours, peer = map(median, both.run(rounds, both.drain))
-    yield speed_row(f"{work} to Kafka, vs Debezium", ROWS, (ours, peer), 2)
+    yield speed_row(f"{work} to Kafka, vs Debezium", ROWS, (ours, peer), 4)
     yield share_row("CPU for it", (ours.cpu_seconds, peer.cpu_seconds), "s", 5)
     yield share_row("Peak RSS for it", (ours.peak_rss_mb, peer.peak_rss_mb), "MB", 10)
 
@@ -211,10 +223,10 @@ def latency(source: Source, rounds: int) -> Iterator[Row]:
     source.sql.execute("CREATE SEQUENCE ids OWNED BY orders.id; SET synchronous_commit = on")
     source.start_backlog()
     with race(source, {"snapshot.mode": "no_data", **FOR_LATENCY}) as both:
-        ours, peer = map(statistics.median, both.run(rounds, both.p99_ms))
-    yield share_row(
-        "p99 from commit to Kafka consumer at 1,000 transactions/s, vs Debezium",
-        (ours, peer),
-        "ms",
-        3,
+        ours, peer, floor = map(statistics.median, both.run(rounds, both.p99_ms, both.bare_relay))
+    work = "p99 from commit to Kafka consumer at 1,000 transactions/s, vs Debezium"
+    yield share_row(work, (ours, peer), "ms", 3)
+    figures = (f"{ours:.1f} ms", f"{floor:.1f} ms", f"{ours / floor:.2f}x")
+    yield Row(
+        "The same, vs a bare reader and producer", *figures, "1.2x or less", ours <= 1.2 * floor
     )

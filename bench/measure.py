@@ -36,6 +36,13 @@ def measure(command: Sequence[str | Path]) -> Cost:
     return Cost(seconds, user + system, rss_kib * 1024 / 1e6)
 
 
+def compile_peer(name: str, directory: Path, *libraries: str) -> Path:
+    flags = subprocess.check_output(["pkg-config", "--cflags", "--libs", *libraries], text=True)
+    code = Path(__file__).with_name(f"{name}.cpp")
+    subprocess.run(["c++", "-O2", code, "-o", directory / name, *flags.split()], check=True)
+    return directory / name
+
+
 def median(costs: Sequence[Cost]) -> Cost:
     """The median of each time, and the highest peak."""
     return Cost(

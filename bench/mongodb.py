@@ -2,7 +2,6 @@
 
 import base64
 import shutil
-import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack
 from datetime import UTC, datetime
@@ -13,7 +12,7 @@ import bson
 from bson import Decimal128
 
 from bench import kafka
-from bench.measure import Cost, interleave, measure, median
+from bench.measure import Cost, compile_peer, interleave, measure, median
 from bench.mysql import CONFIG
 from bench.report import Row, memory_row, speed_row
 from bench.source import Source
@@ -36,23 +35,13 @@ def order(n: int) -> dict[str, Any]:
     }
 
 
-def compile_bare_reader(directory: Path) -> Path:
-    reader = directory / "bare_reader"
-    flags = subprocess.check_output(
-        ["pkg-config", "--cflags", "--libs", "libmongoc-1.0"], text=True
-    )
-    code = Path(__file__).with_name("bare_reader.cpp")
-    subprocess.run(["c++", "-O2", code, "-o", reader, *flags.split()], check=True)
-    return reader
-
-
 class Shop(ExitStack):
     """`source` lends its scratch directory. Its PostgreSQL stays idle."""
 
     def __init__(self, source: Source) -> None:
         super().__init__()
         self.source = source
-        self.reader = compile_bare_reader(source.scratch)
+        self.reader = compile_peer("bare_reader", source.scratch, "libmongoc-1.0")
         self.server = self.enter_context(MongoServer(*OPTIONS))
         initiate([self.server])
         self.client = self.enter_context(self.server.connect(**ROOT))

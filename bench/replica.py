@@ -79,7 +79,7 @@ def bulk_insert(source: Source, rounds: int) -> Iterator[Row]:
         source.insert(1_000_000)
         costs = interleave(rounds, target.tidemark, target.subscription)
     yield speed_row(
-        "One 1M-row transaction to PostgreSQL, vs a subscription", source.rows, costs, 1
+        "One 1M-row transaction to PostgreSQL, vs a subscription", source.rows, costs, 1.5
     )
 
 
@@ -113,5 +113,5 @@ def pgbench(source: Source, rounds: int) -> Iterator[Row]:
         "100k pgbench transactions to PostgreSQL, vs a subscription",
         4 * PGBENCH_TRANSACTIONS,
         costs,
-        1.5,
+        2,
     )

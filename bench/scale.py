@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from bench.measure import Cost, interleave, median
+from bench.measure import Cost, median
 from bench.report import Row, memory_row
 from bench.source import Source
 
@@ -39,16 +39,12 @@ def drain(source: Source, rounds: int, rows: int, *statements: str) -> Cost:
 def rows(source: Source, rounds: int) -> Iterator[Row]:
     source.start_backlog()
     source.insert(1_000_000)
-    caught_up, streamed = interleave(
-        rounds, source.tidemark_to_file, lambda: source.tidemark_to_file(catch_up=False)
-    )
+    small = median([source.tidemark_to_file() for _ in range(rounds)])
     source.sql.execute("TRUNCATE orders")
     source.start_backlog()
     source.insert(10_000_000)
-    # It fits in no window, so it is streamed.
     large = source.tidemark_to_file()
-    yield growth_row("One 10M-row transaction, vs a tenth of that", large, caught_up)
-    yield growth_row("The same, vs a tenth of that with catch_up = false", large, streamed)
+    yield growth_row("One 10M-row transaction, vs a tenth of that", large, small)
     yield memory_row("Peak RSS for it", large)
 
 

@@ -76,9 +76,9 @@ class Source:
         self.sql.execute("CHECKPOINT")
 
     def tidemark(
-        self, *, load: bool = False, sink: str = 'url = "file:{out}"', catch_up: bool = True
+        self, *, load: bool = False, sink: str = 'url = "file:{out}"', settings: str = ""
     ) -> Cost:
-        config = self.configure("initial" if load else "never", sink, catch_up=catch_up)
+        config = self.configure("initial" if load else "never", sink, settings=settings)
         return measure([self.binary, "run", "-c", config, "--until", "now" if load else self.end])
 
     def configure(
@@ -86,7 +86,6 @@ class Source:
         snapshot: str,
         sink: str = 'url = "file:{out}"',
         *,
-        catch_up: bool = True,
         settings: str = "",
     ) -> Path:
         """`settings` are more lines for [source]."""
@@ -100,7 +99,6 @@ class Source:
             slot = "reader"
             publication = "orders"
             snapshot = "{snapshot}"
-            catch_up = {str(catch_up).lower()}
             {settings}
             [sinks.out]
             {sink.replace("{out}", f"{out}/log")}
@@ -112,8 +110,8 @@ class Source:
         self.expect_log()
         return cost
 
-    def tidemark_to_file(self, *, load: bool = False, catch_up: bool = True) -> Cost:
-        cost = self.tidemark(load=load, catch_up=catch_up)
+    def tidemark_to_file(self, *, load: bool = False, settings: str = "") -> Cost:
+        cost = self.tidemark(load=load, settings=settings)
         self.expect_log()
         return cost
 
@@ -144,6 +142,21 @@ class Source:
                 *("--slot=reader", "--start", "--no-loop", f"--endpos={self.end}"),
                 *(f"--option={option}" for option in options),
                 f"--file={output}",
+            ]
+        )
+
+    def bare_peek(self) -> Cost:
+        """The whole backlog in one call, with the options of Tidemark's windows, thrown away."""
+        self.fresh_output(copy_slot=True)
+        peek = f"""COPY (SELECT lsn, data FROM pg_logical_slot_peek_binary_changes('reader',
+                     '{self.end}', NULL, 'proto_version', '2', 'publication_names', 'orders',
+                     'messages', 'true', 'streaming', 'on')) TO STDOUT (FORMAT binary)"""
+        commands = ["SET logical_decoding_work_mem = '4MB'", peek]
+        return measure(
+            [
+                self.server.binaries / "psql",
+                *(self.server.url(), "--no-psqlrc", "--output=/dev/null", "--set=ON_ERROR_STOP=1"),
+                *(f"--command={command}" for command in commands),
             ]
         )
 

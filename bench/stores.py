@@ -45,7 +45,7 @@ def redis_load(source: Source, rounds: int) -> Iterator[Row]:
         prepared.write_bytes(sent)
         pipe = ["sh", "-c", 'exec redis-cli -p "$0" --pipe <"$1"', str(redis.port), str(prepared)]
         costs = interleave(rounds, tidemark, lambda: checked(measure(pipe)))
-    yield speed_row("Load of 1M rows to Redis, vs redis-cli --pipe", source.rows, costs, 0.7)
+    yield speed_row("Load of 1M rows to Redis, vs redis-cli --pipe", source.rows, costs, 1)
 
 
 def search_load(source: Source, rounds: int) -> Iterator[Row]:
@@ -82,7 +82,7 @@ def search_load(source: Source, rounds: int) -> Iterator[Row]:
         # The JVM is still warming up.
         tidemark()
         costs = interleave(rounds, tidemark, lambda: checked(measure(curl[:-1])))
-    yield speed_row("Load of 200k rows to OpenSearch, vs curl", source.rows, costs, 0.7)
+    yield speed_row("Load of 200k rows to OpenSearch, vs curl", source.rows, costs, 1)
 
 
 class Receiver(BaseHTTPRequestHandler):

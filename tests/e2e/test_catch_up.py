@@ -1,12 +1,14 @@
 """Draining a backlog through windows peeked in SQL."""
 
+import re
 import signal
 import threading
+from contextlib import suppress
 
 import pytest
 
 from harness.waiting import wait_until
-from support.database import SLOT
+from support.database import SLOT, lsn_number
 from support.feldera import Feldera
 from support.pipeline import CRASHED, crash_at
 from support.proxy import Proxy, slow_walsender
@@ -14,6 +16,13 @@ from support.sinks import SINKS
 from support.workload import ADD_ENTRIES, TABLES
 
 WINDOW = "catching up from"
+CRASH_POINTS = [
+    "entering-catch-up",
+    "building-ahead",
+    "before-advance",
+    "after-ack",
+    "leaving-catch-up",
+]
 COPY_SIGNATURE = b"PGCOPY\n"
 
 
@@ -24,13 +33,25 @@ def proxy(db, pipeline):
     def relay(data):
         if COPY_SIGNATURE in data:
             proxy.on_window()
+            with suppress(IndexError):
+                proxy.on_first_window.pop()()
         return slowly(data)
 
+    def note_copies(request):
+        proxy.copies += re.findall(rb"pg_replication_slot_advance\('(tidemark_window_\d+)", request)
+        return request
+
     with Proxy(db) as proxy:
-        proxy.rewrite = relay
+        proxy.rewrite, proxy.rewrite_requests = relay, note_copies
+        proxy.copies, proxy.on_first_window = [], []
         proxy.on_window = lambda: None
         pipeline.source.update(url=proxy.url, catch_up_window="1MiB")
         yield proxy
+
+
+def longest_window(log_text):
+    spans = re.findall(rf"{WINDOW} (\S+) to (\S+),", log_text)
+    return max(lsn_number(end) - lsn_number(start) for start, end in spans)
 
 
 def fall_behind(workload, rounds=6):
@@ -49,7 +70,7 @@ def log(pipeline, workload):
 
 @pytest.mark.core
 def test_windows_give_the_walsenders_own_events_and_then_streaming_goes_on(
-    db, pipeline, workload, log
+    db, pipeline, workload, log, proxy
 ):
     db.wait_slot_free()
     db.sql("SELECT pg_copy_logical_replication_slot(%s, 'twin')", SLOT)
@@ -69,6 +90,7 @@ def test_windows_give_the_walsenders_own_events_and_then_streaming_goes_on(
     pipeline.sink.clear()
     pipeline.sink.update(url="stdout:", transaction_events=True)
     twin = pipeline.catch_up()
+    assert proxy.copies
     assert WINDOW not in twin.log
     assert twin.events == [event for event in pipeline.events if event["op"] != "read"]
 
@@ -77,7 +99,7 @@ def test_windows_give_the_walsenders_own_events_and_then_streaming_goes_on(
 def test_crashes_at_each_switch_and_inside_a_window_lose_nothing(request, pipeline, workload, sink):
     with SINKS[sink](request.getfixturevalue) as store:
         pipeline.catch_up()
-        for point in ("entering-catch-up", "before-advance", "after-ack", "leaving-catch-up"):
+        for point in CRASH_POINTS:
             fall_behind(workload, 3)
             pipeline.start(env=crash_at(point, 12 if point == "after-ack" else 0)).wait(CRASHED)
         pipeline.catch_up()
@@ -89,15 +111,13 @@ def test_nothing_of_a_window_is_confirmed_before_it_is_durable(
 ):
     fall_behind(workload)
     before = []
-    proxy.on_window = lambda: (disk.stall(), before.append(len(pipeline.events)))
+    proxy.on_first_window.append(lambda: (disk.stall(), before.append(len(pipeline.events))))
     process = pipeline.start()
     wait_until(lambda: before, "a window")
-    confirmed = db.confirmed()
     wait_until(lambda: len(pipeline.events) > before[0], "unsynced lines")
     process.wait_for_trouble("waiting for sink")
-    assert db.confirmed() == confirmed
+    assert db.confirmed() <= lsn_number(pipeline.events[before[0]]["lsn"])
     process.kill()
-    proxy.on_window = lambda: None
     disk.cut_power()
     pipeline.catch_up()
     workload.assert_copied_to(log)
@@ -123,9 +143,10 @@ def test_a_stop_inside_a_window_confirms_what_was_delivered(db, pipeline, worklo
     with SINKS["stdout"](lambda _name: pipeline) as sink:
         pipeline.catch_up()
         fall_behind(workload)
-        proxy.on_window = lambda: pipeline.processes[1].popen.send_signal(signal.SIGTERM)
+        proxy.on_first_window.append(
+            lambda: pipeline.processes[1].popen.send_signal(signal.SIGTERM)
+        )
         first = pipeline.start().wait()
-        proxy.on_window = lambda: None
         events = first.events + pipeline.catch_up().events
         assert len({(event["lsn"], event["seq"]) for event in events}) == len(events)
         workload.assert_copied_to(sink)
@@ -147,12 +168,12 @@ def test_a_replay_longer_than_a_window_is_streamed_and_stays_hidden(db, pipeline
             int(tables["clock"].keyed[(1,)][1])
         )
         tick(10)
-        pipeline.source["catch_up_window"] = "32MiB"
+        pipeline.source.update(catch_up_window="32MiB", catch_up_workers=1)
         pipeline.start(env=crash_at("before-advance")).wait(CRASHED)
         assert seen[-1] == 10
         assert db.slot("pg_current_wal_lsn() - confirmed_flush_lsn") > 2 << 20
 
-        pipeline.source["catch_up_window"] = "1MiB"
+        pipeline.source.update(catch_up_window="1MiB", catch_up_workers=2)
         tick(10)
         assert WINDOW in pipeline.catch_up().log
         assert seen == sorted(seen)
@@ -180,11 +201,71 @@ def test_so_does_a_role_whose_temporary_files_nothing_limits(db, pipeline, workl
     workload.assert_copied_to(log)
 
 
-def test_and_a_transaction_larger_than_a_window(db, pipeline, workload, log):
-    db.sql(f"{ADD_ENTRIES}(1, 12000) g")
+def test_a_transaction_larger_than_a_window_gets_a_longer_one(db, pipeline, workload, log):
+    db.sql(f"{ADD_ENTRIES}(1, 30000) g")
     text = pipeline.catch_up().log
-    assert text.count(WINDOW) == 1
-    assert "a window could not be finished" in text
+    assert longest_window(text) > 3 << 20
+    assert "leaving the backlog" not in text
+    workload.assert_copied_to(log)
+
+
+def test_unless_that_would_take_the_servers_disk_beyond_the_budget(db, pipeline, workload, log):
+    pipeline.source.update(wal_budget="4MiB", on_wal_budget="warn")
+    db.sql(f"{ADD_ENTRIES}(1, 30000) g")
+    text = pipeline.catch_up().log
+    assert longest_window(text) < 2 << 20
+    assert "a transaction is too large for a window" in text
+    workload.assert_copied_to(log)
+
+
+@pytest.mark.core
+def test_transactions_that_span_windows_come_once(db, pipeline, workload, proxy):
+    db.sql("CREATE TABLE spans (id int PRIMARY KEY)")
+    pipeline.source.update(tables=[*TABLES, "spans"], catch_up_window="4MiB", catch_up_workers=3)
+    long_one = db.connect()
+    with SINKS["stdout"](lambda _name: pipeline) as sink:
+        pipeline.catch_up()
+        for first in range(0, 9, 3):
+            with long_one.transaction():
+                for row in range(first, first + 3):
+                    long_one.execute("INSERT INTO spans VALUES (%s)", [row])
+                    fall_behind(workload, 1)
+        events = pipeline.catch_up().events
+        assert len(proxy.copies) >= 2
+        assert [event["key"]["id"] for event in events if event.get("table") == "spans"] == [
+            *range(9)
+        ]
+        workload.assert_copied_to(sink)
+
+
+def test_a_reader_that_stalls_keeps_no_copy_of_the_slot(db, pipeline, workload, log, proxy):
+    fall_behind(workload)
+    go_on, built = threading.Event(), []
+    proxy.on_window = lambda: (built.append(True), go_on.wait(60))
+    process = pipeline.start("--until", "now")
+    wait_until(lambda: len(built) >= 2, "two windows")
+    copies = "SELECT FROM pg_replication_slots WHERE temporary AND database = current_database()"
+    assert proxy.copies
+    assert not db.rows(copies)
+    go_on.set()
+    process.wait()
+    workload.assert_copied_to(log)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        pytest.param({}, marks=pytest.mark.own_server(max_replication_slots=3), id="slots"),
+        pytest.param({"max_parallel_workers_per_gather": 0}, id="cores"),
+    ],
+)
+def test_a_server_that_is_short_builds_one_window_at_a_time(
+    pipeline, workload, log, proxy, settings
+):
+    pipeline.server_settings(**settings)
+    fall_behind(workload)
+    assert WINDOW in pipeline.catch_up().log
+    assert not proxy.copies
     workload.assert_copied_to(log)
 
 

@@ -56,7 +56,7 @@ SlotReader::SlotReader(Setup setup, Connection replication)
                                     [this](Xid xid) { lookups_.require_visible(xid); }});
   }
   if (is_own_slot() && source_.catch_up)
-    catch_up_.emplace(*setup_.survey, setup_.habits->catch_up_after);
+    catch_up_.emplace(*setup_.survey, setup_.habits->catch_up_after, setup_.request.crash_point);
   if (is_own_slot() && is_standby(replication))
     timeline_teller_.emplace(connect_for_stream(*setup_.survey, {}));
   open_walsender(std::move(replication), setup_.request.from);
@@ -150,6 +150,8 @@ ChangeReader::Input SlotReader::read(Batcher& out, const Conditions& conditions,
   out.keepalive(released_);
   const bool is_switching = mode_ == Mode::LeavingWalsender || mode_ == Mode::AfterWindow;
   Input input = Input::More;
+  if (catch_up_ && is_in_window() && window_outcome_ == CatchUp::Outcome::Ended)
+    catch_up_->build_ahead(window(), now);
   if (is_switching && !finish_switch(out.received(), conditions, now)) {
     input = Input::AwaitsRelease;
   } else if (conditions.has_room) {
@@ -230,7 +232,7 @@ ChangeReader::Input SlotReader::take_messages(Batcher& out, bool stops_at_commit
 } catch (const RereadWithoutStreaming& reason) {
   log::info("{}; reading it again", reason.what());
   if (mode_ == Mode::Window) {
-    must_reread_ = true;
+    window_outcome_ = CatchUp::Outcome::ToBeReread;
     mode_ = Mode::AfterWindow;
     return Input::AwaitsRelease;
   }
@@ -241,9 +243,10 @@ ChangeReader::Input SlotReader::take_messages(Batcher& out, bool stops_at_commit
 void SlotReader::on_keepalive(const Keepalive& keepalive, Batcher& out) {
   // Past a large transaction's start, the server would keep it on its own disk instead of streaming
   // it.
-  if (mode_ == Mode::Window && assembler_ && catch_up_ &&
-      !catch_up_->may_read_again(assembler_->unfinished()))
+  if (mode_ == Mode::Window && assembler_ && assembler_->unfinished() > window().bytes_read() / 2) {
+    window_outcome_ = CatchUp::Outcome::InVain;
     return;
+  }
   heard_ = std::max(heard_, keepalive.position);
   out.keepalive(keepalive.position);
   if (keepalive.reply_requested) next_status_ = {};
@@ -288,18 +291,20 @@ bool SlotReader::finish_switch(Lsn received, const Conditions& conditions, Insta
     stream_.reset();
     setup_.request.crash_point.pass(CrashPoint::Step::EnteringCatchUp, 1);
   } else {
-    const Duration time_to_build = dynamic_cast<SlotWindow&>(*stream_).time_to_build();
+    const auto outcome = std::exchange(window_outcome_, CatchUp::Outcome::Ended);
+    goes_on = catch_up_->end_window(window(), outcome, released_, conditions) && goes_on;
     stream_.reset();
-    const bool rereads = std::exchange(must_reread_, false);
     // At the server's own setting, that transaction may not be sent early at all.
-    if (rereads && !catch_up_->try_larger_pieces()) {
+    if (outcome == CatchUp::Outcome::ToBeReread && !catch_up_->try_larger_pieces()) {
       turn_early_transactions_off(received);
       return true;
     }
-    goes_on = catch_up_->end_window(released_, time_to_build, conditions, rereads) && goes_on;
+    catch_up_->free_wal(released_, conditions);
   }
-  if (auto window = goes_on ? catch_up_->next_window(stream_options(), conditions) : nullptr) {
-    use(std::move(window), Mode::Window);
+  require_unmoved_slot(catch_up_->control());
+  auto next = goes_on ? catch_up_->next_window(released_, stream_options(), conditions) : nullptr;
+  if (next) {
+    use(std::move(next), Mode::Window);
     return true;
   }
   setup_.request.crash_point.pass(CrashPoint::Step::LeavingCatchUp, 1);
@@ -316,9 +321,8 @@ Runner::Turn SlotReader::next_turn(Input input, const Conditions& conditions, In
   }
   // Far behind, the server can be silent for a long time.
   const bool may_switch = catch_up_ && heard_ < setup_.survey->end;
-  const bool is_switching = mode_ == Mode::LeavingWalsender || mode_ == Mode::AfterWindow;
   if (mode_ == Mode::LeavingWalsender && input != Input::AwaitsRelease) return {now};
-  return {std::min(now + (may_switch || is_switching ? 20ms : 500ms), next_status_),
+  return {std::min(now + (may_switch || mode_ != Mode::Walsender ? 20ms : 500ms), next_status_),
           input == Input::Drained ? stream_->socket() : -1};
 }
 
@@ -337,8 +341,7 @@ bool SlotReader::takes_release() const {
 }
 
 Checkpoint SlotReader::checkpoint_at(Lsn offset) {
-  if (catch_up_ && (mode_ == Mode::Window || mode_ == Mode::AfterWindow))
-    require_unmoved_slot(catch_up_->control());
+  if (catch_up_ && is_in_window()) require_unmoved_slot(catch_up_->control());
   // The walsender's one connection shows that history is unbroken.
   const std::uint32_t timeline =
       timeline_teller_ ? read_timeline(*timeline_teller_).id : setup_.survey->stream().timeline.id;
@@ -346,8 +349,7 @@ Checkpoint SlotReader::checkpoint_at(Lsn offset) {
 }
 
 void SlotReader::release(const Checkpoint& checkpoint, Instant now) {
-  if (mode_ == Mode::Window || mode_ == Mode::AfterWindow)
-    setup_.request.crash_point.pass(CrashPoint::Step::BeforeAdvance, 1);
+  if (is_in_window()) setup_.request.crash_point.pass(CrashPoint::Step::BeforeAdvance, 1);
   released_ = std::max(released_, checkpoint.offset);
   next_status_ = {};
   send_status(now);

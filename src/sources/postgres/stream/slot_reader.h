@@ -1,8 +1,9 @@
 // Reads a slot through the walsender, and when far behind, through windows peeked in SQL.
 //
-// A window starts where the slot stands. So the reader goes to one, and from one to the next, only
-// once all that it has read is released, and a crash at a switch is like any other. If a lane keeps
-// that from happening, the walsender goes on, since it can start anywhere.
+// The reader goes to a window, and from one to the next, only once all that it has read is
+// released. So each is read when the slot stands at its start, however early it was built, and a
+// crash at a switch is like any other. If a lane keeps that from happening, the walsender goes on,
+// since it can start anywhere.
 #pragma once
 
 #include "sources/postgres/postgres_survey.h"
@@ -54,6 +55,10 @@ class SlotReader final : public ChangeReader {
   enum class Mode : std::uint8_t { Walsender, LeavingWalsender, Window, AfterWindow };
 
   [[nodiscard]] bool is_own_slot() const { return setup_.habits != nullptr; }
+  [[nodiscard]] bool is_in_window() const {
+    return mode_ == Mode::Window || mode_ == Mode::AfterWindow;
+  }
+  SlotWindow& window() { return dynamic_cast<SlotWindow&>(*stream_); }
   [[nodiscard]] ChangeStream::Options stream_options() const;
   void open_walsender(Connection replication, Lsn from);
   void reopen_walsender(Lsn from);
@@ -95,8 +100,7 @@ class SlotReader final : public ChangeReader {
   Instant next_status_;
   std::optional<Instant> uneven_since_;
   Instant window_ended_;
-  // The window showed a transaction that must be read without early transactions.
-  bool must_reread_ = false;
+  CatchUp::Outcome window_outcome_ = CatchUp::Outcome::Ended;
   Lsn heard_;
   Lsn released_;
   Lsn last_commit_end_;

@@ -2,14 +2,12 @@
 
 #include <fmt/core.h>
 
-#include <map>
+#include <utility>
 
 #include "core/names.h"
-#include "core/units.h"
 #include "os/log.h"
 #include "pgwire/wire_reader.h"
 #include "sources/postgres/catalog/publication.h"
-#include "sources/postgres/server.h"
 
 namespace tidemark::postgres {
 
@@ -30,63 +28,47 @@ std::optional<XLogData> decode_window_row(std::string_view bytes, bool is_first)
   return data;
 }
 
-std::optional<std::string> prepare_for_windows(Connection& sql, std::uint64_t most) {
-  // Before these, advancing a slot could let vacuum remove catalog rows that decoding still needs.
-  const std::map<int, int> first_safe_minor{{14, 18}, {15, 13}, {16, 9}, {17, 5}};
-  const auto safe = first_safe_minor.find(sql.server_version() / 10000);
-  if (safe != first_safe_minor.end() && sql.server_version() % 10000 < safe->second) {
-    return fmt::format("it takes PostgreSQL {}.{} or later", safe->first, safe->second);
-  }
-  // Or the server would not notice that we have left, and would go on holding the slot.
-  sql.query(
-      "SELECT set_config('tcp_keepalives_idle', '20', false), "
-      "set_config('tcp_keepalives_interval', '10', false), set_config('tcp_keepalives_count', '3', "
-      "false), set_config('idle_session_timeout', '1min', false)");
-
-  sql.query(
-      "SELECT set_config(name, '500', false) FROM pg_settings WHERE name = "
-      "'client_connection_check_interval' AND version() ~* 'linux'");
-  if (sql.query("SHOW temp_file_limit").front().text(0) != "-1") return std::nullopt;
-  try {
-    sql.query(fmt::format("SET temp_file_limit = '{}kB'", most / kKiB));
-    return std::nullopt;
-  } catch (const SqlError&) {
-    return fmt::format(
-        "nothing would limit the server's temporary files. Fix: ALTER ROLE {} SET temp_file_limit "
-        "= '{}kB';",
-        quoted_role(sql), most / kKiB);
-  }
-}
-
-void decode_in_small_pieces(Connection& sql) {
-  sql.query(
-      "SELECT set_config(name, least(setting::int, 4096)::text, false)"
-      "  FROM pg_settings WHERE name = 'logical_decoding_work_mem'");
-}
-
-void advance_restart_lsn(Connection& sql, const std::string& slot, Lsn confirmed) try {
-  sql.query("SELECT pg_replication_slot_advance($1, $2)", {slot, confirmed.text()},
-            kLongestWindowQuery);
-} catch (const SqlError& error) {
-  // The next session streams, and so finds out whether a person is needed.
-  throw RetryError{error.message()};
-}
-
-SlotWindow::SlotWindow(Connections connections, Options options, Lsn start, Lsn end)
-    : connections_{std::move(connections)},
+SlotWindow::SlotWindow(Connections connections, Options options, WindowSpan span,
+                       const std::optional<std::string>& copy)
+    : Window{span},
+      connections_{std::move(connections)},
       options_{std::move(options)},
-      confirmed_{start},
-      end_{end} {
+      confirmed_{span.start} {
+  std::string slot = quote_literal(options_.slot);
+  std::string filter;
+  if (copy) {
+    slot = fmt::format(
+        "(SELECT slot_name FROM pg_replication_slot_advance({0}, '{1}')"
+        "  WHERE end_lsn = '{1}')",
+        quote_literal(*copy), span.start.text());
+    // The filter passes every row. It is there to drop the copy before the first row is sent, so
+    // that a reader that stalls keeps no WAL on the server.
+    filter = fmt::format("WHERE lsn >= (SELECT pg_lsn '0/0' FROM pg_drop_replication_slot({}))",
+                         quote_literal(*copy));
+  }
   connections_.reader.ask_for_copy(fmt::format(
-      "COPY (SELECT lsn, data FROM pg_logical_slot_peek_binary_changes({}, '{}', NULL, "
-      "'proto_version', '2',"
-      " 'publication_names', {}, 'messages', 'true', 'streaming', '{}')) TO STDOUT (FORMAT binary)",
-      quote_literal(options_.slot), end.text(),
-      prepare_for_pgoutput(connections_.reader, options_.publication),
-      options_.streaming ? "on" : "off"));
+      "COPY (SELECT lsn, data FROM pg_logical_slot_peek_binary_changes({}, '{}', NULL,"
+      " 'proto_version', '2', 'publication_names', {}, 'messages', 'true', 'streaming', '{}') {})"
+      " TO STDOUT (FORMAT binary)",
+      slot, span.end.text(), prepare_for_pgoutput(connections_.reader, options_.publication),
+      options_.streaming ? "on" : "off", filter));
+}
+
+// The server would go on decoding until it next looked at the connection.
+SlotWindow::~SlotWindow() {
+  if (!built_ && !exhausted_) connections_.reader.cancel_query();
+}
+
+bool SlotWindow::is_being_built() {
+  if (!built_ && !exhausted_) first_frame_ = receive();
+  return !built_ && !exhausted_;
 }
 
 std::optional<StreamFrame> SlotWindow::read() {
+  return first_frame_ ? std::exchange(first_frame_, std::nullopt) : receive();
+}
+
+std::optional<StreamFrame> SlotWindow::receive() {
   while (!exhausted_) {
     std::optional<std::span<char>> bytes;
     try {
@@ -96,14 +78,17 @@ std::optional<StreamFrame> SlotWindow::read() {
       return refused(error.message());
     }
     exhausted_ = connections_.reader.copy_ended();
-    if (exhausted_) return Keepalive{end_};
+    if (exhausted_) return Keepalive{span().end};
     if (!bytes) break;
     const bool is_first = !built_;
     // Any warning comes before the first row.
     if (is_first && connections_.reader.skipped_changes())
       return refused("the server skipped changes");
     if (is_first) built_ = Clock::now();
-    if (const auto data = decode_window_row({bytes->data(), bytes->size()}, is_first)) return *data;
+    if (const auto data = decode_window_row({bytes->data(), bytes->size()}, is_first)) {
+      bytes_read_ += data->payload.size();
+      return *data;
+    }
   }
   return std::nullopt;
 }
