@@ -144,7 +144,9 @@ def shared_server():
 
         def get(binaries):
             if binaries not in servers:
-                servers[binaries] = stack.enter_context(Server(binaries, SETTINGS))
+                # A worker of autovacuum would bring its session and its locks to a random test.
+                settings = SETTINGS | {"autovacuum": "off"}
+                servers[binaries] = stack.enter_context(Server(binaries, settings))
             return servers[binaries]
 
         yield get
@@ -191,6 +193,9 @@ def db(request, binaries, shared_server, new_server, blank_data):
             yield database
         admin.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", name)
         wait_until(lambda: not admin.rows("SELECT FROM pg_stat_activity WHERE datname = %s", name))
+        # Up to 14, a session leaves that list before it lets go of its slot.
+        in_use = "SELECT FROM pg_replication_slots WHERE database = %s AND active"
+        wait_until(lambda: not admin.rows(in_use, name))
         admin.sql(f"DROP DATABASE {name}")
 
 

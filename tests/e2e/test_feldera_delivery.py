@@ -30,7 +30,7 @@ def test_a_token_that_never_completes_leaves_the_slot_still(db, pipeline, double
     committed = lsn_number(db.wal_end())
     wait_until(lambda: double.requests["completion_status"] > 20)
     db.flush_wal()
-    db.wait_received()
+    db.wait_confirmed() if ack == "accepted" else db.wait_received()
     assert (db.confirmed() >= committed) == (ack == "accepted")
 
 
@@ -95,7 +95,8 @@ def test_a_request_that_was_given_up_gets_to_land_before_its_replay(db, pipeline
 
 
 def test_nothing_more_is_sent_to_a_paused_pipeline(db, pipeline, feldera, double):
-    pipeline.sink["timeout"] = "200ms"
+    # Shorter than the pause, which lasts until the complaint after 5 s.
+    pipeline.sink["timeout"] = "2s"
     process = pipeline.stream()
     double.behaviour.paused = True
     process.wait_for_trouble("is paused")

@@ -41,6 +41,14 @@ def wait_until_within_budget(db):
     wait_until(is_within, "the slot to give up its WAL")
 
 
+def needs_no_journal(pipeline, name):
+    """Over the budget, the slot is confirmed ahead of any lane that is a moment behind."""
+    if not (items := pipeline.saved_state()):
+        return False
+    [cursor] = (sink["cursor"] for sink in items[-1]["sinks"] if sink["name"] == name)
+    return lsn_number(cursor) >= lsn_number(items[-1]["released"]["offset"])
+
+
 def add_noise(db, first, last):
     """About 1 kB a row, which does not compress, in one transaction."""
     noise = "SELECT string_agg(md5(g || '.' || n), '') FROM generate_series(1, 32) n"
@@ -73,9 +81,10 @@ def test_the_slot_holds_a_backlog_below_the_budget_and_the_journal_beyond_it(db,
     pass_the_budget(db)
     add_rows(db, 1501, 1600)
     wait_until_within_budget(db)
-    status = lanes.api.status()
+    # The slot no longer waits for any lane, not even for the one that is well.
+    status = lanes.api.wait_for_status(lambda now: entry(now, "files")["journal_bytes"] == 0)
     assert status["journal"]["holds_backlog"]
-    assert entry(status, "hook")["journal_bytes"] > 0 == entry(status, "files")["journal_bytes"]
+    assert entry(status, "hook")["journal_bytes"] > 0
     assert not entry(status, "cache")["let_go"]
     assert {stat.S_IMODE(path.stat().st_mode) for path in journal_files(pipeline)} == {0o600}
 
@@ -116,6 +125,7 @@ def test_a_lost_journal_is_a_gap_only_for_the_lanes_that_needed_it(db, pipeline,
     db.sql("DELETE FROM t; INSERT INTO t VALUES (2)")
     pass_the_budget(db)
     db.wait_confirmed()
+    wait_until(lambda: needs_no_journal(pipeline, "files"), "the cursor of the sink that is well")
     process.kill()
     shutil.rmtree(journal_dir(pipeline))
     hook.answer(204)

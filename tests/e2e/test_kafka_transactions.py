@@ -6,7 +6,7 @@ import threading
 import pytest
 from confluent_kafka import Producer
 
-from harness.waiting import PATIENCE, wait_until
+from harness.waiting import PATIENCE
 from support.kafka import parsed, printed_fixes
 from support.pipeline import CRASHED, crash_at
 from support.proxy import Proxy
@@ -43,7 +43,7 @@ def test_a_crash_inside_a_source_transaction_shows_none_of_it_and_then_all_once(
     db.sql("INSERT INTO t SELECT g, repeat('x', 1000) FROM generate_series(1, 9000) g")
     pipeline.catch_up(CRASHED, env=crash_at("after-send", 80))
     assert len(ids(kafka, **UNCOMMITTED)) > 1
-    assert ids(kafka) == [0]
+    assert ids(kafka, amid_transaction=True) == [0]
     pipeline.catch_up()
     assert ids(kafka) == list(range(9001))
 
@@ -77,8 +77,8 @@ def test_a_source_transaction_too_long_for_the_timeout_is_split_and_still_seen_o
                   FROM generate_series(1, 20000) g""")
         proxy.rewrite = stall_in_the_transaction
         process = pipeline.start()
-        kafka.wait_for(1)
-        assert len(ids(kafka)) < 20000
+        kafka.wait_for(1, amid_transaction=True)
+        assert len(ids(kafka, amid_transaction=True)) < 20000
         process.kill()
         killed.set()
     pipeline.source["url"] = db.url
@@ -136,7 +136,6 @@ def test_a_lost_position_costs_no_change_and_a_later_format_brings_a_stop(db, pi
     assert printed_fixes(pipeline) == ["run the release that wrote it, or a later one"]
 
     kafka.delete_topic(topic)
-    wait_until(lambda: not kafka.broker.topics(topic))
     db.sql("INSERT INTO t VALUES (2); DELETE FROM t WHERE id = 2")
     assert "has lost its position" in pipeline.catch_up().log
     pipeline.catch_up()

@@ -92,6 +92,9 @@ def test_lost_data_is_noticed_and_loaded_again(db, pipeline, sink, running):
     if running:
         with process.reconnecting():
             sink.lose("t")
+        # The phase is still streaming while the lane has yet to say that it retries.
+        process.wait_for_log("has lost")
+        pipeline.command("wait", "--lsn=now").wait()
     else:
         process.stop()
         sink.lose("t")

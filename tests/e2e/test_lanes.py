@@ -56,7 +56,8 @@ def test_sinks_that_are_down_frozen_parked_or_unopened_delay_no_other(db, pipeli
     parked.answer(204)
     lanes.start()
     lanes.wait_until_ready()
-    assert not any(sink["error"] for sink in lanes.api.status()["sinks"])
+    # A lane clears its error only after it has said how far it is.
+    lanes.api.wait_for_status(lambda now: not any(sink["error"] for sink in now["sinks"]))
     for log in (files, frozen, parked):
         assert changes(log.events()) == inserts(1, 2000)
     for cache in (down, unopened):
@@ -96,6 +97,7 @@ def test_a_refused_row_parks_one_lane_and_the_budget_is_still_kept(db, pipeline,
     assert "small" in lanes.wait_for("replica", lane="parked")["error"]["cause"]
     pass_the_budget(db)
     db.wait_confirmed()
+    lanes.wait("files")
     assert changes(files.events()) == inserts(1, 3)
     process.stop()
     replica.db.sql("ALTER TABLE t DROP CONSTRAINT small")
@@ -129,11 +131,13 @@ def test_a_run_with_an_end_fails_only_after_the_other_lanes_are_done(db, pipelin
     assert changes(files.events()) == inserts(1, 1000)
 
     hook.answer(503)
-    pipeline.config["retry"]["give_up_after"] = "300ms"
+    # The limit holds for the healthy lane too.
+    pipeline.config["retry"]["give_up_after"] = "2s"
     add_rows(db, 1001, 2000)
     assert "sink hook" in pipeline.refusal(GAVE_UP)
     assert changes(files.events()) == inserts(1, 2000)
     # An explicit limit ends a run that has no end, too.
+    pipeline.config["retry"]["give_up_after"] = "300ms"
     pipeline.start().wait(GAVE_UP)
 
     hook.answer(204)

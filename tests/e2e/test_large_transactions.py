@@ -1,7 +1,6 @@
 """Transactions that the server streams while they are in progress."""
 
 import threading
-from pathlib import Path
 
 import pytest
 
@@ -22,8 +21,7 @@ def insert(first, last, value="a"):
 
 
 def spill_files(process):
-    links = Path(f"/proc/{process.popen.pid}/fd").iterdir()
-    return [link for link in links if "scratch-" in str(link.resolve())]
+    return [path for path in process.open_files() if "scratch-" in str(path)]
 
 
 def wait_spilled(db, process):

@@ -21,7 +21,9 @@ def test_nothing_is_held_or_published_while_a_sink_does_not_answer(request, db, 
         cache.client.client_pause(60_000, all=False)
         process = pipeline.start()
         wait_until(lambda: cache.client.info()["blocked_clients"], "Tidemark to wait for Redis")
-        assert db.rows(f"SELECT query {OURS} AND xact_start < now() - interval '50 ms'") == []
+        # A query of the monitor's may be under way, and ends by itself.
+        older = f"SELECT query {OURS} AND xact_start < '{db.value('SELECT now()')}'"
+        wait_until(lambda: not db.rows(older), "its transactions to end", timeout=3)
         db.sql("SET lock_timeout = '1s'; ALTER TABLE t ADD extra int; INSERT INTO t VALUES (1)")
         cache.client.client_unpause()
         process.wait_until_streaming()

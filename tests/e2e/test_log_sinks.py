@@ -174,7 +174,8 @@ def test_a_failing_disk_is_a_clear_error_with_nothing_confirmed(db, pipeline, di
     pipeline.catch_up()
     insert(db, 1, 1000)
     if fault == "full disk":
-        assert "free space" in pipeline.catch_up(1, prefix=["prlimit", "--fsize=50000"]).log
+        with pipeline.steady_batches():
+            assert "free space" in pipeline.catch_up(1, prefix=["prlimit", "--fsize=50000"]).log
     else:
         disk.fail()
         assert "cannot sync" in pipeline.refusal()

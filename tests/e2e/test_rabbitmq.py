@@ -7,6 +7,7 @@ import pytest
 
 from harness.waiting import free_port, wait_until
 from support.certificates import issued_to, self_signed
+from support.database import lsn_number
 from support.kafka import parsed, printed_fixes
 from support.pipeline import CRASHED, crash_at
 from support.rabbitmq import END, new_broker, take_messages
@@ -78,10 +79,10 @@ def test_a_message_that_no_queue_took_is_not_confirmed(db, pipeline, rabbit):
     rabbit.sink["queues"][rabbit.name]["bindings"] = ["t.1", "t.3"]
     rabbit.sink["routing_key"] = "t.{row.id}"
     process = pipeline.stream()
-    before = db.wal_end()
     add_rows(db, 1, 3)
+    committed = lsn_number(db.wal_end())
     process.wait_for_trouble("no queue is bound to routing key t.2")
-    assert not db.value("SELECT %s::pg_lsn > %s::pg_lsn", db.slot("confirmed_flush_lsn"), before)
+    assert db.confirmed() < committed
     with rabbit.server.connect() as connection:
         connection.channel().queue_bind(rabbit.name, rabbit.name, "t.2")
     db.wait_confirmed()

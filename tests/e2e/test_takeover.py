@@ -103,8 +103,9 @@ def test_idle_it_writes_once_a_minute_and_holds_up_no_shutdown(db, pipeline, t):
     pipeline.server_settings(wal_sender_timeout="1s")
     api = serve(pipeline)
     db.sql("INSERT INTO t VALUES (1)")
-    after_insert = db.value("SELECT pg_current_wal_flush_lsn()::text")
-    wait_until(lambda: db.slot(f"confirmed_flush_lsn >= '{after_insert}'"))
+    # The WAL's end may already lie past the save for this row, which waits for the next minute.
+    [inserted] = wait_until(lambda: pipeline.events)
+    wait_until(lambda: db.slot(f"confirmed_flush_lsn > '{inserted['lsn']}'"))
     last, since = saved(db), time.monotonic()
     while time.monotonic() < since + 3:
         db.sql("INSERT INTO other VALUES (1)")

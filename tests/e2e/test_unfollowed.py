@@ -59,7 +59,9 @@ def test_a_partition_whose_updates_we_would_fail_makes_us_not_ready(db, pipeline
     pipeline.source["tables"] = ["h"]
     process = pipeline.stream()
     db.sql("CREATE TABLE h2 PARTITION OF h FOR VALUES IN (2)")
-    process.wait_for_trouble("UPDATE and DELETE on public.h2 fail")
+    process.wait_for_status(
+        lambda status: "UPDATE and DELETE on public.h2 fail" in str(status["problems"])
+    )
     assert not process.status()["ready"]
     db.sql("ALTER TABLE h2 REPLICA IDENTITY FULL")
     process.wait_for_status(lambda status: status["ready"])

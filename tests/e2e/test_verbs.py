@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -73,8 +72,7 @@ def test_a_pause_holds_one_sink_through_restarts_and_works_while_stopped(db, pip
     assert "needs a sink" in verb(pipeline, "skip", expect=2)
     verb(pipeline, "pause", "--sink", "out")
     assert (sink_status(process)["state"], process.status()["ready"]) == ("paused", False)
-    files = Path(f"/proc/{process.popen.pid}/fd").iterdir()
-    assert not any(file.resolve().is_relative_to(pipeline.log_dir) for file in files)
+    assert not any(file.is_relative_to(pipeline.log_dir) for file in process.open_files())
     db.sql("INSERT INTO t VALUES (1)")
     process.kill()
 
@@ -166,10 +164,10 @@ def test_skip_reaches_a_row_that_a_webhook_keeps_refusing_also_after_a_kill(db, 
     settle(pipeline)
     hook.decide = lambda request: Answer(400 if b"bad" in request.body else 204)
     db.sql("INSERT INTO t VALUES (1, 'bad'), (2, 'good'), (3, 'bad'), (4, 'good')")
-    process.wait_for_trouble("tidemark skip --sink out").kill()
+    process.wait_for_sink_error("tidemark skip --sink out").kill()
     assert "answered 400" in verb(pipeline, "status")
     verb(pipeline, "skip")
-    pipeline.start().wait_for_trouble("with id = 3")
+    pipeline.start().wait_for_sink_error("with id = 3")
     verb(pipeline, "skip")
     settle(pipeline)
     assert [event["key"]["id"] for event in letters(pipeline)] == [1, 3]
@@ -344,15 +342,15 @@ def test_a_reload_takes_a_good_config_and_keeps_the_old_for_a_bad_one(request, d
         verb(pipeline, "reload")
         db.sql("INSERT INTO t VALUES (2)")
         settle(pipeline)
-        wait_until(lambda: set(ids_in(pipeline, "a")) == {1, 2, 7})
-        assert set(ids_in(pipeline, "b")) == {1, 2, 7}
+        wait_until(lambda: all(set(ids_in(pipeline, name)) == {1, 2, 7} for name in "ab"))
         assert (sessions(), replica.db.value("SELECT count(*) FROM t")) == (before, 2)
 
         assert "still in the config" in verb(pipeline, "forget", "--sink", "a", expect=1)
         had = ids_in(pipeline, "b")
         removed = {name: sinks.pop(name) for name in "ab"}
         assert "sink a is removed" in verb(pipeline, "reload")
-        process.wait_for_trouble("tidemark forget --sink a")
+        for name in "ab":
+            process.wait_for_trouble(f"tidemark forget --sink {name}")
         db.sql("INSERT INTO t VALUES (3)")
         verb(pipeline, "forget", "--sink", "nope", expect=2)
         verb(pipeline, "forget", "--sink", "a")

@@ -59,7 +59,7 @@ def test_a_hard_budget_drops_the_slot_and_reloads_when_the_sink_returns(
         cache.server.start()
         api.wait()
         assert_equal_to_source(db, "t", cache.rows("t"))
-        assert api.get("/readyz").status == 200
+        wait_until(lambda: api.get("/readyz").status == 200, "readiness")
         api.process.stop()
         # The record excuses one gap only.
         db.drop_slot()

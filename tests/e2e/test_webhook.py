@@ -31,7 +31,8 @@ def test_batches_come_in_order_and_the_specifications_library_verifies_them(db, 
     hook.sink.update(secret=SECRETS, max_records=30, headers={"X-Tenant": "a b"})
     pipeline.catch_up()
     db.sql("INSERT INTO t SELECT generate_series(1, 100), E'é\\n\"'")
-    pipeline.catch_up()
+    with pipeline.steady_batches():
+        pipeline.catch_up()
     assert ids(hook.accepted) == list(range(1, 101))
     for secret in SECRETS:
         assert [len(Verifier(secret).verify(r.body, dict(r.headers))) for r in hook.requests] == [

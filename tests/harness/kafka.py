@@ -98,17 +98,24 @@ class Broker(JavaServer):
         )
         return consumer
 
-    def read(self, names: Iterable[str], **settings: Any) -> list[Record]:
-        """All that is committed in those of the topics that exist, a partition at a time."""
+    def read(
+        self, names: Iterable[str], *, amid_transaction: bool = False, **settings: Any
+    ) -> list[Record]:
+        """All that is committed in those of the topics that exist, a partition at a time.
+
+        A broker answers a commit before it has told the partitions, so this waits for the end of
+        any transaction that they have open. With `amid_transaction`, it stops short of that one.
+        """
         wanted = set(names)
         topics = {name: count for name, count in self.topics().items() if name in wanted}
         with closing(self.consumer(topics, **{"enable.partition.eof": True}, **settings)) as reader:
-            records = list(_read_to_the_end(reader, sum(topics.values())))
+            records = list(_read_to_the_end(reader, sum(topics.values()), amid_transaction))
         return sorted(records, key=lambda record: (record.topic, record.partition))
 
 
-def _read_to_the_end(consumer: Any, partitions: int) -> Iterator[Record]:
+def _read_to_the_end(consumer: Any, partitions: int, amid_transaction: bool) -> Iterator[Record]:
     ended: set[tuple[str, int]] = set()
+    ends: dict[tuple[str, int], int] = {}
     deadline = time.monotonic() + 90
     while len(ended) < partitions:
         if time.monotonic() > deadline:
@@ -124,4 +131,8 @@ def _read_to_the_end(consumer: Any, partitions: int) -> Iterator[Record]:
                     message.timestamp()[1],
                 )
             elif message.error().code() == KafkaError._PARTITION_EOF:
-                ended.add((message.topic(), message.partition()))
+                place = (message.topic(), message.partition())
+                # The high watermark counts an open transaction's records too.
+                _, high = consumer.get_watermark_offsets(TopicPartition(*place), cached=True)
+                if amid_transaction or message.offset() >= ends.setdefault(place, high):
+                    ended.add(place)

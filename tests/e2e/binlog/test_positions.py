@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from contextlib import suppress
 
 import pymysql
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from binlog.sinks import SINKS
 from binlog.workload import settle
 from harness.mysql import FLAVORS, MARIADB
+from harness.waiting import wait_until
 from support.compare import assert_equal_to_source
 from support.lanes import changes, inserts, lanes_fixture  # noqa: F401
 from support.replay import replay
@@ -97,12 +99,17 @@ def test_a_replica_that_has_written_must_still_log_what_it_replicates(db, t, new
 @pytest.mark.flavors
 def test_a_restore_is_a_gap(db, t, pipeline, tmp_path):
     pipeline.catch_up()
+    # MySQL would spend seconds waiting for these to leave.
+    for reader in db.readers():
+        with suppress(pymysql.OperationalError):
+            db.sql(f"KILL {reader}")
+    db.close()
     db.server.stop()
     shutil.copytree(db.server.data, tmp_path / "backup")
     db.restart()
     add(db, 1, 3)
     pipeline.catch_up()
-    db.server.stop()
+    db.server.kill()
     shutil.rmtree(db.server.data)
     shutil.copytree(tmp_path / "backup", db.server.data)
     db.restart()
@@ -205,5 +212,6 @@ def test_two_instances_never_read_as_one(db, t, pipeline):
     pipeline.stream()
     add(db, 1, 1)
     settle(pipeline)
-    assert len(db.readers()) == 2
+    # The server lists a reader that has left until a write to it fails.
+    wait_until(lambda: len(db.readers()) == 2, "one reader for each pipeline")
     assert not any(count for name, count in first.metrics().items() if "retries" in name)

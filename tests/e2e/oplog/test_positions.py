@@ -27,7 +27,9 @@ def test_the_checkpoint_follows_the_oplog_while_nothing_followed_changes(db, pip
     db.client[f"{db.name}_other"].t.insert_one({})
     written = lsn_number(lsn_of(db.now()))
     db.client.drop_database(f"{db.name}_other")
-    process.wait_for_status(lambda status: lsn_number(status["positions"]["confirmed"]) > written)
+    process.wait_for_status(
+        lambda status: lsn_number(status["positions"]["confirmed"] or "0/0") > written
+    )
     process.wait_for_status(lambda status: (status["source"]["log_margin_seconds"] or 0) > 0)
     assert process.metrics()["log_margin_seconds"] > 0
     assert "oplog" in pipeline.command("status").wait().out_path.read_text()

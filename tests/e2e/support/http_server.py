@@ -10,6 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
 
+from harness.waiting import free_port
+
 Received = namedtuple("Received", ["method", "path", "headers", "body"])
 Answer = namedtuple("Answer", ["status", "body", "headers"], defaults=[b"", {}])
 
@@ -32,7 +34,7 @@ class HttpServer(AbstractContextManager):
         self.keep_alive = keep_alive
         self.answer = answer
         self.certificate = certificate
-        self.port = 0
+        self.port = free_port()
         self.start()
         self.url = f"{'https' if certificate else 'http'}://127.0.0.1:{self.port}"
 
@@ -76,7 +78,6 @@ class HttpServer(AbstractContextManager):
                 pass
 
         self._server = ThreadingHTTPServer(("127.0.0.1", self.port), Handler)
-        self.port = self._server.server_port
         if self.certificate:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(*self.certificate)

@@ -65,7 +65,9 @@ class Kafka(AbstractContextManager):
         wait_until(lambda: self.broker.topics(topic))
 
     def delete_topic(self, topic):
+        """The controller answers before the broker knows. No sink may be making it again."""
         self.broker.admin.delete_topics([topic])[topic].result(30)
+        wait_until(lambda: topic not in self.broker.topics(), "the topic to go")
 
     def follow(self, text):
         """Does what a printed fix says to do to a topic."""

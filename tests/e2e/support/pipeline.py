@@ -5,7 +5,7 @@ import os
 import re
 import signal
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from decimal import Decimal
 from itertools import count, takewhile
 from pathlib import Path
@@ -73,6 +73,14 @@ class Process:
     def running(self):
         return self.popen.poll() is None
 
+    def open_files(self):
+        paths = []
+        for link in Path(f"/proc/{self.popen.pid}/fd").iterdir():
+            # It may have been closed since it was listed.
+            with suppress(FileNotFoundError):
+                paths.append(link.readlink())
+        return paths
+
     def wait(self, expect=0):
         code = self.popen.wait(2 * PATIENCE)
         assert code == expect, f"exit code {code}:\n{self.log}"
@@ -126,6 +134,13 @@ class Process:
     def wait_for_trouble(self, words):
         """Until the status names it, as a problem or among its latest errors."""
         return self.wait_for_status(lambda status: words in json.dumps(status), repr(words))
+
+    def wait_for_sink_error(self, words):
+        """Until a sink's own entry names it. The log has it before the state and that entry do."""
+        return self.wait_for_status(
+            lambda status: any(words in json.dumps(sink["error"]) for sink in status["sinks"]),
+            repr(words),
+        )
 
     def wait_for_backfill(self):
         return self.wait_for_status(
@@ -205,8 +220,22 @@ class Pipeline:
     def stream(self, **options):
         return self.start(**options).wait_until_streaming()
 
+    @contextmanager
+    def steady_batches(self):
+        """In the block's runs, batches end at their limits, and not where a thread was held up."""
+        before = self.config.get("batch", {})
+        self.config["batch"] = {"linger": "2s"} | before
+        try:
+            yield
+        finally:
+            self.config["batch"] = before
+            if not before:
+                del self.config["batch"]
+
     def catch_up(self, expect=0, **options):
-        return self.start("--until", "now", **options).wait(expect)
+        # A crash point counts batches.
+        with self.steady_batches() if expect == CRASHED else nullcontext():
+            return self.start("--until", "now", **options).wait(expect)
 
     def refusal(self, expect=1):
         return self.catch_up(expect).log

@@ -87,6 +87,8 @@ class Search(Store):
             page = self.server.call(
                 "POST", "/_search/scroll?scroll=1m", {"scroll_id": page["_scroll_id"]}
             )
+        # The server keeps only 500 open, and a test that polls would soon have as many.
+        self.server.call("DELETE", "/_search/scroll", {"scroll_id": page["_scroll_id"]})
         return found
 
     def rows(self, table):
