@@ -14,7 +14,7 @@ _tidemark() {
   fi
 
   case $previous in
-    -c | --config) _tidemark_paths -f "$word" ;;
+    -c | --config | -o | --output) _tidemark_paths -f "$word" ;;
     --state-dir) _tidemark_paths -d "$word" ;;
     --log-format) choices='text json' ;;
     --log-level) choices='debug info warning error' ;;
@@ -26,8 +26,9 @@ _tidemark() {
       case $COMP_CWORD:${COMP_WORDS[1]} in
         1:*)
           choices='run check status wait tail drop feldera-sql backfill reindex cutover verify import'
-          choices+=' pause resume skip redrive replay reload forget -h --help --version'
+          choices+=' init pause resume skip redrive replay reload forget -h --help --version'
           ;;
+        *:init) choices='-h --help --source --table --sink --name --create-tables -o --output' ;;
         *:run) choices="$common --format --until --listen --create-tables" ;;
         *:check) choices="$common --create-tables" ;;
         *:cutover) choices="$common --timeout --create-tables" ;;

@@ -38,6 +38,8 @@ struct ReplayFlags {
   std::optional<std::string> from;
 };
 
+// Without `output`, it prints the config.
+void init_command(const PipelineFlags& flags, const std::optional<std::string>& output);
 void run_command(PipelineFlags flags, const std::optional<std::string>& until);
 // Whether it found a problem.
 bool check_command(const PipelineFlags& flags);

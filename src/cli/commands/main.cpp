@@ -13,9 +13,14 @@ constexpr const char* kMainFooter = R"(Exit codes:
   something, 75 gave up without progress, or wait timed out
 
 Examples:
+  tidemark init --source postgres://app@db/shop --sink kafka://broker:9092 -o tidemark.toml
   tidemark tail --source postgres://app@db/shop --table orders
   tidemark run --source postgres://app@db/shop --table orders --sink file:changes
   tidemark run -c tidemark.toml)";
+
+constexpr const char* kInitExamples = R"(Examples:
+  tidemark init --source postgres://app@db/shop --sink kafka://broker:9092 -o tidemark.toml
+  tidemark init --source mysql://cdc@db/shop --table orders --sink redis://cache > tidemark.toml)";
 
 constexpr const char* kRunExamples = R"(Examples:
   tidemark run --source postgres://app@db/shop --table orders --table users
@@ -83,6 +88,19 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const char* job,
   return command;
 }
 
+CLI::App& add_init(CLI::App& app, PipelineFlags& flags, std::optional<std::string>& output) {
+  CLI::App& command = add_command(
+      app, "init", "Print a commented config for the source's tables, and change nothing",
+      kInitExamples, flags);
+  for (const char* const name : {"--config", "--state-dir", "--log-format", "--log-level"})
+    command.remove_option(command.get_option(name));
+  command.get_option("--source")->required();
+  command.get_option("--table")->description("A table or a glob; repeatable (default: all)");
+  command.add_option("-o,--output", output, "Write it to this file, which must not exist")
+      ->option_text("FILE");
+  return command;
+}
+
 void add_backfill_options(CLI::App& command, BackfillFlags& flags) {
   command.add_option("TABLE", flags.table, "A table with a key, or a document")->required();
   command.add_option("--rate", flags.rate, "At most this many rows a second")
@@ -141,6 +159,8 @@ ExitCode parse_and_run(int argc, char** argv) {
   std::optional<std::string> until;
   DropOptions drop_options;
 
+  std::optional<std::string> init_output;
+  CLI::App& init = add_init(app, flags, init_output);
   CLI::App& run = add_command(app, "run", "Create what is missing, load the tables, and stream",
                               kRunExamples, flags);
   run.add_option("--format", flags.format, "json (the default), debezium, row or keys")
@@ -202,7 +222,7 @@ ExitCode parse_and_run(int argc, char** argv) {
                   kCutoverExamples, flags);
   cutover.add_option("--timeout", cutover_timeout, "For the sink to catch up (default: 1m)")
       ->option_text("DURATION");
-  for (CLI::App* const command : {&run, &check, &cutover}) {
+  for (CLI::App* const command : {&init, &run, &check, &cutover}) {
     command->add_flag("--create-tables", flags.create_tables,
                       "Give each PostgreSQL sink the source's whole schema");
   }
@@ -241,7 +261,9 @@ ExitCode parse_and_run(int argc, char** argv) {
     return app.exit(error) == 0 ? ExitCode::Done : ExitCode::Usage;
   }
   bool found_something = false;
-  if (run.parsed()) {
+  if (init.parsed()) {
+    init_command(flags, init_output);
+  } else if (run.parsed()) {
     run_command(flags, until);
   } else if (check.parsed()) {
     found_something = check_command(flags);
