@@ -6,6 +6,11 @@ from typing import NamedTuple
 
 # SQL for a value of each type, from the whole number `{n}`.
 LABEL = "(enum_range(NULL::mood))[1 + {n} % cardinality(enum_range(NULL::mood))]"
+# The composite type's fields take their names from these, so one expression fits it at any time.
+FIELDS = ["f0", "f1", "f2", "f3", "f4"]
+SPOT = "jsonb_populate_record(NULL::spot, jsonb_build_object({}))".format(
+    ", ".join(f"'{field}', {{n}} + {place}" for place, field in enumerate(FIELDS))
+)
 VALUES = {
     "integer": "{n}",
     "bigint": "{n}",
@@ -19,6 +24,8 @@ VALUES = {
     "jsonb": "jsonb_build_object('n', {n})",
     "mood": LABEL,
     "mood[]": f"ARRAY[{LABEL}]",
+    "spot": SPOT,
+    "spot[]": f"ARRAY[{SPOT}]",
 }
 LARGE = "repeat(md5(({n})::text), 80)"
 KEYS = {"id": "id", "composite": "id, tag", "text": "tag", "none": None}
@@ -298,6 +305,26 @@ class Author:
         label = self.random.choice(self._names("SELECT unnest(enum_range(NULL::mood))::text"))
         return [f"ALTER TYPE mood RENAME VALUE '{label}' TO '{self.fresh('m')}'"]
 
+    def _fields(self):
+        """The composite type's, and a name that is free. That is None if all are taken."""
+        used = [column.name for column in self.columns("spot")]
+        return used, self.random.choice([name for name in FIELDS if name not in used] or [None])
+
+    def add_field(self, _table):
+        _, free = self._fields()
+        kind = self.random.choice(["int", "text", "numeric(8,2)"])
+        return [f"ALTER TYPE spot ADD ATTRIBUTE {free} {kind}"] if free else []
+
+    def drop_field(self, _table):
+        used, _ = self._fields()
+        drop = f"ALTER TYPE spot DROP ATTRIBUTE {self.random.choice(used)}"
+        return [drop] if len(used) > 1 else []
+
+    def rename_field(self, _table):
+        used, free = self._fields()
+        rename = f"ALTER TYPE spot RENAME ATTRIBUTE {self.random.choice(used)} TO {free}"
+        return [rename] if free else []
+
     def rename_table(self, table):
         return [f"ALTER TABLE {table} RENAME TO {self.fresh(table.rstrip('0123456789_'))}"]
 
@@ -382,6 +409,9 @@ class Author:
             self.drop_expression,
             self.add_label,
             self.rename_label,
+            self.add_field,
+            self.drop_field,
+            self.rename_field,
             self.rename_table,
             self.swap_tables,
             self.copy_and_swap,

@@ -10,13 +10,33 @@ COLUMNS = """SELECT attname, attnum, attgenerated <> '', coalesce(attnum = ANY (
                FROM pg_attribute LEFT JOIN pg_index ON indrelid = attrelid AND indisprimary
               WHERE attrelid = %s AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
 
+COMPOSITES = """SELECT attname, atttypid = to_regtype('spot[]') FROM pg_attribute
+                 WHERE attrelid = %s::regclass
+                   AND atttypid IN (to_regtype('spot'), to_regtype('spot[]'))"""
+FIELDS = """SELECT attname FROM pg_attribute
+             WHERE attrelid = to_regclass('spot') AND NOT attisdropped ORDER BY attnum"""
+
 
 def parse(text):
     return json.loads(text, parse_float=Decimal)
 
 
 def rows_of(connection, table):
-    return [parse(row) for (row,) in connection.execute(f"SELECT to_jsonb(t)::text FROM {table} t")]
+    """With composite values as their text, which is how events have them."""
+    texts = ", ".join(
+        f"'{name}', {name}::text{'[]' * is_array}"
+        for name, is_array in connection.execute(COMPOSITES, [table])
+    )
+    query = f"SELECT (to_jsonb(t) || jsonb_build_object({texts}))::text FROM {table} t"
+    return [parse(row) for (row,) in connection.execute(query)]
+
+
+def field_differences(source, replica, table):
+    """A composite value's text does not show the names of its fields."""
+    if not replica.execute(COMPOSITES, [table]).fetchall():
+        return []
+    expected, found = (side.execute(FIELDS).fetchall() for side in (source, replica))
+    return [] if expected == found else [f"fields {found}, not {expected}"]
 
 
 def spelled(value):

@@ -66,6 +66,7 @@ class Trial(ExitStack):
         self.callback(self._drop_slot, admin)
         self.author = Author(self.source, self.random)
         self.run("CREATE TYPE mood AS ENUM ('sad', 'ok', 'glad')")
+        self.run("CREATE TYPE spot AS (f0 int, f1 text)")
         for key in ("id", None, None):
             self.run(*self.author.create_table(key=key))
         for table in self.author.tables() * 6:
@@ -172,6 +173,8 @@ class Trial(ExitStack):
                 here = oracle.Table(self.replica, name, there[name]) if name in there else table
                 ignored = table.generated | here.generated
             found["replica", name] = oracle.differences(table.rows, rows, ignored)
+            if name in there:
+                found["replica", name] += oracle.field_differences(self.source, self.replica, name)
             found["log", name] = oracle.log_differences(name, table, replayed, self.renamed_columns)
         live = {table.oid for table in now.values()}
         # A table that was dropped keeps its copies, under whatever name it had taken by then.
