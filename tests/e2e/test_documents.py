@@ -242,10 +242,24 @@ def test_only_the_code_that_a_document_uses_has_it_built_again(db, pipeline, doc
     assert [event["new"]["rate"] for event in pipeline.events[3:] if event["new"]] == [1, 1, 1]
 
 
-def test_a_function_that_makes_up_queries_gets_a_warning(db, pipeline, document):
-    db.sql("""CREATE FUNCTION rate() RETURNS int LANGUAGE plpgsql
-              AS $$ BEGIN EXECUTE 'SELECT 1'; RETURN 1; END $$""")
-    document["query"] = document["query"].replace("c.name,", "c.name, rate(),")
-    warning = "function public.rate, which makes up queries"
-    assert warning in pipeline.command("check").wait().out_path.read_text()
-    assert warning in pipeline.catch_up().log
+def test_a_table_that_is_named_only_at_run_time_must_be_listed(db, pipeline, document):
+    db.sql("""CREATE TABLE rates (id int PRIMARY KEY, v int) PARTITION BY LIST (id);
+              CREATE TABLE rates_4 PARTITION OF rates DEFAULT; INSERT INTO rates VALUES (1, 10);
+              CREATE VIEW view_4 AS SELECT v FROM rates_4;
+              CREATE FUNCTION rate(n int) RETURNS int LANGUAGE plpgsql AS $$ DECLARE v int; BEGIN
+                IF n > 3 THEN EXECUTE format('SELECT v FROM %I', 'view_' || n) INTO v; END IF;
+                RETURN v; END $$""")
+    document["query"] = document["query"].replace("c.name,", "c.name, rate(o.id),")
+
+    def rate_after(statement):
+        db.sql(statement)
+        pipeline.catch_up()
+        return [e["new"]["rate"] for e in pipeline.events if e["key"] == {"id": 4}][-1]
+
+    pipeline.catch_up()
+    db.sql("INSERT INTO orders VALUES (4, 1)")
+    assert "reads public.rates, whose changes would not reach it" in pipeline.refusal(2)
+    document["from"]["rates"] = {"query": "SELECT id FROM orders WHERE $1::int[] IS NOT NULL"}
+    assert rate_after("SELECT") == 10
+    assert rate_after("UPDATE rates SET v = 20") == 20
+    assert rate_after("CREATE OR REPLACE VIEW view_4 AS SELECT v + 1 AS v FROM rates_4") == 21

@@ -6,8 +6,8 @@
 #include <numeric>
 
 #include "core/packed_row.h"
-#include "os/log.h"
 #include "sources/postgres/catalog/column_tracker.h"
+#include "sources/postgres/documents/locked_tables.h"
 #include "sources/postgres/documents/used_code.h"
 
 namespace tidemark::postgres {
@@ -42,32 +42,19 @@ Result try_query(Connection& queries, const std::string& query, std::size_t arra
 }
 
 // Parsing a query locks every table that it names, behind views too.
-void require_all_listed(Connection& queries, const DocumentConfig& config) {
-  std::optional<Result> read;
+void require_named_tables_listed(Connection& queries, const DocumentConfig& config) {
+  std::vector<TableName> unlisted;
   queries.query("BEGIN");
   try {
     queries.query(fmt::format("PREPARE document AS {}", config.query));
-    read = queries.query(
-        "SELECT nspname, relname FROM pg_catalog.pg_locks"
-        "  JOIN pg_catalog.pg_class c ON c.oid = relation"
-        "  JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace"
-        " WHERE pid = pg_catalog.pg_backend_pid() AND c.oid >= 16384"
-        "   AND relkind IN ('r', 'p', 'm', 'f') AND NOT relispartition ORDER BY 1, 2");
+    unlisted = unlisted_locked_tables(queries, config);
     queries.query("DEALLOCATE document");
   } catch (const SqlError& error) {
     queries.query("ROLLBACK");
     throw RetryError{error.message()};
   }
   queries.query("ROLLBACK");
-  for (const ResultRow& row : *read) require_listed({row.text(0), row.text(1)}, config);
-  const UsedCode code = find_used_code(queries, config.query);
-  for (const TableName& table : code.tables) require_listed(table, config);
-  for (const TableName& function : code.dynamic_functions) {
-    log::warn_once(fmt::format("document {} uses function {}, which makes up queries as it runs, "
-                               "so the tables that it reads cannot be checked",
-                               config.name.text(), function.text()),
-                   "make sure that each of them is under the document's from");
-  }
+  for (const TableName& table : unlisted) require_listed(table, config);
 }
 
 std::shared_ptr<Table> shape_of(const Result& result, const TableName& name, Connection& sql,
@@ -156,7 +143,10 @@ Document describe_document(const DocumentConfig& config, Connection& queries, Co
     // A break in any table's changes is a break in the document's.
     entry.listing = (entry.listing * 31) + table.listing + table.oid;
   }
-  require_all_listed(queries, config);
+  require_named_tables_listed(queries, config);
+  const UsedCode code = find_used_code(queries, config.query);
+  for (const TableName& table : code.tables) require_listed(table, config);
+  document.may_read_more = code.is_dynamic || code.names_partition;
   entry.hidden = false;
   entry.root_keys = keys_only;
   entry.shape = shape;

@@ -16,6 +16,8 @@ struct Document : JoinedDocument {
   std::string signature;
   // For each of them, the table's column that it is, if any. A name can pass to another column.
   std::vector<Result::Origin> origins;
+  // See UsedCode. Then each run of the query is checked.
+  bool may_read_more = false;
 };
 
 // Lets the user's queries see the role's own search path, and change nothing.

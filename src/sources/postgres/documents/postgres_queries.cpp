@@ -5,6 +5,7 @@
 #include "core/packed_row.h"
 #include "core/text.h"
 #include "sources/postgres/documents/document.h"
+#include "sources/postgres/documents/locked_tables.h"
 #include "sources/postgres/server.h"
 #include "sources/postgres/transactions.h"
 
@@ -14,10 +15,20 @@ PostgresQueries::PostgresQueries(const Endpoint& endpoint, std::stop_token stop)
     : stop_{std::move(stop)}, sql_{connect_for_documents(endpoint, stop_)} {}
 
 Result PostgresQueries::run(const std::string& query, const std::vector<std::string>& parameters,
-                            const OnRow& on_row) try {
+                            const OnRow& on_row, const DocumentConfig* checked) try {
   // A query takes its locks before it gives a row.
   Result end{nullptr};
-  sql_.until_locks_are_free([&] { end = sql_.query_each(query, parameters, on_row); }, kNoTimeout);
+  std::vector<TableName> unlisted;
+  sql_.until_locks_are_free(
+      [&] {
+        if (checked != nullptr) sql_.query("BEGIN");
+        end = sql_.query_each(query, parameters, on_row);
+        if (checked == nullptr) return;
+        unlisted = unlisted_locked_tables(sql_, *checked);
+        sql_.query("COMMIT");
+      },
+      kNoTimeout);
+  if (checked != nullptr && !unlisted.empty()) require_listed(unlisted.front(), *checked);
   return end;
 } catch (const SqlError& error) {
   throw StopError{fmt::format("a query under [documents] fails: {}", error.message()),
@@ -27,7 +38,8 @@ Result PostgresQueries::run(const std::string& query, const std::vector<std::str
 void PostgresQueries::select(const JoinedDocument& document, std::span<const std::string> keys,
                              const OnRow& on_row) {
   const auto& own = static_cast<const Document&>(document);
-  const Result end = run(document.config->query, as_arrays(keys), on_row);
+  const Result end = run(document.config->query, as_arrays(keys), on_row,
+                         own.may_read_more ? document.config : nullptr);
   if (signature_of(end) != own.signature || origins_of(end) != own.origins)
     throw RetryError{
         fmt::format("the columns of document {} have changed", document.shape->name.text())};

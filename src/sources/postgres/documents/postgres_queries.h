@@ -20,8 +20,9 @@ class PostgresQueries final : public DocumentQueries {
   void wait_until_visible(const std::vector<Xid>& xids) override;
 
  private:
+  // Refuses a table that the query has read, unless `checked` lists it or is null.
   Result run(const std::string& query, const std::vector<std::string>& parameters,
-             const OnRow& on_row);
+             const OnRow& on_row, const DocumentConfig* checked = nullptr);
 
   std::stop_token stop_;
   Connection sql_;

@@ -31,14 +31,15 @@ constexpr const char* kDependencies = R"(
 
 constexpr const char* kRelation = R"(
   SELECT nspname, relname, relkind IN ('r', 'p', 'm', 'f') AND NOT relispartition,
-         (SELECT oid FROM pg_rewrite WHERE ev_class = c.oid AND rulename = '_RETURN' AND relkind = 'v')
+         (SELECT oid FROM pg_rewrite WHERE ev_class = c.oid AND rulename = '_RETURN' AND relkind = 'v'),
+         relispartition
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = $1 AND c.oid >= 16384)";
 
 constexpr const char* kFunction = R"(
-  SELECT nspname, proname, prosrc, lanname IN ('sql', 'plpgsql', 'c', 'internal'),
+  SELECT prosrc, lanname IN ('sql', 'plpgsql', 'c', 'internal'),
          (SELECT substr(setting, length('search_path=') + 1) FROM unnest(proconfig) AS setting
            WHERE starts_with(setting, 'search_path='))
-    FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace JOIN pg_language l ON l.oid = prolang
+    FROM pg_proc p JOIN pg_language l ON l.oid = prolang
    WHERE p.oid = $1 AND NOT EXISTS (
      SELECT FROM pg_depend WHERE classid = p.tableoid AND objid = p.oid AND deptype = 'e'))";
 
@@ -49,6 +50,14 @@ constexpr const char* kDigests = R"(
             FROM pg_proc WHERE oid = ANY ($1::oid[])
           UNION ALL SELECT ev_class, ev_action::text, xmin FROM pg_rewrite WHERE oid = ANY ($2::oid[])
          ) AS code (id, definition, version))";
+
+constexpr const char* kAllVersions = R"(
+  SELECT md5(coalesce(string_agg(version::text, ' ' ORDER BY id), ''))
+    FROM (SELECT oid, xmin, pronamespace FROM pg_proc WHERE oid >= 16384
+          UNION ALL SELECT r.oid, r.xmin, relnamespace FROM pg_rewrite r
+                      JOIN pg_class c ON c.oid = ev_class WHERE r.oid >= 16384 AND relkind = 'v'
+         ) AS code (id, version, schema)
+   WHERE NOT pg_is_other_temp_schema(schema))";
 
 using SearchPath = std::vector<std::string>;
 
@@ -70,7 +79,8 @@ class CodeWalk {
     }
     const Result digests = sql_.query(kDigests, {oid_array(functions_), oid_array(rules_)});
     found_.digest = digests.front().text(0);
-    found_.versions = digests.front().text(1);
+    found_.versions =
+        found_.is_dynamic ? sql_.query(kAllVersions).front().text(0) : digests.front().text(1);
     return std::move(found_);
   }
 
@@ -121,6 +131,7 @@ class CodeWalk {
   void visit_relation(const Use& use) {
     for (const ResultRow& row : sql_.query(kRelation, {std::to_string(use.oid)})) {
       if (row.flag(2) && !use.is_by_query) found_.tables.insert({row.text(0), row.text(1)});
+      if (row.flag(4) && !use.is_by_query) found_.names_partition = true;
       if (row.is_null(3)) continue;
       rules_.insert(row.oid(3));
       add(sql_.query(kDependencies, {"pg_rewrite", row.text(3)}), use.path);
@@ -131,9 +142,9 @@ class CodeWalk {
     const std::string oid = std::to_string(use.oid);
     for (const ResultRow& row : sql_.query(kFunction, {oid})) {
       functions_.insert(use.oid);
-      const SearchPath path = row.is_null(4) ? use.path : schemas_in(row.text(4));
-      const SqlMentions mentions = mentions_in(row.flag(3) ? row.text(2) : as_dynamic(row.text(2)));
-      if (mentions.is_dynamic) found_.dynamic_functions.insert({row.text(0), row.text(1)});
+      const SearchPath path = row.is_null(2) ? use.path : schemas_in(row.text(2));
+      const SqlMentions mentions = mentions_in(row.flag(1) ? row.text(0) : as_dynamic(row.text(0)));
+      if (mentions.is_dynamic) found_.is_dynamic = true;
       add_mentioned(mentions, path);
       add(sql_.query(kDependencies, {"pg_proc", oid}), path);
     }

@@ -13,12 +13,15 @@ namespace tidemark::postgres {
 struct UsedCode {
   // Of their definitions.
   std::string digest;
-  // Of the transactions that wrote them, which also show a change that was undone.
+  // Of the transactions that wrote them, which also show a change that was undone. Where one makes
+  // up queries, it may use any view or function of the database, so then they all count.
   std::string versions;
   // What they read, as far as their text shows.
   std::set<TableName> tables;
-  // The functions that make up queries as they run.
-  std::set<TableName> dynamic_functions;
+  // Some function makes up queries as it runs.
+  bool is_dynamic = false;
+  // Some function reads a partition, which is not among `tables`.
+  bool names_partition = false;
 };
 
 // Names are looked up in the role's own search path, or a function's. Takes no lock on them.
