@@ -6,6 +6,8 @@
 #include <functional>
 
 #include "config/column_mask.h"
+#include "config/column_naming.h"
+#include "config/inherited_rules.h"
 #include "core/digest.h"
 #include "core/error.h"
 #include "core/text.h"
@@ -13,18 +15,6 @@
 
 namespace tidemark {
 namespace {
-
-bool names_column(const NamePattern& pattern, const Table& table, const std::string& column) {
-  // MySQL does not tell columns by their case.
-  if (!pattern.regex)
-    return has_binlog(table.dialect) ? ascii_lower(pattern.name) == ascii_lower(column)
-                                     : pattern.matches(column);
-  const auto matches_in = [&](const TableName& name) {
-    return pattern.matches(fmt::format("{}.{}.{}", name.schema, name.table, column));
-  };
-  return matches_in(table.name) || std::ranges::any_of(table.ancestors, matches_in) ||
-         std::ranges::any_of(table.other_names, matches_in);
-}
 
 bool names_any_column(const NamePattern& pattern, const Table& table) {
   return std::ranges::any_of(table.columns,
@@ -68,8 +58,15 @@ struct Fate {
 class ShapePlanner {
  public:
   ShapePlanner(const std::vector<ShapeRule>& rules, const Table& table) : table_{table} {
-    std::ranges::copy_if(rules, std::back_inserter(rules_),
-                         [&](const ShapeRule& rule) { return rule.applies_to(table); });
+    const bool inherits = !table.originals.empty() && !is_declared_original(rules, table);
+    for (const ShapeRule& rule : rules) {
+      if (auto inherited = inherits ? inherited_rule(rule, table) : std::nullopt) {
+        for (const NamePattern& pattern : hiding_patterns(*inherited))
+          inherited_.insert(pattern.name);
+        rules_.push_back(std::move(*inherited));
+      }
+      if (rule.applies_to(table)) rules_.push_back(rule);
+    }
   }
 
   ShapePlan plan(const Table& at_start) {
@@ -78,6 +75,7 @@ class ShapePlanner {
     if (std::ranges::none_of(rules_, touches_columns)) return plan;
 
     if (table_.bson_column()) check_paths_into_id();
+    note_inheritance(plan);
     const std::vector<std::size_t> chosen = chosen_key();
     plan.has_chosen_key = !chosen.empty();
     const std::vector<std::size_t>& key = chosen.empty() ? table_.key : chosen;
@@ -363,6 +361,20 @@ class ShapePlanner {
                           join(names)));
   }
 
+  [[nodiscard]] std::string inheritance() const {
+    std::vector<std::string> originals;
+    for (const Original& original : table_.originals) originals.push_back(original.name.text());
+    return fmt::format("{} may be a copy of {}", table_.name.text(), join(originals, " or "));
+  }
+
+  void note_inheritance(ShapePlan& plan) const {
+    if (inherited_.empty()) return;
+    std::vector<std::string> names;
+    std::ranges::transform(inherited_, std::back_inserter(names), display_identifier);
+    plan.notices.push_back(fmt::format("{}, so what is hidden there is hidden in its {} too; {}",
+                                       inheritance(), join(names), inheritance_fix(table_)));
+  }
+
   [[nodiscard]] std::vector<std::size_t> chosen_key() const {
     std::vector<std::size_t> key;
     for (const ShapeRule& rule : rules_) {
@@ -392,6 +404,11 @@ class ShapePlanner {
           fmt::format("key column {} in a change to {} cannot be told from a hidden one",
                       display_identifier(column.name), table_.name.text())};
     }
+    if (inherited_.contains(column.name)) {
+      throw UsageError{fmt::format("{}, where its key column {} is hidden", inheritance(),
+                                   display_identifier(column.name)),
+                       "add it to exclude_tables under [source]; or " + inheritance_fix(table_)};
+    }
     throw UsageError{fmt::format("{} is in the key of {}, and the sink's shape {} it",
                                  display_identifier(column.name), table_.name.text(),
                                  fate.excluded && !fate.may_stay_in_key ? "excludes" : "masks"),
@@ -416,6 +433,8 @@ class ShapePlanner {
 
   const Table& table_;
   std::vector<ShapeRule> rules_;
+  // The names of the columns that are hidden because of the table's originals.
+  std::set<std::string> inherited_;
 };
 
 [[noreturn]] void refuse_bare_field(const std::string& name) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
@@ -120,6 +121,17 @@ struct Column {
   friend bool operator==(const Column&, const Column&) = default;
 };
 
+// A table with hidden columns, as it was when another appeared that looks like a copy of it.
+struct Original {
+  TableName name;
+  // With its earlier names, and those of the tables above it.
+  std::set<TableName> names;
+  // By the name of a column in the copy, the other names that the original has had for it.
+  std::map<std::string, std::set<std::string>> column_names;
+
+  friend bool operator==(const Original&, const Original&) = default;
+};
+
 // One shape of one table. Immutable: a change of shape makes a new object with the same id.
 struct Table : std::enable_shared_from_this<Table> {
   TableId id = 0;
@@ -144,6 +156,9 @@ struct Table : std::enable_shared_from_this<Table> {
   bool deferrable_key = false;
   bool partitioned = false;
   Dialect dialect = Dialect::Postgres;
+  // What is hidden in these is hidden here too. They are the survey's word, and the journal does
+  // not keep them.
+  std::vector<Original> originals;
 
   // What is said of a table holds for its partitions.
   [[nodiscard]] bool is_among(const std::vector<TablePattern>& patterns) const {

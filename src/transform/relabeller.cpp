@@ -107,7 +107,8 @@ void Relabeller::forget_if_many() {
 }
 
 // A log that kept up would not have had the change, as of a shadow table that is being filled. A
-// partition's change may not tell what its root was called.
+// partition's change may not tell what its root was called, even under publish_via_partition_root:
+// the server does not describe a root again when it is renamed.
 bool Relabeller::is_unasked(const Table& table) const {
   return is_log_ && !table.partitioned && !sink_.tables.empty() && !table.is_among(sink_.tables) &&
          !had_.contains(table.name);
@@ -128,6 +129,7 @@ std::shared_ptr<const Table> Relabeller::work_out(const Table& table) const {
   made->id = now.id;
   made->name = now.name;
   made->ancestors = now.ancestors;
+  made->originals = now.originals;
   if (is_former_stream_) made->oid = 0;
   if (now.oid != 0) {
     made->other_names.insert(now.other_names.begin(), now.other_names.end());
@@ -135,7 +137,8 @@ std::shared_ptr<const Table> Relabeller::work_out(const Table& table) const {
     made->other_names.erase(now.name);
     add_later_names(now, *made);
   }
-  if (made->id == table.id && is_same_shape(*made, table)) return table.shared_from_this();
+  if (made->id == table.id && made->originals == table.originals && is_same_shape(*made, table))
+    return table.shared_from_this();
   return made;
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "config/column_mask.h"
+#include "config/inherited_rules.h"
 #include "config/shape_plan.h"
 
 namespace tidemark {
@@ -120,7 +121,7 @@ std::set<std::string> columns_sent_whole(const ShapePlan& plan) {
 
 bool is_included(const std::vector<ShapeRule>& rules, const Table& shape, std::size_t column) {
   return std::ranges::any_of(rules, [&](const ShapeRule& rule) {
-    return rule.applies_to(shape) &&
+    return (rule.applies_to(shape) || applies_to_an_original(rule, shape)) &&
            std::ranges::count(columns_named(rule.include, shape), column) > 0;
   });
 }

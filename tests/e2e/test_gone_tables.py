@@ -221,6 +221,29 @@ def test_a_log_that_lists_a_swapped_table_gets_its_unread_changes(db, pipeline, 
     assert {event["table"] for event in log.events()} == {"t"}
 
 
+def test_a_log_loses_no_change_that_the_server_sends_under_a_roots_former_name(db, pipeline):
+    db.sql("""CREATE TABLE t_new (LIKE t INCLUDING ALL) PARTITION BY RANGE (id);
+              CREATE TABLE part PARTITION OF t_new DEFAULT""")
+    pipeline.source["tables"], pipeline.sink["tables"] = ["*"], ["t"]
+    pipeline.catch_up()
+    db.sql(f"INSERT INTO t_new VALUES (9); INSERT INTO t VALUES (1); {SWAP}")
+    db.sql("INSERT INTO t VALUES (3)")
+    pipeline.catch_up()
+    assert [id for op, id in changes(pipeline.events) if op == "insert"][-2:] == [1, 3]
+
+
+def test_a_log_gets_a_brief_partition_that_the_stream_does_not_tie_to_its_root(db, pipeline):
+    db.sql("""CREATE TABLE u (id int PRIMARY KEY, v text) PARTITION BY RANGE (id);
+              CREATE TABLE u_0 PARTITION OF u FOR VALUES FROM (0) TO (1);
+              CREATE PUBLICATION whole FOR ALL TABLES""")
+    pipeline.source.update(tables=["u"], publication="whole")
+    pipeline.catch_up()
+    db.sql("""CREATE TABLE u_1 PARTITION OF u DEFAULT; INSERT INTO u VALUES (1); DROP TABLE u_1;
+              CREATE TABLE other (LIKE u); INSERT INTO other VALUES (2); DROP TABLE other""")
+    assert "passing over changes of public.other" in pipeline.catch_up().log
+    assert [(e["table"], e["key"]) for e in pipeline.events] == [("u_1", {"id": 1})]
+
+
 def test_a_running_log_gets_the_first_change_after_a_swap(db, pipeline, lanes):
     db.sql("CREATE TABLE t_new (LIKE t INCLUDING ALL)")
     pipeline.source["tables"] = ["*"]

@@ -3,6 +3,8 @@
 import json
 import os
 import random
+import re
+import tomllib
 
 import pytest
 
@@ -387,3 +389,72 @@ def test_a_generated_column_does_not_give_a_hidden_one_away(db, pipeline):
         shown["twice"] = 2
     pipeline.catch_up()
     assert pipeline.summary() == [("read", shown)]
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_a_shadow_table_hides_what_its_original_does(db, pipeline, users, rule):
+    pipeline.sink["shape"] = [RULES[rule]]
+    if rule == "include":
+        pipeline.sink["shape"] = [{"tables": ["users"], "include": ["id", "kept", "note"]}]
+    pipeline.catch_up()
+    db.sql("""ALTER TABLE users RENAME secret TO token;
+              CREATE TABLE backup (LIKE users INCLUDING ALL); INSERT INTO backup TABLE users;
+              CREATE TABLE _users_new (LIKE users INCLUDING ALL);
+              ALTER TABLE _users_new RENAME token TO pin; INSERT INTO _users_new TABLE users;
+              CREATE TABLE riddles (id int PRIMARY KEY, question text, secret text);
+              INSERT INTO riddles VALUES (1, 'q', 'open')""")
+    assert "public.backup may be a copy of public.users" in pipeline.catch_up().log
+    db.sql("""ALTER TABLE backup RENAME token TO code; ALTER TABLE backup DROP note, ADD n int;
+              UPDATE backup SET id = 2; DROP TABLE users;
+              ALTER TABLE _users_new RENAME TO users; UPDATE users SET id = 3""")
+    pipeline.catch_up()
+    assert_no_leak(pipeline)
+    sent = {(e["table"], e["new"]["id"], e["new"].get("kept")) for e in pipeline.events if e["new"]}
+    assert sent >= {
+        ("_users_new", 1, "k"),
+        ("backup", 1, "k"),
+        ("backup", 2, "k"),
+        ("users", 3, "k"),
+    }
+    assert {"id": 1, "question": "q", "secret": "open"} in rows_of(pipeline.events)
+
+
+def test_a_table_that_only_looks_like_a_copy_is_sent_whole_after_the_printed_fix(
+    request, db, pipeline, users
+):
+    shape = pipeline.sink["shape"]
+    pipeline.sink = pipeline.config["sinks"]["cache"] = {"shape": shape}
+    cache = request.getfixturevalue("cache")
+    pipeline.catch_up()
+    db.sql("CREATE TABLE staff (LIKE users INCLUDING ALL); INSERT INTO staff VALUES (1, 'k', 's')")
+    pipeline.catch_up()
+    assert "secret" not in cache.rows("staff")[0]
+    warning = pipeline.command("check").wait().out_path.read_text()
+    shape.append(tomllib.loads(re.search(r"has only (tables = \[.*?\])", warning)[1]))
+    pipeline.catch_up()
+    assert cache.rows("staff")[0]["secret"] == "s"
+
+
+def test_a_brief_table_is_withheld_only_as_far_as_its_parent_would_be(db, pipeline):
+    db.sql("""CREATE PUBLICATION whole FOR ALL TABLES;
+        CREATE TABLE users (id int PRIMARY KEY, secret text) PARTITION BY RANGE (id);
+        CREATE TABLE p0 PARTITION OF users FOR VALUES FROM (0) TO (1);
+        CREATE TABLE audit (id int PRIMARY KEY, deed text, at date) PARTITION BY RANGE (id)""")
+    pipeline.source.update(tables=["*"], exclude_tables=["audit"], publication="whole")
+    pipeline.sink["shape"] = [RULES["exclude"]]
+    pipeline.catch_up()
+    db.sql("ALTER TABLE users RENAME secret TO token")
+    db.sql(f"""
+        CREATE TABLE p1 PARTITION OF users DEFAULT; INSERT INTO users VALUES (1, '{MARKER}');
+        CREATE TABLE p2 PARTITION OF audit DEFAULT; INSERT INTO audit VALUES (2, '{MARKER}');
+        CREATE TABLE brief (id int PRIMARY KEY, v text); INSERT INTO brief VALUES (3, 'open');
+        CREATE TABLE users_new (id int PRIMARY KEY, pin text);
+        INSERT INTO users_new VALUES (4, '{MARKER}')""")
+    db.sql("DROP TABLE p1, p2, brief, users_new; ALTER TABLE audit RENAME deed TO act")
+    assert "a partition of public.audit, which is excluded" in pipeline.catch_up().log
+    assert [(e["table"], e["new"]) for e in pipeline.events if e["op"] == "insert"] == [
+        ("p1", {"id": 1}),
+        ("brief", {"id": 3, "v": "open"}),
+        ("users_new", {"id": 4}),
+    ]
+    assert_no_leak(pipeline)

@@ -6,6 +6,7 @@
 #include "core/text.h"
 #include "os/process.h"
 #include "pgwire/definition_reader.h"
+#include "sources/lookalikes/lookalikes.h"
 #include "sources/postgres/catalog/drift.h"
 #include "sources/postgres/read/live_readers.h"
 #include "sources/postgres/read/pages_read.h"
@@ -55,6 +56,37 @@ std::set<Oid> types_of_columns(const std::vector<LayoutReading>& readings) {
   return types;
 }
 
+// `before` is null unless its OIDs are this database's.
+void mark_lookalikes(const Config& config, const SourceMemory& memory, const StreamRecord* before,
+                     SourceSchema& schema) {
+  std::set<Oid> known;
+  if (before != nullptr) {
+    for (const auto& [name, layout] : before->layouts) known.insert(layout.oid);
+    for (const auto& [name, layout] : before->gone) known.insert(layout.oid);
+  }
+  std::vector<std::shared_ptr<const Table>*> shapes;
+  for (SourceTable& table : schema.tables) {
+    if (!table.is_document()) shapes.push_back(&table.shape);
+  }
+  for (auto& [table, layout] : schema.gone) {
+    if (layout.oid != 0) shapes.push_back(&table.shape);
+  }
+  find_originals(config, memory, shapes, [&](const Table& table) {
+    return before == nullptr || known.contains(table.relation) ? Arrival::Known : Arrival::New;
+  });
+  // From now on their columns are followed through renames.
+  for (SourceTable& table : schema.tables) {
+    if (!table.shape->originals.empty())
+      table.shape = schema.columns.identified(table.oid, table.shape);
+  }
+  for (auto& [table, layout] : schema.gone) {
+    if (table.shape->originals.empty()) continue;
+    const auto shape = std::make_shared<Table>(*table.shape);
+    schema.columns.identify_gone(layout, *shape);
+    table.shape = shape;
+  }
+}
+
 }  // namespace
 
 PostgresSurvey::PostgresSurvey(std::shared_ptr<const Config> config, SourceSchema schema,
@@ -78,6 +110,7 @@ PostgresSurvey::PostgresSurvey(std::shared_ptr<const Config> config, SourceSchem
   noticed_ = moment.front().lsn(1);
   if (before_)
     now_.restarts = {before_->restarts.upper_bound(memory.oldest_needed), before_->restarts.end()};
+  mark_lookalikes(*config_, memory, comparable_record(is_upgraded), schema_);
   describe_tables(sql, is_upgraded, testimony);
   add_namesakes(testimony, memory.oldest_needed);
   // An upgrade respells every view.
@@ -273,7 +306,7 @@ void PostgresSurvey::add_stream(const StreamFacts& facts, const SourceMemory& me
   const Publication& publication = schema_.publication;
   now_.settings = {publication.owner, publication.options(), publication.revision,
                    publication.doubted_revision};
-  record = now_.text();
+  record = with_originals(now_.text(), tables);
 }
 
 std::vector<std::shared_ptr<const Table>> PostgresSurvey::past_shapes(

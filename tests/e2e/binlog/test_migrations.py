@@ -119,6 +119,23 @@ def test_a_hidden_column_stays_hidden_through_renames_and_swaps(db, pipeline, is
     assert {event["key"]["id"] for event in pipeline.events if event["key"]} >= {0, 3, 100, 103}
 
 
+def test_a_shadow_table_hides_what_its_original_does(db, pipeline):
+    db.sql("""CREATE TABLE t (id int PRIMARY KEY, card text, note text);
+              INSERT INTO t VALUES (1, 'MARKER', 'open')""")
+    pipeline.source["tables"] = ["*"]
+    pipeline.sink["shape"] = [{"tables": ["t"], "exclude": ["card"]}]
+    pipeline.catch_up()
+    db.sql("""CREATE TABLE brief LIKE t; INSERT INTO brief SELECT * FROM t; DROP TABLE brief;
+              CREATE TABLE _t_gho LIKE t; ALTER TABLE _t_gho CHANGE card pan text;
+              INSERT INTO _t_gho SELECT * FROM t""")
+    pipeline.catch_up()
+    db.sql("ALTER TABLE _t_gho CHANGE pan later text; UPDATE _t_gho SET note = 'new'")
+    pipeline.catch_up()
+    assert b"MARKER" not in read_log(pipeline.log_dir)
+    sent = {(event["table"], event["new"]["note"]) for event in pipeline.events if event["new"]}
+    assert sent == {("t", "open"), ("brief", "open"), ("_t_gho", "open"), ("_t_gho", "new")}
+
+
 CASCADING = """CREATE TABLE parent (id int PRIMARY KEY);
     CREATE TABLE t (id int PRIMARY KEY, parent int,
                     FOREIGN KEY (parent) REFERENCES parent (id) {});

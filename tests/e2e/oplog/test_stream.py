@@ -264,6 +264,42 @@ def test_a_hidden_field_stays_hidden_in_another_database(db, pipeline, t):
     assert "marker" not in str(pipeline.events)
 
 
+def test_a_copy_of_a_collection_hides_what_that_does(db, pipeline, t):
+    t.insert_one({"_id": 1, "ssn": "marker"})
+    pipeline.source["tables"] = ["*"]
+    pipeline.sink["shape"] = [{"tables": ["t"], "exclude": ["document.ssn"]}]
+    pipeline.catch_up()
+    t.aggregate([{"$out": "report"}])
+    t.aggregate([{"$merge": "t_backup"}])
+    db["forms"].insert_one({"_id": 1, "ssn": "open"})
+    away = f"{db.name}_away.t"
+    db.client.admin.command("renameCollection", t.full_name, to=away)
+    pipeline.catch_up()
+    db.client.admin.command("renameCollection", away, to=f"{db.name}.back")
+    pipeline.catch_up()
+    db["report"].insert_one({"_id": 2, "ssn": "marker"})
+    pipeline.catch_up()
+    assert {("read", name, "1") for name in ("report", "t_backup", "back")} <= {*changes(pipeline)}
+    assert ("insert", "report", "2") in changes(pipeline)
+    assert "marker" not in str(pipeline.events)
+    assert "'ssn': 'open'" in str(pipeline.events)
+
+
+def test_every_rule_follows_a_move_that_a_stream_of_all_databases_shows(db, pipeline, t):
+    db.store.command("grantRolesToUser", "cdc", roles=[{"role": "readAnyDatabase", "db": "admin"}])
+    t.insert_many([{"_id": 1, "n": 1, "ssn": "marker"}, {"_id": 2, "n": 2}])
+    pipeline.source["tables"] = ["*", f"{db.name}_other.*"]
+    rule = {"tables": ["t"], "exclude": ["document.ssn"], "where": "row.document.n == 1"}
+    pipeline.sink["shape"] = [rule]
+    pipeline.catch_up()
+    away = f"{db.name}_away.t"
+    db.client.admin.command("renameCollection", t.full_name, to=away)
+    db.client.admin.command("renameCollection", away, to=f"{db.name}.back")
+    pipeline.catch_up()
+    assert [key for op, name, key in changes(pipeline) if (op, name) == ("read", "back")] == ["1"]
+    assert "marker" not in str(pipeline.events)
+
+
 def test_tail_shows_no_hidden_field_after_a_rename(db, pipeline, t):
     db["plain"].insert_one({"_id": 0})
     pipeline.source["tables"] = ["*"]

@@ -8,6 +8,7 @@
 #include "core/text.h"
 #include "format/json_text.h"
 #include "os/wait.h"
+#include "sources/lookalikes/lookalikes.h"
 #include "sources/mongodb/client/replica_set.h"
 #include "sources/mongodb/stream/change_stream.h"
 
@@ -43,6 +44,7 @@ class Surveyor {
     }
     enter_collections();
     describe_tables();
+    mark_lookalikes();
     finish();
     return survey_;
   }
@@ -129,10 +131,19 @@ class Surveyor {
     const TableName to = ddl.new_name();
     if (!selection_.database() && ddl.collection.ends_with(".renameCollection"))
       moved_in_[to] = ddl.wall_time;
+    if (brings_unknown_documents(ddl)) copied_.insert(to);
     if (!survey_->concerns(ddl) && !record_.names.contains(ddl.name())) return;
     entry_for(to).vacant_since = {};
     inherit_names(to, ddl.name(), record_);
     renamed_into_.insert(to);
+  }
+
+  // The server fills a collection of its own for a $out or a move between databases, and renames
+  // that. One that comes from a name that is not followed may have been made so at any time.
+  [[nodiscard]] bool brings_unknown_documents(const Change& rename) const {
+    return rename.collection.ends_with(".renameCollection") ||
+           rename.collection.starts_with("tmp.agg_out.") || copied_.contains(rename.name()) ||
+           (!record_.names.contains(rename.name()) && !record_.names.contains(rename.new_name()));
   }
 
   // The server moves a collection to another database by copying it, and then drops the original.
@@ -245,6 +256,22 @@ class Surveyor {
     survey_->tables.push_back(std::move(table));
   }
 
+  // Across a gap, nothing shows how a collection was made.
+  [[nodiscard]] Arrival arrival_of(const Table& table) const {
+    if (!before_) return Arrival::Known;
+    if (copied_.contains(table.name)) return Arrival::Copied;
+    if (before_->names.contains(table.name)) return Arrival::Known;
+    return survey_->gap && table.other_names.empty() ? Arrival::Copied : Arrival::New;
+  }
+
+  void mark_lookalikes() {
+    std::vector<std::shared_ptr<const Table>*> shapes;
+    shapes.reserve(survey_->tables.size());
+    for (SurveyedTable& table : survey_->tables) shapes.push_back(&table.shape);
+    find_originals(*request_.config, memory_, shapes,
+                   [this](const Table& table) { return arrival_of(table); });
+  }
+
   void finish() {
     MongoSurvey& survey = *survey_;
     survey.database = source_.naming.default_schema;
@@ -259,7 +286,7 @@ class Surveyor {
             ? *start_
             : Bookmark{hello_.majority_write, witness_at(connection_, hello_.majority_write)}
                   .after_entry();
-    survey.record = record_.text();
+    survey.record = with_originals(record_.text(), survey.tables);
   }
 
   const SurveyRequest& request_;
@@ -274,6 +301,8 @@ class Surveyor {
   // Nothing for a new stream.
   std::optional<Checkpoint> start_;
   std::set<TableName> renamed_into_;
+  // See brings_unknown_documents().
+  std::set<TableName> copied_;
   // From other databases, and when.
   std::map<TableName, Timestamp> moved_in_;
 };

@@ -38,7 +38,8 @@ bool Selection::needs(const TableName& name) const {
 }
 
 bool Selection::follows_names_of(const Table& shape) const {
-  return (config_.outbox && is_or_was_among(shape, config_.outbox->tables)) ||
+  return !shape.originals.empty() ||
+         (config_.outbox && is_or_was_among(shape, config_.outbox->tables)) ||
          std::ranges::any_of(hiding_rules_,
                              [&](const ShapeRule& rule) { return rule.applies_to(shape); });
 }

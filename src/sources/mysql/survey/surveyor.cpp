@@ -8,6 +8,7 @@
 #include "core/digest.h"
 #include "core/text.h"
 #include "os/log.h"
+#include "sources/lookalikes/lookalikes.h"
 #include "sources/mysql/binlog/dump.h"
 #include "sources/mysql/client/address.h"
 #include "sources/mysql/position/history.h"
@@ -45,6 +46,7 @@ class Surveyor {
       if (looks == kMostLooks) throw RetryError{"the tables keep changing"};
     }
     describe_tables(sql_, request_, before_ ? before_->ledger : Ledger{}, news_, *survey_);
+    mark_lookalikes();
     finish();
     return survey_;
   }
@@ -159,6 +161,31 @@ class Surveyor {
       news_[table->relation].drift = Drift{"had another name for a while", Removal::Everywhere};
   }
 
+  [[nodiscard]] Arrival arrival_of(const Table& table) const {
+    if (!before_) return Arrival::Known;
+    const auto known = before_->ledger.tables.find(table.relation);
+    return known != before_->ledger.tables.end() && known->second.followed_as ? Arrival::Known
+                                                                              : Arrival::New;
+  }
+
+  void mark_lookalikes() {
+    const std::map<Oid, KnownTable>& known = survey_->recorded.ledger.tables;
+    std::vector<std::shared_ptr<const Table>*> shapes;
+    for (SurveyedTable& table : survey_->tables) {
+      if (!table.is_document() && known.contains(table.shape->relation))
+        shapes.push_back(&table.shape);
+    }
+    find_originals(*request_.config, memory_, shapes,
+                   [this](const Table& table) { return arrival_of(table); });
+    // From now on their columns are followed through renames.
+    for (std::shared_ptr<const Table>* const shape : shapes) {
+      if ((*shape)->originals.empty()) continue;
+      const auto identified = std::make_shared<Table>(**shape);
+      survey_->selection.identify(known.at(identified->relation), *identified);
+      *shape = identified;
+    }
+  }
+
   void finish() {
     MySqlSurvey& survey = *survey_;
     survey.database = Address::parse(source_.endpoint.url).database;
@@ -180,7 +207,7 @@ class Surveyor {
     survey.recorded.server = survey.server.identity();
     survey.recorded.ledger.forget_before(
         std::min(memory_.oldest_needed, survey.start.resumes_after.boundary()));
-    survey.record = survey.recorded.text();
+    survey.record = with_originals(survey.recorded.text(), survey.tables);
   }
 
   const SurveyRequest& request_;

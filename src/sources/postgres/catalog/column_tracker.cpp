@@ -78,7 +78,8 @@ ColumnTracker::ColumnTracker(const Config& config, const SourceMemory& memory)
 }
 
 bool ColumnTracker::is_guarded(const Table& shape) const {
-  return std::ranges::any_of(rules_, [&](const ShapeRule& rule) { return rule.applies_to(shape); });
+  return !shape.originals.empty() ||
+         std::ranges::any_of(rules_, [&](const ShapeRule& rule) { return rule.applies_to(shape); });
 }
 
 bool ColumnTracker::is_tracked(const Table& shape) const {

@@ -172,6 +172,8 @@ void describe_tables(const Config& config, Connection& sql, SourceSchema& schema
   describe_gone_tables(config, sql, memory, schema);
   for (const TableName& document : broken) add_broken_document(document, schema);
   account_for_the_rest(config, schema);
+  if (schema.existing && !schema.publication.via_root)
+    schema.possible_parents = PossibleParents{config.source, sql, schema.catalog};
 }
 
 }  // namespace

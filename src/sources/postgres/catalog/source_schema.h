@@ -8,6 +8,7 @@
 #include "config/config.h"
 #include "sources/postgres/catalog/column_tracker.h"
 #include "sources/postgres/catalog/layout_reader.h"
+#include "sources/postgres/catalog/possible_parents.h"
 #include "sources/postgres/catalog/publish.h"
 #include "sources/postgres/catalog/source_table.h"
 #include "sources/postgres/documents/document.h"
@@ -42,6 +43,7 @@ struct SourceSchema {
   std::vector<Oid> unfollowed;
   std::vector<TableProblem> problems;
   std::map<TableName, StreamRecord::WorkingDocument> working_documents;
+  PossibleParents possible_parents;
 };
 
 // What the publication would be with all the tables of the request.

@@ -216,9 +216,9 @@ bool Relations::is_stranger(const pgoutput::Relation& relation, const Known& kno
     return table.oid != relation.oid && table.gone_at && *table.gone_at <= open_.final_lsn;
   }
   const TableName name{std::string{relation.schema}, std::string{relation.name}};
-  return options_.is_wanted(name, {}) &&
-         (options_.is_renamed(relation.oid, name) ||
-          (options_.is_new(relation.oid) && lookups_.lineage(relation.oid, open_.xid).empty()));
+  // One that has been dropped may have been a partition of a table that is wanted.
+  return (options_.is_wanted(name, {}) && options_.is_renamed(relation.oid, name)) ||
+         (options_.is_new(relation.oid) && lookups_.lineage(relation.oid, open_.xid).empty());
 }
 
 // The name that the table had at this change, if it or the present one has since changed hands.

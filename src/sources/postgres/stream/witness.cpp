@@ -6,8 +6,11 @@
 #include <array>
 #include <utility>
 
+#include "core/text.h"
 #include "format/array_reader.h"
 #include "os/log.h"
+#include "sources/lookalikes/likeness.h"
+#include "sources/postgres/catalog/table_list.h"
 
 namespace tidemark::postgres {
 namespace {
@@ -57,6 +60,12 @@ bool give_numbers(Table& shape, const std::vector<Oid>& types, const TableLayout
     }
   }
   return false;
+}
+
+std::string listed(const std::vector<TableName>& tables) {
+  std::vector<std::string> names(tables.size());
+  std::ranges::transform(tables, names.begin(), &TableName::text);
+  return join(names, " or ");
 }
 
 }  // namespace
@@ -140,23 +149,47 @@ void Witness::see_namesake(TableId table, Oid other) {
                                    setup_.survey.tables[table].shape->name.text())};
 }
 
-void Witness::see_stranger(const TableName& name, const TableLayout& layout) {
-  if (!setup_.testimony.logged_names.contains(name)) return;
-  const SourceSchema& schema = setup_.survey.schema();
-  // A rule for its parent may hide columns of it, or exclude it.
-  const bool may_be_hidden_partition =
-      !schema.publication.via_root &&
-      (schema.columns.is_active() || !setup_.survey.config().source.exclude_tables.empty());
-  auto& strangers = setup_.testimony.strangers;
-  if (may_be_hidden_partition ||
-      (strangers.contains(name) && open_.final_lsn <= strangers.at(name).commit)) {
-    // Such names are without number, so only the last is remembered.
-    if (std::exchange(last_passed_over_, name) != name)
-      log::warning("passing over changes of {}, which has been dropped or renamed", name.text());
+void Witness::see_stranger(const TableName& name, TableLayout layout) {
+  const Config& config = setup_.survey.config();
+  const LoggedNames& logged = setup_.testimony.logged_names;
+  Table table;
+  table.name = name;
+  const bool is_wanted_alone = logged.contains(name) && asks_for(config, table);
+  // One that was only renamed stands alone in the catalog.
+  if (setup_.survey.schema().catalog.find(layout.oid) == nullptr)
+    table.ancestors = setup_.survey.schema().possible_parents.of(name, layout, open_.xid);
+  const auto is_logged = [&](const TableName& above) { return logged.contains(above); };
+  const bool is_wanted = asks_for(config, table) &&
+                         (logged.contains(name) || std::ranges::any_of(table.ancestors, is_logged));
+  if (!is_wanted_alone && !is_wanted) return;
+
+  // A table that nobody has asked for is not sent for its columns alone.
+  const auto gave_its_name = [&](const TableName& above) { return is_named_after(name, above); };
+  if (!is_wanted || !(is_wanted_alone || std::ranges::any_of(table.ancestors, gave_its_name))) {
+    pass_over(name, fmt::format("was dropped before it was seen, and may have been a partition of "
+                                "{}{}; to have the stream tell, run: ALTER PUBLICATION {} SET "
+                                "(publish_via_partition_root = true);",
+                                listed(table.ancestors), is_wanted ? "" : ", which is excluded",
+                                quote_identifier(setup_.survey.schema().publication.name)));
     return;
   }
-  strangers[name] = {open_.final_lsn, layout};
+  auto& strangers = setup_.testimony.strangers;
+  if (strangers.contains(name) && open_.final_lsn <= strangers.at(name).commit) {
+    pass_over(name, "has been dropped or renamed");
+    return;
+  }
+  if (!table.ancestors.empty())
+    log::warning("{} was dropped before it was seen, and is taken for a partition of {}",
+                 name.text(), listed(table.ancestors));
+  layout.ancestors = std::move(table.ancestors);
+  strangers[name] = {open_.final_lsn, std::move(layout)};
   throw TablesOutdated{fmt::format("table {} has come and gone", name.text())};
+}
+
+// Such names are without number, so only the last is remembered.
+void Witness::pass_over(const TableName& name, std::string_view why) {
+  if (std::exchange(last_passed_over_, name) != name)
+    log::warning("passing over changes of {}, which {}", name.text(), why);
 }
 
 void Witness::see_leaf(TableId table, Oid leaf) {

@@ -42,9 +42,9 @@ class Witness {
   void see_other_name(TableId table) { look_again_if_newer(table); }
   // For a change to another table that had this one's name.
   void see_namesake(TableId table, Oid other);
-  // For a change to a table that came and went between two surveys, under a name that the config
-  // asks for. It returns only if no sink can be given that table.
-  void see_stranger(const TableName& name, const TableLayout& layout);
+  // For a change to a table that came and went between two surveys. It returns only if no log can
+  // be given that table.
+  void see_stranger(const TableName& name, TableLayout layout);
   // At the first change to a partition since the server last described it.
   void see_leaf(TableId table, Oid leaf);
   // Of all of a partitioned table.
@@ -58,6 +58,7 @@ class Witness {
   [[nodiscard]] bool is_newer() const;
   void look_again_if_newer(TableId table);
   void suspect(TableId table, Lsn commit, Drift drift);
+  void pass_over(const TableName& name, std::string_view why);
 
   Setup setup_;
   pgoutput::Begin open_;

@@ -1,0 +1,27 @@
+// What a sink hides in a table's originals, it hides in the table too: see sources/lookalikes.
+//
+// Only hiding is inherited. A table is taken for a copy on a guess, and a filter or a key that it
+// was never meant to have would deny a log its changes.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "config/shape_rule.h"
+
+namespace tidemark {
+
+// A rule that has only `tables` says that they are no copies.
+bool is_declared_original(const std::vector<ShapeRule>& rules, const Table& table);
+
+bool applies_to_an_original(const ShapeRule& rule, const Table& table);
+
+// Hides what `rule` hides in the originals, and does not already hide in the table. It lists each
+// column by a name of the table's own. Nothing if there is none.
+std::optional<ShapeRule> inherited_rule(const ShapeRule& rule, const Table& table);
+
+// How to have the table's columns sent after all.
+std::string inheritance_fix(const Table& table);
+
+}  // namespace tidemark

@@ -1,0 +1,125 @@
+#include "sources/lookalikes/lookalikes.h"
+
+#include <algorithm>
+
+#include "config/shape_plan.h"
+#include "os/stored_json.h"
+#include "sources/lookalikes/likeness.h"
+
+namespace tidemark {
+namespace {
+
+using stored::Json;
+using OriginalsByCopy = std::multimap<TableName, Original>;
+
+constexpr unsigned kRecordFormat = 1;
+constexpr const char* kMember = "lookalikes";
+
+Json encode_name(const TableName& name) { return {{"schema", name.schema}, {"table", name.table}}; }
+
+Json encode_entry(const TableName& copy, const Original& original) {
+  Json entry = encode_name(copy);
+  entry["original"] = encode_name(original.name);
+  Json& names = entry["names"] = Json::array();
+  for (const TableName& name : original.names) names.push_back(encode_name(name));
+  entry["column_names"] = original.column_names;
+  return entry;
+}
+
+OriginalsByCopy decode_entries(const Json& record) {
+  OriginalsByCopy all;
+  for (const Json& entry : stored::optional_field(record, kMember)) {
+    Original original{stored::name_in(entry.at("original"))};
+    for (const Json& name : stored::elements(entry.at("names")))
+      original.names.insert(stored::name_in(name));
+    entry.at("column_names").get_to(original.column_names);
+    all.emplace(stored::name_in(entry), std::move(original));
+  }
+  return all;
+}
+
+OriginalsByCopy recorded_originals(const SourceMemory& memory) {
+  if (memory.record.find(kMember) == std::string::npos) return {};
+  return stored::parse(memory.record, "the source's record in the state", kRecordFormat,
+                       "restore the state from a backup", decode_entries);
+}
+
+void recall(const OriginalsByCopy& recorded, std::shared_ptr<const Table>& shape) {
+  std::vector<Original> originals;
+  for (const auto& [name, original] : recorded) {
+    if ((name == shape->name || shape->other_names.contains(name)) &&
+        std::ranges::count(originals, original) == 0)
+      originals.push_back(original);
+  }
+  if (originals.empty()) return;
+  const auto marked = std::make_shared<Table>(*shape);
+  marked->originals = std::move(originals);
+  shape = marked;
+}
+
+std::string what_sinks_hide(const Config& config, const Table& table) {
+  std::string digests;
+  for (const SinkConfig& sink : config.sinks)
+    (digests += digest_of_rules(sink.shape, table)) += ' ';
+  return digests;
+}
+
+// Thousands of tenants' tables may be alike, so one is kept only if it hides something more.
+void adopt_if_it_hides(const Config& config, const Original& original, Table& table) {
+  const std::string before = what_sinks_hide(config, table);
+  table.originals.push_back(original);
+  if (what_sinks_hide(config, table) == before) table.originals.pop_back();
+}
+
+// A copy of a copy has that one's originals too.
+void compare_newcomer(const Config& config, const std::vector<std::shared_ptr<const Table>*>& all,
+                      Arrival arrival, std::shared_ptr<const Table>& shape) {
+  const auto marked = std::make_shared<Table>(*shape);
+  for (const std::shared_ptr<const Table>* const entry : all) {
+    const Table& other = **entry;
+    if (entry == &shape || (arrival != Arrival::Copied && !looks_like_copy(*shape, other)))
+      continue;
+    adopt_if_it_hides(config, as_original_of(*shape, other), *marked);
+    for (const Original& original : other.originals) adopt_if_it_hides(config, original, *marked);
+  }
+  if (!marked->originals.empty()) shape = marked;
+}
+
+bool is_listed_by_name(const Config& config, const Table& table) {
+  return std::ranges::any_of(config.source.tables, [&](const TablePattern& pattern) {
+    return pattern.exact() == table.name;
+  });
+}
+
+}  // namespace
+
+void find_originals(const Config& config, const SourceMemory& memory,
+                    const std::vector<std::shared_ptr<const Table>*>& shapes,
+                    const std::function<Arrival(const Table&)>& arrival_of) {
+  if (std::ranges::none_of(config.sinks, [](const SinkConfig& sink) {
+        return std::ranges::any_of(sink.shape, &ShapeRule::follows_renames);
+      }))
+    return;
+  const OriginalsByCopy recorded = recorded_originals(memory);
+  for (std::shared_ptr<const Table>* const shape : shapes) recall(recorded, *shape);
+  for (std::shared_ptr<const Table>* const shape : shapes) {
+    const Arrival arrival = arrival_of(**shape);
+    if (arrival == Arrival::Copied ||
+        (arrival == Arrival::New && !is_listed_by_name(config, **shape)))
+      compare_newcomer(config, shapes, arrival, *shape);
+  }
+}
+
+std::string with_originals(std::string record, const std::vector<SurveyedTable>& tables) {
+  Json entries = Json::array();
+  for (const SurveyedTable& table : tables) {
+    for (const Original& original : table.shape->originals)
+      entries.push_back(encode_entry(table.shape->name, original));
+  }
+  if (entries.empty()) return record;
+  Json document = Json::parse(record);
+  document[kMember] = std::move(entries);
+  return document.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace tidemark

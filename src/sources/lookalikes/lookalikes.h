@@ -1,0 +1,33 @@
+// A shadow table of an online migration, or a backup, holds a hidden column's values under a name
+// that no rule lists. So a table that appears after the pipeline began, and looks like a copy of
+// one with hidden columns, is given that one as an original: see config/inherited_rules.h.
+//
+// That is decided once, when the table is first seen, and kept in the source's record. The two may
+// then grow apart, or the original be dropped, and the copy still holds those values.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "config/config.h"
+#include "sources/source.h"
+
+namespace tidemark {
+
+enum class Arrival : std::uint8_t {
+  // The last record had it, or there is no record.
+  Known,
+  New,
+  // The server made it from rows of other tables, and does not say which.
+  Copied,
+};
+
+// Replaces each of `shapes` that has originals, by the memory or as a newcomer among the others.
+void find_originals(const Config& config, const SourceMemory& memory,
+                    const std::vector<std::shared_ptr<const Table>*>& shapes,
+                    const std::function<Arrival(const Table&)>& arrival_of);
+
+// A source's record, with the originals of these tables as one more member.
+std::string with_originals(std::string record, const std::vector<SurveyedTable>& tables);
+
+}  // namespace tidemark
