@@ -88,8 +88,8 @@ void read_keys_of_one_kind(const Setting& section, SourceConfig& source) {
   const SourceKind& kind = source_kind(source.endpoint.url);
   for (const char* const key :
        {"partition_names", "row_filters", "columns", "publication", "streaming", "catch_up",
-        "catch_up_window", "failover", "wal_budget", "on_wal_budget", "cascades", "start_after",
-        "spill_limit", "timeout"}) {
+        "catch_up_window", "catch_up_workers", "failover", "wal_budget", "on_wal_budget",
+        "cascades", "start_after", "spill_limit", "timeout"}) {
     const Setting* const given = section.find(key);
     if (given != nullptr && kind.own_keys.find(fmt::format(" {} ", key)) == std::string_view::npos)
       refuse_for(kind, *given);
@@ -120,6 +120,7 @@ SourceConfig read_source(const Setting& source, const Config& config) {
                      "streaming",
                      "catch_up",
                      "catch_up_window",
+                     "catch_up_workers",
                      "spill_dir",
                      "spill_limit",
                      "timeout",
@@ -156,6 +157,7 @@ SourceConfig read_source(const Setting& source, const Config& config) {
   source.read_flag("catch_up", result.catch_up);
   if (const auto* s = source.find("catch_up_window"))
     result.catch_up_window = s->size(kMiB, 64 * kGiB);
+  if (const auto* s = source.find("catch_up_workers")) result.catch_up_workers = s->count(1, 8);
   if (const auto* s = source.find("spill_dir")) result.spill_dir = s->nonempty_string();
   if (const auto* s = source.find("spill_limit")) result.spill_limit = s->size(kKiB, kGiB * kMiB);
   if (const auto* s = source.find("timeout")) result.timeout = s->duration(1s);

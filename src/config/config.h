@@ -54,6 +54,7 @@ struct SourceConfig {
   bool catch_up = true;
   // In bytes of WAL.
   std::uint64_t catch_up_window = 512 * kMiB;
+  std::size_t catch_up_workers = 2;
   std::filesystem::path spill_dir;
   std::uint64_t spill_limit = 16 * kGiB;
   // How long the server may stay silent. By default a minute, or its wal_sender_timeout if longer.

@@ -5,6 +5,7 @@
 
 #include "os/log.h"
 #include "sources/registry.h"
+#include "sources/wal_budget.h"
 
 namespace tidemark {
 namespace {
@@ -12,7 +13,6 @@ namespace {
 using namespace std::chrono_literals;
 using Role = LaneStanding::Role;
 
-constexpr std::uint64_t kDefaultWalBudget = 10 * kGiB;
 constexpr Duration kStalledAfter = 5s;
 constexpr Duration kFullForAtLeast = 10s;
 constexpr Duration kFirstHoldBack = 1s;
@@ -22,15 +22,6 @@ constexpr auto kRemovedLogKeptFor = 7 * 24h;
 bool may_rely_on_journal(const Config& config) { return !config.state_table; }
 
 }  // namespace
-
-// The server gives a slot up for good at its own limit, so ours is well below that.
-std::optional<std::uint64_t> wal_budget_of(const Config& config, const SourceHealth& health) {
-  const std::optional<std::uint64_t> ours = config.source.wal_budget;
-  std::optional<std::uint64_t> servers = health.retention_limit;
-  if (config.source.on_wal_budget == OnWalBudget::Journal)
-    servers = servers ? *servers / 5 * 4 : ours.value_or(kDefaultWalBudget);
-  return !ours || (servers && *servers < *ours) ? servers : ours;
-}
 
 bool Backlog::is_troubled(const LaneStanding& lane, Instant now) const {
   const auto hoard = lane.durable ? hoards_.find(lane.durable->boundary) : hoards_.end();
@@ -49,7 +40,7 @@ bool Backlog::has_taken(const LaneStanding& lane, const JournalEntry& entry, Ins
 void Backlog::note_hoards(const Moment& moment) {
   const std::map<Lsn, Instant> before = std::exchange(hoards_, {});
   if (!is_over_budget_ || !moment.health) return;
-  const std::uint64_t much = wal_budget_of(moment.config, *moment.health).value_or(0) / 2;
+  const std::uint64_t much = wal_budget_of(moment.config.source, *moment.health).value_or(0) / 2;
   for (const auto& [name, lane] : moment.lanes) {
     if (!lane.durable) continue;
     const Lsn durable = lane.durable->boundary;
@@ -136,7 +127,7 @@ bool Backlog::tend(const Moment& moment) {
 void Backlog::weigh(const Moment& moment) {
   const Config& config = moment.config;
   const auto& health = moment.health;
-  const std::uint64_t budget = health ? wal_budget_of(config, *health).value_or(0) : 0;
+  const std::uint64_t budget = health ? wal_budget_of(config.source, *health).value_or(0) : 0;
   // A log that expires by itself has no budget, once the lanes have had time to open.
   is_over_budget_ =
       config.source.on_wal_budget == OnWalBudget::Journal && health &&
@@ -299,7 +290,7 @@ bool Backlog::is_past_holding(const Moment& moment, const std::string& name,
     return false;
   }
   // The source may be over its budget for another reason, and a mirror that gains needs no remedy.
-  const std::uint64_t margin = wal_budget_of(moment.config, *moment.health).value_or(0) / 2;
+  const std::uint64_t margin = wal_budget_of(moment.config.source, *moment.health).value_or(0) / 2;
   const std::uint64_t lag =
       log_bytes_between(moment.config.source, durable.boundary, moment.health->flushed).value_or(0);
   const std::uint64_t first = first_lag_.try_emplace(name, lag).first->second;

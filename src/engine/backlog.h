@@ -13,9 +13,6 @@
 
 namespace tidemark {
 
-// Nothing if there is no limit.
-std::optional<std::uint64_t> wal_budget_of(const Config& config, const SourceHealth& health);
-
 // Only for capture's own steps.
 class Backlog {
  public:

@@ -14,9 +14,9 @@ namespace tidemark {
 
 CrashPoint CrashPoint::from_environment() {
   // In the order of Step.
-  const std::vector<std::string> names{"during-snapshot", "before-send",     "after-send",
-                                       "after-durable",   "after-ack",       "entering-catch-up",
-                                       "before-advance",  "leaving-catch-up"};
+  const std::vector<std::string> names{"during-snapshot", "before-send",    "after-send",
+                                       "after-durable",   "after-ack",      "entering-catch-up",
+                                       "building-ahead",  "before-advance", "leaving-catch-up"};
   const std::string name = environment_variable("TIDEMARK_CRASH_AT").value_or("");
   if (name.empty()) return {};
   const auto found = std::ranges::find(names, name);
@@ -33,11 +33,16 @@ CrashPoint CrashPoint::from_environment() {
   CrashPoint point;
   point.step_ = static_cast<Step>(found - names.begin());
   point.after_batches_ = *batches;
+  point.is_imminent_ = std::make_shared<std::atomic<bool>>(false);
   return point;
 }
 
 bool CrashPoint::due(Step step, std::uint64_t batches) const {
   return step_ == step && batches >= after_batches_ && (batches > 0 || step == Step::BeforeSend);
+}
+
+void CrashPoint::approach(Step step, std::uint64_t batches) const {
+  if (due(step, batches)) *is_imminent_ = true;
 }
 
 void CrashPoint::pass(Step step, std::uint64_t batches) const {

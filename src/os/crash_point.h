@@ -1,6 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
+#include <memory>
 #include <optional>
 
 namespace tidemark {
@@ -16,6 +18,7 @@ class CrashPoint {
     AfterDurable,
     AfterAck,
     EnteringCatchUp,
+    BuildingAhead,
     BeforeAdvance,
     LeavingCatchUp,
   };
@@ -26,10 +29,15 @@ class CrashPoint {
   // `batches` have completed the step, or for BeforeSend have been sent.
   [[nodiscard]] bool due(Step step, std::uint64_t batches) const;
   void pass(Step step, std::uint64_t batches) const;
+  // Announces a pass that other threads must not outrun by recording the work that precedes it.
+  void approach(Step step, std::uint64_t batches) const;
+  [[nodiscard]] bool is_imminent() const { return is_imminent_ && *is_imminent_; }
 
  private:
   std::optional<Step> step_;
   std::uint64_t after_batches_ = 0;
+  // Shared by all copies.
+  std::shared_ptr<std::atomic<bool>> is_imminent_;
 };
 
 }  // namespace tidemark

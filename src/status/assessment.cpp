@@ -6,6 +6,7 @@
 #include "engine/monitor/source_monitor.h"
 #include "format/temporal.h"
 #include "sources/registry.h"
+#include "sources/wal_budget.h"
 
 namespace tidemark {
 namespace {
@@ -172,7 +173,7 @@ void assess_source(const Config& config, const Status& status, Assessment& resul
                     duration_text(std::chrono::floor<std::chrono::seconds>(*left))));
   }
   if (!status.wal->keeps_log_for_us) return;
-  result.wal_budget = wal_budget_of(config, *status.wal);
+  result.wal_budget = wal_budget_of(config.source, *status.wal);
   if (const auto warning = budget_warning(config, *status.wal)) result.warnings.push_back(*warning);
   const auto& retention = status.wal->retention;
   if (retention && retention->status == "lost")

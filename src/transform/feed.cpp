@@ -64,6 +64,8 @@ void Feed::deliver_selected(Delivery delivery) {
   const bool loads = !delivery.events.empty() && delivery.events.back().op == Op::Read;
   const bool streams = !delivery.events.empty() && !delivery.events.back().transaction->was_read();
   const BatchId id = delivery.id;
+  // Some sinks report a batch durable before their write returns.
+  if (streams) setup_.crash_point.approach(Step::AfterSend, stream_batches_sent_ + 1);
   rewriter_.rewrite(std::move(delivery), id - 1, [&](Delivery piece) {
     if (streams && !piece.events.empty()) setup_.before_stream(piece.events);
     if (streams) setup_.crash_point.pass(Step::BeforeSend, stream_batches_sent_);

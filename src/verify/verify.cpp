@@ -45,14 +45,31 @@ void leave_verdicts(const Config& config, const VerifyReport& report) try {
   log::warning("the pipeline will not learn of this result: {}", error.what());
 }
 
-// Empty if there is none.
+bool has_backlog_in_journal(const SinkConfig& sink, const State& state) {
+  const auto found = state.sinks.find(sink.name);
+  if (found == state.sinks.end() || !state.released) return false;
+  return found->second.lane.cursor.value_or(Lsn::never()) < state.released->offset;
+}
+
+// A sink that has just caught up has its cursor saved a moment later.
+State settled_state(const Comparison::SourceAccess& with, const SinkConfig& sink,
+                    const std::stop_token& stop) {
+  const Instant deadline = Clock::now() + std::chrono::seconds{1};
+  while (true) {
+    State state = stored_state(with.config, with.items);
+    if (!has_backlog_in_journal(sink, state) || Clock::now() >= deadline) return state;
+    sleep_or_cancel(std::chrono::milliseconds{50}, stop);
+  }
+}
+
+// Why the sink's copy of the table cannot be compared now. Empty if it can.
 std::string obstacle(const SinkConfig& sink, const Table& table, const State& state) {
   const auto record = record_of(state, sink, table);
   if (!sends_every_operation(sink.shape, table)) return "not all its operations are sent";
   if (!record || record->is_left_out()) return "the pipeline has not sent it yet";
-  const std::optional<Lsn> cursor = state.sinks.at(sink.name).lane.cursor;
-  if (!cursor) return "the sink has missed changes, and will be backfilled";
-  if (state.released && *cursor < state.released->offset)
+  if (!state.sinks.at(sink.name).lane.cursor)
+    return "the sink has missed changes, and will be backfilled";
+  if (has_backlog_in_journal(sink, state))
     return "the sink is behind, with its changes in the journal";
   return record->job() != nullptr ? "it is being loaded" : "";
 }
@@ -82,7 +99,7 @@ TableVerdict verify_table(const Comparison::SourceAccess& with, const SinkConfig
   const TableVerdict blank{.sink = sink.name, .table = table.name};
   TableVerdict verdict = blank;
   SinkCopy copy = open_copy(config, survey, sink, id, sink_notes(with.items, sink), stop);
-  const State state = stored_state(config, with.items);
+  const State state = settled_state(with, sink, stop);
   const std::optional<CopyRecord> before = record_of(state, sink, table);
   if (before) verdict.version = before->version(state.epoch);
   verdict.skipped = copy.rows ? obstacle(sink, table, state) : "this sink cannot be read back";

@@ -88,11 +88,14 @@ Releaser::Outcome Releaser::step(const Backlog::Moment& moment, ChangeReader* re
   const Standings lanes =
       ledger_->raise_floor(received, reader != nullptr ? backlog_.sync(moment) : std::nullopt);
   const auto batches = durable_batches(lanes);
-  if (batches) parts_.crash_point.pass(Step::AfterDurable, *batches);
   std::optional<Checkpoint> checkpoint;
   if (reader != nullptr && ledger_->floor() > released)
     checkpoint = reader->checkpoint_at(ledger_->floor());
   starter_.record_cursors(checkpoint);
+  // The cursors are the ledger's latest, which may be beyond `lanes`.
+  if (const auto latest = durable_batches(ledger_->all()))
+    parts_.crash_point.pass(Step::AfterDurable, *latest);
+  if (parts_.crash_point.is_imminent()) return {.again = moment.now + 10ms};
   parts_.state.save();
   backlog_.note_saved(saved_ = lanes);
   last_saved_ = moment.now;

@@ -2,6 +2,7 @@
 
 #include "engine/backlog.h"
 #include "os/log.h"
+#include "sources/wal_budget.h"
 #include "state/side_items.h"
 
 namespace tidemark {
@@ -9,7 +10,7 @@ namespace tidemark {
 using namespace std::chrono_literals;
 
 std::optional<std::string> budget_warning(const Config& config, const SourceHealth& health) {
-  const auto budget = wal_budget_of(config, health);
+  const auto budget = wal_budget_of(config.source, health);
   if (!budget || !health.retention || health.retention->bytes <= *budget / 5 * 4)
     return std::nullopt;
   return fmt::format("slot {} keeps {} of WAL, and {} is {}", config.source.slot,

@@ -54,13 +54,15 @@ class SourceChecker {
   }
 
   void check_slot(Connection& sql, Connection* replication) {
-    std::optional<Slot> slot = find_slot(sql, source_.slot);
+    std::optional<Slot> slot = find_settled_slot(sql, source_.slot, stop_);
     if (!slot) attempt([&] { require_free_slot(sql); });
     if (slot && slot->holder && memory_.record.empty()) {
       add_new(
           {{fmt::format("slot {} is in use by server process {}, and there is no state for it here",
                         source_.slot, *slot->holder),
-            "give the running pipeline's --state-dir, or choose another name"}},
+            "give the running pipeline's --state-dir, or choose another name; to take the slot "
+            "over "
+            "from another program, stop that first"}},
           findings_.problems);
     }
     findings_.is_being_read = slot && slot->holder;

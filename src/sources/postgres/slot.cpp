@@ -97,17 +97,22 @@ std::optional<Slot> find_slot(Connection& sql, const std::string& name) {
               .failover = row.flag(8)};
 }
 
-std::optional<Slot> find_unused_slot(Connection& sql, const std::string& name,
-                                     const std::stop_token& stop) {
+std::optional<Slot> find_settled_slot(Connection& sql, const std::string& name,
+                                      const std::stop_token& stop) {
   const Instant deadline = Clock::now() + std::chrono::seconds{1};
   while (true) {
     const auto slot = find_slot(sql, name);
-    if (!slot || !slot->holder) return slot;
-    if (Clock::now() >= deadline) {
-      throw RetryError{fmt::format("slot {} is in use by server process {}", name, *slot->holder)};
-    }
+    if (!slot || !slot->holder || Clock::now() >= deadline) return slot;
     sleep_or_cancel(std::chrono::milliseconds{10}, stop);
   }
+}
+
+std::optional<Slot> find_unused_slot(Connection& sql, const std::string& name,
+                                     const std::stop_token& stop) {
+  const auto slot = find_settled_slot(sql, name, stop);
+  if (slot && slot->holder)
+    throw RetryError{fmt::format("slot {} is in use by server process {}", name, *slot->holder)};
+  return slot;
 }
 
 void require_free_slot(Connection& sql) {

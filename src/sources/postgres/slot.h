@@ -19,7 +19,10 @@ struct Slot {
 
 // A StopError if the slot exists but is not a pgoutput slot of this database.
 std::optional<Slot> find_slot(Connection& sql, const std::string& name);
-// A RetryError if it stays in use; the walsender of a closed connection takes a moment to let go.
+// Gives the walsender of a closed connection the moment that it takes to let go of the slot.
+std::optional<Slot> find_settled_slot(Connection& sql, const std::string& name,
+                                      const std::stop_token& stop);
+// The same, but a RetryError if the slot stays in use.
 std::optional<Slot> find_unused_slot(Connection& sql, const std::string& name,
                                      const std::stop_token& stop);
 void require_free_slot(Connection& sql);

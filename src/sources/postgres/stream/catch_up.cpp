@@ -4,6 +4,7 @@
 #include "sources/postgres/stream/slot_reader.h"
 #include "sources/postgres/stream/window_sessions.h"
 #include "sources/postgres/wal_reading.h"
+#include "sources/wal_budget.h"
 
 namespace tidemark::postgres {
 namespace {
@@ -129,7 +130,7 @@ WindowQueue::Bounds CatchUp::bounds_for(const SourceHealth& wal) {
   const char* w = std::getenv("W");        // TODO
   largest_temp_file_ = std::max(budget, retained) - retained;
   return {.window = source_.catch_up_window,
-          .workers = options_.streaming ? spare_workers(*control_, w ? std::atoi(w) : 2) : 1,
+          .workers = options_.streaming ? spare_workers(*control_, source_.catch_up_workers) : 1,
           .longest_window = largest_temp_file_};
 }
 
@@ -149,9 +150,11 @@ std::unique_ptr<Window> CatchUp::open(const WindowSpan& span, WindowQueue::Origi
   }
   // A stop must not cut short the confirmation of what was delivered.
   const auto open_replication = [this] { return connect_for_stream(survey_, {}); };
-  return std::make_unique<SlotWindow>(
+  auto window = std::make_unique<SlotWindow>(
       SlotWindow::Connections{std::move(reader), *control_, open_replication}, options_, span,
       copy);
+  if (copy) crash_point_.pass(CrashPoint::Step::BuildingAhead, 1);
+  return window;
 }
 
 void CatchUp::build_ahead(Window& current, Instant now) {
