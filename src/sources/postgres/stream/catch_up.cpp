@@ -126,8 +126,7 @@ std::unique_ptr<Window> CatchUp::next_window(Lsn confirmed, const ChangeStream::
 // and none would show that it was in vain.
 WindowQueue::Bounds CatchUp::bounds_for(const SourceHealth& wal) {
   const std::uint64_t retained = wal.retention ? wal.retention->bytes : 0;
-  const std::uint64_t budget = 10 * kGiB;  // TODO
-  const char* w = std::getenv("W");        // TODO
+  const std::uint64_t budget = wal_budget_of(source_, wal).value_or(0);
   largest_temp_file_ = std::max(budget, retained) - retained;
   return {.window = source_.catch_up_window,
           .workers = options_.streaming ? spare_workers(*control_, source_.catch_up_workers) : 1,
