@@ -1,7 +1,5 @@
 #include "sources/mongodb/mongodb_source.h"
 
-#include <fmt/core.h>
-
 #include <ranges>
 #include <stdexcept>
 
@@ -12,13 +10,14 @@
 #include "sources/mongodb/client/replica_set.h"
 #include "sources/mongodb/stream/stream_reader.h"
 #include "sources/ranges/ordered_log.h"
+#include "sources/unpinned_source.h"
 
 namespace tidemark::mongodb {
 namespace {
 
 using namespace std::chrono_literals;
 
-class MongoProbe final : public SourceProbe {
+class MongoProbe final : public UnpinnedProbe {
  public:
   MongoProbe(const Endpoint& endpoint, std::stop_token stop)
       : connection_{endpoint, std::move(stop), 10s} {}
@@ -46,30 +45,19 @@ class MongoProbe final : public SourceProbe {
     });
   }
 
-  void nudge() override {}
-
-  Lsn reachable(std::optional<Lsn> offset) override {
-    const SourceHealth now = health();
-    return offset ? now.beyond(*offset) : now.inserted;
-  }
-
-  bool retains_for(const SourceMemory& /*memory*/) override { return false; }
-  void give_up_retention(std::uint64_t /*budget*/) override {}
-
  private:
   BriefConnection connection_;
   Hello hello_;
 };
 
-// Nothing is made or kept on the server, so much of a stream's life is empty here.
-class MongoSource final : public Source {
+class MongoSource final : public UnpinnedSource {
  public:
   MongoSource(std::shared_ptr<const Config> config, std::stop_token stop)
-      : config_{std::move(config)}, stop_{std::move(stop)} {}
+      : UnpinnedSource{std::move(config), std::move(stop)} {}
 
   std::shared_ptr<const Survey> survey(const SourceMemory& memory, bool /*takes_over*/) override {
     has_ended_stream_ = false;
-    return survey_ = survey_source({config_, memory, stop_, survey_ && survey_->is_suspect});
+    return survey_ = survey_source({config(), memory, stop(), survey_ && survey_->is_suspect});
   }
 
   void end_stream() override { has_ended_stream_ = true; }
@@ -77,8 +65,8 @@ class MongoSource final : public Source {
   std::shared_ptr<const Survey> publish(const SourceMemory& memory) override {
     if (has_ended_stream_ && survey_->kept_from)
       survey_ =
-          survey_source({.config = config_, .memory = memory, .stop = stop_, .starts_now = true});
-    make_directories(config_->source.spill_dir);
+          survey_source({.config = config(), .memory = memory, .stop = stop(), .starts_now = true});
+    make_directories(config()->source.spill_dir);
     for (const TableProblem& problem : survey_->problems)
       log::warn_once(problem.cause, problem.fix);
     for (const Problem& warning : survey_->warnings) log::warn_once(warning.cause, warning.fix);
@@ -93,25 +81,24 @@ class MongoSource final : public Source {
     return std::make_unique<StreamReader>(survey_, request, StreamReader::Purpose::Pipeline);
   }
 
-  Lsn reachable(std::optional<Lsn> offset) override { return probe(stop_)->reachable(offset); }
   void disconnect() override {}
 
   [[nodiscard]] std::unique_ptr<SourceProbe> probe(std::stop_token stop) const override {
-    return std::make_unique<MongoProbe>(config_->source.endpoint, std::move(stop));
+    return std::make_unique<MongoProbe>(config()->source.endpoint, std::move(stop));
   }
 
   [[nodiscard]] std::shared_ptr<const Survey> preview(const SourceMemory& memory) const override {
     // Its reader could not ask for another survey.
     return survey_source(
-        {.config = config_, .memory = memory, .stop = stop_, .enters_all_ddl = true});
+        {.config = config(), .memory = memory, .stop = stop(), .enters_all_ddl = true});
   }
 
   [[nodiscard]] Findings check(const SourceMemory& memory) const override {
     Findings findings;
     const auto failure = problem_in([&] {
-      findings.problems = stream_obstacles(*config_, stop_);
+      findings.problems = stream_obstacles(*config(), stop());
       if (!findings.problems.empty()) return;
-      const std::shared_ptr<const MongoSurvey> survey = survey_source({config_, memory, stop_});
+      const std::shared_ptr<const MongoSurvey> survey = survey_source({config(), memory, stop()});
       for (const TableName& name : survey->collections | std::views::keys)
         findings.table_names.insert(name);
       findings.survey = survey;
@@ -126,29 +113,16 @@ class MongoSource final : public Source {
   [[nodiscard]] Tail tail(const SourceMemory& memory, StreamRequest request,
                           const std::function<void(const Survey&)>& accept) const override {
     const std::shared_ptr<const MongoSurvey> survey =
-        survey_source({.config = config_, .memory = memory, .stop = stop_, .starts_now = true});
+        survey_source({.config = config(), .memory = memory, .stop = stop(), .starts_now = true});
     accept(*survey);
     return {survey, std::make_unique<StreamReader>(survey, request, StreamReader::Purpose::Tail)};
   }
 
-  void require_same_stream(const SourceMemory& memory) const override {
-    if (memory.record.empty() || SourceRecord::of(memory)) return;
-    throw StopError{fmt::format("the state in {} belongs to another kind of source",
-                                config_->state_dir.string()),
-                    "name that source, or add --force if it is gone"};
-  }
-
-  [[nodiscard]] bool drop(const SourceMemory& memory, const DropRequest& request) const override {
-    std::shared_ptr<const Survey> remaining;
-    if (const auto problem = problem_in([&] { remaining = preview(memory); }))
-      log::warning("the sinks are not released: {}", problem->cause);
-    if (remaining && !request.dry_run) request.release_sinks(*remaining);
-    return false;
-  }
-
  private:
-  std::shared_ptr<const Config> config_;
-  std::stop_token stop_;
+  [[nodiscard]] bool is_own(const SourceMemory& memory) const override {
+    return SourceRecord::of(memory).has_value();
+  }
+
   bool has_ended_stream_ = false;
   std::shared_ptr<const MongoSurvey> survey_;
 };

@@ -1,7 +1,5 @@
 #include "sources/mysql/mysql_source.h"
 
-#include <fmt/core.h>
-
 #include <stdexcept>
 
 #include "core/numbers.h"
@@ -11,11 +9,12 @@
 #include "sources/mysql/stream/binlog_reader.h"
 #include "sources/mysql/survey/surveyor.h"
 #include "sources/ranges/ordered_log.h"
+#include "sources/unpinned_source.h"
 
 namespace tidemark::mysql {
 namespace {
 
-class MySqlProbe final : public SourceProbe {
+class MySqlProbe final : public UnpinnedProbe {
  public:
   MySqlProbe(std::shared_ptr<const Config> config, std::stop_token stop)
       : config_{std::move(config)},
@@ -65,16 +64,6 @@ class MySqlProbe final : public SourceProbe {
     }
   }
 
-  void nudge() override {}
-
-  Lsn reachable(std::optional<Lsn> offset) override {
-    const SourceHealth now = health();
-    return offset ? now.beyond(*offset) : now.inserted;
-  }
-
-  bool retains_for(const SourceMemory& /*memory*/) override { return false; }
-  void give_up_retention(std::uint64_t /*budget*/) override {}
-
  private:
   std::shared_ptr<const Config> config_;
   BriefConnection sql_;
@@ -85,16 +74,15 @@ class MySqlProbe final : public SourceProbe {
   Timestamp now_;
 };
 
-// Nothing is made or kept on the server, so much of a stream's life is empty here.
-class MySqlSource final : public Source {
+class MySqlSource final : public UnpinnedSource {
  public:
   MySqlSource(std::shared_ptr<const Config> config, std::stop_token stop)
-      : config_{std::move(config)}, stop_{std::move(stop)} {}
+      : UnpinnedSource{std::move(config), std::move(stop)} {}
 
   std::shared_ptr<const Survey> survey(const SourceMemory& memory, bool takes_over) override {
     claim_.reset();
     try {
-      claim_ = std::make_shared<Claim>(config_->source, takes_over, stop_);
+      claim_ = std::make_shared<Claim>(config()->source, takes_over, stop());
     } catch (const AlreadyClaimed& refusal) {
       // It may be this pipeline's own, from before its machine went down.
       if (memory.released) throw RetryError{refusal.what()};
@@ -104,7 +92,7 @@ class MySqlSource final : public Source {
     // If this fails, the next cannot rely on a connection that was unbroken until a moment ago.
     const Testimony testimony = *testimony_;
     testimony_->is_fresh = false;
-    survey_ = survey_source({config_, memory, testimony, stop_});
+    survey_ = survey_source({config(), memory, testimony, stop()});
     // One that will be read again must stay, or each reader would end at it.
     const Lsn oldest = std::min(memory.oldest_needed, survey_->start.resumes_after.boundary());
     std::erase_if(testimony_->strangers,
@@ -118,13 +106,13 @@ class MySqlSource final : public Source {
 
   std::shared_ptr<const Survey> publish(const SourceMemory& memory) override {
     if (has_ended_stream_ && survey_->kept_from)
-      survey_ = survey_source({.config = config_,
+      survey_ = survey_source({.config = config(),
                                .memory = memory,
                                .testimony = {},
-                               .stop = stop_,
+                               .stop = stop(),
                                .forsakes_checkpoint = true});
-    make_directories(config_->source.spill_dir);
-    File::scratch(config_->source.spill_dir);
+    make_directories(config()->source.spill_dir);
+    File::scratch(config()->source.spill_dir);
     for (const TableProblem& problem : survey_->problems)
       log::warn_once(problem.cause, problem.fix);
     for (const Problem& warning : survey_->warnings) log::warn_once(warning.cause, warning.fix);
@@ -145,27 +133,28 @@ class MySqlSource final : public Source {
 
   Lsn reachable(std::optional<Lsn> offset) override {
     if (claim_ && !offset) return logged_transactions(claim_->connection()).boundary();
-    return probe(stop_)->reachable(offset);
+    return UnpinnedSource::reachable(offset);
   }
   void disconnect() override { claim_.reset(); }
 
   [[nodiscard]] std::unique_ptr<SourceProbe> probe(std::stop_token stop) const override {
-    return std::make_unique<MySqlProbe>(config_, std::move(stop));
+    return std::make_unique<MySqlProbe>(config(), std::move(stop));
   }
 
   [[nodiscard]] std::shared_ptr<const Survey> preview(const SourceMemory& memory) const override {
-    return survey_source({config_, memory, {}, stop_});
+    return survey_source({config(), memory, {}, stop()});
   }
 
   [[nodiscard]] Findings check(const SourceMemory& memory) const override {
     Findings findings;
     const auto failure = problem_in([&] {
-      findings.problems = stream_obstacles(config_->source, stop_);
+      findings.problems = stream_obstacles(config()->source, stop());
       if (!findings.problems.empty()) return;
-      Connection sql{config_->source.endpoint, stop_};
-      findings.is_being_read = Claim::is_held(sql, config_->source);
+      Connection sql{config()->source.endpoint, stop()};
+      findings.is_being_read = Claim::is_held(sql, config()->source);
       findings.table_names = list_tables(sql).tables;
-      const std::shared_ptr<const MySqlSurvey> survey = survey_source({config_, memory, {}, stop_});
+      const std::shared_ptr<const MySqlSurvey> survey =
+          survey_source({config(), memory, {}, stop()});
       findings.survey = survey;
       findings.warnings = survey->warnings;
       findings.gap = findings.survey->gap;
@@ -178,31 +167,22 @@ class MySqlSource final : public Source {
   [[nodiscard]] Tail tail(const SourceMemory& memory, StreamRequest request,
                           const std::function<void(const Survey&)>& accept) const override {
     const std::shared_ptr<const MySqlSurvey> survey =
-        survey_source({config_, memory, {}, stop_, true});
+        survey_source({config(), memory, {}, stop(), true});
     accept(*survey);
     return {survey, std::make_unique<BinlogReader>(BinlogReader::Setup{
                         survey, std::move(request), BinlogReader::Purpose::Tail})};
   }
 
-  void require_same_stream(const SourceMemory& memory) const override {
-    if (memory.record.empty() || SourceRecord::of(memory)) return;
-    throw StopError{fmt::format("the state in {} belongs to another kind of source",
-                                config_->state_dir.string()),
-                    "name that source, or add --force if it is gone"};
-  }
-
   [[nodiscard]] bool drop(const SourceMemory& memory, const DropRequest& request) const override {
-    const Claim claim{config_->source, false, stop_};
-    std::shared_ptr<const Survey> remaining;
-    if (const auto problem = problem_in([&] { remaining = preview(memory); }))
-      log::warning("the sinks are not released: {}", problem->cause);
-    if (remaining && !request.dry_run) request.release_sinks(*remaining);
-    return false;
+    const Claim claim{config()->source, false, stop()};
+    return UnpinnedSource::drop(memory, request);
   }
 
  private:
-  std::shared_ptr<const Config> config_;
-  std::stop_token stop_;
+  [[nodiscard]] bool is_own(const SourceMemory& memory) const override {
+    return SourceRecord::of(memory).has_value();
+  }
+
   std::shared_ptr<Claim> claim_;
   bool has_ended_stream_ = false;
   std::shared_ptr<const MySqlSurvey> survey_;
