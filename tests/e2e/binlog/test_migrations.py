@@ -177,6 +177,7 @@ def test_a_change_that_is_not_logged_as_whole_rows_is_mended(db, t, pipeline, co
            ALTER TABLE t DROP FOREIGN KEY brief""",
         "SET explicit_defaults_for_timestamp = 0; ALTER TABLE t ADD at timestamp",
         "SET binlog_format = STATEMENT; UPDATE parent JOIN t USING (id) SET t.parent = 2",
+        "SET binlog_format = STATEMENT; UPDATE parent SET id = 3 WHERE id = 1",
     ],
 )
 def test_what_left_no_trace_in_the_catalog_or_the_statement_is_mended(db, pipeline, copies, steps):
@@ -186,6 +187,74 @@ def test_what_left_no_trace_in_the_catalog_or_the_statement_is_mended(db, pipeli
     db.sql(steps)
     pipeline.catch_up()
     assert not copies()
+
+
+TRIGGER = "CREATE TRIGGER x AFTER INSERT ON beat FOR EACH ROW UPDATE t SET v = concat(v, '+')"
+BUMP = """CREATE FUNCTION bump() RETURNS int DETERMINISTIC
+          BEGIN UPDATE t SET v = concat(v, '+'); RETURN 1; END"""
+
+
+@pytest.fixture
+def beat(db, t, pipeline):
+    db.sql("CREATE TABLE beat (id int PRIMARY KEY, at text); INSERT INTO t VALUES (1, 'a')")
+    db.sql("SET binlog_format = STATEMENT")
+    pipeline.source.update(tables=["*"], exclude_tables=["beat", "over"])
+
+
+def values_in(pipeline):
+    return [row["v"] for row in replay(pipeline.events, by_key=True)["t"]]
+
+
+@pytest.mark.flavors
+def test_a_statement_on_another_table_is_mended_if_it_can_have_reached_ours(db, pipeline, beat):
+    def run(*steps):
+        for step in steps:
+            db.sql(step)
+        pipeline.catch_up()
+        assert values_in(pipeline) == [db.value("SELECT v FROM t")], steps
+
+    run(TRIGGER)
+    run("INSERT INTO beat (id) VALUES (1)")
+    run(f"GRANT TRIGGER ON {db.name}.beat TO cdc")
+    run("INSERT INTO beat (id) VALUES (2)")
+    run("INSERT INTO beat (id) VALUES (3)", "DROP TRIGGER x")
+    run(TRIGGER, "INSERT INTO beat (id) VALUES (4)", "DROP TRIGGER x")
+    run(BUMP, "INSERT INTO beat (id) VALUES (4 + bump())")
+    run("CREATE VIEW `over` AS SELECT * FROM t", "UPDATE `over` SET v = 'b'")
+    run("CREATE OR REPLACE VIEW `over` AS SELECT bump() AS n")
+    run("INSERT INTO beat (id) SELECT 6 * n FROM `over`")
+    run(
+        "INSERT INTO beat (id) SELECT 7 * n FROM `over`",
+        "DROP VIEW `over`",
+        "CREATE TABLE `over` (n int)",
+    )
+    assert values_in(pipeline) == ["b++"]
+
+
+@pytest.mark.flavors
+def test_heartbeats_and_checksums_cost_nothing_after_the_printed_grant(db, pipeline, beat):
+    def write(statement):
+        before = len(pipeline.events)
+        db.sql(statement)
+        settle(pipeline)
+        return pipeline.events[before:]
+
+    heartbeat = "REPLACE INTO `beat` (id, at) VALUES (1, NOW())"
+    checksum = """REPLACE INTO beat (id, at) SELECT COUNT(*), COALESCE(LOWER(CONV(BIT_XOR(CAST(
+        CRC32(CONCAT_WS('#', `id`, convert(`v` using utf8mb4), CONCAT(ISNULL(`v`)))) AS UNSIGNED)),
+        10, 16)), 0) FROM `t` FORCE INDEX(`PRIMARY`) WHERE ((`id` >= '1')) AND ((`id` <= '9'))"""
+    process = pipeline.stream()
+    assert write(heartbeat)
+    write(re.search(r"GRANT TRIGGER [^;]+;", process.log)[0])
+    assert not write(heartbeat) + write(checksum)
+    process.stop()
+    db.sql(f"{heartbeat}; {checksum}")
+    before = pipeline.events
+    process = pipeline.stream()
+    settle(pipeline)
+    assert pipeline.events == before
+    write(f"{TRIGGER}; {heartbeat}")
+    assert values_in(pipeline) == ["a+"]
 
 
 def test_a_statement_in_an_xa_transaction_is_mended_after_its_commit(db, t, pipeline, copies):

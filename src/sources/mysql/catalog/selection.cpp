@@ -43,19 +43,11 @@ bool Selection::follows_names_of(const Table& shape) const {
                              [&](const ShapeRule& rule) { return rule.applies_to(shape); });
 }
 
-// Under a glob any word would pass for a table, so only those that are named count.
-bool Selection::is_harmless(const UnknownWrite& write) const {
-  return write.target && excludes(*write.target) &&
-         std::ranges::none_of(write.names,
-                              [this](const TableName& name) { return named_.contains(name); });
-}
-
 bool Selection::is_affected_by(const Effect& effect, const Ledger& ledger,
                                const std::map<TableName, CatalogTable>& known) const {
   const auto matters = [&](const TableName& name) {
     return needs(name) || known.contains(name) || ledger.table_named(name) != nullptr;
   };
-  if (const auto* const write = std::get_if<UnknownWrite>(&effect)) return !is_harmless(*write);
   if (const auto* const creation = std::get_if<Creation>(&effect)) return matters(creation->table);
   if (const auto* const dropping = std::get_if<Dropping>(&effect))
     return dropping->table.table.empty() || matters(dropping->table);
@@ -64,7 +56,8 @@ bool Selection::is_affected_by(const Effect& effect, const Ledger& ledger,
     return follows_names() || matters(renaming->table) || matters(renaming->to);
   if (const auto* const alteration = std::get_if<Alteration>(&effect))
     return matters(alteration->table) || (follows_names() && !alteration->renamed.empty());
-  return std::holds_alternative<GrantChange>(effect);
+  return std::holds_alternative<GrantChange>(effect) ||
+         std::holds_alternative<UnknownWrite>(effect);
 }
 
 std::shared_ptr<Table> Selection::shape_of(const KnownTable& table, Dialect dialect) const {

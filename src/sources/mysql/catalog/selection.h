@@ -21,8 +21,6 @@ class Selection {
   [[nodiscard]] bool follows_names() const { return !hiding_rules_.empty() || config_.outbox; }
   [[nodiscard]] bool follows_names_of(const Table& shape) const;
 
-  // Whether the write is taken to have changed none of the tables that are needed.
-  [[nodiscard]] bool is_harmless(const UnknownWrite& write) const;
   // Whether the tables must be surveyed again before the stream passes it. `known` are those that
   // the catalog was read for.
   [[nodiscard]] bool is_affected_by(const Effect& effect, const Ledger& ledger,

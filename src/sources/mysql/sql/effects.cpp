@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "sources/mysql/sql/plain_write.h"
 #include "sources/mysql/sql/token_reader.h"
 
 namespace tidemark::mysql {
@@ -66,10 +67,33 @@ class EffectReader {
     return table.has_value();
   }
 
+  // A definer may come first. Either the trigger's name or its table's may have the database.
+  void read_trigger(TokenReader in) {
+    while (!in.empty() && !in.peek().is("trigger")) in.take();
+    if (!in.skip({"trigger"})) return;
+    if (!in.skip({"if", "exists"})) in.skip({"if", "not", "exists"});
+    TriggerChange change;
+    if (const auto trigger = take_table(in)) change.databases.insert(trigger->schema);
+    while (!in.empty() && !in.take().is("on")) {
+    }
+    if (const auto table = take_table(in)) change.databases.insert(table->schema);
+    effects_.emplace_back(std::move(change));
+  }
+
+  void read_dropped_views() {
+    in_.skip({"if", "exists"});
+    for (bool has_more = true; has_more; has_more = in_.skip({","})) {
+      if (const auto view = take_table(in_)) effects_.emplace_back(ViewDropping{*view});
+    }
+  }
+
   bool read_create() {
     const bool replaces = in_.skip({"or", "replace"});
     if (replaces && in_.skip_one_of({"database", "schema"})) return read_dropped_database();
-    if (is_about_no_table()) return true;
+    if (is_about_no_table()) {
+      read_trigger(in_);
+      return true;
+    }
     if (!in_.skip({"table"})) return in_.has({"index"}) && read_index();
     const bool may_have_existed = in_.skip({"if", "not", "exists"});
     const auto table = take_table(in_);
@@ -86,7 +110,10 @@ class EffectReader {
 
   bool read_drop() {
     if (in_.skip_one_of({"database", "schema"})) return read_dropped_database();
-    if (is_about_no_table()) return true;
+    if (is_about_no_table()) {
+      in_.skip({"view"}) ? read_dropped_views() : read_trigger(in_);
+      return true;
+    }
     if (in_.skip({"index"})) return read_index();
     if (!in_.skip_one_of({"table", "tables"})) return false;
     in_.skip({"if", "exists"});
@@ -277,24 +304,7 @@ class EffectReader {
   }
 
   [[nodiscard]] UnknownWrite unknown_write() const {
-    UnknownWrite write;
-    for (TokenReader in{tokens_}; !in.empty();) {
-      if (!in.peek().can_be_name()) {
-        in.take();
-      } else if (const auto name = take_table(in)) {
-        write.names.insert(*name);
-      }
-    }
-    TokenReader in{tokens_};
-    const bool may_join = in.peek().is_one_of({"update", "delete"});
-    if (!in.skip_one_of({"insert", "replace", "update", "delete", "repair"})) return write;
-    while (in.skip_one_of(
-        {"low_priority", "high_priority", "delayed", "quick", "ignore", "into", "from", "table"})) {
-    }
-    write.target = take_table(in);
-    if (may_join && !in.empty() && !in.peek().is_one_of({"set", "where", "order", "limit"}))
-      write.target.reset();
-    return write;
+    return read_write(TokenReader{tokens_}, [this](TokenReader& in) { return take_table(in); });
   }
 
   const Statement& statement_;

@@ -47,18 +47,25 @@ struct Alteration {
 // A write in statement format, or a statement that is not understood. It may have changed any
 // table, through a trigger, a view or a function.
 struct UnknownWrite {
-  // All that may be tables.
-  std::set<TableName> names;
-  // The one that it writes, if that is plain.
+  // Only if its text is plain: the one name that it writes, and all others that it reads.
   std::optional<TableName> target;
+  std::set<TableName> reads;
 
   friend bool operator==(const UnknownWrite&, const UnknownWrite&) = default;
 };
 // The role may see other tables now.
 struct GrantChange {};
+// A trigger is made or dropped. DROP TRIGGER does not name its table.
+struct TriggerChange {
+  // Its table is in one of these.
+  std::set<std::string> databases;
+};
+struct ViewDropping {
+  TableName view;
+};
 
-using Effect =
-    std::variant<Creation, Dropping, Renaming, Truncation, Alteration, UnknownWrite, GrantChange>;
+using Effect = std::variant<Creation, Dropping, Renaming, Truncation, Alteration, UnknownWrite,
+                            GrantChange, TriggerChange, ViewDropping>;
 
 struct Statement {
   // In UTF-8.
@@ -69,7 +76,7 @@ struct Statement {
   bool folds_table_names = false;
 };
 
-// In order. None if the statement leaves all tables and their rows as they were.
+// In order. None if the statement leaves all tables, their triggers and their rows as they were.
 std::vector<Effect> effects_of(const Statement& statement);
 
 }  // namespace tidemark::mysql

@@ -38,6 +38,7 @@ BinlogReader::BinlogReader(Setup setup)
     : setup_{std::move(setup)},
       survey_{*setup_.survey},
       tables_{survey_},
+      bystanders_{survey_.bystanders},
       groups_{{*survey_.charsets,
                survey_.dialect == Dialect::MariaDb,
                survey_.server.folds_table_names(),
@@ -135,7 +136,9 @@ void BinlogReader::take_effects(const Group& group) {
   tables_.forget_maps();
   for (const Effect& effect :
        is_newer_than_survey_ ? std::span{group.effects} : std::span<const Effect>{}) {
-    if (!survey_.selection.is_affected_by(effect, survey_.recorded.ledger, survey_.catalog))
+    bystanders_.forget(effect);
+    if (bystanders_.pass_over(effect) ||
+        !survey_.selection.is_affected_by(effect, survey_.recorded.ledger, survey_.catalog))
       continue;
     const bool is_write = std::holds_alternative<UnknownWrite>(effect);
     const std::string what =
@@ -149,9 +152,9 @@ void BinlogReader::take_effects(const Group& group) {
 
 void BinlogReader::require_rows_of_xa(const std::string& id) {
   const auto prepared = prepared_.find(id);
-  const auto is_unknown = [this](const Effect& effect) {
-    const auto* const write = std::get_if<UnknownWrite>(&effect);
-    return write != nullptr && !survey_.selection.is_harmless(*write);
+  // A bystander may have had a trigger when it was prepared.
+  const auto is_unknown = [](const Effect& effect) {
+    return std::holds_alternative<UnknownWrite>(effect);
   };
   if (prepared != prepared_.end() && std::ranges::none_of(prepared->second.effects, is_unknown))
     return;

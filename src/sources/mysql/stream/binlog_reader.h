@@ -62,6 +62,8 @@ class BinlogReader final : public ChangeReader {
   Setup setup_;
   const MySqlSurvey& survey_;
   MappedTables tables_;
+  // Less those that DDL has touched since the survey.
+  Bystanders bystanders_;
   GroupGatherer groups_;
   Trail trail_;
   Checkpoint start_;

@@ -28,9 +28,12 @@ bool MySqlSurvey::has_changed(Connection& sql) const {
                              [this](const TableName& name) {
                                return selection.needs(name) && !catalog.contains(name);
                              }) ||
-         std::ranges::any_of(catalog, [&](const auto& table) {
-           return read_definition(sql, table.first) != table.second.definition;
-         });
+         std::ranges::any_of(catalog,
+                             [&](const auto& table) {
+                               return read_definition(sql, table.first) != table.second.definition;
+                             }) ||
+         (bystanders.rests_on_catalog() &&
+          !bystanders.still_holds_in(Bystanders::read(sql, catalog)));
 }
 
 std::vector<std::shared_ptr<const Table>> MySqlSurvey::past_shapes(

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "sources/documents/joined_document.h"
+#include "sources/mysql/catalog/bystanders.h"
 #include "sources/mysql/catalog/cascades.h"
 #include "sources/mysql/catalog/selection.h"
 #include "sources/mysql/client/server.h"
@@ -86,6 +87,7 @@ class MySqlSurvey final : public Survey {
   std::shared_ptr<Charsets> charsets;
   // The tables that the config means, and their ancestors by foreign keys.
   std::map<TableName, CatalogTable> catalog;
+  Bystanders bystanders;
   SourceRecord recorded;
   std::vector<Document> documents;
   std::vector<Problem> warnings;

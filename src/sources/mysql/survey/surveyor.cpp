@@ -86,6 +86,7 @@ class Surveyor {
     std::erase_if(needed,
                   [this](const TableName& name) { return !survey_->selection.needs(name); });
     survey_->catalog = read_tables(sql_, needed);
+    survey_->bystanders = Bystanders::read(sql_, survey_->catalog);
     SourceRecord& record = survey_->recorded =
         before_.value_or(SourceRecord{.name = survey_->server.identity()});
     record.digest = digest_of_catalog();
@@ -105,7 +106,8 @@ class Surveyor {
     // Then DDL that has left no trace is for the reader to find, which spares reading a backlog
     // twice.
     const bool can_wait = survey_->kept_from && before_->digest == record.digest &&
-                          !request_.testimony.has_met_news && !survey_->selection.follows_names();
+                          !request_.testimony.has_met_news && !survey_->selection.follows_names() &&
+                          !survey_->bystanders.rests_on_catalog();
     return can_wait || enter_statements();
   } catch (const GapError& error) {
     survey_->gap = error.explanation();
@@ -127,15 +129,10 @@ class Surveyor {
     if (record.known.contains(logged)) return true;
     history_.scan(record.known, record.began_at, [&](const Group& group, const GtidSet& passed) {
       for (const Effect& effect : group.effects) {
-        if (!survey_->selection.is_affected_by(effect, record.ledger, survey_->catalog)) continue;
-        const bool is_write = std::holds_alternative<UnknownWrite>(effect);
-        is_settled = is_settled && (is_write || visible_.contains(group.gtid));
-        if (is_write)
-          news_[kEveryTable].drift =
-              Drift{fmt::format("may have been changed by a statement that the binlog has as text "
-                                "({}; a connection keeps the binlog_format that it began with)",
-                                group.gtid.text()),
-                    Removal::Everywhere};
+        if (take_statement(effect, group.gtid) ||
+            !survey_->selection.is_affected_by(effect, record.ledger, survey_->catalog))
+          continue;
+        is_settled = is_settled && visible_.contains(group.gtid);
         if (const auto* const renaming = std::get_if<Renaming>(&effect))
           doubt_time_away(*renaming, passed.last_offset());
         record.ledger.enter(effect, passed.last_offset(), news_);
@@ -144,6 +141,33 @@ class Surveyor {
       return is_settled && !passed.contains(logged);
     });
     return is_settled;
+  }
+
+  // True if it is a write in statement format. DDL may show that an earlier one was not harmless.
+  bool take_statement(const Effect& effect, const Gtid& gtid) {
+    Bystanders& bystanders = survey_->bystanders;
+    if (bystanders.pass_over(effect)) return true;
+    const auto* const write = std::get_if<UnknownWrite>(&effect);
+    if (write != nullptr || bystanders.belied_by(effect))
+      news_[kEveryTable].drift =
+          Drift{fmt::format("may have been changed by a statement that the binlog has as text "
+                            "({}{}; a connection keeps the binlog_format that it began with)",
+                            write != nullptr ? "" : "before ", gtid.text()),
+                Removal::Everywhere};
+    if (write != nullptr && write->target) advise_on_writes_to(*write->target);
+    if (!visible_.contains(gtid)) bystanders.forget(effect);
+    return write != nullptr;
+  }
+
+  void advise_on_writes_to(const TableName& target) const {
+    if (survey_->catalog.contains(target) || is_system_database(target.schema)) return;
+    log::warn_once(
+        fmt::format(
+            "a write to {} in statement format has every table read again, unless it can be "
+            "seen to have no trigger and to use no view",
+            target.text()),
+        survey_->server.lack_of("TRIGGER", backquoted(target)).fix +
+            (survey_->selection.needs(target) ? " after adding it to exclude_tables" : ""));
   }
 
   // Under another name a table's changes may have been passed over, or another's taken for its own.
