@@ -12,6 +12,7 @@ from harness.waiting import wait_until
 from support.certificates import self_signed
 from support.kafka import printed_fixes
 from support.pipeline import BUILD
+from support.refusals import refusal_of_both
 
 
 def grant_as_printed(db, fix):
@@ -59,6 +60,16 @@ def test_mistakes_are_named(db, pipeline, t, change, words):
     log = pipeline.refusal(2)
     assert words in log
     assert "hunter2" not in log
+
+
+@pytest.mark.parametrize("roles", [[], [{"role": "read", "db": "fs"}]])
+def test_a_name_with_a_dot_gets_its_quotes(db, pipeline, roles):
+    db["fs.files"].insert_one({"_id": 1})
+    db.store.command("grantRolesToUser", "cdc", roles=["read", *roles])
+    pipeline.source["tables"] = ["fs.files"]
+    pipeline.source["tables"] = [re.search(r"--table '(.+?)'", refusal_of_both(pipeline, 2))[1]]
+    pipeline.catch_up()
+    assert [event["table"] for event in pipeline.events] == ["fs.files"]
 
 
 def test_joined_documents_are_refused(pipeline, t):

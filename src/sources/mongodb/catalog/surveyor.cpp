@@ -21,6 +21,27 @@ constexpr std::uint64_t kVacancyKept = std::uint64_t{30} * 24 * 3600 << 32U;
 // From the rename that ends a move between databases to the drop of the original.
 constexpr Duration kLongestMove = std::chrono::seconds{3};
 
+// fs.files is read as the collection files of the database fs.
+void refuse_if_unquoted(const TableName& name, Connection& connection, const SourceConfig& source) {
+  const TableName meant{source.naming.default_schema, name.schema + '.' + name.table};
+  Collections found;
+  if (problem_in([&] { found = list_collections(connection, meant.schema); }) ||
+      !found.contains(meant))
+    return;
+  throw UsageError{
+      fmt::format("{} names a collection of the database {}", name.text(), name.schema),
+      fmt::format("put a name with a dot in double quotes: --table '{0}', or tables = ['{0}']",
+                  quote_identifier(meant.table))};
+}
+
+Collections list_selected(Connection& connection, const Selection& selection,
+                          const SourceConfig& source) try {
+  return list_collections(connection, selection.database());
+} catch (const PassingRefusal&) {
+  for (const TableName& name : selection.named()) refuse_if_unquoted(name, connection, source);
+  throw;
+}
+
 class Surveyor {
  public:
   explicit Surveyor(const SurveyRequest& request)
@@ -78,7 +99,7 @@ class Surveyor {
   // False if it must look again: DDL came while the catalog was being read, or the oplog has a gap.
   bool look() try {
     const ClusterTime began = Hello::of(connection_).majority_write;
-    survey_->collections = list_collections(connection_, selection_.database());
+    survey_->collections = list_selected(connection_, selection_, source_);
     hello_ = await_majority(connection_, request_.stop);
     const Checkpoint from = start_.value_or(Bookmark{began}.after_entry());
     record_.known = survey_->kept_from ? std::max(record_.known, from.offset) : from.offset;
@@ -221,7 +242,7 @@ class Surveyor {
     }
   }
 
-  void require_collection(const TableName& name) const {
+  void require_collection(const TableName& name) {
     if (is_internal(name))
       throw UsageError{name.text() + " is the server's own, and has no change stream",
                        "take it out of the config"};
@@ -229,6 +250,7 @@ class Surveyor {
     if (survey_->collections.contains(name))
       throw UsageError{name.text() + " is a view or a time series, which has no change stream",
                        "list a collection in its place"};
+    refuse_if_unquoted(name, connection_, source_);
     throw UsageError{fmt::format("the source has no collection {}", name.text()),
                      fmt::format("correct its name, whose case counts; or run "
                                  "db.getSiblingDB({}).createCollection({})",
@@ -291,7 +313,7 @@ std::vector<Problem> stream_obstacles(const Config& config, const std::stop_toke
   const auto attempt = [&](const std::function<void()>& step) {
     if (const auto problem = problem_in(step)) problems.push_back(*problem);
   };
-  attempt([&] { list_collections(connection, Selection{config}.database()); });
+  attempt([&] { list_selected(connection, Selection{config}, config.source); });
   attempt([&] { oplog_entry_from(connection, {}); });
   return problems;
 }
