@@ -59,7 +59,8 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("target", TARGETS)
     elif metafunc.definition.get_closest_marker("threads"):
         metafunc.parametrize("target", [str(DEFAULT_VERSION), "tsan"])
-    if marker := metafunc.definition.get_closest_marker("flavors"):
+    marker = metafunc.definition.get_closest_marker("flavors")
+    if marker and "flavor" in metafunc.fixturenames:
         metafunc.parametrize("flavor", marker.args or FLAVORS[:2])
 
 

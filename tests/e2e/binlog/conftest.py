@@ -7,9 +7,9 @@ from itertools import count
 import pytest
 
 from binlog.database import Database
+from binlog.sinks import destination_server, kafka, sink  # noqa: F401
 from binlog.workload import TABLES, Workload
 from harness.mysql import DEFAULT_FLAVOR, MySqlServer, program
-from support.kafka import Kafka
 from support.services import lacking
 
 # No test cuts a server's power.
@@ -80,18 +80,6 @@ def db(request, flavor, shared_mysql, new_server):
         for *_, name in database.rows("XA RECOVER"):
             database.sql("XA ROLLBACK %s", name)
         database.sql(f"REVOKE ALL ON {database.name}.* FROM cdc; DROP DATABASE {database.name}")
-
-
-@pytest.fixture
-def destination_server(shared_server, binaries):
-    return shared_server(binaries)
-
-
-@pytest.fixture
-def kafka(pipeline, broker, db):
-    kafka = Kafka(pipeline, broker)
-    kafka.schema = db.name
-    return kafka
 
 
 @pytest.fixture

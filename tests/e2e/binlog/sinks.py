@@ -1,6 +1,9 @@
 """The sinks of support/sinks.py, told to name a table without its database."""
 
+import pytest
+
 from support import stores
+from support.kafka import Kafka
 from support.sinks import SINKS as ANY_SOURCES
 
 
@@ -20,3 +23,21 @@ class RedisCache(stores.RedisCache):
 
 
 SINKS = ANY_SOURCES | {"postgres": Replica, "redis": RedisCache}
+
+
+@pytest.fixture(params=["file", "postgres"])
+def sink(request, workload):
+    with SINKS[request.param](request.getfixturevalue) as sink:
+        yield sink
+
+
+@pytest.fixture
+def destination_server(shared_server, binaries):
+    return shared_server(binaries)
+
+
+@pytest.fixture
+def kafka(pipeline, broker, db):
+    kafka = Kafka(pipeline, broker)
+    kafka.schema = db.name
+    return kafka

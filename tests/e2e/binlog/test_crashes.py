@@ -1,80 +1,22 @@
-"""Crashes and kills against a log and a mirror, and an exact copy in every other sink."""
-
-import random
+"""The crash suite, and what can break a binlog's stream."""
 
 import pytest
 
-from binlog.sinks import SINKS
+from binlog.crash_suite import CrashSuite, copy_under_writes
 from binlog.workload import settle
 from harness.mysql import FLAVORS
 from harness.waiting import wait_until
 from support.pipeline import CRASHED, crash_at
 
 
-@pytest.fixture(params=["file", "postgres"])
-def sink(request, workload):
-    with SINKS[request.param](request.getfixturevalue) as sink:
-        yield sink
+class TestBinlog(CrashSuite):
+    pass
 
 
-def copy_under_writes(pipeline, workload, sink):
-    with workload.in_background():
-        workload.wait_for_more()
-        process = pipeline.stream()
-        workload.note_loaded()
-        workload.wait_for_more(50)
-    workload.round()
-    process.stop()
-    pipeline.catch_up()
-    workload.assert_delivered_to(sink)
-
-
-@pytest.mark.parametrize("sink", [name for name in SINKS if name != "file"], indirect=True)
-def test_every_sink_gets_an_exact_copy(pipeline, workload, sink):
-    copy_under_writes(pipeline, workload, sink)
-
-
-@pytest.mark.flavors(*FLAVORS)
+@pytest.mark.flavors(*FLAVORS[1:])
 @pytest.mark.parametrize("sink", ["file"], indirect=True)
 def test_every_server_gives_an_exact_copy(pipeline, workload, sink):
     copy_under_writes(pipeline, workload, sink)
-
-
-def test_crashes_during_the_load_lose_nothing(pipeline, workload, sink):
-    for batches in (1, 4, 9):
-        pipeline.catch_up(CRASHED, env=crash_at("during-snapshot", batches))
-        workload.round()
-    pipeline.catch_up()
-    workload.note_loaded()
-    workload.round()
-    pipeline.catch_up()
-    workload.assert_delivered_to(sink)
-
-
-@pytest.mark.parametrize("point", ["before-send", "after-send", "after-durable", "after-ack"])
-def test_crashes_while_streaming_lose_nothing(pipeline, workload, sink, point):
-    pipeline.catch_up()
-    workload.note_loaded()
-    for batches in (0, 2, 7):
-        workload.round()
-        pipeline.catch_up(CRASHED, env=crash_at(point, batches))
-    pipeline.catch_up()
-    workload.assert_delivered_to(sink)
-
-
-@pytest.mark.flavors
-def test_kills_at_random_moments_lose_nothing(pipeline, workload, sink):
-    moments = random.Random(1)
-    with workload.in_background():
-        for attempt in range(12):
-            process = pipeline.start()
-            if attempt >= 5:
-                process.wait_until_streaming()
-                workload.note_loaded()
-            workload.wait_for_more(moments.randrange(1, 40))
-            process.kill()
-    pipeline.catch_up()
-    workload.assert_delivered_to(sink)
 
 
 @pytest.mark.threads

@@ -33,6 +33,10 @@ BURST = 80
 
 
 class Workload:
+    # The batches after which the crash suite ends a process.
+    LOAD_CRASHES = (1, 4, 9)
+    STREAM_CRASHES = (0, 2, 7)
+
     def __init__(self, db):
         self.db = db
         self.random = random.Random(0)

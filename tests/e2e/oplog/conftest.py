@@ -4,10 +4,10 @@ from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 
+from binlog.sinks import destination_server, kafka, sink  # noqa: F401
 from harness.mongodb import MISSING, MONGOD, MongoServer, initiate
 from oplog.database import Database
 from oplog.workload import COLLECTIONS, Workload
-from support.kafka import Kafka
 from support.services import lacking
 
 
@@ -45,18 +45,6 @@ def db(request, needs_mongodb):
 @pytest.fixture
 def t(db):
     return db.store.create_collection("t")
-
-
-@pytest.fixture
-def destination_server(shared_server, binaries):
-    return shared_server(binaries)
-
-
-@pytest.fixture
-def kafka(pipeline, broker, db):
-    kafka = Kafka(pipeline, broker)
-    kafka.schema = db.name
-    return kafka
 
 
 @pytest.fixture

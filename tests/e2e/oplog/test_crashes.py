@@ -1,70 +1,18 @@
-"""Crashes, kills and elections against a log and a mirror, and an exact copy in every sink."""
+"""The crash suite, and what can break a change stream."""
 
-import random
 import signal
 
 import pytest
 from bson import MaxKey, MinKey, ObjectId
 
+from binlog.crash_suite import CrashSuite
 from binlog.workload import settle
 from harness.waiting import wait_until
-from oplog.sinks import SINKS
 from support.pipeline import CRASHED, crash_at
 
 
-@pytest.fixture(params=["file", "postgres"])
-def sink(request, workload):
-    with SINKS[request.param](request.getfixturevalue) as sink:
-        yield sink
-
-
-@pytest.mark.parametrize("sink", list(SINKS), indirect=True)
-def test_every_sink_gets_an_exact_copy(pipeline, workload, sink):
-    with workload.in_background():
-        workload.wait_for_more()
-        process = pipeline.stream()
-        workload.note_loaded()
-        workload.wait_for_more(50)
-    workload.round()
-    process.stop()
-    pipeline.catch_up()
-    workload.assert_delivered_to(sink)
-
-
-def test_crashes_during_the_load_lose_nothing(pipeline, workload, sink):
-    for batches in (1, 4, 5):
-        pipeline.catch_up(CRASHED, env=crash_at("during-snapshot", batches))
-        workload.round()
-    pipeline.catch_up()
-    workload.note_loaded()
-    workload.round()
-    pipeline.catch_up()
-    workload.assert_delivered_to(sink)
-
-
-@pytest.mark.parametrize("point", ["before-send", "after-send", "after-durable", "after-ack"])
-def test_crashes_while_streaming_lose_nothing(pipeline, workload, sink, point):
-    pipeline.catch_up()
-    workload.note_loaded()
-    for batches in (0, 1, 3):
-        workload.round()
-        pipeline.catch_up(CRASHED, env=crash_at(point, batches))
-    pipeline.catch_up()
-    workload.assert_delivered_to(sink)
-
-
-def test_kills_at_random_moments_lose_nothing(pipeline, workload, sink):
-    moments = random.Random(1)
-    with workload.in_background():
-        for attempt in range(12):
-            process = pipeline.start()
-            if attempt >= 5:
-                process.wait_until_streaming()
-                workload.note_loaded()
-            workload.wait_for_more(moments.randrange(1, 40))
-            process.kill()
-    pipeline.catch_up()
-    workload.assert_delivered_to(sink)
+class TestOplog(CrashSuite):
+    pass
 
 
 @pytest.mark.threads

@@ -31,6 +31,10 @@ def account(number):
 
 
 class Workload:
+    # The batches after which the crash suite ends a process.
+    LOAD_CRASHES = (1, 4, 5)
+    STREAM_CRASHES = (0, 1, 3)
+
     def __init__(self, db):
         self.db = db
         self.random = random.Random(0)
