@@ -26,14 +26,16 @@ class FirstRecords {
     State& state = topics_[topic.handle.get()].partitions[partition];
     if (state != State::Unsent) return state == State::Acknowledged;
     state = State::Sent;
+    ++awaited_;
     return true;
   }
 
   void acknowledged(const rd_kafka_message_t& message) {
+    if (awaited_ == 0) return;
     Partitions& topic = topics_[message.rkt];
-    if (std::exchange(topic.partitions[message.partition], State::Acknowledged) !=
-        State::Acknowledged)
-      ++topic.acknowledged;
+    const State was = std::exchange(topic.partitions[message.partition], State::Acknowledged);
+    if (was == State::Sent) --awaited_;
+    if (was != State::Acknowledged) ++topic.acknowledged;
   }
 
  private:
@@ -44,6 +46,8 @@ class FirstRecords {
   };
 
   std::unordered_map<const rd_kafka_topic_t*, Partitions> topics_;
+  // The partitions whose first record is on its way.
+  int awaited_ = 0;
 };
 
 }  // namespace tidemark::kafka
