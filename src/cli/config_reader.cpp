@@ -178,17 +178,6 @@ void read_batch(const Setting& batch, Config& config) {
   if (const auto* s = batch.find("memory")) config.memory_budget = s->size(kKiB, 1024 * kGiB);
 }
 
-// It would drop the outbox's events, whose rows may then be deleted.
-void refuse_filter_of_every_table(const std::vector<SinkConfig>& sinks) {
-  for (const SinkConfig& sink : sinks) {
-    for (const ShapeRule& rule : sink.shape) {
-      if (rule.where && rule.tables.empty() && sink.tables.empty())
-        rule.where->setting.reject("would filter the outbox too",
-                                   "list the tables to filter under tables in that rule");
-    }
-  }
-}
-
 VerifyConfig read_verify(const Setting& section) {
   section.allow_only({"every", "repair"});
   const Setting* const every = section.find("every");
@@ -299,7 +288,6 @@ Config read_config(const Setting& root) {
   }
   if (const auto* s = root.find("outbox")) {
     config.outbox = read_outbox(*s);
-    if (!config.outbox->tables.empty()) refuse_filter_of_every_table(config.sinks);
     if (const auto* prefix = s->find("message_prefix"); prefix != nullptr && kind.name != kPostgres)
       refuse_for(kind, *prefix);
     if (std::ranges::none_of(config.sinks, [](const SinkConfig& sink) {

@@ -127,6 +127,19 @@ bool is_included(const std::vector<ShapeRule>& rules, const Table& shape, std::s
 
 }  // namespace
 
+void require_no_chance_filter(const SinkConfig& sink, const Table& outbox) {
+  const auto names_it = [&](const TablePattern& pattern) {
+    return pattern.exact() && is_or_was_among(outbox, {pattern});
+  };
+  for (const ShapeRule& rule : sink.shape) {
+    if (!rule.where || !rule.applies_to(outbox) || std::ranges::any_of(rule.tables, names_it))
+      continue;
+    rule.where->setting.reject(
+        fmt::format("would filter the outbox {} too", outbox.name.text()),
+        "list the tables to filter by their names, under tables in that rule");
+  }
+}
+
 void require_no_generated_leak(const SinkConfig& sink, const Survey& survey,
                                const SurveyedTable& table) {
   const Table& shape = *table.shape;

@@ -9,6 +9,10 @@ namespace tidemark {
 // sink's. Throws StopError.
 void require_rules_to_work(const SinkConfig& sink, const std::vector<const SurveyedTable*>& tables);
 
+// Refuses a `where` that would drop events of that outbox without naming it. Their rows may then be
+// deleted. Throws UsageError.
+void require_no_chance_filter(const SinkConfig& sink, const Table& outbox);
+
 // Refuses to send a generated column that reads a hidden one, unless a rule names it. Throws
 // UsageError.
 void require_no_generated_leak(const SinkConfig& sink, const Survey& survey,

@@ -66,6 +66,14 @@ void add_recorded_tables(const SinkConfig& sink, const SinkRecord& record, SinkC
   }
 }
 
+void require_outboxes_unfiltered(const OutboxConfig& outbox, const SinkConfig& sink,
+                                 const Survey& survey) {
+  for (const SurveyedTable& table : survey.tables) {
+    if (gets_changes(sink, table) && outbox.holds(*table.shape))
+      require_no_chance_filter(sink, *table.shape);
+  }
+}
+
 bool wants_plain_message(const SinkConfig& sink, std::string_view prefix) {
   const auto matches = [prefix](const NamePattern& pattern) { return pattern.matches(prefix); };
   return (sink.include_messages.empty() || std::ranges::any_of(sink.include_messages, matches)) &&
@@ -138,9 +146,11 @@ void require_shape_to_match(const SinkConfig& sink, const Survey& survey) {
 
 SinkContext context_for(const Config& config, const Survey& survey, const SinkConfig& sink,
                         const State& state, const std::stop_token& stop) {
-  if (std::ranges::none_of(sink.shape, &ShapeRule::is_borrowed))
-    require_shape_to_match(sink, survey);
   const OutboxConfig* const outbox = outbox_for(config, sink);
+  if (std::ranges::none_of(sink.shape, &ShapeRule::is_borrowed)) {
+    if (outbox != nullptr) require_outboxes_unfiltered(*outbox, sink, survey);
+    require_shape_to_match(sink, survey);
+  }
   SinkContext context{.pipeline = config.name,
                       .database = survey.database,
                       .source = survey.id,

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from harness.waiting import wait_until
+from support.lanes import lanes_fixture  # noqa: F401
 from support.pipeline import CRASHED, crash_at
 
 ADD = "INSERT INTO outbox SELECT g, 'order', g % 7, 'placed', '{}' FROM generate_series"
@@ -21,6 +22,28 @@ def outbox(db, t, pipeline):
 
 def event_ids(pipeline):
     return [int(line["headers"]["id"]) for line in pipeline.events if "topic" in line]
+
+
+@pytest.mark.parametrize("tables", [{}, {"tables": ["*"]}])
+def test_a_filter_reaches_an_outbox_only_by_its_name(db, pipeline, outbox, tables):
+    rule = {"where": "row.id > 1", **tables}
+    pipeline.sink.update(tables=["t", "outbox"], shape=[rule])
+    assert "would filter the outbox" in pipeline.refusal(2)
+    db.sql(f"{ADD}(1, 2) g")
+    rule["tables"] = ["t"]
+    pipeline.catch_up()
+    rule["tables"] = ["outbox"]
+    db.sql(f"{ADD}(0, 3, 3) g")
+    pipeline.catch_up()
+    assert event_ids(pipeline) == [1, 2, 3]
+
+
+def test_a_mirror_may_filter_all_its_tables_beside_an_outbox(db, lanes, outbox):
+    db.sql("INSERT INTO t VALUES (1), (2)")
+    lanes.files()
+    replica = lanes.replica(shape=[{"where": "row.id > 1"}])
+    lanes.pipeline.catch_up()
+    assert replica.db.rows("SELECT id FROM t") == [(2,)]
 
 
 def test_inserts_reach_kafka_with_their_payload_untouched(db, pipeline, kafka, outbox):
