@@ -38,6 +38,8 @@ struct TableRoute {
   Lsn fill_below;
   // Its changes are not the sink's, but give it their begins and commits, and so a position.
   bool moves_position = false;
+  // The sink may hold rows that were sent under other shape rules.
+  bool had_other_rules = false;
 };
 
 struct Route {

@@ -102,6 +102,8 @@ struct CopyRecord {
   std::string rebuild;
   // For a log with schema events: a digest of the shape that it was last told.
   std::string announced_shape;
+  // For a log. See TableRoute.
+  bool had_other_rules = false;
 
   [[nodiscard]] const CopyJob* job() const { return std::get_if<CopyJob>(&state); }
   [[nodiscard]] CopyJob* job() { return std::get_if<CopyJob>(&state); }

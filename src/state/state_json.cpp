@@ -64,6 +64,7 @@ Json encode_copy(const TableName& name, const CopyRecord& record) {
   if (record.was_renamed) copy["was_renamed"] = true;
   if (!record.rebuild.empty()) copy["rebuild"] = record.rebuild;
   if (!record.announced_shape.empty()) copy["announced_shape"] = record.announced_shape;
+  if (record.had_other_rules) copy["had_other_rules"] = true;
   return copy;
 }
 
@@ -80,7 +81,8 @@ CopyRecord decode_copy(const Json& copy) {
       .drift_left_rows = copy.value("drift_left_rows", false),
       .was_renamed = copy.value("was_renamed", false),
       .rebuild = copy.value("rebuild", ""),
-      .announced_shape = copy.value("announced_shape", "")};
+      .announced_shape = copy.value("announced_shape", ""),
+      .had_other_rules = copy.value("had_other_rules", false)};
   if (copy.contains("place")) record.identity.place = copy.at("place").get<std::string>();
   if (copy.contains("job")) record.state = decode_job(copy.at("job"));
   if (copy.contains("left_out"))

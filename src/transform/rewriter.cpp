@@ -41,6 +41,10 @@ Rewriter::Rewriter(Setup setup, SourceRows& source, Rejects* rejects)
                 return setup_.is_for_mirror &&
                        (event.transaction->commit_lsn < setup_.route.tables[id].fill_below ||
                         setup_.is_being_read(id));
+              },
+              std::bind_front(&Rewriter::recall, this),
+              [this](const Event& event) {
+                return setup_.route.tables[event.table->id].had_other_rules;
               }}} {
   if (setup_.outbox != nullptr) outbox_.emplace(*setup_.outbox, shaper_.shapes_at_start());
 }
@@ -84,7 +88,24 @@ void Rewriter::fill_unchanged(Event& event, Arena& arena) {
 }
 
 bool Rewriter::fill(Event& event, std::size_t hole, Arena& arena) {
-  const std::optional<Row> whole = source_.complete(event, {hole});
+  return take_value(event, read_again(event, {hole}), hole, arena);
+}
+
+RowLogic::Recall Rewriter::recall(Event& event, std::size_t hole, Arena& arena) {
+  Event filled = event;
+  if (!take_value(filled, source_.complete(event, {hole}), hole, arena))
+    return RowLogic::Recall::Gone;
+  if (!unchanged_.is_of(event, hole, *batch_)) return RowLogic::Recall::MayBeNewer;
+  event = filled;
+  return RowLogic::Recall::Filled;
+}
+
+std::optional<Row> Rewriter::read_again(const Event& event, const std::vector<std::size_t>& holes) {
+  return shaper_.has_rules() ? unchanged_.read(event, holes, shaper_.plan_for(*event.table))
+                             : source_.complete(event, holes);
+}
+
+bool Rewriter::take_value(Event& event, std::optional<Row> whole, std::size_t hole, Arena& arena) {
   has_missed_a_row_ = has_missed_a_row_ || !whole;
   if (!whole) return false;
   const std::span<Value> row = arena.make<Value>(whole->size());
@@ -97,7 +118,8 @@ bool Rewriter::fill(Event& event, std::size_t hole, Arena& arena) {
 
 std::optional<Event> Rewriter::shape(Event event, Arena& arena) {
   const ShapePlan& plan = shaper_.plan_for(*event.table);
-  if (plan.shaped != plan.source || !plan.filters.empty()) event.update_description = {};
+  // Expressions must not see these values, so RowLogic reads them itself.
+  if (!plan.reads_values && needs_filling(event)) fill_unchanged(event, arena);
   if (const auto refusal = Shaper::missing_key(event, plan)) {
     reject(event, *refusal);
     return std::nullopt;
@@ -115,7 +137,7 @@ std::optional<Event> Rewriter::evaluate(Event& event, const ShapePlan& plan, Are
     const std::optional<Event> selected = logic_.select(event, plan, arena);
     if (!selected) return std::nullopt;
     event = *selected;
-    return logic_.shape(event, plan, arena);
+    return logic_.shape(event, plan, arena, needs_filling(given));
   } catch (const RowRefused& refusal) {
     if (rejects_ == nullptr) throw UnusableChange{event.table->name, refusal.cause()};
     event.defect = Defect::Unevaluated;
@@ -132,6 +154,7 @@ void Rewriter::rewrite(Delivery delivery, BatchId id_of_piece,
     send(std::move(delivery));
     return;
   }
+  batch_ = delivery.batch.get();
   const std::vector<Event> given = std::move(delivery.events);
   auto made = std::make_shared<Rewritten>(Rewritten{delivery.batch});
   std::vector<Event> events;
@@ -145,11 +168,12 @@ void Rewriter::rewrite(Delivery delivery, BatchId id_of_piece,
   };
   for (Event event : given) {
     if (bytes_read_again_ >= kMostBytesReadAgain) send_piece(id_of_piece, false);
-    if (needs_filling(event)) fill_unchanged(event, made->arena);
     if (event.table != nullptr && shaper_.has_rules()) {
       const std::optional<Event> shaped = shape(event, made->arena);
       if (!shaped) continue;
       event = made->keep_table_of(*shaped);
+    } else if (needs_filling(event)) {
+      fill_unchanged(event, made->arena);
     }
     // A log hears nothing of a transaction whose changes were all filtered out.
     if (event.op == Op::Commit && !setup_.is_for_mirror && !events.empty() &&
@@ -188,7 +212,7 @@ std::optional<Row> Rewriter::complete(const Event& event, const std::vector<std:
   ensure(original != with_holes_.end() && original->position() == event.position(),
          "only an event with holes is completed");
   const ShapePlan& plan = shaper_.plan_for(*original->table);
-  if (plan.shaped == plan.source) return source_.complete(event, holes);
+  if (plan.shaped == plan.source) return unchanged_.read(event, holes, plan);
 
   // A dropped column cannot be read again, and its name may be a hidden column's by now. The drop
   // has a mirror backfilled, which replaces the null that it gets here.
@@ -208,7 +232,7 @@ std::optional<Row> Rewriter::complete(const Event& event, const std::vector<std:
       columns.push_back(column);
     }
   }
-  const std::optional<Row> row = source_.complete(asked, columns);
+  const std::optional<Row> row = unchanged_.read(asked, columns, plan);
   if (!row) return std::nullopt;
   const std::span<Value> shaped = completed_.make<Value>(event.new_row.size());
   std::ranges::copy(event.new_row, shaped.begin());

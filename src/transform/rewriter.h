@@ -8,6 +8,7 @@
 #include "transform/outbox_router.h"
 #include "transform/row_logic.h"
 #include "transform/shaper.h"
+#include "transform/unchanged_values.h"
 
 namespace tidemark {
 
@@ -51,6 +52,11 @@ class Rewriter final : public SourceRows {
   [[nodiscard]] bool needs_filling(const Event& event) const;
   void fill_unchanged(Event& event, Arena& arena);
   bool fill(Event& event, std::size_t hole, Arena& arena);
+  RowLogic::Recall recall(Event& event, std::size_t hole, Arena& arena);
+  // For an event in the source's columns.
+  std::optional<Row> read_again(const Event& event, const std::vector<std::size_t>& holes);
+  // False if there is no `whole` row.
+  bool take_value(Event& event, std::optional<Row> whole, std::size_t hole, Arena& arena);
 
   Setup setup_;
   Shaper& shaper_ = setup_.shaper;
@@ -58,6 +64,9 @@ class Rewriter final : public SourceRows {
   SourceRows& source_;
   Rejects* rejects_;
   RowLogic logic_;
+  UnchangedValues unchanged_{source_};
+  // Of the delivery that is being rewritten.
+  const Batch* batch_ = nullptr;
   // For the piece in hand.
   std::size_t bytes_read_again_ = 0;
   // The latest delivery's events that have holes, as the source gave them.

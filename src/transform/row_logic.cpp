@@ -15,11 +15,6 @@ namespace {
 
 using Kind = lua::Outcome::Kind;
 
-const Type& condition_type() {
-  static const Type type{.kind = TypeKind::Bool, .name = "boolean"};
-  return type;
-}
-
 std::span<Value> copy_of(Row row, Arena& arena) {
   const std::span<Value> copy = arena.make<Value>(row.size());
   std::ranges::copy(row, copy.begin());
@@ -59,13 +54,16 @@ Row only_key(Row row, const ShapePlan& plan, Arena& arena) {
   return key;
 }
 
-RowRefused unjudgeable(const Expression& filter, std::size_t hole, const Event& event,
-                       const ShapePlan& plan, Arena& arena) {
-  return {fmt::format("{} needs {} of {}, which the update left out, and the row has gone since",
-                      filter.setting.place(), display_identifier(event.table->columns[hole].name),
-                      describe_row(Shaper::shape(event, plan, arena))),
-          whole_rows_fix(*event.table) +
-              " so that later updates carry it, and then skip this one, which the log will lack"};
+RowRefused unjudgeable(const Expression& expression, std::size_t hole, RowLogic::Recall recalled,
+                       const Event& event, const ShapePlan& plan, Arena& arena) {
+  return {
+      fmt::format("{} needs {} of {}, which the update left out, and the row {} since",
+                  expression.setting.place(), display_identifier(event.table->columns[hole].name),
+                  describe_row(Shaper::shape(event, plan, arena)),
+                  recalled == RowLogic::Recall::Gone ? "has gone" : "may have changed"),
+      whole_rows_fix(*event.table) +
+          " so that later updates carry it, and then skip this one; a redrive sends its row as it "
+          "is then"};
 }
 
 Value value_or_absent(const lua::Outcome& outcome) {
@@ -88,8 +86,13 @@ lua::Outcome RowLogic::run_on_new(const Expression& expression, const Type& type
     outcome = sandbox().run(expression, type, {plan, event.op, event.keyed_row(), old}, arena);
     if (event.op == Op::Delete)
       return outcome.kind == Kind::Value ? outcome : lua::Outcome{Kind::Lacking};
-    if (!outcome.hole || is_gone_) break;
-    is_gone_ = !setup_.fill(event, *outcome.hole, arena);
+    if (!outcome.hole || recalled_ != Recall::Filled) break;
+    // In a mirror, the event that made a value newer also puts the result right.
+    if (!setup_.is_for_mirror) {
+      recalled_ = setup_.recall(event, *outcome.hole, arena);
+    } else if (!setup_.fill(event, *outcome.hole, arena)) {
+      recalled_ = Recall::Gone;
+    }
   }
   if (outcome.kind != Kind::Failed) return outcome;
   throw RowRefused{
@@ -104,12 +107,12 @@ RowLogic::Verdict RowLogic::judge_new(Event& event, const ShapePlan& plan, bool 
   std::optional<RowRefused> doubt;
   for (const auto& filter : plan.filters) {
     if (filter->reads_change != by_change) continue;
-    const lua::Outcome outcome = run_on_new(*filter, condition_type(), event, plan, arena);
+    const lua::Outcome outcome = run_on_new(*filter, lua::condition_type(), event, plan, arena);
     // To send the update could show a row that the filter keeps back, and to drop it could deny a
     // log a change. A mirror needs only the delete that is to come. So does a log where the source
     // never had the row to give.
     if (outcome.hole && !setup_.is_for_mirror && event.lookup != Lookup::Gone)
-      doubt = unjudgeable(*filter, *outcome.hole, event, plan, arena);
+      doubt = unjudgeable(*filter, *outcome.hole, recalled_, event, plan, arena);
     if (outcome.kind != Kind::Value) {
       verdict = Verdict::Unknown;
     } else if (outcome.value.text() != "t") {
@@ -120,32 +123,48 @@ RowLogic::Verdict RowLogic::judge_new(Event& event, const ShapePlan& plan, bool 
   return verdict;
 }
 
+// A row that an expression fails on was never sent, unless that was under other rules. A mirror is
+// read again when they change.
+RowLogic::Verdict RowLogic::judge_failure(const Expression& expression, const Event& event,
+                                          const ShapePlan& plan, Arena& arena) {
+  if (setup_.is_for_mirror || !setup_.had_other_rules(event)) return Verdict::Out;
+  if (plan.shaped->key.empty()) {
+    doubt_of_old_ = RowRefused{
+        fmt::format("{} fails on the old row of {}, which earlier rules may have sent: {}",
+                    expression.setting.place(), describe_row(Shaper::shape(event, plan, arena)),
+                    sandbox().failure()),
+        sandbox().remedy()};
+  }
+  return Verdict::Unknown;
+}
+
 RowLogic::Verdict RowLogic::judge_old(const Event& event, const ShapePlan& plan, Arena& arena) {
   const lua::Frame frame{plan, event.op, event.row_before(row_before_)};
-  // No key could remove a row twice, and one that an expression fails on was never sent.
+  // Without a key, a delete in doubt would show the whole row, and could remove its twin.
   const bool is_keyless = plan.shaped->key.empty();
   Verdict verdict = Verdict::In;
   for (const auto& filter : plan.filters) {
     if (filter->reads_change) continue;
-    const lua::Outcome outcome = sandbox().run(*filter, condition_type(), frame, arena);
-    if (outcome.kind == Kind::Failed && is_keyless) return Verdict::Out;
+    const lua::Outcome outcome = sandbox().run(*filter, lua::condition_type(), frame, arena);
+    if (outcome.kind == Kind::Failed && is_keyless)
+      return judge_failure(*filter, event, plan, arena);
     if (outcome.kind != Kind::Value) {
       verdict = Verdict::Unknown;
     } else if (outcome.value.text() != "t") {
       return !is_keyless && setup_.is_being_mended(event) ? Verdict::Unknown : Verdict::Out;
     }
   }
+  if (!plan.computes) return verdict;
   for (const ShapePlan::Origin& origin : plan.origins) {
     if (is_keyless && setup_.is_for_mirror && origin.computed &&
         sandbox().run(*origin.computed->value, *origin.computed->type, frame, arena).kind ==
             Kind::Failed)
       return Verdict::Out;
   }
-  // A row whose route cannot be computed was sent to none.
   for (const std::size_t column : routing_columns(plan)) {
-    const bool is_of_row = plan.computes && plan.origins[column].computed &&
-                           !plan.origins[column].computed->value->reads_change;
-    if (is_of_row && value_in(frame, column, arena).kind == Kind::Failed) return Verdict::Out;
+    const std::optional<ComputedColumn>& route = plan.origins[column].computed;
+    if (route && !route->value->reads_change && value_in(frame, column, arena).kind == Kind::Failed)
+      return judge_failure(*route->value, event, plan, arena);
   }
   return verdict;
 }
@@ -176,18 +195,21 @@ void RowLogic::withhold_unjudged(Event& event, const ShapePlan& plan, Arena& are
   event.old_row = only_key(withheld_, plan, arena);
 }
 
-// The sink may lack the row, and so has no value to keep.
+// These values may be newer than the event, so it comes after the last expression.
 void RowLogic::fill_sent_holes(Event& event, const ShapePlan& plan, Arena& arena) {
+  if (!needs_all_values_ || event.op >= Op::Delete) return;
   for (const std::size_t hole : event.unchanged_columns()) {
     const auto sends_it = [hole](const ShapePlan::Origin& origin) {
       return !origin.computed && origin.column == hole;
     };
-    if (is_gone_ || (plan.shaped != plan.source && std::ranges::none_of(plan.origins, sends_it)))
+    if (recalled_ == Recall::Gone ||
+        (plan.shaped != plan.source && std::ranges::none_of(plan.origins, sends_it)))
       continue;
     try {
-      is_gone_ = !setup_.fill(event, hole, arena);
+      if (!setup_.fill(event, hole, arena)) recalled_ = Recall::Gone;
     } catch (const RowRefused& error) {
-      // The column has gone since, and a sink that needs it will ask.
+      // The column has gone since, and a sink that needs it will ask. Or a later change has brought
+      // a bad value, and is refused in its turn.
       log::write(log::Level::Debug, error.what());
     }
   }
@@ -221,9 +243,10 @@ std::optional<Event> RowLogic::filter_rows(Event event, const ShapePlan& plan, A
     return replaces ? std::optional{removal(event, arena)} : std::nullopt;
   }
   was_ = judge_old(event, plan, arena);
+  if (doubt_of_old_) throw RowRefused{*doubt_of_old_};
   if (!is_in) return was_ == Verdict::Out ? std::nullopt : std::optional{removal(event, arena)};
   if (was_ == Verdict::In) return event;
-  fill_sent_holes(event, plan, arena);
+  needs_all_values_ = true;
   if (was_ == Verdict::Out) {
     event.op = Op::Insert;
     event.old_row = {};
@@ -232,7 +255,9 @@ std::optional<Event> RowLogic::filter_rows(Event event, const ShapePlan& plan, A
 }
 
 std::optional<Event> RowLogic::select(Event event, const ShapePlan& plan, Arena& arena) {
-  is_gone_ = false;
+  recalled_ = Recall::Filled;
+  needs_all_values_ = false;
+  doubt_of_old_.reset();
   was_ = Verdict::In;
   withheld_ = {};
   if (event.op > Op::Delete) return event;
@@ -250,7 +275,8 @@ std::optional<Event> RowLogic::select(Event event, const ShapePlan& plan, Arena&
 }
 
 // Of a withheld row the sink also gets its route, and no other route hears of it.
-Event RowLogic::shape(Event& event, const ShapePlan& plan, Arena& arena) {
+Event RowLogic::shape(Event& event, const ShapePlan& plan, Arena& arena, bool fills_all) {
+  needs_all_values_ = needs_all_values_ || fills_all;
   Event shaped = compute(event, plan, arena);
   if (withheld_.empty() || setup_.routing_columns.empty()) return shaped;
   const std::span<Value> old = copy_of(shaped.old_row, arena);
@@ -267,7 +293,7 @@ std::optional<Event> RowLogic::departure(const Event& update, const ShapePlan& p
   if (update.op != Op::Update || setup_.routing_columns.empty() || !moves(update, plan, arena))
     return std::nullopt;
   was_ = judge_old(update, plan, arena);
-  if (was_ == Verdict::Out) return std::nullopt;
+  if (was_ == Verdict::Out || doubt_of_old_) return std::nullopt;
   Event event = removal(update, arena);
   withheld_ = {};
   withhold_unjudged(event, plan, arena);
@@ -275,13 +301,18 @@ std::optional<Event> RowLogic::departure(const Event& update, const ShapePlan& p
 }
 
 Event RowLogic::compute(Event& event, const ShapePlan& plan, Arena& arena) {
-  if (event.op > Op::Delete || !plan.computes) return Shaper::shape(event, plan, arena);
+  if (event.op > Op::Delete || !plan.computes) {
+    fill_sent_holes(event, plan, arena);
+    return Shaper::shape(event, plan, arena);
+  }
   const std::span<Value> computed = arena.make<Value>(plan.origins.size());
   bool lacks_a_value = false;
   for (std::size_t i = 0; i < computed.size(); ++i) {
     const std::optional<ComputedColumn>& column = plan.origins[i].computed;
     if (!column) continue;
     const lua::Outcome outcome = run_on_new(*column->value, *column->type, event, plan, arena);
+    if (outcome.hole && recalled_ == Recall::MayBeNewer)
+      throw unjudgeable(*column->value, *outcome.hole, recalled_, event, plan, arena);
     computed[i] = value_or_absent(outcome);
     lacks_a_value = lacks_a_value || outcome.kind != Kind::Value;
   }
@@ -292,12 +323,16 @@ Event RowLogic::compute(Event& event, const ShapePlan& plan, Arena& arena) {
     event = removal(event, arena);
     return Shaper::shape(event, plan, arena);
   }
-  Event shaped = event;
-  shaped.table = plan.shaped.get();
+  fill_sent_holes(event, plan, arena);
+  Event shaped = Shaper::without_rows(event, plan);
   Shaper::fill_in(computed, event.keyed_row(), plan, arena);
   (event.op == Op::Delete ? shaped.old_row : shaped.new_row) = computed;
   if (event.op != Op::Update || event.old_row.empty()) return shaped;
+  shaped.old_row = compute_old(event, computed, plan, arena);
+  return shaped;
+}
 
+Row RowLogic::compute_old(const Event& event, Row computed, const ShapePlan& plan, Arena& arena) {
   const std::span<Value> old = arena.make<Value>(plan.origins.size());
   for (std::size_t i = 0; i < old.size(); ++i) {
     const std::optional<ComputedColumn>& column = plan.origins[i].computed;
@@ -310,8 +345,7 @@ Event RowLogic::compute(Event& event, const ShapePlan& plan, Arena& arena) {
     old[i] = value_or_absent(outcome);
   }
   Shaper::fill_in(old, event.old_row, plan, arena);
-  shaped.old_row = old;
-  return shaped;
+  return old;
 }
 
 std::optional<Row> RowLogic::shape_row(Row row, const ShapePlan& plan, Arena& arena) {

@@ -51,11 +51,16 @@ std::optional<UnusableChange> Shaper::missing_key(const Event& event, const Shap
   return std::nullopt;
 }
 
+Event Shaper::without_rows(Event event, const ShapePlan& plan) {
+  event.table = plan.shaped.get();
+  event.old_row = event.new_row = {};
+  event.update_description = {};
+  return event;
+}
+
 Event Shaper::shape(const Event& event, const ShapePlan& plan, Arena& arena) {
-  if (plan.shaped == plan.source) return event;
-  Event shaped = event;
-  shaped.table = plan.shaped.get();
-  shaped.update_description = {};
+  if (plan.shaped == plan.source && plan.filters.empty()) return event;
+  Event shaped = without_rows(event, plan);
   shaped.old_row = shape(event.old_row, plan, arena);
   shaped.new_row = shape(event.new_row, plan, arena);
   return shaped;

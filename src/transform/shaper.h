@@ -32,6 +32,8 @@ class Shaper {
   // The rows point into the event's own and into `arena`, and the table into the plan. Computed
   // columns are absent: see RowLogic.
   static Event shape(const Event& event, const ShapePlan& plan, Arena& arena);
+  // All else of that, for a plan that changes or filters rows.
+  static Event without_rows(Event event, const ShapePlan& plan);
   static Row shape(Row row, const ShapePlan& plan, Arena& arena);
   // Sets all but the computed values.
   static void fill_in(std::span<Value> shaped, Row row, const ShapePlan& plan, Arena& arena);

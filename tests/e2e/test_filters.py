@@ -131,6 +131,84 @@ def test_an_update_that_cannot_be_judged_is_neither_dropped_nor_shown(db, t, pip
     assert letter["event"]["new"]["v"] == "b"
 
 
+@pytest.fixture
+def big(db, t):
+    db.sql("""ALTER TABLE t ADD big text, ALTER big SET STORAGE EXTERNAL;
+              INSERT INTO t SELECT g, 'a', repeat('x', 9000) FROM generate_series(1, 6) g""")
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"where": "row.big:find('^x') ~= null"},
+        {"where": "row.id > 0", "compute": {"c": {"type": "text", "value": "row.big:sub(1, 1)"}}},
+    ],
+)
+def test_a_log_is_never_judged_by_a_value_that_is_newer_than_the_update(db, pipeline, big, rule):
+    pipeline.sink.update(shape=[rule], on_reject="dead_letter")
+    pipeline.catch_up()
+    touch = "UPDATE t SET v = 'b' WHERE id = {}".format
+    replace = "UPDATE t SET big = repeat('y', 9000) WHERE id = {}".format
+    for transaction in [
+        touch(1),
+        f"{touch(2)}; {touch(3)}; {touch(3)}",
+        touch(4),
+        replace(4),
+        f"{touch(5)}; {replace(5)}",
+    ]:
+        db.sql(transaction)
+    pipeline.catch_up()
+    updates = [event["new"] for event in pipeline.events if event["op"] == "update"]
+    assert [(row["id"], row["big"][0]) for row in updates] == [
+        *[(id, "x") for id in (1, 2, 3, 3)],
+        *([(4, "y"), (5, "y")] if "compute" in rule else []),
+    ]
+    letters = pipeline.state_file.with_name("dead-letters-out.jsonl").read_text().splitlines()
+    assert [json.loads(letter)["event"]["key"]["id"] for letter in letters] == [4, 5]
+    assert all("may have changed since" in letter for letter in letters)
+
+
+def test_the_fix_for_an_update_that_xmin_cannot_vouch_for_works(db, pipeline, big):
+    pipeline.sink["shape"] = [{"where": "#row.big > 0"}]
+    process = pipeline.stream()
+    change = "BEGIN; SAVEPOINT s; UPDATE t SET v = 'b' WHERE id = {}; COMMIT"
+    db.sql(change.format(1))
+    process.wait_for_trouble("may have changed since")
+    db.sql(re.search(r"ALTER [^;]+;", process.status()["sinks"][0]["error"]["fix"])[0])
+    db.sql(change.format(2))
+    for verb in ("skip", "redrive"):
+        pipeline.command(verb, "--sink", "out").wait()
+        pipeline.command("wait", "--lsn=now").wait()
+    assert story(pipeline)[6:] == [("update", 2), ("read", 1)]
+    assert pipeline.events[-1]["new"]["v"] == "b"
+
+
+def test_a_large_value_is_not_read_from_a_row_that_has_left_the_filter(db, pipeline, big):
+    pipeline.sink["shape"] = [{"where": "row.v ~= 'OUT'"}]
+    pipeline.catch_up()
+    db.sql("UPDATE t SET v = 'b' WHERE id < 3")
+    db.sql("UPDATE t SET v = 'OUT', big = repeat('SECRET', 2000) WHERE id = 1")
+    pipeline.catch_up()
+    assert story(pipeline)[6:] == [("update", 1), ("update", 2), ("delete", 1)]
+    assert pipeline.events[7]["new"]["big"] == "x" * 9000
+    assert "SECRET" not in json.dumps(pipeline.events)
+
+
+def test_an_edited_filter_that_fails_on_a_keyless_row_drops_no_delete(db, pipeline):
+    db.sql("""CREATE TABLE k (v text); ALTER TABLE k REPLICA IDENTITY FULL;
+              INSERT INTO k VALUES (NULL)""")
+    rule = {"where": "row.v ~= 'OUT'"}
+    pipeline.source["tables"] = ["k"]
+    pipeline.sink["shape"] = [rule]
+    pipeline.catch_up()
+    rule["where"] = "#row.v < 3"
+    db.sql("DELETE FROM k")
+    assert "fails on the old row" in pipeline.refusal()
+    rule["where"] = "#(row.v or '') < 3"
+    pipeline.catch_up()
+    assert [event["op"] for event in pipeline.events] == ["read", "delete"]
+
+
 def test_changed_needs_old_rows_and_its_fix_works(db, t, pipeline):
     db.sql("ALTER TABLE t ADD status text")
     pipeline.sink["shape"] = [

@@ -140,6 +140,21 @@ def test_a_row_that_was_never_sent_is_deleted_from_no_other_route(db, pipeline, 
     assert pipeline.events[1]["value"]["old"] == {"id": 3, "upper": "B"}
 
 
+@pytest.mark.parametrize("change", ["DELETE FROM t", "UPDATE t SET v = 'b'"])
+def test_a_row_leaves_its_route_though_an_edit_fails_on_it(db, pipeline, records, change):
+    db.sql("ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1, NULL)")
+    route = {"type": "text", "value": "row.v or 'none'"}
+    pipeline.sink.update(topic="{row.route}", shape=[{"compute": {"route": route}}])
+    pipeline.catch_up()
+    route["value"] = "row.v:lower()"
+    pipeline.catch_up()
+    db.sql(change)
+    assert "have it give the old one" in pipeline.refusal()
+    route["value"] = "(row.v or 'none'):lower()"
+    pipeline.catch_up()
+    assert routed(pipeline)[:2] == [("none", "read"), ("none", "delete")]
+
+
 @pytest.mark.xdist_group("kafka")
 def test_a_route_whose_topic_is_deleted_is_refilled(db, t, pipeline, kafka):
     db.sql("ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1, 'a'), (2, 'b')")

@@ -87,6 +87,7 @@ void CopyQueue::follow(TableId table, const CopyRecord& record) {
   const bool may_lack_rows =
       (job != nullptr && !starts_over) || (setup_.sink.sets_rows_aside && !is_log_);
   route.fill_below = may_lack_rows ? Lsn::never() : record.fill_below;
+  route.had_other_rules = record.had_other_rules;
 }
 
 bool CopyQueue::edit(TableId table, const std::string& job_id,

@@ -187,6 +187,8 @@ class LanePlanner {
     const bool is_recorded = !is_first && !entry.is_untouched();
     Need need = is_recorded ? carry_on(copy, entry) : Need{.is_due = was_due, .may_stay = false};
     if (!is_recorded) entry = {};
+    entry.had_other_rules |=
+        is_recorded && !mirrors() && entry.identity.rules != copy.identity.rules;
     entry.identity = copy.identity;
     entry.new_drift.reset();
     entry.was_renamed = false;

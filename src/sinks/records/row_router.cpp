@@ -236,8 +236,10 @@ void RowRouter::depart_from_any(const Event& event, const Plan& plan, std::strin
       throw RowRefused{
           fmt::format("the {} of {} does not say which route the row was on", op_name(event.op),
                       describe_row(event)),
-          "if every route may learn its key, set routes_share_keys = true; otherwise remove the "
-          "row from its old route yourself"};
+          "if an expression computes the route, have it give the old one for that row; or if every "
+          "route may learn its key, set routes_share_keys = true; otherwise remove the row from "
+          "its "
+          "old route yourself"};
     }
     send(delete_of(event, key), plan, route);
   }

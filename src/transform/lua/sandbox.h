@@ -36,6 +36,12 @@ struct Outcome {
   std::optional<std::size_t> hole;
 };
 
+// What a filter must give.
+inline const Type& condition_type() {
+  static const Type type{.kind = TypeKind::Bool, .name = "boolean"};
+  return type;
+}
+
 // Runs expressions, each within its limits and unable to leave a trace. One thread at a time.
 class Sandbox {
  public:

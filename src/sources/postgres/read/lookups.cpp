@@ -19,6 +19,7 @@ class LaneLookups final : public Lookups {
   std::optional<Row> complete(const Event& event, const std::vector<std::size_t>& holes) override {
     return rows_.complete(event, holes);
   }
+  LastWriter last_writer(const Event& event) override { return rows_.last_writer(event); }
   void wait_until_visible(const std::vector<Xid>& xids) override {
     postgres::wait_until_visible(rows_.connection().get(), xids, stop_);
   }

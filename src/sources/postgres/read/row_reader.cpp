@@ -13,6 +13,7 @@ namespace tidemark::postgres {
 namespace {
 
 std::string column_list(const Table& table, const std::vector<std::size_t>& columns) {
+  if (columns.empty()) return "xmin, cmin, xmax";
   std::vector<std::string> names;
   names.reserve(columns.size());
   for (const std::size_t i : columns) names.push_back(quote_identifier(table.columns[i].name));
@@ -42,6 +43,19 @@ std::optional<Row> RowReader::complete(const Event& event, const std::vector<std
     row_[holes[i]] = result.front().is_null(column) ? Value{Value::Kind::Null} : Value{fetched_[i]};
   }
   return row_;
+}
+
+// A change under a savepoint has an xid of its own, which the stream does not give. One command
+// writes a row once, so the version of a transaction's first command had none of it before. cmin
+// shares its field with cmax, and so says that only while xmax is unset.
+SourceRows::LastWriter RowReader::last_writer(const Event& event) {
+  const std::optional<Xid> xid = event.transaction->xid;
+  const Result result = select_by_key(event, {});
+  if (!xid || result.empty() || result.front().text(0) != std::to_string(*xid))
+    return LastWriter::MayBeAnother;
+  return result.front().text(1) == "0" && result.front().text(2) == "0"
+             ? LastWriter::TheEvent
+             : LastWriter::ItsTransaction;
 }
 
 Result RowReader::select_by_key(const Event& event, const std::vector<std::size_t>& columns) {

@@ -18,10 +18,12 @@ class RowReader final : public SourceRows {
       : sql_{std::move(endpoint), stop}, stop_{stop} {}
 
   std::optional<Row> complete(const Event& event, const std::vector<std::size_t>& holes) override;
+  LastWriter last_writer(const Event& event) override;
   BriefConnection& connection() { return sql_; }
 
  private:
   void wait_until_visible(Xid xid);
+  // Without columns, it reads those of the system that say who wrote the row.
   Result select_by_key(const Event& event, const std::vector<std::size_t>& columns);
   const Table& as_named_now(const Table& table);
   const std::string& key_condition(const Table& table);
