@@ -55,8 +55,9 @@ endfunction()
 
 embed_page_file(index.html index.html)
 embed_page_file(page.css page.css)
-embed_page_file(page.js script/text.js script/state.js script/elements.js script/health.js
-                        script/flow.js script/charts.js script/details.js script/main.js)
+embed_page_file(page.js script/text.js script/state.js script/elements.js script/actions.js
+                        script/buttons.js script/health.js script/source.js script/sinks.js
+                        script/charts.js script/jobs.js script/tables.js script/main.js)
 configure_file(api/page.cpp.in page.cpp @ONLY)
 set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/page.cpp
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

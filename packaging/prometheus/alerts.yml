@@ -65,9 +65,10 @@ groups:
             {{ with $labels.sink }}sink {{ . }}{{ else }}its source{{ end }}
           runbook: docs/operations.md#tidemarkretrying
 
+      # The pipeline's lag is absent while any sink's is unknown, and then the others' still count.
       - alert: TidemarkLagHigh
         expr: |
-          tidemark_lag_seconds > 300
+          (tidemark_lag_seconds or max without (sink) (tidemark_sink_lag_seconds)) > 300
           unless on (job, instance) tidemark_phase{phase=~"standing_by|loading"} == 1
         for: 10m
         labels: {severity: warning}

@@ -242,6 +242,20 @@ tests:
               summary: Pipeline shop is 20m 0s behind
               runbook: docs/operations.md#tidemarklaghigh
 
+  - name: one sink is far behind while another's lag is unknown
+    interval: 1m
+    input_series:
+      - series: tidemark_sink_lag_seconds{job="tidemark", instance="a", pipeline="shop", sink="out"}
+        values: 0+60x20
+    alert_rule_test:
+      - alertname: TidemarkLagHigh
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: tidemark, pipeline: shop, instance: a}
+            exp_annotations:
+              summary: Pipeline shop is 20m 0s behind
+              runbook: docs/operations.md#tidemarklaghigh
+
   - name: a load stands still
     interval: 1m
     input_series:

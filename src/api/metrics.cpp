@@ -24,6 +24,10 @@ std::string labels_of(const CopyName& name) {
   return label("sink", name.first) + labels_of(name.second);
 }
 
+std::optional<double> in_seconds(std::optional<Duration> time) {
+  return time ? std::optional{std::chrono::duration<double>{*time}.count()} : std::nullopt;
+}
+
 class Exposition {
  public:
   explicit Exposition(const std::string& pipeline)
@@ -67,7 +71,7 @@ void add_pipeline(const Status& status, const Assessment& assessment, Exposition
     if (name != phase_name(Phase::Stopped))
       out.sample(name == phase_name(status.phase), label("phase", name));
   }
-  out.single("ready", "1 while /readyz succeeds.", assessment.problems.empty());
+  out.single("ready", "1 while /readyz succeeds.", assessment.is_ready());
   out.family("position_bytes", "The pipeline's positions, as offsets in the WAL.");
   for (const auto& [name, lsn] : {std::pair{"received", status.stream.received},
                                   {"accepted", status.everywhere(&SinkFigures::accepted)},
@@ -75,9 +79,9 @@ void add_pipeline(const Status& status, const Assessment& assessment, Exposition
                                   {"confirmed", status.stream.confirmed}}) {
     if (lsn != Lsn{}) out.sample(lsn.offset(), label("position", name));
   }
-  out.single("lag_bytes", "WAL that some sink does not hold durably.", assessment.lag_bytes);
+  out.single("lag_bytes", "WAL that some sink does not hold durably.", assessment.lag.bytes);
   out.single("lag_seconds", "The age of the oldest WAL that some sink does not hold durably.",
-             std::chrono::duration<double>{assessment.lag_time}.count());
+             in_seconds(assessment.lag.time));
   const std::optional<JobFigures> job = status.foremost_job();
   out.single("load_progress_ratio", "How far the running load or backfill has come.",
              job ? job->fraction : std::nullopt);
@@ -86,9 +90,9 @@ void add_pipeline(const Status& status, const Assessment& assessment, Exposition
 }
 
 void add_source(const Status& status, const Assessment& assessment, Exposition& out) {
-  const bool is_up = status.wal && !status.source_trouble;
-  const auto slot = is_up ? status.wal->retention : std::nullopt;
-  out.single("source_up", "1 if the source answered the last poll.", is_up);
+  const std::optional<SourceHealth>& source = assessment.source;
+  const auto slot = source ? source->retention : std::nullopt;
+  out.single("source_up", "1 if the source answered the last poll.", assessment.source_answers);
   out.single("source_retries_total", "Attempts to read the source that failed.",
              status.source_retries);
   out.single("retained_wal_bytes", "WAL that the slot keeps on the source.",
@@ -97,18 +101,17 @@ void add_source(const Status& status, const Assessment& assessment, Exposition& 
   out.single("safe_wal_size_bytes",
              "WAL that can be written before the server may invalidate the slot.",
              slot ? slot->margin : std::nullopt);
-  const auto left = is_up ? status.wal->time_to_expiry : std::nullopt;
   out.single("log_margin_seconds",
              "The least time until the source may remove binlog or oplog that is needed.",
-             left ? std::optional{std::chrono::duration<double>{*left}.count()} : std::nullopt);
+             in_seconds(source ? source->time_to_expiry : std::nullopt));
   out.single("slot_dropped", "1 from dropping the slot over wal_budget until the reload begins.",
              status.slot_dropped);
   out.single("journal_bytes", "The size of the journal's files.", status.journal_bytes);
   out.single("journal_max_bytes", "Its max_size.", status.config->journal.max_size);
   out.single("journal_full", "1 while the journal cannot take what a sink needs.",
-             status.stream.is_journal_full);
+             status.journal_bytes ? std::optional{status.stream.is_journal_full} : std::nullopt);
   out.single("wal_unbounded", "1 while a log holds the slot beyond its budget.",
-             assessment.is_wal_unbounded);
+             source ? std::optional{assessment.is_wal_unbounded} : std::nullopt);
   out.family("wal_status", "1 for the slot's wal_status.");
   for (const char* const name : {"reserved", "extended", "unreserved", "lost"}) {
     if (slot) out.sample(slot->status == name, label("status", name));
@@ -135,13 +138,10 @@ void add_sinks(const Config& config, const Status& status, const Assessment& ass
       out.sample(value_of(i), label("sink", config.sinks[i].name));
   };
   for_each_sink("sink_lag_bytes", "WAL that the sink does not hold durably.",
-                [&](std::size_t i) { return bytes_behind(status, status.sinks[i].durable); });
-  for_each_sink(
-      "sink_lag_seconds", "The age of the oldest WAL that the sink does not hold durably.",
-      [&](std::size_t i) {
-        const auto time = time_behind(status, status.sinks[i], Clock::now());
-        return time ? std::optional{std::chrono::duration<double>{*time}.count()} : std::nullopt;
-      });
+                [&](std::size_t i) { return assessment.sinks[i].lag.bytes; });
+  for_each_sink("sink_lag_seconds",
+                "The age of the oldest WAL that the sink does not hold durably.",
+                [&](std::size_t i) { return in_seconds(assessment.sinks[i].lag.time); });
   out.family("sink_state", "1 for what the sink's lane is doing.");
   for (std::size_t i = 0; i < config.sinks.size(); ++i) {
     for (const std::string_view name : kLaneStateNames)
@@ -155,11 +155,13 @@ void add_sinks(const Config& config, const Status& status, const Assessment& ass
   for_each_sink("sink_holding_slot", "1 for the sink that the slot is waiting for.",
                 [&](std::size_t i) { return assessment.holder && assessment.holder->sink == i; });
   for_each_sink("sink_stuck", "1 if the sink has had work and not moved for stuck_after.",
-                [&](std::size_t i) -> bool { return assessment.stuck[i]; });
+                [&](std::size_t i) { return assessment.sinks[i].is_stuck; });
   for_each_sink("sink_retries_total", "Requests and attempts that failed in the sink.",
                 [&](std::size_t i) { return status.sinks[i].retries; });
   for_each_sink("dead_letters_total", "Rows that the sink refused and that were set aside.",
                 [&](std::size_t i) { return status.sinks[i].dead_letters_total; });
+  for_each_sink("sink_dead_letters", "Rows that wait in the sink's dead letter file.",
+                [&](std::size_t i) { return status.sinks[i].dead_letters_waiting(); });
   out.family(
       "sink_latency_seconds",
       "For each transaction, from the oldest commit of its batch to being durable in the sink.",

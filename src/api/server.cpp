@@ -37,6 +37,8 @@ ServerReply with_common_headers(ServerReply reply, const char* methods) {
   reply.headers = {{"Cache-Control", "no-store"},
                    {"X-Content-Type-Options", "nosniff"},
                    {"Cross-Origin-Resource-Policy", "same-origin"},
+                   {"Referrer-Policy", "same-origin"},
+                   {"X-Frame-Options", "DENY"},
                    {"Content-Security-Policy",
                     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
                     "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"}};
@@ -71,7 +73,7 @@ PendingReply Server::answer(const ServerRequest& request) {
   } catch (const std::exception&) {
     pending = at_once(reply_for_error());
   }
-  const char* const methods = verb_at(request.path) ? "POST" : "GET, HEAD";
+  const char* const methods = is_verb_route(request.path) ? "POST" : "GET, HEAD";
   return [pending = std::move(pending), methods]() -> std::optional<ServerReply> {
     try {
       auto reply = pending();
@@ -87,10 +89,10 @@ PendingReply Server::route(const ServerRequest& request) {
   if (control_ != nullptr && path == kBackfillsPath)
     return answer_about_backfills(*control_, monitor_, request);
   if (control_ == nullptr) refuse_other_sites(monitor_.config()->api, request);
-  if (const std::optional<Verb> verb = verb_at(path)) {
+  if (is_verb_route(path)) {
     if (request.method != "POST") throw Refusal{405, "this route changes the pipeline", "use POST"};
     if (control_ == nullptr) require_token_for_change(monitor_.config()->api, request);
-    return verbs_.answer(*verb, request);
+    return verbs_.answer(request);
   }
   if (request.method != "GET" && request.method != "HEAD")
     throw Refusal{405, "this route only reads", "use GET"};
@@ -115,7 +117,7 @@ std::optional<ServerReply> Server::answer_without_token(const ServerRequest& req
     return ServerReply{alive ? 200U : 503U, alive ? "ok\n" : "hung\n", kPlainText};
   }
   if (request.path == "/readyz") {
-    const bool ready = assess(monitor_.snapshot(), Clock::now()).problems.empty();
+    const bool ready = assess(monitor_.snapshot(), Clock::now()).is_ready();
     return ServerReply{ready ? 200U : 503U, ready ? "ok\n" : "not ready; /v1/status says why\n",
                        kPlainText};
   }

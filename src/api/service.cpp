@@ -9,6 +9,7 @@
 #include "os/log.h"
 #include "status/assessment.h"
 #include "status/file_watch.h"
+#include "status/history.h"
 #include "verify/verify.h"
 
 namespace tidemark::api {
@@ -55,8 +56,20 @@ void run_with_socket(const Config& config, Monitor& monitor, Control& control, V
   const std::unique_ptr<StateStore> store = open_store(config, monitor, stop);
   if (!store) return;
   const FileWatch files{monitor};
+  HistoryKeeper history{monitor};
   const Server server{monitor, verbs, control};
-  run_pipeline(*store, monitor, control, until, stop);
+  try {
+    run_pipeline(*store, monitor, control, until, stop);
+  } catch (const StopError& error) {
+    history.record_end({wall_clock_now(), std::string{error.cause()}, std::string{error.fix()}});
+    throw;
+  } catch (const std::exception& error) {
+    history.record_end(
+        {wall_clock_now(), error.what(), "remove that cause, and start `tidemark run` again"});
+    throw;
+  }
+  history.record_end({wall_clock_now(), stop.stop_requested() ? "it was told to stop"
+                                                              : "it reached its --until position"});
 }
 
 }  // namespace

@@ -20,7 +20,8 @@ std::string size(const Json& value) {
 std::string slot_line(const Json& source) {
   const std::string name = source.at("slot");
   if (source.at("retained_bytes").is_null())
-    return name + (source.at("reachable") == true ? " does not exist" : "");
+    return name +
+           (source.at("reachable") == true ? " does not exist" : " keeps an unknown amount of WAL");
   const Json& budget = source.at("wal_budget_bytes");
   return fmt::format("{} keeps {} of WAL{} ({})", name, size(source.at("retained_bytes")),
                      budget.is_null() ? ", with no limit" : ", of " + size(budget) + " allowed",
@@ -35,8 +36,9 @@ std::string time_text(const Json& seconds) {
 
 std::string log_line(const Json& source) {
   const Json& margin = source.at("log_margin_seconds");
+  if (source.at("reachable") != true) return "unknown";
   return fmt::format("{}{}",
-                     source.at("gtids").is_null() ? "ends at " + word(source.at("wal_end"))
+                     source.at("gtids").is_null() ? "ends at " + word(source.at("end_in_words"))
                                                   : "has GTIDs " + word(source.at("gtids")),
                      margin.is_null()
                          ? ""
@@ -61,19 +63,43 @@ std::string holder_line(const Json& status) {
                                           : "nothing reads the slot";
 }
 
-std::string load_line(const Json& load) {
-  if (load.is_null()) return {};
-  const Json& fraction = load.at("fraction");
+std::string job_line(const Json& job) {
+  std::string line = word(job.at("kind"));
+  if (!job.at("table").is_null()) line += " of " + word(job.at("table"));
+  if (!job.at("sink").is_null()) line += ", sink " + word(job.at("sink"));
+  line += ": " + word(job.at("state"));
+  if (!job.at("ended").is_null()) line += " at " + word(job.at("ended"));
+  if (const Json& fraction = job.at("fraction"); !fraction.is_null())
+    line += fmt::format(", {:.0f}%", 100 * fraction.get<double>());
+  if (!job.at("rows").is_null()) line += fmt::format(", {} rows", job.at("rows").dump());
+  if (!job.at("detail").is_null()) line += fmt::format(" ({})", word(job.at("detail")));
+  return job.at("fix").is_null() ? line : line + ". Fix: " + word(job.at("fix"));
+}
+
+std::string sink_line(const Json& sink, bool has_slot) {
+  const Json& journal = sink.at("journal_bytes");
+  const Json& lag = sink.at(has_slot ? "lag_bytes" : "lag_seconds");
   return fmt::format(
-      "{}{}{} rows",
-      load.at("table").is_null() ? "" : "backfill of " + word(load.at("table")) + ", ",
-      fraction.is_null() ? "" : fmt::format("{:.0f}%, ", 100 * fraction.get<double>()),
-      load.at("rows").dump());
+      "{}: {}, {}{}, {} retries, {} dead letters ({})", word(sink.at("name")),
+      word(sink.at("state")),
+      lag.is_null() ? "lag unknown" : (has_slot ? size(lag) : time_text(lag)) + " behind",
+      journal.is_null() || journal == 0 ? "" : ", " + size(journal) + " in the journal",
+      sink.at("retries").dump(), sink.at("dead_letters_waiting").dump(),
+      word(sink.at("destination")));
+}
+
+// Why it failed is among the problems, with the fix.
+std::string stop_line(const Json& last_run) {
+  if (last_run.is_null()) return {};
+  return fmt::format(
+      "{}{}", last_run.at("fix").is_null() ? word(last_run.at("cause")) : "the last run failed",
+      last_run.at("ended").is_null() ? "" : " at " + word(last_run.at("ended")));
 }
 
 }  // namespace
 
 std::string status_text(std::string_view json) {
+  constexpr int kMostEndedJobs = 5;
   const Json status = Json::parse(json);
   std::string text;
   const auto add = [&text](std::string_view label, const std::string& line) {
@@ -81,32 +107,28 @@ std::string status_text(std::string_view json) {
   };
   add("pipeline", fmt::format("{}: {}, {}", word(status.at("pipeline")), word(status.at("phase")),
                               status.at("ready") == true ? "ready" : "not ready"));
+  add("stopped", stop_line(status.at("last_run")));
   const Json& source = status.at("source");
-  const bool has_slot = source.value("kind", "postgres") == "postgres";
+  const bool has_slot = source.at("kind") == "postgres";
+  const std::string log_name = source.at("log_name");
   add("source",
-      fmt::format("{}, {} ends at {}", word(source.at("address")),
-                  has_slot ? "WAL" : word(source.at("log_name")), word(source.at("wal_end"))));
-  for (const auto& position : status.at("positions").items())
+      fmt::format("{}, {}", word(source.at("address")),
+                  source.at("reachable") == true
+                      ? fmt::format("{} ends at {}", log_name, word(source.at("end_in_words")))
+                      : "no answer"));
+  for (const auto& position : status.at("positions_in_words").items())
     add(position.key(), word(position.value()));
   const Json& lag = status.at("lag");
   add("lag", lag.at("seconds").is_null()
                  ? "unknown"
                  : (has_slot ? size(lag.at("bytes")) + ", " : "") + time_text(lag.at("seconds")));
-  add(has_slot ? "slot" : word(source.at("log_name")),
-      has_slot ? slot_line(source) : log_line(source));
+  add(has_slot ? "slot" : log_name, has_slot ? slot_line(source) : log_line(source));
   add("journal", journal_line(status.at("journal")));
   add("held by", holder_line(status));
-  add("load", load_line(status.at("load")));
-  for (const Json& sink : status.at("sinks")) {
-    add("sink",
-        fmt::format("{}: {}, {} behind{}, {} retries, {} dead letters in this run ({})",
-                    word(sink.at("name")), word(sink.at("state")),
-                    has_slot ? size(sink.at("lag_bytes")) : time_text(sink.at("lag_seconds")),
-                    sink.at("journal_bytes") == 0
-                        ? ""
-                        : ", " + size(sink.at("journal_bytes")) + " in the journal",
-                    sink.at("retries").dump(), sink.at("dead_letters").dump(),
-                    word(sink.at("destination"))));
+  for (const Json& sink : status.at("sinks")) add("sink", sink_line(sink, has_slot));
+  int ended = 0;
+  for (const Json& job : status.at("jobs")) {
+    if (job.at("ended").is_null() || ++ended <= kMostEndedJobs) add("job", job_line(job));
   }
   for (const Json& problem : status.at("problems")) add("problem", word(problem));
   for (const Json& warning : status.at("warnings")) add("warning", word(warning));

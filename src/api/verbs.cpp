@@ -25,13 +25,33 @@ bool has_ended(const std::shared_future<std::string>& outcome) {
   return outcome.wait_for(Duration{}) == std::future_status::ready;
 }
 
-}  // namespace
-
 std::optional<Verb> verb_at(std::string_view path) {
   for (std::size_t i = 0; i < kVerbNames.size(); ++i) {
     if (path == path_of(static_cast<Verb>(i))) return static_cast<Verb>(i);
   }
   return std::nullopt;
+}
+
+std::vector<std::string_view> parameters_of(Verb verb) {
+  if (verb == Verb::Replay) return {"sink", "since", "from"};
+  if (verb == Verb::Skip) return {"sink", "row"};
+  return {"sink"};
+}
+
+std::string run_or_refuse(std::string_view name, const VerbWork& work, const EngineLink& link) try {
+  return work(link);
+} catch (const StopError& error) {
+  log::warning("{} is refused: {}", name, error.what());
+  throw Refusal{dynamic_cast<const UsageError*>(&error) != nullptr ? 400U : 409U, error.cause(),
+                error.fix()};
+} catch (const RetryError& error) {
+  throw Refusal{409, error.what(), "try again"};
+}
+
+}  // namespace
+
+bool is_verb_route(std::string_view path) {
+  return verb_at(path) || path == kBackfillRoute || path == kVerifyRoute;
 }
 
 VerbRequest make_request(Verb verb, std::vector<std::string> sinks,
@@ -62,21 +82,37 @@ VerbReport ask_for_verb(Client& pipeline, const VerbRequest& request) {
   return {body.at("done").get<std::vector<std::string>>(), body.value("left", std::uint64_t{0})};
 }
 
+VerbWork Verbs::work_for(const ServerRequest& request) {
+  if (request.path == kBackfillRoute) return backfill_work(*monitor_.config(), request);
+  const std::optional<Verb> verb = verb_at(request.path);
+  if (!verb) {
+    return [this, verify = verify_work(*monitor_.config(), request)](const EngineLink& link) {
+      std::string body;
+      alone("a verify", [&] { body = verify(link); });
+      return body;
+    };
+  }
+  const Parameters parameters{request, parameters_of(*verb)};
+  VerbRequest wanted =
+      make_request(*verb, parameters.all("sink"), parameters.one("since"), parameters.one("from"));
+  wanted.row = parameters.one("row").value_or("");
+  return [this, wanted](const EngineLink& link) {
+    return report_json(wanted.verb, carry_out(wanted, link));
+  };
+}
+
 // A verb goes on if its client hangs up.
-PendingReply Verbs::answer(Verb verb, const ServerRequest& request) {
-  const Parameters parameters{request, verb == Verb::Replay
-                                           ? std::vector<std::string_view>{"sink", "since", "from"}
-                                           : std::vector<std::string_view>{"sink"}};
+PendingReply Verbs::answer(const ServerRequest& request) {
   // It may name a sink, and to ignore that would act on them all.
   if (const std::string_view body = trim(request.body); !body.empty() && body != "{}")
     throw UsageError{"the request has a body", "put its parameters in the query string"};
   std::packaged_task<std::string(const std::stop_token&)> task{
-      [this, wanted = make_request(verb, parameters.all("sink"), parameters.one("since"),
-                                   parameters.one("from"))](const std::stop_token& ends) {
+      [this, name = request.path.substr(request.path.rfind('/') + 1),
+       work = work_for(request)](const std::stop_token& ends) {
         std::stop_source stop;
         const std::stop_callback with_service{stop_, [&stop] { stop.request_stop(); }};
         const std::stop_callback with_thread{ends, [&stop] { stop.request_stop(); }};
-        return report_json(wanted.verb, carry_out(wanted, {control_, monitor_, stop.get_token()}));
+        return run_or_refuse(name, work, {control_, monitor_, stop.get_token()});
       }};
   const std::shared_future<std::string> outcome = task.get_future();
 
@@ -95,7 +131,7 @@ PendingReply Verbs::answer(Verb verb, const ServerRequest& request) {
   };
 }
 
-VerbReport Verbs::carry_out(const VerbRequest& request, const EngineLink& link) try {
+VerbReport Verbs::carry_out(const VerbRequest& request, const EngineLink& link) {
   VerbReport report;
   if (request.verb == Verb::Reload) {
     if (origin_ == nullptr)
@@ -108,18 +144,12 @@ VerbReport Verbs::carry_out(const VerbRequest& request, const EngineLink& link) 
         alone("a redrive of sink " + sink, [&] { redrive(sink, link, report); });
       } else {
         report.lines.push_back(request.verb == Verb::Replay ? replay(request, sink, link)
-                                                            : order_lane(request.verb, sink, link));
+                                                            : order_lane(request, sink, link));
       }
     }
   }
   for (const std::string& line : report.lines) log::info("{}", line);
   return report;
-} catch (const StopError& error) {
-  log::warning("{} is refused: {}", verb_name(request.verb), error.what());
-  throw Refusal{dynamic_cast<const UsageError*>(&error) != nullptr ? 400U : 409U, error.cause(),
-                error.fix()};
-} catch (const RetryError& error) {
-  throw Refusal{409, error.what(), "try again"};
 }
 
 void Verbs::alone(const std::string& what, const std::function<void()>& work) {

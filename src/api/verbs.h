@@ -7,14 +7,15 @@
 
 #include "api/client.h"
 #include "api/replies.h"
+#include "api/table_verbs.h"
 #include "engine/verbs/reload.h"
 #include "engine/verbs/verb.h"
 
 // Both ends of the routes /v1/pause, /v1/resume and so on.
 namespace tidemark::api {
 
-// Nothing for any other route.
-std::optional<Verb> verb_at(std::string_view path);
+// Whether that route changes the pipeline, or makes work for it.
+bool is_verb_route(std::string_view path);
 // `since` and `from` are as the user wrote them. Throws UsageError.
 VerbRequest make_request(Verb verb, std::vector<std::string> sinks,
                          const std::optional<std::string>& since,
@@ -30,7 +31,8 @@ class Verbs {
   Verbs(Control& control, Monitor& monitor, ConfigOrigin* origin, std::stop_token stop)
       : control_{control}, monitor_{monitor}, origin_{origin}, stop_{std::move(stop)} {}
 
-  PendingReply answer(Verb verb, const ServerRequest& request);
+  // For a route that is_verb_route().
+  PendingReply answer(const ServerRequest& request);
 
  private:
   struct Worker {
@@ -38,6 +40,7 @@ class Verbs {
     std::jthread thread;
   };
 
+  VerbWork work_for(const ServerRequest& request);
   VerbReport carry_out(const VerbRequest& request, const EngineLink& link);
   void alone(const std::string& what, const std::function<void()>& work);
 

@@ -122,8 +122,8 @@ void StateStore::remove_all(const std::map<std::string, std::string>& kept) {
     const auto starts_it = [&name](std::string_view prefix) { return name.starts_with(prefix); };
     const bool is_ours =
         is_state_item(name) ||
-        std::ranges::any_of(std::array{"repair-", "verify.json", "verdicts.", "control.sock",
-                                       "state.json.tmp", "progress.json.tmp"},
+        std::ranges::any_of(std::array{"repair-", "verify.json", "verdicts.", "history.json",
+                                       "control.sock", "state.json.tmp", "progress.json.tmp"},
                             starts_it);
     if (is_ours && name != kStateFile && (table_ || !kept.contains(name)))
       remove_file(entry.path());

@@ -5,6 +5,7 @@
 #include "state/state_keeper.h"
 #include "state/state_store.h"
 #include "status/dead_letter_tally.h"
+#include "status/history.h"
 #include "status/verdicts.h"
 
 namespace tidemark {
@@ -18,14 +19,19 @@ std::uint64_t bytes_under(const std::filesystem::path& directory) {
   return bytes;
 }
 
-std::optional<Checkpoint> add_stored_state(const Items& items, Status& status) {
+std::optional<Checkpoint> add_stored_state(const Items& items, const RunHistory& history,
+                                           Status& status) {
   const auto stored = read_state(items);
   if (!stored) return std::nullopt;
   status.add_state(stored->state);
   status.stream.confirmed = stored->state.released.value_or(Checkpoint{}).offset;
   status.slot_dropped = read_dropped_slot(items).has_value();
-  for (SinkFigures& sink : status.sinks)
-    sink.behind_since = Clock::now() - (wall_clock_now() - stored->saved);
+  for (std::size_t i = 0; i < status.sinks.size(); ++i) {
+    SinkFigures& sink = status.sinks[i];
+    const LagMark lag =
+        lag_at_rest(status.config->sinks[i].name, sink.durable, stored->saved, history.lags);
+    sink.behind_since = Clock::now() - (wall_clock_now() - lag.since);
+  }
   return stored->state.released;
 }
 
@@ -35,10 +41,13 @@ Status status_at_rest(const std::shared_ptr<const Config>& config, const std::st
   Status status{.config = config,
                 .phase = Phase::Stopped,
                 .sinks = std::vector<SinkFigures>(config->sinks.size())};
+  const RunHistory history = read_history(config->state_dir);
+  status.last_run = history.end;
+  status.jobs = history.jobs;
   const auto probe = make_source(config, stop)->probe(stop);
   std::optional<Checkpoint> released;
   try {
-    released = add_stored_state(*peek_items(*config, stop), status);
+    released = add_stored_state(*peek_items(*config, stop), history, status);
   } catch (const RetryError& error) {
     status.source_trouble = error.what();
   }

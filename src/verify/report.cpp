@@ -57,6 +57,35 @@ bool VerifyReport::compared_anything() const {
                              [](const TableVerdict& table) { return table.skipped.empty(); });
 }
 
+std::uint64_t VerifyReport::unrepaired_rows() const {
+  std::uint64_t rows = 0;
+  for (const TableVerdict& table : tables) rows += table.repaired ? 0 : table.faults();
+  return rows;
+}
+
+std::string VerifyReport::summary() const {
+  const auto counted = [](std::uint64_t count, std::string_view noun) {
+    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+  };
+  std::uint64_t repaired = 0;
+  std::vector<const TableVerdict*> skipped;
+  for (const TableVerdict& table : tables) {
+    repaired += table.repaired ? table.faults() : 0;
+    if (!table.skipped.empty()) skipped.push_back(&table);
+  }
+  std::vector<std::string> parts{"compared " + counted(tables.size() - skipped.size(), "table")};
+  if (unrepaired_rows() > 0) parts.push_back("found " + counted(unrepaired_rows(), "wrong row"));
+  if (repaired > 0) parts.push_back("repaired " + counted(repaired, "row"));
+  if (compared_anything() && unrepaired_rows() + repaired == 0)
+    parts.emplace_back("found no difference");
+  if (!skipped.empty()) {
+    parts.push_back(fmt::format("passed over {} ({}: {})", counted(skipped.size(), "table"),
+                                skipped.front()->table.text(), skipped.front()->skipped));
+  }
+  if (!unfollowed.empty()) parts.push_back("cannot follow " + counted(unfollowed.size(), "table"));
+  return join(parts, "; ");
+}
+
 std::string VerifyReport::text() const {
   std::string all;
   for (const TableVerdict& table : tables) all += verdict_text(table);

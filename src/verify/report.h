@@ -50,6 +50,9 @@ struct VerifyReport {
 
   [[nodiscard]] bool compared_anything() const;
   [[nodiscard]] bool found_faults() const;
+  [[nodiscard]] std::uint64_t unrepaired_rows() const;
+  // One sentence for all the tables.
+  [[nodiscard]] std::string summary() const;
   [[nodiscard]] std::string text() const;
   // A stored format too: see docs/verify.md.
   [[nodiscard]] std::string json() const;

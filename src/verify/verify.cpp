@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/text.h"
+#include "engine/monitor/listed_job.h"
 #include "os/log.h"
 #include "os/wait.h"
 #include "sources/registry.h"
@@ -162,6 +163,26 @@ VerifyReport verify_copies(const Config& config, const VerifyOptions& options,
   return report;
 }
 
+VerifyReport verify_as_job(Monitor& monitor, const VerifyOptions& options,
+                           const std::stop_token& stop) {
+  VerifyReport report;
+  const auto table = options.tables.size() == 1 ? options.tables.front().exact() : std::nullopt;
+  run_as_job(monitor,
+             {.kind = JobKind::Verify,
+              .sink = join(options.sinks),
+              .table = table ? table->text() : "",
+              .detail = options.repair ? "comparing and repairing" : "comparing"},
+             [&](JobReport& job) {
+               report = verify_copies(*monitor.config(), options, stop);
+               std::uint64_t rows = 0;
+               for (const TableVerdict& verdict : report.tables) rows += verdict.rows;
+               job.rows = rows;
+               job.faults = report.unrepaired_rows();
+               job.detail = report.summary();
+             });
+  return report;
+}
+
 std::jthread verify_on_schedule(Monitor& monitor,
                                 std::function<void(Repair&, const std::stop_token&)> repair) {
   const std::shared_ptr<const Config> first = monitor.config();
@@ -183,7 +204,7 @@ std::jthread verify_on_schedule(Monitor& monitor,
          wait = every) {
       if (monitor.phase() == Phase::StandingBy) continue;
       try {
-        const VerifyReport report = verify_copies(*monitor.config(), options, stop);
+        const VerifyReport report = verify_as_job(monitor, options, stop);
         replace_file(result, report.json());
         const std::string text = report.text();
         for (const std::string_view line : split(text, '\n')) {

@@ -6,7 +6,7 @@ from itertools import count
 
 import pytest
 
-from harness import java
+from harness import browser, java
 from harness import opensearch as opensearch_server
 from harness.kafka import Broker
 from harness.mysql import FLAVORS
@@ -17,6 +17,7 @@ from support.disk import Disk
 from support.feldera import REAL_URL, Feldera
 from support.groups import JvmsEndWithTheirGroup, group_of
 from support.kafka import Kafka
+from support.page import Page
 from support.pipeline import Pipeline
 from support.rabbitmq import Rabbit, new_broker
 from support.secure_kafka import SecureBroker
@@ -281,6 +282,24 @@ def rabbit_broker():
 def rabbit(request):
     with Rabbit(request.getfixturevalue) as rabbit:
         yield rabbit
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    if not browser.installed():
+        lacking(browser.MISSING)
+    with browser.chromium() as driver:
+        yield driver
+
+
+@pytest.fixture
+def page(chromium):
+    page = Page(chromium)
+    # Reading a log empties it.
+    page.console()
+    page.requests()
+    yield page
+    page.open("about:blank")
 
 
 @pytest.fixture

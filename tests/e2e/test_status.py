@@ -1,5 +1,7 @@
 """What the pipeline says of itself."""
 
+import re
+import shlex
 import signal
 
 import pytest
@@ -9,7 +11,7 @@ from support.api import SocketApi, listen, serve
 from support.churn import create_table
 from support.database import lsn_number
 from support.http_server import Answer
-from support.stores import RedisCache, Webhook
+from support.stores import RedisCache, Replica, Webhook
 
 
 def status(pipeline):
@@ -149,3 +151,72 @@ def test_and_while_the_source_is_down_too(db, pipeline, t):
     assert lsn_number(found["positions"]["confirmed"]) == db.confirmed()
     assert "Connection refused" in found["warnings"][0]
     assert "hunter2" not in str(found)
+    assert found["lag"] == {"bytes": None, "seconds": None}
+    assert "lag unknown" in status_text(pipeline)
+
+
+@pytest.mark.own_server
+def test_no_figure_of_a_source_that_is_gone_passes_for_a_live_one(db, pipeline, t):
+    api = serve(pipeline)
+    api.wait_for_status(lambda now: now["lag"]["bytes"] == 0 and now["source"]["wal_status"])
+    db.server.stop()
+    for _ in ("as it goes", "after a restart without it"):
+        found = api.wait_for_status(lambda now: now["source"]["reachable"] is False)
+        assert found["lag"] == {"bytes": None, "seconds": None}
+        assert {found["source"][name] for name in ("wal_end", "retained_bytes")} == {None}
+        assert all(entry["fix"] for entry in found["findings"] if entry["level"] != "pending")
+        metrics = api.metrics()
+        assert metrics["source_up"] == 0
+        assert not [name for name in metrics if "lag_" in name or "retained" in name]
+        api.process.kill()
+        api = listen(pipeline)
+    assert "journal_bytes" not in api.metrics()
+    db.server.start()
+    db.reconnect()
+
+
+def test_a_sinks_lag_and_the_ended_jobs_outlast_the_process(db, pipeline, t):
+    pipeline.config["sinks"]["other"] = {"url": "file:other"}
+    api = serve(pipeline)
+    api.wait()
+    pipeline.command("pause", "--sink", "out").wait()
+    db.sql("INSERT INTO t VALUES (1)")
+    history = pipeline.state_file.with_name("history.json")
+    wait_until(lambda: '"since"' in history.read_text(), "the lag to be recorded")
+    before = api.status()
+    api.process.stop()
+    assert status(pipeline)["lag"]["seconds"] >= before["lag"]["seconds"] >= 2
+    after = listen(pipeline).wait_for_status(lambda now: now["lag"]["seconds"] is not None)
+    assert after["lag"]["seconds"] >= before["lag"]["seconds"]
+    assert after["jobs"] == before["jobs"]
+    assert [job["state"] for job in after["jobs"]] == ["finished"] * 2
+
+
+def test_status_says_why_the_pipeline_stopped(db, pipeline, t):
+    pipeline.stream().stop()
+    assert "stopped    it was told to stop at " in status_text(pipeline)
+    pipeline.stream().kill()
+    assert "was killed" in status_text(pipeline)
+    db.drop_slot()
+    log = pipeline.refusal()
+    last_run = status(pipeline)["last_run"]
+    assert "gap" in last_run["cause"]
+    assert all("{cause}. Fix: {fix}".format(**last_run) in t for t in (log, status_text(pipeline)))
+
+    pipeline.state_file.with_name("history.json").write_text("{")
+    assert status(pipeline)["last_run"] is None
+
+
+def test_the_fix_for_a_wrong_copy_works_as_it_is_printed(request, db, pipeline):
+    table = '"It\'s $Odd"'
+    db.sql(f"CREATE TABLE {table} (id int PRIMARY KEY); INSERT INTO {table} VALUES (1)")
+    pipeline.source["tables"] = [table]
+    with Replica(request.getfixturevalue) as replica:
+        api = serve(pipeline)
+        replica.db.sql(f"DELETE FROM {table}")
+        pipeline.command("verify").wait(3)
+        found = wait_until_ready(api, ready=False)
+        assert found["sinks"][0]["state"] == "wrong"
+        command = re.search("`tidemark (.*)`", found["problems"][0])[1]
+        pipeline.command(*shlex.split(command)).wait(3)
+        assert wait_until_ready(api)["sinks"][0]["state"] == "ok"

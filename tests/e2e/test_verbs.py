@@ -120,6 +120,18 @@ def test_over_tcp_a_verb_needs_a_token_which_a_reload_can_set(pipeline):
     assert post("resume").status == 200
     assert post("redrive").json["left"] == 0
 
+    for path in ("backfill?table=t", "verify"):
+        assert post(path, {"Authorization": ""}).status == 401
+        assert post(path, {"Sec-Fetch-Site": "cross-site"}).status == 403
+        assert api.get(f"/v1/{path}").status == 405
+    for query in ("", "table=u", "table=%22", "table=t&where=true", "table=t&cancel=1"):
+        assert post(f"backfill?{query}").status == 400
+    assert post("verify?sink=x").status == post("verify?table=u").status == 400
+    assert post("verify").status == post("backfill?table=t&cancel=true").status == 409
+    assert post("backfill?table=*.*").json["done"] == [
+        "the backfill of public.t into sink out is queued"
+    ]
+
 
 @pytest.mark.parametrize("is_old", [False, True])
 def test_skip_and_redrive_bring_a_mirror_its_present_rows(request, db, pipeline, is_old):
@@ -132,6 +144,8 @@ def test_skip_and_redrive_bring_a_mirror_its_present_rows(request, db, pipeline,
             "INSERT INTO t VALUES (1, 'bad'), (2, 'bad');"
             "UPDATE t SET id = 5, v = 'bad' WHERE id = 3"
         )
+        wait_until_parked(process, "picky")
+        assert "another row" in SocketApi(pipeline).get("/v1/skip?row=0", method="POST").text
         for id in (1, 2, 5):
             wait_until_parked(process, "picky")
             assert str(id) in verb(pipeline, "skip").split("dead letter")[1]

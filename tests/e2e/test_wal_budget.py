@@ -92,7 +92,9 @@ def test_a_slot_that_someone_else_has_made_under_our_name_is_not_dropped(request
         # It stays up, since no sink is there to be loaded again.
         pipeline.source["on_gap"] = "reload"
         api = listen(pipeline)
-        seen = api.wait_for_status(lambda now: now["warnings"])["source"]["wal_end"]
+        seen = api.wait_for_status(lambda now: "wal_budget" in str(now["warnings"]))["source"][
+            "wal_end"
+        ]
         write_wal(db, 1)
         api.wait_for_status(lambda now: now["source"]["wal_end"] != seen)
         assert db.slot("slot_name")

@@ -221,7 +221,8 @@ void CopyQueue::give_up_or_rethrow(const StopError& error) {
   const TableId table = stream_copy_->table();
   log::warning("the backfill of {} has failed: {}", survey_.tables[table].shape->name.text(),
                error.what());
-  setup_.parts.monitor.note_job_failure(job.id, std::string{error.cause()});
+  setup_.parts.monitor.note_job(report_on({setup_.sink.name, survey_.tables[table].shape->name},
+                                          job, JobState::Failed, std::string{error.cause()}));
   edit(table, job.id, [](CopyRecord& record, CopyJob&) {
     record.state = CopyRecord::Following{};
     record.rebuild.clear();
@@ -241,7 +242,10 @@ BatchId CopyQueue::send(std::unique_ptr<Batch> batch) {
 void CopyQueue::end_stream_copy() {
   const CopyJob job = stream_copy_->job();
   last_mark_ = std::max(last_mark_, stream_copy_->last_mark());
-  setup_.parts.monitor.note_job_rows(job.id, job.rows);
+  const bool is_finished = stream_copy_->is_done() && job.step == CopyJob::Step::Done;
+  setup_.parts.monitor.note_job(
+      report_on({setup_.sink.name, survey_.tables[stream_copy_->table()].shape->name}, job,
+                is_finished ? JobState::Finished : JobState::Replaced));
   stream_copy_.reset();
   if (!job.keys_file.empty()) remove_file(context_.config.state_dir / job.keys_file);
   setup_.parts.monitor.with_sink(setup_.sink.name, [](SinkFigures& sink) { sink.job.reset(); });
@@ -252,6 +256,11 @@ Instant CopyQueue::record_durable(Instant now) {
   Instant again = Instant::max();
   if (snapshot_) again = snapshot_->record_durable(now);
   if (snapshot_ && snapshot_->is_done()) {
+    setup_.parts.monitor.note_job({.id = snapshot_->point().value_or(Lsn{}).text(),
+                                   .kind = JobKind::Load,
+                                   .sink = setup_.sink.name,
+                                   .state = JobState::Finished,
+                                   .rows = snapshot_->figures().rows});
     snapshot_.reset();
     if (context_.config.unsafe.inconsistent_snapshot) lose_writes_during_load();
     setup_.parts.monitor.with_sink(setup_.sink.name, [](SinkFigures& sink) { sink.job.reset(); });
@@ -285,7 +294,7 @@ void CopyQueue::report(Instant now) {
     log::info("backfill of {}: {}", figures.table->text(), figures.text());
     next_log_ = now + 10s;
   }
-  setup_.parts.monitor.with_sink(setup_.sink.name, [&](SinkFigures& sink) { sink.job = figures; });
+  setup_.parts.monitor.note_job_progress(setup_.sink.name, figures, now);
 }
 
 void CopyQueue::finish_rebuilds() {

@@ -368,7 +368,8 @@ std::optional<LaneRecord> Lane::plan() {
         });
       });
   if (!is_current) return std::nullopt;
-  for (const auto& [job, why] : news.failed_jobs) parts_.monitor.note_job_failure(job, why);
+  for (const auto& [job, why] : news.failed_jobs)
+    parts_.monitor.note_job({.id = job, .sink = name_, .state = JobState::Failed, .detail = why});
   parts_.state.save();
   if (name_ == OutboxCleaner::kName) news = {};
   for (const std::string& warning : news.warnings) log::warning("{}", warning);

@@ -8,6 +8,8 @@ namespace {
 
 constexpr std::size_t kMostSightings = 4096;
 constexpr std::size_t kMostJobsRemembered = 1024;
+constexpr std::size_t kMostJobsListed = 50;
+constexpr Duration kLeastLagMarked = std::chrono::seconds{2};
 // After this, a sink that does not answer no longer keeps the pipeline from counting as started.
 constexpr Duration kLongestOpening = std::chrono::seconds{10};
 
@@ -37,18 +39,28 @@ Status Monitor::snapshot() const {
   const auto state = state_;
   const auto stage = stage_;
   lock.unlock();
+  status.jobs = recent_jobs();
   std::erase_if(status.other_lanes, [&](const auto& lane) {
     return !stage || stage->find_lane(lane.first) == nullptr;
   });
   if (state) state->read([&](const State& whole) { status.add_state(whole); });
-  if (!stage) return status;
+  if (!stage) {
+    lock.lock();
+    for (std::size_t i = 0; i < status.sinks.size(); ++i) {
+      status.sinks[i].behind_since = behind_since(status.config->sinks[i].name,
+                                                  {.durable = Cursor::at(status.sinks[i].durable)});
+    }
+    return status;
+  }
 
   const Standings lanes = stage->ledger->all();
   status.journal_bytes = stage->journal->segments().size();
   lock.lock();
   for (std::size_t i = 0; i < status.sinks.size(); ++i) {
     const auto lane = lanes.find(status.config->sinks[i].name);
-    if (lane != lanes.end()) add_standing(lane->second, *stage->journal, status.sinks[i]);
+    if (lane == lanes.end()) continue;
+    add_standing(lane->second, *stage->journal, status.sinks[i]);
+    status.sinks[i].behind_since = behind_since(lane->first, lane->second);
   }
   for (auto& [name, figures] : status.other_lanes) {
     if (lanes.contains(name)) add_standing(lanes.at(name), *stage->journal, figures);
@@ -69,14 +81,44 @@ void Monitor::add_standing(const LaneStanding& lane, const Journal& journal,
     sink.state = LaneState::Retrying;
     sink.state_since = sink.waiting_since.value_or(sink.trouble_at);
   }
-  if (!lane.durable) return;
-  sink.journal_bytes = journal.segments().size_after(lane.durable->after);
+  sink.journal_bytes = lane.durable ? journal.segments().size_after(lane.durable->after) : 0;
+}
+
+std::optional<Instant> Monitor::behind_since(const std::string& sink,
+                                             const LaneStanding& lane) const {
+  if (!lane.durable) return std::nullopt;
+  const Lsn durable = lane.durable->boundary;
+  std::optional<Instant> since;
   const auto unseen =
-      std::ranges::upper_bound(sightings_, sink.durable, {}, &std::pair<Instant, Lsn>::second);
-  if (unseen != sightings_.end()) sink.behind_since = unseen->first;
-  if (lane.oldest_pending)
-    sink.behind_since = earlier(
-        sink.behind_since, Clock::now() - (wall_clock_now() - on_our_clock(*lane.oldest_pending)));
+      std::ranges::upper_bound(sightings_, durable, {}, &std::pair<Instant, Lsn>::second);
+  if (unseen != sightings_.end()) since = unseen->first;
+  const auto or_since = [&](Timestamp time) {
+    return earlier(since, Clock::now() - (wall_clock_now() - time));
+  };
+  if (lane.oldest_pending) return or_since(on_our_clock(*lane.oldest_pending));
+  const auto inherited = inherited_lags_.find(sink);
+  if (inherited == inherited_lags_.end() || durable > inherited->second.cursor) return since;
+  return or_since(inherited->second.since);
+}
+
+std::optional<std::map<std::string, LagMark>> Monitor::lag_marks() const {
+  const std::scoped_lock lock{mutex_};
+  if (!stage_) return std::nullopt;
+  std::map<std::string, LagMark> marks;
+  const Instant now = Clock::now();
+  for (const auto& [name, lane] : stage_->ledger->all()) {
+    const Duration lag = now - behind_since(name, lane).value_or(now);
+    if (!lane.durable || lag < kLeastLagMarked) continue;
+    marks[name] = {lane.durable->boundary,
+                   wall_clock_now() - std::chrono::duration_cast<Timestamp::duration>(lag)};
+  }
+  return marks;
+}
+
+void Monitor::inherit(std::map<std::string, LagMark> lags, const std::vector<JobReport>& jobs) {
+  const std::scoped_lock lock{mutex_};
+  inherited_lags_ = std::move(lags);
+  jobs_.insert(jobs_.begin(), jobs.begin(), jobs.end());
 }
 
 Phase Monitor::phase_with_lanes() const {
@@ -124,7 +166,15 @@ void Monitor::announce() {
 }
 
 void Monitor::attach(std::shared_ptr<const StateKeeper> state) {
+  std::map<std::string, Lsn> cursors;
+  if (state) {
+    state->read([&](const State& whole) {
+      for (const auto& [name, sink] : whole.sinks) cursors[name] = sink.lane.cursor.value_or(Lsn{});
+    });
+  }
   const std::scoped_lock lock{mutex_};
+  for (const auto& [name, cursor] : cursors)
+    inherited_lags_[name] = lag_at_rest(name, cursor, state->saved_before_start(), inherited_lags_);
   state_.swap(state);
   stage_.reset();
   status_.last_turn.reset();
@@ -177,12 +227,16 @@ void Monitor::note_health(const SourceHealth& health) {
   const auto stage = stage_;
   lock.unlock();
   Lsn everywhere = stage ? Lsn::never() : Lsn{};
-  for (const auto& [name, lane] : stage ? stage->ledger->all() : Standings{})
+  const Standings lanes = stage ? stage->ledger->all() : Standings{};
+  for (const auto& [name, lane] : lanes)
     everywhere = std::min(everywhere, lane.durable ? lane.durable->boundary : everywhere);
 
   lock.lock();
   status_.wal = health;
   status_.source_trouble.reset();
+  for (const auto& [name, lane] : lanes) {
+    if (!lane.durable || lane.durable->boundary >= health.flushed) inherited_lags_.erase(name);
+  }
   if (status_.streaming_from.empty() && health.retention)
     status_.stream.confirmed = health.retention->confirmed;
   // After a restore, the positions seen before mean nothing.
@@ -228,27 +282,46 @@ void Monitor::note_latency(const std::string& sink, Timestamp committed, std::ui
   sinks_[sink].latency.add(std::max(took.count(), 0.0), commits);
 }
 
-Monitor::JobNews& Monitor::news_of(const std::string& id) {
-  const auto found = std::ranges::find(jobs_, id, &std::pair<std::string, JobNews>::first);
-  if (found != jobs_.end()) return found->second;
-  if (jobs_.size() == kMostJobsRemembered) jobs_.pop_front();
-  return jobs_.emplace_back(id, JobNews{}).second;
-}
-
 Monitor::JobNews Monitor::job_news(const std::string& id) const {
   const std::scoped_lock lock{mutex_};
-  const auto found = std::ranges::find(jobs_, id, &std::pair<std::string, JobNews>::first);
-  return found == jobs_.end() ? JobNews{} : found->second;
+  JobNews news;
+  for (const JobReport& job : jobs_) {
+    if (job.id != id) continue;
+    news.rows = job.rows.value_or(news.rows);
+    if (job.was_given_up()) news.failure = job.detail;
+  }
+  return news;
 }
 
-void Monitor::note_job_rows(const std::string& id, std::uint64_t rows) {
+std::vector<JobReport> Monitor::recent_jobs() const {
   const std::scoped_lock lock{mutex_};
-  news_of(id).rows = rows;
+  std::vector<JobReport> jobs;
+  for (std::size_t i = 0; i < jobs_.size(); ++i) {
+    if (i + kMostJobsListed >= jobs_.size() || !jobs_[i].has_ended()) jobs.push_back(jobs_[i]);
+  }
+  return jobs;
 }
 
-void Monitor::note_job_failure(const std::string& id, std::string cause) {
+void Monitor::note_job(JobReport job) {
+  if (job.has_ended()) job.ended = wall_clock_now();
   const std::scoped_lock lock{mutex_};
-  news_of(id).failure = std::move(cause);
+  const auto before = std::ranges::find_if(jobs_, [&](const JobReport& other) {
+    return other.id == job.id && other.sink == job.sink && other.table == job.table;
+  });
+  if (before != jobs_.end()) {
+    if (before->was_given_up()) return;
+    jobs_.erase(before);
+  }
+  if (jobs_.size() >= kMostJobsRemembered) jobs_.pop_front();
+  jobs_.push_back(std::move(job));
+}
+
+void Monitor::note_job_progress(const std::string& sink, const JobFigures& figures, Instant now) {
+  with_sink(sink, [&](SinkFigures& lane) {
+    if (!lane.job || lane.job->rows != figures.rows || lane.job->activity != figures.activity)
+      lane.job_moved_at = now;
+    lane.job = figures;
+  });
 }
 
 bool Monitor::is_visible(const std::string& sink, Lsn position) const {

@@ -54,7 +54,14 @@ class Monitor {
   [[nodiscard]] Phase phase() const;
   [[nodiscard]] std::optional<SourceHealth> health() const;
   [[nodiscard]] JobNews job_news(const std::string& id) const;
+  // The last few that were noted, oldest first.
+  [[nodiscard]] std::vector<JobReport> recent_jobs() const;
+  // For the sinks that are well behind. Nothing while their cursors are unknown.
+  [[nodiscard]] std::optional<std::map<std::string, LagMark>> lag_marks() const;
   void announce();
+
+  // From the run before this one. Call it before attach().
+  void inherit(std::map<std::string, LagMark> lags, const std::vector<JobReport>& jobs);
 
   // The running engine's, or null.
   void attach(std::shared_ptr<const StateKeeper> state);
@@ -69,8 +76,9 @@ class Monitor {
   void note_drift(const std::set<TableName>& tables);
   // That many transactions have become durable, the oldest of which committed then.
   void note_latency(const std::string& sink, Timestamp committed, std::uint64_t commits);
-  void note_job_rows(const std::string& id, std::uint64_t rows);
-  void note_job_failure(const std::string& id, std::string cause);
+  // Replaces what was noted of that job before, unless the job was given up.
+  void note_job(JobReport job);
+  void note_job_progress(const std::string& sink, const JobFigures& figures, Instant now);
 
   // Whether the sink shows all that commits below `position`. If not, sees to it that it will.
   [[nodiscard]] bool is_visible(const std::string& sink, Lsn position) const;
@@ -85,8 +93,9 @@ class Monitor {
   // These need the mutex.
   [[nodiscard]] Phase phase_with_lanes() const;
   [[nodiscard]] Timestamp on_our_clock(Timestamp source_time) const;
+  [[nodiscard]] std::optional<Instant> behind_since(const std::string& sink,
+                                                    const LaneStanding& lane) const;
   void add_standing(const LaneStanding& lane, const Journal& journal, SinkFigures& sink) const;
-  JobNews& news_of(const std::string& id);
 
   mutable std::mutex mutex_;
   // Its phase is the source's alone.
@@ -96,7 +105,9 @@ class Monitor {
   std::shared_ptr<const Stage> stage_;
   // When each end of the source's log was first seen, from the first that some sink lacks.
   std::deque<std::pair<Instant, Lsn>> sightings_;
-  std::deque<std::pair<std::string, JobNews>> jobs_;
+  // Sightings begin with the process, so these stand in for the earlier ones until a sink moves.
+  std::map<std::string, LagMark> inherited_lags_;
+  std::deque<JobReport> jobs_;
   std::list<std::function<void()>> subscribers_;
   Wakeup source_wanted_;
   std::atomic<bool> nudge_wanted_ = false;

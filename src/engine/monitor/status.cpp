@@ -13,6 +13,16 @@ CopyFigures::Work work_on(const CopyRecord& record) {
   return job->must_finish() ? Work::RequiredBackfill : Work::Refresh;
 }
 
+CopyFigures figures_of_copy(const CopyName& name, const CopyRecord& copy, const LaneRecord& lane,
+                            const Epoch& epoch) {
+  // Its lane has yet to look at the drift.
+  const bool has_drifted = copy.new_drift && !copy.new_drift->uncertain && lane.can_be_rebuilt;
+  CopyFigures figures{work_on(copy), has_drifted ? copy.new_drift->reason : copy.drift,
+                      copy.version(epoch)};
+  if (const CopyJob* const job = copy.job()) figures.job = report_on(name, *job, JobState::Waiting);
+  return figures;
+}
+
 }  // namespace
 
 std::string offer_to_skip(const std::string& sink, const LaneTrouble& trouble) {
@@ -25,6 +35,13 @@ std::string fix_for_parked_lane(const std::string& sink, const LaneTrouble& trou
   return fmt::format(
       "{} (then `tidemark resume --sink {}`, or `tidemark reload` after a change to the config){}",
       trouble.fix, sink, offer_to_skip(sink, trouble));
+}
+
+LagMark lag_at_rest(const std::string& sink, Lsn cursor, Timestamp saved,
+                    const std::map<std::string, LagMark>& marks) {
+  const auto mark = marks.find(sink);
+  const bool knows_better = mark != marks.end() && cursor <= mark->second.cursor;
+  return {cursor, knows_better ? mark->second.since : saved};
 }
 
 std::optional<JobFigures> Status::foremost_job() const {
@@ -50,12 +67,10 @@ void Status::add_state(const State& state) {
     figures.can_be_rebuilt = lane.can_be_rebuilt;
     if (lane.is_paused && figures.state == LaneState::Closed) figures.state = LaneState::Paused;
     if (figures.state == LaneState::Closed) figures.failure = lane.trouble;
+    if (lane.trouble) figures.refused_row = lane.trouble->row_id;
     for (const auto& [table, copy] : record.tables) {
       if (sink == nullptr || copy.is_left_out()) continue;
-      // Its lane has yet to look at the drift.
-      const bool has_drifted = copy.new_drift && !copy.new_drift->uncertain && lane.can_be_rebuilt;
-      copies[{name, table}] = {work_on(copy), has_drifted ? copy.new_drift->reason : copy.drift,
-                               copy.version(state.epoch)};
+      copies[{name, table}] = figures_of_copy({name, table}, copy, lane, state.epoch);
       tables[table];
     }
   }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "copy/copy_context.h"
+#include "engine/monitor/job_report.h"
 
 namespace tidemark {
 
@@ -70,9 +71,12 @@ struct SinkFigures {
   // Why a request failed that the sink repeats by itself, until it moves.
   std::string trouble;
   Instant trouble_at;
+  // The id of the row that either of those is about, which `skip` would set aside.
+  std::string refused_row;
   std::uint64_t retries = 0;
   LatencyHistogram latency;
   std::optional<JobFigures> job;
+  Instant job_moved_at;
   DeadLetterFigures dead_letters;
   // What the file held at the start, and all that have been added since.
   std::uint64_t dead_letters_total = 0;
@@ -90,8 +94,33 @@ struct SinkFigures {
   std::optional<Instant> waiting_since;
   // Since then the source has had changes that it lacks.
   std::optional<Instant> behind_since;
-  // Of the journal's segments that it still needs.
-  std::uint64_t journal_bytes = 0;
+  // Of the journal's segments that it still needs. Unknown until the journal is open.
+  std::optional<std::uint64_t> journal_bytes;
+
+  // Those in the file, and those on their way to it.
+  [[nodiscard]] std::uint64_t dead_letters_waiting() const {
+    return dead_letters.count + dead_letters_total - dead_letters_seen;
+  }
+};
+
+// A sink whose cursor has not passed `cursor` has been behind since that time.
+struct LagMark {
+  Lsn cursor;
+  Timestamp since;
+};
+
+// For a sink whose stored cursor was saved at that time: it had everything until then, unless one
+// of the `marks` knows better.
+LagMark lag_at_rest(const std::string& sink, Lsn cursor, Timestamp saved,
+                    const std::map<std::string, LagMark>& marks);
+
+// How a run of the pipeline ended.
+struct RunEnd {
+  // Nothing if the process died.
+  std::optional<Timestamp> time;
+  std::string cause;
+  // Empty unless it failed.
+  std::string fix;
 };
 
 struct TableFigures {
@@ -108,6 +137,7 @@ struct CopyFigures {
   // See CopyRecord.
   std::string drift;
   std::string version;
+  std::optional<JobReport> job;
 };
 
 // What verify last found of a copy. It counts for as long as the copy has that version.
@@ -149,7 +179,9 @@ struct Status {
   std::optional<std::string> source_trouble;
   bool slot_dropped = false;
   StreamFigures stream;
-  std::uint64_t journal_bytes = 0;
+  std::optional<std::uint64_t> journal_bytes;
+  // Only while stopped.
+  std::optional<RunEnd> last_run;
 
   // In the config's order.
   std::vector<SinkFigures> sinks;
@@ -159,6 +191,8 @@ struct Status {
   std::map<CopyName, CopyFigures> copies;
   std::map<CopyName, Verdict> verdicts;
   std::vector<TableProblem> table_problems;
+  // See Monitor::recent_jobs(). A copy job that has not ended is with its copy instead.
+  std::vector<JobReport> jobs;
 
   // The least of one of the sinks' positions.
   [[nodiscard]] Lsn everywhere(Lsn SinkFigures::* position) const {

@@ -84,17 +84,17 @@ void cancel(Engine& engine, const Stage& stage, const BackfillRequest& request,
   bool was_running = false;
   bool is_needed = false;
   for (const SinkConfig* const sink : targets.sinks) {
-    std::optional<CopyJob> cancelled;
     parts.state.edit_copy({sink->name, request.table}, stage.epoch, [&](CopyRecord& copy) {
       if (copy.job() == nullptr) return;
       was_running = true;
       is_needed = is_needed || copy.job()->must_finish();
       if (copy.job()->must_finish()) return;
-      cancelled = *copy.job();
+      // Under the state's lock, so that the lane cannot first report the job as replaced.
+      parts.monitor.note_job(report_on({sink->name, request.table}, *copy.job(),
+                                       JobState::Cancelled, "it was cancelled"));
       copy.state = CopyRecord::Following{};
       copy.rebuild.clear();
     });
-    if (cancelled) parts.monitor.note_job_failure(cancelled->id, "it was cancelled");
   }
   if (!was_running)
     throw StopError{fmt::format("{} is not being backfilled", name), "none is needed"};

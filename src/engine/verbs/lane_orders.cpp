@@ -13,12 +13,17 @@ constexpr std::size_t kMostSkippedRows = 256;
 // For a lane to show what came of an order that is saved already.
 constexpr Duration kTimeToObey = 10s;
 
-std::string skip_row(const std::string& sink, LaneRecord& lane) {
+std::string skip_row(const std::string& sink, const std::string& row, LaneRecord& lane) {
   if (!lane.trouble || lane.trouble->row_id.empty()) {
     throw StopError{
         fmt::format("sink {} is not parked by a row{}", sink,
                     lane.trouble ? ": " + lane.trouble->cause : ""),
         lane.trouble && !lane.trouble->fix.empty() ? lane.trouble->fix : "see `tidemark status`"};
+  }
+  if (!row.empty() && row != lane.trouble->row_id) {
+    throw StopError{
+        fmt::format("sink {} is now held up by another row: {}", sink, lane.trouble->cause),
+        "look at that row before you skip it"};
   }
   if (lane.skipped_rows.size() >= kMostSkippedRows)
     lane.skipped_rows.erase(lane.skipped_rows.begin());
@@ -26,8 +31,9 @@ std::string skip_row(const std::string& sink, LaneRecord& lane) {
   return fmt::format("sink {} sets this row aside as a dead letter: {}", sink, lane.trouble->cause);
 }
 
-std::string edit_record(Verb verb, const std::string& sink, LaneRecord& lane) {
-  if (verb == Verb::Skip) return skip_row(sink, lane);
+std::string edit_record(const VerbRequest& request, const std::string& sink, LaneRecord& lane) {
+  const Verb verb = request.verb;
+  if (verb == Verb::Skip) return skip_row(sink, request.row, lane);
   if (verb == Verb::Forget) {
     lane.cursor.reset();
     lane.former_cursor.reset();
@@ -49,12 +55,13 @@ void require_forgettable(const std::string& sink, const Config& config, const St
 }
 
 // The ledger changes under the state's lock, since capture copies cursors from one to the other.
-std::string save_order(Verb verb, const std::string& sink, const Config& config, StateKeeper& state,
-                       Ledger* ledger) {
+std::string save_order(const VerbRequest& request, const std::string& sink, const Config& config,
+                       StateKeeper& state, Ledger* ledger) {
+  const Verb verb = request.verb;
   if (verb == Verb::Forget) require_forgettable(sink, config, state);
   std::string done;
   const bool has_record = state.edit_lane(sink, [&](LaneRecord& lane) {
-    done = edit_record(verb, sink, lane);
+    done = edit_record(request, sink, lane);
     if (verb == Verb::Forget && ledger != nullptr)
       ledger->update(sink, [](LaneStanding& standing) { standing.durable.reset(); });
   });
@@ -113,10 +120,12 @@ std::vector<std::string> sinks_of(const VerbRequest& request, const Config& conf
 
 std::string order_at_rest(Verb verb, const std::string& sink, const Config& config,
                           StateKeeper& state) {
-  return save_order(verb, sink, config, state, nullptr);
+  return save_order({verb}, sink, config, state, nullptr);
 }
 
-std::string order_lane(Verb verb, const std::string& sink, const EngineLink& link) {
+std::string order_lane(const VerbRequest& request, const std::string& sink,
+                       const EngineLink& link) {
+  const Verb verb = request.verb;
   // A pipeline that has just started, or been given this sink, makes its record in a moment.
   if (verb == Verb::Pause) {
     link.repeat([&](Engine& engine) { return lane_record(engine.parts().state, sink).has_value(); },
@@ -127,7 +136,7 @@ std::string order_lane(Verb verb, const std::string& sink, const EngineLink& lin
   link.once([&](Engine& engine) {
     Parts& parts = engine.parts();
     const std::shared_ptr<const Stage> stage = parts.board.stage();
-    done = save_order(verb, sink, *engine.config(), parts.state,
+    done = save_order(request, sink, *engine.config(), parts.state,
                       stage ? stage->ledger.get() : nullptr);
     Lane* const lane = engine.find_lane(sink);
     if (lane == nullptr) return;

@@ -15,6 +15,6 @@ std::vector<std::string> sinks_of(const VerbRequest& request, const Config& conf
 std::string order_at_rest(Verb verb, const std::string& sink, const Config& config,
                           StateKeeper& state);
 // This also waits for the lane to obey.
-std::string order_lane(Verb verb, const std::string& sink, const EngineLink& link);
+std::string order_lane(const VerbRequest& request, const std::string& sink, const EngineLink& link);
 
 }  // namespace tidemark

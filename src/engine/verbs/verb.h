@@ -27,6 +27,8 @@ struct VerbRequest {
   // A replay has one of these.
   std::optional<Duration> since;
   std::optional<Lsn> from;
+  // For a skip: the id of the only row that it may set aside. Empty for whichever is refused.
+  std::string row;
 };
 
 // What was done, a sentence each.

@@ -192,7 +192,7 @@ def test_the_margin_is_shown_and_warned_of(db, t, pipeline):
     add(db, 1, 1)
     status = json.loads(pipeline.command("status", "--json").wait().out_path.read_text())
     assert 500 < status["source"]["log_margin_seconds"] < 600
-    assert "may remove log that the pipeline needs" in json.dumps(status)
+    assert "may remove binlog that the pipeline needs" in json.dumps(status)
     assert db.gtids() in pipeline.command("status").wait().out_path.read_text()
 
 

@@ -17,7 +17,7 @@ class JvmsEndWithTheirGroup:
         self._running = []
 
     def pytest_fixture_setup(self, fixturedef, request):
-        if fixturedef.argname in JVM_FIXTURES:
+        if fixturedef.argname in [*JVM_FIXTURES, "chromium"]:
             self._running.append((fixturedef, request))
 
     @pytest.hookimpl(wrapper=True)

@@ -1,4 +1,4 @@
-// Throughput, lag and retained WAL over time.
+// Throughput, lag, and how much log the source keeps for the pipeline, over time.
 
 // Round ticks from zero to at least `peak`, counted in the unit that suits it.
 function verticalAxis(peak, units) {
@@ -72,7 +72,7 @@ function runShapes(plot, run) {
   const outline = `${firstX},${plot.bottom} ${points} ${lastX},${plot.bottom}`;
   return [
     svg("polygon", { class: "area", points: outline }),
-    svg("polyline", { class: "line", points }),
+    svg("polyline", { class: "curve", points }),
     svg("circle", { class: "dot", cx: lastX, cy: lastY, r: 3 }),
   ];
 }
@@ -82,7 +82,8 @@ function drawChart(id, { key, units, floor, format, detail, budget = null }) {
   const figure = byId(id);
   const canvas = figure.querySelector("svg");
   const values = state.samples.map((sample) => sample[key]);
-  const peak = Math.max(...values);
+  const known = values.filter((value) => value !== null);
+  const peak = known.length > 0 ? Math.max(...known) : null;
   const axis = verticalAxis(Math.max(peak, floor, budget), units);
   const plot = plotOf(canvas, axis);
   setText(figure.querySelector("strong"), format(values.at(-1)));
@@ -94,8 +95,28 @@ function drawChart(id, { key, units, floor, format, detail, budget = null }) {
     ...runsOfPoints(plot, key).flatMap((run) => runShapes(plot, run)));
 }
 
-function drawCharts({ lag, source }) {
+// A slot keeps WAL for the pipeline. A binlog or an oplog expires, so its chart is of the time left.
+function drawLogChart(source) {
   const budget = source.wal_budget_bytes;
+  const title = hasSlot(source) ? "Retained WAL" : `${capitalized(source.log_name)} margin`;
+  setText(byId("retained").querySelector("h2"), title);
+  drawChart("retained", hasSlot(source) ? {
+    key: "retained",
+    units: BYTES,
+    floor: 1024 ** 2,
+    format: sizeText,
+    detail: budget ? `${percentText(source.retained_bytes / budget)} of budget` : "no budget set",
+    budget,
+  } : {
+    key: "retained",
+    units: DURATION_AXES,
+    floor: 3600,
+    format: durationText,
+    detail: "until needed changes may expire",
+  });
+}
+
+function drawCharts({ lag, source }) {
   drawChart("throughput", {
     key: "rowRate",
     units: RATE_AXES,
@@ -108,14 +129,7 @@ function drawCharts({ lag, source }) {
     units: DURATION_AXES,
     floor: 1,
     format: durationText,
-    detail: source.kind === "mysql" ? "" : `${sizeText(lag.bytes)} of WAL`,
+    detail: hasSlot(source) ? `${sizeText(lag.bytes)} of WAL` : "",
   });
-  drawChart("retained", {
-    key: "retained",
-    units: BYTES,
-    floor: 1024 ** 2,
-    format: sizeText,
-    detail: budget ? `${percentText(source.retained_bytes / budget)} of budget` : "no budget set",
-    budget,
-  });
+  drawLogChart(source);
 }

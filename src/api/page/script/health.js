@@ -1,27 +1,29 @@
-// The banner with the verdict.
+// The banner: the verdict, each problem with its fix, and the loads that the pipeline waits for.
 
-function healthOf({ phase, ready, problems, warnings, sinks }) {
-  const isTroubled = warnings.length > 0 || sinks.some((sink) => sink.state === "retrying");
-  const needsPerson = sinks.some((sink) => ["stuck", "paused", "parked"].includes(sink.state));
-  // A pipeline is never ready in these phases, so that alone is no cause for alarm.
-  if (phase === "loading" && !needsPerson) {
-    return { tone: isTroubled ? "warn" : "busy", verdict: "Not ready yet" };
-  }
-  if (["starting", "standing_by"].includes(phase) && problems.length === 1) {
-    return { tone: "idle", verdict: "Waiting" };
-  }
-  if (!ready) return { tone: "bad", verdict: "Not ready" };
-  if (phase !== "streaming" || isTroubled) return { tone: "warn", verdict: "Needs attention" };
-  return { tone: "good", verdict: "Healthy" };
+const LEVEL_TONES = { problem: "bad", warning: "warn", pending: "busy" };
+
+function healthOf({ phase, ready, findings, source }) {
+  const has = (level) => findings.some((finding) => finding.level === level);
+  if (has("problem")) return { tone: "bad", verdict: "Not ready" };
+  if (source.reachable === false) return { tone: "bad", verdict: "Source unreachable" };
+  if (has("warning") || phase === "retrying") return { tone: "warn", verdict: "Needs attention" };
+  if (["starting", "standing_by"].includes(phase)) return { tone: "idle", verdict: "Waiting" };
+  return ready ? { tone: "good", verdict: "Healthy" } : { tone: "busy", verdict: "Not ready yet" };
 }
 
-function summaryOf({ tables, sinks, lag, held_by: holder }) {
-  const parts = [`${plural(tables.length, "table")} to ${plural(sinks.length, "sink")}`];
-  if (lag.seconds !== null) {
-    parts.push(lag.bytes === 0 ? "caught up" : `${durationText(lag.seconds)} behind the source`);
-  }
-  if (holder) parts.push(`sink ${holder.sink} holds the slot`);
-  return parts.join(" · ");
+// A sink that is paused, loading or wrong may have no lag, and yet has not caught up.
+function lagSummary({ lag, sinks }) {
+  if (lag.seconds === null) return !sinks.some((sink) => sink.state === "loading") && "lag unknown";
+  if (lag.bytes !== 0) return `${durationText(lag.seconds)} behind the source`;
+  return sinks.every((sink) => sink.state === "ok") && "caught up";
+}
+
+function summaryOf(status) {
+  const { tables, sinks, phase } = status;
+  if (phase === "standing_by") return "Another instance is active. This one takes over if it fails.";
+  const extent = tables.length > 0 && `${plural(tables.length, "table")} to `;
+  return [`${extent || ""}${plural(sinks.length, "sink")}`, lagSummary(status)]
+    .filter(Boolean).join(" · ");
 }
 
 function drawBanner({ tone, verdict, phase = "", summary, notes = [] }) {
@@ -33,17 +35,31 @@ function drawBanner({ tone, verdict, phase = "", summary, notes = [] }) {
   document.title = [verdict, state.status?.pipeline, "Tidemark"].filter(Boolean).join(" · ");
 }
 
+function findingItem({ level, cause, fix, sink = null, table = null, actions = [] }) {
+  return html("li", { "data-key": JSON.stringify([sink, table, actions[0]]), "data-level": level },
+    badge(LEVEL_TONES[level], level),
+    html("div", {}, html("p", { class: "cause" }, cause), fixLine(fix)),
+    html("div", { class: "buttons" }, ...actions.map((name) => actionButton(name, sink, table))));
+}
+
+function loadItem(job) {
+  return html("li", { "data-key": `load ${job.sink}`, "data-level": "pending" },
+    badge("busy", "loading"), jobBody(job));
+}
+
 function drawHealth(status) {
-  const note = (tone, label) => (text) => html("li", {}, badge(tone, label), text);
-  // The headline already names the phase.
-  const problems = status.problems.filter((text) => text !== `the phase is ${status.phase}`);
+  const loads = status.jobs.filter((job) => job.kind === "load" && !job.ended);
+  // The headline names the phase, and a load's bar says that its tables are not complete.
+  const isShownElsewhere = ({ level, sink }) =>
+    level === "pending" && (sink === null || loads.some((job) => job.sink === sink));
+  const order = Object.keys(LEVEL_TONES);
+  const findings = status.findings
+    .filter((finding) => !isShownElsewhere(finding))
+    .sort((a, b) => order.indexOf(a.level) - order.indexOf(b.level));
   drawBanner({
     ...healthOf(status),
     phase: phaseText(status.phase),
     summary: summaryOf(status),
-    notes: [
-      ...problems.map(note("bad", "problem")),
-      ...status.warnings.map(note("warn", "warning")),
-    ],
+    notes: [...findings.map(findingItem), ...loads.map(loadItem)],
   });
 }

@@ -2,25 +2,27 @@
 
 const POLL_MS = 1000;
 const PATIENCE_MS = 5000;
+
 function drawReport(status) {
   byId("report").hidden = false;
   byId("report").classList.toggle("stale", state.isStale);
   setText(byId("pipeline"), status.pipeline);
-  setText(byId("updated"), `Updated ${timeText(state.answeredAt)}`);
+  setText(byId("updated"), `Version ${status.version} · updated ${timeText(state.answeredAt)}`);
   drawSource(status);
-  drawRelay(status);
-  setChildren(byId("sinks"), status.sinks.map((sink) => sinkItem(sink, status.held_by)));
-  drawPositions(status);
+  drawSinks(status);
   drawCharts(status);
-  drawLoad(status);
+  drawJobs(status);
   drawTables(status);
   drawErrors(status);
 }
 
-function showStatus(status) {
-  record(status);
-  drawHealth(status);
-  drawReport(status);
+function redraw() {
+  if (byId("sign-in").hidden && !state.isStale) showLatest();
+}
+
+function showLatest() {
+  drawHealth(state.status);
+  drawReport(state.status);
 }
 
 function showSilence(error) {
@@ -28,7 +30,9 @@ function showSilence(error) {
   const age = state.status && durationText(Math.round((Date.now() - state.answeredAt) / 1000));
   const caution = age ? ` What follows is ${age} old.` : "";
   const summary = `The status could not be read (${error.message}).${caution} Still trying.`;
-  drawBanner({ tone: "bad", verdict: "Not answering", summary });
+  const fix = "see that the pipeline runs. If it has stopped, `tidemark status` says why";
+  const notes = [findingItem({ level: "problem", cause: "Tidemark does not answer", fix })];
+  drawBanner({ tone: "bad", verdict: "Not answering", summary, notes });
   if (state.status) drawReport(state.status);
 }
 
@@ -58,13 +62,14 @@ function submitToken(event) {
 async function poll() {
   try {
     const reply = await fetch("v1/status", {
-      headers: state.token ? { Authorization: `Bearer ${state.token}` } : {},
+      headers: credentials(),
       signal: AbortSignal.timeout(PATIENCE_MS),
     });
     // Submitting the token starts the polling again.
     if (reply.status === 401) return askForToken();
     if (!reply.ok) throw new Error(`HTTP ${reply.status}`);
-    showStatus(await reply.json());
+    record(await reply.json());
+    showLatest();
   } catch (error) {
     showSilence(error);
   }
@@ -72,6 +77,7 @@ async function poll() {
 }
 
 byId("sign-in").addEventListener("submit", submitToken);
-byId("filter").addEventListener("input", () => drawTables(state.status));
+listenToTables();
+listenToButtons();
 addEventListener("resize", () => state.status && drawCharts(state.status));
 poll();

@@ -10,10 +10,11 @@ const state = {
   samples: [],
   tableRates: new Map(),
   token: storedToken(),
+  // The keys of the buttons whose requests have yet to be answered.
+  pending: new Set(),
 };
 
-const tableName = (table) => `${table.schema}.${table.table}`;
-const tableKey = (table) => JSON.stringify([table.schema, table.table]);
+const hasSlot = (source) => source.kind === "postgres";
 const rowTotal = (table) => Object.values(table.rows).reduce((sum, count) => sum + count, 0);
 
 // A counter that fell belongs to a new process, and says nothing of a rate.
@@ -22,9 +23,9 @@ function rate(before, now, seconds) {
 }
 
 function tableRates(previous, status, seconds) {
-  const before = new Map(previous?.tables.map((table) => [tableKey(table), rowTotal(table)]));
+  const before = new Map(previous?.tables.map((table) => [table.name, rowTotal(table)]));
   return new Map(status.tables.map((table) =>
-    [tableKey(table), rate(before.get(tableKey(table)), rowTotal(table), seconds)]));
+    [table.name, rate(before.get(table.name), rowTotal(table), seconds)]));
 }
 
 function addSample({ rowRate = null, byteRate = null, lag = null, retained = null }) {
@@ -41,7 +42,7 @@ function record(status) {
     rowRate: rate(previous?.rows, status.rows, seconds),
     byteRate: rate(previous?.bytes, status.bytes, seconds),
     lag: status.lag.seconds,
-    retained: status.source.retained_bytes,
+    retained: status.source[hasSlot(status.source) ? "retained_bytes" : "log_margin_seconds"],
   });
   state.tableRates = tableRates(previous, status, seconds);
   Object.assign(state, { status, answeredAt: Date.now(), isStale: false });
@@ -61,6 +62,8 @@ function storedToken() {
     return "";
   }
 }
+
+const credentials = () => (state.token ? { Authorization: `Bearer ${state.token}` } : {});
 
 function keepToken(token) {
   state.token = token;

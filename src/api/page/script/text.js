@@ -1,6 +1,6 @@
 // Numbers, times and phases as text.
 
-const UNKNOWN = "–";
+const UNKNOWN = "unknown";
 
 const PHASES = {
   starting: "Starting",
@@ -38,6 +38,7 @@ const sizeText = (bytes) => quantityText(bytes, BYTES);
 const durationText = (seconds) => quantityText(seconds, DURATIONS);
 const countText = (count) => (count === null ? UNKNOWN : wholeNumbers.format(count));
 const percentText = (fraction) => `${Math.floor(100 * fraction)}%`;
+const capitalized = (text) => text[0].toUpperCase() + text.slice(1);
 const phaseText = (phase) => PHASES[phase] ?? phase;
 
 function plural(count, one, many = `${one}s`) {

@@ -2,6 +2,7 @@
 
 #include "copy/key_list.h"
 #include "engine/engine.h"
+#include "engine/monitor/listed_job.h"
 #include "engine/verbs/redrive/letter_file.h"
 #include "engine/verbs/redrive/remedies.h"
 #include "engine/verbs/redrive/resender.h"
@@ -204,7 +205,13 @@ class Redrive {
 
 void redrive(const std::string& sink, const EngineLink& link, VerbReport& report) {
   const std::shared_ptr<const Config> config = link.monitor().config();
-  Redrive{sink_named(*config, sink), link}.run(report);
+  const std::size_t first_line = report.lines.size();
+  const std::uint64_t left_before = report.left;
+  run_as_job(link.monitor(), {.kind = JobKind::Redrive, .sink = sink}, [&](JobReport& job) {
+    Redrive{sink_named(*config, sink), link}.run(report);
+    job.faults = report.left - left_before;
+    job.detail = report.lines.at(first_line);
+  });
 }
 
 }  // namespace tidemark
