@@ -49,8 +49,10 @@ std::string fix_for_sink(const std::string& name, const SinkFigures& sink) {
   trouble.row_id = sink.refused_row;
   if (sink.state == LaneState::Parked) return fix_for_parked_lane(name, trouble);
   if (trouble.fix.empty()) {
-    trouble.fix =
-        "get its destination working. A running pipeline keeps trying, and goes on by itself";
+    trouble.fix = fmt::format(
+        "get its destination working. A running pipeline keeps trying, and `tidemark resume --sink "
+        "{}` has it try at once",
+        name);
   }
   return trouble.fix + offer_to_skip(name, trouble);
 }

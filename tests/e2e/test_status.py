@@ -1,5 +1,6 @@
 """What the pipeline says of itself."""
 
+import json
 import re
 import shlex
 import signal
@@ -182,7 +183,7 @@ def test_a_sinks_lag_and_the_ended_jobs_outlast_the_process(db, pipeline, t):
     pipeline.command("pause", "--sink", "out").wait()
     db.sql("INSERT INTO t VALUES (1)")
     history = pipeline.state_file.with_name("history.json")
-    wait_until(lambda: '"since"' in history.read_text(), "the lag to be recorded")
+    wait_until(lambda: "out" in [lag["sink"] for lag in json.loads(history.read_text())["lags"]])
     before = api.status()
     api.process.stop()
     assert status(pipeline)["lag"]["seconds"] >= before["lag"]["seconds"] >= 2

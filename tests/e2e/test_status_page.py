@@ -96,7 +96,7 @@ def test_a_first_load_is_no_alarm_and_a_failing_sink_is_and_markup_stays_text(db
     hook.freeze()
     page.sign_in(listen(lanes.pipeline))
     page.wait_for("#notes", "Load into hook")
-    assert page.text("#verdict") == "Not ready yet"
+    page.wait_for("#verdict", "Not ready yet")
     assert page.each("#notes li", "node.dataset.level") == ["pending"]
     assert "caught up" not in page.text("main")
     page.check_layout("first-load")
@@ -223,7 +223,7 @@ def test_300_tables_are_sorted_and_filtered_behind_a_prefix_and_on_a_phone(db, p
         page.driver.refresh()
         page.wait_for("#table-count", "109 of 300 tables")
         assert page.each("#filter", "node.value") == ["many.T2"]
-        assert page.each("[aria-sort=ascending]") == ["Table"]
+        assert page.each("[aria-sort=ascending]") == ["Name"]
         assert page.each("#tables th")[:2] == ["many.t2", "many.t20"]
 
         with page.on_a_phone():

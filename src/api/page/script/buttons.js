@@ -40,7 +40,7 @@ function ask({ title, quote, text, tables, yes, no = yes ? "Go back" : "Close" }
     ...text.map((paragraph) => html("p", {}, ...[paragraph].flat())));
   byId("question-choice").hidden = !tables;
   const choices = (tables ?? []).map((table) => new Option(table, table));
-  if (choices.length > 1) choices.push(new Option(`All ${choices.length} tables`, ALL_TABLES));
+  if (choices.length > 1) choices.push(new Option(`All ${plural(choices.length, tableWord())}`, ALL_TABLES));
   byId("question-table").replaceChildren(...choices);
   byId("question-yes").hidden = !yes;
   setText(byId("question-yes"), yes ?? "");

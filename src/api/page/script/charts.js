@@ -87,6 +87,7 @@ function drawChart(id, { key, units, floor, format, detail, budget = null }) {
   const axis = verticalAxis(Math.max(peak, floor, budget), units);
   const plot = plotOf(canvas, axis);
   setText(figure.querySelector("strong"), format(values.at(-1)));
+  figure.querySelector("strong").classList.toggle("unknown", values.at(-1) === null);
   setText(figure.querySelector("span"), values.at(-1) === null ? "" : detail);
   canvas.setAttribute("aria-label", `Last ${durationText(plot.seconds)}, peak ${format(peak)}`);
   canvas.replaceChildren(
@@ -121,7 +122,7 @@ function drawCharts({ lag, source }) {
     key: "rowRate",
     units: RATE_AXES,
     floor: 20,
-    format: (value) => (value === null ? UNKNOWN : `${countText(value)} rows/s`),
+    format: (value) => (value === null ? UNKNOWN : `${plural(Math.round(value), "row")}/s`),
     detail: `${sizeText(state.samples.at(-1).byteRate)}/s`,
   });
   drawChart("lag", {

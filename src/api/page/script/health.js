@@ -21,7 +21,7 @@ function lagSummary({ lag, sinks }) {
 function summaryOf(status) {
   const { tables, sinks, phase } = status;
   if (phase === "standing_by") return "Another instance is active. This one takes over if it fails.";
-  const extent = tables.length > 0 && `${plural(tables.length, "table")} to `;
+  const extent = tables.length > 0 && `${plural(tables.length, tableWord())} to `;
   return [`${extent || ""}${plural(sinks.length, "sink")}`, lagSummary(status)]
     .filter(Boolean).join(" · ");
 }
@@ -42,9 +42,11 @@ function findingItem({ level, cause, fix, sink = null, table = null, actions = [
     html("div", { class: "buttons" }, ...actions.map((name) => actionButton(name, sink, table))));
 }
 
-function loadItem(job) {
+function loadItem(job, findings) {
+  const left = findings.find(({ level, sink }) => level === "pending" && sink === job.sink);
+  const detail = job.state === "running" ? left?.cause : job.detail;
   return html("li", { "data-key": `load ${job.sink}`, "data-level": "pending" },
-    badge("busy", "loading"), jobBody(job));
+    badge("busy", "loading"), jobBody({ ...job, detail }));
 }
 
 function drawHealth(status) {
@@ -60,6 +62,6 @@ function drawHealth(status) {
     ...healthOf(status),
     phase: phaseText(status.phase),
     summary: summaryOf(status),
-    notes: [...findings.map(findingItem), ...loads.map(loadItem)],
+    notes: [...findings.map(findingItem), ...loads.map((job) => loadItem(job, status.findings))],
   });
 }

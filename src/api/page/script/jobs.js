@@ -7,7 +7,7 @@ const JOB_TONES = {
 const FAULT_LABELS = { verify: "found faults", redrive: "letters left" };
 
 function jobTitle({ kind, table, sink }) {
-  const place = sink ? `${kind === "verify" || kind === "redrive" ? "in" : "into"} ${sink}` : "";
+  const place = sink && `${kind === "load" || kind === "backfill" ? "into" : "in"} ${sink}`;
   return [capitalized(kind), table && `of ${table}`, place].filter(Boolean).join(" ");
 }
 
@@ -23,7 +23,7 @@ function jobBody(job) {
       html("span", { class: "job-title" }, jobTitle(job)),
       html("span", { class: "quiet aside" }, figures.filter(Boolean).join(" · "))),
     job.fraction !== null && html("progress", { value: job.fraction, "aria-label": jobTitle(job) }),
-    detail && html("p", { class: "quiet" }, detail),
+    detail && !["loading", "reading"].includes(detail) && html("p", { class: "quiet" }, detail),
     fixLine(job.fix));
 }
 

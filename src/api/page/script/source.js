@@ -5,6 +5,7 @@ const SOURCES = {
     title: "PostgreSQL",
     follower: "standby",
     anchor: "slot",
+    table: "table",
     facts: (source) => ({
       "Slot": source.slot,
       "Slot state": slotState(source),
@@ -17,6 +18,7 @@ const SOURCES = {
     title: "MySQL",
     follower: "read-only",
     anchor: "checkpoint",
+    table: "table",
     facts: (source) => ({
       "Executed GTID set": source.gtids === "" ? "empty" : source.gtids,
       "Binlog end": source.end_in_words,
@@ -28,6 +30,7 @@ const SOURCES = {
     title: "MongoDB",
     follower: "secondary",
     anchor: "checkpoint",
+    table: "collection",
     facts: (source) => ({
       "Oplog end": source.end_in_words,
       "Oplog margin": durationText(source.log_margin_seconds),
@@ -36,9 +39,11 @@ const SOURCES = {
   },
 };
 
+const tableWord = () => SOURCES[state.status.source.kind].table;
+
 function slotState({ reachable, wal_status: walStatus, slot_active: isActive }) {
   if (!reachable) return null;
-  return walStatus ? `${isActive ? "active" : "inactive"}, ${walStatus}` : "not created yet";
+  return walStatus ? `${isActive ? "active" : "inactive"}, ${walStatus}` : "does not exist";
 }
 
 function reachBadge({ reachable }) {

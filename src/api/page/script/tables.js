@@ -9,7 +9,7 @@ const countColumn = (title, value, format = countText) =>
   ({ title, value, cell: (table) => format(value(table)), startsDescending: true });
 
 const COLUMNS = {
-  name: { title: "Table", value: (table) => table.name },
+  name: { title: "Name", value: (table) => table.name },
   state: {
     title: "State",
     value: (table) => Object.keys(TABLE_TONES).indexOf(table.state),
@@ -78,7 +78,7 @@ function tableRow(table) {
 }
 
 function tableCountText(drawn, matching, total) {
-  const all = plural(total, "table");
+  const all = plural(total, tableWord());
   const found = matching === total ? all : `${countText(matching)} of ${all}`;
   const cap = drawn < matching ? `, the first ${drawn} shown` : "";
   return `${found}${cap}. Counts are since the process started.`;
@@ -88,6 +88,7 @@ function drawTables({ tables }) {
   const view = tableView();
   const matching = tables.filter((table) => isMatch(table, view.filter)).sort(comparing(view));
   const drawn = view.showsAll ? matching : matching.slice(0, MOST_TABLES_DRAWN);
+  setText(byId("tables-title"), `${capitalized(tableWord())}s`);
   setChildren(byId("table-heads"), Object.entries(COLUMNS).map((entry) => tableHead(entry, view)));
   setChildren(byId("tables"), drawn.map(tableRow));
   setText(byId("table-count"), tableCountText(drawn.length, matching.length, tables.length));
