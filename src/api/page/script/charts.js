@@ -1,4 +1,4 @@
-// Throughput, lag and retained WAL over time.
+// Throughput, lag, and how much log the source keeps for the pipeline, over time.
 
 // Round ticks from zero to at least `peak`, counted in the unit that suits it.
 function verticalAxis(peak, units) {
@@ -72,7 +72,7 @@ function runShapes(plot, run) {
   const outline = `${firstX},${plot.bottom} ${points} ${lastX},${plot.bottom}`;
   return [
     svg("polygon", { class: "area", points: outline }),
-    svg("polyline", { class: "line", points }),
+    svg("polyline", { class: "curve", points }),
     svg("circle", { class: "dot", cx: lastX, cy: lastY, r: 3 }),
   ];
 }
@@ -82,10 +82,12 @@ function drawChart(id, { key, units, floor, format, detail, budget = null }) {
   const figure = byId(id);
   const canvas = figure.querySelector("svg");
   const values = state.samples.map((sample) => sample[key]);
-  const peak = Math.max(...values);
+  const known = values.filter((value) => value !== null);
+  const peak = known.length > 0 ? Math.max(...known) : null;
   const axis = verticalAxis(Math.max(peak, floor, budget), units);
   const plot = plotOf(canvas, axis);
   setText(figure.querySelector("strong"), format(values.at(-1)));
+  figure.querySelector("strong").classList.toggle("unknown", values.at(-1) === null);
   setText(figure.querySelector("span"), values.at(-1) === null ? "" : detail);
   canvas.setAttribute("aria-label", `Last ${durationText(plot.seconds)}, peak ${format(peak)}`);
   canvas.replaceChildren(
@@ -94,13 +96,33 @@ function drawChart(id, { key, units, floor, format, detail, budget = null }) {
     ...runsOfPoints(plot, key).flatMap((run) => runShapes(plot, run)));
 }
 
-function drawCharts({ lag, source }) {
+// A slot keeps WAL for the pipeline. A binlog or an oplog expires, so its chart is of the time left.
+function drawLogChart(source) {
   const budget = source.wal_budget_bytes;
+  const title = hasSlot(source) ? "Retained WAL" : `${capitalized(source.log_name)} margin`;
+  setText(byId("retained").querySelector("h2"), title);
+  drawChart("retained", hasSlot(source) ? {
+    key: "retained",
+    units: BYTES,
+    floor: 1024 ** 2,
+    format: sizeText,
+    detail: budget ? `${percentText(source.retained_bytes / budget)} of budget` : "no budget set",
+    budget,
+  } : {
+    key: "retained",
+    units: DURATION_AXES,
+    floor: 3600,
+    format: durationText,
+    detail: "until needed changes may expire",
+  });
+}
+
+function drawCharts({ lag, source }) {
   drawChart("throughput", {
     key: "rowRate",
     units: RATE_AXES,
     floor: 20,
-    format: (value) => (value === null ? UNKNOWN : `${countText(value)} rows/s`),
+    format: (value) => (value === null ? UNKNOWN : `${plural(Math.round(value), "row")}/s`),
     detail: `${sizeText(state.samples.at(-1).byteRate)}/s`,
   });
   drawChart("lag", {
@@ -108,14 +130,7 @@ function drawCharts({ lag, source }) {
     units: DURATION_AXES,
     floor: 1,
     format: durationText,
-    detail: source.kind === "mysql" ? "" : `${sizeText(lag.bytes)} of WAL`,
+    detail: hasSlot(source) ? `${sizeText(lag.bytes)} of WAL` : "",
   });
-  drawChart("retained", {
-    key: "retained",
-    units: BYTES,
-    floor: 1024 ** 2,
-    format: sizeText,
-    detail: budget ? `${percentText(source.retained_bytes / budget)} of budget` : "no budget set",
-    budget,
-  });
+  drawLogChart(source);
 }
