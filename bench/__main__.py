@@ -1,4 +1,4 @@
-"""Measures Tidemark against its peers on one throwaway server. See docs/benchmarks.md."""
+"""Measures Tidemark against its peers on one throwaway server. See docs/internals/benchmarks.md."""
 
 import argparse
 import fnmatch

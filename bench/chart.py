@@ -4,7 +4,7 @@ import re
 from html import escape
 from pathlib import Path
 
-PAGE = Path(__file__).parent.parent / "docs/benchmarks.md"
+PAGE = Path(__file__).parent.parent / "docs/internals/benchmarks.md"
 CHART = PAGE.with_suffix(".svg")
 SPEED_ROW = re.compile(
     r"^\| (.+?) \|.* rows/s \|.* rows/s \| ([\d.]+)x \| ([\d.]+)x or more \|", re.MULTILINE

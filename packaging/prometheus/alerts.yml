@@ -12,7 +12,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No instance of pipeline {{ $labels.pipeline }} is active
-          runbook: docs/operations.md#tidemarknoactiveinstance
+          runbook: docs/reference/operations.md#tidemarknoactiveinstance
 
       - alert: TidemarkInstanceDown
         expr: up{job="tidemark"} == 0 or absent(up{job="tidemark"})
@@ -20,7 +20,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Prometheus cannot scrape {{ or $labels.instance "any instance" }}
-          runbook: docs/operations.md#tidemarkinstancedown
+          runbook: docs/reference/operations.md#tidemarkinstancedown
 
       - alert: TidemarkNotReady
         expr: |
@@ -31,7 +31,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Pipeline {{ $labels.pipeline }} is not ready
-          runbook: docs/operations.md#tidemarknotready
+          runbook: docs/reference/operations.md#tidemarknotready
 
       - alert: TidemarkSourceDown
         expr: |
@@ -41,7 +41,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The source of pipeline {{ $labels.pipeline }} does not answer
-          runbook: docs/operations.md#tidemarksourcedown
+          runbook: docs/reference/operations.md#tidemarksourcedown
 
       - alert: TidemarkSinkStuck
         expr: |
@@ -51,7 +51,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Sink {{ $labels.sink }} of pipeline {{ $labels.pipeline }} is stuck
-          runbook: docs/operations.md#tidemarksinkstuck
+          runbook: docs/reference/operations.md#tidemarksinkstuck
 
       - alert: TidemarkRetrying
         expr: |
@@ -63,7 +63,7 @@ groups:
           summary: >-
             Pipeline {{ $labels.pipeline }} keeps retrying
             {{ with $labels.sink }}sink {{ . }}{{ else }}its source{{ end }}
-          runbook: docs/operations.md#tidemarkretrying
+          runbook: docs/reference/operations.md#tidemarkretrying
 
       # The pipeline's lag is absent while any sink's is unknown, and then the others' still count.
       - alert: TidemarkLagHigh
@@ -74,7 +74,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Pipeline {{ $labels.pipeline }} is {{ $value | humanizeDuration }} behind
-          runbook: docs/operations.md#tidemarklaghigh
+          runbook: docs/reference/operations.md#tidemarklaghigh
 
       - alert: TidemarkLoadStalled
         expr: tidemark_load_rows and changes(tidemark_load_rows[5m]) == 0
@@ -82,7 +82,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A load or backfill of pipeline {{ $labels.pipeline }} reads no rows
-          runbook: docs/operations.md#tidemarkloadstalled
+          runbook: docs/reference/operations.md#tidemarkloadstalled
 
       - alert: TidemarkWalNearBudget
         expr: max by (job, pipeline) (tidemark_retained_wal_bytes / tidemark_wal_budget_bytes) > 0.8
@@ -92,7 +92,7 @@ groups:
           summary: >-
             The slot of pipeline {{ $labels.pipeline }} keeps {{ $value | humanizePercentage }} of
             the WAL that it may
-          runbook: docs/operations.md#tidemarkwalnearbudget
+          runbook: docs/reference/operations.md#tidemarkwalnearbudget
 
       - alert: TidemarkWalUnbounded
         expr: |
@@ -104,7 +104,7 @@ groups:
           summary: >-
             The slot of pipeline {{ $labels.pipeline }} keeps {{ $value | humanize1024 }}B of WAL,
             with no limit
-          runbook: docs/operations.md#tidemarkwalunbounded
+          runbook: docs/reference/operations.md#tidemarkwalunbounded
 
       - alert: TidemarkSlotAtRisk
         expr: |
@@ -114,7 +114,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The next checkpoint may invalidate the slot of pipeline {{ $labels.pipeline }}
-          runbook: docs/operations.md#tidemarkslotatrisk
+          runbook: docs/reference/operations.md#tidemarkslotatrisk
 
       - alert: TidemarkLogExpiring
         expr: min by (job, pipeline) (tidemark_log_margin_seconds) < 6 * 3600
@@ -124,7 +124,7 @@ groups:
           summary: >-
             The source may remove log that pipeline {{ $labels.pipeline }} needs in
             {{ $value | humanizeDuration }}
-          runbook: docs/operations.md#tidemarklogexpiring
+          runbook: docs/reference/operations.md#tidemarklogexpiring
 
       - alert: TidemarkSlotLost
         expr: |
@@ -134,7 +134,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Pipeline {{ $labels.pipeline }} has lost its slot, and must load again
-          runbook: docs/operations.md#tidemarkslotlost
+          runbook: docs/reference/operations.md#tidemarkslotlost
 
       # Here and in the next, the second half is for a counter that was above 0 when first scraped.
       - alert: TidemarkDeadLetters
@@ -144,7 +144,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Sink {{ $labels.sink }} of pipeline {{ $labels.pipeline }} has refused rows
-          runbook: docs/operations.md#tidemarkdeadletters
+          runbook: docs/reference/operations.md#tidemarkdeadletters
 
       - alert: TidemarkDrift
         expr: |
@@ -153,7 +153,7 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "{{ $labels.schema }}.{{ $labels.table }} changed outside the stream"
-          runbook: docs/operations.md#tidemarkdrift
+          runbook: docs/reference/operations.md#tidemarkdrift
 
       - alert: TidemarkCopyWrong
         expr: |
@@ -163,7 +163,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Sink {{ $labels.sink }} has a wrong copy of {{ $labels.schema }}.{{ $labels.table }}
-          runbook: docs/operations.md#tidemarkcopywrong
+          runbook: docs/reference/operations.md#tidemarkcopywrong
 
       - alert: TidemarkSinkParked
         expr: |
@@ -173,7 +173,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Sink {{ $labels.sink }} of pipeline {{ $labels.pipeline }} is parked
-          runbook: docs/operations.md#tidemarksinkparked
+          runbook: docs/reference/operations.md#tidemarksinkparked
 
       - alert: TidemarkSinkPaused
         expr: |
@@ -183,7 +183,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Sink {{ $labels.sink }} of pipeline {{ $labels.pipeline }} is still paused
-          runbook: docs/operations.md#tidemarksinkpaused
+          runbook: docs/reference/operations.md#tidemarksinkpaused
 
       - alert: TidemarkSinkLetGo
         expr: |
@@ -193,7 +193,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Sink {{ $labels.sink }} of pipeline {{ $labels.pipeline }} has missed changes
-          runbook: docs/operations.md#tidemarksinkletgo
+          runbook: docs/reference/operations.md#tidemarksinkletgo
 
       - alert: TidemarkJournalFull
         expr: |
@@ -203,7 +203,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The journal of pipeline {{ $labels.pipeline }} is full
-          runbook: docs/operations.md#tidemarkjournalfull
+          runbook: docs/reference/operations.md#tidemarkjournalfull
 
       - alert: TidemarkWalOverBudget
         expr: |
@@ -213,4 +213,4 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: A log of pipeline {{ $labels.pipeline }} holds the slot beyond its budget
-          runbook: docs/operations.md#tidemarkwaloverbudget
+          runbook: docs/reference/operations.md#tidemarkwaloverbudget

@@ -126,7 +126,7 @@ tests:
           - exp_labels: {severity: critical, job: tidemark, pipeline: shop}
             exp_annotations:
               summary: No instance of pipeline shop is active
-              runbook: docs/operations.md#tidemarknoactiveinstance
+              runbook: docs/reference/operations.md#tidemarknoactiveinstance
 
   - name: the only instance dies
     interval: 1m
@@ -144,14 +144,14 @@ tests:
           - exp_labels: {severity: critical, job: tidemark, pipeline: shop}
             exp_annotations:
               summary: No instance of pipeline shop is active
-              runbook: docs/operations.md#tidemarknoactiveinstance
+              runbook: docs/reference/operations.md#tidemarknoactiveinstance
       - alertname: TidemarkInstanceDown
         eval_time: 16m
         exp_alerts:
           - exp_labels: {severity: warning, job: tidemark, instance: a}
             exp_annotations:
               summary: Prometheus cannot scrape a
-              runbook: docs/operations.md#tidemarkinstancedown
+              runbook: docs/reference/operations.md#tidemarkinstancedown
 
   - name: no target is left
     interval: 1m
@@ -165,7 +165,7 @@ tests:
           - exp_labels: {severity: warning, job: tidemark}
             exp_annotations:
               summary: Prometheus cannot scrape any instance
-              runbook: docs/operations.md#tidemarkinstancedown
+              runbook: docs/reference/operations.md#tidemarkinstancedown
 
   - name: the source is down
     interval: 1m
@@ -190,21 +190,21 @@ tests:
           - exp_labels: {severity: critical, job: tidemark, pipeline: shop, instance: a}
             exp_annotations:
               summary: The source of pipeline shop does not answer
-              runbook: docs/operations.md#tidemarksourcedown
+              runbook: docs/reference/operations.md#tidemarksourcedown
       - alertname: TidemarkNotReady
         eval_time: 15m
         exp_alerts:
           - exp_labels: {severity: warning, job: tidemark, pipeline: shop, instance: a}
             exp_annotations:
               summary: Pipeline shop is not ready
-              runbook: docs/operations.md#tidemarknotready
+              runbook: docs/reference/operations.md#tidemarknotready
       - alertname: TidemarkRetrying
         eval_time: 20m
         exp_alerts:
           - exp_labels: {severity: warning, job: tidemark, pipeline: shop, instance: a}
             exp_annotations:
               summary: Pipeline shop keeps retrying its source
-              runbook: docs/operations.md#tidemarkretrying
+              runbook: docs/reference/operations.md#tidemarkretrying
 
   - name: a sink is down
     interval: 1m
@@ -226,21 +226,21 @@ tests:
           - exp_labels: {severity: critical, job: tidemark, pipeline: shop, instance: a, sink: out}
             exp_annotations:
               summary: Sink out of pipeline shop is stuck
-              runbook: docs/operations.md#tidemarksinkstuck
+              runbook: docs/reference/operations.md#tidemarksinkstuck
       - alertname: TidemarkRetrying
         eval_time: 20m
         exp_alerts:
           - exp_labels: {severity: warning, job: tidemark, pipeline: shop, instance: a, sink: out}
             exp_annotations:
               summary: Pipeline shop keeps retrying sink out
-              runbook: docs/operations.md#tidemarkretrying
+              runbook: docs/reference/operations.md#tidemarkretrying
       - alertname: TidemarkLagHigh
         eval_time: 20m
         exp_alerts:
           - exp_labels: {severity: warning, job: tidemark, pipeline: shop, instance: a}
             exp_annotations:
               summary: Pipeline shop is 20m 0s behind
-              runbook: docs/operations.md#tidemarklaghigh
+              runbook: docs/reference/operations.md#tidemarklaghigh
 
   - name: one sink is far behind while another's lag is unknown
     interval: 1m
@@ -254,7 +254,7 @@ tests:
           - exp_labels: {severity: warning, job: tidemark, pipeline: shop, instance: a}
             exp_annotations:
               summary: Pipeline shop is 20m 0s behind
-              runbook: docs/operations.md#tidemarklaghigh
+              runbook: docs/reference/operations.md#tidemarklaghigh
 
   - name: a load stands still
     interval: 1m
@@ -269,7 +269,7 @@ tests:
           - exp_labels: {severity: warning, job: tidemark, pipeline: shop, instance: a}
             exp_annotations:
               summary: A load or backfill of pipeline shop reads no rows
-              runbook: docs/operations.md#tidemarkloadstalled
+              runbook: docs/reference/operations.md#tidemarkloadstalled
 
   - name: WAL grows until the slot is lost, and a pair reports it once
     interval: 1m
@@ -296,7 +296,7 @@ tests:
           - exp_labels: {severity: critical, job: tidemark, pipeline: shop}
             exp_annotations:
               summary: The slot of pipeline shop keeps 100% of the WAL that it may
-              runbook: docs/operations.md#tidemarkwalnearbudget
+              runbook: docs/reference/operations.md#tidemarkwalnearbudget
       - {alertname: TidemarkSlotAtRisk, eval_time: 9m}
       - alertname: TidemarkSlotAtRisk
         eval_time: 11m
@@ -304,7 +304,7 @@ tests:
           - exp_labels: {severity: critical, job: tidemark, pipeline: shop}
             exp_annotations:
               summary: The next checkpoint may invalidate the slot of pipeline shop
-              runbook: docs/operations.md#tidemarkslotatrisk
+              runbook: docs/reference/operations.md#tidemarkslotatrisk
       - {alertname: TidemarkSlotLost, eval_time: 11m}
       - alertname: TidemarkSlotLost
         eval_time: 12m
@@ -312,7 +312,7 @@ tests:
           - exp_labels: {severity: critical, job: tidemark, pipeline: shop}
             exp_annotations:
               summary: Pipeline shop has lost its slot, and must load again
-              runbook: docs/operations.md#tidemarkslotlost
+              runbook: docs/reference/operations.md#tidemarkslotlost
 
   - name: the slot is dropped over wal_budget
     interval: 1m
@@ -326,7 +326,7 @@ tests:
           - exp_labels: {severity: critical, job: tidemark, pipeline: shop}
             exp_annotations:
               summary: Pipeline shop has lost its slot, and must load again
-              runbook: docs/operations.md#tidemarkslotlost
+              runbook: docs/reference/operations.md#tidemarkslotlost
 
   - name: much WAL is kept until a budget is set
     interval: 1m
@@ -342,7 +342,7 @@ tests:
           - exp_labels: {severity: warning, job: tidemark, pipeline: shop}
             exp_annotations:
               summary: The slot of pipeline shop keeps 20GiB of WAL, with no limit
-              runbook: docs/operations.md#tidemarkwalunbounded
+              runbook: docs/reference/operations.md#tidemarkwalunbounded
       - {alertname: TidemarkWalUnbounded, eval_time: 10m}
 
   - name: rows are refused before the first scrape, and again later
@@ -357,7 +357,7 @@ tests:
           - exp_labels: {severity: warning, job: tidemark, pipeline: shop, instance: a, sink: out}
             exp_annotations:
               summary: Sink out of pipeline shop has refused rows
-              runbook: docs/operations.md#tidemarkdeadletters
+              runbook: docs/reference/operations.md#tidemarkdeadletters
       - {alertname: TidemarkDeadLetters, eval_time: 18m}
       - alertname: TidemarkDeadLetters
         eval_time: 21m
@@ -365,7 +365,7 @@ tests:
           - exp_labels: {severity: warning, job: tidemark, pipeline: shop, instance: a, sink: out}
             exp_annotations:
               summary: Sink out of pipeline shop has refused rows
-              runbook: docs/operations.md#tidemarkdeadletters
+              runbook: docs/reference/operations.md#tidemarkdeadletters
       - {alertname: TidemarkDeadLetters, eval_time: 40m}
 
   - name: a table drifts and is not mended
@@ -382,7 +382,7 @@ tests:
           - exp_labels: {severity: info, job: tidemark, pipeline: shop, instance: a, schema: public, table: t}
             exp_annotations:
               summary: public.t changed outside the stream
-              runbook: docs/operations.md#tidemarkdrift
+              runbook: docs/reference/operations.md#tidemarkdrift
       - {alertname: TidemarkDrift, eval_time: 40m}
       - alertname: TidemarkCopyWrong
         eval_time: 40m
@@ -390,7 +390,7 @@ tests:
           - exp_labels: {severity: warning, job: tidemark, pipeline: shop, instance: a, sink: out, schema: public, table: t}
             exp_annotations:
               summary: Sink out has a wrong copy of public.t
-              runbook: docs/operations.md#tidemarkcopywrong
+              runbook: docs/reference/operations.md#tidemarkcopywrong
 
   - name: lanes need a person, and the journal fills
     interval: 1m
@@ -413,7 +413,7 @@ tests:
           - exp_labels: {severity: critical, job: tidemark, pipeline: shop, instance: a, sink: out, state: parked}
             exp_annotations:
               summary: Sink out of pipeline shop is parked
-              runbook: docs/operations.md#tidemarksinkparked
+              runbook: docs/reference/operations.md#tidemarksinkparked
       - {alertname: TidemarkSinkPaused, eval_time: 60m}
       - alertname: TidemarkSinkPaused
         eval_time: 75m
@@ -421,7 +421,7 @@ tests:
           - exp_labels: {severity: warning, job: tidemark, pipeline: shop, instance: a, sink: out, state: paused}
             exp_annotations:
               summary: Sink out of pipeline shop is still paused
-              runbook: docs/operations.md#tidemarksinkpaused
+              runbook: docs/reference/operations.md#tidemarksinkpaused
       - {alertname: TidemarkSinkLetGo, eval_time: 10m}
       - alertname: TidemarkSinkLetGo
         eval_time: 75m
@@ -429,7 +429,7 @@ tests:
           - exp_labels: {severity: warning, job: tidemark, pipeline: shop, instance: a, sink: out}
             exp_annotations:
               summary: Sink out of pipeline shop has missed changes
-              runbook: docs/operations.md#tidemarksinkletgo
+              runbook: docs/reference/operations.md#tidemarksinkletgo
       - {alertname: TidemarkJournalFull, eval_time: 10m}
       - alertname: TidemarkJournalFull
         eval_time: 75m
@@ -437,7 +437,7 @@ tests:
           - exp_labels: {severity: warning, job: tidemark, pipeline: shop, instance: a}
             exp_annotations:
               summary: The journal of pipeline shop is full
-              runbook: docs/operations.md#tidemarkjournalfull
+              runbook: docs/reference/operations.md#tidemarkjournalfull
       - {alertname: TidemarkWalOverBudget, eval_time: 10m}
       - alertname: TidemarkWalOverBudget
         eval_time: 75m
@@ -445,7 +445,7 @@ tests:
           - exp_labels: {severity: critical, job: tidemark, pipeline: shop, instance: a}
             exp_annotations:
               summary: A log of pipeline shop holds the slot beyond its budget
-              runbook: docs/operations.md#tidemarkwaloverbudget
+              runbook: docs/reference/operations.md#tidemarkwaloverbudget
 
   - name: the binlog's margin runs out
     interval: 1m
@@ -460,4 +460,4 @@ tests:
           - exp_labels: {severity: critical, job: tidemark, pipeline: shop}
             exp_annotations:
               summary: The source may remove log that pipeline shop needs in 1h 0m 0s
-              runbook: docs/operations.md#tidemarklogexpiring
+              runbook: docs/reference/operations.md#tidemarklogexpiring

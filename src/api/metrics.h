@@ -7,7 +7,7 @@
 
 namespace tidemark::api {
 
-// Prometheus's text format. The names are stable: see docs/api.md.
+// Prometheus's text format. The names are stable: see docs/reference/api.md.
 std::string metrics_text(const Status& status);
 
 }  // namespace tidemark::api

@@ -7,7 +7,7 @@
 
 namespace tidemark::api {
 
-// The API on one socket. See docs/api.md.
+// The API on one socket. See docs/reference/api.md.
 class Server {
  public:
   // On the state directory's socket, whose file mode is its guard. The caller must hold the

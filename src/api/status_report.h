@@ -8,7 +8,7 @@
 
 namespace tidemark::api {
 
-// The body of GET /v1/status. A stable format: see docs/api.md.
+// The body of GET /v1/status. A stable format: see docs/reference/api.md.
 std::string status_json(const Status& status);
 // That body, for people.
 std::string status_text(std::string_view json);

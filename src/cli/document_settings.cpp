@@ -20,7 +20,7 @@ DocumentLink read_link(TableName table, const Setting& section) {
 const Setting& required(const Setting& section, std::string_view key) {
   const Setting* const found = section.find(key);
   if (found == nullptr)
-    section.reject("has no " + std::string{key}, "add it; see docs/documents.md");
+    section.reject("has no " + std::string{key}, "add it; see docs/reference/documents.md");
   return *found;
 }
 

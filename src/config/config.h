@@ -17,7 +17,8 @@
 #include "net/listen_address.h"
 #include "os/endpoint.h"
 
-// The settings of one pipeline, checked and with their defaults. See docs/configuration.md.
+// The settings of one pipeline, checked and with their defaults. See
+// docs/reference/configuration.md.
 namespace tidemark {
 
 class Sink;

@@ -16,7 +16,7 @@ struct DocumentLink {
   std::string query;
 };
 
-// [documents.NAME]. See docs/documents.md.
+// [documents.NAME]. See docs/reference/documents.md.
 struct DocumentConfig {
   TableName name;
   TableName root;

@@ -9,7 +9,8 @@
 
 namespace tidemark {
 
-// A Lua expression of a shape rule, and what its text shows of it. See docs/expressions.md.
+// A Lua expression of a shape rule, and what its text shows of it. See
+// docs/reference/expressions.md.
 struct Expression {
   // Its text is the setting's string.
   Setting setting;

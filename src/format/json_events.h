@@ -11,7 +11,7 @@
 
 namespace tidemark {
 
-// The native event format, as docs/events.md describes it. One thread at a time.
+// The native event format, as docs/reference/events.md describes it. One thread at a time.
 class JsonEventEncoder {
  public:
   // `table_names` gives, by table id, what the events call each table.

@@ -30,7 +30,7 @@ struct Reroute {
   }
 };
 
-// How a sink's events become records. See docs/formats.md, whose order the enums keep.
+// How a sink's events become records. See docs/reference/formats.md, whose order the enums keep.
 struct RecordOptions {
   // The config calls Unwrapped `row`.
   enum class Format : std::uint8_t { Json, Debezium, Unwrapped, Keys };

@@ -12,7 +12,7 @@
 #include "core/position.h"
 #include "sources/source.h"
 
-// What the source cannot record. The enums' numbers are stored. See docs/state.md.
+// What the source cannot record. The enums' numbers are stored. See docs/internals/state.md.
 namespace tidemark {
 
 // A table, or some of it, being read into one sink.

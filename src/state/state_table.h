@@ -12,7 +12,7 @@
 namespace tidemark {
 
 // A pipeline's state as rows of a PostgreSQL table, and the lease that lets one instance at a time
-// use it and write to the sinks. A stored format: see docs/high-availability.md.
+// use it and write to the sinks. A stored format: see docs/reference/high-availability.md.
 //
 // The lease is an advisory lock, on the very connection that writes the state. So an instance that
 // has lost the lock cannot write state, and cannot move the slot, since every position is recorded

@@ -7,7 +7,7 @@
 namespace tidemark {
 
 // The latest verdict on each copy, from whichever run of verify, in the state directory. A stored
-// format: see docs/architecture.md.
+// format: see docs/internals/architecture.md.
 std::filesystem::path verdicts_file(const std::filesystem::path& state_dir);
 std::map<CopyName, Verdict> read_verdicts(const std::filesystem::path& state_dir);
 // Keeps those on other copies.

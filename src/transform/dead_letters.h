@@ -10,7 +10,7 @@
 
 namespace tidemark {
 
-// The rows that one sink has set aside. The file is a stored format: see docs/sinks.md.
+// The rows that one sink has set aside. The file is a stored format: see docs/reference/sinks.md.
 class DeadLetters {
  public:
   // It refers to `sink`.

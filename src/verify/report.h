@@ -54,7 +54,7 @@ struct VerifyReport {
   // One sentence for all the tables.
   [[nodiscard]] std::string summary() const;
   [[nodiscard]] std::string text() const;
-  // A stored format too: see docs/verify.md.
+  // A stored format too: see docs/reference/verify.md.
   [[nodiscard]] std::string json() const;
 };
 

@@ -1,4 +1,4 @@
-"""`tidemark check`, and the grants that docs/source.md prints."""
+"""`tidemark check`, and the grants that docs/reference/source.md prints."""
 
 import re
 import shutil
@@ -328,7 +328,7 @@ def test_sinks_are_checked_without_the_source(pipeline, request):
 @pytest.mark.own_server
 @pytest.mark.parametrize("store", ["directory", "source"])
 def test_the_documented_grants_are_enough(db, pipeline, request, store):
-    page = (Path(__file__).parents[2] / "docs/source.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/source.md").read_text()
     grants, for_state = re.findall(r"```sql\n(.*?)```", page, re.DOTALL)
     db.sql("CREATE DATABASE shop")
     with closing(Database(db.server, "shop")) as shop:

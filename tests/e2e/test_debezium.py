@@ -28,7 +28,7 @@ OUTBOX = {
     "predicates.outbox.type": "org.apache.kafka.connect.transforms.predicates.TopicNameMatches",
     "predicates.outbox.pattern": r"{name}\.public\.outbox",
 }
-# Where Debezium's own output is wrong, as docs/debezium.md lists, the two cannot be compared.
+# Where docs/reference/debezium.md lists Debezium's own output as wrong, the two are not compared.
 KNOWN_FAULTS = r"public\.texts\.n,public\.strangers\.bx"
 VALUE_TABLES = r"public\.(numbers|texts|times|arrays|strangers|defaults|required|zend)"
 

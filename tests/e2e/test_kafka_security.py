@@ -42,7 +42,7 @@ def grant_as_documented(kafka, user):
         "`__tidemark.ID`": ("topic", f"__tidemark.{kafka.prefix}"),
         "The transactional id": ("transactional id", kafka.prefix),
     }
-    page = (BUILD.parent / "docs/kafka.md").read_text()
+    page = (BUILD.parent / "docs/reference/kafka.md").read_text()
     granted = {}
     for label, resource in resources.items():
         if label != "The sink's topics" and not kafka.sink.get("exactly_once"):

@@ -85,10 +85,10 @@ def test_the_rules_pass_their_unit_tests(needs_prometheus):
 
 
 def test_every_alert_has_its_section_in_the_docs():
-    page = (ROOT / "docs/operations.md").read_text()
+    page = (ROOT / "docs/reference/operations.md").read_text()
     assert re.findall(r"^### (Tidemark\w+)$", page, re.MULTILINE) == list(alerts())
     for name, rule in alerts().items():
-        assert f"runbook: docs/operations.md#{name.lower()}\n" in rule
+        assert f"runbook: docs/reference/operations.md#{name.lower()}\n" in rule
         assert "summary: " in rule
         severity = re.search(r"severity: (\w+)", rule)[1]
         assert f"### {name}\n\n{severity.title()}. " in page

@@ -1,4 +1,4 @@
-"""Every sink at once, under random faults. See docs/soak.md."""
+"""Every sink at once, under random faults. See docs/internals/soak.md."""
 
 import os
 import shutil

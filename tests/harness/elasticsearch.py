@@ -13,7 +13,7 @@ from harness.process import UNPRIVILEGED
 
 MISSING = "Elasticsearch is not installed; ./dev gets it if mvn is on PATH"
 PASSWORD = "changeme"
-# Each is also a user. The writer has just what docs/search.md asks for.
+# Each is also a user. The writer has just what docs/reference/search.md asks for.
 ROLES = {
     "writer": ["read", "write", "create_index", "manage"],
     "reader": ["read", "view_index_metadata"],

@@ -182,7 +182,7 @@ void refuse_what_collections_lack(const Translation& from, bool loads) {
       throw UsageError{
           fmt::format("{} has no equivalent, so the config could show what it hides", name),
           "import a copy of the connector without it, and hide the same by hand, with a shape rule "
-          "(docs/shaping.md) or where (docs/expressions.md)"};
+          "(docs/reference/shaping.md) or where (docs/reference/expressions.md)"};
   }
 }
 

@@ -152,7 +152,8 @@ std::vector<std::string> translate_source(Translation& from, Section& source) {
   source.text("slot", from.take("slot.name").value_or("debezium"));
   source.text("publication", from.take("publication.name").value_or("dbz_publication"));
   if (from.take("plugin.name") != "pgoutput") {
-    from.report("plugin.name", "only a pgoutput slot can be taken over; see docs/debezium.md");
+    from.report("plugin.name",
+                "only a pgoutput slot can be taken over; see docs/reference/debezium.md");
   }
   // An existing publication is used as it is, and a missing one is made for the listed tables.
   from.take_choice("publication.autocreate.mode",

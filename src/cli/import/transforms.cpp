@@ -29,7 +29,8 @@ bool starts_with_any(std::string_view text, Names starts) {
       fmt::format("{} {}, so the config could show what the connector hides", one_line(property),
                   why),
       "import a copy of the connector without it, and hide the same by hand, with a shape rule "
-      "(docs/shaping.md), where (docs/expressions.md), exclude_tables or row_filters"};
+      "(docs/reference/shaping.md), where (docs/reference/expressions.md), exclude_tables or "
+      "row_filters"};
 }
 
 [[noreturn]] void refuse_transform(std::string_view at, std::string_view why) {

@@ -14,7 +14,7 @@ namespace tidemark::init {
 namespace {
 
 constexpr std::string_view kPreamble =
-    R"(# Written by `tidemark init`. docs/configuration.md has every key.
+    R"(# Written by `tidemark init`. docs/reference/configuration.md has every key.
 # A setting that follows a "#" with no space is off. Remove the "#" to turn it on.
 
 # Names the pipeline's state, and in PostgreSQL its replication slot and publication.

@@ -111,7 +111,7 @@ std::string sink_section(const Setting& sink, const SecretUrl& url, const Config
   const bool is_full_copy = sink.find("create_tables") != nullptr;
   std::erase_if(tables, [](const FoundTable& table) { return table.obstacle.has_value(); });
 
-  std::string text = fmt::format("\n# {} See docs/{}.md.\n[sinks.{}]\n{}", hints.summary,
+  std::string text = fmt::format("\n# {} See docs/reference/{}.md.\n[sinks.{}]\n{}", hints.summary,
                                  hints.page, sink.key(), url.lines());
   if (hints.needs_keys) text += keep_keyed_tables(sink.key(), naming, tables);
   if (hints.has_flat_names) text += renames(tables, naming);

@@ -10,7 +10,7 @@
 #include "core/position.h"
 #include "core/time.h"
 
-// What a person can tell a lane to do. See docs/verbs.md.
+// What a person can tell a lane to do. See docs/reference/verbs.md.
 namespace tidemark {
 
 enum class Verb : std::uint8_t { Pause, Resume, Skip, Redrive, Replay, Reload, Forget };

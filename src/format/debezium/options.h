@@ -10,8 +10,8 @@
 #include "core/text_template.h"
 #include "core/time.h"
 
-// The formats `debezium` and `row`. Their bytes are those of Debezium 3.6, as docs/debezium.md
-// says.
+// The formats `debezium` and `row`. Their bytes are those of Debezium 3.6, as
+// docs/reference/debezium.md says.
 namespace tidemark::debezium {
 
 enum class Decimals : std::uint8_t { Precise, Double, String };

@@ -9,7 +9,7 @@
 
 namespace tidemark {
 
-// What a log's segments cannot say for themselves. A stored format: see docs/sinks.md.
+// What a log's segments cannot say for themselves. A stored format: see docs/reference/sinks.md.
 struct Manifest {
   std::string pipeline;
   // Made with the directory, so a log that was deleted and begun again can be told from the old.

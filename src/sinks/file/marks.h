@@ -10,7 +10,7 @@
 namespace tidemark {
 
 // Where a segment's positions are kept when its lines do not hold them. A stored format: see
-// docs/sinks.md.
+// docs/reference/sinks.md.
 //
 // Each append to the segment is announced here first, by the size that the segment will have and
 // its position. So after a crash the last mark that the segment reaches describes it exactly, and

@@ -25,7 +25,8 @@ class NoAnswer : public RetryError {
 MayPass denied(std::string_view cause, std::string_view grant);
 
 // Sorts an error into retry or stop. `grant` is what the request needs, if that is known.
-[[noreturn]] void throw_error(rd_kafka_resp_err_t code, const std::string& cause,
-                              std::string_view grant = "the ACLs that docs/kafka.md lists");
+[[noreturn]] void throw_error(
+    rd_kafka_resp_err_t code, const std::string& cause,
+    std::string_view grant = "the ACLs that docs/reference/kafka.md lists");
 
 }  // namespace tidemark::kafka

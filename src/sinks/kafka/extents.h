@@ -5,7 +5,7 @@
 // or the broker has no ids, and also of a log that an unclean election cut short.
 //
 // The evidence is kept in the sink's notes, because a topic has no place for it that its consumers
-// would not see. A stored format: see docs/kafka.md.
+// would not see. A stored format: see docs/reference/kafka.md.
 #pragma once
 
 #include <map>

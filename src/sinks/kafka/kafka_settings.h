@@ -25,7 +25,7 @@ struct TopicSettings {
   [[nodiscard]] Properties whole_config() const;
 };
 
-// See docs/kafka.md.
+// See docs/reference/kafka.md.
 struct Settings {
   std::string sink_name;
   std::string brokers;

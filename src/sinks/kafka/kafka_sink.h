@@ -12,7 +12,7 @@ namespace tidemark {
 inline constexpr std::array<std::string_view, 5> kKafkaSinkKeys{
     "properties", "topics", "exactly_once", "transactional_id", "password_command"};
 
-// At least once, or exactly once in Kafka transactions. See docs/kafka.md.
+// At least once, or exactly once in Kafka transactions. See docs/reference/kafka.md.
 std::unique_ptr<Sink> make_kafka_sink(const Setting& url, const Setting& section);
 
 }  // namespace tidemark

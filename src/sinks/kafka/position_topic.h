@@ -9,7 +9,7 @@
 namespace tidemark::kafka {
 
 // The compacted topic in which one transactional id keeps its position. A stored format: see
-// docs/kafka.md.
+// docs/reference/kafka.md.
 class PositionTopic {
  public:
   PositionTopic(const Settings& settings, Producer& producer, std::string transactional_id);

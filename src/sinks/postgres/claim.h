@@ -10,7 +10,7 @@
 
 namespace tidemark::replica {
 
-// One writer's record of one table that it writes. A stored format: see docs/postgres.md.
+// One writer's record of one table that it writes. A stored format: see docs/reference/postgres.md.
 struct Claim {
   // While a load is all that the writer has put in the table: the transactions that wrote its rows,
   // which each row has as its xmin. The count guards against an id that has wrapped around.

@@ -14,7 +14,7 @@ inline constexpr std::array<std::string_view, 8> kPostgresSinkKeys{
     "fire_triggers", "two_way",       "progress_table", "password_command"};
 
 // Another PostgreSQL's tables, exactly once and with source transactions whole. See
-// docs/postgres.md.
+// docs/reference/postgres.md.
 std::unique_ptr<Sink> make_postgres_sink(const Setting& url, const Setting& section);
 
 }  // namespace tidemark

@@ -11,7 +11,7 @@
 
 namespace tidemark::replica {
 
-// Our row of the destination's progress table. A stored format: see docs/postgres.md.
+// Our row of the destination's progress table. A stored format: see docs/reference/postgres.md.
 //
 // Whoever writes for a row holds an advisory lock for it, so the position that we read cannot be
 // overtaken by a commit of an earlier connection.

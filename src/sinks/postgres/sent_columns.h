@@ -9,7 +9,7 @@
 namespace tidemark::replica {
 
 // Which of the destination's columns this sink has filled, kept in its notes. A stored format: see
-// docs/state.md.
+// docs/internals/state.md.
 //
 // One that it has filled, and that new shape rules or a document's new query leave out, is
 // withheld: it still holds what is now hidden, so each write of a row clears it. A column that the

@@ -21,7 +21,7 @@ struct Queue {
 // What no two unconfirmed messages may share, so that one cannot overtake another that is refused.
 enum class StrictOrder : std::uint8_t { RoutingKey, Key, None };
 
-// See docs/rabbitmq.md.
+// See docs/reference/rabbitmq.md.
 struct Settings {
   net::SocketOptions socket;
   std::string virtual_host = "/";

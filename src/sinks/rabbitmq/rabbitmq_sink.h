@@ -14,7 +14,7 @@ inline constexpr std::array<std::string_view, 12> kRabbitMqSinkKeys{
     "user",     "password",    "password_command", "ca_file",      "cert_file", "key_file"};
 
 // A persistent message for each record, confirmed by the broker, at least once. See
-// docs/rabbitmq.md.
+// docs/reference/rabbitmq.md.
 std::unique_ptr<Sink> make_rabbitmq_sink(const Setting& url, const Setting& section);
 
 }  // namespace tidemark

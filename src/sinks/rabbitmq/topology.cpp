@@ -86,9 +86,10 @@ void check_topology(Channel& channel, const Settings& settings) try {
 void explain_refusal(const ChannelClosed& closed, const Settings& settings) {
   const std::string cause = fmt::format("RabbitMQ says: {}", closed.what());
   if (closed.code() != AMQP_ACCESS_REFUSED) throw RetryError{cause};
-  throw PassingRefusal{cause, fmt::format("give {} that permission with rabbitmqctl "
-                                          "set_permissions; docs/rabbitmq.md lists what it needs",
-                                          settings.user.empty() ? "the user" : settings.user)};
+  throw PassingRefusal{
+      cause, fmt::format("give {} that permission with rabbitmqctl "
+                         "set_permissions; docs/reference/rabbitmq.md lists what it needs",
+                         settings.user.empty() ? "the user" : settings.user)};
 }
 
 }  // namespace tidemark::rabbitmq

@@ -8,7 +8,7 @@
 
 namespace tidemark {
 
-// The keys of every sink that carries messages. See docs/formats.md.
+// The keys of every sink that carries messages. See docs/reference/formats.md.
 inline constexpr std::array<std::string_view, 19> kRecordKeys{"format",
                                                               "encoding",
                                                               "key_encoding",

@@ -9,7 +9,7 @@
 namespace tidemark {
 
 // The topics that one sink has made from rows' values, which a truncate must all reach. Each is
-// saved before its first record is sent. A stored format: see docs/state.md.
+// saved before its first record is sent. A stored format: see docs/internals/state.md.
 class RouteList {
  public:
   using Routes = std::set<std::string, std::less<>>;

@@ -15,7 +15,8 @@ namespace tidemark {
 // or a wildcard.
 std::string route_part(Value value);
 
-// Stands before an encoder, and fills {row.COLUMN} in topics and headers. See docs/routing.md.
+// Stands before an encoder, and fills {row.COLUMN} in topics and headers. See
+// docs/reference/routing.md.
 class RowRouter final : private RecordOutput {
  public:
   // Refuses tables whose rows it cannot route. It refers to the first two.

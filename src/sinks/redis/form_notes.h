@@ -1,5 +1,5 @@
 // What a cache must still know of its keys once its progress hash has been evicted or deleted. It
-// is kept in the sink's notes. A stored format: see docs/redis.md.
+// is kept in the sink's notes. A stored format: see docs/reference/redis.md.
 #pragma once
 
 #include <map>

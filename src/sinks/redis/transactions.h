@@ -1,5 +1,5 @@
 // Sends commands in MULTI/EXEC blocks that also store our progress, in one hash. A stored format:
-// see docs/redis.md.
+// see docs/reference/redis.md.
 //
 // Connecting writes a new token to that hash and touches a fence key, and each block runs under a
 // WATCH of both. So a block of an earlier connection cannot run after we have read the position,

@@ -1,5 +1,5 @@
 // What pipelines keep in an index's `_meta`, so that it goes when the index goes. A stored format:
-// see docs/search.md.
+// see docs/reference/search.md.
 //
 // One pipeline may own an index. Its documents are plain rows, known by their versions. Others may
 // be guests, whose documents carry a tag. `_meta` can only be replaced whole, so a guest's claim

@@ -1,6 +1,6 @@
 // The indexes that this sink has written. Only there can documents be ours that no claim vouches
 // for, which happens when an index is deleted and our next write makes it anew. It is kept in the
-// sink's notes. A stored format: see docs/search.md.
+// sink's notes. A stored format: see docs/reference/search.md.
 #pragma once
 
 #include <set>

@@ -1,4 +1,4 @@
-// MongoDB, by one change stream of a replica set. See docs/mongodb.md.
+// MongoDB, by one change stream of a replica set. See docs/reference/mongodb.md.
 #pragma once
 
 #include "config/config.h"
@@ -11,7 +11,7 @@ inline constexpr SourceKind kKind{.name = "mongodb",
                                   .title = "MongoDB",
                                   .log_name = "oplog",
                                   .example_url = "mongodb://user:password@host:27017/database",
-                                  .manual = "docs/mongodb.md",
+                                  .manual = "docs/reference/mongodb.md",
                                   .own_keys = " start_after "};
 
 std::unique_ptr<Source> make_source(std::shared_ptr<const Config> config, std::stop_token stop);

@@ -28,7 +28,7 @@ struct Evidence {
   friend bool operator==(const Evidence&, const Evidence&) = default;
 };
 
-// A Checkpoint's bookmark. A stored format: see docs/state.md.
+// A Checkpoint's bookmark. A stored format: see docs/internals/state.md.
 struct Bookmark {
   std::uint32_t timeline = 0;
   std::optional<Evidence> evidence;

@@ -11,7 +11,7 @@ inline constexpr SourceKind kKind{.name = kPostgres,
                                   .title = "PostgreSQL",
                                   .log_name = "WAL",
                                   .example_url = "postgres://user:password@host:5432/database",
-                                  .manual = "docs/source.md",
+                                  .manual = "docs/reference/source.md",
                                   .own_keys =
                                       " partition_names row_filters columns publication streaming "
                                       "catch_up catch_up_window catch_up_workers "

@@ -170,7 +170,7 @@ class ExpressionReader {
     if (name == "op" || name == "table" || name == "schema" || sandbox_.knows(name)) return;
     expression_.setting.reject(fmt::format("uses {}, which expressions do not have", name),
                                "write row.NAME for a column and 'TEXT' for a string; "
-                               "docs/expressions.md lists the functions");
+                               "docs/reference/expressions.md lists the functions");
   }
 
   [[nodiscard]] std::string code_for(std::size_t i) const {

@@ -18,7 +18,7 @@
 namespace tidemark::lua {
 namespace {
 
-// For one run. See docs/expressions.md.
+// For one run. See docs/reference/expressions.md.
 constexpr int kMostSteps = 1'000'000;
 constexpr double kMostBytesScanned = 1e9;
 constexpr std::size_t kMostBytes = 16 * kMiB;
@@ -204,7 +204,7 @@ std::string Sandbox::remedy() const {
         *last_null_);
   if (failure_.find("got decimal") != std::string::npos)
     return "use round(x, places) on a decimal, or make a float of it with tonumber(x)";
-  return "correct the expression, as docs/expressions.md says";
+  return "correct the expression, as docs/reference/expressions.md says";
 }
 
 std::optional<std::string> Sandbox::syntax_error(std::string_view chunk) {

@@ -15,7 +15,7 @@ from support.kafka import parsed
 
 pytestmark = pytest.mark.xdist_group("debezium")
 
-# Where Debezium's own output is wrong, as docs/mysql.md lists, the two cannot be compared.
+# Where docs/reference/mysql.md lists Debezium's own output as wrong, the two are not compared.
 INCOMPARABLE = ["bigint unsigned", "float", "year"]
 SCHEMA = """
 CREATE TABLE pairs (b varchar(9), a int, v int NOT NULL DEFAULT 7, w varchar(9) DEFAULT 'x',

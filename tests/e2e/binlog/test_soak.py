@@ -1,4 +1,4 @@
-"""Two logs and two mirrors under random faults. See docs/soak.md."""
+"""Two logs and two mirrors under random faults. See docs/internals/soak.md."""
 
 import os
 import random

@@ -1,1 +1,1 @@
-"""A strict stand-in for Feldera, which has no package. See docs/feldera.md for what it proves."""
+"""A strict stand-in for Feldera, which has no package. See docs/reference/feldera.md."""

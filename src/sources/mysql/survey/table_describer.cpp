@@ -67,7 +67,7 @@ class TableDescriber {
       if (survey_.catalog.contains(name) || was_followed(name)) continue;
       if (list_tables(sql_).views.contains(name))
         throw UsageError{fmt::format("{} is a view, which has no changes of its own", name.text()),
-                         "list its tables, or make it a document: see docs/documents.md"};
+                         "list its tables, or make it a document: see docs/reference/documents.md"};
       throw UsageError{
           fmt::format("the source has no table {} that this account can see", name.text()),
           "correct its name, whose case counts; or " +

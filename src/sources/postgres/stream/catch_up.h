@@ -6,7 +6,8 @@
 
 namespace tidemark::postgres {
 
-// Decides when a backlog is worth reading in windows, and opens them. See docs/catch-up.md.
+// Decides when a backlog is worth reading in windows, and opens them. See
+// docs/internals/catch-up.md.
 //
 // For most of that time nothing holds the slot. An advisory lock on the control connection keeps
 // other Tidemarks out meanwhile.
