@@ -53,8 +53,6 @@ class Connection {
   // After a query that starts a COPY: the next message, if one has arrived. Never waits. The view
   // is writable, and valid until the next call.
   std::optional<std::span<char>> read_copy();
-  // Asks the server to give up the running statement, and does not wait for that.
-  void cancel_query();
   [[nodiscard]] bool copy_ended() const { return copy_ended_; }
   void write_copy(std::string_view message);
   // Ends a COPY FROM STDIN, and waits for its outcome.
@@ -87,6 +85,7 @@ class Connection {
   // It is absent at the end of a statement's results.
   Result next_result(Duration timeout);
   Result finish_query(Duration timeout);
+  void cancel_query();
   [[noreturn]] void lost() const;
 
   // On the heap, since the driver keeps a pointer to it.

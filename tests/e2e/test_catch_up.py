@@ -205,7 +205,8 @@ def test_a_transaction_larger_than_a_window_gets_a_longer_one(db, pipeline, work
     db.sql(f"{ADD_ENTRIES}(1, 30000) g")
     text = pipeline.catch_up().log
     assert longest_window(text) > 3 << 20
-    assert "leaving the backlog" not in text
+    assert "too large for a window" not in text
+    assert "could not be finished" not in text
     workload.assert_copied_to(log)
 
 

@@ -70,8 +70,8 @@ struct ServerLoad {
 
 class ModelWindow final : public Window {
  public:
-  ModelWindow(WindowSpan span, Random& random, ServerLoad& load)
-      : Window{span}, random_{random}, load_{load} {
+  ModelWindow(WindowSpan span, Random& random, ServerLoad& load, bool may_be_overdue)
+      : Window{span}, random_{random}, load_{load}, may_be_overdue_{may_be_overdue} {
     load.most_windows = std::max(load.most_windows, ++load.windows);
     load.most_building = std::max(load.most_building, ++load.building);
     load.longest = std::max(load.longest, span.size());
@@ -91,6 +91,7 @@ class ModelWindow final : public Window {
     }
     return is_building_;
   }
+  [[nodiscard]] bool is_overdue() const override { return may_be_overdue_ && random_.one_in(100); }
   std::optional<postgres::StreamFrame> read() override { return std::nullopt; }
   [[nodiscard]] bool exhausted() const override { return false; }
   void send(const postgres::StatusUpdate& /*status*/) override {}
@@ -100,6 +101,7 @@ class ModelWindow final : public Window {
  private:
   Random& random_;
   ServerLoad& load_;
+  bool may_be_overdue_;
   bool is_building_ = true;
 };
 
@@ -144,7 +146,7 @@ class Drain {
       EXPECT_GE(span.start, confirmed_) << "a copy of the slot cannot go back";
       if (has_fault()) return nullptr;
     }
-    return std::make_unique<ModelWindow>(span, random_, load_);
+    return std::make_unique<ModelWindow>(span, random_, load_, odds_.has_faults);
   }
 
   void read_windows() {

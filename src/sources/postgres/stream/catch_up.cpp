@@ -11,12 +11,16 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Long enough to show whether the sinks or the walsender set the pace.
-constexpr Duration kWatchTime = 100ms;
+// How long the sinks are watched, to tell whether they or the walsender set the pace. A wrong guess
+// costs little, since the first window is short and tells again.
+constexpr Duration kWatchTime = 20ms;
 constexpr Duration kRestFromCatchingUp = 10min;
 constexpr Duration kLookAheadInterval = 5ms;
 // Changes can be larger than their WAL, in which long values are compressed.
 constexpr std::uint64_t kTemporaryBytesPerWalByte = 4;
+// In units of catch_up_window. The WAL budget cannot be the only bound on a temporary file, which
+// may be on another disk.
+constexpr std::uint64_t kLargestTemporaryFile = 8;
 
 WindowSpan backlog_of(const SourceHealth& wal, Lsn start, std::optional<Lsn> until) {
   return {start, std::max(start, std::min(wal.flushed, until.value_or(wal.flushed)))};
@@ -127,18 +131,22 @@ std::unique_ptr<Window> CatchUp::next_window(Lsn confirmed, const ChangeStream::
 WindowQueue::Bounds CatchUp::bounds_for(const SourceHealth& wal) {
   const std::uint64_t retained = wal.retention ? wal.retention->bytes : 0;
   const std::uint64_t budget = wal_budget_of(source_, wal).value_or(0);
-  largest_temp_file_ = std::max(budget, retained) - retained;
+  room_in_budget_ = std::max(budget, retained) - retained;
   return {.window = source_.catch_up_window,
-          .workers = options_.streaming ? spare_workers(*control_, source_.catch_up_workers) : 1,
-          .longest_window = largest_temp_file_};
+          .workers = options_.streaming
+                         ? spare_workers(*control_, source_.slot, source_.catch_up_workers)
+                         : 1,
+          .longest_window = room_in_budget_};
 }
 
-std::unique_ptr<Window> CatchUp::open(const WindowSpan& span, WindowQueue::Origin origin) {
+std::unique_ptr<Window> CatchUp::open(const WindowSpan& span, WindowQueue::Origin origin) try {
   Connection reader = connect();
   const bool is_long = span.size() > 2 * source_.catch_up_window;
-  const std::uint64_t limit =
-      prepare_for_windows(reader, is_long ? largest_temp_file_ : usual_temp_file_limit());
-  if (is_long && limit < span.size()) return nullptr;
+  const std::uint64_t most =
+      is_long ? std::min(room_in_budget_, kLargestTemporaryFile * source_.catch_up_window)
+              : std::clamp(kTemporaryBytesPerWalByte * span.size(), source_.catch_up_window,
+                           usual_temp_file_limit());
+  if (prepare_for_windows(reader, most) < span.size() && is_long) return nullptr;
   wants_small_pieces_ = wants_small_pieces_ && options_.streaming;
   if (wants_small_pieces_) decode_in_small_pieces(reader);
   std::optional<std::string> copy;
@@ -154,6 +162,11 @@ std::unique_ptr<Window> CatchUp::open(const WindowSpan& span, WindowQueue::Origi
       copy);
   if (copy) crash_point_.pass(CrashPoint::Step::BuildingAhead, 1);
   return window;
+} catch (const RetryError& error) {
+  // A server that is short of connections can still build one window at a time.
+  if (origin == WindowQueue::Origin::Slot) throw;
+  log::debug("no window is built ahead: {}", error.what());
+  return nullptr;
 }
 
 void CatchUp::build_ahead(Window& current, Instant now) {

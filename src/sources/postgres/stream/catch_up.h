@@ -70,8 +70,8 @@ class CatchUp {
   ChangeStream::Options options_;
   // The temporary slot of the window that was opened last.
   std::string last_copy_;
-  // For a window that is longer than catch_up_window.
-  std::uint64_t largest_temp_file_ = 0;
+  // The WAL budget less the retained WAL, which bounds a window that is longer than usual.
+  std::uint64_t room_in_budget_ = 0;
   // The position that restart_lsn was last brought up to.
   Lsn advanced_to_;
   Instant next_look_ahead_;

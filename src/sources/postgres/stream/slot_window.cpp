@@ -54,11 +54,6 @@ SlotWindow::SlotWindow(Connections connections, Options options, WindowSpan span
       options_.streaming ? "on" : "off", filter));
 }
 
-// The server would go on decoding until it next looked at the connection.
-SlotWindow::~SlotWindow() {
-  if (!built_ && !exhausted_) connections_.reader.cancel_query();
-}
-
 bool SlotWindow::is_being_built() {
   if (!built_ && !exhausted_) first_frame_ = receive();
   return !built_ && !exhausted_;
@@ -100,9 +95,12 @@ std::optional<StreamFrame> SlotWindow::refused(std::string_view why) {
   return std::nullopt;
 }
 
+bool SlotWindow::is_overdue() const {
+  return !exhausted_ && Clock::now() - asked_ > kLongestWindowQuery;
+}
+
 void SlotWindow::send(const StatusUpdate& status) {
-  if (!exhausted_ && Clock::now() - asked_ > kLongestWindowQuery)
-    throw RetryError{"a window has held back the server's vacuum for too long"};
+  if (is_overdue()) throw RetryError{"a window has held back the server's vacuum for too long"};
   if (status.flushed <= confirmed_) {
     connections_.control.query("SELECT");
     return;

@@ -26,9 +26,9 @@ class SlotWindow final : public Window {
   // start or before it. Without one, the slot itself must stand at that start.
   SlotWindow(Connections connections, Options options, WindowSpan span,
              const std::optional<std::string>& copy);
-  ~SlotWindow() override;
 
   bool is_being_built() override;
+  [[nodiscard]] bool is_overdue() const override;
   std::optional<StreamFrame> read() override;
   [[nodiscard]] bool exhausted() const override { return exhausted_; }
   void send(const StatusUpdate& status) override;

@@ -45,6 +45,7 @@ std::unique_ptr<Window> WindowQueue::start(WindowSpan backlog, const Bounds& bou
 
 // No more are ahead than there are workers, which bounds the server's temporary files.
 void WindowQueue::build_ahead(Window& current) {
+  if (std::ranges::any_of(ahead_, &Window::is_overdue)) drop_ahead();
   std::size_t building = current.is_being_built() ? 1 : 0;
   for (const auto& window : ahead_) building += window->is_being_built() ? 1U : 0U;
   while (workers_ > 1 && building < workers_ && ahead_.size() < workers_ && covered_ < head_) {

@@ -34,6 +34,8 @@ class Window : public ChangeStream {
   [[nodiscard]] const WindowSpan& span() const { return span_; }
   // Whether a server process is still decoding it. Never waits.
   virtual bool is_being_built() = 0;
+  // Whether its snapshot has held back the server's vacuum for too long.
+  [[nodiscard]] virtual bool is_overdue() const = 0;
 
  private:
   WindowSpan span_;

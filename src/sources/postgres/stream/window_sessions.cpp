@@ -8,6 +8,7 @@
 #include "core/units.h"
 #include "os/log.h"
 #include "sources/postgres/server.h"
+#include "sources/postgres/slot.h"
 #include "sources/postgres/stream/slot_window.h"
 
 namespace tidemark::postgres {
@@ -28,7 +29,8 @@ void require_safe_advance(const Connection& sql) {
 
 std::uint64_t prepare_for_windows(Connection& sql, std::uint64_t most) {
   require_safe_advance(sql);
-  // tcp_user_timeout also ends a session whose reader is frozen, and so holds back vacuum.
+  // tcp_user_timeout also ends a session whose reader is frozen, which would hold back vacuum. The
+  // connection check is what stops the decoding of a window that we have dropped.
   const Result settings = sql.query(
       fmt::format("SELECT pg_size_bytes(current_setting('temp_file_limit')),"
                   " set_config('tcp_keepalives_idle', '20', false),"
@@ -37,7 +39,7 @@ std::uint64_t prepare_for_windows(Connection& sql, std::uint64_t most) {
                   " set_config('tcp_user_timeout', '{}min', false),"
                   " set_config('idle_session_timeout', '1min', false),"
                   " CASE WHEN version() ~* 'linux'"
-                  "   THEN set_config('client_connection_check_interval', '500', false) END",
+                  "   THEN set_config('client_connection_check_interval', '50', false) END",
                   kLongestWindowQuery.count()));
   if (const auto limit = parse_integer<std::uint64_t>(settings.front().text(0))) return *limit;
   try {
@@ -59,7 +61,10 @@ void decode_in_small_pieces(Connection& sql) {
 
 // SQL does not tell a server's cores. Its settings for parallel queries say what its owner lets one
 // job have, and the other sessions that are in a statement say how much of that is taken.
-std::size_t spare_workers(Connection& sql, std::size_t wanted) {
+//
+// A failover slot gives out nothing that the standbys lack. A copy of it would not wait for them.
+std::size_t spare_workers(Connection& sql, const std::string& slot, std::size_t wanted) {
+  if (find_slot(sql, slot).value_or(Slot{}).failover) return 1;
   const Result spare = sql.query(
       "SELECT greatest(1, least(current_setting('max_parallel_workers')::int - count(*),"
       "         (SELECT reset_val::int + 1 FROM pg_settings"

@@ -20,7 +20,7 @@ std::uint64_t prepare_for_windows(Connection& sql, std::uint64_t most);
 void decode_in_small_pieces(Connection& sql);
 
 // How many windows the server should build at once, from 1 to `wanted`.
-std::size_t spare_workers(Connection& sql, std::size_t wanted);
+std::size_t spare_workers(Connection& sql, const std::string& slot, std::size_t wanted);
 
 // Gives this session a temporary copy of `slot`, or of `earlier_copy` if that is still there and
 // further on. Returns its name, or nothing if the server is short of slots.
