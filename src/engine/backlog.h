@@ -3,7 +3,8 @@
 // Below the WAL budget the source holds it. The journal is then only a cache that lets capture go
 // on at the pace of the fastest lane: it is never synced, and whatever it lacks is read again. At
 // the budget the journal holds it: it is synced, and the source is released past it. If the journal
-// is full or cannot be relied on, a mirror is let go, and a log goes on holding the source.
+// is full or cannot be relied on, a mirror is let go (it loses its cursor and is backfilled later),
+// and a log goes on holding the source. Not thread-safe: only the capture task may call it.
 #pragma once
 
 #include "config/config.h"
@@ -16,6 +17,7 @@ namespace tidemark {
 // Only for capture's own steps.
 class Backlog {
  public:
+  // The inputs of one decision, all taken at the same time.
   struct Moment {
     const Config& config;
     const Standings& lanes;
@@ -41,15 +43,17 @@ class Backlog {
   // The journal is to hold some lane's backlog in place of the source.
   [[nodiscard]] bool is_holding() const { return is_holding_; }
   [[nodiscard]] bool is_over_budget() const { return is_over_budget_; }
-  // It could not take something that a lane needs.
+  // The journal could not take something that a lane needs.
   [[nodiscard]] bool is_full() const { return full_since_.has_value(); }
   // The segments hold more for some lane than has been synced.
   [[nodiscard]] bool has_unsynced_backlog() const {
     return is_holding_ && journal_->segments().run().value_or(Segments::Run{}).through != synced_;
   }
-  // Before each release. Gives the run if the release may count on it.
+  // Call before each release. Flushes and syncs the journal if it holds a backlog or has a
+  // retention. Returns its run on disk if the release may count on that.
   std::optional<Segments::Run> sync(const Moment& moment);
-  // Those cursors are in the state. Until then, the segments are kept for the ones before.
+  // Call once these lanes' cursors are saved in the state. Until then, the segments are kept for
+  // the ones before.
   void note_saved(const Standings& lanes);
 
  private:
@@ -77,14 +81,16 @@ class Backlog {
   bool is_over_budget_ = false;
   bool is_holding_ = false;
   std::optional<Instant> full_since_;
-  // While a lane that moves keeps a faster one waiting, for want of room.
+  // Since when a moving lane has kept a faster one waiting because the journal has no room.
   std::optional<Instant> held_back_;
   unsigned strandings_ = 0;
   // How far behind each mirror was when it was first found over the budget.
   std::map<std::string, std::uint64_t> first_lag_;
-  // When each was last found let go. One that comes back gets time to show that it moves.
+  // When each lane was last seen without a cursor. One that comes back gets time to show that it
+  // moves.
   std::map<std::string, Instant> last_away_;
-  // By a lane's durable offset: since when it has accepted much of the budget beyond that.
+  // Keyed by a lane's durable offset: since when the lane has had more than half the WAL budget
+  // accepted but not durable.
   std::map<Lsn, Instant> hoards_;
 };
 

@@ -27,7 +27,7 @@ class Control {
 
   void submit(const std::shared_ptr<Ticket>& ticket);
 
-  // These are for the engine's thread. True if any request was answered.
+  // Runs the waiting requests, on the engine's thread only. True if any was answered or withdrawn.
   bool serve(Engine& engine);
   // Notified of each request.
   [[nodiscard]] const Wakeup& wakeup() const { return wakeup_; }

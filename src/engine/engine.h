@@ -22,10 +22,10 @@ class Engine {
   // Says when to call again, or nothing once the run is over. Throws what the run has failed with,
   // and RetryError if the lease is lost.
   std::optional<Instant> step(Instant now);
-  // What has been received is delivered first.
+  // Begins a graceful shutdown, which first delivers what has been received.
   void stop();
 
-  // For the verbs.
+  // The members below serve the verbs (pause, reload and so on), on the engine's thread.
   [[nodiscard]] Parts& parts() { return parts_; }
   [[nodiscard]] const std::shared_ptr<const Config>& config() const { return config_; }
   // Null until capture has posted a stage that has it.
@@ -51,7 +51,7 @@ class Engine {
   SourceMonitor source_monitor_;
   std::unique_ptr<Capture> capture_;
   std::map<std::string, std::unique_ptr<Lane>> lanes_;
-  // For each lane that is being waited for: how long the log has said so for.
+  // For each stalled lane: how long the stall must last before the next warning.
   std::map<std::string, Duration> complaints_;
 
   std::optional<Instant> stop_deadline_;

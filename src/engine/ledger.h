@@ -16,59 +16,60 @@ namespace tidemark {
 
 struct LaneStanding {
   enum class Role : std::uint8_t {
-    // It can be read again from the source, so it may be let go.
+    // The sink can be rebuilt from the source, so its lane may be let go: lose its cursor, and be
+    // backfilled later.
     Mirror,
     Log,
     // A log that has left the config. It is owed only what the journal has room for.
     RemovedLog,
-    // It follows the logs, and never sets the pace.
+    // The outbox cleaner, which follows the logs, and never sets the pace.
     Cleaner,
   };
 
   Role role = Role::Log;
   std::optional<Timestamp> removed_at;
-  // The sink would keep this through any crash. Nothing once the lane has been let go.
+  // The cursor that the sink would keep through any crash. Empty once the lane has been let go.
   std::optional<Cursor> durable;
-  // The sink has taken this. Never behind `durable`.
+  // The cursor up to which the sink has taken deliveries. Never behind `durable`.
   Cursor accepted;
-  // Its readers see what commits below this. Zero if that is not known.
+  // The sink's readers see what commits below this. Zero if that is not known.
   Lsn visible;
-  // Its tables may lack rows until it has come this far.
+  // The sink's tables may lack rows until the lane has come this far.
   Lsn incomplete_below = Lsn::never();
-  // For a sink that stores positions: it has held this one durably.
+  // For a sink that stores positions: the highest that it has held durably.
   std::optional<Position> stored_position;
 
-  // Its sink is open, and not being loaded.
+  // The sink is open, and not being loaded.
   bool is_reading = false;
-  // It would take more at once.
+  // The lane would take more at once.
   bool wants_more = false;
   bool hides_replay = false;
-  // It has failed, and has not made progress since.
+  // The lane has failed, and has not made progress since.
   bool has_failed = false;
-  // The journal lacks what it needs next.
+  // The journal lacks what the lane needs next.
   bool is_stranded = false;
-  // It has passed over changes that are gone, and its tables have yet to be read again.
+  // The lane has passed over changes that are gone, and its tables have yet to be read again.
   bool owes_reload = false;
   // Someone waits for what is durable and not visible yet.
   bool is_awaited = false;
-  // It will read nothing beyond this. Nothing if it has not said.
+  // The lane will read nothing beyond this offset. Empty if it has not said.
   std::optional<Lsn> limit;
   // Capture must come this far, though the lane takes nothing meanwhile.
   Lsn needs_capture_through;
 
   Instant moved_at;
-  // It has had work since then, and has not moved.
+  // Since when the lane has had work without making progress.
   std::optional<Instant> waiting_since;
   // The commit time of the oldest transaction on its way, by the source's clock.
   std::optional<Timestamp> oldest_pending;
   Duration busy_time{};
-  // Of the stream and of in-stream jobs, since the process began.
+  // Durable batches of the stream and of in-stream jobs, since the process began.
   std::uint64_t durable_batches = 0;
 };
 
 using Standings = std::map<std::string, LaneStanding, std::less<>>;
 
-// For one epoch. Safe from any thread.
+// Every lane's standing in one epoch, and the floor. Safe from any thread.
 class Ledger {
  public:
   // `capture` is notified of each update.

@@ -10,7 +10,7 @@ namespace tidemark {
 
 // Where `run` should end by itself.
 struct Until {
-  // Nothing means now.
+  // Empty for the source's position at the start of the run.
   std::optional<Lsn> lsn;
 };
 
@@ -29,12 +29,12 @@ struct World {
 
   Runner& runner;
   FileSystem& files;
-  // The caller holds their lease.
+  // The stored state. The caller holds its lease.
   Items& items;
   Monitor& monitor;
   MakeSource make_source;
   CrashPoint crash_point;
-  // For the keys that change while a chunk is on its way.
+  // Bytes for remembering the keys that change while a backfill's chunk is on its way.
   std::size_t touch_memory = 4 * kMiB;
 };
 

@@ -56,18 +56,20 @@ class StageBoard {
   void set_capturing(bool is_capturing);
   [[nodiscard]] bool is_capturing() const { return is_capturing_; }
 
-  // A lane's word on a trial stage.
+  // Records whether a lane could open its sink and plan under a trial stage.
   void report_trial(const std::string& lane, bool is_ready);
   [[nodiscard]] std::map<std::string, bool> trials() const;
-  // For each lane that is ready, to take its load from. Ends the trials.
+  // Offers the stream's start to each lane that is ready, to take its load from. Ends the trials.
   void hand_out(const std::shared_ptr<const StreamStart>& start, Instant now);
-  // It is an open transaction in the source, which must not wait for a sink that hangs.
+  // A stream's start is an open transaction in the source, which must not wait for a sink that
+  // hangs.
   void withdraw_untaken_starts(Instant now);
   struct SharedStart {
     std::shared_ptr<const StreamStart> start;
     std::size_t lanes = 1;
   };
-  // At most once.
+  // Removes and returns the start that was handed to the lane. Its `start` is null if there is
+  // none.
   SharedStart take_start(const std::string& lane);
 
   // A sink has seen a history that the source lacks.

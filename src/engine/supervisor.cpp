@@ -8,7 +8,7 @@
 namespace tidemark {
 namespace {
 
-// As for the source: see Capture.
+// How long a refusal by the state table's server is retried at start-up, as during a failover.
 constexpr auto kPatienceWithStateTable = std::chrono::seconds{10};
 
 void warn_if_unsafe(const UnsafeConfig& unsafe) {

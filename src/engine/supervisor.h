@@ -14,7 +14,7 @@ namespace tidemark {
 void run_pipeline(StateStore& store, Monitor& monitor, Control& control, std::optional<Until> until,
                   const std::stop_token& stop);
 
-// Says so, once.
+// Enters the standing-by phase and logs that, unless the monitor is in it already.
 void stand_by(Monitor& monitor);
 
 }  // namespace tidemark

@@ -13,15 +13,15 @@ class Capture {
   struct Options {
     // See Source::survey().
     bool takes_over = false;
-    // A refused login is then taken for a passing one.
+    // This instance has been a standby or has streamed, so a refused login counts as transient.
     bool has_stood_by = false;
   };
   struct Standing {
-    // All that it has received is in the journal.
+    // All that capture has received is in the journal.
     bool has_halted = false;
     bool is_finishing = false;
     bool has_ended = false;
-    // Why it has ended, unless it was told to.
+    // The error that ended capture. Null while it runs, and after finish().
     std::exception_ptr failure;
   };
 
@@ -32,13 +32,13 @@ class Capture {
 
   void reconfigure(std::shared_ptr<const Config> config);
   void survey_again();
-  // From now on it reads only what a lane needs in order to stop.
+  // From now on capture reads only what a lane needs in order to stop.
   void halt();
   // Saves and releases what is durable, and ends. If the stream must be complete and may not be,
   // the order is dropped, and a new stage follows.
   void finish(bool must_be_complete);
   [[nodiscard]] Standing standing() const;
-  // Only once it has failed: saves what the lanes have finished since, if it can.
+  // Call only after capture has failed: saves what the lanes have finished since, if it can.
   void save_cursors();
 
  private:

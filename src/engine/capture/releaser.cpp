@@ -19,7 +19,8 @@ std::optional<Lsn> cursor_of(const LaneStanding& lane) {
   return lane.durable ? std::optional{lane.durable->boundary} : std::nullopt;
 }
 
-// By the slowest lane, for the crash points. Nothing until they can all take the stream.
+// The slowest lane's count of durable batches, for the crash points. Empty until every lane can
+// take the stream.
 std::optional<std::uint64_t> durable_batches(const Standings& lanes) {
   std::optional<std::uint64_t> least;
   for (const LaneStanding& lane : lanes | std::views::values) {

@@ -17,7 +17,7 @@ class Releaser {
     bool has_released = false;
     Instant again = Instant::max();
   };
-  // Without a reader it only saves.
+  // With a null `reader`, saves the cursors and releases nothing. `at_once` skips the pacing.
   Outcome step(const Backlog::Moment& moment, ChangeReader* reader, bool at_once);
 
  private:

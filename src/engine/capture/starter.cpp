@@ -16,7 +16,7 @@ using namespace std::chrono_literals;
 constexpr Duration kWaitForOtherSinks = 1s;
 constexpr Duration kSurveyGoodFor = 3s;
 
-// Unless the config names the file, it is named after its sink.
+// A dead letter file with the default name follows its sink's rename.
 void move_dead_letters(const Config& config, const PlanNews& news) {
   const auto file_of = [&](const std::string& sink) {
     return config.state_dir / fmt::format("dead-letters-{}.jsonl", percent_encode(sink));

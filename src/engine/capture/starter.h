@@ -16,11 +16,11 @@ class Starter {
   // Null while a stream that must be begun waits for a sink to be ready: call again. Throws.
   std::shared_ptr<const Stage> start(Source& source, const std::shared_ptr<const Config>& config,
                                      Instant now);
-  // For a config that asks the same of the source.
+  // Posts a stage for a new config with the same stream settings, without a new survey.
   std::shared_ptr<const Stage> restage(const std::shared_ptr<const Config>& config);
   // The next start() begins with a survey.
   void forget_survey() { survey_.reset(); }
-  // It was met in the stream, and the next start() deals with it.
+  // Records a gap that was met while streaming, for the next start() to deal with.
   void note_gap(std::string explanation) { known_gap_ = std::move(explanation); }
   // Copies the ledger's cursors into the state, for its next save.
   void record_cursors(const std::optional<Checkpoint>& released = std::nullopt);

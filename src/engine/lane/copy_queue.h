@@ -18,9 +18,9 @@ class CopyQueue final : private CopyOutlet {
     std::function<BatchId(std::unique_ptr<Batch>)> send;
     std::function<BatchId()> last_durable;
     const SinkStatus& status;
-    // Those that the sink was started with.
+    // The rebuild ids that the sink was started with, by table.
     std::map<TableId, std::string> rebuilds;
-    // Its other tables can be streamed while a snapshot is held up.
+    // The sink's other tables can be streamed while a snapshot is held up.
     bool may_stream_first = false;
     StageBoard::SharedStart start;
     Duration snapshot_patience;
@@ -33,7 +33,7 @@ class CopyQueue final : private CopyOutlet {
     Cursor cursor;
     // The sink has been sent a part of a transaction, and not its end.
     bool is_in_transaction = false;
-    // Capture has surveyed the source again since.
+    // Capture has surveyed the source again since the lane was opened.
     bool is_stale = false;
   };
 
@@ -45,9 +45,9 @@ class CopyQueue final : private CopyOutlet {
   // table is gone.
   bool read_table_again(const TableName& table);
 
-  // Every batch of the stream, before the sink gets it.
+  // Call with every batch of the stream, before the sink gets it.
   void observe(const Batch& batch);
-  // The lane may deliver what commits below this.
+  // The offset below which the lane may deliver commits from the stream.
   Lsn stream_limit(const Place& place);
   // Sends one batch of rows, if one is ready and its place has come.
   bool send_next(const Place& place, Instant now);
@@ -57,7 +57,7 @@ class CopyQueue final : private CopyOutlet {
   // No job begins or goes on after this.
   void wind_down();
 
-  // While it is not busy.
+  // Has the sink finish the rebuilds that it was started with. Does nothing while a job remains.
   void finish_rebuilds();
 
   [[nodiscard]] bool is_outbox(TableId table) const;
@@ -70,7 +70,7 @@ class CopyQueue final : private CopyOutlet {
   // A job needs the sink opened again, under the latest survey.
   [[nodiscard]] bool needs_reopening() const { return needs_reopening_; }
   [[nodiscard]] Lsn needs_capture_through() const;
-  // See LaneStanding.
+  // See LaneStanding::incomplete_below.
   [[nodiscard]] Lsn incomplete_below() const {
     return incomplete_.empty() ? filled_below_ : Lsn::never();
   }

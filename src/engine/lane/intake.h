@@ -11,9 +11,9 @@ class Intake {
  public:
   struct Taken {
     enum class Why : std::uint8_t {
-      // It may have more at once.
+      // Another take() may give more at once.
       More,
-      // It has given all that the journal has, or all up to the limit.
+      // The intake has given all that the journal has, or all up to the limit.
       Dry,
       // The journal lacks what comes next.
       Missing,
@@ -31,17 +31,17 @@ class Intake {
         limits_{limits},
         cursor_{start} {}
 
-  // Of what commits below `limit`, moving the cursor past it.
+  // Takes the next events that commit below `limit`, and moves the cursor past them.
   Taken take(Lsn limit);
   [[nodiscard]] Cursor cursor() const { return cursor_; }
   [[nodiscard]] bool is_near_end() const { return reader_.is_near_end(); }
-  // Those that it has passed over since this was last asked, because the survey lacks them.
+  // The tables whose changes were skipped since the last call, because the survey lacks them.
   std::set<TableName> take_unknown_tables() { return std::exchange(unknown_tables_, {}); }
-  // Whether it has met a mirror's table in another shape since this was last asked.
+  // Whether the intake has met a mirror's table in another shape since this was last asked.
   bool take_has_conformed() { return std::exchange(has_conformed_, false); }
 
  private:
-  // False if it reached the limit.
+  // Appends the entry's unread events to `joined`. False if `limit` cut the entry short.
   bool add(const JournalEntry& entry, Position limit, Batch& joined);
   void add_change(Event change, const Relabeller::Label& label, Batch& joined);
 

@@ -230,7 +230,7 @@ void Lane::follow_stage() {
 Instant Lane::run_open(Instant now) {
   const auto standing = attempt_stage_->ledger->find(name_);
   const bool was_let_go = !standing || !standing->durable;
-  // Its first write may block.
+  // The state is published before the step, since the sink's first write may block.
   set_state(open_->is_loading() ? LaneState::Loading : LaneState::Following);
   const Instant again = was_let_go || open_->has_ended() ? now : open_->step(now);
   if (open_->take_progress()) note_progress();
@@ -412,7 +412,7 @@ void Lane::start() {
   parts_.state.save();
 }
 
-// The stream that it belongs to is over, so this has a ledger of its own, and no jobs.
+// The former journal's stream is over, so this attempt has a ledger of its own, and no jobs.
 void Lane::start_on_former_journal(const LaneRecord& record) {
   const SinkConfig& sink = opened_->sink;
   const auto end = stage_->former_journal ? stage_->former_journal->end() : std::nullopt;
@@ -430,7 +430,7 @@ void Lane::start_on_former_journal(const LaneRecord& record) {
   from.after = std::max(
       from.after,
       held_position(sink.sink->capabilities(), opened_->status, record).value_or(Position{}));
-  // It may hold a part of a transaction whose end the journal lacks.
+  // The sink may hold a part of a transaction whose end the journal lacks.
   if (from.after >= Cursor::at(end->boundary).after) {
     leave_former_journal();
     return;
@@ -461,7 +461,7 @@ void Lane::set_state(LaneState state) {
 void Lane::set_outcome(Outcome::Kind kind, std::exception_ptr error) {
   const std::scoped_lock lock{mutex_};
   if (outcome_.kind == kind && outcome_.error == error && outcome_.stage == stage_) return;
-  // An order that it has not seen may give it more to do.
+  // An order that the lane has not seen may give it more to do.
   if (kind == Outcome::Kind::Done && orders_.looks_at_record) return;
   outcome_ = {kind, stage_, std::move(error)};
   parts_.engine.notify();

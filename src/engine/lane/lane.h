@@ -13,7 +13,7 @@ class Lane {
   struct Outcome {
     enum class Kind : std::uint8_t {
       Running,
-      // It has all that `run --until` asks for, under that stage.
+      // The sink has all that `run --until` asks for, under that stage.
       Done,
       Paused,
       Parked,
@@ -27,7 +27,7 @@ class Lane {
     // For Parked and GaveUp, and for Ended if it could not end cleanly. While it runs, an error
     // that may be a mistake in the setup, if the sink has never been started.
     std::exception_ptr error;
-    // While it waits for its sink to open or start.
+    // Set while the lane waits for its sink to open or start.
     std::optional<Instant> opening_since;
   };
 
@@ -37,18 +37,21 @@ class Lane {
   ~Lane();
 
   [[nodiscard]] Outcome outcome() const;
-  // Its record has changed: it may be paused or resumed, or have other jobs.
+  // Call when the lane's stored record has changed: the lane may be paused or resumed, or have
+  // other jobs.
   void look_at_record();
-  // It tries again at once, also if it is parked.
+  // Makes the lane retry at once, even if it is parked.
   void try_again();
   // Closes the sink, runs `change` on the lane's own task, and opens the sink again.
   void while_closed(std::function<void()> change);
   void stop();
-  // Cuts short whatever it is waiting for, and ends it with that error.
+  // Cancels whatever the lane is waiting for, and ends the lane with `reason` as its error.
   void give_up(const std::string& reason);
-  // Likewise, unless it is between two attempts.
+  // As give_up(), but only if the current attempt is over half a second old. Between attempts it
+  // does nothing.
   void give_up_if_blocked(const std::string& reason);
-  // Call regularly: it may be blocked in its sink, and so unable to act on any of these.
+  // Call regularly. A lane that is blocked in its sink cannot see its orders, so this cancels an
+  // attempt that is overdue to close.
   void enforce_orders(Instant now);
 
  private:
@@ -59,7 +62,7 @@ class Lane {
     bool stops = false;
     std::optional<std::string> gives_up;
   };
-  // Opened, and not yet started.
+  // A sink that has been opened, whether or not it is started. The destructor closes it.
   struct OpenedSink {
     std::shared_ptr<const Stage> stage;
     const SinkConfig& sink;
@@ -80,14 +83,16 @@ class Lane {
   void follow_stage();
   Instant run_open(Instant now);
   void close();
-  // Whether it is to stay closed.
+  // Runs pending while_closed() changes. True if the lane must stay closed: it has no stage, or is
+  // paused, parked or ending.
   bool rests();
   void open();
   void try_plan();
   void start();
   void start_on_former_journal(const LaneRecord& record);
   void leave_former_journal();
-  // Nothing if the state has changed under it.
+  // Plans the sink's copy jobs and saves them. Empty if the state changed since the stage was
+  // posted.
   std::optional<LaneRecord> plan();
   void require_readable(const SinkRecord& record) const;
 
@@ -107,7 +112,7 @@ class Lane {
   Parts& parts_;
   std::string name_;
   std::shared_ptr<Wakeup> wakeup_ = std::make_shared<Wakeup>();
-  // The latest that it has seen.
+  // The latest stage that the lane has seen.
   std::shared_ptr<const Stage> stage_;
   RetryPolicy retry_;
   Instant retry_at_;
@@ -128,7 +133,7 @@ class Lane {
   mutable std::mutex mutex_;
   Orders orders_;
   Outcome outcome_;
-  // Of the attempt under way, and the stage that it began under.
+  // Cancels the attempt under way, which began under `attempt_stage_`.
   std::stop_source cancel_;
   std::shared_ptr<const Stage> attempt_stage_;
   std::optional<Instant> opening_since_;

@@ -96,7 +96,7 @@ void LaneReceipts::holding(std::size_t bytes) {
   share_->used -= std::exchange(held_bytes_, bytes);
 }
 
-// It goes into the state, so that `status` can tell of it after any stop.
+// The trouble goes into the state, so that `status` can tell of it after any stop.
 void LaneReceipts::retrying(std::string_view why, const Event* refused) {
   const LaneTrouble trouble{as_utf8(why), "", refused != nullptr ? row_id_of(*refused) : ""};
   setup_.parts.state.edit_lane(setup_.name, [&](LaneRecord& lane) { lane.trouble = trouble; });

@@ -8,7 +8,7 @@
 
 namespace tidemark {
 
-// Turns one open sink's word on its deliveries into its lane's standing in the ledger.
+// Turns one open sink's acknowledgements into its lane's standing in the ledger.
 //
 // A delivery is known by the cursor that it reaches. The durable cursor moves only past deliveries
 // that are all durable, since a replay must start before the first that is not.
@@ -20,7 +20,7 @@ class LaneReceipts final : public Receipts {
     std::shared_ptr<Ledger> ledger;
     Cursor start;
     AckPolicy ack = AckPolicy::Durable;
-    // The batches that the sink keeps and its own buffers may take this much.
+    // Bytes that unreleased batches and the sink's own buffers may take before backpressure starts.
     std::size_t memory = 0;
     std::shared_ptr<const Wakeup> wakeup;
     RetryPolicy& retry;
@@ -34,10 +34,10 @@ class LaneReceipts final : public Receipts {
 
   // The batch that the sink gets, whose release gives the lane's memory back.
   Delivery track(std::shared_ptr<const Batch> batch, Cursor through, bool is_load);
-  // Of the delivery in hand.
+  // Records the position that the sink will store with the latest delivery.
   void note_stored(Position position) { pending_.back().stored = position; }
   void accepted(BatchId id, Duration took);
-  // There was nothing to deliver up to there.
+  // Advances the cursors over a stretch of log that held nothing to deliver.
   void pass_quiet(Cursor through);
 
   [[nodiscard]] bool has_room() const {

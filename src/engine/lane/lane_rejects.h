@@ -12,7 +12,7 @@ namespace tidemark {
 // sets it, so that a row which is refused again goes back to the dead letters.
 inline constexpr const char* kEveryRowRead = "read";
 
-// The same each time that the event comes.
+// A digest that identifies the event's row for `tidemark skip`, and is the same on every replay.
 std::string row_id_of(const Event& event);
 
 // A row that parks its lane, and that `tidemark skip` can set aside.
@@ -31,12 +31,12 @@ class LaneRejects final : public Rejects {
   struct Setup {
     Monitor& monitor;
     const SinkConfig& sink;
-    // See LaneRecord.
+    // See LaneRecord::skipped_rows.
     std::set<std::string> skipped_rows;
     // For a log that goes on without a change that it cannot use. Null if it must not. False if the
     // table is gone, and the change then becomes a dead letter.
     std::function<bool(const TableName&)> read_table_again;
-    // See SinkSession. Their jobs read the rows of every change below that.
+    // See SinkSession::rereads. Their jobs read the rows of every change below `superseded_below`.
     std::set<TableId> rereads;
     Lsn superseded_below;
   };

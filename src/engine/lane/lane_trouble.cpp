@@ -12,11 +12,11 @@
 namespace tidemark {
 namespace {
 
-// As for the source: see Capture.
+// How long `run --until` retries a refusal that may be transient, as during a failover.
 constexpr Duration kPatienceWithRefusal = std::chrono::seconds{10};
 constexpr Duration kMostSnapshotPatience = std::chrono::minutes{10};
 
-// With the sink's name added, and of the same kind.
+// The exception being handled, of the same kind but with the sink's name added.
 std::exception_ptr blamed_on(const std::string& sink) {
   try {
     blaming_sink(sink, [] { throw; });
@@ -166,7 +166,7 @@ void Lane::park(const StopError& error, std::exception_ptr as_thrown) {
   set_outcome(Outcome::Kind::Parked, std::move(as_thrown));
 }
 
-// It is saved when it changes, so that `status` can tell of it after any stop.
+// The trouble is saved when it changes, so that `status` can tell of it after any stop.
 void Lane::note_trouble(LaneState state, const LaneTrouble& trouble) {
   const Instant now = parts_.runner.now();
   const LaneTrouble readable{as_utf8(trouble.cause), as_utf8(trouble.fix), trouble.row_id};

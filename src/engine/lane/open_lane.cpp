@@ -211,7 +211,7 @@ bool OpenLane::has_reached(Lsn ending) const {
 bool OpenLane::has_ended() const {
   if (!winds_down_at_) return false;
   if (copies_.has_loads() && (copies_.is_loading() || !has_streamed_)) return true;
-  // What it waits for will not come.
+  // Capture has stopped, so the rest of the stream will not come.
   if (is_dry_ && !parts_.board.is_capturing() &&
       (receipts_.is_all_durable() || is_replaying_ || place().is_in_transaction))
     return true;

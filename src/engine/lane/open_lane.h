@@ -18,7 +18,7 @@ class OpenLane {
     Parts& parts;
     std::shared_ptr<const Stage> stage;
     const SinkConfig& sink;
-    // As the sink was opened.
+    // What the sink reported when it was opened.
     SinkStatus status;
     LaneRecord record;
     Cursor start;
@@ -37,19 +37,21 @@ class OpenLane {
   // Says when to call again.
   Instant step(Instant now);
 
-  // It ends at the first break between transactions at or after `through`. A load ends at once.
+  // The attempt ends at the first break between transactions at or after `through`. A load ends at
+  // once.
   void wind_down(Lsn through);
-  // As for a stop: after what the journal's tail holds for it.
+  // Winds down after the journal's in-memory tail, or at the next break if the lane is reading from
+  // disk.
   void wind_down_near_end();
   void note_stale() { is_stale_ = true; }
   void look_for_jobs() { copies_.look_for_jobs(); }
 
-  // It has wound down, or must be opened again, and all that it sent is durable.
+  // The attempt has wound down, or must be opened again, and all that it sent is durable.
   [[nodiscard]] bool has_ended() const;
-  // It has all that `run --until` asks for.
+  // The sink has all that `run --until` asks for.
   [[nodiscard]] bool is_done() const;
   [[nodiscard]] bool is_loading() const { return copies_.has_loads(); }
-  // Whether it has moved, or has nothing to do, since this was last asked.
+  // Whether the lane has moved, or has nothing to do, since this was last asked.
   bool take_progress();
 
  private:
@@ -84,7 +86,8 @@ class OpenLane {
   void require_backlog();
   void require_latest_tables() const;
   void pass_over(const TableName& table) const;
-  // True if it has sent anything.
+  // Does the work that waits until the lane has caught up: schema events, finishing rebuilds and
+  // Sink::settle(). True if it sent anything.
   bool settle();
   void deliver(std::shared_ptr<const Batch> batch, bool is_load, bool ends_replay = false);
   void before_stream(std::span<const Event> events);
@@ -117,7 +120,7 @@ class OpenLane {
   bool is_stale_ = false;
   bool wants_more_ = false;
   std::optional<Lsn> winds_down_at_;
-  // Worked out once its loads are done.
+  // Where the hidden replay ends. Worked out once the loads are done.
   std::optional<Lsn> replay_end_;
   Lsn shown_;
   // While there are batches to deliver, showing takes at most a fifth of the time.

@@ -27,7 +27,7 @@ class OutboxCleaner final : public Sink {
   static std::unique_ptr<RowDeleter> make_deleter(const Config& config, const Survey& survey,
                                                   std::stop_token stop);
 
-  // Before each open().
+  // Call before each open().
   void attach(std::shared_ptr<const Survey> survey, const StageBoard& board) {
     survey_ = std::move(survey);
     board_ = &board;
@@ -44,11 +44,11 @@ class OutboxCleaner final : public Sink {
  private:
   struct Waiting {
     BatchId batch = 0;
-    // Its records in keys_.
+    // How many records of keys_ belong to this batch.
     std::size_t rows = 0;
-    // The logs must hold this.
+    // Every log must hold this position durably before the rows are deleted.
     Position through;
-    // And have finished their own loads.
+    // The batch has rows from a table read, so the logs must also have finished their loads.
     bool has_read_rows = false;
   };
 

@@ -5,7 +5,7 @@
 namespace tidemark {
 namespace {
 
-// With the tables that its documents read.
+// The tables whose changes the lane gets, and the tables that its documents read.
 std::vector<const SurveyedTable*> tables_in_view(const Stage& stage, const std::string& lane) {
   const SinkConfig* const sink = stage.find_lane(lane);
   std::vector<const SurveyedTable*> tables;

@@ -54,16 +54,16 @@ class Monitor {
   [[nodiscard]] Phase phase() const;
   [[nodiscard]] std::optional<SourceHealth> health() const;
   [[nodiscard]] JobNews job_news(const std::string& id) const;
-  // The last few that were noted, oldest first.
+  // The latest jobs and all that have not ended, oldest first.
   [[nodiscard]] std::vector<JobReport> recent_jobs() const;
-  // For the sinks that are well behind. Nothing while their cursors are unknown.
+  // Lag marks for the sinks that are well behind. Empty while their cursors are unknown.
   [[nodiscard]] std::optional<std::map<std::string, LagMark>> lag_marks() const;
   void announce();
 
-  // From the run before this one. Call it before attach().
+  // Takes over the previous run's lag marks and jobs. Call it before attach().
   void inherit(std::map<std::string, LagMark> lags, const std::vector<JobReport>& jobs);
 
-  // The running engine's, or null.
+  // Sets the running engine's state. Pass null when the engine ends.
   void attach(std::shared_ptr<const StateKeeper> state);
   void follow(std::shared_ptr<const Stage> stage);
   void stand_by(bool is_standing_by);
@@ -74,7 +74,8 @@ class Monitor {
   void note_health(const SourceHealth& health);
   void count(const Batch& batch);
   void note_drift(const std::set<TableName>& tables);
-  // That many transactions have become durable, the oldest of which committed then.
+  // Records that `commits` transactions became durable, the oldest of which committed at
+  // `committed`.
   void note_latency(const std::string& sink, Timestamp committed, std::uint64_t commits);
   // Replaces what was noted of that job before, unless the job was given up.
   void note_job(JobReport job);
@@ -90,7 +91,7 @@ class Monitor {
   [[nodiscard]] const Wakeup& source_wanted() const { return source_wanted_; }
 
  private:
-  // These need the mutex.
+  // The caller of these four must hold mutex_.
   [[nodiscard]] Phase phase_with_lanes() const;
   [[nodiscard]] Timestamp on_our_clock(Timestamp source_time) const;
   [[nodiscard]] std::optional<Instant> behind_since(const std::string& sink,
@@ -98,7 +99,7 @@ class Monitor {
   void add_standing(const LaneStanding& lane, const Journal& journal, SinkFigures& sink) const;
 
   mutable std::mutex mutex_;
-  // Its phase is the source's alone.
+  // status_.phase reflects the source alone; phase_with_lanes() adds the lanes.
   Status status_;
   std::map<std::string, SinkFigures> sinks_;
   std::shared_ptr<const StateKeeper> state_;

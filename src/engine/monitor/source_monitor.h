@@ -4,7 +4,7 @@
 
 namespace tidemark {
 
-// Nothing unless the log that the source keeps for us nears the budget.
+// A warning once the retained log exceeds four fifths of the WAL budget, and otherwise empty.
 std::optional<std::string> budget_warning(const Config& config, const SourceHealth& health);
 
 // Asks the source how it stands every second, and at once when asked, as a task of its own: what it
@@ -12,7 +12,7 @@ std::optional<std::string> budget_warning(const Config& config, const SourceHeal
 // also gives that up.
 class SourceMonitor {
  public:
-  // The board is null while standing by.
+  // `state` and `board` are null while standing by.
   SourceMonitor(const World& world, StateKeeper* state, StageBoard* board);
   SourceMonitor(const SourceMonitor&) = delete;
   SourceMonitor& operator=(const SourceMonitor&) = delete;

@@ -34,17 +34,17 @@ inline std::string_view lane_state_name(LaneState state) {
   return kLaneStateNames.at(static_cast<std::size_t>(state));
 }
 
-// To follow a fix. Empty unless one row is the cause.
+// A sentence to append to a fix, offering `tidemark skip`. Empty unless one row is the cause.
 std::string offer_to_skip(const std::string& sink, const LaneTrouble& trouble);
 // The trouble's own fix, and how to have the lane go on after it.
 std::string fix_for_parked_lane(const std::string& sink, const LaneTrouble& trouble);
 
 struct LatencyHistogram {
-  // In seconds.
+  // The buckets' upper bounds, in seconds.
   static constexpr std::array kBounds{0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1,
                                       0.25,  0.5,    1.0,   2.5,  10.0,  60.0, 300.0};
 
-  // The last is for all beyond the bounds.
+  // The last bucket is for all beyond the bounds.
   std::array<std::uint64_t, kBounds.size() + 1> counts{};
   double sum = 0;
 
@@ -57,14 +57,14 @@ struct LatencyHistogram {
 // What a sink's dead letter file holds.
 struct DeadLetterFigures {
   std::uint64_t count = 0;
-  // The time of each table's last, in ISO 8601.
+  // The time of each table's last dead letter, in ISO 8601.
   std::map<TableName, std::string> latest;
 };
 
 struct SinkFigures {
   LaneState state = LaneState::Closed;
   Instant state_since;
-  // Its sink has been started in this process.
+  // The sink has been started in this process.
   bool has_started = false;
   // Why its lane last failed, until it makes progress.
   std::optional<LaneTrouble> failure;
@@ -80,24 +80,24 @@ struct SinkFigures {
   DeadLetterFigures dead_letters;
   // What the file held at the start, and all that have been added since.
   std::uint64_t dead_letters_total = 0;
-  // What that stood at when the file was read.
+  // The value of dead_letters_total when the file was last read.
   std::uint64_t dead_letters_seen = 0;
 
-  // The rest is the ledger's word, filled in for a snapshot. Each position says that the sink has
-  // every transaction that commits below it. Zero if unknown.
+  // Monitor::snapshot() fills in the remaining fields from the ledger. Each position says that the
+  // sink has every transaction that commits below it. Zero if unknown.
   Lsn accepted;
   Lsn durable;
-  // It has missed changes, and will be read again.
+  // The sink has missed changes, and will be read again.
   bool is_let_go = false;
   bool can_be_rebuilt = false;
-  // It has had work since then, and has not moved.
+  // Since when the sink has had work without making progress.
   std::optional<Instant> waiting_since;
-  // Since then the source has had changes that it lacks.
+  // Since when the source has had changes that the sink lacks.
   std::optional<Instant> behind_since;
-  // Of the journal's segments that it still needs. Unknown until the journal is open.
+  // The size of the journal segments that the sink still needs. Unknown until the journal is open.
   std::optional<std::uint64_t> journal_bytes;
 
-  // Those in the file, and those on their way to it.
+  // The dead letters in the file, and those on their way to it.
   [[nodiscard]] std::uint64_t dead_letters_waiting() const {
     return dead_letters.count + dead_letters_total - dead_letters_seen;
   }
@@ -116,10 +116,10 @@ LagMark lag_at_rest(const std::string& sink, Lsn cursor, Timestamp saved,
 
 // How a run of the pipeline ended.
 struct RunEnd {
-  // Nothing if the process died.
+  // When the run ended. Empty if the process died.
   std::optional<Timestamp> time;
   std::string cause;
-  // Empty unless it failed.
+  // Empty unless the run failed.
   std::string fix;
 };
 
@@ -134,7 +134,7 @@ struct TableFigures {
 struct CopyFigures {
   enum class Work : std::uint8_t { None, Refresh, RequiredBackfill, Load };
   Work work = Work::None;
-  // See CopyRecord.
+  // See CopyRecord::drift and CopyRecord::version().
   std::string drift;
   std::string version;
   std::optional<JobReport> job;
@@ -165,22 +165,22 @@ struct StreamFigures {
 struct Status {
   std::shared_ptr<const Config> config;
   Phase phase = Phase::Starting;
-  // Of the source. Nothing has come of the attempts since then.
+  // Since when attempts to read the source have made no progress.
   std::optional<Instant> failing_since;
   std::string failure;
   std::uint64_t source_retries = 0;
   // While capture reads: when it last came round.
   std::optional<Instant> last_turn;
-  // While it reads: when that server started. Positions mean nothing on another.
+  // While capture reads: when the source server started. Positions mean nothing on another.
   std::string streaming_from;
 
-  // The latest, even if the source no longer answers.
+  // The latest reading of the source, even if it no longer answers.
   std::optional<SourceHealth> wal;
   std::optional<std::string> source_trouble;
   bool slot_dropped = false;
   StreamFigures stream;
   std::optional<std::uint64_t> journal_bytes;
-  // Only while stopped.
+  // How the last run ended. Set only while the pipeline is stopped.
   std::optional<RunEnd> last_run;
 
   // In the config's order.

@@ -24,7 +24,7 @@ bool kept_its_data(const LaneFacts& facts, const LaneRecord& lane) {
   if (!facts.capabilities.stores_position || lost_only_its_position(facts, lane) ||
       lane.stream_break == StreamBreak::Replay)
     return true;
-  // It has only now been told to store positions.
+  // The sink has only now been told to store positions.
   if (!facts.status.epoch && !lane.position) return true;
   return facts.status.epoch == lane.epoch && facts.status.position >= lane.position;
 }
@@ -104,7 +104,7 @@ class LanePlanner {
   // What has been found out about one copy.
   struct Need {
     bool is_due = false;
-    // Its rows can stay readable while they are replaced.
+    // The copy's rows can stay readable while they are replaced.
     bool may_stay = true;
     Removal removal = Removal::None;
   };
@@ -466,7 +466,7 @@ class LanePlanner {
   bool is_same_sink_;
   bool intact_;
   bool holds_unrecorded_rows_ = false;
-  // Of a log: the tables that it has had under a name that they have lost.
+  // For a log sink: the tables that it has had under a name that they have lost.
   std::map<Oid, CopyRecord> former_copies_;
   PlanNews news_;
 };

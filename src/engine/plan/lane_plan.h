@@ -20,7 +20,7 @@ struct LaneFacts {
     bool gets_every_operation = true;
     bool is_outbox = false;
     bool is_filtered = false;
-    // What its identity would be in the place that the sink moves its rows from.
+    // The copy's identity in the place that the sink moves its rows from.
     std::optional<CopyIdentity> former_identity;
     // Only for a log with schema events. See CopyRecord.
     std::string shape_digest;
@@ -42,7 +42,7 @@ struct LaneFacts {
   OnDrift on_drift = OnDrift::Backfill;
   // False for a lane that only needs the rows that are loaded into others.
   bool may_copy = true;
-  // Random, for the jobs and any epoch that the plan begins.
+  // A random id for the jobs and any epoch that the plan begins.
   std::string fresh_id;
 };
 

@@ -22,27 +22,27 @@ struct StartFacts {
   // The config's sinks, and any lane of the engine's own.
   const std::vector<SinkConfig>& lanes;
   const Survey& survey;
-  // The survey's, or one that was met in the stream.
+  // Why the stream has a gap, whether the survey found it or it was met while streaming.
   std::optional<std::string> gap;
   // No lane has been open under this lease.
   bool is_first = false;
   Timestamp now;
-  // Random, for any epoch that the plan begins.
+  // A random id for any epoch that the plan begins.
   std::string fresh_id;
 };
 
 struct PlanNews {
   std::vector<std::string> warnings;
   std::set<TableName> drifted;
-  // Of the sinks that have been renamed, by their new names.
+  // The former name of each renamed sink, by its new name.
   std::map<std::string, std::string> former_names;
-  // Why, by the id of a job that a person asked for.
+  // Why each job that a person asked for has failed, by job id.
   std::map<std::string, std::string> failed_jobs;
 };
 
-// For a new survey. Includes plan_lanes(). Throws StopError.
+// Updates the state for a new survey. Includes plan_lanes(). Throws StopError.
 PlanNews plan_start(const StartFacts& facts, State& state);
-// For a new config under the same survey.
+// Updates the state for a new config under the same survey.
 PlanNews plan_lanes(const StartFacts& facts, State& state);
 void enter_stream(const Checkpoint& start, State& state);
 

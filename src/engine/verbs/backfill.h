@@ -40,7 +40,7 @@ struct BackfillStatus {
 // Enters a job for each sink, which its lane runs when it can, and gives their id. Nothing while no
 // lane has planned that table. Throws StopError.
 std::optional<std::string> request_backfill(Engine& engine, const BackfillRequest& request);
-// Of the slowest sink. A job that has given way to another ends with that one.
+// The status in the slowest sink. A job that has given way to another ends with that one.
 BackfillStatus backfill_status(Engine& engine, const BackfillRequest& request,
                                const std::string& id);
 

@@ -21,11 +21,11 @@ class EngineLink {
   [[nodiscard]] Monitor& monitor() const { return monitor_; }
   [[nodiscard]] const std::stop_token& stop() const { return stop_; }
 
-  // On the engine's thread, until it returns true. False if `patience` runs out first.
+  // Runs `step` on the engine's thread until it returns true. False if `patience` runs out first.
   bool repeat(const std::function<bool(Engine&)>& step,
               std::optional<Duration> patience = std::nullopt) const;
   void once(const std::function<void(Engine&)>& step) const;
-  // On that lane's task, with its sink closed and a stage that has a stream.
+  // Runs `step` on that lane's task, with its sink closed and a stage that has a stream.
   void while_closed(const std::string& sink,
                     const std::function<void(Parts&, const Stage&)>& step) const;
 

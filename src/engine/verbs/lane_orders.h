@@ -8,13 +8,13 @@
 namespace tidemark {
 
 [[nodiscard]] bool only_edits_record(Verb verb);
-// Those that the request names, or else that the verb takes by default. Throws UsageError.
+// The sinks that the request names, or else that the verb takes by default. Throws UsageError.
 std::vector<std::string> sinks_of(const VerbRequest& request, const Config& config);
 
 // Each returns once the record is saved, and says what it has done. Throws StopError.
 std::string order_at_rest(Verb verb, const std::string& sink, const Config& config,
                           StateKeeper& state);
-// This also waits for the lane to obey.
+// As order_at_rest(), for a running pipeline. Also waits for the lane to obey.
 std::string order_lane(const VerbRequest& request, const std::string& sink, const EngineLink& link);
 
 }  // namespace tidemark

@@ -9,8 +9,8 @@ class ConfigOrigin {
  public:
   virtual ~ConfigOrigin() = default;
 
-  // As it is now. With `sinks`, only their sections are new. Throws StopError, also for a change
-  // that needs a restart.
+  // Reads the config as it is now. With `sinks`, only their sections are new. Throws StopError,
+  // also for a change that needs a restart.
   virtual Config read_again(const std::vector<std::string>& sinks) = 0;
   // The config that was last read is now the running one.
   virtual void note_taken() = 0;

@@ -24,7 +24,7 @@ struct VerbRequest {
   Verb verb = Verb::Pause;
   // Empty for all, where the verb allows that.
   std::vector<std::string> sinks;
-  // A replay has one of these.
+  // Where a replay starts: exactly one of these two is set.
   std::optional<Duration> since;
   std::optional<Lsn> from;
   // For a skip: the id of the only row that it may set aside. Empty for whichever is refused.

@@ -9,10 +9,10 @@
 
 namespace tidemark {
 
-// One line of a dead letter file, to which it refers.
+// One line of a dead letter file. The line's text must outlive this object.
 class Letter {
  public:
-  // Throws StopError if it is none.
+  // Throws StopError if the line is not a dead letter.
   explicit Letter(std::string_view line);
 
   [[nodiscard]] Op op() const { return op_; }
@@ -20,7 +20,7 @@ class Letter {
   [[nodiscard]] const std::optional<TableName>& table() const { return table_; }
   // The digest of the shape rules that it was written under. Older letters do not say.
   [[nodiscard]] std::optional<std::string> rules() const;
-  // Its values are spelled with escapes, and so are not the source's.
+  // True if the letter's values are spelled with escapes, and so are not the source's.
   [[nodiscard]] bool has_bad_text() const;
 
   // A batch of its one event, as the sink was given it. An older letter has only JSON, which is

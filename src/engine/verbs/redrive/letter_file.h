@@ -16,15 +16,16 @@ class LetterFile {
   [[nodiscard]] std::size_t size() const { return is_done_.size(); }
   void for_each(const std::function<void(std::size_t, const std::string&)>& visit) const;
   void mark_done(std::size_t number) { is_done_[number] = true; }
-  // Only while the lane's sink is closed. A crash leaves the file as it was, or as it will be.
-  // Gives the number of letters that it then has, new ones included.
+  // Rewrites the file without the letters marked done. Call only while the lane's sink is closed. A
+  // crash leaves the file as it was, or as it will be. Gives the number of letters that it then
+  // has, new ones included.
   std::size_t remove_done() const;
 
  private:
   void read_lines(const std::function<bool(std::size_t, const std::string&)>& visit) const;
 
   std::filesystem::path path_;
-  // It holds a time, and so tells the file from one that has taken its place.
+  // The first line holds a time, and so tells the file from one that has taken its place.
   std::string first_line_;
   std::vector<bool> is_done_;
 };

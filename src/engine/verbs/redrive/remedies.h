@@ -26,7 +26,8 @@ class Remedies {
     std::vector<std::size_t> removals;
   };
 
-  // It refers to both. A table is loaded again only into a sink that `can_be_rebuilt`.
+  // `stage` and `sink` must outlive this object. A table is loaded again only into a sink that
+  // `can_be_rebuilt`.
   Remedies(const Stage& stage, const SinkConfig& sink, bool can_be_rebuilt);
 
   // Enters a letter among the readings, or else gives the event that is to be sent. Throws
