@@ -12,7 +12,7 @@ namespace tidemark {
 // decides when to give up.
 class Backoff {
  public:
-  // Both must outlive it.
+  // `sink_name` and `session` must outlive the Backoff.
   Backoff(std::string_view sink_name, const SinkSession& session);
 
   // Logs why, and waits for at least as long as the server asked. Throws Cancelled. For `refused`,

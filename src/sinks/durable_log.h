@@ -21,7 +21,7 @@ class DurableLog {
   struct Query {
     // A cursor; empty for the oldest event that is kept; or "now".
     std::string after;
-    // Empty for all.
+    // The tables whose events are wanted. Empty for all.
     std::vector<TableName> tables;
     std::size_t limit = 0;
   };
@@ -32,7 +32,7 @@ class DurableLog {
   };
   struct Page {
     std::vector<Entry> entries;
-    // Beyond the entries, and any events that were passed over.
+    // Where the next read starts: after the entries, and after any events that were filtered out.
     std::string cursor;
   };
 

@@ -69,20 +69,20 @@ struct SinkContext {
   std::string database;
   DatabaseId source;
   Dialect dialect = Dialect::Postgres;
-  // All of the pipeline's.
+  // All of the pipeline's source tables, including those that this sink does not get.
   std::set<TableName> source_tables;
   // The tables that this sink gets.
   std::vector<SinkTable> tables;
-  // Those that it has ever got, which its settings may go on naming.
+  // Every table that this sink has ever been sent, which its settings may go on naming.
   std::set<TableName> recorded_tables;
-  // The former names of some of them, as shapes with no columns. start() removes what a mirror that
-  // does not follow DDL has under those.
+  // The former names of renamed tables, as shapes with no columns. In a mirror that does not follow
+  // DDL, start() removes the rows kept under those names.
   std::vector<SinkTable> renamed_away;
-  // Those for which a rebuild has been asked.
+  // The tables for which a rebuild has been requested.
   std::set<TableId> rebuilds;
   // Asks the source. Throws RetryError if its tables are no longer as above.
   std::function<Definitions(Definitions::Scope)> definitions;
-  // It may be sent outbox events. Outbox tables are not among those above.
+  // The sink may be sent outbox events. Outbox tables are not among the tables above.
   bool has_outbox = false;
   // Whether others write rows to a mirror's destinations too. Unless the user says, a destination
   // is shared if another pipeline writes it, or if it held rows before our first load. From a
@@ -107,16 +107,17 @@ struct SinkContext {
   std::size_t memory_budget = 0;
   // False only under [unsafe].
   bool require_primary_key = true;
-  // For evidence that has no place at the destination. From open() to close().
+  // Storage in the pipeline's state, for what the sink cannot keep at its destination. Usable from
+  // open() to close().
   Notes notes;
-  // Likewise, for RouteList.
+  // Storage like `notes`, reserved for RouteList.
   Notes routes;
   std::stop_token stop;
 };
 
-// How a sink says that batches would survive any crash, its own or the destination's. Only this
-// lets PostgreSQL forget them. Call from start(), write() or advance(); a sink must get
-// there by itself, without waiting for more deliveries.
+// How a sink reports that batches would survive any crash, its own or the destination's. Only this
+// lets the source discard them. Call from start(), write() or advance(); a sink must reach
+// durability by itself, without waiting for more deliveries.
 class Receipts {
  public:
   virtual void durable_through(BatchId batch) = 0;
@@ -142,14 +143,14 @@ class Rejects {
  public:
   // Throws StopError, unless the user chose to set such rows aside. The sink then goes on.
   virtual void reject(const Event& event, const RowRefused& refusal) = 0;
-  // Whether the user chose that.
+  // Whether the user chose to set refused rows aside as dead letters.
   [[nodiscard]] virtual bool sets_rows_aside() const { return false; }
-  // For this row, at least.
+  // Whether reject() would set this particular row aside.
   [[nodiscard]] virtual bool sets_aside(const Event& /*event*/) const { return sets_rows_aside(); }
   // A copy job that has yet to begin will read that change's row, so no harm comes of passing it
   // over, and reject() does. It may be from before a migration.
   [[nodiscard]] virtual bool is_superseded(const Event& /*event*/) const { return false; }
-  // Call before storing a position. Receipts see to it themselves.
+  // Makes the dead letters durable. Call before storing a position; Receipts does so by itself.
   virtual void sync() = 0;
 
   template <typename Work>
@@ -169,7 +170,7 @@ struct SinkSession {
   // To be stored with any position. One stored under another epoch no longer means anything.
   Epoch epoch;
   Receipts* receipts = nullptr;
-  // Only from write().
+  // Reads rows from the source, as for unchanged TOAST values. Use only inside write().
   SourceRows* source = nullptr;
   Rejects* rejects = nullptr;
   // Throws if another instance may have taken over. The pipeline asks before each call; a sink
@@ -225,18 +226,18 @@ class Sink {
   // Connects, refuses tables that it cannot hold, and says what it holds durably.
   virtual SinkStatus open(const SinkContext& context) = 0;
   virtual void start(const SinkSession& session) = 0;
-  // Returning means accepted, which promises nothing.
+  // Returning means that the delivery is accepted, not that it is durable: see Receipts.
   virtual void write(Delivery delivery) = 0;
   // Works towards durability. Called after each write, and at the time that it returns, if any.
   virtual std::optional<Instant> advance() = 0;
   virtual void close() noexcept = 0;
 
-  // Only if it shows late: makes all that it has reported durable visible to readers.
+  // For SinkCapabilities::shows_late: makes all that was reported durable visible to readers.
   virtual void show() {}
   // For work that needs whole tables, such as making indexes. Called again and again while no table
   // has a copy job and all is durable, so it must be cheap when none is due. False if some is left.
   virtual bool settle() { return true; }
-  // Has readers use the table's new place from now on, and removes the old. It may come twice.
+  // Switches readers to the table's rebuilt place, and removes the old one. May be called twice.
   virtual void finish_rebuild(TableId /*table*/) {}
 
   // Returns or throws what open() would, while the sink is closed. It must change nothing, and must
@@ -259,7 +260,7 @@ class Sink {
   virtual void drop(const SinkContext& /*context*/) {}
   // What drop() releases, such as "its replication origin", for `--dry-run` and for when it fails.
   [[nodiscard]] virtual std::string reservations() const { return {}; }
-  // Null unless the change feed can read it.
+  // The log that the change feed reads. Null if this sink keeps none.
   [[nodiscard]] virtual const DurableLog* log() const { return nullptr; }
 
   // Only if it follows DDL, and outside the life cycle, once its rows are the source's for good:
@@ -268,7 +269,8 @@ class Sink {
       const SinkContext& /*context*/, const std::vector<TablePattern>& /*excluded*/) const {
     return {};
   }
-  // Null if it holds no rows by key. Outside the life cycle: from any thread, at any time.
+  // A reader of the rows that the sink holds of the table. Null if it holds no rows by key. Outside
+  // the life cycle: may be called from any thread, at any time.
   [[nodiscard]] virtual std::unique_ptr<TableCopy> read_back(const SinkContext& /*context*/,
                                                              const SinkTable& /*table*/) const {
     return nullptr;

@@ -11,7 +11,7 @@
 
 namespace tidemark {
 
-// The pipeline acts on these, never on a sink's name.
+// What a sink can do or needs. The pipeline acts on these, never on the kind of sink.
 struct SinkCapabilities {
   // Stores the position of its last event atomically with the data, and so gets each change once.
   bool stores_position = false;
@@ -40,7 +40,7 @@ struct SinkCapabilities {
   bool follows_ddl = false;
   // Can fill a new place for a table beside the one in use. See SinkSession::rebuilds.
   bool rebuilds = false;
-  // Those whose values say where a row goes, as the sink knows them.
+  // The columns whose values say where a row goes, by the names that the sink knows them by.
   std::vector<std::string> routing_columns;
 };
 
@@ -48,9 +48,9 @@ struct SinkCapabilities {
 struct TableStatus {
   // The place is missing, or is not the one that the sink wrote to.
   bool lost = false;
-  // Says where and in what form the rows are kept. No secret.
+  // Says where and in what form the rows are kept. Must hold no secret.
   std::string variant;
-  // Only if it records loads.
+  // The mark of the table's last Op::Loaded. Only with SinkCapabilities::records_loads.
   std::optional<Position> mark;
   // Its constraints would trip over rows from two moments, so a load of it cannot be resumed.
   bool needs_order = false;
@@ -64,15 +64,15 @@ struct TableStatus {
   bool holds_none_of_ours = false;
   // For a table that has been renamed: the variant of the place that start() moves its rows from.
   std::string former_variant;
-  // Why the rows will be out of date once start() has altered the place. It follows the table's
-  // name.
+  // Why the rows will be out of date once start() has altered the place, worded to follow the
+  // table's name in a message. Empty if they will not be.
   std::string outdated_by;
 
   // The id of the rebuild that has a place there, or has been finished.
   std::string rebuild;
   // The latest place cannot be made to fit the table, so it takes a new one.
   bool needs_rebuild = false;
-  // Why there can be none. Only if one is needed or asked for.
+  // Why the table cannot be rebuilt. Set only if a rebuild is needed or requested.
   std::string rebuild_obstacle;
 };
 

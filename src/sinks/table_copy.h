@@ -26,9 +26,9 @@ class TableCopy {
   TableCopy& operator=(const TableCopy&) = delete;
   virtual ~TableCopy() = default;
 
-  // Of a row of the source. Only its key need be known.
+  // The id of a source row, of which only the key need be known.
   virtual std::string id_of(Row row) = 0;
-  // The values that the sink should hold for it. Valid until the next call.
+  // The values that the sink should hold for a source row. Valid until the next call.
   virtual Row spell(Row row) = 0;
 
   // A row that changes meanwhile may be given twice, or not at all.
@@ -46,7 +46,7 @@ class TableCopy {
   // that can tell others' rows from ours leaves them out of scan() instead. Asked after a scan, so
   // that a writer who joined during it counts.
   [[nodiscard]] virtual bool is_shared() const { return false; }
-  // Its rows expire, so a missing one is no fault.
+  // Whether the sink's rows can expire or be evicted, so that a missing one is no fault.
   [[nodiscard]] virtual bool may_lack_rows() const { return false; }
 };
 

@@ -194,7 +194,7 @@ std::string Api::ingress(const InputTable& table, std::string_view events) {
   // After a 5xx, the pipeline behind the proxy may still be holding the request.
   awaiting_ingress_ = response.status >= 500;
   if (response.status == 400) {
-    // If another program is running now, that is the news.
+    // Throws if Feldera has restarted, since the refusal may then come from another program.
     stats();
     if (const auto refusal = refused_row(response, table, events)) throw StopError{*refusal};
   }
@@ -257,7 +257,7 @@ net::HttpResponse Api::send(const std::string& path, net::HttpRequest request) {
 
 std::string Api::expect_success(net::HttpResponse response, std::string_view action) {
   if (response.status == 200) return std::move(response.body);
-  // If another program is running now, that is the news, and its tables need checking afresh.
+  // Throws if Feldera has restarted: another program may be running, whose tables need checking.
   stats();
   throw_refusal(response, action, endpoint_.has_worked);
 }

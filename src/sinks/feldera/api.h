@@ -46,7 +46,7 @@ struct Stats {
   // By the table's name as a URL spells it.
   std::map<std::string, HttpInput> http_inputs;
 
-  // Under the spelling that every pipeline uses.
+  // The input under the one spelling of the table's name that every Tidemark pipeline uses.
   [[nodiscard]] HttpInput http_input(const InputTable& table) const;
   [[nodiscard]] bool has_committed(std::uint64_t transaction) const {
     return current_transaction == 0 || current_transaction > transaction;
@@ -77,7 +77,7 @@ class Api {
   // Looks at the stats, unless that was done within the last second.
   void check_now_and_then();
   std::vector<InputTable> input_tables();
-  // Changes nothing.
+  // Throws LoginRefused if the token lacks the write role. Changes nothing.
   void require_write_role();
 
   // Queues one JSON array of events, whole or not at all. The token covers it, and everything that
@@ -86,11 +86,11 @@ class Api {
   // Gives the table a second HTTP endpoint, and no rows. See ownership.h.
   void add_endpoint(const InputTable& table);
   Completion completion(const std::string& token);
-  // Its id. Nothing if one is open, or Feldera is not ready for the next.
+  // Returns the new transaction's id. Nothing if one is open, or Feldera is not ready for the next.
   std::optional<std::uint64_t> start_transaction();
-  // Only begins the commit.
+  // Begins the commit without waiting for it. See Stats::has_committed().
   void commit_transaction();
-  // Gives each row of the result as a JSON object. Returns only if there were no others.
+  // Gives each row of the result as a JSON object. Throws if the result fails part-way.
   void query(const std::string& sql, const std::function<void(std::string_view)>& on_row);
 
  private:
@@ -100,7 +100,7 @@ class Api {
   Endpoint endpoint_;
   std::stop_token stop_;
   net::HttpClient client_;
-  // Asks for the stats while the other waits.
+  // Polls the stats while `client_` waits for a reply.
   net::HttpClient stats_client_;
   Stats latest_;
   bool awaiting_ingress_ = false;

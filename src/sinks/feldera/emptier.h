@@ -8,8 +8,8 @@
 
 namespace tidemark::feldera {
 
-// False if a TRUNCATE surely has none. Throws StopError if they cannot all go, or may be another
-// writer's. Changes nothing.
+// Whether a TRUNCATE may have rows to delete. Throws StopError if they cannot all be deleted, or
+// may be another writer's. Changes nothing.
 bool has_rows_to_delete(Api& api, const Ownership& ownership, const TableName& source,
                         const InputTable& table);
 
@@ -24,7 +24,8 @@ class Emptier {
   bool delete_visible_rows(
       const TableName& source, const InputTable& table,
       const std::function<void()>& before_deleting = [] {});
-  // Outside a transaction. Feldera says nothing of a delete that it ignores.
+  // Throws if the table kept rows that were deleted, since Feldera ignores a delete silently. Call
+  // outside a transaction.
   void check_emptied(const InputTable& table, std::uint64_t inserted_since);
 
  private:

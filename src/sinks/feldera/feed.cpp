@@ -120,7 +120,7 @@ void Feed::write_load(const Delivery& delivery) {
   if (!delivery.events.empty() && uplink_.in_transaction()) undo();
   for (const Event& event : delivery.events) add(event);
   send_all();
-  // Another sink's load leaves an adopted transaction as it is, and is none of our business.
+  // A delivery of another sink's load is empty here, and leaves an adopted transaction open.
   uplink_.in_transaction() ? receipts_.durable_through(delivery.id) : uplink_.mark(delivery.id);
 }
 
@@ -247,7 +247,7 @@ void Feed::truncate(const Table& shape) {
     send_all();
     commit();
   }
-  // They would be deleted again at once.
+  // The table's unsent events are dropped, since the truncate would delete their rows at once.
   lane.events = {};
   lane.inserted_since_emptied = 0;
 

@@ -54,7 +54,7 @@ class InputTableCopy final : public TableCopy {
     try {
       encoder_.encode_row(row, encoded_);
     } catch (const RowRefused&) {
-      // It was set aside, so Feldera lacks it or has an older version.
+      // The row was set aside as a dead letter, so Feldera lacks it or has an older version.
       values_.assign(row.begin(), row.end());
       values_.emplace_back(std::string_view{"refused"});
       return values_;
@@ -66,8 +66,8 @@ class InputTableCopy final : public TableCopy {
     std::vector<const Field*> fields(mapped_.size());
     std::ranges::transform(mapped_, fields.begin(), [](const auto& entry) { return entry.second; });
     RecordFile rows = list_rows(api_, target_, fields, scratch_dir_);
-    // For is_shared(): they show a writer who joined during the list, and the notes our own first
-    // rows.
+    // Refreshed for is_shared(): the stats show a writer who joined during the listing, and the
+    // notes show whether our own first rows have been sent since.
     api_.stats();
     ownership_.reload();
     while (const auto row = rows.read_next()) {

@@ -216,7 +216,7 @@ class FelderaSink final : public Sink {
     return context.scratch_dir / fmt::format("feldera-{}.keys", hex(digest.substr(0, 8)));
   }
 
-  // Only the state says that their rows are ours, and it is about to go.
+  // Only the pipeline's state records that these tables' rows are ours, and drop deletes it.
   void note_tables_fed_without_notes(const SinkContext& context) const {
     std::vector<SinkTable> fed = context.tables;
     std::erase_if(fed,
@@ -311,7 +311,7 @@ class FelderaSink final : public Sink {
 
   std::string url_;
   Endpoint endpoint_;
-  // read_back() asks from other threads.
+  // Atomic because read_back() reads it from other threads.
   std::atomic<bool> has_worked_ = false;
   FeedOptions options_;
   // See Api::unconfirmed_tables().

@@ -29,7 +29,7 @@ class Ownership {
   // Before a session sends anything to the table: looks for other writers' rows, unless it may hold
   // ours. A table that was fed before any notes were kept is taken to be ours.
   void survey(Api& api, const InputTable& table, bool is_new);
-  // Keeps what survey() found.
+  // Stores what survey() found in the sink's notes.
   void save();
   // Before survey(): a request of ours to those tables may have landed in this incarnation.
   void allow_for_strays(std::set<std::string> tables) { strays_ = std::move(tables); }
@@ -39,10 +39,10 @@ class Ownership {
   // Notes and saves that the stats show another writer, if they do.
   void watch(const InputTable& table, const Stats& stats);
 
-  // Nothing if it is not shared.
+  // Why the table counts as shared. Nothing if it does not.
   [[nodiscard]] std::optional<std::string_view> why_shared(const InputTable& table,
                                                            const Stats& stats) const;
-  // False only if it surely holds none.
+  // False only if the table surely holds none of our rows.
   [[nodiscard]] bool may_hold_our_rows(const InputTable& table, const Stats& stats) const;
 
  private:

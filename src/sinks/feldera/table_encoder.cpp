@@ -94,7 +94,7 @@ void TableEncoder::map_field(const Field& field, bool nonfinite_as_null) {
                        field.type.innermost().name == "VARIANT"});
 }
 
-// Feldera would ignore them without a word.
+// Feldera would silently ignore the columns that its table lacks.
 void TableEncoder::warn_of_unmapped_columns() const {
   std::vector<std::string> names;
   for (std::size_t i = 0; i < shape_->columns.size(); ++i) {

@@ -39,14 +39,15 @@ class TouchedKeys {
   bool resume(std::string_view incarnation, std::uint64_t transaction);
   // Takes whole lines, and syncs them.
   void add(std::string_view lines);
-  // Once the transaction is over.
+  // Empties the record, once the transaction is over.
   void clear();
 
   [[nodiscard]] const Subject& subject() const { return subject_; }
   [[nodiscard]] std::set<std::string> tables() const;
   // Where the next key will be.
   [[nodiscard]] std::uint64_t end() const { return end_; }
-  // From zero, or from an earlier end(). The key is empty for all rows.
+  // Gives the table's keys from offset `from`, which is zero or an earlier end(). An empty key
+  // stands for all rows.
   void for_each(std::string_view table, std::uint64_t from,
                 const std::function<void(std::string_view key)>& on_key) const;
 

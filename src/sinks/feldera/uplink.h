@@ -24,7 +24,7 @@ namespace tidemark::feldera {
 
 struct Patience {
   Duration timeout{};
-  // Otherwise a pause is a RetryError.
+  // Whether to wait while the Feldera pipeline is paused. Otherwise a pause is a RetryError.
   bool outwaits_pauses = true;
 };
 
@@ -47,13 +47,13 @@ class Uplink {
   bool begin();
   void adopt(std::uint64_t transaction);
   [[nodiscard]] bool in_transaction() const { return transaction_ != 0; }
-  // Also if a start got no answer.
+  // Also true if a request to start a transaction got no answer.
   [[nodiscard]] bool may_be_in_transaction() const { return in_transaction() || is_starting_; }
   [[nodiscard]] std::uint64_t transaction() const { return transaction_; }
   // A start is accepted while the last commit still runs, and until then a query sees older rows.
   void wait_for_earlier_commits();
   [[nodiscard]] Duration transaction_age() const;
-  // One must be open.
+  // Commits the open transaction once Feldera has taken all of its input.
   void commit();
 
   // Outside a transaction: those batches are durable once all that has been sent is complete.

@@ -27,7 +27,7 @@ constexpr std::size_t kMostScanned = 4 * kMiB;
 }
 
 bool is_about(std::string_view line, const std::vector<std::string>& name_fields) {
-  // They follow the op, which holds no comma.
+  // The schema and table fields follow the op, which holds no comma.
   line.remove_prefix(std::min(line.find(','), line.size()));
   return name_fields.empty() || std::ranges::any_of(name_fields, [line](const std::string& fields) {
            return line.starts_with(fields);

@@ -11,7 +11,7 @@ using StoredSegment = std::uint32_t;
 constexpr unsigned kFormat = 1;
 constexpr const char* kFileName = "manifest.json";
 
-// Cursors hold it, between dashes.
+// A cursor holds the log id between dashes, so the id must have none.
 std::string log_id_from(const Json& value) {
   auto id = value.get<std::string>();
   if (id.empty() || id.find_first_not_of("0123456789abcdef") != std::string::npos) {

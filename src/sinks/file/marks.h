@@ -32,7 +32,7 @@ class Marks {
 
  private:
   Marks(const std::filesystem::path& path, int flags);
-  // Moves size_ past the marks that the segment reaches.
+  // Moves size_ past the marks that the segment reaches, and returns the last of them.
   SegmentScan read(const File& segment);
 
   File file_;

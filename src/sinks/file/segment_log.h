@@ -56,7 +56,8 @@ class SegmentLog {
   [[nodiscard]] std::filesystem::path marks_path() const;
   void reset_marks();
   void sync_early();
-  // From either thread. False if it left a failure.
+  // Called by the writer or by the early sync's thread. On failure it truncates to the last synced
+  // size, sets `sync_failure_` and returns false.
   bool sync_or_cut_back();
   void cut_back_to(std::uint64_t size) const noexcept;
 
@@ -73,8 +74,8 @@ class SegmentLog {
   // Keeps a write from following the cut that a failed sync makes.
   std::mutex failure_mutex_;
   std::exception_ptr sync_failure_;
-  // Counts for nothing, but leaves the next sync() little to wait for. Last, since it uses the
-  // rest.
+  // A background sync, which reports nothing durable but leaves the next sync() little to wait for.
+  // Declared last, since it uses the other members.
   std::future<void> early_sync_;
 };
 

@@ -33,7 +33,7 @@ struct ResourceConfig {
   [[nodiscard]] bool compacts() const;
 };
 
-// Requests about the cluster and its topics. Each throws NoAnswer once its patience is spent.
+// Requests about the cluster and its topics. Each throws NoAnswer if `patience` runs out.
 class Admin {
  public:
   // In a trial the broker judges the request, permissions included, and changes nothing.
@@ -45,13 +45,13 @@ class Admin {
   std::string cluster_id();
   // Nothing if the topic is missing. The library's producer learns the answer too.
   std::optional<int> partitions(const TopicHandle& topic);
-  // Leaves out those that are missing.
+  // Topics that do not exist are left out of the result.
   TopicDescriptions describe(const std::set<std::string>& names);
   std::map<std::string, Ends> ends(const TopicDescriptions& topics);
 
   // Nothing without the right to DescribeConfigs.
   std::optional<ResourceConfig> topic_config(const std::string& name);
-  // Likewise. `topic` may be any that we can describe, even a missing one.
+  // Nothing without that right either. `topic` may be any that we can describe, even a missing one.
   std::optional<ResourceConfig> broker_config(const TopicHandle& topic);
 
   void create(const std::string& name, const TopicSettings& settings, Mode mode);

@@ -48,7 +48,7 @@ Client::Client(const Settings& settings, Properties defaults, std::stop_token st
                    {"socket.nagle.disable", "true"},
                    {"reconnect.backoff.max.ms", "1000"}});
 #if RD_KAFKA_VERSION >= 0x02050000
-  // With it, closing a client often waits a second for a wake-up that it has missed.
+  // With metrics push on, closing a client often waits a second for a missed wake-up.
   defaults.emplace("enable.metrics.push", "false");
 #endif
   if (const auto property = password_property(settings.properties);
@@ -57,7 +57,7 @@ Client::Client(const Settings& settings, Properties defaults, std::stop_token st
   }
   Conf conf{rd_kafka_conf_new()};
   ErrorText error{};
-  // The user's come second, because several properties have two names.
+  // The user's properties are set last so that they win, even under a property's other name.
   for (const Properties* const properties : {&std::as_const(defaults), &settings.properties}) {
     for (const auto& [name, value] : *properties) {
       ensure(rd_kafka_conf_set(conf.get(), name.c_str(), value.c_str(), error.data(),

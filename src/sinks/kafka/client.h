@@ -51,7 +51,7 @@ class Client {
   // Serves callbacks, waiting up to `timeout` for the first. Throws Cancelled, and LoginRefused.
   // The library reconnects by itself, so other troubles are only logged.
   void poll(Duration timeout = {});
-  // The latest of those troubles, once.
+  // The latest connection error that poll() logged. Each is returned only once.
   std::optional<std::string> take_trouble() { return std::exchange(new_trouble_, std::nullopt); }
 
   // Calls `attempt` with a timeout in milliseconds until it returns true. Throws NoAnswer if that

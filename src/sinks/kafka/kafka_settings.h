@@ -15,7 +15,7 @@ struct TopicSettings {
   bool create = true;
   // The user has set allow.auto.create.topics.
   bool brokers_create = false;
-  // By default, the broker's.
+  // -1 stands for the broker's default.
   int partitions = -1;
   int replication = -1;
   bool compact = false;
@@ -29,12 +29,12 @@ struct TopicSettings {
 struct Settings {
   std::string sink_name;
   std::string brokers;
-  // The user's, for librdkafka.
+  // The librdkafka properties that the user has set.
   Properties properties;
   PasswordCommand password_command;
   TopicSettings topics;
   bool exactly_once = false;
-  // Empty unless the user chose one.
+  // Empty unless the user chose a transactional id.
   std::string transactional_id;
 };
 

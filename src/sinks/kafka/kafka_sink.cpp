@@ -101,7 +101,7 @@ class KafkaSink final : public Sink, private RecordOutput {
     } else {
       for (const Event& event : delivery.events) encode(event);
       producer_->end_batch(delivery.id);
-      // What comes meanwhile makes the next delivery.
+      // Waiting briefly lets more changes gather into the next delivery.
       if (delivery.is_small() && producer_->busy()) producer_->flush(10ms);
     }
   } catch (const Fenced& error) {
@@ -344,7 +344,7 @@ class KafkaSink final : public Sink, private RecordOutput {
   SinkSession session_;
   std::unique_ptr<Producer> producer_;
   std::unique_ptr<Transactions> transactions_;
-  // The one being encoded. Null for a heartbeat.
+  // The event being encoded. Null for a heartbeat.
   const Event* event_ = nullptr;
   // The latest delivery that has been written whole, until it is committed.
   std::optional<BatchId> uncommitted_;

@@ -186,7 +186,7 @@ void Producer::await_first_record(const Record& record, const Topic& topic,
   while (!first_records_.admit(topic, partition) && busy()) flush(2ms);
 }
 
-// Room for many records, so that the next batches are large too.
+// Waits until half the limit is free, so that the next batches are large too.
 void Producer::make_room(std::size_t size) {
   poll();
   while (busy() && bytes_held_ + size > memory_limit_ / 2) flush(2ms);
@@ -259,7 +259,7 @@ void Producer::flush(Duration timeout) {
   poll();
 }
 
-// A new producer and a replay mend any of these that a person need not.
+// A fatal error ends this producer. Unless a person must act, a new producer and a replay recover.
 void Producer::throw_if_fatal() const {
   std::array<char, 512> reason{};
   const auto code = rd_kafka_fatal_error(client_.get(), reason.data(), reason.size());

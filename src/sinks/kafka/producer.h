@@ -28,7 +28,7 @@ using RefusedTimes = std::set<std::pair<std::string, std::int64_t>>;
 class Producer {
  public:
   struct Setup {
-    // Empty for none.
+    // Empty for a producer without transactions.
     std::string transactional_id;
     std::size_t memory_limit = 0;
     std::stop_token stop;
@@ -43,7 +43,8 @@ class Producer {
   [[nodiscard]] Client& client() { return client_; }
   [[nodiscard]] Topics& topics() { return topics_; }
 
-  // Copies the record, and waits if memory is short. `event` is for errors, and may be null.
+  // Copies the record, and blocks at the memory limit (backpressure). `event` names the row in
+  // errors, and may be null.
   void send(const Record& record, const Topic& topic, std::int32_t partition, const Event* event);
   // All that was sent so far belongs to this batch or an earlier one.
   void end_batch(BatchId batch);
@@ -53,7 +54,7 @@ class Producer {
   // Sends what is lingering, and waits for its reports for no longer than `timeout`.
   void flush(Duration timeout);
 
-  // The latest batch that is acknowledged with all before it, once each.
+  // The latest batch that is acknowledged together with all before it. Each is returned only once.
   std::optional<BatchId> take_acknowledged() { return std::exchange(acknowledged_, std::nullopt); }
   [[nodiscard]] bool busy() const { return !parcels_.empty(); }
   [[nodiscard]] std::size_t bytes_held() const { return bytes_held_; }
@@ -67,9 +68,9 @@ class Producer {
     std::size_t unreported = 0;
     std::size_t bytes = 0;
     std::optional<BatchId> ends_batch;
-    // Set for a large record, which has the parcel to itself.
+    // Describes the row of a large record, which has the parcel to itself.
     std::string row;
-    // Likewise for a record whose own time is far from now.
+    // The timestamp of a record that is far from now, which also has the parcel to itself.
     std::optional<std::int64_t> time_ms;
 
     [[nodiscard]] bool is_for_one() const { return !row.empty() || time_ms; }
@@ -79,7 +80,7 @@ class Producer {
     std::string topic;
     Parcel parcel;
 
-    // The record's own time, if that may be why.
+    // The record's timestamp, if that may be why the broker refused it.
     [[nodiscard]] std::optional<std::int64_t> suspect_time() const;
     [[nodiscard]] bool explains_more_than(const Failure& other) const;
   };

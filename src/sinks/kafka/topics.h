@@ -21,7 +21,7 @@ struct TimeLimit {
 struct Topic {
   std::string name;
   TopicHandle handle;
-  // When it was prepared.
+  // The number of partitions when the topic was prepared.
   int partitions = 0;
   // Without the right to describe the topic's settings, these are what we would have asked for.
   bool compacted = false;
@@ -29,7 +29,7 @@ struct Topic {
   TimeLimit ahead;
   TimeLimit behind;
   Instant described;
-  // For tables' topics and compacted ones.
+  // Null unless Extents follows the topic, as it does tables' topics and compacted ones.
   Extent* extent = nullptr;
 };
 
@@ -45,7 +45,7 @@ class Topics {
   [[nodiscard]] const std::string& cluster_id() const { return cluster_id_; }
   [[nodiscard]] Extents& extents() { return extents_; }
 
-  // Null unless it has been prepared.
+  // Null unless prepare() has been called for that topic.
   const Topic* find(std::string_view name);
   // `settings` count only if the topic is missing. A route is a table's topic that may be too new
   // to be followed yet.

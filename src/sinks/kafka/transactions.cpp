@@ -15,7 +15,7 @@ Duration timeout_of(const Client& producer) {
   return 1ms * parse_integer<int>(producer.property("transaction.timeout.ms")).value_or(0);
 }
 
-// False if the same call must go on.
+// False after a retriable error, when the same call must be repeated. Throws for any other.
 bool has_succeeded(Producer& producer, const Error& error, std::string_view job) {
   if (!error) return true;
   producer.poll();

@@ -26,14 +26,15 @@ class Transactions {
   // In a new epoch, the position held so far no longer counts.
   void enter_epoch(const Epoch& epoch);
 
-  // Unless one is open.
+  // Does nothing if a transaction is already open.
   void begin();
   void reached(Position position) { current_.position = position; }
-  // If one is open.
+  // Commits the records together with the position. Does nothing if no transaction is open.
   void commit();
 
   [[nodiscard]] bool is_open() const { return began_.has_value(); }
-  // After a quiet spell, at once. Under load, committing takes at most a fifth of the time.
+  // When to commit next: at once after a quiet spell, and under load so that committing takes about
+  // a fifth of the time.
   [[nodiscard]] Instant commit_wanted_at() const { return next_commit_; }
   // The open one must end by then, even inside a source transaction, to stay within the timeout.
   [[nodiscard]] Instant commit_needed_at() const {

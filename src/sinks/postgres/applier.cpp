@@ -54,7 +54,7 @@ void Applier::apply(std::span<const Change> changes, Claim::Load* written) {
   }
 }
 
-// Not a row, so never a dead letter.
+// A truncate is not a row, so a failed one never becomes a dead letter.
 void Applier::truncate(std::span<const Change> changes) {
   std::vector<const Target*> tables;
   for (const auto& [event, table] : changes) {
@@ -145,7 +145,8 @@ void Applier::apply_alone(const Change& change) {
   refuse(change, *failure);
 }
 
-// The copy job may not look for rows that the source lacks.
+// Skips a change whose row a copy job will read. If the key changed, the old row is still deleted,
+// since the copy job may not look for rows that the source lacks.
 void Applier::pass_over(const Change& change) {
   Event removal = *change.event;
   if (removal.op != Op::Update || !removal.changes(removal.table->key)) return;

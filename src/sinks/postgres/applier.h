@@ -46,7 +46,7 @@ class Applier {
   void apply_rows(std::span<const Change> changes);
   void apply_alone(const Change& change);
   std::optional<postgres::SqlError> try_alone(const Change& change);
-  // Whether the change has been dealt with.
+  // Resolves a unique violation that stale rows cause (see StaleRows). False if it could not.
   bool remove_stale_rows(const Change& change);
   void pass_over(const Change& change);
   void clear_withheld(const Change& change);

@@ -5,7 +5,7 @@
 namespace tidemark::replica {
 namespace {
 
-// Its objects are maps, where those of stored::Json are searched member by member.
+// Not stored::Json, whose objects are searched member by member: these objects are maps.
 using Json = nlohmann::json;
 
 constexpr unsigned kRegisterFormat = 1;

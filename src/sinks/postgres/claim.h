@@ -51,7 +51,7 @@ using Register = std::map<std::string, Registration>;
 
 std::string claims_text(const Claims& claims);
 std::string register_text(const Register& writers);
-// Nothing for any other text.
+// Both return nothing for text that is not in the stored format.
 std::optional<Claims> parse_claims(std::string_view text);
 std::optional<Register> parse_register(std::string_view text);
 

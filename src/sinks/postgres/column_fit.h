@@ -16,7 +16,7 @@ enum class Fit : std::uint8_t {
 };
 
 Fit fit_of(const Column& column, const Target::Field& field);
-// Lengths aside.
+// Whether the two have the same base type, ignoring lengths and precisions.
 bool is_same_type(const Column& column, const Target::Field& field);
 bool is_exactly(const Column& column, const Target::Field& field);
 

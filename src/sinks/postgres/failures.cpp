@@ -33,7 +33,7 @@ StopError explain_failure(const postgres::SqlError& error) {
   // A prepared statement is missing, or is there already.
   if (has_code(error, {"26000", "42P05"}))
     return {error.cause(), "reach the destination directly, or through a pooler in session mode"};
-  // Only a commit or a TRUNCATE gets here with one.
+  // An integrity violation gets here only from a commit or a TRUNCATE.
   if (has_code(error, {"23"})) {
     return {error.cause(),
             "drop that constraint at the destination; a check at the end of a transaction names "

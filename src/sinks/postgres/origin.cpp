@@ -62,7 +62,7 @@ void Origin::require_available() const {
                     role_of(sql_)),
         grant};
   }
-  // Only a superuser can see which origins take up a place, so each is held to.
+  // Only a superuser can see which origins are in use, so every origin counts against the limit.
   const postgres::Result is_full =
       sql_.query("SELECT count(*) >= current_setting($1)::int FROM pg_replication_origin",
                  {limit_on_origins(sql_)});

@@ -19,13 +19,14 @@ class Origin {
 
   // Changes nothing. Throws StopError if take_up() would fail under two_way = true.
   void require_available() const;
-  // For this connection. A failure stops only under two_way = true, which would loop without it.
+  // Sets the origin up for this connection. A failure is fatal only under two_way = true, which
+  // would loop without an origin.
   void take_up(std::optional<bool> two_way) const;
   void drop(const std::stop_token& stop) const;
 
  private:
   [[nodiscard]] bool exists() const;
-  // Empty if the role may call them all.
+  // The GRANT that the role needs to call those functions. Empty if it may call them all.
   [[nodiscard]] std::string missing_grant(const std::string& functions) const;
   [[nodiscard]] StopError none_is_free() const;
 

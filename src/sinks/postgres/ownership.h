@@ -51,12 +51,12 @@ class Ownership {
   const TargetTables& tables_;
   Progress& progress_;
   Writers writers_;
-  // For the tables that were found, until they are claimed.
+  // Claims on the tables that already existed, kept until claim_table() records them.
   std::map<TableId, Claim> found_;
   std::set<TableId> claimed_;
-  // Those whose claim has a `load`.
+  // The tables whose claim has a `load`.
   std::set<TableId> only_loaded_;
-  // In the open transaction, each with whether a load did it.
+  // The tables emptied in the open transaction, each with whether a load emptied it.
   std::map<TableId, bool> emptied_;
 };
 

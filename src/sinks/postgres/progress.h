@@ -23,7 +23,7 @@ class Progress {
   // What the constructor would find or throw, for status() alone. Changes nothing.
   static Progress peek(postgres::Connection& sql, const TableName& table,
                        const std::string& writer);
-  // Those that have a row, and whose name starts so.
+  // The writers that have a row, and whose name starts with `prefix`.
   static std::vector<std::string> writers_like(postgres::Connection& sql, const TableName& table,
                                                const std::string& prefix);
   struct Row {
@@ -52,19 +52,20 @@ class Progress {
   [[nodiscard]] const Claim& claim_on(const TableName& name) const {
     return claims_.at(name.text());
   }
-  // Its table has gone to another name.
+  // Clears the claim under `name`, whose table has been renamed.
   void give_up(const std::string& name);
-  // The next save stores what is changed through it.
+  // The claim, for changing. The next save() stores it.
   Claim& amend(const TableName& name);
-  // Within a transaction.
+  // Records our claims in the register (see Registration). Call within a transaction.
   void enter_register(postgres::Connection& sql) const;
-  // Within the transaction that holds the changes. It is a miss if the row has gone.
+  // Queues the update of our row, within the transaction that holds the changes. The queue reports
+  // a miss if the row has gone.
   void save(postgres::StatementQueue& queue);
 
  private:
   Progress(TableName table, std::string writer)
       : table_{std::move(table)}, writer_{std::move(writer)} {}
-  // Its id, position and tables.
+  // `row` has the columns id, position and tables, in that order.
   void read_row(const postgres::ResultRow& row);
   void create_table(postgres::Connection& sql) const;
 

@@ -25,7 +25,7 @@ class Replica {
   void begin_ddl();
   void apply(std::span<const Event> events);
   [[nodiscard]] bool came_from_here(const Transaction& transaction) const;
-  // False if it must be committed now.
+  // Keeps a load's transaction open for more tables. False if it must be committed now.
   bool postpone_commit(std::span<const Event> events);
   void begin();
   void commit();

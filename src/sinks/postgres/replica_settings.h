@@ -9,10 +9,10 @@ namespace tidemark::replica {
 struct ReplicaSettings {
   Endpoint endpoint;
   std::string sink_name;
-  // Empty for each table's own.
+  // The destination schema. Empty to keep each table's source schema.
   std::string schema;
   bool create_tables = false;
-  // With all that the source's have: `create_tables = "full"`.
+  // `create_tables = "full"`: defaults, constraints, indexes and other objects are copied too.
   bool copies_schema = false;
   bool alter_tables = false;
   // Unless it is given, the sink adds columns where it may alter a table.

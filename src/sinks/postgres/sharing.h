@@ -11,7 +11,7 @@ class Sharing {
   Sharing(const ReplicaSettings& settings, const SinkContext& context)
       : said_{context.shared}, is_two_way_{settings.two_way.value_or(false)} {}
 
-  // Nothing if it is ours alone.
+  // Why the table counts as shared. Nothing if it is ours alone.
   [[nodiscard]] std::optional<std::string> reason(const Writers& writers, const Target& target,
                                                   const Claim& claim) const {
     if (!said_ && is_two_way_) return "under two_way it holds rows of its own";

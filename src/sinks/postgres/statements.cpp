@@ -239,7 +239,7 @@ void Statements::change(StatementQueue& queue, const Event& event) const {
     if (!event.new_row[i].is_known()) continue;
     queue.bind(parameter_of(event.new_row[i]));
     std::string equation = fmt::format("{} = ${}::{}", name(i), ++parameters, field(i).type);
-    // If it has changed, the miss has the row deleted and inserted.
+    // If the identity value has changed, the update misses, and the row is deleted and inserted.
     if (field(i).always_identity) {
       condition += " AND " + equation;
     } else {

@@ -41,12 +41,13 @@ class Statements {
   void upsert(postgres::StatementQueue& queue, std::span<const Row> rows) const;
   void remove(postgres::StatementQueue& queue, std::span<const Row> rows) const;
 
-  // One update or delete as it is, of one row. An update that finds none is a miss.
+  // Queues one update or delete, unmerged. The queue reports a miss for an update that finds no
+  // row.
   void change(postgres::StatementQueue& queue, const Event& event) const;
 
   // Those of the withheld columns that the target has, and does not generate.
   [[nodiscard]] const std::vector<std::string>& cleared() const { return cleared_; }
-  // Clears that one in the row that has this one's key, and changes nothing else.
+  // Resets `column` to its default in the row that has the key of `row`.
   void clear(postgres::StatementQueue& queue, const std::string& column, Row row) const;
 
  private:
@@ -74,7 +75,7 @@ class Statements {
   std::string remove_outdated_;
 };
 
-// Empties them in one statement, so that foreign keys between them hold.
+// Empties the tables in one statement, so that foreign keys between them hold.
 std::string truncate_statement(const std::vector<const Target*>& tables);
 
 }  // namespace tidemark::replica

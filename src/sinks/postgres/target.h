@@ -37,7 +37,7 @@ struct Target {
     int number = 0;
   };
 
-  // One that refers to this table, and is enforced on this connection.
+  // A foreign key that refers to this table, and is enforced on this connection.
   struct ForeignKey {
     std::string name;
     TableName from;
@@ -58,22 +58,22 @@ struct Target {
   // The tables that share rows with it: itself, its partitions, and those it is a partition of.
   std::vector<TableName> family;
   std::map<std::string, Field> fields;
-  // Those that are checked row by row, and cover plain columns of every row.
+  // The columns of the unique indexes that are immediate, not partial, and on no expression.
   std::vector<std::set<std::string>> unique_keys;
   // The columns of indexes that ON CONFLICT refuses: WITHOUT OVERLAPS, or deferrable.
   std::vector<std::set<std::string>> keys_without_arbiter;
-  // The statement that drops each of them, unless it is on the leaves alone.
+  // By its columns, the statement that drops each unique key, unless it is on the leaves alone.
   std::map<std::set<std::string>, std::string> key_drops;
   // If it is partitioned and has no unique index of its own: its leaves' keys. Those that all of
   // them have are among its own.
   std::map<TableName, std::set<std::set<std::string>>> leaf_keys;
   // Unique indexes that are checked row by row.
   std::size_t immediate_checks = 0;
-  // WITHOUT OVERLAPS among them.
+  // Has an immediate exclusion constraint, which includes a key WITHOUT OVERLAPS.
   bool has_immediate_exclusion = false;
-  // Foreign keys among them.
+  // Some trigger fires on this connection, counting those that enforce foreign keys.
   bool has_active_triggers = false;
-  // One of them is not a constraint's, and may change a row.
+  // Some trigger that fires is not a constraint's, and so may change a row.
   bool has_users_triggers = false;
   bool is_referenced = false;
   std::vector<ForeignKey> referrers;
@@ -96,7 +96,7 @@ std::string source_type_here(postgres::Connection& sql, const Column& column);
 // With the shape's columns and key, and nothing else.
 void create_table(postgres::Connection& sql, const TableName& name, const Table& shape);
 void create_schema_if_missing(postgres::Connection& sql, const std::string& schema);
-// Within a transaction. If one of them is refused, all are undone and that is the result.
+// Runs the statements in a savepoint. If one is refused, all are undone and its error is returned.
 std::optional<postgres::SqlError> try_statements(postgres::Connection& sql,
                                                  const std::vector<std::string>& statements);
 

@@ -19,15 +19,15 @@ class TargetTables {
   [[nodiscard]] const std::map<TableId, TargetEntry>& all() const { return entries_; }
   // The claims that inspect() went by.
   [[nodiscard]] const Claims& inspected_claims() const { return claims_; }
-  // After inspect().
+  // Valid only after inspect().
   [[nodiscard]] SchemaFollower& schema() { return *schema_; }
   // Before the plan can count on it that a withheld column will be cleared.
   void save_notes() { sent_.save(); }
-  // It must exist.
+  // The destination's table, which must exist by now.
   [[nodiscard]] const Target& target(TableId table) const;
-  // Creates and alters them. See SchemaFollower::start().
+  // Creates and alters the destination's tables. See SchemaFollower::start().
   void start(const std::set<TableId>& rereads, const SchemaFollower::Steps& steps);
-  // Throws RetryError if one has been dropped or replaced.
+  // Throws RetryError if a destination table has been dropped or replaced.
   void check();
 
   // Throws StopError if a foreign key would carry that Truncate to rows that must stay.

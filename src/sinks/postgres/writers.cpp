@@ -54,7 +54,8 @@ std::vector<Record> read_records(Connection& sql, const TableName& progress_tabl
   return records;
 }
 
-// Nothing if it is not ours to write.
+// Locks and reads the register. Nothing if the role does not own the table, or its comment is not a
+// register.
 std::optional<Register> lock_register(Connection& sql, const TableName& progress_table) {
   const std::string table = progress_table.sql();
   sql.query("SELECT pg_advisory_xact_lock(hashtext('tidemark'), hashtext($1))", {table});

@@ -15,16 +15,16 @@ class Writers {
   // is us.
   Writers(postgres::Connection& sql, const TableName& progress_table, const std::string& writer);
 
-  // Ours as it is stored, or else the one that we would make now.
+  // Our stored claim on the table, or else the claim that we would make now.
   [[nodiscard]] Claim claim_on(postgres::Connection& sql, const Target& target) const;
   // For a table that has just been made or emptied.
   [[nodiscard]] Claim claim_on_empty(Oid table) const;
   // Whether the table is one that we wrote under a row of the progress table that is gone.
   [[nodiscard]] bool remembers(const Target& target) const;
-  // Another that writes the table, or has done since that claim.
+  // Another writer that writes the table, or has done so since `claim` was made.
   [[nodiscard]] std::optional<std::string> other_writer(const Target& target,
                                                         const Claim& claim) const;
-  // Those of our own row.
+  // The claims in our own row of the progress table.
   [[nodiscard]] const Claims& stored() const { return stored_; }
   // Whether its OID is of this database, and not of one that this was restored from.
   [[nodiscard]] bool is_at_home(const Claim& claim) const { return claim.home == home_; }
@@ -50,7 +50,7 @@ class Writers {
 // comment. Call inside a transaction.
 void register_writer(postgres::Connection& sql, const TableName& progress_table,
                      const std::string& writer, const Claims& claims, bool is_dropped);
-// Likewise.
+// Renames a writer in the register, on the same conditions as register_writer().
 void rename_in_register(postgres::Connection& sql, const TableName& progress_table,
                         const std::string& from, const std::string& to);
 

@@ -21,24 +21,24 @@ class ChannelClosed : public RetryError {
 // One logged-in connection and its one channel. It answers heartbeats only while it is polled.
 class Channel {
  public:
-  // It refers to the settings. The channel is open.
+  // Connects, logs in and opens the channel. `settings` must outlive the Channel.
   Channel(const Settings& settings, const std::string& client_name, const std::stop_token& stop);
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;
   ~Channel();
 
   void stop_on(const std::stop_token& stop) { socket_.stop_on(stop); }
-  // After ChannelClosed or close().
+  // Opens the channel again, after ChannelClosed or close().
   void open();
   void close();
 
-  // Only queues them.
+  // Both only queue the frames, which poll() then sends.
   void send(std::string_view frames) { unsent_ += frames; }
   template <typename Fields>
   void send(amqp_method_number_t method, Fields fields) {
     write_method(method, &fields, unsent_);
   }
-  // Waits for the answer, whose number is the next.
+  // Sends a method and waits for its reply, whose method number is one higher.
   template <typename Fields>
   void call(amqp_method_number_t method, Fields fields) {
     send(method, fields);

@@ -11,10 +11,10 @@
 
 namespace tidemark::rabbitmq {
 
-// The one that is used, besides the connection's own.
+// The only channel in use, besides the connection's own channel 0.
 inline constexpr amqp_channel_t kChannel = 1;
 
-// These two are views.
+// Both return views of their argument, without copying.
 amqp_bytes_t amqp_text(std::string_view text);
 std::string_view text_of(amqp_bytes_t bytes);
 amqp_table_entry_t text_entry(std::string_view name, std::string_view text);
@@ -48,7 +48,8 @@ class FrameReader {
   ~FrameReader();
 
   void feed(std::string_view bytes);
-  // Valid until the next call of either. Throws PassingRefusal for what is not AMQP 0-9-1.
+  // The next whole frame, valid until feed() or next() is called again. Throws PassingRefusal for
+  // what is not AMQP 0-9-1.
   std::optional<Frame> next();
 
  private:

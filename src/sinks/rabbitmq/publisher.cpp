@@ -73,7 +73,7 @@ void Publisher::take_answers(Duration longest_wait) try {
   for (auto frame = channel_.poll(longest_wait); frame; frame = channel_.poll({})) on_frame(*frame);
 } catch (const ChannelClosed& closed) {
   if (closed.code() != AMQP_PRECONDITION_FAILED) explain_refusal(closed, settings_);
-  // It does not say which message it means.
+  // The broker does not say which message it refused.
   closed_for_ = closed.what();
   on_confirm(0, true, Fate::Dropped);
   channel_.open();

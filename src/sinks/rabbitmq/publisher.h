@@ -18,7 +18,7 @@ struct Message {
   std::size_t row = 0;
   // A row that was read from its table, which has no order among others that were.
   bool is_unordered = false;
-  // It must last until settle() has returned. Null for a heartbeat, which may be lost.
+  // The event must live until settle() has returned. Null for a heartbeat, which may be lost.
   const Event* event = nullptr;
 };
 
@@ -30,7 +30,7 @@ struct Message {
 // two messages that must stay in order share a gate, and are never unconfirmed together.
 class Publisher {
  public:
-  // It refers to all three.
+  // All three arguments must outlive the Publisher.
   Publisher(Channel& channel, const Settings& settings, const SinkSession& session);
 
   void publish(Message message);
@@ -50,7 +50,8 @@ class Publisher {
   };
 
   void select_confirms();
-  // Zero stands for none.
+  // The hashes of the message's row and routing key, as far as strict_order uses them. Zero for
+  // none.
   [[nodiscard]] std::array<std::size_t, 2> gates_of(const Message& message) const;
   [[nodiscard]] bool has_room_for(const Message& message) const;
   void send(Message message);

@@ -30,7 +30,7 @@ inline constexpr std::array<std::string_view, 19> kRecordKeys{"format",
                                                               "routes_share_keys"};
 
 RecordOptions read_record_options(const Setting& section);
-// Apart, since a webhook's `headers` are those of its requests.
+// Separate from read_record_options(), since a webhook's `headers` are those of its HTTP requests.
 void read_record_headers(const Setting& section, RecordOptions& options);
 
 }  // namespace tidemark

@@ -20,7 +20,7 @@ class RouteList {
   // A family is the template with all but the columns filled in. The result stays valid.
   const Routes& of(const std::string& family) { return families_[family]; }
   [[nodiscard]] std::size_t size() const;
-  // It counts at once, and lasts only after save().
+  // The route is listed at once, but is durable only after save().
   void add(const std::string& family, const std::string& route) { families_[family].insert(route); }
   void save() const;
 

@@ -153,7 +153,8 @@ bool RowRouter::has_room_for(std::string_view route) const {
   return route.size() <= kLongestTopic && routes_.size() < context_.options.max_routes;
 }
 
-// It stops at whatever goes to every route, which must not reach those that come after it.
+// Admits the coming events' routes ahead of time. Stops at an event that goes to every route, such
+// as a truncate, which must not reach routes that are first used after it.
 void RowRouter::admit_expected(const Plan& plan) {
   for (const Event& event : expected_) {
     if (event.table != nullptr && event.op > Op::Delete && event.op != Op::Outbox) break;

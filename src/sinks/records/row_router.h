@@ -19,10 +19,10 @@ std::string route_part(Value value);
 // docs/reference/routing.md.
 class RowRouter final : private RecordOutput {
  public:
-  // Refuses tables whose rows it cannot route. It refers to the first two.
+  // Refuses tables whose rows it cannot route. `context` and `encoder` must outlive the router.
   RowRouter(const RecordContext& context, RecordEncoder& encoder, const SinkContext& sink);
 
-  // Those that it has had.
+  // The routes that the table's rows have been sent to so far.
   const RouteList::Routes& routes_of(const Table& table) {
     return routes_.of(plan_for(table).family);
   }

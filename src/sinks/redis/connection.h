@@ -20,7 +20,7 @@ using Words = std::initializer_list<std::string_view>;
 class Commands {
  public:
   void add(Words words);
-  // Then call word() that many times.
+  // Starts a command of that many words, each of which must then be given to word().
   void begin(std::size_t words);
   void word(std::string_view text);
 

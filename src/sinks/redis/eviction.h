@@ -23,7 +23,7 @@ struct Eviction {
 
   static Eviction read(Connection& redis);
 
-  // Also those without an expiry, such as streams and our progress.
+  // Whether the policy can evict keys that have no expiry, such as streams and our progress hash.
   [[nodiscard]] bool may_take_any_key() const {
     return policy != "noeviction" && !policy.starts_with("volatile-");
   }
@@ -31,7 +31,7 @@ struct Eviction {
   [[nodiscard]] bool has_taken_any_key() const {
     return may_take_any_key() && (evicted ? *evicted > 0 : !policy.empty());
   }
-  // Throws StopError.
+  // Throws StopError unless the policy is known to spare streams.
   void require_safe_for_streams(const Login& login) const;
 };
 

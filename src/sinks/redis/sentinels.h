@@ -19,7 +19,7 @@ class Sentinels {
 
   void stop_on(const std::stop_token& stop);
   [[nodiscard]] Connection connect_to_master();
-  // Throws RetryError if they now name another. Sentinels that do not answer change nothing.
+  // Throws RetryError if the sentinels now name another master. Silent ones change nothing.
   void require_same_master();
   // How many replicas could be promoted, when last asked.
   [[nodiscard]] std::size_t promotable_replicas() const { return known_.replicas; }
@@ -39,7 +39,7 @@ class Sentinels {
   };
 
   Opinion ask(Sentinel& sentinel);
-  // The newest. Throws the gravest failure if none answers.
+  // The opinion with the highest epoch. Throws the gravest failure if no sentinel answers.
   Opinion ask_all();
 
   Address address_;

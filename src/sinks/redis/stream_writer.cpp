@@ -127,7 +127,7 @@ class StreamWriter final : public Writer, private RecordOutput {
 
   RecordMaker records_;
   std::string name_;
-  // Of the tables.
+  // The streams of the sink's tables, for inspect().
   std::vector<std::string> streams_;
   // Empty for no limit.
   std::string max_length_;

@@ -48,7 +48,7 @@ Transactions::Transactions(const Address& address, Setup setup, const std::stop_
     progress_ = read_position(stored->second, setup_.progress_key);
 }
 
-// It is no progress key, since no pipeline has an empty name.
+// The fence key cannot clash with a progress key, since no pipeline has an empty name.
 std::string Transactions::fence_key(const std::string& progress_key) {
   return fmt::format("{}:fence:{}", kProgressPrefix, progress_key.substr(kProgressPrefix.size()));
 }

@@ -59,12 +59,12 @@ class Transactions {
 
   // The hash, as it will be after the next block.
   [[nodiscard]] const Fields& fields() const { return fields_; }
-  // It was missing at connecting.
+  // Whether the progress hash was missing when we connected.
   [[nodiscard]] bool is_new() const { return is_new_; }
   [[nodiscard]] const Eviction& eviction() const { return eviction_; }
   // Before start(): stores the fields that have been set.
   void store_now();
-  // Before start(): has the tables loaded again.
+  // Before start(): changes the incarnation, so that the tables are loaded again.
   void declare_loss();
 
   // For the next block.
@@ -79,7 +79,7 @@ class Transactions {
   void commit(std::optional<BatchId> completes = std::nullopt);
   // Reports the block in flight if it has ended. Returns when to call again.
   Instant poll();
-  // With nothing in flight.
+  // Waits for the block in flight, so that the connection is free for other commands.
   Connection& idle_connection();
 
  private:
@@ -114,7 +114,8 @@ class Transactions {
   std::size_t block_bytes_;
 
   Fields fields_;
-  // As the last block that ran left them, and the changes of the two after it.
+  // The hash as the last block that ran left it, then the changes in the block in flight, and those
+  // for the next block.
   Fields held_;
   Fields in_flight_;
   Fields unsent_;

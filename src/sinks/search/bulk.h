@@ -15,7 +15,7 @@ namespace tidemark::search {
 class Bulk {
  public:
   struct Action {
-    // These two must last until send().
+    // `event` and `index` must live until send() has returned.
     const Event& event;
     const std::string& index;
     std::string_view id;
@@ -30,7 +30,7 @@ class Bulk {
         max_size_{max_size},
         mappings_{mappings} {}
 
-  // Either may send what came before.
+  // Both first send the earlier actions if the request is full.
   void put(const Action& action, std::string_view document);
   void remove(const Action& action);
 

@@ -28,7 +28,7 @@ struct Selection {
 
 // Makes its writes searchable. False if there is no such index.
 bool refresh_index(Cluster& cluster, const std::string& index);
-// Those that the index holds now. Nothing if there is no such index.
+// Scrolls through the selected documents that the index holds now, if it exists.
 void for_each_hit(Cluster& cluster, const std::string& index, const Selection& selection,
                   const OnHit& on_hit);
 
@@ -38,7 +38,7 @@ class SourceReader {
  public:
   SourceReader(Cluster& cluster, std::string index) : cluster_{cluster}, index_{std::move(index)} {}
 
-  // Those that are there.
+  // Calls `on_hit` for each of the ids that the index holds.
   void fetch(std::span<const std::string> ids, const OnHit& on_hit);
 
  private:

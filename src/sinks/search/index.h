@@ -16,7 +16,7 @@ class Index {
 
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] bool exists() const { return !uuid_.empty(); }
-  // It is the one that we claimed, and has not been restored since.
+  // Whether this is the index that we claimed, and it has not been restored from a snapshot since.
   [[nodiscard]] bool is_ours() const {
     return exists() && claim_.uuid == uuid_ && claim_.history == history_;
   }
@@ -43,7 +43,7 @@ class Index {
   // Deletes it if the server made it, and guessed its mappings, because we wrote to an index that
   // had just been deleted. Only for a name that we have written.
   void delete_if_made_by_accident();
-  // It has been given that alias.
+  // Addresses the index by `alias` from now on, as after a rebuild.
   void go_by(std::string alias);
   // Throws RetryError if it has been deleted, replaced or restored since.
   void check();
@@ -81,7 +81,7 @@ class Index {
   Epoch epoch_;
   Json properties_ = Json::object();
   bool wants_new_fields_ = true;
-  // Nothing about it shows a person's hand.
+  // The index has only guessed mappings, and no alias or analysis settings that a person made.
   bool is_bare_ = false;
   std::size_t field_limit_ = 0;
 };

@@ -16,7 +16,7 @@ namespace tidemark::search {
 
 class JsonFields {
  public:
-  // The index's, which must outlive it. New fields are added to them.
+  // `properties` are the index's, and must outlive this object. New fields are added to them.
   explicit JsonFields(Json& properties, bool adds_fields = true)
       : properties_{properties}, adds_fields_{adds_fields} {}
 

@@ -17,7 +17,7 @@ class WrittenIndexes {
   WrittenIndexes(Notes notes, std::string server, std::set<std::string> presumed);
 
   [[nodiscard]] bool contains(const std::string& index) const { return names_.contains(index); }
-  // Before they are written.
+  // Saves the names. Call before those indexes are written.
   void add(const std::set<std::string>& indexes);
 
  private:

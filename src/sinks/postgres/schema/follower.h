@@ -29,13 +29,14 @@ class SchemaFollower final : private ColumnTypes {
   SchemaFollower(postgres::Connection& sql, const ReplicaSettings& settings,
                  const SinkContext& context, const Writers& writers, Entries& entries);
 
-  // Whether start() will alter it, so that it cannot be judged before.
+  // Whether start() will alter the table, so that its fit cannot be judged before then.
   [[nodiscard]] bool will_alter(TableId table) const { return altered_.contains(table); }
   // Within a transaction. The rows of `rereads` may be spoiled.
   void start(const std::set<TableId>& rereads, const Steps& steps);
 
   [[nodiscard]] bool is_due_to_settle() const { return schema_ && settling_.is_due(Clock::now()); }
-  // Before settle(). False if the source cannot be asked now, or has moved on.
+  // Reads the source's definitions for settle(). False if the source cannot be asked now, or its
+  // tables have changed.
   bool look_at_source();
   // Within a transaction, once the tables are whole.
   void settle(const Steps& steps);
@@ -56,7 +57,7 @@ class SchemaFollower final : private ColumnTypes {
   [[nodiscard]] bool is_full_copy(const TargetEntry& entry) const;
 
   void read_source_schema();
-  // Whether the sink made it, writes it no more, and was its only writer.
+  // Whether the sink made the table, no longer writes it, and was its only writer.
   [[nodiscard]] bool may_drop(const TableName& table) const;
   void recall(TargetEntry& entry, const Writers& writers, const SinkContext& context) const;
   void release_partitions(const SinkContext& context, const Writers& writers);
@@ -69,7 +70,8 @@ class SchemaFollower final : private ColumnTypes {
   // Such a row type gets its fields by its table's migration.
   [[nodiscard]] bool is_of_followed_table(const CompositeChange& change) const;
   void inspect_composites(TargetEntry& entry);
-  // Since the sink last started, as when a person has run a printed fix.
+  // Whether the column's composite type has changed at the destination since the sink last started,
+  // as when a person has run a printed fix.
   [[nodiscard]] bool has_other_fields(const TargetEntry& entry, const Column& column) const;
   [[nodiscard]] bool will_get_other_fields(const TargetEntry& entry, const Column& column) const;
   void note_composites(const Steps& steps);
@@ -102,7 +104,7 @@ class SchemaFollower final : private ColumnTypes {
   std::optional<Definitions> source_partitions_;
   std::optional<Definitions> partitions_here_;
   std::set<TableId> altered_;
-  // With those that it writes no more.
+  // Claims on the tables that the sink created, including those that it no longer writes.
   std::map<Oid, Claim> made_tables_;
   std::function<bool(const Target&, const Claim&)> is_shared_;
   std::size_t uncommitted_ = 0;

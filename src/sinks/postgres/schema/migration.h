@@ -12,7 +12,7 @@ namespace tidemark::replica {
 // How columns are declared at the destination.
 class ColumnTypes {
  public:
-  // Cheap. It changes whenever the type does.
+  // A text that changes whenever the column's type does, and costs no query.
   [[nodiscard]] virtual std::string signature(const Table& shape, const Column& column) const = 0;
   [[nodiscard]] virtual std::string type(const Table& shape, const Column& column) const = 0;
   // What follows the type, such as the expression of a generated column.
@@ -31,7 +31,7 @@ class Migration {
     const ColumnTypes& types;
     // The layout is of this very table of the source.
     bool follows_numbers = false;
-    // A column that the shape has lost is one that the source has.
+    // A column missing from the shape was dropped at the source, and so is dropped here too.
     bool drops_columns = false;
     bool may_alter = false;
     // Its keys are copied with the rest of the schema.
@@ -43,7 +43,7 @@ class Migration {
   // Only reads.
   Migration(postgres::Connection& sql, const Setup& setup);
 
-  // It does more than add columns.
+  // Whether the migration does more than add columns.
   [[nodiscard]] bool alters() const;
   [[nodiscard]] bool is_empty() const { return !alters() && adds_.empty(); }
   [[nodiscard]] bool adds_columns() const { return !adds_.empty(); }
@@ -52,11 +52,12 @@ class Migration {
   // Such as "column a was renamed to b".
   [[nodiscard]] std::string summary() const;
 
-  // These come first, and never fail for the rows.
+  // The statements to run before rest(). Unlike those, they cannot fail because of the rows.
   [[nodiscard]] std::vector<std::string> renames() const;
   [[nodiscard]] const std::map<std::string, std::string>& new_names() const { return renames_; }
   [[nodiscard]] std::vector<std::string> rest(Rows rows) const;
-  // The least that the table's rows allow. It reads them all, outside any transaction.
+  // The least destructive choice that the table's rows allow. Scans the table, so call it outside
+  // any transaction.
   [[nodiscard]] Rows least_for_rows(postgres::Connection& sql) const;
 
  private:
@@ -94,11 +95,11 @@ class Migration {
   std::string outdated_by_;
 };
 
-// They give the target a unique index on the shape's key: on each leaf, if its partitioning allows
-// no other.
+// The statements that give the target a unique index on the shape's key: on each leaf partition, if
+// its partitioning allows no other.
 std::vector<std::string> key_statements(postgres::Connection& sql, const Target& target,
                                         const Table& shape);
-// As a person would run them.
+// Joins the statements into a script for a person to run.
 std::string script_of(const std::vector<std::string>& statements);
 
 }  // namespace tidemark::replica

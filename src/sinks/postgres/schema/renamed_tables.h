@@ -11,7 +11,7 @@ namespace tidemark::replica {
 void locate_renamed_tables(postgres::Connection& sql, const Writers& writers,
                            const std::string& source, std::map<TableId, TargetEntry>& entries);
 
-// They give each target its entry's name.
+// The statements that rename each target to its entry's name.
 std::vector<std::string> renaming_statements(postgres::Connection& sql,
                                              const std::map<TableId, TargetEntry>& entries);
 

@@ -174,7 +174,7 @@ bool SchemaCopy::make_or_replace(const Definition& common) {
   return is_made;
 }
 
-// One may need another of any kind, so it goes round for as long as that helps.
+// An object may depend on another of any kind, so creation is retried while it makes progress.
 void SchemaCopy::make_common(Kind first, Kind last) {
   drop_lost_common(first, last);
   sql_.query("SET LOCAL check_function_bodies = off");
@@ -292,7 +292,7 @@ std::optional<postgres::SqlError> SchemaCopy::make_key(const Table& shape, Layou
   const std::vector<const Definition*>& parts = parts_of(shape.name);
   const auto own = std::ranges::find_if(parts, is_the_key);
   for (const Definition* const object : parts) {
-    // Or else its leaves have it.
+    // A partitioned table with no such key of its own may have one on each leaf.
     if (own != parts.end() ? object != *own : object->kind != Kind::Key || !shape.partitioned)
       continue;
     if (!is_new && at_destination(object->name) != nullptr) continue;

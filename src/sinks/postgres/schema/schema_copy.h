@@ -34,19 +34,20 @@ class SchemaCopy {
   // The clause of a generated column, or empty.
   [[nodiscard]] std::string generation(const TableName& table, const std::string& column) const;
 
-  // What belongs to no table, of the kinds from `first` to `last`.
+  // Creates the objects that belong to no table, of the kinds from `first` to `last`.
   void make_common(Kind first, Kind last);
-  // With no key yet.
+  // Creates the table without its key, which make_key() adds.
   void create_table(const Table& shape, const ColumnTypes& types);
-  // Those that the source has lost or changed, or with `all` every one but the key. True if there
-  // were any.
+  // Drops the table's copied objects that the source has lost or changed, or with `all` every one
+  // but the key. True if any was dropped.
   bool drop_copied(const Table& shape, Layout& layout, bool all);
-  // The table's own, of those kinds. `is_new` says that it has none yet. True if there were any.
+  // Creates the table's missing objects of those kinds. `is_new` says that it has none yet. True if
+  // any was created.
   bool make_missing(const Table& shape, Layout& layout, Kind first, Kind last, bool is_new = false);
   // For a table that lacks a unique index on the shape's key. Null unless one could not be made.
   std::optional<postgres::SqlError> make_key(const Table& shape, Layout& layout, bool is_new);
 
-  // With what depends on it, if all of that was copied too. Whether it has been dropped.
+  // Drops an object, with its dependents if all of those were copied too. False if it stays.
   bool drop(const std::string& name, const std::string& statement);
   [[nodiscard]] const MadeObjects& common() const { return common_; }
 
