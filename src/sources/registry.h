@@ -24,7 +24,8 @@ Naming source_naming(const std::string& url);
 // How much of the source's log lies between two offsets. Zero if `to` is not the later. Nothing
 // for a source whose offsets count transactions.
 std::optional<std::uint64_t> log_bytes_between(const SourceConfig& source, Lsn from, Lsn to);
-// Whether SourceHealth::position includes another, such as a GTID. Nothing if that is none.
+// Whether `position`, a SourceHealth::position, includes the GTIDs in `other`. Empty if `other` is
+// not a GTID set.
 std::optional<bool> position_includes(std::string_view position, std::string_view other);
 
 }  // namespace tidemark

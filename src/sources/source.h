@@ -38,7 +38,7 @@ namespace tidemark {
 // Where the stream can start again. It lies between two transactions.
 struct Checkpoint {
   Lsn offset;
-  // Opaque.
+  // The rest of the position, in a format that only the source reads.
   std::string bookmark;
 
   friend bool operator==(const Checkpoint&, const Checkpoint&) = default;
@@ -48,11 +48,11 @@ struct Checkpoint {
 struct SourceMemory {
   // Survey::record as it was last saved. Empty if there is no state.
   std::string record;
-  // The last that was saved. Nothing until the stream has begun.
+  // The last checkpoint that was saved. Empty until the stream has begun.
   std::optional<Checkpoint> released;
   // The furthest point of the source's history that a sink or the journal is known to hold.
   Lsn furthest_seen;
-  // Each sink holds nothing beyond that, or can say for itself what it holds.
+  // Each sink holds nothing beyond `furthest_seen`, or can report its own position.
   bool knows_all_sent = false;
   // No lane can be sent what commits below this, from the source or from the journal.
   Lsn oldest_needed;
@@ -74,14 +74,14 @@ struct SourceHealth {
   struct Retention {
     Lsn confirmed;
     std::uint64_t bytes = 0;
-    // In the source's words.
+    // The source's own status text, such as a slot's wal_status.
     std::string status;
-    // How much more can be written before the source gives it up.
+    // Bytes of log that can still be written before the source discards what we need.
     std::optional<std::int64_t> margin;
     bool is_being_read = false;
   };
 
-  // All that was committed by then lies below `inserted`.
+  // When the source was asked. Everything committed by then lies below `inserted`.
   Instant asked;
   Lsn inserted;
   // The stream reaches this without a nudge.
@@ -94,11 +94,11 @@ struct SourceHealth {
   // The most log that the source itself will keep for us.
   std::optional<std::uint64_t> retention_limit;
   std::optional<Retention> retention;
-  // Otherwise its log expires by itself, so a sink's backlog is safe only in the journal.
+  // False if the log expires by itself, so that a sink's backlog is safe only in the journal.
   bool keeps_log_for_us = true;
   // The least time until it may remove log that the stream needs. Nothing if never, or unknown.
   std::optional<Duration> time_to_expiry;
-  // Each with its fix.
+  // Each warning's text includes its fix.
   std::vector<std::string> warnings;
   // `inserted` in the source's own words, if it has any.
   std::string position;
@@ -106,7 +106,7 @@ struct SourceHealth {
   // An offset that lies beyond every commit at or before `offset`, and that the stream will reach
   // once the log is flushed through `offset`.
   [[nodiscard]] Lsn beyond(Lsn offset) const { return offset < flushed ? offset.next() : offset; }
-  // Whether that may take a nudge.
+  // Whether the stream may need SourceProbe::nudge() to reach `offset`.
   [[nodiscard]] bool may_stall_before(Lsn offset) const {
     return flushed < inserted && offset <= inserted;
   }
@@ -131,12 +131,13 @@ class SourceProbe {
   virtual void give_up_retention(std::uint64_t budget) = 0;
 };
 
-// Whole committed transactions, in order. Only finish() waits for the stream. One thread at a time.
+// Reads whole committed transactions, in commit order. read() does not wait for new changes. One
+// thread at a time.
 class ChangeReader {
  public:
   // What capture is doing, by which a reader may choose how to read.
   struct Conditions {
-    // The caller can take more.
+    // False under backpressure: read() then keeps the connection alive, and gives no changes.
     bool has_room = true;
     // Every lane is following and idle.
     bool lanes_are_idle = false;
@@ -167,7 +168,8 @@ class ChangeReader {
   // The source has forgotten what commits below this.
   [[nodiscard]] virtual Lsn released() const = 0;
   [[nodiscard]] virtual bool takes_release() const { return true; }
-  // For an offset that the reader has announced. It is saved, and only then released.
+  // The checkpoint for an offset that the reader has announced. The caller saves it, and only then
+  // passes it to release().
   virtual Checkpoint checkpoint_at(Lsn offset) = 0;
   virtual void release(const Checkpoint& checkpoint, Instant now) = 0;
   // Waits until the source has taken the last release.
@@ -179,7 +181,7 @@ class ChangeReader {
 struct StreamRequest {
   // What commits below this is not needed.
   Lsn from;
-  // The source cannot honestly have forgotten anything beyond this.
+  // The furthest offset ever released. A source that has discarded log beyond it has a gap.
   Lsn released;
   // Some sink describes columns' nullability and defaults.
   bool follows_constraints = false;
@@ -195,7 +197,7 @@ class ReadView {
  public:
   virtual ~ReadView() = default;
 
-  // May say no when in doubt.
+  // Whether the read shows that transaction. False when in doubt.
   [[nodiscard]] virtual bool surely_shows(Xid xid, Lsn commit) const = 0;
   // Every commit that it shows is below this.
   [[nodiscard]] virtual Lsn upper_bound() const = 0;
@@ -227,7 +229,7 @@ class TableReader {
   virtual void wait_out_writers(bool anywhere, const std::function<void(std::size_t)>& on_wait) = 0;
   // A view's upper bound may lie in log that nothing flushes for a while.
   virtual Flushed flushed() = 0;
-  // Zero if unknown.
+  // The server's estimate of the table's rows, or zero if it has none.
   virtual std::uint64_t estimated_rows() = 0;
 };
 
@@ -242,7 +244,8 @@ class SnapshotAbandoned : public RetryError {
 class Snapshot {
  public:
   struct Status {
-    // Transactions that commit below it are in the snapshot. No others are in its exact tables.
+    // The snapshot's offset, once known. It shows every transaction that commits below this. Only
+    // in SnapshotRequest::exact_tables is it sure to show no later one.
     std::optional<Lsn> point;
     // While the source is holding the snapshot up: its point will be above this.
     Lsn floor;
@@ -260,7 +263,7 @@ class Snapshot {
 
     Kind kind = Kind::Rows;
     TableId table = 0;
-    // Reads, in one transaction that is yet to be placed.
+    // Op::Read events, in one transaction that has no position yet.
     std::unique_ptr<Batch> rows;
     std::string cursor;
     // The share of total_bytes that a checkpoint completes.
@@ -272,7 +275,7 @@ class Snapshot {
   virtual Status status() = 0;
   // Each table's last piece is an End or an Abandoned.
   virtual std::optional<Piece> take() = 0;
-  // The taker is getting somewhere, though it has taken nothing.
+  // Restarts SnapshotRequest::patience, for a caller that makes progress without taking a piece.
   virtual void still_wanted() = 0;
 };
 
@@ -285,14 +288,15 @@ class StreamStart {
 };
 
 struct SnapshotRequest {
-  // Each with the cursor to go on from, or an empty one.
+  // The tables to read, each with the cursor to resume from, or an empty one.
   std::map<TableId, std::string> tables;
-  // Those in which the stream could not mend a row that is newer than the point.
+  // Tables that must be read exactly at the point, because replaying the stream would not repair a
+  // newer row.
   std::set<TableId> exact_tables;
-  // Null for a point of its own.
+  // The stream start to read at. If null, the snapshot picks its own point.
   std::shared_ptr<const StreamStart> start;
   std::size_t workers = 1;
-  // A snapshot holds the source's clean-up back, so it ends if nothing is taken for this long.
+  // A snapshot holds vacuum back, so it is abandoned if nothing is taken for this long.
   Duration patience;
   const Wakeup* wakeup = nullptr;
   std::stop_token stop;
@@ -309,7 +313,7 @@ class Lookups : public SourceRows {
   virtual void wait_until_visible(const std::vector<Xid>& xids) = 0;
   // The documents in `route` that the batch's changes affect, as they are now.
   virtual void rebuild_documents(const Batch& changes, const Route& route, const Output& out) = 0;
-  // For a chunk of a document, whose Reads hold only keys.
+  // Builds the documents for a backfill chunk, whose Read events hold only keys.
   virtual void build_documents(const Batch& keys, const Route& route, const Output& out) = 0;
   // Call regularly. An idle connection can hold the source's shutdown up.
   virtual void close_if_old(Instant now) = 0;
@@ -320,7 +324,7 @@ class RowDeleter {
  public:
   virtual ~RowDeleter() = default;
 
-  // By packed key, once those transactions are visible.
+  // Deletes rows by packed key, after waiting for `xids` to become visible.
   virtual void remove(const std::map<TableId, std::vector<std::string>>& keys,
                       const std::vector<Xid>& xids) = 0;
   virtual void close_if_old(Instant now) = 0;
@@ -333,7 +337,7 @@ class TableAudit {
 
   virtual ~TableAudit() = default;
 
-  // At no one moment, so that nothing holds the source's clean-up back.
+  // Reads every row, without one long snapshot that would hold vacuum back.
   virtual void scan(const OnRow& on_row) = 0;
   virtual void look_up(const std::vector<std::string>& keys, const OnRow& on_row) = 0;
   // False if after `patience` the stream may still be ahead of what reads show.
@@ -342,7 +346,8 @@ class TableAudit {
 
 struct SurveyedTable {
   std::shared_ptr<const Table> shape;
-  // Changes with anything that could have kept some of its changes out of the stream.
+  // A fingerprint of how the table is published. It differs after anything that could have kept
+  // some of the table's changes out of the stream.
   std::uint64_t listing = 0;
   // For a document, a digest of its query and columns.
   std::string query_digest;
@@ -353,13 +358,13 @@ struct SurveyedTable {
   std::set<TableId> reads;
   // Only there to keep documents up to date, and so sent to no sink.
   bool is_only_joined = false;
-  // Set if it was followed and no longer exists by its name, so that it cannot be read. Logs are
-  // still owed its changes below this. Zero once they are owed none.
+  // Set if the table was followed and has been dropped or renamed, so that it cannot be read. Log
+  // sinks still get its changes below this offset. Zero once none are left.
   std::optional<Lsn> gone_at;
-  // These two are since the record that the survey was given.
+  // `drift` and `former_name` compare the table with the record that the survey was given.
   std::optional<Drift> drift;
   std::optional<TableName> former_name;
-  // Changes with its partitions.
+  // A fingerprint of the table's partitions.
   std::uint64_t partitions = 0;
   // Unread changes may show that a column is hidden, so it must not be read before capture has
   // passed the survey's end.
@@ -394,7 +399,7 @@ class Survey : public std::enable_shared_from_this<Survey> {
   std::string database;
   DatabaseId id;
   Dialect dialect = Dialect::Postgres;
-  // Its encoding has bytes that are no character.
+  // Text values may hold bytes that are invalid in the database's encoding.
   bool may_have_bad_text = false;
   // The stream carries these tables as the config asks for them.
   bool is_published = false;
@@ -427,7 +432,7 @@ class Survey : public std::enable_shared_from_this<Survey> {
   // Whether the tables are no longer as described here.
   [[nodiscard]] virtual bool is_outdated(const std::stop_token& stop) const = 0;
 
-  // Of the whole database. Throws RetryError if the survey is outdated.
+  // The schema objects of the whole database. Throws RetryError if the survey is outdated.
   [[nodiscard]] virtual Definitions definitions(Definitions::Scope /*scope*/,
                                                 const std::stop_token& /*stop*/) const {
     return {};
@@ -443,7 +448,7 @@ class Survey : public std::enable_shared_from_this<Survey> {
   [[nodiscard]] virtual std::unique_ptr<TableReader> reader(TableId table,
                                                             std::stop_token stop) const = 0;
   [[nodiscard]] virtual std::unique_ptr<Lookups> lookups(std::stop_token stop) const = 0;
-  // Refuses a table that it could not delete from.
+  // Throws if the role cannot delete from one of `outboxes`.
   [[nodiscard]] virtual std::unique_ptr<RowDeleter> deleter(const std::set<TableId>& outboxes,
                                                             std::stop_token stop) const = 0;
   [[nodiscard]] virtual std::unique_ptr<TableAudit> audit(TableId table,
@@ -453,10 +458,10 @@ class Survey : public std::enable_shared_from_this<Survey> {
       StreamRequest request) const = 0;
 };
 
-// The tables that some log lists. One that came and went is owed only to logs, and costs every lane
-// a new start of the stream.
+// The table names that some log sink lists. A table that was created and dropped between two
+// surveys matters only to those sinks, and picking it up restarts the stream for every lane.
 struct LoggedNames {
-  // Nothing means every name.
+  // If unset, every name is listed.
   std::optional<std::vector<TablePattern>> patterns;
 
   [[nodiscard]] bool contains(const TableName& name) const {
@@ -471,7 +476,7 @@ class Source {
   struct Findings {
     std::vector<Problem> problems;
     std::vector<Problem> warnings;
-    // Of the whole database, for grouping warnings.
+    // All tables of the database, for grouping warnings.
     std::set<TableName> table_names;
     // See Survey::gap. It is found even if the tables cannot be.
     std::optional<std::string> gap;
@@ -480,7 +485,7 @@ class Source {
     // Null if the source cannot be read. Its record is empty if the stream cannot be.
     std::shared_ptr<const Survey> survey;
     bool has_all_tables = false;
-    // Some process has the stream.
+    // Some process is reading this pipeline's stream now.
     bool is_being_read = false;
   };
   struct Tail {
@@ -495,19 +500,19 @@ class Source {
 
   virtual ~Source() = default;
 
-  // Before the first survey.
+  // Call before the first survey.
   virtual void set_logged_names(const LoggedNames& /*names*/) {}
 
   // The life of a stream. survey() changes nothing, and refuses what could not be published. With
   // `takes_over`, whoever is reading the stream may be a frozen predecessor, and is cut off.
   virtual std::shared_ptr<const Survey> survey(const SourceMemory& memory, bool takes_over) = 0;
-  // After a gap. Until the next record is saved, the old one still shows a gap.
+  // Discards the stream after a gap. Until the next record is saved, the old one still shows a gap.
   virtual void end_stream() = 0;
   // Has the stream carry the last survey's tables, and surveys them again.
   virtual std::shared_ptr<const Survey> publish(const SourceMemory& memory) = 0;
-  // After publish(), and after the survey's record is saved.
+  // Starts a new stream. Call after publish(), once the survey's record is saved.
   virtual std::shared_ptr<const StreamStart> begin_stream(bool for_snapshots) = 0;
-  // Once for each survey, after publish().
+  // Opens the stream. Call once for each survey, after publish().
   virtual std::unique_ptr<ChangeReader> changes(StreamRequest request) = 0;
   // As SourceProbe::reachable().
   virtual Lsn reachable(std::optional<Lsn> offset) = 0;

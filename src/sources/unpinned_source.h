@@ -1,5 +1,5 @@
-// For a source that makes nothing on its server and keeps no log there. Much of a stream's life is
-// empty for it.
+// Base classes for a source that creates nothing on its server and cannot pin its log there, unlike
+// a replication slot. Several steps of the contract are no-ops for such a source.
 #pragma once
 
 #include "config/config.h"

@@ -7,7 +7,7 @@
 
 namespace tidemark {
 
-// How much of the source's disk this pipeline may take up. Nothing if there is no limit.
+// The bytes of WAL that this pipeline may retain on the source. Empty if there is no limit.
 std::optional<std::uint64_t> wal_budget_of(const SourceConfig& source, const SourceHealth& health);
 
 }  // namespace tidemark

@@ -18,7 +18,7 @@ class DocumentQueries {
                       const OnRow& on_row) = 0;
   virtual void follow(const DocumentLink& link, std::span<const std::string> values,
                       const OnRow& on_key) = 0;
-  // Of all the root's rows.
+  // Lists the key of every row of the root table.
   virtual void list_keys(const JoinedDocument& document, const OnRow& on_key) = 0;
   virtual void wait_until_visible(const std::vector<Xid>& xids) = 0;
 };

@@ -15,7 +15,7 @@ namespace {
 // Beyond this a key may be built twice, which is only wasteful.
 constexpr std::size_t kMostKeyBytesRemembered = 2 * kMiB;
 
-// Nothing if the link is null, and so leads nowhere.
+// The packed values of the link's columns in `row`. Empty if one is NULL, and so joins to nothing.
 std::optional<std::string> link_values(const JoinedDocument& document, const DocumentLink& link,
                                        const Event& event, Row row) {
   std::string packed;

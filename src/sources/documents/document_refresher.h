@@ -29,7 +29,7 @@ class DocumentRefresher {
       : config_{config}, documents_{std::move(documents)}, connect_{std::move(connect)} {}
 
   void refresh(const Batch& batch, const Route& route, const Output& out);
-  // For a backfill's chunk, whose Reads hold only keys.
+  // Builds the documents for a backfill chunk, whose Read events hold only keys.
   void build_listed(const Batch& chunk, const Route& route, const Output& out);
   // Call regularly. A smart shutdown waits for ordinary connections.
   void close_if_old(Instant now);

@@ -18,7 +18,7 @@ struct JoinedDocument {
   std::shared_ptr<const Table> root;
 };
 
-// A source's own documents.
+// Views a source's own document type as JoinedDocument pointers.
 template <typename Document>
 std::vector<const JoinedDocument*> joined_documents(const std::vector<Document>& documents) {
   std::vector<const JoinedDocument*> all;
@@ -29,12 +29,12 @@ std::vector<const JoinedDocument*> joined_documents(const std::vector<Document>&
 
 // These check a document as it is described, and throw StopError for one that cannot be kept right.
 
-// With its columns filled in.
+// Returns the link with its columns defaulted to the table's key.
 DocumentLink checked_link(DocumentLink link, const Table& table, const TableName& document);
 std::string link_title(const DocumentLink& link, const TableName& document);
-// For a link that gives `width` columns.
+// Requires a link that gives `width` columns to match the root's key.
 void require_root_key(const DocumentLink& link, std::size_t width, const JoinedDocument& document);
-// For a table that the query reads.
+// Requires a table that the query reads to be the root or a link.
 void require_listed(const TableName& table, const DocumentConfig& config);
 void give_root_key(Table& shape, JoinedDocument& document);
 

@@ -9,12 +9,12 @@ namespace tidemark {
 // orders2 are named after orders, and reorders is not.
 bool is_named_after(const TableName& name, const TableName& other);
 
-// A table does if all the columns of one are in the other, or if it is named after the original
-// and half of them are. Collections have only their names to go by.
+// A table looks like a copy if all the columns of one are in the other, or if it is named after the
+// original and half of them are. Collections have only their names to go by.
 bool looks_like_copy(const Table& table, const Table& original);
 
-// If `table` is named after it, a new column in the place of one that is missing is taken for that
-// one, renamed.
+// Describes `original` as the origin of `table`. If `table` is named after it, a new column in the
+// place of a missing one is taken for that column, renamed.
 Original as_original_of(const Table& table, const Table& original);
 
 }  // namespace tidemark

@@ -15,7 +15,7 @@
 namespace tidemark {
 
 enum class Arrival : std::uint8_t {
-  // The last record had it, or there is no record.
+  // The last record had the table, or there is no record.
   Known,
   New,
   // The server made it from rows of other tables, and does not say which.

@@ -9,9 +9,8 @@
 
 namespace tidemark::postgres {
 
-// What the stream showed of the source's history. It stays true for as long as that history does,
-// so a slot that tells another story belongs to a server that was restored. Only transactions that
-// change a published table count.
+// A fact about the source's commit history, as the stream showed it. A slot that contradicts it
+// belongs to a server that was restored. Only transactions that change a published table count.
 struct Evidence {
   struct Commit {
     Lsn at;

@@ -12,9 +12,9 @@ struct StreamFacts {
   Lsn wal_end;
   std::string slot_name;
   std::optional<Slot> slot;
-  // Zero if it is missing.
+  // The publication's OID, or zero if it is missing.
   Oid publication = 0;
-  // It was missing when this start began.
+  // The publication was missing when this start began.
   bool publication_is_new = false;
   // See upgrades.h.
   std::string upgraded_from;

@@ -122,7 +122,8 @@ class PostgresSource final : public Source {
   }
 
  private:
-  // One that the slot can still send must stay, or each reader would end at it again.
+  // A stranger whose change the slot can still send must stay, or each reader would end at it
+  // again.
   void forget_old_strangers(const SourceMemory& memory) {
     if (!slot_) return;
     const Lsn oldest = std::min(memory.oldest_needed, slot_->confirmed);

@@ -16,8 +16,8 @@ class PostgresSurvey final : public Survey {
                  const SourceMemory& memory, const Testimony& testimony = {},
                  bool has_published = false);
 
-  // Fills in the gap and all that follows it, outside that snapshot.
-  // `restore` is find_restore()'s word.
+  // Fills in Survey::gap and the fields after it. Call outside the schema's snapshot. `restore` is
+  // the result of find_restore().
   void add_stream(const StreamFacts& facts, const SourceMemory& memory,
                   const std::optional<std::string>& restore);
 

@@ -12,7 +12,8 @@
 
 namespace tidemark::postgres {
 
-// As SQL. On a standby both are where replay stands, since nothing beyond can be decoded or seen.
+// SQL expressions for the end of the WAL. On a standby both are the replay position, since nothing
+// beyond can be decoded or seen.
 inline constexpr std::string_view kFlushedWalEnd =
     "(CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn()"
     " ELSE pg_current_wal_flush_lsn() END)";

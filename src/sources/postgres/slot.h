@@ -22,7 +22,7 @@ std::optional<Slot> find_slot(Connection& sql, const std::string& name);
 // Gives the walsender of a closed connection the moment that it takes to let go of the slot.
 std::optional<Slot> find_settled_slot(Connection& sql, const std::string& name,
                                       const std::stop_token& stop);
-// The same, but a RetryError if the slot stays in use.
+// Like find_settled_slot(), but throws RetryError if the slot stays in use.
 std::optional<Slot> find_unused_slot(Connection& sql, const std::string& name,
                                      const std::stop_token& stop);
 void require_free_slot(Connection& sql);

@@ -50,7 +50,7 @@ struct StreamRecord {
   // Where the last upgrade put the slot, which is beyond what was confirmed. Zero if there was
   // none.
   Lsn upgraded_at;
-  // Of the columns' types that users have made.
+  // The parts of the user-defined types that columns have.
   std::map<Oid, TypeParts> types;
   // See TypeReading. Only for those that have fields.
   std::map<Oid, std::uint64_t> field_versions;
@@ -60,7 +60,7 @@ struct StreamRecord {
   std::set<Lsn> restarts;
   std::map<TableName, WorkingDocument> documents;
 
-  // Nothing if there is no state. Throws StopError.
+  // Parses the saved record. Empty if there is no state. Throws StopError if it is unreadable.
   static std::optional<StreamRecord> of(const SourceMemory& memory);
   [[nodiscard]] std::string text() const;
 };

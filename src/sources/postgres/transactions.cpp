@@ -27,7 +27,7 @@ constexpr const char* kWritersQuery =
     "   transactionid NOT IN"
     "     (SELECT transaction FROM pg_prepared_xacts WHERE database <> current_database())))";
 
-// Its locks are not seen here. age() counts up to the next id that it will give out.
+// Waits on a standby, which does not see the primary's locks. age() counts up to the next xid.
 bool wait_out_the_primary(Connection& sql, const std::function<bool(std::size_t)>& go_on,
                           const std::stop_token& stop) {
   constexpr const char* kNextXid =

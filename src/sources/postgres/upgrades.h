@@ -11,10 +11,10 @@ namespace tidemark::postgres {
 // The system id that the setting names, or nothing.
 std::string upgraded_from(Connection& sql);
 
-// The catalog is of the cluster that followed the record's.
+// Whether the catalog is of the cluster that pg_upgrade made from the record's.
 bool is_upgrade_of(const StreamRecord& record, const SourceSchema& schema, Connection& sql);
 
-// If the gap in these facts may be only an upgrade that nobody has vouched for.
+// The problem to report if the gap in these facts may be only an upgrade that nobody has confirmed.
 std::optional<Problem> unconfirmed_upgrade(Connection& sql, const StreamFacts& facts,
                                            const SourceMemory& memory);
 

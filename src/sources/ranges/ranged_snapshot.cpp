@@ -55,7 +55,7 @@ class RangedSnapshot final : public Snapshot {
   // The ranges of one table that have been handed out, and are not behind its checkpoint yet.
   struct Progress {
     struct Range {
-      // Empty for the last.
+      // The range's last key. Empty for the table's final range.
       std::string through;
       bool is_read = false;
     };
@@ -181,7 +181,8 @@ class RangedSnapshot final : public Snapshot {
     }
   }
 
-  // Gives the last of them, and posts the others.
+  // Builds the documents of these root rows. Posts each full batch, and returns the last, partial
+  // one.
   std::unique_ptr<Batch> documents_for(RangeSource::Reader& reader, TableId table,
                                        const Batch& roots) {
     Spool keys{config_.source.spill_dir};
@@ -242,9 +243,9 @@ class RangedSnapshot final : public Snapshot {
   std::stop_callback<std::function<void()>> pass_on_stop_;
 
   std::mutex planning_;
-  // Each with the key after which its next range begins.
+  // Tables with ranges left to hand out, each with the key after which its next range begins.
   std::map<TableId, std::string> unplanned_;
-  // For the first of them.
+  // The guessed range width for the first table of `unplanned_`: see end_of_range().
   std::uint64_t width_ = 0;
   int guesses_left_ = 0;
 

@@ -13,9 +13,9 @@ namespace tidemark {
 struct KeyRange {
   std::string after;
   std::string through;
-  // The user's, in the source's own language.
+  // The user's filter, in the source's query language.
   std::string condition;
-  // Zero for none.
+  // The most rows to read, or zero for no limit.
   std::size_t limit = 0;
 };
 
@@ -34,7 +34,7 @@ class RangeSource {
     std::map<TableId, TableSize> sizes;
     // The packed rows of tables that were read exactly at the point.
     std::map<TableId, Spool> exact_rows;
-    // Why some that were asked for are not among them.
+    // Why some tables that had to be exact are missing from `exact_rows`.
     std::string obstacle;
   };
 
@@ -45,7 +45,7 @@ class RangeSource {
 
     // The key that many rows after another. Empty if the table ends first.
     virtual std::string key_further(TableId table, const std::string& after, std::size_t rows) = 0;
-    // In the order of the key. A document's rows hold only that.
+    // Reads rows in key order. For a document, rows hold only the key.
     virtual void read(TableId table, const KeyRange& range, const OnRow& on_row) = 0;
     virtual void build_documents(TableId /*table*/, Spool& /*keys*/, const OnRow& /*on_row*/) {}
   };
@@ -55,7 +55,7 @@ class RangeSource {
   [[nodiscard]] virtual Start start(const SnapshotRequest& request,
                                     const std::vector<TableId>& exact,
                                     const std::stop_token& stop) const = 0;
-  // Its reads show every commit below the point.
+  // Opens a reader that sees every commit below `point`.
   [[nodiscard]] virtual std::unique_ptr<Reader> connect(Lsn point,
                                                         const std::stop_token& stop) const = 0;
 };

@@ -35,11 +35,11 @@ struct CatalogColumn {
 struct CatalogTable {
   Oid oid = 0;
   TableName name;
-  // As in pg_class.
+  // pg_class.relkind and relreplident.
   char kind = 'r';
   char replica_identity = 'd';
   bool logged = true;
-  // Zero unless it is a partition.
+  // The parent's OID, or zero unless the table is a partition.
   Oid parent = 0;
   std::vector<Oid> partitions;
   bool has_inheritance_children = false;
@@ -74,7 +74,7 @@ class Catalog {
   // Only the partition tree that `oid` belongs to. Empty if there is no such table.
   Catalog(Connection& sql, Oid oid);
 
-  // For these tables and all their partitions.
+  // Reads the columns of these tables and all their partitions.
   void read_columns(Connection& sql, const std::vector<Oid>& tables);
 
   [[nodiscard]] int server_version() const { return server_version_; }
@@ -96,7 +96,7 @@ class Catalog {
   std::map<Oid, CatalogTable> tables_;
 };
 
-// As the catalog lists attribute numbers, with spaces between them.
+// Parses attribute numbers as the catalog lists them, separated by spaces.
 std::set<int> numbers_in(std::string_view list);
 
 }  // namespace tidemark::postgres

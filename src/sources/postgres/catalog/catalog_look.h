@@ -8,8 +8,8 @@
 
 namespace tidemark::postgres {
 
-// At these tables and all that they are partitions of, for the changes that `slot` will give
-// through `publication`. It takes no lock on them.
+// Reads the columns of these tables and their ancestors, to identify the changes that `slot` will
+// give through `publication`. Takes no lock on the tables.
 CatalogLook look_at_columns(Connection& sql, const std::vector<Oid>& tables,
                             const std::string& slot, const std::string& publication);
 

@@ -33,9 +33,9 @@ struct CatalogLook {
     // That row is older than any change that the slot can still give.
     bool predates_slot = false;
     bool dropped = false;
-    // It is not generated, and no column list can leave it out.
+    // The column is not generated, and no column list can leave it out.
     bool is_surely_sent = true;
-    // Zero unless it is in the primary key.
+    // The column's type if it is in the primary key, or else zero.
     Oid key_type = 0;
   };
   struct Relation {
@@ -50,7 +50,7 @@ struct CatalogLook {
 };
 
 struct ColumnPast {
-  // The latest that the catalog gave. Empty if it was dropped before it was ever seen.
+  // The latest name in the catalog. Empty if the column was dropped before it was ever seen.
   std::string name;
   std::set<std::string> names;
   bool dropped = false;
@@ -66,10 +66,10 @@ struct ColumnPast {
 
 struct TablePast {
   TableName name;
-  // With those of the tables that it has been a partition of.
+  // Every name that the table has had, and those of the tables that it has been a partition of.
   std::set<TableName> names;
   Oid parent = 0;
-  // It has been seen while it was no partition.
+  // The table has been seen while it was not a partition.
   bool has_stood_alone = false;
   // Changes that commit up to here may have had a column withheld.
   Lsn doubted_through;
@@ -79,7 +79,7 @@ struct TablePast {
 
   // The number of the column that has this name now, or zero.
   [[nodiscard]] int number_of(std::string_view column) const;
-  // Of a column that goes by `column`, and has one of these numbers.
+  // The identity of a column that is named `column`, and has one of these numbers.
   [[nodiscard]] ColumnIdentity identity_of(const std::string& column,
                                            const std::set<int>& numbers) const;
   friend bool operator==(const TablePast&, const TablePast&) = default;
@@ -100,18 +100,18 @@ struct ColumnHistory {
     std::optional<Lsn> certain_after;
   };
 
-  // Each of `asked` that the look lacks has been dropped.
+  // Merges a look into the history. Each table of `asked` that the look lacks has been dropped.
   void take(const CatalogLook& look, const std::vector<Oid>& asked);
   // The rows of a table that was attached go by its root's name, so the root takes on its past.
   void share_with_root(Oid partition, Oid root);
-  // For a table that the stream shows to have been a partition of `root`, which the catalog may
-  // never have. Whether it learns anything.
+  // Passes the root's names to a table that only the stream may have shown to be its partition.
+  // Returns whether the partition gained a name.
   bool share_with_partition(Oid root, Oid partition);
-  // For a change by `writer` that committed at `commit`, after a look that shows it. Remembers the
-  // names that it was sent with.
+  // Identifies the columns of a change by `writer` that committed at `commit`, and remembers the
+  // names that they were sent with. Call after a look that shows the commit.
   Identified identify(Oid oid, std::span<const SentColumn> sent, Xid writer, Lsn commit);
 
-  // Whose OIDs these are. On another server, tables inherit by name.
+  // The database that these OIDs belong to. On another server, tables inherit by name.
   std::string database;
   std::map<Oid, TablePast> tables;
 };

@@ -24,15 +24,15 @@ class ColumnTracker {
 
   [[nodiscard]] bool is_active() const { return !rules_.empty() || !outboxes_.empty(); }
 
-  // In the snapshot that `catalog` was read in. What it learns is saved at once, since a name that
-  // only this look saw may be all that keeps a column hidden. If the server is another one, which
-  // may be a mistake, that is left to save_if_changed().
+  // Updates the history. `sql` must be in the snapshot that `catalog` was read in. New names are
+  // saved at once, since one that only this look saw may be all that keeps a column hidden. If the
+  // server is another one, which may be a mistake, saving is left to save_if_changed().
   void look(Connection& sql, const Catalog& catalog, const std::vector<Oid>& followed,
             const std::string& database, const Notes& notes);
-  // For a shape as that catalog has it.
+  // Adds identities to a shape from the catalog that look() was given.
   [[nodiscard]] std::shared_ptr<const Table> identified(Oid table,
                                                         std::shared_ptr<const Table> plain) const;
-  // For a shape as that layout has it.
+  // Adds identities to the shape of a dropped or renamed table, made from its recorded layout.
   void identify_gone(const TableLayout& layout, Table& shape);
   // A document's column that is a table's column, under its name, shares its past.
   void identify_document(const std::vector<Result::Origin>& origins, Table& shape) const;
@@ -44,8 +44,8 @@ class ColumnTracker {
                                    const std::function<Connection&()>& source);
 
   void save_if_changed(const Notes& notes) const;
-  // From now on, whenever the stream changes the history. A name must be stored before the change
-  // that showed it is confirmed.
+  // Saves to `notes` whenever the stream changes the history from now on. A name must be stored
+  // before the change that showed it is confirmed.
   void save_to(Notes notes) { notes_ = std::move(notes); }
   // The stream has shown a name that the shapes of start-up lack, so that they may show too much;
   // or a column has been withheld.
@@ -53,7 +53,7 @@ class ColumnTracker {
   // Whether changes from `start` on may yet show such a name.
   [[nodiscard]] bool may_learn_names(Oid table, Lsn start) const;
 
-  // See TablePast.
+  // See TablePast::doubted_through.
   [[nodiscard]] Lsn doubted_through(Oid table) const;
   // Each table that is among `followed` or has been dropped, with every column that it has had.
   [[nodiscard]] std::vector<std::shared_ptr<const Table>> past_shapes(

@@ -7,8 +7,8 @@
 
 namespace tidemark::postgres {
 
-// For two layouts of one table. Enters in `now` what only the stream can settle. Every commit that
-// `now` shows is below `noticed`.
+// Compares two layouts of one table, and records in `now` the doubts that only the stream can
+// settle. Every commit that `now` shows is below `noticed`.
 std::optional<Drift> find_drift(const TableLayout& before, TableLayout& now,
                                 const LayoutClues& clues, Lsn noticed);
 

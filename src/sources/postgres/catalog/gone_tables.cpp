@@ -66,7 +66,7 @@ bool is_named_in(const Config& config, const Table& gone,
          std::ranges::any_of(config.sinks, names_it);
 }
 
-// Gone or not. None if the record is of another database.
+// Every table of the record, dropped or not. Empty if the record is of another database.
 std::map<TableName, TableLayout> recorded_tables(Connection& sql, const SourceMemory& memory) {
   std::optional<StreamRecord> record = StreamRecord::of(memory);
   if (!record || !(is_database(record->server, database_id(sql)) ||

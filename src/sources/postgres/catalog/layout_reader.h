@@ -22,7 +22,7 @@ std::vector<LayoutReading> read_layouts(Connection& sql, const Catalog& catalog,
 
 struct TypeReading {
   TypeParts parts;
-  // Those that are labels which the stream is checked for. See stream/witness.h.
+  // The parts that are enum labels which the stream is checked for. See stream/witness.h.
   TypeParts checked_labels;
   std::string name;
   // The sum of the transactions that wrote its fields' rows, which shows a rename that was undone.
@@ -30,12 +30,13 @@ struct TypeReading {
 
   friend bool operator==(const TypeReading&, const TypeReading&) = default;
 };
-// For those of the types that users have made, with all that they are made of.
+// Reads the user-defined types among `types`, with all the types that they contain.
 std::map<Oid, TypeReading> read_types(Connection& sql, const std::set<Oid>& types);
 
-// Changes with any of these tables' names, columns, keys or partitions. Takes no lock on them.
+// A digest of these tables' names, columns, keys and partitions. Takes no lock on them.
 std::string layout_fingerprint(Connection& sql, const std::vector<Oid>& tables);
-// For asking often, since planning is most of the cost. Gives the statement that asks.
+// Prepares layout_fingerprint() for one table, since planning is most of its cost. Returns the
+// EXECUTE statement.
 std::string prepare_layout_fingerprint(Connection& sql, Oid table);
 
 }  // namespace tidemark::postgres

@@ -15,9 +15,9 @@ namespace tidemark::postgres {
 struct Publication {
   // A table under whose name changes are sent.
   struct Member {
-    // SQL, or empty.
+    // The WHERE expression, or empty if all rows are published.
     std::string row_filter;
-    // Column numbers.
+    // The attribute numbers that the row filter reads.
     std::set<int> filter_columns;
     std::optional<std::set<int>> column_list;
   };
@@ -41,11 +41,12 @@ struct Publication {
   std::uint32_t doubted_revision = 0;
   Oid owner = 0;
 
-  // Its name and what it publishes, to compare.
+  // The publication's name and options as one text, for comparison.
   [[nodiscard]] std::string options() const;
 
-  // Changes with anything that could have kept some of the table's changes out of the stream, even
-  // if it has since been undone: leaving the publication, another filter, an omitted operation.
+  // A fingerprint that differs after anything that could have kept some of the table's changes out
+  // of the stream, even if since undone: leaving the publication, another filter, an omitted
+  // operation.
   [[nodiscard]] std::uint64_t listing_of(const Catalog& catalog, Oid table) const;
   // The member that publishes this leaf's rows: the leaf or a table above it. Zero if none does.
   [[nodiscard]] Oid member_for(const Catalog& catalog, Oid leaf) const;
@@ -58,7 +59,8 @@ struct Publication {
 
 std::optional<Publication> find_publication(Connection& sql, const std::string& name);
 
-// Changes whenever the publication is dropped, recreated or altered. Cheap enough to poll.
+// A fingerprint that differs once the publication is dropped, recreated or altered. Cheap enough to
+// poll.
 std::string publication_fingerprint(Connection& sql, const std::string& name);
 
 // Has changes sent on this connection as the Assembler expects them (see server_text.h), and gives

@@ -18,7 +18,7 @@ struct PublishRequest {
   std::string owner;
   std::vector<Oid> tables;
   std::map<TableName, TableFilter> filters;
-  // For one that is created.
+  // publish_via_partition_root, for a publication that has to be created.
   bool via_root = true;
 };
 
@@ -34,7 +34,8 @@ std::vector<Oid> outdated_tables(const Catalog& catalog, const std::optional<Pub
 void publish(Connection& sql, const Catalog& catalog, const std::optional<Publication>& existing,
              const PublishRequest& request);
 
-// In a transaction of its own. If it cannot be done now, it warns and gives false.
+// Removes tables from our publication, in a transaction of its own. If that cannot be done now, it
+// warns and returns false.
 bool unpublish(Connection& sql, const Catalog& catalog, const Publication& ours,
                const std::vector<Oid>& tables);
 

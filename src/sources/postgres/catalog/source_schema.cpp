@@ -42,7 +42,7 @@ std::string settings_digest(const DocumentConfig& document) {
   return hex(sha256(text).substr(0, 8));
 }
 
-// It keeps its name and columns, which the sinks' settings may use.
+// A document whose query fails keeps its name and columns, which the sinks' settings may use.
 void add_broken_document(const TableName& name, SourceSchema& schema) {
   static const auto text = std::make_shared<Type>(Type{.name = "text", .standard_name = "text"});
   const auto shape = std::make_shared<Table>();
@@ -53,7 +53,7 @@ void add_broken_document(const TableName& name, SourceSchema& schema) {
   schema.gone.emplace_back(SourceTable{.shape = shape, .gone_at = Lsn{}}, TableLayout{});
 }
 
-// Gives those that have worked with the same settings, and fail now.
+// Returns the documents that have worked with the same settings, and fail now.
 std::vector<TableName> add_documents(const Config& config, Connection& sql,
                                      const SourceMemory& memory, SourceSchema& schema,
                                      const std::stop_token& stop) {

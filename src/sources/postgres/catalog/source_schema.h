@@ -35,7 +35,7 @@ struct SourceSchema {
   std::optional<Publication> existing;
   PublishRequest request;
   bool is_published = false;
-  // Since the last record, and nothing else of the publication differs.
+  // The publication has changed owner since the last record, and nothing else of it differs.
   bool has_new_owner = false;
   // See gone_tables.h. Their ids follow those of `tables`.
   std::vector<std::pair<SourceTable, TableLayout>> gone;
@@ -49,7 +49,7 @@ struct SourceSchema {
 // What the publication would be with all the tables of the request.
 Publication planned_publication(const SourceConfig& source, const SourceSchema& schema);
 
-// Null for a table.
+// The document with that id, or null if the id is a table's.
 const Document* document_of(const SourceSchema& schema, TableId table);
 
 // Runs a step, and may swallow its error.
@@ -94,7 +94,7 @@ class SourceSetup {
   std::stop_token stop_;
   Connection sql_;
   Connection replication_;
-  // Of the publication.
+  // The publication's name, and the slot that its comment names as its owner.
   std::string name_;
   std::string owner_;
 };

@@ -31,7 +31,8 @@ struct SourceTable {
   std::shared_ptr<const Table> root_keys;
   // See SurveyedTable.
   std::optional<Lsn> gone_at;
-  // It is gone only by a rename, and the config still lists it, so logs go on getting its changes.
+  // The table was only renamed, and the config still lists its old name, so log sinks go on getting
+  // its changes.
   bool is_still_listed = false;
   // See TableLayout.
   std::map<Oid, Lsn> predecessors;
@@ -46,7 +47,7 @@ struct SourceTable {
 SourceTable describe_table(Connection& sql, const Catalog& catalog, const Publication& publication,
                            TypeCatalog& types, Oid oid, TableId id);
 
-// Of what would surprise the user: changes or columns that will not arrive.
+// Logs warnings about changes or columns that will not arrive.
 void warn_of_omissions(const Catalog& catalog, const Publication& publication,
                        const std::vector<SourceTable>& tables);
 

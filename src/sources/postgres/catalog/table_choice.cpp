@@ -39,7 +39,7 @@ void require_streamable(const CatalogTable& table) {
                   "list the tables that it reads"};
 }
 
-// False if there are none.
+// Returns false if the glob matches no streamable table.
 bool add_matches(const TablesByName& tables, const TablePattern& glob, std::set<Oid>& chosen) {
   bool any = false;
   for (const auto& [name, table] : tables) {

@@ -11,8 +11,7 @@
 
 namespace tidemark::postgres {
 
-// What the catalog says of a table, as far as a change to it can alter rows without a word in the
-// WAL.
+// The catalog facts about a table by which DDL can alter rows without logging row changes.
 struct TableLayout {
   struct Attribute {
     std::string name;
@@ -25,14 +24,15 @@ struct TableLayout {
 
   struct Leaf {
     Oid filenode = 0;
-    // By the planner's count.
+    // Whether pg_class.reltuples was positive.
     bool had_rows = false;
     Xid attached_in = 0;
     // The sum of the transactions that attached the tables between it and the root. Unknown in a
     // state of format 1.
     std::optional<std::uint64_t> path;
-    // A change to it by this transaction may have been undone without a word, by a TRUNCATE that
-    // kept its storage. With `doubts_earlier`, so may one by any earlier. Zero for none.
+    // A change to the leaf by this transaction may have been undone by a TRUNCATE that the stream
+    // omits and that kept the filenode. With `doubts_earlier`, so may any earlier one. Zero for
+    // none.
     Xid doubted = 0;
     bool doubts_earlier = false;
 
@@ -40,15 +40,15 @@ struct TableLayout {
   };
 
   Oid oid = 0;
-  // The published ones, by number.
+  // The published columns, by attribute number.
   std::map<int, Attribute> columns;
   std::set<int> key;
   std::map<Oid, Leaf> leaves;
   // See TablePast.
   Lsn doubted_through;
 
-  // These describe it once the catalog no longer does. See Table and SurveyedTable. A state of
-  // format 1 lacks them.
+  // The next five fields describe the table once the catalog no longer does. See Table and
+  // SurveyedTable. A state of format 1 lacks them.
   std::optional<std::vector<TableName>> ancestors;
   std::vector<int> declared_key;
   std::set<int> not_null;
@@ -89,18 +89,18 @@ struct LayoutClues {
     // Who wrote the oldest of its first rows. A rewrite by VACUUM keeps that, and one by ALTER does
     // not. Nothing if it is empty.
     std::optional<Xid> oldest_row;
-    // It has no rows but those.
+    // The sample covered all of the leaf's rows.
     bool is_small = false;
     // That row came from the very next command after the one that gave it its storage.
     bool was_filled_at_once = false;
     Xid stored_in = 0;
-    // As after TRUNCATE, and never after VACUUM.
+    // pg_class.reltuples is unknown, as after TRUNCATE and never after VACUUM.
     bool uncounted = false;
-    // By the server's statistics, and by what this process has streamed.
+    // The leaf has had no insert, by the server's statistics and by what this process has streamed.
     bool was_never_written = false;
-    // It was made by CREATE TABLE ... PARTITION OF, and so was empty then.
+    // The leaf was made by CREATE TABLE ... PARTITION OF, and so was empty then.
     bool is_born_partition = false;
-    // Its transaction wrote nothing before it attached it.
+    // The transaction that attached the leaf wrote nothing before that.
     bool was_attached_first = false;
     // The latest ATTACH PARTITION of a table above it, or zero. Transaction ids do not tell whether
     // that came before its own.

@@ -16,7 +16,7 @@ std::vector<Oid> find_tables(const Config& config, const Catalog& catalog,
 
 // A shape with no columns. `lineage` starts with the table itself, which may be new to the catalog.
 Table named_table(const Catalog& catalog, const TableName& name, const std::vector<Oid>& lineage);
-// Whether a published table would be among them, and for more than a document's sake.
+// Whether the config selects the table for the sinks, and not only for a document to read.
 bool asks_for(const Config& config, const Table& table);
 bool is_read_by_a_document(const Config& config, const TableName& table);
 

@@ -28,11 +28,11 @@ struct Testimony {
   };
 
   std::map<Oid, Suspicion> suspicions;
-  // By that name. Logs are owed their changes.
+  // Keyed by the name at that commit. Log sinks must still get these tables' changes.
   std::map<TableName, Stranger> strangers;
-  // No other name is entered there.
+  // Only these names are entered in `strangers`.
   LoggedNames logged_names;
-  // By the table that has the name now, and so is given their changes.
+  // Earlier tables of a followed name, keyed by the table that has it now and gets their changes.
   std::map<Oid, Stranger> namesakes;
   // The transaction that last truncated each partitioned table whole.
   std::map<Oid, Xid> truncates;

@@ -7,15 +7,16 @@
 
 namespace tidemark::postgres {
 
-// Takes them out of `schema.request`, whose columns must have been read.
+// Takes the tables that cannot be followed out of `schema.request`, whose columns must have been
+// read.
 void leave_out_unfollowable(const Config& config, Connection& sql, const SourceMemory& memory,
                             SourceSchema& schema);
 
-// For the tables of the config that `schema` has no other word of, and for those whose writes fail
-// because our publication has them.
+// Adds problems for selected tables that are unlogged, and for those whose writes fail because our
+// publication has them.
 void account_for_the_rest(const Config& config, SourceSchema& schema);
 
-// Changes with whatever may let one of these tables be followed.
+// A fingerprint of whatever may let one of these tables be followed: layouts and privileges.
 std::string obstacles_fingerprint(Connection& sql, const std::vector<Oid>& tables);
 
 }  // namespace tidemark::postgres

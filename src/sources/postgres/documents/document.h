@@ -12,11 +12,12 @@ namespace tidemark::postgres {
 class ColumnTracker;
 
 struct Document : JoinedDocument {
-  // Of the query's columns, to notice that they have changed.
+  // The names and types of the query's columns, to notice that they have changed.
   std::string signature;
   // For each of them, the table's column that it is, if any. A name can pass to another column.
   std::vector<Result::Origin> origins;
-  // See UsedCode. Then each run of the query is checked.
+  // The query may read tables that its text does not show (see UsedCode), so each run's locks are
+  // checked.
   bool may_read_more = false;
 };
 

@@ -18,7 +18,7 @@ struct SqlMentions {
   std::set<TableName> calls;
   // The b of each a.b, which may call a function on a row.
   std::set<std::string> fields;
-  // It has an EXECUTE. Then its strings have been read as SQL too.
+  // The text has an EXECUTE, so its string literals have been read as SQL too.
   bool is_dynamic = false;
 };
 

@@ -11,14 +11,14 @@ namespace tidemark::postgres {
 // The views and functions that a query may use, however indirectly. All functions of one name
 // count, since only the server can choose among them.
 struct UsedCode {
-  // Of their definitions.
+  // A digest of the definitions of these views and functions.
   std::string digest;
-  // Of the transactions that wrote them, which also show a change that was undone. Where one makes
-  // up queries, it may use any view or function of the database, so then they all count.
+  // A digest of the transactions that wrote them, which also shows a change that was undone.
+  // Dynamic SQL may use any view or function of the database, so then they all count.
   std::string versions;
   // What they read, as far as their text shows.
   std::set<TableName> tables;
-  // Some function makes up queries as it runs.
+  // Some function runs dynamic SQL.
   bool is_dynamic = false;
   // Some function reads a partition, which is not among `tables`.
   bool names_partition = false;

@@ -17,11 +17,12 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kStuckAfter = 200ms;
-// For each worker. Only out-of-line values make a chunk larger, and then watch() gives way to
-// whoever needs the lock.
+// The most that each worker spools. Only TOAST values make a chunk larger, and then watch() gives
+// way to whoever needs the lock.
 constexpr std::uint64_t kMostSpooled = 256 * kMiB;
 
-// Of this process. Each is gone again within moments, so one that finds no slot free may wait.
+// Counts this process's temporary slots. Each is dropped within moments, so a load that finds no
+// slot free may retry.
 std::atomic<int>& temporary_slots() {
   static std::atomic<int> count = 0;
   return count;

@@ -10,7 +10,8 @@
 
 namespace tidemark::postgres {
 
-// It lasts as long as the connection that made it.
+// A snapshot that other connections can import. It owns the exporting connection, which keeps it
+// valid.
 class ExportedSnapshot final : public StreamStart {
  public:
   ExportedSnapshot(Connection exporter, SlotStart start, std::uint32_t timeline)
@@ -50,7 +51,7 @@ class TableSnapshot final : public Snapshot {
 
   void guarded(const std::function<void()>& work);
   void run();
-  // Their partitions too, and what their documents read.
+  // The requested tables with their partitions, and the tables that their documents read.
   [[nodiscard]] std::vector<Oid> tables_read() const;
   std::shared_ptr<const ExportedSnapshot> export_snapshot();
   std::vector<SnapshotReader> import(const ExportedSnapshot& snapshot);
@@ -58,10 +59,10 @@ class TableSnapshot final : public Snapshot {
   void work(SnapshotReader reader);
   const Chunk* claim_chunk();
   void read_chunk(SnapshotReader& reader, const Chunk& chunk);
-  // These need the mutex.
+  // The caller of these two must hold `mutex_`.
   void finish_chunk(const Chunk& chunk);
   void post(Piece piece);
-  // False if there is still none after `patience`. Throws Cancelled.
+  // Returns false if the queue is still full after `patience`. Throws Cancelled.
   bool wait_for_room(Duration patience = Duration::max());
 
   std::shared_ptr<const PostgresSurvey> survey_;

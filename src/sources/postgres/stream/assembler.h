@@ -21,13 +21,13 @@ class Assembler {
     SpillOptions spill;
     Relations::Options relations;
     Lsn last_commit_end;
-    // The database's. See server_text.h.
+    // The database's server_encoding. See server_text.h.
     std::string encoding = "UTF8";
   };
 
   Assembler(Options options, SourceLookups& lookups, Batcher& batcher);
 
-  // Not while unspilling.
+  // Takes one pgoutput message. Must not be called while unspilling().
   void take(std::string_view message, Lsn lsn, Instant now);
 
   // A streamed transaction has committed, and is being read back from disk. The caller steps
@@ -69,7 +69,7 @@ class Assembler {
   std::optional<Committed> committed_;
 
   Instant now_;
-  // Of the message in hand.
+  // The LSN of the message being handled.
   Lsn lsn_;
   Lsn last_commit_end_;
   pgoutput::Begin open_;

@@ -50,7 +50,7 @@ class ChangeStream {
 
   // The next frame, if one has arrived. Never waits.
   virtual std::optional<StreamFrame> read() = 0;
-  // It has given all that it was meant to.
+  // Whether a bounded stream, such as a catch-up window, has given its last frame.
   [[nodiscard]] virtual bool exhausted() const = 0;
   virtual void send(const StatusUpdate& status) = 0;
   [[nodiscard]] virtual int socket() const = 0;

@@ -16,18 +16,19 @@ class CommitTrail {
 
   // Each message that the Assembler has taken. Transactions may come again.
   void see(std::string_view message);
-  // All of it lies below `offset`, which must not fall from one call to the next.
+  // The latest evidence that lies wholly below `offset`, which must not fall from one call to the
+  // next.
   std::optional<Evidence> below(Lsn offset);
 
  private:
   void add(const Evidence::Commit& commit, bool surely_has_changes);
 
-  // In order. The last is quiet for ever, so far.
+  // In commit order. The last entry's quiet range is open-ended.
   std::deque<Evidence> trail_;
   bool has_changes_ = false;
-  // While the messages are of a transaction that is sent before its end.
+  // The xid of the streamed (in-progress) transaction that the messages belong to, if any.
   std::optional<Xid> early_;
-  // Those of them that were sent with a change, and whether no rollback can have undone it.
+  // Streamed transactions that were sent with a change, and whether no rollback can have undone it.
   std::map<Xid, bool> early_with_changes_;
 };
 

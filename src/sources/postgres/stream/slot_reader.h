@@ -17,14 +17,15 @@
 
 namespace tidemark::postgres {
 
-// To the server that the survey describes.
+// Opens a replication connection. Throws RetryError unless it is to the server run that was
+// surveyed.
 Connection connect_for_stream(const PostgresSurvey& survey, std::stop_token stop);
 
 class SlotReader final : public ChangeReader {
  public:
   // What one reader of the pipeline's own slot leaves for the next.
   struct Habits {
-    // While early transactions are turned off.
+    // Set while streaming of in-progress ("early") transactions is turned off.
     std::optional<Instant> early_transactions_again_at;
     Lsn early_transactions_again_beyond;
     Instant catch_up_after;
@@ -72,7 +73,7 @@ class SlotReader final : public ChangeReader {
   void on_keepalive(const Keepalive& keepalive, Batcher& out);
   void turn_early_transactions_off(Lsn from);
   void consider_switch(Batcher& out, const Conditions& conditions, Instant now);
-  // False while it must wait for the release.
+  // Returns false while the switch must wait for the release.
   bool finish_switch(Lsn received, const Conditions& conditions, Instant now);
   void send_status(Instant now);
 

@@ -1,10 +1,6 @@
 // Holds the stream to the survey. A change that does not fit it is one of two things:
 //
-// - Newer than the survey. The reader ends before it gives the change, so no lane ever meets a
-// shape,
-//   a partition or a label that is newer than its tables.
-// - Older. Then it shows something that came and went between two looks at the catalog. The reader
-//   ends likewise, and the next survey has the table mended, unless an earlier one already has.
+// - Newer than the survey. The reader ends before it gives the change, so no lane ever meets a@@A
 //
 // Either way it throws TablesOutdated.
 #pragma once
@@ -42,12 +38,12 @@ class Witness {
   void see_other_name(TableId table) { look_again_if_newer(table); }
   // For a change to another table that had this one's name.
   void see_namesake(TableId table, Oid other);
-  // For a change to a table that came and went between two surveys. It returns only if no log can
-  // be given that table.
+  // Reports a change to a table that was created and dropped between two surveys. Throws
+  // TablesOutdated unless no log sink can be given that table.
   void see_stranger(const TableName& name, TableLayout layout);
   // At the first change to a partition since the server last described it.
   void see_leaf(TableId table, Oid leaf);
-  // Of all of a partitioned table.
+  // Reports a TRUNCATE of a whole partitioned table.
   void see_truncate(TableId table);
   // For a column that has_labels().
   void see_labels(const Table& shape, std::size_t column, Value value);
@@ -63,7 +59,7 @@ class Witness {
   Setup setup_;
   pgoutput::Begin open_;
   TableName last_passed_over_;
-  // Nothing need be done before this.
+  // pass() has nothing to do below this position.
   Lsn next_stop_ = Lsn::never();
 };
 
