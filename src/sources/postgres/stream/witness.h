@@ -1,6 +1,9 @@
-// Holds the stream to the survey. A change that does not fit it is one of two things:
+// Checks the stream against the survey. A change that does not fit it is one of two things:
 //
-// - Newer than the survey. The reader ends before it gives the change, so no lane ever meets a@@A
+// - Newer than the survey. The reader ends before it gives the change, so no lane ever meets a
+//   shape, a partition or an enum label that is newer than its tables.
+// - Older. Then it shows DDL that was done and undone between two looks at the catalog. The reader
+//   ends likewise, and the next survey has the table repaired, unless an earlier one already has.
 //
 // Either way it throws TablesOutdated.
 #pragma once
