@@ -9,7 +9,7 @@
 
 namespace tidemark {
 
-// Events after that cursor are no longer there, or it is from another log.
+// The events after the cursor are no longer kept, or the cursor is from another log.
 class CursorGone : public StopError {
  public:
   using StopError::StopError;

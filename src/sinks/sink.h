@@ -121,7 +121,7 @@ struct SinkContext {
 class Receipts {
  public:
   virtual void durable_through(BatchId batch) = 0;
-  // Cheap. For one long step that is getting somewhere, so that it is not taken for a stall.
+  // Reports progress within one long step, so that it is not taken for a stall. Cheap to call.
   virtual void still_working() = 0;
   // The bytes that the sink keeps in buffers of its own, which then count against the budget. It
   // must be able to free them without further deliveries. Only from write() and advance().

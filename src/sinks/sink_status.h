@@ -27,8 +27,8 @@ struct SinkCapabilities {
   bool reads_constraints = false;
   // Marks the last rows of a load, so the loader holds each batch back until it has the next.
   bool reads_load_ends = false;
-  // Its readers turn to the source at once, so a change must not reach it before it is visible
-  // there.
+  // The sink's readers query the source at once, so a change must not reach the sink before it is
+  // visible at the source.
   bool needs_visible_commits = false;
   // Stores the position of every event, and the mark of each table's last Op::Loaded. So
   // a destination that goes back to the middle of a load is noticed.
@@ -52,7 +52,8 @@ struct TableStatus {
   std::string variant;
   // The mark of the table's last Op::Loaded. Only with SinkCapabilities::records_loads.
   std::optional<Position> mark;
-  // Its constraints would trip over rows from two moments, so a load of it cannot be resumed.
+  // The destination's constraints could refuse a mix of older and newer rows, so a load of the
+  // table cannot be resumed.
   bool needs_order = false;
   // The place may hold rows that others wrote, and the sink cannot tell them from its own. See
   // SinkContext::shared.
@@ -83,8 +84,8 @@ struct SinkStatus {
   std::string incarnation;
   // Whether it holds anything that a pipeline sent.
   Contents contents = Contents::Unknown;
-  // Only if it stores positions. A position behind one that it reported durable counts as lost
-  // data.
+  // Both are set only with SinkCapabilities::stores_position. A position behind one that the sink
+  // reported durable counts as lost data.
   std::optional<Epoch> epoch;
   std::optional<Position> position;
   std::map<TableId, TableStatus> tables;

@@ -16,7 +16,7 @@
 namespace tidemark::feldera {
 
 struct Endpoint {
-  // Up to and including the pipeline's name.
+  // The API's URL, up to and including the pipeline's name.
   std::string url;
   net::HttpOptions http;
   Duration timeout = std::chrono::seconds{60};
@@ -35,9 +35,9 @@ struct Stats {
   std::string incarnation;
   bool paused = false;
   bool resumed_from_checkpoint = false;
-  // The id of one that was started through the API, by anyone, and not yet told to commit.
+  // The id of a transaction that anyone has started through the API, and not yet told to commit.
   std::optional<std::uint64_t> open_transaction;
-  // False if the open one is known to be empty, with nothing queued for it.
+  // False if the open transaction is known to be empty, with nothing queued for it.
   bool transaction_has_input = false;
   // The id of what the engine is working on, or 0. Every ordinary step is a transaction too, and
   // reports CommitInProgress, so on a busy pipeline only the id shows that a commit is over.

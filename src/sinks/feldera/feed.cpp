@@ -106,7 +106,7 @@ void Feed::write(const Delivery& delivery) {
 
 std::optional<Instant> Feed::advance() {
   api_.check_now_and_then();
-  // The stats are no fresher than this.
+  // The stats are refreshed only once a second, so looking more often would show nothing new.
   if (Clock::now() >= next_watch_) {
     for (const auto& [id, lane] : lanes_) ownership_.watch(*lane.target, api_.latest_stats());
     next_watch_ = Clock::now() + std::chrono::seconds{1};
@@ -234,7 +234,7 @@ void Feed::commit() {
   }
 }
 
-// Only for a transaction that an earlier session began.
+// Only for a transaction that an earlier session began, and that this one has adopted.
 void Feed::undo() {
   undo_transaction(api_, uplink_, touched_, inputs_, options_.scratch_dir, on_progress_);
 }

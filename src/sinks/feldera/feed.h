@@ -52,7 +52,7 @@ class Feed {
     std::optional<TableEncoder> encoder;
     // Unsent events, each followed by a comma, after the opening bracket.
     Buffer events;
-    // Where its keys in touched_ start that no TRUNCATE has deleted.
+    // The offset in touched_ from which this table's keys have not been deleted by a TRUNCATE.
     std::uint64_t touched_from = 0;
     // Whether the open transaction has dealt with the rows that a query sees, and deleted any.
     bool emptied_in_transaction = false;

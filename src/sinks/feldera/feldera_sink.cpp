@@ -289,7 +289,7 @@ class FelderaSink final : public Sink {
     }
   }
 
-  // On connections of its own, since the session's may have been cancelled.
+  // Uses connections of its own, since the session's may have been cancelled.
   void undo_open_transaction(const SinkSession& session, bool trusts_record) const {
     Endpoint impatient = endpoint();
     impatient.timeout = std::min(impatient.timeout, kLongestWaitAtClose);

@@ -48,7 +48,7 @@ class Ownership {
  private:
   struct Note {
     bool held_rows_first = false;
-    // The last incarnation in which it may have been sent rows. Empty if it never was.
+    // The last incarnation in which we may have sent the table rows. Empty if we never did.
     std::string fed_in;
     // The URL that this incarnation had.
     std::string fed_at;

@@ -36,7 +36,7 @@ struct SqlType {
   std::shared_ptr<const SqlType> component;
 
   [[nodiscard]] std::string text() const;
-  // Of an array, its elements'. Otherwise itself.
+  // The type of an array's innermost elements, or else this type itself.
   [[nodiscard]] const SqlType& innermost() const {
     return component ? component->innermost() : *this;
   }
@@ -60,7 +60,7 @@ struct InputTable {
   Name name;
   std::vector<Field> fields;
   bool materialized = false;
-  // Its views take no notice of a row that is deleted or replaced.
+  // The table's views ignore rows that are deleted or replaced.
   bool append_only = false;
   bool has_connectors = false;
 

@@ -122,7 +122,7 @@ RetryError miscounted(const InputTable& table, std::uint64_t listed, std::uint64
                                 display_identifier(table.name.text), counted)};
 }
 
-// Returns how many it gave.
+// Returns the number of rows given to `on_row`.
 std::uint64_t select_rows(Api& api, const InputTable& table,
                           const std::vector<const Field*>& fields,
                           const std::function<void(std::string_view)>& on_row) {

@@ -35,7 +35,7 @@ class TouchedKeys {
   static std::string line_start(std::string_view table);
 
   void begin(Subject subject);
-  // Goes on with the record on disk. False if that is not of this transaction.
+  // Reopens the record on disk. False if it is missing, unreadable or of another transaction.
   bool resume(std::string_view incarnation, std::uint64_t transaction);
   // Takes whole lines, and syncs them.
   void add(std::string_view lines);

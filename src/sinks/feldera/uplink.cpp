@@ -45,7 +45,7 @@ void Uplink::wait_until_taken() {
 }
 
 bool Uplink::begin() {
-  // Otherwise it would draw earlier input in, where neither a token nor a query could see it.
+  // Otherwise the transaction would take in earlier input, which no token or query could then show.
   settle();
   bool is_ours = false;
   wait_until(

@@ -9,7 +9,8 @@
 
 namespace tidemark::feldera {
 
-// Says what the value is, as in "has more than 2 decimal places", and never repeats it.
+// A value that its Feldera column cannot hold. The message describes the value, as in "has more
+// than 2 decimal places", and never quotes it.
 class Unholdable : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -24,7 +25,7 @@ class Nonfinite : public Unholdable {
 // Spells values as ingress wants them for one target type, and refuses any that it would alter.
 class ValueWriter {
  public:
-  // The types must fit.
+  // The types must fit (see type_fit.h), and must outlive the writer.
   ValueWriter(const Type& source, const SqlType& target, bool nonfinite_as_null);
 
   // Throws Unholdable and MalformedValue.

@@ -23,7 +23,7 @@ struct Manifest {
   std::optional<std::uint64_t> size_before;
 };
 
-// Nothing only if there is no such file.
+// Nothing only if the directory has no manifest file. A damaged one throws.
 std::optional<Manifest> read_manifest(const std::filesystem::path& directory);
 void write_manifest(const std::filesystem::path& directory, const Manifest& manifest);
 

@@ -21,7 +21,8 @@ constexpr std::uint64_t kEarlySyncStep = 4 * kMiB;
 // pages, and pay for a fresh page at every write.
 constexpr std::uint64_t kCachedTail = 16 * kMiB;
 
-// Nothing for an empty directory.
+// Nothing for a directory with no log yet. Throws StopError if it holds another pipeline's log, or
+// segments that the manifest does not know.
 std::optional<Manifest> read_own_manifest(const fs::path& directory, const std::string& pipeline) {
   std::optional<Manifest> manifest = read_manifest(directory);
   if (manifest && manifest->pipeline != pipeline) {

@@ -18,7 +18,7 @@ struct SegmentScan {
 // A crash leaves a line without its end, and a power cut can also leave zeros where data was not
 // yet synced. Any other damage is not ours to repair, and is a StopError.
 SegmentScan scan_segment(const File& segment);
-// The same for a segment in any format, of whose lines nothing can be asked.
+// The length of the whole lines of a segment in any format, whose lines are not parsed.
 std::uint64_t whole_lines_size(const File& segment);
 
 bool is_between_lines(const File& segment, std::uint64_t offset);

@@ -139,7 +139,7 @@ void Extents::look_at_some(Client& client) {
   } catch (const NoAnswer& error) {
     log::debug("{}", error.what());
   } catch (const MayPass& refusal) {
-    // It matters only once there is something to write, and is reported then.
+    // A refusal matters only once there is something to write, and is reported then.
     log::debug("{}", refusal.what());
   }
 }

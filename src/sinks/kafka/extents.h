@@ -38,7 +38,7 @@ class Extents {
 
   // False for a new sink, and for one that an earlier release ran.
   [[nodiscard]] bool were_kept() const { return were_kept_; }
-  // Null unless the topic is followed. Stays valid.
+  // Null unless the topic is followed. The pointer stays valid for the life of this object.
   Extent* find(const std::string& name);
   // Follows these topics from now on, and returns those that have lost records. Nothing of ours may
   // be on its way to them.

@@ -14,7 +14,7 @@ namespace tidemark::kafka {
 inline constexpr std::string_view kNewerLibraryFix =
     "install the package that ./dev package makes, or build with librdkafka 2.6.1 or later";
 
-// Empty if none is set.
+// The SASL mechanism that the properties name, under either spelling. Empty if none is set.
 std::string sasl_mechanism(const Properties& properties);
 
 // The property that takes what password_command prints. Nothing if the login has no password.

@@ -20,7 +20,7 @@ class PositionTopic {
                                              const std::string& transactional_id,
                                              const std::stop_token& stop);
 
-  // Both write into the open transaction.
+  // write() and write_probe() both write into the open transaction.
   void write(const StoredPosition& stored);
   void write_probe();
 

@@ -95,7 +95,7 @@ RowRefused untimely(const Record& record, const Event* event, const std::string&
                       setting, INT64_MAX, topic)};
 }
 
-// These only say that some other record has failed.
+// Whether the error only says that some other record has failed.
 bool is_knock_on(rd_kafka_resp_err_t code) {
   return code == RD_KAFKA_RESP_ERR__PURGE_QUEUE || code == RD_KAFKA_RESP_ERR__PURGE_INFLIGHT ||
          std::string_view{rd_kafka_err2name(code)} == "_INVALID_DIFFERENT_RECORD";

@@ -29,7 +29,7 @@ bool has_holes(Row row) {
   return std::ranges::count(row, Value::Kind::Unchanged, &Value::kind) > 0;
 }
 
-// MySQL has dates such as 0000-00-00. Gives the column.
+// The name of a column that holds a date which does not exist, such as MySQL's 0000-00-00.
 std::optional<std::string> find_impossible_day(const Event& event) {
   for (std::size_t i = 0; i < event.new_row.size(); ++i) {
     const Column& column = event.table->columns[i];
@@ -262,7 +262,7 @@ std::optional<std::size_t> Applier::find_misfit(const Change& change) {
   return std::nullopt;
 }
 
-// Fails as the server would, had it noticed.
+// Throws the error that the server would give, for a value that it would cut silently.
 void Applier::require_whole_values(Row row, const Statements& table) {
   const std::optional<Statements::Cut> cut = table.find_cut(row);
   if (!cut) return;

@@ -40,7 +40,7 @@ class Applier {
     std::unordered_map<std::string, std::size_t> by_key;
   };
 
-  // Nothing if `work` succeeded. Otherwise it has been undone.
+  // Runs `work` in a savepoint. Returns the error if a row was refused, and `work` is then undone.
   std::optional<postgres::SqlError> attempt(const std::function<void()>& work);
   void truncate(std::span<const Change> changes);
   void apply_rows(std::span<const Change> changes);

@@ -91,7 +91,7 @@ Fit fit_of_text(const Column& column, const Target::Field& field) {
   const std::string& to = field.scalar;
   if (to == "char") return rounds_if(from != to || field.is_array != bool{column.type->element});
   if (to == "name") {
-    // It holds 63 bytes, and a character may take four.
+    // The type `name` holds 63 bytes, and a character may take four.
     const bool is_short =
         type.labels || is_one_of(from, {"name", "char", "bool", "int2", "int4", "int8", "uuid"}) ||
         (is_one_of(from, {"varchar", "bpchar"}) && modifier_of(column) >= 0 &&

@@ -11,7 +11,7 @@ enum class Fit : std::uint8_t {
   Keeps,
   // Some values would lose digits, fields or characters.
   Rounds,
-  // It is another kind of type, which may respell what it does not refuse.
+  // The types are of different kinds, so the destination may respell the values that it accepts.
   Mismatch,
 };
 

@@ -14,7 +14,7 @@ class Ownership {
             const TargetTables& tables, Progress& progress);
 
   // These two come before claim_table(), and change nothing.
-  // What the progress row says, and which tables are shared.
+  // status() gives what the progress row says, and which tables are shared.
   [[nodiscard]] SinkStatus status() const;
   // Throws what the Truncate that begins a load would.
   void require_replaceable(TableId table) const;
@@ -22,7 +22,7 @@ class Ownership {
   // Once the table exists, and whenever its layout has changed. Must be committed before any row is
   // written.
   void claim_table(TableId table);
-  // Once all are claimed.
+  // Call once all tables are claimed.
   void enter_register();
 
   // Whether the table may be emptied for that Truncate. If not, call remove_only_ours().

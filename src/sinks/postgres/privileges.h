@@ -11,11 +11,11 @@ namespace tidemark::replica {
 // The role of this connection, as SQL.
 std::string role_of(postgres::Connection& sql);
 
-// To write the table, or to create it if it is missing.
+// Requires `privileges` on the table, or the right to create it if it is missing.
 void require_privileges(postgres::Connection& sql, const TableName& name,
                         const std::string& privileges);
 
-// `schema` is SQL.
+// For a type whose schema the role may not use. `schema` is already quoted for SQL.
 [[noreturn]] void refuse_closed_type(postgres::Connection& sql, const std::string& type,
                                      const std::string& schema);
 [[noreturn]] void refuse_row_security(postgres::Connection& sql, const TableName& name);

@@ -25,13 +25,13 @@ void lock_writer(Connection& sql, const std::string& writer) {
                   key),
               {writer});
   } catch (const postgres::SqlError& error) {
-    // It may be another role's, as when logins take turns. The server ends it in time.
+    // The connection may be another role's, as when logins take turns. The server ends it in time.
     throw RetryError{"an earlier connection of this sink lingers: " + error.message()};
   }
   sql.query(fmt::format("SELECT pg_advisory_lock({})", key), {writer});
 }
 
-// False if it is missing. Throws StopError if it is some other table.
+// False if the table is missing. Throws StopError if it exists and is no progress table.
 bool find_progress_table(Connection& sql, const TableName& table) {
   const std::optional<Target> found = Target::find(sql, table);
   if (!found) return false;

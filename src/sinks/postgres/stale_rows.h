@@ -32,7 +32,7 @@ class StaleRows {
   postgres::Connection& sql_;
   const Statements& table_;
   SourceRows& source_;
-  // Each one's expressions, and the condition for being in it.
+  // For each unique index: its expressions, and its predicate.
   std::vector<std::pair<std::string, std::string>> indexes_;
 };
 

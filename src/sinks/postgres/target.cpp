@@ -167,7 +167,7 @@ void read_indexes(Connection& sql, Target& target) {
   for (auto& [index, key] : without_arbiter) target.keys_without_arbiter.push_back(std::move(key));
 }
 
-// ON CONFLICT cannot use them, since they do not cover the table.
+// ON CONFLICT cannot use the leaves' keys, since they do not cover the whole table.
 void read_leaf_keys(Connection& sql, Target& target, const std::vector<Oid>& tables) {
   if (target.immediate_checks > 0) target.leaf_keys.clear();
   if (target.leaf_keys.empty()) return;
@@ -262,7 +262,7 @@ void create_table(Connection& sql, const TableName& name, const Table& shape) {
   sql.query(fmt::format("CREATE TABLE {} ({})", name.sql(), join(parts)));
 }
 
-// It asks first, because IF NOT EXISTS needs the right to create it.
+// Looks first, because even IF NOT EXISTS needs the right to create a schema.
 void create_schema_if_missing(Connection& sql, const std::string& schema) {
   if (sql.query("SELECT FROM pg_namespace WHERE nspname = $1", {schema}).empty())
     sql.query("CREATE SCHEMA " + quote_identifier(schema));

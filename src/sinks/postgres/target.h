@@ -93,7 +93,7 @@ struct Target {
 
 // SQL for the destination's type that is the column's. One that it lacks, such as an enum, is text.
 std::string source_type_here(postgres::Connection& sql, const Column& column);
-// With the shape's columns and key, and nothing else.
+// Creates a table with the shape's columns and key, and nothing else.
 void create_table(postgres::Connection& sql, const TableName& name, const Table& shape);
 void create_schema_if_missing(postgres::Connection& sql, const std::string& schema);
 // Runs the statements in a savepoint. If one is refused, all are undone and its error is returned.
@@ -101,7 +101,7 @@ std::optional<postgres::SqlError> try_statements(postgres::Connection& sql,
                                                  const std::vector<std::string>& statements);
 
 std::set<std::string> names_of(const Table& shape, const std::vector<std::size_t>& columns);
-// As a list for SQL.
+// The columns' quoted names, separated by commas.
 std::string quoted_names(const Table& shape, const std::vector<std::size_t>& columns);
 
 }  // namespace tidemark::replica

@@ -16,14 +16,14 @@ struct TargetEntry {
   TableName name;
   std::shared_ptr<const Table> at_start;
   bool is_document = false;
-  // Nothing until it is created. It has another name until it is renamed.
+  // Nothing until the table is created. Keeps its old name until a pending rename is done.
   std::optional<Target> target;
   std::unique_ptr<Statements> statements;
 
   Layout layout;
   bool may_alter = false;
   bool may_add_columns = false;
-  // It may hold rows that others wrote.
+  // The table may hold rows that others wrote.
   bool is_shared = false;
   // For a table that the source has renamed: the name that its claim is under.
   std::string former_claim;

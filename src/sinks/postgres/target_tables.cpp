@@ -36,7 +36,7 @@ TargetTables::TargetTables(postgres::Connection& sql, const ReplicaSettings& set
     if (const auto [first, is_new] = sources.emplace(name, shape->name); !is_new) {
       throw refuse("a duplicate destination: so would " + first->second.text());
     }
-    // A load would start by emptying it.
+    // A load would start by emptying that table, and so destroy the source's rows.
     if (is_the_source && context.source_tables.contains(name))
       throw refuse("which is one of the source's own tables");
     if (std::max(name.schema.size(), name.table.size()) > kLongestName)

@@ -18,7 +18,7 @@ class ChannelClosed : public RetryError {
   int code_;
 };
 
-// One logged-in connection and its one channel. It answers heartbeats only while it is polled.
+// One logged-in connection and its one channel. Heartbeats are sent only while it is polled.
 class Channel {
  public:
   // Connects, logs in and opens the channel. `settings` must outlive the Channel.
@@ -44,7 +44,8 @@ class Channel {
     send(method, fields);
     await(method + 1);
   }
-  // Sends what it can, and gives the next frame that is not its own business. Throws ChannelClosed.
+  // Sends what it can, and returns the next frame that is not about the connection or the channel
+  // itself, if one comes in time. Throws ChannelClosed.
   std::optional<Frame> poll(Duration longest_wait);
 
   [[nodiscard]] std::size_t unsent_bytes() const { return unsent_.size() - sent_; }

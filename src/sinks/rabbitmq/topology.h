@@ -5,7 +5,7 @@
 // The exchange, queues and bindings that a sink's settings name.
 namespace tidemark::rabbitmq {
 
-// Makes what is missing.
+// Declares the exchange and queues that are missing, and binds the queues.
 void declare_topology(Channel& channel, const Settings& settings);
 // Changes nothing, and so cannot tell whether the user may make what is missing.
 void check_topology(Channel& channel, const Settings& settings);

@@ -39,14 +39,14 @@ class RecordMaker {
               : encoder_->encode(event, {}, *session_.source, out);
     });
   }
-  // Sends one if it is due. Returns when to call again, if ever.
+  // Sends a heartbeat if one is due. Returns when to call again, if ever.
   std::optional<Instant> heartbeat(RecordOutput& out);
 
  private:
   RecordContext context_;
   std::optional<RegistryClient> registry_;
   std::unique_ptr<RecordEncoder> encoder_;
-  // Only if a template names a column, or there are headers.
+  // Null unless the topic's template names a column, or there are headers.
   std::unique_ptr<RowRouter> router_;
   SinkSession session_;
   Instant next_heartbeat_;

@@ -33,11 +33,11 @@ struct Address {
   // What the user says that maxmemory-policy is, for a server that does not tell.
   std::string stated_policy;
 
-  // Without secrets.
+  // The address as a URL, without secrets.
   [[nodiscard]] std::string text() const;
 };
 
-// Throws UsageError.
+// Throws UsageError for a bad URL or setting.
 Address read_address(const Setting& url, const Setting& section);
 
 }  // namespace tidemark::redis

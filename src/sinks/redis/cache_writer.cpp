@@ -175,7 +175,7 @@ class CacheWriter final : public Writer {
     KeyPattern keys;
     // See SinkContext::new_tables.
     bool is_new = false;
-    // In this session.
+    // Whether a key of the table has been written in this session.
     bool is_written = false;
 
     [[nodiscard]] Keyspace::Form owned() const { return {shape->name, keys, is_new}; }
@@ -337,7 +337,7 @@ class CacheWriter final : public Writer {
 
   bool only_invalidates_;
   bool as_json_ = false;
-  // Empty for none.
+  // Empty if keys do not expire.
   std::string ttl_ms_;
   TextTemplate default_form_{"{table}:{key}"};
   std::map<TableName, TextTemplate> forms_;

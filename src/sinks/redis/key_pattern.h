@@ -15,7 +15,7 @@ class KeyPattern {
  public:
   // Throws UsageError for a template that does not name exactly the key's columns.
   KeyPattern(const TextTemplate& form, const Table& table, const TableName& name);
-  // Just that key.
+  // A pattern that matches only `literal`.
   explicit KeyPattern(std::string literal) : literals_{std::move(literal)} {}
   // From what glob() and kinds() gave. Not for write().
   static KeyPattern of_glob(std::string_view glob, std::string_view kinds = {});
@@ -25,7 +25,7 @@ class KeyPattern {
   [[nodiscard]] std::optional<std::string> read(std::string_view key,
                                                 std::span<const std::size_t> columns) const;
   [[nodiscard]] bool may_collide_with(const KeyPattern& other) const;
-  // For SCAN. It matches more than read() does.
+  // The pattern for SCAN's MATCH, which accepts more keys than read() does.
   [[nodiscard]] std::string glob() const;
   // A letter for each value, which says what characters it may hold.
   [[nodiscard]] std::string kinds() const;

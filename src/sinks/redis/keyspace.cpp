@@ -41,7 +41,7 @@ std::optional<Claim> claim_in(const Transactions::Fields& hash, const Keyspace::
   return found == hash.end() ? std::nullopt : std::optional{parse_claim(found->second)};
 }
 
-// Ours, Found or Shared.
+// The notes record only Ours, Found or Shared.
 std::optional<Claim> claim_in(const FormNotes& notes, const Keyspace::Form& form) {
   const auto found = notes.claims.find(form.keys.glob());
   return found == notes.claims.end() ? std::nullopt : std::optional{parse_claim(found->second)};

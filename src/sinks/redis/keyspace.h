@@ -65,7 +65,7 @@ class Keyspace {
 
  private:
   using Fields = Transactions::Fields;
-  // By key.
+  // Progress hashes, by their keys.
   using Hashes = std::map<std::string, Fields>;
 
   // Who wrote a form's keys before this sink, and writes them no more.
@@ -86,7 +86,7 @@ class Keyspace {
                                                   const std::map<TableId, Form>& forms) const;
 
   Owner owner_;
-  // From claim() on.
+  // Valid from claim() on.
   FormNotes notes_;
 };
 

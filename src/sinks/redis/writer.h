@@ -19,7 +19,7 @@ class Writer {
   // Tells two sinks on one server apart.
   [[nodiscard]] virtual std::string name() const = 0;
   [[nodiscard]] virtual SinkCapabilities capabilities() const = 0;
-  // Does no I/O.
+  // Prepares for the context's tables, and fills in their variants in `status`. Does no I/O.
   virtual void open(const SinkContext& context, const std::string& progress_key,
                     SinkStatus& status) = 0;
   // These three need open(). What the user needs for this mode, beyond the progress hash.
@@ -39,7 +39,7 @@ class Writer {
   [[nodiscard]] virtual bool claims_keys() const { return false; }
   virtual void release(Connection& /*redis*/, const SinkContext& /*context*/,
                        const std::string& /*progress_key*/) const {}
-  // Nothing unless it keeps rows.
+  // How the table's rows are kept, for reading them back. Nothing unless this mode keeps rows.
   [[nodiscard]] virtual std::optional<CacheForm> form_of(const SinkContext& /*context*/,
                                                          const std::string& /*progress_key*/,
                                                          const SinkTable& /*table*/) const {

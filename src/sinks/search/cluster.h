@@ -39,11 +39,11 @@ class Cluster {
 
   void stop_on(std::stop_token stop) { stop_ = std::move(stop); }
 
-  // Any status is an answer.
+  // Returns the answer whatever its HTTP status.
   Answer send(const char* method, const std::string& path,
               std::optional<std::string_view> body = std::nullopt,
               std::string_view content_type = "application/json");
-  // Throws unless it succeeds.
+  // Returns the answer's JSON object, and throws for a status that is not 2xx.
   Json call(const char* method, const std::string& path, const Json& body = nullptr);
 
   // A POST whose answer is checked to be JSON, and left as it is.

@@ -147,7 +147,7 @@ void Index::claim(const Json& settings, const Epoch& epoch, std::int64_t used, b
       claim_.epoch_number == epoch.number)
     return;
   if (!is_ours()) {
-    // Our own writes may have made it, after the one that we had claimed was deleted.
+    // Our own writes may have auto-created this index, after the one we had claimed was deleted.
     std::int64_t highest = 0;
     for_each_hit(cluster_, name_, {},
                  [&](const Hit& hit) { highest = std::max(highest, hit.version); });

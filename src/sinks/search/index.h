@@ -32,7 +32,7 @@ class Index {
   // The documents that we may remove.
   [[nodiscard]] Selection own_documents() const;
 
-  // For one that does not exist: takes the description that preview_index() gives.
+  // For an index that does not exist yet: takes its mappings and settings from preview_index().
   void imagine(const Json& description);
   // Throws StopError if its claim is that of a pipeline of our name that keeps us out. Changes
   // nothing.
@@ -62,7 +62,7 @@ class Index {
   void amend(const std::function<void(Claim&)>& change);
 
  private:
-  // Null if there is no such index.
+  // The index's settings and mappings, narrowed by `filter`. Null if there is no such index.
   Json describe(const std::string& filter);
   void read();
   // Gives `_meta` as it is now, once it has seen that the index is still ours.

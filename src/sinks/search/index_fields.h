@@ -45,7 +45,7 @@ class IndexFields {
   std::shared_ptr<const Table> shape_;
   std::set<std::string> json_columns_;
   bool maps_columns_ = false;
-  // The latest of a collection.
+  // Holds the text that document() last returned for a MongoDB collection.
   std::string document_;
 };
 

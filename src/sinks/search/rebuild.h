@@ -9,7 +9,7 @@ namespace tidemark::search {
 
 std::string rebuilt_name(const std::string& live, const std::string& rebuild);
 
-// Why deleting it would lose what is not ours. Empty if it would not.
+// Why deleting the live index would lose documents that are not ours. Empty if it would not.
 std::string obstacle_to_replacing(Cluster& cluster, const Index& live);
 
 // Makes an index with the live one's settings and mappings, less those fields.

@@ -44,7 +44,8 @@ class TableIndexes {
   // See Index::check().
   void check();
 
-  // An earlier session may have written it too.
+  // Whether show() must refresh the index. True at first, since an earlier session may have
+  // written.
   bool has_unseen_writes = true;
 
  private:

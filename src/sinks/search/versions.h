@@ -34,7 +34,7 @@ struct Versions {
     floor = ceiling;
   }
 
-  // Nothing once they have run out.
+  // The event's document version. Nothing once the index's versions have run out.
   [[nodiscard]] std::optional<std::int64_t> of(const Event& event) const {
     // A load's truncate, its rows, and then the changes of a transaction at the same LSN.
     std::uint64_t step = event.op == Op::Truncate ? 0 : 1;

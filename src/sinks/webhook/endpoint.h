@@ -15,7 +15,7 @@ class Endpoint {
  public:
   Endpoint(const Setting& url, const Setting& section);
 
-  // The path may be a secret too, so only a digest stands for it.
+  // The URL for logs. Its path may be a secret, so a digest stands for it.
   [[nodiscard]] std::string name() const;
   // Only opens a connection, since any request might have an effect.
   void probe(const std::stop_token& stop) const;

@@ -75,7 +75,8 @@ class SchemaComparison {
                 : script_of(statements) + (cascades ? " which also drops what depends on it" : "")};
   }
 
-  // Nothing if they fail. They are undone.
+  // The object's definition as it would be after the statements, which are then rolled back.
+  // Nothing if they fail.
   std::optional<std::string> spelling_after(const std::vector<std::string>& statements,
                                             const std::string& name) {
     std::optional<std::string> spelling;
@@ -172,7 +173,7 @@ class SchemaComparison {
   // By name.
   std::map<std::string, const Definition*> source_;
   std::map<std::string, const Definition*> here_;
-  // The source's.
+  // The source's tables.
   std::set<TableName> tables_;
 };
 

@@ -38,7 +38,8 @@ class SchemaFollower final : private ColumnTypes {
   // Reads the source's definitions for settle(). False if the source cannot be asked now, or its
   // tables have changed.
   bool look_at_source();
-  // Within a transaction, once the tables are whole.
+  // Creates the indexes and constraints that had to wait for the rows. Call within a transaction,
+  // once the tables are loaded.
   void settle(const Steps& steps);
 
   // For a row that a constraint has refused. Whether it has dropped one that the source lacks, or

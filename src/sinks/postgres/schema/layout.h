@@ -29,7 +29,7 @@ struct Layout {
   TableName table;
   // See ReplicaSettings::rules_digest.
   std::string rules;
-  // By their numbers at the destination, as the key is too.
+  // By their column numbers at the destination, which `key` holds too.
   std::map<int, Copied> columns;
   std::set<int> key;
   // For those that hold a composite type, FieldsDigest::text.

@@ -12,7 +12,7 @@ namespace tidemark::replica {
 
 std::string digest_of(const Definition& object) { return hex(sha256(object.create).substr(0, 4)); }
 
-// The name has the format's version.
+// The table's name ends in the version of its stored format.
 MadeObjects::MadeObjects(postgres::Connection& sql, const TableName& progress_table)
     : sql_{sql},
       table_{progress_table.schema, "tidemark_objects_1"},

@@ -14,7 +14,7 @@ using postgres::Connection;
 
 std::string digest_of(const std::string& text) { return hex(sha256(text).substr(0, 6)); }
 
-// The root's is empty.
+// Each partition's path: a digest of its bound and those above it. The root's is empty.
 std::map<TableName, std::string> paths_of(const Partitioning& tree) {
   std::map<TableName, std::string> paths;
   for (const Partition& part : tree.partitions)

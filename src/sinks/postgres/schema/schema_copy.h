@@ -44,7 +44,8 @@ class SchemaCopy {
   // Creates the table's missing objects of those kinds. `is_new` says that it has none yet. True if
   // any was created.
   bool make_missing(const Table& shape, Layout& layout, Kind first, Kind last, bool is_new = false);
-  // For a table that lacks a unique index on the shape's key. Null unless one could not be made.
+  // Creates the key of a table that lacks a unique index on it. Returns the error if the table's
+  // rows violate it.
   std::optional<postgres::SqlError> make_key(const Table& shape, Layout& layout, bool is_new);
 
   // Drops an object, with its dependents if all of those were copied too. False if it stays.
