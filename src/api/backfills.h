@@ -18,7 +18,8 @@ PendingReply answer_about_backfills(Control& control, Monitor& monitor,
 
 class Client;
 
-// These throw StopError. The first waits until the pipeline streams.
+// Asks the running pipeline for a backfill and returns the job's id, after waiting until the
+// pipeline streams. This and the next two throw StopError.
 std::string submit_backfill(Client& pipeline, const BackfillRequest& request);
 // How the names of the running pipeline's source are read.
 Naming ask_for_naming(Client& pipeline);

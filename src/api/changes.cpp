@@ -53,7 +53,7 @@ struct FeedReader {
   std::shared_ptr<const int> seat;
 
   std::optional<DurableLog::Page> next_page() {
-    // What it knows of the log may be from before another instance took over.
+    // What this instance knows of the log may be from before another instance took over.
     if (monitor->phase() == Phase::StandingBy)
       throw Refusal{503, "this instance is standing by", "ask the active one"};
     auto page = log->read(query);
@@ -75,7 +75,7 @@ std::string as_events(const DurableLog::Page& page) {
   for (const auto& entry : page.entries)
     text += fmt::format("id: {}\ndata: {}\n\n", entry.cursor, entry.event);
   if (page.entries.empty()) text = fmt::format("id: {}\n\n", page.cursor);
-  // In JSON it can only be white space, and here it would end the line.
+  // A carriage return in JSON can only be white space, and here it would end the line.
   std::ranges::replace(text, '\r', ' ');
   return text;
 }

@@ -16,7 +16,8 @@ class ChangeFeed {
 
  private:
   Monitor& monitor_;
-  // Each reader holds a copy, since each can hold a page in memory.
+  // Each reader holds a copy, so use_count() counts the readers. They are limited because each can
+  // hold a page in memory.
   std::shared_ptr<const int> seat_ = std::make_shared<int>();
 };
 

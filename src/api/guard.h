@@ -5,7 +5,9 @@
 
 namespace tidemark::api {
 
-// For a request that came over TCP. Each throws a Refusal.
+// Access checks for requests that came over TCP. Each throws a Refusal. The first guards against
+// cross-site requests and DNS rebinding: a browser reaches loopback on behalf of any site, even
+// under that site's own name.
 
 // A browser reaches loopback on behalf of any site, even under that site's own name.
 void refuse_other_sites(const ApiConfig& config, const ServerRequest& request);

@@ -33,7 +33,7 @@ class Exposition {
   explicit Exposition(const std::string& pipeline)
       : common_{label("pipeline", pipeline).substr(1)} {}
 
-  // The samples that follow belong to it.
+  // Starts a metric family, to which the samples that follow belong.
   void family(std::string_view name, std::string_view help, std::string_view type = {}) {
     name_ = fmt::format("tidemark_{}", name);
     if (type.empty()) type = name.ends_with("_total") ? "counter" : "gauge";

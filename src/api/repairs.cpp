@@ -22,7 +22,7 @@ void Repairs::carry_out(Repair& repair) {
   try {
     have_repaired(pipeline_, repair);
   } catch (const StopError&) {
-    // Its own failure says more.
+    // If the pipeline that we started has failed, its error says more than this one.
     if (own_pipeline_.valid() &&
         own_pipeline_.wait_for(std::chrono::milliseconds{200}) == std::future_status::ready)
       own_pipeline_.get();

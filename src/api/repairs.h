@@ -7,10 +7,11 @@
 
 namespace tidemark::api {
 
-// Returns when the pipeline has carried it out.
+// Submits the repair to the running pipeline, and returns once it has been carried out.
 void have_repaired(Client& pipeline, Repair& repair);
 
-// Does so, and runs the pipeline for as long as this lives if nothing else does.
+// Carries out repairs. If no pipeline is running, runs one in this process for as long as this
+// object lives.
 class Repairs {
  public:
   Repairs(const Config& config, const std::stop_token& stop)
@@ -19,7 +20,7 @@ class Repairs {
   Repairs& operator=(const Repairs&) = delete;
   ~Repairs() { stop_own_pipeline_.request_stop(); }
 
-  // Unless it is running, it runs here from now on.
+  // Starts the pipeline in this process, unless one is running already.
   void have_running();
   void carry_out(Repair& repair);
 

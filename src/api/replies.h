@@ -25,14 +25,14 @@ class Refusal : public StopError {
   unsigned status_;
 };
 
-// For the exception being handled.
+// The HTTP reply for the exception being handled. Call only inside a catch block.
 ServerReply reply_for_error();
 PendingReply at_once(ServerReply reply);
 
 // A request's query string. Every method throws UsageError.
 class Parameters {
  public:
-  // Refuses any other name.
+  // Refuses any parameter that is not in `names`.
   Parameters(const ServerRequest& request, const std::vector<std::string_view>& names);
 
   [[nodiscard]] std::vector<std::string> all(const std::string& name) const;

@@ -109,7 +109,7 @@ PendingReply Server::route(const ServerRequest& request) {
                 "use /v1/status, /v1/wait, /v1/changes, /metrics, /healthz or /readyz"};
 }
 
-// Probes and browsers cannot send one, so these say nothing of the data.
+// Probes and browsers cannot send a token, so these routes reveal nothing of the data.
 std::optional<ServerReply> Server::answer_without_token(const ServerRequest& request) {
   if (request.path == "/healthz") {
     const bool alive =

@@ -10,10 +10,10 @@ namespace tidemark::api {
 // The API on one socket. See docs/reference/api.md.
 class Server {
  public:
-  // On the state directory's socket, whose file mode is its guard. The caller must hold the
-  // directory's lock.
+  // Serves the state directory's Unix socket, whose file mode is its guard. The caller must hold
+  // the directory's lock.
   Server(Monitor& monitor, Verbs& verbs, Control& control);
-  // On TCP.
+  // Serves TCP, where the checks of guard.h apply.
   Server(Monitor& monitor, Verbs& verbs, net::ListenAddress address);
 
  private:

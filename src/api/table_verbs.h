@@ -14,7 +14,7 @@ namespace tidemark::api {
 inline constexpr std::string_view kBackfillRoute = "/v1/backfill";
 inline constexpr std::string_view kVerifyRoute = "/v1/verify";
 
-// Runs on a thread of its own, and gives the body of a 200.
+// A verb's work, which runs on a thread of its own, and gives the body of a 200.
 using VerbWork = std::function<std::string(const EngineLink&)>;
 
 // Each reads its request at once, and throws UsageError.

@@ -103,7 +103,7 @@ VerbWork Verbs::work_for(const ServerRequest& request) {
 
 // A verb goes on if its client hangs up.
 PendingReply Verbs::answer(const ServerRequest& request) {
-  // It may name a sink, and to ignore that would act on them all.
+  // A body may name a sink, and ignoring it would act on every sink.
   if (const std::string_view body = trim(request.body); !body.empty() && body != "{}")
     throw UsageError{"the request has a body", "put its parameters in the query string"};
   std::packaged_task<std::string(const std::stop_token&)> task{

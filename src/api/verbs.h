@@ -20,7 +20,7 @@ bool is_verb_route(std::string_view path);
 VerbRequest make_request(Verb verb, std::vector<std::string> sinks,
                          const std::optional<std::string>& since,
                          const std::optional<std::string>& from);
-// Returns when the running pipeline has carried it out. Throws as Client::ask().
+// Returns when the running pipeline has carried the request out. Throws as Client::ask().
 VerbReport ask_for_verb(Client& pipeline, const VerbRequest& request);
 
 // Carries verbs out, each on a thread of its own, since they wait for sinks and for the source.
@@ -31,7 +31,7 @@ class Verbs {
   Verbs(Control& control, Monitor& monitor, ConfigOrigin* origin, std::stop_token stop)
       : control_{control}, monitor_{monitor}, origin_{origin}, stop_{std::move(stop)} {}
 
-  // For a route that is_verb_route().
+  // Starts the verb that the request asks for. Its path must satisfy is_verb_route().
   PendingReply answer(const ServerRequest& request);
 
  private:
@@ -42,6 +42,7 @@ class Verbs {
 
   VerbWork work_for(const ServerRequest& request);
   VerbReport carry_out(const VerbRequest& request, const EngineLink& link);
+  // Runs `work`, or throws StopError if other work named `what` is under way.
   void alone(const std::string& what, const std::function<void()>& work);
 
   Control& control_;

@@ -71,7 +71,7 @@ class Waiter {
           status.wal->started_at != status.streaming_from)
         return;
       const SourceHealth& wal = *status.wal;
-      // A replica may have yet to get them.
+      // A replica may not have applied those GTIDs yet.
       if (!gtids_.empty() && position_includes(wal.position, gtids_) != true) return;
       has_reading_ = true;
       target_ = lsn_ ? wal.beyond(*lsn_) : wal.inserted;
@@ -102,7 +102,7 @@ class Waiter {
   std::vector<std::string> sinks_;
   Instant came_ = Clock::now();
   Instant deadline_;
-  // Nothing until the source has said what now is.
+  // For lsn=now or a GTID, empty until the source has reported its position.
   std::optional<Lsn> lsn_;
   std::string gtids_;
   Lsn target_;

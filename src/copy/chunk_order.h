@@ -24,7 +24,7 @@ class ChunkOrder {
       : table_{table}, memory_limit_{memory_limit} {}
 
   void observe(const Batch& streamed);
-  // Every chunk still to come shows at least what this view does.
+  // Forgets the changes that `view` shows. Every chunk still to come must show at least as much.
   void forget_shown(std::shared_ptr<const ReadView> view);
   // Too much has changed to remember. No chunk that has been asked for may be used.
   [[nodiscard]] bool overflowed() const { return bytes_ > memory_limit_; }

@@ -130,7 +130,8 @@ void ChunkScan::connect() {
     status_.estimated_rows = estimate;
   }
   const bool is_start = job_.step == CopyJob::Step::Start;
-  // What they wrote may have passed before anyone was watching, or before the table was published.
+  // What open transactions wrote may have passed before anyone was watching, or before the table
+  // was published.
   wait_out_writers(job_.required && is_start);
   if (is_start && needs_truncate()) {
     next_ = Next::Truncate;
@@ -184,7 +185,7 @@ void ChunkScan::begin_rows() {
 void ChunkScan::read_in_order() {
   Chunk chunk = new_chunk();
   std::size_t found = 0;
-  // With its mark.
+  // One more event, for the chunk's load mark.
   chunk.rows->reserve(row_limit_ + 1);
   chunk.view = reader_->read_after(job_.cursor, job_.condition, row_limit_, [&](Row row) {
     // The rest is read again, in the next chunk.
@@ -243,7 +244,7 @@ void ChunkScan::spare_shared_rows() {
   has_spared_rows_ = true;
 }
 
-// It stays at the front of the unsent pages until it has been dealt with.
+// The page stays at the front of the unsent pages until it has been dealt with.
 std::vector<std::string> ChunkScan::next_page() {
   if (keys_.unsent.empty()) {
     std::vector<std::string>& page = keys_.unsent.emplace_back();
@@ -274,7 +275,7 @@ bool ChunkScan::read_pending_keys(bool only_absent) {
   return true;
 }
 
-// False if their rows do not fit in a chunk, or must be read again.
+// Posts a chunk for the page's keys. False if their rows do not fit in one, or must be read again.
 bool ChunkScan::read_keys(std::vector<std::string>& page) {
   const Table& shape = *table_.shape;
   Batch found;

@@ -11,9 +11,9 @@ namespace tidemark {
 // Keys to look up in the source: a repair's list, or those that a sweep has found in the sink. It
 // outlives a scan that is abandoned, so that the next need not list them again.
 struct PendingKeys {
-  // Nothing until they have been listed.
+  // The keys not yet paged. Empty until they have been listed.
   std::optional<Spool> unread;
-  // The pages that have been taken from those, and whose chunks have not been sent.
+  // The pages that have been taken from `unread`, and whose chunks have not been sent.
   std::deque<std::vector<std::string>> unsent;
   bool is_shared = false;
 };
@@ -21,14 +21,14 @@ struct PendingKeys {
 struct Chunk {
   // Reads and Deletes, or one Truncate.
   std::unique_ptr<Batch> rows;
-  // Null if it may go at any place in the stream.
+  // The snapshot that the rows were read under. Null if the chunk may go anywhere in the stream.
   std::shared_ptr<const ReadView> view;
-  // The pending keys that it answers.
+  // The pending keys that this chunk answers.
   std::vector<std::string> keys;
   Instant read_at;
   // Where the job stands once this chunk is durable.
   CopyJob progress;
-  // On the last: rows that the source lacks were left, because the destination is shared.
+  // On a job's last chunk: rows that the source lacks were left, because the destination is shared.
   bool has_spared_rows = false;
 };
 
@@ -77,7 +77,7 @@ class ChunkScan {
   void end_rows();
   void list_sink_keys();
   void spare_shared_rows();
-  // False when there are no more.
+  // Looks up one page of pending keys. False when no keys are left.
   bool read_pending_keys(bool only_absent);
   std::vector<std::string> next_page();
   bool read_keys(std::vector<std::string>& page);

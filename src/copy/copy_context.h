@@ -10,7 +10,7 @@ namespace tidemark {
 
 // How a running job stands.
 struct JobFigures {
-  // Nothing for a load, which is of several tables.
+  // Empty for a load, which covers several tables.
   std::optional<TableName> table;
   std::string job_id;
   std::string activity;
@@ -25,10 +25,10 @@ struct JobFigures {
   }
 };
 
-// What a copy job asks of its lane. Only from the lane's own steps.
+// What a copy job asks of its lane. Call only from the lane's own task.
 class CopyOutlet {
  public:
-  // Delivers it, between two of the stream's transactions.
+  // Delivers the batch between two of the stream's transactions.
   virtual BatchId send(std::unique_ptr<Batch> batch) = 0;
   [[nodiscard]] virtual BatchId durable_through() const = 0;
   // Changes the table's record, and the lane's route with it. False, and no change, if the record
@@ -42,6 +42,7 @@ class CopyOutlet {
   ~CopyOutlet() = default;
 };
 
+// What the copy jobs of one open lane share. Everything it refers to outlives them.
 struct CopyContext {
   const Config& config;
   const SinkConfig& sink;

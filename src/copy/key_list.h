@@ -42,7 +42,7 @@ class KeyList {
   }
 
  private:
-  // Stands between two NULs.
+  // Spells an empty part, which a packed key has between two NULs.
   static constexpr std::string_view kNothing = "%";
 
   [[noreturn]] void fail() const {

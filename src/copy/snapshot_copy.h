@@ -35,7 +35,7 @@ class SnapshotCopy {
 
   // The lane may deliver what commits below this before the load, and nothing else.
   Lsn stream_limit();
-  // Nothing until the source has fixed it.
+  // The snapshot's position in the log. Empty until the source has fixed it.
   std::optional<Lsn> point() { return snapshot_->status().point; }
   // Sends one batch, if one is ready. The first call begins the jobs. Only once there is a point.
   bool send_next(Instant now);
@@ -53,12 +53,12 @@ class SnapshotCopy {
 
   struct Copying {
     CopyJob job;
-    // See TableStatus.
+    // See TableStatus::holds_none_of_ours.
     bool holds_none_of_ours = false;
     bool has_started = false;
-    // Its latest rows, while it is not known whether they are its last.
+    // The table's latest rows, held back until it is known whether they are its last.
     std::unique_ptr<Batch> held;
-    // Waits for the held rows.
+    // A checkpoint that must follow the held rows.
     std::optional<Piece> held_checkpoint;
   };
   struct Checkpoint {
@@ -88,7 +88,7 @@ class SnapshotCopy {
   Timestamp began_;
   std::optional<LoadProgress> progress_;
   std::size_t unread_tables_;
-  // Read to its end, but its held rows may yet be the last of the whole load.
+  // A table that is read to its end, but whose held rows may yet be the last of the whole load.
   std::optional<TableId> ended_last_;
   std::deque<Checkpoint> checkpoints_;
   BatchId last_batch_ = 0;

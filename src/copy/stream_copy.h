@@ -19,21 +19,22 @@ class StreamCopy {
   struct Setup {
     TableId table = 0;
     CopyJob job;
-    // The sink's last, which the job's must be above.
+    // The sink's last load mark. The job's marks must be above it.
     Position last_mark;
-    // For the keys that change while a chunk is on its way.
+    // Bytes for remembering the keys that change while a chunk is on its way.
     std::size_t touch_memory = 0;
   };
 
   StreamCopy(const CopyContext& context, Setup setup);
 
-  // Every batch of the stream, before the sink gets it.
+  // Call with every batch of the stream, before the sink gets it.
   void observe(const Batch& batch) { order_.observe(batch); }
-  // Of the reading, which has then ended. Null if there is none.
+  // The error that ended the table scan. Null if there is none.
   std::exception_ptr failure() { return scan_->status().failure; }
   // A chunk has been read, so the lane should stop at the end of its transaction.
   bool has_chunk();
-  // Sends it, if the lane has come far enough.
+  // Sends the chunk that has been read, if the lane has passed every commit that its snapshot
+  // shows.
   bool send_chunk(Cursor lane);
   void record_durable(Instant now);
   // Saves the cursor now, if it has moved.
@@ -41,7 +42,7 @@ class StreamCopy {
 
   [[nodiscard]] bool is_done() const { return is_done_; }
   [[nodiscard]] TableId table() const { return setup_.table; }
-  // As of the last chunk sent.
+  // The job's progress as of the last chunk sent.
   [[nodiscard]] const CopyJob& job() const { return setup_.job; }
   [[nodiscard]] Position last_mark() const { return setup_.last_mark; }
   JobFigures figures();

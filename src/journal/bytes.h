@@ -78,7 +78,8 @@ class ByteReader {
     if (value > limit) throw_malformed("a number is out of range");
     return value;
   }
-  // Of items that each take at least `item_size` bytes, so that no count outgrows the input.
+  // Reads a count of items that each take at least `item_size` bytes, so that no count outgrows the
+  // input.
   std::size_t count(std::size_t item_size = 1) { return at_most(left() / item_size); }
   std::uint64_t word() {
     const std::string_view bytes = raw(kWordSize);

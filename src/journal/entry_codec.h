@@ -1,5 +1,5 @@
-// Batches as bytes. A series of them numbers its tables' shapes, and each shape travels once, with
-// the first batch that uses it. Decoding throws JournalDamaged, and is safe against any bytes.
+// Batches as bytes. A series of batches numbers its tables' shapes, and each shape travels once,
+// with the first batch that uses it. Decoding throws JournalDamaged, and is safe against any bytes.
 #pragma once
 
 #include <map>

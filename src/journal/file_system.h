@@ -45,12 +45,12 @@ class FileSystem {
   virtual std::unique_ptr<OpenFile> open(const std::filesystem::path& path, Access access) = 0;
   // A missing file is no error.
   virtual void remove(const std::filesystem::path& path) = 0;
-  // Makes it and any missing parents, with mode 0700.
+  // Makes the directory and any missing parents, with mode 0700.
   virtual void make_directory(const std::filesystem::path& directory) = 0;
   virtual void sync_directory(const std::filesystem::path& directory) = 0;
   // Leaves a directory that holds anything, or that cannot be removed.
   virtual void remove_empty_directory(const std::filesystem::path& directory) = 0;
-  // Of the disk that holds the directory, or would hold it.
+  // The space on the disk that holds the directory, or would hold it.
   virtual Space space(const std::filesystem::path& directory) = 0;
 };
 

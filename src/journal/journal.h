@@ -39,7 +39,7 @@ class Journal {
 
     // As many entries as make one batch within `limits`, and at least one if there is any.
     Result read_after(Position after, const BatchLimits& limits);
-    // Its last read came from the tail.
+    // True if this reader's last read came from the in-memory tail.
     [[nodiscard]] bool is_near_end() const { return disk_ == nullptr; }
 
    private:
@@ -48,23 +48,23 @@ class Journal {
     std::shared_ptr<Journal> journal_;
     const Wakeup& wakeup_;
     std::unique_ptr<Segments::Reader> disk_;
-    // Read, and too much for the last batch.
+    // An entry that was read from disk and did not fit in the last batch.
     std::optional<JournalEntry> spare_;
   };
 
-  // It has no end, and readers wait, until restart_at().
+  // A new journal has no end, and readers wait, until restart_at().
   Journal(FileSystem& files, const Segments::Options& options) : segments_{files, options} {}
 
   // Where the writer stands.
   [[nodiscard]] std::optional<Cursor> end() const;
   // The end of the last entry with events.
   [[nodiscard]] Position last_event() const;
-  // Whether it has everything from there to its end.
+  // Whether the journal has everything from `position` to its end, with no hole.
   [[nodiscard]] bool holds_after(Position position) const;
   [[nodiscard]] const Segments& segments() const { return segments_; }
   void wake_readers() const;
 
-  // The rest is for the writer.
+  // Only the writer's thread may call the members from here on.
   Segments& segments() { return segments_; }
   // Empties the tail.
   void restart_at(Cursor cursor);
@@ -79,7 +79,7 @@ class Journal {
   void drop_oldest();
   // False if the segments have no room for it, or do not end where it begins.
   [[nodiscard]] bool write_out(const JournalEntry& entry);
-  // Likewise for the whole tail, up to the very end.
+  // As write_out(), for the whole tail up to end().
   [[nodiscard]] bool write_out_all(Timestamp now);
 
  private:
@@ -92,7 +92,7 @@ class Journal {
   mutable std::mutex mutex_;
   std::deque<JournalEntry> tail_;
   std::size_t tail_bytes_ = 0;
-  // Nothing lies between these two.
+  // The end of the last entry. No event lies between it and `end_`.
   Cursor entries_end_;
   std::optional<Cursor> end_;
   Position last_event_;

@@ -13,7 +13,7 @@
 
 namespace tidemark::journal {
 
-// Ascending.
+// The numbers of the directory's segment files, in ascending order.
 std::vector<std::uint64_t> list_segments(FileSystem& files, const std::filesystem::path& directory);
 
 // Changes nothing. The last segment's file may hold more than its `end`. Throws FileError for a

@@ -8,7 +8,7 @@
 
 namespace tidemark::journal {
 
-// One thread's way through the run, while the writer changes it. See Segments for the contracts.
+// Reads the run for one thread, while the writer changes it. See Segments for the contracts.
 class RunScanner {
  public:
   explicit RunScanner(std::shared_ptr<RunIndex> index) : index_{std::move(index)} {}

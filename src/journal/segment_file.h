@@ -22,7 +22,7 @@ namespace tidemark::journal {
 
 // The run's figures at the end of some record.
 struct Extent {
-  // Of that record's file.
+  // The file's size up to the end of that record.
   std::uint64_t size = 0;
   Cursor through;
   // The latest time of capture within that file.
@@ -49,13 +49,13 @@ struct SegmentHeader {
 };
 
 struct Segment {
-  // Its name. Later segments have higher numbers.
+  // The number in the file's name. Later segments have higher numbers.
   std::uint64_t number = 0;
   std::uint64_t token = 0;
-  // At the end of the header.
+  // The extent at the end of the header, before any entry.
   Extent start;
   Extent end;
-  // What is left of it if a sync fails.
+  // The extent that the segment is cut back to if a sync fails.
   Extent durable;
   bool is_synced = false;
 
@@ -89,7 +89,7 @@ struct Record {
   Cursor from;
   Cursor through;
   Timestamp captured;
-  // Encoded, or empty. Lasts until the next record is read.
+  // The encoded batch, or empty. Valid until the next record is read.
   std::string_view batch;
 };
 
@@ -101,7 +101,7 @@ class RecordScanner {
 
   // Reads no further than `limit` bytes into the file. Throws JournalDamaged or FileError.
   Record next(std::uint64_t limit);
-  // Up to the last record read.
+  // The extent up to the end of the last record read.
   [[nodiscard]] const Extent& passed() const { return passed_; }
 
  private:

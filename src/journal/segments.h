@@ -22,7 +22,7 @@ class RunScanner;
 class Segments {
  public:
   struct Options {
-    // Holds nothing else. It is made at the first append.
+    // The directory must hold nothing else. It is made at the first append.
     std::filesystem::path directory;
     Epoch epoch;
     std::uint64_t max_size = 0;
@@ -53,9 +53,9 @@ class Segments {
 
   [[nodiscard]] std::optional<Run> run() const;
   [[nodiscard]] std::uint64_t size() const;
-  // Of the segments that hold anything after that position.
+  // The size of the segments that hold anything after that position.
   [[nodiscard]] std::uint64_t size_after(Position position) const;
-  // What may still be appended, by max_size and by the disk's free space.
+  // The bytes that may still be appended, by max_size and by the disk's free space.
   [[nodiscard]] std::uint64_t room() const;
   void set_max_size(std::uint64_t max_size);
   // The start of the oldest entry that was captured at or after `time` and starts between two

@@ -21,14 +21,14 @@ class Items {
   [[nodiscard]] virtual std::optional<Item> read(const std::string& name) const = 0;
   // Survives a power cut once it returns. A crash leaves the old text or the new.
   virtual void write(const std::string& name, const std::string& text) = 0;
-  // It may come back after a power cut.
+  // Removes the item, but not durably: it may come back after a power cut.
   virtual void discard(const std::string& name) = 0;
-  // For messages.
+  // Where the item is stored, in words for an error message.
   [[nodiscard]] virtual std::string place(const std::string& name) const = 0;
 
-  // The right to use the state and write to the sinks.
+  // Whether this instance has the right to use the state and write to the sinks.
   [[nodiscard]] virtual bool holds_lease() const { return true; }
-  // Throws RetryError.
+  // Throws RetryError unless holds_lease().
   void require_lease() const;
 };
 

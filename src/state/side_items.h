@@ -12,11 +12,11 @@ namespace tidemark {
 
 inline constexpr const char* kSourceNotesItem = "columns.json";
 
-// These refer to `items`.
+// `items` must outlive the Notes that these return.
 Notes source_notes(Items& items);
 Notes sink_notes(Items& items, const SinkConfig& sink);
 Notes route_notes(Items& items, const SinkConfig& sink);
-// In the order of reading.
+// The items that hold a sink's notes, in the order in which they are tried.
 std::vector<std::string> sink_notes_items(const SinkConfig& sink);
 
 // What the state says of the source. It knows all that was sent only if no failover could undo it.

@@ -27,7 +27,7 @@ struct CopyJob {
 
   std::string id;
   Placement placement = Placement::InStream;
-  // The copy is wrong or incomplete until it ends.
+  // The copy is wrong or incomplete until this job ends.
   bool required = false;
   Removal removal = Removal::None;
   // Only rows that meet this SQL, or only those that this file in the state directory lists.
@@ -46,7 +46,7 @@ struct CopyJob {
 
   [[nodiscard]] bool is_load() const { return placement == Placement::Snapshot; }
   [[nodiscard]] bool is_whole() const { return condition.empty() && keys_file.empty(); }
-  // To give it up now would leave the copy wrong or incomplete.
+  // To give the job up now would leave the copy wrong or incomplete.
   [[nodiscard]] bool must_finish() const { return required || has_truncated; }
   friend bool operator==(const CopyJob&, const CopyJob&) = default;
 };
@@ -71,11 +71,11 @@ struct CopyIdentity {
 };
 
 struct CopyRecord {
-  // The stream keeps it up to date.
+  // The stream keeps the copy up to date.
   struct Following {
     friend bool operator==(const Following&, const Following&) = default;
   };
-  // The stream has gone on without it.
+  // The stream has gone on without this copy, which is therefore stale.
   struct LeftOut {
     bool was_incomplete = false;
     friend bool operator==(const LeftOut&, const LeftOut&) = default;
@@ -83,14 +83,14 @@ struct CopyRecord {
 
   CopyIdentity identity;
   std::variant<Following, CopyJob, LeftOut> state;
-  // Where it was last read whole, for as long as the stream has followed on without a break.
+  // Where the table was last read whole, for as long as the stream has followed on without a break.
   std::optional<Lsn> copied_at;
-  // For a sink that records loads: it has held this one durably.
+  // For a sink that records loads: the latest load mark that it has held durably.
   std::optional<Position> mark;
-  // See TableRoute.
+  // See TableRoute::skip_below and TableRoute::fill_below.
   Lsn skip_below;
   Lsn fill_below;
-  // Found at the source, and not yet seen by the lane.
+  // Drift found at the source, and not yet seen by the lane.
   std::optional<Drift> new_drift;
   // How the copy has drifted, if it was left so.
   std::string drift;
@@ -98,7 +98,8 @@ struct CopyRecord {
   bool drift_left_rows = false;
   // The table has another name now, and the mirror has yet to remove what it has under this one.
   bool was_renamed = false;
-  // See SinkSession::rebuilds. It is full once the copy has no job.
+  // The id of a rebuild, or empty. See SinkSession::rebuilds. The new place is full once the copy
+  // has no job.
   std::string rebuild;
   // For a log with schema events: a digest of the shape that it was last told.
   std::string announced_shape;
@@ -113,7 +114,7 @@ struct CopyRecord {
     return job() != nullptr ? job()->must_finish()
                             : left_out != nullptr && left_out->was_incomplete;
   }
-  // Its first load is planned, and the sink has been sent nothing of it.
+  // The copy's first load is planned, and the sink has been sent nothing of it.
   [[nodiscard]] bool is_untouched() const {
     return job() != nullptr && job()->is_load() && job()->removal == Removal::None;
   }
@@ -130,7 +131,7 @@ struct LaneTrouble {
   std::string cause;
   // Empty if the lane retries by itself.
   std::string fix;
-  // Of the row that was refused, if that is the cause.
+  // The id of the row that was refused, if that is the cause.
   std::string row_id;
 
   friend bool operator==(const LaneTrouble&, const LaneTrouble&) = default;
@@ -151,17 +152,18 @@ struct LaneRecord {
     Replay,
   };
 
-  // A digest, by which a sink is known under a new name.
+  // A digest of the destination, by which a renamed sink is recognised.
   std::string destination;
   // Reading the source again would give the sink all that it should hold.
   bool can_be_rebuilt = false;
   std::string incarnation;
-  // That the sink stores with its position. Nothing until the lane has planned.
+  // The epoch that the sink stores with its position. Empty until the lane has planned.
   std::optional<Epoch> epoch;
   Break stream_break = Break::None;
   // The sink holds durably all that commits below this. Nothing once it has been let go.
   std::optional<Lsn> cursor;
-  // For a sink that stores positions: it has held this one durably. Evidence only.
+  // For a sink that stores positions: the highest that it has held durably. Used only to detect
+  // that the sink has lost data.
   std::optional<Position> position;
   // Until the sink has been asked: if it holds more than this, it has seen another history.
   std::optional<Lsn> shared_history;
@@ -191,14 +193,15 @@ struct State {
   // See Survey::record. Whatever its tables' drift called for is entered in the same save.
   std::string source;
   Epoch epoch;
-  // Of a journal that some log has yet to finish.
+  // The epoch of an earlier journal that some log has yet to finish.
   std::optional<Epoch> former_epoch;
-  // The highest ever released to the source, saved before it is. Nothing until the stream begins.
+  // The highest checkpoint ever released to the source, saved before the release. Empty until the
+  // stream begins.
   std::optional<Checkpoint> released;
   // See Survey::outlives_failover.
   bool outlives_failover = false;
   std::map<std::string, SinkRecord> sinks;
-  // The last survey's, for the status.
+  // The last survey's problems, for the status.
   std::vector<TableProblem> table_problems;
 
   // Null if the sink has no record of that table.

@@ -55,13 +55,13 @@ class StateKeeper {
   // False if there is no such record in that epoch.
   bool edit_copy(const CopyName& name, const Epoch& epoch,
                  const std::function<void(CopyRecord&)>& change);
-  // Only for what is released, and for existing lanes' records.
+  // `change` may alter only State::released and the records of existing lanes.
   void edit_progress(const std::function<void(State&)>& change);
   // False if there is no such record.
   bool edit_lane(const std::string& sink, const std::function<void(LaneRecord&)>& change);
 
   void save();
-  // Leaves all of it in state.json.
+  // Saves the whole state in state.json, and discards the incremental items.
   void save_whole();
 
  private:
@@ -82,7 +82,7 @@ class StateKeeper {
   std::uint64_t generation_ = 0;
   Unsaved unsaved_;
 
-  // Taken before the other, and held while writing. It guards `stored_`, whose state is not kept.
+  // Locked before `mutex_`, and held while writing. It guards `stored_`, whose state is not kept.
   std::mutex save_mutex_;
   StoredState stored_;
 };

@@ -18,9 +18,9 @@ enum class Claim : std::uint8_t {
   Refused,
   // No other instance has had the lease since we last did.
   Renewed,
-  // Any other has finished.
+  // The previous holder, if any, gave the lease up cleanly.
   Handed,
-  // Another may still be there, frozen.
+  // The previous holder did not give the lease up, and may only be frozen.
   TakenOver
 };
 
@@ -28,7 +28,7 @@ enum class Claim : std::uint8_t {
 // directory's lock either way.
 class StateStore final : public Items {
  public:
-  // Throws StopError if another process has the directory. It refers to the config.
+  // Throws StopError if another process has the directory. `config` must outlive the store.
   explicit StateStore(const Config& config);
   ~StateStore() override;
 
@@ -41,7 +41,8 @@ class StateStore final : public Items {
   void discard(const std::string& name) override;
   [[nodiscard]] std::string place(const std::string& name) const override;
 
-  // All that the pipeline has stored but its dead letters, and then saves `kept` again, by name.
+  // Removes all that the pipeline has stored but its dead letters, and then saves `kept` again, by
+  // name.
   void remove_all(const std::map<std::string, std::string>& kept);
 
   // Throws unless the state's table could be used. Changes nothing.
@@ -55,8 +56,8 @@ class StateStore final : public Items {
   std::unique_ptr<StateTable> table_;
 };
 
-// Without any lock, for a command beside the pipeline. What is written to it is dropped. It refers
-// to the config.
+// A view of the items that takes no lock, for a command beside the pipeline. Writes to it are
+// dropped. `config` must outlive it.
 std::unique_ptr<Items> peek_items(const Config& config, std::stop_token stop);
 
 }  // namespace tidemark

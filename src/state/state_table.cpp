@@ -137,7 +137,7 @@ bool StateTable::try_to_claim(const std::stop_token& stop) {
        sql->query("SELECT")) {
     sleep_or_cancel(std::min(kHeartbeat, safe - Clock::now()), stop);
   }
-  // Stopping needs it to the end.
+  // Shutdown still saves state on this connection, so a stop must not cancel it.
   sql->stop_on({});
   {
     const std::scoped_lock lock{mutex_};

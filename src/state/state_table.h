@@ -32,9 +32,9 @@ class StateTable {
   StateTable& operator=(const StateTable&) = delete;
   ~StateTable();
 
-  // Not while we have it.
+  // False if another instance keeps the lock. Do not call while holding the lease.
   bool try_to_claim(const std::stop_token& stop);
-  // How we came by it, over all attempts since this was last asked.
+  // How we came by the lease, over all attempts since this was last asked.
   Claim take_claim() { return std::exchange(claim_, Claim::Renewed); }
   // Asks the server only if the last answer is too old. From any thread, as are the next three.
   bool holds_lease();
@@ -42,10 +42,10 @@ class StateTable {
   // These throw RetryError without the lease.
   std::optional<Item> read(const std::string& item);
   void write(const std::string& item, const std::string& text);
-  // With no item, all of the pipeline's.
+  // Removes the item, or with no `item`, all of the pipeline's.
   void remove(const std::optional<std::string>& item);
 
-  // Without the lease.
+  // Reads an item without needing the lease.
   static std::optional<Item> peek(const Config& config, postgres::Connection& sql,
                                   const std::string& item);
   // Throws unless this connection could keep the state. Changes nothing.
@@ -53,7 +53,7 @@ class StateTable {
 
  private:
   void prepare(postgres::Connection& sql) const;
-  // These need the mutex.
+  // The caller of these two must hold mutex_.
   postgres::Result ask(const std::string& statement,
                        const std::vector<std::string>& parameters = {});
   void lose(std::string_view why);
@@ -67,9 +67,9 @@ class StateTable {
   Claim claim_ = Claim::Renewed;
 
   std::mutex mutex_;
-  // Null without the lock.
+  // The connection that holds the advisory lock. Null without the lock.
   std::unique_ptr<postgres::Connection> sql_;
-  // Since the machine booted. Zero without the lease.
+  // When the lease expires, as time since the machine booted. Zero without the lease.
   std::atomic<Duration> good_until_{};
   std::jthread heartbeat_;
 };

@@ -124,7 +124,7 @@ std::vector<Finding> assess_sinks(const Status& status, Instant now, Assessment&
     } else if (auto finding = lane_finding(name, sink, status.phase)) {
       (finding->level == Level::Warning ? warnings : result.findings).push_back(*finding);
     }
-    // The journal may have taken its place.
+    // A sink does not hold the slot if the journal keeps its backlog instead.
     const bool holds_slot = !sink.is_let_go && (sink.durable >= status.stream.confirmed ||
                                                 status.stream.is_journal_full);
     if (!holds_slot || waited <= longest ||

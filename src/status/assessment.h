@@ -20,7 +20,7 @@ struct Finding {
 
   Level level = Level::Problem;
   std::string cause;
-  // Empty only if it is pending.
+  // Empty only if the finding is pending.
   std::string fix;
   // What the fix's commands act on, and their names: resume, skip, redrive, backfill or repair.
   std::string sink;
@@ -47,16 +47,16 @@ struct Assessment {
     bool is_stuck = false;
     bool is_loading = false;
     bool has_wrong_copy = false;
-    // It has dead letters that nothing has made up for.
+    // The sink has dead letters that nothing has made up for.
     bool lacks_rows = false;
   };
 
   std::vector<Finding> findings;
-  // Nothing until the source has first answered or failed to.
+  // Whether the source answers. Empty until it has first answered or failed to.
   std::optional<bool> source_answers;
   // The source's latest answer. Nothing once that is out of date.
   std::optional<SourceHealth> source;
-  // Of the slowest sink.
+  // The lag of the slowest sink.
   Lag lag;
   std::optional<std::uint64_t> wal_budget;
   // The sink that has had the slot waiting for longest.

@@ -10,7 +10,7 @@ namespace tidemark {
 // format: see docs/internals/architecture.md.
 std::filesystem::path verdicts_file(const std::filesystem::path& state_dir);
 std::map<CopyName, Verdict> read_verdicts(const std::filesystem::path& state_dir);
-// Keeps those on other copies.
+// Adds or replaces these verdicts, and keeps the stored ones on other copies.
 void record_verdicts(const std::filesystem::path& state_dir, std::map<CopyName, Verdict> verdicts);
 
 }  // namespace tidemark

@@ -238,7 +238,7 @@ class Checker {
   std::vector<SinkConfig> lanes_ = OutboxCleaner::with_cleaner(config_);
   std::unique_ptr<Items> items_ = peek_items(config_, stop_);
   Findings findings_;
-  // What `run` would log.
+  // The warnings that `run` would log.
   std::vector<Problem> heard_;
   State state_;
   bool was_slot_dropped_ = false;

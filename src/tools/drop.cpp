@@ -16,7 +16,7 @@ namespace {
 
 constexpr Duration kLongestWaitForRelease = std::chrono::seconds{20};
 
-// By name.
+// The texts of the items that outlive the drop, by item name.
 using KeptItems = std::map<std::string, std::string>;
 
 State state_if_readable(const Items& items) {

@@ -33,7 +33,7 @@ bool is_unchanged(const Table& then, const Table& now) {
          });
 }
 
-// It keeps every name that the rules may hide it by.
+// The column keeps every name that the rules may hide it by.
 Column as_named_now(const Column& old, Column column) {
   column.identity = old.identity;
   if (old.name != column.name && old.identity.number != 0)

@@ -10,6 +10,7 @@ namespace tidemark {
 
 class Conformer {
  public:
+  // What becomes of the columns that an old change cannot supply.
   enum class Rest : std::uint8_t {
     // The rows are right but for unread changes, so a column that a change lacks was null then.
     IsNull,
@@ -18,7 +19,8 @@ class Conformer {
     IsReadAgain,
   };
 
-  // Nothing if `then` needs none. It must have been relabelled for the survey of `now`.
+  // Empty if changes in the shape `then` need no conversion. `then` must have been relabelled for
+  // the survey of `now`.
   static std::optional<Conformer> between(const Table& then, const Table& now, Rest rest);
 
   [[nodiscard]] const Table& shape() const { return *shape_; }

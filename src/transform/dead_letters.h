@@ -13,12 +13,12 @@ namespace tidemark {
 // The rows that one sink has set aside. The file is a stored format: see docs/reference/sinks.md.
 class DeadLetters {
  public:
-  // It refers to `sink`.
+  // `sink` must outlive this object.
   explicit DeadLetters(const SinkConfig& sink) : sink_{sink} {}
 
-  // False if the file has it already.
+  // Appends the event as a dead letter. False if the file has it already.
   bool add(const Event& event, std::string_view reason);
-  // Makes them survive a power cut.
+  // Makes the added letters survive a power cut.
   void sync();
 
  private:

@@ -133,7 +133,7 @@ void Feed::announce(const std::vector<SinkTable>& tables, BatchId next, Lsn at, 
       {.id = next - 1, .events = {batch->events().begin(), batch->events().end()}, .batch = batch});
 }
 
-// It repeats the id of the last whole batch, so its being durable confirms nothing.
+// Such a delivery repeats the id of the last whole batch, so its being durable confirms nothing.
 void Feed::deliver_between(Delivery delivery) {
   write(std::move(delivery));
   sink_.advance();

@@ -20,7 +20,7 @@ class Feed {
     Shaper shaper;
     // Null unless the sink gets outbox events.
     const OutboxConfig* outbox = nullptr;
-    // Its `source` is filled in here. Without `rejects`, a bad row is only logged.
+    // The session's `source` is filled in here. Without `rejects`, a bad row is only logged.
     SinkSession session;
     // Told of the stream's events just before the sink gets them.
     std::function<void(std::span<const Event>)> before_stream = [](std::span<const Event>) {};
@@ -33,7 +33,7 @@ class Feed {
   // Starts the sink.
   explicit Feed(Setup setup);
 
-  // It may change between two transactions.
+  // The caller may change the route between two transactions.
   Route& route() { return selector_.route(); }
   // The delivery's events are picked from its batch: the stream's, a load's, or a chunk's, whose
   // last event is its mark.

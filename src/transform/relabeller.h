@@ -28,7 +28,7 @@ class Relabeller {
   // Valid until forget_if_many().
   const Label& relabel(const Table& table);
   [[nodiscard]] bool changes_any(const Batch& batch);
-  // Bounds its memory. Call between batches.
+  // Empties the cache of labels once it has grown large. Call between batches.
   void forget_if_many();
 
  private:

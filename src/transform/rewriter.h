@@ -12,9 +12,9 @@
 
 namespace tidemark {
 
-// Stands between the source's events and one sink's: fills holes, filters and shapes rows,
-// and routes the outbox. It also answers the sink's requests for missing values, which name columns
-// as the sink knows them.
+// Stands between the source's events and one sink's: fills holes (unchanged TOAST values that an
+// update left out), filters and shapes rows, and routes the outbox. It also answers the sink's
+// requests for missing values, which name columns as the sink knows them.
 class Rewriter final : public SourceRows {
  public:
   struct Setup {
@@ -40,20 +40,20 @@ class Rewriter final : public SourceRows {
   // rows too. Values that are read again would not fit in memory all at once, so the delivery may
   // be sent in pieces. All but the last have `id_of_piece`.
   void rewrite(Delivery delivery, BatchId id_of_piece, const std::function<void(Delivery)>& send);
-  // For an event of the latest delivery.
+  // `event` must belong to the latest delivery.
   std::optional<Row> complete(const Event& event, const std::vector<std::size_t>& holes) override;
   std::optional<Row> look_up(const Table& table, Row keyed) override;
 
  private:
   void reject(const Event& event, const UnusableChange& refusal);
-  // Nothing if the sink is not to get it.
+  // The event in the sink's columns. Empty if the sink is not to get it.
   std::optional<Event> shape(Event event, Arena& arena);
   std::optional<Event> evaluate(Event& event, const ShapePlan& plan, Arena& arena);
   [[nodiscard]] bool needs_filling(const Event& event) const;
   void fill_unchanged(Event& event, Arena& arena);
   bool fill(Event& event, std::size_t hole, Arena& arena);
   RowLogic::Recall recall(Event& event, std::size_t hole, Arena& arena);
-  // For an event in the source's columns.
+  // Reads the holes of an event that is still in the source's columns.
   std::optional<Row> read_again(const Event& event, const std::vector<std::size_t>& holes);
   // False if there is no `whole` row.
   bool take_value(Event& event, std::optional<Row> whole, std::size_t hole, Arena& arena);
@@ -65,9 +65,9 @@ class Rewriter final : public SourceRows {
   Rejects* rejects_;
   RowLogic logic_;
   UnchangedValues unchanged_{source_};
-  // Of the delivery that is being rewritten.
+  // The batch of the delivery that is being rewritten.
   const Batch* batch_ = nullptr;
-  // For the piece in hand.
+  // Bytes read from the source for the piece of the delivery that is being built.
   std::size_t bytes_read_again_ = 0;
   // The latest delivery's events that have holes, as the source gave them.
   std::vector<Event> with_holes_;

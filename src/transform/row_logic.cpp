@@ -31,7 +31,8 @@ Event removal(Event event, Arena& arena) {
   return event;
 }
 
-// A change from before the replica identity could tell is taken to have.
+// Whether the update changes any of the columns. If the replica identity cannot tell, it counts as
+// changing them.
 bool changes_any(const Event& update, const std::vector<std::size_t>& columns) {
   if (update.lookup != Lookup::None) return true;
   return update.changes(columns) || std::ranges::any_of(columns, [&](std::size_t i) {

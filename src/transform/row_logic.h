@@ -32,11 +32,11 @@ class RowLogic {
   // What the sink is to be told of the source's event, if anything, still in the source's columns.
   // Throws RowRefused if an expression fails on the new row, or a log's cannot be run on it.
   std::optional<Event> select(Event event, const ShapePlan& plan, Arena& arena);
-  // For one that was selected: the event in the sink's columns. Throws likewise. `event` gains the
-  // values that had to be read, and with `fills_all` each that the sink gets.
+  // For an event that was selected: the event in the sink's columns. Throws likewise. `event` gains
+  // the values that had to be read, and with `fills_all` each that the sink gets.
   Event shape(Event& event, const ShapePlan& plan, Arena& arena, bool fills_all = false);
-  // For an update that either of those refused: the delete, in the sink's columns, that takes the
-  // row from its old route or key. A redrive reads only the present row, which names neither.
+  // For an update that select() or shape() refused: the delete, in the sink's columns, that takes
+  // the row from its old route or key. A redrive reads only the present row, which names neither.
   std::optional<Event> departure(const Event& update, const ShapePlan& plan, Arena& arena);
   // select() and shape(), for a row as it is read from its table. Nothing if it is filtered out.
   std::optional<Row> shape_row(Row row, const ShapePlan& plan, Arena& arena);
@@ -63,13 +63,14 @@ class RowLogic {
   Setup setup_;
   // Made on first use.
   std::unique_ptr<lua::Sandbox> sandbox_;
-  // The rest is for the event in hand. How the last reading of a value ended.
+  // The remaining fields describe the event in hand. This one is how the last reading of a value
+  // ended.
   Recall recalled_ = Recall::Filled;
-  // The sink may lack its row, and so has no value to keep.
+  // The sink may lack the event's row, and so has no value to keep.
   bool needs_all_values_ = false;
   // Why it cannot be told whether the sink holds its old row, if no key could remove that.
   std::optional<RowRefused> doubt_of_old_;
-  // Where its old row stood, and that row if all but its key is withheld.
+  // Where the event's old row stood, and that row if all but its key is withheld.
   Verdict was_ = Verdict::In;
   Row withheld_;
   std::vector<Value> row_before_;

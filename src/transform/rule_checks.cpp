@@ -11,7 +11,8 @@
 namespace tidemark {
 namespace {
 
-// `subject` is what needs them.
+// Throws unless the table's changes carry these columns' old values. `subject` names what needs
+// them.
 void require_old_values(const SurveyedTable& table, const std::vector<std::size_t>& columns,
                         std::string_view subject) {
   const Table& shape = *table.shape;
@@ -83,7 +84,7 @@ void check_changed(const ShapeRule& rule, const std::vector<const SurveyedTable*
                             "list the rule's own tables in its key tables");
 }
 
-// One that asks for the table's name may read a column that only some of the tables have.
+// An expression that asks for the table's name may read a column that only some of the tables have.
 void check_expression(const Expression& expression, const std::vector<ShapeRule>& rules,
                       const std::vector<const SurveyedTable*>& tables) {
   std::set<std::string> names = expression.row_columns;
@@ -107,7 +108,7 @@ void check_expression(const Expression& expression, const std::vector<ShapeRule>
   if (!unseen.empty()) refuse_column(expression, *unseen.begin(), *tables.front()->shape);
 }
 
-// By their names in the source.
+// The columns that the sink gets unmasked, by their names in the source.
 std::set<std::string> columns_sent_whole(const ShapePlan& plan) {
   std::set<std::string> names;
   for (std::size_t i = 0; i < plan.origins.size(); ++i) {

@@ -6,7 +6,7 @@
 
 namespace tidemark {
 
-// Of all that a schema event says.
+// A digest of all that a schema event says.
 inline std::string shape_digest(const Table& table) {
   std::string text;
   for (const Column& column : table.columns)

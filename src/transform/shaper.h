@@ -32,7 +32,7 @@ class Shaper {
   // The rows point into the event's own and into `arena`, and the table into the plan. Computed
   // columns are absent: see RowLogic.
   static Event shape(const Event& event, const ShapePlan& plan, Arena& arena);
-  // All else of that, for a plan that changes or filters rows.
+  // The event with the shaped table and no rows, for a plan that changes or filters rows.
   static Event without_rows(Event event, const ShapePlan& plan);
   static Row shape(Row row, const ShapePlan& plan, Arena& arena);
   // Sets all but the computed values.

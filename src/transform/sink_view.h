@@ -14,16 +14,17 @@
 // What one sink gets of a survey's tables.
 namespace tidemark {
 
-// Whatever else the sink's settings may get wrong.
+// Whether the sink gets this table. Works even if the sink's other settings are wrong.
 bool gets_table(const SinkConfig& sink, const SurveyedTable& table);
-// Those too, and for a log, a table that is gone and may have changes left for it.
+// As gets_table(), but a log also gets a table that is gone and may have changes left for it.
 bool gets_changes(const SinkConfig& sink, const SurveyedTable& table);
 // The tables whose changes a sink gets, as it gets them, and what it calls them. Throws UsageError.
 std::vector<SinkTable> tables_for(const SinkConfig& sink, const Survey& survey);
 Shaper shaper_for(const SinkConfig& sink, const Survey& survey);
 // Null unless the sink gets outbox events.
 const OutboxConfig* outbox_for(const Config& config, const SinkConfig& sink);
-// The sink gets it by key and with every operation, so that later changes correct any row.
+// Whether the sink gets the table by key and with every operation, so that later changes correct
+// any row.
 bool gets_by_key(const Config& config, const SinkConfig& sink, const SurveyedTable& table);
 
 // See require_rules_to_match() and require_rules_to_work().

@@ -12,7 +12,7 @@
 namespace tidemark {
 namespace {
 
-// Those that they name. An expression may work out more names as it runs.
+// The columns that the row filters name. An expression may work out more names as it runs.
 std::set<std::size_t> columns_of_row_filters(const ShapePlan& plan) {
   std::set<std::size_t> columns;
   for (const auto& filter : plan.filters) {

@@ -1,7 +1,7 @@
-// PostgreSQL leaves a large value out of an update that does not change it. The source then has
-// only today's, which may be of a later version of the row. That matters in two ways: the sink's
-// filter may keep that version back, and an expression would judge the update by a value that it
-// never had.
+// PostgreSQL leaves a large (TOAST) value out of an update that does not change it. The source then
+// has only today's, which may be of a later version of the row. That matters in two ways: the
+// sink's filter may keep that version back, and an expression would judge the update by a value
+// that it never had.
 #pragma once
 
 #include <memory>

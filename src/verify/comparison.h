@@ -22,7 +22,7 @@ class UnreadChanges;
 
 class Comparison {
  public:
-  // Given the source's key for each row at fault. Nothing where there is none to mend it by.
+  // Called with the source's key of each row at fault. Nothing where there is none to mend it by.
   using OnFault = std::function<void(const std::optional<std::string>&)>;
 
   struct SourceAccess {

@@ -17,18 +17,18 @@ class Repair {
   Repair& operator=(const Repair&) = delete;
   ~Repair();
 
-  // Without a key, only a full load mends it.
+  // Adds a faulty row. One without a key turns the repair into a full load.
   void add(const std::optional<std::string>& source_key);
   [[nodiscard]] bool needs_load() const { return request_.kind == BackfillRequest::Kind::Reload; }
-  // Call after the last row.
+  // Syncs the key file and returns the request. Call after the last add().
   const BackfillRequest& request();
-  // The pipeline has taken the request.
+  // Call once the pipeline has taken the request, and with it the key file.
   void hand_over();
 
  private:
   std::filesystem::path state_dir_;
   BackfillRequest request_;
-  // Ours to remove, until the pipeline has taken it.
+  // The key file, which is ours to remove until the pipeline has taken it.
   std::unique_ptr<File> keys_;
   std::uint64_t size_ = 0;
 };

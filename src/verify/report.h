@@ -22,9 +22,9 @@ struct TableVerdict {
 
   std::string sink;
   TableName table;
-  // Why it was not compared, or empty.
+  // Why the table was not compared, or empty.
   std::string skipped;
-  // See TableRecord.
+  // See CopyRecord::version().
   std::string version;
   std::uint64_t rows = 0;
   std::uint64_t missing = 0;
@@ -45,7 +45,7 @@ struct TableVerdict {
 struct VerifyReport {
   Timestamp time;
   std::vector<TableVerdict> tables;
-  // Of tables that the config asks for, and that no sink gets.
+  // The problems of tables that the config asks for, and that no sink gets.
   std::vector<TableProblem> unfollowed;
 
   [[nodiscard]] bool compared_anything() const;

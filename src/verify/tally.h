@@ -11,7 +11,7 @@
 
 namespace tidemark {
 
-// A null counts as nothing, so that a missing field equals one.
+// A digest of a row's values. A null counts as nothing, so that a missing field equals one.
 std::uint64_t digest_of(Row values);
 
 // Finds the ids under which two sets of rows differ, in memory that does not grow with them.
@@ -30,7 +30,7 @@ class Tally {
   // From now on, an id that only the sink has is no suspect.
   void pass_over_sinks_own() { passes_over_sinks_own_ = true; }
   [[nodiscard]] bool has_passed_over_any() const { return has_passed_over_any_; }
-  // A limited number at a time.
+  // Gives the suspects to `on_page`, a limited number at a time.
   void for_each_page(const std::function<void(const Suspects&)>& on_page);
 
  private:

@@ -17,7 +17,7 @@ class UnreadChanges {
 
   // The source has forgotten what commits below this.
   [[nodiscard]] Lsn released() const { return reader_->released(); }
-  // At most once. `until` must be reachable.
+  // Call at most once. `until` must be reachable.
   void read(const SinkConfig& sink, TableId table, Lsn until,
             const std::function<void(const Event&)>& on_change);
 

@@ -154,7 +154,7 @@ VerifyReport verify_copies(const Config& config, const VerifyOptions& options,
                     "run the pipeline first"};
   }
   require_known_names(config, *survey, options);
-  // To say at once if there is none.
+  // Throws at once if there is no state.
   if (!stored) stored_state(config, *items);
   make_directories(config.source.spill_dir);
   const std::unique_ptr<SourceProbe> probe = source->probe(stop);

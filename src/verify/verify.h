@@ -22,11 +22,12 @@ struct VerifyOptions {
 VerifyReport verify_copies(const Config& config, const VerifyOptions& options,
                            const std::stop_token& stop);
 
-// The same beside a running pipeline, whose status lists it among the jobs.
+// As verify_copies(), beside a running pipeline, whose status lists it among the jobs.
 VerifyReport verify_as_job(Monitor& monitor, const VerifyOptions& options,
                            const std::stop_token& stop);
 
-// The thread that does so as [verify] asks, and publishes each result in the state directory.
+// Starts the thread that verifies as [verify] asks, and publishes each result in the state
+// directory.
 std::jthread verify_on_schedule(Monitor& monitor,
                                 std::function<void(Repair&, const std::stop_token&)> repair);
 

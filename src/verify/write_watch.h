@@ -13,7 +13,8 @@ class WriteWatch {
  public:
   WriteWatch(const Config& config, const Survey& survey, SourceProbe& probe, std::stop_token stop);
 
-  // By all that has committed until now.
+  // The tables written since construction. Waits until a write is seen, or all that has committed
+  // by now has been read.
   std::set<TableName> written();
 
  private:

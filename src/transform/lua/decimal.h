@@ -10,14 +10,14 @@
 // NaN, Infinity or -Infinity.
 namespace tidemark::lua {
 
-// Of an operand or a result. Comparing has no limit.
+// The most digits in an operand or a result. Comparing has no limit.
 inline constexpr std::size_t kMostDecimalDigits = 2000;
 
 enum class Operator : std::uint8_t { Add, Subtract, Multiply, Divide, FloorDivide, Modulo };
 
-// Also takes an exponent. Nothing for what is no number, or would be too long.
+// Parses a number, which may have an exponent. Nothing for what is no number, or would be too long.
 std::optional<std::string> parse_decimal(std::string_view text);
-// The shortest that reads back as the same float.
+// The shortest decimal that reads back as the same float.
 std::string decimal_of(double number);
 
 // NaN is above all others and equal to itself, as in PostgreSQL.

@@ -28,7 +28,7 @@ bool is_numeral(std::string_view text) {
   return !text.empty() && is_digit(text.front());
 }
 
-// Of the [==[ long string ]==] that starts the text. Zero if none does.
+// The size of the [==[ long string ]==] that starts the text. Zero if none does.
 std::size_t long_bracket_size(std::string_view text) {
   const std::size_t second = text.find_first_not_of('=', 1);
   if (!text.starts_with('[') || second == std::string_view::npos || text[second] != '[') return 0;
@@ -73,7 +73,7 @@ std::vector<std::string_view> tokens_of(std::string_view text) {
   return tokens;
 }
 
-// Lua would round it to a float.
+// Whether Lua would lose digits of the numeral by reading it as a float.
 bool needs_decimal(std::string_view numeral) {
   const std::optional<std::string> exact = parse_decimal(numeral);
   return exact && !parse_integer<std::int64_t>(numeral) &&
@@ -116,7 +116,7 @@ class ExpressionReader {
     }
   }
 
-  // Their scopes are not followed: a stray use fails when it runs.
+  // Notes local names. Their scopes are not followed: a stray use fails when it runs.
   void note_locals(std::size_t i) {
     if (at(i) == "function") {
       expression_.has_function = true;
@@ -175,7 +175,7 @@ class ExpressionReader {
 
   [[nodiscard]] std::string code_for(std::size_t i) const {
     const std::string_view token = at(i);
-    // Assigning to it would outlast the row.
+    // An assignment to _ENV would outlast the row.
     if (token == "_ENV") expression_.setting.reject("uses _ENV", "remove it");
     if (is_numeral(token) && needs_decimal(token)) return fmt::format("decimal '{}'", token);
     // No decimal equals these, so the plain operator will do, and is much faster.

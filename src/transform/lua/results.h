@@ -8,7 +8,8 @@
 
 namespace tidemark::lua {
 
-// Says what the value is, and never repeats it.
+// An expression's result does not fit its type. The message describes the value and never quotes
+// it.
 class UnfitResult : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;

@@ -18,7 +18,7 @@
 namespace tidemark::lua {
 namespace {
 
-// For one run. See docs/reference/expressions.md.
+// The limits on one run of an expression. See docs/reference/expressions.md.
 constexpr int kMostSteps = 1'000'000;
 constexpr double kMostBytesScanned = 1e9;
 constexpr std::size_t kMostBytes = 16 * kMiB;

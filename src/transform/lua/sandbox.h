@@ -18,14 +18,14 @@ struct Frame {
   const ShapePlan& plan;
   Op op = Op::Read;
   Row row;
-  // Empty if there is none.
+  // The row before the change. Empty if there is none.
   Row old;
 };
 
 struct Outcome {
   enum class Kind : std::uint8_t {
     Value,
-    // It read a value that the row does not carry.
+    // The expression read a value that the row does not carry.
     Lacking,
     Failed,
   };
@@ -56,9 +56,9 @@ class Sandbox {
   [[nodiscard]] const std::string& failure() const { return failure_; }
   [[nodiscard]] std::string remedy() const;
 
-  // Nothing if the chunk compiles.
+  // Lua's error message, or empty if the chunk compiles.
   std::optional<std::string> syntax_error(std::string_view chunk);
-  // For a global, or LIBRARY.MEMBER.
+  // Whether expressions can use `name`, which is a global or LIBRARY.MEMBER.
   bool knows(const std::string& name);
 
  private:

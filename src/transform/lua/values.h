@@ -26,7 +26,7 @@ std::optional<std::string_view> decimal_at(lua_State* lua, int index);
 std::optional<std::string_view> json_at(lua_State* lua, int index);
 // An integer, a float or a decimal, as a decimal.
 std::optional<std::string> number_at(lua_State* lua, int index);
-// For errors.
+// The name of the value's kind, for error messages.
 const char* kind_at(lua_State* lua, int index);
 
 }  // namespace tidemark::lua
