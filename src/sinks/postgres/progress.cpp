@@ -3,6 +3,7 @@
 #include "os/log.h"
 #include "os/process.h"
 #include "sinks/postgres/privileges.h"
+#include "sinks/postgres/target.h"
 #include "sinks/postgres/writers.h"
 
 namespace tidemark::replica {
@@ -143,8 +144,7 @@ void Progress::drop(Connection& sql, const TableName& table, const std::string& 
 
 void Progress::create_table(Connection& sql) const {
   try {
-    if (sql.query("SELECT FROM pg_namespace WHERE nspname = $1", {table_.schema}).empty())
-      sql.query("CREATE SCHEMA " + quote_identifier(table_.schema));
+    create_schema_if_missing(sql, table_.schema);
     // Its position changes with every commit, so it leaves room for updates in place.
     sql.query(
         fmt::format("CREATE TABLE {} (writer text PRIMARY KEY, id text NOT NULL, position text, "
