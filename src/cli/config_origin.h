@@ -5,7 +5,7 @@
 
 namespace tidemark {
 
-// The flags and the file that `run` was started with.
+// Rereads the config for a reload, from the flags and the file that `run` was started with.
 class CommandLineOrigin final : public ConfigOrigin {
  public:
   // `settings` are what gather_settings() gave for `flags`, once their state was found.

@@ -45,7 +45,7 @@ bool is_working_directory(const fs::path& directory) {
   return fs::equivalent(directory, ".", missing);
 }
 
-// A pipe has none.
+// Nothing without a config file, or for one that is a pipe.
 std::optional<fs::path> config_directory(const PipelineFlags& flags) {
   std::error_code missing;
   if (!flags.config_file || !fs::is_regular_file(*flags.config_file, missing)) return std::nullopt;
@@ -54,7 +54,8 @@ std::optional<fs::path> config_directory(const PipelineFlags& flags) {
   return directory;
 }
 
-// Among the user's own files. A pipeline is known by its name, and its config file or its source.
+// The file under XDG_STATE_HOME that records a pipeline's directory. A pipeline is identified by
+// its name, and its config file or its source.
 std::optional<fs::path> home_note(const PipelineFlags& flags, const Setting& settings) {
   fs::path root = environment_variable("XDG_STATE_HOME").value_or("");
   if (root.empty()) root = fs::path{environment_variable("HOME").value_or("")} / ".local/state";

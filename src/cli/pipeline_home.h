@@ -12,9 +12,10 @@ namespace tidemark {
 // May change the working directory, and then makes the config file's path absolute. May set
 // state_dir in `settings`. Call before starting threads.
 void enter_pipeline_home(PipelineFlags& flags, Setting& settings);
-// For `run`, after that: leaves word for commands that start elsewhere.
+// For `run`, after enter_pipeline_home(): records the working directory for commands that start
+// elsewhere.
 void record_pipeline_home(const PipelineFlags& flags, const Setting& settings);
-// For settings that have been read again.
+// On a reload, carries over the state_dir that enter_pipeline_home() found.
 void keep_found_state_dir(const Setting& running, Setting& fresh);
 
 }  // namespace tidemark

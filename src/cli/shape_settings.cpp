@@ -74,7 +74,7 @@ std::vector<std::string> split_path(std::string_view text) {
   return parts;
 }
 
-// Adds it if `text` is COLUMN.PATH.
+// If `text` is COLUMN.PATH, adds a JsonHiding to the rule and returns true.
 bool add_json_hiding(std::string_view text, std::optional<Mask> mask, const Setting& blame,
                      ShapeRule& rule) {
   const std::vector<std::string> parts = split_path(text);

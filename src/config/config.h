@@ -32,7 +32,7 @@ enum class AckPolicy : std::uint8_t { Durable, Accepted };
 
 // The part of a table to publish. Empty means all of it.
 struct TableFilter {
-  // SQL.
+  // A row filter, as an SQL condition.
   std::string rows;
   std::vector<std::string> columns;
 };
@@ -67,7 +67,7 @@ struct SourceConfig {
   Naming naming;
   // Where the log lacks what foreign keys do: read the child again, and do not refuse it.
   bool mends_cascades = false;
-  // In the source's own words, where a new stream begins. Empty for now.
+  // Where a new stream begins, as the source spells a position. Empty means at the present.
   std::string start_after;
 };
 
@@ -81,21 +81,21 @@ struct SinkConfig {
   std::optional<bool> shared;
   bool messages = true;
   bool schema_events = false;
-  // By prefix. An empty list lets all through.
+  // Patterns for logical messages' prefixes. An empty list filters nothing.
   std::vector<NamePattern> include_messages;
   std::vector<NamePattern> exclude_messages;
   // A refused row goes to the dead letters at once, instead of parking the lane.
   bool sets_rows_aside = false;
   std::filesystem::path dead_letter_file;
   std::shared_ptr<Sink> sink;
-  // Of the sink's settings, secrets included. See Config::digests.
+  // A hash of the sink's settings, secrets included. See Config::digests.
   std::string digest;
 };
 
 struct JournalConfig {
   std::filesystem::path dir;
   std::uint64_t max_size = 64 * kGiB;
-  // With it, every change is written and kept this long.
+  // If set, every change is written to the journal and kept this long.
   std::optional<Duration> retention;
 };
 
@@ -107,14 +107,14 @@ struct UnsafeConfig {
 };
 
 struct VerifyConfig {
-  // Nothing for never.
+  // The interval between scheduled runs. Unset means that none is scheduled.
   std::optional<Duration> every;
   bool repair = false;
 };
 
 struct ApiConfig {
   std::optional<net::ListenAddress> listen;
-  // Each is empty for none.
+  // Each of these three is empty if it is not configured.
   std::string token;
   std::string cert_file;
   std::string key_file;
@@ -128,7 +128,7 @@ struct StateTableConfig {
 };
 
 struct Config {
-  // Of parts of the settings, by which a reload tells what it must start again.
+  // Hashes of parts of the settings, by which a reload tells what it must restart.
   struct Digests {
     // All that decides what the stream carries.
     std::string stream;
@@ -139,7 +139,7 @@ struct Config {
   std::string name;
   // This pipeline's own directory.
   std::filesystem::path state_dir;
-  // Nothing if the state is kept in that directory.
+  // Unset if the state is kept in state_dir.
   std::optional<StateTableConfig> state_table;
   SourceConfig source;
   std::vector<SinkConfig> sinks;
@@ -155,7 +155,7 @@ struct Config {
   UnsafeConfig unsafe;
   Digests digests;
 
-  // Null if there is none of that name.
+  // Null if no sink has that name.
   [[nodiscard]] const SinkConfig* find_sink(std::string_view sink) const {
     const auto found = std::ranges::find(sinks, sink, &SinkConfig::name);
     return found == sinks.end() ? nullptr : &*found;

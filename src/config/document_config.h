@@ -10,7 +10,7 @@ namespace tidemark {
 // How a change to one table leads to the keys of root rows.
 struct DocumentLink {
   TableName table;
-  // By default the table's key.
+  // The columns of `table` that lead to the root. Empty means the table's key.
   std::vector<std::string> columns;
   // Takes those columns' values, and gives root keys. If empty, the values are the root's key.
   std::string query;

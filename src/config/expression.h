@@ -12,17 +12,17 @@ namespace tidemark {
 // A Lua expression of a shape rule, and what its text shows of it. See
 // docs/reference/expressions.md.
 struct Expression {
-  // Its text is the setting's string.
+  // The expression's text is this setting's string.
   Setting setting;
   // The chunk that Lua runs.
   std::string code;
-  // The columns that it names. It may work out more names as it runs.
+  // The columns that the text names. The code may compute further names as it runs.
   std::set<std::string> row_columns;
   std::set<std::string> old_columns;
-  // It uses `op` or `old`, so one row can give it several values.
+  // The expression uses `op` or `old`, so its value does not depend on the row alone.
   bool reads_change = false;
   bool reads_table_name = false;
-  // Without a function it can neither loop nor recurse.
+  // An expression that defines no function can neither loop nor recurse.
   bool has_function = false;
 };
 

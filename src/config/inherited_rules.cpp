@@ -9,7 +9,7 @@
 namespace tidemark {
 namespace {
 
-// Enough of it for a rule to be matched against.
+// A Table with just enough of the original for a rule to be matched against.
 Table outline_of(const Original& original, Dialect dialect) {
   Table table;
   table.name = original.name;
@@ -18,7 +18,7 @@ Table outline_of(const Original& original, Dialect dialect) {
   return table;
 }
 
-// The present one first.
+// The column's present name comes first.
 std::vector<std::string> all_names_of(const Column& column) {
   std::vector<std::string> names{column.name};
   names.insert(names.end(), column.identity.other_names.begin(), column.identity.other_names.end());
@@ -33,6 +33,7 @@ std::set<std::string> names_in_original(const Original& original, const std::str
   return names;
 }
 
+// Works out what one rule hides in a table because it hides it in the table's originals.
 class Heir {
  public:
   Heir(const ShapeRule& rule, const Table& table)
@@ -66,7 +67,8 @@ class Heir {
     });
   }
 
-  // Nothing also if the rule reaches that column by itself.
+  // The first of a column's `names` that the pattern matches in an original. Nothing if none does,
+  // or if the rule already matches the column in the table itself.
   [[nodiscard]] std::optional<std::string> name_meant(const NamePattern& pattern,
                                                       const std::vector<std::string>& names) const {
     const auto means = [&](const Table& table, const std::string& name) {
@@ -105,7 +107,7 @@ class Heir {
   const ShapeRule& rule_;
   const Table& table_;
   bool is_own_;
-  // Those that the rule applies to, each with its outline.
+  // The originals that the rule applies to, each with its outline.
   std::vector<std::pair<const Original*, Table>> originals_;
 };
 

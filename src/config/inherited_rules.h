@@ -12,13 +12,14 @@
 
 namespace tidemark {
 
-// A rule that has only `tables` says that they are no copies.
+// Whether a rule with nothing but `tables` lists the table, which is how users say that it is no
+// copy.
 bool is_declared_original(const std::vector<ShapeRule>& rules, const Table& table);
 
 bool applies_to_an_original(const ShapeRule& rule, const Table& table);
 
-// Hides what `rule` hides in the originals, and does not already hide in the table. It lists each
-// column by a name of the table's own. Nothing if there is none.
+// A rule that hides what `rule` hides in the originals and does not already hide in the table,
+// under the table's own column names. Nothing if that leaves no column to hide.
 std::optional<ShapeRule> inherited_rule(const ShapeRule& rule, const Table& table);
 
 // How to have the table's columns sent after all.

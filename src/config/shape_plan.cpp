@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "config/collection_id.h"
 #include "config/column_mask.h"
 #include "config/column_naming.h"
 #include "config/inherited_rules.h"
@@ -74,7 +75,7 @@ class ShapePlanner {
     if (std::ranges::any_of(rules_, &ShapeRule::reads_values)) add_conditions(at_start, plan);
     if (std::ranges::none_of(rules_, touches_columns)) return plan;
 
-    if (table_.bson_column()) check_paths_into_id();
+    if (table_.bson_column() && !id_member_hiding()) refuse_paths_into_id(rules_, table_);
     note_inheritance(plan);
     const std::vector<std::size_t> chosen = chosen_key();
     plan.has_chosen_key = !chosen.empty();
@@ -118,7 +119,7 @@ class ShapePlanner {
            !fate_of({column.name}).is_hidden();
   }
 
-  // A hash's key is secret, so its effect stands for it.
+  // The digest covers an HMAC under each mask's text and not the text, which may be a secret key.
   [[nodiscard]] std::string digest() const {
     // In the order of Mask::Kind.
     constexpr std::string_view kMaskLabels = "nchbp";
@@ -202,7 +203,7 @@ class ShapePlanner {
     return false;
   }
 
-  // One takes the place of a column of the same name.
+  // A computed column takes the place of a column of the same name.
   void add_computed(Table& shaped, ShapePlan& plan) const {
     // A mirror tells columns by their numbers, and the source's are positive.
     int number = 0;
@@ -310,40 +311,18 @@ class ShapePlanner {
       fate.may_stay_in_key = false;
     }
     if (!column.type) return fate;
-    if (column.type->source_name == kBson) hide_id_as_its_column(fate);
+    if (column.type->source_name == kBson) {
+      if (const auto hiding = id_member_hiding()) fate.json_hidings.push_back(*hiding);
+    }
     // What a path meant cannot be told in a column that has been given another type.
     if (!fate.json_hidings.empty() && !may_hold_json(*column.type)) fate.tighten({});
     if (fate.mask) fate.mask = fitted_mask(*fate.mask, *column.type);
     return fate;
   }
 
-  // A collection's key is in its rows twice: as a column, and as a member of the document.
-  void hide_id_as_its_column(Fate& document) const {
+  [[nodiscard]] std::optional<JsonHiding> id_member_hiding() const {
     const Fate id = fate_of({"_id"});
-    if (id.excluded || id.mask)
-      document.json_hidings.push_back({{"_id"}, id.excluded ? std::nullopt : id.mask});
-  }
-
-  // To hide the member alone would leave its value in every key.
-  void check_paths_into_id() const {
-    const Fate id = fate_of({"_id"});
-    if (id.excluded || id.mask) return;
-    for (const ShapeRule& rule : rules_) {
-      for (const auto& [pattern, hiding] : rule.json_hidings) {
-        if (names_column(pattern, table_, "document") && !rule.exclude_keeps_key &&
-            hiding.path.front().value_or("_id") == "_id")
-          refuse_path_into_id();
-      }
-    }
-  }
-
-  [[noreturn]] void refuse_path_into_id() const {
-    throw UsageError{
-        fmt::format(
-            "a path in the shape reaches document._id of {}, which the key would still show",
-            table_.name.text()),
-        R"(hide both with mask = { _id = { hash = "${SECRET}" } }, or set )"
-        "exclude_keeps_key = true in that rule to let the key show it"};
+    return hiding_of_id_member(id.excluded, id.mask);
   }
 
   void add_notice(const Column& column, ShapePlan& plan) const {
@@ -437,13 +416,6 @@ class ShapePlanner {
   std::set<std::string> inherited_;
 };
 
-[[noreturn]] void refuse_bare_field(const std::string& name) {
-  throw UsageError{
-      fmt::format("shape names column {}, and a collection has only _id and document", name),
-      fmt::format("in exclude and mask, write a field as document.{}, in the field's own case",
-                  name)};
-}
-
 }  // namespace
 
 ShapePlan plan_shape(const std::vector<ShapeRule>& rules, const Table& table,
@@ -470,7 +442,7 @@ std::vector<std::size_t> columns_named(const std::vector<NamePattern>& patterns,
 }
 
 bool withholds_a_column(const std::vector<ShapeRule>& rules, const Table& table) {
-  // One by one, since each sink has only some of them.
+  // Rules are judged one by one, since each sink has only some of them.
   return std::ranges::any_of(rules, [&](const ShapeRule& rule) {
     const ShapePlanner planner{{rule}, table};
     return std::ranges::any_of(table.columns, [&](const Column& column) {

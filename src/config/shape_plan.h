@@ -13,7 +13,7 @@ namespace tidemark {
 // What the rules make of one shape of one table.
 struct ShapePlan {
   struct Origin {
-    // Of the source. Means nothing if the value is computed.
+    // The column's index in the source table. Meaningless if the value is computed.
     std::size_t column = 0;
     std::optional<Mask> mask;
     std::vector<JsonHiding> json_hidings;
@@ -23,7 +23,8 @@ struct ShapePlan {
   // A column as expressions see it.
   struct Input {
     Origin origin;
-    // After any mask. Null for a column that is newer than this shape, and so reads as null.
+    // The type after any mask. Null for a column that is newer than this shape, and so reads as
+    // null.
     std::shared_ptr<const Type> type;
   };
 
@@ -39,7 +40,8 @@ struct ShapePlan {
   // Whether a rule has `where`, `compute` or `changed`. Otherwise the rest is empty.
   bool reads_values = false;
   bool computes = false;
-  // By the source's names, former ones too. Excluded columns are not among them.
+  // What expressions can read, by the source's column names, former ones too. Excluded columns are
+  // not among them.
   std::map<std::string, Input, std::less<>> inputs;
   std::vector<std::shared_ptr<const Expression>> filters;
   // For each `changed`, its columns in the source.
@@ -51,7 +53,8 @@ struct ShapePlan {
 ShapePlan plan_shape(const std::vector<ShapeRule>& rules, const Table& table,
                      const Table& at_start);
 
-// The columns that the patterns name, or else named once.
+// The columns that the patterns match. A pattern that matches no present name is tried on former
+// ones.
 std::vector<std::size_t> columns_named(const std::vector<NamePattern>& patterns,
                                        const Table& table);
 // Whether a rule that applies to the table lists one of its columns as included, excluded or
@@ -59,7 +62,7 @@ std::vector<std::size_t> columns_named(const std::vector<NamePattern>& patterns,
 bool names_a_column(const std::vector<ShapeRule>& rules, const Table& table);
 // Whether a column that its name would show is hidden because it may be another.
 bool withholds_a_column(const std::vector<ShapeRule>& rules, const Table& table);
-// Of what the rules say of that table's rows and columns. Empty if they say nothing.
+// A hash of what the rules do to the table's rows and columns. Empty if they do nothing.
 std::string digest_of_rules(const std::vector<ShapeRule>& rules, const Table& table);
 
 // A misspelt name would let a secret through, so each must name something: in `tables`, or if it

@@ -13,7 +13,7 @@
 namespace tidemark {
 
 struct Mask {
-  // The last two keep a null, and the column's type.
+  // Blank and Replace leave a null as it is, and keep the column's type.
   enum class Kind : std::uint8_t { Null, Constant, Hash, Blank, Replace };
 
   Kind kind = Kind::Null;
@@ -25,7 +25,7 @@ struct Mask {
 struct JsonHiding {
   // The names of members, of which a missing one stands for any. Arrays are looked through.
   std::vector<std::optional<std::string>> path;
-  // Without one, the member is removed.
+  // Without a mask, the member is removed.
   std::optional<Mask> mask;
 };
 
@@ -39,7 +39,7 @@ inline bool is_or_was_among(const Table& table, const std::vector<TablePattern>&
 // matched against `schema.table.column`. A rule applies to a table under every name that it has
 // had, and what hides a column does so under every name that the column has had.
 struct ShapeRule {
-  // Empty means all of the sink's.
+  // Empty means all of the sink's tables.
   std::vector<TablePattern> tables;
   std::vector<NamePattern> include;
   std::vector<NamePattern> exclude;
@@ -49,7 +49,7 @@ struct ShapeRule {
   std::vector<std::pair<NamePattern, JsonHiding>> json_hidings;
   std::vector<NamePattern> key;
   std::vector<NamePattern> changed;
-  // Null for none.
+  // The row filter. Null if the rule has none.
   std::shared_ptr<const Expression> where;
   std::vector<ComputedColumn> computed;
   OpSet operations = OpSet::all();

@@ -11,7 +11,7 @@ namespace tidemark {
 // Hands out memory that never moves and is freed all at once.
 class Arena {
  public:
-  // Aligned for pointers.
+  // The memory is aligned for pointers, and uninitialised.
   char* allocate(std::size_t size) {
     size = (size + alignof(void*) - 1) & ~(alignof(void*) - 1);
     used_ += size;
@@ -26,7 +26,7 @@ class Arena {
     char* const start = allocate(text.size());
     return {start, text.copy(start, text.size())};
   }
-  // For types that need no destructor.
+  // Value-initialises `count` objects. Their destructors are never run.
   template <typename T>
   std::span<T> make(std::size_t count) {
     auto* const items = reinterpret_cast<T*>(allocate(count * sizeof(T)));

@@ -10,11 +10,12 @@ namespace tidemark {
 // own use, so marked text can be stored wherever UTF-8 can.
 inline constexpr std::string_view kBadByteMark = "\xEF\xB7\x90";
 
-// For text that ought to be UTF-8. What already looks like a mark is marked too.
+// Marks each byte that is not valid UTF-8. An existing mark is marked too, so that
+// restore_bad_bytes() gives back exactly the input.
 std::string mark_bad_bytes(std::string_view text);
 std::string restore_bad_bytes(std::string_view marked);
 
-// With a backslash for each mark, which makes \xNN of the byte.
+// Replaces each mark with a backslash, so that a bad byte reads as \xNN.
 inline std::string escape_bad_bytes(std::string text) {
   for (auto at = text.find(kBadByteMark); at != std::string::npos; at = text.find(kBadByteMark, at))
     text.erase(at, kBadByteMark.size() - 1)[at] = '\\';

@@ -14,7 +14,7 @@
 
 namespace tidemark {
 
-// Counts from 1 in the order of delivery.
+// Batches are numbered from 1 in the order of delivery.
 using BatchId = std::uint64_t;
 
 struct BatchLimits {
@@ -29,7 +29,7 @@ struct BatchLimits {
 class Batch {
  public:
   void reserve(std::size_t events) { events_.reserve(events); }
-  // Later events belong to this transaction.
+  // Events that are added from now on belong to this transaction.
   void enter(const Transaction& transaction) { transactions_.push_back(transaction); }
   // Copies the event's rows. Its `transaction` is ignored.
   void add(const Event& event);
@@ -39,11 +39,13 @@ class Batch {
   }
   // Keeps another batch alive, so that its events can be added without their rows being copied.
   void borrow(std::shared_ptr<const Batch> lender);
-  // It lasts as long as the batch.
+  // Copies a row into memory that lasts as long as the batch.
   Row copy(Row row);
-  // The event must be a lender's, though it may have been given another table, and copied rows.
+  // Adds an event without copying its rows. It must come from a batch given to borrow(), though its
+  // table may have been replaced, and its rows by ones from copy().
   void add_borrowed(const Event& event);
-  // For rows that were read before their place in the stream was known.
+  // Sets the latest transaction's position and time, for rows that were read before their place in
+  // the stream was known.
   void place_at(Lsn position, Timestamp time) {
     transactions_.back().commit_lsn = position;
     transactions_.back().time = time;
@@ -64,7 +66,7 @@ class Batch {
   [[nodiscard]] std::size_t commits() const { return commits_; }
   [[nodiscard]] std::size_t bytes() const;
   [[nodiscard]] bool full(const BatchLimits& limits) const;
-  // What the batch takes from the memory budget.
+  // The bytes that the batch takes from the memory budget, those of borrowed batches included.
   [[nodiscard]] std::size_t footprint() const;
 
  private:

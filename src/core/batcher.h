@@ -22,7 +22,7 @@ class Batcher {
   Batcher(BatchLimits limits, Cursor start, Output output);
 
   void begin(Transaction transaction);
-  // Only between begin() and the first change.
+  // Call only between begin() and the first change.
   void set_origin(std::string_view origin, Lsn origin_lsn) {
     open_.origin = origin;
     open_.origin_lsn = origin_lsn;
@@ -36,14 +36,14 @@ class Batcher {
   void offer(Instant now);
   // When offer() will next close the batch, if it holds anything.
   [[nodiscard]] std::optional<Instant> deadline() const;
-  // Gives out all that has been received.
+  // Closes the batch, and passes all that has been received to the output.
   void flush();
 
   // Every transaction that commits before this has been received.
   [[nodiscard]] Lsn received() const { return received_.boundary; }
   [[nodiscard]] bool in_transaction() const { return in_transaction_; }
   [[nodiscard]] bool holds_events() const { return !batch_->empty(); }
-  // How many batches it has given out.
+  // The number of batches passed to the output so far.
   [[nodiscard]] std::uint64_t batches() const { return batches_; }
 
  private:

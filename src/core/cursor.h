@@ -17,7 +17,7 @@ struct Cursor {
   [[nodiscard]] constexpr bool is_inside_transaction() const {
     return after.step != 0 && after != Position::commit_of(after.commit_lsn);
   }
-  // The least limit that lets the transaction in hand finish, if there is one.
+  // The lowest LSN at which the stream can be cut without splitting the cursor's transaction.
   [[nodiscard]] constexpr Lsn next_break() const {
     return after.step == 0 ? after.commit_lsn : after.commit_lsn.next();
   }

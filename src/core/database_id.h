@@ -9,10 +9,10 @@ namespace tidemark {
 struct DatabaseId {
   std::string system_id;
   std::string oid;
-  // A copy of the files shares the other two.
+  // The server's start time, since a physical copy shares the system id and the OID.
   std::string started_at;
 
-  // Lasts through restarts and failovers.
+  // A name for the database that stays the same through restarts and failovers.
   [[nodiscard]] std::string name() const { return system_id + '_' + oid; }
 
   friend bool operator==(const DatabaseId&, const DatabaseId&) = default;

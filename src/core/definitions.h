@@ -13,7 +13,7 @@
 namespace tidemark {
 
 struct Definition {
-  // In the order in which they are made.
+  // The kinds are in the order in which objects must be created.
   enum class Kind : std::uint8_t {
     Schema,
     Extension,
@@ -38,7 +38,7 @@ struct Definition {
     DomainCheck,
     View,
     Trigger,
-    // It has no SQL here.
+    // Anything else. `create` is empty for those that cannot be copied.
     Other,
   };
 
@@ -48,7 +48,7 @@ struct Definition {
   // Unique in the database, and readable, such as "index public.orders_by_day".
   std::string name;
   std::string create;
-  // May be empty.
+  // The statement that undoes `create`. Empty if there is none.
   std::string drop;
   // The column's name. For what makes rows unique at once, its columns quoted and sorted. For an
   // option or a domain's check, the name of what it belongs to.
@@ -66,7 +66,7 @@ struct Partition {
 
 struct Partitioning {
   std::string key;
-  // Each after its parent.
+  // Partitions at all levels, each after its parent.
   std::vector<Partition> partitions;
 };
 
@@ -75,23 +75,24 @@ struct SequenceValue {
   // The column that owns it, if any.
   TableName table;
   std::string column;
-  // Nothing if this role may not read it.
+  // The sequence's last_value. Nothing if this role may not read it.
   std::optional<std::int64_t> last;
   bool is_called = false;
 };
 
 struct Definitions {
-  // Each adds to the one before.
+  // How much of the schema to read. Each scope includes those before it.
   enum class Scope : std::uint8_t { Partitions, Objects, SequenceValues };
 
-  // For each partitioned table, a partition too.
+  // An entry for each partitioned table, even one that is itself a partition.
   std::map<TableName, Partitioning> partitioned;
-  // By kind. A table's columns are in its order.
+  // Sorted by kind. A table's columns are in the table's order.
   std::vector<Definition> objects;
   // The labels of each enum, by its name in SQL.
   std::map<std::string, std::vector<std::string>> enums;
   std::vector<SequenceValue> sequences;
-  // They are another kind of database's, and quote every name. It has these things too.
+  // Whether the definitions were translated from another kind of database, and so quote every name.
+  // `untranslated` lists what that database has and they lack.
   bool is_translated = false;
   std::vector<std::string> untranslated;
 };

@@ -13,18 +13,18 @@ enum class Removal : std::uint8_t { None, InMirrors, Everywhere, Truncate };
 
 // A change to a table's rows that is not in the stream.
 struct Drift {
-  // Follows the table's name.
+  // What happened, worded to follow the table's name in a message.
   std::string reason;
   Removal removal = Removal::None;
-  // A log's events are as true as before, as after a column's rename.
+  // Only mirrors need mending: a log's events are still true, as after a column's rename.
   bool only_mirrors = false;
-  // The catalog cannot tell it from something harmless, so it is no cause to stop.
+  // The catalog cannot tell this drift from something harmless, so it is no cause to stop.
   bool uncertain = false;
 
   friend bool operator==(const Drift&, const Drift&) = default;
 };
 
-// A drift whose remedy cures both.
+// Merges two drifts into one whose remedy cures both.
 inline std::optional<Drift> worse(std::optional<Drift> a, std::optional<Drift> b) {
   if (!a || !b) return a ? a : b;
   return Drift{a->uncertain || a->only_mirrors ? b->reason : a->reason,

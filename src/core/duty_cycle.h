@@ -18,6 +18,7 @@ class DutyCycle {
   void ran(Instant began, Instant ended) {
     due_ = ended + std::clamp(rest_factor_ * (ended - began), shortest_rest_, longest_rest_);
   }
+  // Makes the chore due at once.
   void hurry() { due_ = {}; }
 
  private:

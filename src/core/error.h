@@ -12,7 +12,7 @@ namespace tidemark {
 
 // Errors are sorted by what happens next, and are sorted where they arise.
 
-// The world may mend itself: reconnect and replay.
+// A transient failure: reconnect and replay.
 class RetryError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -91,7 +91,7 @@ class Cancelled : public std::exception {
 
 [[noreturn]] void broken_invariant(const char* what);
 
-// For our own mistakes, in release builds too: a restart costs only a replay.
+// Asserts an invariant, in release builds too: aborting costs only a replay.
 inline void ensure(bool holds, const char* what) {
   if (!holds) broken_invariant(what);
 }

@@ -21,7 +21,7 @@ class Value {
   enum class Kind : std::uint8_t {
     Text,
     Null,
-    Unchanged,  // Stored out of line and left alone by this update, so not sent.
+    Unchanged,  // A TOAST value that this update left alone, so the server did not send it.
     Absent,     // Not part of the old row that the server logged.
   };
 
@@ -57,7 +57,7 @@ enum class Op : std::uint8_t {
   Schema,  // The table has this shape from here on. Only for logs that ask for it.
 };
 
-// Set on loaded rows only if some sink reads it.
+// Marks the last row of a table or of a whole load. Set only if some sink reads it.
 enum class LoadEnd : std::uint8_t { No, OfTable, OfLoad };
 
 // Why no sink can apply a change as it stands.
@@ -69,8 +69,9 @@ enum class Defect : std::uint8_t {
   Unevaluated,
 };
 
-// Of an update whose source logged no new row: what reading the row later found. That may be newer
-// than the update. The columns of one that had gone are Unchanged, and a later event removes it.
+// For an update whose source logged no new row: the outcome of reading the row later. What was
+// found may be newer than the update. If the row had gone, its columns are Unchanged and a later
+// event removes it.
 enum class Lookup : std::uint8_t { None, Found, Gone };
 
 std::string_view op_name(Op op);
@@ -88,7 +89,7 @@ enum class EventSource : std::uint8_t {
   Refresh,
 };
 
-// What a run of events shares.
+// The transaction of a run of events, or the load or refresh that stands in for one.
 struct Transaction {
   // For a load, the snapshot's point.
   Lsn commit_lsn;
@@ -98,7 +99,7 @@ struct Transaction {
   std::string origin;
   EventSource source = EventSource::Stream;
 
-  // Only for formats that repeat them. None is a position; zero means unknown.
+  // These three are only passed on in output formats, and never used to resume. Zero means unknown.
   Lsn first_lsn;
   Lsn previous_commit_end;
   Lsn origin_lsn;
@@ -114,7 +115,7 @@ struct Transaction {
   [[nodiscard]] bool is_source_transaction() const { return source == EventSource::Stream; }
   [[nodiscard]] bool is_snapshot() const { return source == EventSource::Snapshot; }
   [[nodiscard]] bool is_refresh() const { return source == EventSource::Refresh; }
-  // From the tables, and not from the stream.
+  // Whether the events were read from the tables, and not from the stream.
   [[nodiscard]] bool was_read() const { return is_snapshot() || is_refresh(); }
 };
 
@@ -122,8 +123,8 @@ struct Event {
   Op op = Op::Read;
   LoadEnd load_end = LoadEnd::No;
   Defect defect = Defect::None;
-  // Of a Read or a Delete: the row was asked for by its key, under which the sink may hold an older
-  // one.
+  // For a Read or a Delete: the row was asked for by its key, under which the sink may hold an
+  // older row.
   bool is_read_by_key = false;
   Lookup lookup = Lookup::None;
   // Null for a message, a begin and a commit.
@@ -136,11 +137,12 @@ struct Event {
   Row old_row;
   // For a message, its prefix and its content.
   Row new_row;
-  // Of a change: where its record is in the log, which is neither unique nor increasing; MongoDB's
-  // has debezium::NumberTypes. Other events keep what commit_end() or load_mark() gives here.
+  // For a change: where its record is in the log, which is neither unique nor increasing. A MongoDB
+  // change stores debezium::NumberTypes here instead. Other events store what commit_end() or
+  // load_mark() returns.
   Lsn wal_record;
-  // Of an update: MongoDB's account of what it changed, in Extended JSON. No shape rule looks
-  // inside, so a table that has one loses it.
+  // For an update: MongoDB's updateDescription, in Extended JSON. Shape rules do not look inside
+  // it, so it is dropped for a table that has a rule.
   std::string_view update_description;
 
   [[nodiscard]] std::vector<std::size_t> unchanged_columns() const;
@@ -148,8 +150,8 @@ struct Event {
   // Whether an update gave any of these columns another value.
   [[nodiscard]] bool changes(std::span<const std::size_t> columns) const;
 
-  // The old row. An update without one says that its key did not change, and nothing more, and that
-  // row is made in `space`.
+  // The old row. An update without one implies only that its key did not change, so for that a row
+  // with just the key is built in `space`.
   [[nodiscard]] Row row_before(std::vector<Value>& space) const;
 
   // The row that the event's key is read from.
@@ -174,7 +176,7 @@ constexpr Lsn place_in_binlog(std::uint32_t position, std::uint32_t row) {
   return Lsn{std::uint64_t{position} << 32U | row};
 }
 
-// For an event with a defect.
+// Explains the event's defect, which must not be None.
 std::string defect_text(const Event& event);
 
 }  // namespace tidemark

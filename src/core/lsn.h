@@ -21,7 +21,7 @@ class Lsn {
   [[nodiscard]] constexpr std::uint64_t offset() const { return offset_; }
   // The least offset above this one.
   [[nodiscard]] constexpr Lsn next() const { return Lsn{offset_ + 1}; }
-  // Above every offset that a source gives.
+  // An LSN above every one that a source gives.
   static constexpr Lsn never() { return Lsn{UINT64_MAX}; }
   friend constexpr auto operator<=>(Lsn, Lsn) = default;
 

@@ -14,15 +14,15 @@ namespace tidemark {
 Regex read_regex(std::string_view text, const Setting& blame);
 std::vector<TablePattern> read_patterns(const Setting& list);
 TableName read_table_name(std::string_view text, const Setting& blame);
-// For a table that is in PostgreSQL, whatever the source is.
+// Reads a name by PostgreSQL's rules, whatever the source is.
 TableName read_postgres_table_name(Setting name);
-// For a section whose keys are table names. It may be null.
+// The values of a section whose keys are table names. `section` may be null.
 std::map<TableName, const Setting*> read_by_table(const Setting* section);
 
 std::string read_column_name(std::string_view text, const Setting& blame);
 NamePattern read_column_pattern(std::string_view text, const Setting& blame);
 std::vector<NamePattern> read_column_patterns(const Setting& list);
-// Each is taken as it is written, unless it is a regular expression.
+// Each item is matched literally, unless it is a regular expression.
 std::vector<NamePattern> read_text_patterns(const Setting& list);
 
 }  // namespace tidemark

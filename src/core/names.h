@@ -17,7 +17,7 @@ std::string display_identifier(std::string_view name);
 // How a source's users write names.
 struct Naming {
   std::string default_schema = "public";
-  // Names without quotes are in lower case. Otherwise backquotes are quotes too.
+  // Whether unquoted names fold to lower case. Where they do not, backquotes are quotes too.
   bool folds_case = true;
 };
 
@@ -44,7 +44,7 @@ class TablePattern {
   [[nodiscard]] bool matches(const TableName& name) const;
   // The one table named, unless this is a glob.
   [[nodiscard]] std::optional<TableName> exact() const;
-  // The one schema of all that it can match, if it has one.
+  // The schema that all matches lie in. Nothing if the pattern can match several.
   [[nodiscard]] std::optional<std::string> exact_schema() const;
   [[nodiscard]] const std::string& text() const { return text_; }
   [[nodiscard]] bool is_regex() const { return regex_.has_value(); }

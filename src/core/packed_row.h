@@ -10,8 +10,8 @@
 
 namespace tidemark {
 
-// Values as one string, which can be compared or set aside. A NUL ends each. In the rare text that
-// holds one, its size comes first. Anything but text comes back as null.
+// Packs values into one string, which can be compared or spilled to disk. A NUL ends each value,
+// and the rare text that holds a NUL has its size first. Any value but text is unpacked as null.
 inline void pack(Value value, std::string& out) {
   if (value.has_text() && value.text().find('\0') != std::string_view::npos)
     (out += '#') += std::to_string(value.text().size());
@@ -45,7 +45,7 @@ inline std::vector<Value> unpack(std::string_view packed) {
   return row;
 }
 
-// For each column of these keys, the text of an SQL array.
+// Transposes packed keys into one PostgreSQL array literal for each key column.
 inline std::vector<std::string> as_arrays(std::span<const std::string> keys) {
   std::vector<std::string> arrays;
   for (const std::string& key : keys) {

@@ -41,7 +41,7 @@ struct Epoch {
   friend bool operator==(const Epoch&, const Epoch&) = default;
 };
 
-// Whether it is spelled as the ids that Tidemark makes are.
+// Whether `text` has the form of the epoch ids that Tidemark makes.
 inline bool is_epoch_id(std::string_view text) {
   return text.size() == 16 && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }

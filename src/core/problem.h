@@ -16,11 +16,11 @@ struct Problem {
   std::source_location kind = std::source_location::current();
 };
 
-// Throws one StopError for all of them, if there are any.
+// Throws one StopError that lists the problems, if there are any.
 void refuse(const std::vector<Problem>& problems);
-// What `step` throws, if anything.
+// Runs `step`, and turns a StopError or a RetryError that it throws into a Problem.
 std::optional<Problem> problem_in(const std::function<void()>& step);
-// Leaves out those whose cause is listed already.
+// Appends to `list` the problems whose cause is not in it yet.
 void add_new(std::vector<Problem> more, std::vector<Problem>& list);
 
 }  // namespace tidemark

@@ -12,7 +12,8 @@ namespace tidemark {
 namespace {
 
 constexpr std::size_t kLongestRegex = 1000;
-// Some tens of milliseconds. A pattern without nested repeats takes a few hundred steps for a name.
+// This many steps take some tens of milliseconds. A pattern without nested repeats takes a few
+// hundred for a name.
 constexpr std::uint32_t kMostMatchSteps = 2'000'000;
 constexpr std::uint32_t kMostMatchKiB = 16 * 1024;
 
@@ -57,7 +58,7 @@ std::string take_bracketed_class(std::string_view& text) {
   return taken == "[]" ? R"([^\s\S])" : taken;
 }
 
-// Empty for a brace that starts no count.
+// Consumes a quantifier. Returns an empty one for a brace that starts no count.
 std::string_view take_repeat(std::string_view& text) {
   std::size_t size = 1;
   if (text.starts_with('{')) {

@@ -17,7 +17,7 @@ class Regex {
   static std::optional<Regex> parse(std::string_view text);
 
   [[nodiscard]] bool matches(std::string_view name) const;
-  // `replacement`, with $1 or ${group} filled in. Nothing unless it matches.
+  // Returns `replacement` with $1 or ${group} filled in, or nothing if `name` does not match.
   [[nodiscard]] std::optional<std::string> replace(std::string_view name,
                                                    std::string_view replacement) const;
 

@@ -12,9 +12,9 @@ namespace tidemark {
 struct RetryLimits {
   Duration initial_backoff = std::chrono::milliseconds{100};
   Duration max_backoff = std::chrono::seconds{30};
-  // Nothing means never.
+  // How long to retry without progress. Unset means for ever.
   std::optional<Duration> give_up_after;
-  // The config says so, and does not merely leave it unset.
+  // The config says "never", and does not merely leave give_up_after unset.
   bool never_gives_up = false;
 };
 
@@ -27,12 +27,13 @@ class RetryPolicy {
   void progress();
   // A place inside a transaction counts as progress only if no earlier attempt got that far.
   void reached(Position position);
-  // Likewise for the chunks read of tables that an attempt would have to start again.
+  // Chunks of a load that a retry would start again count only beyond the most that were read
+  // before.
   void load_reached(std::size_t chunks);
   void table_loaded();
-  // There is work that is not getting done. Starts the give-up clock unless it is running.
+  // Notes that work is not getting done. Starts the give-up clock unless it is running.
   void held_up(Instant now);
-  // How long to wait before the next attempt: exponential, with full jitter.
+  // Notes a failure, and returns the backoff: exponential, with full jitter.
   Duration failed(Instant now);
 
   [[nodiscard]] Duration without_progress(Instant now) const;

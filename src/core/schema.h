@@ -60,7 +60,7 @@ struct Composite {
 
   // In SQL, with its schema.
   std::string name;
-  // Zero unless it is that table's row type.
+  // The table whose row type this is. Zero for a standalone type.
   Oid table = 0;
   std::vector<Field> fields;
 };
@@ -68,20 +68,21 @@ struct Composite {
 struct Type {
   TypeKind kind = TypeKind::Text;
   std::string name;
-  // Arrays only.
+  // The element's type. Null unless this is an array.
   std::shared_ptr<const Type> element;
   char delimiter = ',';
   // pg_type.typname, such as int4 or hstore. Empty for a type that a user defined.
   std::string standard_name;
-  // Enums only, in their order.
+  // An enum's labels, in their order. Unset for other types.
   std::optional<std::vector<std::string>> labels;
   bool is_domain = false;
-  // A domain's own, such as the 8 and 2 of numeric(8, 2).
+  // A domain's own type modifier, such as the 8 and 2 of numeric(8, 2).
   std::int32_t domain_modifier = -1;
-  // The names above are PostgreSQL's. Another source's own for it, such as "int unsigned".
+  // Another source's own name for the type, such as "int unsigned". The names above are always
+  // PostgreSQL's.
   std::string source_name;
-  // What is left once arrays, domains and ranges are taken off, if that is one. It is the catalog's
-  // word, and the journal does not keep it.
+  // The composite type beneath any arrays, domains and ranges, or null. It is read from the
+  // catalog, and the journal does not store it.
   std::shared_ptr<const Composite> composite;
 };
 
@@ -90,13 +91,14 @@ inline constexpr std::string_view kBson = "bson";
 
 // Which of a table's columns this is, whatever it is called. Known only where Table::oid is.
 struct ColumnIdentity {
-  // Its attribute number. Zero if it has been dropped, or is not known.
+  // The column's attribute number. Zero if it has been dropped, or is not known.
   int number = 0;
-  // It may be any of several columns, and the names are those of all of them.
+  // The column may be any of several, and the names below are those of all of them.
   bool is_uncertain = false;
-  // Its earlier and later names.
+  // The column's earlier and later names.
   std::set<std::string> other_names;
-  // Those of its names that another column of the table has had too. Only if it has other names.
+  // Those of the column's names that another column of the table has had too. Empty if
+  // `other_names` is.
   std::set<std::string> shared_names;
 
   friend bool operator==(const ColumnIdentity&, const ColumnIdentity&) = default;
@@ -106,16 +108,16 @@ struct Column {
   std::string name;
   std::shared_ptr<const Type> type;
   std::int32_t type_modifier = -1;
-  // These two are the catalog's word, which may be later than the change.
+  // These two come from the catalog, which may be newer than the change.
   bool nullable = true;
   std::optional<std::string> default_sql;
   // Excluded from rows, but still a part of the key.
   bool key_only = false;
   ColumnIdentity identity;
-  // The source's own, which a rename keeps. Zero in a document. For a change that is older than the
-  // survey it is the likeliest, or zero, and the table is then mended.
+  // The source's number for the column, which a rename keeps. Zero in a document. For a change that
+  // is older than the survey it is the likeliest number, or zero, and the table is then mended.
   int number = 0;
-  // By the catalog's word, the source computes it.
+  // Whether the catalog lists this as a generated column.
   bool is_generated = false;
 
   friend bool operator==(const Column&, const Column&) = default;
@@ -124,7 +126,7 @@ struct Column {
 // A table with hidden columns, as it was when another appeared that looks like a copy of it.
 struct Original {
   TableName name;
-  // With its earlier names, and those of the tables above it.
+  // The table's name, its earlier names, and those of the partitioned tables above it.
   std::set<TableName> names;
   // By the name of a column in the copy, the other names that the original has had for it.
   std::map<std::string, std::set<std::string>> column_names;
@@ -136,13 +138,13 @@ struct Original {
 struct Table : std::enable_shared_from_this<Table> {
   TableId id = 0;
   TableName name;
-  // What the source knows it by, whatever it is called. A document has its root's.
+  // The source's id for the table, which a rename keeps. A document has its root's.
   Oid relation = 0;
   // For a partition that goes by its own name, the tables above it.
   std::vector<TableName> ancestors;
-  // Its earlier and later names, if there is an outbox or some sink's rule follows renames.
+  // The table's earlier and later names, if there is an outbox or some sink's rule follows renames.
   std::set<TableName> other_names;
-  // Zero unless it is an outbox, or some sink's rule follows its renames.
+  // Zero unless the table is an outbox, or some sink's rule follows its renames.
   Oid oid = 0;
   std::vector<Column> columns;
   // Indexes into `columns`, ascending. Empty for a table without a key.
@@ -152,15 +154,15 @@ struct Table : std::enable_shared_from_this<Table> {
   std::vector<std::size_t> declared_key;
   // Updates and deletes carry the whole old row, and not only the key.
   bool logs_whole_rows = false;
-  // It has a primary key, but two rows can share one inside a transaction.
+  // The primary key is DEFERRABLE, so two rows can share a key inside a transaction.
   bool deferrable_key = false;
   bool partitioned = false;
   Dialect dialect = Dialect::Postgres;
-  // What is hidden in these is hidden here too. They are the survey's word, and the journal does
-  // not keep them.
+  // The tables that this one may be a copy of: what is hidden there is hidden here too. They come
+  // from the survey, and the journal does not store them.
   std::vector<Original> originals;
 
-  // What is said of a table holds for its partitions.
+  // Whether a pattern matches the table or, for a partition, a table above it.
   [[nodiscard]] bool is_among(const std::vector<TablePattern>& patterns) const {
     return any_matches(patterns, name) ||
            std::ranges::any_of(
@@ -188,11 +190,11 @@ struct Table : std::enable_shared_from_this<Table> {
   }
 };
 
-// As in SQL, with its length or its digits.
+// The column's type as SQL spells it, with its length or its digits.
 std::string type_text(const Column& column);
-// What has the source log whole old rows.
+// The command that makes the source log whole old rows for the table.
 std::string whole_rows_fix(const Table& table);
-// By content, and not by id: the shapes may come from two surveys.
+// Compares by content and not by id, since the shapes may come from two surveys.
 bool is_same_shape(const Table& a, const Table& b);
 
 }  // namespace tidemark

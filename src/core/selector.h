@@ -8,6 +8,7 @@
 
 namespace tidemark {
 
+// A set of Ops, as a bit mask.
 class OpSet {
  public:
   static OpSet all() { return OpSet{~0U}; }
@@ -36,19 +37,21 @@ struct TableRoute {
   // The sink may lack an unchanged TOAST value that an update leaves out, so below this the value
   // is read from the source.
   Lsn fill_below;
-  // Its changes are not the sink's, but give it their begins and commits, and so a position.
+  // The sink gets none of the table's changes, but does get their begins and commits, which move
+  // its position.
   bool moves_position = false;
   // The sink may hold rows that were sent under other shape rules.
   bool had_other_rules = false;
 };
 
+// What one sink gets of the stream.
 struct Route {
   // By table id.
   std::vector<TableRoute> tables;
   bool messages = false;
   // The last event that the sink already holds.
   std::optional<Position> held;
-  // If set, it has the last word on messages.
+  // If set, decides by prefix which messages the sink gets, and `messages` is ignored.
   std::function<bool(std::string_view prefix)> wants_message;
 };
 
@@ -58,7 +61,7 @@ class Selector {
  public:
   explicit Selector(Route route) : route_{std::move(route)} {}
 
-  // It may change between two transactions.
+  // The route may be changed between two transactions.
   Route& route() { return route_; }
   // Batches must come in order. The events point into the batch.
   std::vector<Event> select(const Batch& batch);

@@ -69,11 +69,11 @@ class Setting {
   void read_text(std::string_view key, std::string& value) const {
     if (const Setting* const found = find(key)) value = found->nonempty_string();
   }
-  // For the source's tables and columns, here and in all below.
+  // How this setting and all below it spell the source's tables and columns.
   [[nodiscard]] const Naming& naming() const { return naming_; }
   void set_naming(const Naming& naming);
 
-  // Of its content alone, secrets included.
+  // A hash of the content alone, secrets included, by which a reload detects a change.
   [[nodiscard]] std::string digest() const;
   // Every value below this section, by its dotted name from here. TOML reads the bare key a.b as a
   // section in a section.

@@ -27,8 +27,8 @@ class SourceRows {
                                       const std::vector<std::size_t>& holes) = 0;
   // After complete(): what made the row that has the event's key now.
   virtual LastWriter last_writer(const Event& /*event*/) { return LastWriter::MayBeAnother; }
-  // The source's present row that has this one's key, on the same terms. Throws RowRefused if the
-  // table's rows cannot be found so.
+  // Reads the source's present row with the key of `keyed`, on the terms of complete(). Throws
+  // RowRefused if the table's rows cannot be found by key.
   virtual std::optional<Row> look_up(const Table& table, Row keyed);
 
  protected:

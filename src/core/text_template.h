@@ -13,10 +13,11 @@ namespace tidemark {
 class TextTemplate {
  public:
   static constexpr std::string_view kAnyColumn = "row.COLUMN";
+  // The COLUMN of a name of the form row.COLUMN. Nothing for any other name.
   static std::optional<std::string_view> column_in(std::string_view name);
 
   TextTemplate() = default;
-  // For text of our own.
+  // For built-in templates: aborts if `text` is malformed. Users' templates go through read().
   explicit TextTemplate(std::string_view text);
   // Rejects any name that is not among `allowed`, unless that is empty. kAnyColumn there allows
   // all that column_in() reads.
@@ -24,7 +25,7 @@ class TextTemplate {
                            const std::vector<std::string_view>& allowed = {});
 
   [[nodiscard]] const std::string& text() const { return text_; }
-  // In the order of use, with repeats.
+  // The names in braces, in the order of use and with repeats.
   [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
   [[nodiscard]] bool uses(std::string_view name) const;
   [[nodiscard]] bool uses_columns() const;

@@ -12,7 +12,7 @@ using Duration = Clock::duration;
 // Wall-clock time at PostgreSQL's resolution, counted from 1970.
 using Timestamp = std::chrono::sys_time<std::chrono::microseconds>;
 
-// Nothing stands for never.
+// The earlier of two deadlines, where an unset one means never.
 inline std::optional<Instant> earlier(std::optional<Instant> a, std::optional<Instant> b) {
   return !a || (b && *b < *a) ? b : a;
 }

@@ -18,7 +18,7 @@ std::optional<std::uint64_t> parse_size(std::string_view text);
 // "50ms", "5m". Nothing if the unit is missing or unknown.
 std::optional<Duration> parse_duration(std::string_view text);
 
-// Rounded, for people.
+// These two round, and are for messages.
 std::string size_text(std::uint64_t bytes);
 std::string duration_text(Duration duration);
 

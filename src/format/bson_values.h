@@ -15,7 +15,7 @@ struct BsonScalar {
   Kind kind;
   // A number's digits, NaN or an infinity; a date in ISO 8601; an id in hex.
   std::string text;
-  // Of the wrapper, in the JSON.
+  // The length in bytes of the whole wrapper in the JSON.
   std::size_t size = 0;
 
   [[nodiscard]] bool is_number() const { return kind <= Kind::Double; }

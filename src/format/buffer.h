@@ -42,7 +42,7 @@ class Buffer {
 
   [[nodiscard]] std::string_view view() const { return {data_.get(), size_}; }
   [[nodiscard]] std::size_t size() const { return size_; }
-  // Also gives back the memory that one huge row made it take.
+  // Empties the buffer, and frees its memory if a huge row has made it large.
   void clear();
 
  private:

@@ -21,11 +21,11 @@ class JsonEventEncoder {
   void encode(const Event& event, Buffer& out);
   // The `key` member alone. False, having written nothing, where that would be null.
   bool encode_key(const Table& table, Row row, Buffer& out);
-  // As `new` would be.
+  // Writes the row as an event's `new` member would have it.
   void encode_row(const Table& table, Row row, Buffer& out) {
     write_row(row, plan_for(table), out);
   }
-  // Only `op`, `schema`, `table` and `key`.
+  // Writes an event with only `op`, `schema`, `table` and `key`.
   void encode_brief(Op op, const Table& table, Row row, Buffer& out);
 
  private:

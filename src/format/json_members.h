@@ -31,7 +31,7 @@ class OpenedJsonString {
   explicit OpenedJsonString(std::string_view item);
 
   [[nodiscard]] std::string_view text() const { return text_; }
-  // As a JSON string. `part` points into text().
+  // The JSON string with `part`, which points into text(), replaced.
   [[nodiscard]] std::string with_replaced(std::string_view part, std::string_view by) const;
 
  private:
@@ -39,7 +39,7 @@ class OpenedJsonString {
   bool has_stand_ins_ = false;
 };
 
-// Whether it is one JSON value in UTF-8, as PostgreSQL's type json sees it.
+// Whether `text` is one JSON value in UTF-8, as PostgreSQL's type json sees it.
 bool is_json(std::string_view text);
 
 }  // namespace tidemark

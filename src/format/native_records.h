@@ -29,7 +29,7 @@ class NativeRecords final : public RecordEncoder {
   OutboxRecords outbox_;
   // By table id.
   std::vector<std::string> topics_;
-  // Of the change in hand.
+  // The topic of the change that is being encoded.
   std::string_view topic_;
   std::string transaction_topic_;
   std::string message_topic_;

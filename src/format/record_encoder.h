@@ -25,7 +25,7 @@ struct RecordContext {
   std::string run_id;
   connect::SchemaRegistry* registry = nullptr;
 
-  // For a name in a template. Any other, such as a column's, is given back.
+  // The value of {wanted} in a template. An unknown name, such as a column's, is returned as it is.
   [[nodiscard]] const std::string& value_of(const std::string& wanted, const TableName& name) const;
   [[nodiscard]] std::string topic_before_reroutes(const TextTemplate& form,
                                                   const TableName& name) const;

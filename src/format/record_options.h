@@ -11,7 +11,7 @@
 
 namespace tidemark {
 
-// Gives each topic whose name it matches another.
+// Renames the topics that `match` matches, as Connect's routers do.
 struct Reroute {
   // Those of Debezium's schemas that are then named after the new topic.
   enum class Schemas : std::uint8_t { None, Key, All };
@@ -52,7 +52,7 @@ struct RecordOptions {
   TextTemplate message_topic{"{prefix}.message"};
   TextTemplate heartbeat_topic{"__debezium-heartbeat.{prefix}"};
   std::vector<Reroute> reroutes;
-  // Of the topics that {row.COLUMN} makes.
+  // The limit on the number of topics that {row.COLUMN} makes.
   std::size_t max_routes = 1000;
   // Every route may be told the key of a row whose own route is not known.
   bool routes_share_keys = false;

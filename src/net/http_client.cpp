@@ -25,7 +25,7 @@ struct Transfer {
   CURL* easy;
   const HttpRequest& request;
   HttpResponse response;
-  // Must not unwind through the library.
+  // An exception from take(), kept here because it must not unwind through libcurl.
   std::exception_ptr failure;
 
   void take(std::string_view piece) {
@@ -123,7 +123,7 @@ class Attachment {
   }
 
  private:
-  // The result, once there is one.
+  // Advances the transfer. Returns its result once it has ended.
   [[nodiscard]] std::optional<CURLcode> perform() const {
     int count = 0;
     if (curl_multi_perform(multi_, &count) != CURLM_OK) return CURLE_FAILED_INIT;

@@ -15,7 +15,7 @@
 
 namespace tidemark::net {
 
-// Far beyond most replies that we need whole.
+// The default limit on a reply's body that is held in memory.
 inline constexpr std::size_t kLargestReply = 64 * kMiB;
 
 class ReplyTooLarge : public RetryError {
@@ -73,7 +73,7 @@ struct HttpResponse {
 // Makes one request at a time over a connection that it keeps, and follows no redirects. Any status
 // is a response; a 401 is one only when the password command's newest output was refused, and
 // callers make it LoginRefused. A failed or cut transfer is a RetryError, a failed password command
-// or a refused client certificate LoginRefused, an untrusted server a StopError, and a requested
+// or a refused client certificate LoginRefused, an untrusted server PassingRefusal, and a requested
 // stop Cancelled.
 class HttpClient {
  public:
@@ -91,7 +91,7 @@ class HttpClient {
   std::unique_ptr<Handles> handles_;
 };
 
-// Whether it can stand in a header without ending it.
+// Whether `text` is free of control characters, and so cannot end a header early.
 bool is_header_value(std::string_view text);
 
 }  // namespace tidemark::net

@@ -11,12 +11,13 @@ struct Exchange {
   ServerRequest request;
   PendingReply pending;
   std::optional<ServerReply> reply;
-  // Of a reply that goes on, whose body holds its latest piece.
+  // For a streamed reply, whose body holds its latest piece: the bytes of that piece that were
+  // sent.
   std::size_t sent = 0;
   bool ended = false;
   bool suspended = false;
 
-  // Whether the library has anything to do for it.
+  // Asks for the reply or its next piece. Returns whether libmicrohttpd has anything to send.
   bool poll() {
     if (!reply) return (reply = pending()).has_value();
     if (ended || sent < reply->body.size()) return true;
@@ -35,7 +36,7 @@ struct Exchange {
 
 struct Client {
   MHD_Connection* connection = nullptr;
-  // Nothing while a whole request is being served.
+  // Since when the client has owed us a request. Unset while a complete one is being served.
   std::optional<Instant> expected_since;
   Exchange exchange;
 

@@ -69,7 +69,7 @@ class HttpServer::Loop {
       MHD_run(daemon_);
       wakeup_.wait(time_to_rest(), events);
     }
-    // The library cannot stop while any is suspended.
+    // libmicrohttpd cannot stop while a connection is suspended.
     closing_ = true;
     for (auto& [connection, client] : clients_) {
       if (!client.exchange.suspended) {
@@ -83,7 +83,8 @@ class HttpServer::Loop {
     MHD_run(daemon_);
   }
 
-  // However many wait, asking them takes a fiftieth of the time, or happens once a tick.
+  // Polls the suspended requests. However many there are, that takes a fiftieth of the time, or
+  // happens once a tick.
   void ask_waiting() {
     const Instant before = Clock::now();
     if (before < next_round_ || (wants_news_ && before < next_round_ + kTick)) return;
@@ -169,7 +170,8 @@ class HttpServer::Loop {
   MHD_Daemon* daemon_ = nullptr;
   std::unordered_map<MHD_Connection*, Client> clients_;
   Wakeup wakeup_;
-  // False from the first news until the waiting have been asked, so that more news costs nothing.
+  // False from a wake() until the next poll of the suspended requests, so that further calls cost
+  // nothing.
   mutable std::atomic<bool> wants_news_ = false;
   Instant next_round_;
   Instant next_sweep_;

@@ -15,7 +15,7 @@ namespace tidemark::net {
 inline constexpr std::size_t kLargestRequestHead = 16 * kKiB;
 inline constexpr std::size_t kLargestRequestBody = 64 * kKiB;
 inline constexpr unsigned kMostConnections = 2048;
-// For sending a whole request, and for taking any more of a reply.
+// How long a client may take to send a whole request, or to take any more of a reply.
 inline constexpr std::chrono::seconds kClientPatience{10};
 
 struct ServerRequest {
@@ -33,15 +33,15 @@ struct ServerReply {
   std::string body;
   std::string content_type = "application/json";
   std::map<std::string, std::string> headers;
-  // For a reply that goes on: the next piece, which is empty if there is none yet, or nothing at
-  // the end. Called only when the client has taken the last.
+  // Set for a streamed reply. Returns the next piece, an empty one if there is none yet, or nothing
+  // at the end. Called only when the client has taken the last piece.
   std::function<std::optional<std::string>()> more;
 };
 
-// Called again and again until it gives the reply.
+// Polled on the server's thread until it returns the reply.
 using PendingReply = std::function<std::optional<ServerReply>()>;
 
-// In PEM. Empty for plain HTTP.
+// The server's certificate chain and key, in PEM. Both are empty for plain HTTP.
 struct ServerCertificate {
   std::string chain;
   std::string key;

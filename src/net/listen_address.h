@@ -18,7 +18,7 @@ struct ListenAddress {
   [[nodiscard]] std::string text() const;
 };
 
-// By its spelling alone, since whoever controls a name can point it anywhere.
+// Judges by spelling and not by DNS, since whoever controls a name can point it anywhere.
 bool is_loopback(std::string_view host);
 
 // Fills in a port that was left to the system. Throws StopError.

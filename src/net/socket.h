@@ -14,29 +14,29 @@ struct ssl_ctx_st;
 namespace tidemark::net {
 
 struct SocketOptions {
-  // With its port.
+  // HOST:PORT.
   std::string host;
   bool tls = false;
   // Trust these certificates instead of the system's.
   std::string ca_file;
-  // For a server that asks who we are.
+  // A client certificate and its key, in PEM. Without a key_file, cert_file holds both.
   std::string cert_file;
   std::string key_file;
   // The longest that nothing may be sent or received.
   Duration timeout = std::chrono::seconds{60};
 };
 
-// A TCP connection, with or without TLS. A failure is a RetryError, an untrusted server a
-// StopError, and a requested stop Cancelled.
+// A TCP connection, with or without TLS. A failure throws RetryError, a certificate problem
+// PassingRefusal, and a requested stop Cancelled.
 class Socket {
  public:
   Socket(SocketOptions options, std::stop_token stop);
 
   void stop_on(std::stop_token stop) { stop_ = std::move(stop); }
   void write(std::string_view bytes);
-  // Never waits. What it did not take must start the next call's bytes.
+  // Returns the bytes written, and never waits. The rest must start the next call's bytes.
   std::size_t write_some(std::string_view bytes);
-  // Until there is input or, if asked, room for output. It may end early.
+  // Waits for input or, with `for_room`, for room to write. May return early.
   void wait(Duration longest, bool for_room) const;
   // Gives zero only if nothing has arrived and `wait` is false.
   std::size_t read(std::span<char> into, bool wait);
@@ -48,7 +48,7 @@ class Socket {
   };
 
   void add_tls();
-  // After a call that did nothing.
+  // After an OpenSSL call that moved nothing: waits until it can be retried, or throws.
   void wait_or_fail(Instant since);
   [[noreturn]] void fail() const;
 

@@ -9,7 +9,7 @@ namespace tidemark::net {
 // scheme://user:password@host/path?query
 struct Url {
   std::string scheme;
-  // Both decoded.
+  // The user and the password are percent-decoded.
   std::string user;
   std::string password;
   // With its port, if one was given.
@@ -21,7 +21,7 @@ struct Url {
 
   static std::optional<Url> parse(std::string_view text);
 
-  // Without the parts that may hold a secret.
+  // The URL without its login and query, which may hold a secret.
   [[nodiscard]] std::string base() const { return scheme + "://" + host + path; }
   [[nodiscard]] std::string host_and_port(int usual) const {
     const bool has_port = !host.ends_with(']') && host.find(':') != std::string::npos;

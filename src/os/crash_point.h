@@ -28,6 +28,7 @@ class CrashPoint {
 
   // `batches` have completed the step, or for BeforeSend have been sent.
   [[nodiscard]] bool due(Step step, std::uint64_t batches) const;
+  // Ends the process if the crash is due.
   void pass(Step step, std::uint64_t batches) const;
   // Announces a pass that other threads must not outrun by recording the work that precedes it.
   void approach(Step step, std::uint64_t batches) const;
@@ -36,7 +37,7 @@ class CrashPoint {
  private:
   std::optional<Step> step_;
   std::uint64_t after_batches_ = 0;
-  // Shared by all copies.
+  // The flag is shared by all copies of this object.
   std::shared_ptr<std::atomic<bool>> is_imminent_;
 };
 

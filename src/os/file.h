@@ -64,7 +64,7 @@ class DirectoryInUse : public StopError {
 
 // Makes the directory if need be, and holds its lock. `fix` is the remedy if another process does.
 File lock_directory(const std::filesystem::path& path, std::string_view fix);
-// Or that it could be made. Changes nothing.
+// Throws FileError unless the directory is writable, or could be created. Changes nothing.
 void require_writable_directory(const std::filesystem::path& path);
 
 // Nothing only if the file does not exist. Any other failure is an error.

@@ -5,10 +5,11 @@
 
 namespace tidemark {
 
-// For the files that we parse. The library copies, compares and prints values by recursion.
+// The nesting limit for JSON that we parse, since nlohmann::json copies, compares and prints values
+// by recursion.
 inline constexpr int kDeepestJson = 64;
 
-// The offset of the first bracket that is nested deeper than that.
+// The offset of the first bracket that is nested deeper than kDeepestJson, if any.
 inline std::optional<std::size_t> find_too_deep_json(std::string_view text) {
   int depth = 0;
   bool quoted = false;

@@ -17,7 +17,7 @@ Descriptor new_local_socket(const std::filesystem::path& path) {
   return socket;
 }
 
-// Gives errno, or zero.
+// Calls bind or connect with the path's address. Returns errno, or zero on success.
 int at_address(const Descriptor& socket, const std::filesystem::path& path,
                int (*call)(int, const sockaddr*, socklen_t)) {
   const SocketPath name{path};

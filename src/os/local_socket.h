@@ -19,7 +19,8 @@ class SocketPath {
   std::string text_;
 };
 
-// Only its owner may connect. Replaces any socket that a dead process left. Throws FileError.
+// Listens on a Unix socket that only its owner may connect to. Replaces any socket that a dead
+// process left. Throws FileError.
 Descriptor listen_at(const std::filesystem::path& path);
 
 // Throws FileError if this user may not find out.

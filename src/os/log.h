@@ -32,7 +32,8 @@ void warn_once(std::string_view message,
                std::source_location kind = std::source_location::current());
 void warn_once(std::string_view cause, std::string_view fix,
                std::source_location kind = std::source_location::current());
-// While there is a listener, it gets those instead of the log. It must not log. `fix` may be empty.
+// While a listener is set, warn_once() calls it instead of logging. The listener runs under the
+// log's lock, so it must not log. `fix` may be empty.
 using WarningListener =
     std::function<void(std::string_view cause, std::string_view fix, std::source_location kind)>;
 void divert_warn_once(WarningListener listener);

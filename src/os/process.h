@@ -26,7 +26,7 @@ std::stop_token stop_on_signals();
 std::optional<std::string> environment_variable(const std::string& name);
 
 std::uint64_t random_seed();
-// Sixteen hex digits.
+// Sixteen random hex digits.
 std::string random_id();
 
 }  // namespace tidemark

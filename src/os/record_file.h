@@ -26,7 +26,7 @@ class RecordFile {
   std::string read_at(std::uint64_t offset);
   // Reading in order starts at the beginning unless this is called.
   void seek(std::uint64_t offset);
-  // Valid until the next call.
+  // The next record, valid until the next call. Nothing at the end.
   std::optional<std::string_view> read_next();
 
  private:

@@ -21,7 +21,8 @@ class Runner {
   // A step may block, and must not throw.
   using Step = std::function<Turn(Instant now)>;
 
-  // Destroying it waits for the running turn, and there is no other.
+  // A step that is being run. The destructor waits for the current turn, and no further turn
+  // starts.
   class Task {
    public:
     Task() = default;
@@ -35,13 +36,14 @@ class Runner {
   [[nodiscard]] virtual Timestamp wall_clock() const = 0;
   virtual std::uint64_t random() = 0;
 
-  // Sixteen hex digits.
+  // Sixteen hex digits from random().
   std::string random_id();
 
  protected:
   ~Runner() = default;
 };
 
+// The production Runner, which gives each step a thread and uses the real clocks.
 Runner& threads();
 
 }  // namespace tidemark

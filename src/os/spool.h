@@ -27,7 +27,7 @@ class Spool {
     rest_->append(record);
   }
 
-  // Valid until the next call.
+  // The next record, valid until the next call. Nothing at the end.
   std::optional<std::string_view> next() {
     if (taken_ < first_.size()) return first_[taken_++];
     return rest_ ? rest_->read_next() : std::nullopt;

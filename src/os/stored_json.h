@@ -26,7 +26,7 @@ T whole_number(const Json& value) {
   return value.get<T>();
 }
 
-// For an Lsn or a Position.
+// Reads an Lsn or a Position from its text. Nothing for JSON null.
 template <typename T>
 std::optional<T> parsed(const Json& value) {
   if (value.is_null()) return std::nullopt;
@@ -44,7 +44,7 @@ inline const Json::array_t& elements(const Json& list) {
   return list.get_ref<const Json::array_t&>();
 }
 
-// Null if it is missing.
+// Returns JSON null if the field is missing.
 inline const Json& optional_field(const Json& object, const char* name) {
   static const Json nothing;
   return object.contains(name) ? object.at(name) : nothing;

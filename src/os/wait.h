@@ -12,7 +12,7 @@ int wait_for_descriptor(int descriptor, short events, Duration timeout);
 
 // False if a stop was requested before the time had passed.
 bool sleep_unless_stopped(Duration duration, const std::stop_token& stop);
-// Likewise, but throws Cancelled.
+// Sleeps, and throws Cancelled if a stop is requested.
 void sleep_or_cancel(Duration duration, const std::stop_token& stop);
 
 // Lets any thread cut short another's wait. A notification is kept until a wait takes it.

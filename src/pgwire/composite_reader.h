@@ -7,7 +7,8 @@
 
 namespace tidemark::postgres {
 
-// See Type::composite. Whatever the search path, only built-in types lack their schema.
+// Reads Type::composite for a type, which may be null. Whatever the search path, only built-in
+// types lack their schema.
 std::shared_ptr<const Composite> read_composite(Connection& sql, Oid type);
 
 }  // namespace tidemark::postgres

@@ -107,7 +107,7 @@ Connection::Connection(const Endpoint& endpoint, Mode mode, std::stop_token stop
   const std::string password =
       endpoint.password_command.is_set() ? endpoint.password_command.run(stop_) : "";
   const Options given{PQconninfoParse(url.c_str(), nullptr), PQconninfoFree};
-  // Said only if need be, since a pooler refuses the word.
+  // `replication` is passed only if need be, since a pooler refuses that parameter.
   const char* replication =
       given && !option_value(given, "replication").empty() ? "false" : nullptr;
   if (mode == Mode::Replication) replication = "database";

@@ -62,7 +62,8 @@ class Connection {
   // Returns when there may be input, and within a fraction of a second in any case.
   void wait_for_input();
 
-  // Where older servers fail for want of the publication, 18 only warns and passes changes over.
+  // Whether the server has skipped changes for want of the publication. PostgreSQL 18 only warns of
+  // that, where older servers fail.
   [[nodiscard]] bool skipped_changes() const { return warnings_->skipped_changes; }
   [[nodiscard]] int backend_pid() const;
   [[nodiscard]] int socket() const;
@@ -84,7 +85,7 @@ class Connection {
   void pin_settings();
   [[nodiscard]] pg_conn* handle() const { return connection_.get(); }
   void send_query(const std::string& sql, const std::vector<std::string>& parameters);
-  // It is absent at the end of a statement's results.
+  // Past the statement's last result, returns one whose exists() is false.
   Result next_result(Duration timeout);
   Result finish_query(Duration timeout);
   [[noreturn]] void lost() const;
@@ -108,7 +109,7 @@ class BriefConnection {
 
   Connection& get();
   void close() { connection_.reset(); }
-  // Call regularly.
+  // Closes a connection that has been open for a few seconds. Call regularly.
   void close_if_old(Instant now);
 
  private:

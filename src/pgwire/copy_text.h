@@ -11,7 +11,7 @@ namespace tidemark::postgres {
 // undone in place, and the values point into `line`. Throws ProtocolError.
 void split_copy_row(std::span<char> line, std::span<Value> row);
 
-// Generous, since a row filter can pass over most of a chunk.
+// How long a COPY may send no row. Generous, since a row filter can pass over most of a chunk.
 inline constexpr Duration kLongestSilence = std::chrono::minutes{10};
 
 // After a query that starts a COPY TO STDOUT: each of its rows, valid during the call.

@@ -5,7 +5,7 @@
 
 namespace tidemark::postgres {
 
-// Within a transaction, whose search path it empties. What an extension made is left out.
+// Call within a transaction, whose search path this empties. Objects of extensions are left out.
 Definitions read_definitions(Connection& sql, Definitions::Scope scope);
 
 }  // namespace tidemark::postgres

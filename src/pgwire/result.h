@@ -71,7 +71,7 @@ class ResultRow {
   // NULL reads as empty.
   [[nodiscard]] std::string text(int column) const;
   [[nodiscard]] bool is_null(int column) const;
-  // Views of them all.
+  // Fills `row` with views of all the fields.
   void values(std::vector<Value>& row) const;
   [[nodiscard]] bool flag(int column) const { return text(column) == "t"; }
   [[nodiscard]] char letter(int column) const { return text(column)[0]; }
@@ -133,7 +133,7 @@ class Result {
   std::unique_ptr<pg_result, Clear> result_;
 };
 
-// A parameter for an array of numbers.
+// The array literal {1,2,3}, for use as a query parameter.
 template <typename Numbers>
 std::string array_literal(const Numbers& numbers) {
   std::string literal;

@@ -7,7 +7,7 @@
 
 namespace tidemark::postgres {
 
-// The current one, as SQL.
+// The session's current role, quoted for SQL.
 std::string quoted_role(Connection& sql);
 bool is_standby(Connection& sql);
 DatabaseId database_id(Connection& sql);

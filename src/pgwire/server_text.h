@@ -21,7 +21,8 @@ class ServerText {
   static bool needs_conversion_here(std::string_view encoding);
   explicit ServerText(std::string_view encoding);
 
-  // Each leaves UTF-8, but for marked bytes. The new text lasts until forget().
+  // These convert to UTF-8, and mark bad bytes as core/bad_bytes.h describes. The new text lasts
+  // until forget().
   void convert(std::string_view& text);
   void convert(std::span<Value> row);
   void forget() { converted_.clear(); }

@@ -17,14 +17,15 @@ class StatementQueue {
  public:
   explicit StatementQueue(Connection& sql) : sql_{sql} {}
 
-  // For the next statement. Nothing is null.
+  // Adds a parameter for the next statement. std::nullopt is SQL's NULL.
   void bind(std::optional<std::string_view> parameter);
-  // May drain. With `needs_row`, changing no row counts as a miss.
+  // Queues the statement, and drains a full queue. With `needs_row`, changing no row counts as a
+  // miss.
   void add(const std::string& statement, bool needs_row = false);
 
-  // Waits for them all, and throws the first error. Those after it were not run.
+  // Waits for all queued statements, and throws the first error. Those after it were not run.
   void drain();
-  // Whether there has been one since this was last asked.
+  // Whether a `needs_row` statement has changed no row since this was last called.
   bool take_miss() { return std::exchange(missed_, false); }
 
  private:

@@ -41,7 +41,7 @@ class WireReader {
   char byte() { return bytes(1).front(); }
   Lsn lsn() { return Lsn{integer<std::uint64_t>()}; }
   Timestamp timestamp();
-  // Up to a zero byte.
+  // Reads a NUL-terminated string, and consumes the NUL.
   std::string_view string();
   std::string_view rest() { return bytes(rest_.size()); }
 

@@ -7,11 +7,12 @@ namespace tidemark {
 
 // Sets the logs up, enters the pipeline's home, and gives the settings.
 Setting configure_logs(PipelineFlags flags);
-// Likewise, and leaves `flags` good for reading the settings again.
+// As configure_logs(), and updates `flags` so that the settings can be read again from the new
+// working directory.
 Setting configure_logs_and_home(PipelineFlags& flags);
 Config configure(const PipelineFlags& flags);
 
-// For a command whose --sink may name a sink of the config, where elsewhere it gives a URL.
+// Removes from `flags` and returns the values of --sink that are names of sinks, and not URLs.
 std::vector<std::string> take_sink_names(PipelineFlags& flags);
 
 void print_all(std::string_view text);

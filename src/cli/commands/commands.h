@@ -24,7 +24,7 @@ struct BackfillFlags {
   std::uint64_t rate = 0;
   bool cancel = false;
   bool no_wait = false;
-  // Into a new index, as `reindex` does.
+  // Fill a new index, as `reindex` does.
   bool rebuilds = false;
 };
 
@@ -41,23 +41,23 @@ struct ReplayFlags {
 // Without `output`, it prints the config.
 void init_command(const PipelineFlags& flags, const std::optional<std::string>& output);
 void run_command(PipelineFlags flags, const std::optional<std::string>& until);
-// Whether it found a problem.
+// Returns whether a problem was found.
 bool check_command(const PipelineFlags& flags);
 void status_command(const PipelineFlags& flags, bool json);
-// Whether the position became visible in time.
+// These two return whether the position became visible in time.
 bool wait_command(PipelineFlags flags, const WaitFlags& wait);
 bool wait_for_sinks(const std::filesystem::path& state_dir, const std::vector<std::string>& sinks,
                     const WaitFlags& wait);
-// Whether something stands in the application's way.
+// Returns whether something keeps the application from switching.
 bool cutover_command(PipelineFlags flags, const std::string& timeout);
 void tail_command(PipelineFlags flags, bool shows_hidden);
 void feldera_sql_command(const PipelineFlags& flags);
 void import_command(const std::vector<std::string>& files, const std::optional<std::string>& sink,
                     const std::optional<std::string>& offsets);
 void backfill_command(PipelineFlags flags, const BackfillFlags& backfill);
-// Whether it found rows at fault.
+// Returns whether rows at fault were found.
 bool verify_command(PipelineFlags flags, VerifyFlags verify);
-// Whether a redrive has left dead letters.
+// Returns whether a redrive has left dead letters.
 bool verb_command(Verb verb, PipelineFlags flags, const ReplayFlags& replay);
 void drop_command(const PipelineFlags& flags, DropOptions options);
 

@@ -9,7 +9,7 @@
 namespace tidemark {
 namespace {
 
-// The connector's, over those of its worker.
+// Merges the files. The connector's properties override its worker's.
 importing::PropertyMap read_properties(const std::vector<std::string>& files) {
   importing::PropertyMap connector;
   importing::PropertyMap worker;

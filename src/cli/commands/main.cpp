@@ -110,7 +110,7 @@ void add_backfill_options(CLI::App& command, BackfillFlags& flags) {
   command.add_flag("--cancel", flags.cancel, "End the table's " + command.get_name());
 }
 
-// Sets `chosen` if one of them is parsed.
+// Adds a subcommand for each Verb. Parsing one of them sets `chosen`.
 void add_verbs(CLI::App& app, PipelineFlags& flags, ReplayFlags& replay,
                std::optional<Verb>& chosen) {
   const auto add = [&](Verb verb, const char* job, const char* more = "") -> CLI::App& {

@@ -15,12 +15,13 @@ Translation translate(PropertyMap properties, const std::optional<std::string>& 
                       const std::optional<std::string>& offsets = {});
 
 bool is_debezium_servers(const PropertyMap& properties);
-// As Connect would spell them. Those of a sink other than Kafka keep their names.
+// Respells Debezium Server's properties as Connect's. Those of a sink other than Kafka keep their
+// names.
 PropertyMap from_debezium_server(const PropertyMap& properties);
 
 // The parts of that, a file each.
 
-// The sections that they share.
+// The config's sections that several parts write to.
 struct Sections {
   Section& source;
   Section& sink;
@@ -53,7 +54,8 @@ void translate_format(Translation& from, Sections to, const std::string& prefix,
 void require_plain_value(std::string_view item, const std::string& property);
 // A Java regular expression in our spelling. Throws UsageError, blaming the property.
 std::string regex_from(std::string_view java, const std::string& property);
-// One of those, to stand inside a larger expression, where its anchors would match nothing.
+// Prepares a result of regex_from() to stand inside a larger expression, where its anchors would
+// match nothing.
 std::string embedded(std::string_view regex);
 std::string literal_in_regex(std::string_view text);
 // Escaped for a URL. A reference to a secret stays as it is, to become a variable.

@@ -32,7 +32,8 @@ std::string mysql_url(Translation& from) {
                      part("port", "3306"), first_database(from), mode ? "?ssl-mode=" + *mode : "");
 }
 
-// Its set leaves out the transaction that the connector was in, which is therefore sent again.
+// The stored GTID set leaves out the transaction that the connector was in, which is therefore sent
+// again.
 std::string gtids_in_offsets(const std::string& text) {
   stored::Json offset = stored::Json::parse(text, nullptr, false);
   if (offset.contains("offsets") && offset["offsets"].is_array() && offset["offsets"].size() == 1)

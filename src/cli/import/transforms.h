@@ -12,7 +12,7 @@ namespace tidemark::importing {
 // leaving it out would publish what it held back.
 class TransformChain {
  public:
-  // Before the topic and naming properties are taken.
+  // Construct this before the topic and naming properties are taken.
   TransformChain(Translation& from, std::string topic_prefix);
 
   // One of these for each transform, in order. `at` is "transforms.NAME.". All throw UsageError.
@@ -23,7 +23,7 @@ class TransformChain {
   void finish() const;
 
  private:
-  // False if it has no equivalent.
+  // Returns false if the transform has no equivalent.
   bool translate(const std::string& at, std::string_view name, bool is_of_key);
   void refuse_hiding_in_key(const std::string& at) const;
   void mask_fields(const std::string& at);

@@ -37,7 +37,7 @@ class Translation {
  public:
   explicit Translation(PropertyMap properties) : left_{std::move(properties)} {}
 
-  // Nothing if it is absent or blank.
+  // Consumes a property. Nothing if it is absent or blank.
   std::optional<std::string> take(const std::string& name);
   [[nodiscard]] std::optional<std::string> peek(const std::string& name) const;
   // For a property that several parts need. It counts as carried over, and can be read again.
@@ -52,7 +52,8 @@ class Translation {
   [[nodiscard]] std::vector<std::string> names_under(std::string_view prefix) const;
 
   void report(const std::string& name, std::string reason);
-  // By property. No reason repeats a value, which may be a secret.
+  // The reason for each property that was not carried over. No reason repeats a value, which may be
+  // a secret.
   [[nodiscard]] PropertyMap not_carried() const;
 
   void name_sink(std::string name) { sink_name_ = std::move(name); }

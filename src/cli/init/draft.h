@@ -14,7 +14,7 @@ struct Draft {
   std::string text;
   // Tables that are left out, and what `check` will find in the source.
   std::vector<Problem> problems;
-  // It has a rule, which is off, for columns that look sensitive.
+  // The config has a commented-out rule for columns that look sensitive.
   bool suggests_rules = false;
   // For each of its variables: "NAME to WHAT".
   std::vector<std::string> variables;

@@ -15,7 +15,7 @@ namespace tidemark::init {
 
 struct FoundTable {
   TableName name;
-  // Why it cannot be followed. Nothing else is then known of it.
+  // Why the table cannot be followed. If this is set, the fields below are empty.
   std::optional<Problem> obstacle;
   // The key's columns, as SQL spells them.
   std::vector<std::string> key;
@@ -23,7 +23,7 @@ struct FoundTable {
   std::uint64_t rows = 0;
   // Columns and paths that look sensitive, as a shape rule spells them.
   std::set<std::string> sensitive;
-  // Likewise, but a key's column cannot be left out.
+  // Sensitive-looking key columns, which can be hashed but not left out.
   std::vector<std::string> sensitive_in_key;
 
   [[nodiscard]] bool has_sensitive_names() const {

@@ -7,9 +7,9 @@ namespace tidemark::init {
 
 // A URL or a libpq keyword string as the config has it, with a variable in place of any secret.
 struct SecretUrl {
-  // In TOML.
+  // The URL as a TOML string.
   std::string value;
-  // Both are empty if it held no secret.
+  // The environment variable's name. This and `meaning` are empty if the URL held no secret.
   std::string variable;
   // What the user must set the variable to.
   std::string meaning;

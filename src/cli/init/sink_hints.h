@@ -12,9 +12,9 @@ struct SinkHints {
   std::string_view page;
   // Its most needed keys, in TOML. Prose follows "# ", and a key that is off follows a bare "#".
   std::string_view keys;
-  // It holds rows by their keys, so it cannot take a table without one.
+  // The sink holds rows by their keys, so it cannot take a table without one.
   bool needs_keys = false;
-  // Its name for a table leaves the schema out, and cannot hold every character.
+  // The sink's name for a table leaves the schema out, and cannot hold every character.
   bool has_flat_names = false;
 };
 

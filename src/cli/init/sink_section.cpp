@@ -34,7 +34,7 @@ std::string keep_keyed_tables(const std::string& sink, const Naming& naming,
       list_value(keyed));
 }
 
-// One that a search index may have.
+// Turns a table's name into one that a search index may have.
 std::string flat_name(const std::string& name) {
   std::string flat = one_line(name);
   std::ranges::replace_if(
@@ -64,7 +64,7 @@ std::string renames(std::vector<FoundTable> tables, const Naming& naming) {
   return comment("These tables' names would clash in this sink, or are not allowed in it.") + lines;
 }
 
-// Those without which the sink could not start on an empty destination.
+// The config keys without which the sink could not start on an empty destination.
 std::string required_keys(std::string_view kind, bool is_full_copy, const std::string& pipeline) {
   if (kind == "rabbitmq") {
     return comment("A message that no queue takes holds this sink up, so it makes one.") +

@@ -34,7 +34,7 @@ class Serializer {
   Serializer(Schema schema, std::string subject, Options options);
 
   [[nodiscard]] const Schema& schema() const { return schema_; }
-  // For a schema that goes to many topics.
+  // Switches the registry subject, for a schema that goes to many topics.
   void use_subject(std::string_view topic, std::string_view suffix);
 
   // `write` is given a Writer, and writes a datum that is present. The result points into `out`.
@@ -69,7 +69,7 @@ class Serializer {
   Options options_;
   std::string prefix_;
   std::string avro_schema_;
-  // By subject.
+  // The registry's schema ids, by subject.
   std::map<std::string, std::uint32_t> ids_;
 };
 

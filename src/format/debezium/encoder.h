@@ -23,7 +23,8 @@ class Encoder final : public RecordEncoder {
   TablePlan& plan_for(const Event& event);
   std::string_view snapshot_marker(const Event& event);
   void encode_change(Provenance from, SourceRows& source, RecordOutput& out);
-  // Nothing if the row should be left out, because it has gone and a later event says so.
+  // The new row, with unchanged TOAST values read from the source where needed. Nothing if the row
+  // should be left out, because it has gone and a later event says so.
   std::optional<Row> filled_row(const Event& event, const TablePlan& plan, bool under_new_key,
                                 SourceRows& source) const;
   void add_other_key_header(std::string_view name, TablePlan& plan, Row row,
@@ -41,7 +42,7 @@ class Encoder final : public RecordEncoder {
 
   std::vector<RecordHeader> context_headers_;
   std::vector<RecordHeader> headers_;
-  // Of the change in hand.
+  // The route of the change that is being encoded. Empty for its table's own topic.
   std::string_view route_;
   std::vector<Buffer> header_values_;
   Buffer other_key_;

@@ -34,11 +34,11 @@ struct Mapping {
   connect::Constant placeholder;
 };
 
-// With the column's nullability and default. Nothing if it is to be left out.
+// Includes the column's nullability and default. Nothing if the column is to be left out.
 std::optional<Mapping> map_column(const Column& column, const Options& options);
 Mapping map_column_or_text(const Column& column, const Options& options);
 
-// Its zero is what `write` makes of `zero_text`.
+// The mapping's `zero` is what `write` makes of `zero_text`.
 Mapping make_mapping(connect::Schema schema, const Mapping::Write& write, std::string zero_text);
 
 // Each of these knows some types by pg_type.typname, and gives nothing for the others.
@@ -51,7 +51,7 @@ TypeFamily map_structure;
 // For one of MySQL's types that is not mapped as its counterpart in PostgreSQL is.
 std::optional<Mapping> map_mysql_type(const Column& column, const Options& options);
 
-// Given raw bytes, and not bytea's text.
+// A mapping whose `write` takes raw bytes, and not bytea's hex text.
 Mapping map_raw_bytes(const Options& options);
 
 // Throws MalformedValue.

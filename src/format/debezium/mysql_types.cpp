@@ -85,7 +85,7 @@ Number little_endian_at(std::string_view bytes, std::size_t at) {
   return std::bit_cast<Number>(raw);
 }
 
-// Its SRID, and then its WKB.
+// MySQL stores a geometry as its SRID followed by its WKB.
 Mapping map_spatial(bool is_point, const Options& options) {
   Schema schema = map_structure(is_point ? "point" : "geometry", -1, options).value().schema;
   schema.optional = false;

@@ -21,7 +21,7 @@ RecordPart make_value(TablePlan& plan, const Change& change, Buffer& out, Buffer
 // The table's own key, as a header.
 void write_key_header(const TablePlan& plan, Row row, const Provenance& from, Buffer& out,
                       Buffer& scratch);
-// For that one of add_headers.
+// The value of the header at `index` in add_headers. Nothing for a null.
 std::optional<std::string_view> make_added_header(const TablePlan& plan, std::size_t index,
                                                   const Change& change, Buffer& out,
                                                   Buffer& scratch);

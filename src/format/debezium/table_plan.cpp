@@ -102,7 +102,7 @@ Schema envelope_schema(std::string name, const Schema& row, Dialect dialect) {
                     {"ts_ns", nullable(Kind::Int64)}});
 }
 
-// Its place in the source block or in the envelope, and its schema.
+// An added field's index in the source block or in the envelope, and its schema.
 std::pair<std::size_t, Schema> find_member(const AddedField& added, Dialect dialect) {
   const Schema parent =
       added.from_source ? source_schema(dialect) : envelope_schema("", {}, dialect);
@@ -141,7 +141,7 @@ Schema unwrapped_schema(Schema row, const Options& options, Dialect dialect, Tab
   return row;
 }
 
-// Its key is one string, whatever columns that is made of.
+// A collection's key is one string, whatever columns that is made of.
 PartSchemas collection_schemas(const RecordOptions& options, const Lineage& lineage,
                                TablePlan& plan) {
   if (options.format == RecordOptions::Format::Unwrapped) {

@@ -19,18 +19,18 @@ struct TablePlan {
 
   // A key or a value as it is sent, after any edits.
   struct Part {
-    // For an envelope, those of its rows.
+    // The columns that are written. For an envelope, those of `before` and `after`.
     std::vector<Mapped> columns;
     // The fields that follow all others.
     std::vector<std::optional<std::string>> inserted;
-    // It is no struct, but its one column, or the row that an envelope would have as `after`.
+    // An extract edit has reduced the part to its one column, or to the envelope's `after`.
     bool is_extracted = false;
     // Null for the key of a table without one.
     std::unique_ptr<connect::Serializer> serializer;
   };
 
   struct Header {
-    // Of a struct with this one field.
+    // The schema of a struct that has the header as its one field.
     connect::Schema schema;
     std::size_t member;
   };
