@@ -5,11 +5,10 @@
 
 namespace tidemark::api {
 
-// Access checks for requests that came over TCP. Each throws a Refusal. The first guards against
-// cross-site requests and DNS rebinding: a browser reaches loopback on behalf of any site, even
-// under that site's own name.
+// Access checks for requests that came over TCP. Each throws a Refusal.
 
-// A browser reaches loopback on behalf of any site, even under that site's own name.
+// Guards against cross-site requests and DNS rebinding: a browser reaches loopback on behalf of any
+// site, even under that site's own name.
 void refuse_other_sites(const ApiConfig& config, const ServerRequest& request);
 void require_token(const ApiConfig& config, const ServerRequest& request);
 // Without a token, any user of this machine could steer the pipeline.
