@@ -6,8 +6,7 @@
 //   1. After a gap, end the old stream. Until step 3, the old state still shows a gap.
 //   2. Publish the tables. The publication must be older than the stream.
 //   3. Save the state after plan_start(). If a stream is to begin, it says so, and one that is
-//   found
-//      later is ours.
+//      found later is ours.
 //   4. Begin the stream, and save the state after enter_stream().
 #pragma once
 
