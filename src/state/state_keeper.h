@@ -35,7 +35,6 @@ class StateKeeper {
  public:
   StateKeeper(Items& items, Runner& runner);
 
-  [[nodiscard]] Items& items() const { return items_; }
   // When the state that this keeper started from was saved.
   [[nodiscard]] Timestamp saved_before_start() const { return stored_.saved; }
   // The state's source is empty until the first plan.
