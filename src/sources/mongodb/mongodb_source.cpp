@@ -88,7 +88,7 @@ class MongoSource final : public UnpinnedSource {
   }
 
   [[nodiscard]] std::shared_ptr<const Survey> preview(const SourceMemory& memory) const override {
-    // Its reader could not ask for another survey.
+    // A preview's reader cannot ask for another survey, so this one reads all DDL.
     return survey_source(
         {.config = config(), .memory = memory, .stop = stop(), .enters_all_ddl = true});
   }

@@ -84,7 +84,7 @@ class MySqlSource final : public UnpinnedSource {
     try {
       claim_ = std::make_shared<Claim>(config()->source, takes_over, stop());
     } catch (const AlreadyClaimed& refusal) {
-      // It may be this pipeline's own, from before its machine went down.
+      // The claim may be this pipeline's own, from before its machine went down.
       if (memory.released) throw RetryError{refusal.what()};
       throw;
     }
@@ -93,7 +93,7 @@ class MySqlSource final : public UnpinnedSource {
     const Testimony testimony = *testimony_;
     testimony_->is_fresh = false;
     survey_ = survey_source({config(), memory, testimony, stop()});
-    // One that will be read again must stay, or each reader would end at it.
+    // A stranger whose change will be read again must stay, or each reader would end at it.
     const Lsn oldest = std::min(memory.oldest_needed, survey_->start.resumes_after.boundary());
     std::erase_if(testimony_->strangers,
                   [&](const auto& stranger) { return stranger.second.commit < oldest; });

@@ -5,15 +5,15 @@
 
 namespace tidemark::mongodb {
 
-// Which names the config asks for.
+// Decides which collections the config selects.
 class Selection {
  public:
   explicit Selection(const Config& config);
 
   [[nodiscard]] bool includes(const TableName& name) const;
-  // Those that it spells out.
+  // The collections that the config names exactly, and not by a pattern.
   [[nodiscard]] std::set<TableName> named() const;
-  // The one that holds them all, if one must.
+  // The one database that holds all selected collections. Empty if they may span several.
   [[nodiscard]] const std::optional<std::string>& database() const { return database_; }
   // Whether a rule must still apply to a collection once it is renamed.
   [[nodiscard]] bool follows_renames() const { return follows_renames_; }
@@ -25,7 +25,8 @@ class Selection {
   bool follows_renames_;
 };
 
-// The server's own, and those that it fills on the way to a $out, a rename or a conversion.
+// Whether the collection is the server's own, or a temporary one for a $out, a rename or a
+// conversion.
 bool is_internal(const TableName& name);
 
 struct Collection {
@@ -33,12 +34,12 @@ struct Collection {
 
   Kind kind = Kind::Plain;
   std::string uuid;
-  // Its changes have pre-images and post-images.
+  // The collection has changeStreamPreAndPostImages enabled.
   bool has_images = false;
 };
 using Collections = std::map<TableName, Collection>;
 
-// In that database, or in all.
+// Lists one database's collections, or those of all user databases if none is given.
 Collections list_collections(Connection& connection, const std::optional<std::string>& database);
 
 }  // namespace tidemark::mongodb

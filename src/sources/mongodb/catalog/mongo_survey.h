@@ -14,7 +14,7 @@ class MongoSurvey final : public Survey {
       : config{std::move(whole)}, selection{*config} {}
 
   [[nodiscard]] const SourceConfig& source() const { return config->source; }
-  // Null unless it is followed.
+  // The collection's table, or null unless it is followed.
   [[nodiscard]] const Table* find(std::string_view database_name,
                                   std::string_view collection) const;
   // Whether DDL is of a name that the config asks for.
@@ -47,9 +47,9 @@ class MongoSurvey final : public Survey {
   Collections collections;
   SourceRecord recorded;
   std::vector<Problem> warnings;
-  // Where its readers start: at the checkpoint, or at the survey itself.
+  // Where this survey's readers start: at the checkpoint, or at the moment of the survey.
   Checkpoint start;
-  // A reader has met DDL that it lacks.
+  // Set when a reader meets DDL that this survey lacks, so that the next survey reads all DDL.
   mutable std::atomic<bool> is_suspect = false;
 
  private:

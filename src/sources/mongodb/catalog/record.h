@@ -6,31 +6,31 @@
 
 namespace tidemark::mongodb {
 
-// What goes by one name. Applications empty a collection by dropping it, and the next insert makes
-// another, so a table is the name and not the collection.
+// What is known of one collection name. Applications empty a collection by dropping it, and the
+// next insert makes another, so a table is the name and not the collection.
 struct KnownName {
   Oid relation = 0;
-  // Of the collection that has it, in hex. Empty if none does.
+  // The UUID, in hex, of the collection that has the name. Empty if none does.
   std::string uuid;
   bool has_images = false;
   // Every other name that a collection had before it came by this one.
   std::set<TableName> earlier_names;
-  // While no collection has it: since when.
+  // Since when no collection has had the name, or zero while one does.
   Lsn vacant_since;
 };
 
 // Survey::record.
 struct SourceRecord {
-  // Nothing if there is none, or it is another kind of source's.
+  // Parses the saved record. Empty if there is none, or it is another kind of source's.
   static std::optional<SourceRecord> of(const SourceMemory& memory);
   [[nodiscard]] std::string text() const;
 
-  // Of the replica set as it first was. Sinks know the source by it.
+  // A digest of the replica set's name and members when first seen. Sinks know the source by it.
   std::string name;
-  // All DDL below this has been entered.
+  // The record reflects all DDL below this offset.
   Lsn known;
   Oid last_relation = 0;
-  // Those that are followed, and any other that a followed collection has been renamed to.
+  // The followed names, and any other that a followed collection has been renamed to.
   std::map<TableName, KnownName> names;
 };
 
@@ -43,7 +43,7 @@ struct Bookmark {
 
   // Where the stream starts. That the oplog still has it shows that nothing later has been lost.
   ClusterTime entry;
-  // A recent entry that was read.
+  // A recently read oplog entry, by which a restored or different replica set is detected.
   std::optional<Witness> witness;
 };
 

@@ -105,8 +105,8 @@ class Surveyor {
     hello_ = await_majority(connection_, request_.stop);
     const Checkpoint from = start_.value_or(Bookmark{began}.after_entry());
     record_.known = survey_->kept_from ? std::max(record_.known, from.offset) : from.offset;
-    // Then DDL that has left no trace is for the reader to find, which spares reading a backlog
-    // twice.
+    // If the catalog matches the record, DDL that left no trace in it is for the reader to find.
+    // That spares reading a backlog twice.
     if (survey_->kept_from && !request_.enters_all_ddl &&
         matches_record(survey_->collections, record_, selection_))
       return true;
@@ -122,7 +122,8 @@ class Surveyor {
     return false;
   }
 
-  // Through the present. Gives the time of the last that matters.
+  // Records all DDL from `start` to now. Returns the time of the last that concerns a selected
+  // name.
   ClusterTime enter_ddl(ClusterTime start) {
     ChangeStream stream{
         connection_,
@@ -320,12 +321,12 @@ class Surveyor {
   SourceRecord& record_;
   std::optional<SourceRecord> before_;
   Hello hello_;
-  // Nothing for a new stream.
+  // Where the stream resumes. Empty for a new stream.
   std::optional<Checkpoint> start_;
   std::set<TableName> renamed_into_;
   // See brings_unknown_documents().
   std::set<TableName> copied_;
-  // From other databases, and when.
+  // Collections moved in from other databases, and when.
   std::map<TableName, Timestamp> moved_in_;
 };
 

@@ -8,9 +8,9 @@ struct SurveyRequest {
   std::shared_ptr<const Config> config;
   const SourceMemory& memory;
   std::stop_token stop;
-  // Also DDL that has left no trace in the catalog, as when a reader has met some.
+  // Read the backlog's DDL even if the catalog matches the record, as after a reader has met some.
   bool enters_all_ddl = false;
-  // Its stream starts now, wherever the checkpoint is.
+  // The survey's stream starts now, wherever the checkpoint is.
   bool starts_now = false;
 };
 

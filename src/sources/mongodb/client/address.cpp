@@ -25,7 +25,7 @@ void prepare_library() {
   static std::once_flag once;
   std::call_once(once, [] {
     mongoc_init();
-    // Its warnings quote parts of the URL.
+    // The driver's warnings quote parts of the URL, which may be secret.
     mongoc_log_set_handler(nullptr, nullptr);
   });
 }

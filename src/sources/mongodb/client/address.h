@@ -7,7 +7,7 @@
 
 namespace tidemark::mongodb {
 
-// A connection string.
+// A parsed and validated MongoDB connection string.
 class Address {
  public:
   // Does no I/O. Throws std::invalid_argument, in words that repeat no part of the URL.

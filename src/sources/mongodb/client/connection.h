@@ -11,7 +11,7 @@
 
 namespace tidemark::mongodb {
 
-// The server's answer to a command. Most of them pass, as after an election.
+// An error that the server returned for a command. Most are transient, as after an election.
 class ServerError : public RetryError {
  public:
   enum Code : std::uint16_t {
@@ -44,11 +44,11 @@ class Connection {
 
   // A denial names the role that `database` calls for: on admin, one for every database.
   Bson run(const std::string& database, Bson command, std::string_view role = "read");
-  // For the reply to a command that opens a cursor.
+  // Reads to its end the cursor that `reply` opened.
   void read_cursor(Bson reply, const std::function<void(Document)>& on_document);
   // The server is asked to end this cursor when the connection closes.
   void note_cursor(Document cursor);
-  // The command that reads on from it. Nothing if it has ended.
+  // The getMore command for the noted cursor. Empty if the cursor is exhausted.
   [[nodiscard]] std::optional<Bson> get_more() const;
 
  private:
@@ -58,7 +58,7 @@ class Connection {
   [[nodiscard]] bool has_lost_primary() const;
 
   Endpoint endpoint_;
-  // Empty until it is open.
+  // The member's host and port. Empty until the connection is open.
   std::string member_;
   std::stop_token stop_;
   // Null once a call has been abandoned.

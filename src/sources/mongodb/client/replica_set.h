@@ -7,7 +7,7 @@
 
 namespace tidemark::mongodb {
 
-// What a member says of itself.
+// A member's reply to the `hello` command.
 struct Hello {
   // Throws StopError for a server that cannot be followed.
   static Hello of(Connection& connection);
@@ -23,7 +23,7 @@ struct Hello {
   Timestamp now;
 };
 
-// Once a majority has all that the member had at the call.
+// Waits until a majority has all that the member had written at the call.
 Hello await_majority(Connection& connection, const std::stop_token& stop);
 
 // One entry of the oplog. Another replica set, or a copy of this one that has gone its own way, may
@@ -35,12 +35,13 @@ struct Witness {
   friend bool operator==(const Witness&, const Witness&) = default;
 };
 
-// Nothing unless an entry has just that time.
+// The oplog entry at exactly that time, if there is one.
 std::optional<Witness> witness_at(Connection& connection, ClusterTime time);
 
 // The time of the oplog's first entry at or after `time`, if there is one yet.
 std::optional<ClusterTime> oplog_entry_from(Connection& connection, ClusterTime time);
-// Why a stream cannot go on from the entry at `time`. Throws RetryError if it may yet.
+// Why a stream cannot resume from the entry at `time`, or empty if it can. Throws RetryError if the
+// member has yet to reach that time.
 std::optional<std::string> gap_after(Connection& connection, ClusterTime time,
                                      const std::optional<Witness>& witness);
 // How long the oplog will keep that entry, if it goes on growing as it has so far.

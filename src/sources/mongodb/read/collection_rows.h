@@ -12,18 +12,19 @@ class CollectionRows {
  public:
   using OnRow = std::function<void(Row)>;
 
-  // Its reads show every commit below `shown`, and all that the stream has given.
+  // Reads will see every commit below `shown`, and all that the stream has given.
   CollectionRows(Connection& connection, const MongoSurvey& survey, TableId table, Lsn shown = {});
 
   void read(const KeyRange& range, const OnRow& on_row);
   void read(std::span<const std::string> keys, const OnRow& on_row);
-  // All of it, as it was at that time. The server keeps such a past for five minutes by default.
+  // Reads the whole collection as of `time`. The server keeps snapshot history for five minutes by
+  // default.
   void read_as_of(ClusterTime time, const OnRow& on_row);
   std::string key_further(const std::string& after, std::size_t rows);
   TableSize size();
   void remove(std::span<const std::string> keys);
 
-  // The reads so far show every commit below the first, and none from the second on.
+  // The reads so far show every commit below shown(), and none from upper_bound() on.
   [[nodiscard]] Lsn shown() const { return shown_; }
   [[nodiscard]] Lsn upper_bound() const { return upper_bound_; }
 

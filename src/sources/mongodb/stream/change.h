@@ -13,27 +13,27 @@ struct Change {
   bool take(Document event);
   [[nodiscard]] bool is_ddl() const { return kind >= Kind::Create; }
   [[nodiscard]] TableName name() const { return {std::string{database}, std::string{collection}}; }
-  // For a rename.
+  // The target of a rename.
   [[nodiscard]] TableName new_name() const {
     return {std::string{to["db"].text()}, std::string{to["coll"].text()}};
   }
 
   Kind kind = Kind::Other;
   ClusterTime time;
-  // Its place among all the operations at that time, whichever of them the stream leaves out.
+  // The change's index among all operations at that time, whichever of them the stream leaves out.
   std::uint64_t ordinal = 0;
   Timestamp wall_time;
   std::string_view database;
   std::string_view collection;
   std::string_view uuid;
   Document to;
-  // Has the member `_id`.
+  // The event's documentKey, which has the member `_id`.
   Document key;
   Document before;
   Document after;
   Lookup lookup = Lookup::None;
   Document update_description;
-  // Only in a transaction.
+  // The event's lsid and txnNumber, which are set only in a transaction.
   Document session;
   std::int64_t number_in_session = 0;
 };

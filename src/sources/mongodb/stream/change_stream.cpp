@@ -66,7 +66,7 @@ Bson ChangeStream::fetch(bool waits, ClusterTime after) try {
   throw;
 }
 
-// Gives the number of its events.
+// Fetches the next reply into `last_reply_`, and returns how many events it has.
 std::size_t ChangeStream::take_reply() {
   last_reply_ =
       std::make_shared<const Bson>(ahead_.valid() ? ahead_.get() : fetch(true, last_change_));

@@ -14,7 +14,7 @@ struct Changes {
   std::vector<Change> list;
   // No later run has a change at or before this time.
   ClusterTime complete_through;
-  // Now and then.
+  // An oplog entry for the bookmark. Set on a few runs a second, since it costs a query.
   std::optional<Witness> witness;
 };
 
@@ -22,7 +22,7 @@ struct Changes {
 class ChangeStream {
  public:
   struct Setup {
-    // Nothing for all databases.
+    // The database to watch. If empty, the whole replica set is watched.
     std::optional<std::string> database;
     // A $match. Other changes may pass it too.
     Bson filter;
@@ -35,7 +35,7 @@ class ChangeStream {
   // A filter that passes all DDL, and the changes to those collections.
   static Bson ddl_and_changes_to(const std::vector<std::string>& collections);
 
-  // It may use the connection between calls too.
+  // The stream prefetches on `connection` between calls, so nothing else may use it.
   ChangeStream(Connection& connection, Setup setup);
 
   // Waits only briefly for news. Throws GapError.

@@ -105,7 +105,7 @@ void StreamReader::take(const Change& change, Batcher& out, Instant now) {
   Event event = empties ? Event{.op = Op::Truncate, .table = table} : event_for(change, *table);
   event.seq = change.ordinal + 1;
   if (!empties) event.wal_record = number_types_of(change.key["_id"]);
-  // The batcher would take it for a repeat.
+  // The batcher would drop a change whose seq does not rise, as a duplicate.
   if (event.seq <= std::exchange(last_seq_, event.seq))
     throw StopError{fmt::format("two changes at {} have one place", change.time.offset().text()),
                     "use a later release of Tidemark"};

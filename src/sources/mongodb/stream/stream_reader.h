@@ -11,7 +11,7 @@ namespace tidemark::mongodb {
 class StreamReader final : public ChangeReader {
  public:
   enum class Purpose : std::uint8_t {
-    // These two never pass DDL that the survey did not know of.
+    // Pipeline and Verify never read past DDL that the survey did not know of.
     Pipeline,
     Verify,
     Tail,
@@ -49,7 +49,7 @@ class StreamReader final : public ChangeReader {
   StreamThread thread_;
   Changes run_;
   std::size_t taken_ = 0;
-  // Of the transaction that has been begun, if any.
+  // The cluster time of the open transaction, if any.
   std::optional<ClusterTime> open_;
   std::uint64_t last_seq_ = 0;
   DocumentRow old_row_;

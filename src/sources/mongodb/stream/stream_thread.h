@@ -26,7 +26,8 @@ class StreamThread {
   StreamThread& operator=(const StreamThread&) = delete;
   ~StreamThread() { cancel_.request_stop(); }
 
-  // Does not wait, and notifies the wakeup once it has more. Throws what the stream has.
+  // The next run, without waiting. The wakeup is notified when one is ready. Rethrows the reading
+  // thread's failure.
   std::optional<Changes> next();
 
  private:

@@ -20,7 +20,7 @@ class UpdateLookups {
   void complete(Changes changes, const std::function<void(Changes)>& pass_on);
 
  private:
-  // Of one collection, by key.
+  // One collection's changes that lack a document, by key.
   using Wanted = std::map<std::string, std::vector<Change*>>;
 
   [[nodiscard]] bool lacks_document(const Change& change) const;
@@ -30,7 +30,7 @@ class UpdateLookups {
   Connection& connection_;
   std::function<bool(const Change&)> is_followed_;
   std::size_t keys_per_run_ = 16;
-  // Of the run in hand.
+  // The bytes of documents fetched for the current run.
   std::size_t bytes_found_ = 0;
 };
 

@@ -22,7 +22,7 @@ struct ClusterTime {
   [[nodiscard]] constexpr std::uint32_t seconds() const {
     return static_cast<std::uint32_t>(bits >> 32U);
   }
-  // Of the transaction that commits at this time.
+  // The offset of the transaction that commits at this time.
   [[nodiscard]] constexpr Lsn offset() const { return Lsn{bits}; }
   friend constexpr auto operator<=>(ClusterTime, ClusterTime) = default;
 };
@@ -56,11 +56,11 @@ class Element {
   [[nodiscard]] std::string_view name() const {
     return {bson_iter_key_unsafe(&place_), bson_iter_key_len(&place_)};
   }
-  // Of a string, a symbol or a binary.
+  // The bytes of a string, a symbol or a binary.
   [[nodiscard]] std::string_view text() const;
   [[nodiscard]] std::int64_t integer() const { return exists_ ? bson_iter_as_int64(&place_) : 0; }
   [[nodiscard]] bool is_true() const { return exists_ && bson_iter_as_bool(&place_); }
-  // Since 1970.
+  // A date's milliseconds since the Unix epoch.
   [[nodiscard]] std::int64_t milliseconds() const;
   [[nodiscard]] ClusterTime cluster_time() const;
   [[nodiscard]] Document document() const;
@@ -92,7 +92,7 @@ struct Uuid {
 class Bson {
  public:
   Bson() = default;
-  // Names and values in turn.
+  // Builds a document from alternating names and values.
   template <typename... Rest>
   static Bson of(const Rest&... members) {
     Bson made;

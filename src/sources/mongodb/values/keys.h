@@ -14,7 +14,7 @@ namespace tidemark::mongodb {
 
 void write_key(const Element& id, Buffer& out);
 std::string key_text(const Element& id);
-// As the one member of a document, `_id`. Nothing if no key has that text.
+// Turns a key's text back into a document {_id: value}. Empty if no key has that text.
 std::optional<Bson> parse_key(std::string_view marked);
 
 }  // namespace tidemark::mongodb

@@ -13,7 +13,7 @@ constexpr unsigned kDumpCommand = 18;
 constexpr unsigned kDumpByGtidCommand = 30;
 constexpr std::size_t kChecksumSize = 4;
 
-// A reader with another's id would have that one cut off.
+// The server disconnects a replica when another connects with the same server id.
 std::uint32_t unused_server_id() {
   std::random_device entropy;
   return entropy() | 0x8000'0000U;
@@ -53,7 +53,7 @@ std::optional<std::string_view> Dump::next() try {
   std::string_view event = packet.substr(1);
   if (event.size() < BinlogEvent::kHeaderSize + (has_checksums_ ? kChecksumSize : 0))
     throw UnreadableEvent{"an event is too short"};
-  // Each file says for itself, in the byte before its first checksum.
+  // Each binlog file declares whether it has checksums, in the byte before its first checksum.
   if (BinlogEvent{event}.type == EventType::FormatDescription)
     has_checksums_ = event[event.size() - kChecksumSize - 1] == 1;
   if (!has_checksums_) return event;

@@ -19,8 +19,8 @@ class DumpThread {
   DumpThread& operator=(const DumpThread&) = delete;
   ~DumpThread() { cancel_.request_stop(); }
 
-  // Does not wait. After giving nothing, it notifies the wakeup once it has more. Valid until the
-  // next call. Throws what the dump has, after the events before that.
+  // The next event, without waiting; valid until the next call. After an empty result, the wakeup
+  // is notified once there is more. Rethrows the dump's failure after the events that preceded it.
   std::optional<std::string_view> next();
 
  private:
@@ -30,7 +30,7 @@ class DumpThread {
   std::stop_source cancel_;
   std::stop_callback<std::function<void()>> pass_on_stop_;
   Dump dump_;
-  // Both hold events, each after its size.
+  // `taken_` and `arrived_` hold length-prefixed events. `unread_` is what is left of `taken_`.
   std::string taken_;
   std::string_view unread_;
   std::mutex mutex_;

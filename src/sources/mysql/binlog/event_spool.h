@@ -27,7 +27,7 @@ class EventSpool {
   void roll_back_to(Mark mark);
   void clear();
 
-  // Once all are added. Valid until the next call.
+  // The next event, valid until the next call. Call only after the last add().
   std::optional<std::string_view> next();
 
  private:

@@ -38,7 +38,7 @@ enum class EventType : std::uint8_t {
   Payload = 40,
   Heartbeat2 = 41,
   TaggedGtid = 42,
-  // MariaDB's.
+  // The rest are MariaDB's.
   Annotation = 160,
   Checkpoint = 161,
   MariaDbGtid = 162,
@@ -50,7 +50,7 @@ enum class EventType : std::uint8_t {
   CompressedDeleteRows = 168,
 };
 
-// Without its checksum.
+// A view of one binlog event, without its checksum, and with its common header parsed.
 struct BinlogEvent {
   static constexpr std::size_t kHeaderSize = 19;
 
@@ -65,14 +65,14 @@ struct BinlogEvent {
     body = in.rest();
   }
 
-  // In its file, modulo 4 GiB. Zero for an event that has no place of its own.
+  // The event's offset in its file, modulo 4 GiB. Zero for an event that has no place of its own.
   [[nodiscard]] std::uint32_t position() const { return end == 0 ? 0 : end - size; }
 
   std::string_view bytes;
   std::uint32_t seconds = 0;
   EventType type{};
   std::uint32_t server = 0;
-  // With its checksum.
+  // The event's size in bytes, including its checksum.
   std::uint32_t size = 0;
   std::uint32_t end = 0;
   std::string_view body;

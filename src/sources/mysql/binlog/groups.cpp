@@ -20,7 +20,7 @@ std::optional<std::string_view> after(std::string_view text, std::string_view wo
   return text.starts_with(words) ? std::optional{text.substr(words.size())} : std::nullopt;
 }
 
-// Its quotes depend on the session.
+// How a savepoint's name is quoted depends on the session's sql_mode.
 std::string savepoint_name(std::string_view spelled) {
   const std::vector<Token> tokens = tokens_of(spelled, {.has_ansi_quotes = true});
   return tokens.empty() ? "" : ascii_lower(tokens.front().text);

@@ -34,7 +34,7 @@ struct Group {
   Outcome outcome = Outcome::Committed;
   // For the last three outcomes: the XA transaction's id, as the server spells it.
   std::string xa_id;
-  // Of its statements.
+  // What the group's statements, as opposed to its row events, have done.
   std::vector<Effect> effects;
   // Table maps and row events.
   EventSpool rows;
@@ -48,7 +48,7 @@ class GroupGatherer {
     Charsets& charsets;
     bool is_mariadb = false;
     bool folds_table_names = false;
-    // Whether to keep that table's rows. Null for none.
+    // Whether to keep that table's rows. If null, no rows are kept.
     std::function<bool(std::string_view database, std::string_view table)> wants;
     EventSpool::Limits spill;
     // An incident before this is no gap.
@@ -75,7 +75,7 @@ class GroupGatherer {
   std::string file_;
   Group group_;
   bool is_open_ = false;
-  // It goes on until a commit, and is not one statement.
+  // The open group lasts until a commit, and is not a single statement.
   bool is_transaction_ = false;
   bool has_no_effect_ = false;
   bool is_in_payload_ = false;

@@ -14,14 +14,15 @@ namespace tidemark::mysql {
 class Savepoints {
  public:
   void set(const std::string& name, EventSpool::Mark mark, const std::filesystem::path& directory);
-  // One that was set before the first change is not logged, and lies at the start.
+  // A savepoint that was set before the first change is not logged, so an unknown name gives the
+  // start.
   EventSpool::Mark find(const std::string& name);
   void clear();
 
  private:
   std::map<std::string, EventSpool::Mark> latest_;
   std::unique_ptr<RecordFile> file_;
-  // Of its records, each of which was once `latest_`.
+  // The offsets of the file's records, each of which was once `latest_`.
   std::vector<std::uint64_t> offsets_;
 };
 

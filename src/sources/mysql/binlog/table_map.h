@@ -10,9 +10,9 @@ namespace tidemark::mysql {
 // A table as it was when the rows that follow were written.
 struct TableMap {
   TableName name;
-  // None if the map does not say enough to read the rows by.
+  // Empty if the map does not say enough to decode rows, as without binlog_row_metadata = FULL.
   std::vector<LoggedColumn> columns;
-  // In the index's order.
+  // The key's column positions, in the index's order.
   std::vector<std::size_t> key;
 
   static TableMap read(const BinlogEvent& event, Charsets& charsets, bool is_mariadb);

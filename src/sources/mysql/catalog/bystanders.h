@@ -18,13 +18,15 @@ class Bystanders {
   // `followed` includes the tables above them by foreign keys.
   static Bystanders read(Connection& sql, const std::map<TableName, CatalogTable>& followed);
 
-  // If so, later DDL may belie what it passes over, since the catalog shows only the present.
+  // Whether any bystander was found. If so, later DDL may show that a write was wrongly passed
+  // over, since the catalog shows only the present.
   [[nodiscard]] bool rests_on_catalog() const { return !targets_.empty(); }
-  // Whether it is a write that has changed no table but a bystander. If so, it is remembered.
+  // Whether the effect is a write that has changed no table but a bystander. If so, it is
+  // remembered for belied_by().
   bool pass_over(const Effect& effect);
   // Whether a write that was passed over before this DDL may have met a trigger or a view.
   [[nodiscard]] bool belied_by(const Effect& effect) const;
-  // For DDL that the catalog did not show.
+  // Stops trusting the tables touched by DDL that is newer than the catalog reading.
   void forget(const Effect& effect);
 
   // Whether all that it counts on is in a later reading too.
@@ -32,7 +34,7 @@ class Bystanders {
 
  private:
   std::set<TableName> targets_;
-  // All that are no views, and so run nothing when they are read.
+  // All base tables. Unlike views, they run nothing when they are read.
   std::set<TableName> readable_;
   std::set<TableName> relied_targets_;
   std::set<TableName> relied_reads_;

@@ -20,7 +20,7 @@ struct CatalogColumn {
   // Whatever else can give it values: its expression, or AUTO_INCREMENT.
   std::string source_of_values;
 
-  // These are not recorded.
+  // The fields below are not saved in the state.
   std::optional<std::string> default_value;
   bool has_computed_default = false;
   bool is_generated = false;
@@ -72,13 +72,13 @@ struct TableList {
 };
 
 bool is_system_database(std::string_view name);
-// Those that the account can see, in all but the server's own databases.
+// The tables and views that the account can see, in all but the server's own databases.
 TableList list_tables(Connection& sql);
-// With their ancestors by foreign keys that change rows.
+// Reads these tables, and their ancestors by foreign keys that change rows.
 std::map<TableName, CatalogTable> read_tables(Connection& sql, const std::set<TableName>& names);
 // See CatalogTable::definition. Empty too if the table has gone.
 std::string read_definition(Connection& sql, const TableName& name);
-// The server's guesses, which may be a day old.
+// The server's estimates of rows and bytes, which may be a day old.
 TableSize guess_size(Connection& sql, const TableName& name);
 
 }  // namespace tidemark::mysql

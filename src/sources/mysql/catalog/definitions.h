@@ -5,10 +5,11 @@
 
 namespace tidemark::mysql {
 
-// Nothing if it has no default, or one that cannot be said so.
+// The column's default as PostgreSQL's SQL. Empty if it has none, or it cannot be translated.
 std::optional<std::string> default_in_postgres(const CatalogColumn& column);
 
-// The databases of these tables, as far as PostgreSQL's SQL can say them. The rest has no SQL.
+// Translates these tables' definitions into PostgreSQL's DDL. What cannot be translated is listed
+// as such.
 Definitions translate_definitions(Connection& sql,
                                   const std::map<TableName, CatalogTable>& followed);
 

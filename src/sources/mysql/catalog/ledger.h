@@ -15,7 +15,7 @@ namespace tidemark::mysql {
 
 struct KnownColumn {
   int number = 0;
-  // As the catalog last had it. One that it has yet to show has only its name.
+  // The column as the catalog last had it. One that the catalog has yet to show has only its name.
   CatalogColumn described;
   std::set<std::string> names;
 };
@@ -25,21 +25,21 @@ struct KnownTable {
   TableName name;
   std::set<TableName> names;
   std::vector<KnownColumn> columns;
-  // Of each column that it has lost.
+  // The names of each dropped column, by number.
   std::map<int, std::set<std::string>> lost_names;
   std::vector<int> key;
   int last_number = 0;
   bool is_dropped = false;
   // The name that sinks last got it under, if any.
   std::optional<TableName> followed_as;
-  // Where it was found to have lost that name.
+  // The offset at which the table was found to have lost `followed_as`.
   std::optional<Lsn> gone_at;
   // The names that sinks got it under before that one, each with where it was found to have lost
   // it, until no lane needs the changes from before.
   std::map<TableName, Lsn> followed_before;
   // Each change to another table that foreign keys passed on to it unlogged, in words.
   std::set<std::string> cascades;
-  // Its copies have been told to read it again after every change below this.
+  // Sinks have been told to read the table again after every change below this.
   Lsn mended_at;
 
   // Null if there is none. Columns' names have no case.
@@ -61,7 +61,7 @@ struct Ledger {
   // What statements have done to one table.
   struct News {
     std::optional<Drift> drift;
-    // How often, by column number.
+    // How often each column was redefined, by column number.
     std::map<int, int> redefinitions;
     bool has_added_cascade = false;
     bool has_dropped_constraint = false;
@@ -69,7 +69,8 @@ struct Ledger {
 
   // Null if there is none. A dropped table has no name.
   [[nodiscard]] const KnownTable* table_named(const TableName& name) const;
-  // For a change that committed at `at`. Null and zero for what is not known.
+  // Resolve the names in a change that committed at `at`. They give null and zero for unknown
+  // names.
   [[nodiscard]] const KnownTable* table_that_had(const TableName& name, Lsn at) const;
   [[nodiscard]] int column_that_had(const KnownTable& table, const std::string& column,
                                     Lsn at) const;
@@ -81,12 +82,12 @@ struct Ledger {
   void enter(const Effect& effect, Lsn at, std::map<Oid, News>& news);
   // The catalog must show all that has been entered, and nothing later.
   KnownTable& enter(const CatalogTable& table, const std::map<Oid, News>& news);
-  // For a table that the catalog has never shown, which had these columns at `at`.
+  // Records the columns at `at` of a table that the catalog has never shown.
   void enter_columns(KnownTable& table, const std::vector<std::string>& columns,
                      const std::vector<std::size_t>& key, Lsn at) const;
-  // For a table that has gone with no statement in the binlog.
+  // Marks the table as dropped, and frees its name.
   void drop(KnownTable& table, Lsn at);
-  // What no change from `oldest_needed` on can refer to, and no rule can.
+  // Forgets what no change from `oldest_needed` on can refer to, and no rule can.
   void forget_before(Lsn oldest_needed);
 
   std::map<Oid, KnownTable> tables;

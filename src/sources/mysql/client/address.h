@@ -23,7 +23,7 @@ struct Address {
 
   // Throws std::invalid_argument, in words that repeat no part of the URL.
   static Address parse(const std::string& url);
-  // With no secret.
+  // Host, port and database, with no secret.
   [[nodiscard]] std::string text() const;
 };
 

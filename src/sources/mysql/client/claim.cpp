@@ -10,7 +10,7 @@
 namespace tidemark::mysql {
 namespace {
 
-// A name may have 64 characters, and is the whole server's.
+// A lock's name may have 64 characters, and is shared by all databases of the server.
 std::string lock_name(const SourceConfig& source) {
   const std::string digest =
       hex(sha256(Address::parse(source.endpoint.url).database + '\0' + source.slot));

@@ -14,7 +14,8 @@ class AlreadyClaimed : public PassingRefusal {
 // connection of its own, so it ends with the process, or a minute after its last sign of life.
 class Claim {
  public:
-  // With `takes_over` it cuts off whoever has it.
+  // With `takes_over`, kills the holder's connection. Throws AlreadyClaimed if the lock stays
+  // taken.
   Claim(const SourceConfig& source, bool takes_over, const std::stop_token& stop);
 
   // Any statement on it is a sign of life, and fails if the claim is lost.

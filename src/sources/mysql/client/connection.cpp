@@ -150,7 +150,7 @@ void Connection::log_in(const Endpoint& endpoint, Duration patience) {
       throw LoginRefused{cause,
                          fmt::format("GRANT SELECT ON {}.* TO {};", backquoted(address.database),
                                      backquoted(address.user))};
-    // The last two are for a way to log in that cannot be used.
+    // 2059 and 5010 mean an authentication plugin that cannot be used.
     if (code == kTlsFailure ? is_cut_off(cause)
                             : is_transient(code) && code != 2059 && code != 5010)
       throw RetryError{cause};
@@ -189,7 +189,7 @@ void Connection::each(const std::string& statement, const OnRow& on_row,
       on_row(row);
     }
   } catch (...) {
-    // Or freeing the result would read all the rest.
+    // Without this, freeing the result would read all its remaining rows.
     shutdown(socket_->get(), SHUT_RDWR);
     throw;
   }

@@ -39,10 +39,10 @@ class LockBusy : public RetryError {
 // One column of a result.
 struct Field {
   std::string name;
-  // The table's column that it is, if any.
+  // The table and column that the field comes from. Empty for an expression.
   TableName origin_table;
   std::string origin_column;
-  // These are the protocol's.
+  // The next five are as in the protocol's column definition.
   unsigned type = 0;
   unsigned flags = 0;
   unsigned collation = 0;
@@ -80,7 +80,7 @@ class Connection {
   // One address may lead to several servers, which are at different points.
   void require_server(const std::string& identity) const;
 
-  // For the dump commands, which are answered by packets without end.
+  // Sends a binlog dump command. Its reply is an endless run of packets: see read_packet().
   void send_command(unsigned command, std::string_view arguments);
   // Valid until the next call.
   std::string_view read_packet();
@@ -105,7 +105,7 @@ class Connection {
 // For reading tables, where a first row may take long.
 inline constexpr Duration kPatienceForRows = std::chrono::hours{1};
 
-// Connects when it is needed, and does not stay long.
+// A connection that is opened on first use, and closed by close_if_old() after a few seconds.
 class BriefConnection {
  public:
   BriefConnection(const Endpoint& endpoint, std::stop_token stop,
@@ -126,7 +126,7 @@ class BriefConnection {
 
 std::string backquoted(std::string_view name);
 std::string backquoted(const TableName& name);
-// In hex, so that no text can be taken for SQL.
+// A string literal in hex, so that no text can be taken for SQL.
 std::string text_literal(std::string_view text);
 
 }  // namespace tidemark::mysql

@@ -28,7 +28,7 @@ struct Gtid {
 // MySQL's GTID set, or MariaDB's position, which stands for all of each domain up to its number.
 class GtidSet {
  public:
-  // In either server's spelling.
+  // Accepts MySQL's and MariaDB's syntax. Empty if the text is malformed.
   static std::optional<GtidSet> parse(std::string_view text);
   [[nodiscard]] std::string text() const;
 
@@ -41,14 +41,14 @@ class GtidSet {
   [[nodiscard]] bool contains(const Gtid& gtid) const;
   [[nodiscard]] bool contains(const GtidSet& other) const;
   void add(const Gtid& gtid) { add(gtid, gtid.number); }
-  // With all that follow it up to `last`.
+  // Adds `first` and the following GTIDs of its series, through number `last`.
   void add(const Gtid& first, std::uint64_t last);
   void add(const GtidSet& other);
-  // Without it, and what follows it in its series.
+  // This set without `gtid` and the later GTIDs of its series.
   [[nodiscard]] GtidSet before(const Gtid& gtid) const;
   // The highest of each series.
   [[nodiscard]] std::vector<Gtid> latest() const;
-  // As MySQL's dump command takes it.
+  // The binary form that COM_BINLOG_DUMP_GTID takes.
   [[nodiscard]] std::string encoded() const;
 
  private:

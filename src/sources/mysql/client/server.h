@@ -11,7 +11,7 @@
 
 namespace tidemark::mysql {
 
-// In one server's binlog. Files are numbered with leading zeros.
+// A position in one server's binlog. Files are numbered with leading zeros, so names sort in order.
 struct LogPlace {
   std::string file;
   std::uint64_t position = 0;
@@ -19,7 +19,7 @@ struct LogPlace {
   friend auto operator<=>(const LogPlace&, const LogPlace&) = default;
 };
 
-// What one server says of itself.
+// One server's version and settings, and the checks and fixes that depend on them.
 class Server {
  public:
   explicit Server(Connection& sql);
@@ -39,16 +39,16 @@ class Server {
   // The settings and grants that the stream lacks, each with its SQL.
   [[nodiscard]] std::vector<Problem> obstacles(Connection& sql) const;
   [[nodiscard]] Problem lack_of(std::string_view right, std::string_view on = "*.*") const;
-  // If the server keeps that database's changes out of its binlog.
+  // A problem if the server keeps that database's changes out of its binlog.
   [[nodiscard]] std::optional<Problem> filter_against(Connection& sql,
                                                       const std::string& database) const;
   [[nodiscard]] LogPlace log_end(Connection& sql) const;
   [[nodiscard]] bool is_replica(Connection& sql) const;
-  // If it keeps what it replicates out of its binlog.
+  // A problem if the server is a replica that keeps replicated changes out of its binlog.
   [[nodiscard]] std::optional<Problem> unlogged_replication(Connection& sql) const;
-  // If it is a replica that is not replicating.
+  // A problem if the server is a replica that is not replicating.
   [[nodiscard]] std::optional<Problem> halted_replication(Connection& sql) const;
-  // The SQL after which it is taken for no replica.
+  // The SQL after which the server no longer counts as a replica.
   [[nodiscard]] std::string promotion() const;
 
  private:
@@ -66,18 +66,19 @@ class Server {
   std::string account_;
 };
 
-// These have been committed, or on MariaDB are sure to be.
+// The transactions that have been committed, or on MariaDB are sure to be.
 GtidSet logged_transactions(Connection& sql);
-// Every read that begins later shows all of these.
+// Transactions that every later read is sure to show.
 GtidSet visible_transactions(Connection& sql, const std::stop_token& stop);
-// With those that are being committed. No read that has ended showed another, nor did the binlog.
+// The logged transactions, and those being committed. No finished read, nor the binlog, has shown
+// any other.
 GtidSet begun_transactions(Connection& sql);
-// Until reads show the transactions whose offsets end in these 32 bits.
+// Waits until reads show these transactions. An xid is the low 32 bits of an offset.
 void wait_until_visible(Connection& sql, const std::vector<Xid>& xids, const std::stop_token& stop);
-// Those that are no longer in the binlog.
+// The transactions that are no longer in the binlog.
 GtidSet purged_transactions(Connection& sql);
-// Exactly those that the connection's new consistent snapshot shows. Nothing if MySQL was in the
-// middle of a commit, and then there is no snapshot.
+// Starts a consistent snapshot, and returns exactly the transactions that it shows. Empty if MySQL
+// was in the middle of a commit, and then no snapshot is left open.
 std::optional<GtidSet> begin_exact_snapshot(Connection& sql);
 
 }  // namespace tidemark::mysql

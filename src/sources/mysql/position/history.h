@@ -19,7 +19,7 @@ class History {
 
   // What the binlog has of one transaction, and of what lies between it and the end of a set.
   struct Trace {
-    // Nothing if it no longer has it.
+    // Empty if the binlog no longer has the transaction.
     std::optional<Evidence> evidence;
     // Why changes after it cannot be read.
     std::optional<std::string> hole;
@@ -31,11 +31,13 @@ class History {
 
   // The server's reason, if it would not send what follows that set.
   std::optional<std::string> refusal_after(const GtidSet& set);
-  // Each group that is not in `from`, with its offset, until `on_group` says no or the log ends.
+  // Calls `on_group` for each group that is not in `from`, with the set that ends with it, until
+  // that returns false or the log ends.
   void scan(GtidSet from, const LogPlace& began_at,
             const std::function<bool(const Group&, const GtidSet& passed)>& on_group);
   Trace trace_of(const Gtid& gtid, const GtidSet& among);
-  // Throws RetryError for a replica that has yet to get there.
+  // Checks that the stream can resume from the bookmark. Throws RetryError for a replica that has
+  // yet to reach it.
   Continuity judge(const SourceRecord& record, const Bookmark& bookmark,
                    const SourceMemory& memory);
 

@@ -10,22 +10,22 @@ namespace tidemark::mysql {
 
 // Survey::record.
 struct SourceRecord {
-  // Of the first server that was read. Sinks know the source by it, through failovers.
+  // The identity of the first server that was read. Sinks know the source by it, through failovers.
   std::string name;
   // See Server::identity().
   std::string server;
   // The ledger has all the DDL of these transactions.
   GtidSet known;
-  // Of the catalog as it was then.
+  // A digest of the tables' definitions when the record was made.
   std::string digest;
   Ledger ledger;
-  // Those whose queries have worked.
+  // The documents whose queries have worked.
   std::set<TableName> documents;
   // Where that server's binlog ended as the stream began. MariaDB sends incidents from before it
   // too.
   LogPlace began_at;
 
-  // Nothing if there is none, or it is another kind of source's.
+  // Parses the saved record. Empty if there is none, or it is another kind of source's.
   static std::optional<SourceRecord> of(const SourceMemory& memory);
   [[nodiscard]] std::string text() const;
 };
@@ -43,7 +43,8 @@ struct Evidence {
 // Checkpoint::bookmark.
 struct Bookmark {
   GtidSet passed;
-  // Less than that while an XA transaction is prepared, whose rows must be read again.
+  // Equal to `passed`, except while an XA transaction is prepared: then it ends before that one,
+  // whose rows must be read again.
   GtidSet resumes_after;
   std::optional<Evidence> evidence;
 

@@ -16,18 +16,18 @@ class Trail {
         evidence_{std::move(start.evidence)} {}
 
   [[nodiscard]] const GtidSet& passed() const { return passed_; }
-  // Gives its offset. Throws GapError if it is out of order.
+  // Records the transaction, and returns its offset. Throws GapError if it is out of order.
   Lsn pass(const Gtid& gtid);
-  // For the last that was passed.
+  // Attaches evidence to the last transaction that was passed.
   void note(Evidence evidence);
 
-  // Before the group is passed.
+  // Call these before pass() for the same group.
   void begin_xa(const std::string& id);
   void end_xa(const std::string& id);
 
   // The offset is a boundary that has been passed. Those below it are forgotten.
   Bookmark bookmark_at(Lsn boundary);
-  // Of the transactions since then.
+  // The writers (see Gtid::writer) of the transactions since the last bookmark.
   [[nodiscard]] std::set<std::string> writers() const;
 
  private:

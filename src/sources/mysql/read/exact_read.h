@@ -13,7 +13,7 @@ struct ExactRead {
   std::map<TableId, Spool> tables;
 };
 
-// Only the first of them, if that takes a lock.
+// Reads only the first table if the server is so busy that an exact snapshot needs a table lock.
 ExactRead read_exactly(const MySqlSurvey& survey, std::vector<TableId> tables,
                        const std::stop_token& stop);
 

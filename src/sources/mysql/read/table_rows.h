@@ -8,15 +8,16 @@
 
 namespace tidemark::mysql {
 
-// SQL for some columns' values, which are packed. Those that no row can have are left out.
+// Builds SQL conditions from packed values of some columns. Values that no row can have are left
+// out.
 class KeySql {
  public:
   KeySql(const CatalogTable& table, const std::vector<std::string>& columns);
 
-  // As IN takes them. A key of nulls if there are none.
+  // The keys as the items of an IN list, or one key of NULLs if there are none.
   [[nodiscard]] std::string list(std::span<const std::string> keys) const;
   [[nodiscard]] std::string any_of(std::span<const std::string> keys) const;
-  // These go by the order of `columns`, given as places among the key's.
+  // Range conditions. `order` gives the index's column order, as positions within the key.
   [[nodiscard]] std::string above(const std::string& key, std::span<const std::size_t> order) const;
   [[nodiscard]] std::string up_to(const std::string& key, std::span<const std::size_t> order) const;
 
@@ -41,7 +42,7 @@ class TableRows {
   // In the order of the key.
   void read(Connection& sql, const KeyRange& range, const OnRow& on_row);
   void read(Connection& sql, std::span<const std::string> keys, const OnRow& on_row);
-  // Every row, in the transaction that is open.
+  // Reads every row, in the caller's open transaction.
   void read_whole(Connection& sql, const OnRow& on_row);
   // The key that comes that many rows after another. Empty if there is none.
   std::string key_further(Connection& sql, const std::string& after, std::size_t rows);

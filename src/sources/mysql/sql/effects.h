@@ -20,7 +20,7 @@ struct Creation {
   bool may_have_existed = false;
 };
 struct Dropping {
-  // Its own name is empty for all of that database.
+  // For DROP DATABASE, `table.table` is empty.
   TableName table;
 };
 struct Renaming {
@@ -39,7 +39,7 @@ struct Alteration {
   std::vector<std::string> redefined;
   bool redefines_all = false;
   bool adds_cascade = false;
-  // It may be a foreign key.
+  // The statement drops a constraint, which may be a foreign key.
   bool drops_constraint = false;
   // What it did to the rows, whatever the catalog shows.
   std::optional<Drift> drift;
@@ -57,7 +57,7 @@ struct UnknownWrite {
 struct GrantChange {};
 // A trigger is made or dropped. DROP TRIGGER does not name its table.
 struct TriggerChange {
-  // Its table is in one of these.
+  // The trigger's table is in one of these databases.
   std::set<std::string> databases;
 };
 struct ViewDropping {
@@ -70,13 +70,14 @@ using Effect = std::variant<Creation, Dropping, Renaming, Truncation, Alteration
 struct Statement {
   // In UTF-8.
   std::string text;
-  // The session's.
+  // The session's default database.
   std::string database;
   Syntax syntax;
   bool folds_table_names = false;
 };
 
-// In order. None if the statement leaves all tables, their triggers and their rows as they were.
+// The statement's effects, in order. Empty if it leaves all tables, their triggers and their rows
+// as they were.
 std::vector<Effect> effects_of(const Statement& statement);
 
 }  // namespace tidemark::mysql

@@ -17,7 +17,7 @@ bool is_reserved_before_bracket(const Token& word) {
                          "utc_timestamp"});
 }
 
-// Those that heartbeats and checksums use, of the ones that every server has.
+// The built-in functions that heartbeat and checksum tools use, and that every server has.
 bool is_built_in(const Token& word) {
   return word.is_one_of({"abs",       "bit_xor",     "cast",   "coalesce",
                          "concat",    "concat_ws",   "conv",   "count",
@@ -58,7 +58,7 @@ bool is_only_table(TokenReader in) {
   return true;
 }
 
-// False if they cannot be told.
+// Collects the tables that the statement reads. Returns false if they cannot be determined.
 bool find_reads(TokenReader in, const TakeTable& take_table, std::set<TableName>& reads) {
   while (!in.empty()) {
     const Token& word = in.take();

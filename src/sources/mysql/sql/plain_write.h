@@ -9,8 +9,8 @@ namespace tidemark::mysql {
 
 using TakeTable = std::function<std::optional<TableName>(TokenReader&)>;
 
-// It has a target only if the statement writes one table, joins none, and calls only functions that
-// are known to be built in.
+// Analyses a write in statement format. The result has a target only if the statement writes one
+// table, joins none, and calls only functions that are known to be built in.
 UnknownWrite read_write(TokenReader in, const TakeTable& take_table);
 
 }  // namespace tidemark::mysql

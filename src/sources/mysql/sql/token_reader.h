@@ -27,7 +27,7 @@ class TokenReader {
     return token;
   }
 
-  // All of these words in turn, or none.
+  // Consumes these words if they all come next, in order, and otherwise nothing.
   bool skip(std::initializer_list<std::string_view> words) {
     std::size_t count = 0;
     for (const std::string_view word : words) {
@@ -42,7 +42,7 @@ class TokenReader {
     return true;
   }
 
-  // With or without its database.
+  // Takes a table's name, which is in `database` unless it is qualified.
   std::optional<TableName> take_table(const std::string& database) {
     skip({"."});
     if (!peek().can_be_name()) return std::nullopt;

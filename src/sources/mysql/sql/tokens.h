@@ -29,8 +29,8 @@ struct Syntax {
   bool is_mariadb = false;
 };
 
-// Without comments. The server has made a plain comment of each /*! one that it did not run, so the
-// others count.
+// Splits a statement into tokens, dropping comments. The server logs each /*! comment that it did
+// not run as a plain one, so those that remain are read as SQL.
 std::vector<Token> tokens_of(std::string_view statement, Syntax syntax);
 
 }  // namespace tidemark::mysql

@@ -167,7 +167,7 @@ void BinlogReader::require_rows_of_xa(const std::string& id) {
           : "may have been changed by an XA transaction that the binlog has as text");
 }
 
-// The rows are logged when it is prepared, and count from its commit.
+// An XA transaction's rows are logged when it is prepared, and count from its commit.
 void BinlogReader::hold_or_resume_xa(Group& group) {
   if (group.outcome == Outcome::Prepared) {
     std::swap(prepared_[group.xa_id].rows, group.rows);
@@ -250,7 +250,8 @@ void BinlogReader::deliver_rows(const BinlogEvent& event, Batcher& out, Instant 
   }
 }
 
-// It returns if a survey has already declined that table.
+// Throws TablesOutdated so that the next survey picks the table up, unless one has already declined
+// it.
 void BinlogReader::report_stranger(const MappedTables::Mapped& table) const {
   if (!setup_.testimony->logged_names.contains(table.map.name)) return;
   Testimony::Stranger& stranger = setup_.testimony->strangers[table.map.name];

@@ -14,18 +14,19 @@ namespace tidemark::mysql {
 class BinlogReader final : public ChangeReader {
  public:
   enum class Purpose : std::uint8_t {
-    // It never passes what the survey did not know of, or what leaves a copy wrong.
+    // Stops for a new survey at DDL that the survey lacks, and at anything that leaves a sink's
+    // copy wrong.
     Pipeline,
-    // Likewise, but it leaves the mending to the pipeline.
+    // Stops likewise, but leaves the repair to the pipeline.
     Verify,
-    // It passes everything.
+    // Never stops for a new survey.
     Tail,
   };
   struct Setup {
     std::shared_ptr<const MySqlSurvey> survey;
     StreamRequest request;
     Purpose purpose = Purpose::Pipeline;
-    // Only for the pipeline.
+    // Null unless the purpose is Pipeline.
     std::shared_ptr<Claim> claim;
     std::shared_ptr<Testimony> testimony = std::make_shared<Testimony>();
   };
@@ -62,7 +63,7 @@ class BinlogReader final : public ChangeReader {
   Setup setup_;
   const MySqlSurvey& survey_;
   MappedTables tables_;
-  // Less those that DDL has touched since the survey.
+  // The survey's bystanders, less those that DDL has touched since.
   Bystanders bystanders_;
   GroupGatherer groups_;
   Trail trail_;
@@ -75,9 +76,9 @@ class BinlogReader final : public ChangeReader {
   bool is_idle_ = false;
   std::optional<Evidence> latest_;
 
-  // By their XA ids.
+  // Prepared XA transactions that await their commit, by XA id.
   std::map<std::string, Group> prepared_;
-  // The one that is being delivered, if any.
+  // The group that is being delivered, if any.
   Group* open_ = nullptr;
   Lsn commit_;
   bool is_newer_than_survey_ = false;

@@ -7,7 +7,8 @@
 
 namespace tidemark::mysql {
 
-// Says which of a survey's tables the binlog's are, and in which shape they were.
+// Resolves the binlog's table maps to the survey's tables, in the shape that each had at the
+// change.
 class MappedTables {
  public:
   struct Mapped {
@@ -17,7 +18,8 @@ class MappedTables {
     // Its changes are of a table that is followed, in the very shape that the survey has.
     bool is_as_surveyed = false;
     std::vector<const MySqlSurvey::Watch*> watches;
-    // Not zero if it has lost a name that the config asks for, and the survey has no table for it.
+    // The table's relation number if it has lost a name that the config asks for, and the survey
+    // has no table for it. Otherwise zero.
     Oid stranger = 0;
   };
 
@@ -36,7 +38,7 @@ class MappedTables {
 
   void take_map(const BinlogEvent& event, Lsn at);
   [[nodiscard]] const Mapped& mapped(std::uint64_t table_id) const;
-  // After any DDL.
+  // Drops the cached maps. Call after any DDL.
   void forget_maps();
   // For a reader that goes on past DDL that the survey does not know.
   void enter(const Effect& effect, Lsn at);

@@ -13,7 +13,7 @@
 namespace tidemark::mysql {
 
 struct Document : JoinedDocument {
-  // Of the query's result, to notice that they have changed.
+  // The fields of the query's result, to notice that they have changed.
   std::vector<Field> fields;
   std::vector<ColumnType> types;
 };
@@ -35,12 +35,13 @@ struct Testimony {
 
   // The reader has stopped before something that the survey did not know of.
   bool has_met_news = false;
-  // Its connection was unbroken until just now.
+  // The reader's connection was unbroken until just now, so the next survey need not check for a
+  // gap.
   bool is_fresh = false;
   std::map<Oid, Suspicion> suspicions;
-  // By that name. Logs are owed their changes.
+  // Keyed by the name at that commit. Log sinks must still get these tables' changes.
   std::map<TableName, Stranger> strangers;
-  // No other name is entered there.
+  // Only these names are entered in `strangers`.
   LoggedNames logged_names;
 };
 
@@ -56,9 +57,9 @@ class MySqlSurvey final : public Survey {
       : config{std::move(whole)}, selection{*config}, server{std::move(facts)} {}
 
   [[nodiscard]] const SourceConfig& source() const { return config->source; }
-  // For a document, its root.
+  // The catalog's entry for the table, or for a document, for its root.
   [[nodiscard]] const CatalogTable& table_read_for(TableId table) const;
-  // Null if it is a table.
+  // The document with that id, or null if the id is a table's.
   [[nodiscard]] const Document* document(TableId table) const;
   [[nodiscard]] bool has_changed(Connection& sql) const;
 
@@ -93,9 +94,9 @@ class MySqlSurvey final : public Survey {
   std::vector<Problem> warnings;
   // By the table that is changed first.
   std::multimap<TableName, Watch> watches;
-  // Where its readers start: at the checkpoint, or at the survey itself.
+  // Where this survey's readers start: at the checkpoint, or at the moment of the survey.
   Bookmark start;
-  // A read has found a table to be otherwise, which the binlog may not say.
+  // Set when a read finds a table altered, which the binlog may not show.
   mutable std::atomic<bool> is_suspect = false;
 
  private:

@@ -105,8 +105,8 @@ class Surveyor {
       record.ledger.freed.clear();
       for (KnownTable& table : record.ledger.tables | std::views::values) table.mended_at = {};
     }
-    // Then DDL that has left no trace is for the reader to find, which spares reading a backlog
-    // twice.
+    // If the catalog matches the record, DDL that left no trace in it is for the reader to find.
+    // That spares reading a backlog twice.
     const bool can_wait = survey_->kept_from && before_->digest == record.digest &&
                           !request_.testimony.has_met_news && !survey_->selection.follows_names() &&
                           !survey_->bystanders.rests_on_catalog();
@@ -242,9 +242,9 @@ class Surveyor {
   std::shared_ptr<Charsets> charsets_;
   History history_;
   std::optional<SourceRecord> before_;
-  // Nothing if the stream starts now.
+  // Where the stream resumes. Empty if it starts now.
   std::optional<Bookmark> start_;
-  // The catalog shows these.
+  // The transactions that the catalog reading is sure to show.
   GtidSet visible_;
   std::map<Oid, Ledger::News> news_;
 };

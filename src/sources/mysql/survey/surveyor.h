@@ -11,15 +11,15 @@ struct SurveyRequest {
   const SourceMemory& memory;
   const Testimony& testimony;
   std::stop_token stop;
-  // Wherever the checkpoint is, its readers start now.
+  // The survey's readers start now, wherever the checkpoint is.
   bool starts_now = false;
-  // After a gap that only a reader has found.
+  // Ignore the checkpoint, after a gap that only a reader has found.
   bool forsakes_checkpoint = false;
 };
 
 // The settings and grants that the stream lacks.
 std::vector<Problem> stream_obstacles(const SourceConfig& source, const std::stop_token& stop);
-// Changes nothing.
+// Only reads: nothing is changed on the server.
 std::shared_ptr<MySqlSurvey> survey_source(const SurveyRequest& request);
 
 }  // namespace tidemark::mysql

@@ -84,7 +84,7 @@ class TableDescriber {
     return !error.is_denial();
   }
 
-  // It becomes a table that is gone. One that is so already stands for its later namesakes too.
+  // Enters a stranger as a gone table. One that is gone already stands for its later namesakes too.
   void enter_stranger(const TableName& name, const Testimony::Stranger& stranger) {
     const auto found = ledger_.tables.find(stranger.relation);
     if (found == ledger_.tables.end() || stranger.commit < request_.memory.oldest_needed ||
@@ -234,7 +234,7 @@ class TableDescriber {
     return std::nullopt;
   }
 
-  // For the logs that list only the name that it had.
+  // Adds a gone table for each former name, for log sinks that list only that name.
   void describe_former_names(KnownTable& table) {
     std::erase_if(table.followed_before, [this](const auto& former) {
       return former.second <= request_.memory.oldest_needed;
@@ -252,7 +252,7 @@ class TableDescriber {
         survey_.tables, [&](const SurveyedTable& table) { return table.shape->name == name; });
   }
 
-  // It has been dropped, renamed out of the config, replaced or left out.
+  // Describes a table that has been dropped, renamed out of the config, replaced or left out.
   void describe_gone(KnownTable& table) {
     const TableName name = table.followed_as.value_or(table.name);
     const bool is_replaced = is_described(name);

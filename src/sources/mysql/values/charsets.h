@@ -42,7 +42,7 @@ class Charsets {
   static std::shared_ptr<Charsets> of_server(Connection& sql, const Endpoint& endpoint);
 
   [[nodiscard]] const Collation& collation(unsigned id) const;
-  // It lasts as long as this does.
+  // The converter for that character set, valid for as long as this object.
   const Charset& named(const std::string& name);
 
  private:

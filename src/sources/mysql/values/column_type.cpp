@@ -99,7 +99,7 @@ Counterpart counterpart_of(const ColumnType& type) {
     case Family::Double: return {TypeKind::Float, "double precision", "float8"};
     case Family::Bit: return {TypeKind::Text, "bit", "bit", size};
     case Family::Date: return {TypeKind::Date, "date", "date"};
-    // It reaches 838 hours either way.
+    // MySQL's TIME spans 838 hours either way, which only an interval can hold.
     case Family::Time: return {TypeKind::Time, "interval", "interval"};
     case Family::DateTime:
       return {TypeKind::LocalTimestamp, "timestamp without time zone", "timestamp", scale};

@@ -8,7 +8,7 @@
 
 namespace tidemark::mysql {
 
-// Those that differ only in size are one.
+// Kinds of column type. Types that differ only in size, such as TINYINT and INT, share a family.
 enum class Family : std::uint8_t {
   Integer,
   Decimal,
@@ -47,7 +47,7 @@ struct ColumnType {
   // The digits after the point, of a number or of a second.
   unsigned scale = 0;
   bool is_unsigned = false;
-  // Of texts and labels.
+  // The character set of a text, or of an ENUM's or a SET's labels.
   std::string charset;
   std::vector<std::string> labels;
 

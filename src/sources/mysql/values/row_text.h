@@ -32,7 +32,7 @@ class RowText {
     return buffer_;
   }
 
-  // Once each column has one. Valid until the next row begins.
+  // Call once each column has a value. The row is valid until the next begin().
   Row finish() {
     std::size_t end = buffer_.size();
     while (written_count_ > 0) {

@@ -22,7 +22,8 @@ void write_date(Buffer& out, std::uint64_t year, std::uint64_t month, std::uint6
 void write_packed_time(Buffer& out, std::uint64_t packed);
 void write_packed_date(Buffer& out, std::uint64_t date_time);
 void write_packed_date_time(Buffer& out, std::uint64_t packed);
-// With its point, and no zeros at the end unless `is_whole`. Nothing for zero.
+// Writes a second's fraction with its point. Unless `is_whole`, trailing zeros are cut, and zero
+// writes nothing.
 void write_microseconds(Buffer& out, std::uint64_t microseconds, bool is_whole = false);
 
 // The digits of a finite number that give it back, and how many of them stand before the point.
