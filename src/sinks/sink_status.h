@@ -11,7 +11,7 @@
 
 namespace tidemark {
 
-// The pipeline acts on these, never on a sink's name.
+// What a sink can do or needs. The pipeline acts on these, never on the kind of sink.
 struct SinkCapabilities {
   // Stores the position of its last event atomically with the data, and so gets each change once.
   bool stores_position = false;
@@ -27,8 +27,8 @@ struct SinkCapabilities {
   bool reads_constraints = false;
   // Marks the last rows of a load, so the loader holds each batch back until it has the next.
   bool reads_load_ends = false;
-  // Its readers turn to the source at once, so a change must not reach it before it is visible
-  // there.
+  // The sink's readers query the source at once, so a change must not reach the sink before it is
+  // visible at the source.
   bool needs_visible_commits = false;
   // Stores the position of every event, and the mark of each table's last Op::Loaded. So
   // a destination that goes back to the middle of a load is noticed.
@@ -40,7 +40,7 @@ struct SinkCapabilities {
   bool follows_ddl = false;
   // Can fill a new place for a table beside the one in use. See SinkSession::rebuilds.
   bool rebuilds = false;
-  // Those whose values say where a row goes, as the sink knows them.
+  // The columns whose values say where a row goes, by the names that the sink knows them by.
   std::vector<std::string> routing_columns;
 };
 
@@ -48,11 +48,12 @@ struct SinkCapabilities {
 struct TableStatus {
   // The place is missing, or is not the one that the sink wrote to.
   bool lost = false;
-  // Says where and in what form the rows are kept. No secret.
+  // Says where and in what form the rows are kept. Must hold no secret.
   std::string variant;
-  // Only if it records loads.
+  // The mark of the table's last Op::Loaded. Only with SinkCapabilities::records_loads.
   std::optional<Position> mark;
-  // Its constraints would trip over rows from two moments, so a load of it cannot be resumed.
+  // The destination's constraints could refuse a mix of older and newer rows, so a load of the
+  // table cannot be resumed.
   bool needs_order = false;
   // The place may hold rows that others wrote, and the sink cannot tell them from its own. See
   // SinkContext::shared.
@@ -64,15 +65,15 @@ struct TableStatus {
   bool holds_none_of_ours = false;
   // For a table that has been renamed: the variant of the place that start() moves its rows from.
   std::string former_variant;
-  // Why the rows will be out of date once start() has altered the place. It follows the table's
-  // name.
+  // Why the rows will be out of date once start() has altered the place, worded to follow the
+  // table's name in a message. Empty if they will not be.
   std::string outdated_by;
 
   // The id of the rebuild that has a place there, or has been finished.
   std::string rebuild;
   // The latest place cannot be made to fit the table, so it takes a new one.
   bool needs_rebuild = false;
-  // Why there can be none. Only if one is needed or asked for.
+  // Why the table cannot be rebuilt. Set only if a rebuild is needed or requested.
   std::string rebuild_obstacle;
 };
 
@@ -83,8 +84,8 @@ struct SinkStatus {
   std::string incarnation;
   // Whether it holds anything that a pipeline sent.
   Contents contents = Contents::Unknown;
-  // Only if it stores positions. A position behind one that it reported durable counts as lost
-  // data.
+  // Both are set only with SinkCapabilities::stores_position. A position behind one that the sink
+  // reported durable counts as lost data.
   std::optional<Epoch> epoch;
   std::optional<Position> position;
   std::map<TableId, TableStatus> tables;

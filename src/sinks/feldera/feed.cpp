@@ -106,7 +106,7 @@ void Feed::write(const Delivery& delivery) {
 
 std::optional<Instant> Feed::advance() {
   api_.check_now_and_then();
-  // The stats are no fresher than this.
+  // The stats are refreshed only once a second, so looking more often would show nothing new.
   if (Clock::now() >= next_watch_) {
     for (const auto& [id, lane] : lanes_) ownership_.watch(*lane.target, api_.latest_stats());
     next_watch_ = Clock::now() + std::chrono::seconds{1};
@@ -120,7 +120,7 @@ void Feed::write_load(const Delivery& delivery) {
   if (!delivery.events.empty() && uplink_.in_transaction()) undo();
   for (const Event& event : delivery.events) add(event);
   send_all();
-  // Another sink's load leaves an adopted transaction as it is, and is none of our business.
+  // A delivery of another sink's load is empty here, and leaves an adopted transaction open.
   uplink_.in_transaction() ? receipts_.durable_through(delivery.id) : uplink_.mark(delivery.id);
 }
 
@@ -234,7 +234,7 @@ void Feed::commit() {
   }
 }
 
-// Only for a transaction that an earlier session began.
+// Only for a transaction that an earlier session began, and that this one has adopted.
 void Feed::undo() {
   undo_transaction(api_, uplink_, touched_, inputs_, options_.scratch_dir, on_progress_);
 }
@@ -247,7 +247,7 @@ void Feed::truncate(const Table& shape) {
     send_all();
     commit();
   }
-  // They would be deleted again at once.
+  // The table's unsent events are dropped, since the truncate would delete their rows at once.
   lane.events = {};
   lane.inserted_since_emptied = 0;
 

@@ -29,7 +29,7 @@ bool has_holes(Row row) {
   return std::ranges::count(row, Value::Kind::Unchanged, &Value::kind) > 0;
 }
 
-// MySQL has dates such as 0000-00-00. Gives the column.
+// The name of a column that holds a date which does not exist, such as MySQL's 0000-00-00.
 std::optional<std::string> find_impossible_day(const Event& event) {
   for (std::size_t i = 0; i < event.new_row.size(); ++i) {
     const Column& column = event.table->columns[i];
@@ -54,7 +54,7 @@ void Applier::apply(std::span<const Change> changes, Claim::Load* written) {
   }
 }
 
-// Not a row, so never a dead letter.
+// A truncate is not a row, so a failed one never becomes a dead letter.
 void Applier::truncate(std::span<const Change> changes) {
   std::vector<const Target*> tables;
   for (const auto& [event, table] : changes) {
@@ -145,7 +145,8 @@ void Applier::apply_alone(const Change& change) {
   refuse(change, *failure);
 }
 
-// The copy job may not look for rows that the source lacks.
+// Skips a change whose row a copy job will read. If the key changed, the old row is still deleted,
+// since the copy job may not look for rows that the source lacks.
 void Applier::pass_over(const Change& change) {
   Event removal = *change.event;
   if (removal.op != Op::Update || !removal.changes(removal.table->key)) return;
@@ -261,7 +262,7 @@ std::optional<std::size_t> Applier::find_misfit(const Change& change) {
   return std::nullopt;
 }
 
-// Fails as the server would, had it noticed.
+// Throws the error that the server would give, for a value that it would cut silently.
 void Applier::require_whole_values(Row row, const Statements& table) {
   const std::optional<Statements::Cut> cut = table.find_cut(row);
   if (!cut) return;

@@ -40,13 +40,13 @@ class Applier {
     std::unordered_map<std::string, std::size_t> by_key;
   };
 
-  // Nothing if `work` succeeded. Otherwise it has been undone.
+  // Runs `work` in a savepoint. Returns the error if a row was refused, and `work` is then undone.
   std::optional<postgres::SqlError> attempt(const std::function<void()>& work);
   void truncate(std::span<const Change> changes);
   void apply_rows(std::span<const Change> changes);
   void apply_alone(const Change& change);
   std::optional<postgres::SqlError> try_alone(const Change& change);
-  // Whether the change has been dealt with.
+  // Resolves a unique violation that stale rows cause (see StaleRows). False if it could not.
   bool remove_stale_rows(const Change& change);
   void pass_over(const Change& change);
   void clear_withheld(const Change& change);

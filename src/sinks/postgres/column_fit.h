@@ -11,12 +11,12 @@ enum class Fit : std::uint8_t {
   Keeps,
   // Some values would lose digits, fields or characters.
   Rounds,
-  // It is another kind of type, which may respell what it does not refuse.
+  // The types are of different kinds, so the destination may respell the values that it accepts.
   Mismatch,
 };
 
 Fit fit_of(const Column& column, const Target::Field& field);
-// Lengths aside.
+// Whether the two have the same base type, ignoring lengths and precisions.
 bool is_same_type(const Column& column, const Target::Field& field);
 bool is_exactly(const Column& column, const Target::Field& field);
 

@@ -14,7 +14,7 @@ class Ownership {
             const TargetTables& tables, Progress& progress);
 
   // These two come before claim_table(), and change nothing.
-  // What the progress row says, and which tables are shared.
+  // status() gives what the progress row says, and which tables are shared.
   [[nodiscard]] SinkStatus status() const;
   // Throws what the Truncate that begins a load would.
   void require_replaceable(TableId table) const;
@@ -22,7 +22,7 @@ class Ownership {
   // Once the table exists, and whenever its layout has changed. Must be committed before any row is
   // written.
   void claim_table(TableId table);
-  // Once all are claimed.
+  // Call once all tables are claimed.
   void enter_register();
 
   // Whether the table may be emptied for that Truncate. If not, call remove_only_ours().
@@ -51,12 +51,12 @@ class Ownership {
   const TargetTables& tables_;
   Progress& progress_;
   Writers writers_;
-  // For the tables that were found, until they are claimed.
+  // Claims on the tables that already existed, kept until claim_table() records them.
   std::map<TableId, Claim> found_;
   std::set<TableId> claimed_;
-  // Those whose claim has a `load`.
+  // The tables whose claim has a `load`.
   std::set<TableId> only_loaded_;
-  // In the open transaction, each with whether a load did it.
+  // The tables emptied in the open transaction, each with whether a load emptied it.
   std::map<TableId, bool> emptied_;
 };
 

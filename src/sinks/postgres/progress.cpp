@@ -3,6 +3,7 @@
 #include "os/log.h"
 #include "os/process.h"
 #include "sinks/postgres/privileges.h"
+#include "sinks/postgres/target.h"
 #include "sinks/postgres/writers.h"
 
 namespace tidemark::replica {
@@ -25,13 +26,13 @@ void lock_writer(Connection& sql, const std::string& writer) {
                   key),
               {writer});
   } catch (const postgres::SqlError& error) {
-    // It may be another role's, as when logins take turns. The server ends it in time.
+    // The connection may be another role's, as when logins take turns. The server ends it in time.
     throw RetryError{"an earlier connection of this sink lingers: " + error.message()};
   }
   sql.query(fmt::format("SELECT pg_advisory_lock({})", key), {writer});
 }
 
-// False if it is missing. Throws StopError if it is some other table.
+// False if the table is missing. Throws StopError if it exists and is no progress table.
 bool find_progress_table(Connection& sql, const TableName& table) {
   const std::optional<Target> found = Target::find(sql, table);
   if (!found) return false;
@@ -143,8 +144,7 @@ void Progress::drop(Connection& sql, const TableName& table, const std::string& 
 
 void Progress::create_table(Connection& sql) const {
   try {
-    if (sql.query("SELECT FROM pg_namespace WHERE nspname = $1", {table_.schema}).empty())
-      sql.query("CREATE SCHEMA " + quote_identifier(table_.schema));
+    create_schema_if_missing(sql, table_.schema);
     // Its position changes with every commit, so it leaves room for updates in place.
     sql.query(
         fmt::format("CREATE TABLE {} (writer text PRIMARY KEY, id text NOT NULL, position text, "

@@ -16,7 +16,7 @@ class Index {
 
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] bool exists() const { return !uuid_.empty(); }
-  // It is the one that we claimed, and has not been restored since.
+  // Whether this is the index that we claimed, and it has not been restored from a snapshot since.
   [[nodiscard]] bool is_ours() const {
     return exists() && claim_.uuid == uuid_ && claim_.history == history_;
   }
@@ -32,7 +32,7 @@ class Index {
   // The documents that we may remove.
   [[nodiscard]] Selection own_documents() const;
 
-  // For one that does not exist: takes the description that preview_index() gives.
+  // For an index that does not exist yet: takes its mappings and settings from preview_index().
   void imagine(const Json& description);
   // Throws StopError if its claim is that of a pipeline of our name that keeps us out. Changes
   // nothing.
@@ -43,7 +43,7 @@ class Index {
   // Deletes it if the server made it, and guessed its mappings, because we wrote to an index that
   // had just been deleted. Only for a name that we have written.
   void delete_if_made_by_accident();
-  // It has been given that alias.
+  // Addresses the index by `alias` from now on, as after a rebuild.
   void go_by(std::string alias);
   // Throws RetryError if it has been deleted, replaced or restored since.
   void check();
@@ -62,7 +62,7 @@ class Index {
   void amend(const std::function<void(Claim&)>& change);
 
  private:
-  // Null if there is no such index.
+  // The index's settings and mappings, narrowed by `filter`. Null if there is no such index.
   Json describe(const std::string& filter);
   void read();
   // Gives `_meta` as it is now, once it has seen that the index is still ours.
@@ -81,7 +81,7 @@ class Index {
   Epoch epoch_;
   Json properties_ = Json::object();
   bool wants_new_fields_ = true;
-  // Nothing about it shows a person's hand.
+  // The index has only guessed mappings, and no alias or analysis settings that a person made.
   bool is_bare_ = false;
   std::size_t field_limit_ = 0;
 };
