@@ -13,10 +13,11 @@ void Buffer::clear() {
 
 void Buffer::grow(std::size_t extra) {
   // Pages that are never written cost nothing, and the slack saves copying a huge row once more.
-  capacity_ = std::max<std::size_t>((size_ + extra) * 2, 256);
-  Bytes larger{new char[capacity_]};
+  const std::size_t capacity = std::max<std::size_t>((size_ + extra) * 2, 256);
+  Bytes larger{new char[capacity]};
   std::copy_n(data_.get(), size_, larger.get());
   data_ = std::move(larger);
+  capacity_ = capacity;
 }
 
 }  // namespace tidemark

@@ -61,6 +61,8 @@ void Socket::add_tls() {
   SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
   SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
   SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
+  // Otherwise OpenSSL would ask the terminal for an encrypted key's passphrase, and wait.
+  SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return 0; });
   const std::string& key_file = options_.key_file.empty() ? options_.cert_file : options_.key_file;
   const bool trusts =
       (options_.ca_file.empty() ? SSL_CTX_set_default_verify_paths(context)
@@ -69,8 +71,9 @@ void Socket::add_tls() {
       (!options_.cert_file.empty() &&
        (SSL_CTX_use_certificate_chain_file(context, options_.cert_file.c_str()) != 1 ||
         SSL_CTX_use_PrivateKey_file(context, key_file.c_str(), SSL_FILETYPE_PEM) != 1))) {
-    throw PassingRefusal{fmt::format("cannot read a certificate or key: {}", last_error()),
-                         "set ca_file, cert_file and key_file to readable PEM files"};
+    throw PassingRefusal{
+        fmt::format("cannot read a certificate or key: {}", last_error()),
+        "set ca_file, cert_file and key_file to readable PEM files, without a passphrase"};
   }
   BIO* const layer = BIO_new_ssl(context, 1);
   if (layer == nullptr) throw std::bad_alloc{};

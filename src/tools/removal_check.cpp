@@ -1,5 +1,6 @@
 #include "tools/removal_check.h"
 
+#include "os/log.h"
 #include "os/spool.h"
 #include "transform/sink_copy.h"
 
@@ -21,7 +22,9 @@ bool holds_rows_that_source_lacks(const Config& config, const Survey& survey, Ta
     std::vector<std::string> page;
     for (; key && page.size() < kPageSize; key = held.next()) page.emplace_back(*key);
     std::set<std::string> absent{page.begin(), page.end()};
-    reader->read_keys(page, [&](Row row) { absent.erase(pack(row, table.key)); });
+    // A read gives no view if the table was rewritten meanwhile, and may then have missed rows.
+    while (!reader->read_keys(page, [&](Row row) { absent.erase(pack(row, table.key)); }))
+      log::debug("reading keys of {} again", table.shape->name.text());
     if (!absent.empty()) return true;
   }
   return false;

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import shutil
 from pathlib import Path
 
@@ -203,6 +204,18 @@ def test_stdout_on_a_full_disk_confirms_nothing(db, pipeline):
     with Path("/dev/full").open("wb") as full:
         assert "No space left" in pipeline.catch_up(1, stdout=full).log
     assert ids(pipeline.catch_up().events) == [1, 2, 3]
+
+
+def test_a_line_that_a_full_disk_cut_short_is_finished_first(db, pipeline):
+    pipeline.sink["url"] = "stdout:"
+    pipeline.catch_up()
+    insert(db, 1, 1000)
+    process = pipeline.start(prefix=["prlimit", "--fsize=50001:unlimited"])
+    process.wait_for_sink_error("stdout")
+    resource.prlimit(process.popen.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    pipeline.command("resume", "--sink", next(iter(pipeline.config["sinks"]))).wait()
+    db.wait_confirmed()
+    assert set(ids(process.stop().events)) == set(range(1, 1001))
 
 
 @pytest.mark.parametrize("closed", ["before the write", "with the events unread"])

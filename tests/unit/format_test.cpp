@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/text.h"
+#include "format/connect/json_writer.h"
 #include "format/json_events.h"
 #include "format/json_text.h"
 #include "format/malformed_value.h"
@@ -163,6 +164,20 @@ TEST_F(JsonEventTest, NamesTheColumnOfAMalformedValueButNotTheValue) {
   EXPECT_THAT(error_of<StopError>(
                   [&] { encode({.op = Op::Insert, .table = table.get(), .new_row = row}); }),
               AllOf(HasSubstr("column id of public.t"), Not(HasSubstr("secret"))));
+}
+
+TEST(StringWriter, TakesNoValueForTheStartOfAStruct) {
+  const connect::Schema text = connect::nullable(connect::Kind::String);
+  const connect::Schema key = connect::struct_of("Key", 0, {{"a", text}, {"b", text}, {"c", text}});
+  Buffer out;
+  Buffer scratch;
+  connect::StringWriter writer{{out, scratch}};
+  connect::Fields fields{writer, key};
+  fields.null();
+  fields.next().string("Struct{");
+  fields.next().string("x");
+  fields.end();
+  EXPECT_EQ(out.view(), "Struct{b=Struct{,c=x}");
 }
 
 }  // namespace

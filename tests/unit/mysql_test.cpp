@@ -41,6 +41,12 @@ TEST(GtidSet, RefusesWhatIsNone) {
     EXPECT_FALSE(GtidSet::parse(text)) << text;
 }
 
+TEST(LogPlace, OrdersFilesByTheirNumbers) {
+  EXPECT_LT((LogPlace{"binlog.999999", 900}), (LogPlace{"binlog.1000000", 4}));
+  EXPECT_LT((LogPlace{"binlog.000001", 900}), (LogPlace{"binlog.000002", 4}));
+  EXPECT_LT((LogPlace{"binlog.000002", 4}), (LogPlace{"binlog.000002", 900}));
+}
+
 TEST(Trail, ResumesFromBeforeATransactionThatIsOnlyPrepared) {
   Trail trail{{set_of("0-1-5"), set_of("0-1-5")}};
   trail.begin_xa("x");

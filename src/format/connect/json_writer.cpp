@@ -96,7 +96,7 @@ void StringWriter::bytes(std::string_view bytes) { write_base64(out(), bytes); }
 
 void StringWriter::field(const Field& field, bool /*first*/) {
   field_start_ = out().size();
-  if (!out().view().ends_with("Struct{")) out().append(',');
+  if (field_start_ != struct_start_ || !out().view().ends_with("Struct{")) out().append(',');
   out().append(field.name);
   out().append('=');
 }

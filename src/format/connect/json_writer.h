@@ -69,12 +69,17 @@ class StringWriter final : public JsonWriter {
   void decimal(std::string_view text, std::string_view /*unscaled*/) override {
     out().append(text);
   }
-  void begin_struct() override { out().append("Struct{"); }
+  void begin_struct() override {
+    out().append("Struct{");
+    struct_start_ = out().size();
+  }
   void field(const Field& field, bool first) override;
 
  private:
   void write_null(const Schema& /*schema*/) override { out().shrink_to(field_start_); }
 
+  // A null field is left out, so the first field written is the one that starts here.
+  std::size_t struct_start_ = 0;
   std::size_t field_start_ = 0;
 };
 

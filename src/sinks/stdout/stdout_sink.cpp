@@ -98,7 +98,7 @@ class StdoutSink final : public Sink {
     std::string_view lines = buffer_.view();
     try {
       while (!lines.empty()) lines.remove_prefix(write_some(lines));
-    } catch (const Cancelled&) {
+    } catch (...) {
       const std::size_t done = buffer_.size() - lines.size();
       if (done > 0 && buffer_.view()[done - 1] != '\n') {
         rest_of_line_ = lines.substr(0, lines.find('\n') + 1);
@@ -144,7 +144,8 @@ class StdoutSink final : public Sink {
   bool is_file_ = false;
   bool is_pipe_ = false;
   Buffer& buffer_ = lines_.buffer();
-  // A line cut short by a reconnect is finished first, so that the reader never sees half of one.
+  // A line cut short by a reconnect or a full disk is finished first, so that the reader never sees
+  // half of one.
   std::string rest_of_line_;
   std::uint64_t written_ = 0;
   std::deque<Unread> in_pipe_;

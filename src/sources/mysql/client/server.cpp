@@ -30,12 +30,12 @@ GtidSet set_in(const std::string& text) {
 }
 
 // The last place in MariaDB's binlog whose transaction has committed, or the snapshot's.
-std::pair<std::string, std::uint64_t> committed_place(Connection& sql) {
-  std::pair<std::string, std::uint64_t> place;
+LogPlace committed_place(Connection& sql) {
+  LogPlace place;
   for (const auto& row : sql.query("SHOW STATUS LIKE 'binlog_snapshot_%'")) {
-    if (row[0].ends_with("file")) place.first = row[1];
+    if (row[0].ends_with("file")) place.file = row[1];
     if (row[0].ends_with("position"))
-      place.second = parse_integer<std::uint64_t>(row[1]).value_or(0);
+      place.position = parse_integer<std::uint64_t>(row[1]).value_or(0);
   }
   return place;
 }
@@ -207,12 +207,9 @@ GtidSet visible_transactions(Connection& sql, const std::stop_token& stop) {
   GtidSet logged = logged_transactions(sql);
   if (!sql.is_mariadb()) return logged;
   const Connection::Strings end = sql.query("SHOW MASTER STATUS").at(0);
-  const std::pair written{end[0], parse_integer<std::uint64_t>(end[1]).value_or(0)};
+  const LogPlace written{end[0], parse_integer<std::uint64_t>(end[1]).value_or(0)};
   for (Duration pause = 200us;; pause_longer(pause, stop)) {
-    const auto committed = committed_place(sql);
-    if (committed.first != written.first ? committed.first > written.first
-                                         : committed.second >= written.second)
-      return logged;
+    if (committed_place(sql) >= written) return logged;
   }
 }
 

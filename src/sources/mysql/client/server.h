@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <map>
 #include <optional>
 #include <vector>
@@ -11,12 +12,17 @@
 
 namespace tidemark::mysql {
 
-// A position in one server's binlog. Files are numbered with leading zeros, so names sort in order.
+// A position in one server's binlog. A file's number has six digits, and more from the millionth
+// on.
 struct LogPlace {
   std::string file;
   std::uint64_t position = 0;
 
-  friend auto operator<=>(const LogPlace&, const LogPlace&) = default;
+  friend bool operator==(const LogPlace&, const LogPlace&) = default;
+  friend std::strong_ordering operator<=>(const LogPlace& a, const LogPlace& b) {
+    if (a.file.size() != b.file.size()) return a.file.size() <=> b.file.size();
+    return a.file != b.file ? a.file <=> b.file : a.position <=> b.position;
+  }
 };
 
 // One server's version and settings, and the checks and fixes that depend on them.
