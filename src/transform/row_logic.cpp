@@ -8,6 +8,7 @@
 
 #include "format/describe_row.h"
 #include "os/log.h"
+#include "transform/expression_inputs.h"
 #include "transform/shaper.h"
 
 namespace tidemark {
@@ -55,6 +56,28 @@ Row only_key(Row row, const ShapePlan& plan, Arena& arena) {
   return key;
 }
 
+// No setting brings back what an update lacked, so the fix says what becomes of those in the
+// backlog.
+std::string fix_for_unjudgeable(const ShapePlan& plan) {
+  const bool can_be_redriven =
+      plan.watched.empty() && std::ranges::none_of(plan.filters, &Expression::reads_change) &&
+      plan.operations.has_all({Op::Read, Op::Insert, Op::Update, Op::Delete, Op::Truncate});
+  return fmt::format(
+      R"({} so that later updates carry it. For earlier ones, restart with on_reject = "dead_letter" in the sink, or skip each; {})",
+      whole_rows_fix(*plan.source),
+      can_be_redriven ? "once it has caught up, `tidemark redrive` sends their rows as they are "
+                        "then, in place of those updates"
+                      : "they then stay in its dead letters, for you to judge and send");
+}
+
+RowRefused judged_too_late(const Expression& filter, const Event& event, const ShapePlan& plan,
+                           Arena& arena) {
+  return {fmt::format("{} needs the document of {}, which the update left out, and it may have "
+                      "changed since",
+                      filter.setting.place(), describe_row(Shaper::shape(event, plan, arena))),
+          fix_for_unjudgeable(plan)};
+}
+
 RowRefused unjudgeable(const Expression& expression, std::size_t hole, RowLogic::Recall recalled,
                        const Event& event, const ShapePlan& plan, Arena& arena) {
   return {
@@ -62,9 +85,7 @@ RowRefused unjudgeable(const Expression& expression, std::size_t hole, RowLogic:
                   expression.setting.place(), display_identifier(event.table->columns[hole].name),
                   describe_row(Shaper::shape(event, plan, arena)),
                   recalled == RowLogic::Recall::Gone ? "has gone" : "may have changed"),
-      whole_rows_fix(*event.table) +
-          " so that later updates carry it, and then skip this one; a redrive sends its row as it "
-          "is then"};
+      fix_for_unjudgeable(plan)};
 }
 
 Value value_or_absent(const lua::Outcome& outcome) {
@@ -108,6 +129,11 @@ RowLogic::Verdict RowLogic::judge_new(Event& event, const ShapePlan& plan, bool 
   std::optional<RowRefused> doubt;
   for (const auto& filter : plan.filters) {
     if (filter->reads_change != by_change) continue;
+    if (event.lookup == Lookup::Found && !setup_.is_for_mirror &&
+        !inputs_beyond_key(*filter, plan).empty()) {
+      doubt = judged_too_late(*filter, event, plan, arena);
+      continue;
+    }
     const lua::Outcome outcome = run_on_new(*filter, lua::condition_type(), event, plan, arena);
     // To send the update could show a row that the filter keeps back, and to drop it could deny a
     // log a change. A mirror needs only the delete that is to come. So does a log where the source
@@ -124,8 +150,8 @@ RowLogic::Verdict RowLogic::judge_new(Event& event, const ShapePlan& plan, bool 
   return verdict;
 }
 
-// A row that an expression fails on was never sent, unless that was under other rules. A mirror is
-// read again when they change.
+// A row that an expression fails on was never sent, unless that was under other expressions. A
+// mirror is read again when they change.
 RowLogic::Verdict RowLogic::judge_failure(const Expression& expression, const Event& event,
                                           const ShapePlan& plan, Arena& arena) {
   if (setup_.is_for_mirror || !setup_.had_other_rules(event)) return Verdict::Out;

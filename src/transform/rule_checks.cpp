@@ -3,10 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 #include "config/column_mask.h"
 #include "config/inherited_rules.h"
 #include "config/shape_plan.h"
+#include "core/text.h"
+#include "os/log.h"
+#include "transform/expression_inputs.h"
 
 namespace tidemark {
 namespace {
@@ -127,6 +131,50 @@ bool is_included(const std::vector<ShapeRule>& rules, const Table& shape, std::s
   });
 }
 
+// PostgreSQL stores a value apart once its row passes about 2 kB, and takes the largest first.
+bool may_be_toasted(const Column& column) {
+  constexpr std::int32_t kShortText = 500;
+  constexpr std::array kShortTypes{"uuid", "inet", "cidr", "macaddr", "macaddr8", "money",
+                                   "name", "char", "oid",  "timetz",  "point",    "pg_lsn"};
+  const Type& type = *column.type;
+  if (type.kind == TypeKind::Json || type.kind == TypeKind::Bytea || type.kind == TypeKind::Array)
+    return true;
+  if (type.kind != TypeKind::Text || type.labels) return false;
+  if (type.standard_name != "varchar" && type.standard_name != "bpchar")
+    return std::ranges::count(kShortTypes, type.standard_name) == 0;
+  const std::int32_t limit = std::max(column.type_modifier, type.domain_modifier);
+  return limit < 0 || limit > kShortText;
+}
+
+void warn_of_large_inputs(const std::string& sink, const ShapePlan& plan) {
+  const Table& table = *plan.source;
+  std::set<std::string> names;
+  for (const Expression* const expression : expressions_of(plan)) {
+    for (const std::size_t i : inputs_beyond_key(*expression, plan)) {
+      if (may_be_toasted(table.columns[i])) names.insert(display_identifier(table.columns[i].name));
+    }
+  }
+  if (names.empty()) return;
+  log::warn_once(
+      fmt::format("sink {}: its expressions read {} of {}; an update leaves out a large (TOAST) "
+                  "value that it does not change, and is then a bad row if it is under a savepoint "
+                  "or its row soon changes again",
+                  sink, join(std::vector<std::string>{names.begin(), names.end()}),
+                  table.name.text()),
+      "if such values can exceed 2 kB: " + whole_rows_fix(table));
+}
+
+void refuse_filter_of_lookups(const ShapePlan& plan) {
+  for (const auto& filter : plan.filters) {
+    if (inputs_beyond_key(*filter, plan).empty()) continue;
+    throw StopError{
+        fmt::format("{} needs the document as each update left it, which the change stream of {} "
+                    "lacks",
+                    filter->setting.place(), plan.source->name.text()),
+        whole_rows_fix(*plan.source)};
+  }
+}
+
 }  // namespace
 
 void require_no_chance_filter(const SinkConfig& sink, const Table& outbox) {
@@ -134,12 +182,23 @@ void require_no_chance_filter(const SinkConfig& sink, const Table& outbox) {
     return pattern.exact() && is_or_was_among(outbox, {pattern});
   };
   for (const ShapeRule& rule : sink.shape) {
-    if (!rule.where || !rule.applies_to(outbox) || std::ranges::any_of(rule.tables, names_it))
-      continue;
-    rule.where->setting.reject(
-        fmt::format("would filter the outbox {} too", outbox.name.text()),
-        "list the tables to filter by their names, under tables in that rule");
+    if (!rule.applies_to(outbox) || std::ranges::any_of(rule.tables, names_it)) continue;
+    const std::string harm = fmt::format("would filter the outbox {} too", outbox.name.text());
+    const std::string fix = "list the tables to filter by their names, under tables in that rule";
+    if (rule.where) rule.where->setting.reject(harm, fix);
+    if (!rule.operations.has(Op::Insert))
+      throw UsageError{"a shape rule whose operations lack insert " + harm, fix};
   }
+}
+
+void require_updates_to_be_judgeable(const SinkConfig& log_sink, const Table& table) {
+  if (table.logs_whole_rows || table.key.empty() ||
+      std::ranges::none_of(log_sink.shape, &ShapeRule::reads_values) ||
+      !operations_of(log_sink.shape, table).has(Op::Update))
+    return;
+  const ShapePlan plan = plan_shape(log_sink.shape, table, table);
+  if (table.dialect == Dialect::MongoDb) refuse_filter_of_lookups(plan);
+  if (table.dialect == Dialect::Postgres) warn_of_large_inputs(log_sink.name, plan);
 }
 
 void require_no_generated_leak(const SinkConfig& sink, const Survey& survey,

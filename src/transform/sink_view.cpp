@@ -74,6 +74,17 @@ void require_outboxes_unfiltered(const OutboxConfig& outbox, const SinkConfig& s
   }
 }
 
+// An outbox's updates are not sent, and a document is always read whole.
+void require_log_to_judge_updates(const OutboxConfig* outbox, const SinkConfig& sink,
+                                  const Survey& survey) {
+  if (sink.sink->capabilities().mirrors_tables) return;
+  for (const SurveyedTable& table : survey.tables) {
+    if (gets_table(sink, table) && !table.is_document() &&
+        (outbox == nullptr || !outbox->holds(*table.shape)))
+      require_updates_to_be_judgeable(sink, *table.shape);
+  }
+}
+
 bool wants_plain_message(const SinkConfig& sink, std::string_view prefix) {
   const auto matches = [prefix](const NamePattern& pattern) { return pattern.matches(prefix); };
   return (sink.include_messages.empty() || std::ranges::any_of(sink.include_messages, matches)) &&
@@ -150,6 +161,7 @@ SinkContext context_for(const Config& config, const Survey& survey, const SinkCo
   if (std::ranges::none_of(sink.shape, &ShapeRule::is_borrowed)) {
     if (outbox != nullptr) require_outboxes_unfiltered(*outbox, sink, survey);
     require_shape_to_match(sink, survey);
+    require_log_to_judge_updates(outbox, sink, survey);
   }
   SinkContext context{.pipeline = config.name,
                       .database = survey.database,

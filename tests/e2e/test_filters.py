@@ -121,7 +121,7 @@ def test_an_update_that_cannot_be_judged_is_neither_dropped_nor_shown(db, t, pip
     pipeline.catch_up()
     change = "UPDATE t SET v = 'b' WHERE id = {0}; DELETE FROM t WHERE id = {0}"
     db.sql(change.format(1))
-    process = pipeline.start().wait_for_trouble("the row has gone since")
+    process = pipeline.start().wait_for_sink_error("the row has gone since")
     db.sql(re.search(r"ALTER [^;]+;", process.status()["sinks"][0]["error"]["fix"])[0])
     db.sql(change.format(2))
     pipeline.command("skip", "--sink", "out").wait()
@@ -173,7 +173,7 @@ def test_the_fix_for_an_update_that_xmin_cannot_vouch_for_works(db, pipeline, bi
     process = pipeline.stream()
     change = "BEGIN; SAVEPOINT s; UPDATE t SET v = 'b' WHERE id = {}; COMMIT"
     db.sql(change.format(1))
-    process.wait_for_trouble("may have changed since")
+    process.wait_for_sink_error("may have changed since")
     db.sql(re.search(r"ALTER [^;]+;", process.status()["sinks"][0]["error"]["fix"])[0])
     db.sql(change.format(2))
     for verb in ("skip", "redrive"):
@@ -181,6 +181,36 @@ def test_the_fix_for_an_update_that_xmin_cannot_vouch_for_works(db, pipeline, bi
         pipeline.command("wait", "--lsn=now").wait()
     assert story(pipeline)[6:] == [("update", 2), ("read", 1)]
     assert pipeline.events[-1]["new"]["v"] == "b"
+
+
+def test_a_log_is_warned_of_large_inputs_and_one_fix_clears_its_backlog(db, pipeline, big):
+    def warnings():
+        check = pipeline.command("check")
+        check.popen.wait()
+        return re.findall(
+            r"its expressions read (.+) of .+\n +fix: (.+)", check.out_path.read_text()
+        )
+
+    db.sql("ALTER TABLE t ADD code varchar(8), ADD n numeric, ADD token uuid")
+    pipeline.sink["shape"] = [{"where": "(row.code or row.n or row.token or #row.big) ~= 0"}]
+    [(columns, fix)] = warnings()
+    assert columns == "big"
+    assert "its expressions read big" in pipeline.catch_up().log
+    for value in "bcd":
+        db.sql("UPDATE t SET v = %s", value)
+    assert 'restart with on_reject = "dead_letter"' in pipeline.start().stop_when_parked()
+
+    db.sql(re.search(r"ALTER [^;]+;", fix)[0])
+    assert warnings() == []
+    pipeline.sink["on_reject"] = "dead_letter"
+    process = pipeline.stream()
+    pipeline.command("wait", "--lsn=now").wait()
+    pipeline.command("redrive").wait()
+    process.wait_for_status(lambda status: status["ready"], "readiness")
+    reads = [event["new"] for event in pipeline.events if event["op"] == "read"][6:]
+    assert sorted((row["id"], row["v"], len(row["big"])) for row in reads) == [
+        (id, "d", 9000) for id in range(1, 7)
+    ]
 
 
 def test_a_large_value_is_not_read_from_a_row_that_has_left_the_filter(db, pipeline, big):
@@ -207,6 +237,18 @@ def test_an_edited_filter_that_fails_on_a_keyless_row_drops_no_delete(db, pipeli
     rule["where"] = "#(row.v or '') < 3"
     pipeline.catch_up()
     assert [event["op"] for event in pipeline.events] == ["read", "delete"]
+
+
+def test_a_keyless_row_can_be_corrected_after_an_edit_that_no_filter_sees(db, pipeline):
+    db.sql("CREATE TABLE k (v text, secret text); ALTER TABLE k REPLICA IDENTITY FULL")
+    rule = {"where": "#row.v < 3"}
+    pipeline.source["tables"] = ["k"]
+    pipeline.sink.update(shape=[rule], on_reject="dead_letter")
+    pipeline.catch_up()
+    rule.update(mask={"secret": "null"}, rename={"v": "w"})
+    db.sql("INSERT INTO k VALUES (NULL, 's'); UPDATE k SET v = 'ok'")
+    pipeline.catch_up()
+    assert [(event["op"], event["new"]["w"]) for event in pipeline.events] == [("insert", "ok")]
 
 
 def test_changed_needs_old_rows_and_its_fix_works(db, t, pipeline):

@@ -132,7 +132,8 @@ def test_prometheus_scrapes_a_pair_of_instances(needs_prometheus, db, pipeline, 
             (group,) = server.call("rules")["groups"]
             return {rule["name"] for rule in group["rules"] if server.query(rule["query"])}
 
-        assert raised() == set()
+        # A scrape times out within its interval, so a slow one shows an instance as down.
+        wait_until(lambda: raised() == set(), "no alert")
         standby.process.stop()
         active.process.stop()
         down = {"TidemarkNoActiveInstance", "TidemarkInstanceDown"}

@@ -38,6 +38,17 @@ def test_a_filter_reaches_an_outbox_only_by_its_name(db, pipeline, outbox, table
     assert event_ids(pipeline) == [1, 2, 3]
 
 
+def test_operations_without_insert_reach_an_outbox_only_by_its_name(db, pipeline, outbox):
+    rule = {"operations": ["read", "update"]}
+    pipeline.sink.update(tables=["t", "outbox"], shape=[rule])
+    assert "would filter the outbox" in pipeline.refusal(2)
+    rule["tables"] = ["t"]
+    pipeline.catch_up()
+    db.sql(f"{ADD}(1, 2) g")
+    pipeline.catch_up()
+    assert event_ids(pipeline) == [1, 2]
+
+
 def test_a_mirror_may_filter_all_its_tables_beside_an_outbox(db, lanes, outbox):
     db.sql("INSERT INTO t VALUES (1), (2)")
     lanes.files()

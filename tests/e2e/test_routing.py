@@ -117,7 +117,7 @@ def test_a_row_that_an_expression_fails_on_still_leaves_its_route(db, pipeline, 
     pipeline.sink.update(topic=f"{{row.{column}}}", shape=[rule])
     process = pipeline.stream()
     db.sql("UPDATE t SET v = 'B', n = NULL WHERE id = 1")
-    process.wait_for_trouble("n is null")
+    process.wait_for_sink_error("n is null")
     settle_after(pipeline, "skip")
     db.sql("UPDATE t SET n = 2 WHERE id = 1")
     SocketApi(pipeline).wait("lsn=now")

@@ -2,13 +2,12 @@
 
 import json
 from itertools import count
-from urllib.parse import urlsplit
 
 import pytest
 from selenium.webdriver import Keys
 
-from harness.waiting import wait_until
-from support.api import listen, serve
+from harness.waiting import free_port, wait_until
+from support.api import Api, listen, serve
 from support.http_server import Answer, HttpServer
 from support.lanes import add_rows, lanes_fixture  # noqa: F401
 from support.page import IN_THE_BROWSER, TOKEN
@@ -46,7 +45,8 @@ def test_it_shows_a_live_pipeline_and_knows_no_figure_once_the_source_or_it_is_g
     db, pipeline, page
 ):
     pipeline.source["wal_budget"] = "1GiB"
-    api = serve(pipeline)
+    address = f"127.0.0.1:{free_port()}"
+    api = Api(pipeline.start("--listen", address).wait_until_streaming())
     page.open(api.url)
     page.wait_for("#verdict", "Healthy")
     page.wait_for("#source", "active, reserved")
@@ -83,7 +83,7 @@ def test_it_shows_a_live_pipeline_and_knows_no_figure_once_the_source_or_it_is_g
     assert "Not answering" in page.driver.title
     assert set(page.each("#source .badge, #sinks .badge, #tables .badge")) == {"unknown"}
     page.check_layout("silent")
-    pipeline.start("--listen", urlsplit(api.url).netloc)
+    pipeline.start("--listen", address)
     page.wait_for("#verdict", "Healthy")
 
 

@@ -159,7 +159,7 @@ def test_skip_and_redrive_bring_a_mirror_its_present_rows(request, db, pipeline,
         assert "tidemark redrive --sink out" in str(process.status()["problems"])
         replica.db.sql("ALTER TABLE t DROP CONSTRAINT picky")
         verb(pipeline, "redrive", "--sink", "out")
-        assert process.status()["ready"]
+        process.wait_for_status(lambda status: status["ready"], "readiness")
         assert not letter_file(pipeline).exists()
         query = "SELECT * FROM t ORDER BY id"
         assert replica.db.rows(query) == db.rows(query)
@@ -234,7 +234,7 @@ def test_a_log_gets_keyless_rows_outbox_events_and_messages_as_they_were(
     verb(pipeline, "redrive")
     assert [request.body for request in hook.requests[-4:-1]] == refused
     assert (len(hook.accepted), hook.accepted[-1]["new"]) == (4, {"id": 1, "v": "new"})
-    assert process.status()["ready"]
+    process.wait_for_status(lambda status: status["ready"], "readiness")
 
 
 def test_a_redrive_shows_no_column_that_has_been_hidden_since(db, pipeline, hook):

@@ -3,6 +3,7 @@
 #include "cli/config_reader.h"
 #include "cli/toml_reader.h"
 #include "format/json_text.h"
+#include "transform/expression_inputs.h"
 #include "transform/row_logic.h"
 #include "unit/support.h"
 
@@ -115,6 +116,47 @@ TEST(Expressions, GiveValuesAsTheServerPrintsThem) {
             "end)()",
             "numeric", "3.50"}})
     EXPECT_EQ(computed(code, type), wanted) << code;
+}
+
+TEST(Expressions, NeverWrapAnInteger) {
+  for (const auto& [code, wanted] : std::vector<std::array<std::string, 2>>{
+           {"row.big * 10000", "90071992547409930000"},
+           {"row.id * 2000000000 * 2000000000", "28000000000000000000"},
+           {"math.maxinteger + row.id", "9223372036854775814"},
+           {"-math.maxinteger - row.id", "-9223372036854775814"},
+           {"-math.mininteger", "9223372036854775808"},
+           {"math.mininteger // -1", "9223372036854775808"},
+           {"math.abs(math.mininteger)", "9223372036854775808"},
+           {"'9223372036854775807' + 1", "9223372036854775808"},
+           {"row.big * row.big // row.big == row.big", "true"},
+           {"(function() local function f(n) return n == 0 and 1 or n * f(n - 1) end return f(25) "
+            "end)()",
+            "15511210043330985984000000"},
+           {"math.type(row.big * 2 - 1) .. math.type(row.id * 1.0)", "integerfloat"},
+           {"1 - row.id - 2 * -row.id // 4 + 20 / 5 * 2 % 3", "0"},
+           {"-row.id ^ 2 + 2 ^ -(1) - - -row.id - #[[ab]] - 1", "-58.5"},
+           {"1 + row.total * 2 - (row.id - 1) .. '' .. math.abs(-row.id)", "34.9807"},
+           {"not -row.id or -row.id", "-7"}})
+    EXPECT_EQ(computed(code), wanted) << code;
+  EXPECT_THAT(computed("row.big * 10000", "bigint"), HasSubstr("out of range"));
+  EXPECT_THAT(computed("1 + 2 * row.none"), HasSubstr("none is null"));
+  EXPECT_THAT(computed("row.none - 1"), HasSubstr("none is null"));
+}
+
+TEST(Expressions, KeepTheirDigestThroughEditsThatTheyCannotSee) {
+  const auto table = sample_table();
+  table->columns.push_back({"other", type_of(TypeKind::Text)});
+  const auto digest = [&](const std::string& where, const std::string& more = "") {
+    return digest_of_expressions(plan_shape(
+        rules_from(fmt::format("where = {}\n{}", json_string(where), more)), *table, *table));
+  };
+  const std::string plain = digest("#row.v > 1");
+  for (const char* const edit :
+       {"mask.other = 'null'", "exclude = ['other']", "rename = { v = 'w' }"})
+    EXPECT_EQ(digest("#row.v > 1", edit), plain) << edit;
+  EXPECT_NE(digest("#row.v > 2"), plain);
+  EXPECT_NE(digest("#row.v > 1", "mask.v = 'null'"), plain);
+  EXPECT_NE(digest("#row[row.v] > 1", "mask.other = 'null'"), digest("#row[row.v] > 1"));
 }
 
 TEST(Expressions, FailOnARowWithTheCause) {

@@ -97,6 +97,18 @@ TEST(Effects, DoubtWhatTheyDoNotKnow) {
     EXPECT_EQ(effects_in(statement), effects) << statement;
 }
 
+TEST(Effects, NameATriggersTableUnlessOneMayBeDropped) {
+  for (const auto& [statement, tables] : std::vector<std::pair<std::string, std::set<TableName>>>{
+           {"CREATE TRIGGER x AFTER INSERT ON t FOR EACH ROW DELETE FROM u",
+            {TableName{"db", "t"}}},
+           {"CREATE TRIGGER a.x AFTER INSERT ON t FOR EACH ROW DO 1", {{"a", "t"}, {"db", "t"}}},
+           {"CREATE OR REPLACE TRIGGER x AFTER INSERT ON t FOR EACH ROW DO 1",
+            {TableName{"db", ""}}},
+           {"DROP TRIGGER IF EXISTS a.x", {TableName{"a", ""}}}})
+    EXPECT_EQ(std::get<TriggerChange>(effects_of({statement, "db"}).at(0)).tables, tables)
+        << statement;
+}
+
 TEST(Effects, NameAWritesTablesOnlyIfItsTextHidesNone) {
   for (const auto& [statement, tables] : std::vector<std::pair<std::string, std::string>>{
            {"INSERT INTO mysql.beat(id, value) values (1,2) ON DUPLICATE KEY UPDATE value = 2",

@@ -8,6 +8,15 @@
 #include "os/log.h"
 
 namespace tidemark {
+namespace {
+
+std::string with_offer_to_set_aside(std::string_view fix) {
+  constexpr std::string_view kSetting = R"(on_reject = "dead_letter")";
+  if (fix.find(kSetting) != std::string_view::npos) return std::string{fix};
+  return fmt::format("{}; or set {} to set such rows aside", fix, kSetting);
+}
+
+}  // namespace
 
 // A row that is read from its table has no position.
 std::string row_id_of(const Event& event) {
@@ -21,9 +30,7 @@ std::string row_id_of(const Event& event) {
 }
 
 RowParksLane::RowParksLane(const RowRefused& refusal, std::string_view row_id)
-    : StopError{refusal.cause(),
-                fmt::format(R"({}; or set on_reject = "dead_letter" to set such rows aside)",
-                            refusal.fix())} {
+    : StopError{refusal.cause(), with_offer_to_set_aside(refusal.fix())} {
   row_id.copy(row_id_.data(), row_id_.size());
 }
 

@@ -4,6 +4,7 @@
 #include "core/text.h"
 #include "engine/lane/outbox_cleaner.h"
 #include "engine/plan/lane_plan.h"
+#include "transform/expression_inputs.h"
 #include "transform/shape_digest.h"
 #include "transform/sink_view.h"
 
@@ -25,14 +26,17 @@ CopyIdentity identity_of(const SinkConfig& sink, const SurveyedTable& table,
   const Table& shape = *table.shape;
   const std::string rules = digest_of_rules(sink.shape, shape);
   const auto rename = sink.rename.find(shape.name);
-  const std::string key = key_text(plan_shape(sink.shape, shape, shape), rules);
+  const ShapePlan plan = plan_shape(sink.shape, shape, shape);
+  const std::string key = key_text(plan, rules);
+  const bool is_mirror = sink.sink->capabilities().mirrors_tables;
+  // A log's digest ends with that of its expressions alone, which plan_lane() compares.
+  const std::string expressions = is_mirror ? "" : digest_of_expressions(plan);
   // A log keeps what it was sent, but a mirror must not go on showing a column that is now hidden.
   return {.relation = shape.relation,
           .listing = table.listing,
           .rename = rename == sink.rename.end() ? "" : rename->second,
-          .variant = variant + table.query_digest +
-                     (sink.sink->capabilities().mirrors_tables ? rules : ""),
-          .rules = rules,
+          .variant = variant + table.query_digest + (is_mirror ? rules : ""),
+          .rules = expressions.empty() ? rules : rules + '/' + expressions,
           .place = hex(sha256(variant + '\0' + key).substr(0, 8))};
 }
 

@@ -59,6 +59,12 @@ std::optional<CopyBreak> find_break(const CopyRecord& then, const CopyIdentity& 
   return std::nullopt;
 }
 
+// The part of a log's digest of rules that is about its expressions. Empty if it has none.
+std::string_view expressions_in(const CopyIdentity& identity) {
+  const std::string_view rules = identity.rules;
+  return rules.substr(std::min(rules.find('/'), rules.size()));
+}
+
 // Whether a renamed table's unread changes may bring rows that DDL has since removed.
 bool may_have_stale_changes(const CopyRecord& former) {
   return former.is_incomplete() || (former.new_drift && former.new_drift->removal != Removal::None);
@@ -187,8 +193,8 @@ class LanePlanner {
     const bool is_recorded = !is_first && !entry.is_untouched();
     Need need = is_recorded ? carry_on(copy, entry) : Need{.is_due = was_due, .may_stay = false};
     if (!is_recorded) entry = {};
-    entry.had_other_rules |=
-        is_recorded && !mirrors() && entry.identity.rules != copy.identity.rules;
+    entry.had_other_rules |= is_recorded && !mirrors() &&
+                             expressions_in(entry.identity) != expressions_in(copy.identity);
     entry.identity = copy.identity;
     entry.new_drift.reset();
     entry.was_renamed = false;

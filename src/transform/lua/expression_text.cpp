@@ -15,6 +15,7 @@ namespace {
 
 constexpr std::size_t kLongestExpression = 64 * kKiB;
 constexpr std::string_view kEqualizerName = "__equalizer";
+constexpr std::string_view kGuardName = "__guard";
 constexpr std::array kKeywords{"and",   "break", "do",       "else",  "elseif", "end",
                                "false", "for",   "function", "goto",  "if",     "in",
                                "local", "nil",   "not",      "or",    "repeat", "return",
@@ -73,6 +74,25 @@ std::vector<std::string_view> tokens_of(std::string_view text) {
   return tokens;
 }
 
+// What follows the name at `i` as .member or ["member"].
+std::optional<std::string> member_in(const std::vector<std::string_view>& tokens, std::size_t i) {
+  const auto at = [&](std::size_t place) { return place < tokens.size() ? tokens[place] : ""; };
+  const std::string_view name = at(i + 2);
+  if (at(i + 1) == ".") return std::string{name};
+  if (at(i + 1) != "[" || !is_quoted(name) || at(i + 3) != "]" ||
+      name.find('\\') != std::string_view::npos)
+    return std::nullopt;
+  return std::string{name.substr(1, name.size() - 2)};
+}
+
+// A minus after such a token subtracts. Any other minus negates.
+bool ends_operand(std::string_view token) {
+  constexpr std::array kEnds{")", "]", "}", "...", "end", "false", "nil", "null", "true"};
+  return std::ranges::count(kEnds, token) > 0 || is_numeral(token) || is_quoted(token) ||
+         long_bracket_size(token) > 0 ||
+         (is_name(token) && std::ranges::count(kKeywords, token) == 0);
+}
+
 // Whether Lua would lose digits of the numeral by reading it as a float.
 bool needs_decimal(std::string_view numeral) {
   const std::optional<std::string> exact = parse_decimal(numeral);
@@ -91,9 +111,9 @@ class ExpressionReader {
     require_syntax(fmt::format("return {}", text));
     require_syntax(fmt::format("return ({}\n)", text));
     tokens_ = tokens_of(text);
-    expression_.code =
-        fmt::format("local {}, row, old, op, table, schema = ... local null <const> = nil return (",
-                    kEqualizerName);
+    expression_.code = fmt::format(
+        "local {}, {}, row, old, op, table, schema = ... local null <const> = nil return (",
+        kEqualizerName, kGuardName);
     for (std::size_t i = 0; i < tokens_.size(); ++i) {
       note_locals(i);
       if (is_variable(i)) note_variable(i);
@@ -134,16 +154,6 @@ class ExpressionReader {
            !is_attribute && before != "." && before != ":" && before != "::" && before != "goto";
   }
 
-  // What follows the name at `i` as .member or ["member"].
-  [[nodiscard]] std::optional<std::string> member_after(std::size_t i) const {
-    const std::string_view name = at(i + 2);
-    if (at(i + 1) == ".") return std::string{name};
-    if (at(i + 1) != "[" || !is_quoted(name) || at(i + 3) != "]" ||
-        name.find('\\') != std::string_view::npos)
-      return std::nullopt;
-    return std::string{name.substr(1, name.size() - 2)};
-  }
-
   void check_op_compared(std::size_t i) const {
     const std::string_view other = at(i + 2);
     if ((at(i + 1) != "==" && at(i + 1) != "~=") || !is_quoted(other) || at(i + 3) == "..") return;
@@ -156,7 +166,7 @@ class ExpressionReader {
 
   void note_variable(std::size_t i) {
     std::string name{at(i)};
-    const std::optional<std::string> member = member_after(i);
+    const std::optional<std::string> member = member_in(tokens_, i);
     expression_.reads_change |= name == "old" || name == "op";
     expression_.reads_table_name |= name == "table" || name == "schema";
     if (locals_.contains(name)) return;
@@ -175,8 +185,14 @@ class ExpressionReader {
 
   [[nodiscard]] std::string code_for(std::size_t i) const {
     const std::string_view token = at(i);
-    // An assignment to _ENV would outlast the row.
-    if (token == "_ENV") expression_.setting.reject("uses _ENV", "remove it");
+    // An assignment to _ENV would outlast the row, and the guard counts on being used in pairs.
+    if (token == "_ENV" || token == kGuardName)
+      expression_.setting.reject(fmt::format("uses {}", token), "remove it");
+    // See overflow.h.
+    if (token == "-" && !ends_operand(at(i - 1)))
+      return is_numeral(at(i + 1)) ? "-" : fmt::format("{} ^", kGuardName);
+    if (token == "+" || token == "-" || token == "*" || token == "//")
+      return fmt::format("{0} {1} {0}", token, kGuardName);
     if (is_numeral(token) && needs_decimal(token)) return fmt::format("decimal '{}'", token);
     // No decimal equals these, so the plain operator will do, and is much faster.
     const bool is_plain_text = is_quoted(at(i + 1)) && at(i + 1).find_first_of("{[") != 1 &&
@@ -196,6 +212,16 @@ class ExpressionReader {
 
 std::shared_ptr<const Expression> read_expression(const Setting& setting) {
   return std::make_shared<Expression>(ExpressionReader{setting}.read());
+}
+
+bool names_all_it_reads(const Expression& expression) {
+  const std::vector<std::string_view> tokens = tokens_of(expression.setting.string());
+  for (std::size_t i = 0; i < tokens.size(); ++i) {
+    const bool is_row =
+        (tokens[i] == "row" || tokens[i] == "old") && (i == 0 || tokens[i - 1] != ".");
+    if (is_row && !member_in(tokens, i)) return false;
+  }
+  return true;
 }
 
 }  // namespace tidemark::lua

@@ -124,9 +124,13 @@ end
 local libraries = {
   string = strings,
   utf8 = characters,
-  math = picked(math, [[abs ceil exp floor fmod huge log max maxinteger min mininteger modf pi sqrt
+  math = picked(math, [[ceil exp floor fmod huge log max maxinteger min mininteger modf pi sqrt
                         tointeger type]]),
 }
+function libraries.math.abs(number)
+  if math.type(number) == "integer" and number == math.mininteger then return -own.decimal(number) end
+  return math.abs(number)
+end
 local known = {}
 for name in pairs(globals) do known[name] = true end
 for library, members in pairs(libraries) do

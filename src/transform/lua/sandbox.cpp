@@ -11,6 +11,7 @@
 #include "core/text.h"
 #include "core/units.h"
 #include "transform/hidden_values.h"
+#include "transform/lua/overflow.h"
 #include "transform/lua/prelude.h"
 #include "transform/lua/results.h"
 #include "transform/lua/values.h"
@@ -31,8 +32,9 @@ constexpr std::string_view kTooManySteps = "it takes too many steps";
 constexpr int kEnvironment = 1;
 constexpr int kKnownNames = 2;
 constexpr int kEqualizer = 3;
-constexpr int kRow = 4;
-constexpr int kOld = 5;
+constexpr int kGuard = 4;
+constexpr int kRow = 5;
+constexpr int kOld = 6;
 
 int raise_error(lua_State* lua, std::string_view message) {
   lua_pushlstring(lua, message.data(), message.size());
@@ -72,6 +74,7 @@ Sandbox::Sandbox() : lua_{lua_newstate(allocate, this)} {
   open_values(lua_, spend);
   ensure(lua_pcall(lua_, 1, 2, 0) == LUA_OK, "the prelude runs");
   push_equalizer(lua_);
+  push_guard(lua_);
   push_row(lua_, read_column<&Frame::row>);
   push_row(lua_, read_column<&Frame::old>);
   // Nearly all that is made dies with its row.
@@ -160,6 +163,7 @@ Outcome Sandbox::run(const Expression& expression, const Type& type, const Frame
   };
   lua_pushvalue(lua_, slot_of(expression));
   lua_pushvalue(lua_, kEqualizer);
+  lua_pushvalue(lua_, kGuard);
   lua_pushvalue(lua_, kRow);
   frame.old.empty() ? lua_pushnil(lua_) : lua_pushvalue(lua_, kOld);
   push_if(expression.reads_change, op_name(frame.op));
@@ -175,7 +179,8 @@ Outcome Sandbox::run(const Expression& expression, const Type& type, const Frame
   room_earned_ = 0;
   const lua_Hook stop = [](lua_State* lua, lua_Debug*) { raise_error(lua, kTooManySteps); };
   lua_sethook(lua_, stop, expression.has_function ? LUA_MASKCOUNT : 0, kMostSteps);
-  const int status = lua_pcall(lua_, 6, 1, 0);
+  const int status = lua_pcall(lua_, 7, 1, 0);
+  if (status != LUA_OK) clear_guard(lua_, kGuard);
   bytes_left_ = SIZE_MAX;
   frame_ = nullptr;
   arena_ = nullptr;

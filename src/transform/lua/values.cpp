@@ -8,6 +8,7 @@
 #include "format/bson_values.h"
 #include "format/json_members.h"
 #include "transform/lua/decimal.h"
+#include "transform/lua/overflow.h"
 
 namespace tidemark::lua {
 namespace {
@@ -109,6 +110,7 @@ std::string operand_at(lua_State* lua, int index) {
 
 template <Operator op>
 int apply(lua_State* lua) {
+  if (hand_to_guard(lua)) return 1;
   return push_decimal(lua, calculate(operand_at(lua, 1), op, operand_at(lua, 2)));
 }
 

@@ -264,6 +264,7 @@ def test_heartbeats_and_checksums_cost_nothing_after_the_printed_grant(db, pipel
     assert write(heartbeat)
     write(re.search(r"GRANT TRIGGER [^;]+;", process.log)[0])
     assert not write(heartbeat) + write(checksum)
+    assert not write("CREATE TRIGGER other AFTER DELETE ON t FOR EACH ROW SET @deleted = 1")
     process.stop()
     db.sql(f"{heartbeat}; {checksum}")
     before = pipeline.events

@@ -226,7 +226,7 @@ def test_expressions_read_bson_and_need_no_images(request, db, t, pipeline):
     )
     shape = [{"where": "row.document.total > 10", "compute": columns}]
     with Lanes(request.getfixturevalue) as lanes:
-        files = lanes.files(shape=shape)
+        files = lanes.files(shape=[{"where": "row._id ~= '0'", "compute": columns}])
         unfiltered = lanes.files("all", shape=[{"compute": columns}])
         replica = lanes.add("replica", Replica, shape=shape)
         t.insert_many(ORDER | {"_id": id} for id in range(1, 5))
@@ -239,7 +239,7 @@ def test_expressions_read_bson_and_need_no_images(request, db, t, pipeline):
         pipeline.command("verify").wait()
         assert [row["_id"] for row in replica.rows("t")] == ["1"]
         last = {event["key"]["_id"]: event for event in files.events() if event["key"]}
-        assert [last[id]["op"] for id in "1234"] == ["update", "delete", "delete", "delete"]
+        assert [last[id]["op"] for id in "1234"] == ["update", "update", "delete", "delete"]
         assert [event.get("looked_up") for event in unfiltered.events()].count("gone") == 2
         assert {name: last["1"]["new"][name] for name in columns} == {
             "total": "59.70",
@@ -250,6 +250,23 @@ def test_expressions_read_bson_and_need_no_images(request, db, t, pipeline):
             "owner": str(OWNER),
             "card": {"number": {"$numberLong": "4111"}, "brand": "é\b"},
         }
+
+
+def test_a_logs_filter_never_judges_a_document_that_was_looked_up(db, t, pipeline):
+    t.insert_one({"_id": 1, "n": 1})
+    for where in ("(function(r) return r.document.n > 0 end)(row)", "row.document.n > 0"):
+        pipeline.sink["shape"] = [{"where": where}]
+        assert "changeStreamPreAndPostImages" in fix_in(pipeline.refusal())
+    db.keep_images("t")
+    pipeline.catch_up()
+    db.store.command("collMod", "t", changeStreamPreAndPostImages={"enabled": False})
+    t.update_one({}, {"$set": {"n": 2}})
+    db.keep_images("t")
+    t.update_one({}, {"$set": {"n": 0}})
+    assert "may have changed since" in pipeline.refusal()
+    pipeline.sink["on_reject"] = "dead_letter"
+    pipeline.catch_up()
+    assert [event["op"] for event in pipeline.events] == ["read", "delete"]
 
 
 def test_a_routed_document_whose_image_is_missing_is_not_left_on_its_old_topic(db, t, pipeline):

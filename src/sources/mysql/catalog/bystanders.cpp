@@ -43,7 +43,9 @@ bool takes_name(const Effect& effect, const TableName& name) {
 
 bool may_change_triggers(const Effect& effect, const TableName& name) {
   const auto* const change = std::get_if<TriggerChange>(&effect);
-  return takes_name(effect, name) || (change != nullptr && change->databases.contains(name.schema));
+  return takes_name(effect, name) ||
+         (change != nullptr &&
+          (change->tables.contains(name) || change->tables.contains({name.schema, ""})));
 }
 
 }  // namespace

@@ -68,15 +68,18 @@ class EffectReader {
   }
 
   // A definer may come first. Either the trigger's name or its table's may have the database.
-  void read_trigger(TokenReader in) {
+  void read_trigger(TokenReader in, bool may_drop_one) {
     while (!in.empty() && !in.peek().is("trigger")) in.take();
     if (!in.skip({"trigger"})) return;
     if (!in.skip({"if", "exists"})) in.skip({"if", "not", "exists"});
-    TriggerChange change;
-    if (const auto trigger = take_table(in)) change.databases.insert(trigger->schema);
+    const auto trigger = take_table(in);
     while (!in.empty() && !in.take().is("on")) {
     }
-    if (const auto table = take_table(in)) change.databases.insert(table->schema);
+    const auto table = take_table(in);
+    const std::string name = table && !may_drop_one ? table->table : "";
+    TriggerChange change;
+    if (trigger) change.tables.insert({trigger->schema, name});
+    if (table) change.tables.insert({table->schema, name});
     effects_.emplace_back(std::move(change));
   }
 
@@ -91,7 +94,7 @@ class EffectReader {
     const bool replaces = in_.skip({"or", "replace"});
     if (replaces && in_.skip_one_of({"database", "schema"})) return read_dropped_database();
     if (is_about_no_table()) {
-      read_trigger(in_);
+      read_trigger(in_, replaces);
       return true;
     }
     if (!in_.skip({"table"})) return in_.has({"index"}) && read_index();
@@ -111,7 +114,7 @@ class EffectReader {
   bool read_drop() {
     if (in_.skip_one_of({"database", "schema"})) return read_dropped_database();
     if (is_about_no_table()) {
-      in_.skip({"view"}) ? read_dropped_views() : read_trigger(in_);
+      in_.skip({"view"}) ? read_dropped_views() : read_trigger(in_, true);
       return true;
     }
     if (in_.skip({"index"})) return read_index();

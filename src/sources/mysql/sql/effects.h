@@ -57,8 +57,8 @@ struct UnknownWrite {
 struct GrantChange {};
 // A trigger is made or dropped. DROP TRIGGER does not name its table.
 struct TriggerChange {
-  // The trigger's table is in one of these databases.
-  std::set<std::string> databases;
+  // The trigger's table is one of these. A name without a table stands for its whole database.
+  std::set<TableName> tables;
 };
 struct ViewDropping {
   TableName view;
