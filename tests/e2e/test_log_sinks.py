@@ -213,7 +213,7 @@ def test_a_line_that_a_full_disk_cut_short_is_finished_first(db, pipeline):
     process = pipeline.start(prefix=["prlimit", "--fsize=50001:unlimited"])
     process.wait_for_sink_error("stdout")
     resource.prlimit(process.popen.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
-    pipeline.command("resume", "--sink", next(iter(pipeline.config["sinks"]))).wait()
+    pipeline.command("resume").wait()
     db.wait_confirmed()
     assert set(ids(process.stop().events)) == set(range(1, 1001))
 
