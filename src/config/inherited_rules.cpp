@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "config/column_naming.h"
+#include "core/text.h"
 
 namespace tidemark {
 namespace {
@@ -83,6 +84,20 @@ class Heir {
     return std::nullopt;
   }
 
+  // An `include` says nothing of a column that the original does not have.
+  [[nodiscard]] bool is_left_out_of_include(const std::string& name) const {
+    const auto is_left_out_in = [&](const auto& original) {
+      const auto names = original.first->column_names.find(name);
+      return names != original.first->column_names.end() &&
+             std::ranges::any_of(names->second, [&](const std::string& there) {
+               return std::ranges::none_of(rule_.include, [&](const NamePattern& pattern) {
+                 return names_column(pattern, original.second, there);
+               });
+             });
+    };
+    return !rule_.include.empty() && std::ranges::any_of(originals_, is_left_out_in);
+  }
+
   [[nodiscard]] std::optional<std::string> excluded_name(
       const std::vector<std::string>& names) const {
     for (const NamePattern& pattern : rule_.exclude) {
@@ -93,13 +108,8 @@ class Heir {
     for (const ComputedColumn& computed : rule_.computed) {
       if (auto name = name_meant({computed.name}, names)) return name;
     }
-    const auto is_left_out = [this](const Table& table, const std::string& name) {
-      return std::ranges::none_of(rule_.include, [&](const NamePattern& pattern) {
-        return names_column(pattern, table, name);
-      });
-    };
     for (const std::string& name : names) {
-      if (!rule_.include.empty() && holds_in_an_original(name, is_left_out)) return name;
+      if (is_left_out_of_include(name)) return name;
     }
     return std::nullopt;
   }
@@ -133,9 +143,33 @@ std::optional<ShapeRule> inherited_rule(const ShapeRule& rule, const Table& tabl
   return inherited.hides_columns() ? std::optional{std::move(inherited)} : std::nullopt;
 }
 
-std::string inheritance_fix(const Table& table) {
+std::optional<std::string> inheritance_notice(const std::vector<ShapeRule>& rules,
+                                              const Table& table) {
+  if (table.originals.empty() || is_declared_original(rules, table)) return std::nullopt;
+  std::set<std::string> hidden;
+  for (const ShapeRule& rule : rules) {
+    const ShapeRule inherited = inherited_rule(rule, table).value_or(ShapeRule{});
+    for (const NamePattern& column : inherited.exclude) hidden.insert(column.name);
+    for (const auto& [column, mask] : inherited.masks) hidden.insert(column.name);
+    for (const auto& [column, hiding] : inherited.json_hidings) hidden.insert(column.name);
+  }
+  if (hidden.empty()) return std::nullopt;
+  std::vector<std::string> names(hidden.size());
+  std::ranges::transform(hidden, names.begin(), display_identifier);
+  return fmt::format("{}, so what is hidden there is hidden in its {} too", suspicion_of(table),
+                     join(names));
+}
+
+std::string suspicion_of(const Table& table) {
+  std::vector<std::string> originals;
+  originals.reserve(table.originals.size());
+  for (const Original& original : table.originals) originals.push_back(original.name.text());
+  return fmt::format("{} may be a copy of {}", table.name.text(), join(originals, " or "));
+}
+
+std::string inheritance_fix(const TableName& table) {
   return fmt::format("if it is no copy, give the sink a shape rule that has only tables = ['{}']",
-                     table.name.text());
+                     table.text());
 }
 
 }  // namespace tidemark

@@ -22,7 +22,12 @@ bool applies_to_an_original(const ShapeRule& rule, const Table& table);
 // under the table's own column names. Nothing if that leaves no column to hide.
 std::optional<ShapeRule> inherited_rule(const ShapeRule& rule, const Table& table);
 
+// Says which of the table's columns the rules hide by inheritance. Nothing if they hide none so.
+std::optional<std::string> inheritance_notice(const std::vector<ShapeRule>& rules,
+                                              const Table& table);
+// Says which tables this one may be a copy of.
+std::string suspicion_of(const Table& table);
 // How to have the table's columns sent after all.
-std::string inheritance_fix(const Table& table);
+std::string inheritance_fix(const TableName& table);
 
 }  // namespace tidemark

@@ -66,7 +66,9 @@ class ShapePlanner {
           inherited_.insert(pattern.name);
         rules_.push_back(std::move(*inherited));
       }
-      if (rule.applies_to(table)) rules_.push_back(rule);
+      if (!rule.applies_to(table)) continue;
+      rules_.push_back(rule);
+      if (inherits) own_rules_.push_back(rule);
     }
   }
 
@@ -76,7 +78,6 @@ class ShapePlanner {
     if (std::ranges::none_of(rules_, touches_columns)) return plan;
 
     if (table_.bson_column() && !id_member_hiding()) refuse_paths_into_id(rules_, table_);
-    note_inheritance(plan);
     const std::vector<std::size_t> chosen = chosen_key();
     plan.has_chosen_key = !chosen.empty();
     const std::vector<std::size_t>& key = chosen.empty() ? table_.key : chosen;
@@ -340,20 +341,6 @@ class ShapePlanner {
                           join(names)));
   }
 
-  [[nodiscard]] std::string inheritance() const {
-    std::vector<std::string> originals;
-    for (const Original& original : table_.originals) originals.push_back(original.name.text());
-    return fmt::format("{} may be a copy of {}", table_.name.text(), join(originals, " or "));
-  }
-
-  void note_inheritance(ShapePlan& plan) const {
-    if (inherited_.empty()) return;
-    std::vector<std::string> names;
-    std::ranges::transform(inherited_, std::back_inserter(names), display_identifier);
-    plan.notices.push_back(fmt::format("{}, so what is hidden there is hidden in its {} too; {}",
-                                       inheritance(), join(names), inheritance_fix(table_)));
-  }
-
   [[nodiscard]] std::vector<std::size_t> chosen_key() const {
     std::vector<std::size_t> key;
     for (const ShapeRule& rule : rules_) {
@@ -375,6 +362,12 @@ class ShapePlanner {
     return key;
   }
 
+  [[nodiscard]] bool can_be_key_by_own_rules(const Column& column) const {
+    Table alone = table_;
+    alone.originals.clear();
+    return ShapePlanner{own_rules_, alone}.fate_of(column).can_be_key();
+  }
+
   void require_usable_as_key(const Column& column, const Fate& fate) const {
     if (fate.can_be_key() || std::ranges::any_of(rules_, &ShapeRule::is_borrowed)) return;
     if (column.identity.is_uncertain) {
@@ -383,10 +376,10 @@ class ShapePlanner {
           fmt::format("key column {} in a change to {} cannot be told from a hidden one",
                       display_identifier(column.name), table_.name.text())};
     }
-    if (inherited_.contains(column.name)) {
-      throw UsageError{fmt::format("{}, where its key column {} is hidden", inheritance(),
-                                   display_identifier(column.name)),
-                       "add it to exclude_tables under [source]; or " + inheritance_fix(table_)};
+    if (inherited_.contains(column.name) && can_be_key_by_own_rules(column)) {
+      throw UnusableChange{
+          table_.name, fmt::format("{}, where its key column {} is hidden", suspicion_of(table_),
+                                   display_identifier(column.name))};
     }
     throw UsageError{fmt::format("{} is in the key of {}, and the sink's shape {} it",
                                  display_identifier(column.name), table_.name.text(),
@@ -412,6 +405,8 @@ class ShapePlanner {
 
   const Table& table_;
   std::vector<ShapeRule> rules_;
+  // For a table that inherits, those of `rules_` that are not inherited.
+  std::vector<ShapeRule> own_rules_;
   // The names of the columns that are hidden because of the table's originals.
   std::set<std::string> inherited_;
 };
@@ -420,7 +415,10 @@ class ShapePlanner {
 
 ShapePlan plan_shape(const std::vector<ShapeRule>& rules, const Table& table,
                      const Table& at_start) {
-  return ShapePlanner{rules, table}.plan(at_start);
+  ShapePlan plan = ShapePlanner{rules, table}.plan(at_start);
+  if (const auto notice = inheritance_notice(rules, table))
+    plan.notices.push_back(fmt::format("{}; {}", *notice, inheritance_fix(table.name)));
+  return plan;
 }
 
 std::vector<std::size_t> columns_named(const std::vector<NamePattern>& patterns,

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "format/temporal.h"
+#include "transform/suspected_copies.h"
 
 namespace tidemark {
 namespace {
@@ -119,8 +120,11 @@ void assess_dead_letters(const Status& status, std::size_t index, Assessment& re
 
 void assess_copies(const Status& status, Assessment& result) {
   for (std::size_t i = 0; i < status.sinks.size(); ++i) assess_tables_of(status, i, result);
-  for (const TableProblem& problem : status.table_problems)
-    result.findings.push_back({.cause = problem.cause, .fix = problem.fix, .table = problem.table});
+  for (const TableProblem& problem : status.table_problems) {
+    Finding finding{.cause = problem.cause, .fix = problem.fix, .table = problem.table};
+    if (is_inheritance_warning(problem)) finding.level = Finding::Level::Warning;
+    result.findings.push_back(std::move(finding));
+  }
   for (std::size_t i = 0; i < status.sinks.size(); ++i) assess_dead_letters(status, i, result);
 }
 

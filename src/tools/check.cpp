@@ -23,6 +23,7 @@
 #include "tools/like_warnings.h"
 #include "tools/removal_check.h"
 #include "transform/sink_view.h"
+#include "transform/suspected_copies.h"
 
 namespace tidemark {
 namespace {
@@ -115,6 +116,9 @@ class Checker {
     if (!source_.survey) return;
     for (const TableProblem& problem : source_.survey->problems)
       add_new({{problem.cause, problem.fix}}, findings_.problems);
+    for (const TableProblem& problem : inheritance_problems(config_.sinks, *source_.survey)) {
+      if (!problem.is_followed) add_new({{problem.cause, problem.fix}}, findings_.problems);
+    }
     const bool loads = config_.source.snapshot != SnapshotMode::Never;
     for (const SurveyedTable& table : source_.survey->tables)
       add_new(table.read_obstacles, loads ? findings_.problems : findings_.warnings);

@@ -7,12 +7,17 @@
 #include "os/file.h"
 #include "transform/outbox_router.h"
 #include "transform/rule_checks.h"
+#include "transform/suspected_copies.h"
 
 namespace tidemark {
 namespace {
 
 bool is_listed_for(const SinkConfig& sink, const SurveyedTable& table) {
   return !table.is_only_joined && (sink.tables.empty() || table.shape->is_among(sink.tables));
+}
+
+bool is_sent_to(const SinkConfig& sink, const SurveyedTable& table) {
+  return is_listed_for(sink, table) && !inherited_obstacle(sink, *table.shape);
 }
 
 // The sink's settings may go on naming a table that is gone.
@@ -83,13 +88,12 @@ bool wants_plain_message(const SinkConfig& sink, std::string_view prefix) {
 }  // namespace
 
 bool gets_table(const SinkConfig& sink, const SurveyedTable& table) {
-  return !table.gone_at && is_listed_for(sink, table);
+  return !table.gone_at && is_sent_to(sink, table);
 }
 
 bool gets_changes(const SinkConfig& sink, const SurveyedTable& table) {
-  return is_listed_for(sink, table) &&
-         (!table.gone_at ||
-          (table.gone_at > Lsn{} && sink.sink && !sink.sink->capabilities().mirrors_tables));
+  return is_sent_to(sink, table) && (!table.gone_at || (table.gone_at > Lsn{} && sink.sink &&
+                                                        !sink.sink->capabilities().mirrors_tables));
 }
 
 Shaper shaper_for(const SinkConfig& sink, const Survey& survey) {
@@ -139,7 +143,9 @@ void require_shape_to_match(const SinkConfig& sink, const Survey& survey) {
   require_rules_to_match(sink.shape, shapes, past);
   std::vector<const SurveyedTable*> tables;
   tables.reserve(ids.size());
-  for (const TableId id : ids) tables.push_back(&survey.tables[id]);
+  for (const TableId id : ids) {
+    if (is_sent_to(sink, survey.tables[id])) tables.push_back(&survey.tables[id]);
+  }
   require_rules_to_work(sink, tables);
   for (const SurveyedTable* const table : tables) require_no_generated_leak(sink, survey, *table);
 }

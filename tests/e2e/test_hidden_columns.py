@@ -42,6 +42,10 @@ def users(db, pipeline):
     pipeline.sink["shape"] = [RULES["exclude"]]
 
 
+def status_of(pipeline):
+    return json.loads(pipeline.command("status", "--json").wait().out_path.read_text())
+
+
 def rows_of(events):
     return [event["new"] for event in events if event["new"]]
 
@@ -429,10 +433,37 @@ def test_a_table_that_only_looks_like_a_copy_is_sent_whole_after_the_printed_fix
     db.sql("CREATE TABLE staff (LIKE users INCLUDING ALL); INSERT INTO staff VALUES (1, 'k', 's')")
     pipeline.catch_up()
     assert "secret" not in cache.rows("staff")[0]
-    warning = pipeline.command("check").wait().out_path.read_text()
+    assert "public.staff may be a copy" in pipeline.command("check").wait().out_path.read_text()
+    [warning] = [text for text in status_of(pipeline)["warnings"] if "may be a copy" in text]
     shape.append(tomllib.loads(re.search(r"has only (tables = \[.*?\])", warning)[1]))
     pipeline.catch_up()
     assert cache.rows("staff")[0]["secret"] == "s"
+    assert "may be a copy" not in str(status_of(pipeline))
+
+
+def test_a_table_whose_key_is_hidden_by_inheritance_is_left_out_alone(db, pipeline, users):
+    pipeline.catch_up()
+    db.sql("""CREATE TABLE users_v2 (secret text PRIMARY KEY, kept text);
+              INSERT INTO users_v2 VALUES ('s', 'k'); INSERT INTO users VALUES (2)""")
+    pipeline.catch_up()
+    assert [(e["table"], e["new"]["id"]) for e in pipeline.events] == [("users", 1), ("users", 2)]
+    [problem] = [text for text in status_of(pipeline)["problems"] if "key column secret" in text]
+    pipeline.sink["shape"].append(tomllib.loads(re.search(r"only (tables = \[.*?\])", problem)[1]))
+    pipeline.catch_up()
+    assert {"secret": "s", "kept": "k"} in rows_of(pipeline.events)
+    assert "may be a copy" not in str(status_of(pipeline))
+
+
+def test_a_shadow_table_that_is_older_than_the_pipeline_goes_by_its_name(db, pipeline, users):
+    db.sql("""CREATE TABLE _users_new (LIKE users INCLUDING ALL);
+              INSERT INTO _users_new TABLE users; CREATE TABLE staff (LIKE users INCLUDING ALL);
+              INSERT INTO staff VALUES (1, 'k', 'open')""")
+    pipeline.catch_up()
+    db.sql("UPDATE _users_new SET note = 'later'")
+    pipeline.catch_up()
+    assert_no_leak(pipeline)
+    assert {"id": 1, "kept": "k", "note": "later"} in rows_of(pipeline.events)
+    assert {"id": 1, "kept": "k", "secret": "open", "note": None} in rows_of(pipeline.events)
 
 
 def test_a_brief_table_is_withheld_only_as_far_as_its_parent_would_be(db, pipeline):

@@ -6,6 +6,7 @@
 #include "core/text.h"
 #include "engine/lane/outbox_cleaner.h"
 #include "transform/sink_view.h"
+#include "transform/suspected_copies.h"
 
 namespace tidemark {
 namespace {
@@ -158,9 +159,18 @@ void retire(const StartFacts& facts, const std::string& name, SinkRecord& sink, 
       name));
 }
 
+void enter_table_problems(const StartFacts& facts, State& state, PlanNews& news) {
+  state.table_problems = facts.survey.problems;
+  for (const TableProblem& problem : inheritance_problems(facts.config.sinks, facts.survey)) {
+    state.table_problems.push_back(problem);
+    if (!problem.is_followed) news.warnings.push_back(problem.cause + ". Fix: " + problem.fix);
+  }
+}
+
 PlanNews plan_lanes_born_at(Break at_birth, const StartFacts& facts, State& state) {
   PlanNews news;
   if (!is_configured(facts, OutboxCleaner::kName)) state.sinks.erase(OutboxCleaner::kName);
+  enter_table_problems(facts, state, news);
   follow_renames(facts, state, news);
   for (const SinkConfig& sink : facts.lanes) enrol(facts, sink, at_birth, state);
   for (auto& [name, sink] : state.sinks) {
@@ -191,7 +201,6 @@ PlanNews plan_start(const StartFacts& facts, State& state) {
   if (facts.gap || is_new) begin_epoch(facts, state);
   state.source = survey.record;
   state.outlives_failover = survey.outlives_failover;
-  state.table_problems = survey.problems;
   for (const SinkConfig& sink : facts.lanes) {
     if (state.sinks.contains(sink.name))
       follow_renamed_tables(survey, sink, state.sinks.at(sink.name));

@@ -9,12 +9,17 @@ namespace tidemark {
 // orders2 are named after orders, and reorders is not.
 bool is_named_after(const TableName& name, const TableName& other);
 
-// A table looks like a copy if all the columns of one are in the other, or if it is named after the
-// original and half of them are. Collections have only their names to go by.
+// Whether the name alone suggests a copy. The same name does so only in a schema such as `backup`,
+// since each tenant's schema has it too.
+bool has_name_of_copy(const TableName& name, const TableName& other);
+
+// The less a table's name suggests a copy, the more columns it must share with the original, keys
+// and timestamps aside: one for users_backup, most for users_extra, and nearly all under an
+// unrelated name. Collections have only their names to go by.
 bool looks_like_copy(const Table& table, const Table& original);
 
-// Describes `original` as the origin of `table`. If `table` is named after it, a new column in the
-// place of a missing one is taken for that column, renamed.
+// Describes `original` as the origin of `table`, with an entry for each of its columns. If they
+// share other columns, a new one in the place of a missing one is taken for that one, renamed.
 Original as_original_of(const Table& table, const Table& original);
 
 }  // namespace tidemark

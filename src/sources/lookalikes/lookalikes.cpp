@@ -71,14 +71,20 @@ void adopt_if_it_hides(const Config& config, const Original& original, Table& ta
   if (what_sinks_hide(config, table) == before) table.originals.pop_back();
 }
 
+// A table that is older than the pipeline is taken for a copy only if its name says so too.
+bool may_be_copy(const Table& table, Arrival arrival, const Table& other) {
+  return arrival == Arrival::Copied ||
+         ((arrival == Arrival::New || has_name_of_copy(table.name, other.name)) &&
+          looks_like_copy(table, other));
+}
+
 // A copy of a copy has that one's originals too.
 void compare_newcomer(const Config& config, const std::vector<std::shared_ptr<const Table>*>& all,
                       Arrival arrival, std::shared_ptr<const Table>& shape) {
   const auto marked = std::make_shared<Table>(*shape);
   for (const std::shared_ptr<const Table>* const entry : all) {
     const Table& other = **entry;
-    if (entry == &shape || (arrival != Arrival::Copied && !looks_like_copy(*shape, other)))
-      continue;
+    if (entry == &shape || !may_be_copy(*shape, arrival, other)) continue;
     adopt_if_it_hides(config, as_original_of(*shape, other), *marked);
     for (const Original& original : other.originals) adopt_if_it_hides(config, original, *marked);
   }
@@ -104,8 +110,8 @@ void find_originals(const Config& config, const SourceMemory& memory,
   for (std::shared_ptr<const Table>* const shape : shapes) recall(recorded, *shape);
   for (std::shared_ptr<const Table>* const shape : shapes) {
     const Arrival arrival = arrival_of(**shape);
-    if (arrival == Arrival::Copied ||
-        (arrival == Arrival::New && !is_listed_by_name(config, **shape)))
+    const bool is_first_seen = arrival == Arrival::New || memory.record.empty();
+    if (arrival == Arrival::Copied || (is_first_seen && !is_listed_by_name(config, **shape)))
       compare_newcomer(config, shapes, arrival, *shape);
   }
 }

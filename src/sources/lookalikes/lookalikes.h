@@ -1,6 +1,6 @@
 // A shadow table of an online migration, or a backup, holds a hidden column's values under a name
-// that no rule lists. So a table that appears after the pipeline began, and looks like a copy of
-// one with hidden columns, is given that one as an original: see config/inherited_rules.h.
+// that no rule lists. So a table that looks like a copy of one with hidden columns is given that
+// one as an original: see config/inherited_rules.h.
 //
 // That is decided once, when the table is first seen, and kept in the source's record. The two may
 // then grow apart, or the original be dropped, and the copy still holds those values.
