@@ -242,6 +242,15 @@ def test_only_the_code_that_a_document_uses_has_it_built_again(db, pipeline, doc
     assert [event["new"]["rate"] for event in pipeline.events[3:] if event["new"]] == [1, 1, 1]
 
 
+def test_a_table_that_is_read_before_a_caught_exception_must_be_listed(db, pipeline, document):
+    db.sql("""CREATE TABLE rates (id int PRIMARY KEY, v int); INSERT INTO rates VALUES (1, 10);
+              CREATE FUNCTION rate() RETURNS int LANGUAGE plpgsql AS $$ DECLARE v int; BEGIN
+                EXECUTE format('SELECT v FROM %I WHERE id = 1', 'ra' || 'tes') INTO v;
+                RETURN v / 0; EXCEPTION WHEN division_by_zero THEN RETURN v; END $$""")
+    document["query"] = document["query"].replace("c.name,", "c.name, rate(),")
+    assert "reads public.rates, whose changes would not reach it" in pipeline.refusal(2)
+
+
 def test_a_table_that_is_named_only_at_run_time_must_be_listed(db, pipeline, document):
     db.sql("""CREATE TABLE rates (id int PRIMARY KEY, v int) PARTITION BY LIST (id);
               CREATE TABLE rates_4 PARTITION OF rates DEFAULT; INSERT INTO rates VALUES (1, 10);

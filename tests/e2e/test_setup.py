@@ -100,6 +100,16 @@ def test_a_table_added_later_is_checked_too_and_the_fix_works(db, pipeline):
     assert pipeline.summary() == [("read", {"v": "b"})]
 
 
+def test_a_publication_of_all_tables_has_one_with_no_partitions_yet(db, pipeline):
+    db.sql("""CREATE PUBLICATION whole FOR ALL TABLES;
+              CREATE TABLE bare (id int PRIMARY KEY) PARTITION BY RANGE (id)""")
+    pipeline.source.update(tables=["bare"], publication="whole")
+    pipeline.catch_up()
+    db.sql("CREATE TABLE bare_1 PARTITION OF bare DEFAULT; INSERT INTO bare VALUES (1)")
+    pipeline.catch_up()
+    assert ("bare", {"id": 1}) in [(event["table"], event["new"]) for event in pipeline.events]
+
+
 def test_inheritance_children_are_not_published_behind_the_users_back(db, pipeline):
     db.sql("CREATE TABLE child () INHERITS (t); INSERT INTO child VALUES (1)")
     assert "inherit from public.t" in pipeline.catch_up().log

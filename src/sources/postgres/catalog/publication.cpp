@@ -39,6 +39,13 @@ void read_members(Connection& sql, Publication& publication) {
   }
 }
 
+// Without publish_via_partition_root the server lists only partitions, so a table that has none yet
+// would seem to be missing. Zero stands for the listing that FOR ALL TABLES does not have.
+void list_partitioned_tables(Connection& sql, Publication& publication) {
+  for (const ResultRow& row : sql.query("SELECT oid FROM pg_class WHERE relkind = 'p'"))
+    publication.listed_tables[row.oid(0)] = 0;
+}
+
 void read_schemas(Connection& sql, Publication& publication) {
   if (sql.server_version() < 150000) return;
   for (const ResultRow& row :
@@ -94,7 +101,8 @@ bool Publication::covers(const Catalog& catalog, Oid table) const {
   // Changes sent under the name of a table above it cannot be told from its siblings'.
   if (const Oid member = member_for(catalog, table); member != 0) return member == table;
   const std::vector<Oid> leaves = catalog.leaves(table);
-  if (leaves.empty()) return listed_tables.contains(table);
+  if (leaves.empty())
+    return listed_tables.contains(table) || listed_schemas.contains(catalog.at(table).name.schema);
   return std::ranges::all_of(leaves, [&](Oid leaf) { return member_for(catalog, leaf) != 0; });
 }
 
@@ -113,7 +121,8 @@ std::vector<CatalogColumn> Publication::columns_of(const CatalogTable& member) c
 std::optional<Publication> find_publication(Connection& sql, const std::string& name) {
   const Result result = sql.query(
       "SELECT oid, obj_description(oid, 'pg_publication'), pubinsert, pubupdate, pubdelete,"
-      "       pubtruncate, to_jsonb(p) ->> 'pubgencols' = 's', xmin, pubviaroot, pubowner"
+      "       pubtruncate, to_jsonb(p) ->> 'pubgencols' = 's', xmin, pubviaroot, pubowner,"
+      "       puballtables"
       "  FROM pg_publication p WHERE pubname = $1",
       {name});
   if (result.empty()) return std::nullopt;
@@ -131,6 +140,7 @@ std::optional<Publication> find_publication(Connection& sql, const std::string& 
   publication.owner = row.oid(9);
   read_members(sql, publication);
   read_schemas(sql, publication);
+  if (row.flag(10) && !publication.via_root) list_partitioned_tables(sql, publication);
   return publication;
 }
 

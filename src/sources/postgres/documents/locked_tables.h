@@ -2,6 +2,7 @@
 // ends. So the server itself can say whether a document lists them all.
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "config/document_config.h"
@@ -11,6 +12,11 @@ namespace tidemark::postgres {
 
 // The tables that the connection's transaction has locked, and whose changes would not reach the
 // document. A partition goes by the name of its root.
-std::vector<TableName> unlisted_locked_tables(Connection& sql, const DocumentConfig& config);
+std::vector<TableName> unlisted_locked_tables(Connection& sql, const DocumentConfig& config,
+                                              const std::string& scans_before = "");
+
+// An exception that PL/pgSQL catches releases its block's locks, but not the server's counts of
+// scans. Given these as `scans_before`, the function above also finds the tables scanned since.
+std::string scan_counts(Connection& sql);
 
 }  // namespace tidemark::postgres

@@ -22,9 +22,10 @@ Result PostgresQueries::run(const std::string& query, const std::vector<std::str
   sql_.until_locks_are_free(
       [&] {
         if (checked != nullptr) sql_.query("BEGIN");
+        const std::string scans = checked != nullptr ? scan_counts(sql_) : "";
         end = sql_.query_each(query, parameters, on_row);
         if (checked == nullptr) return;
-        unlisted = unlisted_locked_tables(sql_, *checked);
+        unlisted = unlisted_locked_tables(sql_, *checked, scans);
         sql_.query("COMMIT");
       },
       kNoTimeout);
