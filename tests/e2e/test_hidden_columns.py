@@ -434,7 +434,7 @@ def test_a_table_that_only_looks_like_a_copy_is_sent_whole_after_the_printed_fix
     pipeline.catch_up()
     assert "secret" not in cache.rows("staff")[0]
     assert "public.staff may be a copy" in pipeline.command("check").wait().out_path.read_text()
-    [warning] = [text for text in status_of(pipeline)["warnings"] if "may be a copy" in text]
+    [warning] = [text for text in status_of(pipeline)["warnings"] if "sink cache: public" in text]
     shape.append(tomllib.loads(re.search(r"has only (tables = \[.*?\])", warning)[1]))
     pipeline.catch_up()
     assert cache.rows("staff")[0]["secret"] == "s"

@@ -132,6 +132,13 @@ bool is_copy_under_any_name(const Table& table, const Table& original, const Ove
          overlap.shared >= 4 * std::max<std::size_t>(apart, 1);
 }
 
+// A table with one telling column has no other to share once that is renamed.
+bool is_narrow_shadow(const Table& table, const Table& original, const Overlap& overlap) {
+  return overlap.only_in_copy == 1 && overlap.only_in_original == 1 &&
+         table.columns.size() == original.columns.size() &&
+         has_name_so(table, original, is_marked_as_copy);
+}
+
 bool is_copy_by_name(const Table& table, const Table& original, const Overlap& overlap) {
   if (has_name_so(table, original, is_marked_as_copy))
     return overlap.shared > 0 || overlap.has_only_originals_columns;
@@ -202,7 +209,8 @@ bool has_name_of_copy(const TableName& name, const TableName& other) {
 bool looks_like_copy(const Table& table, const Table& original) {
   if (table.dialect == Dialect::MongoDb) return has_name_so(table, original, is_marked_as_copy);
   const Overlap overlap = overlap_of(table, original);
-  if (overlap.shared == 0 && !overlap.has_only_originals_columns) return false;
+  if (overlap.shared == 0 && !overlap.has_only_originals_columns)
+    return is_narrow_shadow(table, original, overlap);
   return is_copy_under_any_name(table, original, overlap) ||
          is_copy_by_name(table, original, overlap);
 }
@@ -214,7 +222,9 @@ Original as_original_of(const Table& table, const Table& original) {
     add_names(column, names);
     for (const std::string& name : names) add_names(column, found.column_names[name]);
   }
-  if (overlap_of(table, original).shared > 0) add_renamed_columns(table, original, found);
+  const Overlap overlap = overlap_of(table, original);
+  if (overlap.shared > 0 || is_narrow_shadow(table, original, overlap))
+    add_renamed_columns(table, original, found);
   return found;
 }
 
