@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "config/config.h"
 #include "sources/source.h"
 
 namespace tidemark {

@@ -114,6 +114,7 @@ class TableFinder {
     if (!missed.empty()) survey(std::move(missed));
 
     std::vector<FoundTable> tables;
+    tables.reserve(found_.size());
     for (auto& [name, table] : found_) tables.push_back(std::move(table));
     return tables;
   }

@@ -45,9 +45,10 @@ std::string flat_name(const std::string& name) {
 
 // Renames each table whose own name is unfit or taken. The default schema has the first pick.
 std::string renames(std::vector<FoundTable> tables, const Naming& naming) {
-  std::ranges::stable_partition(tables, [&](const FoundTable& table) {
-    return table.name.schema == naming.default_schema &&
-           flat_name(table.name.table) == table.name.table;
+  std::ranges::sort(tables, {}, [&](const FoundTable& table) {
+    const bool keeps_its_name = table.name.schema == naming.default_schema &&
+                                flat_name(table.name.table) == table.name.table;
+    return std::pair{!keeps_its_name, table.name};
   });
   std::set<std::string> taken;
   std::string lines;
@@ -94,6 +95,7 @@ std::string hiding_rule(const std::string& sink, const FoundTable& table, const 
 std::string hiding_rules(const std::string& sink, const std::vector<FoundTable>& tables,
                          const Naming& naming) {
   std::vector<std::string> rules;
+  rules.reserve(tables.size());
   for (const FoundTable& table : tables) rules.push_back(hiding_rule(sink, table, naming));
   std::erase(rules, "");
   if (rules.empty()) return {};

@@ -14,7 +14,7 @@ namespace {
 std::string rough_count(std::uint64_t rows) {
   std::uint64_t unit = 1;
   while (rows / unit >= 100) unit *= 10;
-  std::string digits = std::to_string((rows + unit / 2) / unit * unit);
+  std::string digits = std::to_string((rows + (unit / 2)) / unit * unit);
   for (std::size_t at = digits.size(); at > 3; at -= 3) digits.insert(at - 3, ",");
   return fmt::format("about {} row{}", digits, rows == 1 ? "" : "s");
 }

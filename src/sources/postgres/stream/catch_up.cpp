@@ -32,7 +32,7 @@ CatchUp::CatchUp(const PostgresSurvey& survey, Instant& not_before, CrashPoint c
     : survey_{survey},
       source_{survey.config().source},
       not_before_{not_before},
-      crash_point_{crash_point},
+      crash_point_{std::move(crash_point)},
       queue_{std::bind_front(&CatchUp::open, this)} {}
 
 bool CatchUp::may_read_again(std::uint64_t unfinished) const {

@@ -75,8 +75,8 @@ void WindowQueue::drop_ahead() {
 
 // A remainder that is too short for a window of its own is taken along.
 Lsn WindowQueue::cut_after(Lsn start, std::uint64_t size) const {
-  const std::uint64_t cut = ((start.offset() + size) / kCutAlignment + 1) * kCutAlignment;
-  return cut + size / 8 >= head_.offset() ? head_ : Lsn{cut};
+  const std::uint64_t cut = (((start.offset() + size) / kCutAlignment) + 1) * kCutAlignment;
+  return cut + (size / 8) >= head_.offset() ? head_ : Lsn{cut};
 }
 
 }  // namespace tidemark::postgres
