@@ -85,8 +85,8 @@ def test_an_exit_in_mid_transaction_undoes_it_down_to_the_last_digit(db, pipelin
     db.sql("""CREATE TABLE t (id float8 PRIMARY KEY, j jsonb, b bytea, at timestamp);
               CREATE TABLE u (LIKE t INCLUDING ALL);
               INSERT INTO t
-                SELECT random(), '{"a": [1.50, "é"]}', '\\x00ff', '2026-01-02 03:04:05.1'
-                FROM generate_series(1, 50);
+                SELECT g / 51::float8, '{"a": [1.50, "é"]}', '\\x00ff', '2026-01-02 03:04:05.1'
+                FROM generate_series(1, 50) g;
               INSERT INTO u SELECT * FROM t""")
     pipeline.source["tables"] = ["t", "u"]
     pipeline.config["batch"] = {"max_rows": 10}

@@ -15,7 +15,8 @@ EXTREMES = [1.7976931348623157e308, -2.2250738585072014e-308, 5e-324, 1e23]
 
 
 def test_doubles_arrive_exact_or_next_to_it_and_verify_allows_no_more(db, pipeline, feldera):
-    db.sql("CREATE TABLE t (id float8 PRIMARY KEY, list float8[], r real DEFAULT 7.038531e-26)")
+    db.sql("""CREATE TABLE t (id float8, list float8[], r real DEFAULT 7.038531e-26,
+                              n serial PRIMARY KEY)""")
     db.sql("INSERT INTO t (id) SELECT unnest(%s::float8[])", [*MISREAD, UNSPELLABLE, *EXTREMES])
     db.sql("""SELECT setseed(0.5);
               INSERT INTO t (id) SELECT random() * 10 ^ (g - 300) FROM generate_series(1, 600) g;
@@ -37,15 +38,45 @@ def test_doubles_arrive_exact_or_next_to_it_and_verify_allows_no_more(db, pipeli
     pipeline.command("verify").wait()
 
     # One place off, where an exact spelling exists, is a fault.
-    feldera.tamper("t", [], [{"id": 0.9377223975701175}])
+    db.sql("UPDATE t SET list = NULL, r = NULL WHERE n = 1")
+    pipeline.catch_up()
+    feldera.tamper("t", [], [{"n": 1, "id": 0.9377223975701175}])
     pipeline.command("verify").wait(3)
     db.sql("DELETE FROM t WHERE id = %s", UNSPELLABLE)
     pipeline.catch_up()
-    assert len(feldera.rows("t")) == len(source)
+    assert len(feldera.rows("t")) == len(source) - 1
     db.sql("TRUNCATE t")
     pipeline.config["retry"]["give_up_after"] = "5s"
     pipeline.catch_up()
     assert feldera.rows("t") == []
+
+
+def test_a_double_key_never_takes_its_neighbours_row(db, pipeline, feldera):
+    exact = [*MISREAD, math.nextafter(UNSPELLABLE, 0), math.nextafter(UNSPELLABLE, 1)]
+    db.sql("CREATE TABLE t (id float8 PRIMARY KEY, v text)")
+    db.sql("INSERT INTO t SELECT unnest(%s::float8[]), 'exact'", exact)
+    feldera.deploy()
+    pipeline.catch_up()
+    db.sql("INSERT INTO t VALUES (%s, 'inexact')", UNSPELLABLE)
+    log = pipeline.refusal()
+    assert f"t.id cannot take a value of public.t, at key (id = {UNSPELLABLE})" in log
+    assert "declare it as VARCHAR" in log
+
+    pipeline.sink.update(on_reject=setting_in(log, "on_reject"), dead_letter_file="dead.jsonl")
+    db.sql("DELETE FROM t WHERE id = %s", UNSPELLABLE)
+    pipeline.catch_up()
+    assert {float(row["id"]): row["v"] for row in feldera.rows("t")} == dict.fromkeys(
+        exact, "exact"
+    )
+    pipeline.command("verify").wait()
+    db.sql("TRUNCATE t")
+    pipeline.catch_up()
+    assert feldera.rows("t") == []
+
+    db.sql("INSERT INTO t SELECT unnest(%s::float8[])", [*exact, UNSPELLABLE])
+    feldera.redeploy("CREATE TABLE t (id VARCHAR NOT NULL PRIMARY KEY, v VARCHAR);")
+    pipeline.catch_up()
+    assert {float(row["id"]) for row in feldera.rows("t")} == {*exact, UNSPELLABLE}
 
 
 def test_verify_compares_json_by_value_and_to_the_last_digit(db, pipeline, feldera):

@@ -123,14 +123,16 @@ double read_double(std::string_view number) {
   return negative ? -spelling.as_feldera_reads_it() : spelling.as_feldera_reads_it();
 }
 
-void write_double(Buffer& out, std::string_view number) {
+bool write_double(Buffer& out, std::string_view number) {
   const auto value = parse_exactly<double>(number);
   if (read_double(number) == value) {
     out.append(number);
-    return;
+    return true;
   }
   if (value < 0) out.append('-');
-  out.append(closest_spelling(std::abs(value)).text());
+  const Spelling closest = closest_spelling(std::abs(value));
+  out.append(closest.text());
+  return closest.as_feldera_reads_it() == std::abs(value);
 }
 
 // A float's shortest spelling can lie so near the middle between two floats that the double rounds

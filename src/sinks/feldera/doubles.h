@@ -15,8 +15,9 @@ namespace tidemark::feldera {
 double read_double(std::string_view number);
 
 // Appends a JSON number that Feldera reads as the double nearest to `number`, or if there is none,
-// as the closest that it can. A value that Feldera holds always has one. Throws MalformedValue.
-void write_double(Buffer& out, std::string_view number);
+// as the closest that it can. A value that Feldera holds always has one. False if it had
+// none. Throws MalformedValue.
+bool write_double(Buffer& out, std::string_view number);
 // Likewise for a REAL, which Feldera reads as a DOUBLE first. Always exact.
 void write_real(Buffer& out, std::string_view number);
 

@@ -91,7 +91,11 @@ class RowRespeller final : public nlohmann::json::json_sax_t {
     if (type == "DECIMAL") return literal(json_string(text));
     if (type != "DOUBLE" && type != "REAL") return literal(text);
     Buffer spelling;
-    type == "REAL" ? write_real(spelling, text) : write_double(spelling, text);
+    if (type == "REAL") {
+      write_real(spelling, text);
+    } else {
+      write_double(spelling, text);
+    }
     return literal(spelling.view());
   }
   bool bytes_from_hex(std::string_view hex) {

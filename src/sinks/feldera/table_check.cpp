@@ -83,7 +83,8 @@ void warn_of_inexact_doubles(const std::vector<SinkTable>& tables,
   if (names.empty()) return;
   const std::string cause = fmt::format(
       "about 1 in 500 DOUBLE values that need all their digits has no spelling that Feldera reads "
-      "exactly, and arrives off by 1 in the last binary place, which verify allows: {}",
+      "exactly, and arrives off by 1 in the last binary place, which verify allows, or in a key "
+      "is refused: {}",
       join(names));
   log::warn_once(cause, "to keep every digit, declare the column as VARCHAR");
 }

@@ -89,7 +89,7 @@ void TableEncoder::map_field(const Field& field, bool nonfinite_as_null) {
   const Column& column = shape_->columns[*index];
   require_fit(*shape_, column, target_, field);
   mappings_.push_back({*index, &field, json_string(field.name.text) + ':',
-                       ValueWriter{*column.type, field.type, nonfinite_as_null},
+                       ValueWriter{*column.type, field.type, nonfinite_as_null, field.in_key},
                        field.in_key || !target_.has_key(),
                        field.type.innermost().name == "VARIANT"});
 }
@@ -231,6 +231,8 @@ void TableEncoder::write_fields(Row row, bool only_identifying, Buffer& out) con
       throw RowRefused{describe_value(mapping, row, problem.what()),
                        "set nonfinite = \"null\" on the sink and let the column be nullable, or "
                        "declare it as VARCHAR"};
+    } catch (const InexactKey& problem) {
+      throw RowRefused{describe_value(mapping, row, problem.what()), "declare it as VARCHAR"};
     } catch (const Unholdable& problem) {
       throw RowRefused{describe_value(mapping, row, problem.what()), kWiderTypeFix};
     } catch (const MalformedValue& expected) {

@@ -45,10 +45,12 @@ void require_four_digit_year(std::string_view date) {
 
 }  // namespace
 
-ValueWriter::ValueWriter(const Type& source, const SqlType& target, bool nonfinite_as_null)
+ValueWriter::ValueWriter(const Type& source, const SqlType& target, bool nonfinite_as_null,
+                         bool in_key)
     : source_{source},
       target_{target},
       nonfinite_as_null_{nonfinite_as_null},
+      in_key_{in_key},
       may_be_nonfinite_{!target.is_string() && target.name != "VARIANT" && !target.component},
       write_{choose(source, target)} {}
 
@@ -84,7 +86,11 @@ ValueWriter::Write ValueWriter::choose(const Type& source, const SqlType& target
     if (std::ranges::count(kUnquoted, source.kind) == 0) return kNative;
     return [](Self, Buffer& out, Text text) { write_json_string(out, text); };
   }
-  if (target.name == "DOUBLE") return [](Self, Buffer& out, Text text) { write_double(out, text); };
+  if (target.name == "DOUBLE") {
+    return [](Self self, Buffer& out, Text text) {
+      if (!write_double(out, text) && self.in_key_) throw InexactKey{};
+    };
+  }
   if (target.name == "REAL") return [](Self, Buffer& out, Text text) { write_real(out, text); };
   if (target.name == "DECIMAL") {
     return [](Self self, Buffer& out, Text text) {
@@ -137,7 +143,7 @@ void ValueWriter::write_array(Buffer& out, std::string_view text) const {
       out.append(',');
     } else {
       if (here.component && !source_.element->element) throw wrong_depth();
-      if (!element) element.emplace(*source_.element, here, nonfinite_as_null_);
+      if (!element) element.emplace(*source_.element, here, nonfinite_as_null_, in_key_);
       token == Token::Null ? element->write_null(out) : element->write(out, reader.element());
     }
   }

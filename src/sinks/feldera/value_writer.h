@@ -22,11 +22,17 @@ class Nonfinite : public Unholdable {
   Nonfinite() : Unholdable{"is NaN or infinite"} {}
 };
 
+// A DOUBLE in a key that Feldera would read as its neighbour, which may be another row's key.
+class InexactKey : public Unholdable {
+ public:
+  InexactKey() : Unholdable{"has no spelling that Feldera reads exactly, which a key needs"} {}
+};
+
 // Spells values as ingress wants them for one target type, and refuses any that it would alter.
 class ValueWriter {
  public:
   // The types must fit (see type_fit.h), and must outlive the writer.
-  ValueWriter(const Type& source, const SqlType& target, bool nonfinite_as_null);
+  ValueWriter(const Type& source, const SqlType& target, bool nonfinite_as_null, bool in_key);
 
   // Throws Unholdable and MalformedValue.
   void write(Buffer& out, std::string_view text) const;
@@ -41,6 +47,7 @@ class ValueWriter {
   const Type& source_;
   const SqlType& target_;
   bool nonfinite_as_null_;
+  bool in_key_;
   bool may_be_nonfinite_;
   Write write_;
 };
