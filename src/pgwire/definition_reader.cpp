@@ -208,12 +208,30 @@ constexpr std::array<std::pair<Kind, std::string_view>, 20> kQueries{{
         FROM pg_db_role_setting JOIN pg_database d ON d.oid = setdatabase, unnest(setconfig) AS setting
        WHERE datname = current_database() AND setrole = 0
          AND setting ~* '^(search_path|timezone|datestyle|default_transaction_isolation)='
+      UNION ALL
+      SELECT '', '', format('policy %I of %s', polname, name),
+             format('CREATE POLICY %I ON %s AS %s FOR %s TO %s%s%s', polname, name,
+                    CASE WHEN polpermissive THEN 'PERMISSIVE' ELSE 'RESTRICTIVE' END,
+                    CASE polcmd WHEN 'r' THEN 'SELECT' WHEN 'a' THEN 'INSERT' WHEN 'w' THEN 'UPDATE'
+                                WHEN 'd' THEN 'DELETE' ELSE 'ALL' END,
+                    COALESCE((SELECT string_agg(quote_ident(rolname), ', ' ORDER BY rolname)
+                                FROM pg_roles r WHERE r.oid = ANY (polroles)), 'PUBLIC'),
+                    ' USING (' || pg_get_expr(polqual, polrelid) || ')',
+                    ' WITH CHECK (' || pg_get_expr(polwithcheck, polrelid) || ')'),
+             format('DROP POLICY %I ON %s', polname, name), ''
+        FROM tables t JOIN pg_policy ON polrelid = t.oid
+      UNION ALL
+      SELECT '', '', format('rule %I of %s', rulename, name), rtrim(pg_get_ruledef(r.oid), ';'),
+             format('DROP RULE %I ON %s', rulename, name), ''
+        FROM tables t JOIN pg_rewrite r ON ev_class = t.oid WHERE rulename <> '_RETURN'
+      UNION ALL
+      SELECT '', '', format('the state of rule %I of %s', rulename, name),
+             format('ALTER TABLE %s %s RULE %I', name, CASE ev_enabled WHEN 'D' THEN 'DISABLE'
+                    WHEN 'R' THEN 'ENABLE REPLICA' WHEN 'A' THEN 'ENABLE ALWAYS' ELSE 'ENABLE' END,
+                    rulename), '', ''
+        FROM tables t JOIN pg_rewrite ON ev_class = t.oid WHERE relkind IN ('r', 'p')
       UNION ALL SELECT '', '', title, '', '', '' FROM (
         SELECT 'row security on ' || name FROM tables WHERE relrowsecurity
-        UNION ALL SELECT format('policy %I of %s', polname, name)
-          FROM tables t JOIN pg_policy ON polrelid = t.oid
-        UNION ALL SELECT format('rule %I of %s', rulename, name)
-          FROM tables t JOIN pg_rewrite ON ev_class = t.oid WHERE rulename <> '_RETURN'
         UNION ALL SELECT format('the inheritance of %s from %s', name, inhparent::regclass)
           FROM tables t JOIN pg_inherits ON inhrelid = t.oid WHERE NOT relispartition
         UNION ALL SELECT 'aggregate ' || oid::regprocedure FROM pg_proc

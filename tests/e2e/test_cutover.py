@@ -126,6 +126,31 @@ def test_it_says_no_until_the_application_can_switch(db, pipeline, replica):
     pipeline.command("cutover").wait()
 
 
+def test_policies_and_rules_are_compared_by_definition(db, pipeline, replica):
+    replica.sink["create_tables"] = "full"
+    pipeline.catch_up()
+    db.sql("""CREATE POLICY same ON users TO pg_monitor, pg_signal_backend USING (name <> '%');
+              CREATE POLICY seen ON users FOR UPDATE USING (id > 1) WITH CHECK (id > 2);
+              CREATE POLICY whom ON users AS RESTRICTIVE TO pg_monitor USING (true);
+              CREATE RULE told AS ON DELETE TO users DO ALSO NOTIFY gone;
+              CREATE RULE idle AS ON UPDATE TO users DO ALSO NOTIFY changed""")
+    replica.db.sql(
+        """CREATE POLICY same ON users TO pg_signal_backend, pg_monitor USING (name <> '%');
+           CREATE POLICY seen ON users FOR UPDATE USING (id > 1) WITH CHECK (true);
+           CREATE POLICY whom ON users AS RESTRICTIVE USING (true);
+           CREATE RULE told AS ON DELETE TO users DO ALSO NOTIFY other;
+           CREATE RULE idle AS ON UPDATE TO users DO ALSO NOTIFY changed;
+           ALTER TABLE users DISABLE RULE idle"""
+    )
+    report = said(pipeline.command("cutover").wait(FOUND_SOMETHING))
+    different = re.findall(r"((?:policy|rule) \w+) of public.users is not the same", report)
+    assert sorted(different) == ["policy seen", "policy whom", "rule idle", "rule told"]
+    for fix in re.findall(r"fix: (.*?;)\n", report, re.S | re.I):
+        replica.db.sql(fix)
+    pipeline.command("cutover").wait()
+    assert dump(replica.db) == dump(db)
+
+
 @pytest.mark.parametrize(
     "migration",
     [
