@@ -147,3 +147,18 @@ def test_a_string_that_is_not_utf8_is_a_bad_row(pipeline, t):
     pipeline.command("skip", "--sink", "out").wait()
     pipeline.catch_up()
     assert [event["key"]["_id"] for event in pipeline.events if event["key"]] == ["2"]
+
+
+def test_an_object_that_would_pass_for_another_type_is_a_bad_row(pipeline, t):
+    ordinary = {"_id": 2, "v": [{"$ref": "c", "$id": 1, "$db": "d"}, {"$gt": 1}, {"$regex": "a"}]}
+    t.insert_many([{"_id": 1, "v": [{"$numberLong": "7"}]}, ordinary])
+    assert "document" in pipeline.refusal()
+    pipeline.command("skip", "--sink", "out").wait()
+    pipeline.catch_up()
+    assert [event["new"]["document"] for event in pipeline.events if event["key"]] == [ordinary]
+
+    t.insert_one({"_id": 3, "v": {"$date": "2026-01-02T03:04:05.120Z"}})
+    assert "document" in pipeline.refusal()
+    pipeline.sink["shape"] = [{"tables": ["t"], "exclude": ["document.v"]}]
+    pipeline.catch_up()
+    assert {"_id": "3", "document": {"_id": 3}} in [event["new"] for event in pipeline.events]

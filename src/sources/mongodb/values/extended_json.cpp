@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
@@ -19,6 +20,23 @@ namespace {
 
 // The start of the year 10000.
 constexpr std::int64_t kEndOfIsoDates = 253'402'300'800'000;
+
+// A parser takes an object with one of these members for another type, or refuses it. The members
+// of a DBRef and a query's operators, `$regex` among them, are not such names.
+bool names_a_type(std::string_view name) {
+  static constexpr auto kNames = std::to_array<std::string_view>(
+      {"$binary", "$code", "$date", "$dbPointer", "$maxKey", "$minKey", "$numberDecimal",
+       "$numberDouble", "$numberInt", "$numberLong", "$oid", "$regularExpression", "$symbol",
+       "$timestamp", "$undefined", "$uuid"});
+  return name.starts_with('$') && std::ranges::find(kNames, name) != kNames.end();
+}
+
+// Extended JSON cannot escape such a name, so the object gains a member named by a marked `$`,
+// which makes a bad row of it. The stored member keeps its name, for the rules that hide it by
+// path.
+void mark_type_name(std::string_view name, Buffer& out) {
+  out.append(fmt::format(R"(,"{}x24":"{}")", kBadByteMark, name));
+}
 
 void write_wrapped(std::string_view wrapper, std::string_view text, Buffer& out) {
   out.append(R"({")");
@@ -145,9 +163,11 @@ void write_extended_json(Document document, Buffer& out) {
   char before = '{';
   document.for_each([&](const Element& member) {
     out.append(std::exchange(before, ','));
-    write_json_string(out, member.name());
+    const std::string_view name = member.name();
+    write_json_string(out, name);
     out.append(':');
     write_extended_json(member, out);
+    if (names_a_type(name)) mark_type_name(name, out);
   });
   out.append(before == '{' ? "{}" : "}");
 }
