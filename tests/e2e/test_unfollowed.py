@@ -32,6 +32,23 @@ def test_it_shows_everywhere_until_it_is_followed(db, pipeline, kind):
     process.wait_for_status(lambda status: status["ready"] and len(pipeline.events) == 2)
 
 
+def test_a_log_gets_a_truncate_and_the_rows_of_a_table_that_returns(db, pipeline):
+    db.sql("CREATE TABLE u (id int PRIMARY KEY); INSERT INTO u VALUES (1)")
+    db.sql("CREATE PUBLICATION theirs FOR TABLE t, u")
+    pipeline.source.update(tables=["t", "u"], publication="theirs")
+    pipeline.catch_up()
+    db.sql("ALTER PUBLICATION theirs DROP TABLE u")
+    assert "public.u is not followed" in pipeline.refusal()
+    db.sql("UPDATE u SET id = 2")
+    db.sql("ALTER PUBLICATION theirs ADD TABLE u")
+    pipeline.catch_up()
+    assert [(event["op"], event["new"]) for event in pipeline.events] == [
+        ("read", {"id": 1}),
+        ("truncate", None),
+        ("read", {"id": 2}),
+    ]
+
+
 def test_or_excluded(db, pipeline):
     pipeline.source["tables"] = ["*"]
     process = pipeline.stream()
