@@ -68,6 +68,34 @@ def test_a_restore_is_a_gap_though_its_wal_has_passed_ours_and_a_crash_is_not(db
 
 
 @pytest.mark.own_server
+def test_a_restore_that_cannot_be_told_from_a_crash_mends_mirrors(db, pipeline, new_server):
+    server = db.server
+    db.sql("""CREATE ROLE plain LOGIN REPLICATION; GRANT SELECT ON t TO plain;
+              CREATE PUBLICATION tidemark_default FOR TABLE t; CREATE TABLE other (n int);
+              REVOKE EXECUTE ON FUNCTION pg_logical_slot_peek_binary_changes FROM PUBLIC""")
+    replica = new_server()
+    pipeline.source["url"] = server.url(user="plain")
+    pipeline.config["sinks"]["replica"] = {"url": replica.url, "create_tables": True}
+    pipeline.catch_up()
+    db.wait_slot_free()
+    server.stop()
+    server.run("cp", "-a", server.data, server.home / "backup")
+    db.restart()
+    insert_singly(db, range(1, 4))
+    pipeline.catch_up()
+    db.wait_slot_free()
+
+    server.stop()
+    shutil.rmtree(server.data)
+    (server.home / "backup").rename(server.data)
+    db.restart()
+    db.sql("INSERT INTO t VALUES (11); INSERT INTO other SELECT generate_series(1, 30000)")
+    pipeline.catch_up()
+    assert replica.rows("SELECT id FROM t") == [(11,)]
+    assert "may have been restored" not in pipeline.catch_up().log
+
+
+@pytest.mark.own_server
 @pytest.mark.parametrize("target", ["17"])
 def test_the_fix_after_pg_upgrade_goes_on_without_a_reload(db, pipeline, new_server):
     newer = find_binaries(18) or lacking("PostgreSQL 18 is missing")

@@ -87,7 +87,7 @@ class SourceChecker {
       return;
     }
     findings_.gap = find_gap(*stream_, memory_, StreamRecord::of(memory_));
-    if (!findings_.gap) findings_.gap = find_restore(source_, *stream_, memory_, stop_);
+    if (!findings_.gap) findings_.gap = find_restore(source_, *stream_, memory_, stop_).proof;
   }
 
   void check_tables(Connection& sql) {

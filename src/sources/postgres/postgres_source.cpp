@@ -4,6 +4,7 @@
 #include "os/log.h"
 #include "sources/postgres/catalog/gone_tables.h"
 #include "sources/postgres/commands.h"
+#include "sources/postgres/lost_commits.h"
 #include "sources/postgres/read/table_snapshot.h"
 #include "sources/postgres/restores.h"
 #include "sources/postgres/stream/slot_reader.h"
@@ -157,8 +158,9 @@ class PostgresSource final : public Source {
         upgrade && source_.on_gap == OnGap::Stop)
       throw StopError{upgrade->cause, upgrade->fix};
     const bool has_gap = find_gap(facts, memory, StreamRecord::of(memory)).has_value();
-    survey->add_stream(facts, memory,
-                       has_gap ? std::nullopt : find_restore(source_, facts, memory, stop_));
+    const Restore restore = has_gap ? Restore{} : find_restore(source_, facts, memory, stop_);
+    survey->add_stream(facts, memory, restore.proof);
+    if (restore.is_suspected) doubt_mirrors(*survey);
     // The catalog may have shown a commit that is not flushed yet.
     if (std::ranges::any_of(survey->tables, &SurveyedTable::may_hide_more))
       survey->end = reachable_position(sql, std::nullopt);

@@ -57,31 +57,43 @@ std::optional<std::string> contradiction(const Evidence& evidence, Lsn slot,
   return fmt::format("it lacks the commit at {}, which the sinks have", ours->at.text());
 }
 
+// A restore takes a restart, so a server that has been up since before our last commit had none.
+bool may_have_restarted(const Evidence& evidence, const SourceConfig& source,
+                        const std::stop_token& stop) {
+  if (!evidence.commit) return true;
+  Connection sql{source.endpoint, Connection::Mode::Sql, stop};
+  const Result start =
+      sql.query("SELECT (extract(epoch FROM pg_postmaster_start_time()) * 1000000)::int8");
+  return Timestamp{Timestamp::duration{start.front().number<std::int64_t>(0)}} >=
+         evidence.commit->time;
+}
+
 }  // namespace
 
-std::optional<std::string> find_restore(const SourceConfig& source, const StreamFacts& facts,
-                                        const SourceMemory& memory, const std::stop_token& stop) {
+Restore find_restore(const SourceConfig& source, const StreamFacts& facts,
+                     const SourceMemory& memory, const std::stop_token& stop) {
   const auto record = StreamRecord::of(memory);
   const auto evidence = Bookmark::of(memory.released.value_or(Checkpoint{})).evidence;
   if (!record || record->server != facts.server || !evidence || !facts.slot || facts.slot->holder)
-    return std::nullopt;
+    return {};
   const Lsn slot = facts.slot->confirmed;
   const Lsn end = evidence->quiet_until;
-  if (slot >= end) return std::nullopt;
+  if (slot >= end) return {};
   std::string obstacle = "too much WAL lies between";
   try {
     if (end.offset() - slot.offset() <= kMostWalToReread) {
       const auto found = contradiction(*evidence, slot, last_commit_below(end, source, stop));
-      return found ? std::optional{"the server was restored: " + *found} : std::nullopt;
+      return found ? Restore{.proof = "the server was restored: " + *found} : Restore{};
     }
   } catch (const SqlError& error) {
     obstacle = error.message();
   }
+  if (!may_have_restarted(*evidence, source, stop)) return {};
   log::warning(
       "slot {} has gone back from {} to {}, as after a crash or a restore, and the two cannot be "
       "told apart: {}. If the server was restored, run `tidemark backfill`",
       source.slot, end.text(), slot.text(), obstacle);
-  return std::nullopt;
+  return {.is_suspected = true};
 }
 
 }  // namespace tidemark::postgres

@@ -5,13 +5,20 @@
 
 namespace tidemark::postgres {
 
+struct Restore {
+  // Why the history is another, or nothing.
+  std::optional<std::string> proof;
+  // The server has restarted, and its slot cannot be asked whether that was a restore.
+  bool is_suspected = false;
+};
+
 // A server that is restored from a disk snapshot keeps its id and its timeline, and once its WAL
 // has passed our position it looks like one that crashed: in both, the slot stands below what was
 // confirmed. So the slot is asked, without moving it, for what lies between. Only the first gives
 // other commits than the bookmark remembers.
 //
-// Why the history is another, or nothing. For a stream in which find_gap() finds none.
-std::optional<std::string> find_restore(const SourceConfig& source, const StreamFacts& facts,
-                                        const SourceMemory& memory, const std::stop_token& stop);
+// For a stream in which find_gap() finds none.
+Restore find_restore(const SourceConfig& source, const StreamFacts& facts,
+                     const SourceMemory& memory, const std::stop_token& stop);
 
 }  // namespace tidemark::postgres
