@@ -19,6 +19,11 @@ bool has_bad_byte(Value value) {
          value.text().find(std::string{kBadByteMark} + 'x', at) != std::string_view::npos;
 }
 
+// A `$` is never a bad byte. MongoDB's source marks one in an object that would pass for a type.
+bool has_marked_dollar(Value value) {
+  return value.text().find(std::string{kBadByteMark} + "x24") != std::string_view::npos;
+}
+
 // Such a value is spelled as text with \xNN for the byte, whatever its column's type.
 Row with_escapes(Row row, Table& table, std::vector<std::string>& columns, Arena& arena) {
   static const auto text = std::make_shared<Type>(Type{.name = "text", .standard_name = "text"});
@@ -58,8 +63,13 @@ bool screen_text(Event& event, Arena& arena, Rejects* rejects) {
   spelled.table = table.get();
   spelled.old_row = with_escapes(event.old_row, *table, columns, arena);
   spelled.new_row = with_escapes(event.new_row, *table, columns, arena);
-  const std::string cause = fmt::format("{} has a byte in {} that is no character in UTF-8",
-                                        describe_row(spelled), join(columns));
+  const std::string cause = std::ranges::any_of(event.new_row, has_marked_dollar)
+                                ? fmt::format(
+                                      "{} has an object in {} with a member whose name Extended "
+                                      "JSON keeps for a type, such as $date",
+                                      describe_row(spelled), join(columns))
+                                : fmt::format("{} has a byte in {} that is no character in UTF-8",
+                                              describe_row(spelled), join(columns));
   if (rejects == nullptr) {
     log::warning("passing over a change: {}", cause);
     return false;
