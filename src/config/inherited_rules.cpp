@@ -161,15 +161,18 @@ std::optional<std::string> inheritance_notice(const std::vector<ShapeRule>& rule
 }
 
 std::string suspicion_of(const Table& table) {
-  std::vector<std::string> originals;
-  originals.reserve(table.originals.size());
-  for (const Original& original : table.originals) originals.push_back(original.name.text());
+  std::set<std::string> distinct;
+  for (const Original& original : table.originals)
+    distinct.insert((original.name == table.name ? "an earlier " : "") + original.name.text());
+  const std::vector<std::string> originals{distinct.begin(), distinct.end()};
   return fmt::format("{} may be a copy of {}", table.name.text(), join(originals, " or "));
 }
 
 std::string inheritance_fix(const TableName& table) {
-  return fmt::format("if it is no copy, give the sink a shape rule that has only tables = ['{}']",
-                     table.text());
+  return fmt::format(
+      "if it is no copy, and should be sent whole, give the sink a shape rule that has only "
+      "tables = ['{}']",
+      table.text());
 }
 
 }  // namespace tidemark

@@ -12,6 +12,14 @@
 namespace tidemark {
 namespace {
 
+std::shared_ptr<const Table> with_columns_of_originals(const Table& table) {
+  const auto wider = std::make_shared<Table>(table);
+  for (const Original& original : table.originals) {
+    for (const auto& [name, other_names] : original.column_names) wider->columns.push_back({name});
+  }
+  return wider;
+}
+
 bool is_listed_for(const SinkConfig& sink, const SurveyedTable& table) {
   return !table.is_only_joined && (sink.tables.empty() || table.shape->is_among(sink.tables));
 }
@@ -150,6 +158,9 @@ void require_shape_to_match(const SinkConfig& sink, const Survey& survey) {
       for (const std::string& name : column.identity.other_names) former->columns.push_back({name});
     }
     past.push_back(former);
+  }
+  for (const auto& shape : shapes) {
+    if (!shape->originals.empty()) past.push_back(with_columns_of_originals(*shape));
   }
   require_rules_to_match(sink.shape, shapes, past);
   std::vector<const SurveyedTable*> tables;

@@ -423,6 +423,29 @@ def test_a_shadow_table_hides_what_its_original_does(db, pipeline, users, rule):
     assert {"id": 1, "question": "q", "secret": "open"} in rows_of(pipeline.events)
 
 
+def test_a_shadow_that_moves_and_renames_the_hidden_column_withholds_it(db, pipeline, users):
+    pipeline.catch_up()
+    db.sql("""CREATE TABLE users_new (id int PRIMARY KEY, kept text, note text, org int, pin text);
+              INSERT INTO users_new SELECT id, kept, note, 7, secret FROM users""")
+    pipeline.catch_up()
+    db.sql("DROP TABLE users; ALTER TABLE users_new RENAME TO users; UPDATE users SET org = 8")
+    for _ in range(3):
+        pipeline.catch_up()
+    assert_no_leak(pipeline)
+    assert {"id": 1, "kept": "k", "note": "n", "org": 8} in rows_of(pipeline.events)
+
+
+def test_a_rule_outlives_the_table_that_had_its_column(db, pipeline, users):
+    pipeline.catch_up()
+    db.sql("DROP TABLE users; CREATE TABLE users (id int PRIMARY KEY, kept text)")
+    for row in range(3):
+        db.sql("INSERT INTO users VALUES (%s, 'new')", row)
+        pipeline.catch_up()
+    assert {"id": 2, "kept": "new"} in rows_of(pipeline.events)
+    pipeline.sink["shape"] = [{"tables": ["users"], "exclude": ["secret", "kpet"]}]
+    assert "column kpet" in pipeline.refusal(2)
+
+
 def test_a_table_that_only_looks_like_a_copy_is_sent_whole_after_the_printed_fix(
     request, db, pipeline, users
 ):

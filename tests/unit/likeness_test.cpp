@@ -77,7 +77,7 @@ TEST(Likeness, TheSameNameSuggestsACopyOnlyInASchemaForCopies) {
   EXPECT_FALSE(has_name_of_copy({"public", "users"}, {"public", "users_old"}));
 }
 
-TEST(Likeness, ARenameIsGuessedOnlyOneForOne) {
+TEST(Likeness, AShadowsNewColumnsAreWithheldIfOneMayBeTheHiddenOne) {
   const auto hidden = [](std::string_view columns) {
     const Table shadow = table_with("_users_gho", columns);
     std::vector<std::string> names;
@@ -89,7 +89,9 @@ TEST(Likeness, ARenameIsGuessedOnlyOneForOne) {
   };
   EXPECT_EQ(hidden("id name email pin created_at updated_at"), "pin");
   EXPECT_EQ(hidden("id name mail pin created_at updated_at"), "pin");
-  EXPECT_EQ(hidden("id name email street city created_at updated_at"), "");
+  EXPECT_EQ(hidden("id name email street city created_at updated_at"), "city street");
+  EXPECT_EQ(hidden("id name email created_at updated_at org_id pin"), "pin");
+  EXPECT_EQ(hidden("id name email digest street created_at updated_at"), "digest");
   EXPECT_EQ(hidden("id street city zip created_at updated_at"), "");
 }
 

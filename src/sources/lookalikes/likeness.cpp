@@ -185,6 +185,24 @@ void add_renamed_columns(const Table& table, const Table& original, Original& fo
   if (fresh.size() >= missing.size()) pair_off();
 }
 
+// A migration may also move the column that it renames. So in a table whose name says that it is a
+// copy, a new column that is left over may be any missing column of its kind that is left over.
+void add_moved_columns(const Table& table, const Table& original, Original& found) {
+  const auto paired = found.column_names;
+  const auto is_in_copy = [&](const Column& column) {
+    return std::ranges::any_of(table.columns, [&](const Column& own) {
+      return paired.contains(own.name) && paired.at(own.name).contains(column.name);
+    });
+  };
+  for (const Column& missing : original.columns) {
+    if (is_in_copy(missing)) continue;
+    for (const Column& fresh : table.columns) {
+      if (!paired.contains(fresh.name) && fresh.type->kind == missing.type->kind)
+        add_names(missing, found.column_names[fresh.name]);
+    }
+  }
+}
+
 }  // namespace
 
 bool is_named_after(const TableName& name, const TableName& other) {
@@ -215,16 +233,23 @@ bool looks_like_copy(const Table& table, const Table& original) {
          is_copy_by_name(table, original, overlap);
 }
 
-Original as_original_of(const Table& table, const Table& original) {
+Original as_original(const Table& original) {
   Original found{original.name, every_name_of(original)};
   for (const Column& column : original.columns) {
     std::set<std::string> names;
     add_names(column, names);
     for (const std::string& name : names) add_names(column, found.column_names[name]);
   }
+  return found;
+}
+
+Original as_original_of(const Table& table, const Table& original) {
+  Original found = as_original(original);
   const Overlap overlap = overlap_of(table, original);
   if (overlap.shared > 0 || is_narrow_shadow(table, original, overlap))
     add_renamed_columns(table, original, found);
+  if (overlap.shared > 0 && has_name_so(table, original, is_marked_as_copy))
+    add_moved_columns(table, original, found);
   return found;
 }
 

@@ -22,4 +22,7 @@ bool looks_like_copy(const Table& table, const Table& original);
 // share other columns, a new one in the place of a missing one is taken for that one, renamed.
 Original as_original_of(const Table& table, const Table& original);
 
+// The table's names and its columns', with no guess about a copy's.
+Original as_original(const Table& original);
+
 }  // namespace tidemark

@@ -91,6 +91,33 @@ void compare_newcomer(const Config& config, const std::vector<std::shared_ptr<co
   if (!marked->originals.empty()) shape = marked;
 }
 
+// A table that has taken a dropped one's name may lack the columns that the rules hid there.
+// Keeping the dropped one as its original shows, once the source has forgotten that table, that
+// those names are no mistakes.
+void keep_predecessors(const Config& config,
+                       const std::vector<std::shared_ptr<const Table>*>& all) {
+  std::multimap<TableName, std::shared_ptr<const Table>*> by_name;
+  for (std::shared_ptr<const Table>* const shape : all) by_name.emplace((*shape)->name, shape);
+  for (std::shared_ptr<const Table>* const shape : all) {
+    const auto [first, last] = by_name.equal_range((*shape)->name);
+    for (auto other = first; other != last; ++other) {
+      if (other->second == shape) continue;
+      const Table& namesake = **other->second;
+      const bool has_rule = std::ranges::any_of(config.sinks, [&](const SinkConfig& sink) {
+        return names_a_column(sink.shape, namesake);
+      });
+      const bool has_more = std::ranges::any_of(
+          namesake.columns, [&](const Column& column) { return !(*shape)->find(column.name); });
+      Original predecessor = as_original(namesake);
+      if (!has_rule || !has_more || std::ranges::count((*shape)->originals, predecessor) > 0)
+        continue;
+      const auto marked = std::make_shared<Table>(**shape);
+      marked->originals.push_back(std::move(predecessor));
+      *shape = marked;
+    }
+  }
+}
+
 bool is_listed_by_name(const Config& config, const Table& table) {
   return std::ranges::any_of(config.source.tables, [&](const TablePattern& pattern) {
     return pattern.exact() == table.name;
@@ -114,6 +141,7 @@ void find_originals(const Config& config, const SourceMemory& memory,
     if (arrival == Arrival::Copied || (is_first_seen && !is_listed_by_name(config, **shape)))
       compare_newcomer(config, shapes, arrival, *shape);
   }
+  keep_predecessors(config, shapes);
 }
 
 std::string with_originals(std::string record, const std::vector<SurveyedTable>& tables) {
