@@ -191,7 +191,7 @@ class ExpressionReader {
     // See overflow.h.
     if (token == "-" && !ends_operand(at(i - 1)))
       return is_numeral(at(i + 1)) ? "-" : fmt::format("{} ^", kGuardName);
-    if (token == "+" || token == "-" || token == "*" || token == "//")
+    if (token == "+" || token == "-" || token == "*" || token == "/" || token == "//")
       return fmt::format("{0} {1} {0}", token, kGuardName);
     if (is_numeral(token) && needs_decimal(token)) return fmt::format("decimal '{}'", token);
     // No decimal equals these, so the plain operator will do, and is much faster.

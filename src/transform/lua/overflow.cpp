@@ -26,8 +26,13 @@ bool overflows(lua_Integer a, int op, lua_Integer b) {
     case LUA_OPADD: return __builtin_add_overflow(a, b, &result);
     case LUA_OPSUB: return __builtin_sub_overflow(a, b, &result);
     case LUA_OPMUL: return __builtin_mul_overflow(a, b, &result);
-    default: return a == LUA_MININTEGER && b == -1;
+    default: return op == LUA_OPIDIV && a == LUA_MININTEGER && b == -1;
   }
+}
+
+bool is_beyond_floats(const std::optional<lua_Integer>& number) {
+  constexpr lua_Integer kLargestExactFloat = lua_Integer{1} << 53U;
+  return number && (*number > kLargestExactFloat || *number < -kLargestExactFloat);
 }
 
 void replace_with_decimal(lua_State* lua, int index, lua_Integer number) {
@@ -42,9 +47,11 @@ int operate_exactly(lua_State* lua) {
   lua_replace(lua, 1);
   const auto a = integer_operand_at(lua, 1);
   const auto b = integer_operand_at(lua, 2);
-  if (a && b && overflows(*a, op, *b)) {
-    replace_with_decimal(lua, 1, *a);
-    replace_with_decimal(lua, 2, *b);
+  // A division, or a float as the other operand, would make a float of an integer.
+  if (op != LUA_OPDIV && a && b ? overflows(*a, op, *b)
+                                : is_beyond_floats(a) || is_beyond_floats(b)) {
+    if (a) replace_with_decimal(lua, 1, *a);
+    if (b) replace_with_decimal(lua, 2, *b);
   }
   lua_arith(lua, op);
   return 1;
@@ -65,6 +72,7 @@ void push_guard(lua_State* lua) {
        std::initializer_list<luaL_Reg>{{"__add", operate_exactly<LUA_OPADD>},
                                        {"__sub", operate_exactly<LUA_OPSUB>},
                                        {"__mul", operate_exactly<LUA_OPMUL>},
+                                       {"__div", operate_exactly<LUA_OPDIV>},
                                        {"__idiv", operate_exactly<LUA_OPIDIV>},
                                        {"__pow", negate_exactly}}) {
     lua_pushcfunction(lua, function);

@@ -119,7 +119,11 @@ end
 local globals = picked(_G, "assert error ipairs select type")
 for name, value in pairs(picked(own, "decimal json round tostring")) do globals[name] = value end
 function globals.tonumber(value, ...)
-  return tonumber(type(value) == "userdata" and text_of(value) or value, ...)
+  local number = tonumber(type(value) == "userdata" and text_of(value) or value, ...)
+  -- Lua reads a whole number that is beyond 64 bits as a float.
+  local digits = math.type(number or 0) == "float" and type(value) == "string" and
+    string.match(value, "^%s*%+?(%-?%d+)%s*$")
+  return digits and own.decimal(digits) or number
 end
 local libraries = {
   string = strings,
