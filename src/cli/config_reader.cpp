@@ -63,11 +63,9 @@ std::string read_source_url(const Setting& source) {
     }
     return text;
   }
-  if (std::ranges::none_of(std::array{"PGHOST", "PGDATABASE", "PGSERVICE"}, [](const char* name) {
-        return environment_variable(name).has_value();
-      })) {
+  if (!environment_names_a_source()) {
     source.reject("has no url",
-                  "add --source postgres://user@host/database, or url under [source]");
+                  "add -c FILE, --source postgres://user@host/database, or url under [source]");
   }
   return {};
 }
@@ -269,6 +267,12 @@ std::filesystem::path read_state_root(const Setting& root) {
 }
 
 }  // namespace
+
+bool environment_names_a_source() {
+  return std::ranges::any_of(std::array{"PGHOST", "PGDATABASE", "PGSERVICE"}, [](const char* name) {
+    return environment_variable(name).has_value();
+  });
+}
 
 std::filesystem::path read_state_dir(const Setting& root) {
   return read_state_root(root) / read_name(root);

@@ -6,7 +6,10 @@
 
 namespace tidemark {
 
-// All throw UsageError.
+// Whether libpq's variables stand in for a missing URL.
+bool environment_names_a_source();
+
+// These throw UsageError.
 std::filesystem::path read_state_dir(const Setting& root);
 Config read_config(const Setting& root);
 log::Options read_log_options(const Setting& root);

@@ -182,3 +182,10 @@ def test_a_pattern_that_takes_too_long_is_named_and_lets_nothing_through(db, t, 
     assert slow in pipeline.command("check").wait(3).out_path.read_text()
     assert slow in pipeline.refusal(2)
     assert pipeline.events == []
+
+
+def test_a_printed_command_finds_the_config_in_its_directory_and_drop_does_not(pipeline, t):
+    pipeline.config["name"] = "named"
+    pipeline.catch_up()
+    assert "named" in pipeline.spawn("status").wait().out_path.read_text()
+    assert "add -c FILE" in pipeline.spawn("drop").wait(2).log

@@ -13,6 +13,16 @@
 
 namespace tidemark {
 
+void default_to_config_here(PipelineFlags& flags) {
+  constexpr const char* kConfigFile = "tidemark.toml";
+  std::error_code missing;
+  if (flags.config_file || flags.source || flags.name || flags.state_dir ||
+      environment_names_a_source() || !std::filesystem::is_regular_file(kConfigFile, missing) ||
+      std::filesystem::exists(read_state_dir(gather_settings({})), missing))
+    return;
+  flags.config_file = kConfigFile;
+}
+
 Setting configure_logs_and_home(PipelineFlags& flags) {
   // So that an error in the config file is already in the form that the flag asks for.
   if (flags.log_format == "json") log::configure({.format = log::Format::Json});

@@ -5,6 +5,9 @@
 
 namespace tidemark {
 
+// Messages print commands without -c, so ./tidemark.toml is used if nothing else names a pipeline.
+void default_to_config_here(PipelineFlags& flags);
+
 // Sets the logs up, enters the pipeline's home, and gives the settings.
 Setting configure_logs(PipelineFlags flags);
 // As configure_logs(), and updates `flags` so that the settings can be read again from the new

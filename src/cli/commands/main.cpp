@@ -1,5 +1,6 @@
 #include <CLI/CLI.hpp>
 
+#include "cli/commands/command_support.h"
 #include "cli/commands/commands.h"
 #include "core/error.h"
 #include "os/log.h"
@@ -260,6 +261,8 @@ ExitCode parse_and_run(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? ExitCode::Done : ExitCode::Usage;
   }
+  // What makes or removes a pipeline must be told which.
+  if (!run.parsed() && !drop.parsed() && !init.parsed()) default_to_config_here(flags);
   bool found_something = false;
   if (init.parsed()) {
     init_command(flags, init_output);
