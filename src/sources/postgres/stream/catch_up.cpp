@@ -15,6 +15,8 @@ using namespace std::chrono_literals;
 // costs little, since the first window is short and tells again.
 constexpr Duration kWatchTime = 20ms;
 constexpr Duration kRestFromCatchingUp = 10min;
+// The monitor's last reading may still show a backlog where a fresh one has just shown none.
+constexpr Duration kTimeForFreshHealth = 2s;
 constexpr Duration kLookAheadInterval = 5ms;
 // Changes can be larger than their WAL, in which long values are compressed.
 constexpr std::uint64_t kTemporaryBytesPerWalByte = 4;
@@ -115,6 +117,7 @@ std::unique_ptr<Window> CatchUp::next_window(Lsn confirmed, const ChangeStream::
     window = queue_.start(backlog, bounds_for(wal));
   }
   if (!window) {
+    not_before_ = Clock::now() + kTimeForFreshHealth;
     if (queue_.was_in_vain()) rest("a transaction is too large for a window");
     return nullptr;
   }
