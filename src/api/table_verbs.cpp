@@ -29,7 +29,7 @@ bool is_asked_for(const Parameters& parameters, const std::string& name) {
 
 VerifyOptions choose_copies(const Config& config, const Parameters& parameters) {
   VerifyOptions chosen{.sinks = parameters.all("sink")};
-  for (const std::string& sink : chosen.sinks) sink_named(config, sink);
+  for (const std::string& sink : chosen.sinks) config.require_sink(sink);
   for (const std::string& table : parameters.all("table")) {
     const auto pattern = TablePattern::parse(table, config.source.naming);
     if (!pattern) {

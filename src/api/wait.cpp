@@ -19,10 +19,7 @@ namespace {
 using namespace std::chrono_literals;
 
 std::vector<std::string> choose_sinks(const Config& config, std::vector<std::string> names) {
-  for (const std::string& name : names) {
-    if (config.find_sink(name) == nullptr)
-      throw UsageError{"there is no sink named " + name, "give the NAME of a [sinks.NAME] section"};
-  }
+  for (const std::string& name : names) config.require_sink(name);
   if (names.empty())
     std::ranges::transform(config.sinks, std::back_inserter(names), &SinkConfig::name);
   return names;

@@ -160,6 +160,9 @@ struct Config {
     const auto found = std::ranges::find(sinks, sink, &SinkConfig::name);
     return found == sinks.end() ? nullptr : &*found;
   }
+  // For a name that a user gave. Throws UsageError, which lists the sinks that there are.
+  [[nodiscard]] const SinkConfig& sink_named(std::string_view sink) const;
+  void require_sink(std::string_view sink) const { static_cast<void>(sink_named(sink)); }
 };
 
 }  // namespace tidemark

@@ -10,6 +10,9 @@ namespace tidemark {
 std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
 // Empty parts are left out of the result.
 std::vector<std::string_view> split(std::string_view text, char separator);
+inline bool contains_text(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
 std::string_view trim(std::string_view text);
 std::string ascii_lower(std::string_view text);
 // Replaces control characters with spaces. Names from the database may hold anything, and must not

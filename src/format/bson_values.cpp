@@ -34,20 +34,9 @@ std::optional<std::string> iso_of_milliseconds(std::string_view digits) {
 }
 
 std::optional<std::string> uuid_of_base64(std::string_view text) {
-  constexpr std::string_view kDigits =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  if (text.size() != 24 || text.find_first_not_of(kDigits) != 22) return std::nullopt;
-  std::string bytes;
-  std::size_t bits = 0;
-  unsigned held = 0;
-  for (const char c : text.substr(0, 22)) {
-    bits = bits << 6U | kDigits.find(c);
-    held += 6;
-    if (held < 8) continue;
-    held -= 8;
-    bytes += static_cast<char>(bits >> held);
-  }
-  std::string uuid = hex(bytes);
+  const auto bytes = decode_base64(text);
+  if (!bytes || bytes->size() != 16) return std::nullopt;
+  std::string uuid = hex(*bytes);
   for (const std::size_t at : {20U, 16U, 12U, 8U}) uuid.insert(at, 1, '-');
   return uuid;
 }

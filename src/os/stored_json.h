@@ -50,6 +50,10 @@ inline const Json& optional_field(const Json& object, const char* name) {
   return object.contains(name) ? object.at(name) : nothing;
 }
 
+inline Json name_json(const TableName& name) {
+  return {{"schema", name.schema}, {"table", name.table}};
+}
+
 inline TableName name_in(const Json& entry) {
   return {entry.at("schema").get<std::string>(), entry.at("table").get<std::string>()};
 }

@@ -18,12 +18,9 @@ namespace {
 // Writes that come less often than this can be told only by their coming during the later steps.
 constexpr Duration kQuietTime = std::chrono::seconds{2};
 
-const SinkConfig& sink_named(const Config& config, const std::string& name) {
-  const SinkConfig* const sink = config.find_sink(name);
-  if (sink == nullptr)
-    throw UsageError{fmt::format("there is no sink named {}", name),
-                     "give the NAME of a [sinks.NAME] section"};
-  if (sink->sink->capabilities().follows_ddl) return *sink;
+const SinkConfig& database_named(const Config& config, const std::string& name) {
+  const SinkConfig& sink = config.sink_named(name);
+  if (sink.sink->capabilities().follows_ddl) return sink;
   throw UsageError{fmt::format("sink {} is no database that an application could move to", name),
                    "name a PostgreSQL sink"};
 }
@@ -88,7 +85,7 @@ void compare_rows(const Config& config, const std::string& sink, const std::stop
 
 CutoverReport cut_over(const Config& config, const std::string& sink,
                        const std::function<bool()>& catch_up, const std::stop_token& stop) {
-  const SinkConfig& chosen = sink_named(config, sink);
+  const SinkConfig& chosen = database_named(config, sink);
   const std::unique_ptr<Items> items = peek_items(config, stop);
   if (!read_state(*items)) {
     throw StopError{fmt::format("there is no state in {}", config.state_dir.string()),

@@ -76,11 +76,7 @@ std::string obstacle(const SinkConfig& sink, const Table& table, const State& st
 }
 
 void require_known_names(const Config& config, const Survey& survey, const VerifyOptions& options) {
-  for (const std::string& name : options.sinks) {
-    if (std::ranges::count(config.sinks, name, &SinkConfig::name) > 0) continue;
-    throw UsageError{fmt::format("there is no sink named {}", name),
-                     "give the NAME of a [sinks.NAME] section"};
-  }
+  for (const std::string& name : options.sinks) config.require_sink(name);
   for (const TablePattern& pattern : options.tables) {
     if (std::ranges::any_of(survey.tables,
                             [&](const auto& table) { return table.shape->is_among({pattern}); }) ||

@@ -1,6 +1,7 @@
 // Where a MongoDB connector has got to.
 
 #include "cli/import/import.h"
+#include "core/digest.h"
 #include "core/error.h"
 #include "core/lsn.h"
 #include "core/numbers.h"
@@ -8,22 +9,6 @@
 
 namespace tidemark::importing {
 namespace {
-
-std::string from_base64(std::string_view text) {
-  constexpr std::string_view kAlphabet =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string bytes;
-  std::size_t bits = 0;
-  unsigned count = 0;
-  for (const char c : text.substr(0, text.find_first_not_of(kAlphabet))) {
-    bits = bits << 6U | kAlphabet.find(c);
-    count += 6;
-    if (count < 8) continue;
-    count -= 8;
-    bytes += static_cast<char>(bits >> count);
-  }
-  return bytes;
-}
 
 // A token's hex begins with a tag and its cluster time. Debezium 2 stored that hex, and Debezium 3
 // stores base64 of the BSON document around it.
@@ -34,7 +19,7 @@ std::optional<std::uint64_t> time_of_token(const std::string& token) {
   const std::string hex =
       token.starts_with(kTag) && token.find_first_not_of("0123456789ABCDEF") == std::string::npos
           ? token
-          : from_base64(token).erase(0, kBsonHead);
+          : decode_base64(token).value_or("").erase(0, kBsonHead);
   if (!hex.starts_with(kTag) || hex.size() < kTag.size() + kDigits) return std::nullopt;
   return parse_integer<std::uint64_t>(hex.substr(kTag.size(), kDigits), 16);
 }

@@ -71,7 +71,7 @@ void EngineLink::while_closed(const std::string& sink,
   // Expires if the lane ends with the step still in its hands.
   std::weak_ptr<bool> is_held;
   const auto hand_over = [&](Engine& engine) {
-    sink_named(*engine.config(), sink);
+    engine.config()->require_sink(sink);
     const std::shared_ptr<const Stage> stage = engine.parts().board.stage();
     Lane* const lane = engine.find_lane(sink);
     if (lane == nullptr || !stage || stage->trial) return false;
@@ -98,14 +98,6 @@ void EngineLink::while_closed(const std::string& sink,
     call->is_withdrawn = true;
     throw;
   }
-}
-
-const SinkConfig& sink_named(const Config& config, const std::string& name) {
-  if (const SinkConfig* const sink = config.find_sink(name)) return *sink;
-  std::vector<std::string> names(config.sinks.size());
-  std::ranges::transform(config.sinks, names.begin(), &SinkConfig::name);
-  throw UsageError{fmt::format("the pipeline has no sink named {}", name),
-                   "name one of " + join(names)};
 }
 
 std::optional<LaneRecord> lane_record(const StateKeeper& state, const std::string& sink) {

@@ -39,8 +39,6 @@ class EngineLink {
   std::stop_token stop_;
 };
 
-// Throws UsageError, which lists the sinks that there are.
-const SinkConfig& sink_named(const Config& config, const std::string& name);
 // Nothing if the sink has no record.
 std::optional<LaneRecord> lane_record(const StateKeeper& state, const std::string& sink);
 

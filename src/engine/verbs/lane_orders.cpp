@@ -107,7 +107,7 @@ std::vector<std::string> sinks_of(const VerbRequest& request, const Config& conf
   const Verb verb = request.verb;
   std::vector<std::string> names;
   for (const std::string& name : request.sinks) {
-    if (verb != Verb::Forget) sink_named(config, name);
+    if (verb != Verb::Forget) config.require_sink(name);
     if (std::ranges::count(names, name) == 0) names.push_back(name);
   }
   if (!names.empty()) return names;

@@ -85,7 +85,7 @@ bool move_back(const Stage& stage, const std::string& sink, Cursor start) {
 
 std::string replay(const VerbRequest& request, const std::string& sink, const EngineLink& link) {
   const std::shared_ptr<const Config> config = link.monitor().config();
-  require_replayable(*config, sink_named(*config, sink));
+  require_replayable(*config, config->sink_named(sink));
   const Timestamp asked = wall_clock_now();
   std::string done;
   link.while_closed(sink, [&](Parts& parts, const Stage& stage) {

@@ -10,10 +10,6 @@ namespace {
 // Earlier versions send their SCRAM nonce twice, which Kafka 4 refuses.
 constexpr int kFirstWithRightScram = 0x02060100;
 
-bool mentions(std::string_view text, std::string_view part) {
-  return text.find(part) != std::string_view::npos;
-}
-
 std::string value_of(const Properties& properties, const std::string& name) {
   const auto found = properties.find(name);
   return found == properties.end() ? "" : found->second;
@@ -21,8 +17,8 @@ std::string value_of(const Properties& properties, const std::string& name) {
 
 // Any other text after this lead is the broker's own, and services word it differently.
 bool broker_refused(std::string_view reason) {
-  return mentions(reason, "SASL authentication error") &&
-         !mentions(reason, "SaslAuthenticateRequest failed");
+  return contains_text(reason, "SASL authentication error") &&
+         !contains_text(reason, "SaslAuthenticateRequest failed");
 }
 
 }  // namespace
@@ -44,24 +40,25 @@ std::optional<std::string_view> password_property(const Properties& properties) 
 
 std::optional<LoginRefused> login_refusal(const Settings& settings, rd_kafka_resp_err_t code,
                                           std::string_view reason) {
-  if (code == RD_KAFKA_RESP_ERR__SSL && mentions(reason, "certificate verify failed")) {
+  if (code == RD_KAFKA_RESP_ERR__SSL && contains_text(reason, "certificate verify failed")) {
     return LoginRefused{reason,
                         "set ssl.ca.location in the sink's properties, and use the name in the "
                         "broker's certificate"};
   }
-  if (mentions(reason, "alert certificate required") || mentions(reason, "alert bad certificate")) {
+  if (contains_text(reason, "alert certificate required") ||
+      contains_text(reason, "alert bad certificate")) {
     return LoginRefused{reason,
                         "set ssl.certificate.location and ssl.key.location in the sink's "
                         "properties, to a certificate that the broker trusts"};
   }
   if (code != RD_KAFKA_RESP_ERR__AUTHENTICATION) return std::nullopt;
-  if (mentions(reason, "Unsupported SASL mechanism")) {
+  if (contains_text(reason, "Unsupported SASL mechanism")) {
     return LoginRefused{reason, "set sasl.mechanism in the sink's properties to one of those"};
   }
   const std::string_view secret = settings.password_command.is_set()
                                       ? "what password_command prints"
                                       : password_property(settings.properties).value_or("");
-  if (mentions(reason, "Failed to acquire SASL OAUTHBEARER token")) {
+  if (contains_text(reason, "Failed to acquire SASL OAUTHBEARER token")) {
     return LoginRefused{reason, fmt::format("correct sasl.oauthbearer.token.endpoint.url, "
                                             "sasl.oauthbearer.client.id or {}",
                                             secret.empty() ? "sasl.oauthbearer.config" : secret)};

@@ -6,6 +6,7 @@
 #include <initializer_list>
 
 #include "core/error.h"
+#include "core/text.h"
 
 namespace tidemark::redis {
 namespace {
@@ -13,10 +14,6 @@ namespace {
 bool starts_with_any(std::string_view reply, std::initializer_list<std::string_view> starts) {
   return std::ranges::any_of(starts,
                              [reply](std::string_view start) { return reply.starts_with(start); });
-}
-
-bool mentions(std::string_view reply, std::string_view words) {
-  return reply.find(words) != std::string_view::npos;
 }
 
 // A restart, a failover, a slow script, a full disk or memory, or too few replicas or connections.
@@ -50,7 +47,7 @@ bool is_forbidden(std::string_view reply) {
 }
 
 bool denies_key(std::string_view reply) {
-  return mentions(reply, "NOPERM") && mentions(reply, "to access");
+  return contains_text(reply, "NOPERM") && contains_text(reply, "to access");
 }
 
 void throw_error(std::string_view reply, const Address& address) {
@@ -69,10 +66,10 @@ void throw_error(std::string_view reply, const Address& address) {
   if (reply.starts_with("OOM"))
     throw RetryError{cause + " (raise maxmemory, or let a cache evict with allkeys-lru)"};
   if (passes_by_itself(reply)) throw RetryError{cause};
-  if (mentions(reply, "without any password configured"))
+  if (contains_text(reply, "without any password configured"))
     throw LoginRefused{cause, fmt::format("remove the sink's {}password", own)};
   if (starts_with_any(reply, {"NOAUTH", "WRONGPASS", "ERR AUTH", "ERR invalid password"}) ||
-      mentions(reply, "IAM Authentication"))
+      contains_text(reply, "IAM Authentication"))
     throw LoginRefused{cause, fmt::format("correct the sink's {0}user and {0}password", own)};
   if (reply.starts_with("DENIED")) {
     throw LoginRefused{
@@ -92,7 +89,7 @@ void throw_error(std::string_view reply, const Address& address) {
   if (reply.starts_with("ERR No such master")) {
     throw StopError{cause, "put in the sink's url a name that SENTINEL MASTERS lists"};
   }
-  if (mentions(reply, "invalid bulk length") || mentions(reply, "proto-max-bulk-len")) {
+  if (contains_text(reply, "invalid bulk length") || contains_text(reply, "proto-max-bulk-len")) {
     throw StopError{cause, "raise proto-max-bulk-len and client-query-buffer-limit on the server"};
   }
   throw StopError{cause,

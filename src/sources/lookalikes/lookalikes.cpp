@@ -15,13 +15,11 @@ using OriginalsByCopy = std::multimap<TableName, Original>;
 constexpr unsigned kRecordFormat = 1;
 constexpr const char* kMember = "lookalikes";
 
-Json encode_name(const TableName& name) { return {{"schema", name.schema}, {"table", name.table}}; }
-
 Json encode_entry(const TableName& copy, const Original& original) {
-  Json entry = encode_name(copy);
-  entry["original"] = encode_name(original.name);
+  Json entry = stored::name_json(copy);
+  entry["original"] = stored::name_json(original.name);
   Json& names = entry["names"] = Json::array();
-  for (const TableName& name : original.names) names.push_back(encode_name(name));
+  for (const TableName& name : original.names) names.push_back(stored::name_json(name));
   entry["column_names"] = original.column_names;
   return entry;
 }

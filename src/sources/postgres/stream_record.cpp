@@ -70,7 +70,7 @@ Json encode_layout(const TableName& name, const TableLayout& layout) {
   if (layout.awaited_truncate != 0) entry["awaited_truncate"] = layout.awaited_truncate;
   if (layout.ancestors) entry["ancestors"] = Json::array();
   for (const TableName& above : layout.ancestors.value_or(std::vector<TableName>{}))
-    entry["ancestors"].push_back({{"schema", above.schema}, {"table", above.table}});
+    entry["ancestors"].push_back(stored::name_json(above));
   if (!layout.declared_key.empty()) entry["declared_key"] = layout.declared_key;
   if (!layout.not_null.empty()) entry["not_null"] = layout.not_null;
   if (layout.logs_whole_rows) entry["logs_whole_rows"] = true;

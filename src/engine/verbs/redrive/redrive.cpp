@@ -67,7 +67,7 @@ class Redrive {
 
   void wait_for_jobs() const {
     link_.repeat([&](Engine& engine) {
-      sink_named(*engine.config(), name_);
+      engine.config()->require_sink(name_);
       link_.monitor().with_sink(name_, [&](const SinkFigures& sink) { require_working(sink); });
       return engine.parts().state.read([&](const State& state) {
         return state.sinks.contains(name_) &&
@@ -208,7 +208,7 @@ void redrive(const std::string& sink, const EngineLink& link, VerbReport& report
   const std::size_t first_line = report.lines.size();
   const std::uint64_t left_before = report.left;
   run_as_job(link.monitor(), {.kind = JobKind::Redrive, .sink = sink}, [&](JobReport& job) {
-    Redrive{sink_named(*config, sink), link}.run(report);
+    Redrive{config->sink_named(sink), link}.run(report);
     job.faults = report.left - left_before;
     job.detail = report.lines.at(first_line);
   });

@@ -11,8 +11,6 @@ constexpr unsigned kRecordFormat = 1;
 constexpr std::string_view kRecordFix =
     "restore the state from a backup, or run `tidemark drop --force` and start afresh";
 
-Json name_json(const TableName& name) { return {{"schema", name.schema}, {"table", name.table}}; }
-
 Lsn offset_in(const Json& value) { return stored::parsed<Lsn>(value).value_or(Lsn{}); }
 
 std::optional<SourceRecord> record_in(const Json& stored) {
@@ -43,8 +41,8 @@ std::string SourceRecord::text() const {
   Json entries = Json::array();
   for (const auto& [table, entry] : names) {
     Json earlier = Json::array();
-    for (const TableName& other : entry.earlier_names) earlier.push_back(name_json(other));
-    entries.emplace_back(name_json(table))
+    for (const TableName& other : entry.earlier_names) earlier.push_back(stored::name_json(other));
+    entries.emplace_back(stored::name_json(table))
         .update({{"relation", entry.relation},
                  {"uuid", entry.uuid},
                  {"has_images", entry.has_images},

@@ -13,11 +13,9 @@ constexpr unsigned kRecordFormat = 1;
 constexpr std::string_view kRecordFix =
     "restore the state from a backup, or run `tidemark drop --force` and start afresh";
 
-Json name_json(const TableName& name) { return {{"schema", name.schema}, {"table", name.table}}; }
-
 Json names_json(const std::set<TableName>& names) {
   Json list = Json::array();
-  for (const TableName& name : names) list.push_back(name_json(name));
+  for (const TableName& name : names) list.push_back(stored::name_json(name));
   return list;
 }
 
@@ -27,7 +25,9 @@ std::set<TableName> names_in(const Json& list) {
   return names;
 }
 
-Json name_or_null(const std::optional<TableName>& name) { return name ? name_json(*name) : Json{}; }
+Json name_or_null(const std::optional<TableName>& name) {
+  return name ? stored::name_json(*name) : Json{};
+}
 
 std::optional<TableName> optional_name(const Json& name) {
   return name.is_null() ? std::nullopt : std::optional{stored::name_in(name)};
@@ -42,9 +42,9 @@ Json table_json(const KnownTable& table) {
                        column.nullable, column.source_of_values, names});
   Json followed_before = Json::array();
   for (const auto& [name, until] : table.followed_before)
-    followed_before.push_back({{"name", name_json(name)}, {"until", until.text()}});
+    followed_before.push_back({{"name", stored::name_json(name)}, {"until", until.text()}});
   return {{"relation", table.relation},
-          {"name", name_json(table.name)},
+          {"name", stored::name_json(table.name)},
           {"names", names_json(table.names)},
           {"columns", columns},
           {"lost_names", table.lost_names},
