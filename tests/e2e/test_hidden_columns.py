@@ -423,12 +423,17 @@ def test_a_shadow_table_hides_what_its_original_does(db, pipeline, users, rule):
     assert {"id": 1, "question": "q", "secret": "open"} in rows_of(pipeline.events)
 
 
-def test_a_shadow_that_moves_and_renames_the_hidden_column_withholds_it(db, pipeline, users):
+@pytest.mark.parametrize("listed", ["*", "users"])
+@pytest.mark.parametrize("removal", ["DROP TABLE users", "ALTER TABLE users RENAME TO users_old"])
+def test_a_shadow_that_moves_and_renames_the_hidden_column_withholds_it(
+    db, pipeline, users, listed, removal
+):
+    pipeline.source["tables"] = [listed]
     pipeline.catch_up()
     db.sql("""CREATE TABLE users_new (id int PRIMARY KEY, kept text, note text, org int, pin text);
               INSERT INTO users_new SELECT id, kept, note, 7, secret FROM users""")
     pipeline.catch_up()
-    db.sql("DROP TABLE users; ALTER TABLE users_new RENAME TO users; UPDATE users SET org = 8")
+    db.sql(f"{removal}; ALTER TABLE users_new RENAME TO users; UPDATE users SET org = 8")
     for _ in range(3):
         pipeline.catch_up()
     assert_no_leak(pipeline)

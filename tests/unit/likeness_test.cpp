@@ -88,11 +88,19 @@ TEST(Likeness, AShadowsNewColumnsAreWithheldIfOneMayBeTheHiddenOne) {
     return join(names, " ");
   };
   EXPECT_EQ(hidden("id name email pin created_at updated_at"), "pin");
-  EXPECT_EQ(hidden("id name mail pin created_at updated_at"), "pin");
+  EXPECT_EQ(hidden("id name mail pin created_at updated_at"), "mail pin");
+  EXPECT_EQ(hidden("id name email city created_at updated_at pin"), "city pin");
   EXPECT_EQ(hidden("id name email street city created_at updated_at"), "city street");
   EXPECT_EQ(hidden("id name email created_at updated_at org_id pin"), "pin");
   EXPECT_EQ(hidden("id name email digest street created_at updated_at"), "digest");
   EXPECT_EQ(hidden("id street city zip created_at updated_at"), "");
+}
+
+TEST(Likeness, ANamesakeInAnotherSchemaKeepsItsOwnColumns) {
+  Table accounts = table_with("users", "id email digest");
+  accounts.name.schema = "auth";
+  const Original found = as_original_of(table_with("users", "id bio email"), accounts);
+  EXPECT_FALSE(found.column_names.contains("bio"));
 }
 
 TEST(Likeness, AnIncludeListHidesOnlyTheOriginalsColumns) {

@@ -185,19 +185,21 @@ void add_renamed_columns(const Table& table, const Table& original, Original& fo
   if (fresh.size() >= missing.size()) pair_off();
 }
 
+// The same name in another schema is more likely another table, unless that schema is for copies.
+bool has_name_of_shadow(const TableName& name, const TableName& other) {
+  if (name.table != other.table) return is_marked_as_copy(name, other);
+  return name == other || has_name_of_copy(name, other);
+}
+
 // A migration may also move the column that it renames. So in a table whose name says that it is a
-// copy, a new column that is left over may be any missing column of its kind that is left over.
+// copy, a new column may be any missing column of its kind.
 void add_moved_columns(const Table& table, const Table& original, Original& found) {
-  const auto paired = found.column_names;
-  const auto is_in_copy = [&](const Column& column) {
-    return std::ranges::any_of(table.columns, [&](const Column& own) {
-      return paired.contains(own.name) && paired.at(own.name).contains(column.name);
-    });
-  };
   for (const Column& missing : original.columns) {
-    if (is_in_copy(missing)) continue;
+    if (std::ranges::any_of(table.columns,
+                            [&](const Column& own) { return goes_by(missing, own.name); }))
+      continue;
     for (const Column& fresh : table.columns) {
-      if (!paired.contains(fresh.name) && fresh.type->kind == missing.type->kind)
+      if (!counterpart(fresh, original) && fresh.type->kind == missing.type->kind)
         add_names(missing, found.column_names[fresh.name]);
     }
   }
@@ -248,7 +250,7 @@ Original as_original_of(const Table& table, const Table& original) {
   const Overlap overlap = overlap_of(table, original);
   if (overlap.shared > 0 || is_narrow_shadow(table, original, overlap))
     add_renamed_columns(table, original, found);
-  if (overlap.shared > 0 && has_name_so(table, original, is_marked_as_copy))
+  if (overlap.shared > 0 && has_name_so(table, original, has_name_of_shadow))
     add_moved_columns(table, original, found);
   return found;
 }

@@ -76,56 +76,57 @@ bool may_be_copy(const Table& table, Arrival arrival, const Table& other) {
           looks_like_copy(table, other));
 }
 
-// A copy of a copy has that one's originals too.
-void compare_newcomer(const Config& config, const std::vector<std::shared_ptr<const Table>*>& all,
-                      Arrival arrival, std::shared_ptr<const Table>& shape) {
-  const auto marked = std::make_shared<Table>(*shape);
-  for (const std::shared_ptr<const Table>* const entry : all) {
-    const Table& other = **entry;
-    if (entry == &shape || !may_be_copy(*shape, arrival, other)) continue;
-    adopt_if_it_hides(config, as_original_of(*shape, other), *marked);
-    for (const Original& original : other.originals) adopt_if_it_hides(config, original, *marked);
-  }
-  if (!marked->originals.empty()) shape = marked;
-}
-
-// A table that has taken a dropped one's name may lack the columns that the rules hid there.
-// Keeping the dropped one as its original shows, once the source has forgotten that table, that
-// those names are no mistakes.
-void keep_predecessors(const Config& config,
-                       const std::vector<std::shared_ptr<const Table>*>& all) {
-  std::multimap<TableName, std::shared_ptr<const Table>*> by_name;
-  for (std::shared_ptr<const Table>* const shape : all) by_name.emplace((*shape)->name, shape);
-  for (std::shared_ptr<const Table>* const shape : all) {
-    const auto [first, last] = by_name.equal_range((*shape)->name);
-    for (auto other = first; other != last; ++other) {
-      if (other->second == shape) continue;
-      const Table& namesake = **other->second;
-      const bool has_rule = std::ranges::any_of(config.sinks, [&](const SinkConfig& sink) {
-        return names_a_column(sink.shape, namesake);
-      });
-      const bool has_more = std::ranges::any_of(
-          namesake.columns, [&](const Column& column) { return !(*shape)->find(column.name); });
-      Original predecessor = as_original(namesake);
-      if (!has_rule || !has_more || std::ranges::count((*shape)->originals, predecessor) > 0)
-        continue;
-      const auto marked = std::make_shared<Table>(**shape);
-      marked->originals.push_back(std::move(predecessor));
-      *shape = marked;
-    }
-  }
-}
-
 bool is_listed_by_name(const Config& config, const Table& table) {
   return std::ranges::any_of(config.source.tables, [&](const TablePattern& pattern) {
     return pattern.exact() == table.name;
   });
 }
 
+// A copy of a copy has that one's originals too.
+void adopt_if_copy(const Config& config, const Table& other, Arrival arrival, Table& table) {
+  if (!may_be_copy(table, arrival, other)) return;
+  adopt_if_it_hides(config, as_original_of(table, other), table);
+  for (const Original& original : other.originals) adopt_if_it_hides(config, original, table);
+}
+
+// The user has written the rules for a table that is listed by name, so that can only be the copy
+// of one whose name it has taken.
+void compare_newcomer(const Config& config, const std::vector<std::shared_ptr<const Table>*>& all,
+                      Arrival arrival, std::shared_ptr<const Table>& shape) {
+  const auto marked = std::make_shared<Table>(*shape);
+  const bool has_own_rules = arrival != Arrival::Copied && is_listed_by_name(config, *shape);
+  for (const std::shared_ptr<const Table>* const entry : all) {
+    const Table& other = **entry;
+    if (entry != &shape && (!has_own_rules || other.other_names.contains(shape->name)))
+      adopt_if_copy(config, other, arrival, *marked);
+  }
+  if (!marked->originals.empty()) shape = marked;
+}
+
+// A table that has taken another's name may be its copy. Even if not, it may lack the columns that
+// the rules hid there. Keeping the other as its original shows, once the source has forgotten that
+// table, that those names are no mistakes.
+void compare_successor(const Config& config, const Table& predecessor,
+                       std::shared_ptr<const Table>& shape) {
+  const bool has_rule = std::ranges::any_of(config.sinks, [&](const SinkConfig& sink) {
+    return names_a_column(sink.shape, predecessor);
+  });
+  const bool has_more = std::ranges::any_of(
+      predecessor.columns, [&](const Column& column) { return !shape->find(column.name); });
+  if (!has_more) return;
+  const auto marked = std::make_shared<Table>(*shape);
+  adopt_if_copy(config, predecessor, Arrival::New, *marked);
+  Original original = as_original(predecessor);
+  if (has_rule && std::ranges::count(marked->originals, original) == 0)
+    marked->originals.push_back(std::move(original));
+  if (!marked->originals.empty()) shape = marked;
+}
+
 }  // namespace
 
 void find_originals(const Config& config, const SourceMemory& memory,
                     const std::vector<std::shared_ptr<const Table>*>& shapes,
+                    const std::vector<std::shared_ptr<const Table>>& replaced,
                     const std::function<Arrival(const Table&)>& arrival_of) {
   if (std::ranges::none_of(config.sinks, [](const SinkConfig& sink) {
         return std::ranges::any_of(sink.shape, &ShapeRule::follows_renames);
@@ -135,11 +136,14 @@ void find_originals(const Config& config, const SourceMemory& memory,
   for (std::shared_ptr<const Table>* const shape : shapes) recall(recorded, *shape);
   for (std::shared_ptr<const Table>* const shape : shapes) {
     const Arrival arrival = arrival_of(**shape);
-    const bool is_first_seen = arrival == Arrival::New || memory.record.empty();
-    if (arrival == Arrival::Copied || (is_first_seen && !is_listed_by_name(config, **shape)))
+    if (arrival == Arrival::Copied || arrival == Arrival::New || memory.record.empty())
       compare_newcomer(config, shapes, arrival, *shape);
   }
-  keep_predecessors(config, shapes);
+  for (const auto& predecessor : replaced) {
+    for (std::shared_ptr<const Table>* const shape : shapes) {
+      if ((*shape)->name == predecessor->name) compare_successor(config, *predecessor, *shape);
+    }
+  }
 }
 
 std::string with_originals(std::string record, const std::vector<SurveyedTable>& tables) {

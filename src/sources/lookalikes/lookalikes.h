@@ -23,8 +23,10 @@ enum class Arrival : std::uint8_t {
 };
 
 // Replaces each of `shapes` that has originals, by the memory or as a newcomer among the others.
+// `replaced` has the tables whose names some of those have taken since the memory's record.
 void find_originals(const Config& config, const SourceMemory& memory,
                     const std::vector<std::shared_ptr<const Table>*>& shapes,
+                    const std::vector<std::shared_ptr<const Table>>& replaced,
                     const std::function<Arrival(const Table&)>& arrival_of);
 
 // A source's record, with the originals of these tables as one more member.

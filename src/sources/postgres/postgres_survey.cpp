@@ -71,7 +71,7 @@ void mark_lookalikes(const Config& config, const SourceMemory& memory, const Str
   for (auto& [table, layout] : schema.gone) {
     if (layout.oid != 0) shapes.push_back(&table.shape);
   }
-  find_originals(config, memory, shapes, [&](const Table& table) {
+  find_originals(config, memory, shapes, schema.replaced, [&](const Table& table) {
     return before == nullptr || known.contains(table.relation) ? Arrival::Known : Arrival::New;
   });
   // From now on their columns are followed through renames.

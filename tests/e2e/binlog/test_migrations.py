@@ -136,6 +136,22 @@ def test_a_shadow_table_hides_what_its_original_does(db, pipeline):
     assert sent == {("t", "open"), ("brief", "open"), ("_t_gho", "open"), ("_t_gho", "new")}
 
 
+@pytest.mark.parametrize("removal", ["DROP TABLE t", "RENAME TABLE t TO _t_del"])
+def test_a_shadow_that_is_seen_only_after_the_swap_hides_a_moved_column(db, pipeline, removal):
+    db.sql("""CREATE TABLE t (id int PRIMARY KEY, card text, note text);
+              INSERT INTO t VALUES (1, 'MARKER', 'open')""")
+    pipeline.sink["shape"] = [{"tables": ["t"], "exclude": ["card"]}]
+    pipeline.catch_up()
+    db.sql(f"""CREATE TABLE _t_gho (id int PRIMARY KEY, note text, pan text);
+               INSERT INTO _t_gho SELECT id, note, card FROM t;
+               {removal}; RENAME TABLE _t_gho TO t""")
+    for note in ("first", "second", "third"):
+        db.sql(f"UPDATE t SET note = '{note}'")
+        pipeline.catch_up()
+    assert b"MARKER" not in read_log(pipeline.log_dir)
+    assert pipeline.events[-1]["new"] == {"id": 1, "note": "third"}
+
+
 CASCADING = """CREATE TABLE parent (id int PRIMARY KEY);
     CREATE TABLE t (id int PRIMARY KEY, parent int,
                     FOREIGN KEY (parent) REFERENCES parent (id) {});

@@ -291,7 +291,7 @@ class Surveyor {
     std::vector<std::shared_ptr<const Table>*> shapes;
     shapes.reserve(survey_->tables.size());
     for (SurveyedTable& table : survey_->tables) shapes.push_back(&table.shape);
-    find_originals(*request_.config, memory_, shapes,
+    find_originals(*request_.config, memory_, shapes, {},
                    [this](const Table& table) { return arrival_of(table); });
   }
 

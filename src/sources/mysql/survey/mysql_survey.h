@@ -90,6 +90,8 @@ class MySqlSurvey final : public Survey {
   std::map<TableName, CatalogTable> catalog;
   Bystanders bystanders;
   SourceRecord recorded;
+  // Each followed table whose name another has taken since the last record.
+  std::vector<std::shared_ptr<const Table>> replaced;
   std::vector<Document> documents;
   std::vector<Problem> warnings;
   // By the table that is changed first.

@@ -199,7 +199,7 @@ class Surveyor {
       if (!table.is_document() && known.contains(table.shape->relation))
         shapes.push_back(&table.shape);
     }
-    find_originals(*request_.config, memory_, shapes,
+    find_originals(*request_.config, memory_, shapes, survey_->replaced,
                    [this](const Table& table) { return arrival_of(table); });
     // From now on their columns are followed through renames.
     for (std::shared_ptr<const Table>* const shape : shapes) {

@@ -258,6 +258,8 @@ class TableDescriber {
     const bool is_replaced = is_described(name);
     const bool is_listed = survey_.selection.named().contains(name) && !is_replaced;
     const bool is_renamed = !table.is_dropped && table.name != name;
+    if (!table.gone_at && is_replaced)
+      survey_.replaced.push_back(survey_.selection.shape_of(table, survey_.server.dialect()));
     if (!table.gone_at && !is_replaced && (table.is_dropped || is_renamed))
       survey_.dropped.push_back(name);
     // A log goes on getting its changes under the name that is listed.

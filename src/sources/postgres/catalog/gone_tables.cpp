@@ -144,7 +144,12 @@ void describe_gone_tables(const Config& config, Connection& sql, const SourceMem
     if (const auto namesake = followed.find(name); namesake != followed.end()) {
       SourceTable& table = *namesake->second;
       table.predecessors = layout.predecessors;
-      if (table.oid != layout.oid) table.predecessors[layout.oid] = noticed;
+      if (table.oid == layout.oid) continue;
+      table.predecessors[layout.oid] = noticed;
+      if (!schema.columns.is_active()) continue;
+      const std::shared_ptr<Table> replaced = recorded_shape(sql, schema.types, name, layout);
+      schema.columns.identify_gone(layout, *replaced);
+      schema.replaced.push_back(replaced);
       continue;
     }
     const CatalogTable* const now = schema.catalog.find(layout.oid);

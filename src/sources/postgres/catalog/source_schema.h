@@ -39,6 +39,8 @@ struct SourceSchema {
   bool has_new_owner = false;
   // See gone_tables.h. Their ids follow those of `tables`.
   std::vector<std::pair<SourceTable, TableLayout>> gone;
+  // Each recorded table whose name another has taken, as the record has it.
+  std::vector<std::shared_ptr<const Table>> replaced;
   // See unfollowed.h.
   std::vector<Oid> unfollowed;
   std::vector<TableProblem> problems;
