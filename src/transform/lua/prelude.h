@@ -131,9 +131,23 @@ local libraries = {
   math = picked(math, [[ceil exp floor fmod huge log max maxinteger min mininteger modf pi sqrt
                         tointeger type]]),
 }
+local function is_decimal(number) return type(number) == "userdata" end
 function libraries.math.abs(number)
+  if is_decimal(number) then return number < 0 and -number or number end
   if math.type(number) == "integer" and number == math.mininteger then return -own.decimal(number) end
   return math.abs(number)
+end
+local function whole(number) return globals.tonumber(text_of(own.round(number, 0))) end
+function libraries.math.floor(number)
+  return is_decimal(number) and whole(number // 1) or math.floor(number)
+end
+function libraries.math.ceil(number)
+  return is_decimal(number) and whole(-(-number // 1)) or math.ceil(number)
+end
+for name, inexact in pairs(picked(math, "exp log sqrt")) do
+  libraries.math[name] = function(number, ...)
+    return inexact(is_decimal(number) and globals.tonumber(number) or number, ...)
+  end
 end
 local known = {}
 for name in pairs(globals) do known[name] = true end
