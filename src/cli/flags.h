@@ -21,6 +21,8 @@ struct PipelineFlags {
   std::optional<std::string> log_format;
   std::optional<std::string> log_level;
   bool create_tables = false;
+  // `config_file` was found in the working directory, not given.
+  bool is_config_implied = false;
 };
 
 // The config file, if any, with the flags laid over it. Throws UsageError.

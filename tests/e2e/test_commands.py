@@ -184,8 +184,10 @@ def test_a_pattern_that_takes_too_long_is_named_and_lets_nothing_through(db, t, 
     assert pipeline.events == []
 
 
-def test_a_printed_command_finds_the_config_in_its_directory_and_drop_does_not(pipeline, t):
-    pipeline.config["name"] = "named"
+@pytest.mark.parametrize("name", ["named", "default"])
+def test_a_printed_command_finds_the_config_in_its_directory_and_drop_does_not(pipeline, t, name):
+    pipeline.config["name"] = name
     pipeline.catch_up()
-    assert "named" in pipeline.spawn("status").wait().out_path.read_text()
+    assert name in pipeline.spawn("status").wait().out_path.read_text()
+    assert "using ./tidemark.toml" in pipeline.spawn("check").wait().log
     assert "add -c FILE" in pipeline.spawn("drop").wait(2).log

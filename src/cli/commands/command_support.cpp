@@ -9,18 +9,36 @@
 
 #include "cli/config_reader.h"
 #include "cli/pipeline_home.h"
+#include "core/error.h"
 #include "os/file.h"
 
 namespace tidemark {
+namespace {
+
+constexpr const char* kConfigHere = "tidemark.toml";
+
+// A pipeline that was run with flags alone is named by no flags, and keeps that meaning.
+bool has_another_default_pipeline() {
+  const std::filesystem::path state = read_state_dir(gather_settings({}));
+  std::error_code missing;
+  if (!std::filesystem::exists(state, missing)) return false;
+  try {
+    return read_state_dir(gather_settings({.config_file = kConfigHere})) != state;
+  } catch (const UsageError&) {
+    return true;
+  }
+}
+
+}  // namespace
 
 void default_to_config_here(PipelineFlags& flags) {
-  constexpr const char* kConfigFile = "tidemark.toml";
   std::error_code missing;
   if (flags.config_file || flags.source || flags.name || flags.state_dir ||
-      environment_names_a_source() || !std::filesystem::is_regular_file(kConfigFile, missing) ||
-      std::filesystem::exists(read_state_dir(gather_settings({})), missing))
+      environment_names_a_source() || !std::filesystem::is_regular_file(kConfigHere, missing) ||
+      has_another_default_pipeline())
     return;
-  flags.config_file = kConfigFile;
+  flags.config_file = kConfigHere;
+  flags.is_config_implied = true;
 }
 
 Setting configure_logs_and_home(PipelineFlags& flags) {
@@ -28,6 +46,7 @@ Setting configure_logs_and_home(PipelineFlags& flags) {
   if (flags.log_format == "json") log::configure({.format = log::Format::Json});
   Setting settings = gather_settings(flags);
   log::configure(read_log_options(settings));
+  if (flags.is_config_implied) log::info("using ./{}", kConfigHere);
   enter_pipeline_home(flags, settings);
   return settings;
 }
