@@ -54,9 +54,9 @@ def test_a_hashed_key_shows_nowhere(pipeline, t, records):
 def test_a_computed_column_is_a_member_of_the_document(pipeline, t, records):
     compute = {"n": {"type": "bigint", "value": "2"}, "s": {"type": "text", "value": "'x'"}}
     pipeline.sink["shape"] = [{"compute": compute}]
-    t.insert_one({"_id": 1, "n": 1, "odd": {"$date": "no date"}})
+    t.insert_one({"_id": 1, "n": 1, "odd": {"$price": "none"}})
     [(_, value)] = records()
-    assert value["after"] == '{"_id": 1,"odd": {"$date": "no date"},"n": 2,"s": "x"}'
+    assert value["after"] == '{"_id": 1,"odd": {"$price": "none"},"n": 2,"s": "x"}'
 
 
 def test_a_load_marks_its_last_record(t, records):

@@ -164,6 +164,7 @@ def test_a_filter_that_would_drop_the_outboxs_events_is_refused(db, pipeline, t)
     pipeline.sink["shape"] = [{"where": "(row.document.total or 0) > 100"}]
     assert "list the tables to filter" in pipeline.refusal(2)
     pipeline.sink["shape"][0]["tables"] = ["t"]
+    db.keep_images("t")
     pipeline.catch_up()
     assert len(pipeline.events) == 1
 

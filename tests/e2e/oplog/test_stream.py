@@ -288,6 +288,7 @@ def test_a_copy_of_a_collection_hides_what_that_does(db, pipeline, t):
 def test_every_rule_follows_a_move_that_a_stream_of_all_databases_shows(db, pipeline, t):
     db.store.command("grantRolesToUser", "cdc", roles=[{"role": "readAnyDatabase", "db": "admin"}])
     t.insert_many([{"_id": 1, "n": 1, "ssn": "marker"}, {"_id": 2, "n": 2}])
+    db.keep_images("t")
     pipeline.source["tables"] = ["*", f"{db.name}_other.*"]
     rule = {"tables": ["t"], "exclude": ["document.ssn"], "where": "row.document.n == 1"}
     pipeline.sink["shape"] = [rule]
