@@ -1,5 +1,5 @@
 # NOT RUN: no test builds or starts this image. The package that it installs is tested.
-#   docker build --file packaging/Dockerfile --tag tidemark:0.1.0 .
+#   docker build --file packaging/Dockerfile --tag tidemark:0.2.0 .
 
 FROM debian:12 AS build
 WORKDIR /src

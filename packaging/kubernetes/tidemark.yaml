@@ -61,7 +61,7 @@ spec:
             matchLabels: { app: tidemark }
       containers:
         - name: tidemark
-          image: tidemark:0.1.0  # Built from packaging/Dockerfile.
+          image: tidemark:0.2.0  # Built from packaging/Dockerfile.
           envFrom:
             - secretRef: { name: tidemark }
           ports:
