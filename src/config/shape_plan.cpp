@@ -311,14 +311,17 @@ class ShapePlanner {
       fate.excluded = true;
       fate.may_stay_in_key = false;
     }
-    if (!column.type) return fate;
-    if (column.type->source_name == kBson) {
+    if (column.type) fit_to_type(*column.type, fate);
+    return fate;
+  }
+
+  void fit_to_type(const Type& type, Fate& fate) const {
+    if (type.source_name == kBson) {
       if (const auto hiding = id_member_hiding()) fate.json_hidings.push_back(*hiding);
     }
     // What a path meant cannot be told in a column that has been given another type.
-    if (!fate.json_hidings.empty() && !may_hold_json(*column.type)) fate.tighten({});
-    if (fate.mask) fate.mask = fitted_mask(*fate.mask, *column.type);
-    return fate;
+    if (!fate.json_hidings.empty() && !may_hold_json(type)) fate.tighten({});
+    if (fate.mask) fate.mask = fitted_mask(*fate.mask, type);
   }
 
   [[nodiscard]] std::optional<JsonHiding> id_member_hiding() const {

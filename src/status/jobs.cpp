@@ -87,8 +87,8 @@ std::vector<JobReport> list_jobs(const Status& status, Instant now) {
   const auto& noted = status.jobs;
   std::ranges::remove_copy_if(noted, std::back_inserter(jobs), &JobReport::has_ended);
   std::ranges::move(in_line, std::back_inserter(jobs));
-  std::copy_if(noted.rbegin(), noted.rend(), std::back_inserter(jobs),
-               [](const JobReport& job) { return job.has_ended(); });
+  std::ranges::copy_if(noted.rbegin(), noted.rend(), std::back_inserter(jobs),
+                       &JobReport::has_ended);
   return jobs;
 }
 

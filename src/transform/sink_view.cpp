@@ -104,6 +104,15 @@ bool wants_plain_message(const SinkConfig& sink, std::string_view prefix) {
          std::ranges::none_of(sink.exclude_messages, matches);
 }
 
+// Borrowed rules are checked for the sink that owns them.
+void require_own_rules_to_work(const OutboxConfig* outbox, const SinkConfig& sink,
+                               const Survey& survey) {
+  if (std::ranges::any_of(sink.shape, &ShapeRule::is_borrowed)) return;
+  if (outbox != nullptr) require_outboxes_unfiltered(*outbox, sink, survey);
+  require_shape_to_match(sink, survey);
+  require_log_to_judge_updates(outbox, sink, survey);
+}
+
 }  // namespace
 
 bool gets_table(const SinkConfig& sink, const SurveyedTable& table) {
@@ -175,11 +184,7 @@ void require_shape_to_match(const SinkConfig& sink, const Survey& survey) {
 SinkContext context_for(const Config& config, const Survey& survey, const SinkConfig& sink,
                         const State& state, const std::stop_token& stop) {
   const OutboxConfig* const outbox = outbox_for(config, sink);
-  if (std::ranges::none_of(sink.shape, &ShapeRule::is_borrowed)) {
-    if (outbox != nullptr) require_outboxes_unfiltered(*outbox, sink, survey);
-    require_shape_to_match(sink, survey);
-    require_log_to_judge_updates(outbox, sink, survey);
-  }
+  require_own_rules_to_work(outbox, sink, survey);
   SinkContext context{.pipeline = config.name,
                       .database = survey.database,
                       .source = survey.id,

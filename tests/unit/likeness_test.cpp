@@ -2,7 +2,7 @@
 
 #include "config/inherited_rules.h"
 #include "core/text.h"
-#include "support.h"
+#include "unit/support.h"
 
 namespace tidemark {
 namespace {

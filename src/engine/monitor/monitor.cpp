@@ -68,8 +68,7 @@ Status Monitor::snapshot() const {
   return status;
 }
 
-void Monitor::add_standing(const LaneStanding& lane, const Journal& journal,
-                           SinkFigures& sink) const {
+void Monitor::add_standing(const LaneStanding& lane, const Journal& journal, SinkFigures& sink) {
   sink.is_let_go = !lane.durable;
   sink.durable = lane.durable.value_or(Cursor{}).boundary;
   sink.accepted = lane.durable ? lane.accepted.boundary : Lsn{};

@@ -96,7 +96,7 @@ class Monitor {
   [[nodiscard]] Timestamp on_our_clock(Timestamp source_time) const;
   [[nodiscard]] std::optional<Instant> behind_since(const std::string& sink,
                                                     const LaneStanding& lane) const;
-  void add_standing(const LaneStanding& lane, const Journal& journal, SinkFigures& sink) const;
+  static void add_standing(const LaneStanding& lane, const Journal& journal, SinkFigures& sink);
 
   mutable std::mutex mutex_;
   // status_.phase reflects the source alone; phase_with_lanes() adds the lanes.

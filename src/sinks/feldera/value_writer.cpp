@@ -87,9 +87,7 @@ ValueWriter::Write ValueWriter::choose(const Type& source, const SqlType& target
     return [](Self, Buffer& out, Text text) { write_json_string(out, text); };
   }
   if (target.name == "DOUBLE") {
-    return [](Self self, Buffer& out, Text text) {
-      if (!write_double(out, text) && self.in_key_) throw InexactKey{};
-    };
+    return [](Self self, Buffer& out, Text text) { self.write_double_value(out, text); };
   }
   if (target.name == "REAL") return [](Self, Buffer& out, Text text) { write_real(out, text); };
   if (target.name == "DECIMAL") {
@@ -119,6 +117,10 @@ ValueWriter::Write ValueWriter::choose(const Type& source, const SqlType& target
     };
   }
   return kNative;
+}
+
+void ValueWriter::write_double_value(Buffer& out, std::string_view text) const {
+  if (!write_double(out, text) && in_key_) throw InexactKey{};
 }
 
 void ValueWriter::write_array(Buffer& out, std::string_view text) const {

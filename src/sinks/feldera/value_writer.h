@@ -42,6 +42,7 @@ class ValueWriter {
   using Write = void (*)(const ValueWriter&, Buffer&, std::string_view);
 
   static Write choose(const Type& source, const SqlType& target);
+  void write_double_value(Buffer& out, std::string_view text) const;
   void write_array(Buffer& out, std::string_view text) const;
 
   const Type& source_;
