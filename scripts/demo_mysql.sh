@@ -27,7 +27,9 @@ run=("$tidemark" run --source "mysql://root@localhost/shop?socket=$work/socket" 
   --table orders --sink file:changes --state-dir state)
 
 say "Starting a throwaway MariaDB with a shop in it"
-server=(--no-defaults "--user=$(id -un)" "--datadir=$work/data" --innodb-log-file-size=16M)
+# MariaDB deletes the temporary tables in its tmpdir at start, even those of another server.
+server=(--no-defaults "--user=$(id -un)" "--datadir=$work/data" "--tmpdir=$work"
+  --innodb-log-file-size=16M)
 mariadb-install-db "${server[@]}" --auth-root-authentication-method=normal --skip-test-db >/dev/null
 /usr/sbin/mariadbd "${server[@]}" --skip-networking "--socket=$work/socket" --log-bin=binlog \
   --binlog-format=ROW --binlog-row-metadata=FULL 2>server.log &

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from pymongo import MongoClient
+from pymongo import MongoClient, WriteConcern
 from pymongo.errors import OperationFailure, PyMongoError
 
 from harness.process import ServerProcess
@@ -52,6 +52,14 @@ class MongoServer(ServerProcess):
     def is_primary(self) -> bool:
         with suppress(PyMongoError), self.connect(serverSelectionTimeoutMS=500) as client:
             return bool(client.admin.command("hello")["isWritablePrimary"])
+        return False
+
+    def replicates_to(self, members: int) -> bool:
+        """Whether it takes a write now, which that many members then have."""
+        with suppress(PyMongoError), self.connect(serverSelectionTimeoutMS=500, **ROOT) as client:
+            concern = WriteConcern(w=members, wtimeout=1000)
+            client.harness.get_collection("writes", write_concern=concern).insert_one({})
+            return True
         return False
 
 

@@ -59,7 +59,9 @@ class MySqlServer(ServerProcess):
 
     def _options(self, settings: Mapping[str, object]) -> list[str]:
         given = [f"--{name}={value}" for name, value in settings.items() if value is not None]
-        return ["--no-defaults", "--user=root", f"--datadir={self.data}", *given]
+        # A server that starts deletes the temporary tables in its tmpdir, even another server's.
+        places = [f"--datadir={self.data}", f"--tmpdir={self.home}"]
+        return ["--no-defaults", "--user=root", *places, *given]
 
     def _initialize(self) -> None:
         sizes = {name: value for name, value in self.settings.items() if name.startswith("innodb")}

@@ -6,6 +6,7 @@ from contextlib import suppress
 from itertools import count
 from random import Random
 
+import psycopg
 import pymysql
 import pytest
 
@@ -129,6 +130,20 @@ def faults(db, author, replica, cache):
     return found
 
 
+def converge(find_faults):
+    def is_equal():
+        # A read may fail while its table is being renamed or altered.
+        with suppress(psycopg.Error):
+            return not find_faults()
+        return False
+
+    try:
+        wait_until(is_equal)
+    except TimeoutError:
+        assert not find_faults()
+        raise
+
+
 @pytest.mark.long
 @pytest.mark.parametrize(
     ("seed", "flavor"),
@@ -162,9 +177,7 @@ def test_seeds_on_every_version(db, pipeline, lanes, seed, flavor):
                 settle(pipeline)
         if process:
             settle(pipeline)
-            with suppress(TimeoutError):
-                wait_until(lambda: not faults(db, author, replica, cache))
-            assert not faults(db, author, replica, cache)
+            converge(lambda: faults(db, author, replica, cache))
             process.stop()
         pipeline.catch_up()
         assert not faults(db, author, replica, cache)

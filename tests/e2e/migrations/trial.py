@@ -245,13 +245,14 @@ class Trial(ExitStack):
             waited = self.pipeline.spawn(
                 "wait", "-c", "tidemark.toml", "--lsn=now", "--timeout=500ms"
             ).popen.wait()
-            faults = "unread"
-            # A search may fail while its index is being replaced.
-            with suppress(psycopg.errors.UndefinedTable, HTTPError):
+            try:
                 faults, tables = self.faults()
-                if not faults and waited == 0:
-                    self.tables = tables
-                    return None
+            except (psycopg.Error, HTTPError) as error:
+                # A read may fail while its table is being altered or its index replaced.
+                faults = error
+            if not faults and waited == 0:
+                self.tables = tables
+                return None
             assert time.monotonic() < deadline, f"wrong or wedged: {faults} {status}"
             time.sleep(0.3)
 

@@ -42,9 +42,7 @@ def test_a_killed_cursor_loses_nothing(db, pipeline, workload, sink):
 def test_elections_under_load_lose_and_repeat_nothing(db, pipeline, workload, sink):
     def await_successor(former):
         others = [member for member in db.members if member is not former]
-        wait_until(lambda: any(member.is_primary() for member in others), "an election")
-        workload.wait_for_more(20)
-        settle(pipeline)
+        wait_until(lambda: any(member.replicates_to(2) for member in others), "an election")
 
     process = pipeline.stream()
     workload.note_loaded()
@@ -53,15 +51,21 @@ def test_elections_under_load_lose_and_repeat_nothing(db, pipeline, workload, si
         primary = wait_until(db.primary)
         primary.kill()
         await_successor(primary)
-        primary.start()
-        # A frozen primary keeps its connections open, and says nothing.
-        primary = wait_until(db.primary)
-        primary.send_signal(signal.SIGSTOP)
-        others = [member for member in db.members if member is not primary]
-        wait_until(lambda: any(member.is_primary() for member in others), "an election")
+        workload.wait_for_more(20)
         settle(pipeline)
-        primary.send_signal(signal.SIGCONT)
-        await_successor(primary)
+        primary.start()
+        # A member that is still rolling back would wait for the frozen one, and leave no majority.
+        primary = wait_until(
+            lambda: next((member for member in db.members if member.replicates_to(3)), None)
+        )
+        # A frozen primary keeps its connections open, and says nothing.
+        primary.send_signal(signal.SIGSTOP)
+        try:
+            await_successor(primary)
+            settle(pipeline)
+        finally:
+            primary.send_signal(signal.SIGCONT)
+        workload.wait_for_more(20)
     settle(pipeline)
     process.stop()
     workload.assert_delivered_to(sink)
