@@ -44,20 +44,22 @@ def test_elections_under_load_lose_and_repeat_nothing(db, pipeline, workload, si
         others = [member for member in db.members if member is not former]
         wait_until(lambda: any(member.replicates_to(2) for member in others), "an election")
 
+    def primary_of_all():
+        return next((member for member in db.members if member.replicates_to(3)), None)
+
     process = pipeline.stream()
     workload.note_loaded()
     with workload.in_background():
         workload.wait_for_more(20)
-        primary = wait_until(db.primary)
+        # A member still in its initial sync would wait for the dead one, and leave no majority.
+        primary = wait_until(primary_of_all, "every member to replicate")
         primary.kill()
         await_successor(primary)
         workload.wait_for_more(20)
         settle(pipeline)
         primary.start()
         # A member that is still rolling back would wait for the frozen one, and leave no majority.
-        primary = wait_until(
-            lambda: next((member for member in db.members if member.replicates_to(3)), None)
-        )
+        primary = wait_until(primary_of_all, "every member to replicate")
         # A frozen primary keeps its connections open, and says nothing.
         primary.send_signal(signal.SIGSTOP)
         try:

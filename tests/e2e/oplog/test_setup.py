@@ -154,8 +154,10 @@ def test_tls_is_verified_and_a_seed_list_is_found_by_srv(pipeline, tmp_path):
 def test_a_silent_server_does_not_hold_up_a_stop(db, pipeline, t):
     process = pipeline.stream()
     db.server.send_signal(signal.SIGSTOP)
-    process.stop()
-    db.server.send_signal(signal.SIGCONT)
+    try:
+        process.stop()
+    finally:
+        db.server.send_signal(signal.SIGCONT)
 
 
 def test_a_filter_that_would_drop_the_outboxs_events_is_refused(db, pipeline, t):
