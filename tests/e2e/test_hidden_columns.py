@@ -5,6 +5,7 @@ import os
 import random
 import re
 import tomllib
+from contextlib import suppress
 
 import pytest
 
@@ -29,9 +30,20 @@ SWAP = """ALTER TABLE {0} RENAME {1} TO swapping; ALTER TABLE {0} RENAME {2} TO 
 def assert_no_leak(pipeline):
     """In any log, dead letter, state file, or output of a command."""
     for path in pipeline.directory.rglob("*"):
-        if path.is_file():
-            leaks = [line for line in path.read_text().splitlines() if MARKER in line]
-            assert not leaks, f"{path.name}: {leaks[0][:400]}"
+        # A running pipeline may have renamed or removed it since it was listed.
+        with suppress(FileNotFoundError):
+            if path.is_file():
+                leaks = [line for line in path.read_text().splitlines() if MARKER in line]
+                assert not leaks, f"{path.name}: {leaks[0][:400]}"
+
+
+def start_tail(db, pipeline, *arguments):
+    """Until its own walsender streams. That of a process that has ended may still be listed."""
+    query = "SELECT pid FROM pg_stat_replication"
+    others = set(db.rows(query))
+    tail = pipeline.command("tail", *arguments)
+    wait_until(lambda: set(db.rows(f"{query} WHERE sent_lsn > '0/0'")) - others, "its stream")
+    return tail
 
 
 @pytest.fixture
@@ -154,12 +166,12 @@ def test_a_marker_in_hidden_columns_reaches_nothing_under_random_ddl(
         pipeline.catch_up()
         for _ in range(2):
             migrations.migrate(5)
-            tail = pipeline.command("tail")
-            wait_until(lambda: db.rows("SELECT FROM pg_stat_replication WHERE sent_lsn > '0/0'"))
+            tail = start_tail(db, pipeline)
             process = pipeline.stream()
             migrations.migrate(5)
             db.wait_confirmed()
             process.stop()
+            wait_until(lambda tail=tail: tail.events or not tail.running, "tail to print")
             tail.popen.terminate()
             tail.popen.wait()
             assert tail.events
@@ -293,10 +305,7 @@ def test_tail_hides_what_any_sink_hides_unless_asked(db, pipeline, users):
         "url": "file:other",
         "shape": [{"mask": {"note": "null"}, "exclude": ["id"], "key": ["kept"]}],
     }
-    tails = [pipeline.command("tail"), pipeline.command("tail", "--show-hidden")]
-    wait_until(
-        lambda: db.value("SELECT count(*) FROM pg_stat_replication WHERE sent_lsn > '0/0'") == 2
-    )
+    tails = [start_tail(db, pipeline), start_tail(db, pipeline, "--show-hidden")]
     db.sql(f"INSERT INTO users VALUES (2, 'k', '{MARKER}', 'n')")
     (hidden,), (shown,) = (wait_until(lambda tail=tail: tail.events) for tail in tails)
     assert (hidden["key"], hidden["new"]) == (None, {"kept": "k", "note": None})
