@@ -340,11 +340,19 @@ def test_the_patterns_of_migration_tools_under_a_writer(db, pipeline, replica, c
                 "ON CONFLICT (id) DO UPDATE SET code = t.code + 1"
             )
 
+    def is_replica_equal():
+        # A read may fail while its table is being renamed or altered.
+        with suppress(psycopg.Error):
+            return not replica.differs("t")
+        return False
+
     with repeating(write):
         for transaction in FRAMEWORKS[pattern].splitlines():
             db.sql(transaction)
             pipeline.command("wait", "--lsn=now").wait()
-    wait_until(lambda: not process.running or not replica.differs("t"), "an equal replica")
+    wait_until(lambda: not process.running or is_replica_equal(), "an equal replica")
+    # The cache may be behind the replica.
+    pipeline.command("wait", "--lsn=now").wait()
     pipeline.command("verify").wait()
     assert "parked" not in process.log
     assert len(cache.keys("t")) == db.value("SELECT count(*) FROM t")

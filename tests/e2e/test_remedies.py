@@ -214,15 +214,21 @@ def test_a_save_does_not_grow_with_the_number_of_tables(db, pipeline, lanes):
         files = lanes.files(name)
         process = pipeline.start()
 
-        def bytes_written_by(backfill):
-            wait_until(lambda: len(files.events()) >= backfill, "a backfill")
+        def sample_beyond(seen):
+            """The backfills and the bytes so far. Several backfills may end between two samples."""
+            done = wait_until(lambda: (now := len(files.events())) > seen and now, "a backfill")
             counters = Path(f"/proc/{process.popen.pid}/io").read_text()
-            return int(re.search(r"wchar: (\d+)", counters)[1])
+            return done, int(re.search(r"wchar: (\d+)", counters)[1])
 
-        counts = [bytes_written_by(backfill) for backfill in range(2, 12)]
+        samples = [sample_beyond(1)]
+        while len(samples) < 10 and samples[-1][0] < tables:
+            samples.append(sample_beyond(samples[-1][0]))
         process.kill()
         # The whole state is written again each time that its changes have come to its size.
-        return statistics.median(after - before for before, after in pairwise(counts))
+        return statistics.median(
+            (after - before) / (last - first)
+            for (first, before), (last, after) in pairwise(samples)
+        )
 
     assert bytes_for_a_backfill(150) < 3 * bytes_for_a_backfill(15)
 

@@ -160,7 +160,8 @@ def test_a_window_holds_nothing_that_a_failover_would_lose(db, pipeline, add_sta
         proxy.rewrite = slow_walsender()
         process = pipeline.start("--until", "now")
         wait_until(lambda: db.rows(window_waits), "a window to wait for the standby")
-        assert 0 < len(pipeline.events) <= 15000
+        # Windows are built ahead of what the sink has been sent.
+        assert len(wait_until(lambda: pipeline.events, "the earlier rows")) <= 15000
         resume_receiving(standby, db)
         process.wait()
     assert [event["new"]["id"] for event in pipeline.events] == list(range(1, 30001))

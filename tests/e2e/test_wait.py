@@ -117,7 +117,8 @@ def test_the_command_outlasts_a_restart(db, pipeline):
     assert "no pipeline is running" in down.log
     db.sql("INSERT INTO t VALUES (1)")
     waiting = pipeline.command("wait", "--lsn", "now")
-    pipeline.start()
+    # `start` would write the config again while the command reads it.
+    pipeline.spawn("run", "-c", "tidemark.toml")
     waiting.wait()
     assert len(pipeline.events) == 1
 
