@@ -26,13 +26,16 @@ void FileWatch::read_dead_letters(const SinkConfig& sink) {
   std::uint64_t seen = 0;
   monitor_.with_sink(sink.name,
                      [&](const SinkFigures& figures) { seen = figures.dead_letters_total; });
+  // Only a first look sets the total. Later the lane counts, and a letter that it has only just
+  // written would count twice.
+  const bool starts_total = !dead_letters_.contains(sink.dead_letter_file);
   const DeadLetterFigures& letters =
       dead_letters_.try_emplace(sink.dead_letter_file, sink.dead_letter_file)
           .first->second.refresh();
   monitor_.with_sink(sink.name, [&](SinkFigures& figures) {
     figures.dead_letters = letters;
     figures.dead_letters_seen = seen;
-    if (figures.dead_letters_total == 0)
+    if (starts_total && figures.dead_letters_total == 0)
       figures.dead_letters_total = figures.dead_letters_seen = letters.count;
   });
 }

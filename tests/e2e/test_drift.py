@@ -172,3 +172,26 @@ def test_a_document_follows_the_views_and_functions_that_it_uses(db, pipeline):
     wait_until(lambda: prices() == [11, 111], "the view's new value")
     db.sql(function.format("tax", 20))
     wait_until(lambda: prices() == [11, 111, 121], "the function's new value")
+
+
+def test_a_log_gets_attached_rows_that_have_all_been_updated_since(db, pipeline):
+    db.sql(f"{PARTITIONED}; ALTER TABLE t ADD n int, ALTER v SET STORAGE EXTERNAL")
+    pipeline.catch_up()
+    db.sql("CREATE TABLE u (LIKE t INCLUDING ALL); INSERT INTO u VALUES (100, repeat('v', 9000))")
+    db.sql("ALTER TABLE t ATTACH PARTITION u FOR VALUES FROM (100) TO (200)")
+    db.sql("UPDATE u SET n = 1")
+    pipeline.catch_up()
+    assert not differences(db, "t", replay(pipeline.events, by_key=True)["t"])
+
+
+def test_mending_mirrors_does_not_pass_for_mending_a_log(db, pipeline):
+    db.sql(f"{PARTITIONED}; ALTER TABLE t ADD n int")
+    pipeline.catch_up()
+    db.sql("ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (v, id)")
+    db.sql("UPDATE t SET n = 1 WHERE id = 1")
+    db.sql("ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id)")
+    db.sql("CREATE TABLE brief PARTITION OF t FOR VALUES FROM (100) TO (200)")
+    db.sql("INSERT INTO t VALUES (100, 'v')")
+    db.sql("ALTER TABLE t DETACH PARTITION brief")
+    pipeline.catch_up()
+    assert not differences(db, "t", replay(pipeline.events, by_key=True)["t"])

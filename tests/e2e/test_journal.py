@@ -188,8 +188,8 @@ def test_with_no_journal_to_hold_it_a_mirror_is_let_go_and_a_log_keeps_the_slot(
     lanes.wait("files")
     assert changes(files.events()) == history
     wait_until(lambda: lanes.api.metrics()["wal_unbounded"] == 1, "the alert")
-    assert lanes.api.status()["held_by"]["sink"] == "hook"
     lanes.wait_for("cache", let_go=True)
+    assert lanes.api.status()["held_by"]["sink"] == "hook"
     assert db.confirmed() < missed
     if cause == "full journal":
         assert sum(path.stat().st_size for path in journal_files(pipeline)) <= 64 << 10

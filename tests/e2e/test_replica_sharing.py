@@ -167,7 +167,6 @@ def test_dead_letters_keep_it_not_ready_until_repaired_or_moved_away(db, pipelin
     db.sql("INSERT INTO t VALUES (2)")
     api.wait()
     assert not api.status()["ready"]
-    # The count is one too high if the file was read between the letter's write and its tally.
     api.wait_for_status(lambda status: "has 3 dead letters" in status["problems"][0])
     pipeline.state_file.with_name("dead-letters-out.jsonl").unlink()
     wait_until(lambda: api.status()["ready"])

@@ -175,8 +175,11 @@ void PostgresSurvey::add_clues(Connection& sql, const StreamRecord* before,
 void PostgresSurvey::note_mending(const std::optional<Drift>& drift, TableLayout& layout) const {
   if (!drift) return;
   layout.values_mended_at = noticed_;
+  if (!drift->only_mirrors) layout.logged_values_mended_at = noticed_;
   if (drift->removal == Removal::None) return;
   layout.rows_mended_at = noticed_;
+  if (drift->only_mirrors || drift->removal < Removal::Everywhere) return;
+  layout.logged_rows_mended_at = noticed_;
   layout.awaited_truncate = 0;
 }
 
@@ -219,6 +222,7 @@ void PostgresSurvey::describe_tables(Connection& sql, bool is_upgraded,
         table.former_name = earlier_names.at(layout.oid);
     } else {
       layout.values_mended_at = layout.rows_mended_at = noticed_;
+      layout.logged_values_mended_at = layout.logged_rows_mended_at = noticed_;
     }
     if (clues.misses_attached_leaves && layout.tree_changed_at == noticed_)
       now_.restarts.insert(noticed_);

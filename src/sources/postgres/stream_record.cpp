@@ -45,10 +45,13 @@ TableLayout::Leaf decode_leaf(const Json& fields) {
   return leaf;
 }
 
-constexpr std::array kPositions{std::pair{"doubted_through", &TableLayout::doubted_through},
-                                std::pair{"tree_changed_at", &TableLayout::tree_changed_at},
-                                std::pair{"values_mended_at", &TableLayout::values_mended_at},
-                                std::pair{"rows_mended_at", &TableLayout::rows_mended_at}};
+constexpr std::array kPositions{
+    std::pair{"doubted_through", &TableLayout::doubted_through},
+    std::pair{"tree_changed_at", &TableLayout::tree_changed_at},
+    std::pair{"values_mended_at", &TableLayout::values_mended_at},
+    std::pair{"rows_mended_at", &TableLayout::rows_mended_at},
+    std::pair{"logged_values_mended_at", &TableLayout::logged_values_mended_at},
+    std::pair{"logged_rows_mended_at", &TableLayout::logged_rows_mended_at}};
 
 Json encode_layout(const TableName& name, const TableLayout& layout) {
   Json columns = encode_columns(layout.columns);

@@ -138,6 +138,29 @@ def test_a_table_without_a_key_is_loaded_exactly_under_writes(db, pipeline):
     assert_equal_to_source(db, "t", replay(pipeline.events)["t"])
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("flavor", [MARIADB])
+def test_a_snapshot_s_place_is_not_taken_from_another_session(db, pipeline):
+    tables = [f"t{number}" for number in range(400)]
+    db.sql(";".join(f"CREATE TABLE {table} (n int)" for table in tables))
+    pipeline.source["tables"] = ["t*"]
+    writer, *monitors = (db.connect() for _ in range(3))
+    writes = ";".join(["BEGIN", *(f"INSERT INTO {table} VALUES (1)" for table in tables), "COMMIT"])
+    asks = "SHOW STATUS LIKE 'binlog_snapshot_%';" * 50
+    # One monitor is told a place before every write, and the other the newest.
+    run(monitors[0], "START TRANSACTION WITH CONSISTENT SNAPSHOT")
+    run(writer, writes)
+    with (
+        repeating(lambda: run(writer, writes), 0.2),
+        repeating(lambda: run(monitors[0], asks), 0),
+        repeating(lambda: run(monitors[1], asks), 0),
+    ):
+        pipeline.stream().stop()
+    pipeline.catch_up()
+    held, count = replay(pipeline.events), db.value("SELECT count(*) FROM t0")
+    assert [table for table in tables if len(held[table]) != count] == []
+
+
 @pytest.mark.own_server
 def test_locks_for_tables_without_a_key_give_way_to_the_application(db, pipeline):
     db.sql("CREATE TABLE a (n int); CREATE TABLE b (n int)")

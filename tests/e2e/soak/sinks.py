@@ -108,7 +108,8 @@ class Sinks(ExitStack):
     def add_rabbitmq(self):
         server = self.enter_context(new_broker())
         self._fixtures["rabbit_broker"] = self.slow_servers["rabbitmq"] = server
-        self._begin("rabbitmq", heartbeat="1s")
+        # The default order takes a synced round trip for each change, which the workload outruns.
+        self._begin("rabbitmq", heartbeat="1s", strict_order="key")
         queue = self.enter_context(Rabbit(self._fixtures.get, "quorum"))
         self.copies["rabbitmq"] = Log(
             lambda: [(parsed(message.body) for message in queue.messages())], exactly_once=False

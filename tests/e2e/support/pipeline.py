@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+import threading
 from contextlib import contextmanager, nullcontext, suppress
 from decimal import Decimal
 from itertools import count, takewhile
@@ -208,7 +209,10 @@ class Pipeline:
 
     def write_config(self):
         lines = (f"{key} = {to_toml(value)}\n" for key, value in self.config.items())
-        (self.directory / "tidemark.toml").write_text("".join(lines))
+        # A process that has just been started may be reading it.
+        draft = self.directory / f"{threading.get_ident()}.draft"
+        draft.write_text("".join(lines))
+        draft.replace(self.directory / "tidemark.toml")
 
     def command(self, name, *arguments, **options):
         self.write_config()

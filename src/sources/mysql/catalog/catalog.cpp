@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <ranges>
 
 #include "core/numbers.h"
 #include "core/text.h"
@@ -118,6 +119,16 @@ void read_indexes(Connection& sql, const std::string& among,
   }
 }
 
+// MariaDB's information_schema leaves out a table that is locked for too long, with only a warning.
+void require_whole(const CatalogTable& table) {
+  const auto defines = [&](std::string_view line) {
+    return table.definition.find(line) != std::string::npos;
+  };
+  if ((!table.definition.empty() && table.columns.empty()) ||
+      (table.indexes.empty() && (defines("\n  PRIMARY KEY (") || defines("\n  UNIQUE KEY `"))))
+    throw LockBusy{table.name.text() + " was being changed while its definition was read"};
+}
+
 }  // namespace
 
 std::vector<std::size_t> CatalogTable::key() const {
@@ -176,6 +187,7 @@ std::map<TableName, CatalogTable> read_tables(Connection& sql, const std::set<Ta
     read_columns(sql, among, tables);
     read_indexes(sql, among, tables);
   }
+  for (const CatalogTable& table : tables | std::views::values) require_whole(table);
   return tables;
 }
 

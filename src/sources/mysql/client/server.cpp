@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "core/digest.h"
 #include "core/numbers.h"
@@ -36,6 +37,18 @@ LogPlace committed_place(Connection& sql) {
     if (row[0].ends_with("file")) place.file = row[1];
     if (row[0].ends_with("position"))
       place.position = parse_integer<std::uint64_t>(row[1]).value_or(0);
+  }
+  return place;
+}
+
+// MariaDB passes each session's answer through one shared buffer, so now and then a session is
+// given another's. A snapshot's own place never changes, and is the one that keeps coming.
+LogPlace snapshot_place(Connection& sql) {
+  constexpr int kEqualAnswers = 6;
+  LogPlace place;
+  for (int equal = 0; equal < kEqualAnswers;) {
+    const LogPlace answer = committed_place(sql);
+    equal = answer == std::exchange(place, answer) ? equal + 1 : 1;
   }
   return place;
 }
@@ -249,7 +262,7 @@ std::optional<GtidSet> begin_exact_snapshot(Connection& sql) {
   constexpr const char* kBegin = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY";
   if (sql.is_mariadb()) {
     sql.query(kBegin);
-    const auto [file, position] = committed_place(sql);
+    const auto [file, position] = snapshot_place(sql);
     return set_in(
         sql.value(fmt::format("SELECT BINLOG_GTID_POS({}, {})", text_literal(file), position)));
   }

@@ -87,6 +87,7 @@ class Surveyor {
     std::set<TableName> needed = list_tables(sql_).tables;
     std::erase_if(needed,
                   [this](const TableName& name) { return !survey_->selection.needs(name); });
+    await_unlisted(needed);
     survey_->catalog = read_tables(sql_, needed);
     survey_->bystanders = Bystanders::read(sql_, survey_->catalog);
     SourceRecord& record = survey_->recorded =
@@ -116,6 +117,16 @@ class Surveyor {
     survey_->kept_from.reset();
     start_.reset();
     return false;
+  }
+
+  // MariaDB's list can miss a table in the middle of a swap or a rebuild, which would pass for a
+  // drop. Asking for the table by name waits for that DDL, which the binlog then shows.
+  void await_unlisted(const std::set<TableName>& listed) {
+    if (!before_) return;
+    for (const KnownTable& table : before_->ledger.tables | std::views::values) {
+      if (!table.is_dropped && survey_->selection.needs(table.name) && !listed.contains(table.name))
+        read_definition(sql_, table.name);
+    }
   }
 
   [[nodiscard]] std::string digest_of_catalog() const {

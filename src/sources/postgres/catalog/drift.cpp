@@ -152,6 +152,10 @@ class Comparison {
                                      precedes(leaf.attached_in, *clue.oldest_row);
     if (!has_only_later_rows) {
       note({"has a partition that was attached with rows"});
+    } else if (clue.may_be_updated && (clue.has_toast_values || now_.key.empty())) {
+      // Updates may have replaced every row that it came with. They bring a row to a sink that
+      // lacks it, but not its TOAST values, and only by its key.
+      note({.reason = "has a partition that may have been attached with rows", .uncertain = true});
     } else if (clues_.misses_attached_leaves) {
       note({.reason = "has a partition whose changes may not have been sent", .uncertain = true});
     }
@@ -191,6 +195,8 @@ void carry_over(const TableLayout& before, TableLayout& now) {
   now.awaited_truncate = before.awaited_truncate;
   now.values_mended_at = before.values_mended_at;
   now.rows_mended_at = before.rows_mended_at;
+  now.logged_values_mended_at = before.logged_values_mended_at;
+  now.logged_rows_mended_at = before.logged_rows_mended_at;
   for (auto& [oid, leaf] : now.leaves) {
     const auto then = before.leaves.find(oid);
     if (then == before.leaves.end()) continue;

@@ -59,7 +59,10 @@ constexpr const char* kCluesQuery = R"(
                      JOIN pg_inherits up ON up.inhrelid = relid
                     WHERE age(up.xmin) >= 0 AND NOT EXISTS (SELECT FROM born WHERE born.oid = relid)
                     ORDER BY age(up.xmin) LIMIT 1), '0'),
-         max(greatest(c.cmin::text::int8, parts.last + 1)) OVER (PARTITION BY c.xmin::text)
+         max(greatest(c.cmin::text::int8, parts.last + 1)) OVER (PARTITION BY c.xmin::text),
+         pg_is_in_recovery() OR NOT current_setting('track_counts')::bool
+           OR pg_stat_get_tuples_updated(c.oid) > 0,
+         coalesce(pg_relation_size(nullif(c.reltoastrelid, 0)) > 0, false)
     FROM pg_class c LEFT JOIN pg_inherits i ON inhrelid = c.oid, LATERAL (
       SELECT max(part.cmin::text::int8) FROM pg_index JOIN pg_class part ON part.oid = indexrelid
        WHERE indrelid IN (c.oid, c.reltoastrelid) AND part.xmin = c.xmin) AS parts (last)
@@ -88,20 +91,25 @@ void sample_rows(Connection& sql, const CatalogTable& leaf, bool readable,
   clue.oldest_row = clue.stored_in;
   if (!readable || !leaf.schema_usable || leaf.hides_rows) return;
   const Result row = sql.query(
-      fmt::format("SELECT CASE WHEN age(id) < 0 THEN '2' ELSE id::text END, step, count(*) OVER ()"
-                  "  FROM (SELECT xmin, cmin::text::int8 FROM ONLY {} LIMIT {}) AS first (id, step)"
+      fmt::format("SELECT CASE WHEN age(id) < 0 THEN '2' ELSE id::text END, step, count(*) OVER (),"
+                  "       bool_or(ctid = '(0,1)') OVER ()"
+                  "  FROM (SELECT xmin, cmin::text::int8, ctid FROM ONLY {} LIMIT {})"
+                  "    AS first (id, step)"
                   " ORDER BY age(id) < 0 DESC, age(id) DESC, step LIMIT 1",
                   leaf.name.sql(), kMostRows));
   clue.oldest_row.reset();
   if (row.empty()) return;
   clue.oldest_row = row.front().number<Xid>(0);
   clue.is_small = row.front().number<int>(2) < kMostRows;
+  clue.may_be_updated = clue.may_be_updated || !row.front().flag(3);
   clue.was_filled_at_once =
       clue.oldest_row == clue.stored_in && row.front().number<std::uint64_t>(1) == last_command + 1;
 }
 
 LayoutClues::Leaf read_clues(Connection& sql, const Catalog& catalog, const ResultRow& row) {
-  LayoutClues::Leaf clue{.stored_in = row.number<Xid>(1),
+  LayoutClues::Leaf clue{.may_be_updated = row.flag(9),
+                         .has_toast_values = row.flag(10),
+                         .stored_in = row.number<Xid>(1),
                          .uncounted = row.flag(2),
                          .was_never_written = row.flag(4),
                          .is_born_partition = row.flag(5),

@@ -77,12 +77,18 @@ std::string updated_comment(std::string comment, const Catalog& catalog,
   return comment;
 }
 
-// Unlike the rest of the catalog, a publication's members are read as they are now.
-void require_none_dropped(Connection& sql, const std::vector<Oid>& tables) {
-  if (!sql.query("SELECT FROM unnest($1::oid[]) AS id WHERE id::regclass::text = id::text",
-                 {array_literal(tables)})
-           .empty())
-    throw RetryError{"a table was dropped while the catalog was being read"};
+// Unlike the rest of the catalog, a publication's members are read as they are now. So are these
+// functions' answers.
+void require_unmoved(Connection& sql, const Catalog& catalog, const std::vector<Oid>& tables) {
+  for (const ResultRow& row :
+       sql.query("SELECT id, id::regclass::text = id::text,"
+                 "       (SELECT greatest(count(*), 1) FROM pg_partition_ancestors(id))"
+                 "  FROM unnest($1::oid[]) AS id",
+                 {array_literal(tables)})) {
+    if (row.flag(1) || row.number<std::size_t>(2) != catalog.lineage(row.oid(0)).size())
+      throw RetryError{
+          "a table was dropped, attached or detached while the catalog was being read"};
+  }
 }
 
 std::vector<Problem> gaps_in_coverage(Connection& sql, const Publication& publication,
@@ -100,7 +106,7 @@ std::vector<Problem> gaps_in_coverage(Connection& sql, const Publication& public
                           add_tables_command(request, catalog, {oid}) + ';'});
     }
   }
-  if (!problems.empty()) require_none_dropped(sql, request.tables);
+  if (!problems.empty()) require_unmoved(sql, catalog, request.tables);
   return problems;
 }
 

@@ -67,13 +67,18 @@ struct TableLayout {
   // Every leaf got new storage in that transaction. Unless the stream shows it to be a TRUNCATE of
   // the whole table before `tree_changed_at`, the leaves were truncated without a word.
   Xid awaited_truncate = 0;
-  // Mirrors have been told to read the table again after every change below the first, and all
-  // sinks to drop rows that it lacks after every change below the second.
+  // Mirrors have been told to read the table again after every change below the first, and to drop
+  // rows that it lacks after every change below the second.
   Lsn values_mended_at;
   Lsn rows_mended_at;
+  // The same for logs, which some drifts leave out.
+  Lsn logged_values_mended_at;
+  Lsn logged_rows_mended_at;
 
   [[nodiscard]] Lsn mended_at(const Drift& drift) const {
-    return drift.removal == Removal::None ? values_mended_at : rows_mended_at;
+    if (drift.only_mirrors)
+      return drift.removal == Removal::None ? values_mended_at : rows_mended_at;
+    return drift.removal == Removal::None ? logged_values_mended_at : logged_rows_mended_at;
   }
 
   friend bool operator==(const TableLayout&, const TableLayout&) = default;
@@ -91,6 +96,9 @@ struct LayoutClues {
     std::optional<Xid> oldest_row;
     // The sample covered all of the leaf's rows.
     bool is_small = false;
+    // The statistics count an update, or cannot tell, or the leaf's first row is no longer there.
+    bool may_be_updated = false;
+    bool has_toast_values = false;
     // That row came from the very next command after the one that gave it its storage.
     bool was_filled_at_once = false;
     Xid stored_in = 0;

@@ -141,7 +141,7 @@ void Witness::see_shape(Table& shape, const std::vector<Oid>& types, bool tells_
 void Witness::see_namesake(TableId table, Oid other) {
   const TableLayout& layout = setup_.survey.layouts()[table];
   if (layout.predecessors.contains(other) ||
-      (!layout.predecessors.empty() && open_.final_lsn < layout.rows_mended_at))
+      (!layout.predecessors.empty() && open_.final_lsn < layout.logged_rows_mended_at))
     return;
   look_again_if_newer(table);
   setup_.testimony.namesakes[layout.oid] = {open_.final_lsn, {.oid = other}};
