@@ -195,3 +195,15 @@ def test_mending_mirrors_does_not_pass_for_mending_a_log(db, pipeline):
     db.sql("ALTER TABLE t DETACH PARTITION brief")
     pipeline.catch_up()
     assert not differences(db, "t", replay(pipeline.events, by_key=True)["t"])
+
+
+def test_a_second_rename_leaves_a_log_no_rows_under_their_old_keys(db, pipeline):
+    db.sql(TABLE)
+    pipeline.source["tables"] = ["*"]
+    pipeline.catch_up()
+    db.sql("ALTER TABLE t RENAME TO u")
+    pipeline.catch_up()
+    db.sql("UPDATE u SET v = 'unread'")
+    db.sql("ALTER TABLE u ALTER id TYPE bigint USING id + 100; ALTER TABLE u RENAME TO w")
+    pipeline.catch_up()
+    assert not differences(db, "w", replay(pipeline.events, by_key=True)["w"])

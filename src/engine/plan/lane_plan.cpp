@@ -222,15 +222,14 @@ class LanePlanner {
   // For a table that the sink is given in the middle of the stream.
   void plan_added_copy(const LaneFacts::Copy& copy, const Need& need, bool replaces,
                        CopyRecord& entry) const {
-    const auto found = former_copies_.find(copy.identity.relation);
-    const CopyRecord* const former = found == former_copies_.end() ? nullptr : &found->second;
-    const CopyJob job =
-        choose_job(copy, need, replaces || (former != nullptr && may_have_stale_changes(*former)),
-                   facts_.pipeline_has_copied);
+    const auto former = former_copies_.find(copy.identity.relation);
+    const bool had_other_name = former != former_copies_.end();
+    const CopyJob job = choose_job(copy, need, replaces || (had_other_name && former->second),
+                                   facts_.pipeline_has_copied);
     entry.state = job;
     // A log is owed nothing from before it was given the table. In a mirror, those changes could
     // leave rows that DDL has since removed.
-    if (job.removal == Removal::None && former == nullptr && job.is_load() != mirrors())
+    if (job.removal == Removal::None && !had_other_name && job.is_load() != mirrors())
       entry.skip_below = facts_.source_end;
   }
 
@@ -261,13 +260,16 @@ class LanePlanner {
 
   // Before any copy is planned, since that gives a replaced table's record to its successor.
   void note_former_copies() {
+    const auto note = [this](const CopyRecord& former) {
+      former_copies_[former.identity.relation] |= may_have_stale_changes(former);
+    };
     for (const auto& [name, entry] : record_.tables) {
-      if (entry.is_left_out()) former_copies_.try_emplace(entry.identity.relation, entry);
+      if (entry.is_left_out()) note(entry);
     }
     for (const LaneFacts::Copy& copy : facts_.copies) {
       const auto then = record_.tables.find(copy.name);
       if (then != record_.tables.end() && then->second.identity.relation != copy.identity.relation)
-        former_copies_.try_emplace(then->second.identity.relation, then->second);
+        note(then->second);
     }
   }
 
@@ -472,8 +474,9 @@ class LanePlanner {
   bool is_same_sink_;
   bool intact_;
   bool holds_unrecorded_rows_ = false;
-  // For a log sink: the tables that it has had under a name that they have lost.
-  std::map<Oid, CopyRecord> former_copies_;
+  // For a log sink: the tables that it has had under a name that they have lost, each with whether
+  // it may have stale changes under any such name.
+  std::map<Oid, bool> former_copies_;
   PlanNews news_;
 };
 
