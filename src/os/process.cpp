@@ -37,6 +37,8 @@ void prepare_process() {
   // Batches come and go all the time: keep their pages. A huge row's go straight back.
   ::mallopt(M_MMAP_THRESHOLD, 4 * kMiB);
   ::mallopt(M_TRIM_THRESHOLD, 16 * kMiB);
+  // librdkafka frees small blocks by the thousand. Fast bins would only put off merging them.
+  ::mallopt(M_MXFAST, 0);
 #endif
 }
 
