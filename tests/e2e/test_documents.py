@@ -272,3 +272,22 @@ def test_a_table_that_is_named_only_at_run_time_must_be_listed(db, pipeline, doc
     assert rate_after("SELECT") == 10
     assert rate_after("UPDATE rates SET v = 20") == 20
     assert rate_after("CREATE OR REPLACE VIEW view_4 AS SELECT v + 1 AS v FROM rates_4") == 21
+
+
+@pytest.mark.parametrize(
+    "migration",
+    [
+        "ALTER TABLE customers RENAME name TO old; ALTER TABLE customers RENAME nick TO name",
+        "ALTER TABLE customers DROP name, ADD name text",
+        "ALTER TABLE orders RENAME customer_id TO old; ALTER TABLE orders RENAME n TO customer_id",
+    ],
+)
+def test_a_column_that_takes_another_s_name_has_the_documents_built_again(
+    db, pipeline, document, migration
+):
+    db.sql("ALTER TABLE customers ADD nick text; UPDATE customers SET nick = 'N' || id")
+    db.sql("ALTER TABLE orders ADD n int; UPDATE orders SET n = id")
+    pipeline.catch_up()
+    db.sql(migration)
+    pipeline.catch_up()
+    assert_right(db, pipeline)

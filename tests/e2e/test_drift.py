@@ -207,3 +207,23 @@ def test_a_second_rename_leaves_a_log_no_rows_under_their_old_keys(db, pipeline)
     db.sql("ALTER TABLE u ALTER id TYPE bigint USING id + 100; ALTER TABLE u RENAME TO w")
     pipeline.catch_up()
     assert not differences(db, "w", replay(pipeline.events, by_key=True)["w"])
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("is_written_first", [True, False], ids=["before", "after"])
+def test_an_attached_row_is_told_from_a_later_one_whatever_their_ids(
+    db, pipeline, is_written_first
+):
+    db.sql(f"{PARTITIONED}; CREATE TABLE u (LIKE t INCLUDING ALL)")
+    pipeline.catch_up()
+    migration = db.connect()
+    migration.execute("BEGIN; SELECT pg_current_xact_id()")
+    if is_written_first:
+        db.sql("INSERT INTO u VALUES (100, 'v')")
+    migration.execute("ALTER TABLE t ATTACH PARTITION u FOR VALUES FROM (100) TO (200); COMMIT")
+    db.sql("INSERT INTO u VALUES (101, 'v')")
+    pipeline.catch_up()
+    assert not differences(db, "t", replay(pipeline.events, by_key=True)["t"])
+    # PostgreSQL 14 may not send an attached partition's changes.
+    is_read_again = is_written_first or migration.info.server_version < 150000
+    assert (sum(event["op"] == "read" for event in pipeline.events) > 20) == is_read_again

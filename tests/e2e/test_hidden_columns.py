@@ -503,6 +503,36 @@ def test_a_shadow_table_that_is_older_than_the_pipeline_goes_by_its_name(db, pip
     assert {"id": 1, "kept": "k", "secret": "open", "note": None} in rows_of(pipeline.events)
 
 
+def test_a_shadow_table_that_gains_the_hidden_column_later_withholds_it(db, pipeline, users):
+    pipeline.catch_up()
+    db.sql("CREATE TABLE users_new (id int PRIMARY KEY, kept text, note text)")
+    pipeline.catch_up()
+    db.sql("ALTER TABLE users_new ADD secret text")
+    db.sql("INSERT INTO users_new SELECT id, kept, 'copied', secret FROM users")
+    pipeline.catch_up()
+    assert_no_leak(pipeline)
+    assert {"id": 1, "kept": "k", "note": "copied"} in rows_of(pipeline.events)
+
+
+@pytest.mark.parametrize(("copy", "had_rule"), [("users_backup", False), ("staff", True)])
+def test_a_rule_that_is_added_reaches_the_copies_that_are_known(
+    db, pipeline, users, copy, had_rule
+):
+    rules = pipeline.sink["shape"]
+    db.sql("DELETE FROM users")
+    pipeline.sink["shape"] = rules if had_rule else []
+    pipeline.catch_up()
+    db.sql(f"CREATE TABLE {copy} (LIKE users INCLUDING ALL)")
+    pipeline.catch_up()
+    pipeline.sink["shape"] = []
+    pipeline.catch_up()
+    pipeline.sink["shape"] = rules
+    db.sql(f"INSERT INTO {copy} VALUES (1, 'k', '{MARKER}', 'copied')")
+    pipeline.catch_up()
+    assert_no_leak(pipeline)
+    assert {"id": 1, "kept": "k", "note": "copied"} in rows_of(pipeline.events)
+
+
 def test_a_brief_table_is_withheld_only_as_far_as_its_parent_would_be(db, pipeline):
     db.sql("""CREATE PUBLICATION whole FOR ALL TABLES;
         CREATE TABLE users (id int PRIMARY KEY, secret text) PARTITION BY RANGE (id);

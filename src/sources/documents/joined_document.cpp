@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace tidemark {
 
@@ -79,7 +80,9 @@ void describe_reads(const JoinedDocument& document, const std::vector<SurveyedTa
   for (const auto& link : document.links) {
     described.reads.insert(link.first);
     std::optional<Drift> drift = tables[link.first].drift;
-    if (!drift || drift->only_mirrors) continue;
+    if (!drift || (drift->only_mirrors && drift->uncertain)) continue;
+    // A rename or a drop leaves a table's events true, but the query may now read another column.
+    if (std::exchange(drift->only_mirrors, false)) drift->uncertain = true;
     drift->reason =
         fmt::format("reads {}, which {}", tables[link.first].shape->name.text(), drift->reason);
     described.drift = worse(described.drift, drift);

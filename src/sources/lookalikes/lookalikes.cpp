@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "config/shape_plan.h"
+#include "core/text.h"
 #include "os/stored_json.h"
 #include "sources/lookalikes/likeness.h"
 
@@ -10,6 +11,7 @@ namespace tidemark {
 namespace {
 
 using stored::Json;
+using Shapes = std::vector<std::shared_ptr<const Table>*>;
 using OriginalsByCopy = std::multimap<TableName, Original>;
 
 constexpr unsigned kRecordFormat = 1;
@@ -69,13 +71,6 @@ void adopt_if_it_hides(const Config& config, const Original& original, Table& ta
   if (what_sinks_hide(config, table) == before) table.originals.pop_back();
 }
 
-// A table that is older than the pipeline is taken for a copy only if its name says so too.
-bool may_be_copy(const Table& table, Arrival arrival, const Table& other) {
-  return arrival == Arrival::Copied ||
-         ((arrival == Arrival::New || has_name_of_copy(table.name, other.name)) &&
-          looks_like_copy(table, other));
-}
-
 bool is_listed_by_name(const Config& config, const Table& table) {
   return std::ranges::any_of(config.source.tables, [&](const TablePattern& pattern) {
     return pattern.exact() == table.name;
@@ -84,18 +79,19 @@ bool is_listed_by_name(const Config& config, const Table& table) {
 
 // A copy of a copy has that one's originals too.
 void adopt_if_copy(const Config& config, const Table& other, Arrival arrival, Table& table) {
-  if (!may_be_copy(table, arrival, other)) return;
+  if (arrival != Arrival::Copied && !looks_like_copy(table, other)) return;
   adopt_if_it_hides(config, as_original_of(table, other), table);
   for (const Original& original : other.originals) adopt_if_it_hides(config, original, table);
 }
 
 // The user has written the rules for a table that is listed by name, so that can only be the copy
 // of one whose name it has taken.
-void compare_newcomer(const Config& config, const std::vector<std::shared_ptr<const Table>*>& all,
-                      Arrival arrival, std::shared_ptr<const Table>& shape) {
+void compare(const Config& config, const Shapes& others, Arrival arrival,
+             std::shared_ptr<const Table>& shape) {
+  if (others.empty()) return;
   const auto marked = std::make_shared<Table>(*shape);
   const bool has_own_rules = arrival != Arrival::Copied && is_listed_by_name(config, *shape);
-  for (const std::shared_ptr<const Table>* const entry : all) {
+  for (const std::shared_ptr<const Table>* const entry : others) {
     const Table& other = **entry;
     if (entry != &shape && (!has_own_rules || other.other_names.contains(shape->name)))
       adopt_if_copy(config, other, arrival, *marked);
@@ -103,17 +99,30 @@ void compare_newcomer(const Config& config, const std::vector<std::shared_ptr<co
   if (!marked->originals.empty()) shape = marked;
 }
 
+// A table that is not new is taken for a copy only of one that it is named after. `names` has
+// those of `all` in lower case, since thousands of tables make millions of pairs at every survey.
+Shapes name_givers(const Shapes& all, const std::vector<std::string>& names, std::size_t place) {
+  const Table& table = **all[place];
+  Shapes givers;
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    if (names[place].find(names[i]) != std::string::npos &&
+        has_name_of_copy(table.name, (*all[i])->name) &&
+        std::ranges::count(table.originals, (*all[i])->name, &Original::name) == 0)
+      givers.push_back(all[i]);
+  }
+  return givers;
+}
+
 // A table that has taken another's name may be its copy. Even if not, it may lack the columns that
 // the rules hid there. Keeping the other as its original shows, once the source has forgotten that
 // table, that those names are no mistakes.
 void compare_successor(const Config& config, const Table& predecessor,
                        std::shared_ptr<const Table>& shape) {
+  const auto is_kept = [&](const Column& column) { return shape->find(column.name).has_value(); };
+  if (std::ranges::all_of(predecessor.columns, is_kept)) return;
   const bool has_rule = std::ranges::any_of(config.sinks, [&](const SinkConfig& sink) {
     return names_a_column(sink.shape, predecessor);
   });
-  const bool has_more = std::ranges::any_of(
-      predecessor.columns, [&](const Column& column) { return !shape->find(column.name); });
-  if (!has_more) return;
   const auto marked = std::make_shared<Table>(*shape);
   adopt_if_copy(config, predecessor, Arrival::New, *marked);
   Original original = as_original(predecessor);
@@ -128,16 +137,23 @@ void find_originals(const Config& config, const SourceMemory& memory,
                     const std::vector<std::shared_ptr<const Table>*>& shapes,
                     const std::vector<std::shared_ptr<const Table>>& replaced,
                     const std::function<Arrival(const Table&)>& arrival_of) {
+  // Even with no rule, since the sink that has them may come back.
+  const OriginalsByCopy recorded = recorded_originals(memory);
+  for (std::shared_ptr<const Table>* const shape : shapes) recall(recorded, *shape);
   if (std::ranges::none_of(config.sinks, [](const SinkConfig& sink) {
         return std::ranges::any_of(sink.shape, &ShapeRule::follows_renames);
       }))
     return;
-  const OriginalsByCopy recorded = recorded_originals(memory);
-  for (std::shared_ptr<const Table>* const shape : shapes) recall(recorded, *shape);
-  for (std::shared_ptr<const Table>* const shape : shapes) {
-    const Arrival arrival = arrival_of(**shape);
-    if (arrival == Arrival::Copied || arrival == Arrival::New || memory.record.empty())
-      compare_newcomer(config, shapes, arrival, *shape);
+  std::vector<std::string> names(shapes.size());
+  std::ranges::transform(shapes, names.begin(),
+                         [](const auto* shape) { return ascii_lower((*shape)->name.table); });
+  for (std::size_t i = 0; i < shapes.size(); ++i) {
+    const Arrival arrival = arrival_of(**shapes[i]);
+    if (arrival == Arrival::Known) {
+      compare(config, name_givers(shapes, names, i), arrival, *shapes[i]);
+    } else {
+      compare(config, shapes, arrival, *shapes[i]);
+    }
   }
   for (const auto& predecessor : replaced) {
     for (std::shared_ptr<const Table>* const shape : shapes) {

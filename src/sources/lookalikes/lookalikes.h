@@ -2,8 +2,9 @@
 // that no rule lists. So a table that looks like a copy of one with hidden columns is given that
 // one as an original: see config/inherited_rules.h.
 //
-// That is decided once, when the table is first seen, and kept in the source's record. The two may
-// then grow apart, or the original be dropped, and the copy still holds those values.
+// That is kept in the source's record. The two may then grow apart, or the original be dropped, and
+// the copy still holds those values. A table is compared with all others when it is first seen, and
+// after that with those it is named after, since it may gain a hidden column, or a sink a rule.
 #pragma once
 
 #include <cstdint>

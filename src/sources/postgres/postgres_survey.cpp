@@ -175,7 +175,10 @@ void PostgresSurvey::add_clues(Connection& sql, const StreamRecord* before,
 void PostgresSurvey::note_mending(const std::optional<Drift>& drift, TableLayout& layout) const {
   if (!drift) return;
   layout.values_mended_at = noticed_;
-  if (!drift->only_mirrors) layout.logged_values_mended_at = noticed_;
+  if (!drift->only_mirrors) {
+    layout.logged_values_mended_at = noticed_;
+    for (auto& [oid, leaf] : layout.leaves) leaf.awaited_writer = 0;
+  }
   if (drift->removal == Removal::None) return;
   layout.rows_mended_at = noticed_;
   if (drift->only_mirrors || drift->removal < Removal::Everywhere) return;
@@ -218,6 +221,9 @@ void PostgresSurvey::describe_tables(Connection& sql, bool is_upgraded,
       table.drift = find_drift(then->second, layout, clues, noticed_);
       table.drift = worse(table.drift, suspected_drift(testimony, layout));
       note_mending(table.drift, layout);
+      for (auto& [oid, leaf] : layout.leaves) {
+        if (!testimony.lacks_awaited_write(oid, leaf)) leaf.awaited_writer = 0;
+      }
       if (earlier_names.at(layout.oid) != table.shape->name)
         table.former_name = earlier_names.at(layout.oid);
     } else {

@@ -42,6 +42,7 @@ TableLayout::Leaf decode_leaf(const Json& fields) {
     leaf.doubted = whole_number<Xid>(fields.at(5));
     leaf.doubts_earlier = fields.at(6);
   }
+  if (fields.size() > 7) leaf.awaited_writer = whole_number<Xid>(fields.at(7));
   return leaf;
 }
 
@@ -58,7 +59,9 @@ Json encode_layout(const TableName& name, const TableLayout& layout) {
   Json leaves = Json::array();
   for (const auto& [oid, leaf] : layout.leaves) {
     Json fields{oid, leaf.filenode, leaf.had_rows, leaf.attached_in, leaf.path.value_or(0)};
-    if (leaf.doubted != 0) fields.insert(fields.end(), {leaf.doubted, leaf.doubts_earlier});
+    if (leaf.doubted != 0 || leaf.awaited_writer != 0)
+      fields.insert(fields.end(), {leaf.doubted, leaf.doubts_earlier});
+    if (leaf.awaited_writer != 0) fields.push_back(leaf.awaited_writer);
     leaves.push_back(std::move(fields));
   }
   Json entry{

@@ -138,6 +138,19 @@ def test_a_table_without_a_key_is_loaded_exactly_under_writes(db, pipeline):
     assert_equal_to_source(db, "t", replay(pipeline.events)["t"])
 
 
+@pytest.mark.flavors
+def test_a_table_that_may_be_seen_and_not_read_keeps_no_other_back(db, pipeline):
+    db.sql(f"""CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE u (id int PRIMARY KEY);
+               INSERT INTO t VALUES (1); REVOKE ALL ON {db.name}.* FROM cdc;
+               GRANT SELECT ON t TO cdc; GRANT TRIGGER ON u TO cdc""")
+    pipeline.source["tables"] = ["*"]
+    try:
+        assert "GRANT SELECT" in pipeline.refusal()
+    finally:
+        db.sql(f"GRANT SELECT ON {db.name}.* TO cdc")
+    assert pipeline.summary() == [("read", {"id": 1})]
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("flavor", [MARIADB])
 def test_a_snapshot_s_place_is_not_taken_from_another_session(db, pipeline):

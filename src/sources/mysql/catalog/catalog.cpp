@@ -120,13 +120,19 @@ void read_indexes(Connection& sql, const std::string& among,
 }
 
 // MariaDB's information_schema leaves out a table that is locked for too long, with only a warning.
-void require_whole(const CatalogTable& table) {
+// It also leaves out the columns of one that the account may see and not read.
+void require_whole(Connection& sql, CatalogTable& table) try {
   const auto defines = [&](std::string_view line) {
     return table.definition.find(line) != std::string::npos;
   };
-  if ((!table.definition.empty() && table.columns.empty()) ||
-      (table.indexes.empty() && (defines("\n  PRIMARY KEY (") || defines("\n  UNIQUE KEY `"))))
-    throw LockBusy{table.name.text() + " was being changed while its definition was read"};
+  const bool lacks_key =
+      table.indexes.empty() && (defines("\n  PRIMARY KEY (") || defines("\n  UNIQUE KEY `"));
+  if (table.definition.empty() || (!table.columns.empty() && !lacks_key)) return;
+  sql.query(fmt::format("SELECT * FROM {} LIMIT 0", backquoted(table.name)));
+  throw LockBusy{table.name.text() + " was being changed while its definition was read"};
+} catch (const ServerError& error) {
+  if (!error.is_denial() && !error.is_about_unknown_name()) throw;
+  table.definition.clear();
 }
 
 }  // namespace
@@ -187,7 +193,7 @@ std::map<TableName, CatalogTable> read_tables(Connection& sql, const std::set<Ta
     read_columns(sql, among, tables);
     read_indexes(sql, among, tables);
   }
-  for (const CatalogTable& table : tables | std::views::values) require_whole(table);
+  for (CatalogTable& table : tables | std::views::values) require_whole(sql, table);
   return tables;
 }
 

@@ -158,6 +158,8 @@ class Comparison {
       note({.reason = "has a partition that may have been attached with rows", .uncertain = true});
     } else if (clues_.misses_attached_leaves) {
       note({.reason = "has a partition whose changes may not have been sent", .uncertain = true});
+    } else {
+      leaf.awaited_writer = *clue.oldest_row;
     }
   }
 
@@ -189,19 +191,21 @@ bool has_same_columns(const TableLayout& before, const TableLayout& now) {
   });
 }
 
-void carry_over(const TableLayout& before, TableLayout& now) {
+void carry_over(const TableLayout& before, TableLayout& now, Lsn noticed) {
   now.former_columns = has_same_columns(before, now) ? before.former_columns : before.columns;
   now.tree_changed_at = before.tree_changed_at;
   now.awaited_truncate = before.awaited_truncate;
-  now.values_mended_at = before.values_mended_at;
-  now.rows_mended_at = before.rows_mended_at;
-  now.logged_values_mended_at = before.logged_values_mended_at;
-  now.logged_rows_mended_at = before.logged_rows_mended_at;
+  // After a restore, positions come again.
+  for (const auto mark :
+       {&TableLayout::values_mended_at, &TableLayout::rows_mended_at,
+        &TableLayout::logged_values_mended_at, &TableLayout::logged_rows_mended_at})
+    now.*mark = std::min(before.*mark, noticed);
   for (auto& [oid, leaf] : now.leaves) {
     const auto then = before.leaves.find(oid);
     if (then == before.leaves.end()) continue;
     leaf.doubted = then->second.doubted;
     leaf.doubts_earlier = then->second.doubts_earlier;
+    leaf.awaited_writer = then->second.awaited_writer;
   }
 }
 
@@ -209,7 +213,7 @@ void carry_over(const TableLayout& before, TableLayout& now) {
 
 std::optional<Drift> find_drift(const TableLayout& before, TableLayout& now,
                                 const LayoutClues& clues, Lsn noticed) {
-  carry_over(before, now);
+  carry_over(before, now, noticed);
   Comparison comparison{before, now, clues};
   std::optional<Drift> found = comparison.of_columns();
   if (before.key != now.key) found = worse(Drift{"has another key", Removal::Truncate}, found);

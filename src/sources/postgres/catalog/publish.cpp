@@ -80,14 +80,12 @@ std::string updated_comment(std::string comment, const Catalog& catalog,
 // Unlike the rest of the catalog, a publication's members are read as they are now. So are these
 // functions' answers.
 void require_unmoved(Connection& sql, const Catalog& catalog, const std::vector<Oid>& tables) {
-  for (const ResultRow& row :
-       sql.query("SELECT id, id::regclass::text = id::text,"
-                 "       (SELECT greatest(count(*), 1) FROM pg_partition_ancestors(id))"
-                 "  FROM unnest($1::oid[]) AS id",
-                 {array_literal(tables)})) {
-    if (row.flag(1) || row.number<std::size_t>(2) != catalog.lineage(row.oid(0)).size())
-      throw RetryError{
-          "a table was dropped, attached or detached while the catalog was being read"};
+  for (const ResultRow& row : sql.query("SELECT id, id::regclass::text = id::text,"
+                                        "       (SELECT count(*) FROM pg_partition_ancestors(id))"
+                                        "  FROM unnest($1::oid[]) AS id",
+                                        {array_literal(tables)})) {
+    if (row.flag(1) || row.number<std::size_t>(2) > catalog.lineage(row.oid(0)).size())
+      throw RetryError{"a table was dropped or attached while the catalog was being read"};
   }
 }
 

@@ -35,6 +35,10 @@ struct TableLayout {
     // none.
     Xid doubted = 0;
     bool doubts_earlier = false;
+    // It was attached, and this transaction with a later id wrote its oldest row. Ids do not tell
+    // who committed first. So unless the stream shows that write before `tree_changed_at`, the leaf
+    // came with rows. Zero for none.
+    Xid awaited_writer = 0;
 
     friend bool operator==(const Leaf&, const Leaf&) = default;
   };

@@ -2,11 +2,11 @@
 
 #include <atomic>
 #include <map>
-#include <set>
 
 #include "core/drift.h"
 #include "core/event.h"
 #include "sources/postgres/catalog/table_layout.h"
+#include "sources/postgres/visibility.h"
 #include "sources/source.h"
 
 namespace tidemark::postgres {
@@ -36,9 +36,18 @@ struct Testimony {
   std::map<Oid, Stranger> namesakes;
   // The transaction that last truncated each partitioned table whole.
   std::map<Oid, Xid> truncates;
-  std::set<Oid> written_leaves;
+  // Each leaf that has been written, with the earliest transaction that was seen to.
+  std::map<Oid, Xid> written_leaves;
   // See LayoutClues. The watch's thread sets it.
   std::atomic<Xid> horizon = 0;
+
+  // See TableLayout::Leaf::awaited_writer. That may be a subtransaction, whose id follows its
+  // transaction's.
+  [[nodiscard]] bool lacks_awaited_write(Oid oid, const TableLayout::Leaf& leaf) const {
+    const auto seen = written_leaves.find(oid);
+    return leaf.awaited_writer != 0 &&
+           (seen == written_leaves.end() || precedes(leaf.awaited_writer, seen->second));
+  }
 };
 
 }  // namespace tidemark::postgres

@@ -75,7 +75,9 @@ Witness::Witness(Setup setup) : setup_{std::move(setup)} {
   if (const auto next = restarts.upper_bound(setup_.from); next != restarts.end())
     next_stop_ = *next;
   for (const TableLayout& layout : setup_.survey.layouts()) {
-    if (layout.awaited_truncate != 0) next_stop_ = std::min(next_stop_, layout.tree_changed_at);
+    const auto awaits_writer = [](const auto& leaf) { return leaf.second.awaited_writer != 0; };
+    if (layout.awaited_truncate != 0 || std::ranges::any_of(layout.leaves, awaits_writer))
+      next_stop_ = std::min(next_stop_, layout.tree_changed_at);
   }
 }
 
@@ -83,10 +85,19 @@ void Witness::pass(Lsn position, const std::function<void(Lsn)>& announce) {
   if (position < next_stop_) return;
   const std::vector<TableLayout>& layouts = setup_.survey.layouts();
   for (const TableLayout& layout : layouts) {
-    if (layout.awaited_truncate == 0 || layout.tree_changed_at > position) continue;
-    setup_.testimony.suspicions[layout.oid] = {
-        layout.rows_mended_at,
-        {.reason = "has partitions that were truncated", .removal = Removal::Everywhere}};
+    if (layout.tree_changed_at > position) continue;
+    const auto is_unexplained = [this](const auto& leaf) {
+      return setup_.testimony.lacks_awaited_write(leaf.first, leaf.second);
+    };
+    if (layout.awaited_truncate != 0) {
+      setup_.testimony.suspicions[layout.oid] = {
+          layout.rows_mended_at,
+          {.reason = "has partitions that were truncated", .removal = Removal::Everywhere}};
+    } else if (std::ranges::any_of(layout.leaves, is_unexplained)) {
+      setup_.testimony.suspicions[layout.oid] = {
+          layout.values_mended_at,
+          {.reason = "has a partition that may have been attached with rows", .uncertain = true}};
+    }
   }
   announce(next_stop_);
   throw TablesOutdated{"the stream has passed a change to a table's partitions"};
@@ -193,7 +204,8 @@ void Witness::pass_over(const TableName& name, std::string_view why) {
 }
 
 void Witness::see_leaf(TableId table, Oid leaf) {
-  setup_.testimony.written_leaves.insert(leaf);
+  Xid& writer = setup_.testimony.written_leaves.try_emplace(leaf, open_.xid).first->second;
+  if (precedes(open_.xid, writer)) writer = open_.xid;
   const TableLayout& layout = setup_.survey.layouts()[as_followed_now(table)];
   const auto known = layout.leaves.find(leaf);
   if (known == layout.leaves.end()) {
