@@ -166,7 +166,7 @@ class ShapePlanner {
     plan.operations = operations_of(rules_, table_);
     for (const ShapeRule& rule : rules_) {
       if (rule.where) plan.filters.push_back(rule.where);
-      if (!rule.changed.empty()) plan.watched.push_back(columns_named(rule.changed, table_));
+      if (!rule.changed.empty()) plan.watched.push_back(columns_ever_named(rule.changed));
     }
     // A present name counts over a former one, even if its column is excluded.
     std::set<std::string> taken;
@@ -186,6 +186,19 @@ class ShapePlanner {
     for (const Column& column : at_start.columns) {
       if (!taken.contains(column.name)) plan.inputs[column.name] = {};
     }
+  }
+
+  // Where a name has gone to another column, to watch both misses no update.
+  [[nodiscard]] std::vector<std::size_t> columns_ever_named(
+      const std::vector<NamePattern>& patterns) const {
+    const auto is_listed = [&](const std::string& name) { return lists(patterns, name); };
+    std::vector<std::size_t> columns;
+    for (std::size_t i = 0; i < table_.columns.size(); ++i) {
+      const Column& column = table_.columns[i];
+      if (is_listed(column.name) || std::ranges::any_of(column.identity.other_names, is_listed))
+        columns.push_back(i);
+    }
+    return columns;
   }
 
   // A computed column may be there to hide the one whose place it takes, so that lasts through a

@@ -20,6 +20,10 @@ struct Drift {
   bool only_mirrors = false;
   // The catalog cannot tell this drift from something harmless, so it is no cause to stop.
   bool uncertain = false;
+  // It brings rows or columns and changes no value, so it takes no row out of a sink's filter.
+  bool only_adds = false;
+
+  [[nodiscard]] bool may_change_values() const { return !only_adds && !only_mirrors; }
 
   friend bool operator==(const Drift&, const Drift&) = default;
 };
@@ -29,7 +33,7 @@ inline std::optional<Drift> worse(std::optional<Drift> a, std::optional<Drift> b
   if (!a || !b) return a ? a : b;
   return Drift{a->uncertain || a->only_mirrors ? b->reason : a->reason,
                std::max(a->removal, b->removal), a->only_mirrors && b->only_mirrors,
-               a->uncertain && b->uncertain};
+               a->uncertain && b->uncertain, !a->may_change_values() && !b->may_change_values()};
 }
 
 }  // namespace tidemark

@@ -66,6 +66,8 @@ struct CopyIdentity {
   // The sink's word on place and form, with the key. While it stays, new rows replace old ones.
   // Unknown in a state of format 1.
   std::optional<std::string> place;
+  // The number of the column that each name in the sink's expressions means.
+  std::map<std::string, int> inputs;
 
   friend bool operator==(const CopyIdentity&, const CopyIdentity&) = default;
 };

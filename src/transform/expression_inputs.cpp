@@ -50,6 +50,19 @@ std::set<std::size_t> inputs_beyond_key(const Expression& expression, const Shap
   return columns;
 }
 
+std::map<std::string, int> numbers_of_inputs(const ShapePlan& plan) {
+  std::map<std::string, int> numbers;
+  for (const Expression* const expression : expressions_of(plan)) {
+    const bool may_read_any = !lua::names_all_it_reads(*expression);
+    for (const auto& [name, input] : plan.inputs) {
+      if (input.type && (may_read_any || expression->row_columns.contains(name) ||
+                         expression->old_columns.contains(name)))
+        numbers[name] = plan.source->columns[input.origin.column].number;
+    }
+  }
+  return numbers;
+}
+
 std::string digest_of_expressions(const ShapePlan& plan) {
   std::set<std::string> parts;
   for (const Expression* const expression : expressions_of(plan)) {

@@ -7,6 +7,7 @@ import pytest
 from harness.waiting import wait_until
 from support.compare import assert_equal_to_source
 from support.kafka import latest_by_key
+from support.lanes import lanes_fixture  # noqa: F401
 from support.pipeline import CRASHED, crash_at
 from support.stores import RedisCache
 
@@ -291,3 +292,14 @@ def test_a_column_that_takes_another_s_name_has_the_documents_built_again(
     db.sql(migration)
     pipeline.catch_up()
     assert_right(db, pipeline)
+
+
+def test_a_replica_follows_a_document_whose_key_is_renamed(db, pipeline, document, lanes):
+    replica = lanes.replica()
+    pipeline.catch_up()
+    db.sql("ALTER TABLE orders RENAME id TO number")
+    document["query"] = document["query"].replace("o.id", "o.number")
+    link = document["from"]["customers"]
+    link["query"] = link["query"].replace("SELECT id", "SELECT number")
+    pipeline.catch_up()
+    assert_equal_to_source(db, f"({ALL.replace('o.id', 'o.number')}) AS q", replica.rows("sales"))

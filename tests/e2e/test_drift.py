@@ -227,3 +227,12 @@ def test_an_attached_row_is_told_from_a_later_one_whatever_their_ids(
     # PostgreSQL 14 may not send an attached partition's changes.
     is_read_again = is_written_first or migration.info.server_version < 150000
     assert (sum(event["op"] == "read" for event in pipeline.events) > 20) == is_read_again
+
+
+def test_a_view_under_a_listed_table_s_old_name_stops_no_other_table(db, pipeline, cache):
+    db.sql(f"{TABLE}; {OTHER}")
+    pipeline.source["tables"] = ["t", "u"]
+    pipeline.catch_up()
+    db.sql("ALTER TABLE u RENAME TO w; CREATE VIEW u AS TABLE w; UPDATE t SET v = 'later'")
+    pipeline.stream().wait_for_trouble("has been renamed to public.w")
+    wait_until(lambda: not differences(db, "t", cache.rows("t")))

@@ -8,6 +8,7 @@ import pytest
 from support.compare import assert_equal_to_source
 from support.lanes import lanes_fixture  # noqa: F401
 from support.refusals import refusal_of_both
+from support.replay import replay
 from support.sinks import SINKS
 
 LABEL = {"label": {"type": "text", "value": "(row.name or '') .. '#' .. row.visits"}}
@@ -436,3 +437,50 @@ def test_half_a_surrogate_pair_beside_a_hidden_member_stays(db, t, pipeline):
 def test_rules_that_do_not_fit_the_tables_are_refused(t, pipeline, rule, complaint):
     pipeline.sink["shape"] = [rule]
     assert re.search(complaint, pipeline.refusal(2))
+
+
+MOVES_ACROSS_THE_FILTER = {
+    "rewrite": ["ALTER a TYPE bigint USING b"],
+    "swap": ["RENAME a TO c", "RENAME b TO a", "RENAME c TO b"],
+    "replacement": ["DROP a", "RENAME b TO a"],
+    "reused name": ["RENAME a TO c", "ADD a int"],
+}
+
+
+@pytest.mark.parametrize("migration", MOVES_ACROSS_THE_FILTER)
+def test_copies_follow_a_migration_that_moves_rows_across_the_filter(
+    db, pipeline, lanes, migration
+):
+    db.sql("""CREATE TABLE t (id int PRIMARY KEY, a int, b int); ALTER TABLE t REPLICA IDENTITY FULL;
+              INSERT INTO t VALUES (1, 1, 100), (2, 100, 1)""")
+    shape = [{"where": "(row.a or 0) > 10"}]
+    log, replica = lanes.files(shape=shape), lanes.replica(shape=shape)
+    pipeline.catch_up()
+    for step in MOVES_ACROSS_THE_FILTER[migration]:
+        db.sql(f"ALTER TABLE t {step}")
+        if migration == "reused name":
+            pipeline.catch_up()
+    db.sql("INSERT INTO t (id, a) VALUES (3, 100)")
+    pipeline.catch_up()
+    wanted = sorted(id for (id,) in db.rows("SELECT id FROM t WHERE a > 10"))
+    for rows in (replay(log.events(), by_key=True)["t"], replica.rows("t")):
+        assert sorted(row["id"] for row in rows) == wanted
+
+
+def test_a_new_column_does_not_empty_a_filtered_log(db, t, pipeline):
+    db.sql("INSERT INTO t VALUES (1, 'in')")
+    pipeline.sink["shape"] = [{"where": "row.v == 'in'"}]
+    pipeline.catch_up()
+    db.sql("ALTER TABLE t ADD n int DEFAULT 7")
+    pipeline.catch_up()
+    assert story(pipeline) == [("read", 1), ("read", 1)]
+
+
+def test_changed_still_watches_a_column_whose_name_another_has_taken(db, t, pipeline):
+    db.sql("ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1, 'a')")
+    pipeline.sink["shape"] = [{"changed": ["v"]}]
+    pipeline.catch_up()
+    db.sql("ALTER TABLE t RENAME v TO w; ALTER TABLE t ADD v text")
+    db.sql("UPDATE t SET w = 'b'; UPDATE t SET v = 'c'; UPDATE t SET v = 'c'")
+    pipeline.catch_up()
+    assert story(pipeline) == [("read", 1), ("update", 1), ("update", 1)]

@@ -533,6 +533,16 @@ def test_a_rule_that_is_added_reaches_the_copies_that_are_known(
     assert {"id": 1, "kept": "k", "note": "copied"} in rows_of(pipeline.events)
 
 
+@pytest.mark.parametrize("name", ["users_secret_backup", "backup_users_ssn", "user_backup"])
+def test_a_backup_of_the_hidden_column_alone_withholds_it(db, pipeline, users, name):
+    pipeline.catch_up()
+    db.sql(f"""CREATE TABLE {name} (id int PRIMARY KEY, secret text);
+               INSERT INTO {name} SELECT id, secret FROM users""")
+    pipeline.catch_up()
+    assert_no_leak(pipeline)
+    assert {"id": 1} in rows_of(pipeline.events)
+
+
 def test_a_brief_table_is_withheld_only_as_far_as_its_parent_would_be(db, pipeline):
     db.sql("""CREATE PUBLICATION whole FOR ALL TABLES;
         CREATE TABLE users (id int PRIMARY KEY, secret text) PARTITION BY RANGE (id);

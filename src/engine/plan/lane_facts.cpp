@@ -37,7 +37,8 @@ CopyIdentity identity_of(const SinkConfig& sink, const SurveyedTable& table,
           .rename = rename == sink.rename.end() ? "" : rename->second,
           .variant = variant + table.query_digest + (is_mirror ? rules : ""),
           .rules = expressions.empty() ? rules : rules + '/' + expressions,
-          .place = hex(sha256(variant + '\0' + key).substr(0, 8))};
+          .place = hex(sha256(variant + '\0' + key).substr(0, 8)),
+          .inputs = numbers_of_inputs(plan)};
 }
 
 // A row outside the filter is deleted wherever we may have written it, and may as well be

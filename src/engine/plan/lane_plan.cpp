@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "core/names.h"
 #include "sinks/sink.h"
 
 namespace tidemark {
@@ -63,6 +64,19 @@ std::optional<CopyBreak> find_break(const CopyRecord& then, const CopyIdentity& 
 std::string_view expressions_in(const CopyIdentity& identity) {
   const std::string_view rules = identity.rules;
   return rules.substr(std::min(rules.find('/'), rules.size()));
+}
+
+// A name means the column that has it now. So when another column takes it, rows that were sent may
+// no longer pass the filter, or have other computed values.
+std::optional<Drift> drift_of_inputs(const CopyIdentity& before, const LaneFacts::Copy& copy) {
+  for (const auto& [name, number] : copy.identity.inputs) {
+    const auto then = before.inputs.find(name);
+    if (then == before.inputs.end() || then->second == number) continue;
+    return Drift{fmt::format("has another column named {}, which the sink's expressions now read",
+                             display_identifier(name)),
+                 copy.is_filtered ? Removal::Everywhere : Removal::None};
+  }
+  return std::nullopt;
 }
 
 // Whether a renamed table's unread changes may bring rows that DDL has since removed.
@@ -366,7 +380,10 @@ class LanePlanner {
 
   // The stream leads on from the sink's rows, unless they have drifted.
   void follow_on(const LaneFacts::Copy& copy, CopyRecord& entry) {
-    std::optional<Drift> drift = entry.new_drift;
+    std::optional<Drift> drift = worse(drift_of_inputs(entry.identity, copy), entry.new_drift);
+    // A backfill deletes a mirror's rows that fail the filter, but may not show a log their keys.
+    if (drift && drift->may_change_values() && copy.is_filtered && !mirrors())
+      drift->removal = std::max(drift->removal, Removal::Everywhere);
     if (const std::string why = there(copy).outdated_by; !why.empty())
       drift = worse(Drift{.reason = why, .only_mirrors = true}, drift);
     if (drift && drift->only_mirrors && !mirrors()) drift.reset();

@@ -83,6 +83,7 @@ void describe_reads(const JoinedDocument& document, const std::vector<SurveyedTa
     if (!drift || (drift->only_mirrors && drift->uncertain)) continue;
     // A rename or a drop leaves a table's events true, but the query may now read another column.
     if (std::exchange(drift->only_mirrors, false)) drift->uncertain = true;
+    drift->only_adds = false;
     drift->reason =
         fmt::format("reads {}, which {}", tables[link.first].shape->name.text(), drift->reason);
     described.drift = worse(described.drift, drift);

@@ -64,6 +64,14 @@ bool is_marked_as_copy(const TableName& name, const TableName& other) {
   return false;
 }
 
+// Such as users_ssn_backup or user_backup, for users.
+bool has_word_of_copy(const TableName& name, const TableName& other) {
+  TableName singular = other;
+  if (singular.table.size() > 1 && singular.table.ends_with('s')) singular.table.pop_back();
+  return (is_named_after(name, other) || is_named_after(name, singular)) &&
+         std::ranges::any_of(words_of(ascii_lower(name.table)), is_copy_word);
+}
+
 bool goes_by(const Column& column, const std::string& name) {
   return column.name == name || column.identity.other_names.contains(name);
 }
@@ -142,6 +150,9 @@ bool is_narrow_shadow(const Table& table, const Table& original, const Overlap& 
 bool is_copy_by_name(const Table& table, const Table& original, const Overlap& overlap) {
   if (has_name_so(table, original, is_marked_as_copy))
     return overlap.shared > 0 || overlap.has_only_originals_columns;
+  if (overlap.shared > 0 && overlap.only_in_copy == 0 &&
+      has_name_so(table, original, has_word_of_copy))
+    return true;
   const auto [fewer, more] = std::minmax(overlap.only_in_copy, overlap.only_in_original);
   return overlap.shared >= 2 && (fewer == 0 || overlap.shared >= 2 * more) &&
          has_name_so(table, original, is_named_after);

@@ -94,7 +94,9 @@ Migration::Holders Migration::find_holders(const Setup& setup) {
             fmt::format("has lost column {} at the destination", display_identifier(copied.name));
     } else if (column) {
       holders[*column] = {*name, &copied};
-    } else if (setup.drops_columns) {
+    } else if (setup.drops_columns ||
+               (setup.may_alter && setup.layout.is_made && setup.layout.key.contains(place))) {
+      // A column of the former key can be neither cleared nor left without a value.
       drops_.insert(*name);
     }
   }

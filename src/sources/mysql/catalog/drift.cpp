@@ -24,7 +24,8 @@ std::optional<Drift> drift_of(const KnownColumn* before, const KnownColumn& now,
     if (news != nullptr && redefinitions == 0 && column.nullable && !column.default_value &&
         column.source_of_values.empty())
       return std::nullopt;
-    return Drift{"has a new column " + name + " that may have values in its old rows"};
+    return Drift{.reason = "has a new column " + name + " that may have values in its old rows",
+                 .only_adds = true};
   }
   // It may have been narrower in between. A key that sorts another way would mislead a copy job.
   if (redefinitions > 1 || !keeps_values(before->described, now.described) ||

@@ -93,10 +93,10 @@ class Comparison {
     // A column that was there unpublished, as a generated one is, has its values.
     if (clues_.defaulted.contains(number) || number <= before_.last_number ||
         rewritten_since(column.altered_in)) {
-      note({what + " with values in its old rows"});
+      note({.reason = what + " with values in its old rows", .only_adds = true});
     } else if (may_be_rewritten()) {
       // VACUUM FULL writes a default into the rows, and then the catalog no longer shows it.
-      note({.reason = what + " and was rewritten", .uncertain = true});
+      note({.reason = what + " and was rewritten", .uncertain = true, .only_adds = true});
     }
   }
 
@@ -151,11 +151,13 @@ class Comparison {
                                      !came_with_parent &&
                                      precedes(leaf.attached_in, *clue.oldest_row);
     if (!has_only_later_rows) {
-      note({"has a partition that was attached with rows"});
+      note({.reason = "has a partition that was attached with rows", .only_adds = true});
     } else if (clue.may_be_updated && (clue.has_toast_values || now_.key.empty())) {
       // Updates may have replaced every row that it came with. They bring a row to a sink that
       // lacks it, but not its TOAST values, and only by its key.
-      note({.reason = "has a partition that may have been attached with rows", .uncertain = true});
+      note({.reason = "has a partition that may have been attached with rows",
+            .uncertain = true,
+            .only_adds = true});
     } else if (clues_.misses_attached_leaves) {
       note({.reason = "has a partition whose changes may not have been sent", .uncertain = true});
     } else {

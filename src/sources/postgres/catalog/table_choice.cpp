@@ -63,15 +63,17 @@ std::vector<Oid> choose_tables(const Catalog& catalog, const std::vector<TablePa
   std::set<Oid> chosen;
   for (const TablePattern& pattern : patterns) {
     const auto name = pattern.exact();
-    if (const auto found = name ? tables.find(*name) : tables.end(); found != tables.end()) {
+    const bool has_gone =
+        std::ranges::any_of(dropped, [&](const Table& gone) { return gone.is_among({pattern}); });
+    // A migration that renames a table often leaves a view under its name.
+    if (const auto found = name ? tables.find(*name) : tables.end();
+        found != tables.end() && (found->second->streamable() || !has_gone)) {
       require_streamable(*found->second);
       named.insert(found->second->oid);
       chosen.insert(found->second->oid);
       continue;
     }
-    if ((!name && add_matches(tables, pattern, chosen)) ||
-        std::ranges::any_of(dropped, [&](const Table& gone) { return gone.is_among({pattern}); }))
-      continue;
+    if ((!name && add_matches(tables, pattern, chosen)) || has_gone) continue;
     // Debezium's lists often name tables that are yet to come.
     if (name || !pattern.is_regex()) refuse_missing(tables, pattern);
     log::warn_once(fmt::format("no table matches {}", pattern.text()));

@@ -96,7 +96,9 @@ void Witness::pass(Lsn position, const std::function<void(Lsn)>& announce) {
     } else if (std::ranges::any_of(layout.leaves, is_unexplained)) {
       setup_.testimony.suspicions[layout.oid] = {
           layout.values_mended_at,
-          {.reason = "has a partition that may have been attached with rows", .uncertain = true}};
+          {.reason = "has a partition that may have been attached with rows",
+           .uncertain = true,
+           .only_adds = true}};
     }
   }
   announce(next_stop_);
