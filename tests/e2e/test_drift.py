@@ -236,3 +236,20 @@ def test_a_view_under_a_listed_table_s_old_name_stops_no_other_table(db, pipelin
     db.sql("ALTER TABLE u RENAME TO w; CREATE VIEW u AS TABLE w; UPDATE t SET v = 'later'")
     pipeline.stream().wait_for_trouble("has been renamed to public.w")
     wait_until(lambda: not differences(db, "t", cache.rows("t")))
+
+
+def test_an_empty_partition_is_free_whichever_of_its_writers_commits_first(db, pipeline):
+    db.sql(f"{PARTITIONED}; CREATE TABLE u (LIKE t INCLUDING ALL)")
+    pipeline.config["documents"] = {
+        "d": {"root": "t", "query": "SELECT * FROM t WHERE id = ANY($1)"}
+    }
+    pipeline.catch_up()
+    db.sql("ALTER TABLE t ATTACH PARTITION u FOR VALUES FROM (100) TO (200)")
+    slow = db.connect()
+    slow.execute("BEGIN; INSERT INTO t VALUES (100, 'v')")
+    db.sql("INSERT INTO t VALUES (101, 'v')")
+    slow.execute("COMMIT")
+    before = len(pipeline.events)
+    pipeline.catch_up()
+    ops = sorted((event["table"], event["op"]) for event in pipeline.events[before:])
+    assert ops == [("d", "read")] * 2 + [("t", "insert")] * 2

@@ -451,8 +451,8 @@ MOVES_ACROSS_THE_FILTER = {
 def test_copies_follow_a_migration_that_moves_rows_across_the_filter(
     db, pipeline, lanes, migration
 ):
-    db.sql("""CREATE TABLE t (id int PRIMARY KEY, a int, b int); ALTER TABLE t REPLICA IDENTITY FULL;
-              INSERT INTO t VALUES (1, 1, 100), (2, 100, 1)""")
+    db.sql("""CREATE TABLE t (id int PRIMARY KEY, a int, b int);
+              ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1, 1, 100), (2, 100, 1)""")
     shape = [{"where": "(row.a or 0) > 10"}]
     log, replica = lanes.files(shape=shape), lanes.replica(shape=shape)
     pipeline.catch_up()

@@ -514,7 +514,9 @@ def test_a_shadow_table_that_gains_the_hidden_column_later_withholds_it(db, pipe
     assert {"id": 1, "kept": "k", "note": "copied"} in rows_of(pipeline.events)
 
 
-@pytest.mark.parametrize(("copy", "had_rule"), [("users_backup", False), ("staff", True)])
+@pytest.mark.parametrize(
+    ("copy", "had_rule"), [("users_backup", False), ("user_backup", False), ("staff", True)]
+)
 def test_a_rule_that_is_added_reaches_the_copies_that_are_known(
     db, pipeline, users, copy, had_rule
 ):
@@ -541,6 +543,19 @@ def test_a_backup_of_the_hidden_column_alone_withholds_it(db, pipeline, users, n
     pipeline.catch_up()
     assert_no_leak(pipeline)
     assert {"id": 1} in rows_of(pipeline.events)
+
+
+def test_a_known_table_keeps_its_own_column_when_its_namesake_gains_a_hidden_one(
+    db, pipeline, users
+):
+    db.sql("""ALTER TABLE users DROP secret;
+              CREATE TABLE users_archive (id int PRIMARY KEY, kept text, note text, reason text)""")
+    rules = pipeline.sink.pop("shape")
+    pipeline.catch_up()
+    pipeline.sink["shape"] = rules
+    db.sql("ALTER TABLE users ADD secret text; INSERT INTO users_archive VALUES (1, 'k', 'n', 'r')")
+    pipeline.catch_up()
+    assert {"id": 1, "kept": "k", "note": "n", "reason": "r"} in rows_of(pipeline.events)
 
 
 def test_a_brief_table_is_withheld_only_as_far_as_its_parent_would_be(db, pipeline):

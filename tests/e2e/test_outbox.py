@@ -207,3 +207,18 @@ def test_a_renamed_column_still_routes(db, pipeline, outbox):
     db.sql(f"{ADD}(2, 2) g; ALTER TABLE outbox RENAME kind TO sort; {ADD}(3, 3) g")
     pipeline.catch_up()
     assert [event["topic"] for event in pipeline.events] == ["outbox.event.order"] * 3
+
+
+def test_a_renamed_outbox_loses_no_event_that_is_written_through_a_view(db, pipeline, outbox):
+    process = pipeline.stream()
+    db.sql(
+        f"ALTER TABLE outbox RENAME TO events; CREATE VIEW outbox AS TABLE events; {ADD}(1, 1) g"
+    )
+    process.wait_for_trouble("by its new name under [outbox]")
+    db.sql(f"{ADD}(2, 2) g")
+    wait_until(lambda: event_ids(pipeline) == [1, 2])
+    process.stop()
+    db.sql(f"{ADD}(3, 3) g")
+    outbox["tables"] = ["events"]
+    pipeline.catch_up()
+    assert set(event_ids(pipeline)) == {1, 2, 3}

@@ -232,7 +232,8 @@ bool is_named_after(const TableName& name, const TableName& other) {
 
 bool has_name_of_copy(const TableName& name, const TableName& other) {
   if (name.table.size() > other.table.size())
-    return is_named_after(name, other) || is_marked_as_copy(name, other);
+    return is_named_after(name, other) || is_marked_as_copy(name, other) ||
+           has_word_of_copy(name, other);
   return name.table == other.table &&
          std::ranges::any_of(words_of(ascii_lower(name.schema)), is_copy_word);
 }

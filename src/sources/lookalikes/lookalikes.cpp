@@ -77,10 +77,12 @@ bool is_listed_by_name(const Config& config, const Table& table) {
   });
 }
 
-// A copy of a copy has that one's originals too.
+// A copy of a copy has that one's originals too. A table that was known before is no migration's
+// new shadow, so its own columns are not taken for renamed ones.
 void adopt_if_copy(const Config& config, const Table& other, Arrival arrival, Table& table) {
   if (arrival != Arrival::Copied && !looks_like_copy(table, other)) return;
-  adopt_if_it_hides(config, as_original_of(table, other), table);
+  adopt_if_it_hides(
+      config, arrival == Arrival::Known ? as_original(other) : as_original_of(table, other), table);
   for (const Original& original : other.originals) adopt_if_it_hides(config, original, table);
 }
 
@@ -105,7 +107,9 @@ Shapes name_givers(const Shapes& all, const std::vector<std::string>& names, std
   const Table& table = **all[place];
   Shapes givers;
   for (std::size_t i = 0; i < all.size(); ++i) {
-    if (names[place].find(names[i]) != std::string::npos &&
+    // Its last letter may be a plural's.
+    const std::string_view stem = std::string_view{names[i]}.substr(0, names[i].size() - 1);
+    if (names[place].find(stem) != std::string::npos &&
         has_name_of_copy(table.name, (*all[i])->name) &&
         std::ranges::count(table.originals, (*all[i])->name, &Original::name) == 0)
       givers.push_back(all[i]);
@@ -150,7 +154,8 @@ void find_originals(const Config& config, const SourceMemory& memory,
   for (std::size_t i = 0; i < shapes.size(); ++i) {
     const Arrival arrival = arrival_of(**shapes[i]);
     if (arrival == Arrival::Known) {
-      compare(config, name_givers(shapes, names, i), arrival, *shapes[i]);
+      compare(config, name_givers(shapes, names, i), memory.record.empty() ? Arrival::New : arrival,
+              *shapes[i]);
     } else {
       compare(config, shapes, arrival, *shapes[i]);
     }

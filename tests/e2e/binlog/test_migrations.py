@@ -375,3 +375,13 @@ def test_a_log_gets_a_table_that_came_and_went(db, t, pipeline, lanes, is_made_a
     assert ("insert", 4) not in changes(log.events())
     assert "MARKER" not in str(log.events())
     assert replay(log.events(), by_key=True)["t1"] == [{"id": 5}]
+
+
+def test_only_new_values_empty_a_filtered_log(db, pipeline):
+    db.sql("CREATE TABLE t (id int PRIMARY KEY, a decimal(4, 1)); INSERT INTO t VALUES (1, 10.2)")
+    pipeline.sink["shape"] = [{"where": "row.a > 10"}]
+    pipeline.catch_up()
+    for change in ("ADD n int NOT NULL DEFAULT 7", "MODIFY a int"):
+        db.sql(f"ALTER TABLE t {change}")
+        pipeline.catch_up()
+    assert [event["op"] for event in pipeline.events] == ["read", "read", "truncate"]

@@ -160,7 +160,8 @@ class EffectReader {
     if (ignores_errors)
       alteration.drift = Drift{"was altered with IGNORE, which deletes rows", Removal::Everywhere};
     if (in_.has({"add"}) && in_.has({"set", "default"}))
-      note(alteration, {"may have a new column with values in its old rows"});
+      note(alteration,
+           {.reason = "may have a new column with values in its old rows", .only_adds = true});
     alteration.adds_cascade =
         in_.has({"references"}) && (in_.has({"cascade"}) || in_.has({"set", "null"}));
     alteration.drops_constraint = in_.has({"drop", "foreign"}) || in_.has({"drop", "constraint"});
@@ -272,7 +273,8 @@ class EffectReader {
       if (in.skip({"if", "not", "exists"}) || in.skip({"default", "null"})) continue;
       if (in.take().is_one_of(
               {"as", "auto_increment", "default", "key", "not", "serial", "versioning"}))
-        note(alteration, {"has a new column with values in its old rows"});
+        note(alteration,
+             {.reason = "has a new column with values in its old rows", .only_adds = true});
     }
   }
 

@@ -89,7 +89,8 @@ void report_if_listed(const Config& config, const Table& gone, const CatalogTabl
     schema.problems.push_back(
         {name,
          fmt::format("{} is listed, and has been renamed to {}", name.text(), now->name.text()),
-         "list it by its new name under [source], and run `tidemark reload`"});
+         fmt::format("list it by its new name under [{}], and run `tidemark reload`",
+                     config.outbox && config.outbox->holds(gone) ? "outbox" : "source")});
   }
 }
 
@@ -160,9 +161,10 @@ void describe_gone_tables(const Config& config, Connection& sql, const SourceMem
       continue;
     // Without them, a rule for the partitioned table could not hide its columns.
     if (!layout.ancestors && config.source.name_partitions && schema.columns.is_active()) continue;
-    const bool is_still_listed = now != nullptr && !followed.contains(now->name) &&
-                                 !is_unfollowed &&
-                                 is_only_match(config.source.tables, named, schema.tables);
+    const bool is_still_listed =
+        now != nullptr && !followed.contains(now->name) && !is_unfollowed &&
+        (is_only_match(config.source.tables, named, schema.tables) ||
+         (config.outbox && is_only_match(config.outbox->tables, named, schema.tables)));
     layout.gone_at = is_still_listed ? noticed.next() : layout.gone_at.value_or(noticed);
     if (layout.gone_at <= memory.oldest_needed) layout.gone_at = Lsn{};
     if (layout.gone_at == Lsn{} && !is_named_in(config, named, schema.tables)) continue;

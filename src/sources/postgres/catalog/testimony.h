@@ -27,6 +27,16 @@ struct Testimony {
     TableLayout layout;
   };
 
+  // What the stream has shown of the writes to a leaf.
+  struct Writes {
+    Lsn first_commit;
+    Xid earliest = 0;
+
+    void note(Xid writer) {
+      if (precedes(writer, earliest)) earliest = writer;
+    }
+  };
+
   std::map<Oid, Suspicion> suspicions;
   // Keyed by the name at that commit. Log sinks must still get these tables' changes.
   std::map<TableName, Stranger> strangers;
@@ -36,8 +46,7 @@ struct Testimony {
   std::map<Oid, Stranger> namesakes;
   // The transaction that last truncated each partitioned table whole.
   std::map<Oid, Xid> truncates;
-  // Each leaf that has been written, with the earliest transaction that was seen to.
-  std::map<Oid, Xid> written_leaves;
+  std::map<Oid, Writes> written_leaves;
   // See LayoutClues. The watch's thread sets it.
   std::atomic<Xid> horizon = 0;
 
@@ -46,7 +55,7 @@ struct Testimony {
   [[nodiscard]] bool lacks_awaited_write(Oid oid, const TableLayout::Leaf& leaf) const {
     const auto seen = written_leaves.find(oid);
     return leaf.awaited_writer != 0 &&
-           (seen == written_leaves.end() || precedes(leaf.awaited_writer, seen->second));
+           (seen == written_leaves.end() || precedes(leaf.awaited_writer, seen->second.earliest));
   }
 };
 

@@ -75,9 +75,26 @@ Witness::Witness(Setup setup) : setup_{std::move(setup)} {
   if (const auto next = restarts.upper_bound(setup_.from); next != restarts.end())
     next_stop_ = *next;
   for (const TableLayout& layout : setup_.survey.layouts()) {
-    const auto awaits_writer = [](const auto& leaf) { return leaf.second.awaited_writer != 0; };
-    if (layout.awaited_truncate != 0 || std::ranges::any_of(layout.leaves, awaits_writer))
+    // A document has its root's leaves, and no layout of its own.
+    if (layout.oid == 0) continue;
+    if (layout.awaited_truncate != 0) next_stop_ = std::min(next_stop_, layout.tree_changed_at);
+    for (const auto& [oid, leaf] : layout.leaves) {
+      if (leaf.awaited_writer == 0) continue;
+      awaited_writers_.emplace(leaf.awaited_writer, oid);
       next_stop_ = std::min(next_stop_, layout.tree_changed_at);
+    }
+  }
+}
+
+// The stream may name a leaf only at its first change. Whatever commits after that one does so
+// after the leaf was attached.
+void Witness::begin(const pgoutput::Begin& transaction) {
+  open_ = transaction;
+  for (auto [leaf, end] = awaited_writers_.equal_range(open_.xid); leaf != end; ++leaf) {
+    const auto written = setup_.testimony.written_leaves.find(leaf->second);
+    if (written != setup_.testimony.written_leaves.end() &&
+        written->second.first_commit < open_.final_lsn)
+      written->second.note(open_.xid);
   }
 }
 
@@ -85,7 +102,7 @@ void Witness::pass(Lsn position, const std::function<void(Lsn)>& announce) {
   if (position < next_stop_) return;
   const std::vector<TableLayout>& layouts = setup_.survey.layouts();
   for (const TableLayout& layout : layouts) {
-    if (layout.tree_changed_at > position) continue;
+    if (layout.oid == 0 || layout.tree_changed_at > position) continue;
     const auto is_unexplained = [this](const auto& leaf) {
       return setup_.testimony.lacks_awaited_write(leaf.first, leaf.second);
     };
@@ -206,8 +223,8 @@ void Witness::pass_over(const TableName& name, std::string_view why) {
 }
 
 void Witness::see_leaf(TableId table, Oid leaf) {
-  Xid& writer = setup_.testimony.written_leaves.try_emplace(leaf, open_.xid).first->second;
-  if (precedes(open_.xid, writer)) writer = open_.xid;
+  setup_.testimony.written_leaves.try_emplace(leaf, Testimony::Writes{open_.final_lsn, open_.xid})
+      .first->second.note(open_.xid);
   const TableLayout& layout = setup_.survey.layouts()[as_followed_now(table)];
   const auto known = layout.leaves.find(leaf);
   if (known == layout.leaves.end()) {

@@ -9,6 +9,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 
 #include "sources/postgres/catalog/testimony.h"
 #include "sources/postgres/postgres_survey.h"
@@ -32,7 +33,7 @@ class Witness {
   // Every transaction that commits below `position` has been read. `announce` is told of a place
   // that the next reader must start from, or beyond.
   void pass(Lsn position, const std::function<void(Lsn)>& announce);
-  void begin(const pgoutput::Begin& transaction) { open_ = transaction; }
+  void begin(const pgoutput::Begin& transaction);
 
   // Gives each column its number. `types` are theirs, and `tells_key` says that the message gave
   // the shape's key.
@@ -62,6 +63,8 @@ class Witness {
   Setup setup_;
   pgoutput::Begin open_;
   TableName last_passed_over_;
+  // The leaves that await each transaction. See TableLayout::Leaf::awaited_writer.
+  std::multimap<Xid, Oid> awaited_writers_;
   // pass() has nothing to do below this position.
   Lsn next_stop_ = Lsn::never();
 };
