@@ -26,6 +26,12 @@ std::optional<Drift> suspected_drift(const Testimony& testimony, const TableLayo
   return found->second.drift;
 }
 
+void forget_seen_writers(const Testimony& testimony, TableLayout& layout) {
+  for (auto& [oid, leaf] : layout.leaves) {
+    if (!testimony.lacks_awaited_write(oid, leaf)) leaf.awaited_writer = 0;
+  }
+}
+
 bool has_other_field_versions(const StreamRecord& before, Oid oid, const TypeReading& type) {
   const auto then = before.field_versions.find(oid);
   return then != before.field_versions.end() && then->second != type.field_versions;
@@ -221,9 +227,7 @@ void PostgresSurvey::describe_tables(Connection& sql, bool is_upgraded,
       table.drift = find_drift(then->second, layout, clues, noticed_);
       table.drift = worse(table.drift, suspected_drift(testimony, layout));
       note_mending(table.drift, layout);
-      for (auto& [oid, leaf] : layout.leaves) {
-        if (!testimony.lacks_awaited_write(oid, leaf)) leaf.awaited_writer = 0;
-      }
+      forget_seen_writers(testimony, layout);
       if (earlier_names.at(layout.oid) != table.shape->name)
         table.former_name = earlier_names.at(layout.oid);
     } else {

@@ -66,6 +66,13 @@ bool is_named_in(const Config& config, const Table& gone,
          std::ranges::any_of(config.sinks, names_it);
 }
 
+// Whether a list of tables or of outboxes has an entry that matches this table and no other.
+bool is_listed_alone(const Config& config, const Table& gone,
+                     const std::vector<SourceTable>& followed) {
+  return is_only_match(config.source.tables, gone, followed) ||
+         (config.outbox && is_only_match(config.outbox->tables, gone, followed));
+}
+
 // Every table of the record, dropped or not. Empty if the record is of another database.
 std::map<TableName, TableLayout> recorded_tables(Connection& sql, const SourceMemory& memory) {
   std::optional<StreamRecord> record = StreamRecord::of(memory);
@@ -161,10 +168,8 @@ void describe_gone_tables(const Config& config, Connection& sql, const SourceMem
       continue;
     // Without them, a rule for the partitioned table could not hide its columns.
     if (!layout.ancestors && config.source.name_partitions && schema.columns.is_active()) continue;
-    const bool is_still_listed =
-        now != nullptr && !followed.contains(now->name) && !is_unfollowed &&
-        (is_only_match(config.source.tables, named, schema.tables) ||
-         (config.outbox && is_only_match(config.outbox->tables, named, schema.tables)));
+    const bool is_still_listed = now != nullptr && !followed.contains(now->name) &&
+                                 !is_unfollowed && is_listed_alone(config, named, schema.tables);
     layout.gone_at = is_still_listed ? noticed.next() : layout.gone_at.value_or(noticed);
     if (layout.gone_at <= memory.oldest_needed) layout.gone_at = Lsn{};
     if (layout.gone_at == Lsn{} && !is_named_in(config, named, schema.tables)) continue;
