@@ -50,6 +50,8 @@ struct SourceMemory {
   std::string record;
   // The last checkpoint that was saved. Empty until the stream has begun.
   std::optional<Checkpoint> released;
+  // The highest ChangeReader::last_read() of this history.
+  std::optional<Checkpoint> last_read;
   // The furthest point of the source's history that a sink or the journal is known to hold.
   Lsn furthest_seen;
   // Each sink holds nothing beyond `furthest_seen`, or can report its own position.
@@ -172,6 +174,11 @@ class ChangeReader {
   // passes it to release().
   virtual Checkpoint checkpoint_at(Lsn offset) = 0;
   virtual void release(const Checkpoint& checkpoint, Instant now) = 0;
+  // Evidence of all that the reader has given, by which a survey can tell whether the source still
+  // has what sinks hold beyond the last release. `announced` is the last offset that it announced.
+  [[nodiscard]] virtual std::optional<Checkpoint> last_read(Lsn /*announced*/) const {
+    return std::nullopt;
+  }
   // Waits until the source has taken the last release.
   virtual void await_release() = 0;
   // Throws TablesOutdated if the stream's silence may not have meant that nothing changed.
@@ -410,6 +417,8 @@ class Survey : public std::enable_shared_from_this<Survey> {
   bool is_remembered_stream = false;
   // Where the stream would start. Nothing if it has not begun.
   std::optional<Checkpoint> kept_from;
+  // SourceMemory::last_read, if it is of the history that the stream goes on with.
+  std::optional<Checkpoint> last_read;
   // The end of the log. The stream reaches it.
   Lsn end;
   // The source shares the history that the memory describes only up to here.

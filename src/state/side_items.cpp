@@ -57,6 +57,7 @@ std::vector<std::string> sink_notes_items(const SinkConfig& sink) {
 SourceMemory source_memory(const State& state, Items& items) {
   SourceMemory memory{.record = state.source,
                       .released = state.released,
+                      .last_read = state.last_read,
                       .furthest_seen = state.released.value_or(Checkpoint{}).offset,
                       .knows_all_sent = state.outlives_failover,
                       .oldest_needed = state.released.value_or(Checkpoint{}).offset,

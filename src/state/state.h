@@ -200,6 +200,8 @@ struct State {
   // The highest checkpoint ever released to the source, saved before the release. Empty until the
   // stream begins.
   std::optional<Checkpoint> released;
+  // See SourceMemory::last_read.
+  std::optional<Checkpoint> last_read;
   // See Survey::outlives_failover.
   bool outlives_failover = false;
   std::map<std::string, SinkRecord> sinks;

@@ -138,6 +138,16 @@ LaneRecord decode_lane(const Json& sink) {
   return lane;
 }
 
+Json encode_checkpoint(const std::optional<Checkpoint>& checkpoint) {
+  if (!checkpoint) return nullptr;
+  return {{"offset", checkpoint->offset.text()}, {"bookmark", checkpoint->bookmark}};
+}
+
+std::optional<Checkpoint> decode_checkpoint(const Json& fields) {
+  if (fields.is_null()) return std::nullopt;
+  return Checkpoint{parsed<Lsn>(fields.at("offset")).value_or(Lsn{}), fields.at("bookmark")};
+}
+
 template <typename ListCopies>
 Json encode_progress(const State& state, ListCopies list_copies) {
   Json sinks = Json::array();
@@ -146,10 +156,8 @@ Json encode_progress(const State& state, ListCopies list_copies) {
     list_copies(name, sink, entry["tables"] = Json::array());
     sinks.push_back(std::move(entry));
   }
-  Json released;
-  if (state.released)
-    released = {{"offset", state.released->offset.text()}, {"bookmark", state.released->bookmark}};
-  return {{"released", std::move(released)},
+  return {{"released", encode_checkpoint(state.released)},
+          {"last_read", encode_checkpoint(state.last_read)},
           {"outlives_failover", state.outlives_failover},
           {"sinks", std::move(sinks)}};
 }
@@ -197,9 +205,8 @@ Json encode_changes(const State& state, const std::set<CopyName>& copies) {
 }
 
 void apply_changes(const Json& document, State& state) {
-  state.released.reset();
-  if (const Json& released = document.at("released"); !released.is_null())
-    state.released = {parsed<Lsn>(released.at("offset")).value_or(Lsn{}), released.at("bookmark")};
+  state.released = decode_checkpoint(document.at("released"));
+  state.last_read = decode_checkpoint(optional_field(document, "last_read"));
   state.outlives_failover = document.at("outlives_failover");
   for (const Json& sink : elements(document.at("sinks"))) {
     SinkRecord& record = state.sinks[sink.at("name").get<std::string>()];

@@ -2,13 +2,16 @@
 
 import re
 import shutil
+import signal
 from contextlib import closing
 
 import pytest
 
 from harness.postgres import Server, find_binaries
+from harness.waiting import wait_until
 from support.compare import assert_equal_to_source
 from support.database import Database, lsn_number
+from support.lanes import changes
 from support.pipeline import Pipeline
 from support.refusals import refusal_of_both
 from support.replay import replay
@@ -20,6 +23,17 @@ pytestmark = pytest.mark.usefixtures("t")
 def insert_singly(db, ids):
     for id in ids:
         db.sql("INSERT INTO t VALUES (%s)", id)
+
+
+def hold_the_slot_back(pipeline):
+    pipeline.config["sinks"]["held"] = {"url": "file:held"}
+    pipeline.catch_up()
+    pipeline.command("pause", "--sink", "held").wait()
+
+
+def deliver(db, pipeline, id):
+    insert_singly(db, [id])
+    wait_until(lambda: ("insert", id) in changes(pipeline.events), f"row {id}")
 
 
 @pytest.mark.core
@@ -49,7 +63,7 @@ def test_a_restore_is_a_gap_though_its_wal_has_passed_ours_and_a_crash_is_not(db
     server.run("cp", "-a", server.home / "backup/pg_replslot", server.data)
     db.restart()
     assert db.confirmed() < confirmed
-    assert "gone back" not in pipeline.catch_up().log
+    assert "ruled out" not in pipeline.catch_up().log
     db.wait_slot_free()
     confirmed = db.confirmed()
 
@@ -65,6 +79,60 @@ def test_a_restore_is_a_gap_though_its_wal_has_passed_ours_and_a_crash_is_not(db
     pipeline.source["on_gap"] = "reload"
     pipeline.catch_up()
     assert_equal_to_source(db, "t", replay(pipeline.events)["t"])
+
+
+@pytest.mark.own_server
+@pytest.mark.parametrize("met_at", ["start", "reconnect"])
+def test_a_restore_to_after_the_last_confirmation_is_a_gap(db, pipeline, met_at):
+    server = db.server
+    db.sql("CREATE TABLE other (n int)")
+    hold_the_slot_back(pipeline)
+    process = pipeline.start()
+    deliver(db, pipeline, 1)
+    server.stop()
+    server.run("cp", "-a", server.data, server.home / "backup")
+    db.restart()
+    deliver(db, pipeline, 2)
+    if met_at == "start":
+        process.stop()
+    else:
+        # It must not reconnect before the restored WAL has passed the sink's position.
+        process.popen.send_signal(signal.SIGSTOP)
+    seen = lsn_number(db.wal_end())
+
+    server.kill()
+    shutil.rmtree(server.data)
+    (server.home / "backup").rename(server.data)
+    db.restart()
+    insert_singly(db, range(11, 31))
+    db.sql("INSERT INTO other SELECT generate_series(1, 30000)")
+    assert lsn_number(db.wal_end()) > seen
+    if met_at == "start":
+        error = refusal_of_both(pipeline)
+    else:
+        process.popen.send_signal(signal.SIGCONT)
+        error = process.wait(1).log
+    assert "the server was restored: it " in error
+
+
+@pytest.mark.own_server
+def test_a_slot_that_a_sink_holds_back_is_doubted_once_for_each_server_restart(db, pipeline):
+    db.sql("""CREATE ROLE plain LOGIN REPLICATION; GRANT SELECT ON t TO plain;
+              CREATE PUBLICATION tidemark_default FOR TABLE t;
+              REVOKE EXECUTE ON FUNCTION pg_logical_slot_peek_binary_changes FROM PUBLIC""")
+    pipeline.source["url"] = db.server.url(user="plain")
+    hold_the_slot_back(pipeline)
+
+    def is_doubted_in_run(id):
+        process = pipeline.start()
+        deliver(db, pipeline, id)
+        return "ruled out" in process.stop().log
+
+    assert not is_doubted_in_run(1)
+    assert not is_doubted_in_run(2)
+    db.restart()
+    assert is_doubted_in_run(3)
+    assert not is_doubted_in_run(4)
 
 
 @pytest.mark.own_server

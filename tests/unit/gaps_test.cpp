@@ -21,6 +21,16 @@ class GapTest : public testing::Test {
   std::optional<StreamRecord> record = StreamRecord{{"system", 5}, "slot", 42};
 };
 
+TEST_F(GapTest, APromotionDropsTheEvidenceOfWhatWasOnlyRead) {
+  memory.last_read = checkpoint_on(1, Lsn{900});
+  EXPECT_EQ(last_read_in_history(facts, memory), memory.last_read);
+  facts.timeline = {2, {{1, Lsn{900}}}};
+  EXPECT_EQ(last_read_in_history(facts, memory), memory.last_read);
+  facts.timeline = {2, {{1, Lsn{800}}}};
+  EXPECT_EQ(gap(), "");
+  EXPECT_FALSE(last_read_in_history(facts, memory));
+}
+
 TEST_F(GapTest, ASlotBehindWhatWasReleasedIsOnlyAReplayAndOneBeyondItIsAGap) {
   EXPECT_EQ(gap(), "");
   facts.slot = Slot{Lsn{600}};

@@ -34,6 +34,7 @@ void finish_copy(StateKeeper& keeper, std::size_t table, Lsn at) {
 TEST(State, EveryFieldSurvivesAsAWholeAndAsChanges) {
   State state = state_of(3);
   state.former_epoch = {0, "former"};
+  state.last_read = Checkpoint{Lsn{800}, "1 0/2BD 0/320"};
   state.outlives_failover = true;
   const State plain = state;
   SinkRecord& sink = state.sinks["out"];

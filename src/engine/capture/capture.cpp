@@ -195,9 +195,14 @@ Runner::Turn Capture::connect(Instant now) {
   return {now};
 }
 
+void Capture::flush_reader() {
+  if (batcher_) batcher_->flush();
+  if (reader_) starter_.record_last_read(*reader_);
+}
+
 // Nothing is lost with a reader: the next starts where the journal ends.
 void Capture::close_reader() {
-  if (batcher_) batcher_->flush();
+  flush_reader();
   reader_.reset();
   batcher_.reset();
   starter_.forget_survey();
@@ -323,7 +328,7 @@ Instant Capture::save_progress(bool at_once, Instant now) {
 }
 
 void Capture::end(bool must_be_complete, Instant now) {
-  if (batcher_) batcher_->flush();
+  flush_reader();
   save_progress(true, now);
   if (reader_) {
     reader_->await_release();
@@ -357,7 +362,7 @@ void Capture::back_off(const RetryError& error) {
 }
 
 void Capture::fail(std::exception_ptr failure) {
-  if (batcher_) batcher_->flush();
+  flush_reader();
   reader_.reset();
   batcher_.reset();
   parts_.board.set_capturing(false);

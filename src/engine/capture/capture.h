@@ -54,6 +54,8 @@ class Capture {
   Runner::Turn work(Instant now);
   void obey(const Orders& orders);
   Runner::Turn connect(Instant now);
+  // Passes all that the reader has given to the journal, and its evidence to the state.
+  void flush_reader();
   void close_reader();
   Runner::Turn read(bool halts, Instant now);
   // True if a lane would take the open batch.

@@ -19,6 +19,10 @@ std::optional<Lsn> cursor_of(const LaneStanding& lane) {
   return lane.durable ? std::optional{lane.durable->boundary} : std::nullopt;
 }
 
+Cursor segments_end(Journal& journal) {
+  return journal.segments().run().value_or(Segments::Run{}).through;
+}
+
 // The slowest lane's count of durable batches, for the crash points. Empty until every lane can
 // take the stream.
 std::optional<std::uint64_t> durable_batches(const Standings& lanes) {
@@ -39,7 +43,8 @@ Releaser::Releaser(Parts& parts, Starter& starter, Backlog& backlog, const Stage
       backlog_{backlog},
       journal_{stage.journal},
       ledger_{stage.ledger},
-      saved_{stage.ledger->all()} {
+      saved_{stage.ledger->all()},
+      saved_segments_end_{segments_end(*journal_)} {
   for (auto& [name, lane] : saved_) {
     const auto cursor = parts.state.read(
         [&sink = name](const State& state) { return state.sinks.at(sink).lane.cursor; });
@@ -59,6 +64,7 @@ bool Releaser::has_news(const Standings& lanes, Lsn received, Lsn released) cons
                              std::ranges::all_of(lanes | std::views::values, is_beyond);
   return (received > released && could_release) || ledger_->floor() > released ||
          (released != Lsn::never() && backlog_.has_unsynced_backlog()) ||
+         segments_end(*journal_) > saved_segments_end_ ||
          !std::ranges::equal(lanes, saved_, is_same);
 }
 
@@ -78,6 +84,7 @@ Instant Releaser::due(const Backlog::Moment& moment) const {
 Releaser::Outcome Releaser::step(const Backlog::Moment& moment, ChangeReader* reader,
                                  bool at_once) {
   using Step = CrashPoint::Step;
+  const ChangeReader* const open_reader = reader;
   if (reader != nullptr && !at_once && !reader->takes_release()) reader = nullptr;
   const Lsn received = reader != nullptr ? journal_->end().value_or(Cursor{}).boundary : Lsn{};
   const Lsn released = reader != nullptr ? reader->released() : Lsn::never();
@@ -92,6 +99,7 @@ Releaser::Outcome Releaser::step(const Backlog::Moment& moment, ChangeReader* re
   std::optional<Checkpoint> checkpoint;
   if (reader != nullptr && ledger_->floor() > released)
     checkpoint = reader->checkpoint_at(ledger_->floor());
+  if (open_reader != nullptr) starter_.record_last_read(*open_reader);
   starter_.record_cursors(checkpoint);
   // The cursors are the ledger's latest, which may be beyond `lanes`.
   if (const auto latest = durable_batches(ledger_->all()))
@@ -99,6 +107,7 @@ Releaser::Outcome Releaser::step(const Backlog::Moment& moment, ChangeReader* re
   if (parts_.crash_point.is_imminent()) return {.again = moment.now + 10ms};
   parts_.state.save();
   backlog_.note_saved(saved_ = lanes);
+  saved_segments_end_ = segments_end(*journal_);
   last_saved_ = moment.now;
   saving_.ran(moment.now, parts_.runner.now());
   if (!checkpoint) return {};

@@ -33,6 +33,8 @@ class Releaser {
   DutyCycle saving_{50, std::chrono::milliseconds{250}, std::chrono::seconds{2}};
   std::optional<Instant> last_saved_;
   Standings saved_;
+  // Segments outlive the process, so the reader's evidence is saved whenever they have grown.
+  Cursor saved_segments_end_;
 };
 
 }  // namespace tidemark

@@ -273,6 +273,15 @@ std::shared_ptr<const Stage> Starter::post_stage() {
   return stage;
 }
 
+// A reader that has gone back for one lane has yet to pass what the others hold.
+void Starter::record_last_read(const ChangeReader& reader) {
+  const auto latest = reader.last_read(journal_->end().value_or(Cursor{}).boundary);
+  const Lsn recorded = parts_.state.read(
+      [](const State& state) { return state.last_read.value_or(Checkpoint{}).offset; });
+  if (latest && latest->offset > recorded)
+    parts_.state.edit_progress([&](State& state) { state.last_read = latest; });
+}
+
 // The ledger is read under the state's lock, which a lane holds while it plans.
 void Starter::record_cursors(const std::optional<Checkpoint>& released) {
   parts_.state.edit_progress([&](State& state) {

@@ -24,6 +24,8 @@ class Starter {
   void note_gap(std::string explanation) { known_gap_ = std::move(explanation); }
   // Copies the ledger's cursors into the state, for its next save.
   void record_cursors(const std::optional<Checkpoint>& released = std::nullopt);
+  // Enters the reader's evidence in the state, for its next save and the next survey.
+  void record_last_read(const ChangeReader& reader);
   // Deletes the former epoch's journal, once no lane needs it.
   void drop_former_journal_if_unused();
 

@@ -206,6 +206,7 @@ PlanNews plan_start(const StartFacts& facts, State& state) {
       follow_renamed_tables(survey, sink, state.sinks.at(sink.name));
   }
   if (kept && state.released) state.released->bookmark = kept->bookmark;
+  state.last_read = kept ? survey.last_read : std::nullopt;
 
   Break at_birth = kept ? Break::None : Break::NewStream;
   if (kept && is_new) at_birth = Break::TakenOver;

@@ -79,7 +79,8 @@ class SourceChecker {
                .slot = slot,
                .publication = publication ? publication->oid : 0,
                .publication_is_new = !publication,
-               .upgraded_from = upgraded_from(sql)};
+               .upgraded_from = upgraded_from(sql),
+               .started_at = database_id(sql).started_at};
     if (const auto upgrade = unconfirmed_upgrade(sql, *stream_, memory_);
         upgrade && source_.on_gap == OnGap::Stop) {
       add_new({*upgrade}, findings_.problems);

@@ -92,6 +92,15 @@ bool could_be_upgrade(const StreamFacts& facts, const SourceMemory& memory,
          facts.slot->confirmed >= memory.furthest_seen && !facts.publication_is_new;
 }
 
+// A promotion may undo what was only read, since no sink or segment is known to hold it.
+std::optional<Checkpoint> last_read_in_history(const StreamFacts& facts,
+                                               const SourceMemory& memory) {
+  if (!memory.released || !memory.last_read) return std::nullopt;
+  const bool is_undone = timeline_of(*memory.released) != facts.timeline.id &&
+                         memory.last_read->offset > shared_history(facts, memory);
+  return is_undone ? std::nullopt : memory.last_read;
+}
+
 Lsn shared_history(const StreamFacts& facts, const SourceMemory& memory) {
   const auto& forks = facts.timeline.forks;
   const auto fork = memory.released ? forks.find(timeline_of(*memory.released)) : forks.end();

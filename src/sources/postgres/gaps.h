@@ -18,6 +18,8 @@ struct StreamFacts {
   bool publication_is_new = false;
   // See upgrades.h.
   std::string upgraded_from;
+  // See DatabaseId.
+  std::string started_at;
 };
 
 // Why the stream cannot go on from where the memory says that the pipeline is. No I/O.
@@ -26,6 +28,9 @@ std::optional<std::string> find_gap(const StreamFacts& facts, const SourceMemory
 // Another cluster, with a slot and a publication as pg_upgrade would have left them.
 bool could_be_upgrade(const StreamFacts& facts, const SourceMemory& memory,
                       const StreamRecord& record);
+// See Survey::last_read. For a stream in which find_gap() finds none.
+std::optional<Checkpoint> last_read_in_history(const StreamFacts& facts,
+                                               const SourceMemory& memory);
 // See Survey::shared_history.
 Lsn shared_history(const StreamFacts& facts, const SourceMemory& memory);
 

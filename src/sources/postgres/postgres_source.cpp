@@ -153,7 +153,8 @@ class PostgresSource final : public Source {
                             .slot = slot_,
                             .publication = survey->schema().publication.oid,
                             .publication_is_new = publication_is_new_,
-                            .upgraded_from = upgraded_from(sql)};
+                            .upgraded_from = upgraded_from(sql),
+                            .started_at = survey->id.started_at};
     if (const auto upgrade = unconfirmed_upgrade(sql, facts, memory);
         upgrade && source_.on_gap == OnGap::Stop)
       throw StopError{upgrade->cause, upgrade->fix};

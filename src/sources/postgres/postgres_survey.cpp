@@ -307,7 +307,10 @@ void PostgresSurvey::add_stream(const StreamFacts& facts, const SourceMemory& me
   if (!gap && before_ && facts.slot && memory.released) {
     const bool is_upgraded = before_->server != facts.server;
     now_.upgraded_at = is_upgraded ? facts.slot->confirmed : before_->upgraded_at;
-    if (!is_upgraded) bookmark.evidence = Bookmark::of(*memory.released).evidence;
+    if (!is_upgraded) {
+      bookmark.evidence = Bookmark::of(*memory.released).evidence;
+      last_read = last_read_in_history(facts, memory);
+    }
   }
   if (facts.slot) kept_from = bookmark.at(facts.slot->confirmed);
   for (const SourceTable& table : facts.slot ? schema_.tables : std::span<SourceTable>{}) {
@@ -317,6 +320,7 @@ void PostgresSurvey::add_stream(const StreamFacts& facts, const SourceMemory& me
   now_.server = facts.server;
   now_.slot = facts.slot_name;
   now_.publication = facts.publication;
+  now_.started_at = facts.started_at;
   const Publication& publication = schema_.publication;
   now_.settings = {publication.owner, publication.options(), publication.revision,
                    publication.doubted_revision};

@@ -54,18 +54,25 @@ std::optional<std::string> contradiction(const Evidence& evidence, Lsn slot,
   if (!ours || ours->at < slot || last == ours ||
       (last && last->at > ours->at && ours->at.next() < evidence.quiet_from))
     return std::nullopt;
-  return fmt::format("it lacks the commit at {}, which the sinks have", ours->at.text());
+  return fmt::format("it lacks the commit at {}, which the stream had", ours->at.text());
 }
 
-// A restore takes a restart, so a server that has been up since before our last commit had none.
-bool may_have_restarted(const Evidence& evidence, const SourceConfig& source,
-                        const std::stop_token& stop) {
-  if (!evidence.commit) return true;
-  Connection sql{source.endpoint, Connection::Mode::Sql, stop};
-  const Result start =
-      sql.query("SELECT (extract(epoch FROM pg_postmaster_start_time()) * 1000000)::int8");
-  return Timestamp{Timestamp::duration{start.front().number<std::int64_t>(0)}} >=
-         evidence.commit->time;
+struct Reread {
+  std::optional<std::string> contradiction;
+  // Why the slot could not be asked.
+  std::optional<std::string> obstacle;
+};
+
+Reread ask_slot(const Checkpoint& checkpoint, Lsn slot, const SourceConfig& source,
+                const std::stop_token& stop) try {
+  const auto evidence = Bookmark::of(checkpoint).evidence;
+  if (!evidence || slot >= evidence->quiet_until) return {};
+  const Lsn end = evidence->quiet_until;
+  if (end.offset() - slot.offset() > kMostWalToReread)
+    return {.obstacle = "too much WAL lies between"};
+  return {contradiction(*evidence, slot, last_commit_below(end, source, stop))};
+} catch (const SqlError& error) {
+  return {.obstacle = std::string{error.message()}};
 }
 
 }  // namespace
@@ -73,26 +80,28 @@ bool may_have_restarted(const Evidence& evidence, const SourceConfig& source,
 Restore find_restore(const SourceConfig& source, const StreamFacts& facts,
                      const SourceMemory& memory, const std::stop_token& stop) {
   const auto record = StreamRecord::of(memory);
-  const auto evidence = Bookmark::of(memory.released.value_or(Checkpoint{})).evidence;
-  if (!record || record->server != facts.server || !evidence || !facts.slot || facts.slot->holder)
+  if (!record || record->server != facts.server || !memory.released || !facts.slot ||
+      facts.slot->holder)
     return {};
   const Lsn slot = facts.slot->confirmed;
-  const Lsn end = evidence->quiet_until;
-  if (slot >= end) return {};
-  std::string obstacle = "too much WAL lies between";
-  try {
-    if (end.offset() - slot.offset() <= kMostWalToReread) {
-      const auto found = contradiction(*evidence, slot, last_commit_below(end, source, stop));
-      return found ? Restore{.proof = "the server was restored: " + *found} : Restore{};
-    }
-  } catch (const SqlError& error) {
-    obstacle = error.message();
+  const Checkpoint last_read = last_read_in_history(facts, memory).value_or(*memory.released);
+  if (facts.wal_end < last_read.offset) {
+    return {
+        fmt::format("the server was restored: its WAL ends at {}, and the stream had reached {}",
+                    facts.wal_end.text(), last_read.offset.text())};
   }
-  if (!may_have_restarted(*evidence, source, stop)) return {};
+  // The slot is often behind what was read, so only a restart, which a restore takes, is reason to
+  // ask.
+  const bool has_restarted = record->started_at != facts.started_at;
+  Reread found = ask_slot(*memory.released, slot, source, stop);
+  if (!found.contradiction && !found.obstacle && has_restarted && last_read != memory.released)
+    found = ask_slot(last_read, slot, source, stop);
+  if (found.contradiction) return {"the server was restored: " + *found.contradiction};
+  if (!found.obstacle || !has_restarted) return {};
   log::warning(
-      "slot {} has gone back from {} to {}, as after a crash or a restore, and the two cannot be "
-      "told apart: {}. If the server was restored, run `tidemark backfill`",
-      source.slot, end.text(), slot.text(), obstacle);
+      "the server has restarted with slot {} at {}, behind the {} that was read, and a restore "
+      "cannot be ruled out: {}. If the server was restored, run `tidemark backfill`",
+      source.slot, slot.text(), last_read.offset.text(), *found.obstacle);
   return {.is_suspected = true};
 }
 

@@ -13,9 +13,9 @@ struct Restore {
 };
 
 // A server that is restored from a disk snapshot keeps its id and its timeline, and once its WAL
-// has passed our position it looks like one that crashed: in both, the slot stands below what was
-// confirmed. So the slot is asked, without moving it, for what lies between. Only the first gives
-// other commits than the bookmark remembers.
+// has passed our position it looks like one that has only restarted. So the slot is asked, without
+// moving it, for what lies between it and the last release, and between it and the last that was
+// read. Only a restored server gives other commits than those bookmarks remember.
 //
 // For a stream in which find_gap() finds none.
 Restore find_restore(const SourceConfig& source, const StreamFacts& facts,

@@ -118,7 +118,8 @@ StreamRecord decode_record(const Json& document) {
   StreamRecord record{.server = {document.at("system_id").get<std::string>(),
                                  whole_number<Oid>(document.at("database"))},
                       .slot = document.at("slot").get<std::string>(),
-                      .publication = whole_number<Oid>(document.at("publication"))};
+                      .publication = whole_number<Oid>(document.at("publication")),
+                      .started_at = document.value("started_at", "")};
   if (const Json& settings = optional_field(document, "settings"); !settings.is_null()) {
     record.settings = {whole_number<Oid>(settings.at("owner")), settings.at("options"),
                        whole_number<std::uint32_t>(settings.at("revision")),
@@ -163,6 +164,7 @@ std::string StreamRecord::text() const {
                 {"database", server.database},
                 {"slot", slot},
                 {"publication", publication}};
+  if (!started_at.empty()) document["started_at"] = started_at;
   if (settings) {
     document["settings"] = {{"owner", settings->owner},
                             {"options", settings->options},

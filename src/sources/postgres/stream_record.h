@@ -42,6 +42,8 @@ struct StreamRecord {
   ServerIdentity server;
   std::string slot;
   Oid publication = 0;
+  // The run of the server that was last checked for a restore: see DatabaseId::started_at.
+  std::string started_at;
   std::optional<Settings> settings;
   std::map<TableName, TableLayout> layouts;
   // See gone_tables.h.

@@ -1,5 +1,7 @@
 #include "sources/postgres/stream/commit_trail.h"
 
+#include <utility>
+
 #include "pgwire/wire_reader.h"
 
 namespace tidemark::postgres {
@@ -15,12 +17,22 @@ Evidence::Commit read_commit(WireReader& in) {
   return {at, in.timestamp()};
 }
 
+Evidence::Commit read_begin(WireReader& in) {
+  const Lsn at = in.lsn();
+  return {at, in.timestamp()};
+}
+
 }  // namespace
 
-CommitTrail::CommitTrail(const std::optional<Evidence>& earlier, Lsn start) {
+CommitTrail::CommitTrail(const std::optional<Evidence>& earlier,
+                         const std::optional<Evidence>& latest, Lsn start) {
   if (earlier) trail_.push_back(*earlier);
-  if (!earlier || earlier->quiet_until < start)
-    trail_.push_back({earlier ? earlier->commit : std::nullopt, start});
+  // A stream that starts further back will show that commit again.
+  if (latest && latest->quiet_from <= start &&
+      (!earlier || latest->quiet_until > earlier->quiet_until))
+    trail_.push_back(*latest);
+  if (trail_.empty() || trail_.back().quiet_until < start)
+    trail_.push_back({trail_.empty() ? std::nullopt : trail_.back().commit, start});
   trail_.back().quiet_until = Lsn::never();
 }
 
@@ -28,18 +40,18 @@ void CommitTrail::see(std::string_view message) {
   WireReader in{message};
   switch (in.byte()) {
     case 'B':
-      has_changes_ = false;
+      begun_ = read_begin(in);
       early_.reset();
       break;
     case 'I':
     case 'U':
     case 'D':
     case 'T':
-      has_changes_ = true;
-      if (early_) early_with_changes_[*early_] = true;
-      break;
-    case 'C':
-      if (has_changes_) add(read_commit(in), true);
+      if (early_) {
+        early_with_changes_[*early_] = true;
+      } else if (const auto commit = std::exchange(begun_, std::nullopt)) {
+        add(*commit, true);
+      }
       break;
     case 'S': early_ = in.integer<Xid>(); break;
     case 'A': {
@@ -73,6 +85,12 @@ std::optional<Evidence> CommitTrail::below(Lsn offset) {
   Evidence evidence = trail_.front();
   if (evidence.quiet_from > offset) return std::nullopt;
   evidence.quiet_until = std::min(evidence.quiet_until, offset);
+  return evidence;
+}
+
+Evidence CommitTrail::latest(Lsn announced) const {
+  Evidence evidence = trail_.back();
+  evidence.quiet_until = std::max(evidence.quiet_from, announced);
   return evidence;
 }
 

@@ -62,6 +62,7 @@ SlotReader::SlotReader(Setup setup, Connection replication)
   open_walsender(std::move(replication), setup_.request.from);
   if (is_own_slot()) {
     trail_.emplace(Bookmark::of(setup_.survey->kept_from.value_or(Checkpoint{})).evidence,
+                   Bookmark::of(setup_.survey->last_read.value_or(Checkpoint{})).evidence,
                    std::max(released_, setup_.request.from));
   }
 }
@@ -353,6 +354,12 @@ void SlotReader::release(const Checkpoint& checkpoint, Instant now) {
   released_ = std::max(released_, checkpoint.offset);
   next_status_ = {};
   send_status(now);
+}
+
+std::optional<Checkpoint> SlotReader::last_read(Lsn announced) const {
+  if (!trail_) return std::nullopt;
+  const Evidence evidence = trail_->latest(announced);
+  return Bookmark{setup_.survey->stream().timeline.id, evidence}.at(evidence.quiet_until);
 }
 
 // Nothing acknowledges a status update, and one sent just before closing is usually lost.

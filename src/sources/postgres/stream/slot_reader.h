@@ -49,6 +49,7 @@ class SlotReader final : public ChangeReader {
   [[nodiscard]] bool takes_release() const override;
   Checkpoint checkpoint_at(Lsn offset) override;
   void release(const Checkpoint& checkpoint, Instant now) override;
+  [[nodiscard]] std::optional<Checkpoint> last_read(Lsn announced) const override;
   void await_release() override;
   void require_complete() override;
 
