@@ -60,6 +60,8 @@ struct SourceMemory {
   std::set<TableName> delivered_tables;
   // For evidence that must be saved before the change that showed it is released.
   Notes notes;
+  // The same, for keys that the source does not enforce.
+  Notes key_notes;
 };
 
 // The tables are not as the survey found them. No change that showed it was released.
@@ -164,6 +166,10 @@ class ChangeReader {
   virtual Input read(Batcher& out, const Conditions& conditions, Instant now) = 0;
   // When to call read() again, after it said `input`.
   virtual Runner::Turn next_turn(Input input, const Conditions& conditions, Instant now) = 0;
+  // Call with each output of the batcher, before a lane can have it. The batch is null for a
+  // stretch of log that held nothing. If this throws, that output and all later ones must be
+  // discarded.
+  virtual void vouch_for(const Batch* /*batch*/, Lsn /*through*/) {}
 
   // The source has forgotten what commits below this.
   [[nodiscard]] virtual Lsn released() const = 0;
@@ -186,6 +192,7 @@ struct StreamRequest {
   // Some sink describes columns' nullability and defaults.
   bool follows_constraints = false;
   Notes notes;
+  Notes key_notes;
   CrashPoint crash_point;
   // Notified when read() has news other than input.
   const Wakeup* wakeup = nullptr;

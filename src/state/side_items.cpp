@@ -35,6 +35,8 @@ Notes notes_in(Items& items, const std::vector<std::string>& names) {
 
 Notes source_notes(Items& items) { return notes_in(items, {kSourceNotesItem}); }
 
+Notes key_notes(Items& items) { return notes_in(items, {"keys.json"}); }
+
 Notes sink_notes(Items& items, const SinkConfig& sink) {
   return notes_in(items, sink_notes_items(sink));
 }
@@ -60,7 +62,8 @@ SourceMemory source_memory(const State& state, Items& items) {
                       .furthest_seen = state.released.value_or(Checkpoint{}).offset,
                       .knows_all_sent = state.outlives_failover,
                       .oldest_needed = state.released.value_or(Checkpoint{}).offset,
-                      .notes = source_notes(items)};
+                      .notes = source_notes(items),
+                      .key_notes = key_notes(items)};
   for (const auto& [name, sink] : state.sinks) {
     // Its offsets may be of the history before the gap.
     const bool is_of_this_history = sink.lane.stream_break != LaneRecord::Break::Gap;
@@ -114,7 +117,7 @@ bool is_state_item(std::string_view name) {
   const auto starts_it = [name](std::string_view prefix) { return name.starts_with(prefix); };
   return name.ends_with(".json") &&
          std::ranges::any_of(std::array{"state.", "progress.", "changes-", "horizon-", "notes-",
-                                        "routes-", "dropped.", "columns."},
+                                        "routes-", "dropped.", "columns.", "keys."},
                              starts_it);
 }
 

@@ -14,6 +14,7 @@ inline constexpr const char* kSourceNotesItem = "columns.json";
 
 // `items` must outlive the Notes that these return.
 Notes source_notes(Items& items);
+Notes key_notes(Items& items);
 Notes sink_notes(Items& items, const SinkConfig& sink);
 Notes route_notes(Items& items, const SinkConfig& sink);
 // The items that hold a sink's notes, in the order in which they are tried.

@@ -1,7 +1,13 @@
+import json
+
 import pytest
 
 from support.compare import assert_equal_to_source
 from support.replay import replay
+from support.replicas import replica_fixture  # noqa: F401
+
+SHARED_KEY = "two of them share a value of it"
+BEYOND_ONE_PAGE = 100_010
 
 
 @pytest.fixture(autouse=True)
@@ -101,3 +107,76 @@ def test_a_partition_can_be_listed_by_itself(db, pipeline):
     db.sql("INSERT INTO t VALUES (2), (12)")
     pipeline.catch_up()
     assert_equal_to_source(db, "t1", replay(pipeline.events)["t1"])
+
+
+def key_partitions_alone(db, pipeline, rows=9, key="id"):
+    db.sql(f"""CREATE TABLE e (day int NOT NULL, id int NOT NULL) PARTITION BY LIST (day);
+               CREATE TABLE e1 PARTITION OF e (PRIMARY KEY ({key})) FOR VALUES IN (1);
+               CREATE TABLE e2 PARTITION OF e (PRIMARY KEY ({key})) DEFAULT;
+               INSERT INTO e SELECT 1, generate_series(1, {rows})""")
+    pipeline.source["tables"] = ["t", "e"]
+
+
+def test_a_key_that_partitions_share_is_found_beyond_the_lowest(db, pipeline):
+    key_partitions_alone(db, pipeline, BEYOND_ONE_PAGE)
+    db.sql("INSERT INTO e VALUES (2, 100000)")
+    assert SHARED_KEY in pipeline.refusal()
+
+
+def test_a_shared_key_that_is_written_later_stops_the_table(db, pipeline, replica):
+    key_partitions_alone(db, pipeline, BEYOND_ONE_PAGE)
+    pipeline.catch_up()
+    process = pipeline.stream()
+    db.sql(f"INSERT INTO e VALUES (2, {BEYOND_ONE_PAGE})")
+    process.wait_for_status(lambda status: SHARED_KEY in str(status["problems"]))
+    assert not process.status()["ready"]
+    process.stop()
+
+    db.sql("INSERT INTO t VALUES (2, 'c')")
+    fix = pipeline.refusal().split(f"{SHARED_KEY}. Fix: ")[-1].splitlines()[0]
+    replica.assert_same("t")
+    db.sql(fix)
+    replica.follow_fixes()
+    assert replica.db.value("SELECT count(*) FROM e") == BEYOND_ONE_PAGE + 1
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("deleted_day", [1, 2])
+def test_the_survivor_of_a_shared_key_is_restored(db, pipeline, replica, deleted_day):
+    key_partitions_alone(db, pipeline)
+    pipeline.catch_up()
+    db.sql("INSERT INTO e VALUES (2, 5)")
+    db.sql(f"DELETE FROM e WHERE id = 5 AND day = {deleted_day}")
+    pipeline.catch_up()
+    replica.assert_same("e")
+
+
+def test_a_key_that_moves_or_comes_back_reads_nothing_again(db, pipeline):
+    key_partitions_alone(db, pipeline)
+    pipeline.catch_up()
+    before = len(pipeline.events)
+    db.sql("UPDATE e SET day = 2 WHERE id = 1")
+    db.sql("DELETE FROM e WHERE id = 2")
+    db.sql("UPDATE e SET id = 2 WHERE id = 3")
+    pipeline.catch_up()
+    ops = [event["op"] for event in pipeline.events[before:]]
+    assert "delete" in ops
+    assert "read" not in ops
+
+
+def test_a_lookup_that_a_crash_left_undecided_mends_the_copy(db, pipeline, replica):
+    key_partitions_alone(db, pipeline)
+    pipeline.catch_up()
+    path = pipeline.state_file.with_name("keys.json")
+    findings = json.loads(path.read_text())
+    findings["tables"][0]["is_doubted"] = True
+    path.write_text(json.dumps(findings))
+    replica.db.sql("DELETE FROM e WHERE id = 5")
+    pipeline.catch_up()
+    replica.assert_same("e")
+
+
+def test_a_key_that_decides_the_partition_is_not_checked(db, pipeline):
+    key_partitions_alone(db, pipeline, key="id, day")
+    pipeline.catch_up()
+    assert not pipeline.state_file.with_name("keys.json").exists()

@@ -183,6 +183,7 @@ Runner::Turn Capture::connect(Instant now) {
        .released = stage->ledger->floor(),
        .follows_constraints = std::ranges::any_of(config_->sinks, reads_constraints),
        .notes = source_notes(parts_.items),
+       .key_notes = key_notes(parts_.items),
        .crash_point = parts_.crash_point,
        .wakeup = &parts_.capture,
        .stop = cancel_.get_token()});
@@ -200,6 +201,7 @@ void Capture::close_reader() {
   if (batcher_) batcher_->flush();
   reader_.reset();
   batcher_.reset();
+  unvouched_ = nullptr;
   starter_.forget_survey();
   source_->disconnect();
   parts_.board.set_capturing(false);
@@ -210,12 +212,21 @@ void Capture::close_reader() {
 }
 
 void Capture::append(std::unique_ptr<Batch> batch, Cursor through) {
+  if (unvouched_) return;
+  try {
+    if (reader_) reader_->vouch_for(batch.get(), through.boundary);
+  } catch (...) {
+    unvouched_ = std::current_exception();
+    parts_.capture.notify();
+    return;
+  }
   if (batch) parts_.monitor.count(*batch);
   if (batch) retry_.reached(through.after);
   stage_->journal->append(std::move(batch), through, parts_.runner.wall_clock());
 }
 
 Runner::Turn Capture::read(bool halts, Instant now) {
+  if (unvouched_) std::rethrow_exception(unvouched_);
   const Standings lanes = stage_->ledger->all();
   const std::optional<SourceHealth> health = parts_.monitor.health();
   const Backlog::Moment moment{*config_, lanes, health, now, parts_.runner.wall_clock()};

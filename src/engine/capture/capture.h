@@ -84,6 +84,8 @@ class Capture {
   std::unique_ptr<Releaser> releaser_;
   std::unique_ptr<Batcher> batcher_;
   std::unique_ptr<ChangeReader> reader_;
+  // Why the reader did not vouch for a batch. The journal gets nothing more from that reader.
+  std::exception_ptr unvouched_;
 
   mutable std::mutex mutex_;
   Orders orders_;

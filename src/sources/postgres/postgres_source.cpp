@@ -48,7 +48,10 @@ class PostgresSource final : public Source {
   }
 
   std::shared_ptr<const Survey> publish(const SourceMemory& memory) override {
-    if (!slot_) require_free_slot(setup().sql());
+    if (!slot_) {
+      require_free_slot(setup().sql());
+      forget_key_checks(memory.key_notes);
+    }
     make_directories(source_.spill_dir);
     File::scratch(source_.spill_dir);
     const bool has_pruned = setup().prune(survey_->schema());

@@ -26,6 +26,11 @@ std::optional<Drift> suspected_drift(const Testimony& testimony, const TableLayo
   return found->second.drift;
 }
 
+std::optional<Drift> drift_of_keys(const KeyFindings& findings, Oid table) {
+  if (!findings.contains(table) || !findings.at(table).is_doubted) return std::nullopt;
+  return Drift{.reason = "may have had one key in two partitions", .uncertain = true};
+}
+
 void forget_seen_writers(const Testimony& testimony, TableLayout& layout) {
   for (auto& [oid, leaf] : layout.leaves) {
     if (!testimony.lacks_awaited_write(oid, leaf)) leaf.awaited_writer = 0;
@@ -226,6 +231,7 @@ void PostgresSurvey::describe_tables(Connection& sql, bool is_upgraded,
       if (is_upgraded) then->second = after_upgrade(then->second, layout);
       table.drift = find_drift(then->second, layout, clues, noticed_);
       table.drift = worse(table.drift, suspected_drift(testimony, layout));
+      table.drift = worse(table.drift, drift_of_keys(schema_.key_findings, layout.oid));
       note_mending(table.drift, layout);
       forget_seen_writers(testimony, layout);
       if (earlier_names.at(layout.oid) != table.shape->name)

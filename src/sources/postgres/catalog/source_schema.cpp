@@ -115,6 +115,7 @@ SourceSchema find_published(const Config& config, Connection& sql, const std::st
   guard([&] { require_filtered_tables(source, schema.catalog, oids, dropped); });
   if (name != source.publication) schema.existing = find_publication(sql, name);
   schema.request = {name, owner, std::move(oids), source.filters, !source.name_partitions};
+  schema.key_findings = load_key_findings(memory.key_notes);
   leave_out_unfollowable(config, sql, memory, schema);
   return schema;
 }
@@ -161,8 +162,9 @@ void describe_tables(const Config& config, Connection& sql, SourceSchema& schema
   schema.columns.look(sql, schema.catalog, schema.request.tables, schema.id.name(), memory.notes);
   for (const Oid oid : schema.request.tables) {
     guard([&] {
-      SourceTable table = describe_table(sql, schema.catalog, schema.publication, schema.types, oid,
-                                         schema.tables.size());
+      SourceTable table =
+          describe_table(sql, schema.catalog, schema.publication, schema.key_findings, schema.types,
+                         oid, schema.tables.size());
       table.shape = schema.columns.identified(oid, table.shape);
       schema.tables.push_back(std::move(table));
     });

@@ -46,6 +46,7 @@ struct SourceSchema {
   std::vector<TableProblem> problems;
   std::map<TableName, StreamRecord::WorkingDocument> working_documents;
   PossibleParents possible_parents;
+  KeyFindings key_findings;
 };
 
 // What the publication would be with all the tables of the request.

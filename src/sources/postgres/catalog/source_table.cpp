@@ -7,6 +7,8 @@
 
 #include "core/text.h"
 #include "os/log.h"
+#include "pgwire/server_facts.h"
+#include "sources/postgres/catalog/repeated_keys.h"
 
 namespace tidemark::postgres {
 namespace {
@@ -56,43 +58,49 @@ void require_key_in_stream(const Catalog& catalog, const Publication& publicatio
   }
 }
 
-// A sample shows keys that repeat by design, as when each partition counts from one.
-bool repeats_a_key(Connection& sql, const CatalogTable& table) {
-  if (!table.schema_usable || !std::ranges::all_of(table.columns, &CatalogColumn::readable))
-    return false;
-  std::vector<std::string> names;
-  std::ranges::transform(table.key_of_leaves, std::back_inserter(names), quote_identifier);
-  return !sql.query(
-                 fmt::format("SELECT FROM (SELECT {0} FROM {1} ORDER BY {0} LIMIT 100000) AS keys"
-                             " GROUP BY {0} HAVING count(*) > 1 LIMIT 1",
-                             join(names), table.name.sql()))
-              .empty();
+std::string identity_full_throughout(const Catalog& catalog, Oid table) {
+  std::vector<std::string> statements;
+  for (const Oid oid : catalog.tree(table)) {
+    const CatalogTable& part = catalog.at(oid);
+    if (!part.identity_full())
+      statements.push_back(fmt::format("ALTER TABLE {} REPLICA IDENTITY FULL;", part.name.sql()));
+  }
+  return join(statements, " ");
 }
 
 // A partitioned table's updates and deletes carry only what the leaf's own identity holds.
-void require_rows_told_apart(Connection& sql, const Catalog& catalog,
-                             const Publication& publication, const CatalogTable& table,
-                             const Table& shape) {
-  if (!table.partitioned() || shape.logs_whole_rows ||
+void require_rows_told_apart(const Catalog& catalog, const Publication& publication,
+                             const CatalogTable& table, const Table& shape) {
+  if (!table.partitioned() || shape.logs_whole_rows || !shape.key.empty() ||
       !(publication.updates || publication.deletes))
     return;
-  std::string fix;
-  bool has_keyed_leaf = false;
-  for (const Oid oid : catalog.tree(table.oid)) {
-    const CatalogTable& part = catalog.at(oid);
-    if (part.identity_full()) continue;
-    has_keyed_leaf = has_keyed_leaf || !part.identity_columns().empty();
-    fix += fmt::format("{}ALTER TABLE {} REPLICA IDENTITY FULL;", fix.empty() ? "" : " ",
-                       part.name.sql());
-  }
-  if (shape.key.empty() && has_keyed_leaf)
+  if (std::ranges::any_of(catalog.tree(table.oid), [&](Oid oid) {
+        return !catalog.at(oid).identity_full() && !catalog.at(oid).identity_columns().empty();
+      })) {
     throw StopError{fmt::format("the partitions of {} have different keys", table.name.text()),
-                    fix};
-  if (!table.key_of_leaves.empty() && repeats_a_key(sql, table)) {
-    throw StopError{
-        fmt::format("{} has its key on its partitions alone, and two of them share a value of it",
-                    table.name.text()),
-        fix};
+                    identity_full_throughout(catalog, table.oid)};
+  }
+}
+
+// The lowest keys show those that repeat by design, as when each partition counts from one.
+// KeyGuard finds any other.
+void require_unshared_keys(Connection& sql, const Catalog& catalog, const KeyFindings& findings,
+                           const SourceTable& table) {
+  const std::string cause =
+      fmt::format("{} has its key on its partitions alone", table.shape->name.text());
+  // The checks read through the root, which has privileges of its own.
+  const SourceTable root{.shape = table.shape, .leaves = {{table.oid}}};
+  std::vector<std::string> grants;
+  for (const Problem& problem : load_obstacles(catalog, root, quoted_role(sql)))
+    grants.push_back(problem.fix);
+  if (!grants.empty()) {
+    throw StopError{cause + ", and the role may not read it to check that none repeats",
+                    join(grants, " ")};
+  }
+  const KeyFinding noted = findings.contains(table.oid) ? findings.at(table.oid) : KeyFinding{};
+  if (shows_repeated_key(sql, table, noted.repeated)) {
+    throw StopError{cause + ", and two of them share a value of it",
+                    identity_full_throughout(catalog, table.oid)};
   }
 }
 
@@ -150,8 +158,23 @@ std::string SourceTable::leaf_array() const {
   return array_literal(oids);
 }
 
+std::string SourceTable::published_rows() const {
+  if (leaves.empty()) return "false";
+  const auto filter_of = [](const Leaf& leaf) {
+    return leaf.row_filter.empty() ? "true" : '(' + leaf.row_filter + ')';
+  };
+  if (!scanned().partitioned) return filter_of(leaves.front());
+  std::map<std::string, std::vector<Oid>> by_filter;
+  for (const Leaf& leaf : leaves) by_filter[filter_of(leaf)].push_back(leaf.oid);
+  std::vector<std::string> cases;
+  cases.reserve(by_filter.size());
+  for (const auto& [filter, oids] : by_filter)
+    cases.push_back(fmt::format("tableoid = ANY ('{}') AND {}", array_literal(oids), filter));
+  return fmt::format("({})", join(cases, " OR "));
+}
+
 SourceTable describe_table(Connection& sql, const Catalog& catalog, const Publication& publication,
-                           TypeCatalog& types, Oid oid, TableId id) {
+                           const KeyFindings& findings, TypeCatalog& types, Oid oid, TableId id) {
   const CatalogTable& table = catalog.at(oid);
   const std::set<std::string> published = published_names(catalog, publication, table);
   const std::vector<std::string> key = table.key_columns();
@@ -180,13 +203,17 @@ SourceTable describe_table(Connection& sql, const Catalog& catalog, const Public
   }
   table.add_constraints(*shape);
   require_key_in_stream(catalog, publication, table, *shape);
-  require_rows_told_apart(sql, catalog, publication, table, *shape);
+  require_rows_told_apart(catalog, publication, table, *shape);
 
   SourceTable source{.oid = oid, .listing = publication.listing_of(catalog, oid), .shape = shape};
   for (const Oid leaf : catalog.leaves(oid)) {
     source.leaves.push_back(
         {leaf, publication.members.at(publication.published_as(catalog, leaf).oid).row_filter});
+    if (!table.key_of_leaves.empty() && !catalog.at(leaf).key_columns().empty())
+      source.keyed_leaf = leaf;
   }
+  source.may_repeat_keys = source.keyed_leaf && !key_decides_partition(sql, catalog, table);
+  if (source.may_repeat_keys) require_unshared_keys(sql, catalog, findings, source);
   return source;
 }
 

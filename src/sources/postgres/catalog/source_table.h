@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "sources/postgres/catalog/catalog.h"
+#include "sources/postgres/catalog/key_findings.h"
 #include "sources/postgres/catalog/publication.h"
 #include "sources/postgres/catalog/types.h"
 #include "sources/postgres/catalog/write_safety.h"
@@ -36,16 +37,22 @@ struct SourceTable {
   bool is_still_listed = false;
   // See TableLayout.
   std::map<Oid, Lsn> predecessors;
+  // Set if the key is on the partitions alone: one of them, which has the key's index.
+  std::optional<Oid> keyed_leaf;
+  // Nothing keeps two partitions from sharing a key. See KeyGuard.
+  bool may_repeat_keys = false;
 
   [[nodiscard]] bool is_document() const { return root_keys != nullptr; }
   [[nodiscard]] const Table& scanned() const { return is_document() ? *root_keys : *shape; }
   // The leaves' OIDs, as a query's parameter.
   [[nodiscard]] std::string leaf_array() const;
+  // An SQL condition for the rows that the publication streams.
+  [[nodiscard]] std::string published_rows() const;
 };
 
 // Refuses a table whose changes could not be applied by key.
 SourceTable describe_table(Connection& sql, const Catalog& catalog, const Publication& publication,
-                           TypeCatalog& types, Oid oid, TableId id);
+                           const KeyFindings& findings, TypeCatalog& types, Oid oid, TableId id);
 
 // Logs warnings about changes or columns that will not arrive.
 void warn_of_omissions(const Catalog& catalog, const Publication& publication,

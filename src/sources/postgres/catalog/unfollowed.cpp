@@ -49,8 +49,8 @@ class Inspector {
       if (auto problem = obstacle_to_publishing(table)) problems.push_back(*problem);
     }
     try {
-      const SourceTable source =
-          describe_table(sql_, schema_.catalog, planned_, schema_.types, table.oid, 0);
+      const SourceTable source = describe_table(sql_, schema_.catalog, planned_,
+                                                schema_.key_findings, schema_.types, table.oid, 0);
       // These come first, since a table that cannot be read is taken out of our publication again.
       const std::vector<Problem> unreadable = load_obstacles(schema_.catalog, source, role_);
       if (!was_followed && config_.source.snapshot != SnapshotMode::Never)

@@ -12,21 +12,11 @@
 #include "pgwire/key_match.h"
 #include "pgwire/server_text.h"
 #include "sources/postgres/catalog/catalog_look.h"
+#include "sources/postgres/catalog/key_index.h"
 #include "sources/postgres/catalog/layout_reader.h"
 #include "sources/postgres/server.h"
 
 namespace tidemark::postgres {
-namespace {
-
-constexpr const char* kKeyOrderQuery =
-    "SELECT attname FROM (SELECT * FROM pg_index"
-    "         WHERE indrelid = $1 AND (indisreplident OR indisprimary)"
-    "         ORDER BY indisreplident DESC LIMIT 1) AS i,"
-    "       unnest((indkey::int2[])[0:indnkeyatts - 1]) WITH ORDINALITY AS k (number, place),"
-    "       pg_attribute"
-    " WHERE attrelid = $1 AND attnum = number ORDER BY place";
-
-}  // namespace
 
 KeyedReader::KeyedReader(const Endpoint& endpoint, const SourceTable& table, std::stop_token stop)
     : sql_{endpoint, Connection::Mode::Sql, std::move(stop)},
@@ -48,16 +38,10 @@ KeyedReader::KeyedReader(const Endpoint& endpoint, const SourceTable& table, std
   select_ = fmt::format("SELECT {} FROM {}{}", join(names), shape_.partitioned ? "" : "ONLY ",
                         shape_.name.sql());
 
-  for (const ResultRow& row : sql_.query(kKeyOrderQuery, {std::to_string(table.oid)})) {
-    const auto place = std::ranges::find(shape_.key, row.text(0),
-                                         [&](std::size_t i) { return shape_.columns[i].name; });
-    if (place != shape_.key.end())
-      index_order_.push_back(static_cast<std::size_t>(place - shape_.key.begin()));
-  }
+  index_order_ = key_index_order(sql_, table);
   const auto match = key_match(
       sql_, shape_, "", [](std::size_t i) { return fmt::format("tidemark_keys.tidemark_{}", i); });
-  if (!match || index_order_.size() != shape_.key.size() || shape_.key.empty())
-    throw RetryError{fmt::format("the key of {} has changed", shape_.name.text())};
+  if (!match) throw RetryError{fmt::format("the key of {} has changed", shape_.name.text())};
   key_condition_ = *match;
 }
 
@@ -67,22 +51,6 @@ std::string KeyedReader::literal_of(std::string_view text) const {
   std::string escaped;
   for (const char c : quote_literal(text)) escaped.append(c == '\\' ? 2 : 1, c);
   return 'E' + escape_bad_bytes(std::move(escaped));
-}
-
-std::string KeyedReader::published_rows() const {
-  const auto& leaves = table_.leaves;
-  if (leaves.empty()) return "false";
-  const auto filter_of = [](const SourceTable::Leaf& leaf) {
-    return leaf.row_filter.empty() ? "true" : '(' + leaf.row_filter + ')';
-  };
-  if (!shape_.partitioned) return filter_of(leaves.front());
-  std::map<std::string, std::vector<Oid>> by_filter;
-  for (const SourceTable::Leaf& leaf : leaves) by_filter[filter_of(leaf)].push_back(leaf.oid);
-  std::vector<std::string> cases;
-  cases.reserve(by_filter.size());
-  for (const auto& [filter, oids] : by_filter)
-    cases.push_back(fmt::format("tableoid = ANY ('{}') AND {}", array_literal(oids), filter));
-  return fmt::format("({})", join(cases, " OR "));
 }
 
 // The names may have gone to other columns before the layout was first read. From here on the
@@ -142,16 +110,9 @@ std::optional<KeyedReader::Reading> KeyedReader::read_after(const std::string& k
                                                             const std::string& condition,
                                                             std::size_t limit,
                                                             const OnRow& on_row) {
-  // A comparison of rows finds its operators by the path, and must agree with the index.
   if (!std::exchange(has_search_path_, true)) {
     if (!condition.empty()) sql_.query("RESET search_path");
-    sql_.query(
-        "SELECT set_config('search_path', concat_ws(',',"
-        "       nullif(nullif(current_setting('search_path'), ''), '\"\"'),"
-        "       string_agg(DISTINCT opcnamespace::regnamespace::text, ',')), false)"
-        "  FROM pg_index JOIN pg_opclass c ON c.oid = ANY (indclass)"
-        " WHERE indrelid = $1 AND (indisprimary OR indisreplident)",
-        {std::to_string(table_.oid)});
+    put_key_operators_on_path(sql_, table_);
   }
   const std::vector<Value> after = unpack(key);
   std::vector<std::string> names;
@@ -160,7 +121,7 @@ std::optional<KeyedReader::Reading> KeyedReader::read_after(const std::string& k
     names.push_back(quote_identifier(shape_.columns[shape_.key[place]].name));
     if (place < after.size()) values.push_back(literal_of(after[place].text()));
   }
-  std::vector<std::string> conditions{published_rows()};
+  std::vector<std::string> conditions{table_.published_rows()};
   if (!after.empty()) conditions.push_back(fmt::format("({}) > ({})", join(names), join(values)));
   // The line break ends any comment in the user's SQL.
   if (!condition.empty()) conditions.push_back(fmt::format("({}\n)", condition));
@@ -188,7 +149,7 @@ void KeyedReader::select_keys(std::span<const std::string> keys, const OnRow& on
   for (std::size_t i = 0; i < columns.size(); ++i)
     columns[i] = fmt::format("unnest({}::text[]) AS tidemark_{}", quote_literal(columns[i]), i);
   const std::string rest = fmt::format(", (SELECT {}) AS tidemark_keys WHERE {} AND {}",
-                                       join(columns), key_condition_, published_rows());
+                                       join(columns), key_condition_, table_.published_rows());
   try {
     sql_.query(fmt::format("SELECT count(*) FROM ({}{}) AS found", select_, rest));
   } catch (const SqlError& error) {

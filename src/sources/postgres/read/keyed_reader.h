@@ -39,7 +39,6 @@ class KeyedReader {
   [[nodiscard]] std::string literal_of(std::string_view text) const;
   void require_same_columns();
   void select_keys(std::span<const std::string> keys, const OnRow& on_row);
-  [[nodiscard]] std::string published_rows() const;
 
   Connection sql_;
   const SourceTable& table_;

@@ -52,6 +52,7 @@ SlotReader::SlotReader(Setup setup, Connection replication)
              *setup_.request.wakeup} {
   columns_.save_to(setup_.request.notes);
   if (is_own_slot()) {
+    key_guard_.emplace(*setup_.survey, setup_.request.key_notes, setup_.request.stop);
     witness_.emplace(Witness::Setup{*setup_.survey, setup_.habits->testimony, setup_.request.from,
                                     [this](Xid xid) { lookups_.require_visible(xid); }});
   }
@@ -182,11 +183,17 @@ void SlotReader::require_current(Batcher& out, const Conditions& conditions) {
       health && health->asked > started_ && health->started_at != setup_.survey->id.started_at)
     throw RetryError{"the source has restarted, or become another server"};
   if (out.in_transaction() && conditions.has_room) return;
+  if (key_guard_) key_guard_->tend(Clock::now());
   if (watch_.publication_changed()) require_complete();
   if (watch_.tables_changed()) throw TablesOutdated{"the tables have changed"};
 }
 
+void SlotReader::vouch_for(const Batch* batch, Lsn through) {
+  if (key_guard_) key_guard_->vouch_for(batch, through);
+}
+
 void SlotReader::require_complete() {
+  if (key_guard_) key_guard_->require_settled();
   if (!watch_.publication_changed() && !watch_.publication_changed(lookups_.connection().get()))
     return;
   throw TablesOutdated{fmt::format("publication {} was changed", stream_options().publication)};

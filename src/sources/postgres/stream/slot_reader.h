@@ -10,6 +10,7 @@
 #include "sources/postgres/stream/assembler.h"
 #include "sources/postgres/stream/catch_up.h"
 #include "sources/postgres/stream/commit_trail.h"
+#include "sources/postgres/stream/key_guard.h"
 #include "sources/postgres/stream/live_lookups.h"
 #include "sources/postgres/stream/read_pacer.h"
 #include "sources/postgres/stream/source_watch.h"
@@ -45,6 +46,7 @@ class SlotReader final : public ChangeReader {
 
   Input read(Batcher& out, const Conditions& conditions, Instant now) override;
   Runner::Turn next_turn(Input input, const Conditions& conditions, Instant now) override;
+  void vouch_for(const Batch* batch, Lsn through) override;
   [[nodiscard]] Lsn released() const override { return released_; }
   [[nodiscard]] bool takes_release() const override;
   Checkpoint checkpoint_at(Lsn offset) override;
@@ -85,6 +87,7 @@ class SlotReader final : public ChangeReader {
   SourceWatch watch_;
   // Only for the pipeline's own slot.
   std::optional<Witness> witness_;
+  std::optional<KeyGuard> key_guard_;
   std::optional<CatchUp> catch_up_;
   // A standby changes its timeline in mid-stream.
   std::optional<Connection> timeline_teller_;
