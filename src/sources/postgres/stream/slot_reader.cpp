@@ -193,10 +193,11 @@ void SlotReader::vouch_for(const Batch* batch, Lsn through) {
 }
 
 void SlotReader::require_complete() {
-  if (key_guard_) key_guard_->require_settled();
-  if (!watch_.publication_changed() && !watch_.publication_changed(lookups_.connection().get()))
-    return;
-  throw TablesOutdated{fmt::format("publication {} was changed", stream_options().publication)};
+  if (watch_.publication_changed() || watch_.publication_changed(lookups_.connection().get()))
+    throw TablesOutdated{fmt::format("publication {} was changed", stream_options().publication)};
+  if (!key_guard_) return;
+  key_guard_->tend(Clock::now());
+  if (!std::exchange(setup_.habits->has_settled_keys, true)) key_guard_->require_settled();
 }
 
 ChangeReader::Input SlotReader::take_messages(Batcher& out, bool stops_at_commit, Instant now) try {

@@ -30,6 +30,9 @@ class SlotReader final : public ChangeReader {
     std::optional<Instant> early_transactions_again_at;
     Lsn early_transactions_again_beyond;
     Instant catch_up_after;
+    // One repair covers all that a run with an end was asked for. Under a writer, each further one
+    // could leave new questions open.
+    bool has_settled_keys = false;
     Testimony testimony;
   };
   struct Setup {
