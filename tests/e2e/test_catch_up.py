@@ -11,7 +11,7 @@ from harness.waiting import wait_until
 from support.database import SLOT, lsn_number
 from support.feldera import Feldera
 from support.pipeline import CRASHED, crash_at
-from support.proxy import Proxy, slow_walsender
+from support.proxy import BacklogProxy
 from support.sinks import SINKS
 from support.workload import ADD_ENTRIES, TABLES
 
@@ -28,20 +28,18 @@ COPY_SIGNATURE = b"PGCOPY\n"
 
 @pytest.fixture(autouse=True)
 def proxy(db, pipeline):
-    slowly = slow_walsender()
-
     def relay(data):
         if COPY_SIGNATURE in data:
             proxy.on_window()
             with suppress(IndexError):
                 proxy.on_first_window.pop()()
-        return slowly(data)
+        return data
 
     def note_copies(request):
         proxy.copies += re.findall(rb"pg_replication_slot_advance\('(tidemark_window_\d+)", request)
         return request
 
-    with Proxy(db) as proxy:
+    with BacklogProxy(db) as proxy:
         proxy.rewrite, proxy.rewrite_requests = relay, note_copies
         proxy.copies, proxy.on_first_window = [], []
         proxy.on_window = lambda: None
@@ -62,9 +60,10 @@ def fall_behind(workload, rounds=6):
 
 
 @pytest.fixture
-def log(pipeline, workload):
+def log(db, pipeline, workload, proxy):
     with SINKS["file"](lambda _name: pipeline) as sink:
         pipeline.catch_up()
+        proxy.expect_window(db)
         yield sink
 
 
@@ -96,10 +95,13 @@ def test_windows_give_the_walsenders_own_events_and_then_streaming_goes_on(
 
 
 @pytest.mark.parametrize("sink", ["file", "stdout", "feldera", "postgres", "redis-stream"])
-def test_crashes_at_each_switch_and_inside_a_window_lose_nothing(request, pipeline, workload, sink):
+def test_crashes_at_each_switch_and_inside_a_window_lose_nothing(
+    request, db, pipeline, workload, proxy, sink
+):
     with SINKS[sink](request.getfixturevalue) as store:
         pipeline.catch_up()
         for point in CRASH_POINTS:
+            proxy.expect_window(db)
             fall_behind(workload, 3)
             pipeline.start(env=crash_at(point, 12 if point == "after-ack" else 0)).wait(CRASHED)
         pipeline.catch_up()
@@ -142,6 +144,7 @@ def test_between_calls_a_second_instance_is_kept_out_and_a_meddler_is_noticed(
 def test_a_stop_inside_a_window_confirms_what_was_delivered(db, pipeline, workload, proxy):
     with SINKS["stdout"](lambda _name: pipeline) as sink:
         pipeline.catch_up()
+        proxy.expect_window(db)
         fall_behind(workload)
         proxy.on_first_window.append(
             lambda: pipeline.processes[1].popen.send_signal(signal.SIGTERM)
@@ -152,11 +155,12 @@ def test_a_stop_inside_a_window_confirms_what_was_delivered(db, pipeline, worklo
         workload.assert_copied_to(sink)
 
 
-def test_a_replay_longer_than_a_window_is_streamed_and_stays_hidden(db, pipeline, workload):
+def test_a_replay_longer_than_a_window_is_streamed_and_stays_hidden(db, pipeline, workload, proxy):
     db.sql("CREATE TABLE clock (id int PRIMARY KEY, ticks int); INSERT INTO clock VALUES (1, 0)")
     pipeline.source["tables"] = [*TABLES, "clock"]
 
     def tick(times):
+        proxy.expect_window(db)
         for _ in range(times):
             db.sql("UPDATE clock SET ticks = ticks + 1")
             fall_behind(workload, 1)
@@ -226,6 +230,7 @@ def test_transactions_that_span_windows_come_once(db, pipeline, workload, proxy)
     long_one = db.connect()
     with SINKS["stdout"](lambda _name: pipeline) as sink:
         pipeline.catch_up()
+        proxy.expect_window(db)
         for first in range(0, 9, 3):
             with long_one.transaction():
                 for row in range(first, first + 3):

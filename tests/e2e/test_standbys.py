@@ -11,7 +11,7 @@ from support.background import repeating
 from support.churn import churn, create_table
 from support.compare import assert_equal_to_source
 from support.database import SLOT, Database
-from support.proxy import Proxy, slow_walsender
+from support.proxy import BacklogProxy
 from support.replay import replay
 from support.stores import RedisCache, Webhook
 from support.workload import TABLES
@@ -118,13 +118,13 @@ def test_a_standby_is_loaded_streamed_backfilled_and_promoted(request, db, pipel
 def test_a_standbys_backlog_is_drained_through_windows(db, pipeline, add_standby, t):
     db.sql(f"CREATE PUBLICATION {SLOT} FOR TABLE t")
     standby = add_standby()
-    with Proxy(standby) as proxy:
+    with BacklogProxy(standby) as proxy:
         pipeline.source.update(url=proxy.url, catch_up_window="1MiB")
         with logging_snapshots(db):
             pipeline.catch_up()
+        proxy.expect_window(db)
         fall_behind(db, 1, 15000)
         wait_for_replay(db, standby)
-        proxy.rewrite = slow_walsender()
         assert pipeline.catch_up().log.count("catching up from") > 1
     assert [event["new"]["id"] for event in pipeline.events] == list(range(1, 15001))
 
@@ -150,14 +150,14 @@ def test_a_window_holds_nothing_that_a_failover_would_lose(db, pipeline, add_sta
     hold_streams_for_the_standby(db)
     window_waits = """SELECT FROM pg_stat_activity
                        WHERE wait_event = 'WaitForStandbyConfirmation' AND query LIKE 'COPY%'"""
-    with Proxy(db) as proxy:
+    with BacklogProxy(db) as proxy:
         pipeline.source.update(url=proxy.url, failover=True, catch_up_window="1MiB")
         pipeline.catch_up()
+        proxy.expect_window(db)
         fall_behind(db, 1, 15000)
         wait_for_replay(db, standby)
         stop_receiving(standby)
         fall_behind(db, 15001, 30000)
-        proxy.rewrite = slow_walsender()
         process = pipeline.start("--until", "now")
         wait_until(lambda: db.rows(window_waits), "a window to wait for the standby")
         # Windows are built ahead of what the sink has been sent.

@@ -1,10 +1,12 @@
 """A loopback proxy in front of a test server, to cut, freeze or damage connections."""
 
+import re
 import select
 import socket
 import threading
-import time
 from contextlib import suppress
+
+from support.database import lsn_number
 
 
 class PortProxy:
@@ -62,11 +64,17 @@ class PortProxy:
                         if not (data := ready.recv(1 << 16)):
                             return
                         if ready is client:
-                            server.sendall(self.rewrite_requests(data))
+                            self._ask(server, self.rewrite_requests(data))
                         else:
-                            client.sendall(self.rewrite(data))
+                            self._answer(client, self.rewrite(data))
             self.connections_broken += 1
             self._closed.wait(self._silence)
+
+    def _ask(self, server, data):
+        server.sendall(data)
+
+    def _answer(self, client, data):
+        client.sendall(data)
 
 
 class Proxy(PortProxy):
@@ -75,16 +83,42 @@ class Proxy(PortProxy):
         self.url = self.in_front_of(db.url)
 
 
-def slow_walsender():
-    """A rewrite, without which a test's small backlog would be gone before it had been judged."""
-    copy_both_response = b"W\x00\x00\x00\x07"
-    connection = threading.local()
+class BacklogProxy(Proxy):
+    """Keeps a backlog from the walsender until Tidemark has judged it. A test's backlog is so small
+    that it could otherwise be gone before Tidemark looks."""
 
-    def relay(data):
-        if getattr(connection, "streams", False):
-            time.sleep(0.2)
-        elif copy_both_response in data:
-            connection.streams = True
-        return data
+    # A Begin or a Stream Start in its frame, which has its position.
+    TRANSACTION = re.compile(rb"d\0\0\0[\x32\x23]w(.{8}).{16}[BS]", re.DOTALL)
 
-    return relay
+    def __init__(self, db):
+        super().__init__(db)
+        self._backlog = None
+        self._judged = threading.Event()
+
+    def expect_window(self, primary):
+        """Holds back what is written from now on, until a window has been asked for."""
+        self._backlog = self._backlog or lsn_number(primary.wal_end())
+
+    def _ask(self, server, data):
+        if b"START_REPLICATION" in data:
+            self._judged.clear()
+        elif b"current_setting('temp_file_limit')" in data:
+            self._judged.set()
+        elif b"COPY (SELECT lsn, data" in data:
+            self._backlog = None
+        server.sendall(data)
+
+    def _answer(self, client, data):
+        sent = 0
+        for transaction in self.TRANSACTION.finditer(data):
+            if not (backlog := self._backlog):
+                break
+            client.sendall(data[sent : transaction.start()])
+            sent = transaction.start()
+            if int.from_bytes(transaction[1]) < backlog:
+                self._judged.wait(0.02)
+            elif not self._judged.wait(3):
+                # No window starts far from restart_lsn, which a walsender that has decoded
+                # everything no longer moves. The next walsender does.
+                raise ConnectionAbortedError
+        client.sendall(data[sent:])
