@@ -37,6 +37,13 @@ void write_mapped(const debezium::Mapping& mapping, connect::Writer& writer, con
   throw error.in(event, event.table->columns[column]);
 }
 
+debezium::Mapping mapping_of(const Event& event, std::size_t column,
+                             const debezium::Options& options) {
+  Column described = event.table->columns[column];
+  described.nullable = described.nullable || !event.new_row[column].has_text();
+  return debezium::map_column_or_text(described, options);
+}
+
 // Kafka has no time before 1970.
 std::optional<std::int64_t> time_ms_of(Value time) {
   if (!time.has_text() || time.text().ends_with("infinity")) return std::nullopt;
@@ -55,7 +62,9 @@ void OutboxRecords::encode(const Event& event, std::span<const RecordHeader> fir
   headers_.assign(first_headers.begin(), first_headers.end());
   header_values_.resize(row.size());
   for (std::size_t column = kFirstHeader; column < row.size(); ++column) {
-    headers_.push_back({event.table->columns[column].name, header(event, column)});
+    const bool is_text = options.header_encoding == debezium::HeaderEncoding::Text;
+    headers_.push_back({event.table->columns[column].name,
+                        is_text ? header(event, column) : json_header(event, column)});
   }
   Record record{.topic = topic,
                 .role = Record::Role::Outbox,
@@ -76,9 +85,7 @@ RecordPart OutboxRecords::encoded(const Event& event, std::size_t column, const 
   const std::string subject = topic + (column == kKey ? "-key" : "-value");
   auto found = encoded_.find(subject);
   if (found == encoded_.end() || found->second.table.get() != event.table) {
-    Column described = event.table->columns[column];
-    described.nullable = described.nullable || !event.new_row[column].has_text();
-    debezium::Mapping mapping = debezium::map_column_or_text(described, context_.options.debezium);
+    debezium::Mapping mapping = mapping_of(event, column, context_.options.debezium);
     connect::Serializer serializer{mapping.schema, subject,
                                    debezium::serializer_options(context_, column == kKey)};
     found = encoded_
@@ -107,6 +114,16 @@ std::optional<std::string_view> OutboxRecords::header(const Event& event, std::s
   write_mapped(debezium::map_column_or_text(described, context_.options.debezium), writer, event,
                column);
   return out.view();
+}
+
+std::optional<std::string_view> OutboxRecords::json_header(const Event& event, std::size_t column) {
+  const debezium::Mapping mapping = mapping_of(event, column, context_.options.debezium);
+  const auto write = [&](connect::Writer& writer) {
+    event.new_row[column].has_text() ? write_mapped(mapping, writer, event, column)
+                                     : writer.null(mapping.schema);
+  };
+  const auto json = debezium::header_serializer(context_.options.debezium, mapping.schema);
+  return json->serialize(header_values_[column], scratch_, write).bytes;
 }
 
 }  // namespace tidemark

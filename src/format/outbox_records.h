@@ -27,6 +27,7 @@ class OutboxRecords {
 
   RecordPart encoded(const Event& event, std::size_t column, const std::string& topic, Buffer& out);
   std::optional<std::string_view> header(const Event& event, std::size_t column);
+  std::optional<std::string_view> json_header(const Event& event, std::size_t column);
 
   const RecordContext& context_;
   // By subject.

@@ -43,14 +43,21 @@ class HeaderWriter final : public JsonWriter {
   void field(const Field& field, bool first) override;
 };
 
-// Connect's default header converter, given the one field of a struct.
-class BareFieldWriter final : public JsonWriter {
+// Connect's JSON converter, given the one field of a struct.
+class JsonFieldWriter : public JsonWriter {
  public:
   using JsonWriter::JsonWriter;
 
-  void string(std::string_view text) override { out().append(text); }
   void begin_struct() override {}
   void field(const Field& /*field*/, bool /*first*/) override {}
+};
+
+// Connect's default header converter, given the one field of a struct.
+class BareFieldWriter final : public JsonFieldWriter {
+ public:
+  using JsonFieldWriter::JsonFieldWriter;
+
+  void string(std::string_view text) override { out().append(text); }
   [[nodiscard]] bool is_null() const { return is_null_; }
 
  private:

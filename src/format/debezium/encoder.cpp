@@ -41,6 +41,15 @@ Encoder::Encoder(const RecordContext& context)
                         {"__debezium.context.connectorName", connector_name(context.dialect)},
                         {"__debezium.context.runId", context.run_id}};
   }
+  if (const auto json =
+          header_serializer(options_.debezium, connect::plain(connect::Kind::String))) {
+    encoded_context_.resize(context_headers_.size());
+    for (std::size_t i = 0; i < context_headers_.size(); ++i) {
+      std::optional<std::string_view>& value = context_headers_[i].value;
+      const auto write = [&](connect::Writer& writer) { writer.string(*value); };
+      value = json->serialize(encoded_context_[i], scratch_, write).bytes;
+    }
+  }
   // Planned and thrown away: a plan is large, and many tables may never change.
   for (const auto& [id, table] : context.tables) {
     require_usable_key(*table.shape);

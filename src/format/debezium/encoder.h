@@ -41,6 +41,7 @@ class Encoder final : public RecordEncoder {
   std::map<TableId, TableName> outbox_tables_;
 
   std::vector<RecordHeader> context_headers_;
+  std::vector<Buffer> encoded_context_;
   std::vector<RecordHeader> headers_;
   // The route of the change that is being encoded. Empty for its table's own topic.
   std::string_view route_;

@@ -30,6 +30,7 @@ enum class UnknownTypes : std::uint8_t { Text, Bytes, Drop };
 enum class Unconvertible : std::uint8_t { Stop, Null };
 enum class Names : std::uint8_t { None, Avro, AvroUnicode };
 enum class Deletes : std::uint8_t { Tombstone, Rewrite, Drop, EncodedNull };
+enum class HeaderEncoding : std::uint8_t { Text, Json, JsonWithSchema };
 
 // A member of the envelope or of its source block, copied into a `row` or its headers.
 struct AddedField {
@@ -73,6 +74,7 @@ struct Options {
   Names schema_names = Names::None;
   Names field_names = Names::None;
   bool context_headers = true;
+  HeaderEncoding header_encoding = HeaderEncoding::Text;
   std::optional<Duration> heartbeat;
 
   Deletes deletes = Deletes::Tombstone;

@@ -178,22 +178,37 @@ RecordPart make_value(TablePlan& plan, const Change& change, Buffer& out, Buffer
 
 void write_key_header(const TablePlan& plan, Row row, const Provenance& from, Buffer& out,
                       Buffer& scratch) {
+  const auto write = [&](Writer& writer) {
+    Fields fields{writer, plan.key_schema};
+    is_of_collection(from) ? write_collection_key(fields.next(), plan, row, *from.event)
+                           : write_columns(fields, plan.key_fields, row, from, false);
+    fields.end();
+  };
+  if (plan.key_header) {
+    plan.key_header->serialize(out, scratch, write);
+    return;
+  }
   HeaderWriter writer{{out, scratch}};
-  Fields fields{writer, plan.key_schema};
-  is_of_collection(from) ? write_collection_key(fields.next(), plan, row, *from.event)
-                         : write_columns(fields, plan.key_fields, row, from, false);
-  fields.end();
+  write(writer);
 }
 
 std::optional<std::string_view> make_added_header(const TablePlan& plan, std::size_t index,
                                                   const Change& change, Buffer& out,
                                                   Buffer& scratch) {
+  const TablePlan::Header& header = plan.added_headers[index];
+  const auto write = [&](Writer& writer) {
+    Fields fields{writer, header.schema};
+    write_added(fields, change.from.context->options.debezium.add_headers[index], header.member,
+                change);
+  };
+  if (header.serializer) {
+    JsonFieldWriter json{{out, scratch}};
+    return header.serializer->serialize(out, scratch, [&](const Writer&) { write(json); }).bytes;
+  }
   out.clear();
-  BareFieldWriter writer{{out, scratch}};
-  Fields fields{writer, plan.added_headers[index].schema};
-  write_added(fields, change.from.context->options.debezium.add_headers[index],
-              plan.added_headers[index].member, change);
-  return writer.is_null() ? std::nullopt : std::optional{out.view()};
+  BareFieldWriter text{{out, scratch}};
+  write(text);
+  return text.is_null() ? std::nullopt : std::optional{out.view()};
 }
 
 }  // namespace tidemark::debezium

@@ -36,6 +36,7 @@ std::string adjust_name(const std::string& name, Names mode, bool dotted) {
 
 // The topics that the schemas are named after, and the fields that reroutes add to the key.
 struct Lineage {
+  std::string first_topic;
   std::string key_topic;
   std::string value_topic;
   std::vector<std::pair<std::string, std::string>> key_fields;
@@ -46,7 +47,7 @@ Lineage lineage_of(const RecordContext& context, const TableName& name) {
   const bool names_table = options.topic.uses("table") && !options.topic.uses_columns();
   const std::string own =
       context.topic_before_reroutes(names_table ? options.topic : RecordOptions{}.topic, name);
-  Lineage lineage{own, own};
+  Lineage lineage{own, own, own};
   std::string topic = context.topic_before_reroutes(options.topic, name);
   for (const Reroute& reroute : options.reroutes) {
     const std::optional<std::string> moved = reroute.apply(topic);
@@ -135,7 +136,8 @@ Schema unwrapped_schema(Schema row, const Options& options, Dialect dialect, Tab
   }
   for (const AddedField& added : options.add_headers) {
     auto [place, schema] = find_member(added, dialect);
-    plan.added_headers.push_back({struct_of("", 0, {{added.name, std::move(schema)}}), place});
+    plan.added_headers.push_back(
+        {struct_of("", 0, {{added.name, schema}}), place, header_serializer(options, schema)});
   }
   row.optional = false;
   return row;
@@ -180,6 +182,10 @@ void add_serializers(const RecordContext& context, TablePlan& plan) {
   PartSchemas schemas = context.dialect == Dialect::MongoDb
                             ? collection_schemas(context.options, lineage, plan)
                             : table_schemas(context, lineage, plan);
+  // A router leaves the key in a header as it was.
+  Schema first_key = plan.key_schema;
+  first_key.name = schema_name(context.options, lineage.first_topic, "Key");
+  plan.key_header = header_serializer(context.options.debezium, std::move(first_key));
   for (const auto& [name, value] : lineage.key_fields) {
     schemas.key.fields.emplace_back(name, plain(Kind::String));
     plan.key.inserted.emplace_back(value);
@@ -243,6 +249,14 @@ Serializer::Options serializer_options(const RecordContext& context, bool for_ke
   const RecordOptions& options = context.options;
   return {for_keys ? options.key_encoding : options.value_encoding,
           options.debezium.null_as_default, context.registry};
+}
+
+std::unique_ptr<Serializer> header_serializer(const Options& options, Schema schema) {
+  if (options.header_encoding == HeaderEncoding::Text) return nullptr;
+  const Encoding encoding =
+      options.header_encoding == HeaderEncoding::Json ? Encoding::Json : Encoding::JsonWithSchema;
+  return std::make_unique<Serializer>(std::move(schema), "",
+                                      Serializer::Options{encoding, options.null_as_default});
 }
 
 }  // namespace tidemark::debezium

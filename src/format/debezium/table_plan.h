@@ -33,6 +33,8 @@ struct TablePlan {
     // The schema of a struct that has the header as its one field.
     connect::Schema schema;
     std::size_t member;
+    // Null if headers are text.
+    std::unique_ptr<connect::Serializer> serializer;
   };
 
   std::shared_ptr<const Table> table;
@@ -42,6 +44,8 @@ struct TablePlan {
   // Before any edits, as the headers of a key change have it.
   std::vector<Mapped> key_fields;
   connect::Schema key_schema;
+  // Null if headers are text.
+  std::unique_ptr<connect::Serializer> key_header;
   // For each added field, its place in the source block or in the envelope.
   std::vector<std::size_t> added_members;
   std::vector<Header> added_headers;
@@ -62,5 +66,8 @@ TablePlan plan_table(const RecordContext& context, const Table& table,
 void require_usable_key(const Table& table);
 
 connect::Serializer::Options serializer_options(const RecordContext& context, bool for_keys);
+// Null if headers are text.
+std::unique_ptr<connect::Serializer> header_serializer(const Options& options,
+                                                       connect::Schema schema);
 
 }  // namespace tidemark::debezium

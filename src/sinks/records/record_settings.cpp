@@ -104,6 +104,7 @@ void read_debezium(const Setting& section, debezium::Options& options) {
                       "schema_names",
                       "field_names",
                       "context_headers",
+                      "header_encoding",
                       "heartbeat",
                       "deletes",
                       "allow_keyless",
@@ -126,6 +127,8 @@ void read_debezium(const Setting& section, debezium::Options& options) {
   section.read_choice("schema_names", options.schema_names, {"none", "avro", "avro_unicode"});
   section.read_choice("field_names", options.field_names, {"none", "avro", "avro_unicode"});
   section.read_choice("deletes", options.deletes, {"tombstone", "rewrite", "drop", "encoded_null"});
+  section.read_choice("header_encoding", options.header_encoding,
+                      {"text", "json", "json_with_schema"});
   section.read_text("placeholder", options.placeholder);
   section.read_flag("null_as_default", options.null_as_default);
   section.read_flag("context_headers", options.context_headers);
