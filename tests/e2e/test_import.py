@@ -248,3 +248,30 @@ def test_debezium_servers_properties(run_import):
     staged = text.replace("%prod", "%staging")
     assert "quarkus.profile" in run_import(staged.encode(), expect=2)[1]
     assert run_import(f"quarkus.profile=staging\n{staged}".encode())[0] == config
+
+
+SERVERS_LEAST = "".join(f"debezium.source.{name}={value}\n" for name, value in LEAST.items())
+
+
+def test_debezium_servers_values_are_read_as_quarkus_reads_them(run_import):
+    lines = r"""debezium.source.database.password=a$$b\\$c$d$$$e
+        debezium.source.database.user=${db.user:${USER:me}}-${role}
+        role=${debezium.source.topic.prefix}
+        %prod.debezium.source.column.exclude.list=public.t.a
+        DEBEZIUM_SOURCE_COLUMN_EXCLUDE_LIST=public.t.b"""
+    config, _ = run_import((SERVERS_LEAST + lines).encode())
+    assert config["source"]["url"] == "user=${DB_USER}-shop password=a$b$c$d$$e"
+    assert config["sinks"]["kafka"]["shape"][0]["exclude"] == ["/public.t.b/"]
+    assert "circle" in run_import((SERVERS_LEAST + "a=${b}\nb=${a}").encode(), expect=2)[1]
+    assert "in one file" in run_import(SERVERS_LEAST.encode(), lines.encode(), expect=2)[1]
+
+
+def test_debezium_servers_formats_share_their_options(run_import):
+    lines = """debezium.source.converter.schemas.enable=false
+        debezium.format.key=jsonbytearray
+        debezium.format.value=avro
+        debezium.format.schema.registry.url=http://registry:8081"""
+    sink = run_import((SERVERS_LEAST + lines).encode())[0]["sinks"]["kafka"]
+    assert (sink["key_encoding"], sink["encoding"]) == ("json", "avro")
+    assert sink["debezium"]["header_encoding"] == "json"
+    assert sink["registry"] == {"url": "http://registry:8081"}

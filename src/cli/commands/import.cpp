@@ -25,7 +25,7 @@ importing::PropertyMap read_properties(const std::vector<std::string>& files) {
     (is_connectors ? connector : worker).merge(properties);
   }
   // As in Connect, a connector that names a converter inherits none of the worker's options for it.
-  for (const std::string converter : {"key.converter", "value.converter"}) {
+  for (const std::string converter : {"key.converter", "value.converter", "header.converter"}) {
     if (!connector.contains(converter)) continue;
     std::erase_if(worker,
                   [&](const auto& property) { return property.first.starts_with(converter); });

@@ -58,6 +58,17 @@ Converter take_converter(Translation& from, const std::string& name, Section& re
           from.take_flag(name + ".replace.null.with.default", true)};
 }
 
+void translate_header_converter(Translation& from, Section& debezium) {
+  const auto type = from.take("header.converter");
+  if (type == "org.apache.kafka.connect.json.JsonConverter") {
+    debezium.text("header_encoding", from.take_flag("header.converter.schemas.enable", true)
+                                         ? "json_with_schema"
+                                         : "json");
+  } else if (type && !type->ends_with(".SimpleHeaderConverter")) {
+    from.report("header.converter", "no equivalent; Connect's default converter stands in");
+  }
+}
+
 void translate_types(Translation& from, Section& debezium) {
   const auto copy = [&](const char* property, const char* key,
                         const std::vector<std::string_view>& words) {
@@ -222,6 +233,7 @@ void translate_format(Translation& from, Sections to, const std::string& prefix,
   to.sink.text("toast", "mark_only");
   if (!from.take_flag("tombstones.on.delete", true)) to.sink.flag("tombstones", false);
   to.debezium.flag("null_as_default", converters.value.null_as_default);
+  translate_header_converter(from, to.debezium);
   translate_topics(from, to, prefix);
   translate_types(from, to.debezium);
 

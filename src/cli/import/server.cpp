@@ -5,32 +5,55 @@
 #include <algorithm>
 
 #include "cli/import/import.h"
+#include "cli/import/quarkus_expressions.h"
 #include "core/error.h"
 #include "core/text.h"
 
 namespace tidemark::importing {
 namespace {
 
-// Quarkus writes ${NAME} or ${NAME:default} for a variable.
-std::string with_connects_variables(std::string_view value) {
-  std::string text;
-  for (auto open = value.find("${"); open != std::string_view::npos; open = value.find("${")) {
-    const auto close = value.find('}', open);
-    if (close == std::string_view::npos) break;
-    const bool is_escaped = open > 0 && (value[open - 1] == '$' || value[open - 1] == '\\');
-    const std::string_view inner = value.substr(open + 2, close - open - 2);
-    text += value.substr(0, open - (is_escaped ? 1 : 0));
-    text += is_escaped ? fmt::format("${{{}}}", inner)
-                       : fmt::format("${{env:{}}}", inner.substr(0, inner.find(':')));
-    value.remove_prefix(close + 1);
+// Debezium Server takes DEBEZIUM_SOURCE_SLOT_NAME for debezium.source.slot.name.
+std::string dotted_name(std::string name) {
+  if (!name.starts_with("DEBEZIUM_") && !name.starts_with("QUARKUS_")) return name;
+  std::ranges::replace(name, '_', '.');
+  return ascii_lower(name);
+}
+
+// Removes the properties that have the prefix, and gives them without it.
+PropertyMap take_under(PropertyMap& properties, std::string_view prefix) {
+  PropertyMap taken;
+  std::erase_if(properties, [&](const auto& property) {
+    const auto& [name, value] = property;
+    if (name.starts_with(prefix)) taken[name.substr(prefix.size())] = value;
+    return name.starts_with(prefix);
+  });
+  return taken;
+}
+
+std::string converter_class(std::string_view format) {
+  static const PropertyMap converters{
+      {"json", "org.apache.kafka.connect.json.JsonConverter"},
+      {"jsonbytearray", "org.apache.kafka.connect.json.JsonConverter"},
+      {"avro", "io.confluent.connect.avro.AvroConverter"},
+      {"simplestring", "org.apache.kafka.connect.storage.StringConverter"}};
+  const auto known = converters.find(ascii_lower(trim(format)));
+  return known == converters.end() ? "io.debezium.converters" : known->second;
+}
+
+PropertyMap for_each_converter(const PropertyMap& options) {
+  PropertyMap all;
+  for (const auto& [name, value] : options) {
+    all["key.converter." + name] = all["value.converter." + name] = value;
+    if (name == "schemas.enable") all["header.converter." + name] = value;
   }
-  return text += value;
+  return all;
 }
 
 class ServerProperties {
  public:
   explicit ServerProperties(const PropertyMap& properties) {
-    const auto chosen = properties.find("quarkus.profile");
+    const auto chosen = properties.find(properties.contains("QUARKUS_PROFILE") ? "QUARKUS_PROFILE"
+                                                                               : "quarkus.profile");
     const std::string active = '%' + (chosen == properties.end() ? "prod" : chosen->second) + '.';
     for (const auto& [name, value] : properties) {
       const bool is_active = name.starts_with(active);
@@ -42,23 +65,25 @@ class ServerProperties {
                         one_line(name.substr(0, name.find('.')))),
             "add quarkus.profile=NAME to a copy of it, with one name"};
       }
-      // A profile's own sort first, and so count.
-      if (is_active || !name.starts_with('%'))
-        left_.emplace(name.substr(is_active ? active.size() : 0), with_connects_variables(value));
+      // The environment's count over all others. A profile's own sort first, and so come next.
+      if (const std::string dotted = dotted_name(name); dotted != name) {
+        left_[dotted] = value;
+      } else if (is_active || !name.starts_with('%')) {
+        left_.emplace(name.substr(is_active ? active.size() : 0), value);
+      }
     }
+    left_ = with_expressions_expanded(left_);
   }
 
   PropertyMap as_connectors() {
     move_under("debezium.source.", "");
     move_under("debezium.transforms", "transforms");
     move_under("debezium.predicates", "predicates");
-    for (const std::string part : {"key", "value"}) add_converter(part);
+    add_converters();
     std::erase_if(left_,
                   [](const auto& property) { return property.first.starts_with("quarkus."); });
-    for (const char* const shared :
-         {"debezium.format.schemas.enable", "debezium.sink.kafka.producer.key.serializer",
-          "debezium.sink.kafka.producer.value.serializer"})
-      left_.erase(shared);
+    left_.erase("debezium.sink.kafka.producer.key.serializer");
+    left_.erase("debezium.sink.kafka.producer.value.serializer");
     move_under("debezium.sink.kafka.producer.", "producer.");
     made_.merge(left_);
     return made_;
@@ -66,25 +91,24 @@ class ServerProperties {
 
  private:
   void move_under(std::string_view prefix, const std::string& new_prefix) {
-    std::erase_if(left_, [&](const auto& property) {
-      const auto& [name, value] = property;
-      if (name.starts_with(prefix)) made_[new_prefix + name.substr(prefix.size())] = value;
-      return name.starts_with(prefix);
-    });
+    for (const auto& [name, value] : take_under(left_, prefix)) made_[new_prefix + name] = value;
   }
 
-  void add_converter(const std::string& part) {
-    static const PropertyMap converters{
-        {"json", "org.apache.kafka.connect.json.JsonConverter"},
-        {"avro", "io.confluent.connect.avro.AvroConverter"},
-        {"simplestring", "org.apache.kafka.connect.storage.StringConverter"}};
-    const std::string converter = part + ".converter";
-    const auto format = left_.extract("debezium.format." + part);
-    const auto known = converters.find(format ? ascii_lower(format.mapped()) : "json");
-    made_[converter] = known == converters.end() ? "io.debezium.converters" : known->second;
-    if (const auto both = left_.find("debezium.format.schemas.enable"); both != left_.end())
-      made_[converter + ".schemas.enable"] = both->second;
-    move_under(fmt::format("debezium.format.{}.", part), converter + '.');
+  // Of a converter's options, debezium.format.PART.* count over debezium.format.*, and those over
+  // the connector's PART.converter.* and converter.*.
+  void add_converters() {
+    PropertyMap own;
+    for (const std::string part : {"key", "value", "header"}) {
+      const auto format = left_.extract("debezium.format." + part);
+      own[part + ".converter"] = converter_class(format ? format.mapped() : "json");
+      for (const auto& [name, value] : take_under(left_, "debezium.format." + part + '.'))
+        own[fmt::format("{}.converter.{}", part, name)] = value;
+    }
+    own.merge(for_each_converter(take_under(left_, "debezium.format.")));
+    const PropertyMap fallbacks = take_under(made_, "converter.");
+    own.merge(made_);
+    own.merge(for_each_converter(fallbacks));
+    made_ = std::move(own);
   }
 
   PropertyMap left_;
@@ -117,13 +141,21 @@ void translate_rabbitmq(Translation& from, Section& sink, const std::string& at)
 }  // namespace
 
 bool is_debezium_servers(const PropertyMap& properties) {
-  return std::ranges::any_of(properties, [](const auto& property) {
-    return property.first.ends_with("debezium.source.connector.class");
-  });
+  return !properties.contains("connector.class") &&
+         std::ranges::any_of(properties, [](const auto& property) {
+           const std::string name = dotted_name(property.first);
+           return name.starts_with("debezium.") ||
+                  (name.starts_with('%') && contains_text(name, ".debezium."));
+         });
 }
 
 PropertyMap from_debezium_server(const PropertyMap& properties) {
-  return ServerProperties{properties}.as_connectors();
+  PropertyMap connector = ServerProperties{properties}.as_connectors();
+  if (!connector.contains("connector.class")) {
+    throw UsageError{"a file of Debezium Server's lacks debezium.source.connector.class",
+                     "put all of its properties and DEBEZIUM_ variables in one file"};
+  }
+  return connector;
 }
 
 std::string translate_server_sink(Translation& from, Section& sink) {
