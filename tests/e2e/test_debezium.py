@@ -5,10 +5,24 @@ import uuid
 
 import pytest
 
-from harness.debezium import STRING_CONVERTER, Connect, connector
+from harness.debezium import (
+    JSON_CONVERTER,
+    SERVER_JAVA,
+    SERVER_MISSING,
+    STRING_CONVERTER,
+    Connect,
+    connector,
+)
 from harness.waiting import wait_until
-from support.differential import WORKLOAD, assert_identical, import_connector, run_side_by_side
+from support.differential import (
+    WORKLOAD,
+    assert_identical,
+    import_connector,
+    run_beside_debezium_server,
+    run_side_by_side,
+)
 from support.kafka import parsed
+from support.services import lacking
 
 pytestmark = pytest.mark.xdist_group("debezium")
 
@@ -125,6 +139,7 @@ def unwrap(deletes, **options):
     return UNWRAP["transforms.unwrap.type"], {"delete.tombstone.handling.mode": deletes, **options}
 
 
+JSON_HEADERS = {"header.converter": JSON_CONVERTER}
 ROWS = {"predicate": "rows"}
 LOGICAL = "io.debezium.transforms.ByLogicalTableRouter"
 SHARDS = {"topic.regex": r"(.*)\.public\.by_(default|unique)", "topic.replacement": "$1.all"}
@@ -166,9 +181,12 @@ CONNECTORS |= {
         ("ExtractField$Key", {"field": "id"}),
         ("ExtractField$Value", {"field": "v"} | ROWS),
     ),
-    "server": chain("by_full", ("ExtractField$Value", {"field": "after"}))
-    | {"key.converter.schemas.enable": False},
+    "after": chain("by_full", ("ExtractField$Value", {"field": "after"}))
+    | {"key.converter.schemas.enable": False, "header.converter.schemas.enable": False}
+    | JSON_HEADERS,
 }
+CONNECTORS["json_headers"] = CONNECTORS["logical_rows"] | JSON_HEADERS
+CHANGES = (WORKLOAD / "changes.sql").read_text().split("\n\n")
 
 
 @pytest.mark.timeout(600)
@@ -179,8 +197,14 @@ def test_records_are_identical_to_debeziums(db, pipeline, broker):
         kind: {"column.exclude.list": KNOWN_FAULTS} | properties
         for kind, properties in CONNECTORS.items()
     }
-    changes = (WORKLOAD / "changes.sql").read_text().split("\n\n")
-    assert_identical(run_side_by_side(db, pipeline, broker, connectors, changes), least=5)
+    assert_identical(run_side_by_side(db, pipeline, broker, connectors, CHANGES), least=5)
+
+
+def test_records_are_identical_to_debezium_servers(db, pipeline, broker):
+    if not SERVER_JAVA.exists():
+        lacking(SERVER_MISSING)
+    db.sql((WORKLOAD / "schema.sql").read_text())
+    assert_identical(run_beside_debezium_server(db, pipeline, broker, CHANGES), least=20)
 
 
 @pytest.mark.parametrize("target", ["17"])

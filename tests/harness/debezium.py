@@ -1,19 +1,23 @@
-"""Debezium's connectors under Kafka Connect standalone."""
+"""Debezium's connectors under Kafka Connect standalone, and under Debezium Server."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from urllib.request import ProxyHandler, Request, build_opener
 
-from harness.java import KAFKA_CLASSPATH, QUICK_START, JavaServer, write_properties
+from harness.java import JARS, KAFKA_CLASSPATH, QUICK_START, JavaServer, write_properties
 from harness.kafka import Broker
 from harness.mongodb import ROOT, MongoServer
 from harness.mysql import MySqlServer
 from harness.postgres import Server
+from harness.tools import TOOLS
 from harness.waiting import free_port
 
 JSON_CONVERTER = "org.apache.kafka.connect.json.JsonConverter"
 STRING_CONVERTER = "org.apache.kafka.connect.storage.StringConverter"
+# Debezium Server needs Java 21, which Debian 12 lacks. OpenSearch brings a later one along.
+SERVER_JAVA = TOOLS / "opensearch/bin/java"
+SERVER_MISSING = "Debezium Server has no Java; ./dev gets one if micromamba is on PATH"
 
 # What each connector logs once its snapshot is done and its stream has a place.
 STREAMING = {
@@ -136,3 +140,21 @@ class Connect(JavaServer):
     def is_streaming(self) -> bool:
         package = str(self.connectors[0]["connector.class"]).split(".")[-2]
         return self.has_logged(STREAMING[package], len(self.connectors))
+
+
+class DebeziumServer(JavaServer):
+    def __init__(self, properties: str, env: Mapping[str, str]) -> None:
+        """`properties` is the text of application.properties, which `env` overrides."""
+        jars = f"{JARS}/debezium-server/*:{JARS}/debezium-server/lib/*"
+        options = ["--add-opens=java.base/java.lang=ALL-UNNAMED", "-Duser.timezone=UTC"]
+        super().__init__("debezium-server", [*QUICK_START, *options, "-cp", jars])
+        self.java[0] = str(SERVER_JAVA)
+        self.env = {"QUARKUS_HTTP_HOST": "127.0.0.1", "QUARKUS_HTTP_PORT": "0", **env}
+        (self.home / "config").mkdir()
+        (self.home / "config/application.properties").write_text(properties)
+
+    def start(self) -> None:
+        self.launch([*self.java, "io.debezium.server.Main"], self.is_streaming, self.env)
+
+    def is_streaming(self) -> bool:
+        return STREAMING["postgresql"] in self.log()

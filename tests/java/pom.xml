@@ -9,6 +9,7 @@
 
   <properties>
     <kafka.version>4.3.1</kafka.version>
+    <debezium.version>3.6.1.Final</debezium.version>
   </properties>
 
   <dependencies>
@@ -25,17 +26,17 @@
     <dependency>
       <groupId>io.debezium</groupId>
       <artifactId>debezium-connector-postgres</artifactId>
-      <version>3.6.1.Final</version>
+      <version>${debezium.version}</version>
     </dependency>
     <dependency>
       <groupId>io.debezium</groupId>
       <artifactId>debezium-connector-mysql</artifactId>
-      <version>3.6.1.Final</version>
+      <version>${debezium.version}</version>
     </dependency>
     <dependency>
       <groupId>io.debezium</groupId>
       <artifactId>debezium-connector-mongodb</artifactId>
-      <version>3.6.1.Final</version>
+      <version>${debezium.version}</version>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>
@@ -91,6 +92,24 @@
                 </artifactItem>
               </artifactItems>
               <outputDirectory>${prefix}/elasticsearch</outputDirectory>
+              <markersDirectory>${prefix}</markersDirectory>
+            </configuration>
+          </execution>
+          <execution>
+            <id>debezium-server</id>
+            <phase>package</phase>
+            <goals><goal>unpack</goal></goals>
+            <configuration>
+              <artifactItems>
+                <artifactItem>
+                  <groupId>io.debezium</groupId>
+                  <artifactId>debezium-server-dist</artifactId>
+                  <version>${debezium.version}</version>
+                  <type>tar.gz</type>
+                  <includes>debezium-server/*.jar,debezium-server/lib/*</includes>
+                </artifactItem>
+              </artifactItems>
+              <outputDirectory>${prefix}</outputDirectory>
               <markersDirectory>${prefix}</markersDirectory>
             </configuration>
           </execution>

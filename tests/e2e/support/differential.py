@@ -6,7 +6,7 @@ import subprocess
 import uuid
 from pathlib import Path
 
-from harness.debezium import Connect, connector, mongodb_connector, mysql_connector
+from harness.debezium import Connect, DebeziumServer, connector, mongodb_connector, mysql_connector
 from harness.mongodb import MongoServer
 from harness.mysql import MySqlServer
 from harness.waiting import wait_until
@@ -23,31 +23,17 @@ MOVE_ASIDE = {
 }
 
 
-def as_debezium_server_has_it(properties):
-    """It runs the same connectors, transforms and converters as Connect does."""
-
-    def renamed(name):
-        if found := re.fullmatch(r"(key|value)\.converter(.*)", name):
-            return f"debezium.format.{found[1]}{found[2]}"
-        is_chain = name.startswith(("transforms", "predicates"))
-        return f"debezium.{name}" if is_chain else f"debezium.source.{name}"
-
-    formats = {"debezium.format.key": "json", "debezium.format.value": "json"}
-    return {renamed(name): value for name, value in properties.items()} | formats
-
-
 def import_connector(pipeline, properties, broker, *flags):
     """Writes the imported config beside the connector's, and gives its name."""
     name = properties["name"]
-    if name.startswith("server_"):
-        properties = as_debezium_server_has_it(properties)
-    (pipeline.directory / f"{name}.json").write_text(
-        json.dumps({"name": name, "config": properties})
-    )
-    command = [pipeline.binary, "import", f"{name}.json", "--sink", f"kafka://{broker.address}"]
-    result = subprocess.run(
-        [*command, *flags], cwd=pipeline.directory, capture_output=True, check=True
-    )
+    text = json.dumps({"name": name, "config": properties})
+    return _import_text(pipeline, name, text, "--sink", f"kafka://{broker.address}", *flags)
+
+
+def _import_text(pipeline, name, text, *flags):
+    (pipeline.directory / f"{name}.theirs").write_text(text)
+    command = [pipeline.binary, "import", f"{name}.theirs", *flags]
+    result = subprocess.run(command, cwd=pipeline.directory, capture_output=True, check=True)
     (pipeline.directory / f"{name}.toml").write_bytes(result.stdout)
     return f"{name}.toml"
 
@@ -141,35 +127,56 @@ def run_side_by_side(db, pipeline, broker, connectors, changes, schema="public",
     configs = [import_connector(pipeline, ours, broker) for _, ours in pairs]
     with Connect(broker, [theirs for theirs, _ in pairs]) as connect:
         processes = [pipeline.spawn("run", "-c", config) for config in configs]
-        for process in processes:
-            process.wait_until_streaming()
-        wait_until(connect.is_streaming, "Debezium to stream", 150)
-        for transaction in changes:
-            if callable(transaction):
-                transaction(db)
-                continue
-            db.sql(transaction)
-            # Both read defaults and nullability from the catalog as it is when they get there.
-            if "ALTER" in transaction:
-                db.flush_wal()
-        ends = [f"{side}{name}.{schema}.zend" for name in names for side in ("", THEIRS)]
-
-        def all_ended():
-            assert all(process.running for process in processes)
-            return connect.is_streaming() and len(broker.read(ends)) == 2 * len(ends)
-
-        wait_until(all_ended, "the last record", 150)
+        _stream(
+            db, broker, connect, processes, [f"{name}.{schema}.zend" for name in names], changes
+        )
         if then:
             then(connect)
         connect.stop()
     for process in processes:
         process.stop()
+    return {kind: _result(broker, name) for name, kind in names.items()}
 
-    results = {}
-    for name, kind in names.items():
-        theirs, ours = (broker.read(broker.topics(f"{side}{name}.")) for side in (THEIRS, ""))
-        results[kind] = list(differences(theirs, ours)), len(theirs)
-    return results
+
+def run_beside_debezium_server(db, pipeline, broker, changes):
+    """The same, for one application.properties that both are given."""
+    name = f"server_{uuid.uuid4().hex[:6]}"
+    text = (WORKLOAD / "application.properties").read_text() + f"shop.name={name}\n"
+    env = {"BROKERS": broker.address, "DB_PORT": str(db.server.port), "DB_NAME": db.name}
+    config = _import_text(pipeline, name, text)
+    aside = MOVE_ASIDE | {"transforms": "outbox,aside"}
+    theirs = {f"DEBEZIUM_{key.upper().replace('.', '_')}": value for key, value in aside.items()}
+    with DebeziumServer(text, env | theirs | {"DB_SLOT": f"{name}_theirs"}) as server:
+        process = pipeline.spawn("run", "-c", config, env=env | {"DB_SLOT": name})
+        _stream(db, broker, server, [process], [f"{name}.public.zend"], changes)
+    process.stop()
+    return {"server": _result(broker, name)}
+
+
+def _stream(db, broker, debezium, processes, last_topics, changes):
+    for process in processes:
+        process.wait_until_streaming()
+    wait_until(debezium.is_streaming, "Debezium to stream", 150)
+    for transaction in changes:
+        if callable(transaction):
+            transaction(db)
+            continue
+        db.sql(transaction)
+        # Both read defaults and nullability from the catalog as it is when they get there.
+        if "ALTER" in transaction:
+            db.flush_wal()
+    ends = [side + topic for topic in last_topics for side in ("", THEIRS)]
+
+    def all_ended():
+        assert all(process.running for process in processes)
+        return debezium.is_streaming() and len(broker.read(ends)) == 2 * len(ends)
+
+    wait_until(all_ended, "the last record", 150)
+
+
+def _result(broker, name):
+    theirs, ours = (broker.read(broker.topics(f"{side}{name}.")) for side in (THEIRS, ""))
+    return list(differences(theirs, ours)), len(theirs)
 
 
 def _named(value, name):
