@@ -4,6 +4,7 @@
 
 #include "config/column_naming.h"
 #include "core/error.h"
+#include "core/text.h"
 
 namespace tidemark {
 namespace {
@@ -27,7 +28,7 @@ void refuse_paths_into_id(const std::vector<ShapeRule>& rules, const Table& coll
   for (const ShapeRule& rule : rules) {
     for (const auto& [pattern, hiding] : rule.json_hidings) {
       if (names_column(pattern, collection, "document") && !rule.exclude_keeps_key &&
-          hiding.path.front().value_or("_id") == "_id")
+          is_spelled_alike(hiding.path.front().value_or("_id"), "_id"))
         refuse_path_into_id(collection);
     }
   }
@@ -36,8 +37,7 @@ void refuse_paths_into_id(const std::vector<ShapeRule>& rules, const Table& coll
 void refuse_bare_field(const std::string& name) {
   throw UsageError{
       fmt::format("shape names column {}, and a collection has only _id and document", name),
-      fmt::format("in exclude and mask, write a field as document.{}, in the field's own case",
-                  name)};
+      fmt::format("in exclude and mask, write a field as document.{}", name)};
 }
 
 }  // namespace tidemark

@@ -35,20 +35,6 @@ Utf8Character first_character(std::string_view text) {
   return {code, length};
 }
 
-std::size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<std::size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char c : from) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t i = 1; i < row.size(); ++i) {
-      const std::size_t replaced = diagonal + (c == to[i - 1] ? 0 : 1);
-      diagonal = row[i];
-      row[i] = std::min({replaced, row[i] + 1, row[i - 1] + 1});
-    }
-  }
-  return row.back();
-}
-
 }  // namespace
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
@@ -143,6 +129,36 @@ std::string percent_encode(std::string_view text) {
     }
   }
   return encoded;
+}
+
+bool is_spelled_alike(std::string_view one, std::string_view other) {
+  const auto is_separator = [](char c) { return c == '_' || c == '-' || c == ' '; };
+  const auto lower = [](char c) {
+    return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  };
+  bool has_begun = false;
+  while (!one.empty() && !other.empty() && lower(one.front()) == lower(other.front())) {
+    has_begun = has_begun || !is_separator(one.front());
+    for (std::string_view* const rest : {&one, &other}) {
+      rest->remove_prefix(1);
+      while (has_begun && !rest->empty() && is_separator(rest->front())) rest->remove_prefix(1);
+    }
+  }
+  return one.empty() && other.empty();
+}
+
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char c : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t i = 1; i < row.size(); ++i) {
+      const std::size_t replaced = diagonal + (c == to[i - 1] ? 0 : 1);
+      diagonal = row[i];
+      row[i] = std::min({replaced, row[i] + 1, row[i - 1] + 1});
+    }
+  }
+  return row.back();
 }
 
 std::string_view nearest(std::string_view word, const std::vector<std::string_view>& candidates) {

@@ -32,6 +32,11 @@ std::string as_utf8(std::string_view text);
 // Two lower-case digits for each byte.
 std::string hex(std::string_view bytes);
 
+// Whether two names are equal but for ASCII case, underscores, hyphens and spaces. Those that lead
+// a name do count, since `_id` is not `id`.
+bool is_spelled_alike(std::string_view one, std::string_view other);
+// How many bytes must be added, removed or replaced.
+std::size_t edit_distance(std::string_view from, std::string_view to);
 // The candidate that takes the fewest edits to reach from `word`. There must be one.
 std::string_view nearest(std::string_view word, const std::vector<std::string_view>& candidates);
 

@@ -1,5 +1,6 @@
 #include "transform/hidden_values.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/digest.h"
@@ -72,7 +73,67 @@ struct Treatment {
   // Without one, they are removed.
   const std::optional<Mask>& mask;
   bool is_bson;
+  // The path's names stand for no other spellings.
+  bool is_literal;
+  // Null unless the path is being tried out.
+  PathReach* reach = nullptr;
 };
+
+// Two spellings of one path would both find a member, and mask it twice or in the other's way.
+Treatment treatment_of(const JsonHiding& hiding, const ShapePlan::Origin& origin,
+                       const Type& type) {
+  const auto is_alike = [](const auto& one, const auto& other) {
+    return one && other ? is_spelled_alike(*one, *other) : one == other;
+  };
+  const auto is_rival = [&](const JsonHiding& other) {
+    return (hiding.mask || other.mask) && &other != &hiding &&
+           std::ranges::equal(hiding.path, other.path, is_alike) && hiding.path != other.path;
+  };
+  return {hiding.mask, type.source_name == kBson,
+          std::ranges::any_of(origin.json_hidings, is_rival)};
+}
+
+// A hash gives way to a later rule for the same path, which might otherwise hash the hash.
+bool is_overruled(const JsonHiding& hiding, std::span<const JsonHiding> later) {
+  return hiding.mask && hiding.mask->kind == Mask::Kind::Hash &&
+         std::ranges::count(later, hiding.path, &JsonHiding::path) > 0;
+}
+
+bool is_named(std::string_view quoted, std::string_view name) {
+  return quoted.find('\\') == std::string_view::npos ? quoted.substr(1, quoted.size() - 2) == name
+                                                     : unquoted_json(quoted) == name;
+}
+
+// An object that has the very name shows that its other spellings mean something else.
+bool takes_other_spellings(std::span<const std::string_view> parts,
+                           const std::optional<std::string>& step, Treatment how) {
+  if (!step || how.is_literal) return false;
+  for (std::size_t i = 0; i < parts.size(); i += 2) {
+    if (is_named(parts[i], *step)) return false;
+  }
+  return true;
+}
+
+// A member's name may itself be data, so only one that is all but the path's own is kept.
+void note_reach(std::string_view quoted, Steps path, bool is_on_path, PathReach& reach) {
+  constexpr std::size_t kMostEdits = 2;
+  constexpr std::size_t kMostNames = 3;
+  const std::size_t steps_left = path.size() - (is_on_path ? 1 : 0);
+  if (steps_left < reach.steps_left) reach = {steps_left};
+  if (is_on_path || steps_left > reach.steps_left || reach.near_names.size() == kMostNames) return;
+  const std::string wanted = ascii_lower(path.front().value_or(""));
+  const std::string name = unquoted_json(quoted);
+  if (edit_distance(wanted, ascii_lower(name)) <= std::min(kMostEdits, wanted.size() / 2))
+    reach.near_names.insert(name);
+}
+
+bool leads_through(std::string_view quoted, Steps path, bool is_lenient, PathReach* reach) {
+  const std::optional<std::string>& step = path.front();
+  const bool is_on_path = !step || (is_lenient ? is_spelled_alike(unquoted_json(quoted), *step)
+                                               : is_named(quoted, *step));
+  if (reach != nullptr) note_reach(quoted, path, is_on_path, *reach);
+  return is_on_path;
+}
 
 void write_hidden(std::string_view item, Steps path, Treatment how, int depth, std::string& out);
 
@@ -119,13 +180,14 @@ void write_hidden_in_container(std::string_view item, Steps path, Treatment how,
   const bool is_object = item.starts_with('{');
   const std::vector<std::string_view> parts = split_json(item);
   const std::size_t stride = is_object ? 2 : 1;
+  const bool is_lenient = is_object && takes_other_spellings(parts, path.front(), how);
   const char* after_last = parts.empty() ? item.begin() + 1 : parts.front().begin();
   out.append(item.begin(), after_last);
   const std::size_t first_at = out.size();
   for (std::size_t i = 0; i + stride <= parts.size(); i += stride) {
     const std::string_view value = parts[i + stride - 1];
     const char* const start = std::exchange(after_last, value.data() + value.size());
-    const bool is_on_path = is_object && (!path.front() || path.front() == unquoted_json(parts[i]));
+    const bool is_on_path = is_object && leads_through(parts[i], path, is_lenient, how.reach);
     const bool is_target = is_on_path && path.size() == 1;
     if (is_target && !how.mask) continue;
     out.append(out.size() == first_at ? parts[i].begin() : start, value.begin());
@@ -161,15 +223,29 @@ Value shown_value(Value value, const ShapePlan::Origin& origin, const Type& type
   if (value.has_text() && !origin.json_hidings.empty()) {
     if (type.kind != TypeKind::Json && !is_json(value.text())) value = Value{Value::Kind::Null};
     std::string text;
-    for (const JsonHiding& hiding : origin.json_hidings) {
-      if (!value.has_text()) break;
+    const std::span hidings{origin.json_hidings};
+    for (std::size_t i = 0; i < hidings.size() && value.has_text(); ++i) {
+      const JsonHiding& hiding = hidings[i];
+      if (is_overruled(hiding, hidings.subspan(i + 1))) continue;
       text.clear();
-      write_hidden(trim(value.text()), hiding.path, {hiding.mask, type.source_name == kBson}, 0,
-                   text);
+      write_hidden(trim(value.text()), hiding.path, treatment_of(hiding, origin, type), 0, text);
       value = Value{arena.copy(text)};
     }
   }
   return origin.mask ? masked(value, *origin.mask, arena) : value;
+}
+
+void try_paths(Value value, const ShapePlan::Origin& origin, const Type& type,
+               std::vector<PathReach>& reaches) {
+  if (!value.has_text() || !is_json(value.text())) return;
+  reaches.resize(origin.json_hidings.size());
+  for (std::size_t i = 0; i < reaches.size(); ++i) {
+    if (reaches[i].is_whole()) continue;
+    Treatment how = treatment_of(origin.json_hidings[i], origin, type);
+    how.reach = &reaches[i];
+    std::string unused;
+    write_hidden(trim(value.text()), origin.json_hidings[i].path, how, 0, unused);
+  }
 }
 
 }  // namespace tidemark

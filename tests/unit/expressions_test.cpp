@@ -4,6 +4,7 @@
 #include "cli/toml_reader.h"
 #include "format/json_text.h"
 #include "transform/expression_inputs.h"
+#include "transform/hidden_values.h"
 #include "transform/row_logic.h"
 #include "unit/support.h"
 
@@ -240,6 +241,47 @@ TEST(JsonPaths, HideEverySpellingAndKeepTheRestAsWritten) {
             std::string(65, '[') + "null" + std::string(65, ']')}})
     EXPECT_EQ(last_value(rule, given), wanted) << rule;
   EXPECT_THAT(last_value("exclude = ['doc.a[0]']"), HasSubstr("is not a path"));
+}
+
+TEST(JsonPaths, HideOtherSpellingsWhereAnObjectLacksTheName) {
+  for (const auto& [rule, given, wanted] : std::vector<std::array<std::string, 3>>{
+           {"exclude = ['doc.ssn']", R"({"SSN": 1, "a": 2, "\u0053sn": 3})", R"({"a": 2})"},
+           {"exclude = ['doc.ssn']", R"([{"ssn": 1, "SSN": 2}, {"SSN": 3}])",
+            R"([{"SSN": 2}, {}])"},
+           {"exclude = ['doc.ssn', 'doc.SSN']", R"({"Ssn": 1})", "{}"},
+           {"mask = { 'doc.my_card.no' = 'null' }",
+            R"({"myCard": {"No": 1}, "MY-CARD ": {"no": 2}})",
+            R"({"myCard": {"No": null}, "MY-CARD ": {"no": null}})"},
+           {"exclude = ['doc.id', 'doc.address1']", R"({"_id": 1, "ids": 2, "address2": 3, "": 4})",
+            R"({"_id": 1, "ids": 2, "address2": 3, "": 4})"},
+           {"exclude = ['doc.A']\nmask = { 'doc.a' = 'blank' }", R"([{"a": 1}, {"A": 2}])",
+            R"([{"a": 0}, {}])"}})
+    EXPECT_EQ(last_value(rule, given), wanted) << rule;
+}
+
+TEST(JsonPaths, HashAValueOnce) {
+  const std::string rule = "mask = { 'doc.s' = { hash = 'k' } }";
+  const std::string once = last_value(rule);
+  EXPECT_THAT(once, Not(HasSubstr(R"("x")")));
+  EXPECT_EQ(last_value("mask = { 'doc.S' = { hash = 'k' } }"), once);
+  EXPECT_EQ(last_value("mask = { 'doc.s' = { hash = 'k' }, 'doc.S' = { hash = 'k' } }"), once);
+  EXPECT_EQ(last_value(rule + "\n[[sinks.out.shape]]\n" + rule), once);
+}
+
+TEST(JsonPaths, SayHowFarTheyLeadAndWhatIsNear) {
+  const ShapePlan::Origin origin{.json_hidings = {{.path = {"card1", "numbr"}}, {.path = {"ssn"}}}};
+  const auto type = type_of(TypeKind::Json);
+  std::vector<PathReach> reaches;
+  try_paths(Value{"no JSON"}, origin, *type, reaches);
+  EXPECT_TRUE(reaches.empty());
+  for (const std::string_view json :
+       {R"({"card2": {"numb": 1}})", R"({"card1": [{"number": 1, "kind": 2}], "card3": 3})",
+        R"({"SSN": 4})"})
+    try_paths(Value{json}, origin, *type, reaches);
+  ASSERT_EQ(reaches.size(), 2U);
+  EXPECT_FALSE(reaches[0].is_whole());
+  EXPECT_EQ(reaches[0].near_names, std::set<std::string>{"number"});
+  EXPECT_TRUE(reaches[1].is_whole());
 }
 
 }  // namespace
