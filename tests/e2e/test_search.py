@@ -57,6 +57,13 @@ def test_every_type_is_indexed_under_the_sources_mappings(db, pipeline, search):
     ] == ["1"]
 
 
+def test_a_computed_column_is_mapped_before_it_has_a_value(db, pipeline, search):
+    db.sql("INSERT INTO t VALUES (1)")
+    search.sink["shape"] = [{"compute": {"size": {"type": "bigint", "value": "row.v and #row.v"}}}]
+    pipeline.catch_up()
+    assert search.mappings("t")["properties"]["size"]["type"] == "long"
+
+
 def test_a_replay_never_shows_an_older_document(db, pipeline, search):
     pipeline.config["batch"] = {"max_rows": 1}
     pipeline.catch_up()
