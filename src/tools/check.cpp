@@ -21,6 +21,7 @@
 #include "state/state_keeper.h"
 #include "state/state_store.h"
 #include "tools/like_warnings.h"
+#include "tools/path_check.h"
 #include "tools/removal_check.h"
 #include "transform/sink_view.h"
 #include "transform/suspected_copies.h"
@@ -46,6 +47,7 @@ class Checker {
     check_source();
     for (const SinkConfig& sink : config_.sinks) check_sink(sink);
     if (findings_.problems.empty()) attempt([&] { check_plans(); });
+    if (findings_.problems.empty()) attempt([&] { check_paths(); });
     gather_warnings();
     return std::move(findings_);
   }
@@ -162,6 +164,12 @@ class Checker {
         add_new({*source_.snapshot_obstacle}, findings_.problems);
     }
     check_removals(config_, survey, sink, record, full_context(sink));
+  }
+
+  void check_paths() {
+    if (!source_.survey) return;
+    for (const SinkConfig& sink : config_.sinks)
+      add_new(check_json_paths(*source_.survey, sink, stop_), findings_.warnings);
   }
 
   void require_backlog(const LaneRecord& lane) const {

@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import re
 
 import pytest
 
@@ -92,6 +93,21 @@ def test_a_value_that_is_read_again_is_masked_too(db, pipeline):
 def test_rules_that_cannot_work_are_refused(pipeline, rule, code, complaint):
     pipeline.sink["shape"] = [rule]
     assert complaint in pipeline.refusal(code)
+
+
+def test_check_warns_of_a_misspelt_path_and_its_fix_works(db, pipeline):
+    db.sql("""ALTER TABLE t ADD doc jsonb, ADD unused jsonb;
+              INSERT INTO t (id, doc) VALUES (1, '{"email": "SECRET", "cardNumber": "SECRET"}')""")
+    paths = ["doc.card_number", "unused.a", "doc.emial"]
+    pipeline.sink["shape"] = [{"exclude": paths}]
+    report = pipeline.command("check").wait().out_path.read_text()
+    assert "SECRET" not in report
+    advice = re.search(r"correct doc\.emial \(the rows have (\w+)\)\n", report)
+    assert advice, report
+    paths[-1] = f"doc.{advice[1]}"
+    assert "hides nothing" not in pipeline.command("check").wait().out_path.read_text()
+    pipeline.catch_up()
+    assert [event["new"]["doc"] for event in pipeline.events] == [{}]
 
 
 def test_partitions_under_their_own_names_keep_their_roots_rules(db, pipeline):

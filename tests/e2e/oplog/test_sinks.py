@@ -207,8 +207,11 @@ def test_rules_that_cannot_work_are_refused_with_mongodbs_fix(db, t, pipeline):
     assert "row.document.n" in fix_for({"where": "row.n > 0"})
     assert "mask = { _id" in fix_for({"mask": {"document._id": "null"}})
     assert "changeStreamPreAndPostImages" in fix_for({"changed": ["document"]}, 1)
-    pipeline.sink["shape"] = [{"mask": {"document._id": "null"}, "exclude_keeps_key": True}]
-    pipeline.command("check").wait()
+    assert "mask = { _id" in fix_for({"exclude": ["document._ID"]})
+    mask = {"document._id": "null", "document.nn": "null"}
+    pipeline.sink["shape"] = [{"mask": mask, "exclude_keeps_key": True}]
+    report = pipeline.command("check").wait().out_path.read_text()
+    assert "correct document.nn (the rows have n)" in report
     pipeline.sink["shape"] = [{"exclude": ["_id"], "exclude_keeps_key": True}]
     pipeline.catch_up()
     assert pipeline.events[-1]["new"] == {"document": {"n": 1}}
