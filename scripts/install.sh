@@ -68,6 +68,13 @@ need_java_servers() {
   cp tests/java/pom.xml "$prefix/pom.xml"
 }
 
+# A download of 780 MB, which is why the other tests do without it.
+need_debezium_server() {
+  need_java_servers
+  (umask 022 && mvn --batch-mode --quiet --file tests/java/pom.xml \
+    -Dprefix="$TIDEMARK_TOOLS/java" dependency:unpack@debezium-server)
+}
+
 need_conda_prefix() {
   local prefix=$TIDEMARK_TOOLS/$1
   shift

@@ -5,24 +5,16 @@ import uuid
 
 import pytest
 
-from harness.debezium import (
-    JSON_CONVERTER,
-    SERVER_JAVA,
-    SERVER_MISSING,
-    STRING_CONVERTER,
-    Connect,
-    connector,
-)
+from harness.debezium import JSON_CONVERTER, STRING_CONVERTER, Connect, connector
 from harness.waiting import wait_until
 from support.differential import (
+    CHANGES,
     WORKLOAD,
     assert_identical,
     import_connector,
-    run_beside_debezium_server,
     run_side_by_side,
 )
 from support.kafka import parsed
-from support.services import lacking
 
 pytestmark = pytest.mark.xdist_group("debezium")
 
@@ -186,7 +178,6 @@ CONNECTORS |= {
     | JSON_HEADERS,
 }
 CONNECTORS["json_headers"] = CONNECTORS["logical_rows"] | JSON_HEADERS
-CHANGES = (WORKLOAD / "changes.sql").read_text().split("\n\n")
 
 
 @pytest.mark.timeout(600)
@@ -198,13 +189,6 @@ def test_records_are_identical_to_debeziums(db, pipeline, broker):
         for kind, properties in CONNECTORS.items()
     }
     assert_identical(run_side_by_side(db, pipeline, broker, connectors, CHANGES), least=5)
-
-
-def test_records_are_identical_to_debezium_servers(db, pipeline, broker):
-    if not SERVER_JAVA.exists():
-        lacking(SERVER_MISSING)
-    db.sql((WORKLOAD / "schema.sql").read_text())
-    assert_identical(run_beside_debezium_server(db, pipeline, broker, CHANGES), least=20)
 
 
 @pytest.mark.parametrize("target", ["17"])

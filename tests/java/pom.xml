@@ -95,10 +95,9 @@
               <markersDirectory>${prefix}</markersDirectory>
             </configuration>
           </execution>
+          <!-- Bound to no phase, so that only `./dev debezium-server` downloads it. -->
           <execution>
             <id>debezium-server</id>
-            <phase>package</phase>
-            <goals><goal>unpack</goal></goals>
             <configuration>
               <artifactItems>
                 <artifactItem>

@@ -12,6 +12,7 @@ from harness.mysql import MySqlServer
 from harness.waiting import wait_until
 
 WORKLOAD = Path(__file__).parents[1] / "debezium"
+CHANGES = (WORKLOAD / "changes.sql").read_text().split("\n\n")
 THEIRS = "theirs."
 
 # Both sides use one topic prefix, since it is in the keys' schemas. This moves Debezium's records
