@@ -1,6 +1,7 @@
 """Every table that the config asks for is followed, or is a problem that stops no other."""
 
 import json
+import re
 
 import pytest
 
@@ -97,6 +98,20 @@ def test_a_listed_table_that_is_renamed_stops_no_other(db, pipeline):
     db.sql("DELETE FROM w")
     pipeline.refusal()
     assert changes(pipeline.events)[1:] == [("insert", 2), ("delete", 2)]
+
+
+def test_a_listed_table_that_returns_unlogged_is_reported_and_stops_no_other(db, pipeline):
+    db.sql("CREATE TABLE u (id int PRIMARY KEY)")
+    pipeline.source["tables"] = ["t", "u"]
+    pipeline.catch_up()
+    db.sql("""DROP TABLE u; CREATE UNLOGGED TABLE u (id int PRIMARY KEY);
+              INSERT INTO u VALUES (7); INSERT INTO t VALUES (1)""")
+    log = pipeline.refusal()
+    assert "public.u is not followed: it is unlogged" in log
+    assert changes(pipeline.events) == [("insert", 1)]
+    db.sql(re.search(r"ALTER TABLE \S+ SET LOGGED", log)[0])
+    pipeline.catch_up()
+    assert changes(pipeline.events)[-1] == ("read", 7)
 
 
 @pytest.mark.parametrize("ddl", ["ALTER TABLE u RENAME v TO w", "DROP TABLE u"])

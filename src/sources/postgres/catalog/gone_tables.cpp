@@ -51,6 +51,13 @@ bool is_only_match(const std::vector<TablePattern>& patterns, const Table& gone,
   });
 }
 
+// Whether a list of tables or of outboxes has an entry that matches this table and no other.
+bool is_listed_alone(const Config& config, const Table& gone,
+                     const std::vector<SourceTable>& followed) {
+  return is_only_match(config.source.tables, gone, followed) ||
+         (config.outbox && is_only_match(config.outbox->tables, gone, followed));
+}
+
 bool is_named_in(const Config& config, const Table& gone,
                  const std::vector<SourceTable>& followed) {
   const auto names_it = [&](const SinkConfig& sink) {
@@ -60,17 +67,8 @@ bool is_named_in(const Config& config, const Table& gone,
            });
   };
   return followed.empty() || is_read_by_a_document(config, gone.name) ||
-         config.source.filters.contains(gone.name) ||
-         is_only_match(config.source.tables, gone, followed) ||
-         (config.outbox && is_only_match(config.outbox->tables, gone, followed)) ||
+         config.source.filters.contains(gone.name) || is_listed_alone(config, gone, followed) ||
          std::ranges::any_of(config.sinks, names_it);
-}
-
-// Whether a list of tables or of outboxes has an entry that matches this table and no other.
-bool is_listed_alone(const Config& config, const Table& gone,
-                     const std::vector<SourceTable>& followed) {
-  return is_only_match(config.source.tables, gone, followed) ||
-         (config.outbox && is_only_match(config.outbox->tables, gone, followed));
 }
 
 // Every table of the record, dropped or not. Empty if the record is of another database.

@@ -65,7 +65,8 @@ std::vector<Oid> choose_tables(const Catalog& catalog, const std::vector<TablePa
     const auto name = pattern.exact();
     const bool has_gone =
         std::ranges::any_of(dropped, [&](const Table& gone) { return gone.is_among({pattern}); });
-    // A migration that renames a table often leaves a view under its name.
+    // A migration that renames a table often leaves a view under its name. An unlogged namesake
+    // must not stop the other tables either, and account_for_the_rest() reports it.
     if (const auto found = name ? tables.find(*name) : tables.end();
         found != tables.end() && (found->second->streamable() || !has_gone)) {
       require_streamable(*found->second);

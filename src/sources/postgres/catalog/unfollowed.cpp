@@ -17,6 +17,14 @@ bool is_named(const Config& config, const TableName& name) {
          (config.outbox && any_matches(config.outbox->tables, name));
 }
 
+// For an unlogged table. If it is partitioned, a glob gets its partitions in its place.
+bool is_wanted(const Config& config, const Catalog& catalog, const CatalogTable& table) {
+  if (table.kind != 'r' && !table.partitioned()) return false;
+  if (is_read_by_a_document(config, table.name)) return true;
+  return asks_for(config, named_table(catalog, table.name, catalog.lineage(table.oid))) &&
+         (is_named(config, table.name) || (!config.source.tables.empty() && !table.partitioned()));
+}
+
 TableProblem not_followed(const Config& config, const TableName& name, const Problem& why) {
   return {
       name, fmt::format("{} is not followed: {}", name.text(), why.cause),
@@ -105,15 +113,14 @@ void leave_out_unfollowable(const Config& config, Connection& sql, const SourceM
 
 void account_for_the_rest(const Config& config, SourceSchema& schema) {
   for (const auto& [oid, table] : schema.catalog.tables()) {
-    const bool is_asked_for =
-        !config.source.tables.empty() &&
-        asks_for(config, named_table(schema.catalog, table.name, schema.catalog.lineage(oid)));
-    if (table.logged || table.kind != 'r' || !is_asked_for) continue;
+    if (table.logged || !is_wanted(config, schema.catalog, table)) continue;
     schema.unfollowed.push_back(oid);
-    schema.problems.push_back(
-        not_followed(config, table.name,
-                     {"it is unlogged, so its changes are not in the WAL",
-                      fmt::format("ALTER TABLE {} SET LOGGED;", table.name.sql())}));
+    // SET LOGGED leaves a partitioned table as it is.
+    const std::string fix = table.partitioned()
+                                ? "create it again without UNLOGGED"
+                                : fmt::format("ALTER TABLE {} SET LOGGED;", table.name.sql());
+    schema.problems.push_back(not_followed(
+        config, table.name, {"it is unlogged, so its changes are not in the WAL", fix}));
   }
   if (!schema.existing || !is_owned_by(*schema.existing, schema.request.owner)) return;
   for (const Oid oid : schema.request.tables) {
