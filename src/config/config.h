@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -90,6 +91,8 @@ struct SinkConfig {
   std::shared_ptr<Sink> sink;
   // A hash of the sink's settings, secrets included. See Config::digests.
   std::string digest;
+  // Not a setting, and empty in a Config. See without_tables().
+  std::set<TableName> unheld;
 };
 
 struct JournalConfig {

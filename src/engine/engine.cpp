@@ -4,6 +4,7 @@
 
 #include "engine/lane/outbox_cleaner.h"
 #include "os/log.h"
+#include "transform/unheld_tables.h"
 
 namespace tidemark {
 namespace {
@@ -28,6 +29,20 @@ bool is_a(const std::exception_ptr& error) {
   } catch (...) {
     return false;
   }
+}
+
+// An error that lists the tables which some sink goes without. Null if there are none.
+std::exception_ptr omissions(const Stage& stage, const State& state) {
+  std::vector<Problem> all;
+  for (const TableProblem& problem : stage.survey->problems) {
+    if (!problem.is_followed) all.push_back({problem.cause, problem.fix});
+  }
+  for (const SinkConfig& sink : stage.lanes) {
+    for (const TableProblem& problem : unheld_problems(sink, state))
+      all.push_back({problem.cause, problem.fix});
+  }
+  const auto problem = problem_in([&] { refuse(all); });
+  return problem ? std::make_exception_ptr(StopError{problem->cause, problem->fix}) : nullptr;
 }
 
 }  // namespace
@@ -157,13 +172,8 @@ void Engine::finish_if_done(const std::shared_ptr<const Stage>& stage) {
     if (!is_running && outcome.error && (!failure || is_a<GaveUp>(failure)))
       failure = outcome.error;
   }
-  std::vector<Problem> unfollowed;
-  for (const TableProblem& problem : stage->survey->problems) {
-    if (!problem.is_followed) unfollowed.push_back({problem.cause, problem.fix});
-  }
-  if (const auto problem =
-          failure || waits_for_cleaner ? std::nullopt : problem_in([&] { refuse(unfollowed); }))
-    failure = std::make_exception_ptr(StopError{problem->cause, problem->fix});
+  if (!failure && !waits_for_cleaner)
+    failure = state_->read([&](const State& state) { return omissions(*stage, state); });
   if (failure) {
     fail(failure);
   } else if (!waits_for_cleaner) {

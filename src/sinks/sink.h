@@ -73,6 +73,8 @@ struct SinkContext {
   std::set<TableName> source_tables;
   // The tables that this sink gets.
   std::vector<SinkTable> tables;
+  // Those that the config does not name, which a mirror may go without. See admit_tables().
+  std::set<TableId> optional_tables;
   // Every table that this sink has ever been sent, which its settings may go on naming.
   std::set<TableName> recorded_tables;
   // The former names of renamed tables, as shapes with no columns. In a mirror that does not follow
@@ -223,7 +225,7 @@ class Sink {
   [[nodiscard]] virtual std::string destination() const = 0;
   [[nodiscard]] virtual SinkCapabilities capabilities() const = 0;
 
-  // Connects, refuses tables that it cannot hold, and says what it holds durably.
+  // Connects, refuses or leaves out tables that it cannot hold, and says what it holds durably.
   virtual SinkStatus open(const SinkContext& context) = 0;
   virtual void start(const SinkSession& session) = 0;
   // Returning means that the delivery is accepted, not that it is durable: see Receipts.

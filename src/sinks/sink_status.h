@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/position.h"
+#include "core/problem.h"
 #include "core/schema.h"
 
 namespace tidemark {
@@ -89,6 +90,9 @@ struct SinkStatus {
   std::optional<Epoch> epoch;
   std::optional<Position> position;
   std::map<TableId, TableStatus> tables;
+  // The optional tables that a mirror cannot hold, and why. It is sent nothing of them, and is
+  // opened again when one of them changes.
+  std::map<TableId, Problem> unheld;
 };
 
 }  // namespace tidemark

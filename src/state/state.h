@@ -184,6 +184,8 @@ struct LaneRecord {
 struct SinkRecord {
   LaneRecord lane;
   std::map<TableName, CopyRecord> tables;
+  // The tables that the sink could not hold when its lane last planned.
+  std::vector<TableProblem> unheld;
 
   friend bool operator==(const SinkRecord&, const SinkRecord&) = default;
 };

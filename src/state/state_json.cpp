@@ -138,6 +138,18 @@ LaneRecord decode_lane(const Json& sink) {
   return lane;
 }
 
+Json encode_problem(const TableProblem& problem) {
+  return {{"schema", problem.table.schema},
+          {"table", problem.table.table},
+          {"cause", problem.cause},
+          {"fix", problem.fix},
+          {"is_followed", problem.is_followed}};
+}
+
+TableProblem decode_problem(const Json& problem) {
+  return {name_in(problem), problem.at("cause"), problem.at("fix"), problem.at("is_followed")};
+}
+
 template <typename ListCopies>
 Json encode_progress(const State& state, ListCopies list_copies) {
   Json sinks = Json::array();
@@ -163,12 +175,14 @@ Json encode_state(const State& state) {
       });
   document["epoch"] = stored::epoch_json(state.epoch);
   if (state.former_epoch) document["former_epoch"] = stored::epoch_json(*state.former_epoch);
-  for (const auto& [table, cause, fix, is_followed] : state.table_problems) {
-    document["table_problems"].push_back({{"schema", table.schema},
-                                          {"table", table.table},
-                                          {"cause", cause},
-                                          {"fix", fix},
-                                          {"is_followed", is_followed}});
+  for (const TableProblem& problem : state.table_problems)
+    document["table_problems"].push_back(encode_problem(problem));
+  for (const auto& [name, sink] : state.sinks) {
+    for (const TableProblem& problem : sink.unheld) {
+      Json entry = encode_problem(problem);
+      entry["sink"] = name;
+      document["unheld_tables"].push_back(std::move(entry));
+    }
   }
   document["source"] = Json::parse(state.source);
   return document;
@@ -180,10 +194,10 @@ State decode_state(const Json& document) {
               .epoch = stored::epoch_from(document.at("epoch"))};
   if (document.contains("former_epoch"))
     state.former_epoch = stored::epoch_from(document.at("former_epoch"));
-  for (const Json& problem : optional_field(document, "table_problems")) {
-    state.table_problems.push_back(
-        {name_in(problem), problem.at("cause"), problem.at("fix"), problem.at("is_followed")});
-  }
+  for (const Json& problem : optional_field(document, "table_problems"))
+    state.table_problems.push_back(decode_problem(problem));
+  for (const Json& problem : optional_field(document, "unheld_tables"))
+    state.sinks[problem.at("sink").get<std::string>()].unheld.push_back(decode_problem(problem));
   apply_changes(document, state);
   return state;
 }

@@ -73,7 +73,8 @@ void StateKeeper::edit(const std::function<void(State&)>& change) {
   State changed = state_;
   change(changed);
   const auto has_same_copies = [](const auto& a, const auto& b) {
-    return a.first == b.first && a.second.tables == b.second.tables;
+    return a.first == b.first && a.second.tables == b.second.tables &&
+           a.second.unheld == b.second.unheld;
   };
   unsaved_.whole = unsaved_.whole || changed.source != state_.source ||
                    changed.epoch != state_.epoch || changed.former_epoch != state_.former_epoch ||
@@ -92,6 +93,7 @@ bool StateKeeper::edit_sink(const std::string& sink, std::uint64_t generation,
   SinkRecord changed = record;
   change(changed);
   unsaved_.progress = unsaved_.progress || changed.lane != record.lane;
+  unsaved_.whole = unsaved_.whole || changed.unheld != record.unheld;
   for (const auto& [table, copy] : record.tables)
     unsaved_.whole = unsaved_.whole || !changed.tables.contains(table);
   for (const auto& [table, copy] : changed.tables) {

@@ -24,6 +24,7 @@
 #include "tools/removal_check.h"
 #include "transform/sink_view.h"
 #include "transform/suspected_copies.h"
+#include "transform/unheld_tables.h"
 
 namespace tidemark {
 namespace {
@@ -190,6 +191,12 @@ class Checker {
     return context;
   }
 
+  void note_status(const SinkConfig& sink, SinkStatus status) {
+    for (const TableProblem& problem : unheld_problems(sink, *source_.survey, status))
+      add_new({{problem.cause, problem.fix}}, findings_.problems);
+    statuses_.emplace(sink.name, std::move(status));
+  }
+
   // A sink stops at its first complaint, so after one it is asked again, table by table.
   void check_sink(const SinkConfig& sink) {
     const auto complaint_of = [&](bool is_whole, const std::function<void()>& step) {
@@ -228,8 +235,8 @@ class Checker {
     });
     if (!has_answered || !has_context) return;
     context.tables = tables;
-    const std::string first = complaint_of(
-        source_.has_all_tables, [&] { statuses_.emplace(sink.name, sink.sink->check(context)); });
+    const std::string first =
+        complaint_of(source_.has_all_tables, [&] { note_status(sink, sink.sink->check(context)); });
     if (first.empty() || first == general) return;
     for (const SinkTable& table : tables) {
       context.tables = {table};

@@ -8,6 +8,7 @@
 #include "transform/outbox_router.h"
 #include "transform/rule_checks.h"
 #include "transform/suspected_copies.h"
+#include "transform/unheld_tables.h"
 
 namespace tidemark {
 namespace {
@@ -25,7 +26,8 @@ bool is_listed_for(const SinkConfig& sink, const SurveyedTable& table) {
 }
 
 bool is_sent_to(const SinkConfig& sink, const SurveyedTable& table) {
-  return is_listed_for(sink, table) && !inherited_obstacle(sink, *table.shape);
+  return is_listed_for(sink, table) && !sink.unheld.contains(table.shape->name) &&
+         !inherited_obstacle(sink, *table.shape);
 }
 
 // The sink's settings may go on naming a table that is gone.
@@ -189,6 +191,7 @@ SinkContext context_for(const Config& config, const Survey& survey, const SinkCo
                       .database = survey.database,
                       .source = survey.id,
                       .dialect = survey.dialect,
+                      .optional_tables = optional_tables(config, sink, survey),
                       .has_outbox = outbox != nullptr,
                       .shared = sink.shared,
                       .has_standbys = config.state_table.has_value(),

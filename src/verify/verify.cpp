@@ -12,6 +12,7 @@
 #include "state/state_store.h"
 #include "status/verdicts.h"
 #include "transform/sink_view.h"
+#include "transform/unheld_tables.h"
 #include "verify/comparison.h"
 #include "verify/repair.h"
 
@@ -136,6 +137,23 @@ TableVerdict verify_table(const Comparison::SourceAccess& with, const SinkConfig
   return verdict;
 }
 
+void verify_sink(const Comparison::SourceAccess& with, const SinkConfig& sink,
+                 const VerifyOptions& options, const std::stop_token& stop, VerifyReport& report) {
+  const std::vector<TableProblem> unheld =
+      unheld_problems(sink, stored_state(with.config, with.items));
+  for (const SinkTable& table : tables_for(sink, *with.survey)) {
+    if (with.survey->tables[table.shape->id].gone_at ||
+        !(options.tables.empty() || table.shape->is_among(options.tables)))
+      continue;
+    const auto problem = std::ranges::find(unheld, table.shape->name, &TableProblem::table);
+    if (problem != unheld.end()) {
+      report.unfollowed.push_back(*problem);
+    } else {
+      report.tables.push_back(verify_table(with, sink, table.shape->id, options, stop));
+    }
+  }
+}
+
 }  // namespace
 
 VerifyReport verify_copies(const Config& config, const VerifyOptions& options,
@@ -164,13 +182,7 @@ VerifyReport verify_copies(const Config& config, const VerifyOptions& options,
 
   for (const SinkConfig& sink : config.sinks) {
     if (!options.sinks.empty() && std::ranges::count(options.sinks, sink.name) == 0) continue;
-    blaming_sink(sink.name, [&] {
-      for (const SinkTable& table : tables_for(sink, *survey)) {
-        if (survey->tables[table.shape->id].gone_at) continue;
-        if (options.tables.empty() || table.shape->is_among(options.tables))
-          report.tables.push_back(verify_table(with, sink, table.shape->id, options, stop));
-      }
-    });
+    blaming_sink(sink.name, [&] { verify_sink(with, sink, options, stop, report); });
   }
   leave_verdicts(config, report);
   return report;

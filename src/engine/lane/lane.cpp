@@ -6,6 +6,7 @@
 #include "os/log.h"
 #include "state/side_items.h"
 #include "transform/sink_view.h"
+#include "transform/unheld_tables.h"
 
 namespace tidemark {
 namespace {
@@ -16,15 +17,12 @@ using namespace std::chrono_literals;
 constexpr Duration kTimeToClose = 2s;
 
 // Whether the record asks for a new plan, though the tables look as they did.
-bool has_news_for_plan(const State& state, const Stage& stage, const std::string& lane) {
-  const SinkConfig* const sink = stage.find_lane(lane);
-  return sink != nullptr &&
-         std::ranges::any_of(stage.survey->tables, [&](const SurveyedTable& table) {
-           const CopyRecord* const copy = state.find_copy(lane, table.shape->name);
-           return gets_table(*sink, table) &&
-                  (copy == nullptr || copy->new_drift || copy->is_left_out() ||
-                   copy->identity.listing != table.listing);
-         });
+bool has_news_for_plan(const State& state, const Stage& stage, const SinkConfig& sink) {
+  return std::ranges::any_of(stage.survey->tables, [&](const SurveyedTable& table) {
+    const CopyRecord* const copy = state.find_copy(sink.name, table.shape->name);
+    return gets_table(sink, table) && (copy == nullptr || copy->new_drift || copy->is_left_out() ||
+                                       copy->identity.listing != table.listing);
+  });
 }
 
 }  // namespace
@@ -219,7 +217,7 @@ void Lane::follow_stage() {
   } else if (has_other_settings(opened, *stage_, name_)) {
     open_->wind_down({});
   } else if (differs || parts_.state.read([&](const State& state) {
-               return has_news_for_plan(state, *stage_, name_);
+               return has_news_for_plan(state, *stage_, opened_->sink);
              })) {
     open_->wind_down(stage_->begins_at);
   } else if (opened.survey != stage_->survey) {
@@ -315,6 +313,8 @@ void Lane::open() {
   opened_ = std::make_unique<OpenedSink>(stage_, sink);
   opened_->renamed_away = context.renamed_away;
   opened_->status = sink.sink->open(context);
+  opened_->unheld = unheld_problems(sink, *stage_->survey, opened_->status);
+  opened_->sink = without_tables(sink, opened_->unheld);
   note_opening(std::nullopt);
 }
 
@@ -358,6 +358,8 @@ std::optional<LaneRecord> Lane::plan() {
                                  [](const auto& copy) { return copy.second.job() != nullptr; }))
           record.lane.skipped_rows.erase(kEveryRowRead);
         news = plan_lane(facts, record);
+        for (const TableProblem& problem : record_unheld(opened_->unheld, record))
+          news.warnings.push_back(problem.cause + ". Fix: " + problem.fix);
         require_readable(record);
         planned = record.lane;
         ledger.update(name_, [&](LaneStanding& lane) {

@@ -65,12 +65,14 @@ class Lane {
   // A sink that has been opened, whether or not it is started. The destructor closes it.
   struct OpenedSink {
     std::shared_ptr<const Stage> stage;
-    const SinkConfig& sink;
+    // Without the tables that it cannot hold.
+    SinkConfig sink;
     SinkStatus status;
+    std::vector<TableProblem> unheld;
     std::vector<SinkTable> renamed_away;
 
-    OpenedSink(std::shared_ptr<const Stage> from, const SinkConfig& config)
-        : stage{std::move(from)}, sink{config} {}
+    OpenedSink(std::shared_ptr<const Stage> from, SinkConfig config)
+        : stage{std::move(from)}, sink{std::move(config)} {}
     OpenedSink(const OpenedSink&) = delete;
     OpenedSink& operator=(const OpenedSink&) = delete;
     ~OpenedSink() { sink.sink->close(); }

@@ -59,6 +59,7 @@ void Status::add_state(const State& state) {
     const LaneRecord& lane = record.lane;
     if (sink == nullptr && !lane.removed_at) continue;
     if (sink == nullptr && !lane.cursor) continue;
+    table_problems.insert(table_problems.end(), record.unheld.begin(), record.unheld.end());
     SinkFigures& figures = sink == nullptr
                                ? other_lanes[name]
                                : sinks[static_cast<std::size_t>(sink - config->sinks.data())];

@@ -141,6 +141,8 @@ void enrol(const StartFacts& facts, const SinkConfig& sink, Break at_birth, Stat
     if (gets_table(sink, table)) followed.insert(table.shape->name);
   }
   leave_out_others(followed, entry->second);
+  std::erase_if(entry->second.unheld,
+                [&](const TableProblem& problem) { return !followed.contains(problem.table); });
 }
 
 // A successor would not have the journal, and a sink that has had nothing has missed nothing.
@@ -149,6 +151,7 @@ void retire(const StartFacts& facts, const std::string& name, SinkRecord& sink, 
   std::set<TableName> captured;
   for (const SurveyedTable& table : facts.survey.tables) captured.insert(table.shape->name);
   leave_out_others(captured, sink);
+  sink.unheld.clear();
   if (lane.can_be_rebuilt || lane.destination.empty() || !lane.epoch || facts.config.state_table)
     lane.cursor.reset();
   if (!lane.cursor || lane.removed_at) return;

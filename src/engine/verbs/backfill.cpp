@@ -3,6 +3,7 @@
 #include "engine/engine.h"
 #include "os/log.h"
 #include "transform/sink_view.h"
+#include "transform/unheld_tables.h"
 
 namespace tidemark {
 namespace {
@@ -63,6 +64,18 @@ CopyJob job_for(const BackfillRequest& request, std::string id) {
   return job;
 }
 
+// A sink that cannot hold the table is passed over, unless no other is left.
+void leave_out_unfit(const State& state, const TableName& table, Targets& targets) {
+  std::vector<Problem> problems;
+  std::erase_if(targets.sinks, [&](const SinkConfig* sink) {
+    const std::vector<TableProblem> unheld = unheld_problems(*sink, state);
+    const auto found = std::ranges::find(unheld, table, &TableProblem::table);
+    if (found != unheld.end()) problems.push_back({found->cause, found->fix});
+    return found != unheld.end();
+  });
+  if (targets.sinks.empty()) refuse(problems);
+}
+
 // A sink that has yet to be loaded will get every row anyway.
 void leave_out_loading(const State& state, const Stage& stage, const BackfillRequest& request,
                        Targets& targets) {
@@ -113,7 +126,10 @@ std::optional<std::string> request_backfill(Engine& engine, const BackfillReques
   if (!stage || stage->trial) return std::nullopt;
   Targets targets = targets_of(*stage, request);
   const bool cancels = request.kind == BackfillRequest::Kind::Cancel;
-  parts.state.read([&](const State& state) { leave_out_loading(state, *stage, request, targets); });
+  parts.state.read([&](const State& state) {
+    leave_out_unfit(state, request.table, targets);
+    leave_out_loading(state, *stage, request, targets);
+  });
   if (targets.sinks.empty()) return std::nullopt;
 
   const CopyJob job = job_for(request, parts.runner.random_id());

@@ -11,6 +11,7 @@
 #include "core/text.h"
 #include "os/log.h"
 #include "os/wait.h"
+#include "sinks/admission.h"
 #include "sinks/feldera/feed.h"
 #include "sinks/feldera/feldera_copy.h"
 #include "sinks/feldera/matching.h"
@@ -68,12 +69,34 @@ Endpoint read_endpoint(const Setting& url, const Setting& section) {
   return endpoint;
 }
 
-void require_few_tables(const SinkContext& context) {
-  if (context.tables.size() <= kMostTables) return;
+void require_few_tables(std::size_t count) {
+  if (count <= kMostTables) return;
   throw UsageError{
-      fmt::format("a Feldera pipeline takes at most {} tables over HTTP, and this sink has {}",
-                  kMostTables, context.tables.size()),
+      fmt::format("a Feldera pipeline takes at most {} tables over HTTP, and this sink has more",
+                  kMostTables),
       "narrow the sink's tables"};
+}
+
+// The tables that the program can hold, each with its target, and the rest.
+struct FedTables {
+  std::vector<SinkTable> tables;
+  std::vector<const InputTable*> targets;
+  std::map<TableId, Problem> unheld;
+};
+
+FedTables choose_fed_tables(const std::vector<InputTable>& inputs, const SinkContext& context,
+                            bool nonfinite_as_null) {
+  FedTables fed;
+  std::map<std::size_t, TableName> taken;
+  fed.unheld = admit_tables(context, [&](const SinkTable& table) {
+    const std::size_t index = match_table(table, inputs, taken);
+    require_few_tables(taken.size() + 1);
+    check_table(table, inputs[index], context, nonfinite_as_null);
+    taken.emplace(index, table.shape->name);
+    fed.tables.push_back(table);
+    fed.targets.push_back(&inputs[index]);
+  });
+  return fed;
 }
 
 // A key's spelling decides which DOUBLE Feldera holds, so rows that were sent under the shortest
@@ -85,11 +108,12 @@ std::string variant_of(const InputTable& target) {
   return std::ranges::any_of(target.fields, is_double_key) ? "exact DOUBLE keys" : "";
 }
 
-SinkStatus status_of(const Api& api, const std::vector<const InputTable*>& targets,
-                     const Ownership& ownership, const SinkContext& context) {
-  SinkStatus status{.incarnation = api.incarnation()};
+SinkStatus status_of(const Api& api, const FedTables& fed, const Ownership& ownership,
+                     const SinkContext& context) {
+  SinkStatus status{.incarnation = api.incarnation(), .unheld = fed.unheld};
+  const std::vector<const InputTable*>& targets = fed.targets;
   for (std::size_t i = 0; i < targets.size(); ++i) {
-    const TableId id = context.tables[i].shape->id;
+    const TableId id = fed.tables[i].shape->id;
     // A load has nothing to remove from a table with none of our rows, whoever else writes it.
     const bool may_hold_ours = ownership.may_hold_our_rows(*targets[i], api.latest_stats());
     status.tables[id] = {
@@ -119,7 +143,6 @@ class FelderaSink final : public Sink {
   }
 
   SinkStatus open(const SinkContext& context) override {
-    require_few_tables(context);
     Api& api = api_.emplace(endpoint(), context.stop);
     // Set first, so that close() undoes what a dead process left even if a table is refused.
     options_.scratch_dir = context.scratch_dir;
@@ -129,14 +152,14 @@ class FelderaSink final : public Sink {
     ownership.allow_for_strays(strays_);
     // After the incarnation: the program is either that process's own, or found out later.
     inputs_ = api.input_tables();
-    const std::vector<const InputTable*> targets = inspect(api, inputs_, ownership, context);
+    const FedTables fed = inspect(api, inputs_, ownership, context);
     has_worked_ = true;
     api.trust_url();
     ownership.save();
     strays_.clear();
-    for (std::size_t i = 0; i < targets.size(); ++i)
-      targets_[context.tables[i].shape->id] = targets[i];
-    return status_of(api, targets, ownership, context);
+    for (std::size_t i = 0; i < fed.tables.size(); ++i)
+      targets_[fed.tables[i].shape->id] = fed.targets[i];
+    return status_of(api, fed, ownership, context);
   }
 
   SinkStatus check(const SinkContext& context) override { return rehearse(context, {}); }
@@ -231,34 +254,32 @@ class FelderaSink final : public Sink {
   }
 
   SinkStatus rehearse(const SinkContext& context, const std::set<TableId>& replaced) {
-    require_few_tables(context);
     Api api{endpoint(), context.stop};
     Ownership ownership{url_, context};
     const std::vector<InputTable> inputs = api.input_tables();
-    const std::vector<const InputTable*> targets = inspect(api, inputs, ownership, context);
-    for (std::size_t i = 0; i < targets.size(); ++i) {
-      const Table& shape = *context.tables[i].shape;
-      if (replaced.contains(shape.id)) has_rows_to_delete(api, ownership, shape.name, *targets[i]);
+    const FedTables fed = inspect(api, inputs, ownership, context);
+    for (std::size_t i = 0; i < fed.tables.size(); ++i) {
+      const Table& shape = *fed.tables[i].shape;
+      if (replaced.contains(shape.id))
+        has_rows_to_delete(api, ownership, shape.name, *fed.targets[i]);
     }
-    return status_of(api, targets, ownership, context);
+    return status_of(api, fed, ownership, context);
   }
 
-  // Refuses what would go wrong, and changes nothing. Gives each table's target, in order.
-  std::vector<const InputTable*> inspect(Api& api, const std::vector<InputTable>& inputs,
-                                         Ownership& ownership, const SinkContext& context) const {
+  // Refuses what would go wrong, and changes nothing.
+  FedTables inspect(Api& api, const std::vector<InputTable>& inputs, Ownership& ownership,
+                    const SinkContext& context) const {
     if (!has_worked_) api.require_write_role();
-    std::vector<const InputTable*> targets;
+    FedTables fed = choose_fed_tables(inputs, context, options_.nonfinite_as_null);
     std::vector<std::string> shared;
-    for (const std::size_t index : match_tables(context.tables, inputs)) {
-      const SinkTable& table = context.tables[targets.size()];
-      const InputTable& target = *targets.emplace_back(&inputs[index]);
-      check_table(table, target, context, options_.nonfinite_as_null);
-      const bool is_new = context.new_tables.contains(table.shape->id);
+    for (std::size_t i = 0; i < fed.tables.size(); ++i) {
+      const InputTable& target = *fed.targets[i];
+      const bool is_new = context.new_tables.contains(fed.tables[i].shape->id);
       ownership.survey(api, target, is_new);
       if (!context.shared && ownership.why_shared(target, api.latest_stats()))
         shared.push_back(display_identifier(target.name.text));
     }
-    warn_of_inexact_doubles(context.tables, targets);
+    warn_of_inexact_doubles(fed.tables, fed.targets);
     if (!shared.empty()) {
       log::warn_once(
           "others write to these Feldera tables too, so they will not be emptied or swept: " +
@@ -266,7 +287,7 @@ class FelderaSink final : public Sink {
           "set shared = true in the sink if that is intended, and transactions = false in each "
           "pipeline that feeds them");
     }
-    return targets;
+    return fed;
   }
 
   [[nodiscard]] bool has_keys_on_record() const {

@@ -97,28 +97,35 @@ std::optional<std::size_t> match_column(const Table& shape, const InputTable& ta
   return found ? found : match_twin(shape, target, field);
 }
 
+std::size_t match_table(const SinkTable& table, const std::vector<InputTable>& inputs,
+                        const std::map<std::size_t, TableName>& taken) {
+  const std::string name = proposed_table_name(table);
+  auto found = find_input(inputs, destination_name(table));
+  if (found == inputs.end()) found = find_input(inputs, name);
+  if (found == inputs.end()) {
+    throw StopError{fmt::format("the Feldera program has no table {} for {}",
+                                display_identifier(name), table.shape->name.text()),
+                    "add the statement that `tidemark feldera-sql` prints, or set the sink's "
+                    "rename or tables"};
+  }
+  const auto index = static_cast<std::size_t>(found - inputs.begin());
+  if (const auto first = taken.find(index); first != taken.end()) {
+    throw UsageError{
+        fmt::format("duplicate destination: {} and {} would both feed Feldera table {}",
+                    first->second.text(), table.shape->name.text(),
+                    display_identifier(found->name.text)),
+        "give each its own table, and name it in rename"};
+  }
+  return index;
+}
+
 std::vector<std::size_t> match_tables(const std::vector<SinkTable>& tables,
                                       const std::vector<InputTable>& inputs) {
   std::vector<std::size_t> indexes;
-  std::map<std::size_t, TableName> sources;
+  std::map<std::size_t, TableName> taken;
   for (const SinkTable& table : tables) {
-    const std::string name = proposed_table_name(table);
-    auto found = find_input(inputs, destination_name(table));
-    if (found == inputs.end()) found = find_input(inputs, name);
-    if (found == inputs.end()) {
-      throw StopError{fmt::format("the Feldera program has no table {} for {}",
-                                  display_identifier(name), table.shape->name.text()),
-                      "add the statement that `tidemark feldera-sql` prints, or set the sink's "
-                      "rename or tables"};
-    }
-    indexes.push_back(static_cast<std::size_t>(found - inputs.begin()));
-    if (const auto [first, is_new] = sources.emplace(indexes.back(), table.shape->name); !is_new) {
-      throw UsageError{
-          fmt::format("duplicate destination: {} and {} would both feed Feldera table {}",
-                      first->second.text(), table.shape->name.text(),
-                      display_identifier(found->name.text)),
-          "give each its own table, and name it in rename"};
-    }
+    indexes.push_back(match_table(table, inputs, taken));
+    taken.emplace(indexes.back(), table.shape->name);
   }
   return indexes;
 }

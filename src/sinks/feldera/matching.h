@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -26,7 +27,11 @@ std::optional<std::size_t> match_column(const Table& shape, const InputTable& ta
 // "Feldera column t.v".
 std::string describe_field(const InputTable& table, const Field& field);
 
-// For each source table, its index in `inputs`. Refuses one that has none, and two that share one.
+// The table's index in `inputs`. Refuses a table that has none, or whose index is among the
+// `taken`.
+std::size_t match_table(const SinkTable& table, const std::vector<InputTable>& inputs,
+                        const std::map<std::size_t, TableName>& taken);
+// match_table() for each of the tables.
 std::vector<std::size_t> match_tables(const std::vector<SinkTable>& tables,
                                       const std::vector<InputTable>& inputs);
 

@@ -10,6 +10,7 @@
 #include "core/text.h"
 #include "format/json_events.h"
 #include "os/log.h"
+#include "sinks/admission.h"
 #include "sinks/keyed/collection_row.h"
 #include "sinks/keyed/keyed_rows.h"
 #include "sinks/redis/key_pattern.h"
@@ -47,9 +48,10 @@ class CacheWriter final : public Writer {
       renamed_away_.push_back(former.shape->name);
     keyspace_ = keyspace_for(context, progress_key);
     const KeyPattern progress{progress_key};
-    for (const auto& [shape, rename] : context.tables) {
+    status.unheld = admit_tables(context, [&](const SinkTable& table) {
+      const auto& shape = table.shape;
       require_unique_key(*shape, "a cache");
-      Lane lane = lane_for({shape, rename});
+      Lane lane = lane_for(table);
       lane.is_new = context.new_tables.contains(shape->id);
       if (lane.keys.may_collide_with(progress)) refuse_collision(lane, "Tidemark's own position");
       for (const auto& [id, other] : lanes_) {
@@ -59,7 +61,7 @@ class CacheWriter final : public Writer {
       lanes_.emplace(shape->id, lane);
       status.tables[shape->id].variant =
           fmt::format("{} {}", only_invalidates_ ? "none" : type(), lane.form->text());
-    }
+    });
     for (const auto& form : forms_) {
       if (context.recorded_tables.contains(form.first) ||
           std::ranges::any_of(context.tables,

@@ -133,6 +133,7 @@ class RedisSink final : public Sink {
       table_names_[table.shape->id] = table.shape->name.text();
     SinkStatus status = redis_->status(table_names_);
     for (const auto& [id, table] : forms.tables) status.tables[id].variant = table.variant;
+    status.unheld = std::move(forms.unheld);
     writer_->claim(*redis_, status);
     return status;
   }

@@ -19,7 +19,8 @@ class Writer {
   // Tells two sinks on one server apart.
   [[nodiscard]] virtual std::string name() const = 0;
   [[nodiscard]] virtual SinkCapabilities capabilities() const = 0;
-  // Prepares for the context's tables, and fills in their variants in `status`. Does no I/O.
+  // Prepares for the context's tables, and fills in their variants and the unheld ones in `status`.
+  // Does no I/O.
   virtual void open(const SinkContext& context, const std::string& progress_key,
                     SinkStatus& status) = 0;
   // These three need open(). What the user needs for this mode, beyond the progress hash.

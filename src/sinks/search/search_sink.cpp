@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "os/log.h"
+#include "sinks/admission.h"
 #include "sinks/keyed/keyed_rows.h"
 #include "sinks/search/bulk.h"
 #include "sinks/search/index_copy.h"
@@ -64,9 +65,8 @@ class SearchSink final : public Sink {
     cluster_ = std::make_unique<Cluster>(target_, timeout_, context.stop);
     SinkStatus status{.incarnation = "search", .contents = SinkStatus::Contents::Empty};
     std::map<std::string, TableName> sources;
-    std::optional<Json> templates;
-    std::set<std::string> recorded;
-    for (const SinkTable& table : context.tables) {
+    std::vector<std::pair<SinkTable, std::string>> held;
+    status.unheld = admit_tables(context, [&](const SinkTable& table) {
       const Table& shape = *table.shape;
       require_unique_key(shape, "an index");
       require_field_names(shape);
@@ -77,6 +77,12 @@ class SearchSink final : public Sink {
                         first->second.text(), shape.name.text(), name),
             "give each its own name in rename, or put {schema} and {table} in index"};
       }
+      held.emplace_back(table, name);
+    });
+    std::optional<Json> templates;
+    std::set<std::string> recorded;
+    for (const auto& [table, name] : held) {
+      const Table& shape = *table.shape;
       const bool is_joined = !context.source_tables.contains(shape.name);
       const TableIndexes& indexes =
           tables_
@@ -205,8 +211,9 @@ class SearchSink final : public Sink {
 
   void drop(const SinkContext& context) override {
     std::set<std::string> names;
-    for (const SinkTable& table : context.tables)
+    admit_tables(context, [&](const SinkTable& table) {
       names.insert(index_name(index_form_, table, context.database));
+    });
     Cluster cluster{target_, timeout_, context.stop};
     release_indexes(cluster, std::move(names), context.pipeline, context.source.name());
   }

@@ -6,6 +6,7 @@
 #include "engine/verbs/redrive/letter_file.h"
 #include "engine/verbs/redrive/remedies.h"
 #include "engine/verbs/redrive/resender.h"
+#include "transform/unheld_tables.h"
 
 namespace tidemark {
 namespace {
@@ -91,7 +92,9 @@ class Redrive {
 
   void begin(Parts& parts, const Stage& stage) {
     const SinkConfig& sink = *stage.find_lane(name_);
-    Remedies remedies{stage, sink,
+    const SinkConfig held = parts.state.read(
+        [&](const State& state) { return without_tables(sink, unheld_problems(sink, state)); });
+    Remedies remedies{stage, held,
                       lane_record(parts.state, name_).value_or(LaneRecord{}).can_be_rebuilt};
     try {
       Resender resender{parts, stage, sink, link_.stop()};
