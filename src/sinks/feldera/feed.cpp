@@ -52,6 +52,7 @@ Feed::Feed(Api& api, const std::vector<InputTable>& inputs,
 }
 
 void Feed::recover() {
+  ownership_.save_planned_columns();
   const Stats found = api_.stats();
   const std::uint64_t open = found.open_transaction.value_or(0);
   // A standby may have added to the transaction since.

@@ -40,7 +40,8 @@ class Feed {
        const std::map<TableId, const InputTable*>& targets, Ownership& ownership,
        FeedOptions options, const SinkSession& session);
 
-  // Takes up whatever an earlier session left in Feldera. Call once, first.
+  // Notes which columns are fed, and takes up whatever an earlier session left in Feldera. Call
+  // once, first.
   void recover();
   void write(const Delivery& delivery);
   std::optional<Instant> advance();

@@ -32,9 +32,12 @@ void Ownership::reload() {
                 "delete it, and set shared = true in the sink if others write to its tables",
                 [this](const stored::Json& document) {
                   for (const auto& [name, note] : document.at("tables").items())
-                    notes_[name] = {note.at("held_rows_first"), note.at("fed_in"),
-                                    note.at("fed_at"), note.value("has_other_writer", false),
-                                    note.value("strayed_in", "")};
+                    notes_[name] = {note.at("held_rows_first"),
+                                    note.at("fed_in"),
+                                    note.at("fed_at"),
+                                    note.value("has_other_writer", false),
+                                    note.value("strayed_in", ""),
+                                    note.value("columns", FedColumns{})};
                 });
   saved_ = notes_;
   had_notes_ = true;
@@ -66,10 +69,21 @@ void Ownership::save() {
                     {"fed_in", note.fed_in},
                     {"fed_at", note.fed_at},
                     {"has_other_writer", note.has_other_writer},
-                    {"strayed_in", note.strayed_in}};
+                    {"strayed_in", note.strayed_in},
+                    {"columns", note.columns}};
   }
   store_.save(stored::text_of(kOwnershipFormat, {{"tables", tables}}));
   saved_ = notes_;
+}
+
+void Ownership::plan_columns(const SinkTable& table, const InputTable& target) {
+  const std::string& name = target.name.text;
+  planned_columns_[name] = fed_columns(table, target, notes_[name].columns);
+}
+
+void Ownership::save_planned_columns() {
+  for (const auto& [name, columns] : planned_columns_) notes_[name].columns = columns;
+  save();
 }
 
 void Ownership::feed(Api& api, const InputTable& table, std::string_view events,

@@ -6,12 +6,13 @@
 #include <string_view>
 
 #include "sinks/feldera/api.h"
+#include "sinks/feldera/fed_columns.h"
 #include "sinks/sink.h"
 
 namespace tidemark::feldera {
 
-// What is known of whose rows each Feldera table holds. Feldera has no place for that, so it is
-// kept in the sink's notes (format 1).
+// What is known of whose rows each Feldera table holds, and of which columns we fill. Feldera has
+// no place for that, so it is kept in the sink's notes (format 1).
 //
 // All pipelines feed a table through the same HTTP endpoint, so only the later of two can tell, by
 // the records that the endpoint has taken before its own. It then adds a second endpoint, before it
@@ -31,6 +32,11 @@ class Ownership {
   void survey(Api& api, const InputTable& table, bool is_new);
   // Stores what survey() found in the sink's notes.
   void save();
+  // Throws what fed_columns() does.
+  void plan_columns(const SinkTable& table, const InputTable& target);
+  // Stores the planned columns. Only for a session that starts, since a config that is merely tried
+  // feeds nothing.
+  void save_planned_columns();
   // Before survey(): a request of ours to those tables may have landed in this incarnation.
   void allow_for_strays(std::set<std::string> tables) { strays_ = std::move(tables); }
   // Calls `send`, which sends the table that JSON array of events.
@@ -55,6 +61,7 @@ class Ownership {
     bool has_other_writer = false;
     // An incarnation in which its first records may be ours, though we had not begun to feed it.
     std::string strayed_in;
+    FedColumns columns;
 
     friend bool operator==(const Note&, const Note&) = default;
   };
@@ -69,6 +76,7 @@ class Ownership {
   // By the table's name in Feldera.
   std::map<std::string, Note> notes_;
   std::map<std::string, Note> saved_;
+  std::map<std::string, FedColumns> planned_columns_;
 };
 
 }  // namespace tidemark::feldera
