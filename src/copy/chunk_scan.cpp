@@ -160,7 +160,11 @@ bool ChunkScan::needs_truncate() const {
     return false;
   const SinkCopy copy = open_copy(context_.config, context_.survey, context_.sink, table_.shape->id,
                                   context_.sink_notes, cancel_.get_token());
-  return !copy.has_source_keys && !(copy.rows && copy.rows->is_shared());
+  if (copy.has_source_keys) return false;
+  if (!copy.rows || !copy.rows->is_shared()) return true;
+  // The job must park while it is still at its start, or the fix would come too late to truncate.
+  refuse_to_spare_if_required();
+  return false;
 }
 
 void ChunkScan::truncate() {
@@ -234,11 +238,14 @@ void ChunkScan::list_sink_keys() {
 
 // A row that the source lacks may be another writer's. After drift it may as well be ours, and then
 // the copy cannot be made right.
+void ChunkScan::refuse_to_spare_if_required() const {
+  if (!job_.required) return;
+  throw shared_destination(table_.shape->name, context_.sink.sink->destination(),
+                           "the source has lost rows, and others' cannot be told from them");
+}
+
 void ChunkScan::spare_shared_rows() {
-  if (job_.required) {
-    throw shared_destination(table_.shape->name, context_.sink.sink->destination(),
-                             "the source has lost rows, and others' cannot be told from them");
-  }
+  refuse_to_spare_if_required();
   log::info("sink {}: {} is shared there, so rows that the source lacks are left",
             context_.sink.name, table_.shape->name.text());
   has_spared_rows_ = true;

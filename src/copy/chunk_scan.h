@@ -76,6 +76,7 @@ class ChunkScan {
   void read_in_order();
   void end_rows();
   void list_sink_keys();
+  void refuse_to_spare_if_required() const;
   void spare_shared_rows();
   // Looks up one page of pending keys. False when no keys are left.
   bool read_pending_keys(bool only_absent);
