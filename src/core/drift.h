@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
+#include <utility>
 
 namespace tidemark {
 
@@ -22,6 +24,8 @@ struct Drift {
   bool uncertain = false;
   // It brings rows or columns and changes no value, so it takes no row out of a sink's filter.
   bool only_adds = false;
+  // The numbers of the columns that have new values. A sink may key or route rows by one of them.
+  std::set<int> rewritten;
 
   [[nodiscard]] bool may_change_values() const { return !only_adds && !only_mirrors; }
 
@@ -31,9 +35,13 @@ struct Drift {
 // Merges two drifts into one whose remedy cures both.
 inline std::optional<Drift> worse(std::optional<Drift> a, std::optional<Drift> b) {
   if (!a || !b) return a ? a : b;
+  a->rewritten.merge(b->rewritten);
   return Drift{a->uncertain || a->only_mirrors ? b->reason : a->reason,
-               std::max(a->removal, b->removal), a->only_mirrors && b->only_mirrors,
-               a->uncertain && b->uncertain, !a->may_change_values() && !b->may_change_values()};
+               std::max(a->removal, b->removal),
+               a->only_mirrors && b->only_mirrors,
+               a->uncertain && b->uncertain,
+               !a->may_change_values() && !b->may_change_values(),
+               std::move(a->rewritten)};
 }
 
 }  // namespace tidemark

@@ -68,6 +68,8 @@ struct TableStatus {
   // Why the rows will be out of date once start() has altered the place, worded to follow the
   // table's name in a message. Empty if they will not be.
   std::string outdated_by;
+  // The shaped table's columns by which the place keys its rows, if it chooses them itself.
+  std::vector<std::size_t> key;
 
   // The id of the rebuild that has a place there, or has been finished.
   std::string rebuild;

@@ -68,6 +68,9 @@ struct CopyIdentity {
   std::optional<std::string> place;
   // The number of the column that each name in the sink's expressions means.
   std::map<std::string, int> inputs;
+  // By name, the number of each column outside the source's key that decides a row's key or route
+  // in the sink.
+  std::map<std::string, int> locators;
 
   friend bool operator==(const CopyIdentity&, const CopyIdentity&) = default;
 };

@@ -47,6 +47,7 @@ Json encode_copy(const TableName& name, const CopyRecord& record) {
   if (!identity.variant.empty()) copy["variant"] = identity.variant;
   if (!identity.rules.empty()) copy["rules"] = identity.rules;
   if (!identity.inputs.empty()) copy["inputs"] = identity.inputs;
+  if (!identity.locators.empty()) copy["locators"] = identity.locators;
   if (identity.place) copy["place"] = *identity.place;
   if (const CopyJob* const job = record.job()) copy["job"] = encode_job(*job);
   if (record.is_left_out()) copy["left_out"] = {{"was_incomplete", record.is_incomplete()}};
@@ -59,7 +60,8 @@ Json encode_copy(const TableName& name, const CopyRecord& record) {
                          {"removal", drift->removal},
                          {"only_mirrors", drift->only_mirrors},
                          {"uncertain", drift->uncertain},
-                         {"only_adds", drift->only_adds}};
+                         {"only_adds", drift->only_adds},
+                         {"rewritten", drift->rewritten}};
   }
   if (!record.drift.empty()) copy["drift"] = record.drift;
   if (record.drift_left_rows) copy["drift_left_rows"] = true;
@@ -86,14 +88,18 @@ CopyRecord decode_copy(const Json& copy) {
       .announced_shape = copy.value("announced_shape", ""),
       .had_other_rules = copy.value("had_other_rules", false)};
   record.identity.inputs = copy.value("inputs", record.identity.inputs);
+  record.identity.locators = copy.value("locators", record.identity.locators);
   if (copy.contains("place")) record.identity.place = copy.at("place").get<std::string>();
   if (copy.contains("job")) record.state = decode_job(copy.at("job"));
   if (copy.contains("left_out"))
     record.state = CopyRecord::LeftOut{copy.at("left_out").at("was_incomplete")};
   if (const Json& drift = optional_field(copy, "new_drift"); !drift.is_null()) {
-    record.new_drift = {drift.at("reason"), choice_in(drift.at("removal"), Removal::Truncate),
-                        drift.at("only_mirrors"), drift.at("uncertain"),
-                        drift.value("only_adds", false)};
+    record.new_drift = {drift.at("reason"),
+                        choice_in(drift.at("removal"), Removal::Truncate),
+                        drift.at("only_mirrors"),
+                        drift.at("uncertain"),
+                        drift.value("only_adds", false),
+                        drift.value("rewritten", std::set<int>{})};
   }
   return record;
 }

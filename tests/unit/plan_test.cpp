@@ -269,6 +269,29 @@ TEST_F(PlanTest, AMirrorIsMendedInPlaceUnlessItsDestinationIsNew) {
   EXPECT_EQ(jobs(), kReplacingLoad);
 }
 
+TEST_F(PlanTest, RowsAreRemovedOnlyIfTheSinksOwnKeyHasNewValues) {
+  const auto give_v_number = [this](int number) {
+    const auto shape = std::make_shared<Table>(*survey.tables[0].shape);
+    shape->logs_whole_rows = true;
+    shape->columns[1].number = number;
+    survey.tables[0].shape = shape;
+  };
+  out->can.mirrors_tables = true;
+  config.sinks[0].shape = {ShapeRule{.key = {NamePattern{"v"}}}};
+  give_v_number(2);
+  run_once();
+  const State before = state;
+  survey.tables[0].drift = Drift{.reason = "has new values", .rewritten = {3}};
+  EXPECT_EQ(jobs(), "out.t: backfill");
+  state = before;
+  survey.tables[0].drift = Drift{.reason = "has new values", .rewritten = {2}};
+  EXPECT_EQ(jobs(), kInPlace);
+  state = before;
+  survey.tables[0].drift.reset();
+  give_v_number(4);
+  EXPECT_EQ(jobs(), kInPlace) << "another column has the name";
+}
+
 TEST_F(PlanTest, ALogThatLeftTheConfigKeepsItsCursor) {
   run_once();
   const std::vector<SinkConfig> sinks = std::exchange(config.sinks, {});

@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "core/names.h"
+#include "engine/plan/locators.h"
 #include "sinks/sink.h"
 
 namespace tidemark {
@@ -315,6 +316,7 @@ class LanePlanner {
 
   // For a table that the sink has had before.
   Need carry_on(const LaneFacts::Copy& copy, CopyRecord& entry) {
+    entry.new_drift = drift_with_locators(entry, copy.identity);
     const CopyRecord before = entry;
     std::optional<CopyBreak> broken = find_break(before, copy.identity);
     // An outbox's rows are events that the sink has had.

@@ -30,8 +30,9 @@ std::optional<Drift> drift_of(const KnownColumn* before, const KnownColumn& now,
   // It may have been narrower in between. A key that sorts another way would mislead a copy job.
   if (redefinitions > 1 || !keeps_values(before->described, now.described) ||
       (is_key && before->described.collation != now.described.collation))
-    return Drift{"may have new values in column " + name,
-                 is_key ? Removal::Everywhere : Removal::None};
+    return Drift{.reason = "may have new values in column " + name,
+                 .removal = is_key ? Removal::Everywhere : Removal::None,
+                 .rewritten = {now.number}};
   if (before->described.name != now.described.name)
     return Drift{.reason = "has a column renamed to " + name, .only_mirrors = true};
   return std::nullopt;

@@ -105,8 +105,11 @@ class Comparison {
     const TableLayout::Attribute& column = now_.columns.at(number);
     const std::string name = display_identifier(column.name);
     const Removal removal = now_.key.contains(number) ? Removal::Everywhere : Removal::None;
-    if (clues_.respelled.contains(number))
-      note({fmt::format("has column {} of a type that was altered", name), removal});
+    if (clues_.respelled.contains(number)) {
+      note({.reason = fmt::format("has column {} of a type that was altered", name),
+            .removal = removal,
+            .rewritten = {number}});
+    }
     if (clues_.maybe_respelled.contains(number)) {
       note({.reason = fmt::format("has column {} of a type that may have been altered", name),
             .uncertain = true});
@@ -114,11 +117,14 @@ class Comparison {
     if (then == column) return;
     if (rewritten_since(column.altered_in) ||
         (then.type != column.type && !clues_.textual.contains(number))) {
-      note({"has new values in column " + name, removal});
+      note({.reason = "has new values in column " + name,
+            .removal = removal,
+            .rewritten = {number}});
     } else if (may_be_rewritten()) {
       note({.reason = "was rewritten, and had column " + name + " altered",
             .removal = removal,
-            .uncertain = true});
+            .uncertain = true,
+            .rewritten = {number}});
     }
     if (then.name != column.name)
       note({.reason = "has a column renamed to " + name, .only_mirrors = true});

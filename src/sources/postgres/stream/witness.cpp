@@ -261,9 +261,10 @@ void Witness::see_labels(const Table& shape, std::size_t column, Value value) {
     look_again_if_newer(shape.id);
     const bool is_key = std::ranges::count(shape.key, column) > 0;
     suspect(shape.id, open_.final_lsn,
-            {fmt::format("had a label in column {} that has been renamed",
-                         display_identifier(shape.columns[column].name)),
-             is_key ? Removal::Everywhere : Removal::None});
+            {.reason = fmt::format("had a label in column {} that has been renamed",
+                                   display_identifier(shape.columns[column].name)),
+             .removal = is_key ? Removal::Everywhere : Removal::None,
+             .rewritten = {shape.columns[column].number}});
   };
   if (!type.element) {
     see(value.text());
