@@ -7,8 +7,7 @@ from support.refusals import refusal_of_both
 from support.stores import Replica
 
 REWRITE = "ALTER TABLE t ALTER v TYPE text USING upper(v)"
-REPLACE = """ALTER TABLE t ADD w text; UPDATE t SET w = upper(v);
-             ALTER TABLE t RENAME v TO former; ALTER TABLE t RENAME w TO v"""
+REPLACE = "ALTER TABLE t DROP v; ALTER TABLE t ADD v text DEFAULT 'A'"
 
 
 @pytest.fixture(autouse=True)
