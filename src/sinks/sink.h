@@ -58,6 +58,8 @@ struct SinkTable {
   std::shared_ptr<const Table> shape;
   // What the user wants it called in this sink.
   std::optional<std::string> rename;
+  // The source's columns that the sink's shape leaves out. Set only in SinkContext::tables.
+  std::set<std::string> excluded;
 
   [[nodiscard]] TableName name() const {
     return {shape->name.schema, rename.value_or(shape->name.table)};

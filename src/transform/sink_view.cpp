@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "os/file.h"
+#include "transform/excluded_columns.h"
 #include "transform/outbox_router.h"
 #include "transform/rule_checks.h"
 #include "transform/suspected_copies.h"
@@ -213,6 +214,7 @@ SinkContext context_for(const Config& config, const Survey& survey, const SinkCo
     if (outbox != nullptr && outbox->holds(*table.shape)) {
       std::ignore = OutboxRouter{*outbox, {table.shape}};
     } else {
+      table.excluded = excluded_columns(sink.shape, source);
       context.tables.push_back(std::move(table));
     }
   }

@@ -4,6 +4,7 @@
 #include "core/text.h"
 #include "engine/lane/outbox_cleaner.h"
 #include "engine/plan/lane_plan.h"
+#include "engine/plan/locators.h"
 #include "transform/expression_inputs.h"
 #include "transform/shape_digest.h"
 #include "transform/sink_view.h"
@@ -90,6 +91,7 @@ LaneFacts lane_facts(const Config& config, const Survey& survey, const SinkConfi
          is_cleaner || (outbox != nullptr && outbox->holds(shape)),
          filters_rows(sink.shape, shape)});
     LaneFacts::Copy& copy = facts.copies.back();
+    copy.identity.locators = locators_of(plan_shape(sink.shape, shape, shape), facts);
     if (copy.is_filtered && there != facts.status.tables.end())
       refuse_filter_if_shared(sink, shape, there->second);
     if (there != facts.status.tables.end() && !there->second.former_variant.empty())

@@ -11,6 +11,7 @@
 #include "core/text.h"
 #include "os/log.h"
 #include "os/wait.h"
+#include "sinks/feldera/fed_columns.h"
 #include "sinks/feldera/feed.h"
 #include "sinks/feldera/feldera_copy.h"
 #include "sinks/feldera/matching.h"
@@ -96,7 +97,8 @@ SinkStatus status_of(const Api& api, const std::vector<const InputTable*>& targe
         .variant = variant_of(*targets[i]),
         .shared = may_hold_ours && ownership.why_shared(*targets[i], api.latest_stats()),
         .has_other_writers = ownership.why_shared(*targets[i], api.latest_stats()).has_value(),
-        .holds_none_of_ours = !may_hold_ours};
+        .holds_none_of_ours = !may_hold_ours,
+        .key = columns_feeding_key(*context.tables[i].shape, *targets[i])};
     if (may_hold_ours && context.new_tables.contains(id))
       status.contents = SinkStatus::Contents::NotEmpty;
   }
@@ -252,6 +254,7 @@ class FelderaSink final : public Sink {
     for (const std::size_t index : match_tables(context.tables, inputs)) {
       const SinkTable& table = context.tables[targets.size()];
       const InputTable& target = *targets.emplace_back(&inputs[index]);
+      ownership.plan_columns(table, target);
       check_table(table, target, context, options_.nonfinite_as_null);
       const bool is_new = context.new_tables.contains(table.shape->id);
       ownership.survey(api, target, is_new);
