@@ -12,6 +12,7 @@
 #include "os/log.h"
 #include "os/wait.h"
 #include "sinks/admission.h"
+#include "sinks/feldera/fed_columns.h"
 #include "sinks/feldera/feed.h"
 #include "sinks/feldera/feldera_copy.h"
 #include "sinks/feldera/matching.h"
@@ -120,7 +121,8 @@ SinkStatus status_of(const Api& api, const FedTables& fed, const Ownership& owne
         .variant = variant_of(*targets[i]),
         .shared = may_hold_ours && ownership.why_shared(*targets[i], api.latest_stats()),
         .has_other_writers = ownership.why_shared(*targets[i], api.latest_stats()).has_value(),
-        .holds_none_of_ours = !may_hold_ours};
+        .holds_none_of_ours = !may_hold_ours,
+        .key = columns_feeding_key(*fed.tables[i].shape, *targets[i])};
     if (may_hold_ours && context.new_tables.contains(id))
       status.contents = SinkStatus::Contents::NotEmpty;
   }
@@ -275,6 +277,7 @@ class FelderaSink final : public Sink {
     for (std::size_t i = 0; i < fed.tables.size(); ++i) {
       const InputTable& target = *fed.targets[i];
       const bool is_new = context.new_tables.contains(fed.tables[i].shape->id);
+      ownership.plan_columns(fed.tables[i], target);
       ownership.survey(api, target, is_new);
       if (!context.shared && ownership.why_shared(target, api.latest_stats()))
         shared.push_back(display_identifier(target.name.text));
