@@ -20,7 +20,7 @@ add_room(os PUBLIC tidemark_core Threads::Threads
             PRIVATE spdlog::spdlog nlohmann_json::nlohmann_json)
 add_room(format PUBLIC tidemark_core PRIVATE nlohmann_json::nlohmann_json PkgConfig::pcre2)
 add_room(net PUBLIC tidemark_os PRIVATE CURL::libcurl OpenSSL::SSL PkgConfig::microhttpd)
-add_room(config PUBLIC tidemark_net)
+add_room(config PUBLIC tidemark_net PRIVATE tidemark_format)
 add_room(pgwire PUBLIC tidemark_os PRIVATE PostgreSQL::PostgreSQL)
 add_room(sources PUBLIC tidemark_config tidemark_format tidemark_pgwire
                  PRIVATE nlohmann_json::nlohmann_json PkgConfig::mariadb PkgConfig::zstd ZLIB::ZLIB

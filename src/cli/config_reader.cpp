@@ -212,7 +212,7 @@ Config::Digests digests_of(const Setting& root, const Config& config) {
   for (const SinkConfig& sink : config.sinks) {
     const Setting& section = *root.find("sinks")->find(sink.name);
     if (std::ranges::any_of(sink.shape, &ShapeRule::follows_renames))
-      digests.stream += digest_of(section, {"shape"});
+      digests.stream += "follows renames" + digest_of(section, {"shape"});
     if (sink.sink->capabilities().reads_constraints) digests.stream += sink.name;
   }
   if (const Setting* const source = root.find("source")) {

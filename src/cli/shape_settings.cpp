@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <span>
 
 #include "core/name_settings.h"
@@ -144,7 +145,7 @@ void read_hiding(const Setting& section, ShapeRule& rule) {
 
 ShapeRule read_shape_rule(const Setting& section, bool is_for_mirror) {
   section.allow_only({"tables", "include", "exclude", "exclude_keeps_key", "rename", "mask", "key",
-                      "operations", "changed", "where", "compute"});
+                      "operations", "changed", "where", "compute", "rebind"});
   ShapeRule rule;
   if (const auto* s = section.find("tables")) rule.tables = read_patterns(*s);
   read_hiding(section, rule);
@@ -164,6 +165,12 @@ ShapeRule read_shape_rule(const Setting& section, bool is_for_mirror) {
   if (const auto* s = section.find("compute")) {
     for (const Setting& column : s->members())
       rule.computed.push_back(read_computed(column, is_for_mirror));
+  }
+  if (const auto* s = section.find("rebind")) {
+    for (const Setting& column : s->members()) {
+      rule.rebind[read_column_name(column.key(), column)] =
+          static_cast<int>(column.count(1, std::numeric_limits<int>::max()));
+    }
   }
   return rule;
 }

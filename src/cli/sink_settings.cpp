@@ -15,6 +15,22 @@
 namespace tidemark {
 namespace {
 
+// The columns in the sink's topic and headers make one more rule, so that they are followed through
+// renames as the others' are.
+std::vector<ShapeRule> read_shape(const Setting* list, const SinkCapabilities& can) {
+  std::vector<ShapeRule> rules;
+  if (list != nullptr) {
+    if (list->is_section())
+      list->reject("is a section, and not a list of them", "write [[sinks.NAME.shape]]");
+    for (const Setting& rule : list->list())
+      rules.push_back(read_shape_rule(rule, can.mirrors_tables));
+  }
+  std::vector<std::string> routed = can.routing_columns;
+  routed.insert(routed.end(), can.header_columns.begin(), can.header_columns.end());
+  if (!routed.empty()) rules.push_back({.routed = std::move(routed)});
+  return rules;
+}
+
 // So that a reload has a sink connect again with a certificate that was renewed in place.
 std::string digest_of_named_files(const Setting& section) {
   std::string digests;
@@ -53,12 +69,7 @@ SinkConfig read_sink(const Setting& section, const std::filesystem::path& state_
   for (const auto& [table, name] : read_by_table(section.find("rename"))) {
     sink.rename[table] = name->nonempty_string();
   }
-  if (const auto* s = section.find("shape")) {
-    if (s->is_section())
-      s->reject("is a section, and not a list of them", "write [[sinks.NAME.shape]]");
-    for (const Setting& rule : s->list())
-      sink.shape.push_back(read_shape_rule(rule, sink.sink->capabilities().mirrors_tables));
-  }
+  sink.shape = read_shape(section.find("shape"), sink.sink->capabilities());
   sink.digest = section.digest() + digest_of_named_files(section);
   section.read_choice("on_reject", sink.sets_rows_aside, {"stop", "dead_letter"});
   sink.dead_letter_file =

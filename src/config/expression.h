@@ -24,6 +24,12 @@ struct Expression {
   bool reads_table_name = false;
   // An expression that defines no function can neither loop nor recurse.
   bool has_function = false;
+  // The code can read no columns but those that the text names.
+  bool names_all_it_reads = true;
+
+  [[nodiscard]] bool may_read(const std::string& column) const {
+    return !names_all_it_reads || row_columns.contains(column) || old_columns.contains(column);
+  }
 };
 
 struct ComputedColumn {

@@ -125,8 +125,8 @@ class Heir {
 
 bool is_declared_original(const std::vector<ShapeRule>& rules, const Table& table) {
   return std::ranges::any_of(rules, [&](const ShapeRule& rule) {
-    return !rule.follows_renames() && rule.rename.empty() && rule.key.empty() &&
-           is_or_was_among(table, rule.tables) && sends_every_operation({rule}, table);
+    return !rule.follows_renames() && rule.rename.empty() && is_or_was_among(table, rule.tables) &&
+           sends_every_operation({rule}, table);
   });
 }
 

@@ -72,44 +72,33 @@ class ShapePlanner {
     }
   }
 
-  ShapePlan plan(const Table& at_start) {
+  ShapePlan plan(const Table& at_start, const NameBinding& binding) {
     ShapePlan plan{.source = table_.shared_from_this(), .shaped = table_.shared_from_this()};
-    if (std::ranges::any_of(rules_, &ShapeRule::reads_values)) add_conditions(at_start, plan);
-    if (std::ranges::none_of(rules_, touches_columns)) return plan;
+    if (std::ranges::any_of(rules_, &ShapeRule::reads_values)) add_conditions(binding, plan);
+    const Routes routes = bind_routes(at_start, binding, plan);
+    const auto has_its_name = [this](const Routes::value_type& route) {
+      return table_.columns[route.second].name == route.first;
+    };
+    if (std::ranges::none_of(rules_, touches_columns) && std::ranges::all_of(routes, has_its_name))
+      return plan;
 
     if (table_.bson_column() && !id_member_hiding()) refuse_paths_into_id(rules_, table_);
-    const std::vector<std::size_t> chosen = chosen_key();
-    plan.has_chosen_key = !chosen.empty();
-    const std::vector<std::size_t>& key = chosen.empty() ? table_.key : chosen;
-    const std::vector<std::size_t>& declared = chosen.empty() ? table_.declared_key : chosen;
+    const std::vector<std::size_t> chosen = bind_key(at_start, binding, plan);
+    const std::vector<std::size_t>& key = plan.has_chosen_key ? chosen : table_.key;
+    const std::vector<std::size_t>& declared = plan.has_chosen_key ? chosen : table_.declared_key;
 
     const auto shaped = std::make_shared<Table>(table_);
     shaped->columns.clear();
     shaped->oid = 0;
-    for (std::size_t i = 0; i < table_.columns.size(); ++i) {
-      const Fate fate = fate_of(table_.columns[i]);
-      const bool in_key = std::ranges::count(key, i) > 0;
-      if (in_key) require_usable_as_key(table_.columns[i], fate);
-      if (hides_for_other_names(table_.columns[i])) add_notice(table_.columns[i], plan);
-      const bool stays_in_key =
-          fate.may_stay_in_key && (in_key || std::ranges::count(declared, i) > 0);
-      if ((fate.excluded && !stays_in_key) || (!in_key && was_replaced(table_.columns[i], plan)))
-        continue;
-      if (shaped->find(fate.name)) {
-        throw UsageError{fmt::format("{} would have two columns named {}", table_.name.text(),
-                                     display_identifier(fate.name)),
-                         "change rename in the sink's shape"};
-      }
-      shaped->columns.push_back(shaped_column(table_.columns[i], fate));
-      plan.origins.push_back({i, fate.mask, fate.json_hidings});
-    }
+    add_columns(key, declared, *shaped, plan);
     shaped->key = indexes_in(plan, key);
     if (shaped->key.size() != key.size()) shaped->key.clear();
     shaped->declared_key = indexes_in(plan, declared);
     if (shaped->declared_key.size() != declared.size()) shaped->declared_key = shaped->key;
     std::ranges::sort(shaped->key);
-    shaped->deferrable_key = table_.deferrable_key && chosen.empty();
+    shaped->deferrable_key = table_.deferrable_key && !plan.has_chosen_key;
     add_computed(*shaped, plan);
+    add_routes(routes, *shaped, plan);
     plan.shaped = shaped;
     if (plan.has_chosen_key && &table_ == &at_start) require_key_in_identity(chosen);
     return plan;
@@ -156,49 +145,106 @@ class ShapePlanner {
   }
 
  private:
+  // By the sink's name for it, the source's column that a route or a header reads.
+  using Routes = std::map<std::string, std::size_t>;
+
   static bool touches_columns(const ShapeRule& rule) {
     return rule.hides_columns() || !rule.rename.empty() || !rule.key.empty() ||
            !rule.computed.empty();
   }
 
-  void add_conditions(const Table& at_start, ShapePlan& plan) const {
+  void add_columns(const std::vector<std::size_t>& key, const std::vector<std::size_t>& declared,
+                   Table& shaped, ShapePlan& plan) const {
+    for (std::size_t i = 0; i < table_.columns.size(); ++i) {
+      const Fate fate = fate_of(table_.columns[i]);
+      const bool in_key = std::ranges::count(key, i) > 0;
+      if (in_key) require_usable_as_key(table_.columns[i], fate);
+      if (hides_for_other_names(table_.columns[i])) add_notice(table_.columns[i], plan);
+      const bool stays_in_key =
+          fate.may_stay_in_key && (in_key || std::ranges::count(declared, i) > 0);
+      if ((fate.excluded && !stays_in_key) || (!in_key && was_replaced(table_.columns[i], plan)))
+        continue;
+      if (shaped.find(fate.name)) {
+        throw UsageError{fmt::format("{} would have two columns named {}", table_.name.text(),
+                                     display_identifier(fate.name)),
+                         "change rename in the sink's shape"};
+      }
+      shaped.columns.push_back(shaped_column(table_.columns[i], fate));
+      plan.origins.push_back({i, fate.mask, fate.json_hidings});
+    }
+  }
+
+  // Notes in the plan that the sink reads the name.
+  std::optional<std::size_t> read_name(const std::string& name, const NameBinding& binding,
+                                       ShapePlan& plan) const {
+    const std::optional<std::size_t> column = binding.column_of(name);
+    if (!column && !binding.is_newer(name)) plan.unbound_name = name;
+    if (column && table_.columns[*column].number != 0)
+      plan.numbers_read[name] = table_.columns[*column].number;
+    return column;
+  }
+
+  void add_conditions(const NameBinding& binding, ShapePlan& plan) const {
     plan.reads_values = true;
     plan.operations = operations_of(rules_, table_);
     for (const ShapeRule& rule : rules_) {
       if (rule.where) plan.filters.push_back(rule.where);
-      if (!rule.changed.empty()) plan.watched.push_back(columns_ever_named(rule.changed));
+      // Where a name has gone to another column, to watch both misses no update.
+      if (!rule.changed.empty()) plan.watched.push_back(columns_ever_named(rule.changed, table_));
     }
-    // A present name counts over a former one, even if its column is excluded.
-    std::set<std::string> taken;
-    const auto add_input = [&](const std::string& name, std::size_t i) {
-      const Fate fate = fate_of(table_.columns[i]);
-      if (!taken.insert(name).second || fate.excluded) return;
-      plan.inputs[name] = {{i, fate.mask, fate.json_hidings},
-                           shaped_column(table_.columns[i], fate).type};
-    };
-    for (std::size_t i = 0; i < table_.columns.size(); ++i) add_input(table_.columns[i].name, i);
-    for (std::size_t i = 0; i < table_.columns.size(); ++i) {
-      const ColumnIdentity& identity = table_.columns[i].identity;
-      for (const std::string& name : identity.other_names) {
-        if (!identity.is_uncertain) add_input(name, i);
+    for (const std::string& name : binding.names()) {
+      ShapePlan::Input input;
+      if (const auto column = binding.column_of(name)) {
+        const Fate fate = fate_of(table_.columns[*column]);
+        if (fate.excluded) continue;
+        input = {{*column, fate.mask, fate.json_hidings},
+                 shaped_column(table_.columns[*column], fate).type};
       }
-    }
-    for (const Column& column : at_start.columns) {
-      if (!taken.contains(column.name)) plan.inputs[column.name] = {};
+      plan.inputs[name] = std::move(input);
+      if (is_read_by_expression(name)) read_name(name, binding, plan);
     }
   }
 
-  // Where a name has gone to another column, to watch both misses no update.
-  [[nodiscard]] std::vector<std::size_t> columns_ever_named(
-      const std::vector<NamePattern>& patterns) const {
-    const auto is_listed = [&](const std::string& name) { return lists(patterns, name); };
-    std::vector<std::size_t> columns;
-    for (std::size_t i = 0; i < table_.columns.size(); ++i) {
-      const Column& column = table_.columns[i];
-      if (is_listed(column.name) || std::ranges::any_of(column.identity.other_names, is_listed))
-        columns.push_back(i);
+  [[nodiscard]] bool is_read_by_expression(const std::string& name) const {
+    const auto reads_it = [&](const ComputedColumn& column) {
+      return column.value->may_read(name);
+    };
+    return std::ranges::any_of(rules_, [&](const ShapeRule& rule) {
+      return (rule.where && rule.where->may_read(name)) ||
+             std::ranges::any_of(rule.computed, reads_it);
+    });
+  }
+
+  // A route on a computed column is bound through its expression.
+  Routes bind_routes(const Table& at_start, const NameBinding& binding, ShapePlan& plan) const {
+    std::set<std::string> names;
+    for (const ShapeRule& rule : rules_) names.insert(rule.routed.begin(), rule.routed.end());
+    for (const ShapeRule& rule : rules_) {
+      for (const ComputedColumn& column : rule.computed) names.erase(column.name);
     }
-    return columns;
+    Routes routes;
+    for (std::size_t i = 0; !names.empty() && i < at_start.columns.size(); ++i) {
+      const Fate fate = fate_of(at_start.columns[i]);
+      if (!names.contains(fate.name) || (fate.excluded && std::ranges::count(at_start.key, i) == 0))
+        continue;
+      if (const auto column = read_name(at_start.columns[i].name, binding, plan))
+        routes[fate.name] = *column;
+    }
+    return routes;
+  }
+
+  void add_routes(const Routes& routes, Table& shaped, ShapePlan& plan) const {
+    for (const auto& route : routes) {
+      const auto sent = std::ranges::find_if(plan.origins, [&](const ShapePlan::Origin& origin) {
+        return !origin.computed && origin.column == route.second;
+      });
+      if (sent == plan.origins.end()) {
+        plan.unbound_name = table_.columns[route.second].name;
+      } else if (const Column& column = shaped.columns[sent - plan.origins.begin()];
+                 column.name != route.first) {
+        shaped.routed_as[route.first] = column.name;
+      }
+    }
   }
 
   // A computed column may be there to hide the one whose place it takes, so that lasts through a
@@ -357,23 +403,36 @@ class ShapePlanner {
                           join(names)));
   }
 
-  [[nodiscard]] std::vector<std::size_t> chosen_key() const {
-    std::vector<std::size_t> key;
+  [[nodiscard]] std::vector<std::string> names_of_chosen_key(const Table& at_start) const {
+    std::vector<std::string> names;
     for (const ShapeRule& rule : rules_) {
-      if (!rule.key.empty()) key.clear();
+      if (!rule.key.empty()) names.clear();
       for (const NamePattern& pattern : rule.key) {
-        if (!pattern.regex && !table_.find(pattern.name)) {
+        if (!pattern.regex && !at_start.find(pattern.name)) {
           throw StopError{fmt::format("{} lacks {}, which is in the sink's key", table_.name.text(),
                                       display_identifier(pattern.name)),
                           "correct key in the sink's shape"};
         }
-        for (std::size_t i = 0; i < table_.columns.size(); ++i) {
-          if (names_column(pattern, table_, table_.columns[i].name) &&
-              std::ranges::count(key, i) == 0) {
-            key.push_back(i);
-          }
+        for (const Column& column : at_start.columns) {
+          if (names_column(pattern, at_start, column.name)) names.push_back(column.name);
         }
       }
+    }
+    return names;
+  }
+
+  // Empty if no rule chooses a key, or this shape lacks a part of it.
+  std::vector<std::size_t> bind_key(const Table& at_start, const NameBinding& binding,
+                                    ShapePlan& plan) const {
+    std::vector<std::size_t> key;
+    for (const std::string& name : names_of_chosen_key(at_start)) {
+      plan.has_chosen_key = true;
+      const std::optional<std::size_t> column = read_name(name, binding, plan);
+      if (!column) {
+        plan.unbound_name = name;
+        return {};
+      }
+      if (std::ranges::count(key, *column) == 0) key.push_back(*column);
     }
     return key;
   }
@@ -429,30 +488,12 @@ class ShapePlanner {
 
 }  // namespace
 
-ShapePlan plan_shape(const std::vector<ShapeRule>& rules, const Table& table,
-                     const Table& at_start) {
-  ShapePlan plan = ShapePlanner{rules, table}.plan(at_start);
+ShapePlan plan_shape(const std::vector<ShapeRule>& rules, const Table& table, const Table& at_start,
+                     const std::set<std::string>& handed_over) {
+  ShapePlan plan = ShapePlanner{rules, table}.plan(at_start, {table, at_start, handed_over});
   if (const auto notice = inheritance_notice(rules, table))
     plan.notices.push_back(fmt::format("{}; {}", *notice, inheritance_fix(table.name)));
   return plan;
-}
-
-std::vector<std::size_t> columns_named(const std::vector<NamePattern>& patterns,
-                                       const Table& table) {
-  std::vector<std::size_t> columns;
-  for (const NamePattern& pattern : patterns) {
-    const bool is_present = names_any_column(pattern, table);
-    const auto is_named = [&](const std::string& name) {
-      return names_column(pattern, table, name);
-    };
-    for (std::size_t i = 0; i < table.columns.size(); ++i) {
-      const Column& column = table.columns[i];
-      if (is_present ? is_named(column.name)
-                     : std::ranges::any_of(column.identity.other_names, is_named))
-        columns.push_back(i);
-    }
-  }
-  return columns;
 }
 
 bool withholds_a_column(const std::vector<ShapeRule>& rules, const Table& table) {

@@ -6,6 +6,7 @@
 #include <set>
 #include <vector>
 
+#include "config/name_binding.h"
 #include "config/shape_rule.h"
 
 namespace tidemark {
@@ -36,6 +37,11 @@ struct ShapePlan {
   bool has_chosen_key = false;
   // For each column that is hidden although its present name would show it, why.
   std::vector<std::string> notices;
+  // For each of the source's names that an expression, the key or a route reads, the number of the
+  // column that it means.
+  std::map<std::string, int> numbers_read;
+  // One such name whose column this shape lacks or does not tell. Its changes cannot be judged.
+  std::optional<std::string> unbound_name;
 
   // Whether a rule has `where`, `compute` or `changed`. Otherwise the rest is empty.
   bool reads_values = false;
@@ -49,14 +55,11 @@ struct ShapePlan {
   OpSet operations = OpSet::all();
 };
 
-// `at_start` is the same table's shape at start-up. Throws StopError.
-ShapePlan plan_shape(const std::vector<ShapeRule>& rules, const Table& table,
-                     const Table& at_start);
+// `at_start` is the same table's shape at start-up. See NameBinding for `handed_over`. Throws
+// StopError.
+ShapePlan plan_shape(const std::vector<ShapeRule>& rules, const Table& table, const Table& at_start,
+                     const std::set<std::string>& handed_over = {});
 
-// The columns that the patterns match. A pattern that matches no present name is tried on former
-// ones.
-std::vector<std::size_t> columns_named(const std::vector<NamePattern>& patterns,
-                                       const Table& table);
 // Whether a rule that applies to the table lists one of its columns as included, excluded or
 // masked.
 bool names_a_column(const std::vector<ShapeRule>& rules, const Table& table);

@@ -55,13 +55,19 @@ struct ShapeRule {
   OpSet operations = OpSet::all();
   // Taken from another sink, for `tail`. It yields to no other rule, and may hide the key.
   bool is_borrowed = false;
+  // By name, the number of a column that may take that name from one that still exists.
+  std::map<std::string, int> rebind;
+  // The sink's names for the columns in its topic and headers. No user writes such a rule.
+  std::vector<std::string> routed;
 
   [[nodiscard]] bool hides_columns() const {
     return !include.empty() || !exclude.empty() || !masks.empty() || !json_hidings.empty();
   }
   [[nodiscard]] bool reads_values() const { return where || !changed.empty() || !computed.empty(); }
   // Whether the source must keep the former names of its tables and their columns.
-  [[nodiscard]] bool follows_renames() const { return hides_columns() || reads_values(); }
+  [[nodiscard]] bool follows_renames() const {
+    return hides_columns() || reads_values() || !key.empty() || !rebind.empty() || !routed.empty();
+  }
   [[nodiscard]] bool picks_changes() const {
     return !changed.empty() || (where && where->reads_change);
   }

@@ -161,6 +161,12 @@ struct Table : std::enable_shared_from_this<Table> {
   // The tables that this one may be a copy of: what is hidden there is hidden here too. They come
   // from the survey, and the journal does not store them.
   std::vector<Original> originals;
+  // Only for a change that was put in terms of a later shape: the names of the columns that it lost
+  // by that, or was given a null for.
+  std::set<std::string> lost_names;
+  // Only for a change as a sink gets it: by a name in a route or a header, what the change calls
+  // the column that is meant, if that differs.
+  std::map<std::string, std::string, std::less<>> routed_as;
 
   // Whether a pattern matches the table or, for a partition, a table above it.
   [[nodiscard]] bool is_among(const std::vector<TablePattern>& patterns) const {
@@ -187,6 +193,12 @@ struct Table : std::enable_shared_from_this<Table> {
       if (columns[i].name == column) return i;
     }
     return std::nullopt;
+  }
+
+  // The column that a route or a header means by this name.
+  [[nodiscard]] std::optional<std::size_t> find_routed(std::string_view column) const {
+    const auto other = routed_as.find(column);
+    return other == routed_as.end() ? find(column) : find(other->second);
   }
 };
 

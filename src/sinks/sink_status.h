@@ -42,6 +42,8 @@ struct SinkCapabilities {
   bool rebuilds = false;
   // The columns whose values say where a row goes, by the names that the sink knows them by.
   std::vector<std::string> routing_columns;
+  // Likewise, those whose values go into headers.
+  std::vector<std::string> header_columns;
 };
 
 // For a sink that keeps each table in a place of its own. A difference has the table loaded again.

@@ -66,8 +66,11 @@ struct CopyIdentity {
   // The sink's word on place and form, with the key. While it stays, new rows replace old ones.
   // Unknown in a state of format 1.
   std::optional<std::string> place;
-  // The number of the column that each name in the sink's expressions means.
+  // See ShapePlan::numbers_read.
   std::map<std::string, int> inputs;
+  // The names that have passed from a dropped column to another, each with the offset at which that
+  // was noticed. An entry stays until the lane has come that far.
+  std::map<std::string, Lsn> handed_over;
 
   friend bool operator==(const CopyIdentity&, const CopyIdentity&) = default;
 };

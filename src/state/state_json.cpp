@@ -47,6 +47,7 @@ Json encode_copy(const TableName& name, const CopyRecord& record) {
   if (!identity.variant.empty()) copy["variant"] = identity.variant;
   if (!identity.rules.empty()) copy["rules"] = identity.rules;
   if (!identity.inputs.empty()) copy["inputs"] = identity.inputs;
+  for (const auto& [column, at] : identity.handed_over) copy["handed_over"][column] = at.text();
   if (identity.place) copy["place"] = *identity.place;
   if (const CopyJob* const job = record.job()) copy["job"] = encode_job(*job);
   if (record.is_left_out()) copy["left_out"] = {{"was_incomplete", record.is_incomplete()}};
@@ -86,6 +87,8 @@ CopyRecord decode_copy(const Json& copy) {
       .announced_shape = copy.value("announced_shape", ""),
       .had_other_rules = copy.value("had_other_rules", false)};
   record.identity.inputs = copy.value("inputs", record.identity.inputs);
+  for (const auto& [column, at] : copy.value("handed_over", std::map<std::string, Json>{}))
+    record.identity.handed_over[column] = parsed<Lsn>(at).value_or(Lsn{});
   if (copy.contains("place")) record.identity.place = copy.at("place").get<std::string>();
   if (copy.contains("job")) record.state = decode_job(copy.at("job"));
   if (copy.contains("left_out"))

@@ -53,6 +53,16 @@ std::vector<std::size_t> places_in(const Table& shape, const Table& now,
   return places;
 }
 
+void add_names_left_out(const Table& then, const std::vector<std::optional<std::size_t>>& origins,
+                        Table& shape) {
+  for (std::size_t i = 0; i < then.columns.size(); ++i) {
+    if (std::ranges::count(origins, std::optional{i}) > 0) continue;
+    const Column& column = then.columns[i];
+    shape.lost_names.insert(column.name);
+    shape.lost_names.insert(column.identity.other_names.begin(), column.identity.other_names.end());
+  }
+}
+
 }  // namespace
 
 std::optional<Conformer> Conformer::between(const Table& then, const Table& now, Rest rest) {
@@ -70,8 +80,10 @@ std::optional<Conformer> Conformer::between(const Table& then, const Table& now,
     } else if (rest == Rest::IsNull && column.nullable && !then.find(column.name)) {
       shape->columns.push_back(column);
       conformer.origins_.emplace_back();
+      shape->lost_names.insert(column.name);
     }
   }
+  add_names_left_out(then, conformer.origins_, *shape);
   shape->key = places_in(*shape, now, now.key);
   shape->declared_key = places_in(*shape, now, now.declared_key);
   shape->deferrable_key = now.deferrable_key;

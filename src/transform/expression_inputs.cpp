@@ -7,7 +7,6 @@
 
 #include "core/digest.h"
 #include "core/text.h"
-#include "transform/lua/expression_text.h"
 
 namespace tidemark {
 namespace {
@@ -40,7 +39,7 @@ std::vector<const Expression*> expressions_of(const ShapePlan& plan) {
 }
 
 std::set<std::size_t> inputs_beyond_key(const Expression& expression, const ShapePlan& plan) {
-  const bool may_read_any = !lua::names_all_it_reads(expression);
+  const bool may_read_any = !expression.names_all_it_reads;
   std::set<std::size_t> columns;
   for (const auto& [name, input] : plan.inputs) {
     if (input.type && (may_read_any || expression.row_columns.contains(name)) &&
@@ -50,27 +49,12 @@ std::set<std::size_t> inputs_beyond_key(const Expression& expression, const Shap
   return columns;
 }
 
-std::map<std::string, int> numbers_of_inputs(const ShapePlan& plan) {
-  std::map<std::string, int> numbers;
-  for (const Expression* const expression : expressions_of(plan)) {
-    const bool may_read_any = !lua::names_all_it_reads(*expression);
-    for (const auto& [name, input] : plan.inputs) {
-      if (input.type && (may_read_any || expression->row_columns.contains(name) ||
-                         expression->old_columns.contains(name)))
-        numbers[name] = plan.source->columns[input.origin.column].number;
-    }
-  }
-  return numbers;
-}
-
 std::string digest_of_expressions(const ShapePlan& plan) {
   std::set<std::string> parts;
   for (const Expression* const expression : expressions_of(plan)) {
-    const bool may_read_any = !lua::names_all_it_reads(*expression);
     std::string text = quote_identifier(expression->setting.string());
     for (const auto& [name, input] : plan.inputs) {
-      if (may_read_any || expression->row_columns.contains(name) ||
-          expression->old_columns.contains(name))
+      if (expression->may_read(name))
         text += quote_identifier(name) + hiding_of_input(input.origin);
     }
     for (const ShapePlan::Origin& origin : plan.origins) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <map>
 #include <set>
 #include <string>
 #include <vector>
@@ -20,8 +19,5 @@ std::set<std::size_t> inputs_beyond_key(const Expression& expression, const Shap
 // A hash of the expressions and of how their inputs are hidden. While it stays the same, so do the
 // rows that they fail on. Empty if there are no expressions.
 std::string digest_of_expressions(const ShapePlan& plan);
-
-// For each name that the expressions read, the number of the source's column that it means.
-std::map<std::string, int> numbers_of_inputs(const ShapePlan& plan);
 
 }  // namespace tidemark

@@ -1,11 +1,14 @@
 #include "transform/rewriter.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <unordered_set>
 #include <utility>
 
 #include "core/error.h"
 #include "core/units.h"
+#include "format/describe_row.h"
 #include "os/log.h"
 #include "transform/bad_text.h"
 
@@ -124,6 +127,7 @@ std::optional<Event> Rewriter::shape(Event event, Arena& arena) {
     reject(event, *refusal);
     return std::nullopt;
   }
+  if (plan.unbound_name && event.op <= Op::Delete) return pass_unjudged(event, plan, arena);
   const std::optional<Event> shaped =
       plan.reads_values ? evaluate(event, plan, arena) : Shaper::shape(event, plan, arena);
   if (shaped && std::ranges::count(event.new_row, Value::Kind::Unchanged, &Value::kind) > 0)
@@ -139,11 +143,35 @@ std::optional<Event> Rewriter::evaluate(Event& event, const ShapePlan& plan, Are
     event = *selected;
     return logic_.shape(event, plan, arena, needs_filling(given));
   } catch (const RowRefused& refusal) {
-    if (rejects_ == nullptr) throw UnusableChange{event.table->name, refusal.cause()};
-    event.defect = Defect::Unevaluated;
-    rejects_->reject(Shaper::shape(event, plan, arena), refusal);
+    reject_unevaluated(event, plan, refusal, arena);
     return logic_.departure(given, plan, arena);
   }
+}
+
+// A mirror still gets the removal of a key, since reading the table again may remove nothing.
+std::optional<Event> Rewriter::pass_unjudged(Event event, const ShapePlan& plan, Arena& arena) {
+  const bool can_remove = setup_.is_for_mirror && !plan.shaped->key.empty();
+  Event shaped = Shaper::shape(event, plan, arena);
+  if (can_remove && event.op == Op::Delete) return shaped;
+  reject_unevaluated(
+      event, plan,
+      {fmt::format("the sink reads {}, which the {} of {} lacks because of a migration",
+                   display_identifier(plan.unbound_name.value_or("")), op_name(event.op),
+                   describe_row(shaped)),
+       "skip it, and then redrive it or judge its dead letter yourself"},
+      arena);
+  if (!can_remove || event.op != Op::Update || !shaped.changes(plan.shaped->key))
+    return std::nullopt;
+  shaped.op = Op::Delete;
+  shaped.new_row = {};
+  return shaped;
+}
+
+void Rewriter::reject_unevaluated(Event event, const ShapePlan& plan, const RowRefused& refusal,
+                                  Arena& arena) {
+  if (rejects_ == nullptr) throw UnusableChange{event.table->name, refusal.cause()};
+  event.defect = Defect::Unevaluated;
+  rejects_->reject(Shaper::shape(event, plan, arena), refusal);
 }
 
 void Rewriter::rewrite(Delivery delivery, BatchId id_of_piece,

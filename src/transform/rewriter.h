@@ -49,6 +49,9 @@ class Rewriter final : public SourceRows {
   // The event in the sink's columns. Empty if the sink is not to get it.
   std::optional<Event> shape(Event event, Arena& arena);
   std::optional<Event> evaluate(Event& event, const ShapePlan& plan, Arena& arena);
+  std::optional<Event> pass_unjudged(Event event, const ShapePlan& plan, Arena& arena);
+  void reject_unevaluated(Event event, const ShapePlan& plan, const RowRefused& refusal,
+                          Arena& arena);
   [[nodiscard]] bool needs_filling(const Event& event) const;
   void fill_unchanged(Event& event, Arena& arena);
   bool fill(Event& event, std::size_t hole, Arena& arena);

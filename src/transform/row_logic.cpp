@@ -199,7 +199,7 @@ RowLogic::Verdict RowLogic::judge_old(const Event& event, const ShapePlan& plan,
 std::vector<std::size_t> RowLogic::routing_columns(const ShapePlan& plan) const {
   std::vector<std::size_t> columns;
   for (const std::string& name : setup_.routing_columns) {
-    if (const auto column = plan.shaped->find(name)) columns.push_back(*column);
+    if (const auto column = plan.shaped->find_routed(name)) columns.push_back(*column);
   }
   return columns;
 }

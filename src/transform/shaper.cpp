@@ -26,7 +26,7 @@ std::vector<std::shared_ptr<const Table>> Shaper::shapes_at_start() {
 const ShapePlan& Shaper::plan_for(const Table& table) {
   ShapePlan& plan = plans_[table.id];
   if (plan.source.get() == &table) return plan;
-  plan = plan_shape(rules_, table, *at_start_.at(table.id));
+  plan = plan_shape(rules_, table, *at_start_.at(table.id), handed_over_[table.id]);
   for (const std::string& notice : plan.notices) log::warn_once(notice);
   return plan;
 }

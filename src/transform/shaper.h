@@ -19,6 +19,11 @@ class Shaper {
   // `tables` are the sink's, as they are at start-up.
   Shaper(std::vector<ShapeRule> rules, const std::vector<std::shared_ptr<const Table>>& tables);
 
+  // Call before the table's first plan. See NameBinding.
+  void note_handed_over(TableId table, const std::string& name) {
+    handed_over_[table].insert(name);
+  }
+
   [[nodiscard]] bool has_rules() const { return !rules_.empty(); }
   std::shared_ptr<const Table> shape_of(const Table& table) { return plan_for(table).shaped; }
   [[nodiscard]] std::vector<std::shared_ptr<const Table>> shapes_at_start();
@@ -41,6 +46,7 @@ class Shaper {
  private:
   std::vector<ShapeRule> rules_;
   std::map<TableId, std::shared_ptr<const Table>> at_start_;
+  std::map<TableId, std::set<std::string>> handed_over_;
   std::map<TableId, ShapePlan> plans_;
 };
 

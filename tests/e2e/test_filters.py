@@ -2,6 +2,7 @@
 
 import json
 import re
+import tomllib
 
 import pytest
 
@@ -441,9 +442,7 @@ def test_rules_that_do_not_fit_the_tables_are_refused(t, pipeline, rule, complai
 
 MOVES_ACROSS_THE_FILTER = {
     "rewrite": ["ALTER a TYPE bigint USING b"],
-    "swap": ["RENAME a TO c", "RENAME b TO a", "RENAME c TO b"],
     "replacement": ["DROP a", "RENAME b TO a"],
-    "reused name": ["RENAME a TO c", "ADD a int"],
 }
 
 
@@ -458,13 +457,84 @@ def test_copies_follow_a_migration_that_moves_rows_across_the_filter(
     pipeline.catch_up()
     for step in MOVES_ACROSS_THE_FILTER[migration]:
         db.sql(f"ALTER TABLE t {step}")
-        if migration == "reused name":
-            pipeline.catch_up()
     db.sql("INSERT INTO t (id, a) VALUES (3, 100)")
     pipeline.catch_up()
     wanted = sorted(id for (id,) in db.rows("SELECT id FROM t WHERE a > 10"))
     for rows in (replay(log.events(), by_key=True)["t"], replica.rows("t")):
         assert sorted(row["id"] for row in rows) == wanted
+
+
+# Each with the name that it leaves column a with.
+TAKES_THE_NAME = {
+    "swap": (["RENAME a TO c", "RENAME b TO a", "RENAME c TO b"], "b"),
+    "reuse": (["RENAME a TO c", "ADD a int"], "c"),
+}
+
+
+@pytest.mark.parametrize(
+    ("migration", "is_running", "remedy"),
+    [
+        ("swap", True, "drop"),
+        ("swap", False, "edit"),
+        ("swap", False, "rebind"),
+        ("reuse", True, "edit"),
+        ("reuse", False, "drop"),
+    ],
+)
+def test_a_filter_does_not_read_a_column_that_takes_its_name(
+    db, pipeline, lanes, migration, is_running, remedy
+):
+    db.sql("""CREATE TABLE t (id int PRIMARY KEY, a int, b int);
+              ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1, 1, 100), (2, 100, 1)""")
+    shape = [{"where": "(row.a or 0) < 10"}]
+    log, replica = lanes.files(shape=shape), lanes.replica(shape=shape)
+    process = lanes.start() if is_running else pipeline.catch_up()
+    steps, old = TAKES_THE_NAME[migration]
+    db.sql(";".join(f"ALTER TABLE t {step}" for step in steps))
+    db.sql(f"INSERT INTO t (id, {old}, a) VALUES (3, 100, 1), (4, 1, 100)")
+    if is_running:
+        lanes.wait_for("replica", lane="parked")
+        fix = lanes.wait_for("files", lane="parked")["error"]["fix"]
+    else:
+        fix = pipeline.refusal()
+    assert [event["key"]["id"] for event in log.events()] == [1]
+    assert [row["id"] for row in replica.rows("t")] == [1]
+
+    if remedy == "edit":
+        name = re.search(r"write (\w+) for a in", fix)[1]
+        shape[0]["where"] = shape[0]["where"].replace("row.a", f"row.{name}")
+    elif remedy == "rebind":
+        rule = re.search(r"add the shape rule (\{.*?\} \})", fix)[1]
+        shape.append(tomllib.loads(f"rule = {rule}")["rule"])
+    else:
+        db.sql(f"ALTER TABLE t DROP {old}")
+    if is_running and remedy == "drop":
+        lanes.wait_for("files", lane="following")
+    if is_running:
+        process.kill()
+    pipeline.catch_up()
+    inserted = [event["key"]["id"] for event in log.events() if event["op"] == "insert"]
+    assert inserted == ([3] if remedy == "rebind" else [4])
+    meant = old if remedy == "edit" else "a"
+    wanted = sorted(id for (id,) in db.rows(f"SELECT id FROM t WHERE coalesce({meant}, 0) < 10"))
+    for rows in (replay(log.events(), by_key=True)["t"], replica.rows("t")):
+        assert sorted(row["id"] for row in rows) == wanted
+
+
+def test_a_change_that_lacks_a_filters_column_is_not_judged_by_null(db, t, pipeline, lanes):
+    db.sql("ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1, 'in')")
+    shape = [{"where": "row.v ~= 'OUT'"}]
+    log, replica = lanes.files(shape=shape), lanes.replica(shape=shape)
+    process = lanes.start()
+    db.sql("""ALTER TABLE t DROP v; INSERT INTO t VALUES (2);
+              ALTER TABLE t ADD v text DEFAULT 'OUT'; INSERT INTO t VALUES (3, 'in')""")
+    assert "because of a migration" in lanes.wait_for("files", lane="parked")["error"]["cause"]
+    process.kill()
+    lanes.sinks["files"]["on_reject"] = "dead_letter"
+    pipeline.catch_up()
+    assert 2 not in [event["new"]["id"] for event in log.events() if event["new"]]
+    for rows in (replay(log.events(), by_key=True)["t"], replica.rows("t")):
+        assert [row["id"] for row in rows] == [3]
 
 
 def test_a_new_column_does_not_empty_a_filtered_log(db, t, pipeline):

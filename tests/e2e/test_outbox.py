@@ -38,6 +38,26 @@ def test_a_filter_reaches_an_outbox_only_by_its_name(db, pipeline, outbox, table
     assert event_ids(pipeline) == [1, 2, 3]
 
 
+def test_a_filter_on_an_outbox_reads_neither_a_newcomer_nor_a_missing_column(db, pipeline, outbox):
+    db.sql("ALTER TABLE outbox ADD region text DEFAULT 'us'")
+    rule = {"tables": ["outbox"], "where": "row.region ~= 'us'"}
+    pipeline.sink.update(tables=["t", "outbox"], shape=[rule])
+    pipeline.catch_up()
+    db.sql(f"""ALTER TABLE outbox RENAME region TO old; ALTER TABLE outbox ADD region text;
+               {ADD}(1, 1) g; ALTER TABLE outbox ALTER old SET DEFAULT 'eu'; {ADD}(2, 2) g""")
+    assert "another column has taken that name" in pipeline.refusal()
+    db.sql("ALTER TABLE outbox DROP old")
+    pipeline.catch_up()
+    assert event_ids(pipeline) == [2]
+
+    db.sql(f"""ALTER TABLE outbox DROP region; {ADD}(3, 3) g;
+               ALTER TABLE outbox ADD region text DEFAULT 'eu'; {ADD}(4, 4) g""")
+    assert "because of a migration" in pipeline.refusal()
+    pipeline.sink["on_reject"] = "dead_letter"
+    pipeline.catch_up()
+    assert event_ids(pipeline) == [2, 4]
+
+
 def test_operations_without_insert_reach_an_outbox_only_by_its_name(db, pipeline, outbox):
     rule = {"operations": ["read", "update"]}
     pipeline.sink.update(tables=["t", "outbox"], shape=[rule])

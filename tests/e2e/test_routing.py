@@ -57,6 +57,28 @@ def test_changed_holds_back_no_move(db, pipeline, records, column):
     assert routed(pipeline) == [("A", "insert"), ("A", "delete"), ("B", "insert"), ("B", "update")]
 
 
+@pytest.mark.parametrize("column", ["v", "upper"])
+def test_a_route_reads_neither_a_newcomer_nor_a_missing_column(db, pipeline, records, column):
+    db.sql("ALTER TABLE t REPLICA IDENTITY FULL")
+    pipeline.sink["topic"] = f"{{row.{column}}}"
+    if column == "upper":
+        upper = {"type": "text", "value": "(row.v or 'none'):upper()"}
+        pipeline.sink["shape"] = [{"compute": {"upper": upper}}]
+    pipeline.catch_up()
+    db.sql("""ALTER TABLE t RENAME v TO old; ALTER TABLE t ADD v text;
+              INSERT INTO t VALUES (1, 'A', 'B')""")
+    assert "another column has taken that name" in pipeline.refusal()
+    db.sql("ALTER TABLE t DROP old")
+    pipeline.catch_up()
+    assert routed(pipeline) == [("A", "insert"), ("A", "truncate"), ("B", "read")]
+
+    db.sql("ALTER TABLE t DROP v; INSERT INTO t VALUES (2); ALTER TABLE t ADD v text DEFAULT 'C'")
+    assert "because of a migration" in pipeline.refusal()
+    pipeline.sink["on_reject"] = "dead_letter"
+    pipeline.catch_up()
+    assert [sent for sent in routed(pipeline)[3:] if sent[1] != "truncate"] == [("C", "read")] * 2
+
+
 def test_values_stay_text_and_routes_are_limited(db, pipeline, records):
     db.sql("ALTER TABLE t REPLICA IDENTITY FULL")
     values = ["a b", "a_b", "a.b", "a_x20b", "#", "", None, "_xNULL", "é"]

@@ -24,6 +24,19 @@ std::set<TableName> names_of_copies(StateKeeper& keeper, const std::string& sink
   });
 }
 
+Shaper shaper_of_lane(StateKeeper& keeper, const SinkConfig& sink, const Survey& survey) {
+  Shaper shaper = shaper_for(sink, survey);
+  keeper.read([&](const State& state) {
+    for (const SurveyedTable& table : survey.tables) {
+      const CopyRecord* const copy = state.find_copy(sink.name, table.shape->name);
+      if (copy == nullptr) continue;
+      for (const auto& [name, at] : copy->identity.handed_over)
+        shaper.note_handed_over(table.shape->id, name);
+    }
+  });
+  return shaper;
+}
+
 }  // namespace
 
 OpenLane::OpenLane(Setup setup)
@@ -102,7 +115,7 @@ Feed::Setup OpenLane::feed_setup() {
   return {.sink = *setup_.sink.sink,
           .survey = stage_.survey,
           .route = std::move(route),
-          .shaper = shaper_for(setup_.sink, *stage_.survey),
+          .shaper = shaper_of_lane(parts_.state, setup_.sink, *stage_.survey),
           .outbox = outbox_for(config, setup_.sink),
           .session = {.epoch = setup_.record.epoch.value_or(Epoch{}),
                       .receipts = &receipts_,

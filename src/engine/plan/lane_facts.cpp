@@ -38,7 +38,43 @@ CopyIdentity identity_of(const SinkConfig& sink, const SurveyedTable& table,
           .variant = variant + table.query_digest + (is_mirror ? rules : ""),
           .rules = expressions.empty() ? rules : rules + '/' + expressions,
           .place = hex(sha256(variant + '\0' + key).substr(0, 8)),
-          .inputs = numbers_of_inputs(plan)};
+          .inputs = plan.numbers_read};
+}
+
+// What the sink's names have meant in the table, which a log may know under a former name.
+const CopyIdentity* recorded_identity(const SinkRecord& record, const Table& table) {
+  const auto is_of_table = [&](const CopyRecord& copy) {
+    return copy.identity.relation == table.relation && !copy.identity.inputs.empty();
+  };
+  const auto named = record.tables.find(table.name);
+  const bool has_own = named != record.tables.end() && is_of_table(named->second);
+  if (has_own && !named->second.is_left_out()) return &named->second.identity;
+  for (const auto& [name, copy] : record.tables) {
+    if (is_of_table(copy) && !copy.is_left_out()) return &copy.identity;
+  }
+  return has_own ? &named->second.identity : nullptr;
+}
+
+// See CopyIdentity::handed_over. Throws StopError if a name has gone to a newcomer.
+std::map<std::string, Lsn> follow_names(const SinkConfig& sink, const Table& table,
+                                        const CopyIdentity& now, const State& state, Lsn end) {
+  const auto record = state.sinks.find(sink.name);
+  if (now.inputs.empty() || record == state.sinks.end()) return {};
+  const CopyIdentity* const before = recorded_identity(record->second, table);
+  if (before == nullptr) return {};
+  std::map<std::string, Lsn> names = before->handed_over;
+  const Lsn cursor = record->second.lane.cursor.value_or(Lsn{});
+  std::erase_if(names, [&](const auto& entry) { return entry.second <= cursor; });
+  for (const std::string& name : names_handed_over(before->inputs, now.inputs, sink.shape, table))
+    names[name] = end;
+  return names;
+}
+
+bool places_rows_by_values(const SinkConfig& sink, const Table& table) {
+  return !sink.sink->capabilities().routing_columns.empty() ||
+         std::ranges::any_of(sink.shape, [&](const ShapeRule& rule) {
+           return !rule.key.empty() && rule.applies_to(table);
+         });
 }
 
 // A row outside the filter is deleted wherever we may have written it, and may as well be
@@ -90,6 +126,8 @@ LaneFacts lane_facts(const Config& config, const Survey& survey, const SinkConfi
          is_cleaner || (outbox != nullptr && outbox->holds(shape)),
          filters_rows(sink.shape, shape)});
     LaneFacts::Copy& copy = facts.copies.back();
+    copy.identity.handed_over = follow_names(sink, shape, copy.identity, state, survey.end);
+    copy.is_placed_by_values = places_rows_by_values(sink, shape);
     if (copy.is_filtered && there != facts.status.tables.end())
       refuse_filter_if_shared(sink, shape, there->second);
     if (there != facts.status.tables.end() && !there->second.former_variant.empty())

@@ -28,10 +28,13 @@ SinkCapabilities RecordMaker::capabilities() const {
   const bool is_debeziums = options().is_debeziums();
   SinkCapabilities can{
       .carries_messages = true, .reads_constraints = is_debeziums, .reads_load_ends = is_debeziums};
-  for (const std::string& name : options().topic.names()) {
-    if (const auto column = TextTemplate::column_in(name))
-      can.routing_columns.emplace_back(*column);
-  }
+  const auto add_columns = [](const TextTemplate& form, std::vector<std::string>& columns) {
+    for (const std::string& name : form.names()) {
+      if (const auto column = TextTemplate::column_in(name)) columns.emplace_back(*column);
+    }
+  };
+  add_columns(options().topic, can.routing_columns);
+  for (const auto& [name, form] : options().headers) add_columns(form, can.header_columns);
   return can;
 }
 

@@ -10,17 +10,6 @@
 namespace tidemark {
 namespace {
 
-// A column may have been named otherwise when the change was made.
-std::optional<std::size_t> find_routed_column(const Table& table, const Table& at_start,
-                                              std::string_view name) {
-  const std::optional<std::size_t> now = at_start.find(name);
-  const int number = now ? at_start.columns[*now].number : 0;
-  const auto same = std::ranges::find(table.columns, number, &Column::number);
-  if (number == 0 || table.relation != at_start.relation || same == table.columns.end())
-    return table.find(name);
-  return same - table.columns.begin();
-}
-
 Value spelled_value(Row row, const Table& table, std::optional<std::size_t> column) {
   if (!column) return Value{Value::Kind::Null};
   if (row.empty()) return Value{Value::Kind::Absent};
@@ -95,7 +84,7 @@ RowRouter::Form RowRouter::form_for(const TextTemplate& form, const Table& table
   Form filled{{form.literals().front()}};
   for (std::size_t i = 0; i < form.names().size(); ++i) {
     if (const auto column = TextTemplate::column_in(form.names()[i])) {
-      filled.columns.push_back(find_routed_column(table, *destination.shape, *column));
+      filled.columns.push_back(table.find_routed(*column));
       filled.literals.emplace_back();
     } else {
       filled.literals.back() += context_.value_of(form.names()[i], destination.name);

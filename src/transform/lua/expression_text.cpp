@@ -100,6 +100,15 @@ bool needs_decimal(std::string_view numeral) {
          std::is_neq(compare_decimals(*exact, decimal_of(std::strtod(exact->c_str(), nullptr))));
 }
 
+bool names_all_it_reads(const std::vector<std::string_view>& tokens) {
+  for (std::size_t i = 0; i < tokens.size(); ++i) {
+    const bool is_row =
+        (tokens[i] == "row" || tokens[i] == "old") && (i == 0 || tokens[i - 1] != ".");
+    if (is_row && !member_in(tokens, i)) return false;
+  }
+  return true;
+}
+
 class ExpressionReader {
  public:
   explicit ExpressionReader(const Setting& setting) : expression_{setting} {}
@@ -111,6 +120,7 @@ class ExpressionReader {
     require_syntax(fmt::format("return {}", text));
     require_syntax(fmt::format("return ({}\n)", text));
     tokens_ = tokens_of(text);
+    expression_.names_all_it_reads = names_all_it_reads(tokens_);
     expression_.code = fmt::format(
         "local {}, {}, row, old, op, table, schema = ... local null <const> = nil return (",
         kEqualizerName, kGuardName);
@@ -212,16 +222,6 @@ class ExpressionReader {
 
 std::shared_ptr<const Expression> read_expression(const Setting& setting) {
   return std::make_shared<Expression>(ExpressionReader{setting}.read());
-}
-
-bool names_all_it_reads(const Expression& expression) {
-  const std::vector<std::string_view> tokens = tokens_of(expression.setting.string());
-  for (std::size_t i = 0; i < tokens.size(); ++i) {
-    const bool is_row =
-        (tokens[i] == "row" || tokens[i] == "old") && (i == 0 || tokens[i - 1] != ".");
-    if (is_row && !member_in(tokens, i)) return false;
-  }
-  return true;
 }
 
 }  // namespace tidemark::lua

@@ -13,7 +13,4 @@ namespace tidemark::lua {
 // `|` is the loosest operator that binds more tightly than `==`, so this takes no parsing.
 std::shared_ptr<const Expression> read_expression(const Setting& setting);
 
-// Whether the expression can read no columns but its row_columns and old_columns.
-bool names_all_it_reads(const Expression& expression);
-
 }  // namespace tidemark::lua
