@@ -66,15 +66,16 @@ std::string_view expressions_in(const CopyIdentity& identity) {
   return rules.substr(std::min(rules.find('/'), rules.size()));
 }
 
-// A name means the column that has it now. So when another column takes it, rows that were sent may
-// no longer pass the filter, or have other computed values.
+// Once a name means another column, rows that were sent may no longer pass the filter, or have
+// other computed values, keys or routes.
 std::optional<Drift> drift_of_inputs(const CopyIdentity& before, const LaneFacts::Copy& copy) {
   for (const auto& [name, number] : copy.identity.inputs) {
     const auto then = before.inputs.find(name);
     if (then == before.inputs.end() || then->second == number) continue;
-    return Drift{fmt::format("has another column named {}, which the sink's expressions now read",
-                             display_identifier(name)),
-                 copy.is_filtered ? Removal::Everywhere : Removal::None};
+    return Drift{
+        fmt::format("has another column named {}, which the sink now reads",
+                    display_identifier(name)),
+        copy.is_filtered || copy.is_placed_by_values ? Removal::Everywhere : Removal::None};
   }
   return std::nullopt;
 }

@@ -24,6 +24,8 @@ struct LaneFacts {
     std::optional<CopyIdentity> former_identity;
     // Only for a log with schema events. See CopyRecord.
     std::string shape_digest;
+    // A route, or a key that a rule has chosen, says where each row goes.
+    bool is_placed_by_values = false;
   };
 
   std::string name;
