@@ -14,7 +14,7 @@ namespace {
 std::vector<std::size_t> locating_columns(const ShapePlan& plan, const LaneFacts& facts) {
   std::vector<std::size_t> columns = plan.shaped->key;
   for (const std::string& name : facts.capabilities.routing_columns) {
-    if (const auto column = plan.shaped->find(name)) columns.push_back(*column);
+    if (const auto column = plan.shaped->find_routed(name)) columns.push_back(*column);
   }
   if (const auto there = facts.status.tables.find(plan.source->id);
       there != facts.status.tables.end())
