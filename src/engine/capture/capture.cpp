@@ -340,6 +340,7 @@ Instant Capture::save_progress(bool at_once, Instant now) {
 
 void Capture::end(bool must_be_complete, Instant now) {
   flush_reader();
+  if (unvouched_ && must_be_complete) std::rethrow_exception(unvouched_);
   save_progress(true, now);
   if (reader_) {
     reader_->await_release();

@@ -63,13 +63,15 @@ struct Reread {
   std::optional<std::string> obstacle;
 };
 
-Reread ask_slot(const Checkpoint& checkpoint, Lsn slot, const SourceConfig& source,
-                const std::stop_token& stop) try {
+Reread ask_slot(const Checkpoint& checkpoint, Lsn slot, const std::set<Lsn>& restarts,
+                const SourceConfig& source, const std::stop_token& stop) try {
   const auto evidence = Bookmark::of(checkpoint).evidence;
   if (!evidence || slot >= evidence->quiet_until) return {};
   const Lsn end = evidence->quiet_until;
   if (end.offset() - slot.offset() > kMostWalToReread)
     return {.obstacle = "too much WAL lies between"};
+  if (const auto next = restarts.upper_bound(slot); next != restarts.end() && *next < end)
+    return {.obstacle = "PostgreSQL 14 cannot decode past a change of partitions in one session"};
   return {contradiction(*evidence, slot, last_commit_below(end, source, stop))};
 } catch (const SqlError& error) {
   return {.obstacle = std::string{error.message()}};
@@ -93,9 +95,9 @@ Restore find_restore(const SourceConfig& source, const StreamFacts& facts,
   // The slot is often behind what was read, so only a restart, which a restore takes, is reason to
   // ask.
   const bool has_restarted = record->started_at != facts.started_at;
-  Reread found = ask_slot(*memory.released, slot, source, stop);
+  Reread found = ask_slot(*memory.released, slot, record->restarts, source, stop);
   if (!found.contradiction && !found.obstacle && has_restarted && last_read != memory.released)
-    found = ask_slot(last_read, slot, source, stop);
+    found = ask_slot(last_read, slot, record->restarts, source, stop);
   if (found.contradiction) return {"the server was restored: " + *found.contradiction};
   if (!found.obstacle || !has_restarted) return {};
   log::warning(

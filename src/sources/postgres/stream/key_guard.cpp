@@ -27,6 +27,11 @@ constexpr Duration kPauseAfterMissedCheck = 1s;
 
 }  // namespace
 
+bool KeyGuard::Guarded::may_have_lost_a_row() const {
+  return is_given_up || !awaited.empty() ||
+         std::ranges::any_of(unchecked, [](const auto& key) { return key.second; });
+}
+
 // The survey's drift is in the state by now, so earlier doubts are dealt with.
 KeyGuard::KeyGuard(const PostgresSurvey& survey, Notes notes, const std::stop_token& stop)
     : survey_{survey},
@@ -40,9 +45,9 @@ KeyGuard::KeyGuard(const PostgresSurvey& survey, Notes notes, const std::stop_to
   for (const SourceTable& table : survey.schema().tables) {
     if (!table.may_repeat_keys || table.is_document()) continue;
     const TableLayout& layout = survey.layouts()[table.shape->id];
-    guarded_[table.oid] = {.table = &table, .mended_at = layout.logged_values_mended_at};
     const std::string state = fmt::format("{} {}", survey.tables[table.shape->id].listing,
-                                          layout.values_mended_at.text());
+                                          layout.logged_values_mended_at.text());
+    guarded_[table.oid] = {&table, layout.logged_values_mended_at, state};
     const bool is_checked = saved_.contains(table.oid) && saved_.at(table.oid).checked_in == state;
     (is_checked ? findings_[table.oid].checked_in : due[table.oid]) = state;
   }
@@ -93,11 +98,12 @@ void KeyGuard::require_settled() {
   retry_at_ = {};
   settle(Clock::now());
   for (const auto& [oid, guarded] : guarded_) {
-    if (guarded.is_doubted()) doubt_keys_of(*guarded.table);
+    if (guarded.may_have_lost_a_row() || !guarded.unchecked.empty()) doubt_keys_of(*guarded.table);
   }
 }
 
-// A change under another key than the present one is followed by a repair anyway.
+// A change under another key than the present one, or from before the table's last drift, is
+// followed by a repair and a check of all keys anyway.
 void KeyGuard::note(const Event& event) {
   const bool is_update = event.op == Op::Update;
   if (event.op != Op::Insert && event.op != Op::Delete && !is_update) return;
@@ -106,10 +112,10 @@ void KeyGuard::note(const Event& event) {
   Guarded& guarded = found->second;
   const std::vector<std::size_t>& key = event.table->key;
   if (guarded.is_given_up || event.defect == Defect::LacksKey ||
+      event.transaction->commit_lsn < guarded.mended_at ||
       key.size() != guarded.table->shape->key.size() || (is_update && !event.changes(key)))
     return;
-  if (event.op != Op::Insert && event.transaction->commit_lsn >= guarded.mended_at)
-    guarded.unchecked[pack(event.old_row, key)] = true;
+  if (event.op != Op::Insert) guarded.unchecked[pack(event.old_row, key)] = true;
   if (event.op != Op::Delete) {
     const std::string brought = pack(event.new_row, key);
     guarded.unchecked[brought] = false;
@@ -119,6 +125,7 @@ void KeyGuard::note(const Event& event) {
   if (writer && (writers_.empty() || writers_.back() != *writer)) writers_.push_back(*writer);
 }
 
+// A lost connection is thrown on, so that the batch is read again and leaves no question open.
 void KeyGuard::settle(Instant now) {
   if (now >= retry_at_) {
     try {
@@ -127,7 +134,7 @@ void KeyGuard::settle(Instant now) {
         if (can_check && !guarded.unchecked.empty()) check_changed_keys(guarded);
       }
       retry_at_ = can_check ? Instant{} : now + kPauseAfterMissedCheck;
-    } catch (const RetryError& error) {
+    } catch (const LockBusy& error) {
       log::debug("cannot check the keys of partitions yet: {}", error.what());
       sql_.close();
       retry_at_ = now + kPauseAfterMissedCheck;
@@ -138,8 +145,8 @@ void KeyGuard::settle(Instant now) {
     guarded.is_given_up =
         guarded.is_given_up || std::ranges::any_of(guarded.awaited, is_overdue) ||
         guarded.unchecked.size() + guarded.awaited.size() + writers_.size() > kMostOpenKeys;
-    findings_[oid].is_doubted = guarded.is_doubted();
-    findings_[oid].repeated = guarded.repeated;
+    findings_[oid] = {guarded.unchecked.empty() ? guarded.state : "", guarded.may_have_lost_a_row(),
+                      guarded.repeated};
   }
   save();
 }

@@ -9,8 +9,9 @@
 //   that the copies have just lost. The stream tells which, by the time that it reaches the
 //   present. For a twin, the next survey has the table repaired.
 //
-// A batch is never held back for long. If it leaves a question open, that is saved first, and so a
-// reader that ends early has the table repaired too.
+// A batch is never held back for long. If it leaves a question open, that is saved first. After a
+// reader that ends early, all keys are then checked again, and if the question was about a removed
+// key the table is repaired too.
 #pragma once
 
 #include <map>
@@ -39,6 +40,8 @@ class KeyGuard {
     const SourceTable* table = nullptr;
     // The copies have been read again since every change below this.
     Lsn mended_at;
+    // See KeyFinding::checked_in.
+    std::string state;
     // Packed keys, each with whether its last change removed it.
     std::map<std::string, bool> unchecked;
     // Removed keys that a row still had, each with the position by which it must have come back.
@@ -47,9 +50,8 @@ class KeyGuard {
     bool is_given_up = false;
     std::vector<std::string> repeated;
 
-    [[nodiscard]] bool is_doubted() const {
-      return is_given_up || !unchecked.empty() || !awaited.empty();
-    }
+    // A key that was only brought has cost no row yet, and a check of all keys finds its twin.
+    [[nodiscard]] bool may_have_lost_a_row() const;
   };
 
   void check_all_keys(const SourceTable& table, const std::stop_token& stop);
