@@ -137,7 +137,9 @@ std::set<std::string> names_handed_over(const std::map<std::string, int>& before
   throw StopError{
       fmt::format("the sink reads {} of {}, but another column has taken that name", join(taken),
                   table.name.text()),
-      fmt::format("to keep to the renamed column, write {} in the sink's settings. If a name that "
+      fmt::format("to keep to the renamed column, write {} in the sink's where, compute, key, "
+                  "rename, topic and headers and under [outbox], but leave exclude and mask as "
+                  "they are. If a name that "
                   "they then have is to mean the column that has it now, add the shape rule "
                   "{{ tables = [{}], rebind = {{ {} }} }}. The name also passes on by itself once "
                   "the renamed column is dropped",

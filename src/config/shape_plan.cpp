@@ -132,7 +132,7 @@ class ShapePlanner {
       for (const auto& [from, to] : rule.rename) add('r', {{from}, {to}});
       for (const auto& [pattern, mask] : rule.masks) add_mask(pattern, mask);
       for (const auto& [pattern, hiding] : rule.json_hidings) {
-        add('j', {pattern, {path_text(hiding)}});
+        add('J', {pattern, {path_text(hiding)}});
         if (hiding.mask) add_mask(pattern, *hiding.mask);
       }
       if (rule.where) add_expression('w', *rule.where);

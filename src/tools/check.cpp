@@ -49,6 +49,7 @@ class Checker {
     for (const SinkConfig& sink : config_.sinks) check_sink(sink);
     if (findings_.problems.empty()) attempt([&] { check_plans(); });
     if (findings_.problems.empty()) attempt([&] { check_paths(); });
+    add_new(unheld_, findings_.problems);
     gather_warnings();
     return std::move(findings_);
   }
@@ -141,7 +142,9 @@ class Checker {
                state_);
     if (needs_stream) enter_stream({survey.end}, state_);
     for (const SinkConfig& sink : config_.sinks) {
-      attempt([&] { blaming_sink(sink.name, [&] { check_plan(survey, sink, needs_stream); }); });
+      const SinkConfig held =
+          without_tables(sink, unheld_problems(sink, survey, statuses_.at(sink.name)));
+      attempt([&] { blaming_sink(sink.name, [&] { check_plan(survey, held, needs_stream); }); });
     }
   }
 
@@ -201,7 +204,7 @@ class Checker {
 
   void note_status(const SinkConfig& sink, SinkStatus status) {
     for (const TableProblem& problem : unheld_problems(sink, *source_.survey, status))
-      add_new({{problem.cause, problem.fix}}, findings_.problems);
+      unheld_.push_back({problem.cause, problem.fix});
     statuses_.emplace(sink.name, std::move(status));
   }
 
@@ -257,6 +260,8 @@ class Checker {
   std::vector<SinkConfig> lanes_ = OutboxCleaner::with_cleaner(config_);
   std::unique_ptr<Items> items_ = peek_items(config_, stop_);
   Findings findings_;
+  // These join the problems last, since a table that a sink goes without hinders no other check.
+  std::vector<Problem> unheld_;
   // The warnings that `run` would log.
   std::vector<Problem> heard_;
   State state_;

@@ -45,6 +45,19 @@ std::optional<std::size_t> column_of(const Table& table, const std::string& fiel
   return found - table.columns.begin();
 }
 
+// Finds a present column in the shape of a change. An identity is sure, and so counts over the
+// `namesake`. A shaped column has none, and its number is only the likeliest.
+std::optional<std::size_t> same_column(const Column& present, const Table& then,
+                                       std::optional<std::size_t> namesake) {
+  if (present.number <= 0) return namesake;
+  auto found = std::ranges::find(then.columns, present.number,
+                                 [](const Column& column) { return column.identity.number; });
+  if (found == then.columns.end() && !namesake)
+    found = std::ranges::find(then.columns, present.number, &Column::number);
+  if (found == then.columns.end()) return namesake;
+  return found - then.columns.begin();
+}
+
 std::shared_ptr<Table> make_event_table(const TableName& name,
                                         const std::vector<std::string>& column_names) {
   const auto text = std::make_shared<Type>(Type{.name = "text", .standard_name = "text"});
@@ -128,10 +141,25 @@ void OutboxRouter::check(const Table& table) const {
   }
 }
 
+std::map<std::string, int> OutboxRouter::numbers_read(const Table& outbox) const {
+  std::map<std::string, int> numbers;
+  if (outbox.bson_column()) return numbers;
+  for (const std::string& field : fields_) {
+    const auto column = column_of(outbox, field);
+    if (column && outbox.columns[*column].number > 0)
+      numbers[field] = outbox.columns[*column].number;
+  }
+  return numbers;
+}
+
 std::optional<std::size_t> OutboxRouter::find_column(const Table& table,
                                                      const std::string& field) const {
-  const auto column = column_of(table, field);
-  if (!column && column_of(*at_start_.at(table.id), field)) {
+  const Table& now = *at_start_.at(table.id);
+  const auto present = column_of(now, field);
+  auto column = column_of(table, field);
+  if (present && table.relation == now.relation)
+    column = same_column(now.columns[*present], table, column);
+  if (!column && present) {
     log::warn_once(fmt::format("changes to outbox table {} lack column {}, and get null for it",
                                table.name.text(), display_identifier(field)));
   }

@@ -17,6 +17,9 @@ class OutboxRouter {
   // `tables` are the shapes at start-up. Refuses an outbox that lacks a configured column.
   OutboxRouter(const OutboxConfig& config, const std::vector<std::shared_ptr<const Table>>& tables);
 
+  // By field, the source's number for the column that fills it in an outbox's present shape.
+  [[nodiscard]] std::map<std::string, int> numbers_read(const Table& outbox) const;
+
   // Any other event comes back as it is. The result's table lasts until the next call.
   Event route(const Event& event, SourceRows& source, Arena& arena);
 

@@ -14,6 +14,7 @@ std::set<TableId> optional_tables(const Config& config, const SinkConfig& sink,
       if (const auto name = pattern.exact()) named.insert(*name);
     }
   }
+  for (const auto& entry : sink.rename) named.insert(entry.first);
   const auto is_named = [&](const TableName& name) { return named.contains(name); };
   std::set<TableId> ids;
   for (const SurveyedTable& table : survey.tables) {
@@ -33,7 +34,8 @@ std::vector<TableProblem> unheld_problems(const SinkConfig& sink, const Survey& 
     const TableName& name = survey.tables[id].shape->name;
     problems.push_back(
         {name, fmt::format("sink {} is not sent {}: {}", sink.name, name.text(), why.cause),
-         why.fix + "; otherwise add it to exclude_tables under [source]"});
+         why.fix + "; otherwise give the sink a list of tables without it, or add it to "
+                   "exclude_tables under [source], which stops it for every sink"});
   }
   return problems;
 }

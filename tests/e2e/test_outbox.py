@@ -229,6 +229,19 @@ def test_a_renamed_column_still_routes(db, pipeline, outbox):
     assert [event["topic"] for event in pipeline.events] == ["outbox.event.order"] * 3
 
 
+@pytest.mark.parametrize("is_shaped", [False, True])
+def test_a_newcomer_does_not_take_over_a_field(db, pipeline, outbox, is_shaped):
+    if is_shaped:
+        pipeline.sink["shape"] = [{"tables": ["outbox"], "exclude": ["event_type"]}]
+    pipeline.catch_up()
+    db.sql(f"""{ADD}(1, 1) g; ALTER TABLE outbox RENAME aggregate_type TO kind;
+               ALTER TABLE outbox ADD aggregate_type text; {ADD}(2, 2) g""")
+    assert "write kind for aggregatetype" in pipeline.refusal()
+    outbox["topic"] = "outbox.event.{kind}"
+    pipeline.catch_up()
+    assert [event["topic"] for event in pipeline.events] == ["outbox.event.order"] * 2
+
+
 def test_a_renamed_outbox_loses_no_event_that_is_written_through_a_view(db, pipeline, outbox):
     process = pipeline.stream()
     db.sql(

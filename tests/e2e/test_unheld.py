@@ -102,6 +102,15 @@ def test_a_new_table_does_not_take_the_index_of_another(request, db, pipeline):
         assert ids(search, "other") == [7]
 
 
+def test_feldera_goes_on_without_a_table_that_lost_a_column(db, pipeline, faulty_feldera):
+    db.sql("CREATE TABLE u (id int PRIMARY KEY, v text); INSERT INTO u VALUES (7, 'a')")
+    feldera = faulty_feldera.deploy()
+    pipeline.catch_up()
+    db.sql("ALTER TABLE u RENAME v TO w; INSERT INTO t VALUES (1)")
+    assert f"{NOT_SENT}: Feldera column u.v would lose its values" in pipeline.refusal()
+    assert (ids(feldera, "t"), feldera.rows("u")) == ([1], [{"id": 7, "v": "a"}])
+
+
 def test_feldera_gets_a_new_table_once_its_program_has_it(db, pipeline, faulty_feldera):
     feldera = faulty_feldera.deploy()
     process = pipeline.stream()

@@ -6,6 +6,7 @@
 #include "engine/plan/lane_plan.h"
 #include "engine/plan/locators.h"
 #include "transform/expression_inputs.h"
+#include "transform/outbox_router.h"
 #include "transform/shape_digest.h"
 #include "transform/sink_view.h"
 
@@ -40,6 +41,14 @@ CopyIdentity identity_of(const SinkConfig& sink, const SurveyedTable& table,
           .rules = expressions.empty() ? rules : rules + '/' + expressions,
           .place = hex(sha256(variant + '\0' + key).substr(0, 8)),
           .inputs = plan.numbers_read};
+}
+
+std::map<std::string, int> outbox_inputs(const Config& config, const SinkConfig& sink,
+                                         const ShapePlan& plan) {
+  const OutboxConfig* const outbox = outbox_for(config, sink);
+  if (outbox == nullptr || !outbox->holds(*plan.shaped) || sink.name == OutboxCleaner::kName)
+    return {};
+  return OutboxRouter{*outbox, {plan.shaped}}.numbers_read(*plan.shaped);
 }
 
 // What the sink's names have meant in the table, which a log may know under a former name.
@@ -120,14 +129,15 @@ LaneFacts lane_facts(const Config& config, const Survey& survey, const SinkConfi
          is_cleaner || (outbox != nullptr && outbox->holds(shape)),
          filters_rows(sink.shape, shape)});
     LaneFacts::Copy& copy = facts.copies.back();
-    copy.identity.locators = locators_of(plan_shape(sink.shape, shape, shape), facts);
+    const ShapePlan plan = plan_shape(sink.shape, shape, shape);
+    copy.identity.locators = locators_of(plan, facts);
+    copy.identity.inputs.merge(outbox_inputs(config, sink, plan));
     copy.identity.handed_over = follow_names(sink, shape, copy.identity, state, survey.end);
     if (copy.is_filtered && there != facts.status.tables.end())
       refuse_filter_if_shared(sink, shape, there->second);
     if (there != facts.status.tables.end() && !there->second.former_variant.empty())
       copy.former_identity = identity_of(sink, table, there->second.former_variant);
-    if (sink.schema_events && !copy.is_outbox)
-      copy.shape_digest = shape_digest(*plan_shape(sink.shape, shape, shape).shaped);
+    if (sink.schema_events && !copy.is_outbox) copy.shape_digest = shape_digest(*plan.shaped);
   }
   for (const auto& [name, other] : state.sinks) {
     // All webhooks have one incarnation, so only a sink that has left can be this one.

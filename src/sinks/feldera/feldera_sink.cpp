@@ -86,13 +86,14 @@ struct FedTables {
 };
 
 FedTables choose_fed_tables(const std::vector<InputTable>& inputs, const SinkContext& context,
-                            bool nonfinite_as_null) {
+                            Ownership& ownership, bool nonfinite_as_null) {
   FedTables fed;
   std::map<std::size_t, TableName> taken;
   fed.unheld = admit_tables(context, [&](const SinkTable& table) {
     const std::size_t index = match_table(table, inputs, taken);
     require_few_tables(taken.size() + 1);
     check_table(table, inputs[index], context, nonfinite_as_null);
+    ownership.plan_columns(table, inputs[index]);
     taken.emplace(index, table.shape->name);
     fed.tables.push_back(table);
     fed.targets.push_back(&inputs[index]);
@@ -272,12 +273,11 @@ class FelderaSink final : public Sink {
   FedTables inspect(Api& api, const std::vector<InputTable>& inputs, Ownership& ownership,
                     const SinkContext& context) const {
     if (!has_worked_) api.require_write_role();
-    FedTables fed = choose_fed_tables(inputs, context, options_.nonfinite_as_null);
+    FedTables fed = choose_fed_tables(inputs, context, ownership, options_.nonfinite_as_null);
     std::vector<std::string> shared;
     for (std::size_t i = 0; i < fed.tables.size(); ++i) {
       const InputTable& target = *fed.targets[i];
       const bool is_new = context.new_tables.contains(fed.tables[i].shape->id);
-      ownership.plan_columns(fed.tables[i], target);
       ownership.survey(api, target, is_new);
       if (!context.shared && ownership.why_shared(target, api.latest_stats()))
         shared.push_back(display_identifier(target.name.text));
