@@ -25,8 +25,9 @@ TargetTables::TargetTables(postgres::Connection& sql, const ReplicaSettings& set
     : sql_{sql}, settings_{settings}, sent_{settings, context} {
   constexpr std::size_t kLongestName = 63;
   std::map<TableName, TableName> sources;
-  for (const auto& [shape, rename] : context.tables) {
-    const TableName name = settings_.name_of({shape, rename});
+  for (const SinkTable& table : context.tables) {
+    const auto& shape = table.shape;
+    const TableName name = settings_.name_of(table);
     const TableName& source = shape->name;
     const auto refuse = [&](const std::string& problem) {
       return UsageError{
