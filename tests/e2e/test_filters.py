@@ -521,6 +521,25 @@ def test_a_filter_does_not_read_a_column_that_takes_its_name(
         assert sorted(row["id"] for row in rows) == wanted
 
 
+def test_nor_does_it_if_the_table_is_renamed_too(db, pipeline):
+    db.sql("""CREATE TABLE t (id int PRIMARY KEY, region text);
+              INSERT INTO t VALUES (1, 'eu'), (2, 'us')""")
+    pipeline.source["tables"] = ["*"]
+    pipeline.sink["shape"] = [{"where": "row.region == 'eu'"}]
+    pipeline.catch_up()
+    db.sql("""INSERT INTO t VALUES (5, 'eu'); ALTER TABLE t RENAME region TO old;
+              ALTER TABLE t ADD region text; ALTER TABLE t RENAME TO u;
+              INSERT INTO u VALUES (3, 'eu', 'us'), (4, 'us', 'eu')""")
+    assert "another column has taken that name" in pipeline.refusal()
+    assert [event["key"]["id"] for event in pipeline.events] == [1]
+    db.sql("ALTER TABLE u DROP old")
+    pipeline.catch_up()
+    assert [row["id"] for row in replay(pipeline.events, by_key=True)["u"]] == [4]
+    db.sql("ALTER TABLE u RENAME TO t")
+    pipeline.catch_up()
+    assert [row["id"] for row in replay(pipeline.events, by_key=True)["t"]] == [4]
+
+
 def test_a_change_that_lacks_a_filters_column_is_not_judged_by_null(db, t, pipeline, lanes):
     db.sql("ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1, 'in')")
     shape = [{"where": "row.v ~= 'OUT'"}]

@@ -51,18 +51,17 @@ std::map<std::string, int> outbox_inputs(const Config& config, const SinkConfig&
   return OutboxRouter{*outbox, {plan.shaped}}.numbers_read(*plan.shaped);
 }
 
-// What the sink's names have meant in the table, which a log may know under a former name.
+// What the sink's names have meant in the table, which it may know under a former name. The planner
+// keeps that in only one record of each table.
 const CopyIdentity* recorded_identity(const SinkRecord& record, const Table& table) {
-  const auto is_of_table = [&](const CopyRecord& copy) {
-    return copy.identity.relation == table.relation && !copy.identity.inputs.empty();
+  const auto is_of_table = [&](const auto& entry) {
+    const CopyIdentity& identity = entry.second.identity;
+    return identity.relation == table.relation && !identity.inputs.empty();
   };
-  const auto named = record.tables.find(table.name);
-  const bool has_own = named != record.tables.end() && is_of_table(named->second);
-  if (has_own && !named->second.is_left_out()) return &named->second.identity;
-  for (const auto& [name, copy] : record.tables) {
-    if (is_of_table(copy) && !copy.is_left_out()) return &copy.identity;
-  }
-  return has_own ? &named->second.identity : nullptr;
+  auto found = record.tables.find(table.name);
+  if (found == record.tables.end() || !is_of_table(*found))
+    found = std::ranges::find_if(record.tables, is_of_table);
+  return found == record.tables.end() ? nullptr : &found->second.identity;
 }
 
 // See CopyIdentity::handed_over. Throws StopError if a name has gone to a newcomer.

@@ -115,6 +115,11 @@ class LanePlanner {
       plan_rebuild(copy, record_.tables.at(copy.name));
     }
     leave_out_others(followed, record_);
+    // What the sink's names mean is recorded under a table's present name alone.
+    for (auto& [name, entry] : record_.tables) {
+      if (!followed.contains(name) && heir_of_inputs(entry) != nullptr)
+        entry.identity.inputs.clear();
+    }
     // Rows that others wrote, or that the source has since lost, could not be had again.
     lane_.can_be_rebuilt =
         mirrors() && std::ranges::all_of(facts_.copies, [this](const auto& copy) {
@@ -276,18 +281,33 @@ class LanePlanner {
     }
   }
 
+  // The copy that the record's table has now, under whatever name. Null if there is none, or the
+  // record does not say which columns the sink's names meant.
+  [[nodiscard]] const LaneFacts::Copy* heir_of_inputs(const CopyRecord& former) const {
+    if (former.identity.inputs.empty()) return nullptr;
+    const auto now = std::ranges::find_if(facts_.copies, [&](const LaneFacts::Copy& copy) {
+      return copy.identity.relation == former.identity.relation;
+    });
+    return now == facts_.copies.end() ? nullptr : &*now;
+  }
+
+  // If the sink's names mean other columns now, its unread changes are judged by the earlier ones.
+  void note_former_copy(const CopyRecord& former) {
+    const LaneFacts::Copy* const now = heir_of_inputs(former);
+    former_copies_[former.identity.relation] |=
+        may_have_stale_changes(former) ||
+        (now != nullptr && !now->is_outbox && drift_of_inputs(former.identity, *now));
+  }
+
   // Before any copy is planned, since that gives a replaced table's record to its successor.
   void note_former_copies() {
-    const auto note = [this](const CopyRecord& former) {
-      former_copies_[former.identity.relation] |= may_have_stale_changes(former);
-    };
     for (const auto& [name, entry] : record_.tables) {
-      if (entry.is_left_out()) note(entry);
+      if (entry.is_left_out()) note_former_copy(entry);
     }
     for (const LaneFacts::Copy& copy : facts_.copies) {
       const auto then = record_.tables.find(copy.name);
       if (then != record_.tables.end() && then->second.identity.relation != copy.identity.relation)
-        note(then->second);
+        note_former_copy(then->second);
     }
   }
 
