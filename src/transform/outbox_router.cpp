@@ -45,17 +45,18 @@ std::optional<std::size_t> column_of(const Table& table, const std::string& fiel
   return found - table.columns.begin();
 }
 
-// Finds a present column in the shape of a change. An identity is sure, and so counts over the
-// `namesake`. A shaped column has none, and its number is only the likeliest.
-std::optional<std::size_t> same_column(const Column& present, const Table& then,
-                                       std::optional<std::size_t> namesake) {
-  if (present.number <= 0) return namesake;
-  auto found = std::ranges::find(then.columns, present.number,
-                                 [](const Column& column) { return column.identity.number; });
-  if (found == then.columns.end() && !namesake)
-    found = std::ranges::find(then.columns, present.number, &Column::number);
-  if (found == then.columns.end()) return namesake;
-  return found - then.columns.begin();
+// The column for a field in `then`, the shape of a change. The application writes by name, so that
+// is the one which had the field's name then, unless it has since traded names with `meant`, the
+// field's column in `now`.
+std::optional<std::size_t> column_then(const std::string& field, const Table& then,
+                                       const Column& meant, const Table& now) {
+  const auto same = std::ranges::find(then.columns, meant.number, &Column::number);
+  if (meant.number <= 0 || same == then.columns.end()) return column_of(then, field);
+  if (const auto named = find_field(then.columns, field)) {
+    const auto heir = now.find(same->name);
+    if (!heir || now.columns[*heir].number != then.columns[*named].number) return named;
+  }
+  return same - then.columns.begin();
 }
 
 std::shared_ptr<Table> make_event_table(const TableName& name,
@@ -156,9 +157,9 @@ std::optional<std::size_t> OutboxRouter::find_column(const Table& table,
                                                      const std::string& field) const {
   const Table& now = *at_start_.at(table.id);
   const auto present = column_of(now, field);
-  auto column = column_of(table, field);
-  if (present && table.relation == now.relation)
-    column = same_column(now.columns[*present], table, column);
+  const auto column = present && table.relation == now.relation
+                          ? column_then(field, table, now.columns[*present], now)
+                          : column_of(table, field);
   if (!column && present) {
     log::warn_once(fmt::format("changes to outbox table {} lack column {}, and get null for it",
                                table.name.text(), display_identifier(field)));

@@ -65,10 +65,12 @@ void add_later_names(const Table& now, Table& then) {
 
 }  // namespace
 
-Relabeller::Relabeller(const Survey& survey, const SinkConfig& sink, bool is_former_stream,
-                       std::map<TableId, Conformer::Rest> rests, std::set<TableName> had)
+Relabeller::Relabeller(const Survey& survey, const SinkConfig& sink, const OutboxConfig* outbox,
+                       bool is_former_stream, std::map<TableId, Conformer::Rest> rests,
+                       std::set<TableName> had)
     : survey_{survey},
       sink_{sink},
+      outbox_{outbox},
       is_log_{!sink.sink->capabilities().mirrors_tables},
       is_former_stream_{is_former_stream},
       had_{std::move(had)},
@@ -106,6 +108,15 @@ void Relabeller::forget_if_many() {
   if (known_.size() > (4 * survey_.tables.size()) + 64) known_.clear();
 }
 
+// A row that was written to an outbox is an event, whatever has become of its table.
+bool Relabeller::keeps_its_name(const Table& table) const {
+  if (!logged_names_.contains(table.name)) return false;
+  if (!followed_relations_.contains(table.relation)) return true;
+  const auto same = by_relation_.find(table.relation);
+  return outbox_ != nullptr && outbox_->holds(table) &&
+         !outbox_->holds(*survey_.tables[same->second].shape);
+}
+
 // A log that kept up would not have had the change, as of a shadow table that is being filled. A
 // partition's change may not tell what its root was called, even under publish_via_partition_root:
 // the server does not describe a root again when it is renamed.
@@ -117,10 +128,8 @@ bool Relabeller::is_unasked(const Table& table) const {
 std::shared_ptr<const Table> Relabeller::work_out(const Table& table) const {
   // By name it is an earlier table that has since been replaced.
   const auto same = by_relation_.find(table.relation);
-  const bool keeps_name =
-      logged_names_.contains(table.name) && !followed_relations_.contains(table.relation);
   const bool is_same =
-      same != by_relation_.end() && !keeps_name &&
+      same != by_relation_.end() && !keeps_its_name(table) &&
       (!is_former_stream_ || survey_.tables[same->second].shape->other_names.contains(table.name));
   if (!is_same && !by_name_.contains(table.name)) return nullptr;
   const Table& now = *survey_.tables[is_same ? same->second : by_name_.at(table.name)].shape;

@@ -22,8 +22,9 @@ class Relabeller {
 
   // The tables of a former stream may be another server's, whose ids mean nothing here. `rests` is
   // for each table of a mirror. `had` are the names of the sink's copies, past and present.
-  Relabeller(const Survey& survey, const SinkConfig& sink, bool is_former_stream,
-             std::map<TableId, Conformer::Rest> rests, std::set<TableName> had);
+  Relabeller(const Survey& survey, const SinkConfig& sink, const OutboxConfig* outbox,
+             bool is_former_stream, std::map<TableId, Conformer::Rest> rests,
+             std::set<TableName> had);
 
   // Valid until forget_if_many().
   const Label& relabel(const Table& table);
@@ -32,11 +33,14 @@ class Relabeller {
   void forget_if_many();
 
  private:
+  [[nodiscard]] bool keeps_its_name(const Table& table) const;
   [[nodiscard]] bool is_unasked(const Table& table) const;
   [[nodiscard]] std::shared_ptr<const Table> work_out(const Table& table) const;
 
   const Survey& survey_;
   const SinkConfig& sink_;
+  // Null if the sink gets no outbox events.
+  const OutboxConfig* outbox_;
   bool is_log_;
   bool is_former_stream_;
   std::set<TableName> had_;

@@ -239,10 +239,11 @@ Route route_for(const Config& config, const Survey& survey, const SinkConfig& si
     TableRoute& entry = route.tables[table.shape->id];
     entry.streamed = true;
     entry.operations = operations_of(sink.shape, *table.shape);
-    if (outbox != nullptr && outbox->holds(*table.shape))
-      entry.operations.intersect({Op::Read, Op::Insert});
+    const bool is_outbox = outbox != nullptr && outbox->holds(*table.shape);
+    if (is_outbox) entry.operations.intersect({Op::Read, Op::Insert});
     entry.operations.remove(Op::Loaded);
-    if (!can.records_loads) continue;
+    // A sink knows an outbox only by its events, so it records no load of one.
+    if (!can.records_loads || is_outbox) continue;
     entry.operations.add(Op::Loaded);
     for (const TableId read : table.reads) route.tables[read].moves_position = true;
   }

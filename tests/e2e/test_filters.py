@@ -540,6 +540,23 @@ def test_nor_does_it_if_the_table_is_renamed_too(db, pipeline):
     assert [row["id"] for row in replay(pipeline.events, by_key=True)["t"]] == [4]
 
 
+def test_a_key_may_keep_to_its_column_in_a_renamed_table(db, pipeline):
+    db.sql("""CREATE TABLE t (id int PRIMARY KEY, code text NOT NULL);
+              ALTER TABLE t REPLICA IDENTITY FULL""")
+    pipeline.source["tables"] = ["*"]
+    rule = {"tables": ["t"], "key": ["code"]}
+    pipeline.sink["shape"] = [rule]
+    pipeline.catch_up()
+    db.sql("INSERT INTO t VALUES (1, 'a')")
+    db.sql("""ALTER TABLE t RENAME TO u; ALTER TABLE u RENAME code TO old;
+              ALTER TABLE u ADD code text; INSERT INTO u VALUES (2, 'b', 'x')""")
+    assert "write old for code" in pipeline.refusal()
+    rule["key"] = ["old"]
+    pipeline.catch_up()
+    inserts = [event["key"] for event in pipeline.events if event["op"] == "insert"]
+    assert inserts == [{"code": "a"}, {"old": "b"}]
+
+
 def test_a_change_that_lacks_a_filters_column_is_not_judged_by_null(db, t, pipeline, lanes):
     db.sql("ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1, 'in')")
     shape = [{"where": "row.v ~= 'OUT'"}]

@@ -8,6 +8,7 @@ import pytest
 from harness.waiting import wait_until
 from support.lanes import lanes_fixture  # noqa: F401
 from support.pipeline import CRASHED, crash_at
+from support.stores import RedisStream
 
 ADD = "INSERT INTO outbox SELECT g, 'order', g % 7, 'placed', '{}' FROM generate_series"
 
@@ -240,6 +241,47 @@ def test_a_newcomer_does_not_take_over_a_field(db, pipeline, outbox, is_shaped):
     outbox["topic"] = "outbox.event.{kind}"
     pipeline.catch_up()
     assert [event["topic"] for event in pipeline.events] == ["outbox.event.order"] * 2
+
+
+def test_each_event_has_the_payload_that_its_writer_named(db, pipeline, outbox):
+    pipeline.catch_up()
+    add = "INSERT INTO outbox (id, payload) VALUES ({0}, '{0}')".format
+    for step in [
+        add(1),
+        "ALTER TABLE outbox ADD body json",
+        add(2),
+        "ALTER TABLE outbox RENAME payload TO old; ALTER TABLE outbox RENAME body TO payload",
+        add(3),
+        "ALTER TABLE outbox DROP old",
+        add(4),
+    ]:
+        db.sql(step)
+    pipeline.catch_up()
+    assert [event["value"] for event in pipeline.events] == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("tables", [["t"], ["*"]])
+def test_a_swapped_outbox_loses_no_event(db, pipeline, outbox, tables):
+    pipeline.source["tables"] = tables
+    outbox["delete_rows"] = True
+    pipeline.catch_up()
+    db.sql(f"{ADD}(1, 1) g")
+    db.sql("""CREATE TABLE shadow (LIKE outbox INCLUDING ALL);
+              ALTER TABLE outbox RENAME TO retired; ALTER TABLE shadow RENAME TO outbox""")
+    db.sql(f"{ADD}(2, 2) g")
+    pipeline.catch_up()
+    db.sql(f"{ADD}(3, 3) g")
+    pipeline.catch_up()
+    assert event_ids(pipeline) == [1, 2, 3]
+
+
+def test_a_redis_stream_gets_loaded_and_streamed_events_once(request, db, pipeline, outbox):
+    db.sql(f"{ADD}(1, 2) g")
+    with RedisStream(request.getfixturevalue) as redis:
+        pipeline.catch_up()
+        db.sql(f"{ADD}(3, 3) g")
+        pipeline.catch_up()
+        assert len(redis.entries("outbox.event.order")) == 3
 
 
 def test_a_renamed_outbox_loses_no_event_that_is_written_through_a_view(db, pipeline, outbox):

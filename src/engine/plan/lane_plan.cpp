@@ -337,13 +337,20 @@ class LanePlanner {
                              "it must be loaded again, and others' rows cannot be told from ours");
   }
 
+  // An outbox's rows are events that the sink has had. But a table that replaces one may have been
+  // written before the stream carried it.
+  [[nodiscard]] bool has_had_its_events(const LaneFacts::Copy& copy,
+                                        const CopyRecord& before) const {
+    return copy.is_outbox && !before.is_left_out() &&
+           (before.identity.relation == copy.identity.relation || facts_.on_drift == OnDrift::Warn);
+  }
+
   // For a table that the sink has had before.
   Need carry_on(const LaneFacts::Copy& copy, CopyRecord& entry) {
     entry.new_drift = drift_with_locators(entry, copy.identity);
     const CopyRecord before = entry;
     std::optional<CopyBreak> broken = find_break(before, copy.identity);
-    // An outbox's rows are events that the sink has had.
-    if (broken && copy.is_outbox && !before.is_left_out()) broken.reset();
+    if (has_had_its_events(copy, before)) broken.reset();
     const bool has_lost_rows = intact_ && !is_lost_log(copy) && lost_its_rows(copy, before);
     if (intact_ && !was_let_go_ && !broken && !has_lost_rows) {
       follow_on(copy, entry);
@@ -497,7 +504,7 @@ class LanePlanner {
 
   [[nodiscard]] bool lost_its_rows(const LaneFacts::Copy& copy, const CopyRecord& before) const {
     return there(copy).lost ||
-           (facts_.capabilities.records_loads && there(copy).mark < before.mark);
+           (facts_.capabilities.records_loads && !copy.is_outbox && there(copy).mark < before.mark);
   }
 
   void warn(const std::string& what, bool loads_anyway) {

@@ -99,11 +99,29 @@ void report_if_listed(const Config& config, const Table& gone, const CatalogTabl
   }
 }
 
+// The config's rules are written for the columns as they are now, so a table that is followed under
+// a new name has those under its old name too.
+std::shared_ptr<Table> shape_of_gone(Connection& sql, const Table& gone, const TableLayout& layout,
+                                     SourceSchema& schema) {
+  const auto renamed = std::ranges::find_if(schema.tables, [&](const SourceTable& table) {
+    return table.oid == layout.oid && !table.is_document();
+  });
+  if (renamed == schema.tables.end()) {
+    std::shared_ptr<Table> shape = recorded_shape(sql, schema.types, gone.name, layout);
+    schema.columns.identify_gone(layout, *shape);
+    return shape;
+  }
+  auto shape = std::make_shared<Table>(*renamed->shape);
+  if (shape->other_names.erase(gone.name) > 0) shape->other_names.insert(shape->name);
+  shape->name = gone.name;
+  shape->ancestors = gone.ancestors;
+  return shape;
+}
+
 void add_gone_table(const Config& config, Connection& sql, const Table& gone, TableLayout layout,
                     bool is_still_listed, SourceSchema& schema) {
-  const std::shared_ptr<Table> shape = recorded_shape(sql, schema.types, gone.name, layout);
+  const std::shared_ptr<Table> shape = shape_of_gone(sql, gone, layout, schema);
   shape->id = schema.tables.size() + schema.gone.size();
-  schema.columns.identify_gone(layout, *shape);
   SourceTable table{.oid = layout.oid,
                     .shape = shape,
                     .hidden = !asks_for(config, gone),
