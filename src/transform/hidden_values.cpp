@@ -99,7 +99,7 @@ bool is_overruled(const JsonHiding& hiding, std::span<const JsonHiding> later) {
          std::ranges::count(later, hiding.path, &JsonHiding::path) > 0;
 }
 
-bool is_named(std::string_view quoted, std::string_view name) {
+bool spells_name(std::string_view quoted, std::string_view name) {
   return quoted.find('\\') == std::string_view::npos ? quoted.substr(1, quoted.size() - 2) == name
                                                      : unquoted_json(quoted) == name;
 }
@@ -109,7 +109,7 @@ bool takes_other_spellings(std::span<const std::string_view> parts,
                            const std::optional<std::string>& step, Treatment how) {
   if (!step || how.is_literal) return false;
   for (std::size_t i = 0; i < parts.size(); i += 2) {
-    if (is_named(parts[i], *step)) return false;
+    if (spells_name(parts[i], *step)) return false;
   }
   return true;
 }
@@ -130,7 +130,7 @@ void note_reach(std::string_view quoted, Steps path, bool is_on_path, PathReach&
 bool leads_through(std::string_view quoted, Steps path, bool is_lenient, PathReach* reach) {
   const std::optional<std::string>& step = path.front();
   const bool is_on_path = !step || (is_lenient ? is_spelled_alike(unquoted_json(quoted), *step)
-                                               : is_named(quoted, *step));
+                                               : spells_name(quoted, *step));
   if (reach != nullptr) note_reach(quoted, path, is_on_path, *reach);
   return is_on_path;
 }
