@@ -87,7 +87,8 @@ void Feed::deliver_chunk(const Delivery& chunk) {
     });
     events = events.last(1);
   }
-  if (!sink_.capabilities().records_loads) events = events.first(events.size() - 1);
+  if (!route().tables[events.back().table->id].operations.has(Op::Loaded))
+    events = events.first(events.size() - 1);
   if (!events.empty()) deliver_refreshed(chunk.id, chunk.batch, events);
   setup_.crash_point.pass(CrashPoint::Step::DuringSnapshot, ++load_batches_sent_);
 }

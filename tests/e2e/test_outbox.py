@@ -275,6 +275,19 @@ def test_a_swapped_outbox_loses_no_event(db, pipeline, outbox, tables):
     assert event_ids(pipeline) == [1, 2, 3]
 
 
+def test_an_old_events_key_deletes_no_row_of_a_new_outbox(db, pipeline, outbox):
+    outbox["delete_rows"] = True
+    pipeline.catch_up()
+    db.sql(f"{ADD}(1, 1) g")
+    db.sql(f"""CREATE TABLE shadow (LIKE outbox INCLUDING ALL); DROP TABLE outbox;
+               ALTER TABLE shadow RENAME TO outbox; {ADD}(1, 1) g""")
+    pipeline.catch_up()
+    db.sql(f"{ADD}(2, 2) g")
+    pipeline.catch_up()
+    assert event_ids(pipeline) == [1, 1, 2]
+    assert db.rows("SELECT id FROM outbox") == [(1,)]
+
+
 def test_a_redis_stream_gets_loaded_and_streamed_events_once(request, db, pipeline, outbox):
     db.sql(f"{ADD}(1, 2) g")
     with RedisStream(request.getfixturevalue) as redis:

@@ -79,10 +79,9 @@ void OutboxCleaner::write(Delivery delivery) {
   Waiting& waiting = waiting_.size() < kMostWaiting ? waiting_.emplace_back() : waiting_.back();
   waiting.batch = delivery.id;
   for (const Event& event : delivery.events) {
-    if (event.table == nullptr || event.table->key.empty()) continue;
-    // In a table that has replaced the event's own, its key may be another event's.
-    const SurveyedTable& now = survey_->tables[event.table->id];
-    if (now.gone_at || now.shape->relation != event.table->relation) continue;
+    if (event.table == nullptr || event.table->key.empty() ||
+        survey_->tables[event.table->id].gone_at)
+      continue;
     keys_.back().append(fmt::format("{} {} [", event.table->id, event.transaction->xid.value_or(0)),
                         pack(event.new_row, event.table->key));
     ++waiting.rows;

@@ -114,7 +114,8 @@ LaneFacts lane_facts(const Config& config, const Survey& survey, const SinkConfi
                   .stream_epoch = state.epoch,
                   .source_end = survey.end,
                   .snapshot = config.source.snapshot,
-                  .on_drift = config.source.on_drift};
+                  .on_drift = config.source.on_drift,
+                  .streams_new_tables = survey.dialect != Dialect::Postgres};
   const bool is_cleaner = sink.name == OutboxCleaner::kName;
   const OutboxConfig* const outbox = outbox_for(config, sink);
   for (const SurveyedTable& table : survey.tables) {

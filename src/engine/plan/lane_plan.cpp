@@ -342,7 +342,8 @@ class LanePlanner {
   [[nodiscard]] bool has_had_its_events(const LaneFacts::Copy& copy,
                                         const CopyRecord& before) const {
     return copy.is_outbox && !before.is_left_out() &&
-           (before.identity.relation == copy.identity.relation || facts_.on_drift == OnDrift::Warn);
+           (before.identity.relation == copy.identity.relation || facts_.streams_new_tables ||
+            facts_.on_drift == OnDrift::Warn);
   }
 
   // For a table that the sink has had before.
@@ -351,6 +352,11 @@ class LanePlanner {
     const CopyRecord before = entry;
     std::optional<CopyBreak> broken = find_break(before, copy.identity);
     if (has_had_its_events(copy, before)) broken.reset();
+    // In a table that has replaced an outbox, an old event's key may be a new event's. So the
+    // cleaner skips the old events. No log skips any: see CopyQueue::follow().
+    if (copy.is_outbox && before.identity.relation != copy.identity.relation &&
+        !facts_.streams_new_tables)
+      entry.skip_below = facts_.source_end;
     const bool has_lost_rows = intact_ && !is_lost_log(copy) && lost_its_rows(copy, before);
     if (intact_ && !was_let_go_ && !broken && !has_lost_rows) {
       follow_on(copy, entry);

@@ -150,9 +150,8 @@ void ColumnTracker::identify_gone(const TableLayout& layout, Table& shape) {
   add_table_names(past, shape);
   if (!is_tracked(shape)) return;
   shape.oid = layout.oid;
-  auto column = shape.columns.begin();
-  for (const auto& [number, recorded] : layout.columns)
-    (column++)->identity = past.identity_of(recorded.name, {number});
+  for (Column& column : shape.columns)
+    column.identity = past.identity_of(column.name, {column.number});
 }
 
 void ColumnTracker::identify_document(const std::vector<Result::Origin>& origins,
