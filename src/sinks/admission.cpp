@@ -1,6 +1,7 @@
 #include "sinks/admission.h"
 
 #include <algorithm>
+#include <iterator>
 
 namespace tidemark {
 
@@ -12,8 +13,9 @@ std::map<TableId, Problem> admit_tables(const SinkContext& context,
            context.optional_tables.contains(table.shape->id);
   };
   // Newcomers come last, so that none takes the place of another table.
-  std::vector<SinkTable> tables = context.tables;
-  std::ranges::stable_sort(tables, {}, is_newcomer);
+  std::vector<SinkTable> tables;
+  std::ranges::remove_copy_if(context.tables, std::back_inserter(tables), is_newcomer);
+  std::ranges::copy_if(context.tables, std::back_inserter(tables), is_newcomer);
   std::map<TableId, Problem> unheld;
   for (const SinkTable& table : tables) {
     try {
