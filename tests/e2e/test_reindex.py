@@ -1,5 +1,6 @@
 """A new search index is filled beside the live one."""
 
+from itertools import groupby
 from urllib.error import HTTPError
 
 import pytest
@@ -11,6 +12,7 @@ from support.search import Search
 
 pytestmark = pytest.mark.usefixtures("opensearch")
 ROWS = 300
+FAILED = "failed"
 
 
 @pytest.fixture
@@ -32,14 +34,16 @@ def test_readers_miss_nothing_through_writes_and_a_crash(db, pipeline, search):
     pipeline.command("wait", "--lsn=now").wait()
     search.call("PUT", "t", "/_alias/also-" + search.prefix)
     writer = db.connect()
-    cut_off = []
+    counts = []
 
     def write_and_read():
         writer.execute(f"UPDATE t SET v = v + 1 WHERE id = 1 + (random() * {ROWS})::int")
         try:
-            assert search.call("GET", "t", "/_count")["count"] == ROWS
-        except HTTPError as error:
-            cut_off.append(error)
+            answer = search.call("GET", "t", "/_count")
+        except HTTPError:
+            answer = None
+        is_whole = answer and answer["_shards"]["successful"] == answer["_shards"]["total"]
+        counts.append(answer["count"] if is_whole else FAILED)
 
     with repeating(write_and_read, pause=0.05):
         pipeline.command("reindex", "t", "--rate", "100", "--no-wait").wait()
@@ -47,14 +51,31 @@ def test_readers_miss_nothing_through_writes_and_a_crash(db, pipeline, search):
         [old, new] = indexes(search)
         pipeline.stream()
         wait_until(lambda: indexes(search) == [new], "the alias to move")
-    assert len(cut_off) <= 1, "only a search that is under way at the switch may fail"
+    runs = [count for count, _ in groupby([*counts, ROWS])]
+    assert runs in ([ROWS], [ROWS, FAILED, ROWS]), "searches may fail only at the switch"
     pipeline.command("wait", "--lsn=now").wait()
     assert_equal_to_source(db, "t", search.rows("t"))
     assert set(search.call("GET", "t", "/_alias")[new]["aliases"]) == {old, "also-" + search.prefix}
 
     pipeline.command("reindex", "t", "--sink", "out").wait()
-    assert indexes(search) != [new]
+    [newer] = indexes(search)
+    assert newer != new
+    assert set(search.call("GET", "t", "/_alias")[newer]["aliases"]) == {
+        old,
+        "also-" + search.prefix,
+    }
     assert_equal_to_source(db, "t", search.rows("t"))
+
+
+def test_an_old_index_that_a_crash_left_is_deleted(pipeline, search):
+    pipeline.catch_up()
+    left = search.prefix + "t-left"
+    search.server.call("PUT", "/" + left)
+    [mapped] = search.call("GET", "t", "/_mapping").values()
+    claim = mapped["mappings"]["_meta"]["tidemark"] | {"replaces": left}
+    search.call("PUT", "t", "/_mapping", {"_meta": {"tidemark": claim}})
+    pipeline.catch_up()
+    assert indexes(search) == [search.prefix + "t"]
 
 
 def test_one_that_is_cancelled_or_would_lose_others_documents_leaves_nothing(pipeline, search):

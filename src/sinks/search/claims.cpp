@@ -33,7 +33,8 @@ Claim read_claim(const Json& claim, const std::string& tag, const std::string& i
                              .dropped = fields.value("dropped", false),
                              .kinds = fields.value("kinds", std::map<std::string, std::string>{}),
                              .next = fields.value("next", ""),
-                             .made_by = fields.value("made_by", "")};
+                             .made_by = fields.value("made_by", ""),
+                             .replaces = fields.value("replaces", "")};
                        });
 }
 
@@ -76,6 +77,7 @@ void write_claim(const Claim& claim, Json& meta) {
   if (!claim.kinds.empty()) place["kinds"] = claim.kinds;
   if (!claim.next.empty()) place["next"] = claim.next;
   if (!claim.made_by.empty()) place["made_by"] = claim.made_by;
+  if (!claim.replaces.empty()) place["replaces"] = claim.replaces;
 }
 
 bool drop_claims(Json& meta, const std::string& pipeline, const std::string& source,

@@ -39,6 +39,8 @@ struct Claim {
   // See rebuild.h. The rebuild that is under way beside this index, and the one that made it.
   std::string next;
   std::string made_by;
+  // The index that this one replaces behind an alias, until that has been deleted.
+  std::string replaces;
 };
 
 // The owner's comes first. `index` is for errors.

@@ -158,6 +158,7 @@ void Index::claim(const Json& settings, const Epoch& epoch, std::int64_t used, b
     if (are_others) highest += std::min(highest, INT64_MAX - highest) / 4;
     claim_.kinds.clear();
     claim_.next.clear();
+    claim_.replaces.clear();
     claim_.versions = {.ceiling = std::max({ceiling(), used, highest + Versions::kReserve})};
     if (are_others) claim_.lowest = ceiling();
   }

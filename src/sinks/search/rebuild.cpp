@@ -40,20 +40,38 @@ void create_like(Cluster& cluster, const Index& live, const std::set<std::string
                {{"settings", {{"index", settings}}}, {"mappings", mappings}});
 }
 
-void replace_index(Cluster& cluster, const Index& live, const std::string& next) {
-  if (!refresh_index(cluster, next))
-    throw RetryError{fmt::format("index {} has been deleted", next)};
+void replace_index(Cluster& cluster, const Index& live, Index& next) {
+  if (!refresh_index(cluster, next.name()))
+    throw RetryError{fmt::format("index {} has been deleted", next.name())};
   const Json found = cluster.call("GET", '/' + percent_encode(live.name()));
+  const std::string old = found.begin().key();
   Json aliases = member(found.front(), {"aliases"});
-  if (!aliases.contains(live.name())) aliases[live.name()] = Json::object();
   Json actions = Json::array();
-  actions.push_back({{"remove_index", {{"index", found.begin().key()}}}});
+  if (old == live.name()) {
+    actions.push_back({{"remove_index", {{"index", old}}}});
+    aliases[old] = Json::object();
+  } else {
+    next.amend([&](Claim& claim) { claim.replaces = old; });
+    for (const auto& alias : aliases.items())
+      actions.push_back({{"remove", {{"index", old}, {"alias", alias.key()}}}});
+  }
   for (const auto& alias : aliases.items()) {
     Json action = alias.value();
-    action.update({{"index", next}, {"alias", alias.key()}});
+    action.update({{"index", next.name()}, {"alias", alias.key()}});
     actions.push_back({{"add", action}});
   }
   cluster.call("POST", "/_aliases", {{"actions", actions}});
+}
+
+void delete_replaced(Cluster& cluster, Index& live) {
+  if (live.our_claim().replaces.empty()) return;
+  delete_index(cluster, live.our_claim().replaces);
+  live.amend([](Claim& claim) { claim.replaces.clear(); });
+}
+
+void delete_index(Cluster& cluster, const std::string& name) {
+  const Answer gone = cluster.send("DELETE", '/' + percent_encode(name));
+  if (!gone.ok() && gone.status != 404) throw_error(gone.status, gone.body, "delete index " + name);
 }
 
 }  // namespace tidemark::search

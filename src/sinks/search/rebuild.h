@@ -1,6 +1,6 @@
 // A field's type cannot be changed, so a new index is filled beside the live one while both get the
-// stream. One request then deletes the old index and makes its name an alias of the new. The live
-// index's claim names the rebuild, so that one which is given up can be removed.
+// stream. One request then makes the live name an alias of the new. The live index's claim names
+// the rebuild, so that one which is given up can be removed.
 #pragma once
 
 #include "sinks/search/index.h"
@@ -16,7 +16,13 @@ std::string obstacle_to_replacing(Cluster& cluster, const Index& live);
 void create_like(Cluster& cluster, const Index& live, const std::set<std::string>& outgrown,
                  const std::string& name);
 
-// The new index also gets the old one's other aliases.
-void replace_index(Cluster& cluster, const Index& live, const std::string& next);
+// The new index also gets the old one's other aliases. Searches fail while the server deletes the
+// index that their name stands for, so the old one is left for delete_replaced(), unless it has the
+// very name that the alias needs.
+void replace_index(Cluster& cluster, const Index& live, Index& next);
+void delete_replaced(Cluster& cluster, Index& live);
+
+// An index that is not there counts as deleted.
+void delete_index(Cluster& cluster, const std::string& name);
 
 }  // namespace tidemark::search

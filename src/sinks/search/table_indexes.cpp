@@ -1,6 +1,5 @@
 #include "sinks/search/table_indexes.h"
 
-#include "core/text.h"
 #include "os/log.h"
 #include "sinks/search/rebuild.h"
 
@@ -32,13 +31,11 @@ TableStatus TableIndexes::status(bool is_asked_to_rebuild) const {
 
 void TableIndexes::start(const std::string& rebuild, const Json& settings, const Epoch& epoch) {
   Index& live = live_->index;
+  delete_replaced(setup_.cluster, live);
   const std::string wanted = rebuild == live.our_claim().made_by ? "" : rebuild;
   if (const std::string begun = live.our_claim().next;
       !begun.empty() && (begun != wanted || !next_)) {
-    const Answer gone =
-        setup_.cluster.send("DELETE", '/' + percent_encode(rebuilt_name(setup_.name, begun)));
-    if (!gone.ok() && gone.status != 404)
-      throw_error(gone.status, gone.body, "delete an unfinished index");
+    delete_index(setup_.cluster, rebuilt_name(setup_.name, begun));
     next_.reset();
   }
   live.amend([&](Claim& claim) { claim.next = wanted; });
@@ -70,10 +67,11 @@ void TableIndexes::finish_rebuild() {
   if (const std::string obstacle = obstacle_to_replacing(setup_.cluster, live_->index);
       !obstacle.empty())
     throw RetryError{obstacle};
-  replace_index(setup_.cluster, live_->index, next_->index.name());
+  replace_index(setup_.cluster, live_->index, next_->index);
   log::info("{} is now an alias of index {}", setup_.name, next_->index.name());
   live_ = std::exchange(next_, nullptr);
   live_->index.go_by(setup_.name);
+  delete_replaced(setup_.cluster, live_->index);
 }
 
 void TableIndexes::check() {
