@@ -1,10 +1,13 @@
 #include <fmt/core.h>
 
+#include <random>
+
 #include "cli/config_reader.h"
 #include "cli/toml_reader.h"
 #include "format/json_text.h"
 #include "transform/expression_inputs.h"
 #include "transform/hidden_values.h"
+#include "transform/lua/plain_expression.h"
 #include "transform/row_logic.h"
 #include "unit/support.h"
 
@@ -117,6 +120,42 @@ TEST(Expressions, GiveValuesAsTheServerPrintsThem) {
             "end)()",
             "numeric", "3.50"}})
     EXPECT_EQ(computed(code, type), wanted) << code;
+}
+
+// The call changes no value, and keeps the second form from being plain.
+void expect_same_as_in_lua(const std::string& code) {
+  for (const char* const type : {"boolean", "text"})
+    EXPECT_EQ(computed(code, type), computed(fmt::format("select(1, ({}))", code), type)) << code;
+}
+
+TEST(Expressions, ThatArePlainGiveWhatLuaGives) {
+  const std::vector<std::string> operands{
+      "row.id",   "row.v",   "row.big", "row.huge", "row.total", "row.nan", "row.ratio", "row.paid",
+      "row.none", "row.doc", "7",       "007",      "20",        "19.99",   "7.0",       "1e1",
+      "'7'",      "'héllo'", "''",      "'\\55'",   "true",      "false",   "null"};
+  const std::vector<std::string> infixes{"or", "and", "==", "~=", "<", "<=", ">", ">=", ".."};
+  std::mt19937 random{1};  // NOLINT(bugprone-random-generator-seed): repeatable
+  const auto any = [&](const std::vector<std::string>& choices) {
+    return choices[random() % choices.size()];
+  };
+  for (int round = 0; round < 1500; ++round) {
+    std::string code = any(operands);
+    for (auto more = 1 + (random() % 3); more > 0; --more) {
+      if (random() % 4 == 0) code = fmt::format("({})", code);
+      if (random() % 6 == 0) code.insert(0, "not ");
+      code += fmt::format(" {} ", any(infixes));
+      code += any(operands);
+    }
+    expect_same_as_in_lua(code);
+  }
+}
+
+TEST(Expressions, ArePlainIfTheyOnlyCompareAndJoin) {
+  for (const char* const code : {"row.total > 100.5 and not (row.region == 'eu' or row.a == null)",
+                                 "row.first .. ' ' .. (row.last or '')"})
+    EXPECT_TRUE(lua::PlainExpression::read(code)) << code;
+  for (const char* const code : {"row.a + 1", "row.a.b", "old.a", "row.a:upper()", "row.a 'x'"})
+    EXPECT_FALSE(lua::PlainExpression::read(code)) << code;
 }
 
 TEST(Expressions, NeverWrapAnInteger) {

@@ -140,20 +140,30 @@ int Sandbox::read_column(lua_State* lua) {
   return 1;
 }
 
-int Sandbox::slot_of(const Expression& expression) {
-  const auto place = std::ranges::find(compiled_, &expression) - compiled_.begin();
-  if (std::cmp_equal(place, compiled_.size())) {
+std::size_t Sandbox::compile(const Expression& expression) {
+  const auto place = static_cast<std::size_t>(
+      std::ranges::find(compiled_, &expression, &Compiled::expression) - compiled_.begin());
+  if (place == compiled_.size()) {
     if (lua_checkstack(lua_, LUA_MINSTACK) == 0) throw std::bad_alloc{};
     ensure(load_chunk(lua_, expression.code) == LUA_OK, "an expression that was read compiles");
     lua_pushvalue(lua_, kEnvironment);
     lua_setupvalue(lua_, -2, 1);
-    compiled_.push_back(&expression);
+    compiled_.push_back({&expression, PlainExpression::read(expression.setting.nonempty_string())});
   }
-  return kOld + 1 + static_cast<int>(place);
+  return place;
 }
 
 Outcome Sandbox::run(const Expression& expression, const Type& type, const Frame& frame,
                      Arena& arena) {
+  const std::size_t place = compile(expression);
+  if (const std::optional<PlainExpression>& plain = compiled_[place].plain) {
+    if (const auto value = plain->run(type, frame.plan, frame.row, arena)) return {.value = *value};
+  }
+  return run_in_lua(place, type, frame, arena);
+}
+
+Outcome Sandbox::run_in_lua(std::size_t place, const Type& type, const Frame& frame, Arena& arena) {
+  const Expression& expression = *compiled_[place].expression;
   const auto push_if = [this](bool is_read, std::string_view text) {
     if (is_read) {
       lua_pushlstring(lua_, text.data(), text.size());
@@ -161,7 +171,7 @@ Outcome Sandbox::run(const Expression& expression, const Type& type, const Frame
       lua_pushnil(lua_);
     }
   };
-  lua_pushvalue(lua_, slot_of(expression));
+  lua_pushvalue(lua_, kOld + 1 + static_cast<int>(place));
   lua_pushvalue(lua_, kEqualizer);
   lua_pushvalue(lua_, kGuard);
   lua_pushvalue(lua_, kRow);

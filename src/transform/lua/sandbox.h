@@ -8,6 +8,7 @@
 #include "config/shape_plan.h"
 #include "core/arena.h"
 #include "core/event.h"
+#include "transform/lua/plain_expression.h"
 
 struct lua_State;
 
@@ -68,7 +69,9 @@ class Sandbox {
   template <Row Frame::* row>
   static int read_column(lua_State* lua);
 
-  int slot_of(const Expression& expression);
+  // The expression's place in `compiled_`.
+  std::size_t compile(const Expression& expression);
+  Outcome run_in_lua(std::size_t place, const Type& type, const Frame& frame, Arena& arena);
   void note_failure(int status);
 
   // The rest is for the run in hand. Memory is counted as it is taken and never given back, so that
@@ -82,8 +85,12 @@ class Sandbox {
   const std::string* last_null_ = nullptr;
   std::string failure_;
 
+  struct Compiled {
+    const Expression* expression;
+    std::optional<PlainExpression> plain;
+  };
   // In the order of their functions on the stack.
-  std::vector<const Expression*> compiled_;
+  std::vector<Compiled> compiled_;
   lua_State* lua_;
 };
 
