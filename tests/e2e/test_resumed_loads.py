@@ -9,6 +9,7 @@ from support.churn import churn, create_table
 from support.compare import assert_equal_to_source
 from support.pipeline import CRASHED, crash_at, read_log
 from support.replay import replay
+from support.replicas import replica_fixture  # noqa: F401
 from support.sinks import SINKS
 
 
@@ -85,6 +86,36 @@ def test_a_store_ends_equal(request, db, pipeline, sink):
             assert "resuming the load of" in pipeline.catch_up().log
         pipeline.catch_up()
         assert_equal_to_source(db, "t", store.rows("t"))
+
+
+@pytest.mark.usefixtures("slow_load")
+@pytest.mark.parametrize("crashes", [False, True], ids=["goes on", "crashes"])
+def test_a_full_copy_gets_its_key_though_rows_came_twice(db, pipeline, replica, crashes):
+    create_table(db, 20_000)
+    replica.sink["create_tables"] = "full"
+    keys = "SELECT conname FROM pg_constraint WHERE conrelid = 't'::regclass AND contype = 'p'"
+    with replica.db.connect() as reader:
+        # The key cannot be built while this transaction is reading the table.
+        def has_rows():
+            return replica.db.value("SELECT to_regclass('t')") and replica.db.rows(
+                "TABLE t LIMIT 1"
+            )
+
+        process = pipeline.start()
+        wait_until(has_rows, "the first rows")
+        with reader.transaction():
+            reader.execute("INSERT INTO t SELECT * FROM t LIMIT 5")
+            assert reader.execute(keys).fetchall() == []
+            if crashes:
+                process.kill()
+    db.sql("UPDATE t SET id = -id WHERE id < 4")
+    if crashes:
+        pipeline.config.pop("batch")
+        pipeline.catch_up()
+    else:
+        pipeline.command("wait", "--lsn=now").wait()
+    assert replica.db.rows(keys) == db.rows(keys)
+    replica.assert_same("t")
 
 
 @pytest.mark.usefixtures("slow_load")

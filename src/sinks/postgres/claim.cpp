@@ -18,6 +18,7 @@ Json encode_layout(const Layout& layout) {
              {"relation", layout.relation},   {"schema", layout.table.schema},
              {"table", layout.table.table},   {"rules", layout.rules},
              {"columns", std::move(columns)}, {"key", layout.key}};
+  if (layout.awaits_key) entry["awaits_key"] = true;
   if (!layout.partitions.empty()) entry["partitions"] = layout.partitions;
   if (!layout.composites.empty()) entry["composites"] = layout.composites;
   if (!layout.objects.empty()) entry["objects"] = layout.objects;
@@ -31,6 +32,7 @@ Layout decode_layout(const Json& entry) {
                 .table = {entry.at("schema"), entry.at("table")},
                 .rules = entry.at("rules"),
                 .key = entry.at("key").get<std::set<int>>(),
+                .awaits_key = entry.value("awaits_key", false),
                 .composites = entry.value("composites", std::map<int, std::string>{}),
                 .partitions = entry.value("partitions", std::set<std::string>{}),
                 .objects = entry.value("objects", std::map<std::string, std::string>{})};

@@ -70,9 +70,18 @@ SchemaFollower::Steps Replica::schema_steps() {
               }};
 }
 
+void Replica::give_postponed_keys() {
+  if (!tables_->schema().has_postponed_keys()) return;
+  commit();
+  begin_ddl();
+  tables_->schema().give_postponed_keys(schema_steps());
+  commit();
+}
+
 bool Replica::settle() {
   if (!tables_->schema().is_due_to_settle()) return true;
   if (in_transaction_ || !tables_->schema().look_at_source()) return false;
+  give_postponed_keys();
   begin_ddl();
   tables_->schema().settle(schema_steps());
   commit();
@@ -81,6 +90,8 @@ bool Replica::settle() {
 
 void Replica::write(const Delivery& delivery) {
   const std::span<const Event> events = delivery.events;
+  // The first delivery that is not a load's cannot be the middle of a source transaction.
+  if (!events.empty() && !events.front().transaction->is_snapshot()) give_postponed_keys();
   const auto whole_end =
       std::ranges::find(std::views::reverse(events), Op::Commit, &Event::op).base();
   if (whole_end != events.begin()) {

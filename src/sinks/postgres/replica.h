@@ -23,6 +23,7 @@ class Replica {
  private:
   [[nodiscard]] SchemaFollower::Steps schema_steps();
   void begin_ddl();
+  void give_postponed_keys();
   void apply(std::span<const Event> events);
   [[nodiscard]] bool came_from_here(const Transaction& transaction) const;
   // Keeps a load's transaction open for more tables. False if it must be committed now.

@@ -157,7 +157,8 @@ std::string Statements::assignments(std::string_view from) const {
 }
 
 std::string Statements::conflict_clause() const {
-  if (shape_->key.empty()) return {};
+  // See Layout::awaits_key for a table that has a key and no index on it.
+  if (shape_->key.empty() || target_.unique_keys.empty()) return {};
   const std::string changes = assignments("excluded");
   return fmt::format(" ON CONFLICT ({}) DO {}", quoted_names(*shape_, shape_->key),
                      changes.empty() ? "NOTHING" : "UPDATE SET " + changes);

@@ -14,23 +14,6 @@ namespace {
 
 using postgres::Connection;
 
-void require_key(Connection& sql, const Target& target, const Table& shape) {
-  const auto key = names_of(shape, shape.deferrable_key ? shape.declared_key : shape.key);
-  const bool has_key = std::ranges::count(target.unique_keys, key) > 0;
-  if (shape.deferrable_key && has_key) {
-    throw StopError{
-        fmt::format(
-            "the key of {} is deferrable, and that of {} is not, so a swap of two keys would fail",
-            shape.name.text(), target.name.text()),
-        "make the destination's key DEFERRABLE"};
-  }
-  if (!shape.key.empty() && !has_key) {
-    throw StopError{fmt::format("{} has no unique index on the key of {}", target.name.text(),
-                                shape.name.text()),
-                    script_of(key_statements(sql, target, shape))};
-  }
-}
-
 void require_addable(Connection& sql, const Target& target, const Column& column,
                      bool may_add_columns) {
   const std::string type = source_type_here(sql, column);
@@ -101,8 +84,24 @@ void require_fit(Connection& sql, const Target& target, const Table& shape, bool
                                 field.exact_type, shape.name.text()),
                     retype_statement(sql, target, column)};
   }
-  require_key(sql, target, shape);
   require_updatable_identities(target, shape);
+}
+
+void require_key(Connection& sql, const Target& target, const Table& shape) {
+  const auto key = names_of(shape, shape.deferrable_key ? shape.declared_key : shape.key);
+  const bool has_key = std::ranges::count(target.unique_keys, key) > 0;
+  if (shape.deferrable_key && has_key) {
+    throw StopError{
+        fmt::format(
+            "the key of {} is deferrable, and that of {} is not, so a swap of two keys would fail",
+            shape.name.text(), target.name.text()),
+        "make the destination's key DEFERRABLE"};
+  }
+  if (!shape.key.empty() && !has_key) {
+    throw StopError{fmt::format("{} has no unique index on the key of {}", target.name.text(),
+                                shape.name.text()),
+                    script_of(key_statements(sql, target, shape))};
+  }
 }
 
 void require_present_fit(Connection& sql, const Target& target, const Table& shape) {

@@ -8,6 +8,7 @@ namespace tidemark::replica {
 // For any shape in which the table's changes come.
 void require_fit(postgres::Connection& sql, const Target& target, const Table& shape,
                  bool may_add_columns);
+void require_key(postgres::Connection& sql, const Target& target, const Table& shape);
 
 // Only for the table's present shape. Changes from before a migration of both ends still pass,
 // and the backfill that follows a change of type mends their values.

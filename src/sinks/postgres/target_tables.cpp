@@ -73,6 +73,7 @@ void TargetTables::require_usable(const TargetEntry& entry) {
   const Table& shape = *entry.at_start;
   const Target& found = target(shape.id);
   require_fit(sql_, found, shape, entry.may_add_columns);
+  require_key(sql_, found, shape);
   require_present_fit(sql_, found, shape);
   std::set<std::string> withheld = sent_.withheld(entry.name, shape);
   std::erase_if(withheld, [&](const std::string& name) { return !found.fields.contains(name); });
@@ -156,6 +157,7 @@ const Statements& TargetTables::prepare(const Table& shape) {
   if (std::ranges::any_of(shape.columns, is_missing))
     throw RetryError{fmt::format("table {} has been altered", entry.name.text())};
   require_fit(sql_, target, shape, false);
+  if (!entry.layout.awaits_key) require_key(sql_, target, shape);
   if (!target.referrers.empty())
     require_harmless_foreign_keys(sql_, target, shapes_by_target(), settings_.fire_triggers);
 

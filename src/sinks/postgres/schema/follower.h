@@ -34,6 +34,11 @@ class SchemaFollower final : private ColumnTypes {
   // Within a transaction. The rows of `rereads` may be spoiled.
   void start(const std::set<TableId>& rereads, const Steps& steps);
 
+  // See Layout::awaits_key.
+  [[nodiscard]] bool has_postponed_keys() const { return has_postponed_keys_; }
+  // Within a transaction.
+  void give_postponed_keys(const Steps& steps);
+
   [[nodiscard]] bool is_due_to_settle() const { return schema_ && settling_.is_due(Clock::now()); }
   // Reads the source's definitions for settle(). False if the source cannot be asked now, or its
   // tables have changed.
@@ -109,6 +114,7 @@ class SchemaFollower final : private ColumnTypes {
   std::map<Oid, Claim> made_tables_;
   std::function<bool(const Target&, const Claim&)> is_shared_;
   std::size_t uncommitted_ = 0;
+  bool has_postponed_keys_ = false;
   Instant next_look_;
   DutyCycle settling_{300, std::chrono::seconds{30}};
 };

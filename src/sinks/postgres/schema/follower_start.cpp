@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "core/text.h"
 #include "os/log.h"
 #include "sinks/postgres/schema/follower.h"
 #include "sinks/postgres/schema/labels.h"
@@ -21,6 +22,21 @@ constexpr const char* kReferencesQuery = R"(
 bool has_index_on_key(const Target& target, const Table& shape) {
   return shape.key.empty() ||
          std::ranges::count(target.unique_keys, names_of(shape, shape.key)) > 0;
+}
+
+// Either copy of a row will do, since the stream is replayed from before the first was read.
+void remove_repeated_rows(postgres::Connection& sql, const TargetEntry& entry) {
+  if (!entry.target) return;
+  std::vector<std::string> key;
+  for (const auto& [name, field] : entry.target->fields) {
+    if (entry.layout.key.contains(field.number)) key.push_back(quote_identifier(name));
+  }
+  if (key.empty() || key.size() != entry.layout.key.size()) return;
+  sql.query(fmt::format("DELETE FROM {0} WHERE ctid = ANY (ARRAY (SELECT place FROM ("
+                        "  SELECT ctid, row_number() OVER (PARTITION BY {1} ORDER BY ctid DESC)"
+                        "    FROM {0}) AS copies (place, number) WHERE number > 1))",
+                        entry.target->only(), join(key)),
+            {}, postgres::kNoTimeout);
 }
 
 StopError cannot_follow(const TargetEntry& entry, const Migration& migration,
@@ -46,10 +62,12 @@ void SchemaFollower::start(const std::set<TableId>& rereads, const Steps& steps)
   // These come first, since a new table may have the name of a partition that they drop.
   for (auto& [id, entry] : entries_) {
     if (!entry.target) continue;
+    if (entry.layout.awaits_key) remove_repeated_rows(sql_, entry);
     migrate(entry, rereads.contains(id));
     if (entry.target->partitioned) follow_partitions(entry, false, steps);
     if (const auto failure = entry.may_alter ? give_key(entry, false) : std::nullopt)
       throw postgres::SqlError{*failure};
+    entry.layout.awaits_key = false;
     note_layout(entry);
     steps.record(id);
     if (uncommitted_ > 0) count_change(steps);
@@ -154,7 +172,13 @@ void SchemaFollower::create(TableId table, TargetEntry& entry, const Steps& step
   note_layout(entry);
   steps.record(table);
   if (entry.target && entry.target->partitioned) follow_partitions(entry, true, steps);
-  if (const auto failure = give_key(entry, true)) throw postgres::SqlError{*failure};
+  // Another kind of source may tell apart two keys that the destination cannot.
+  if (is_full_copy(entry) && !schema_->source().is_translated && !shape.partitioned &&
+      !shape.key.empty()) {
+    entry.layout.awaits_key = has_postponed_keys_ = true;
+  } else if (const auto failure = give_key(entry, true)) {
+    throw postgres::SqlError{*failure};
+  }
   steps.record(table);
   count_change(steps);
 }
@@ -236,6 +260,24 @@ std::optional<postgres::SqlError> SchemaFollower::give_key(TargetEntry& entry, b
   auto failure = try_statements(sql_, key_statements(sql_, entry.target.value_or(Target{}), shape));
   read_again(entry);
   return failure;
+}
+
+void SchemaFollower::give_postponed_keys(const Steps& steps) {
+  has_postponed_keys_ = false;
+  for (auto& [id, entry] : entries_) {
+    if (!entry.layout.awaits_key) continue;
+    read_again(entry);
+    std::optional<postgres::SqlError> failure = give_key(entry, true);
+    if (failure && failure->sqlstate() == "23505") {
+      remove_repeated_rows(sql_, entry);
+      failure = give_key(entry, true);
+    }
+    if (failure) throw postgres::SqlError{*failure};
+    entry.layout.awaits_key = false;
+    steps.record(id);
+    steps.commit();
+  }
+  if (schema_) schema_->forget_destination();
 }
 
 // As when the source has attached a table that was followed by itself.

@@ -32,6 +32,9 @@ struct Layout {
   // By their column numbers at the destination, which `key` holds too.
   std::map<int, Copied> columns;
   std::set<int> key;
+  // The table has no index on its key yet, which is much cheaper to build once the rows are in.
+  // Until then it gets only a load's rows, and holds twice those that a resumed load repeats.
+  bool awaits_key = false;
   // For those that hold a composite type, FieldsDigest::text.
   std::map<int, std::string> composites;
   // Of the partitions that have stood for one of the source's: see partitions.h.
