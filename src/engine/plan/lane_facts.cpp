@@ -23,12 +23,11 @@ std::string key_text(const ShapePlan& plan, const std::string& rules) {
   return text;
 }
 
-CopyIdentity identity_of(const SinkConfig& sink, const SurveyedTable& table,
+CopyIdentity identity_of(const SinkConfig& sink, const SurveyedTable& table, const ShapePlan& plan,
                          const std::string& variant) {
   const Table& shape = *table.shape;
   const std::string rules = digest_of_rules(sink.shape, shape);
   const auto rename = sink.rename.find(shape.name);
-  const ShapePlan plan = plan_shape(sink.shape, shape, shape);
   const std::string key = key_text(plan, rules);
   const bool is_mirror = sink.sink->capabilities().mirrors_tables;
   // A log's digest ends with that of its expressions alone, which plan_lane() compares.
@@ -121,22 +120,23 @@ LaneFacts lane_facts(const Config& config, const Survey& survey, const SinkConfi
   for (const SurveyedTable& table : survey.tables) {
     if (!gets_table(sink, table)) continue;
     const Table& shape = *table.shape;
+    const ShapePlan plan = plan_shape(sink.shape, shape, shape);
     const auto there = facts.status.tables.find(shape.id);
     facts.copies.push_back(
         {shape.id, shape.name,
-         identity_of(sink, table, there == facts.status.tables.end() ? "" : there->second.variant),
+         identity_of(sink, table, plan,
+                     there == facts.status.tables.end() ? "" : there->second.variant),
          gets_by_key(config, sink, table), sends_every_operation(sink.shape, shape),
          is_cleaner || (outbox != nullptr && outbox->holds(shape)),
          filters_rows(sink.shape, shape)});
     LaneFacts::Copy& copy = facts.copies.back();
-    const ShapePlan plan = plan_shape(sink.shape, shape, shape);
     copy.identity.locators = locators_of(plan, facts);
     copy.identity.inputs.merge(outbox_inputs(config, sink, plan));
     copy.identity.handed_over = follow_names(sink, shape, copy.identity, state, survey.end);
     if (copy.is_filtered && there != facts.status.tables.end())
       refuse_filter_if_shared(sink, shape, there->second);
     if (there != facts.status.tables.end() && !there->second.former_variant.empty())
-      copy.former_identity = identity_of(sink, table, there->second.former_variant);
+      copy.former_identity = identity_of(sink, table, plan, there->second.former_variant);
     if (sink.schema_events && !copy.is_outbox) copy.shape_digest = shape_digest(*plan.shaped);
   }
   for (const auto& [name, other] : state.sinks) {
