@@ -5,9 +5,7 @@
 #include <algorithm>
 
 #include "core/error.h"
-#include "core/names.h"
-#include "engine/plan/locators.h"
-#include "sinks/sink.h"
+#include "engine/plan/copy_plan.h"
 
 namespace tidemark {
 namespace {
@@ -31,6 +29,16 @@ bool kept_its_data(const LaneFacts& facts, const LaneRecord& lane) {
   return facts.status.epoch == lane.epoch && facts.status.position >= lane.position;
 }
 
+SinkVerdict judge_sink(const LaneFacts& facts, const LaneRecord& lane) {
+  const bool is_new = !lane.epoch;
+  const bool after_gap = lane.stream_break == StreamBreak::Gap;
+  return {.after_gap = after_gap,
+          .has_new_stream = after_gap || lane.stream_break == StreamBreak::NewStream,
+          .was_let_go = !is_new && !lane.cursor,
+          .is_same_sink = !is_new && lane.incarnation == facts.status.incarnation,
+          .intact = !is_new && !after_gap && kept_its_data(facts, lane)};
+}
+
 // A sink may remember a later epoch than the state does, if the state was lost.
 Epoch epoch_for_stream(const LaneFacts& facts, const LaneRecord& lane) {
   Epoch epoch = facts.stream_epoch;
@@ -41,57 +49,6 @@ Epoch epoch_for_stream(const LaneFacts& facts, const LaneRecord& lane) {
   return epoch;
 }
 
-// Why the rows that a record describes do not lead on to today's stream.
-struct CopyBreak {
-  std::string_view reason;
-  bool is_drift = false;
-  // The sink may hold rows that the source lacks.
-  bool leaves_rows = true;
-};
-
-std::optional<CopyBreak> find_break(const CopyRecord& then, const CopyIdentity& now) {
-  const CopyIdentity& before = then.identity;
-  if (before.relation != now.relation) return CopyBreak{"was replaced", !then.is_left_out()};
-  if (before.listing != now.listing)
-    return CopyBreak{"was affected by a change to the publication", !then.is_left_out()};
-  if (before.rename != now.rename) return CopyBreak{"has another destination"};
-  if (before.variant != now.variant)
-    return CopyBreak{"is to be written in another form or place", false, then.is_left_out()};
-  if (then.is_left_out()) return CopyBreak{"was left out for a while"};
-  return std::nullopt;
-}
-
-// The part of a log's digest of rules that is about its expressions. Empty if it has none.
-std::string_view expressions_in(const CopyIdentity& identity) {
-  const std::string_view rules = identity.rules;
-  return rules.substr(std::min(rules.find('/'), rules.size()));
-}
-
-// Once a name means another column, rows that were sent may no longer pass the filter, or have
-// other computed values, keys or routes.
-std::optional<Drift> drift_of_inputs(const CopyIdentity& before, const LaneFacts::Copy& copy) {
-  for (const auto& [name, number] : copy.identity.inputs) {
-    const auto then = before.inputs.find(name);
-    if (then == before.inputs.end() || then->second == number) continue;
-    return Drift{
-        fmt::format("has another column named {}, which the sink now reads",
-                    display_identifier(name)),
-        copy.is_filtered || before.locators.contains(name) || copy.identity.locators.contains(name)
-            ? Removal::Everywhere
-            : Removal::None};
-  }
-  return std::nullopt;
-}
-
-// Whether a renamed table's unread changes may bring rows that DDL has since removed.
-bool may_have_stale_changes(const CopyRecord& former) {
-  return former.is_incomplete() || (former.new_drift && former.new_drift->removal != Removal::None);
-}
-
-CopyJob required_job(CopyJob::Placement placement, Removal removal, std::string id) {
-  return {.id = std::move(id), .placement = placement, .required = true, .removal = removal};
-}
-
 class LanePlanner {
  public:
   LanePlanner(const LaneFacts& facts, SinkRecord& record)
@@ -99,53 +56,23 @@ class LanePlanner {
         record_{record},
         lane_{record.lane},
         is_new_{!lane_.epoch},
-        after_gap_{lane_.stream_break == StreamBreak::Gap},
-        was_let_go_{!is_new_ && !lane_.cursor},
-        is_same_sink_{!is_new_ && lane_.incarnation == facts.status.incarnation},
-        intact_{!is_new_ && !after_gap_ && kept_its_data(facts, lane_)} {}
+        verdict_{judge_sink(facts, lane_)} {}
 
   PlanNews plan() {
     require_shared_history();
     plan_sink();
-    if (!mirrors()) note_former_copies();
-    std::set<TableName> followed;
-    for (const LaneFacts::Copy& copy : facts_.copies) {
-      followed.insert(copy.name);
-      plan_copy(copy);
-      plan_rebuild(copy, record_.tables.at(copy.name));
-    }
-    leave_out_others(followed, record_);
-    // What the sink's names mean is recorded under a table's present name alone.
-    for (auto& [name, entry] : record_.tables) {
-      if (!followed.contains(name) && heir_of_inputs(entry) != nullptr)
-        entry.identity.inputs.clear();
-    }
+    plan_copies(facts_, verdict_, record_, news_);
     // Rows that others wrote, or that the source has since lost, could not be had again.
     lane_.can_be_rebuilt =
         mirrors() && std::ranges::all_of(facts_.copies, [this](const auto& copy) {
-          return copy.gets_every_operation && !there(copy).shared;
+          return copy.gets_every_operation && !facts_.there(copy).shared;
         });
     if (lane_.stream_break != StreamBreak::Replay) lane_.stream_break = StreamBreak::None;
     return std::move(news_);
   }
 
  private:
-  // What has been found out about one copy.
-  struct Need {
-    bool is_due = false;
-    // The copy's rows can stay readable while they are replaced.
-    bool may_stay = true;
-    Removal removal = Removal::None;
-  };
-
   [[nodiscard]] bool mirrors() const { return facts_.capabilities.mirrors_tables; }
-  [[nodiscard]] bool loads_everything() const {
-    return facts_.snapshot == SnapshotMode::Initial || facts_.snapshot == SnapshotMode::Online;
-  }
-  [[nodiscard]] TableStatus there(const LaneFacts::Copy& copy) const {
-    const auto found = facts_.status.tables.find(copy.id);
-    return found == facts_.status.tables.end() ? TableStatus{} : found->second;
-  }
 
   void require_shared_history() {
     const auto held = held_position(facts_.capabilities, facts_.status, lane_);
@@ -158,33 +85,32 @@ class LanePlanner {
   }
 
   void plan_sink() {
-    if (intact_ && lost_only_its_position(facts_, lane_)) {
+    if (verdict_.intact && lost_only_its_position(facts_, lane_)) {
       news_.warnings.push_back(fmt::format(
           "sink {} has lost its position, so changes that were not confirmed may repeat",
           facts_.name));
       lane_.position.reset();
     }
-    if (intact_ && was_let_go_)
-      warn(fmt::format("sink {} has missed changes", facts_.name), mirrors());
+    if (verdict_.intact && verdict_.was_let_go)
+      warn(fmt::format("sink {} has missed changes", facts_.name));
     if (lane_.stream_break == StreamBreak::Replay) begin_replay();
-    if (intact_) return;
+    if (verdict_.intact) return;
     const bool held_anything =
         lane_.position || std::ranges::any_of(record_.tables, [](const auto& entry) {
           return entry.second.copied_at.has_value();
         });
-    if (!is_new_ && !after_gap_ && (mirrors() || held_anything)) {
-      warn(
-          fmt::format("sink {} has lost data that it held, or is another destination", facts_.name),
-          mirrors());
+    if (!is_new_ && !verdict_.after_gap && (mirrors() || held_anything)) {
+      warn(fmt::format("sink {} has lost data that it held, or is another destination",
+                       facts_.name));
     }
-    if (is_new_ || after_gap_) lane_.epoch = epoch_for_stream(facts_, lane_);
+    if (is_new_ || verdict_.after_gap) lane_.epoch = epoch_for_stream(facts_, lane_);
     lane_.incarnation = facts_.status.incarnation;
     lane_.position = held_position(facts_.capabilities, facts_.status, lane_);
     // A stream that we have no record of may have fed this sink before.
-    holds_unrecorded_rows_ = facts_.status.contents == Contents::NotEmpty ||
-                             (is_new_ && facts_.is_known_by_another_name) ||
-                             (facts_.status.contents == Contents::Unknown &&
-                              lane_.stream_break == StreamBreak::TakenOver);
+    verdict_.holds_unrecorded_rows = facts_.status.contents == Contents::NotEmpty ||
+                                     (is_new_ && facts_.is_known_by_another_name) ||
+                                     (facts_.status.contents == Contents::Unknown &&
+                                      lane_.stream_break == StreamBreak::TakenOver);
     for (auto& [name, copy] : record_.tables) {
       if (auto* const left_out = std::get_if<CopyRecord::LeftOut>(&copy.state)) {
         left_out->was_incomplete = left_out->was_incomplete || mirrors();
@@ -204,334 +130,15 @@ class LanePlanner {
     lane_.position.reset();
   }
 
-  void plan_copy(const LaneFacts::Copy& copy) {
-    const auto [found, is_first] = record_.tables.try_emplace(copy.name);
-    CopyRecord& entry = found->second;
-    if (copy.former_identity && copy.former_identity->variant == entry.identity.variant) {
-      entry.identity.rename = copy.identity.rename;
-      entry.identity.variant = copy.identity.variant;
-      entry.identity.place = copy.identity.place;
-    }
-    const bool was_due = entry.is_untouched() && facts_.snapshot != SnapshotMode::Never;
-    const bool is_recorded = !is_first && !entry.is_untouched();
-    Need need = is_recorded ? carry_on(copy, entry) : Need{.is_due = was_due, .may_stay = false};
-    if (!is_recorded) entry = {};
-    entry.had_other_rules |= is_recorded && !mirrors() &&
-                             expressions_in(entry.identity) != expressions_in(copy.identity);
-    entry.identity = copy.identity;
-    entry.new_drift.reset();
-    entry.was_renamed = false;
-    if (entry.announced_shape.empty() || copy.shape_digest.empty())
-      entry.announced_shape = copy.shape_digest;
-
-    if (CopyJob* const job = entry.job(); job != nullptr && job->is_load()) {
-      if (job->point == Lsn{}) refuse_to_empty_if_shared(copy);
-      return;
-    }
-    const bool is_on_its_way = entry.job() != nullptr && entry.job()->required;
-    const bool has_new_stream = after_gap_ || lane_.stream_break == StreamBreak::NewStream;
-    need.is_due = need.is_due || after_gap_ ||
-                  (loads_everything() && !entry.copied_at && !is_on_its_way) ||
-                  (facts_.snapshot == SnapshotMode::WithNewSlot && has_new_stream);
-    if (!need.is_due || !(facts_.may_copy || was_due)) return;
-    const bool replaces = is_recorded || holds_unrecorded_rows_ || copy.former_identity;
-    if (is_first && !has_new_stream) {
-      plan_added_copy(copy, need, replaces, entry);
-    } else {
-      entry.state = choose_job(copy, need, replaces, false);
-    }
-  }
-
-  // For a table that the sink is given in the middle of the stream.
-  void plan_added_copy(const LaneFacts::Copy& copy, const Need& need, bool replaces,
-                       CopyRecord& entry) const {
-    const auto former = former_copies_.find(copy.identity.relation);
-    const bool had_other_name = former != former_copies_.end();
-    const CopyJob job = choose_job(copy, need, replaces || (had_other_name && former->second),
-                                   facts_.pipeline_has_copied);
-    entry.state = job;
-    // A log is owed nothing from before it was given the table. In a mirror, those changes could
-    // leave rows that DDL has since removed.
-    if (job.removal == Removal::None && !had_other_name && job.is_load() != mirrors())
-      entry.skip_below = facts_.source_end;
-  }
-
-  // A new place is full only once a job that began after it was made has ended.
-  void plan_rebuild(const LaneFacts::Copy& copy, CopyRecord& entry) {
-    const TableStatus held = there(copy);
-    const bool is_needed = held.needs_rebuild && facts_.on_drift != OnDrift::Warn;
-    if (is_needed && (entry.rebuild.empty() || entry.rebuild == held.rebuild))
-      entry.rebuild = facts_.fresh_id;
-    if (entry.rebuild.empty()) return;
-    CopyJob* const job = entry.job();
-    if (!held.rebuild_obstacle.empty()) {
-      news_.warnings.push_back(fmt::format("sink {}: {} cannot be rebuilt: {}", facts_.name,
-                                           copy.name.text(), held.rebuild_obstacle));
-      news_.failed_jobs[std::exchange(entry.rebuild, {})] = held.rebuild_obstacle;
-      if (job != nullptr && !job->must_finish()) entry.state = CopyRecord::Following{};
-    } else if (entry.rebuild != held.rebuild) {
-      if (!copy.is_by_key || (job != nullptr && job->is_load())) {
-        entry.state =
-            required_job(CopyJob::Placement::Snapshot, Removal::Truncate, facts_.fresh_id);
-      } else if (is_needed || (job != nullptr && job->must_finish())) {
-        backfill(entry, Removal::None);
-      } else {
-        entry.state = CopyJob{.id = entry.rebuild, .rate = job != nullptr ? job->rate : 0};
-      }
-    }
-  }
-
-  // The copy that the record's table has now, under whatever name. Null if there is none, or the
-  // record does not say which columns the sink's names meant.
-  [[nodiscard]] const LaneFacts::Copy* heir_of_inputs(const CopyRecord& former) const {
-    if (former.identity.inputs.empty()) return nullptr;
-    const auto now = std::ranges::find_if(facts_.copies, [&](const LaneFacts::Copy& copy) {
-      return copy.identity.relation == former.identity.relation;
-    });
-    return now == facts_.copies.end() ? nullptr : &*now;
-  }
-
-  // If the sink's names mean other columns now, its unread changes are judged by the earlier ones.
-  void note_former_copy(const CopyRecord& former) {
-    const LaneFacts::Copy* const now = heir_of_inputs(former);
-    former_copies_[former.identity.relation] |=
-        may_have_stale_changes(former) ||
-        (now != nullptr && !now->is_outbox && drift_of_inputs(former.identity, *now));
-  }
-
-  // Before any copy is planned, since that gives a replaced table's record to its successor.
-  void note_former_copies() {
-    for (const auto& [name, entry] : record_.tables) {
-      if (entry.is_left_out()) note_former_copy(entry);
-    }
-    for (const LaneFacts::Copy& copy : facts_.copies) {
-      const auto then = record_.tables.find(copy.name);
-      if (then != record_.tables.end() && then->second.identity.relation != copy.identity.relation)
-        note_former_copy(then->second);
-    }
-  }
-
-  [[nodiscard]] CopyJob choose_job(const LaneFacts::Copy& copy, const Need& need, bool replaces,
-                                   bool is_added) const {
-    using Placement = CopyJob::Placement;
-    const Removal emptying = replaces ? Removal::Truncate : Removal::None;
-    if (copy.is_by_key && mirrors() && need.may_stay && !there(copy).needs_order &&
-        !there(copy).lost) {
-      if (need.removal != Removal::None) refuse_to_empty_if_shared(copy);
-      return required_job(Placement::InStream, need.removal, facts_.fresh_id);
-    }
-    // A snapshot holds its lane's cursor, so a mirror that was let go during one would be again.
-    const bool must_follow = was_let_go_ && mirrors() && !there(copy).needs_order;
-    if (copy.is_by_key && (is_added || must_follow || facts_.snapshot == SnapshotMode::Online))
-      return required_job(Placement::InStream, emptying, facts_.fresh_id);
-    if (replaces) refuse_to_empty_if_shared(copy);
-    return required_job(Placement::Snapshot, emptying, facts_.fresh_id);
-  }
-
-  // Before anything is changed. Whether a place that was lost must be emptied is for the sink to
-  // say.
-  void refuse_to_empty_if_shared(const LaneFacts::Copy& copy) const {
-    if (!there(copy).shared || there(copy).lost || !copy.is_by_key || !(intact_ || after_gap_))
-      return;
-    throw shared_destination(copy.name, "its place in sink " + facts_.name,
-                             "it must be loaded again, and others' rows cannot be told from ours");
-  }
-
-  // An outbox's rows are events that the sink has had. But a table that replaces one may have been
-  // written before the stream carried it.
-  [[nodiscard]] bool has_had_its_events(const LaneFacts::Copy& copy,
-                                        const CopyRecord& before) const {
-    return copy.is_outbox && !before.is_left_out() &&
-           (before.identity.relation == copy.identity.relation || facts_.streams_new_tables ||
-            facts_.on_drift == OnDrift::Warn);
-  }
-
-  // For a table that the sink has had before.
-  Need carry_on(const LaneFacts::Copy& copy, CopyRecord& entry) {
-    entry.new_drift = drift_with_locators(entry, copy.identity);
-    const CopyRecord before = entry;
-    std::optional<CopyBreak> broken = find_break(before, copy.identity);
-    if (has_had_its_events(copy, before)) broken.reset();
-    // In a table that has replaced an outbox, an old event's key may be a new event's. So the
-    // cleaner skips the old events. No log skips any: see CopyQueue::follow().
-    if (copy.is_outbox && before.identity.relation != copy.identity.relation &&
-        !facts_.streams_new_tables)
-      entry.skip_below = facts_.source_end;
-    const bool has_lost_rows = intact_ && !is_lost_log(copy) && lost_its_rows(copy, before);
-    if (intact_ && !was_let_go_ && !broken && !has_lost_rows) {
-      follow_on(copy, entry);
-      return {.removal = Removal::Everywhere};
-    }
-    Need need = start_over(copy, entry, broken);
-    if (!intact_ || was_let_go_ || has_lost_rows) {
-      need.is_due = need.is_due || mirrors();
-      need.may_stay = need.may_stay && !has_lost_rows && (intact_ || (after_gap_ && is_same_sink_));
-      need.removal = std::max(need.removal, Removal::Everywhere);
-    }
-    if (broken && !after_gap_) {
-      report_break(copy, *broken, need, entry);
-    } else if (has_lost_rows && !before.is_incomplete()) {
-      warn(fmt::format("sink {} has lost rows of {}", facts_.name, copy.name.text()), mirrors());
-    }
-    return need;
-  }
-
-  // What was sent so far no longer counts.
-  Need start_over(const LaneFacts::Copy& copy, CopyRecord& entry,
-                  const std::optional<CopyBreak>& broken) const {
-    const CopyIdentity& before = entry.identity;
-    const CopyJob* const job = entry.job();
-    const bool is_in_same_place = before.rename == copy.identity.rename &&
-                                  (before.place ? before.place == copy.identity.place
-                                                : before.variant == copy.identity.variant);
-    Need need{.is_due = entry.is_incomplete(),
-              .may_stay = is_in_same_place && (job == nullptr || !job->is_load()),
-              .removal = std::max(job != nullptr && job->required ? job->removal : Removal::None,
-                                  entry.new_drift.value_or(Drift{}).removal)};
-    if (broken) {
-      // Whatever `snapshot` says, a column that is now hidden must go.
-      need.is_due = need.is_due || (before.rules != copy.identity.rules && mirrors()) ||
-                    (broken->is_drift && facts_.on_drift == OnDrift::Backfill);
-      // A row that only the old filter passed may be deleted before the job reaches it.
-      if (copy.is_filtered && mirrors()) need.removal = std::max(need.removal, Removal::InMirrors);
-      if (broken->leaves_rows || entry.drift_left_rows)
-        need.removal = std::max(need.removal, Removal::Everywhere);
-    }
-    entry.state = CopyRecord::Following{};
-    entry.copied_at.reset();
-    entry.mark.reset();
-    entry.fill_below = {};
-    if (!intact_) entry.skip_below = {};
-    return need;
-  }
-
-  void report_break(const LaneFacts::Copy& copy, const CopyBreak& broken, const Need& need,
-                    CopyRecord& entry) {
-    if (broken.is_drift) {
-      stop_if_asked(copy, broken.reason);
-      news_.drifted.insert(copy.name);
-      entry.drift = wrong_since_now(broken.reason);
-      entry.drift_left_rows = mirrors();
-    }
-    warn(fmt::format("sink {}: {} {}", facts_.name, copy.name.text(), broken.reason), need.is_due);
-  }
-
-  // The stream leads on from the sink's rows, unless they have drifted.
-  void follow_on(const LaneFacts::Copy& copy, CopyRecord& entry) {
-    std::optional<Drift> drift = worse(drift_of_inputs(entry.identity, copy), entry.new_drift);
-    // A backfill deletes a mirror's rows that fail the filter, but may not show a log their keys.
-    if (drift && drift->may_change_values() && copy.is_filtered && !mirrors())
-      drift->removal = std::max(drift->removal, Removal::Everywhere);
-    if (const std::string why = there(copy).outdated_by; !why.empty())
-      drift = worse(Drift{.reason = why, .only_mirrors = true}, drift);
-    if (drift && drift->only_mirrors && !mirrors()) drift.reset();
-    CopyJob* const job = entry.job();
-    if (job != nullptr && job->is_load()) {
-      keep_what_resumes(copy, drift, *job);
-      return;
-    }
-    if (drift) follow_drift(copy, *drift, entry);
-    if (is_lost_log(copy)) refill_log(copy, entry);
-  }
-
-  void keep_what_resumes(const LaneFacts::Copy& copy, const std::optional<Drift>& drift,
-                         CopyJob& load) {
-    if (!drift && copy.is_by_key && !there(copy).needs_order && !is_lost_log(copy) &&
-        facts_.can_resume(copy.id, load.cursor))
-      return;
-    if (!copy.is_by_key && !load.cursor.empty()) {
-      news_.warnings.push_back(
-          fmt::format("sink {}: {} has no key to mend rows by, so its load starts over",
-                      facts_.name, copy.name.text()));
-    }
-    load.cursor.clear();
-    // A shared table cannot be emptied. All its pages are read again instead, and the stream from
-    // the first snapshot's point removes whatever has been deleted since.
-    if (!copy.is_by_key || !there(copy).shared || (drift && drift->removal != Removal::None))
-      load.point = {};
-  }
-
-  [[nodiscard]] bool is_lost_log(const LaneFacts::Copy& copy) const {
-    return !mirrors() && there(copy).lost;
-  }
-
-  void backfill(CopyRecord& entry, Removal removal) const {
-    const CopyJob* const job = entry.job();
-    const Removal owed = job != nullptr && job->required ? job->removal : Removal::None;
-    entry.state =
-        required_job(CopyJob::Placement::InStream, std::max(removal, owed), facts_.fresh_id);
-  }
-
-  void refill_log(const LaneFacts::Copy& copy, CopyRecord& entry) {
-    const CopyJob* const job = entry.job();
-    if (job != nullptr ? job->is_load() : loads_everything() && !entry.copied_at) return;
-    const bool refills = copy.is_by_key && facts_.snapshot != SnapshotMode::Never;
-    news_.warnings.push_back(
-        fmt::format("sink {} has lost rows of {}; {}", facts_.name, copy.name.text(),
-                    refills ? "reading it again" : "only changes will follow"));
-    if (!refills && copy.is_by_key) entry.drift = "lost its records in the sink";
-    if (refills) backfill(entry, Removal::None);
-  }
-
-  void follow_drift(const LaneFacts::Copy& copy, const Drift& drift, CopyRecord& entry) {
-    if (!drift.uncertain) stop_if_asked(copy, drift.reason);
-    // A doubt is not worth emptying a table, nor stopping for one that cannot be swept.
-    const bool is_mere_doubt = drift.uncertain && drift.only_mirrors;
-    if (is_mere_doubt && (!copy.is_by_key || there(copy).shared || there(copy).needs_order)) return;
-    const bool mends = facts_.on_drift != OnDrift::Warn && !copy.is_outbox;
-    news_.warnings.push_back(fmt::format("sink {}: {} {}; {}", facts_.name, copy.name.text(),
-                                         drift.reason,
-                                         mends ? "reading it again" : "its copy is left as it is"));
-    news_.drifted.insert(copy.name);
-    if (!mends && !drift.uncertain) {
-      entry.drift = wrong_since_now(drift.reason);
-      entry.drift_left_rows |= mirrors() && drift.removal != Removal::None;
-    }
-    if (mends && copy.is_by_key) {
-      backfill(entry, drift.removal);
-    } else if (mends) {
-      entry.state = required_job(CopyJob::Placement::Snapshot, Removal::Truncate, facts_.fresh_id);
-      entry.copied_at.reset();
-    }
-  }
-
-  // A log stays a true record of what was streamed.
-  [[nodiscard]] std::string wrong_since_now(std::string_view reason) const {
-    return mirrors() ? fmt::format("{} (noticed at {})", reason, facts_.source_end.text()) : "";
-  }
-
-  void stop_if_asked(const LaneFacts::Copy& copy, std::string_view reason) const {
-    if (facts_.on_drift != OnDrift::Stop) return;
-    throw StopError{
-        fmt::format("drift: {} {}, which the stream does not carry to sink {}", copy.name.text(),
-                    reason, facts_.name),
-        R"(run once with on_drift = "backfill" under [source] to mend the copy, or "warn" to leave it)"};
-  }
-
-  [[nodiscard]] bool lost_its_rows(const LaneFacts::Copy& copy, const CopyRecord& before) const {
-    return there(copy).lost ||
-           (facts_.capabilities.records_loads && !copy.is_outbox && there(copy).mark < before.mark);
-  }
-
-  void warn(const std::string& what, bool loads_anyway) {
-    news_.warnings.push_back(what +
-                             (loads_anyway || loads_everything()
-                                  ? "; loading again"
-                                  : "; not loading again, because snapshot is not \"initial\""));
+  void warn(const std::string& loss) {
+    news_.warnings.push_back(warning_of_loss(facts_, loss, mirrors()));
   }
 
   const LaneFacts& facts_;
   SinkRecord& record_;
   LaneRecord& lane_;
   bool is_new_;
-  bool after_gap_;
-  bool was_let_go_;
-  bool is_same_sink_;
-  bool intact_;
-  bool holds_unrecorded_rows_ = false;
-  // For a log sink: the tables that it has had under a name that they have lost, each with whether
-  // it may have stale changes under any such name.
-  std::map<Oid, bool> former_copies_;
+  SinkVerdict verdict_;
   PlanNews news_;
 };
 
@@ -545,11 +152,6 @@ std::optional<Position> held_position(const SinkCapabilities& capabilities,
                                       const SinkStatus& status, const LaneRecord& lane) {
   if (!capabilities.stores_position || status.epoch != lane.epoch) return std::nullopt;
   return status.position;
-}
-
-CopyJob job_after_unusable_change(bool is_by_key, std::string id) {
-  return is_by_key ? required_job(CopyJob::Placement::InStream, Removal::Everywhere, std::move(id))
-                   : required_job(CopyJob::Placement::Snapshot, Removal::Truncate, std::move(id));
 }
 
 }  // namespace tidemark

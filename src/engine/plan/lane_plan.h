@@ -46,6 +46,15 @@ struct LaneFacts {
   bool streams_new_tables = false;
   // A random id for the jobs and any epoch that the plan begins.
   std::string fresh_id;
+
+  [[nodiscard]] bool loads_everything() const {
+    return snapshot == SnapshotMode::Initial || snapshot == SnapshotMode::Online;
+  }
+  // What the sink says of the copy's place.
+  [[nodiscard]] TableStatus there(const Copy& copy) const {
+    const auto found = status.tables.find(copy.id);
+    return found == status.tables.end() ? TableStatus{} : found->second;
+  }
 };
 
 LaneFacts lane_facts(const Config& config, const Survey& survey, const SinkConfig& sink,
