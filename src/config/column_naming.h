@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <string>
+#include <vector>
 
 #include "core/regex.h"
 #include "core/schema.h"
@@ -23,6 +24,12 @@ inline bool names_column(const NamePattern& pattern, const Table& table,
   };
   return matches_in(table.name) || std::ranges::any_of(table.ancestors, matches_in) ||
          std::ranges::any_of(table.other_names, matches_in);
+}
+
+inline bool lists_column(const std::vector<NamePattern>& patterns, const Table& table,
+                         const std::string& column) {
+  return std::ranges::any_of(patterns,
+                             [&](const NamePattern& p) { return names_column(p, table, column); });
 }
 
 }  // namespace tidemark

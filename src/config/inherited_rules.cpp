@@ -90,9 +90,7 @@ class Heir {
       const auto names = original.first->column_names.find(name);
       return names != original.first->column_names.end() &&
              std::ranges::any_of(names->second, [&](const std::string& there) {
-               return std::ranges::none_of(rule_.include, [&](const NamePattern& pattern) {
-                 return names_column(pattern, original.second, there);
-               });
+               return !lists_column(rule_.include, original.second, there);
              });
     };
     return !rule_.include.empty() && std::ranges::any_of(originals_, is_left_out_in);

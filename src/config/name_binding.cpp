@@ -40,8 +40,7 @@ bool is_rebound(const std::string& name, int number, const std::vector<ShapeRule
 std::vector<std::size_t> columns_ever_named(const std::vector<NamePattern>& patterns,
                                             const Table& table) {
   const auto is_listed = [&](const std::string& name) {
-    return std::ranges::any_of(patterns,
-                               [&](const NamePattern& p) { return names_column(p, table, name); });
+    return lists_column(patterns, table, name);
   };
   std::vector<std::size_t> columns;
   for (std::size_t i = 0; i < table.columns.size(); ++i) {

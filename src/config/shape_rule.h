@@ -63,6 +63,14 @@ struct ShapeRule {
   [[nodiscard]] bool hides_columns() const {
     return !include.empty() || !exclude.empty() || !masks.empty() || !json_hidings.empty();
   }
+  // The patterns by which it says what is hidden.
+  [[nodiscard]] std::vector<NamePattern> hiding_patterns() const {
+    std::vector<NamePattern> patterns = exclude;
+    patterns.insert(patterns.end(), include.begin(), include.end());
+    for (const auto& [pattern, mask] : masks) patterns.push_back(pattern);
+    for (const auto& [pattern, hiding] : json_hidings) patterns.push_back(pattern);
+    return patterns;
+  }
   [[nodiscard]] bool reads_values() const { return where || !changed.empty() || !computed.empty(); }
   // Whether the source must keep the former names of its tables and their columns.
   [[nodiscard]] bool follows_renames() const {
