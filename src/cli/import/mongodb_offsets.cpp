@@ -1,5 +1,6 @@
 // Where a MongoDB connector has got to.
 
+#include "cli/import/connect_offsets.h"
 #include "cli/import/import.h"
 #include "core/digest.h"
 #include "core/error.h"
@@ -39,10 +40,7 @@ std::optional<std::uint64_t> time_of_offset(const stored::Json& offset) {
 // All of a transaction has one time, and the connector may have sent only a part. So that time is
 // sent again.
 std::string time_before_offsets(const std::string& text) {
-  stored::Json offset = stored::Json::parse(text, nullptr, false);
-  if (offset.contains("offsets") && offset["offsets"].is_array() && offset["offsets"].size() == 1)
-    offset = stored::Json(offset["offsets"][0]);
-  if (offset.contains("offset")) offset = stored::Json(offset["offset"]);
+  stored::Json offset = offset_in_answer(text);
   if (offset.contains("initsync") && offset["initsync"] != false)
     throw UsageError{"the connector was stopped during its snapshot",
                      "let it finish first, or leave out --offsets to load the collections again"};

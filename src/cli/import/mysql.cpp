@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "cli/import/connect_offsets.h"
 #include "cli/import/import.h"
 #include "core/error.h"
 #include "core/text.h"
@@ -35,10 +36,7 @@ std::string mysql_url(Translation& from) {
 // The stored GTID set leaves out the transaction that the connector was in, which is therefore sent
 // again.
 std::string gtids_in_offsets(const std::string& text) {
-  stored::Json offset = stored::Json::parse(text, nullptr, false);
-  if (offset.contains("offsets") && offset["offsets"].is_array() && offset["offsets"].size() == 1)
-    offset = stored::Json(offset["offsets"][0]);
-  if (offset.contains("offset")) offset = stored::Json(offset["offset"]);
+  stored::Json offset = offset_in_answer(text);
   if (!offset.contains("gtids") || !offset["gtids"].is_string())
     throw UsageError{"the offsets have no gtids",
                      "give what GET /connectors/NAME/offsets answers, for a server that has GTIDs"};
