@@ -27,14 +27,6 @@ std::optional<std::size_t> holder_of(const std::string& name, const Table& table
   });
 }
 
-bool is_rebound(const std::string& name, int number, const std::vector<ShapeRule>& rules,
-                const Table& table) {
-  return std::ranges::any_of(rules, [&](const ShapeRule& rule) {
-    const auto entry = rule.rebind.find(name);
-    return entry != rule.rebind.end() && entry->second == number && rule.applies_to(table);
-  });
-}
-
 }  // namespace
 
 std::vector<std::size_t> columns_ever_named(const std::vector<NamePattern>& patterns,
@@ -110,6 +102,14 @@ bool NameBinding::is_newer(const std::string& name) const {
 bool NameBinding::is_dropped(const Column& column) const {
   return std::ranges::none_of(now_.columns, [&](const Column& present) {
     return present.identity.number == column.identity.number;
+  });
+}
+
+bool is_rebound(const std::string& name, int number, const std::vector<ShapeRule>& rules,
+                const Table& table) {
+  return std::ranges::any_of(rules, [&](const ShapeRule& rule) {
+    const auto entry = rule.rebind.find(name);
+    return entry != rule.rebind.end() && entry->second == number && rule.applies_to(table);
   });
 }
 

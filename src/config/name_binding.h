@@ -53,4 +53,8 @@ std::set<std::string> names_handed_over(const std::map<std::string, int>& before
                                         const std::map<std::string, int>& now,
                                         const std::vector<ShapeRule>& rules, const Table& table);
 
+// Whether a rule's `rebind` passes the name to the column of that number.
+bool is_rebound(const std::string& name, int number, const std::vector<ShapeRule>& rules,
+                const Table& table);
+
 }  // namespace tidemark

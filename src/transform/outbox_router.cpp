@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "config/name_binding.h"
 #include "core/error.h"
 #include "core/outbox_event.h"
 #include "core/text.h"
@@ -106,7 +107,8 @@ std::optional<std::string> text_of_member(std::string_view json, bool is_time) {
 }  // namespace
 
 OutboxRouter::OutboxRouter(const OutboxConfig& config,
-                           const std::vector<std::shared_ptr<const Table>>& tables)
+                           const std::vector<std::shared_ptr<const Table>>& tables,
+                           const std::vector<ShapeRule>& rules)
     : config_{config},
       fields_{config.key, config.payload, config.time},
       column_names_{"topic", "key", "payload", "time"} {
@@ -122,6 +124,9 @@ OutboxRouter::OutboxRouter(const OutboxConfig& config,
   for (const auto& table : tables) {
     if (!config.holds(*table)) continue;
     at_start_[table->id] = table;
+    for (const auto& [field, number] : numbers_read(*table)) {
+      if (is_rebound(field, number, rules, *table)) rebound_.emplace(table->id, field);
+    }
     check(*table);
   }
 }
@@ -157,9 +162,10 @@ std::optional<std::size_t> OutboxRouter::find_column(const Table& table,
                                                      const std::string& field) const {
   const Table& now = *at_start_.at(table.id);
   const auto present = column_of(now, field);
-  const auto column = present && table.relation == now.relation
-                          ? column_then(field, table, now.columns[*present], now)
-                          : column_of(table, field);
+  const auto column =
+      present && table.relation == now.relation && !rebound_.contains({table.id, field})
+          ? column_then(field, table, now.columns[*present], now)
+          : column_of(table, field);
   if (!column && present) {
     log::warn_once(fmt::format("changes to outbox table {} lack column {}, and get null for it",
                                table.name.text(), display_identifier(field)));

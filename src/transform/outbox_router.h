@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "config/outbox_config.h"
+#include "config/shape_rule.h"
 #include "core/arena.h"
 #include "core/source_rows.h"
 
@@ -15,7 +16,9 @@ namespace tidemark {
 class OutboxRouter {
  public:
   // `tables` are the shapes at start-up. Refuses an outbox that lacks a configured column.
-  OutboxRouter(const OutboxConfig& config, const std::vector<std::shared_ptr<const Table>>& tables);
+  // Of the sink's `rules`, only their `rebind` counts.
+  OutboxRouter(const OutboxConfig& config, const std::vector<std::shared_ptr<const Table>>& tables,
+               const std::vector<ShapeRule>& rules = {});
 
   // By field, the source's number for the column that fills it in an outbox's present shape.
   [[nodiscard]] std::map<std::string, int> numbers_read(const Table& outbox) const;
@@ -48,6 +51,8 @@ class OutboxRouter {
   std::vector<std::string> fields_;
   std::vector<std::string> column_names_;
   std::map<TableId, std::shared_ptr<const Table>> at_start_;
+  // The fields that the config has passed on to the column that now has their name.
+  std::set<std::pair<TableId, std::string>> rebound_;
   std::map<TableId, Plan> plans_;
   // For events from messages, by the kind of their payload.
   std::shared_ptr<const Table> text_messages_;

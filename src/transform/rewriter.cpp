@@ -49,7 +49,8 @@ Rewriter::Rewriter(Setup setup, SourceRows& source, Rejects* rejects)
               [this](const Event& event) {
                 return setup_.route.tables[event.table->id].had_other_rules;
               }}} {
-  if (setup_.outbox != nullptr) outbox_.emplace(*setup_.outbox, shaper_.shapes_at_start());
+  if (setup_.outbox != nullptr)
+    outbox_.emplace(*setup_.outbox, shaper_.shapes_at_start(), shaper_.rules());
 }
 
 void Rewriter::reject_defective(const Event& event) {

@@ -24,6 +24,7 @@ class Shaper {
     handed_over_[table].insert(name);
   }
 
+  [[nodiscard]] const std::vector<ShapeRule>& rules() const { return rules_; }
   [[nodiscard]] bool has_rules() const { return !rules_.empty(); }
   std::shared_ptr<const Table> shape_of(const Table& table) { return plan_for(table).shaped; }
   [[nodiscard]] std::vector<std::shared_ptr<const Table>> shapes_at_start();

@@ -260,9 +260,52 @@ def test_each_event_has_the_payload_that_its_writer_named(db, pipeline, outbox):
     assert [event["value"] for event in pipeline.events] == [1, 2, 3, 4]
 
 
-@pytest.mark.parametrize("tables", [["t"], ["*"]])
-def test_a_swapped_outbox_loses_no_event(db, pipeline, outbox, tables):
-    pipeline.source["tables"] = tables
+def test_a_rebound_field_has_what_its_writer_named_before_a_trade(db, pipeline, outbox):
+    db.sql("ALTER TABLE outbox ADD body json")
+    pipeline.catch_up()
+    add = "INSERT INTO outbox (id, payload) VALUES ({0}, '{0}')".format
+    db.sql(add(1))
+    db.sql("""ALTER TABLE outbox RENAME payload TO aside; ALTER TABLE outbox RENAME body TO payload;
+              ALTER TABLE outbox RENAME aside TO body""")
+    db.sql(add(2))
+    assert 'rebind = { "payload" = 7 }' in pipeline.refusal()
+    pipeline.sink["shape"] = [{"tables": ["outbox"], "rebind": {"payload": 7}}]
+    pipeline.catch_up()
+    assert [event["value"] for event in pipeline.events] == [1, 2]
+
+
+@pytest.mark.parametrize("is_listed_in_sink", [False, True])
+def test_a_renamed_outbox_under_a_glob_loses_no_event(db, pipeline, outbox, is_listed_in_sink):
+    pipeline.source["tables"] = ["*"]
+    if is_listed_in_sink:
+        pipeline.sink["tables"] = ["outbox"]
+    process = pipeline.stream()
+    add = ADD.replace("outbox", "events")
+    db.sql(f"{ADD}(1, 1) g; DELETE FROM outbox")
+    db.sql(f"ALTER TABLE outbox RENAME TO events; {add}(2, 2) g; DELETE FROM events")
+    process.wait_for_sink_error("by its new name under [outbox]")
+    process.stop()
+    outbox["tables"] = ["events"]
+    if is_listed_in_sink:
+        pipeline.sink["tables"] = ["events"]
+    pipeline.catch_up()
+    assert event_ids(pipeline) == [1, 2]
+
+
+def test_an_outbox_that_was_out_of_the_publication_is_reported(db, pipeline, outbox):
+    pipeline.catch_up()
+    [(publication,)] = db.rows("SELECT pubname FROM pg_publication")
+    db.sql(f'ALTER PUBLICATION "{publication}" DROP TABLE outbox')
+    assert "insert again any that were written" in pipeline.catch_up().log
+
+
+@pytest.mark.parametrize(
+    "source",
+    [{"tables": ["t"]}, {"tables": ["*"]}, {"snapshot": "with_new_slot"}],
+    ids=["listed", "glob", "as imported"],
+)
+def test_a_swapped_outbox_loses_no_event(db, pipeline, outbox, source):
+    pipeline.source.update(source)
     outbox["delete_rows"] = True
     pipeline.catch_up()
     db.sql(f"{ADD}(1, 1) g")
@@ -271,6 +314,18 @@ def test_a_swapped_outbox_loses_no_event(db, pipeline, outbox, tables):
     db.sql(f"{ADD}(2, 2) g")
     pipeline.catch_up()
     db.sql(f"{ADD}(3, 3) g")
+    pipeline.catch_up()
+    assert event_ids(pipeline) == [1, 2, 3]
+
+
+def test_a_swap_that_publishes_the_new_outbox_keeps_deleted_events(db, pipeline, outbox):
+    pipeline.catch_up()
+    [(publication,)] = db.rows("SELECT pubname FROM pg_publication")
+    db.sql(f"{ADD}(1, 1) g; DELETE FROM outbox")
+    db.sql(f"""CREATE TABLE shadow (LIKE outbox INCLUDING ALL);
+               ALTER PUBLICATION "{publication}" ADD TABLE shadow;
+               ALTER TABLE outbox RENAME TO retired; ALTER TABLE shadow RENAME TO outbox""")
+    db.sql(f"{ADD}(2, 3) g; DELETE FROM outbox")
     pipeline.catch_up()
     assert event_ids(pipeline) == [1, 2, 3]
 

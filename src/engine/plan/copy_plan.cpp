@@ -236,7 +236,16 @@ class CopyPlanner {
                                         const CopyRecord& before) const {
     return copy.is_outbox && !before.is_left_out() &&
            (before.identity.relation == copy.identity.relation || facts_.streams_new_tables ||
-            facts_.on_drift == OnDrift::Warn);
+            facts_.is_cleaner);
+  }
+
+  void warn_of_unpublished_events(const LaneFacts::Copy& copy, const CopyIdentity& before) {
+    if (facts_.is_cleaner || facts_.streams_new_tables || before.listing == copy.identity.listing)
+      return;
+    news_.warnings.push_back(fmt::format(
+        "sink {}: the publication of outbox {} has changed. Its rows are not sent again, so insert "
+        "again any that were written while the publication left it or its inserts out",
+        facts_.name, copy.name.text()));
   }
 
   // For a table that the sink has had before.
@@ -244,7 +253,10 @@ class CopyPlanner {
     entry.new_drift = drift_with_locators(entry, copy.identity);
     const CopyRecord before = entry;
     std::optional<CopyBreak> broken = find_break(before, copy.identity);
-    if (has_had_its_events(copy, before)) broken.reset();
+    if (has_had_its_events(copy, before)) {
+      broken.reset();
+      warn_of_unpublished_events(copy, before.identity);
+    }
     // In a table that has replaced an outbox, an old event's key may be a new event's. So the
     // cleaner skips the old events. No log skips any: see CopyQueue::follow().
     if (copy.is_outbox && before.identity.relation != copy.identity.relation &&
@@ -286,6 +298,9 @@ class CopyPlanner {
       // Whatever `snapshot` says, a column that is now hidden must go.
       need.is_due = need.is_due || (before.rules != copy.identity.rules && mirrors()) ||
                     (broken->is_drift && facts_.on_drift == OnDrift::Backfill);
+      // Nothing else can bring the events that a new outbox got before the stream carried it.
+      need.is_due = need.is_due || (copy.is_outbox && before.relation != copy.identity.relation &&
+                                    facts_.snapshot != SnapshotMode::Never);
       // A row that only the old filter passed may be deleted before the job reaches it.
       if (copy.is_filtered && mirrors()) need.removal = std::max(need.removal, Removal::InMirrors);
       if (broken->leaves_rows || entry.drift_left_rows)

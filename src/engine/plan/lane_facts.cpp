@@ -90,6 +90,27 @@ void refuse_filter_if_shared(const SinkConfig& sink, const Table& table, const T
       "in the sink to have those rows deleted"};
 }
 
+// A glob may go on following an outbox under a new name, and its events would pass as plain rows.
+void refuse_renamed_outbox(const OutboxConfig& outbox, const SinkConfig& sink,
+                           const Survey& survey) {
+  for (const TablePattern& pattern : outbox.tables) {
+    const auto has_name = [&](const SurveyedTable& table) {
+      return !table.gone_at && table.shape->is_among({pattern});
+    };
+    if (std::ranges::any_of(survey.tables, has_name)) continue;
+    for (const SurveyedTable& table : survey.tables) {
+      const Table& shape = *table.shape;
+      if (table.gone_at || outbox.holds(shape) || !is_or_was_among(shape, {pattern}) ||
+          !(sink.tables.empty() || is_or_was_among(shape, sink.tables)))
+        continue;
+      throw StopError{
+          fmt::format("an outbox has been renamed to {}", shape.name.text()),
+          fmt::format("list it by its new name under [outbox]{}, and run `tidemark reload`",
+                      gets_table(sink, table) ? "" : " and in the sink's tables")};
+    }
+  }
+}
+
 // Outbox rows that are there at the start may be deleted only if every sink is loaded with them.
 bool loads_outboxes_everywhere(const Config& config, const Survey& survey) {
   return config.source.snapshot != SnapshotMode::Never &&
@@ -117,6 +138,7 @@ LaneFacts lane_facts(const Config& config, const Survey& survey, const SinkConfi
                   .streams_new_tables = survey.dialect != Dialect::Postgres};
   const bool is_cleaner = sink.name == OutboxCleaner::kName;
   const OutboxConfig* const outbox = outbox_for(config, sink);
+  if (outbox != nullptr && !is_cleaner) refuse_renamed_outbox(*outbox, sink, survey);
   for (const SurveyedTable& table : survey.tables) {
     if (!gets_table(sink, table)) continue;
     const Table& shape = *table.shape;
@@ -155,6 +177,7 @@ LaneFacts lane_facts(const Config& config, const Survey& survey, const SinkConfi
       record == state.sinks.end() ? LaneRecord::Break::None : record->second.lane.stream_break;
   facts.may_copy = since != LaneRecord::Break::None && loads_outboxes_everywhere(config, survey);
   facts.on_drift = OnDrift::Warn;
+  facts.is_cleaner = true;
   return facts;
 }
 

@@ -42,6 +42,8 @@ struct LaneFacts {
   OnDrift on_drift = OnDrift::Backfill;
   // False for a lane that only needs the rows that are loaded into others.
   bool may_copy = true;
+  // The lane deletes an outbox's published rows, and publishes none.
+  bool is_cleaner = false;
   // The stream has every change to a table, from the moment that it takes a followed name.
   bool streams_new_tables = false;
   // A random id for the jobs and any epoch that the plan begins.
