@@ -234,6 +234,7 @@ Result Connection::next_result(Duration timeout) {
     if (Clock::now() - started > timeout) {
       throw RetryError{fmt::format("PostgreSQL gave no answer in {}", duration_text(timeout))};
     }
+    if (report_wait_) report_wait_(Clock::now() - started);
     const int unsent = PQflush(connection);
     if (PQisBusy(connection) == 0) break;
     wait_for_descriptor(socket(), unsent == 1 ? POLLIN | POLLOUT : POLLIN, kStopCheckInterval);

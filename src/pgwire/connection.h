@@ -41,6 +41,9 @@ class Connection {
   Result query_each(const std::string& sql, const std::vector<std::string>& parameters,
                     const std::function<void(Row)>& on_row);
   void stop_on(std::stop_token stop) { stop_ = std::move(stop); }
+  // Has `report` called again and again, with the time so far, while a statement runs. Empty for
+  // none.
+  void report_waits_to(std::function<void(Duration)> report) { report_wait_ = std::move(report); }
 
   // From now on a statement waits only a moment for a lock, and then throws LockBusy. So no lock
   // is held, and no transaction stays open, during a long wait for another.
@@ -94,6 +97,7 @@ class Connection {
   std::unique_ptr<pg_conn, Close> connection_;
   Mode mode_;
   std::stop_token stop_;
+  std::function<void(Duration)> report_wait_;
   std::unique_ptr<char, Free> copy_message_;
   bool copy_ended_ = false;
   bool copy_is_asked_for_ = false;

@@ -240,3 +240,17 @@ def test_from_14_into_18_with_no_config(db, pipeline):
         for table in TABLES:
             query = f"SELECT t::text FROM {table} t ORDER BY 1"
             assert new.rows(query) == db.rows(query)
+
+
+def test_a_migration_that_takes_long_is_no_stall(db, pipeline, replica):
+    replica.sink["create_tables"] = "full"
+    pipeline.catch_up()
+    replica.db.sql("""
+        CREATE FUNCTION linger() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
+          IF current_query() ~ 'ADD.*slow' THEN PERFORM pg_sleep(12); END IF; END $$;
+        CREATE EVENT TRIGGER linger ON ddl_command_start EXECUTE FUNCTION linger();
+        ALTER EVENT TRIGGER linger ENABLE ALWAYS""")
+    db.sql("ALTER TABLE users ADD slow int; UPDATE users SET slow = id")
+    pipeline.config["retry"]["give_up_after"] = "10s"
+    assert "waiting for sink" in pipeline.catch_up().log
+    replica.assert_same("users")

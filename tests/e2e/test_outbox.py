@@ -292,6 +292,18 @@ def test_a_renamed_outbox_under_a_glob_loses_no_event(db, pipeline, outbox, is_l
     assert event_ids(pipeline) == [1, 2]
 
 
+def test_one_of_several_outboxes_that_is_renamed_is_listed_or_retired(db, pipeline, outbox):
+    db.sql("CREATE TABLE outbox_b (LIKE outbox INCLUDING ALL)")
+    pipeline.source["tables"] = ["*"]
+    outbox["tables"] = ["outbox*"]
+    pipeline.catch_up()
+    db.sql(f"ALTER TABLE outbox_b RENAME TO archive; {ADD}(1, 1) g")
+    assert "or put it in exclude_tables" in pipeline.refusal()
+    pipeline.source["exclude_tables"] = ["archive"]
+    pipeline.catch_up()
+    assert event_ids(pipeline) == [1]
+
+
 def test_an_outbox_that_was_out_of_the_publication_is_reported(db, pipeline, outbox):
     pipeline.catch_up()
     [(publication,)] = db.rows("SELECT pubname FROM pg_publication")

@@ -94,20 +94,24 @@ def test_a_full_copy_gets_its_key_though_rows_came_twice(db, pipeline, replica, 
     create_table(db, 20_000)
     replica.sink["create_tables"] = "full"
     keys = "SELECT conname FROM pg_constraint WHERE conrelid = 't'::regclass AND contype = 'p'"
-    with replica.db.connect() as reader:
-        # The key cannot be built while this transaction is reading the table.
-        def has_rows():
-            return replica.db.value("SELECT to_regclass('t')") and replica.db.rows(
-                "TABLE t LIMIT 1"
-            )
-
-        process = pipeline.start()
-        wait_until(has_rows, "the first rows")
-        with reader.transaction():
-            reader.execute("INSERT INTO t SELECT * FROM t LIMIT 5")
-            assert reader.execute(keys).fetchall() == []
-            if crashes:
-                process.kill()
+    replica.db.sql("CREATE PUBLICATION onward FOR ALL TABLES")
+    # The key is not built while this test holds the lock.
+    replica.db.sql("""
+        CREATE FUNCTION hold() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
+          IF current_query() ~ 'PRIMARY KEY' AND to_regclass('public.t') IS NOT NULL THEN
+            PERFORM pg_advisory_xact_lock_shared(1); END IF; END $$;
+        CREATE EVENT TRIGGER hold ON ddl_command_start EXECUTE FUNCTION hold();
+        ALTER EVENT TRIGGER hold ENABLE ALWAYS""")
+    replica.db.sql("SELECT pg_advisory_lock(1)")
+    process = pipeline.start()
+    wait_until(
+        lambda: replica.db.value("SELECT to_regclass('t')") and replica.db.rows("TABLE t LIMIT 1"),
+        "the first rows",
+    )
+    replica.db.sql("INSERT INTO t SELECT * FROM t LIMIT 5")
+    if crashes:
+        process.kill()
+    replica.db.sql("SELECT pg_advisory_unlock(1)")
     db.sql("UPDATE t SET id = -id WHERE id < 4")
     if crashes:
         pipeline.config.pop("batch")

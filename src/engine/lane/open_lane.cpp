@@ -61,9 +61,7 @@ OpenLane::OpenLane(Setup setup)
       receipts_{{parts_, setup_.sink.name, stage_.ledger, setup_.start, stage_.config->unsafe.ack,
                  stage_.config->memory_budget / 2, setup_.wakeup, setup_.retry,
                  [this] { rejects_.sync(); },
-                 [this] {
-                   if (has_started_) copies_.still_working();
-                 }}},
+                 [this] { has_started_ ? copies_.still_working() : setup_.on_starting_work(); }}},
       sent_through_{can_.hides_replays ? read_sent_through(parts_.items, setup_.sink.name,
                                                            setup_.record.epoch.value_or(Epoch{}))
                                        : Lsn{}},

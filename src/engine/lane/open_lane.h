@@ -26,6 +26,8 @@ class OpenLane {
     RetryPolicy& retry;
     std::shared_ptr<const Wakeup> wakeup;
     std::stop_token stop;
+    // Told when the sink reports work before it has started.
+    std::function<void()> on_starting_work;
   };
 
   explicit OpenLane(Setup setup);

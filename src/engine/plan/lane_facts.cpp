@@ -93,21 +93,23 @@ void refuse_filter_if_shared(const SinkConfig& sink, const Table& table, const T
 // A glob may go on following an outbox under a new name, and its events would pass as plain rows.
 void refuse_renamed_outbox(const OutboxConfig& outbox, const SinkConfig& sink,
                            const Survey& survey) {
-  for (const TablePattern& pattern : outbox.tables) {
-    const auto has_name = [&](const SurveyedTable& table) {
-      return !table.gone_at && table.shape->is_among({pattern});
-    };
-    if (std::ranges::any_of(survey.tables, has_name)) continue;
-    for (const SurveyedTable& table : survey.tables) {
-      const Table& shape = *table.shape;
-      if (table.gone_at || outbox.holds(shape) || !is_or_was_among(shape, {pattern}) ||
-          !(sink.tables.empty() || is_or_was_among(shape, sink.tables)))
-        continue;
-      throw StopError{
-          fmt::format("an outbox has been renamed to {}", shape.name.text()),
-          fmt::format("list it by its new name under [outbox]{}, and run `tidemark reload`",
-                      gets_table(sink, table) ? "" : " and in the sink's tables")};
-    }
+  const auto is_vacant_outbox = [&](const TableName& name) {
+    return any_matches(outbox.tables, name) &&
+           std::ranges::none_of(survey.tables, [&](const SurveyedTable& table) {
+             return !table.gone_at && table.shape->name == name;
+           });
+  };
+  for (const SurveyedTable& table : survey.tables) {
+    const Table& shape = *table.shape;
+    if (table.gone_at || outbox.holds(shape) ||
+        std::ranges::none_of(shape.other_names, is_vacant_outbox) ||
+        !(sink.tables.empty() || is_or_was_among(shape, sink.tables)))
+      continue;
+    throw StopError{
+        fmt::format("an outbox has been renamed to {}", shape.name.text()),
+        fmt::format("list it by its new name under [outbox]{}, or put it in exclude_tables if it "
+                    "has been retired; then run `tidemark reload`",
+                    gets_table(sink, table) ? "" : " and in the sink's tables")};
   }
 }
 

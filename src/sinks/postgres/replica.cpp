@@ -1,5 +1,7 @@
 #include "sinks/postgres/replica.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <ranges>
 
@@ -12,6 +14,7 @@ namespace tidemark::replica {
 namespace {
 
 constexpr Duration kLongestPostponement = std::chrono::seconds{1};
+constexpr std::chrono::seconds kLongestLockWait{5};
 
 }  // namespace
 
@@ -52,10 +55,14 @@ void Replica::start(const SinkSession& session) {
   commit();
 }
 
-// The destination's readers queue behind a statement that waits for its lock.
+// The destination's readers queue behind a statement that waits for its lock. One that outlasts
+// that wait is at work, as on a large index, and must not be taken for a stall.
 void Replica::begin_ddl() {
   begin();
-  queue_.add("SET LOCAL lock_timeout = '5s'");
+  sql_.report_waits_to([this](Duration waited) {
+    if (waited > kLongestLockWait + std::chrono::seconds{1}) session_.receipts->still_working();
+  });
+  queue_.add(fmt::format("SET LOCAL lock_timeout = '{}s'", kLongestLockWait.count()));
   queue_.add("SET LOCAL enable_seqscan = on");
   queue_.drain();
 }
@@ -201,6 +208,7 @@ void Replica::begin() {
 }
 
 void Replica::commit() {
+  sql_.report_waits_to({});
   commit_due_.reset();
   loaded_tables_.clear();
   if (!std::exchange(in_transaction_, false)) return;

@@ -32,11 +32,15 @@ void remove_repeated_rows(postgres::Connection& sql, const TargetEntry& entry) {
     if (entry.layout.key.contains(field.number)) key.push_back(quote_identifier(name));
   }
   if (key.empty() || key.size() != entry.layout.key.size()) return;
+  // The destination may publish the table, and then refuses a delete that has no identity.
+  const std::string table = entry.target->only();
+  sql.query(fmt::format("ALTER TABLE {} REPLICA IDENTITY FULL", table));
   sql.query(fmt::format("DELETE FROM {0} WHERE ctid = ANY (ARRAY (SELECT place FROM ("
                         "  SELECT ctid, row_number() OVER (PARTITION BY {1} ORDER BY ctid DESC)"
                         "    FROM {0}) AS copies (place, number) WHERE number > 1))",
-                        entry.target->only(), join(key)),
+                        table, join(key)),
             {}, postgres::kNoTimeout);
+  sql.query(fmt::format("ALTER TABLE {} REPLICA IDENTITY DEFAULT", table));
 }
 
 StopError cannot_follow(const TargetEntry& entry, const Migration& migration,
