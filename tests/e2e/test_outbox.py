@@ -330,6 +330,33 @@ def test_a_swapped_outbox_loses_no_event(db, pipeline, outbox, source):
     assert event_ids(pipeline) == [1, 2, 3]
 
 
+@pytest.mark.parametrize("is_running", [False, True])
+def test_a_swapped_out_outbox_is_sent_as_no_table(db, pipeline, outbox, is_running):
+    del pipeline.source["tables"]
+    pipeline.catch_up()
+    process = pipeline.stream() if is_running else None
+    db.sql(f"""{ADD}(1, 1) g; CREATE TABLE shadow (LIKE outbox INCLUDING ALL);
+               ALTER TABLE outbox RENAME TO retired; ALTER TABLE shadow RENAME TO outbox""")
+    db.sql(f"{ADD}(2, 2) g; {ADD.replace('outbox', 'retired')}(9, 9) g")
+    if process:
+        wait_until(lambda: 2 in event_ids(pipeline))
+        process.stop()
+    pipeline.catch_up()
+    assert set(event_ids(pipeline)) == {1, 2}
+    assert [event for event in pipeline.events if "topic" not in event] == []
+
+
+def test_a_renamed_outbox_in_a_whole_publication_loses_no_event(db, pipeline, outbox):
+    del pipeline.source["tables"]
+    pipeline.catch_up()
+    db.sql(f"{ADD}(1, 1) g; ALTER TABLE outbox RENAME TO events")
+    db.sql(f"{ADD.replace('outbox', 'events')}(2, 2) g; DELETE FROM events")
+    assert "by its new name under [outbox], or" in pipeline.refusal()
+    outbox["tables"] = ["events"]
+    pipeline.catch_up()
+    assert event_ids(pipeline) == [1, 2]
+
+
 def test_a_swap_that_publishes_the_new_outbox_keeps_deleted_events(db, pipeline, outbox):
     pipeline.catch_up()
     [(publication,)] = db.rows("SELECT pubname FROM pg_publication")

@@ -107,9 +107,10 @@ void refuse_renamed_outbox(const OutboxConfig& outbox, const SinkConfig& sink,
       continue;
     throw StopError{
         fmt::format("an outbox has been renamed to {}", shape.name.text()),
-        fmt::format("list it by its new name under [outbox]{}, or put it in exclude_tables if it "
-                    "has been retired; then run `tidemark reload`",
-                    gets_table(sink, table) ? "" : " and in the sink's tables")};
+        fmt::format(
+            "list it by its new name under [outbox]{}, or put it in exclude_tables if it "
+            "has been retired; then run `tidemark reload`",
+            sink.tables.empty() || shape.is_among(sink.tables) ? "" : " and in the sink's tables")};
   }
 }
 

@@ -165,8 +165,10 @@ int to_decimal(lua_State* lua) {
 }
 
 int to_rounded(lua_State* lua) {
-  const auto places = static_cast<std::size_t>(luaL_optinteger(lua, 2, 0));
-  return push_decimal(lua, round_decimal(operand_at(lua, 1), places));
+  const lua_Integer places = luaL_optinteger(lua, 2, 0);
+  if (places < 0)
+    return luaL_error(lua, "round takes no negative places; write round(x / 10) * 10 for -1");
+  return push_decimal(lua, round_decimal(operand_at(lua, 1), static_cast<std::size_t>(places)));
 }
 
 // Splitting JSON takes several times as long as a search does.
