@@ -7,6 +7,8 @@
 
 #include "core/error.h"
 #include "core/numbers.h"
+#include "core/text.h"
+#include "format/array_reader.h"
 #include "format/json_text.h"
 #include "format/malformed_value.h"
 #include "format/temporal.h"
@@ -51,6 +53,24 @@ void write_lookup(const Event& update, Buffer& out) {
   if (update.update_description.empty()) return;
   out.append(R"(,"update_description":)");
   out.append(update.update_description);
+}
+
+// Whether the value's JSON is also another value's: JSON's null reads as SQL NULL, and an array has
+// no bounds. An array's elements may be either.
+bool needs_exact_text(std::string_view text, const Type& type) {
+  if (type.kind == TypeKind::Json) return trim(text) == "null";
+  if (type.kind != TypeKind::Array) return false;
+  if (text.starts_with('[')) return true;
+  const Type& element = *type.element;
+  if (element.kind != TypeKind::Array &&
+      (element.kind != TypeKind::Json || text.find("null") == std::string_view::npos))
+    return false;
+  using Token = ArrayReader::Token;
+  ArrayReader reader{text, type.delimiter};
+  for (Token token = reader.next(); token != Token::End; token = reader.next()) {
+    if (token == Token::Element && needs_exact_text(reader.element(), element)) return true;
+  }
+  return false;
 }
 
 // Cuts `text` at the first `label` and returns what stood before it.
@@ -106,8 +126,11 @@ const JsonEventEncoder::TablePlan& JsonEventEncoder::plan_for(const Table& table
           fmt::format(R"(,"schema":{},"table":{})", json_string(table.name.schema),
                       json_string(table_names_[table.id]))};
   for (const Column& column : table.columns) {
-    plan.columns.push_back({fmt::format(",{}:", json_string(column.name)),
-                            json_value_writer(column.type->kind), column.key_only});
+    const TypeKind kind = column.type->kind;
+    if (!column.key_only && (kind == TypeKind::Json || kind == TypeKind::Array))
+      plan.ambiguous_columns.push_back(plan.columns.size());
+    plan.columns.push_back(
+        {fmt::format(",{}:", json_string(column.name)), json_value_writer(kind), column.key_only});
   }
   return plan;
 }
@@ -122,13 +145,16 @@ void JsonEventEncoder::write_change(const Event& event, const TablePlan& plan, B
     out.append(R"(,"old":)");
     write_row(event.old_row, plan, out);
   }
-  if (event.op == Op::Delete || event.op == Op::Truncate) {
+  const bool lacks_new = event.op == Op::Delete || event.op == Op::Truncate;
+  if (lacks_new) {
     out.append(R"(,"new":null)");
   } else {
     out.append(R"(,"new":)");
     write_row(event.new_row, plan, out);
     if (event.lookup == Lookup::None) write_unchanged(event.new_row, plan, out);
   }
+  if (!plan.ambiguous_columns.empty())
+    write_exact(event.old_row, lacks_new ? Row{} : event.new_row, plan, out);
   if (event.op == Op::Update) write_lookup(event, out);
 }
 
@@ -167,6 +193,29 @@ void JsonEventEncoder::write_unchanged(Row row, const TablePlan& plan, Buffer& o
     write_json_string(out, plan.table->columns[column].name);
   }
   if (any) out.append(']');
+}
+
+void JsonEventEncoder::write_exact(Row old_row, Row new_row, const TablePlan& plan, Buffer& out) {
+  const bool has_old = write_exact_texts(old_row, R"(,"exact":{"old":{)", plan, out);
+  const bool has_new =
+      write_exact_texts(new_row, has_old ? R"(,"new":{)" : R"(,"exact":{"new":{)", plan, out);
+  if (has_old || has_new) out.append('}');
+}
+
+// False, having written nothing, if no value of the row needs its text.
+bool JsonEventEncoder::write_exact_texts(Row row, std::string_view opening, const TablePlan& plan,
+                                         Buffer& out) {
+  bool any = false;
+  for (const std::size_t column : plan.ambiguous_columns) {
+    if (column >= row.size() || !row[column].has_text() ||
+        !needs_exact_text(row[column].text(), *plan.table->columns[column].type))
+      continue;
+    out.append(std::exchange(any, true) ? "," : opening);
+    out.append(std::string_view{plan.columns[column].label}.substr(1));
+    write_json_string(out, row[column].text());
+  }
+  if (any) out.append('}');
+  return any;
 }
 
 void JsonEventEncoder::write_member(Row row, std::size_t column, bool first, const TablePlan& plan,

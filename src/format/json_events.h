@@ -39,6 +39,8 @@ class JsonEventEncoder {
     std::shared_ptr<const Table> table;
     std::string names;  // ,"schema":…,"table":…
     std::vector<ColumnPlan> columns;
+    // The JSON and array columns, whose JSON may not tell one value from another.
+    std::vector<std::size_t> ambiguous_columns;
   };
 
   const TablePlan& plan_for(const Table& table);
@@ -47,6 +49,9 @@ class JsonEventEncoder {
   static void write_key(Row row, const TablePlan& plan, Buffer& out);
   static void write_row(Row row, const TablePlan& plan, Buffer& out);
   static void write_unchanged(Row row, const TablePlan& plan, Buffer& out);
+  static void write_exact(Row old_row, Row new_row, const TablePlan& plan, Buffer& out);
+  static bool write_exact_texts(Row row, std::string_view opening, const TablePlan& plan,
+                                Buffer& out);
   static void write_member(Row row, std::size_t column, bool first, const TablePlan& plan,
                            Buffer& out);
   void write_trailer(const Event& event, Buffer& out);

@@ -83,7 +83,8 @@ HOSTILE_SETTINGS = {
 
 def new_rows(pipeline):
     """The exact bytes of each event's new row."""
-    return re.findall(r'"old":null,"new":(.*),"lsn"', read_log(pipeline.log_dir).decode())
+    rows = re.findall(r'"old":null,"new":(.*),"lsn"', read_log(pipeline.log_dir).decode())
+    return [row.partition(',"exact":')[0] for row in rows]
 
 
 def load_and_stream(db, pipeline):
@@ -106,6 +107,18 @@ def test_values_are_exact_whatever_the_database_sets(db, pipeline):
     values = "{" + ",".join(f'"c{i}":{v[2]}' for i, v in enumerate(VALUES)) + "}"
     nulls = "{" + ",".join(f'"c{i}":null' for i in range(len(VALUES))) + "}"
     assert load_and_stream(db, pipeline) == [values, nulls] * 2
+
+
+def test_json_null_and_array_bounds_come_with_the_servers_text(db, pipeline):
+    db.sql("""CREATE TABLE seed (doc jsonb, docs jsonb[], a int[]);
+              INSERT INTO seed VALUES ('null', ARRAY['null'::jsonb, NULL], '[0:1]={1,2}'),
+                                      (NULL, '{NULL,NULL}', '{1,2}')""")
+    assert load_and_stream(db, pipeline) == ['{"doc":null,"docs":[null,null],"a":[1,2]}'] * 4
+    db.sql("DELETE FROM t WHERE doc IS NOT NULL")
+    pipeline.catch_up()
+    texts = {"doc": "null", "docs": '{"null",NULL}', "a": "[0:1]={1,2}"}
+    exact = [event.get("exact") for event in pipeline.events]
+    assert exact == [{"new": texts}, None] * 2 + [{"old": texts}] * 2
 
 
 def test_every_built_in_type_and_its_array_can_be_read(db, pipeline):

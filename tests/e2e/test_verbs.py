@@ -193,7 +193,8 @@ def test_a_log_gets_keyless_rows_outbox_events_and_messages_as_they_were(
     db, pipeline, hook, is_old
 ):
     db.sql(
-        "CREATE TABLE k (n numeric, at timestamptz, b bytea, a text[], j jsonb, f bool, s text);"
+        "CREATE TABLE k (n numeric, at timestamptz, b bytea, a text[], j jsonb, f bool, s text,"
+        " z jsonb DEFAULT 'null', o int[] DEFAULT '[0:1]={1,2}');"
         "ALTER TABLE k REPLICA IDENTITY FULL;"
         "CREATE TABLE outbox (id int PRIMARY KEY,"
         " aggregatetype text, aggregateid text, payload jsonb)"

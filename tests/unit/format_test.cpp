@@ -147,6 +147,23 @@ TEST_F(JsonEventTest, KeepsNullUnchangedAndAbsentApart) {
             R"("time":"2026-01-02T03:04:05.120000Z"})");
 }
 
+TEST_F(JsonEventTest, GivesTheTextOfValuesThatJsonCannotTellFromOthers) {
+  table->columns[1] = {"lsn", type_of(TypeKind::Json)};
+  table->columns.push_back({"a", std::make_shared<Type>(array_of(TypeKind::Json))});
+  const std::array plain{Value{"1"}, Value{R"("null")"}, Value{"{NULL,[null]}"}};
+  const std::array odd{Value{"1"}, Value{" null\n"}, Value{"[0:0]={1}"}};
+  const std::array inner{Value{"1"}, Value{Value::Kind::Null}, Value{R"({"null"})"}};
+  const auto update = [this](Row old_row, Row new_row) {
+    return encode(
+        {.op = Op::Update, .table = table.get(), .seq = 1, .old_row = old_row, .new_row = new_row});
+  };
+  EXPECT_THAT(update(plain, plain), HasSubstr(R"("a":[null,[null]]},"lsn":"0/16B3E08")"));
+  EXPECT_THAT(update({}, inner), HasSubstr(R"(]},"exact":{"new":{"a":"{\"null\"}"}},"lsn")"));
+  EXPECT_THAT(update(inner, plain), HasSubstr(R"(]},"exact":{"old":{"a":"{\"null\"}"}},"lsn")"));
+  EXPECT_THAT(update(inner, odd), HasSubstr(R"(,"exact":{"old":{"a":"{\"null\"}"},)"
+                                            R"("new":{"lsn":" null\n","a":"[0:0]={1}"}},"lsn")"));
+}
+
 TEST_F(JsonEventTest, ReadsItsPositionBackWhateverTheRowHolds) {
   table->columns[1] = {"lsn", type_of(TypeKind::Json)};
   const std::array row{Value{"1"}, Value{R"({"a":1,"lsn":"F/F","seq":9,"xid":1})"}};

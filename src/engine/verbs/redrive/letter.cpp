@@ -39,18 +39,31 @@ std::string likely_text(std::string_view json, const Type& type) {
   return '{' + join(items, {&type.delimiter, 1}) + '}';
 }
 
-std::optional<std::string> server_text(std::string_view json, const Type& type) try {
-  std::string text = likely_text(json, type);
+bool is_written_as(std::string_view text, const Type& type, std::string_view json) try {
   Buffer again;  // NOLINT(misc-const-correctness): the writer fills it
   json_value_writer(type.kind)(again, text, type);
-  return again.view() == json ? std::optional{std::move(text)} : std::nullopt;
+  return trim(again.view()) == json;
 } catch (const MalformedValue&) {
-  return std::nullopt;
+  return false;
 }
 
-// The JSON of a row, a key or null, read into `row`.
-bool read_values(std::string_view object, const Table& table, bool only_key, Arena& arena,
-                 std::vector<Value>& row) {
+// `exact` is the column's entry in the event's member of that name, or empty. It does not count if
+// someone has edited the value.
+std::optional<Value> server_value(std::string_view json, std::string_view exact, const Type& type,
+                                  Arena& arena) {
+  if (!exact.empty()) {
+    const std::string text = unquoted_json(exact);
+    if (is_written_as(text, type, json)) return Value{arena.copy(text)};
+  }
+  if (json == "null") return Value{};
+  const std::string text = likely_text(json, type);
+  if (!is_written_as(text, type, json)) return std::nullopt;
+  return Value{arena.copy(text)};
+}
+
+// The JSON of a row, a key or null, read into `row`. `exact` has the texts of some of its values.
+bool read_values(std::string_view object, std::string_view exact, const Table& table, bool only_key,
+                 Arena& arena, std::vector<Value>& row) {
   if (!object.starts_with('{')) return true;
   row.resize(table.columns.size(), Value{Value::Kind::Absent});
   const std::vector<std::string_view> parts = split_json(object);
@@ -58,10 +71,10 @@ bool read_values(std::string_view object, const Table& table, bool only_key, Are
     const std::optional<std::size_t> column = table.find(unquoted_json(parts[i]));
     if (only_key && (!column || std::ranges::count(table.key, *column) == 0)) continue;
     if (!column) return false;
-    const bool is_null = parts[i + 1] == "null";
-    const auto text = is_null ? "" : server_text(parts[i + 1], *table.columns[*column].type);
-    if (!text) return false;
-    row[*column] = is_null ? Value{} : Value{arena.copy(*text)};
+    const std::optional<Value> value = server_value(parts[i + 1], raw_member(exact, parts[i]),
+                                                    *table.columns[*column].type, arena);
+    if (!value) return false;
+    row[*column] = *value;
   }
   return true;
 }
@@ -158,11 +171,13 @@ std::unique_ptr<Batch> Letter::event_from_json(const Table* shaped, bool only_ke
   Arena arena;
   std::vector<Value> old_row;
   std::vector<Value> new_row;
+  const std::string_view exact_old = raw_member(field("exact"), R"("old")");
+  const std::string_view exact_new = raw_member(field("exact"), R"("new")");
   if (event.table == nullptr ||
-      !read_values(field("old"), *event.table, only_key, arena, old_row) ||
-      !read_values(field("new"), *event.table, only_key, arena, new_row) ||
-      !read_values(field("key"), *event.table, only_key, arena,
-                   op_ == Op::Delete ? old_row : new_row) ||
+      !read_values(field("old"), exact_old, *event.table, only_key, arena, old_row) ||
+      !read_values(field("new"), exact_new, *event.table, only_key, arena, new_row) ||
+      !read_values(field("key"), op_ == Op::Delete ? exact_old : exact_new, *event.table, only_key,
+                   arena, op_ == Op::Delete ? old_row : new_row) ||
       (!only_key && !std::ranges::all_of(new_row, &Value::is_known)))
     return nullptr;
   event.old_row = old_row;
