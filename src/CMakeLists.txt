@@ -37,7 +37,8 @@ add_room(engine PUBLIC tidemark_copy tidemark_journal)
 add_room(status PUBLIC tidemark_engine PRIVATE nlohmann_json::nlohmann_json)
 add_room(verify PUBLIC tidemark_status PRIVATE nlohmann_json::nlohmann_json)
 add_room(tools PUBLIC tidemark_engine)
-add_room(api PUBLIC tidemark_verify PRIVATE nlohmann_json::nlohmann_json PkgConfig::systemd)
+add_room(api PUBLIC tidemark_verify tidemark_tools
+             PRIVATE nlohmann_json::nlohmann_json PkgConfig::systemd)
 add_room(cli PUBLIC tidemark_tools
              PRIVATE tomlplusplus::tomlplusplus nlohmann_json::nlohmann_json)
 

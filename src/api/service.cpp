@@ -10,6 +10,7 @@
 #include "status/assessment.h"
 #include "status/file_watch.h"
 #include "status/history.h"
+#include "tools/path_check.h"
 #include "verify/verify.h"
 
 namespace tidemark::api {
@@ -89,6 +90,7 @@ void run_service(const Config& config, ConfigOrigin& origin, std::optional<Until
         Client pipeline{config.state_dir, done};
         have_repaired(pipeline, repair);
       });
+  const std::jthread path_checker = check_json_paths_in_background(monitor);
   run_with_socket(config, monitor, control, verbs, until, stop);
 }
 

@@ -288,6 +288,8 @@ Assessment assess(const Status& status, Instant now) {
   assess_copies(status, result);
   withhold_lag_of_loads(result);
   result.findings.insert(result.findings.end(), sink_warnings.begin(), sink_warnings.end());
+  for (const Problem& miss : status.missed_paths)
+    result.findings.push_back({Level::Warning, miss.cause, miss.fix});
   return result;
 }
 

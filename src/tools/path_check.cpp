@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "core/text.h"
+#include "engine/monitor/monitor.h"
+#include "os/log.h"
 #include "os/time_limit.h"
 #include "transform/hidden_values.h"
 #include "transform/sink_view.h"
@@ -15,6 +17,13 @@ namespace {
 constexpr std::size_t kRowsSampled = 1000;
 // A read waits for a table's lock, and a row filter may have it pass over many rows.
 constexpr Duration kLongestSample = std::chrono::seconds{10};
+constexpr Duration kConfigPollInterval = std::chrono::milliseconds{200};
+
+struct PathFindings {
+  std::vector<Problem> misses;
+  // Tables that could not be read.
+  std::vector<Problem> failures;
+};
 
 struct SampledColumn {
   ShapePlan::Origin origin;
@@ -60,11 +69,8 @@ std::vector<std::string> missed_paths(const Table& table,
   return paths;
 }
 
-}  // namespace
-
-std::vector<Problem> check_json_paths(const Survey& survey, const SinkConfig& sink,
-                                      const std::stop_token& stop) {
-  std::vector<Problem> warnings;
+void try_paths_of(const Survey& survey, const SinkConfig& sink, const std::stop_token& stop,
+                  PathFindings& found) {
   for (const SurveyedTable& table : survey.tables) {
     // A reader needs a key, and gives nothing else of a document.
     if (!gets_table(sink, table) || table.key.empty() || table.is_document() ||
@@ -79,16 +85,58 @@ std::vector<Problem> check_json_paths(const Survey& survey, const SinkConfig& si
       });
     });
     if (failure) {
-      warnings.push_back({fmt::format("paths into JSON were not tried on the rows of {}: {}",
-                                      shape.name.text(), failure->cause),
-                          "run check again, or compare the paths with a row by hand"});
+      found.failures.push_back({fmt::format("paths into JSON were not tried on the rows of {}: {}",
+                                            shape.name.text(), failure->cause),
+                                "run `tidemark check`, or compare the paths with a row by hand"});
     } else if (const auto missed = missed_paths(shape, columns); !missed.empty()) {
-      warnings.push_back({fmt::format("a path of sink {} hides nothing in the first rows of {}",
-                                      sink.name, shape.name.text()),
-                          "unless the member is only rare: correct " + join(missed)});
+      found.misses.push_back({fmt::format("a path of sink {} hides nothing in the first rows of {}",
+                                          sink.name, shape.name.text()),
+                              "unless the member is only rare: correct " + join(missed)});
     }
   }
-  return warnings;
+}
+
+// A failure passes, so it stays out of the status. None may end the run.
+void report_paths(const Survey& survey, const Config& config, Monitor& monitor,
+                  const std::stop_token& stop) {
+  PathFindings found;
+  try {
+    for (const SinkConfig& sink : config.sinks) try_paths_of(survey, sink, stop, found);
+  } catch (const Cancelled&) {
+    return;
+  } catch (const std::exception& error) {
+    found.failures.push_back(
+        {fmt::format("paths into JSON were not tried: {}", error.what()), "run `tidemark check`"});
+  }
+  for (const Problem& miss : found.misses) log::warning("{}. Fix: {}", miss.cause, miss.fix);
+  for (const Problem& failure : found.failures)
+    log::warning("{}. Fix: {}", failure.cause, failure.fix);
+  monitor.with_status([&](Status& status) { status.missed_paths = std::move(found.misses); });
+}
+
+}  // namespace
+
+std::vector<Problem> check_json_paths(const Survey& survey, const SinkConfig& sink,
+                                      const std::stop_token& stop) {
+  PathFindings found;
+  try_paths_of(survey, sink, stop, found);
+  add_new(std::move(found.failures), found.misses);
+  return std::move(found.misses);
+}
+
+std::jthread check_json_paths_in_background(Monitor& monitor) {
+  return std::jthread{[&monitor](const std::stop_token& stop) {
+    std::shared_ptr<const Config> checked;
+    while (sleep_unless_stopped(kConfigPollInterval, stop)) {
+      std::shared_ptr<const Stage> stage = monitor.stage();
+      if (!stage || stage->config == checked) continue;
+      checked = stage->config;
+      const std::shared_ptr<const Survey> survey = stage->survey;
+      // The stage's journal must be free to close meanwhile.
+      stage.reset();
+      report_paths(*survey, *checked, monitor, stop);
+    }
+  }};
 }
 
 }  // namespace tidemark

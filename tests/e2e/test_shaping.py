@@ -110,6 +110,24 @@ def test_check_warns_of_a_misspelt_path_and_its_fix_works(db, pipeline):
     assert [event["new"]["doc"] for event in pipeline.events] == [{}]
 
 
+def test_run_warns_of_a_misspelt_path_until_it_is_corrected(db, pipeline):
+    db.sql("""ALTER TABLE t ADD doc jsonb;
+              INSERT INTO t (id, doc) VALUES (1, '{"email": "SECRET"}')""")
+    advice = "correct doc.emial (the rows have email)"
+
+    def warns(status):
+        return any(advice in warning for warning in status["warnings"])
+
+    pipeline.sink["shape"] = [{"exclude": ["doc.emial"]}]
+    process = pipeline.stream().wait_for_status(warns, "the warning")
+    assert process.log.count(advice) == 1
+    assert "SECRET" not in process.log
+
+    pipeline.sink["shape"] = [{"exclude": ["doc.email"]}]
+    pipeline.command("reload").wait()
+    process.wait_for_status(lambda status: not warns(status), "the warning to go")
+
+
 def test_partitions_under_their_own_names_keep_their_roots_rules(db, pipeline):
     for name in ("orders", "vault"):
         db.sql(f"""CREATE TABLE {name} (id int PRIMARY KEY, ssn text) PARTITION BY RANGE (id);

@@ -187,6 +187,11 @@ void Monitor::follow(std::shared_ptr<const Stage> stage) {
   stage_.swap(stage);
 }
 
+std::shared_ptr<const Stage> Monitor::stage() const {
+  const std::scoped_lock lock{mutex_};
+  return stage_;
+}
+
 void Monitor::stand_by(bool is_standing_by) {
   const std::scoped_lock lock{mutex_};
   status_.phase = is_standing_by ? Phase::StandingBy : Phase::Starting;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "copy/copy_context.h"
+#include "core/problem.h"
 #include "engine/monitor/job_report.h"
 
 namespace tidemark {
@@ -191,6 +192,8 @@ struct Status {
   std::map<CopyName, CopyFigures> copies;
   std::map<CopyName, Verdict> verdicts;
   std::vector<TableProblem> table_problems;
+  // Paths into JSON that matched nothing in their tables' first rows.
+  std::vector<Problem> missed_paths;
   // See Monitor::recent_jobs(). A copy job that has not ended is with its copy instead.
   std::vector<JobReport> jobs;
 
