@@ -48,6 +48,8 @@ class TableCopy {
   [[nodiscard]] virtual bool is_shared() const { return false; }
   // Whether the sink's rows can expire or be evicted, so that a missing one is no fault.
   [[nodiscard]] virtual bool may_lack_rows() const { return false; }
+  // Whether the sink stores nothing for a row that spell() gives no value.
+  [[nodiscard]] virtual bool omits_empty_rows() const { return false; }
 };
 
 inline bool is_key(std::string_view id) { return !id.empty() && id.front() != '?'; }

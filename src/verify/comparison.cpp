@@ -141,8 +141,10 @@ Comparison::Pairs Comparison::read_again(Suspects& suspects) {
     const Pair& pair = pairs.at(suspect.first);
     // Rows without a key can be equal, and the surplus another writer's.
     const bool may_be_others = is_shared_ && pair.sink.count > pair.source.count;
-    return pair.source == pair.sink || may_be_others ||
-           (pair.sink.count == 0 && copy_.rows->may_lack_rows());
+    const bool may_be_absent =
+        copy_.rows->may_lack_rows() ||
+        (pair.source.count == 1 && pair.source.columns.empty() && copy_.rows->omits_empty_rows());
+    return pair.source == pair.sink || may_be_others || (pair.sink.count == 0 && may_be_absent);
   });
   return pairs;
 }

@@ -42,6 +42,18 @@ def test_a_hash_has_a_field_for_each_value_and_expires(db, pipeline, cache):
     assert 3000 < cache.client.ttl("thing:1:row") <= 3600
 
 
+def test_verify_expects_no_hash_for_a_row_without_values(db, pipeline, cache):
+    db.sql("INSERT INTO t VALUES (1, NULL), (2, 'b')")
+    cache.sink["shape"] = [{"exclude": ["id"], "exclude_keeps_key": True}]
+    pipeline.catch_up()
+    assert cache.keys("t") == ["t:2"]
+    pipeline.command("verify").wait()
+    cache.client.rename("t:2", "t:1")
+    (report,) = pipeline.command("verify", "--json").wait(3).events
+    faults = {(sample["key"]["id"], sample["kind"]) for sample in report["tables"][0]["samples"]}
+    assert faults == {(1, "different"), (2, "missing")}
+
+
 def test_a_truncate_removes_only_keys_that_could_be_ours(db, pipeline, cache):
     db.sql("INSERT INTO t VALUES (1), (-2)")
     others = {"t:summary", "t:1:likes", "t", "tt:1", "t:"}

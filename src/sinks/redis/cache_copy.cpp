@@ -29,12 +29,16 @@ class CacheCopy final : public TableCopy {
 
   std::string id_of(Row row) override { return pack(row, shape_.key); }
   [[nodiscard]] bool may_lack_rows() const override { return form_.expires || evicts_; }
+  // Redis has no empty hash.
+  [[nodiscard]] bool omits_empty_rows() const override { return !form_.as_json; }
   [[nodiscard]] bool is_shared() const override { return is_shared_; }
 
   Row spell(Row row) override {
     if (shape_.bson_column()) {
-      return json_.of_document(form_.as_json ? with_columns(document_in(shape_, row), shape_, row)
-                                             : text_of_fields(document_fields(shape_, row)));
+      if (form_.as_json)
+        return json_.of_document(with_columns(document_in(shape_, row), shape_, row));
+      const auto fields = document_fields(shape_, row);
+      return fields.empty() ? Row{} : json_.of_document(text_of_fields(fields));
     }
     if (form_.as_json) return json_.of_source(row);
     values_.assign(row.size(), Value{});
