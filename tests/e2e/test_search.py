@@ -98,6 +98,21 @@ def test_a_request_that_arrives_late_changes_nothing(db, pipeline, search, gate)
     assert search.rows("t") == [{"id": 1, "v": "new"}]
 
 
+@pytest.mark.parametrize("set_by", ["nobody", "index_settings", "template"])
+def test_deletes_are_remembered_for_longer_than_a_request_takes(pipeline, search, set_by):
+    settings = {"gc_deletes": "3m"}
+    if set_by == "index_settings":
+        search.sink["index_settings"] = settings
+    if set_by == "template":
+        path = f"/_index_template/{search.prefix}"
+        body = {"index_patterns": [search.prefix + "*"], "template": {"settings": settings}}
+        search.server.call("PUT", path, body)
+        search.callback(search.server.call, "DELETE", path)
+    pipeline.catch_up()
+    (index,) = search.call("GET", "t", "/_settings").values()
+    assert index["settings"]["index"]["gc_deletes"] == ("10m" if set_by == "nobody" else "3m")
+
+
 def test_a_field_that_a_killed_process_maps_late_is_found_outgrown(db, pipeline, search, gate):
     let_through, held = gate.let_through, []
 

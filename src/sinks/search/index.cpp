@@ -12,6 +12,8 @@ namespace tidemark::search {
 namespace {
 
 constexpr std::size_t kUsualFieldLimit = 1000;
+// The server's default is a minute, which is less than a request of ours may take.
+constexpr const char* kGcDeletes = "10m";
 // Clocks that count nanoseconds are above this, and our versions are below it for 32 TiB of WAL.
 constexpr std::int64_t kNanosecondVersions = std::int64_t{1} << 60U;
 
@@ -91,6 +93,7 @@ void Index::read() {
   if (setting(index, {"verified_before_close"}) == "true")
     throw RetryError{fmt::format("index {} is closed", name_)};
   history_ = setting(index, {"history", "uuid"});
+  has_gc_deletes_ = !setting(index, {"gc_deletes"}).empty();
   imagine(index);
   claims_ = read_claims(member(index, {"mappings", "_meta"}), name_);
   claim_ = choose_claim(claims_, claimant_, name_, uuid_);
@@ -147,6 +150,7 @@ void Index::claim(const Json& settings, const Epoch& epoch, std::int64_t used, b
       claim_.epoch_number == epoch.number)
     return;
   if (!is_ours()) {
+    remember_deletes();
     // Our own writes may have auto-created this index, after the one we had claimed was deleted.
     std::int64_t highest = 0;
     for_each_hit(cluster_, name_, {},
@@ -169,6 +173,18 @@ void Index::claim(const Json& settings, const Epoch& epoch, std::int64_t used, b
   claim_.uuid = uuid_;
   claim_.history = history_;
   save();
+}
+
+// In the request that creates the index, this would override a template's value.
+void Index::remember_deletes() {
+  if (has_gc_deletes_) return;
+  const Answer answer =
+      cluster_.send("PUT", path_ + "/_settings", Json{{"index.gc_deletes", kGcDeletes}}.dump());
+  if (answer.ok()) return;
+  if (member(answer.body, {"error", "type"}) != "security_exception" || answer.status != 403)
+    throw_error(answer.status, answer.body, "set gc_deletes of index " + name_);
+  log::warning("the role may not set index.gc_deletes of {}, which should be {}", name_,
+               kGcDeletes);
 }
 
 void Index::go_by(std::string alias) {

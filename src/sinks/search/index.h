@@ -65,6 +65,8 @@ class Index {
   // The index's settings and mappings, narrowed by `filter`. Null if there is no such index.
   Json describe(const std::string& filter);
   void read();
+  // Raises `index.gc_deletes`, unless somebody has set it.
+  void remember_deletes();
   // Gives `_meta` as it is now, once it has seen that the index is still ours.
   Json current_meta();
   void save();
@@ -83,6 +85,7 @@ class Index {
   bool wants_new_fields_ = true;
   // The index has only guessed mappings, and no alias or analysis settings that a person made.
   bool is_bare_ = false;
+  bool has_gc_deletes_ = false;
   std::size_t field_limit_ = 0;
 };
 
