@@ -43,6 +43,7 @@
 #include "core/database_id.h"
 #include "core/definitions.h"
 #include "core/error.h"
+#include "core/hidings.h"
 #include "core/notes.h"
 #include "core/problem.h"
 #include "core/retry_policy.h"
@@ -60,6 +61,8 @@ struct SinkTable {
   std::optional<std::string> rename;
   // The source's columns that the sink's shape leaves out. Set only in SinkContext::tables.
   std::set<std::string> excluded;
+  // Likewise set only there.
+  Hidings hidings;
 
   [[nodiscard]] TableName name() const {
     return {shape->name.schema, rename.value_or(shape->name.table)};

@@ -218,6 +218,7 @@ SinkContext context_for(const Config& config, const Survey& survey, const SinkCo
       std::ignore = OutboxRouter{*outbox, {table.shape}};
     } else {
       table.excluded = excluded_columns(sink.shape, source);
+      table.hidings = hidings_of(sink.shape, source);
       context.tables.push_back(std::move(table));
     }
   }

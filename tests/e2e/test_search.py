@@ -142,6 +142,41 @@ def test_a_field_that_a_killed_process_maps_late_is_found_outgrown(db, pipeline,
     assert search.find("t", {"match": {"n": "seven"}}) == [1]
 
 
+@pytest.mark.parametrize(
+    "rule", [{"exclude": ["v"]}, {"mask": {"v": "null"}}, {"include": ["id", "n"]}]
+)
+def test_a_former_index_loses_our_documents_once_more_is_hidden(db, pipeline, search, rule):
+    db.sql("ALTER TABLE t ADD n int, ADD m int; INSERT INTO t VALUES (1, 'secret', 2, 3)")
+    search.sink["shape"] = [{"include": ["id", "v", "n"]}]
+    pipeline.catch_up()
+    search.call("PUT", "t", "/_doc/theirs", {"id": 9})
+    search.sink["index"] = search.prefix + "new-{table}"
+    search.sink["shape"] = [{"include": ["id", "v", "n", "m"]}]
+    pipeline.catch_up()
+    assert set(search.documents("t")) == {"1", "theirs"}
+    search.sink["shape"][0].update(rule)
+    pipeline.catch_up()
+    assert set(search.documents("t")) == {"theirs"}
+    assert [(row["id"], row.get("v")) for row in search.rows("new-t")] == [(1, None)]
+
+
+@pytest.mark.parametrize("heir", ["alias", "sink"])
+def test_a_former_name_that_is_in_use_again_keeps_its_documents(db, pipeline, search, heir):
+    db.sql("INSERT INTO t VALUES (1, 'secret')")
+    pipeline.catch_up()
+    former = dict(search.sink)
+    search.sink["index"] = search.prefix + "new-{table}"
+    pipeline.catch_up()
+    if heir == "alias":
+        search.lose("t")
+        search.call("PUT", "new-t", f"/_alias/{search.prefix}t")
+    else:
+        pipeline.config["sinks"]["heir"] = former
+    search.sink["shape"] = [{"exclude": ["v"]}]
+    pipeline.catch_up()
+    assert set(search.documents("t")) == set(search.documents("new-t")) == {"1"}
+
+
 def test_requests_too_large_or_too_many_are_split_and_repeated(db, pipeline, search, gate):
     refusals = [Answer(429), Answer(503)]
 

@@ -34,7 +34,8 @@ Claim read_claim(const Json& claim, const std::string& tag, const std::string& i
                              .kinds = fields.value("kinds", std::map<std::string, std::string>{}),
                              .next = fields.value("next", ""),
                              .made_by = fields.value("made_by", ""),
-                             .replaces = fields.value("replaces", "")};
+                             .replaces = fields.value("replaces", ""),
+                             .sink = fields.value("sink", "")};
                        });
 }
 
@@ -78,6 +79,7 @@ void write_claim(const Claim& claim, Json& meta) {
   if (!claim.next.empty()) place["next"] = claim.next;
   if (!claim.made_by.empty()) place["made_by"] = claim.made_by;
   if (!claim.replaces.empty()) place["replaces"] = claim.replaces;
+  if (!claim.sink.empty()) place["sink"] = claim.sink;
 }
 
 bool drop_claims(Json& meta, const std::string& pipeline, const std::string& source,

@@ -41,6 +41,8 @@ struct Claim {
   std::string made_by;
   // The index that this one replaces behind an alias, until that has been deleted.
   std::string replaces;
+  // The sink that claimed it last. Empty in a claim from a release that did not record it.
+  std::string sink;
 };
 
 // The owner's comes first. `index` is for errors.
@@ -59,6 +61,7 @@ struct Claimant {
   std::optional<bool> shared;
   // Its state does not record the table, so it has not been writing it from another source.
   bool is_new_to_table = false;
+  std::string sink;
 };
 
 // Its own among the claims on the index with that uuid, or else a new one with no uuid. Throws

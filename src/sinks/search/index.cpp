@@ -147,7 +147,7 @@ void Index::claim(const Json& settings, const Epoch& epoch, std::int64_t used, b
   }
   disown_namesakes_claim(epoch);
   if (is_ours() && !claim_.dropped && claim_.source == claimant_.source &&
-      claim_.epoch_number == epoch.number)
+      claim_.epoch_number == epoch.number && claim_.sink == claimant_.sink)
     return;
   if (!is_ours()) {
     remember_deletes();
@@ -169,6 +169,7 @@ void Index::claim(const Json& settings, const Epoch& epoch, std::int64_t used, b
   claim_.dropped = false;
   claim_.pipeline = claimant_.pipeline;
   claim_.source = claimant_.source;
+  claim_.sink = claimant_.sink;
   claim_.epoch_number = epoch.number;
   claim_.uuid = uuid_;
   claim_.history = history_;
