@@ -217,7 +217,8 @@ void Applier::refuse(const Change& change, const SqlError& failure) {
   std::string fix = tables_.schema().fix_for(event.table->id, failure);
   if (fix.ends_with(';')) fix.pop_back();
   if (fix.empty()) fix = "change the destination's table so that it takes the row";
-  if (failure.message() == kHoldsNul) {
+  if (failure.message() == kHoldsNul ||
+      (failure.message() == kRepeatsKey && event.table->bson_column())) {
     fix = "remove it in the source, and pass this change over with `tidemark skip`";
   } else if (const auto day = find_impossible_day(event); day && failure.sqlstate() == "22008") {
     fix = fmt::format("ALTER TABLE {} ALTER {} TYPE text", change.table->target().name.sql(),

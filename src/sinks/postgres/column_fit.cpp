@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <array>
-#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "format/json_members.h"
 
 namespace tidemark::replica {
 namespace {
@@ -124,18 +126,43 @@ bool keeps_or_refuses(const Type& type, std::string_view to) {
          std::ranges::count(kFromAndTo, std::pair{std::string_view{type.standard_name}, to}) > 0;
 }
 
+// The place of the quote that closes the JSON string which opens at `at`.
+std::size_t closing_quote(std::string_view text, std::size_t at) {
+  for (++at; at < text.size() && text[at] != '"'; ++at) {
+    if (text[at] == '\\') ++at;
+  }
+  return at;
+}
+
+// One that is not valid JSON is left for the server to refuse.
+std::string key_text(std::string_view quoted) {
+  const bool is_readable = quoted.find('\\') == std::string_view::npos || is_json(quoted);
+  return is_readable ? unquoted_json(quoted) : std::string{quoted};
+}
+
+// Every MongoDB document passes through here, so this builds no tree.
 bool repeats_a_key(std::string_view text) {
-  using Step = nlohmann::json::parse_event_t;
-  std::vector<std::set<std::string>> open;
-  bool repeats = false;
-  const auto note = [&](int /*depth*/, Step step, const nlohmann::json& part) {
-    if (step == Step::object_start) open.emplace_back();
-    if (step == Step::object_end) open.pop_back();
-    if (step == Step::key && !open.back().insert(part.get<std::string>()).second) repeats = true;
-    return true;
-  };
-  std::ignore = nlohmann::json::parse(text, note, false);
-  return repeats;
+  // The keys of all open objects, and where each object's keys begin.
+  std::vector<std::string> keys;
+  std::vector<std::ptrdiff_t> starts;
+  std::string_view last_string;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '"') {
+      const std::size_t from = std::exchange(at, closing_quote(text, at));
+      last_string = text.substr(from, at + 1 - from);
+    } else if (text[at] == ':') {
+      keys.push_back(key_text(last_string));
+    } else if (text[at] == '{') {
+      starts.push_back(std::ssize(keys));
+    } else if (text[at] == '}' && !starts.empty()) {
+      const auto first = keys.begin() + starts.back();
+      std::sort(first, keys.end());
+      if (std::adjacent_find(first, keys.end()) != keys.end()) return true;
+      keys.erase(first, keys.end());
+      starts.pop_back();
+    }
+  }
+  return false;
 }
 
 }  // namespace
@@ -179,7 +206,7 @@ bool may_cut_a_value(const Column& column, const Target::Field& field) {
   // Another source's text may hold a NUL.
   if (!column.type->source_name.empty() && column.type->kind == TypeKind::Text) return true;
   if (!field.is_built_in || field.is_array) return false;
-  if (field.scalar == "jsonb") return from == "json";
+  if (field.scalar == "jsonb") return from == "json" || column.type->source_name == kBson;
   // A char(n)'s own trailing spaces mean nothing.
   if (from == "bpchar") return false;
   return field.scalar == "bpchar" || (field.scalar == "varchar" && is_shorter(column, field));
@@ -187,8 +214,7 @@ bool may_cut_a_value(const Column& column, const Target::Field& field) {
 
 std::string how_it_is_cut(std::string_view value, const Target::Field& field) {
   if (value.find('\0') != std::string_view::npos) return std::string{kHoldsNul};
-  if (field.scalar == "jsonb")
-    return repeats_a_key(value) ? "jsonb would drop a key that the value repeats" : "";
+  if (field.scalar == "jsonb") return std::string{repeats_a_key(value) ? kRepeatsKey : ""};
   if (!is_one_of(field.scalar, {"varchar", "bpchar"})) return {};
   const auto characters =
       std::ranges::count_if(value, [](unsigned char byte) { return (byte & 0xC0U) != 0x80U; });

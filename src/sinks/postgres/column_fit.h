@@ -21,9 +21,10 @@ bool is_same_type(const Column& column, const Target::Field& field);
 bool is_exactly(const Column& column, const Target::Field& field);
 
 // For pairs that keep nearly every value, and so are judged one value at a time: text into a
-// varchar(n) or char(n), which drop trailing spaces, and json into jsonb, which drops repeated
-// keys.
+// varchar(n) or char(n), which drop trailing spaces, and json or a MongoDB document into jsonb,
+// which drops repeated keys.
 bool may_cut_a_value(const Column& column, const Target::Field& field);
+inline constexpr std::string_view kRepeatsKey = "jsonb would drop a key that the value repeats";
 // Why the field does not keep that value of such a pair. Empty if it does.
 std::string how_it_is_cut(std::string_view value, const Target::Field& field);
 

@@ -142,7 +142,7 @@ def test_verify_sees_through_jsonb_but_notices_a_type(request, db, t, pipeline, 
             del replica.sink["schema"]
             replica.db.sql(f"ALTER DATABASE {replica.db.name} SET search_path = {db.name}")
         pipeline.stream()
-        t.insert_one(with_repeated_name(3))
+        t.insert_one({"_id": 3, "a": [{"a": 1}, {"a": '","a":{'}], "b": {"b": {}}})
         settle(pipeline)
         replica.db.reconnect()
         replica.db.sql("""UPDATE t SET document = document || '{"ratio": 7}' WHERE _id = '1';
@@ -150,6 +150,21 @@ def test_verify_sees_through_jsonb_but_notices_a_type(request, db, t, pipeline, 
         assert_repairs(pipeline, 2)
         t.delete_one({"_id": 3})
         settle(pipeline)
+        assert_holds(db, replica, "t")
+
+
+def test_a_member_that_jsonb_would_drop_is_a_bad_row(request, db, t, pipeline):
+    t.insert_one({"_id": 1})
+    with Replica(request.getfixturevalue) as replica:
+        pipeline.catch_up()
+        t.insert_one(with_repeated_name(2))
+        log = pipeline.refusal()
+        assert "jsonb would drop a key" in log
+        assert "remove it in the source" in log
+        t.replace_one({"_id": 2}, {"twin": 1})
+        replica.sink["on_reject"] = "dead_letter"
+        pipeline.start()
+        pipeline.command("wait", "--lsn=now").wait()
         assert_holds(db, replica, "t")
 
 
