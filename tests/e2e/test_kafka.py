@@ -194,6 +194,27 @@ def test_a_lost_topic_is_refilled_with_no_change_dropped_and_no_event_repeated(
     assert len(kafka.records("outbox")) == 1
 
 
+@pytest.mark.parametrize("truncates", ["all_partitions", "skip"])
+def test_a_keyless_table_is_loaded_again_if_a_truncate_can_clear_its_other_topics(
+    db, pipeline, kafka, truncates
+):
+    db.sql("""CREATE TABLE loose (v text); ALTER TABLE loose REPLICA IDENTITY FULL;
+              INSERT INTO loose VALUES ('a'), ('a'), ('b')""")
+    pipeline.source["tables"] = ["loose"]
+    kafka.sink.update(topic=kafka.topic("{row.v}"), topics={"partitions": 1}, truncates=truncates)
+    pipeline.catch_up()
+    kafka.delete_topic(kafka.topic("a"))
+    db.sql("INSERT INTO loose VALUES ('a')")
+    assert ("only changes will follow" in pipeline.catch_up().log) == (truncates == "skip")
+    pipeline.catch_up()
+    lost, intact = ([event["op"] for event in kafka.values(route)] for route in "ab")
+    if truncates == "skip":
+        assert (lost, intact) == (["insert"], ["read"])
+    else:
+        assert lost == ["insert", "truncate", "read", "read", "read"]
+        assert intact == ["read", "truncate", "read"]
+
+
 def test_without_notes_only_an_empty_compacted_topic_is_refilled(db, pipeline, kafka):
     db.sql(
         "CREATE TABLE u (LIKE t INCLUDING ALL); INSERT INTO t VALUES (1); INSERT INTO u VALUES (1)"

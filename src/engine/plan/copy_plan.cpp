@@ -374,12 +374,19 @@ class CopyPlanner {
   void refill_log(const LaneFacts::Copy& copy, CopyRecord& entry) {
     const CopyJob* const job = entry.job();
     if (job != nullptr ? job->is_load() : facts_.loads_everything() && !entry.copied_at) return;
-    const bool refills = copy.is_by_key && facts_.snapshot != SnapshotMode::Never;
+    const bool refills =
+        copy.gets_every_operation && !copy.is_outbox && facts_.snapshot != SnapshotMode::Never;
     news_.warnings.push_back(
         fmt::format("sink {} has lost rows of {}; {}", facts_.name, copy.name.text(),
                     refills ? "reading it again" : "only changes will follow"));
     if (!refills && copy.is_by_key) entry.drift = "lost its records in the sink";
-    if (refills) backfill(entry, Removal::None);
+    if (refills && copy.is_by_key) {
+      backfill(entry, Removal::None);
+    } else if (refills) {
+      // The truncate reaches all the table's topics, so the intact ones get no row twice.
+      entry.state = required_job(CopyJob::Placement::Snapshot, Removal::Truncate, facts_.fresh_id);
+      entry.copied_at.reset();
+    }
   }
 
   void follow_drift(const LaneFacts::Copy& copy, const Drift& drift, CopyRecord& entry) {

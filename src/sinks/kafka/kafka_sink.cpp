@@ -208,9 +208,21 @@ class KafkaSink final : public Sink, private RecordOutput {
     const auto is_lost = [&](const std::string& topic) { return lost.contains(topic); };
     for (const SinkTable& table : context.tables) {
       status.tables[table.shape->id].lost =
-          std::ranges::any_of(records_.topics_of(*table.shape), is_lost);
+          std::ranges::any_of(records_.topics_of(*table.shape), is_lost) &&
+          may_refill(*table.shape);
     }
     return status;
+  }
+
+  // With neither a key nor a truncate, consumers would add the rows to those that they have.
+  [[nodiscard]] bool may_refill(const Table& table) const {
+    if (!table.key.empty() || records_.options().truncates != RecordOptions::Truncates::Skip)
+      return true;
+    log::warning(
+        "a topic of {} has lost records; only changes will follow, because the table has no key "
+        "and truncates is \"skip\"",
+        table.name.text());
+    return false;
   }
 
   std::set<std::string> lost_topics(Producer& producer) {
