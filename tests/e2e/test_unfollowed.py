@@ -6,6 +6,7 @@ import re
 import pytest
 
 from harness.waiting import wait_until
+from support.api import SocketApi
 from support.lanes import changes
 
 pytestmark = pytest.mark.usefixtures("t")
@@ -48,6 +49,28 @@ def test_a_log_gets_a_truncate_and_the_rows_of_a_table_that_returns(db, pipeline
         ("truncate", None),
         ("read", {"id": 2}),
     ]
+
+
+def test_a_wait_does_not_vouch_for_it(db, pipeline):
+    db.sql("CREATE TABLE u (id int)")
+    pipeline.source["tables"] = ["*"]
+    pipeline.stream()
+    api = SocketApi(pipeline)
+
+    def wait(query):
+        return api.get(f"/v1/wait?lsn=now&{query}")
+
+    assert wait("timeout=20s").json["left_out"] == ["public.u"]
+    assert list(wait("table=t&timeout=20s").json) == ["lsn"]
+
+    def times_out_with(table, cause):
+        reply = wait(f"table=t&table={table}&timeout=300ms")
+        assert reply.status == 504
+        return cause in reply.json["error"]
+
+    wait_until(lambda: times_out_with("u", "public.u is not followed"), "the cause")
+    wait_until(lambda: times_out_with("typo", "public.typo is not sent"), "the cause")
+    assert wait("table=u*").status == 400
 
 
 def test_or_excluded(db, pipeline):

@@ -8,6 +8,7 @@ from support.stores import RedisCache, Search
 
 pytestmark = pytest.mark.usefixtures("t")
 FOUND_SOMETHING = 3
+TIMED_OUT = 75
 KEYLESS = "CREATE TABLE u (id int); ALTER TABLE u REPLICA IDENTITY FULL; INSERT INTO u VALUES (7)"
 NOT_SENT = "sink out is not sent public.u"
 
@@ -46,9 +47,13 @@ def test_a_keyless_table_shows_everywhere_until_it_has_a_key(request, db, pipeli
         wait_until(lambda: ids(sink, "t") == [1, 2], "the other table's change")
         assert not process.status()["ready"]
         assert NOT_SENT in pipeline.command("backfill", "u").wait(1).log
+        assert "does not cover public.u" in pipeline.command("wait", "--lsn=now").wait().log
+        assert "cover" not in pipeline.command("wait", "--lsn=now", "--table=t").wait().log
+        pipeline.command("wait", "--lsn=now", "--table=u", "--timeout=300ms").wait(TIMED_OUT)
         db.sql("ALTER TABLE u ADD PRIMARY KEY (id)")
-        wait_until_sent(pipeline, process)
+        pipeline.command("wait", "--lsn=now", "--table=u").wait()
         assert ids(sink, "u") == [7, 8]
+        wait_until_sent(pipeline, process)
         process.stop()
 
 

@@ -21,7 +21,7 @@ bool cutover_command(PipelineFlags flags, const std::string& timeout) try {
   api::Repairs pipeline{config, stop};
   const auto catch_up = [&] {
     pipeline.have_running();
-    return wait_for_sinks(config.state_dir, names, {"now", timeout});
+    return wait_for_sinks(config.state_dir, names, {"now", timeout, {}});
   };
   const CutoverReport report = cut_over(config, names.front(), catch_up, stop);
   std::string text;

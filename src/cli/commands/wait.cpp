@@ -1,6 +1,7 @@
 #include "os/wait.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "api/client.h"
 #include "api/replies.h"
@@ -8,14 +9,29 @@
 #include "cli/commands/commands.h"
 #include "cli/config_reader.h"
 #include "core/text.h"
+#include "format/json_members.h"
 #include "os/log.h"
 #include "os/process.h"
 #include "sources/registry.h"
 
 namespace tidemark {
+namespace {
 
-bool wait_command(PipelineFlags flags, const WaitFlags& wait) {
+void warn_of_left_out(std::string_view reply) {
+  const std::string_view tables = raw_member(reply.substr(0, reply.find('\n')), R"("left_out")");
+  if (tables.empty()) return;
+  for (const std::string_view table : split_json(tables)) {
+    log::warning("the wait does not cover {}, which is left out; see `tidemark status`",
+                 unquoted_json(table));
+  }
+}
+
+}  // namespace
+
+bool wait_command(PipelineFlags flags, WaitFlags wait) {
   const std::vector<std::string> sinks = take_sink_names(flags);
+  // With --source and no file, these only repeat the flags of `run`.
+  if (flags.config_file || !flags.source) wait.tables = std::exchange(flags.tables, {});
   return wait_for_sinks(read_state_dir(configure_logs(flags)), sinks, wait);
 }
 
@@ -30,6 +46,7 @@ bool wait_for_sinks(const std::filesystem::path& state_dir, const std::vector<st
   const Instant deadline = Clock::now() + *timeout;
   std::string path = "/v1/wait?lsn=" + percent_encode(wait.lsn);
   for (const std::string& sink : sinks) path += "&sink=" + percent_encode(sink);
+  for (const std::string& table : wait.tables) path += "&table=" + percent_encode(table);
   api::Client pipeline{state_dir, stop_on_signals()};
 
   // The pipeline may be restarting, and one request may not wait for as long as we do.
@@ -37,9 +54,10 @@ bool wait_for_sinks(const std::filesystem::path& state_dir, const std::vector<st
   do {
     const Duration left = std::clamp<Duration>(deadline - Clock::now(), {}, api::kLongestTimeout);
     try {
-      pipeline.ask({.url = fmt::format("{}&timeout={}ms", path,
-                                       std::chrono::ceil<std::chrono::milliseconds>(left).count()),
-                    .timeout = left + std::chrono::seconds{2}});
+      warn_of_left_out(pipeline.ask(
+          {.url = fmt::format("{}&timeout={}ms", path,
+                              std::chrono::ceil<std::chrono::milliseconds>(left).count()),
+           .timeout = left + std::chrono::seconds{2}}));
       return true;
     } catch (const api::NotRunning& error) {
       reason = error.cause();

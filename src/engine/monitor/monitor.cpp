@@ -149,6 +149,11 @@ std::shared_ptr<const Config> Monitor::config() const {
   return status_.config;
 }
 
+std::shared_ptr<const StateKeeper> Monitor::state() const {
+  const std::scoped_lock lock{mutex_};
+  return state_;
+}
+
 Phase Monitor::phase() const {
   const std::scoped_lock lock{mutex_};
   return phase_with_lanes();

@@ -51,6 +51,8 @@ class Monitor {
   }
   [[nodiscard]] Status snapshot() const;
   [[nodiscard]] std::shared_ptr<const Config> config() const;
+  // Null unless the engine is running.
+  [[nodiscard]] std::shared_ptr<const StateKeeper> state() const;
   [[nodiscard]] Phase phase() const;
   [[nodiscard]] std::optional<SourceHealth> health() const;
   [[nodiscard]] JobNews job_news(const std::string& id) const;
