@@ -53,6 +53,8 @@ class Monitor {
   [[nodiscard]] std::shared_ptr<const Config> config() const;
   // Null while no engine has one.
   [[nodiscard]] std::shared_ptr<const Stage> stage() const;
+  // Null unless the engine is running.
+  [[nodiscard]] std::shared_ptr<const StateKeeper> state() const;
   [[nodiscard]] Phase phase() const;
   [[nodiscard]] std::optional<SourceHealth> health() const;
   [[nodiscard]] JobNews job_news(const std::string& id) const;
