@@ -23,7 +23,19 @@ bool UnpinnedSource::drop(const SourceMemory& memory, const DropRequest& request
   if (const auto problem = problem_in([&] { remaining = preview(memory); }))
     log::warning("the sinks are not released: {}", problem->cause);
   if (remaining && !request.dry_run) request.release_sinks(*remaining);
-  return false;
+
+  // The rules in the config may go on naming what has been renamed, also since the last run.
+  std::optional<std::string> renames;
+  const auto damage = problem_in([&] {
+    SourceMemory latest = memory;
+    if (remaining && is_own(memory)) latest.record = remaining->record;
+    renames = notes_of_renames(latest);
+  });
+  if (damage)
+    log::warning("earlier names are lost, so have each shape rule use the present ones: {}",
+                 damage->cause);
+  if (renames && !request.dry_run) memory.notes.save(*renames);
+  return renames.has_value();
 }
 
 }  // namespace tidemark

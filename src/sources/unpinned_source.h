@@ -27,6 +27,10 @@ class UnpinnedSource : public Source {
 
   // Whether this kind of source wrote the memory's record.
   [[nodiscard]] virtual bool is_own(const SourceMemory& memory) const = 0;
+  // The notes by which the next pipeline knows the earlier names in the memory's record, or in its
+  // notes if it has no record. Empty if no rename is known.
+  [[nodiscard]] virtual std::optional<std::string> notes_of_renames(
+      const SourceMemory& memory) const = 0;
 
   [[nodiscard]] const std::shared_ptr<const Config>& config() const { return config_; }
   [[nodiscard]] const std::stop_token& stop() const { return stop_; }

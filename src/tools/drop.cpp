@@ -100,7 +100,11 @@ void drop(const Config& config, DropOptions options, const std::stop_token& stop
     store.emplace(config);
   const std::unique_ptr<Items> items = peek_items(config, stop);
   const State state = state_if_readable(*items);
-  const SourceMemory memory = source_memory(state, *items);
+  SourceMemory memory = source_memory(state, *items);
+  // What the source notes from here on is written only as the state is removed.
+  std::optional<std::string> new_notes;
+  memory.notes.save = [&](const std::string& text) { new_notes = text; };
+  memory.notes.load = [&, load = memory.notes.load] { return new_notes ? new_notes : load(); };
   if (!options.force) source->require_same_stream(memory);
   if (store && !options.dry_run && store->try_to_claim(stop) == Claim::Refused)
     throw StopError{"another instance is running this pipeline", "stop every instance first"};

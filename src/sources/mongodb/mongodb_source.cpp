@@ -123,6 +123,12 @@ class MongoSource final : public UnpinnedSource {
     return SourceRecord::of(memory).has_value();
   }
 
+  [[nodiscard]] std::optional<std::string> notes_of_renames(
+      const SourceMemory& memory) const override {
+    const auto record = SourceRecord::of(memory);
+    return notes_of(record ? record->names : load_renamed_collections(memory.notes));
+  }
+
   bool has_ended_stream_ = false;
   std::shared_ptr<const MongoSurvey> survey_;
 };

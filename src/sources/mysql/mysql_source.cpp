@@ -183,6 +183,12 @@ class MySqlSource final : public UnpinnedSource {
     return SourceRecord::of(memory).has_value();
   }
 
+  [[nodiscard]] std::optional<std::string> notes_of_renames(
+      const SourceMemory& memory) const override {
+    const auto record = SourceRecord::of(memory);
+    return notes_of(record ? record->ledger.renamed_tables() : load_renamed_tables(memory.notes));
+  }
+
   std::shared_ptr<Claim> claim_;
   bool has_ended_stream_ = false;
   std::shared_ptr<const MySqlSurvey> survey_;

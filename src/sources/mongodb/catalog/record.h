@@ -34,6 +34,11 @@ struct SourceRecord {
   std::map<TableName, KnownName> names;
 };
 
+// What a pipeline that has been dropped knew of the names that renamed collections had come by.
+std::map<TableName, KnownName> load_renamed_collections(const Notes& notes);
+// The notes for those of `names` that have earlier names. Empty if none has.
+std::optional<std::string> notes_of(std::map<TableName, KnownName> names);
+
 // Checkpoint::bookmark.
 struct Bookmark {
   static Bookmark of(const Checkpoint& checkpoint);

@@ -58,6 +58,7 @@ class Surveyor {
 
   std::shared_ptr<MongoSurvey> run() {
     record_ = before_.value_or(SourceRecord{.name = hex(sha256(hello_.set).substr(0, 8))});
+    if (!before_) recall_renames();
     find_start();
     constexpr int kMostLooks = 10;
     for (int looks = 1; !look(); ++looks) {
@@ -71,6 +72,15 @@ class Surveyor {
   }
 
  private:
+  // The UUID shows if the collection has been renamed again since.
+  void recall_renames() {
+    for (const auto& [name, past] : load_renamed_collections(memory_.notes)) {
+      KnownName& known = entry_for(name);
+      known.uuid = past.uuid;
+      known.earlier_names = past.earlier_names;
+    }
+  }
+
   void find_start() {
     if (!before_ && !memory_.record.empty())
       survey_->gap = "the state belongs to another kind of source";

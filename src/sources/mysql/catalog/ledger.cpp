@@ -35,6 +35,24 @@ bool has_been_renamed(const KnownTable& table) {
                              [](const KnownColumn& column) { return column.names.size() > 1; });
 }
 
+// The names of each column of `past` go to the column of that name, and to any that has had it.
+void take_over_names(const KnownTable& past, KnownTable& table) {
+  const KnownTable before = table;
+  table.names.insert(past.names.begin(), past.names.end());
+  for (const KnownColumn& old : past.columns) {
+    const std::string& name = old.described.name;
+    column_for(table, name).names.insert(old.names.begin(), old.names.end());
+    for (std::size_t i = 0; i < before.columns.size(); ++i) {
+      if (before.columns[i].names.contains(name))
+        table.columns[i].names.insert(old.names.begin(), old.names.end());
+    }
+    for (const auto& [number, names] : before.lost_names) {
+      if (names.contains(name)) table.lost_names[number].insert(old.names.begin(), old.names.end());
+    }
+  }
+  for (const auto& lost : past.lost_names) table.lost_names[++table.last_number] = lost.second;
+}
+
 }  // namespace
 
 const KnownColumn* KnownTable::column_named(std::string_view column) const {
@@ -227,6 +245,28 @@ void Ledger::forget_before(Lsn oldest_needed) {
     return !table.followed_as && (table.is_dropped || !has_been_renamed(table)) &&
            std::ranges::count(freed, table.relation, &NameFreed::relation) == 0;
   });
+}
+
+std::vector<KnownTable> Ledger::renamed_tables() const {
+  std::vector<KnownTable> renamed;
+  for (const KnownTable& table : tables | std::views::values) {
+    // A dropped table's names are for the next table of its name.
+    const bool awaits_successor = table.followed_as && table_named(table.name) == nullptr;
+    if (has_been_renamed(table) && (!table.is_dropped || awaits_successor))
+      renamed.push_back(table);
+  }
+  return renamed;
+}
+
+void Ledger::recall(const std::vector<KnownTable>& renamed) {
+  const std::map<Oid, KnownTable> before = tables;
+  for (const KnownTable& past : renamed) {
+    std::set<Oid> heirs{table_for(past.name).relation};
+    for (const auto& [relation, table] : before) {
+      if (table.names.contains(past.name)) heirs.insert(relation);
+    }
+    for (const Oid heir : heirs) take_over_names(past, tables.at(heir));
+  }
 }
 
 }  // namespace tidemark::mysql

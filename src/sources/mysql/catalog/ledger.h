@@ -90,6 +90,12 @@ struct Ledger {
   // Forgets what no change from `oldest_needed` on can refer to, and no rule can.
   void forget_before(Lsn oldest_needed);
 
+  // The tables that have had another name, or have a column that has.
+  [[nodiscard]] std::vector<KnownTable> renamed_tables() const;
+  // Takes over the names in an earlier pipeline's renamed_tables(). Call it once the statements
+  // have been entered, since that pipeline may have entered some of them too.
+  void recall(const std::vector<KnownTable>& renamed);
+
   std::map<Oid, KnownTable> tables;
   std::vector<NameFreed> freed;
   Oid last_relation = 0;

@@ -12,6 +12,9 @@ using stored::Json;
 constexpr unsigned kRecordFormat = 1;
 constexpr std::string_view kRecordFix =
     "restore the state from a backup, or run `tidemark drop --force` and start afresh";
+constexpr std::string_view kNamesFix =
+    "restore it; or have each shape rule name its tables and columns as they are named now, and "
+    "delete it";
 
 Json names_json(const std::set<TableName>& names) {
   Json list = Json::array();
@@ -172,6 +175,24 @@ std::set<std::string> load_writers(const Notes& notes) {
 
 void save_writers(const std::set<std::string>& writers, const Notes& notes) {
   notes.save(versioned({{"writers", writers}}));
+}
+
+std::vector<KnownTable> load_renamed_tables(const Notes& notes) {
+  const auto text = notes.load();
+  if (!text) return {};
+  return stored::parse(*text, notes.place, kRecordFormat, kNamesFix, [](const Json& document) {
+    std::vector<KnownTable> renamed;
+    for (const Json& entry : stored::optional_field(document, "renamed_tables"))
+      renamed.push_back(table_in(entry));
+    return renamed;
+  });
+}
+
+std::optional<std::string> notes_of(const std::vector<KnownTable>& renamed) {
+  if (renamed.empty()) return std::nullopt;
+  Json tables = Json::array();
+  for (const KnownTable& table : renamed) tables.push_back(table_json(table));
+  return versioned({{"renamed_tables", tables}});
 }
 
 }  // namespace tidemark::mysql

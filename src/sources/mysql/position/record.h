@@ -56,4 +56,10 @@ struct Bookmark {
 std::set<std::string> load_writers(const Notes& notes);
 void save_writers(const std::set<std::string>& writers, const Notes& notes);
 
+// Ledger::renamed_tables() of a pipeline that has been dropped. They stay in the notes until the
+// next one has saved its record and notes a writer.
+std::vector<KnownTable> load_renamed_tables(const Notes& notes);
+// Empty if there are no tables.
+std::optional<std::string> notes_of(const std::vector<KnownTable>& renamed);
+
 }  // namespace tidemark::mysql

@@ -45,6 +45,7 @@ class Surveyor {
     for (int looks = 1; !look(); ++looks) {
       if (looks == kMostLooks) throw RetryError{"the tables keep changing"};
     }
+    if (!before_) survey_->recorded.ledger.recall(load_renamed_tables(memory_.notes));
     describe_tables(sql_, request_, before_ ? before_->ledger : Ledger{}, news_, *survey_);
     mark_lookalikes();
     finish();
