@@ -26,6 +26,8 @@ struct Drift {
   bool only_adds = false;
   // The numbers of the columns that have new values. A sink may key or route rows by one of them.
   std::set<int> rewritten;
+  // Though it is only a doubt, a mirror that cannot be mended in place counts as wrong.
+  bool must_be_checked = false;
 
   [[nodiscard]] bool may_change_values() const { return !only_adds && !only_mirrors; }
 
@@ -41,7 +43,8 @@ inline std::optional<Drift> worse(std::optional<Drift> a, std::optional<Drift> b
                a->only_mirrors && b->only_mirrors,
                a->uncertain && b->uncertain,
                !a->may_change_values() && !b->may_change_values(),
-               std::move(a->rewritten)};
+               std::move(a->rewritten),
+               a->must_be_checked || b->must_be_checked};
 }
 
 }  // namespace tidemark

@@ -63,6 +63,7 @@ Json encode_copy(const TableName& name, const CopyRecord& record) {
                          {"uncertain", drift->uncertain},
                          {"only_adds", drift->only_adds},
                          {"rewritten", drift->rewritten}};
+    if (drift->must_be_checked) copy["new_drift"]["must_be_checked"] = true;
   }
   if (!record.drift.empty()) copy["drift"] = record.drift;
   if (record.drift_left_rows) copy["drift_left_rows"] = true;
@@ -102,7 +103,8 @@ CopyRecord decode_copy(const Json& copy) {
                         drift.at("only_mirrors"),
                         drift.at("uncertain"),
                         drift.value("only_adds", false),
-                        drift.value("rewritten", std::set<int>{})};
+                        drift.value("rewritten", std::set<int>{}),
+                        drift.value("must_be_checked", false)};
   }
   return record;
 }

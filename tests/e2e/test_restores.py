@@ -9,6 +9,7 @@ import pytest
 
 from harness.postgres import Server, find_binaries
 from harness.waiting import wait_until
+from support.api import serve
 from support.compare import assert_equal_to_source
 from support.database import Database, lsn_number
 from support.lanes import changes
@@ -138,11 +139,12 @@ def test_a_slot_that_a_sink_holds_back_is_doubted_once_for_each_server_restart(d
 @pytest.mark.own_server
 def test_a_restore_that_cannot_be_told_from_a_crash_mends_mirrors(db, pipeline, new_server):
     server = db.server
-    db.sql("""CREATE ROLE plain LOGIN REPLICATION; GRANT SELECT ON t TO plain;
-              CREATE PUBLICATION tidemark_default FOR TABLE t; CREATE TABLE other (n int);
+    db.sql("""CREATE TABLE keyless (n int); ALTER TABLE keyless REPLICA IDENTITY FULL;
+              CREATE ROLE plain LOGIN REPLICATION; GRANT SELECT ON t, keyless TO plain;
+              CREATE PUBLICATION tidemark_default FOR TABLE t, keyless; CREATE TABLE other (n int);
               REVOKE EXECUTE ON FUNCTION pg_logical_slot_peek_binary_changes FROM PUBLIC""")
     replica = new_server()
-    pipeline.source["url"] = server.url(user="plain")
+    pipeline.source.update(url=server.url(user="plain"), tables=["t", "keyless"])
     pipeline.config["sinks"]["replica"] = {"url": replica.url, "create_tables": True}
     pipeline.catch_up()
     db.wait_slot_free()
@@ -150,6 +152,7 @@ def test_a_restore_that_cannot_be_told_from_a_crash_mends_mirrors(db, pipeline, 
     server.run("cp", "-a", server.data, server.home / "backup")
     db.restart()
     insert_singly(db, range(1, 4))
+    db.sql("INSERT INTO keyless VALUES (1)")
     pipeline.catch_up()
     db.wait_slot_free()
 
@@ -158,8 +161,14 @@ def test_a_restore_that_cannot_be_told_from_a_crash_mends_mirrors(db, pipeline, 
     (server.home / "backup").rename(server.data)
     db.restart()
     db.sql("INSERT INTO t VALUES (11); INSERT INTO other SELECT generate_series(1, 30000)")
-    pipeline.catch_up()
-    assert replica.rows("SELECT id FROM t") == [(11,)]
+    api = serve(pipeline)
+    wait_until(lambda: replica.rows("SELECT id FROM t") == [(11,)], "the backfill")
+    api.wait_for_status(lambda status: "keyless is on a server that may" in str(status["problems"]))
+    assert api.get("/readyz").status == 503
+    pipeline.command("verify", "--repair", "--sink", "replica", "--table", "public.keyless").wait()
+    assert replica.rows("TABLE keyless") == []
+    wait_until(lambda: api.get("/readyz").status == 200, "readiness")
+    api.process.stop()
     assert "may have been restored" not in pipeline.catch_up().log
 
 

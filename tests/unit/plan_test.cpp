@@ -292,6 +292,34 @@ TEST_F(PlanTest, RowsAreRemovedOnlyIfTheSinksOwnKeyHasNewValues) {
   EXPECT_EQ(jobs(), kInPlace) << "another column has the name";
 }
 
+TEST_F(PlanTest, ADoubtThatCannotBeMendedInPlaceMakesAMirrorWrongOnlyIfItMustBeChecked) {
+  out->can.mirrors_tables = true;
+  run_once();
+  const State before = state;
+  for (const auto obstacle : {&TableStatus::shared, &TableStatus::needs_order}) {
+    for (const bool must_be_checked : {false, true}) {
+      state = before;
+      out->status.tables[0] = {};
+      out->status.tables[0].*obstacle = true;
+      survey.tables[0].drift = Drift{.reason = "is doubted",
+                                     .removal = Removal::InMirrors,
+                                     .only_mirrors = true,
+                                     .uncertain = true,
+                                     .must_be_checked = must_be_checked};
+      EXPECT_EQ(jobs(), "");
+      EXPECT_EQ(copy().drift.starts_with("is doubted"), must_be_checked);
+    }
+  }
+}
+
+TEST_F(PlanTest, ADoubtAboutValuesAloneIsMendedInASharedTable) {
+  out->can.mirrors_tables = true;
+  run_once();
+  out->status.tables[0].shared = true;
+  survey.tables[0].drift = Drift{.reason = "is doubted", .only_mirrors = true, .uncertain = true};
+  EXPECT_EQ(jobs(), "out.t: backfill");
+}
+
 TEST_F(PlanTest, ALogThatLeftTheConfigKeepsItsCursor) {
   run_once();
   const std::vector<SinkConfig> sinks = std::exchange(config.sinks, {});

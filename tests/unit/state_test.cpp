@@ -60,7 +60,7 @@ TEST(State, EveryFieldSurvivesAsAWholeAndAsChanges) {
                                   Position{Lsn{2}, 3},
                                   Lsn{4},
                                   Lsn{5},
-                                  Drift{"why", Removal::InMirrors, true, true, false, {2}},
+                                  Drift{"why", Removal::InMirrors, true, true, false, {2}, true},
                                   "drift",
                                   true};
   sink.tables[table_number(1)].state = CopyRecord::LeftOut{true};

@@ -389,11 +389,30 @@ class CopyPlanner {
     }
   }
 
+  [[nodiscard]] bool can_mend_in_place(const LaneFacts::Copy& copy, const Drift& drift) const {
+    return copy.is_by_key && !there(copy).needs_order &&
+           (!there(copy).shared || drift.removal == Removal::None);
+  }
+
+  // The copy counts as wrong until it is verified or backfilled. Neither can be done to an outbox,
+  // or to a copy that is not sent every operation.
+  void ask_for_check(const LaneFacts::Copy& copy, const Drift& drift, CopyRecord& entry) {
+    if (copy.is_outbox || !copy.gets_every_operation) return;
+    news_.warnings.push_back(fmt::format(
+        "sink {}: {} {}; its copy counts as wrong until `tidemark verify --repair` has checked it",
+        facts_.name, copy.name.text(), drift.reason));
+    news_.drifted.insert(copy.name);
+    entry.drift = wrong_since_now(drift.reason);
+  }
+
   void follow_drift(const LaneFacts::Copy& copy, const Drift& drift, CopyRecord& entry) {
     if (!drift.uncertain) stop_if_asked(copy, drift.reason);
     // A doubt is not worth emptying a table, nor stopping for one that cannot be swept.
     const bool is_mere_doubt = drift.uncertain && drift.only_mirrors;
-    if (is_mere_doubt && (!copy.is_by_key || there(copy).shared || there(copy).needs_order)) return;
+    if (is_mere_doubt && !can_mend_in_place(copy, drift)) {
+      if (drift.must_be_checked) ask_for_check(copy, drift, entry);
+      return;
+    }
     const bool mends = facts_.on_drift != OnDrift::Warn && !copy.is_outbox;
     news_.warnings.push_back(fmt::format("sink {}: {} {}; {}", facts_.name, copy.name.text(),
                                          drift.reason,

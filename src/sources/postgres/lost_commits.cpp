@@ -8,7 +8,8 @@ void doubt_mirrors(Survey& survey) {
     table.drift = worse(table.drift, Drift{.reason = "is on a server that may have been restored",
                                            .removal = Removal::InMirrors,
                                            .only_mirrors = true,
-                                           .uncertain = true});
+                                           .uncertain = true,
+                                           .must_be_checked = true});
   }
 }
 

@@ -102,7 +102,8 @@ Restore find_restore(const SourceConfig& source, const StreamFacts& facts,
   if (!found.obstacle || !has_restarted) return {};
   log::warning(
       "the server has restarted with slot {} at {}, behind the {} that was read, and a restore "
-      "cannot be ruled out: {}. If the server was restored, run `tidemark backfill`",
+      "cannot be ruled out: {}. If the server was restored, stop the pipeline, drop the slot, and "
+      R"(run once with on_gap = "reload" under [source])",
       source.slot, slot.text(), last_read.offset.text(), *found.obstacle);
   return {.is_suspected = true};
 }
