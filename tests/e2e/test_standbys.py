@@ -232,6 +232,32 @@ def test_a_promotion_under_load_loses_nothing(
 
 
 @pytest.mark.parametrize("target", ["17"])
+def test_a_promotion_mends_what_queries_saw_of_the_commits_that_it_lost(
+    request, db, pipeline, add_standby, t
+):
+    db.sql("""CREATE TABLE big (id int PRIMARY KEY, n int, body text);
+              ALTER TABLE big ALTER body SET STORAGE EXTERNAL;
+              INSERT INTO big VALUES (1, 0, repeat('a', 5000)); INSERT INTO t VALUES (1, 'old')""")
+    standby = add_standby()
+    hold_streams_for_the_standby(db)
+    pipeline.source.update(url=both_hosts(standby, db), failover=True, tables=["t", "big"])
+    query = "SELECT id, v FROM t WHERE id = ANY($1)"
+    pipeline.config["documents"] = {"d": {"root": "t", "query": query}}
+    with RedisCache(request.getfixturevalue) as cache:
+        api = serve(pipeline)
+        sync_slot(db, standby)
+        api.wait()
+        # As if a query had run ahead of the stream.
+        cache.tamper("d", [], [{"id": 1, "v": "lost"}, {"id": 2, "v": "lost"}])
+        cache.tamper("big", [], [{"id": 1, "n": 0, "body": "lost"}])
+        fail_over(db, standby)
+        wait_until(lambda: cache.rows("d") == [{"id": 1, "v": "old"}], "the documents")
+        wait_until(lambda: cache.rows("big")[0]["body"] == "a" * 5000, "the large value")
+        assert "public.t may hold" not in api.process.stop().log
+        assert "a failover lost" not in pipeline.catch_up().log
+
+
+@pytest.mark.parametrize("target", ["17"])
 def test_a_promotion_that_lost_the_slot_is_a_gap(db, pipeline, add_standby, t):
     standby = add_standby()
     pipeline.source["url"] = both_hosts(db, standby)

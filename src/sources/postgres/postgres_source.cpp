@@ -165,6 +165,7 @@ class PostgresSource final : public Source {
     const Restore restore = has_gap ? Restore{} : find_restore(source_, facts, memory, stop_);
     survey->add_stream(facts, memory, restore.proof);
     if (restore.is_suspected) doubt_mirrors(*survey);
+    doubt_lookups_after_failover(*survey, memory, sql);
     // The catalog may have shown a commit that is not flushed yet.
     if (std::ranges::any_of(survey->tables, &SurveyedTable::may_hide_more))
       survey->end = reachable_position(sql, std::nullopt);
