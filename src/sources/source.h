@@ -64,6 +64,8 @@ struct SourceMemory {
   Notes notes;
   // The same, for keys that the source does not enforce.
   Notes key_notes;
+  // While there is no record: what lookalikes_to_keep() gave when a pipeline here was dropped.
+  std::string kept_lookalikes;
 };
 
 // The tables are not as the survey found them. No change that showed it was released.

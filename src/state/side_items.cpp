@@ -65,6 +65,8 @@ SourceMemory source_memory(const State& state, Items& items) {
                       .oldest_needed = state.released.value_or(Checkpoint{}).offset,
                       .notes = source_notes(items),
                       .key_notes = key_notes(items)};
+  if (state.source.empty())
+    memory.kept_lookalikes = items.read(kKeptLookalikesItem).value_or(Items::Item{}).text;
   for (const auto& [name, sink] : state.sinks) {
     // Its offsets may be of the history before the gap.
     const bool is_of_this_history = sink.lane.stream_break != LaneRecord::Break::Gap;
@@ -118,7 +120,7 @@ bool is_state_item(std::string_view name) {
   const auto starts_it = [name](std::string_view prefix) { return name.starts_with(prefix); };
   return name.ends_with(".json") &&
          std::ranges::any_of(std::array{"state.", "progress.", "changes-", "horizon-", "notes-",
-                                        "routes-", "dropped.", "columns.", "keys."},
+                                        "routes-", "dropped.", "columns.", "keys.", "lookalikes."},
                              starts_it);
 }
 

@@ -11,6 +11,7 @@
 namespace tidemark {
 
 inline constexpr const char* kSourceNotesItem = "columns.json";
+inline constexpr const char* kKeptLookalikesItem = "lookalikes.json";
 
 // `items` must outlive the Notes that these return.
 Notes source_notes(Items& items);

@@ -5,6 +5,7 @@
 #include "journal/segments.h"
 #include "os/log.h"
 #include "os/wait.h"
+#include "sources/lookalikes/lookalikes.h"
 #include "sources/registry.h"
 #include "state/side_items.h"
 #include "state/state_keeper.h"
@@ -125,6 +126,10 @@ void drop(const Config& config, DropOptions options, const std::stop_token& stop
     if (keeps_notes) {
       kept[kSourceNotesItem] = memory.notes.load().value_or("");
       log::info("keeping {}, by which renamed columns stay hidden", memory.notes.place);
+    }
+    if (std::string lookalikes = lookalikes_to_keep(memory); !lookalikes.empty()) {
+      kept[kKeptLookalikesItem] = std::move(lookalikes);
+      log::info("keeping {}, by which copies of tables stay hidden", kKeptLookalikesItem);
     }
     clear_journal(config);
     store->remove_all(kept);

@@ -545,6 +545,17 @@ def test_a_backup_of_the_hidden_column_alone_withholds_it(db, pipeline, users, n
     assert {"id": 1} in rows_of(pipeline.events)
 
 
+def test_a_copy_stays_hidden_in_the_next_pipeline(db, pipeline, users):
+    pipeline.catch_up()
+    db.sql("CREATE TABLE saved (LIKE users INCLUDING ALL); INSERT INTO saved TABLE users")
+    pipeline.catch_up()
+    pipeline.command("drop").wait()
+    pipeline.command("drop").wait()
+    pipeline.catch_up()
+    assert_no_leak(pipeline)
+    assert "saved" in {event.get("table") for event in pipeline.events}
+
+
 def test_a_known_table_keeps_its_own_column_when_its_namesake_gains_a_hidden_one(
     db, pipeline, users
 ):

@@ -48,10 +48,10 @@ def test_a_keyless_table_shows_everywhere_until_it_has_a_key(request, db, pipeli
         assert not process.status()["ready"]
         assert NOT_SENT in pipeline.command("backfill", "u").wait(1).log
         assert "does not cover public.u" in pipeline.command("wait", "--lsn=now").wait().log
-        assert "cover" not in pipeline.command("wait", "--lsn=now", "--table=t").wait().log
-        pipeline.command("wait", "--lsn=now", "--table=u", "--timeout=300ms").wait(TIMED_OUT)
+        assert "cover" not in pipeline.command("wait", "--lsn=now", "--for=t").wait().log
+        pipeline.command("wait", "--lsn=now", "--for=u", "--timeout=300ms").wait(TIMED_OUT)
         db.sql("ALTER TABLE u ADD PRIMARY KEY (id)")
-        pipeline.command("wait", "--lsn=now", "--table=u").wait()
+        pipeline.command("wait", "--lsn=now", "--for=u").wait()
         assert ids(sink, "u") == [7, 8]
         wait_until_sent(pipeline, process)
         process.stop()

@@ -46,7 +46,7 @@ void run_command(PipelineFlags flags, const std::optional<std::string>& until);
 bool check_command(const PipelineFlags& flags);
 void status_command(const PipelineFlags& flags, bool json);
 // These two return whether the position became visible in time.
-bool wait_command(PipelineFlags flags, WaitFlags wait);
+bool wait_command(PipelineFlags flags, const WaitFlags& wait);
 bool wait_for_sinks(const std::filesystem::path& state_dir, const std::vector<std::string>& sinks,
                     const WaitFlags& wait);
 // Returns whether something keeps the application from switching.

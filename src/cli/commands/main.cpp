@@ -182,7 +182,9 @@ ExitCode parse_and_run(int argc, char** argv) {
   CLI::App& wait = add_command(
       app, "wait", "Return once a position is visible in the sinks; --sink may choose among them",
       kWaitExamples, flags);
-  wait.get_option("--table")->description("A table that the sinks must not leave out; repeatable");
+  wait.add_option("--for", wait_flags.tables,
+                  "A table that the sinks must not leave out; repeatable")
+      ->option_text("TABLE");
   wait.add_option("--lsn,--gtid", wait_flags.lsn, "All that was committed up to here")
       ->required()
       ->option_text("now|LSN|GTID");

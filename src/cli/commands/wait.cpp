@@ -1,7 +1,6 @@
 #include "os/wait.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "api/client.h"
 #include "api/replies.h"
@@ -28,10 +27,8 @@ void warn_of_left_out(std::string_view reply) {
 
 }  // namespace
 
-bool wait_command(PipelineFlags flags, WaitFlags wait) {
+bool wait_command(PipelineFlags flags, const WaitFlags& wait) {
   const std::vector<std::string> sinks = take_sink_names(flags);
-  // With --source and no file, these only repeat the flags of `run`.
-  if (flags.config_file || !flags.source) wait.tables = std::exchange(flags.tables, {});
   return wait_for_sinks(read_state_dir(configure_logs(flags)), sinks, wait);
 }
 

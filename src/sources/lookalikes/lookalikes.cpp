@@ -39,6 +39,10 @@ OriginalsByCopy decode_entries(const Json& record) {
 }
 
 OriginalsByCopy recorded_originals(const SourceMemory& memory) {
+  if (!memory.kept_lookalikes.empty()) {
+    return stored::parse(memory.kept_lookalikes, "lookalikes.json in the state", kRecordFormat,
+                         "delete it, and write a rule for each copy of a table", decode_entries);
+  }
   if (memory.record.find(kMember) == std::string::npos) return {};
   return stored::parse(memory.record, "the source's record in the state", kRecordFormat,
                        "restore the state from a backup", decode_entries);
@@ -177,6 +181,12 @@ std::string with_originals(std::string record, const std::vector<SurveyedTable>&
   Json document = Json::parse(record);
   document[kMember] = std::move(entries);
   return document.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+std::string lookalikes_to_keep(const SourceMemory& memory) {
+  const Json record = Json::parse(memory.record, nullptr, false);
+  if (!record.contains(kMember)) return memory.kept_lookalikes;
+  return stored::text_of(kRecordFormat, {{kMember, record.at(kMember)}});
 }
 
 }  // namespace tidemark

@@ -33,4 +33,8 @@ void find_originals(const Config& config, const SourceMemory& memory,
 // A source's record, with the originals of these tables as one more member.
 std::string with_originals(std::string record, const std::vector<SurveyedTable>& tables);
 
+// The memory's copies and their originals, as a text of their own that outlives `drop`. Empty if
+// there are none.
+std::string lookalikes_to_keep(const SourceMemory& memory);
+
 }  // namespace tidemark
