@@ -21,7 +21,7 @@ _tidemark() {
     --format) choices='json debezium row keys' ;;
     --until | --lsn) choices=now ;;
     --source | --table | --sink | --name | --listen | --timeout | --where | --rate | --gtid) ;;
-    --since | --from) ;;
+    --since | --from | --for) ;;
     *)
       case $COMP_CWORD:${COMP_WORDS[1]} in
         1:*)
@@ -38,7 +38,7 @@ _tidemark() {
         *:replay) choices="$common --since --from" ;;
         *:tail) choices="$common --show-hidden" ;;
         *:status) choices="$common --json" ;;
-        *:wait) choices="$common --lsn --gtid --timeout" ;;
+        *:wait) choices="$common --lsn --gtid --for --timeout" ;;
         *:drop) choices="$common --dry-run --force" ;;
         *:backfill) choices="$common --where --rate --no-wait --cancel" ;;
         *:verify) choices="$common --repair --json" ;;
