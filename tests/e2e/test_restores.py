@@ -18,6 +18,8 @@ from support.refusals import refusal_of_both
 from support.replay import replay
 from support.services import lacking
 
+FOUND_SOMETHING = 3
+
 pytestmark = pytest.mark.usefixtures("t")
 
 
@@ -165,7 +167,8 @@ def test_a_restore_that_cannot_be_told_from_a_crash_mends_mirrors(db, pipeline, 
     wait_until(lambda: replica.rows("SELECT id FROM t") == [(11,)], "the backfill")
     api.wait_for_status(lambda status: "keyless is on a server that may" in str(status["problems"]))
     assert api.get("/readyz").status == 503
-    pipeline.command("verify", "--repair", "--sink", "replica", "--table", "public.keyless").wait()
+    repair = pipeline.command("verify", "--repair", "--sink", "replica", "--table", "keyless")
+    repair.wait(FOUND_SOMETHING)
     assert replica.rows("TABLE keyless") == []
     wait_until(lambda: api.get("/readyz").status == 200, "readiness")
     api.process.stop()

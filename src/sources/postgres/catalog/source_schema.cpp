@@ -166,6 +166,7 @@ void describe_tables(const Config& config, Connection& sql, SourceSchema& schema
           describe_table(sql, schema.catalog, schema.publication, schema.key_findings, schema.types,
                          oid, schema.tables.size());
       table.shape = schema.columns.identified(oid, table.shape);
+      table.hidden = is_retired_outbox(config, *table.shape);
       schema.tables.push_back(std::move(table));
     });
   }

@@ -96,11 +96,14 @@ bool is_read_by_a_document(const Config& config, const TableName& table) {
   });
 }
 
+bool is_retired_outbox(const Config& config, const Table& table) {
+  return takes_whole_publication(config) && config.outbox && !config.outbox->holds(table) &&
+         is_or_was_among(table, config.outbox->tables);
+}
+
 bool asks_for(const Config& config, const Table& table) {
-  // An outbox that has been swapped out stays in the publication, but was never meant to be a copy.
-  const bool was_outbox = config.outbox && is_or_was_among(table, config.outbox->tables);
-  return ((takes_whole_publication(config) && !was_outbox) ||
-          table.is_among(config.source.tables) || (config.outbox && config.outbox->holds(table))) &&
+  return (takes_whole_publication(config) || table.is_among(config.source.tables) ||
+          (config.outbox && config.outbox->holds(table))) &&
          !is_excluded(config.source, table);
 }
 

@@ -18,6 +18,8 @@ std::vector<Oid> find_tables(const Config& config, const Catalog& catalog,
 Table named_table(const Catalog& catalog, const TableName& name, const std::vector<Oid>& lineage);
 // Whether the config selects the table for the sinks, and not only for a document to read.
 bool asks_for(const Config& config, const Table& table);
+// An outbox that has been swapped out stays in the publication, but nobody has asked for its rows.
+bool is_retired_outbox(const Config& config, const Table& table);
 bool is_read_by_a_document(const Config& config, const TableName& table);
 
 }  // namespace tidemark::postgres
