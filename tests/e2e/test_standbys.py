@@ -248,8 +248,8 @@ def test_a_promotion_mends_what_queries_saw_of_the_commits_that_it_lost(
         sync_slot(db, standby)
         api.wait()
         # As if a query had run ahead of the stream.
-        cache.tamper("d", [], [{"id": 1, "v": "lost"}, {"id": 2, "v": "lost"}])
-        cache.tamper("big", [], [{"id": 1, "n": 0, "body": "lost"}])
+        cache.tamper("d", [1], [{"id": 1, "v": "lost"}, {"id": 2, "v": "lost"}])
+        cache.tamper("big", [1], [{"id": 1, "n": 0, "body": "lost"}])
         fail_over(db, standby)
         wait_until(lambda: cache.rows("d") == [{"id": 1, "v": "old"}], "the documents")
         wait_until(lambda: cache.rows("big")[0]["body"] == "a" * 5000, "the large value")
