@@ -25,7 +25,7 @@ struct SourceTable {
   std::uint64_t listing = 0;
   std::shared_ptr<const Table> shape;
   std::vector<Leaf> leaves;
-  // Only there to keep documents up to date, and so sent to no sink.
+  // Sent to no sink: it is only there to keep documents up to date, or is a retired outbox.
   bool hidden = false;
   // Set for a joined document, which has its root's OID and leaves, and changes that are not in the
   // stream. A load reads these columns of the root.
