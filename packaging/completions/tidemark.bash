@@ -26,7 +26,7 @@ _tidemark() {
       case $COMP_CWORD:${COMP_WORDS[1]} in
         1:*)
           choices='run check status wait tail drop feldera-sql backfill reindex cutover verify import'
-          choices+=' init pause resume skip redrive replay reload forget -h --help --version'
+          choices+=' init pause resume skip redrive replay reload forget acknowledge -h --help --version'
           ;;
         *:init) choices='-h --help --source --table --sink --name --create-tables -o --output' ;;
         *:run) choices="$common --format --until --listen --create-tables" ;;
@@ -34,7 +34,7 @@ _tidemark() {
         *:cutover) choices="$common --timeout --create-tables" ;;
         *:reindex) choices="$common --rate --no-wait --cancel" ;;
         *:feldera-sql) choices=$common ;;
-        *:pause | *:resume | *:skip | *:redrive | *:reload | *:forget) choices=$common ;;
+        *:pause | *:resume | *:skip | *:redrive | *:reload | *:forget | *:acknowledge) choices=$common ;;
         *:replay) choices="$common --since --from" ;;
         *:tail) choices="$common --show-hidden" ;;
         *:status) choices="$common --json" ;;

@@ -29,10 +29,11 @@ __tidemark_command redrive 'Send dead letters again'
 __tidemark_command replay 'Send a log again what the journal has kept'
 __tidemark_command reload 'Have the running pipeline take its changed config'
 __tidemark_command forget 'Give up the changes kept for a log that has left the config'
+__tidemark_command acknowledge 'Clear the report of missed outbox events'
 __tidemark_command import 'Print the config that matches a Debezium connector'
 
 set -l most 'run check status wait tail drop feldera-sql backfill reindex cutover verify'
-set most "$most pause resume skip redrive replay reload forget"
+set most "$most pause resume skip redrive replay reload forget acknowledge"
 __tidemark_flag $most -s c -l config -rF -d 'Config file'
 __tidemark_flag "$most init" -l source -x -d 'PostgreSQL URI or keyword string'
 __tidemark_flag "$most init" -l table -x -d 'A table or a glob'

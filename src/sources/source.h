@@ -363,8 +363,10 @@ class TableAudit {
 struct SurveyedTable {
   std::shared_ptr<const Table> shape;
   // A fingerprint of how the table is published. It differs after anything that could have kept
-  // some of the table's changes out of the stream.
+  // some of the table's changes out of the stream. Its high half is common to all tables.
   std::uint64_t listing = 0;
+  // The stream has carried the table since it got its name, or longer.
+  bool is_listed_since_named = false;
   // For a document, a digest of its query and columns.
   std::string query_digest;
   // The columns by which rows are looked up, in that order.

@@ -183,6 +183,9 @@ struct LaneRecord {
   std::optional<LaneTrouble> trouble;
   // Rows that a person has told the lane to set aside.
   std::set<std::string> skipped_rows;
+  // By an outbox's name, why the stream may have lacked some of its events. Nothing can bring those
+  // back, so an entry stays until a person acknowledges it.
+  std::map<std::string, std::string> missed_events;
 
   friend bool operator==(const LaneRecord&, const LaneRecord&) = default;
 };

@@ -125,6 +125,7 @@ Json encode_lane(const std::string& name, const LaneRecord& lane) {
   if (const auto& trouble = lane.trouble)
     sink["trouble"] = {{"cause", trouble->cause}, {"fix", trouble->fix}, {"row", trouble->row_id}};
   if (!lane.skipped_rows.empty()) sink["skipped_rows"] = lane.skipped_rows;
+  if (!lane.missed_events.empty()) sink["missed_events"] = lane.missed_events;
   return sink;
 }
 
@@ -138,6 +139,7 @@ LaneRecord decode_lane(const Json& sink) {
                   .former_cursor = parsed<Lsn>(optional_field(sink, "former_cursor")),
                   .is_paused = sink.value("paused", false),
                   .skipped_rows = sink.value("skipped_rows", std::set<std::string>{})};
+  lane.missed_events = sink.value("missed_events", lane.missed_events);
   if (sink.contains("epoch")) lane.epoch = stored::epoch_from(sink.at("epoch"));
   if (sink.contains("break"))
     lane.stream_break = choice_in(sink.at("break"), LaneRecord::Break::Replay);

@@ -22,7 +22,7 @@ struct Finding {
   std::string cause;
   // Empty only if the finding is pending.
   std::string fix;
-  // What the fix's commands act on, and their names: resume, skip, redrive, backfill or repair.
+  // What the fix's commands act on, and their names, which are those of the page's actions.
   std::string sink;
   std::optional<TableName> table;
   std::vector<std::string> actions;
@@ -47,7 +47,7 @@ struct Assessment {
     bool is_stuck = false;
     bool is_loading = false;
     bool has_wrong_copy = false;
-    // The sink has dead letters that nothing has made up for.
+    // The sink has dead letters or missed events that nothing has made up for.
     bool lacks_rows = false;
   };
 

@@ -116,6 +116,21 @@ void assess_dead_letters(const Status& status, std::size_t index, Assessment& re
        .actions = {"redrive"}});
 }
 
+void assess_missed_events(const Status& status, std::size_t index, Assessment& result) {
+  const std::string& sink = status.config->sinks[index].name;
+  for (const auto& [outbox, reason] : status.sinks[index].missed_events) {
+    result.sinks[index].lacks_rows = true;
+    result.findings.push_back(
+        {.cause = fmt::format("sink {} may lack events of outbox {}: {}", sink, outbox, reason),
+         .fix = fmt::format("insert those events into the outbox again, if there were any, then "
+                            "run `tidemark acknowledge --sink {}`. The sink never gets the ones "
+                            "that you do not insert again",
+                            sink),
+         .sink = sink,
+         .actions = {"acknowledge"}});
+  }
+}
+
 }  // namespace
 
 void assess_copies(const Status& status, Assessment& result) {
@@ -125,7 +140,10 @@ void assess_copies(const Status& status, Assessment& result) {
     if (is_inheritance_warning(problem)) finding.level = Finding::Level::Warning;
     result.findings.push_back(std::move(finding));
   }
-  for (std::size_t i = 0; i < status.sinks.size(); ++i) assess_dead_letters(status, i, result);
+  for (std::size_t i = 0; i < status.sinks.size(); ++i) {
+    assess_dead_letters(status, i, result);
+    assess_missed_events(status, i, result);
+  }
 }
 
 }  // namespace tidemark

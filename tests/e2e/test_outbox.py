@@ -304,11 +304,56 @@ def test_one_of_several_outboxes_that_is_renamed_is_listed_or_retired(db, pipeli
     assert event_ids(pipeline) == [1]
 
 
-def test_an_outbox_that_was_out_of_the_publication_is_reported(db, pipeline, outbox):
+def missed_events(status):
+    return [found for found in status["findings"] if found["actions"] == ["acknowledge"]]
+
+
+@pytest.mark.parametrize(
+    "change", ["DROP TABLE outbox", "SET (publish = 'update'); {alter} SET (publish = '{all}')"]
+)
+def test_an_outbox_that_was_not_published_is_a_problem_until_acknowledged(
+    db, pipeline, outbox, change
+):
+    db.sql(f"{ADD}(1, 1) g")
     pipeline.catch_up()
+    alter = 'ALTER PUBLICATION "{}"'.format(*db.rows("SELECT pubname FROM pg_publication")[0])
+    db.sql(f"{alter} {change.format(alter=alter, all='insert, update, delete, truncate')}")
+    pipeline.catch_up()
+
+    process = pipeline.stream()
+    status = process.status()
+    [problem] = missed_events(status)
+    assert "its publication was altered" in problem["cause"]
+    assert not status["ready"]
+    db.sql(f"{ADD}(2, 2) g")
+    wait_until(lambda: event_ids(pipeline) == [1, 2])
+    pipeline.command(*re.search("`tidemark (.*?)`", problem["fix"])[1].split()).wait(0)
+    process.wait_for_status(lambda status: status["ready"]).stop()
+    assert not missed_events(pipeline.stream().status())
+
+
+@pytest.mark.parametrize("is_running", [False, True])
+def test_an_outbox_that_is_published_late_is_loaded_before_its_stream(
+    db, pipeline, outbox, is_running
+):
+    pipeline.catch_up()
+    process = pipeline.stream() if is_running else None
     [(publication,)] = db.rows("SELECT pubname FROM pg_publication")
-    db.sql(f'ALTER PUBLICATION "{publication}" DROP TABLE outbox')
-    assert "insert again any that were written" in pipeline.catch_up().log
+    db.sql(f"{ADD}(1, 1) g")
+    db.sql(f"""BEGIN; CREATE TABLE shadow (LIKE outbox INCLUDING ALL);
+               ALTER TABLE outbox RENAME TO retired; ALTER TABLE shadow RENAME TO outbox;
+               {ADD}(2, 2) g; SAVEPOINT later;
+               ALTER PUBLICATION "{publication}" ADD TABLE outbox; COMMIT""")
+    db.sql(f"{ADD}(3, 3) g; DELETE FROM outbox WHERE id = 3")
+    process = process or pipeline.stream()
+    wait_until(lambda: {2, 3} <= set(event_ids(pipeline)))
+    assert event_ids(pipeline) == [1, 2, 3]
+    [problem] = missed_events(process.status())
+    assert "published only later" in problem["cause"]
+    process.stop()
+    pipeline.command("acknowledge").wait(0)
+    pipeline.stream().wait_for_status(lambda status: status["ready"])
+    assert event_ids(pipeline) == [1, 2, 3]
 
 
 @pytest.mark.parametrize(
@@ -367,6 +412,7 @@ def test_a_swap_that_publishes_the_new_outbox_keeps_deleted_events(db, pipeline,
     db.sql(f"{ADD}(2, 3) g; DELETE FROM outbox")
     pipeline.catch_up()
     assert event_ids(pipeline) == [1, 2, 3]
+    pipeline.stream().wait_for_status(lambda status: status["ready"])
 
 
 def test_an_old_events_key_deletes_no_row_of_a_new_outbox(db, pipeline, outbox):

@@ -134,6 +134,7 @@ void add_verbs(CLI::App& app, PipelineFlags& flags, ReplayFlags& replay,
   command.add_option("--from", replay.from, "What was committed from here on")->option_text("LSN");
   add(Verb::Reload, "Have the running pipeline take its changed config, or one sink's part of it");
   add(Verb::Forget, "Give up the changes that are kept for a log that has left the config");
+  add(Verb::Acknowledge, "Clear the report of outbox events that a sink may have missed");
 }
 
 // The parser would print stray arguments, and one may be a URL with its password.

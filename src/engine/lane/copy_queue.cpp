@@ -47,6 +47,8 @@ void CopyQueue::look_for_jobs() {
           state.epoch == setup_.stage.epoch ? state.find_copy(setup_.sink.name, name) : nullptr;
       if (record == nullptr) continue;
       follow(id, *record);
+      if (state.sinks.at(setup_.sink.name).lane.missed_events.contains(name.text()))
+        late_outboxes_.insert(id);
       const auto started = setup_.rebuilds.find(id);
       has_other_rebuilds_ |=
           record->rebuild != (started == setup_.rebuilds.end() ? "" : started->second);
@@ -153,6 +155,17 @@ Lsn CopyQueue::stream_limit(const Place& place) {
   return std::max(next_break, streams_first ? snapshot_->stream_limit() : Lsn{});
 }
 
+// An outbox that was published late has older events in its rows than in its stream. Any other
+// table's load stands in for its earlier changes, so it must follow them, and all share a snapshot.
+std::set<Oid> CopyQueue::loaded_before_their_changes() const {
+  std::set<Oid> relations;
+  for (const auto& [id, job] : loads_) {
+    if (!late_outboxes_.contains(id)) return {};
+    relations.insert(survey_.tables[id].shape->relation);
+  }
+  return relations;
+}
+
 Lsn CopyQueue::needs_capture_through() const {
   const bool must_wait =
       !snapshot_ && !setup_.start.start && std::ranges::any_of(loads_, [this](const auto& load) {
@@ -164,7 +177,7 @@ Lsn CopyQueue::needs_capture_through() const {
 // A log first has its backlog, so that the snapshot is not held open for that.
 bool CopyQueue::may_take_snapshot(const Place& place) {
   if (setup_.start.start) return true;
-  if (is_log_ && place.cursor.after < Cursor::at(survey_.end).after) return false;
+  if (is_log_ && !place.is_held && place.cursor.after < Cursor::at(survey_.end).after) return false;
   if (needs_capture_through() == Lsn{}) return true;
   // One more turn, in which the lane sees any stage that capture posted on its way there.
   if (setup_.stage.journal->end().value_or(Cursor{}).boundary < survey_.end) return false;
@@ -193,7 +206,7 @@ bool CopyQueue::send_load(const Place& place, Instant now) {
   }
   const std::optional<Lsn> point = snapshot_->point();
   if (!point || place.is_in_transaction ||
-      (is_log_ && place.cursor.after < Cursor::at(*point).after))
+      (is_log_ && !place.is_held && place.cursor.after < Cursor::at(*point).after))
     return false;
   return snapshot_->send_next(now);
 }

@@ -35,6 +35,8 @@ class CopyQueue final : private CopyOutlet {
     bool is_in_transaction = false;
     // Capture has surveyed the source again since the lane was opened.
     bool is_stale = false;
+    // The stream has come to a table of loaded_before_their_changes().
+    bool is_held = false;
   };
 
   explicit CopyQueue(Setup setup);
@@ -49,6 +51,8 @@ class CopyQueue final : private CopyOutlet {
   void observe(const Batch& batch);
   // The offset below which the lane may deliver commits from the stream.
   Lsn stream_limit(const Place& place);
+  // The relations whose first change in the stream must wait for the load.
+  [[nodiscard]] std::set<Oid> loaded_before_their_changes() const;
   // Sends one batch of rows, if one is ready and its place has come.
   bool send_next(const Place& place, Instant now);
   // Records what has become durable, and says when to call again.
@@ -102,6 +106,8 @@ class CopyQueue final : private CopyOutlet {
   std::map<TableId, CopyJob> loads_;
   std::map<TableId, CopyJob> queue_;
   std::set<TableId> incomplete_;
+  // The outboxes that may have rows which are older than their stream.
+  std::set<TableId> late_outboxes_;
   Lsn filled_below_;
   Position last_mark_;
   std::unique_ptr<SnapshotCopy> snapshot_;

@@ -11,10 +11,24 @@ Position place_of(const Event& event) {
   return event.position().value_or(Position{});
 }
 
+// The commit of the first change after `passed` to one of the relations, or never.
+Lsn first_change_of(const std::set<Oid>& relations, std::span<const JournalEntry> entries,
+                    Position passed) {
+  for (const JournalEntry& entry : entries) {
+    for (const Event& event : entry.batch->events()) {
+      if (event.table != nullptr && relations.contains(event.table->relation) &&
+          place_of(event) > passed)
+        return event.transaction->commit_lsn;
+    }
+  }
+  return Lsn::never();
+}
+
 }  // namespace
 
-Intake::Taken Intake::take(Lsn limit) {
-  const Position last = Cursor::at(limit).after;
+Intake::Taken Intake::take(Lsn limit, const std::set<Oid>& held) {
+  if (held.empty()) held_at_ = Lsn::never();
+  Position last = Cursor::at(std::min(limit, held_at_)).after;
   if (cursor_.after >= last) return {};
   const Journal::Reader::Result read = reader_.read_after(cursor_.after, limits_);
   if (read.entries.empty() && !read.end) return {.why = Taken::Why::Missing};
@@ -22,6 +36,11 @@ Intake::Taken Intake::take(Lsn limit) {
     // Nothing lies between the cursor and the end, so its boundary is safe even beyond the limit.
     cursor_ = std::max(cursor_, read.end.value_or(cursor_));
     return {};
+  }
+  if (!held.empty()) {
+    const Lsn first = first_change_of(held, read.entries, cursor_.after);
+    held_at_ = std::min(held_at_, std::max(first, cursor_.next_break()));
+    last = std::min(last, Cursor::at(held_at_).after);
   }
   relabeller_.forget_if_many();
   const JournalEntry& first = read.entries.front();

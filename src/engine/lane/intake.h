@@ -31,8 +31,11 @@ class Intake {
         limits_{limits},
         cursor_{start} {}
 
-  // Takes the next events that commit below `limit`, and moves the cursor past them.
-  Taken take(Lsn limit);
+  // Takes the next events that commit below `limit`, and moves the cursor past them. It stops
+  // before a transaction that changes one of the `held` relations, or after it if it has begun.
+  Taken take(Lsn limit, const std::set<Oid>& held);
+  // The last take() stopped for a held relation.
+  [[nodiscard]] bool is_held() const { return cursor_.after >= Cursor::at(held_at_).after; }
   [[nodiscard]] Cursor cursor() const { return cursor_; }
   [[nodiscard]] bool is_near_end() const { return reader_.is_near_end(); }
   // The tables whose changes were skipped since the last call, because the survey lacks them.
@@ -51,6 +54,7 @@ class Intake {
   Cursor cursor_;
   std::set<TableName> unknown_tables_;
   bool has_conformed_ = false;
+  Lsn held_at_ = Lsn::never();
 };
 
 }  // namespace tidemark

@@ -162,7 +162,7 @@ CopyQueue::Setup OpenLane::copies_setup() {
 
 CopyQueue::Place OpenLane::place() const {
   const Cursor cursor = intake_.cursor();
-  return {cursor, has_streamed_ && cursor.is_inside_transaction(), is_stale_};
+  return {cursor, has_streamed_ && cursor.is_inside_transaction(), is_stale_, intake_.is_held()};
 }
 
 Instant OpenLane::step(Instant now) {
@@ -222,7 +222,8 @@ bool OpenLane::has_reached(Lsn ending) const {
 
 bool OpenLane::has_ended() const {
   if (!winds_down_at_) return false;
-  if (copies_.has_loads() && (copies_.is_loading() || !has_streamed_)) return true;
+  if (copies_.has_loads() && (copies_.is_loading() || !has_streamed_ || intake_.is_held()))
+    return true;
   // Capture has stopped, so the rest of the stream will not come.
   if (is_dry_ && !parts_.board.is_capturing() &&
       (receipts_.is_all_durable() || is_replaying_ || place().is_in_transaction))
@@ -259,11 +260,11 @@ bool OpenLane::stream() {
   if (is_replaying_ && replay_end_ && intake_.cursor().is_inside_transaction())
     limit = std::min(limit, std::max(*replay_end_, intake_.cursor().next_break()));
   const Cursor before = intake_.cursor();
-  Intake::Taken taken = intake_.take(limit);
+  Intake::Taken taken = intake_.take(limit, copies_.loaded_before_their_changes());
   if (intake_.take_has_conformed()) require_latest_tables();
   for (const TableName& table : intake_.take_unknown_tables()) pass_over(table);
   is_dry_ = taken.why != Intake::Taken::Why::More;
-  wants_more_ = intake_.cursor().after < Cursor::at(limit).after;
+  wants_more_ = intake_.cursor().after < Cursor::at(limit).after && !intake_.is_held();
   if (taken.why == Intake::Taken::Why::Missing) require_backlog();
   if (!taken.batch) {
     receipts_.pass_quiet(intake_.cursor());

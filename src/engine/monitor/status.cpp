@@ -65,6 +65,7 @@ void Status::add_state(const State& state) {
                                : sinks[static_cast<std::size_t>(sink - config->sinks.data())];
     figures.accepted = figures.durable = lane.cursor.value_or(Lsn{});
     figures.is_let_go = !lane.cursor && state.released;
+    figures.missed_events = lane.missed_events;
     figures.can_be_rebuilt = lane.can_be_rebuilt;
     if (lane.is_paused && figures.state == LaneState::Closed) figures.state = LaneState::Paused;
     if (figures.state == LaneState::Closed) figures.failure = lane.trouble;

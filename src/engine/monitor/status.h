@@ -74,6 +74,8 @@ struct SinkFigures {
   Instant trouble_at;
   // The id of the row that either of those is about, which `skip` would set aside.
   std::string refused_row;
+  // See LaneRecord::missed_events.
+  std::map<std::string, std::string> missed_events;
   std::uint64_t retries = 0;
   LatencyHistogram latency;
   std::optional<JobFigures> job;

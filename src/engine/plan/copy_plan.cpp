@@ -239,13 +239,25 @@ class CopyPlanner {
             facts_.is_cleaner);
   }
 
-  void warn_of_unpublished_events(const LaneFacts::Copy& copy, const CopyIdentity& before) {
+  // The server streams nothing of a table that is not published, and an outbox's rows do not tell
+  // which events those were.
+  void note_missed_events(const LaneFacts::Copy& copy, const CopyIdentity& before) {
     if (facts_.is_cleaner || facts_.streams_new_tables || before.listing == copy.identity.listing)
       return;
-    news_.warnings.push_back(fmt::format(
-        "sink {}: the publication of outbox {} has changed. Its rows are not sent again, so insert "
-        "again any that were written while the publication left it or its inserts out",
-        facts_.name, copy.name.text()));
+    const bool is_replaced = before.relation != copy.identity.relation;
+    const bool has_other_options = (before.listing ^ copy.identity.listing) >> 32U != 0;
+    if (is_replaced && copy.is_listed_since_named && !has_other_options) return;
+    const std::string reason = fmt::format(
+        "{} (noticed at {})",
+        is_replaced && !has_other_options
+            ? "it was replaced by a table that was published only later, so events that were "
+              "inserted and deleted again meanwhile were never streamed"
+            : "its publication was altered, and events that were inserted while that left out the "
+              "outbox or its inserts were never streamed",
+        facts_.source_end.text());
+    record_.lane.missed_events.try_emplace(copy.name.text(), reason);
+    news_.warnings.push_back(fmt::format("sink {} may lack events of outbox {}: {}", facts_.name,
+                                         copy.name.text(), reason));
   }
 
   // For a table that the sink has had before.
@@ -253,10 +265,9 @@ class CopyPlanner {
     entry.new_drift = drift_with_locators(entry, copy.identity);
     const CopyRecord before = entry;
     std::optional<CopyBreak> broken = find_break(before, copy.identity);
-    if (has_had_its_events(copy, before)) {
-      broken.reset();
-      warn_of_unpublished_events(copy, before.identity);
-    }
+    if (has_had_its_events(copy, before)) broken.reset();
+    if (copy.is_outbox && !before.is_left_out() && !verdict_.after_gap)
+      note_missed_events(copy, before.identity);
     // In a table that has replaced an outbox, an old event's key may be a new event's. So the
     // cleaner skips the old events. No log skips any: see CopyQueue::follow().
     if (copy.is_outbox && before.identity.relation != copy.identity.relation &&
@@ -371,6 +382,16 @@ class CopyPlanner {
         required_job(CopyJob::Placement::InStream, std::max(removal, owed), facts_.fresh_id);
   }
 
+  // Without a key, only a truncate keeps the rows that the sink still has from arriving twice.
+  void read_again(const LaneFacts::Copy& copy, Removal removal, CopyRecord& entry) const {
+    if (copy.is_by_key) {
+      backfill(entry, removal);
+      return;
+    }
+    entry.state = required_job(CopyJob::Placement::Snapshot, Removal::Truncate, facts_.fresh_id);
+    entry.copied_at.reset();
+  }
+
   void refill_log(const LaneFacts::Copy& copy, CopyRecord& entry) {
     const CopyJob* const job = entry.job();
     if (job != nullptr ? job->is_load() : facts_.loads_everything() && !entry.copied_at) return;
@@ -379,13 +400,10 @@ class CopyPlanner {
     news_.warnings.push_back(
         fmt::format("sink {} has lost rows of {}; {}", facts_.name, copy.name.text(),
                     refills ? "reading it again" : "only changes will follow"));
-    if (!refills && copy.is_by_key) entry.drift = "lost its records in the sink";
-    if (refills && copy.is_by_key) {
-      backfill(entry, Removal::None);
-    } else if (refills) {
-      // The truncate reaches all the table's topics, so the intact ones get no row twice.
-      entry.state = required_job(CopyJob::Placement::Snapshot, Removal::Truncate, facts_.fresh_id);
-      entry.copied_at.reset();
+    if (refills) {
+      read_again(copy, Removal::None, entry);
+    } else if (copy.is_by_key) {
+      entry.drift = "lost its records in the sink";
     }
   }
 
@@ -422,12 +440,7 @@ class CopyPlanner {
       entry.drift = wrong_since_now(drift.reason);
       entry.drift_left_rows |= mirrors() && drift.removal != Removal::None;
     }
-    if (mends && copy.is_by_key) {
-      backfill(entry, drift.removal);
-    } else if (mends) {
-      entry.state = required_job(CopyJob::Placement::Snapshot, Removal::Truncate, facts_.fresh_id);
-      entry.copied_at.reset();
-    }
+    if (mends) read_again(copy, drift.removal, entry);
   }
 
   // A log stays a true record of what was streamed.

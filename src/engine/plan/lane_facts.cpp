@@ -155,6 +155,7 @@ LaneFacts lane_facts(const Config& config, const Survey& survey, const SinkConfi
          is_cleaner || (outbox != nullptr && outbox->holds(shape)),
          filters_rows(sink.shape, shape)});
     LaneFacts::Copy& copy = facts.copies.back();
+    copy.is_listed_since_named = table.is_listed_since_named;
     copy.identity.locators = locators_of(plan, facts);
     copy.identity.inputs.merge(outbox_inputs(config, sink, plan));
     copy.identity.handed_over = follow_names(sink, shape, copy.identity, state, survey.end);

@@ -24,6 +24,8 @@ struct LaneFacts {
     std::optional<CopyIdentity> former_identity;
     // Only for a log with schema events. See CopyRecord.
     std::string shape_digest;
+    // See SurveyedTable.
+    bool is_listed_since_named = false;
   };
 
   std::string name;

@@ -39,6 +39,11 @@ std::string edit_record(const VerbRequest& request, const std::string& sink, Lan
     lane.former_cursor.reset();
     return fmt::format("the changes that were kept for sink {} are given up", sink);
   }
+  if (verb == Verb::Acknowledge) {
+    return std::exchange(lane.missed_events, {}).empty()
+               ? fmt::format("sink {} has no missed events to acknowledge", sink)
+               : fmt::format("sink {} goes on without any outbox events that it missed", sink);
+  }
   lane.is_paused = verb == Verb::Pause;
   return fmt::format("sink {} is {}", sink, lane.is_paused ? "paused" : "resumed");
 }
@@ -70,6 +75,7 @@ std::string save_order(const VerbRequest& request, const std::string& sink, cons
     return done;
   }
   if (verb == Verb::Resume) return fmt::format("sink {} is not paused", sink);
+  if (LaneRecord none; verb == Verb::Acknowledge) return edit_record(request, sink, none);
   throw StopError{fmt::format("sink {} has not been started yet", sink),
                   "run the pipeline with it first, or take it out of the config"};
 }
@@ -100,7 +106,8 @@ bool has_obeyed(Verb verb, const std::string& sink, Engine& engine, const SinkFi
 }  // namespace
 
 bool only_edits_record(Verb verb) {
-  return verb == Verb::Pause || verb == Verb::Resume || verb == Verb::Skip || verb == Verb::Forget;
+  return verb == Verb::Pause || verb == Verb::Resume || verb == Verb::Skip ||
+         verb == Verb::Forget || verb == Verb::Acknowledge;
 }
 
 std::vector<std::string> sinks_of(const VerbRequest& request, const Config& config) {
@@ -111,7 +118,8 @@ std::vector<std::string> sinks_of(const VerbRequest& request, const Config& conf
     if (std::ranges::count(names, name) == 0) names.push_back(name);
   }
   if (!names.empty()) return names;
-  const bool takes_all = verb == Verb::Pause || verb == Verb::Resume || verb == Verb::Redrive;
+  const bool takes_all = verb == Verb::Pause || verb == Verb::Resume || verb == Verb::Redrive ||
+                         verb == Verb::Acknowledge;
   if (verb == Verb::Forget || (!takes_all && config.sinks.size() > 1))
     throw UsageError{fmt::format("{} needs a sink", verb_name(verb)), "add --sink NAME"};
   for (const SinkConfig& sink : config.sinks) names.push_back(sink.name);
@@ -139,7 +147,7 @@ std::string order_lane(const VerbRequest& request, const std::string& sink,
     done = save_order(request, sink, *engine.config(), parts.state,
                       stage ? stage->ledger.get() : nullptr);
     Lane* const lane = engine.find_lane(sink);
-    if (lane == nullptr) return;
+    if (lane == nullptr || verb == Verb::Acknowledge) return;
     if (verb == Verb::Pause) {
       lane->look_at_record();
       return;
@@ -151,7 +159,7 @@ std::string order_lane(const VerbRequest& request, const std::string& sink,
     if (!before.trouble.empty()) lane->while_closed([] {});
     lane->try_again();
   });
-  if (verb == Verb::Forget) return done;
+  if (verb == Verb::Forget || verb == Verb::Acknowledge) return done;
   link.repeat(
       [&](Engine& engine) {
         return has_obeyed(verb, sink, engine, before, figures_of(link, sink));

@@ -1,5 +1,5 @@
-// The verbs that only change a lane's record: pause, resume, skip and forget. So they also work
-// while the pipeline is stopped.
+// The verbs that only change a lane's record: pause, resume, skip, forget and acknowledge. So they
+// also work while the pipeline is stopped.
 #pragma once
 
 #include "engine/verbs/engine_link.h"

@@ -13,9 +13,18 @@
 // What a person can tell a lane to do. See docs/reference/verbs.md.
 namespace tidemark {
 
-enum class Verb : std::uint8_t { Pause, Resume, Skip, Redrive, Replay, Reload, Forget };
-inline constexpr std::array<std::string_view, 7> kVerbNames{"pause",  "resume", "skip",  "redrive",
-                                                            "replay", "reload", "forget"};
+enum class Verb : std::uint8_t {
+  Pause,
+  Resume,
+  Skip,
+  Redrive,
+  Replay,
+  Reload,
+  Forget,
+  Acknowledge
+};
+inline constexpr std::array<std::string_view, 8> kVerbNames{
+    "pause", "resume", "skip", "redrive", "replay", "reload", "forget", "acknowledge"};
 inline std::string_view verb_name(Verb verb) {
   return kVerbNames.at(static_cast<std::size_t>(verb));
 }

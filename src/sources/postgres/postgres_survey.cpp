@@ -221,12 +221,13 @@ void PostgresSurvey::describe_tables(Connection& sql, bool is_upgraded,
     auto& [layout, clues] = readings[source.shape->id];
     if (source.shape->oid != 0)
       layout.doubted_through = schema_.columns.doubted_through(source.oid);
-    SurveyedTable& table = tables.emplace_back(
-        SurveyedTable{.shape = source.shape,
-                      .listing = source.listing,
-                      .key = source.shape->key,
-                      .is_only_joined = source.hidden,
-                      .read_obstacles = load_obstacles(schema_.catalog, source, role)});
+    SurveyedTable& table = tables.emplace_back(SurveyedTable{
+        .shape = source.shape,
+        .listing = source.listing,
+        .is_listed_since_named = schema_.publication.listed_since_named.contains(source.oid),
+        .key = source.shape->key,
+        .is_only_joined = source.hidden,
+        .read_obstacles = load_obstacles(schema_.catalog, source, role)});
     if (const auto then = earlier.find(layout.oid); then != earlier.end()) {
       if (is_upgraded) then->second = after_upgrade(then->second, layout);
       table.drift = find_drift(then->second, layout, clues, noticed_);

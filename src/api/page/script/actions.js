@@ -54,6 +54,15 @@ const ACTIONS = {
       yes: "Redrive",
     }),
   },
+  acknowledge: {
+    label: "Acknowledge",
+    route: "acknowledge",
+    question: (sink) => ({
+      title: `Acknowledge the events that ${sink.name} may have missed?`,
+      text: ["The problem is cleared. Events that you have not inserted again never reach the sink."],
+      yes: "Acknowledge",
+    }),
+  },
   backfill: {
     label: "Backfill",
     route: "backfill",
