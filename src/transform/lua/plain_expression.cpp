@@ -7,6 +7,7 @@
 #include "core/units.h"
 #include "transform/hidden_values.h"
 #include "transform/lua/decimal.h"
+#include "transform/lua/results.h"
 #include "transform/lua/tokens.h"
 
 namespace tidemark::lua {
@@ -204,8 +205,7 @@ std::optional<Value> PlainExpression::run(const Type& type, const ShapePlan& pla
   const auto [kind, text] = Run{nodes_, plan, row, arena}.value_of(nodes_.back());
   if (kind == Kind::Nil) return Value{Value::Kind::Null};
   if (kind == Kind::Boolean && type.kind == TypeKind::Bool) return Value{text == "t" ? "t" : "f"};
-  const auto is_ascii = [](char c) { return static_cast<signed char>(c) > 0; };
-  if (kind == Kind::String && type.standard_name == "text" && std::ranges::all_of(text, is_ascii))
+  if (kind == Kind::String && type.standard_name == "text" && is_ascii_without_nul(text))
     return Value{arena.copy(text)};
   return std::nullopt;
 }

@@ -28,8 +28,7 @@ constexpr std::size_t kLongestJson = 64 * kMiB;
 
 std::string_view checked_text(lua_State* lua, int index) {
   const std::string_view text = string_at(lua, index);
-  if (std::ranges::all_of(text, [](char c) { return static_cast<signed char>(c) > 0; }))
-    return text;
+  if (is_ascii_without_nul(text)) return text;
   if (text.find('\0') != std::string_view::npos || as_utf8(text) != text)
     throw UnfitResult{"a string with a NUL or a part of a character (sub counts bytes)"};
   return text;
@@ -133,6 +132,10 @@ std::string_view string_result(lua_State* lua, const Type& type) {
 }
 
 }  // namespace
+
+bool is_ascii_without_nul(std::string_view text) {
+  return std::ranges::all_of(text, [](char c) { return static_cast<signed char>(c) > 0; });
+}
 
 Value result_as(lua_State* lua, const Type& type, Arena& arena) {
   if (lua_isnil(lua, -1)) return Value{Value::Kind::Null};
