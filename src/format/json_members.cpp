@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "core/numbers.h"
 #include "core/text.h"
@@ -13,13 +14,11 @@ namespace {
 // Cuts well-formed JSON at the first `:`, `,`, `}` or `]` that is not inside a value.
 std::string_view take_json_item(std::string_view& text) {
   std::size_t at = 0;
-  bool quoted = false;
-  for (int depth = 0; quoted || depth > 0 || std::string_view{":,}]"}.find(text[at]) > 3; ++at) {
+  for (int depth = 0; depth > 0 || std::string_view{":,}]"}.find(text[at]) > 3; ++at) {
     const char c = text[at];
-    if (c == '\\') ++at;
-    if (c == '"') quoted = !quoted;
-    if (!quoted && (c == '{' || c == '[')) ++depth;
-    if (!quoted && (c == '}' || c == ']')) --depth;
+    if (c == '"') at = closing_quote(text, at);
+    if (c == '{' || c == '[') ++depth;
+    if (c == '}' || c == ']') --depth;
   }
   const std::string_view item = trim(text.substr(0, at));
   text.remove_prefix(at + 1);
@@ -63,7 +62,20 @@ std::string within_library_limits(std::string_view text, bool uses_stand_ins = f
   return copy;
 }
 
+// A key that is not valid JSON stays as it is written.
+std::string key_text(std::string_view quoted) {
+  const bool is_readable = quoted.find('\\') == std::string_view::npos || is_json(quoted);
+  return is_readable ? unquoted_json(quoted) : std::string{quoted};
+}
+
 }  // namespace
+
+std::size_t closing_quote(std::string_view text, std::size_t at) {
+  for (++at; at < text.size() && text[at] != '"'; ++at) {
+    if (text[at] == '\\') ++at;
+  }
+  return at;
+}
 
 std::string unquoted_json(std::string_view item) {
   if (!item.starts_with('"')) return std::string{item};
@@ -114,6 +126,31 @@ std::string_view raw_member(std::string_view object, std::string_view quoted_nam
 bool is_json(std::string_view text) {
   return text.find('\0') == std::string_view::npos && !text.starts_with('\xEF') &&
          (nlohmann::json::accept(text) || nlohmann::json::accept(within_library_limits(text)));
+}
+
+// Every MongoDB document passes through here, so this builds no tree.
+bool repeats_a_key(std::string_view text) {
+  // The keys of all open objects, and where each object's keys begin.
+  std::vector<std::string> keys;
+  std::vector<std::ptrdiff_t> starts;
+  std::string_view last_string;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '"') {
+      const std::size_t from = std::exchange(at, closing_quote(text, at));
+      last_string = text.substr(from, at + 1 - from);
+    } else if (text[at] == ':') {
+      keys.push_back(key_text(last_string));
+    } else if (text[at] == '{') {
+      starts.push_back(std::ssize(keys));
+    } else if (text[at] == '}' && !starts.empty()) {
+      const auto first = keys.begin() + starts.back();
+      std::sort(first, keys.end());
+      if (std::adjacent_find(first, keys.end()) != keys.end()) return true;
+      keys.erase(first, keys.end());
+      starts.pop_back();
+    }
+  }
+  return false;
 }
 
 // The library checks the syntax, but cannot say where a value stands, and would reprint its

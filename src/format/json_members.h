@@ -41,5 +41,10 @@ class OpenedJsonString {
 
 // Whether `text` is one JSON value in UTF-8, as PostgreSQL's type json sees it.
 bool is_json(std::string_view text);
+// Whether any object in `text`, at any depth, has a key twice. `text` need not be valid JSON.
+bool repeats_a_key(std::string_view text);
+// The place of the quote that closes the JSON string which opens at `at`. At or past the end of
+// `text` if there is none.
+std::size_t closing_quote(std::string_view text, std::size_t at);
 
 }  // namespace tidemark

@@ -18,5 +18,18 @@ TEST(JsonMembers, ReplaceOnlyHalfASurrogatePair) {
   EXPECT_EQ(unquoted_json(R"("12345\ud83d\ude00 \ud83d \\ud83d")"), "12345😀 \uFFFD \\ud83d");
 }
 
+TEST(JsonMembers, SplitOnlyOutsideStrings) {
+  EXPECT_THAT(split_json(R"(["a\",]", "\\", {"}": [1, 2]}])"),
+              testing::ElementsAre(R"("a\",]")", R"("\\")", R"({"}": [1, 2]})"));
+}
+
+TEST(JsonMembers, FindAKeyRepeatedOnlyWithinOneObject) {
+  for (const char* const text : {R"({"a":1,"a":2})", R"([{"b":{"a":1,"\u0061":2}}])"})
+    EXPECT_TRUE(repeats_a_key(text)) << text;
+  for (const char* const text :
+       {R"({"a":{"a":1}})", R"([{"a":1},{"a":2}])", R"({"a":"\",\"a\":"})", R"({"a":"\)"})
+    EXPECT_FALSE(repeats_a_key(text)) << text;
+}
+
 }  // namespace
 }  // namespace tidemark

@@ -126,45 +126,6 @@ bool keeps_or_refuses(const Type& type, std::string_view to) {
          std::ranges::count(kFromAndTo, std::pair{std::string_view{type.standard_name}, to}) > 0;
 }
 
-// The place of the quote that closes the JSON string which opens at `at`.
-std::size_t closing_quote(std::string_view text, std::size_t at) {
-  for (++at; at < text.size() && text[at] != '"'; ++at) {
-    if (text[at] == '\\') ++at;
-  }
-  return at;
-}
-
-// One that is not valid JSON is left for the server to refuse.
-std::string key_text(std::string_view quoted) {
-  const bool is_readable = quoted.find('\\') == std::string_view::npos || is_json(quoted);
-  return is_readable ? unquoted_json(quoted) : std::string{quoted};
-}
-
-// Every MongoDB document passes through here, so this builds no tree.
-bool repeats_a_key(std::string_view text) {
-  // The keys of all open objects, and where each object's keys begin.
-  std::vector<std::string> keys;
-  std::vector<std::ptrdiff_t> starts;
-  std::string_view last_string;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    if (text[at] == '"') {
-      const std::size_t from = std::exchange(at, closing_quote(text, at));
-      last_string = text.substr(from, at + 1 - from);
-    } else if (text[at] == ':') {
-      keys.push_back(key_text(last_string));
-    } else if (text[at] == '{') {
-      starts.push_back(std::ssize(keys));
-    } else if (text[at] == '}' && !starts.empty()) {
-      const auto first = keys.begin() + starts.back();
-      std::sort(first, keys.end());
-      if (std::adjacent_find(first, keys.end()) != keys.end()) return true;
-      keys.erase(first, keys.end());
-      starts.pop_back();
-    }
-  }
-  return false;
-}
-
 }  // namespace
 
 Fit fit_of(const Column& column, const Target::Field& field) {

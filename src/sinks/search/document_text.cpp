@@ -44,16 +44,6 @@ bool may_be_unparsable(const Column& column, Value value) {
 
 }  // namespace
 
-namespace {
-
-std::size_t closing_quote(std::string_view json, std::size_t opening) {
-  std::size_t at = opening + 1;
-  while (json[at] != '"') at += json[at] == '\\' ? 2 : 1;
-  return at;
-}
-
-}  // namespace
-
 bool is_parsable_by_server(std::string_view json) {
   // For each open object or array.
   std::vector<std::set<std::string>> names;
