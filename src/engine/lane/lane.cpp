@@ -399,9 +399,7 @@ void Lane::start() {
   const std::optional<Position> held =
       held_position(sink.sink->capabilities(), opened_->status, *planned);
   from.after = std::max(from.after, held.value_or(Position{}));
-  open_ = std::make_unique<OpenLane>(OpenLane::Setup{
-      parts_, stage_, sink, opened_->status, *planned, from, snapshot_patience_, retry_, wakeup_,
-      cancel_.get_token(), [this] { note_opening(parts_.runner.now()); }});
+  start_sink(stage_, *planned, from);
   has_started_ = true;
   for (const SinkTable& former : opened_->renamed_away) {
     parts_.state.edit_copy({name_, former.shape->name}, stage_->epoch,
@@ -440,9 +438,13 @@ void Lane::start_on_former_journal(const LaneRecord& record) {
   log::info("sink {}: delivering what the journal has from before the gap", name_);
   is_on_former_journal_ = true;
   parts_.board.take_start(name_);
+  start_sink(former, record, from);
+}
+
+void Lane::start_sink(std::shared_ptr<const Stage> stage, const LaneRecord& record, Cursor from) {
   open_ = std::make_unique<OpenLane>(OpenLane::Setup{
-      parts_, former, sink, opened_->status, record, from, snapshot_patience_, retry_, wakeup_,
-      cancel_.get_token(), [this] { note_opening(parts_.runner.now()); }});
+      parts_, std::move(stage), opened_->sink, opened_->status, record, from, snapshot_patience_,
+      retry_, wakeup_, cancel_.get_token(), [this] { note_opening(parts_.runner.now()); }});
 }
 
 void Lane::leave_former_journal() {

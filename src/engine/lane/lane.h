@@ -92,6 +92,7 @@ class Lane {
   void try_plan();
   void start();
   void start_on_former_journal(const LaneRecord& record);
+  void start_sink(std::shared_ptr<const Stage> stage, const LaneRecord& record, Cursor from);
   void leave_former_journal();
   // Plans the sink's copy jobs and saves them. Empty if the state changed since the stage was
   // posted.
