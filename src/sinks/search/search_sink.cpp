@@ -4,15 +4,14 @@
 
 #include <algorithm>
 
-#include "os/log.h"
 #include "sinks/admission.h"
 #include "sinks/keyed/keyed_rows.h"
+#include "sinks/search/abandoned_indexes.h"
 #include "sinks/search/bulk.h"
 #include "sinks/search/index_copy.h"
 #include "sinks/search/index_name.h"
 #include "sinks/search/mappings.h"
 #include "sinks/search/preflight.h"
-#include "sinks/search/rebuild.h"
 #include "sinks/search/table_indexes.h"
 #include "sinks/search/written_indexes.h"
 
@@ -107,12 +106,13 @@ class SearchSink final : public Sink {
     for (const SinkTable& former : context.renamed_away) {
       const std::string name = index_name(index_form_, former, context.database);
       if (sources.contains(name)) continue;
-      former_.emplace_back(
+      abandoned_.add_former(
           former.shape,
           Index{*cluster_, name, {context.pipeline, context.source.name(), context.shared}});
     }
     written_ = WrittenIndexes{context.notes, target_.url.base(), std::move(recorded)};
-    for (const SinkTable& table : context.tables) find_exposed(context, table);
+    for (const SinkTable& table : context.tables)
+      abandoned_.find_exposed(context, table, written_, contents_);
     text_ = DocumentText{tables_.empty() ? 0 : tables_.rbegin()->first + 1};
     return status;
   }
@@ -158,7 +158,7 @@ class SearchSink final : public Sink {
       session.receipts->still_working();
     }
     written_.add(contents_);
-    for (const auto& [shape, index] : former_) empty_former(*shape, index);
+    abandoned_.empty_former({*cluster_, *bulk_, *session_.receipts});
   }
 
   void write(Delivery delivery) override {
@@ -201,12 +201,7 @@ class SearchSink final : public Sink {
   // An old index waits until now, so that trouble with it cannot keep hidden values in a live one.
   bool settle() override {
     written_.settle(contents_);
-    for (; !exposed_.empty(); exposed_.pop_back()) {
-      const Exposed& old = exposed_.back();
-      if (const std::string next = empty_exposed(old, old.index); !next.empty())
-        empty_exposed(old, rebuilt_name(old.index, next));
-      written_.forget_content(old.index);
-    }
+    abandoned_.empty_exposed({*cluster_, *bulk_, *session_.receipts}, tables_, written_);
     return true;
   }
 
@@ -220,9 +215,8 @@ class SearchSink final : public Sink {
       ceilings_[index.name()] = std::max(ceilings_[index.name()], index.ceiling());
     }
     tables_.clear();
-    former_.clear();
+    abandoned_ = {};
     contents_.clear();
-    exposed_.clear();
     cluster_.reset();
   }
 
@@ -245,13 +239,6 @@ class SearchSink final : public Sink {
   }
 
  private:
-  // An index that the config names no more, and that may show what its table now hides.
-  struct Exposed {
-    std::string index;
-    std::shared_ptr<const Table> shape;
-    Claimant writer;
-  };
-
   [[nodiscard]] Claimant claimant(const SinkContext& context, const SinkTable& table) const {
     return {context.pipeline, context.source.name(), context.shared,
             context.new_tables.contains(table.shape->id), sink_name_};
@@ -265,76 +252,6 @@ class SearchSink final : public Sink {
         fmt::format("the index of {} would be {}, which template {} reserves for a data stream",
                     table.name.text(), index, culprit),
         R"(choose a name outside its patterns in the sink, such as with index = "tidemark-{table}")"};
-  }
-
-  // The index stays, with whatever its user has set and others have written.
-  void empty_former(const Table& former, const Index& index) {
-    if (!index.is_ours()) return;
-    const Transaction none{.source = EventSource::Refresh};
-    const Event truncate{.op = Op::Truncate, .table = &former, .transaction = &none};
-    for_each_hit(*cluster_, index.name(), index.own_documents(), [&](const Hit& hit) {
-      bulk_->remove({truncate, index.name(), hit.id, hit.version + 1});
-      session_.receipts->still_working();
-    });
-    bulk_->send();
-    refresh_index(*cluster_, index.name());
-    log::info("emptied index {}, because {} has been renamed", index.name(), former.name.text());
-  }
-
-  void find_exposed(const SinkContext& context, const SinkTable& table) {
-    if (table.hidings.hidden.empty()) return;
-    std::set<std::string> names{table.shape->name.text()};
-    for (const TableName& other : table.shape->other_names) names.insert(other.text());
-    for (const auto& [index, then] : written_.contents()) {
-      if (contents_.contains(index) || !names.contains(then.table) ||
-          !table.hidings.may_hide_more_than(then.hidings))
-        continue;
-      // The sink's `shared` speaks only of the indexes that it writes now.
-      exposed_.push_back(
-          {index,
-           table.shape,
-           {.pipeline = context.pipeline, .source = context.source.name(), .sink = then.sink}});
-    }
-  }
-
-  // Nothing if another writer has taken it over, or the name now leads to an index that we write.
-  std::optional<Index> find_abandoned(const std::string& name, const Claimant& writer) {
-    std::optional<Index> index;
-    try {
-      index.emplace(*cluster_, name, writer);
-    } catch (const StopError& error) {
-      log::warning("index {} stays as it is, and may show what is now hidden: {}", name,
-                   error.cause());
-      return std::nullopt;
-    }
-    const Claim& claim = index->our_claim();
-    const bool is_live = std::ranges::any_of(tables_, [&](const auto& table) {
-      return table.second.live().index.our_claim().uuid == claim.uuid;
-    });
-    if (!index->is_ours() || is_live || claim.source != writer.source || claim.sink != writer.sink)
-      return std::nullopt;
-    return index;
-  }
-
-  // Gives the id of a rebuild that was under way there, if any. Another sink may be taking the
-  // index over. It claims before it writes, so the claim is read again once the scan has fixed its
-  // hits, and each delete has the version of its hit.
-  std::string empty_exposed(const Exposed& old, const std::string& name) {
-    const std::optional<Index> index = find_abandoned(name, old.writer);
-    if (!index) return {};
-    const Transaction none{.source = EventSource::Refresh};
-    const Event truncate{.op = Op::Truncate, .table = old.shape.get(), .transaction = &none};
-    std::optional<bool> is_still_ours;
-    for_each_hit(*cluster_, name, index->own_documents(), [&](const Hit& hit) {
-      if (!is_still_ours) is_still_ours = find_abandoned(name, old.writer).has_value();
-      if (*is_still_ours) bulk_->remove({truncate, name, hit.id, hit.version});
-      session_.receipts->still_working();
-    });
-    bulk_->send();
-    refresh_index(*cluster_, name);
-    if (is_still_ours.value_or(false))
-      log::info("emptied index {}, because more of {} is now hidden", name, old.shape->name.text());
-    return index->our_claim().next;
   }
 
   void add(const Event& event) {
@@ -383,12 +300,10 @@ class SearchSink final : public Sink {
   std::unique_ptr<Bulk> outgoing_bulk_;
   IgnoredRejects ignored_;
   std::map<TableId, TableIndexes> tables_;
-  // See SinkContext::renamed_away.
-  std::vector<std::pair<std::shared_ptr<const Table>, Index>> former_;
+  AbandonedIndexes abandoned_;
   WrittenIndexes written_;
   // Of the live indexes, under today's rules.
   WrittenIndexes::Contents contents_;
-  std::vector<Exposed> exposed_;
   // By index, from earlier sessions. No scan shows the versions of deleted documents.
   std::map<std::string, std::int64_t> ceilings_;
   DocumentText text_{0};
