@@ -374,8 +374,8 @@ struct SurveyedTable {
   // For a document: the table that has its keys, and all that it reads.
   std::optional<TableId> root;
   std::set<TableId> reads;
-  // Only there to keep documents up to date, and so sent to no sink.
-  bool is_only_joined = false;
+  // It is only there to keep documents up to date, or is a retired outbox.
+  bool is_for_no_sink = false;
   // Set if the table was followed and has been dropped or renamed, so that it cannot be read. Log
   // sinks still get its changes below this offset. Zero once none are left.
   std::optional<Lsn> gone_at;

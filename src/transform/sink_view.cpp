@@ -23,7 +23,7 @@ std::shared_ptr<const Table> with_columns_of_originals(const Table& table) {
 }
 
 bool is_listed_for(const SinkConfig& sink, const SurveyedTable& table) {
-  return !table.is_only_joined && (sink.tables.empty() || table.shape->is_among(sink.tables));
+  return !table.is_for_no_sink && (sink.tables.empty() || table.shape->is_among(sink.tables));
 }
 
 bool is_sent_to(const SinkConfig& sink, const SurveyedTable& table) {

@@ -37,7 +37,7 @@ std::vector<TableProblem> inheritance_problems(const std::vector<SinkConfig>& si
                                                const Survey& survey) {
   std::vector<TableProblem> problems;
   for (const SurveyedTable& table : survey.tables) {
-    if (table.shape->originals.empty() || table.gone_at || table.is_only_joined) continue;
+    if (table.shape->originals.empty() || table.gone_at || table.is_for_no_sink) continue;
     for (const SinkConfig& sink : sinks) {
       if (!sink.tables.empty() && !table.shape->is_among(sink.tables)) continue;
       if (auto problem = inheritance_problem(sink, *table.shape))

@@ -136,7 +136,7 @@ PostgresSurvey::PostgresSurvey(std::shared_ptr<const Config> config, SourceSchem
   for (const auto& [table, layout] : schema_.gone) {
     tables.push_back({.shape = table.shape,
                       .key = table.shape->key,
-                      .is_only_joined = table.hidden,
+                      .is_for_no_sink = table.hidden,
                       .gone_at = table.gone_at});
     if (layout.oid != 0) now_.gone[table.shape->name] = layout;
   }
@@ -226,7 +226,7 @@ void PostgresSurvey::describe_tables(Connection& sql, bool is_upgraded,
         .listing = source.listing,
         .is_listed_since_named = schema_.publication.listed_since_named.contains(source.oid),
         .key = source.shape->key,
-        .is_only_joined = source.hidden,
+        .is_for_no_sink = source.hidden,
         .read_obstacles = load_obstacles(schema_.catalog, source, role)});
     if (const auto then = earlier.find(layout.oid); then != earlier.end()) {
       if (is_upgraded) then->second = after_upgrade(then->second, layout);

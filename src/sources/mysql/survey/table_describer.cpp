@@ -187,7 +187,7 @@ class TableDescriber {
       for (const std::string& column : cascade.on_update)
         known.cascades.insert(fmt::format("update {} {}", parent.sql(), column));
     }
-    SurveyedTable described{.is_only_joined = !survey_.selection.lists(table.name)};
+    SurveyedTable described{.is_for_no_sink = !survey_.selection.lists(table.name)};
     if (known.followed_as && !known.gone_at) {
       described.drift = worse(drift_of(known), drift_from_above(cascades));
       if (known.followed_as != table.name) described.former_name = known.followed_as;
@@ -279,7 +279,7 @@ class TableDescriber {
                      "once the logs have caught up, take it out of the config");
     }
     add(survey_.selection.shape_of(table, survey_.server.dialect()),
-        {.is_only_joined = !survey_.selection.lists(name),
+        {.is_for_no_sink = !survey_.selection.lists(name),
          .gone_at = is_owed ? table.gone_at : Lsn{}});
   }
 
