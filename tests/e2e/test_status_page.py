@@ -9,7 +9,7 @@ from selenium.webdriver import Keys
 from harness.waiting import free_port, wait_until
 from support.api import Api, listen, serve
 from support.http_server import Answer, HttpServer
-from support.lanes import add_rows, lanes_fixture  # noqa: F401
+from support.lanes import add_rows, entry, lanes_fixture  # noqa: F401
 from support.page import IN_THE_BROWSER, TOKEN
 
 pytestmark = [pytest.mark.usefixtures("t"), IN_THE_BROWSER]
@@ -119,6 +119,31 @@ def test_a_first_load_is_no_alarm_and_a_failing_sink_is_and_markup_stays_text(db
     assert [message for message in page.console() if "401" not in message] == []
 
 
+def test_each_sink_shows_how_much_of_the_journal_it_needs(db, lanes, page):
+    lanes.pipeline.config["batch"] = {"memory": "128KiB", "max_bytes": "16KiB"}
+    lanes.files()
+    hook = lanes.hook()
+    api = steer(lanes.pipeline, page)
+    lanes.wait()
+    hook.answer(503)
+    add_rows(db, 1, 3000)
+    lanes.wait("files")
+
+    def shown(name):
+        return page.facts(sink(name))["Journal"]
+
+    def shows_the_backlog():
+        size = entry(api.status(), "hook")["journal_bytes"]
+        number, _, unit = shown("hook").replace(",", "").partition(" ")
+        scale = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20}.get(unit)
+        # The page rounds to three digits.
+        return size and scale and float(number) * scale == pytest.approx(size, rel=0.01)
+
+    wait_until(lambda: shows_the_backlog() and shown("files") == "0 B", "the hook's backlog alone")
+    hook.answer(204)
+    wait_until(lambda: shown("hook") == "0 B", "the backlog to be delivered")
+
+
 def test_a_bad_row_is_skipped_and_redriven_and_damage_is_found_and_repaired(db, lanes, page):
     replica = lanes.replica()
     lanes.files()
@@ -170,8 +195,15 @@ def test_a_bad_row_is_skipped_and_redriven_and_damage_is_found_and_repaired(db, 
 def test_a_sink_is_paused_and_backfills_that_end_differently_stay_listed(db, pipeline, page):
     add_rows(db, 1, 10)
     api = steer(pipeline, page)
+    page.press(sink("out"), "backfill")
+    page.wait_for("dialog", "cannot be taken back")
+    page.click("#question-no")
+    wait_until(lambda: page.each(":focus") == ["Backfill"], "the focus")
     page.press(sink("out"), "pause")
     page.wait_for("#notes", "sink out is paused")
+    # Had the declined backfill been sent, it would have gone before the pause.
+    assert [url for url in page.requests() if "?sink=" in url] == [f"{api.url}/v1/pause?sink=out"]
+    assert len(api.status()["jobs"]) == 1
     assert page.each(":focus") == ["Pause"]
     page.press(sink("out"), "backfill")
     page.agree("cannot be taken back")
