@@ -1,6 +1,8 @@
 """The Kafka sink: topics, partitions, limits, and a broker that misbehaves."""
 
+import re
 import signal
+import tomllib
 
 import pytest
 from confluent_kafka.admin import NewPartitions
@@ -228,25 +230,58 @@ def test_without_notes_only_an_empty_compacted_topic_is_refilled(db, pipeline, k
     assert [event["op"] for event in kafka.values() + kafka.values("u")] == ["read", "read"]
 
 
+def grow(kafka, topic, partitions):
+    kafka.broker.admin.create_partitions([NewPartitions(topic, partitions)])[topic].result(30)
+    wait_until(lambda: kafka.broker.topics(topic)[topic] == partitions)
+
+
 def test_deletes_find_their_rows_after_a_compacted_topic_gains_partitions(db, pipeline, kafka):
-    db.sql("CREATE TABLE u (LIKE t INCLUDING ALL)")
-    db.sql("INSERT INTO t SELECT generate_series(1, 100); INSERT INTO u SELECT * FROM t")
-    pipeline.source["tables"] = ["t", "u"]
+    db.sql("INSERT INTO t SELECT generate_series(1, 100)")
     kafka.create_topic(kafka.topic(), config={"cleanup.policy": "compact"})
     pipeline.catch_up()
-    # The library chose for the topic that is not compacted.
-    assert [(r.key, r.partition) for r in kafka.records()] == [
-        (r.key, r.partition) for r in kafka.records("u")
-    ]
-    more = [NewPartitions(kafka.topic(table), 7) for table in "tu"]
-    for grown in kafka.broker.admin.create_partitions(more).values():
-        grown.result(30)
-    wait_until(lambda: set(kafka.broker.topics(kafka.prefix).values()) == {7})
+    grow(kafka, kafka.topic(), 7)
+    kafka.sink["topics"] = {"key_partitions": {kafka.topic(): 7}}
     for half in (0, 1):
-        db.sql(f"DELETE FROM t WHERE id % 2 = {half}; DELETE FROM u WHERE id % 2 = {half}")
+        db.sql(f"DELETE FROM t WHERE id % 2 = {half}")
         assert "keys stay in the first 3" in pipeline.catch_up().log
     assert kafka.rows("t") == []
-    assert {record.partition for record in kafka.records("u")} == set(range(7))
+
+
+@pytest.mark.parametrize("table", ["t", "outbox"])
+def test_keys_move_to_new_partitions_only_when_the_user_says(db, pipeline, kafka, table):
+    if table == "outbox":
+        db.sql("CREATE TABLE outbox (id int PRIMARY KEY, aggregateid text, payload text)")
+        pipeline.config["outbox"] = {"tables": ["outbox"], "topic": kafka.topic("outbox")}
+    kafka.create_topic(kafka.topic(table))
+    pipeline.catch_up()
+
+    def write_every_key():
+        db.sql(f"DELETE FROM {table}")
+        values = "n, n::text, 'x'" if table == "outbox" else "n"
+        db.sql(f"INSERT INTO {table} SELECT {values} FROM generate_series(1, 100) n")
+        return pipeline.catch_up().log
+
+    def places():
+        return {(record.key, record.partition) for record in kafka.records(table)}
+
+    write_every_key()
+    before = places()
+    assert len(before) == 100
+    grow(kafka, kafka.topic(table), 7)
+    log = write_every_key()
+    assert places() == before
+
+    fix = re.search(r"set (\S+ = 7) in the sink's topics.key_partitions", log)
+    kafka.sink["topics"] = {"key_partitions": tomllib.loads(fix[1])}
+    assert "keys stay" not in write_every_key()
+    after = places()
+    assert {partition for _, partition in after} == set(range(7))
+
+    del kafka.sink["topics"]
+    assert "keys stay" not in write_every_key()
+    grow(kafka, kafka.topic(table), 9)
+    assert "keys stay in the first 7" in write_every_key()
+    assert places() == after
 
 
 def test_topics_that_it_may_not_create_are_named_and_waited_for(db, pipeline, kafka):

@@ -19,8 +19,8 @@ namespace tidemark::kafka {
 
 struct Extent {
   std::string id;
-  // Keys are spread over this many. A compacted topic keeps the number when it gains partitions,
-  // since a delete removes a row only from the partition that it is in.
+  // Keys are spread over this many. A topic keeps the number when it gains partitions, since a
+  // key's records are ordered, and a tombstone removes them, only within one partition.
   int key_partitions = 0;
   // Each partition reaches at least this far.
   Ends ends;

@@ -56,7 +56,8 @@ Properties read_properties(const Setting& section) {
 }
 
 TopicSettings read_topic_settings(const Setting& section) {
-  section.allow_only({"create", "partitions", "replication", "compact", "config"});
+  section.allow_only(
+      {"create", "partitions", "replication", "compact", "config", "key_partitions"});
   TopicSettings topics;
   section.read_flag("create", topics.create);
   section.read_flag("compact", topics.compact);
@@ -66,6 +67,10 @@ TopicSettings read_topic_settings(const Setting& section) {
     topics.replication = static_cast<int>(s->count(1, 100));
   if (const auto* s = section.find("config")) {
     for (const auto& [name, setting] : s->leaves()) topics.config[name] = setting->scalar();
+  }
+  if (const auto* s = section.find("key_partitions")) {
+    for (const auto& [name, setting] : s->leaves())
+      topics.key_partitions[name] = static_cast<int>(setting->count(1, 100'000));
   }
   return topics;
 }

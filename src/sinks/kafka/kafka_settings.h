@@ -20,6 +20,8 @@ struct TopicSettings {
   int replication = -1;
   bool compact = false;
   Properties config;
+  // By topic, the number of partitions over which the user has agreed to spread its keys.
+  std::map<std::string, int> key_partitions;
 
   // With what `compact` adds.
   [[nodiscard]] Properties whole_config() const;

@@ -338,11 +338,9 @@ class KafkaSink final : public Sink, private RecordOutput {
     if (const Topic* const known = producer_->topics().find(record.topic)) return *known;
     const bool holds_rows = event_ != nullptr && event_->op != Op::Outbox;
     const TopicSettings settings = topic_settings(holds_rows ? event_->table : nullptr);
-    const bool is_route =
-        holds_rows && event_->table != nullptr && records_.options().topic.uses_columns();
     session_.receipts->still_working();
     try {
-      return producer_->topics().prepare(std::string{record.topic}, settings, is_route);
+      return producer_->topics().prepare(std::string{record.topic}, settings);
     } catch (const RowRefused& error) {
       if (event_ == nullptr) throw;
       throw RowRefused{fmt::format("for {}: {}", describe_row(*event_), error.cause()),

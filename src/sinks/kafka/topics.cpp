@@ -25,6 +25,29 @@ void take_limits(const ResourceConfig& config, Topic& topic) {
   topic.behind = time_limit(config, "message.timestamp.before.max.ms");
 }
 
+// Only the user can know that consumers have read a key's earlier records, so that it may move.
+void choose_key_partitions(const Topic& topic, const TopicSettings& settings, Extent& extent) {
+  const int partitions = static_cast<int>(extent.ends.size());
+  if (const auto agreed = settings.key_partitions.find(topic.name);
+      !topic.compacted && agreed != settings.key_partitions.end() &&
+      agreed->second > extent.key_partitions && agreed->second <= partitions) {
+    extent.key_partitions = agreed->second;
+    log::info("the keys of topic {} are now spread over {} partitions", topic.name, agreed->second);
+  }
+  if (partitions <= extent.key_partitions) return;
+  const std::string remedy =
+      topic.compacted
+          ? "delete the topic and create it with that many"
+          : fmt::format(
+                "stop Tidemark, let consumers read the topic to its end, set \"{}\" = {} in the "
+                "sink's topics.key_partitions, and start Tidemark again",
+                topic.name, partitions);
+  log::warn_once(fmt::format(
+      "{}topic {} has grown to {} partitions; keys stay in the first {}, where their "
+      "earlier records are. To use all, {}",
+      topic.compacted ? "compacted " : "", topic.name, partitions, extent.key_partitions, remedy));
+}
+
 }  // namespace
 
 StopError missing_topic(const std::string& name, const TopicSettings& settings) {
@@ -45,6 +68,7 @@ Topics::Topics(Client& client, const Notes& notes) : client_{client}, extents_{n
   const std::string partitioner = client_.property("partitioner");
   if (partitioner.starts_with("consistent")) partitioner_ = rd_kafka_msg_partitioner_consistent;
   if (partitioner.starts_with("fnv1a")) partitioner_ = rd_kafka_msg_partitioner_fnv1a;
+  scatters_keys_ = partitioner == "random";
 }
 
 const Topic* Topics::find(std::string_view name) {
@@ -53,8 +77,7 @@ const Topic* Topics::find(std::string_view name) {
   return last_ = found == topics_.end() ? nullptr : &found->second;
 }
 
-const Topic& Topics::prepare(const std::string& name, const TopicSettings& settings,
-                             bool is_route) {
+const Topic& Topics::prepare(const std::string& name, const TopicSettings& settings) {
   Topic topic{name, client_.topic(name)};
   const auto exists = [&] {
     topic.partitions = admin_.partitions(topic.handle).value_or(0);
@@ -72,13 +95,11 @@ const Topic& Topics::prepare(const std::string& name, const TopicSettings& setti
   topic.compacted = config.value_or(ResourceConfig{settings.whole_config()}).compacts();
   if (config) take_limits(*config, topic);
   topic.described = Clock::now();
-  if (!name.starts_with(kPositionTopicPrefix) &&
-      (topic.compacted || is_route || extents_.find(name) != nullptr))
-    follow(topic);
+  if (!name.starts_with(kPositionTopicPrefix)) follow(topic, settings);
   return topics_.insert_or_assign(name, std::move(topic)).first->second;
 }
 
-void Topics::follow(Topic& topic) {
+void Topics::follow(Topic& topic, const TopicSettings& settings) {
   const bool is_tables = extents_.find(topic.name) != nullptr;
   const bool has_lost_records = !extents_.follow(admin_, {topic.name}).empty();
   Extent& extent = *extents_.find(topic.name);
@@ -86,19 +107,7 @@ void Topics::follow(Topic& topic) {
   if (has_lost_records) log::warning("topic {} was deleted, or has lost records", topic.name);
   if (extent.ends.empty()) throw RetryError{fmt::format("topic {} is gone", topic.name)};
 
-  const int partitions = static_cast<int>(extent.ends.size());
-  if (partitions > extent.key_partitions && topic.compacted) {
-    log::warn_once(fmt::format(
-        "compacted topic {} has grown to {} partitions; keys stay in the first {}, where their "
-        "earlier records are. To use all, delete the topic and create it with that many",
-        topic.name, partitions, extent.key_partitions));
-  } else if (partitions > extent.key_partitions) {
-    log::warning(
-        "topic {} has grown to {} partitions, so keys move, and a key's later records may "
-        "be read before its earlier ones",
-        topic.name, partitions);
-    extent.key_partitions = partitions;
-  }
+  if (topic.compacted || !scatters_keys_) choose_key_partitions(topic, settings, extent);
   topic.extent = extents_by_handle_[topic.handle.get()] = &extent;
 }
 
@@ -110,7 +119,7 @@ void Topics::refresh(const Topic& topic) {
 }
 
 std::int32_t Topics::partition_for(const Topic& topic, std::string_view key) const {
-  if (!topic.compacted || topic.extent == nullptr) return RD_KAFKA_PARTITION_UA;
+  if (topic.extent == nullptr || (scatters_keys_ && !topic.compacted)) return RD_KAFKA_PARTITION_UA;
   return partitioner_(topic.handle.get(), key.data(), key.size(), topic.extent->key_partitions,
                       nullptr, nullptr);
 }

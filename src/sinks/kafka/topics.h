@@ -29,7 +29,7 @@ struct Topic {
   TimeLimit ahead;
   TimeLimit behind;
   Instant described;
-  // Null unless Extents follows the topic, as it does tables' topics and compacted ones.
+  // Null for the topic of positions, which Extents does not follow.
   Extent* extent = nullptr;
 };
 
@@ -47,14 +47,12 @@ class Topics {
 
   // Null unless prepare() has been called for that topic.
   const Topic* find(std::string_view name);
-  // `settings` count only if the topic is missing. A route is a table's topic that may be too new
-  // to be followed yet.
-  const Topic& prepare(const std::string& name, const TopicSettings& settings,
-                       bool is_route = false);
+  // Of `settings`, only key_partitions counts unless the topic is missing.
+  const Topic& prepare(const std::string& name, const TopicSettings& settings);
   // Reads the topic's limits again, unless they are fresh. A person may have raised them.
   void refresh(const Topic& topic);
 
-  // Where the library would put the key, or where it used to if the topic is compacted.
+  // Where the library would put the key if the topic had not gained partitions.
   [[nodiscard]] std::int32_t partition_for(const Topic& topic, std::string_view key) const;
   // Where the library is likely to put a key, though the topic may have grown.
   [[nodiscard]] std::int32_t likely_partition(const Topic& topic, std::string_view key) const;
@@ -63,13 +61,15 @@ class Topics {
  private:
   using Partitioner = decltype(&rd_kafka_msg_partitioner_murmur2);
 
-  void follow(Topic& topic);
+  void follow(Topic& topic, const TopicSettings& settings);
 
   Client& client_;
   Admin admin_{client_};
   std::string cluster_id_ = admin_.cluster_id();
   Extents extents_;
   Partitioner partitioner_ = rd_kafka_msg_partitioner_murmur2;
+  // The user has chosen a partitioner that ignores keys.
+  bool scatters_keys_ = false;
   std::map<std::string, Topic, std::less<>> topics_;
   std::unordered_map<const rd_kafka_topic_t*, Extent*> extents_by_handle_;
   const Topic* last_ = nullptr;
