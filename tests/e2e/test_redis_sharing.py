@@ -1,5 +1,7 @@
 """A Redis keyspace that others write too."""
 
+import re
+import tomllib
 from contextlib import closing
 
 import pytest
@@ -162,3 +164,48 @@ def test_a_new_shape_spares_others_keys_and_check_sees_a_namesake_that_took_over
     cache.client.delete(PROGRESS)
     assert "others' keys were there" in refusal_of_both(pipeline)
     assert ids(cache) == [1, 99]
+
+
+@pytest.mark.parametrize("choice", ["remove", "keep", "delete by hand"])
+def test_keys_of_an_old_template_are_reported_once_more_is_hidden(db, pipeline, cache, choice):
+    db.sql("INSERT INTO t VALUES (1, 'secret')")
+    pipeline.catch_up()
+    cache.client.set("t:summary", "theirs")
+    cache.sink["key"] = "t:{id}:row"
+    pipeline.catch_up()
+    assert "secret" in cache.client.get("t:1")
+
+    cache.sink["shape"] = [{"exclude": ["v"]}]
+    assert "may show what is now hidden" in pipeline.refusal()
+    assert "secret" not in cache.client.get("t:1:row")
+    # The notes remember the old form when the hash is lost.
+    cache.client.delete(PROGRESS)
+    log = pipeline.refusal()
+    assert "may show what is now hidden" in log
+    assert "secret" in cache.client.get("t:1")
+
+    if choice == "delete by hand":
+        cache.client.delete("t:1")
+    else:
+        cache.sink["old_keys"] = tomllib.loads(re.search(rf'"\S+" = "{choice}"', log)[0])
+    pipeline.catch_up()
+    kept = {"t:1"} if choice == "keep" else set()
+    assert set(cache.keys("t")) == {"t:1:row", "t:summary"} | kept
+
+    # The form is now the application's, whether or not the entry stays.
+    cache.client.set("t:2", "theirs")
+    pipeline.catch_up()
+    cache.sink.pop("old_keys", None)
+    pipeline.catch_up()
+    assert cache.client.get("t:2") == "theirs"
+
+
+def test_old_keys_that_hide_as_much_as_the_new_ones_are_no_problem(db, pipeline, cache):
+    db.sql("INSERT INTO t VALUES (1, 'secret')")
+    pipeline.catch_up()
+    cache.sink["shape"] = [{"exclude": ["v"]}]
+    pipeline.catch_up()
+    cache.sink["key"] = "t:{id}:row"
+    pipeline.catch_up()
+    assert sorted(cache.keys("t")) == ["t:1", "t:1:row"]
+    assert "secret" not in cache.client.get("t:1")

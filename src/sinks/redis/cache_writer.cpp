@@ -9,6 +9,7 @@
 #include "core/name_settings.h"
 #include "core/text.h"
 #include "format/json_events.h"
+#include "format/json_text.h"
 #include "os/log.h"
 #include "sinks/admission.h"
 #include "sinks/keyed/collection_row.h"
@@ -19,12 +20,26 @@
 namespace tidemark::redis {
 namespace {
 
+// What the user says of the keys of a form that the sink writes no more.
+enum class OldKeys : std::uint8_t { Keep, Remove };
+
+std::string old_keys_fix(const std::string& glob) {
+  return fmt::format(
+      R"(set {0} = "remove" in the sink's old_keys to delete every key of that form, whoever )"
+      R"(wrote it; or, if another sink or your application writes them now, {0} = "keep")",
+      json_string(glob));
+}
+
 class CacheWriter final : public Writer {
  public:
   CacheWriter(const Setting& section, bool only_invalidates) : only_invalidates_{only_invalidates} {
     if (const auto* s = section.find("key")) default_form_ = TextTemplate::read(*s);
     if (const auto* s = section.find("keys")) {
       for (const auto& [table, form] : read_by_table(s)) forms_[table] = TextTemplate::read(*form);
+    }
+    if (const auto* s = section.find("old_keys")) {
+      for (const Setting& glob : s->members())
+        old_keys_[glob.key()] = static_cast<OldKeys>(glob.one_of({"keep", "remove"}));
     }
     section.read_choice("value", as_json_, {"hash", "json"});
     if (const auto* s = section.find("ttl")) {
@@ -44,6 +59,8 @@ class CacheWriter final : public Writer {
             SinkStatus& status) override {
     lanes_.clear();
     renamed_away_.clear();
+    contents_.clear();
+    hidings_.clear();
     for (const SinkTable& former : context.renamed_away)
       renamed_away_.push_back(former.shape->name);
     keyspace_ = keyspace_for(context, progress_key);
@@ -59,6 +76,10 @@ class CacheWriter final : public Writer {
           refuse_collision(lane, other.shape->name.text());
       }
       lanes_.emplace(shape->id, lane);
+      contents_[lane.keys.glob()] = {shape->name.text(), lane.keys.kinds(), table.hidings};
+      hidings_.emplace(shape->name.text(), table.hidings);
+      for (const TableName& other : shape->other_names)
+        hidings_.emplace(other.text(), table.hidings);
       status.tables[shape->id].variant =
           fmt::format("{} {}", only_invalidates_ ? "none" : type(), lane.form->text());
     });
@@ -88,12 +109,15 @@ class CacheWriter final : public Writer {
     if (!only_invalidates_ && as_json_) login.commands += " +set +get";
     if (!as_json_ && !ttl_ms_.empty()) login.commands += " +pexpire";
     login.keys = fmt::format("~{}*", kProgressPrefix);
-    for (const auto& [id, lane] : lanes_) {
-      std::string glob = lane.keys.glob();
+    const auto allow = [&](std::string glob) {
       // A rule cannot hold a space, and is typed into redis-cli.
       std::ranges::replace_if(
           glob, [](unsigned char c) { return c <= ' ' || c == '"' || c == '\''; }, '?');
       login.keys += " ~" + glob;
+    };
+    for (const auto& [id, lane] : lanes_) allow(lane.keys.glob());
+    for (const auto& [glob, choice] : old_keys_) {
+      if (choice == OldKeys::Remove) allow(glob);
     }
   }
 
@@ -132,6 +156,22 @@ class CacheWriter final : public Writer {
     if (only_invalidates_) return;
     for (const TableName& former : renamed_away_) replace_form(former, nullptr);
     for (const auto& [id, lane] : lanes_) replace_form(lane.shape->name, &lane);
+    is_settled_ = lanes_.empty();
+    if (!lanes_.empty()) note_contents(false);
+  }
+
+  // Old keys wait until now, so that the new ones are there first and hide what they should.
+  void settle() override {
+    if (only_invalidates_ || is_settled_) return;
+    note_contents(true);
+    FormNotes::Contents left = keyspace_.contents();
+    std::vector<Problem> exposed;
+    std::erase_if(left, [&](const auto& form) {
+      return !contents_.contains(form.first) && settle_old_form(form.first, form.second, exposed);
+    });
+    keyspace_.save_contents(std::move(left));
+    refuse(exposed);
+    is_settled_ = true;
   }
 
   [[nodiscard]] bool claims_keys() const override { return !only_invalidates_; }
@@ -268,7 +308,7 @@ class CacheWriter final : public Writer {
 
   // A table's keys get another form with another name, key or type of key, and no later truncate or
   // sweep would then find the old ones. The field `form:TABLE` of the progress hash has a digest of
-  // the template, the pattern's kinds and its glob. Keys that a new template leaves are the user's.
+  // the template, the pattern's kinds and its glob. For a new template, see settle_old_form().
   void replace_form(const TableName& table, const Lane* now) {
     const std::string field = "form:" + table.text();
     const auto stored = redis_->fields().find(field);
@@ -291,6 +331,60 @@ class CacheWriter final : public Writer {
       }
     }
     redis_->set(field, form);
+  }
+
+  // Until the tables' copy jobs are done, keys may also follow the rules of an earlier session.
+  void note_contents(bool are_jobs_done) {
+    FormNotes::Contents all = keyspace_.contents();
+    for (const auto& [glob, now] : contents_) {
+      FormContent content = now;
+      if (const auto before = all.find(glob); before != all.end() && !are_jobs_done)
+        content.hidings.loosen_to(before->second.hidings);
+      all[glob] = std::move(content);
+    }
+    keyspace_.save_contents(std::move(all));
+  }
+
+  // True if the form can be forgotten. An application may have taken it over and left no sign, so
+  // only the user can say that its keys are still ours to remove.
+  bool settle_old_form(const std::string& glob, const FormContent& then,
+                       std::vector<Problem>& exposed) {
+    const KeyPattern keys = KeyPattern::of_glob(glob, then.kinds);
+    if (const auto choice = old_keys_.find(glob); choice != old_keys_.end()) {
+      if (choice->second == OldKeys::Keep) return true;
+      remove_ours(keys, true);
+      // The last block must have run before the form is forgotten.
+      redis_->idle_connection();
+      log::info("removed the old keys {} of {}", glob, then.table);
+      return true;
+    }
+    if (keyspace_.has_only_found(glob)) return true;
+    const auto [first, last] = hidings_.equal_range(then.table);
+    if (std::none_of(first, last,
+                     [&](const auto& now) { return now.second.may_hide_more_than(then.hidings); }))
+      return false;
+    if (!has_old_keys(keys)) return true;
+    exposed.push_back({fmt::format("the keys {} are from an earlier template of {}, and may show "
+                                   "what is now hidden",
+                                   glob, then.table),
+                       old_keys_fix(glob)});
+    return false;
+  }
+
+  // Whether remove_ours() would find any that no present form has.
+  bool has_old_keys(const KeyPattern& keys) {
+    bool found = false;
+    const auto look = [&](Reply page) {
+      for (std::size_t i = 0; i < page.size() && !found; ++i)
+        found = keys.read(page[i].text(), {}) && !is_of_present_form(page[i].text());
+      session_.receipts->still_working();
+    };
+    for (const std::string_view kind : Words{"hash", "string"}) {
+      if (found || !redis_->fields().contains(fmt::format("wrote:{}", kind))) continue;
+      scan_keys([this]() -> Connection& { return redis_->idle_connection(); }, keys.glob(), kind,
+                session_.stop, look);
+    }
+    return found;
   }
 
   void truncate(const Lane& lane, bool for_load) {
@@ -343,11 +437,18 @@ class CacheWriter final : public Writer {
   std::string ttl_ms_;
   TextTemplate default_form_{"{table}:{key}"};
   std::map<TableName, TextTemplate> forms_;
+  // By glob.
+  std::map<std::string, OldKeys> old_keys_;
   Keyspace keyspace_;
   Transactions* redis_ = nullptr;
   SinkSession session_;
   std::map<TableId, Lane> lanes_;
   std::vector<TableName> renamed_away_;
+  // Of the present forms.
+  FormNotes::Contents contents_;
+  // What each table hides, under every name that it has had.
+  std::multimap<std::string, Hidings> hidings_;
+  bool is_settled_ = false;
   JsonEventEncoder json_{{}};
   std::string key_;
   Buffer value_;

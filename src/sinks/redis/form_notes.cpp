@@ -7,6 +7,19 @@ namespace {
 
 constexpr unsigned kFormNotesFormat = 1;
 
+FormNotes::Contents read_form_contents(const stored::Json& document) {
+  FormNotes::Contents contents;
+  if (!document.contains("contents")) return contents;
+  for (const auto& entry : document.at("contents").items()) {
+    const stored::Json& fields = entry.value();
+    contents[entry.key()] = {fields.at("table").get<std::string>(),
+                             fields.at("kinds").get<std::string>(),
+                             {fields.at("hidden").get<std::set<std::string>>(),
+                              fields.at("included").get<std::set<std::string>>()}};
+  }
+  return contents;
+}
+
 }  // namespace
 
 std::optional<FormNotes> FormNotes::load(const Notes& notes) {
@@ -20,13 +33,22 @@ std::optional<FormNotes> FormNotes::load(const Notes& notes) {
         if (!document.contains("forms")) return FormNotes{};
         return FormNotes{document.at("server").get<std::string>(),
                          document.at("source").get<std::string>(),
-                         document.at("forms").get<std::map<std::string, std::string>>()};
+                         document.at("forms").get<std::map<std::string, std::string>>(),
+                         read_form_contents(document)};
       });
 }
 
 void FormNotes::save(const Notes& notes) const {
-  notes.save(stored::text_of(kFormNotesFormat,
-                             {{"server", server}, {"source", source}, {"forms", claims}}));
+  stored::Json written = stored::Json::object();
+  for (const auto& [glob, content] : contents) {
+    written[glob] = {{"table", content.table},
+                     {"kinds", content.kinds},
+                     {"hidden", content.hidings.hidden},
+                     {"included", content.hidings.included}};
+  }
+  notes.save(stored::text_of(
+      kFormNotesFormat,
+      {{"server", server}, {"source", source}, {"forms", claims}, {"contents", written}}));
 }
 
 }  // namespace tidemark::redis

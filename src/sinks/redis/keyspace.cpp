@@ -222,8 +222,11 @@ bool Keyspace::note(const Transactions& redis, const Form& form) {
 void Keyspace::claim(Transactions& redis, const std::map<TableId, Form>& forms,
                      SinkStatus& status) {
   const std::optional<FormNotes> saved = FormNotes::load(owner_.notes);
-  notes_ = {redis.idle_connection().address().text(), owner_.source, {}};
-  if (saved && saved->server == notes_.server) notes_.claims = saved->claims;
+  notes_ = {redis.idle_connection().address().text(), owner_.source, {}, {}};
+  if (saved && saved->server == notes_.server) {
+    notes_.claims = saved->claims;
+    notes_.contents = saved->contents;
+  }
   std::map<TableId, Form> fresh = forms;
   std::erase_if(
       fresh, [&](const auto& entry) { return claim_in(redis.fields(), entry.second).has_value(); });
@@ -247,6 +250,17 @@ void Keyspace::begin_writing(Transactions& redis, const Form& form) {
   const Claim claim = claim_in(redis.fields(), form).value_or(Claim::Ours);
   set_claim(redis, form, has_found_keys(claim) ? Claim::Shared : Claim::Ours);
   if (note(redis, form)) notes_.save(owner_.notes);
+}
+
+void Keyspace::save_contents(FormNotes::Contents contents) {
+  if (contents == notes_.contents) return;
+  notes_.contents = std::move(contents);
+  notes_.save(owner_.notes);
+}
+
+bool Keyspace::has_only_found(const std::string& glob) const {
+  const auto claim = notes_.claims.find(glob);
+  return claim != notes_.claims.end() && parse_claim(claim->second) == Claim::Found;
 }
 
 void Keyspace::release(Connection& redis) const {

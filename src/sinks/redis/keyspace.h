@@ -59,6 +59,11 @@ class Keyspace {
   // For a TRUNCATE or a reload. False if no key of the form is ours. Throws shared_destination() if
   // ours cannot be told from others'.
   bool may_remove_all(Transactions& redis, const Form& form, bool for_load);
+  // These three need claim().
+  [[nodiscard]] const FormNotes::Contents& contents() const { return notes_.contents; }
+  void save_contents(FormNotes::Contents contents);
+  // Whether the form had others' keys, and we have written none.
+  [[nodiscard]] bool has_only_found(const std::string& glob) const;
   // Marks the hashes of our pipeline as dropped, so that a successor may replace their keys.
   void release(Connection& redis) const;
   void stop_on(std::stop_token stop) { owner_.stop = std::move(stop); }

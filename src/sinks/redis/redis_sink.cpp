@@ -21,7 +21,7 @@ std::unique_ptr<Writer> make_writer(const Setting& section) {
         s->reject("has no use in this mode", "change mode, or remove it");
     }
   };
-  if (mode != Mode::Cache) refuse(Words{"value", "ttl"});
+  if (mode != Mode::Cache) refuse(Words{"value", "ttl", "old_keys"});
   if (mode == Mode::Stream) {
     refuse(Words{"key", "keys"});
     return make_stream_writer(section);
@@ -96,6 +96,11 @@ class RedisSink final : public Sink {
     const std::optional<Instant> next_heartbeat = writer_->heartbeat();
     if (redis_->commands().count() > 0) redis_->commit();
     return earlier(redis_->poll(), next_heartbeat);
+  }
+
+  bool settle() override {
+    writer_->settle();
+    return true;
   }
 
   void close() noexcept override { redis_.reset(); }

@@ -10,9 +10,10 @@
 namespace tidemark {
 
 inline constexpr auto kRedisSinkKeys = std::to_array<std::string_view>(
-    {"mode", "key", "keys", "value", "ttl", "max_length", "wait_replicas", "maxmemory_policy",
-     "user", "password", "password_command", "sentinel_user", "sentinel_password",
-     "sentinel_password_command", "ca_file", "cert_file", "key_file", "timeout"});
+    {"mode", "key", "keys", "old_keys", "value", "ttl", "max_length", "wait_replicas",
+     "maxmemory_policy", "user", "password", "password_command", "sentinel_user",
+     "sentinel_password", "sentinel_password_command", "ca_file", "cert_file", "key_file",
+     "timeout"});
 
 // A cache, its invalidation, or streams, exactly once. See docs/reference/redis.md.
 std::unique_ptr<Sink> make_redis_sink(const Setting& url, const Setting& section);

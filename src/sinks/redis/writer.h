@@ -36,6 +36,8 @@ class Writer {
   virtual void expect(std::span<const Event> /*events*/) {}
   virtual void write(const Event& event) = 0;
   virtual std::optional<Instant> heartbeat() { return std::nullopt; }
+  // See Sink::settle().
+  virtual void settle() {}
   // Whether it has claims for release() to give up. That needs no open().
   [[nodiscard]] virtual bool claims_keys() const { return false; }
   virtual void release(Connection& /*redis*/, const SinkContext& /*context*/,
