@@ -56,6 +56,8 @@ struct SourceMemory {
   Lsn furthest_seen;
   // Each sink holds nothing beyond `furthest_seen`, or can report its own position.
   bool knows_all_sent = false;
+  // This process has surveyed the source before, and has lost no connection to it since.
+  bool has_kept_contact = false;
   // No lane can be sent what commits below this, from the source or from the journal.
   Lsn oldest_needed;
   // The tables that some sink has been sent.
@@ -449,6 +451,14 @@ class Survey : public std::enable_shared_from_this<Survey> {
   [[nodiscard]] virtual bool can_resume(TableId table, const std::string& cursor) const = 0;
   // Whether the tables are no longer as described here.
   [[nodiscard]] virtual bool is_outdated(const std::stop_token& stop) const = 0;
+
+  // A sink holds changes of this commit, and the stream has passed it without any. That is harmless
+  // if their tables are no longer followed. Throws GapError if the source lacks the commit, and
+  // gives the drift of every table if it cannot tell.
+  [[nodiscard]] virtual std::optional<Drift> account_for(Lsn /*commit*/,
+                                                         const std::stop_token& /*stop*/) const {
+    return std::nullopt;
+  }
 
   // The schema objects of the whole database. Throws RetryError if the survey is outdated.
   [[nodiscard]] virtual Definitions definitions(Definitions::Scope /*scope*/,

@@ -13,7 +13,7 @@ from support.api import serve
 from support.compare import assert_equal_to_source
 from support.database import Database, lsn_number
 from support.lanes import changes
-from support.pipeline import Pipeline
+from support.pipeline import CRASHED, Pipeline, crash_at
 from support.refusals import refusal_of_both
 from support.replay import replay
 from support.services import lacking
@@ -37,6 +37,32 @@ def hold_the_slot_back(pipeline):
 def deliver(db, pipeline, id):
     insert_singly(db, [id])
     wait_until(lambda: ("insert", id) in changes(pipeline.events), f"row {id}")
+
+
+def take_snapshot(db):
+    db.wait_slot_free()
+    db.server.stop()
+    db.server.run("cp", "-a", db.server.data, db.server.home / "backup")
+    db.restart()
+
+
+def restore_and_pass_the_sinks(db):
+    """Row 11 commits beyond all that was lost, so no lost commit's LSN is used again."""
+    seen = lsn_number(db.wal_end())
+    db.server.stop()
+    shutil.rmtree(db.server.data)
+    (db.server.home / "backup").rename(db.server.data)
+    db.restart()
+    while lsn_number(db.wal_end()) <= seen:
+        db.sql("INSERT INTO other SELECT generate_series(1, 30000)")
+    insert_singly(db, [11])
+
+
+def hide_restarts(db):
+    """As a snapshot of the machine's memory does."""
+    db.sql("""ALTER FUNCTION pg_postmaster_start_time RENAME TO true_start_time;
+              CREATE FUNCTION pg_catalog.pg_postmaster_start_time() RETURNS timestamptz
+              LANGUAGE sql AS $$SELECT timestamptz '2020-01-01 00:00Z'$$""")
 
 
 @pytest.mark.core
@@ -86,8 +112,11 @@ def test_a_restore_is_a_gap_though_its_wal_has_passed_ours_and_a_crash_is_not(db
 
 @pytest.mark.own_server
 @pytest.mark.parametrize("met_at", ["start", "reconnect"])
-def test_a_restore_to_after_the_last_confirmation_is_a_gap(db, pipeline, met_at):
+@pytest.mark.parametrize("snapshot", ["disk", "memory"])
+def test_a_restore_to_after_the_last_confirmation_is_a_gap(db, pipeline, met_at, snapshot):
     server = db.server
+    if snapshot == "memory":
+        hide_restarts(db)
     db.sql("CREATE TABLE other (n int)")
     hold_the_slot_back(pipeline)
     process = pipeline.start()
@@ -116,6 +145,59 @@ def test_a_restore_to_after_the_last_confirmation_is_a_gap(db, pipeline, met_at)
         process.popen.send_signal(signal.SIGCONT)
         error = process.wait(1).log
     assert "the server was restored: it " in error
+
+
+@pytest.mark.own_server
+@pytest.mark.parametrize("state", ["restored too", "not saved"])
+def test_a_sinks_position_shows_a_restore_that_the_state_cannot(db, pipeline, state):
+    db.sql("CREATE TABLE other (n int)")
+    if state == "restored too":
+        pipeline.config["state"] = {"store": "source"}
+    pipeline.catch_up()
+    take_snapshot(db)
+    insert_singly(db, [1])
+    if state == "restored too":
+        pipeline.catch_up()
+    else:
+        pipeline.catch_up(CRASHED, env=crash_at("after-send"))
+    assert changes(pipeline.events) == [("insert", 1)]
+
+    restore_and_pass_the_sinks(db)
+    for _ in range(2):
+        assert "the server was restored: it lacks the commit" in pipeline.refusal()
+    assert changes(pipeline.events) == [("insert", 1)]
+    pipeline.source["on_gap"] = "reload"
+    pipeline.catch_up()
+    assert_equal_to_source(db, "t", replay(pipeline.events)["t"])
+
+
+@pytest.mark.own_server(max_replication_slots=1)
+def test_a_mirror_is_mended_if_its_missing_commit_cannot_be_looked_up(db, pipeline, new_server):
+    db.sql("CREATE TABLE other (n int); INSERT INTO t VALUES (0)")
+    replica = new_server()
+    pipeline.config["state"] = {"store": "source"}
+    pipeline.config["sinks"] = {"replica": {"url": replica.url, "create_tables": True}}
+    pipeline.catch_up()
+    take_snapshot(db)
+    insert_singly(db, [1])
+    pipeline.catch_up()
+
+    restore_and_pass_the_sinks(db)
+    assert "a restore cannot be ruled out" in pipeline.catch_up().log
+    assert replica.rows("SELECT id FROM t ORDER BY id") == [(0,), (11,)]
+    assert "ruled out" not in pipeline.catch_up().log
+
+
+def test_a_sinks_last_commit_may_be_of_a_table_that_has_left_the_pipeline(db, pipeline):
+    db.sql("CREATE TABLE u (id int PRIMARY KEY)")
+    pipeline.source["tables"] = ["t", "u"]
+    pipeline.catch_up()
+    db.sql("INSERT INTO u VALUES (1)")
+    pipeline.catch_up(CRASHED, env=crash_at("after-send"))
+    pipeline.source["tables"] = ["t"]
+    insert_singly(db, [2])
+    assert "ruled out" not in pipeline.catch_up().log
+    assert changes(pipeline.events) == [("insert", 1), ("insert", 2)]
 
 
 @pytest.mark.own_server

@@ -353,6 +353,7 @@ void Capture::end(bool must_be_complete, Instant now) {
 }
 
 void Capture::back_off(const RetryError& error) {
+  starter_.note_lost_contact();
   parts_.items.require_lease();
   if (cancel_.stop_requested())
     throw GaveUp{fmt::format("could not stop cleanly: {}", error.what())};

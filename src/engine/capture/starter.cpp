@@ -55,6 +55,7 @@ std::shared_ptr<const Stage> Starter::start(Source& source,
   if (needs_stream) begin(source);
   if (!ledger_) sent_before_ = survey_->outlives_failover ? Lsn{} : survey_->end;
   is_first_ = false;
+  has_kept_contact_ = true;
   return post_stage();
 }
 
@@ -81,6 +82,7 @@ void Starter::survey(Source& source, Instant now) {
 SourceMemory Starter::memory() const {
   SourceMemory memory =
       parts_.state.read([&](const State& state) { return source_memory(state, parts_.items); });
+  memory.has_kept_contact = has_kept_contact_;
   const auto see = [&](const Cursor& cursor) {
     memory.furthest_seen = std::max(memory.furthest_seen, cursor.next_break());
   };

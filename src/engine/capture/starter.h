@@ -20,6 +20,8 @@ class Starter {
   std::shared_ptr<const Stage> restage(const std::shared_ptr<const Config>& config);
   // The next start() begins with a survey.
   void forget_survey() { survey_.reset(); }
+  // Until the next survey, anything may become of the source.
+  void note_lost_contact() { has_kept_contact_ = false; }
   // Records a gap that was met while streaming, for the next start() to deal with.
   void note_gap(std::string explanation) { known_gap_ = std::move(explanation); }
   // Copies the ledger's cursors into the state, for its next save.
@@ -50,6 +52,7 @@ class Starter {
   const Wakeup& capture_;
   bool takes_over_;
   bool is_first_ = true;
+  bool has_kept_contact_ = false;
   std::shared_ptr<const Config> config_;
   std::vector<SinkConfig> lanes_;
 

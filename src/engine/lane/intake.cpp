@@ -23,6 +23,7 @@ Intake::Taken Intake::take(Lsn limit) {
     cursor_ = std::max(cursor_, read.end.value_or(cursor_));
     return {};
   }
+  look_for_unseen_commit(read.entries);
   relabeller_.forget_if_many();
   const JournalEntry& first = read.entries.front();
   if (read.entries.size() == 1 && first.from.after >= cursor_.after &&
@@ -37,6 +38,23 @@ Intake::Taken Intake::take(Lsn limit) {
   const bool is_whole = std::ranges::all_of(
       read.entries, [&](const JournalEntry& entry) { return add(entry, last, *joined); });
   return {joined->empty() ? nullptr : joined, is_whole ? Taken::Why::More : Taken::Why::Dry};
+}
+
+// The entry that has a transaction's commit ends beyond it, so it is read wherever the cursor is in
+// that transaction.
+void Intake::look_for_unseen_commit(const std::vector<JournalEntry>& entries) {
+  const auto is_of_it = [this](const Event& event) {
+    return event.transaction->commit_lsn == unseen_commit_;
+  };
+  for (const JournalEntry& entry : entries) {
+    if (unseen_commit_ && std::ranges::any_of(entry.batch->events(), is_of_it))
+      unseen_commit_.reset();
+  }
+}
+
+std::optional<Lsn> Intake::take_missing_commit() {
+  if (!unseen_commit_ || cursor_.after.commit_lsn <= *unseen_commit_) return std::nullopt;
+  return std::exchange(unseen_commit_, std::nullopt);
 }
 
 void Intake::add_change(Event change, const Relabeller::Label& label, Batch& joined) {

@@ -29,7 +29,9 @@ class Intake {
       : reader_{std::move(journal), wakeup},
         relabeller_{std::move(relabeller)},
         limits_{limits},
-        cursor_{start} {}
+        cursor_{start},
+        unseen_commit_{start.after.step == 0 ? std::nullopt
+                                             : std::optional{start.after.commit_lsn}} {}
 
   // Takes the next events that commit below `limit`, and moves the cursor past them.
   Taken take(Lsn limit);
@@ -39,8 +41,12 @@ class Intake {
   std::set<TableName> take_unknown_tables() { return std::exchange(unknown_tables_, {}); }
   // Whether the intake has met a mirror's table in another shape since this was last asked.
   bool take_has_conformed() { return std::exchange(has_conformed_, false); }
+  // The commit of the transaction that the intake started in, once the cursor has passed it and the
+  // journal had nothing of it. Given only once.
+  std::optional<Lsn> take_missing_commit();
 
  private:
+  void look_for_unseen_commit(const std::vector<JournalEntry>& entries);
   // Appends the entry's unread events to `joined`. False if `limit` cut the entry short.
   bool add(const JournalEntry& entry, Position limit, Batch& joined);
   void add_change(Event change, const Relabeller::Label& label, Batch& joined);
@@ -49,6 +55,7 @@ class Intake {
   Relabeller relabeller_;
   BatchLimits limits_;
   Cursor cursor_;
+  std::optional<Lsn> unseen_commit_;
   std::set<TableName> unknown_tables_;
   bool has_conformed_ = false;
 };

@@ -260,6 +260,7 @@ bool OpenLane::stream() {
     limit = std::min(limit, std::max(*replay_end_, intake_.cursor().next_break()));
   const Cursor before = intake_.cursor();
   Intake::Taken taken = intake_.take(limit);
+  if (const auto commit = intake_.take_missing_commit()) account_for(*commit);
   if (intake_.take_has_conformed()) require_latest_tables();
   for (const TableName& table : intake_.take_unknown_tables()) pass_over(table);
   is_dry_ = taken.why != Intake::Taken::Why::More;
@@ -273,6 +274,33 @@ bool OpenLane::stream() {
   copies_.observe(*taken.batch);
   deliver(std::move(taken.batch), false);
   return true;
+}
+
+// A sink that is ahead of the state may be the only witness of a restore. The lane's cursor has not
+// passed the commit yet, so after a gap or a crash the next attempt comes here again.
+void OpenLane::account_for(Lsn commit) {
+  if (stage_.epoch == Epoch{}) return;
+  const auto survey_of_this_stream = [this] {
+    const std::shared_ptr<const Stage> latest = parts_.board.stage();
+    if (latest->ledger != stage_.ledger) throw Cancelled{};
+    return latest->survey;
+  };
+  std::optional<Drift> doubt;
+  try {
+    doubt = survey_of_this_stream()->account_for(commit, setup_.stop);
+  } catch (const GapError&) {
+    // Another lane may have reported the same gap meanwhile.
+    survey_of_this_stream();
+    throw;
+  }
+  if (!doubt || !can_.mirrors_tables) return;
+  for (const TableName& table : names_of_copies(parts_.state, setup_.sink.name)) {
+    parts_.state.edit_copy({setup_.sink.name, table}, stage_.epoch, [&](CopyRecord& copy) {
+      copy.new_drift = worse(copy.new_drift, doubt);
+    });
+  }
+  parts_.state.save();
+  wind_down({});
 }
 
 // Capture may have found a table, or a new shape of one, since the sink was opened.

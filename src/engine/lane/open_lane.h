@@ -85,6 +85,7 @@ class OpenLane {
   [[nodiscard]] std::optional<Lsn> ending() const;
   [[nodiscard]] bool has_reached(Lsn ending) const;
   bool stream();
+  void account_for(Lsn commit);
   void require_backlog();
   void require_latest_tables() const;
   void pass_over(const TableName& table) const;

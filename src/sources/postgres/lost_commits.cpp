@@ -22,14 +22,17 @@ bool may_leave_values_out(const SourceTable& table, Connection& sql) {
 
 }  // namespace
 
+Drift doubt_of_restore() {
+  return {.reason = "is on a server that may have been restored",
+          .removal = Removal::InMirrors,
+          .only_mirrors = true,
+          .uncertain = true,
+          .must_be_checked = true};
+}
+
 void doubt_mirrors(Survey& survey) {
   for (SurveyedTable& table : survey.tables) {
-    if (table.gone_at) continue;
-    table.drift = worse(table.drift, Drift{.reason = "is on a server that may have been restored",
-                                           .removal = Removal::InMirrors,
-                                           .only_mirrors = true,
-                                           .uncertain = true,
-                                           .must_be_checked = true});
+    if (!table.gone_at) table.drift = worse(table.drift, doubt_of_restore());
   }
 }
 

@@ -6,6 +6,7 @@
 namespace tidemark::postgres {
 
 // For a server that may have been restored.
+Drift doubt_of_restore();
 void doubt_mirrors(Survey& survey);
 
 // Queries for documents and TOAST values run ahead of the stream, so they can see commits that a

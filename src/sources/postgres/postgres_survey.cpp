@@ -8,9 +8,11 @@
 #include "pgwire/definition_reader.h"
 #include "sources/lookalikes/lookalikes.h"
 #include "sources/postgres/catalog/drift.h"
+#include "sources/postgres/lost_commits.h"
 #include "sources/postgres/read/live_readers.h"
 #include "sources/postgres/read/pages_read.h"
 #include "sources/postgres/read/table_snapshot.h"
+#include "sources/postgres/restores.h"
 #include "sources/postgres/stream/slot_reader.h"
 #include "sources/postgres/upgrades.h"
 
@@ -418,6 +420,12 @@ std::unique_ptr<RowDeleter> PostgresSurvey::deleter(const std::set<TableId>& out
 
 std::unique_ptr<TableAudit> PostgresSurvey::audit(TableId table, std::stop_token stop) const {
   return make_table_audit(shared(), table, std::move(stop));
+}
+
+std::optional<Drift> PostgresSurvey::account_for(Lsn commit, const std::stop_token& stop) const {
+  const Restore restore = find_restore_before(commit, config_->source, stream_, stop);
+  if (restore.proof) throw GapError{*restore.proof};
+  return restore.is_suspected ? std::optional{doubt_of_restore()} : std::nullopt;
 }
 
 std::unique_ptr<ChangeReader> PostgresSurvey::unread_changes(StreamRequest request) const {

@@ -45,6 +45,8 @@ class PostgresSurvey final : public Survey {
                                                 const Column& column) const override;
   [[nodiscard]] bool can_resume(TableId table, const std::string& cursor) const override;
   [[nodiscard]] bool is_outdated(const std::stop_token& stop) const override;
+  [[nodiscard]] std::optional<Drift> account_for(Lsn commit,
+                                                 const std::stop_token& stop) const override;
   [[nodiscard]] Definitions definitions(Definitions::Scope scope,
                                         const std::stop_token& stop) const override;
   [[nodiscard]] std::vector<std::string> open_writers(const std::stop_token& stop) const override;

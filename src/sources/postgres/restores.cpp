@@ -4,6 +4,8 @@
 
 #include "core/units.h"
 #include "os/log.h"
+#include "os/process.h"
+#include "pgwire/server_facts.h"
 #include "pgwire/wire_reader.h"
 #include "sources/postgres/catalog/publication.h"
 
@@ -29,6 +31,27 @@ constexpr const char* kLastCommitQuery = R"(
      GROUP BY xid
     HAVING bool_or(chr(get_byte(data, 0)) IN ('I', 'U', 'D', 'T'))) AS commits
    WHERE '0/0'::pg_lsn + at < '{1}' ORDER BY at DESC LIMIT 1)";
+
+// Whether the transaction that commits at a position has a change or a message.
+constexpr const char* kCommitAtQuery = R"(
+  SELECT 1 FROM pg_logical_slot_peek_binary_changes({0}, '{1}', NULL, 'proto_version', '1',
+                                                    'publication_names', {2}, 'messages', 'true')
+   GROUP BY xid
+  HAVING bool_or(chr(get_byte(data, 0)) IN ('I', 'U', 'D', 'T', 'M'))
+     AND '0/0'::pg_lsn + min(('x' || encode(substr(data, 2, 8), 'hex'))::bit(64)::int8)
+                           FILTER (WHERE get_byte(data, 0) = ascii('B')) = '{3}')";
+
+constexpr const char* kSessionsMayDiffer =
+    "PostgreSQL 14 may decode a partitioned table differently in each session";
+
+// A session of PostgreSQL 14 does not notice that a partition was attached or detached.
+bool may_differ_by_session(Connection& sql) {
+  return sql.server_version() < 150000 &&
+         !sql.query(
+                 "SELECT 1 FROM pg_publication_rel JOIN pg_partitioned_table"
+                 "    ON partrelid = prrelid LIMIT 1")
+              .empty();
+}
 
 std::optional<Evidence::Commit> last_commit_below(Lsn end, const SourceConfig& source,
                                                   const std::stop_token& stop) {
@@ -77,6 +100,33 @@ Reread ask_slot(const Checkpoint& checkpoint, Lsn slot, const std::set<Lsn>& res
   return {.obstacle = std::string{error.message()}};
 }
 
+Reread ask_copy_of_slot(Lsn commit, const SourceConfig& source, Connection& sql) try {
+  const std::string copy = "tidemark_restore_" + random_id();
+  sql.query("SELECT pg_copy_logical_replication_slot($1, $2, true)", {source.slot, copy});
+  const auto slot = find_slot(sql, copy);
+  if (!slot || slot->confirmed > commit) return {.obstacle = "the slot has passed it"};
+  if (commit.offset() - slot->confirmed.offset() > kMostWalToReread)
+    return {.obstacle = "too much WAL lies between"};
+  const std::string publication = prepare_for_pgoutput(sql, source.publication);
+  const Result found = sql.query(fmt::format(fmt::runtime(kCommitAtQuery), quote_literal(copy),
+                                             commit.next().text(), publication, commit.text()),
+                                 {}, kLongestReread);
+  if (!found.empty()) return {};
+  if (sql.skipped_changes()) return {.obstacle = "the server skipped changes"};
+  if (may_differ_by_session(sql)) return {.obstacle = kSessionsMayDiffer};
+  return {fmt::format("it lacks the commit at {}, which a sink holds", commit.text())};
+} catch (const SqlError& error) {
+  return {.obstacle = std::string{error.message()}};
+}
+
+Restore suspect_restore(const std::string& sign, const std::string& obstacle) {
+  log::warning(
+      "{}, and a restore cannot be ruled out: {}. If the server was restored, stop the pipeline, "
+      R"(drop the slot, and run once with on_gap = "reload" under [source])",
+      sign, obstacle);
+  return {.is_suspected = true};
+}
+
 }  // namespace
 
 Restore find_restore(const SourceConfig& source, const StreamFacts& facts,
@@ -92,20 +142,38 @@ Restore find_restore(const SourceConfig& source, const StreamFacts& facts,
         fmt::format("the server was restored: its WAL ends at {}, and the stream had reached {}",
                     facts.wal_end.text(), last_read.offset.text())};
   }
-  // The slot is often behind what was read, so only a restart, which a restore takes, is reason to
-  // ask.
+  // The slot is often behind what was read, and asking takes time. A restore need not restart the
+  // server, if the snapshot has its memory, but it does break the connections.
   const bool has_restarted = record->started_at != facts.started_at;
   Reread found = ask_slot(*memory.released, slot, record->restarts, source, stop);
-  if (!found.contradiction && !found.obstacle && has_restarted && last_read != memory.released)
+  if (!found.contradiction && !found.obstacle && (has_restarted || !memory.has_kept_contact) &&
+      last_read != memory.released) {
     found = ask_slot(last_read, slot, record->restarts, source, stop);
+    if (found.contradiction && !has_restarted) {
+      Connection sql{source.endpoint, Connection::Mode::Sql, stop};
+      if (may_differ_by_session(sql))
+        return suspect_restore("the slot has changed: " + *found.contradiction, kSessionsMayDiffer);
+    }
+  }
   if (found.contradiction) return {"the server was restored: " + *found.contradiction};
   if (!found.obstacle || !has_restarted) return {};
-  log::warning(
-      "the server has restarted with slot {} at {}, behind the {} that was read, and a restore "
-      "cannot be ruled out: {}. If the server was restored, stop the pipeline, drop the slot, and "
-      R"(run once with on_gap = "reload" under [source])",
-      source.slot, slot.text(), last_read.offset.text(), *found.obstacle);
-  return {.is_suspected = true};
+  return suspect_restore(
+      fmt::format("the server has restarted with slot {} at {}, behind the {} that was read",
+                  source.slot, slot.text(), last_read.offset.text()),
+      *found.obstacle);
+}
+
+Restore find_restore_before(Lsn commit, const SourceConfig& source, const StreamFacts& facts,
+                            const std::stop_token& stop) {
+  Connection sql{source.endpoint, Connection::Mode::Sql, stop};
+  if (database_id(sql).started_at != facts.started_at)
+    throw RetryError{"the source has restarted, or become another server"};
+  const Reread found = ask_copy_of_slot(commit, source, sql);
+  if (found.contradiction) return {"the server was restored: " + *found.contradiction};
+  if (!found.obstacle) return {};
+  return suspect_restore(
+      fmt::format("the stream has nothing of the commit at {}, which a sink holds", commit.text()),
+      *found.obstacle);
 }
 
 }  // namespace tidemark::postgres

@@ -8,7 +8,7 @@ namespace tidemark::postgres {
 struct Restore {
   // Why the history is another, or nothing.
   std::optional<std::string> proof;
-  // The server has restarted, and its slot cannot be asked whether that was a restore.
+  // There is a sign of a restore, and the slot cannot settle it.
   bool is_suspected = false;
 };
 
@@ -20,5 +20,9 @@ struct Restore {
 // For a stream in which find_gap() finds none.
 Restore find_restore(const SourceConfig& source, const StreamFacts& facts,
                      const SourceMemory& memory, const std::stop_token& stop);
+
+// Asks for a commit that a sink holds. The slot is being read, so a temporary copy of it is asked.
+Restore find_restore_before(Lsn commit, const SourceConfig& source, const StreamFacts& facts,
+                            const std::stop_token& stop);
 
 }  // namespace tidemark::postgres
