@@ -80,7 +80,7 @@ bool add_json_hiding(std::string_view text, std::optional<Mask> mask, const Sett
                      ShapeRule& rule) {
   const std::vector<std::string> parts = split_path(text);
   if (Regex::is_spelled_as_one(text) || parts.size() == 1) return false;
-  JsonHiding hiding{.mask = std::move(mask)};
+  JsonHiding hiding{.mask = std::move(mask), .text = std::string{text}};
   for (const std::string& part : std::span{parts}.subspan(1)) {
     const bool is_bare = !part.empty() && part.find_first_of("\"`[]*") == std::string::npos;
     const auto name = part.starts_with('"') ? parse_identifier(part) : std::nullopt;
@@ -122,6 +122,15 @@ ComputedColumn read_computed(const Setting& column, bool is_for_mirror) {
           read_expression(*value, is_for_mirror)};
 }
 
+void mark_rare_path(const Setting& item, ShapeRule& rule) {
+  bool is_listed = false;
+  for (auto& [column, hiding] : rule.json_hidings) {
+    if (hiding.text == item.string()) is_listed = hiding.is_rare = true;
+  }
+  if (!is_listed)
+    item.reject("is no path of this rule", "write it exactly as in exclude or mask, or remove it");
+}
+
 void read_hiding(const Setting& section, ShapeRule& rule) {
   if (const auto* s = section.find("include")) rule.include = read_column_patterns(*s);
   if (const auto* s = section.find("exclude")) {
@@ -145,10 +154,13 @@ void read_hiding(const Setting& section, ShapeRule& rule) {
 
 ShapeRule read_shape_rule(const Setting& section, bool is_for_mirror) {
   section.allow_only({"tables", "include", "exclude", "exclude_keeps_key", "rename", "mask", "key",
-                      "operations", "changed", "where", "compute", "rebind"});
+                      "operations", "changed", "where", "compute", "rebind", "rare"});
   ShapeRule rule;
   if (const auto* s = section.find("tables")) rule.tables = read_patterns(*s);
   read_hiding(section, rule);
+  if (const auto* s = section.find("rare")) {
+    for (const Setting& item : s->list()) mark_rare_path(item, rule);
+  }
   if (const auto* s = section.find("key")) rule.key = read_column_patterns(*s);
   if (const auto* s = section.find("operations")) rule.operations = read_operations(*s);
   if (const auto* s = section.find("rename")) {

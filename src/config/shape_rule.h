@@ -27,6 +27,10 @@ struct JsonHiding {
   std::vector<std::optional<std::string>> path;
   // Without a mask, the member is removed.
   std::optional<Mask> mask;
+  // The column and the path as the config has them. Empty if no user wrote them.
+  std::string text;
+  // The user vouches for the spelling, though no row may have such a member.
+  bool is_rare = false;
 };
 
 inline bool is_or_was_among(const Table& table, const std::vector<TablePattern>& patterns) {

@@ -186,6 +186,8 @@ struct LaneRecord {
   // By an outbox's name, why the stream may have lacked some of its events. Nothing can bring those
   // back, so an entry stays until a person acknowledges it.
   std::map<std::string, std::string> missed_events;
+  // See PathGuard::StepsLeft.
+  std::map<std::string, std::size_t> path_steps_left;
 
   friend bool operator==(const LaneRecord&, const LaneRecord&) = default;
 };

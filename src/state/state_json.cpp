@@ -126,6 +126,7 @@ Json encode_lane(const std::string& name, const LaneRecord& lane) {
     sink["trouble"] = {{"cause", trouble->cause}, {"fix", trouble->fix}, {"row", trouble->row_id}};
   if (!lane.skipped_rows.empty()) sink["skipped_rows"] = lane.skipped_rows;
   if (!lane.missed_events.empty()) sink["missed_events"] = lane.missed_events;
+  if (!lane.path_steps_left.empty()) sink["path_steps_left"] = lane.path_steps_left;
   return sink;
 }
 
@@ -140,6 +141,7 @@ LaneRecord decode_lane(const Json& sink) {
                   .is_paused = sink.value("paused", false),
                   .skipped_rows = sink.value("skipped_rows", std::set<std::string>{})};
   lane.missed_events = sink.value("missed_events", lane.missed_events);
+  if (sink.contains("path_steps_left")) sink.at("path_steps_left").get_to(lane.path_steps_left);
   if (sink.contains("epoch")) lane.epoch = stored::epoch_from(sink.at("epoch"));
   if (sink.contains("break"))
     lane.stream_break = choice_in(sink.at("break"), LaneRecord::Break::Replay);

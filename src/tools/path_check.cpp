@@ -14,7 +14,6 @@
 namespace tidemark {
 namespace {
 
-constexpr std::size_t kRowsSampled = 1000;
 // A read waits for a table's lock, and a row filter may have it pass over many rows.
 constexpr Duration kLongestSample = std::chrono::seconds{10};
 constexpr Duration kConfigPollInterval = std::chrono::milliseconds{200};
@@ -41,7 +40,7 @@ std::vector<SampledColumn> columns_with_paths(const SinkConfig& sink, const Tabl
 
 void sample_paths(const Survey& survey, const Table& table, std::vector<SampledColumn>& columns,
                   const std::stop_token& stop) {
-  survey.reader(table.id, stop)->read_after("", "", kRowsSampled, [&](Row row) {
+  survey.reader(table.id, stop)->read_after("", "", kRowsSampledForPaths, [&](Row row) {
     for (auto& [origin, reaches] : columns)
       try_paths(row[origin.column], origin, *table.columns[origin.column].type, reaches);
   });
@@ -61,7 +60,7 @@ std::vector<std::string> missed_paths(const Table& table,
   std::vector<std::string> paths;
   for (const auto& [origin, reaches] : columns) {
     for (std::size_t i = 0; i < reaches.size(); ++i) {
-      if (reaches[i].is_whole()) continue;
+      if (reaches[i].is_whole() || origin.json_hidings[i].is_rare) continue;
       paths.push_back(
           describe_miss(table.columns[origin.column], origin.json_hidings[i], reaches[i]));
     }
@@ -89,9 +88,10 @@ void try_paths_of(const Survey& survey, const SinkConfig& sink, const std::stop_
                                             shape.name.text(), failure->cause),
                                 "run `tidemark check`, or compare the paths with a row by hand"});
     } else if (const auto missed = missed_paths(shape, columns); !missed.empty()) {
-      found.misses.push_back({fmt::format("a path of sink {} hides nothing in the first rows of {}",
-                                          sink.name, shape.name.text()),
-                              "unless the member is only rare: correct " + join(missed)});
+      found.misses.push_back(
+          {fmt::format("a path of sink {} hides nothing in the first rows of {}", sink.name,
+                       shape.name.text()),
+           "list it under rare in its rule if it is right; otherwise correct " + join(missed)});
     }
   }
 }

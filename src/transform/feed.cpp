@@ -61,6 +61,7 @@ void Feed::deliver_selected(Delivery delivery) {
       return event.defect != Defect::None;
     });
   }
+  setup_.inspect(delivery.events);
   const bool loads = !delivery.events.empty() && delivery.events.back().op == Op::Read;
   const bool streams = !delivery.events.empty() && !delivery.events.back().transaction->was_read();
   const BatchId id = delivery.id;
@@ -95,6 +96,7 @@ void Feed::deliver_chunk(const Delivery& chunk) {
 
 void Feed::deliver_refreshed(BatchId next, std::shared_ptr<const Batch> batch,
                              std::span<const Event> events) {
+  setup_.inspect(events);
   Delivery delivery{
       .id = next - 1, .events = {events.begin(), events.end()}, .batch = std::move(batch)};
   rewriter_.rewrite(std::move(delivery), next - 1,

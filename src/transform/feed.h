@@ -28,6 +28,8 @@ class Feed {
     // Asked before the sink gets a row in that shape: whether a schema event must come first. Null
     // for never.
     std::function<bool(const Table&)> must_announce;
+    // Sees all events before they are shaped, and may throw to keep them from the sink.
+    std::function<void(std::span<const Event>)> inspect = [](std::span<const Event>) {};
   };
 
   // Starts the sink.

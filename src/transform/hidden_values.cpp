@@ -123,6 +123,8 @@ void note_reach(std::string_view quoted, Steps path, bool is_on_path, PathReach&
   if (is_on_path || steps_left > reach.steps_left || reach.near_names.size() == kMostNames) return;
   const std::string wanted = ascii_lower(path.front().value_or(""));
   const std::string name = unquoted_json(quoted);
+  if (std::max(wanted.size(), name.size()) - std::min(wanted.size(), name.size()) > kMostEdits)
+    return;
   if (edit_distance(wanted, ascii_lower(name)) <= std::min(kMostEdits, wanted.size() / 2))
     reach.near_names.insert(name);
 }

@@ -14,6 +14,9 @@ namespace tidemark {
 // What is left of one of the source's values once it is masked, in whole or by paths.
 Value shown_value(Value value, const ShapePlan::Origin& origin, const Type& type, Arena& arena);
 
+// How many of a table's first rows are read to try its paths.
+inline constexpr std::size_t kRowsSampledForPaths = 1000;
+
 // The furthest that one path has led in some values.
 struct PathReach {
   std::size_t steps_left = std::numeric_limits<std::size_t>::max();

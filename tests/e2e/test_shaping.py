@@ -87,6 +87,7 @@ def test_a_value_that_is_read_again_is_masked_too(db, pipeline):
         ({"mask": {"id": "null"}}, 2, "is in the key"),
         ({"rename": {"v": "id"}}, 2, "two columns named id"),
         ({"mask": {"v": "stars"}}, 2, "is not a mask"),
+        ({"exclude": ["v.a"], "rare": ["v.b"]}, 2, "is no path of this rule"),
         ({"key": ["v"]}, 1, "REPLICA IDENTITY FULL"),
     ],
 )
@@ -110,15 +111,15 @@ def test_check_warns_of_a_misspelt_path_and_its_fix_works(db, pipeline):
     assert [event["new"]["doc"] for event in pipeline.events] == [{}]
 
 
-def test_run_warns_of_a_misspelt_path_until_it_is_corrected(db, pipeline):
+def test_run_warns_of_a_path_that_matches_nothing_until_it_is_corrected(db, pipeline):
     db.sql("""ALTER TABLE t ADD doc jsonb;
               INSERT INTO t (id, doc) VALUES (1, '{"email": "SECRET"}')""")
-    advice = "correct doc.emial (the rows have email)"
+    advice = "correct doc.contact"
 
     def warns(status):
         return any(advice in warning for warning in status["warnings"])
 
-    pipeline.sink["shape"] = [{"exclude": ["doc.emial"]}]
+    pipeline.sink["shape"] = [{"exclude": ["doc.contact"]}]
     process = pipeline.stream().wait_for_status(warns, "the warning")
     assert process.log.count(advice) == 1
     assert "SECRET" not in process.log
@@ -126,6 +127,54 @@ def test_run_warns_of_a_misspelt_path_until_it_is_corrected(db, pipeline):
     pipeline.sink["shape"] = [{"exclude": ["doc.email"]}]
     pipeline.command("reload").wait()
     process.wait_for_status(lambda status: not warns(status), "the warning to go")
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+def test_a_misspelt_path_parks_the_sink_before_the_value_leaves(db, pipeline, is_streamed):
+    db.sql("ALTER TABLE t ADD doc jsonb")
+    pipeline.sink["shape"] = [{"exclude": ["doc.emial"]}]
+    if is_streamed:
+        pipeline.catch_up()
+    db.sql("""INSERT INTO t (id, doc) VALUES (1, '{"email": "SECRET"}')""")
+    log = pipeline.refusal()
+    assert "doc.emial has never matched and may be misspelt" in log
+    assert "SECRET" not in log
+    pipeline.sink["shape"] = [{"exclude": ["doc.email"]}]
+    pipeline.catch_up()
+    assert pipeline.events[-1]["new"]["doc"] == {}
+    assert b"SECRET" not in read_log(pipeline.log_dir)
+
+
+def test_the_fix_for_a_member_that_is_only_rare_works(db, pipeline):
+    db.sql("""ALTER TABLE t ADD doc jsonb; INSERT INTO t (id, doc) VALUES (1, '{"sn": 1}')""")
+    pipeline.sink["shape"] = [{"exclude": ["doc.ssn"]}]
+    pipeline.sink["shape"][0]["rare"] = [re.search(r'rare = \["(.+?)"\]', pipeline.refusal())[1]]
+    assert "hides nothing" not in pipeline.command("check").wait().out_path.read_text()
+    pipeline.catch_up()
+    db.sql("""INSERT INTO t (id, doc) VALUES (2, '{"ssn": "SECRET"}')""")
+    pipeline.catch_up()
+    assert [row["doc"] for _, row in pipeline.summary()] == [{"sn": 1}, {}]
+
+
+@pytest.mark.parametrize("seen_in", ["an earlier run", "the table"])
+def test_a_near_name_is_sent_once_the_path_has_matched(db, pipeline, seen_in):
+    db.sql("""ALTER TABLE t ADD doc jsonb; INSERT INTO t (id, doc) VALUES (1, '{"ssn": 1}')""")
+    pipeline.sink["shape"] = [{"exclude": ["doc.ssn"]}]
+    if seen_in == "the table":
+        pipeline.source["snapshot"] = "never"
+    pipeline.catch_up()
+    if seen_in == "an earlier run":
+        db.sql("DELETE FROM t")
+    db.sql("""INSERT INTO t (id, doc) VALUES (2, '{"sn": 2}')""")
+    pipeline.catch_up()
+    assert pipeline.events[-1]["new"]["doc"] == {"sn": 2}
+
+
+def test_a_name_that_another_path_hides_is_no_misspelling(db, pipeline):
+    db.sql("""ALTER TABLE t ADD doc jsonb; INSERT INTO t (id, doc) VALUES (1, '{"line1": 1}')""")
+    pipeline.sink["shape"] = [{"exclude": ["doc.line1", "doc.line2"]}]
+    pipeline.catch_up()
+    assert pipeline.events[-1]["new"]["doc"] == {}
 
 
 def test_partitions_under_their_own_names_keep_their_roots_rules(db, pipeline):

@@ -6,6 +6,7 @@
 #include "engine/plan/lane_plan.h"
 #include "os/log.h"
 #include "state/side_items.h"
+#include "transform/path_guard.h"
 #include "transform/sink_view.h"
 
 namespace tidemark {
@@ -35,6 +36,20 @@ Shaper shaper_of_lane(StateKeeper& keeper, const SinkConfig& sink, const Survey&
     }
   });
   return shaper;
+}
+
+std::function<void(std::span<const Event>)> guard_of_paths(const OpenLane::Setup& lane) {
+  if (std::ranges::all_of(lane.sink.shape,
+                          [](const ShapeRule& rule) { return rule.json_hidings.empty(); }))
+    return [](std::span<const Event>) {};
+  const auto save = [&state = lane.parts.state,
+                     sink = lane.sink.name](const PathGuard::StepsLeft& steps) {
+    state.edit_lane(sink, [&](LaneRecord& record) { record.path_steps_left = steps; });
+    state.save();
+  };
+  return std::bind_front(&PathGuard::inspect, std::make_shared<PathGuard>(PathGuard::Setup{
+                                                  lane.sink.shape, lane.stage->survey,
+                                                  lane.record.path_steps_left, save, lane.stop}));
 }
 
 }  // namespace
@@ -131,7 +146,8 @@ Feed::Setup OpenLane::feed_setup() {
           .must_announce = setup_.sink.schema_events ? std::function{[this](const Table& shape) {
             return announcer_.must_announce(shape, last_sent_);
           }}
-                                                     : nullptr};
+                                                     : nullptr,
+          .inspect = guard_of_paths(setup_)};
 }
 
 // A sink whose readers see whole transactions, or whose constraints need every table, must not be
