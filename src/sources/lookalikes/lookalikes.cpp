@@ -171,6 +171,32 @@ void find_originals(const Config& config, const SourceMemory& memory,
   }
 }
 
+void find_former_originals(const Config& config, const SourceMemory& memory,
+                           const std::vector<std::shared_ptr<const Table>*>& shapes,
+                           std::vector<std::shared_ptr<const Table>> former) {
+  if (former.empty()) return;
+  const OriginalsByCopy recorded = recorded_originals(memory);
+  std::map<TableName, std::shared_ptr<const Table>*> by_name;
+  for (std::shared_ptr<const Table>& table : former) {
+    recall(recorded, table);
+    by_name[table->name] = &table;
+  }
+  for (std::shared_ptr<const Table>* const shape : shapes) {
+    // A table that lacks a column of its namesake may have taken that name from it.
+    const auto is_kept = [&](const Column& column) {
+      return (*shape)->find(column.name).has_value();
+    };
+    const auto namesake = by_name.find((*shape)->name);
+    if (namesake != by_name.end() && std::ranges::all_of((*namesake->second)->columns, is_kept))
+      continue;
+    Shapes others;
+    for (const auto& [name, table] : by_name) {
+      if (name != (*shape)->name) others.push_back(table);
+    }
+    compare(config, others, Arrival::New, *shape);
+  }
+}
+
 std::string with_originals(std::string record, const std::vector<SurveyedTable>& tables) {
   Json entries = Json::array();
   for (const SurveyedTable& table : tables) {

@@ -30,6 +30,12 @@ void find_originals(const Config& config, const SourceMemory& memory,
                     const std::vector<std::shared_ptr<const Table>>& replaced,
                     const std::function<Arrival(const Table&)>& arrival_of);
 
+// After find_originals(), for a source that cannot tell what was renamed since `drop`: compares
+// each of `shapes` that is new since then with the `former` tables, which that pipeline followed.
+void find_former_originals(const Config& config, const SourceMemory& memory,
+                           const std::vector<std::shared_ptr<const Table>*>& shapes,
+                           std::vector<std::shared_ptr<const Table>> former);
+
 // A source's record, with the originals of these tables as one more member.
 std::string with_originals(std::string record, const std::vector<SurveyedTable>& tables);
 

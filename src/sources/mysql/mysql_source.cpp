@@ -1,5 +1,6 @@
 #include "sources/mysql/mysql_source.h"
 
+#include <algorithm>
 #include <stdexcept>
 
 #include "core/numbers.h"
@@ -13,6 +14,14 @@
 
 namespace tidemark::mysql {
 namespace {
+
+bool may_follow_hidden_columns_by_pattern(const Config& config) {
+  return std::ranges::any_of(config.source.tables,
+                             [](const TablePattern& pattern) { return !pattern.exact(); }) &&
+         std::ranges::any_of(config.sinks, [](const SinkConfig& sink) {
+           return std::ranges::any_of(sink.shape, &ShapeRule::follows_renames);
+         });
+}
 
 class MySqlProbe final : public UnpinnedProbe {
  public:
@@ -186,7 +195,14 @@ class MySqlSource final : public UnpinnedSource {
   [[nodiscard]] std::optional<std::string> notes_of_renames(
       const SourceMemory& memory) const override {
     const auto record = SourceRecord::of(memory);
-    return notes_of(record ? record->ledger.renamed_tables() : load_renamed_tables(memory.notes));
+    if (!record) return notes_of(load_kept_tables(memory.notes));
+    KeptTables kept{record->ledger.renamed_tables()};
+    if (may_follow_hidden_columns_by_pattern(*config())) {
+      for (const auto& [relation, table] : record->ledger.tables) {
+        if (table.followed_as && !table.gone_at) kept.followed.push_back(table);
+      }
+    }
+    return notes_of(kept);
   }
 
   std::shared_ptr<Claim> claim_;

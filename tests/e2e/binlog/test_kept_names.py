@@ -95,3 +95,29 @@ def test_drop_keeps_nothing_if_nothing_was_renamed(db, t, pipeline):
     pipeline.catch_up()
     pipeline.command("drop").wait()
     assert not pipeline.state_file.with_name("columns.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("rule", "afterwards"),
+    [
+        (
+            {"tables": ["k"], "exclude": ["secret"]},
+            "CREATE TABLE k (id int PRIMARY KEY, secret int)",
+        ),
+        ({"exclude": [r"/.*\.k\.secret/"]}, "DO 0"),
+    ],
+)
+def test_a_table_that_is_renamed_after_a_drop_keeps_its_columns_hidden(
+    db, pipeline, rule, afterwards
+):
+    db.sql("""CREATE TABLE k (id int PRIMARY KEY, secret text, note text);
+              INSERT INTO k VALUES (1, 'MARKER', 'open')""")
+    pipeline.source["tables"] = ["*"]
+    pipeline.sink["shape"] = [rule]
+    pipeline.catch_up()
+    pipeline.command("drop").wait()
+    pipeline.command("drop").wait()
+    db.sql(f"RENAME TABLE k TO moved; {afterwards}")
+    pipeline.log_dir = pipeline.directory / "next"
+    pipeline.sink["url"] = "file:next"
+    assert_loads_only_what_is_open(db, pipeline, "moved")

@@ -177,22 +177,26 @@ void save_writers(const std::set<std::string>& writers, const Notes& notes) {
   notes.save(versioned({{"writers", writers}}));
 }
 
-std::vector<KnownTable> load_renamed_tables(const Notes& notes) {
+KeptTables load_kept_tables(const Notes& notes) {
   const auto text = notes.load();
   if (!text) return {};
   return stored::parse(*text, notes.place, kRecordFormat, kNamesFix, [](const Json& document) {
-    std::vector<KnownTable> renamed;
+    KeptTables kept;
     for (const Json& entry : stored::optional_field(document, "renamed_tables"))
-      renamed.push_back(table_in(entry));
-    return renamed;
+      kept.renamed.push_back(table_in(entry));
+    for (const Json& entry : stored::optional_field(document, "followed_tables"))
+      kept.followed.push_back(table_in(entry));
+    return kept;
   });
 }
 
-std::optional<std::string> notes_of(const std::vector<KnownTable>& renamed) {
-  if (renamed.empty()) return std::nullopt;
-  Json tables = Json::array();
-  for (const KnownTable& table : renamed) tables.push_back(table_json(table));
-  return versioned({{"renamed_tables", tables}});
+std::optional<std::string> notes_of(const KeptTables& kept) {
+  Json fields = Json::object();
+  for (const KnownTable& table : kept.renamed)
+    fields["renamed_tables"].push_back(table_json(table));
+  for (const KnownTable& table : kept.followed)
+    fields["followed_tables"].push_back(table_json(table));
+  return fields.empty() ? std::nullopt : std::optional{versioned(fields)};
 }
 
 }  // namespace tidemark::mysql

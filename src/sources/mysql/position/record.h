@@ -56,10 +56,17 @@ struct Bookmark {
 std::set<std::string> load_writers(const Notes& notes);
 void save_writers(const std::set<std::string>& writers, const Notes& notes);
 
-// Ledger::renamed_tables() of a pipeline that has been dropped. They stay in the notes until the
-// next one has saved its record and notes a writer.
-std::vector<KnownTable> load_renamed_tables(const Notes& notes);
+// What a pipeline that has been dropped knew. It stays in the notes until the next one has saved
+// its record and notes a writer.
+struct KeptTables {
+  // See Ledger::renamed_tables().
+  std::vector<KnownTable> renamed;
+  // All that it followed, if a pattern may follow one with hidden columns under a new name.
+  std::vector<KnownTable> followed;
+};
+
+KeptTables load_kept_tables(const Notes& notes);
 // Empty if there are no tables.
-std::optional<std::string> notes_of(const std::vector<KnownTable>& renamed);
+std::optional<std::string> notes_of(const KeptTables& kept);
 
 }  // namespace tidemark::mysql

@@ -45,9 +45,10 @@ class Surveyor {
     for (int looks = 1; !look(); ++looks) {
       if (looks == kMostLooks) throw RetryError{"the tables keep changing"};
     }
-    if (!before_) survey_->recorded.ledger.recall(load_renamed_tables(memory_.notes));
+    const KeptTables kept = before_ ? KeptTables{} : load_kept_tables(memory_.notes);
+    survey_->recorded.ledger.recall(kept.renamed);
     describe_tables(sql_, request_, before_ ? before_->ledger : Ledger{}, news_, *survey_);
-    mark_lookalikes();
+    mark_lookalikes(kept.followed);
     finish();
     return survey_;
   }
@@ -204,7 +205,7 @@ class Surveyor {
                                                                               : Arrival::New;
   }
 
-  void mark_lookalikes() {
+  void mark_lookalikes(const std::vector<KnownTable>& before_drop) {
     const std::map<Oid, KnownTable>& known = survey_->recorded.ledger.tables;
     std::vector<std::shared_ptr<const Table>*> shapes;
     for (SurveyedTable& table : survey_->tables) {
@@ -213,6 +214,11 @@ class Surveyor {
     }
     find_originals(*request_.config, memory_, shapes, survey_->replaced,
                    [this](const Table& table) { return arrival_of(table); });
+    std::vector<std::shared_ptr<const Table>> former(before_drop.size());
+    std::ranges::transform(before_drop, former.begin(), [this](const KnownTable& table) {
+      return survey_->selection.shape_of(table, survey_->server.dialect());
+    });
+    find_former_originals(*request_.config, memory_, shapes, std::move(former));
     // From now on their columns are followed through renames.
     for (std::shared_ptr<const Table>* const shape : shapes) {
       if ((*shape)->originals.empty()) continue;
