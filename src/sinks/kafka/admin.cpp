@@ -76,6 +76,11 @@ std::optional<int> Admin::partitions(const TopicHandle& topic) {
   return found->topics->partition_cnt;
 }
 
+int Admin::replicas(const std::string& name) {
+  const Metadata found = metadata(client_.topic(name));
+  return found->topics->partition_cnt > 0 ? found->topics->partitions->replica_cnt : 0;
+}
+
 #if RD_KAFKA_VERSION >= 0x02030000
 
 TopicDescriptions Admin::describe(const std::set<std::string>& names) {
@@ -191,7 +196,13 @@ void Admin::create(const std::string& name, const TopicSettings& settings, Mode 
   const Owned<rd_kafka_NewTopic_t, rd_kafka_NewTopic_destroy> topic{rd_kafka_NewTopic_new(
       name.c_str(), settings.partitions, settings.replication, unused.data(), unused.size())};
   ensure(topic != nullptr, "a topic's counts have been checked");
-  for (const auto& [key, value] : settings.whole_config())
+  const bool may_have_three = settings.replication < 0 || settings.replication >= 3;
+  const auto brokers = may_have_three ? broker_config(client_.topic(name)) : std::nullopt;
+  const auto brokers_own = [&](const char* setting) {
+    return brokers ? brokers->number(setting).value_or(1) : 1;
+  };
+  for (const auto& [key, value] : settings.config_of_new_topic(
+           brokers_own("default.replication.factor"), brokers_own("min.insync.replicas")))
     rd_kafka_NewTopic_set_config(topic.get(), key.c_str(), value.c_str());
 
   const Reply reply = ask(RD_KAFKA_ADMIN_OP_CREATETOPICS, mode, [&](auto* options, auto* replies) {

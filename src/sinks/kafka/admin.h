@@ -45,6 +45,8 @@ class Admin {
   std::string cluster_id();
   // Nothing if the topic is missing. The library's producer learns the answer too.
   std::optional<int> partitions(const TopicHandle& topic);
+  // Of the topic's first partition. Zero if the topic is missing.
+  int replicas(const std::string& name);
   // Topics that do not exist are left out of the result.
   TopicDescriptions describe(const std::set<std::string>& names);
   std::map<std::string, Ends> ends(const TopicDescriptions& topics);

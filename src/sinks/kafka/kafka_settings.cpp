@@ -89,6 +89,15 @@ Properties TopicSettings::whole_config() const {
   return whole;
 }
 
+// With two replicas, that setting would stop the writes whenever one broker restarts.
+Properties TopicSettings::config_of_new_topic(std::int64_t brokers_replication,
+                                              std::int64_t brokers_in_sync) const {
+  Properties whole = whole_config();
+  if ((replication > 0 ? replication : brokers_replication) >= 3 && brokers_in_sync < 2)
+    whole.emplace("min.insync.replicas", "2");
+  return whole;
+}
+
 Settings read_settings(const Setting& url, const Setting& section) {
   Settings settings{.sink_name = section.key(), .brokers = read_brokers(url)};
   if (const auto* s = section.find("properties")) settings.properties = read_properties(*s);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <string>
 
@@ -23,6 +24,10 @@ struct TopicSettings {
 
   // With what `compact` adds.
   [[nodiscard]] Properties whole_config() const;
+  // Also with min.insync.replicas = 2, for 3 or more replicas, unless the user sets it or the
+  // brokers' own is as high.
+  [[nodiscard]] Properties config_of_new_topic(std::int64_t brokers_replication,
+                                               std::int64_t brokers_in_sync) const;
 };
 
 // See docs/reference/kafka.md.

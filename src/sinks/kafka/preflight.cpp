@@ -2,9 +2,24 @@
 
 #include <fmt/core.h>
 
+#include "os/log.h"
 #include "sinks/kafka/topics.h"
 
 namespace tidemark::kafka {
+namespace {
+
+void warn_of_one_in_sync(Admin& admin, const std::string& name) {
+  if (admin.replicas(name) < 2) return;
+  const auto config = admin.topic_config(name);
+  if (!config || config->number("min.insync.replicas").value_or(2) >= 2) return;
+  log::warn_once(
+      fmt::format("topic {} may acknowledge a record that only one of its replicas has", name),
+      fmt::format("set min.insync.replicas=2 on topic {}; with only two replicas, it then takes no "
+                  "writes while one is down",
+                  name));
+}
+
+}  // namespace
 
 void check_topics(Admin& admin, const PlannedTopics& topics) {
   const TopicDescriptions found = admin.describe(names_of(topics));
@@ -16,6 +31,8 @@ void check_topics(Admin& admin, const PlannedTopics& topics) {
         throw missing_topic(name, planned.settings);
     } else if (topic->second.is_read_only) {
       throw denied("this principal may not write to topic " + name, "Write on topic " + name);
+    } else {
+      warn_of_one_in_sync(admin, name);
     }
     if (planned.keyless_table.empty()) continue;
     const auto config = topic == found.end() ? std::nullopt : admin.topic_config(name);
