@@ -251,32 +251,68 @@ def test_ranges_sums_and_sorts_are_right_and_any_json_is_stored(db, pipeline, se
     assert_answers_are_right(db, pipeline, search)
 
 
-def test_an_old_index_works_on_and_its_losses_are_reported(db, pipeline, search):
+def guess_fields(db, pipeline, search):
     db.sql("ALTER TABLE t ADD f float8, ADD n numeric; INSERT INTO t VALUES (1, 'a', 10, 3)")
     search.sink["mappings"] = "dynamic"
     pipeline.catch_up()
+    db.sql("INSERT INTO t VALUES (2, 'b', 10.75, 100)")
+
+
+def assert_fields_suit(pipeline, search):
+    assert search.find("t", {"range": {"f": {"gt": 10.5}}}) == [2]
+    assert search.find("t", {"range": {"n": {"gt": 20}}}) == [2]
+    assert " maps " not in output_of(pipeline.command("check").wait())
+
+
+def test_an_old_index_whose_guessed_fields_lose_values_is_replaced_once(db, pipeline, search):
+    guess_fields(db, pipeline, search)
     # As the first release wrote it.
     claim = search.mappings("t")["_meta"]["tidemark"]
     fields = ["format", "pipeline", "uuid", "epoch_id", "origin", "floor", "ceiling"]
     search.call("PUT", "t", "/_mapping", {"_meta": {"tidemark": {f: claim[f] for f in fields}}})
     del search.sink["mappings"]
-    written = search.call("GET", "t", "/_doc/1")
-    db.sql("INSERT INTO t VALUES (2, 'b', 10.75, 100)")
+    pipeline.catch_up()
+    assert_fields_suit(pipeline, search)
+    assert "filling index" not in pipeline.catch_up().log
+
+
+def test_guessed_fields_park_the_sink_if_others_write_the_index(db, pipeline, search):
+    guess_fields(db, pipeline, search)
+    search.call("PUT", "t", "/_doc/theirs", {"id": 9})
+    del search.sink["mappings"]
+    assert "set the sink's index to a new name" in pipeline.refusal()
+    search.prefix += "new-"
+    search.sink["index"] = search.prefix + "{table}"
+    pipeline.catch_up()
+    assert_fields_suit(pipeline, search)
+
+
+def test_a_chosen_field_stays_though_it_looks_guessed(db, pipeline, search):
+    db.sql("ALTER TABLE t ADD f float8; INSERT INTO t VALUES (1, 'a', 10.75)")
+    search.call("PUT", "t", "", {"mappings": {"properties": {"f": {"type": "float"}}}})
+    for _ in range(2):
+        assert "as float, which rounds" in pipeline.catch_up().log
+    assert search.mappings("t")["properties"]["f"] == {"type": "float"}
+
+
+def test_the_losses_of_dynamic_mappings_are_reported(db, pipeline, search):
+    guess_fields(db, pipeline, search)
     for command in (["check"], ["run", "--until", "now"], ["verify"]):
         said = output_of(pipeline.command(*command).wait())
         assert "as long, which cuts off fractions" in said
         assert "as text, which compares and sorts numbers as text" in said
-    assert search.call("GET", "t", "/_doc/1") == written
-
-    # The next write has the server make the index anew, with guessed mappings.
+    del search.sink["mappings"]
+    search.server.call("DELETE", "/" + re.search(r"delete index (\S+),", said)[1])
     api = serve(pipeline)
     api.wait()
-    search.server.call("DELETE", "/" + re.search(r"delete index (\S+),", said)[1])
+    assert_fields_suit(pipeline, search)
+
+    # The next write has the server make the index anew, with guessed mappings.
+    search.call("DELETE", "t")
     db.sql("UPDATE t SET v = 'c' WHERE id = 1")
     wait_until(lambda: "double" in json.dumps(search.server.call("GET", f"/{search.prefix}*")))
     api.wait()
-    assert search.find("t", {"range": {"f": {"gt": 10.5}}}) == [2]
-    assert " maps " not in output_of(pipeline.command("check").wait())
+    assert_fields_suit(pipeline, search)
 
 
 def test_names_and_settings_that_the_server_refuses_are_found_by_check(db, pipeline, search):

@@ -155,6 +155,7 @@ void Index::claim(const Json& settings, const Epoch& epoch, std::int64_t used, b
     std::int64_t highest = 0;
     for_each_hit(cluster_, name_, {},
                  [&](const Hit& hit) { highest = std::max(highest, hit.version); });
+    came_with_documents_ = highest > 0;
     highest = std::min(highest, INT64_MAX - (8 * Versions::kReserve));
     const bool are_others =
         claim_.uuid.empty() && highest >= (have_written ? kNanosecondVersions : Versions::kLowest);

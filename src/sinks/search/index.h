@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <set>
 #include <string>
 
@@ -20,6 +21,8 @@ class Index {
   [[nodiscard]] bool is_ours() const {
     return exists() && claim_.uuid == uuid_ && claim_.history == history_;
   }
+  // Whether it held documents when claim() made it ours. Nothing if it was ours already.
+  [[nodiscard]] std::optional<bool> came_with_documents() const { return came_with_documents_; }
   [[nodiscard]] bool has_been_claimed() const { return !claims_.empty(); }
   // The claim has our name and another source. Only claim() can tell whether it is ours.
   [[nodiscard]] bool was_fed_from_elsewhere() const {
@@ -86,6 +89,7 @@ class Index {
   // The index has only guessed mappings, and no alias or analysis settings that a person made.
   bool is_bare_ = false;
   bool has_gc_deletes_ = false;
+  std::optional<bool> came_with_documents_;
   std::size_t field_limit_ = 0;
 };
 

@@ -49,21 +49,45 @@ std::set<std::string> outgrown_fields(Index& index, const Table& shape) {
   return names;
 }
 
-namespace {
+// A recorded kind says that the field has been accepted, so a template's choice is rebuilt at most
+// once.
+std::set<std::string> IndexFields::misguessed(const Table& shape) const {
+  std::set<std::string> names;
+  if (mappings_ == Mappings::Dynamic || !index_.wants_new_fields() ||
+      index_.came_with_documents() == false)
+    return names;
+  for (const Column& column : shape.columns) {
+    // A table's JSON would not be searchable at all in a new index.
+    if (column.key_only || is_document_or_its_id(shape, column) ||
+        (holds_json(column) && !is_joined_) || index_.our_claim().kinds.contains(column.name))
+      continue;
+    const Json* const field = find_field(index_.properties(), column.name);
+    if (field != nullptr && is_guesswork(*field) && flaw_of(column, *field))
+      names.insert(column.name);
+  }
+  return names;
+}
 
-void record_kinds(Index& index, const Table& shape, const std::set<std::string>& unmapped) {
-  const std::set<std::string> outgrown = outgrown_fields(index, shape);
-  index.amend([&](Claim& claim) {
+std::set<std::string> IndexFields::unfit(const Table& shape) const {
+  std::set<std::string> names = outgrown_fields(index_, shape);
+  names.merge(misguessed(shape));
+  return names;
+}
+
+void IndexFields::record_kinds(const Table& shape, const std::set<std::string>& unmapped) {
+  const std::set<std::string> to_replace = unfit(shape);
+  index_.amend([&](Claim& claim) {
     for (const Column& column : shape.columns) {
       if (is_document_or_its_id(shape, column)) continue;
-      const bool is_contested = unmapped.contains(column.name) && claim.kinds.contains(column.name);
-      if (!outgrown.contains(column.name) && !is_contested)
+      const bool is_recorded = claim.kinds.contains(column.name);
+      const bool is_contested = unmapped.contains(column.name) && is_recorded;
+      // A guess is judged once the sink maps columns itself.
+      const bool is_left_to_server = mappings_ == Mappings::Dynamic && !is_recorded;
+      if (!to_replace.contains(column.name) && !is_contested && !is_left_to_server)
         claim.kinds[column.name] = field_kind(mapping_of(column));
     }
   });
 }
-
-}  // namespace
 
 void IndexFields::add_field(const std::string& name, Json mapping, std::set<std::string>& grown) {
   Json* siblings = &index_.properties();
@@ -102,9 +126,9 @@ void IndexFields::follow(const Table& shape) {
     add_field(kOwnField, own_field_mapping(), grown);
   // A field whose kind was not recorded first could not be found outgrown after a crash. A kind
   // that was is kept until ours is mapped, since a killed process's request for it may yet arrive.
-  record_kinds(index_, shape, grown);
+  record_kinds(shape, grown);
   index_.put_fields(grown);
-  record_kinds(index_, shape, {});
+  record_kinds(shape, {});
   shape_ = shape.shared_from_this();
 }
 

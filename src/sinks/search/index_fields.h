@@ -30,12 +30,18 @@ class IndexFields {
   IndexFields(Index& index, Mappings mappings, bool is_joined)
       : index_{index}, mappings_{mappings}, is_joined_{is_joined} {}
 
+  // The columns whose fields the server seems to have guessed, and that lose values or misorder
+  // them. A field that was there before any document is somebody's choice, however it looks.
+  [[nodiscard]] std::set<std::string> misguessed(const Table& shape) const;
+  // Those and the outgrown ones, which all take a new index.
+  [[nodiscard]] std::set<std::string> unfit(const Table& shape) const;
   // Maps the columns that have no field yet.
   void follow(const Table& shape);
   // The document for a row of the shape last followed. Valid until this or `text` is used again.
   std::string_view document(Row row, DocumentText& text);
 
  private:
+  void record_kinds(const Table& shape, const std::set<std::string>& unmapped);
   void add_field(const std::string& name, Json mapping, std::set<std::string>& grown);
 
   Index& index_;

@@ -1,5 +1,8 @@
 #include "sinks/search/table_indexes.h"
 
+#include <fmt/core.h>
+
+#include "format/json_text.h"
 #include "os/log.h"
 #include "sinks/search/rebuild.h"
 
@@ -21,11 +24,19 @@ TableStatus TableIndexes::status(bool is_asked_to_rebuild) const {
   if (status.lost) return status;
   status.rebuild = next_ ? claim.next : claim.made_by;
   // A rebuild that is not wanted any more is about to be removed.
-  Index& latest = next_ && is_asked_to_rebuild ? next_->index : live_->index;
+  const Place& latest = next_ && is_asked_to_rebuild ? *next_ : *live_;
   status.needs_rebuild =
-      setup_.mappings != Mappings::Dynamic && !outgrown_fields(latest, shape()).empty();
+      setup_.mappings != Mappings::Dynamic && !latest.fields.unfit(shape()).empty();
   if (status.needs_rebuild || is_asked_to_rebuild)
     status.rebuild_obstacle = obstacle_to_replacing(setup_.cluster, live_->index);
+  if (const auto guessed = live_->fields.misguessed(shape());
+      !guessed.empty() && !status.rebuild_obstacle.empty()) {
+    throw StopError{
+        fmt::format("the server guessed a field for {} that does not suit its values, and the "
+                    "index cannot be replaced: {}",
+                    json_string(*guessed.begin()), status.rebuild_obstacle),
+        R"(set the sink's index to a new name, which is then loaded; or to keep the field, set mappings = "dynamic")"};
+  }
   return status;
 }
 
@@ -40,17 +51,21 @@ void TableIndexes::start(const std::string& rebuild, const Json& settings, const
   }
   live.amend([&](Claim& claim) { claim.next = wanted; });
   live_->fields.follow(shape());
+  // Only an index that is ours at open() can be planned a rebuild.
+  if (wanted.empty() && live.came_with_documents() == true &&
+      !live_->fields.misguessed(shape()).empty())
+    throw RetryError{fmt::format("index {} has guessed fields that must be replaced", setup_.name)};
   if (wanted.empty()) return;
   if (!next_) {
     const std::string name = rebuilt_name(setup_.name, wanted);
     // A person who asks for one wants today's templates and settings.
-    if (const auto outgrown = outgrown_fields(live, shape()); !outgrown.empty())
+    if (const auto outgrown = live_->fields.unfit(shape()); !outgrown.empty())
       create_like(setup_.cluster, live, outgrown, name);
     next_ = std::make_unique<Place>(setup_, name);
     log::info("filling index {} to replace {}", name, setup_.name);
   }
   next_->index.claim(settings, epoch, 0, false);
-  is_outgrown_ = !outgrown_fields(live, shape()).empty();
+  is_outgrown_ = !live_->fields.unfit(shape()).empty();
   next_->index.amend([&](Claim& claim) {
     claim.made_by = wanted;
     for (const std::string& column : live.json_columns()) {
