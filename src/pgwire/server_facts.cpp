@@ -20,4 +20,14 @@ DatabaseId database_id(Connection& sql) {
   return id;
 }
 
+// The CASE has the locale set before the cast, which is not folded because it is only stable.
+int own_money_digits(Connection& sql) {
+  const Result own = sql.query(
+      "SELECT scale((CASE WHEN set_config(name, reset_val, true) IS NOT NULL"
+      "                   THEN '0'::money END)::numeric)"
+      "  FROM pg_settings WHERE name = 'lc_monetary'");
+  sql.query("SELECT set_config('lc_monetary', 'C', true)");
+  return own.front().number<int>(0);
+}
+
 }  // namespace tidemark::postgres

@@ -11,5 +11,7 @@ namespace tidemark::postgres {
 std::string quoted_role(Connection& sql);
 bool is_standby(Connection& sql);
 DatabaseId database_id(Connection& sql);
+// The decimal places of `money` under the lc_monetary that the session had before it was pinned.
+int own_money_digits(Connection& sql);
 
 }  // namespace tidemark::postgres

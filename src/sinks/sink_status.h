@@ -41,6 +41,10 @@ struct SinkCapabilities {
   bool follows_ddl = false;
   // Can fill a new place for a table beside the one in use. See SinkSession::rebuilds.
   bool rebuilds = false;
+  // Passes on the count of coins in a `money`, and does not say what amount that is.
+  bool copies_money = false;
+  // The decimal places that it gives a `money` column, if it has a setting for them.
+  std::optional<int> money_digits;
   // The columns whose values say where a row goes, by the names that the sink knows them by.
   std::vector<std::string> routing_columns;
   // Likewise, those whose values go into headers.

@@ -417,6 +417,8 @@ class Survey : public std::enable_shared_from_this<Survey> {
   Dialect dialect = Dialect::Postgres;
   // Text values may hold bytes that are invalid in the database's encoding.
   bool may_have_bad_text = false;
+  // The decimal places of the database's currency. The text of a `money` has two, whatever this is.
+  int money_digits = 2;
   // The stream carries these tables as the config asks for them.
   bool is_published = false;
 

@@ -6,6 +6,7 @@
 
 #include "os/file.h"
 #include "transform/excluded_columns.h"
+#include "transform/money_check.h"
 #include "transform/outbox_router.h"
 #include "transform/rule_checks.h"
 #include "transform/suspected_copies.h"
@@ -217,6 +218,7 @@ SinkContext context_for(const Config& config, const Survey& survey, const SinkCo
     if (outbox != nullptr && outbox->holds(*table.shape)) {
       std::ignore = OutboxRouter{*outbox, {table.shape}};
     } else {
+      require_true_amounts(sink, survey, survey.tables[source.id]);
       table.excluded = excluded_columns(sink.shape, source);
       table.hidings = hidings_of(sink.shape, source);
       context.tables.push_back(std::move(table));

@@ -34,7 +34,7 @@ class OutboxCleaner final : public Sink {
   }
 
   [[nodiscard]] std::string destination() const override { return "the outbox"; }
-  [[nodiscard]] SinkCapabilities capabilities() const override { return {}; }
+  [[nodiscard]] SinkCapabilities capabilities() const override { return {.copies_money = true}; }
   SinkStatus open(const SinkContext& context) override;
   void start(const SinkSession& session) override;
   void write(Delivery delivery) override;

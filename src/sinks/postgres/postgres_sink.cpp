@@ -28,7 +28,8 @@ class PostgresSink final : public Sink {
     return {.stores_position = true,
             .mirrors_tables = true,
             .records_loads = true,
-            .follows_ddl = true};
+            .follows_ddl = true,
+            .copies_money = true};
   }
 
   SinkStatus open(const SinkContext& context) override {

@@ -28,6 +28,7 @@ SinkCapabilities RecordMaker::capabilities() const {
   const bool is_debeziums = options().is_debeziums();
   SinkCapabilities can{
       .carries_messages = true, .reads_constraints = is_debeziums, .reads_load_ends = is_debeziums};
+  if (is_debeziums) can.money_digits = options().debezium.money_digits;
   const auto add_columns = [](const TextTemplate& form, std::vector<std::string>& columns) {
     for (const std::string& name : form.names()) {
       if (const auto column = TextTemplate::column_in(name)) columns.emplace_back(*column);

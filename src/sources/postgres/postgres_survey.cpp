@@ -6,6 +6,7 @@
 #include "core/text.h"
 #include "os/process.h"
 #include "pgwire/definition_reader.h"
+#include "pgwire/server_facts.h"
 #include "sources/lookalikes/lookalikes.h"
 #include "sources/postgres/catalog/drift.h"
 #include "sources/postgres/read/live_readers.h"
@@ -110,6 +111,7 @@ PostgresSurvey::PostgresSurvey(std::shared_ptr<const Config> config, SourceSchem
   database = schema_.database;
   id = schema_.id;
   may_have_bad_text = ServerText::needs_conversion_here(schema_.encoding);
+  money_digits = own_money_digits(sql);
   is_published = schema_.is_published;
   const bool is_upgraded = before_ && is_upgrade_of(*before_, schema_, sql);
   problems = schema_.problems;
