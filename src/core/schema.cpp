@@ -74,7 +74,7 @@ bool is_same_shape(const Table& a, const Table& b) {
   const auto fields = [](const Table& table) {
     return std::tie(table.name, table.relation, table.ancestors, table.other_names, table.oid,
                     table.key, table.declared_key, table.logs_whole_rows, table.deferrable_key,
-                    table.partitioned);
+                    table.partitioned, table.is_namesake);
   };
   return fields(a) == fields(b) && std::ranges::equal(a.columns, b.columns, is_same_column);
 }

@@ -156,6 +156,8 @@ struct Table : std::enable_shared_from_this<Table> {
   bool logs_whole_rows = false;
   // The primary key is DEFERRABLE, so two rows can share a key inside a transaction.
   bool deferrable_key = false;
+  // This shape is of an earlier table's changes, which pass for those of its replacement.
+  bool is_namesake = false;
   bool partitioned = false;
   Dialect dialect = Dialect::Postgres;
   // The tables that this one may be a copy of: what is hidden there is hidden here too. They come

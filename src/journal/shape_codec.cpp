@@ -77,6 +77,7 @@ std::string encode_shape(const Table& table) {
   out.flag(table.logs_whole_rows);
   out.flag(table.deferrable_key);
   out.flag(table.partitioned);
+  out.flag(table.is_namesake);
   out.choice(table.dialect);
   return bytes;
 }
@@ -102,6 +103,7 @@ std::shared_ptr<const Table> ShapeDecoder::decode(std::string_view bytes) {
     table->logs_whole_rows = in.flag();
     table->deferrable_key = in.flag();
     table->partitioned = in.flag();
+    table->is_namesake = in.flag();
     table->dialect = in.choice(Dialect::MongoDb);
     in.require_end();
     return table;

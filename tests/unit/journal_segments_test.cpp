@@ -33,7 +33,7 @@ std::shared_ptr<Table> elaborate_table() {
                     {"d", mood, -1, true, ""}};
   table->key = {0, 2};
   table->declared_key = {3, 1};
-  table->logs_whole_rows = table->partitioned = true;
+  table->logs_whole_rows = table->partitioned = table->is_namesake = true;
   return table;
 }
 
@@ -87,7 +87,7 @@ TEST(JournalCodec, KeepsEveryField) {
   const Table& got = *batch->events()[0].table;
   const auto table_fields = [](const Table& t) {
     return std::tie(t.id, t.name, t.ancestors, t.other_names, t.oid, t.key, t.declared_key,
-                    t.logs_whole_rows, t.deferrable_key, t.partitioned);
+                    t.logs_whole_rows, t.deferrable_key, t.partitioned, t.is_namesake);
   };
   const auto type_fields = [](const Type& t) {
     return std::tie(t.kind, t.name, t.delimiter, t.standard_name, t.labels, t.is_domain,

@@ -17,7 +17,7 @@ Lsn first_change_of(const std::set<Oid>& relations, std::span<const JournalEntry
   for (const JournalEntry& entry : entries) {
     for (const Event& event : entry.batch->events()) {
       if (event.table != nullptr && relations.contains(event.table->relation) &&
-          place_of(event) > passed)
+          !event.table->is_namesake && place_of(event) > passed)
         return event.transaction->commit_lsn;
     }
   }

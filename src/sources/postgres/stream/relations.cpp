@@ -262,6 +262,7 @@ void Relations::describe(const pgoutput::Relation& relation, Known& known) {
 
   const auto shape = std::make_shared<Table>(*chosen.source.shape);
   shape->name = name_given_up(relation, known).value_or(shape->name);
+  shape->is_namesake = !known.is_partition && relation.oid != chosen.source.oid;
   shape->columns.clear();
   std::vector<Oid> types;
   // A parent's own identity says nothing of what its partitions log.
@@ -311,7 +312,7 @@ void Relations::adopt(std::shared_ptr<const Table> shape, Known& known) {
   if (shape->name != latest.name || shape->columns != latest.columns || shape->key != latest.key ||
       shape->declared_key != latest.declared_key ||
       shape->logs_whole_rows != latest.logs_whole_rows ||
-      shape->other_names != latest.other_names) {
+      shape->other_names != latest.other_names || shape->is_namesake != latest.is_namesake) {
     log::debug("{} has a new shape", shape->name.text());
     known.chosen->latest_shape = std::move(shape);
   }
