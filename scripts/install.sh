@@ -7,7 +7,7 @@ BUILD_PACKAGES=(g++ cmake ninja-build ccache libpq-dev libcurl4-openssl-dev libf
   librapidcheck-dev libmariadb-dev libzstd-dev zlib1g-dev liblua5.4-dev libgmp-dev librabbitmq-dev
   libmongoc-dev)
 SERVER_PACKAGES=(postgresql redis-server pgbouncer prometheus openssl curl mariadb-server-core
-  mariadb-client-core jq kcat)
+  mariadb-client-core jq kcat locales)
 BROWSER_PACKAGES=(chromium chromium-driver)
 DEB_PACKAGES=(dpkg-dev file)
 INSTALL_TEST_PACKAGES=("${DEB_PACKAGES[@]}" fakeroot git man-db systemd)

@@ -43,6 +43,8 @@ struct CopyJob {
   std::uint64_t rows = 0;
   // The point of the snapshot that the job goes on from. Zero if it would start over.
   Lsn point;
+  // The load is of an outbox that was published late, whose rows are older events than its stream.
+  bool precedes_stream = false;
 
   [[nodiscard]] bool is_load() const { return placement == Placement::Snapshot; }
   [[nodiscard]] bool is_whole() const { return condition.empty() && keys_file.empty(); }

@@ -14,11 +14,19 @@ using stored::parsed;
 using stored::whole_number;
 
 Json encode_job(const CopyJob& job) {
-  return {
-      {"id", job.id},           {"placement", job.placement}, {"required", job.required},
-      {"removal", job.removal}, {"where", job.condition},     {"keys_file", job.keys_file},
-      {"rate", job.rate},       {"step", job.step},           {"has_truncated", job.has_truncated},
-      {"cursor", job.cursor},   {"rows", job.rows},           {"point", job.point.text()}};
+  return {{"id", job.id},
+          {"placement", job.placement},
+          {"required", job.required},
+          {"removal", job.removal},
+          {"where", job.condition},
+          {"keys_file", job.keys_file},
+          {"rate", job.rate},
+          {"step", job.step},
+          {"has_truncated", job.has_truncated},
+          {"cursor", job.cursor},
+          {"rows", job.rows},
+          {"point", job.point.text()},
+          {"precedes_stream", job.precedes_stream}};
 }
 
 CopyJob decode_job(const Json& job) {
@@ -33,7 +41,8 @@ CopyJob decode_job(const Json& job) {
           job.at("has_truncated"),
           job.at("cursor"),
           whole_number<std::uint64_t>(job.at("rows")),
-          parsed<Lsn>(job.at("point")).value_or(Lsn{})};
+          parsed<Lsn>(job.at("point")).value_or(Lsn{}),
+          job.value("precedes_stream", false)};
 }
 
 // What is empty is left out, because there may be thousands.

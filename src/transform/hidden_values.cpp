@@ -239,7 +239,7 @@ Value shown_value(Value value, const ShapePlan::Origin& origin, const Type& type
 
 void try_paths(Value value, const ShapePlan::Origin& origin, const Type& type,
                std::vector<PathReach>& reaches) {
-  if (!value.has_text() || !is_json(value.text())) return;
+  if (!value.has_text() || (type.kind != TypeKind::Json && !is_json(value.text()))) return;
   reaches.resize(origin.json_hidings.size());
   for (std::size_t i = 0; i < reaches.size(); ++i) {
     if (reaches[i].is_whole()) continue;

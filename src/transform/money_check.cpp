@@ -77,7 +77,8 @@ void require_true_amounts(const SinkConfig& sink, const Survey& survey,
   if (can.copies_money) return;
   const Table& shape = *table.shape;
   const ShapePlan plan = plan_shape(sink.shape, shape, shape);
-  for (const ShapePlan::Origin& origin : plan.origins) {
+  for (std::size_t i = 0; i < plan.shaped->columns.size(); ++i) {
+    const ShapePlan::Origin origin = plan.origins.empty() ? ShapePlan::Origin{i} : plan.origins[i];
     if (origin.computed || origin.mask) continue;
     const Column& column = shape.columns[origin.column];
     if (!holds_money(*column.type)) continue;

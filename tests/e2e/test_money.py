@@ -11,9 +11,6 @@ import pytest
 from support.refusals import refusal_of_both
 
 YEN = "ja_JP.UTF-8"
-pytestmark = pytest.mark.skipif(
-    not Path("/usr/share/i18n/locales/ja_JP").exists(), reason="needs the package locales"
-)
 
 
 @pytest.fixture(scope="module")

@@ -349,7 +349,7 @@ def test_an_outbox_that_is_published_late_is_loaded_before_its_stream(
     wait_until(lambda: {2, 3} <= set(event_ids(pipeline)))
     assert event_ids(pipeline) == [1, 2, 3]
     [problem] = missed_events(process.status())
-    assert "published only later" in problem["cause"]
+    assert "the same transaction did not publish" in problem["cause"]
     process.stop()
     pipeline.command("acknowledge").wait(0)
     pipeline.stream().wait_for_status(lambda status: status["ready"])
@@ -413,6 +413,36 @@ def test_a_swap_that_publishes_the_new_outbox_keeps_deleted_events(db, pipeline,
     pipeline.catch_up()
     assert event_ids(pipeline) == [1, 2, 3]
     pipeline.stream().wait_for_status(lambda status: status["ready"])
+
+
+def test_an_outbox_that_is_dropped_and_later_made_again_is_a_problem(db, pipeline, outbox):
+    outbox["tables"] = ["outbox*"]
+    db.sql("CREATE TABLE outbox_b (LIKE outbox INCLUDING ALL)")
+    pipeline.catch_up()
+    db.sql("DROP TABLE outbox")
+    pipeline.catch_up()
+    db.sql(f"CREATE TABLE outbox (LIKE outbox_b INCLUDING ALL); {ADD}(1, 1) g; DELETE FROM outbox")
+    pipeline.catch_up()
+    assert len(missed_events(pipeline.stream().status())) == 1
+
+
+def test_a_late_outbox_is_loaded_before_another_table_that_waits_for_its_changes(
+    db, pipeline, outbox
+):
+    db.sql("CREATE TABLE keyless (n int)")
+    pipeline.source["tables"] = ["keyless"]
+    db.sql("ALTER TABLE keyless REPLICA IDENTITY FULL")
+    pipeline.catch_up()
+    [(publication,)] = db.rows("SELECT pubname FROM pg_publication")
+    db.sql(f"""CREATE TABLE shadow (LIKE outbox INCLUDING ALL); DROP TABLE outbox;
+               ALTER TABLE shadow RENAME TO outbox; {ADD}(1, 1) g""")
+    db.sql(f'ALTER PUBLICATION "{publication}" ADD TABLE outbox')
+    db.sql(f"{ADD}(2, 2) g; DELETE FROM outbox WHERE id = 2")
+    db.sql("INSERT INTO keyless VALUES (7); ALTER TABLE keyless ALTER n TYPE int USING n + 1")
+    pipeline.catch_up()
+    assert event_ids(pipeline) == [1, 2]
+    rows = [(event["op"], event["new"]) for event in pipeline.events if "topic" not in event]
+    assert rows == [("insert", {"n": 7}), ("truncate", None), ("read", {"n": 8})]
 
 
 def test_an_old_events_key_deletes_no_row_of_a_new_outbox(db, pipeline, outbox):

@@ -47,8 +47,6 @@ void CopyQueue::look_for_jobs() {
           state.epoch == setup_.stage.epoch ? state.find_copy(setup_.sink.name, name) : nullptr;
       if (record == nullptr) continue;
       follow(id, *record);
-      if (state.sinks.at(setup_.sink.name).lane.missed_events.contains(name.text()))
-        late_outboxes_.insert(id);
       const auto started = setup_.rebuilds.find(id);
       has_other_rebuilds_ |=
           record->rebuild != (started == setup_.rebuilds.end() ? "" : started->second);
@@ -155,15 +153,20 @@ Lsn CopyQueue::stream_limit(const Place& place) {
   return std::max(next_break, streams_first ? snapshot_->stream_limit() : Lsn{});
 }
 
-// An outbox that was published late has older events in its rows than in its stream. Any other
-// table's load stands in for its earlier changes, so it must follow them, and all share a snapshot.
 std::set<Oid> CopyQueue::loaded_before_their_changes() const {
   std::set<Oid> relations;
   for (const auto& [id, job] : loads_) {
-    if (!late_outboxes_.contains(id)) return {};
-    relations.insert(survey_.tables[id].shape->relation);
+    if (job.precedes_stream) relations.insert(survey_.tables[id].shape->relation);
   }
   return relations;
+}
+
+// Any other load stands in for its table's earlier changes and must follow them, so it cannot share
+// a snapshot with one that precedes the stream.
+std::map<TableId, CopyJob> CopyQueue::next_loads() const {
+  std::map<TableId, CopyJob> first = loads_;
+  std::erase_if(first, [](const auto& load) { return !load.second.precedes_stream; });
+  return first.empty() ? loads_ : first;
 }
 
 Lsn CopyQueue::needs_capture_through() const {
@@ -199,7 +202,7 @@ bool CopyQueue::send_load(const Place& place, Instant now) {
     const std::size_t workers =
         (context_.config.source.load_workers + start.lanes - 1) / start.lanes;
     snapshot_ = std::make_unique<SnapshotCopy>(
-        context_, loads_, setup_.status,
+        context_, next_loads(), setup_.status,
         SnapshotRequest{
             .start = start.start, .workers = workers, .patience = setup_.snapshot_patience},
         setup_.retry);

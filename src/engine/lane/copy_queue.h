@@ -88,6 +88,7 @@ class CopyQueue final : private CopyOutlet {
 
   void skip_what_was_loaded(const Table& gone);
   void follow(TableId table, const CopyRecord& record);
+  [[nodiscard]] std::map<TableId, CopyJob> next_loads() const;
   [[nodiscard]] bool may_take_snapshot(const Place& place);
   bool send_load(const Place& place, Instant now);
   bool send_chunk(const Place& place);
@@ -106,8 +107,6 @@ class CopyQueue final : private CopyOutlet {
   std::map<TableId, CopyJob> loads_;
   std::map<TableId, CopyJob> queue_;
   std::set<TableId> incomplete_;
-  // The outboxes that may have rows which are older than their stream.
-  std::set<TableId> late_outboxes_;
   Lsn filled_below_;
   Position last_mark_;
   std::unique_ptr<SnapshotCopy> snapshot_;

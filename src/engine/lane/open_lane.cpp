@@ -178,7 +178,9 @@ CopyQueue::Setup OpenLane::copies_setup() {
 
 CopyQueue::Place OpenLane::place() const {
   const Cursor cursor = intake_.cursor();
-  return {cursor, has_streamed_ && cursor.is_inside_transaction(), is_stale_, intake_.is_held()};
+  // The intake learns only at its next take() that the load has ended.
+  const bool is_held = intake_.is_held() && !copies_.loaded_before_their_changes().empty();
+  return {cursor, has_streamed_ && cursor.is_inside_transaction(), is_stale_, is_held};
 }
 
 Instant OpenLane::step(Instant now) {
@@ -238,7 +240,7 @@ bool OpenLane::has_reached(Lsn ending) const {
 
 bool OpenLane::has_ended() const {
   if (!winds_down_at_) return false;
-  if (copies_.has_loads() && (copies_.is_loading() || !has_streamed_ || intake_.is_held()))
+  if (copies_.has_loads() && (copies_.is_loading() || !has_streamed_ || place().is_held))
     return true;
   // Capture has stopped, so the rest of the stream will not come.
   if (is_dry_ && !parts_.board.is_capturing() &&

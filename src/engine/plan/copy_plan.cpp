@@ -92,6 +92,8 @@ class CopyPlanner {
     // The copy's rows can stay readable while they are replaced.
     bool may_stay = true;
     Removal removal = Removal::None;
+    // See CopyJob.
+    bool precedes_stream = false;
   };
 
   [[nodiscard]] bool mirrors() const { return facts_.capabilities.mirrors_tables; }
@@ -207,6 +209,11 @@ class CopyPlanner {
                                    bool is_added) const {
     using Placement = CopyJob::Placement;
     const Removal emptying = replaces ? Removal::Truncate : Removal::None;
+    if (need.precedes_stream) {
+      CopyJob load = required_job(Placement::Snapshot, emptying, facts_.fresh_id);
+      load.precedes_stream = true;
+      return load;
+    }
     if (copy.is_by_key && mirrors() && need.may_stay && !there(copy).needs_order &&
         !there(copy).lost) {
       if (need.removal != Removal::None) refuse_to_empty_if_shared(copy);
@@ -240,24 +247,29 @@ class CopyPlanner {
   }
 
   // The server streams nothing of a table that is not published, and an outbox's rows do not tell
-  // which events those were.
-  void note_missed_events(const LaneFacts::Copy& copy, const CopyIdentity& before) {
-    if (facts_.is_cleaner || facts_.streams_new_tables || before.listing == copy.identity.listing)
-      return;
+  // which events those were. True if it is a new table that may have been published late.
+  bool note_missed_events(const LaneFacts::Copy& copy, const CopyRecord& record) {
+    const CopyIdentity& before = record.identity;
     const bool is_replaced = before.relation != copy.identity.relation;
+    // An outbox that only left the config for a while is owed no events of that time.
+    if (!copy.is_outbox || facts_.is_cleaner || facts_.streams_new_tables || verdict_.after_gap ||
+        before.listing == copy.identity.listing || (record.is_left_out() && !is_replaced))
+      return false;
+    const bool is_late = is_replaced && !copy.is_listed_since_named;
     const bool has_other_options = (before.listing ^ copy.identity.listing) >> 32U != 0;
-    if (is_replaced && copy.is_listed_since_named && !has_other_options) return;
+    if (is_replaced && !is_late && !has_other_options) return false;
     const std::string reason = fmt::format(
         "{} (noticed at {})",
-        is_replaced && !has_other_options
-            ? "it was replaced by a table that was published only later, so events that were "
-              "inserted and deleted again meanwhile were never streamed"
-            : "its publication was altered, and events that were inserted while that left out the "
-              "outbox or its inserts were never streamed",
+        is_late ? "it was replaced by a table that the same transaction did not publish. Of the "
+                  "events since, those that were deleted again may be missing, and others may be "
+                  "repeated or out of order"
+                : "its publication was altered, and events that were inserted while that left out "
+                  "the outbox or its inserts were never streamed",
         facts_.source_end.text());
     record_.lane.missed_events.try_emplace(copy.name.text(), reason);
     news_.warnings.push_back(fmt::format("sink {} may lack events of outbox {}: {}", facts_.name,
                                          copy.name.text(), reason));
+    return is_late;
   }
 
   // For a table that the sink has had before.
@@ -266,8 +278,7 @@ class CopyPlanner {
     const CopyRecord before = entry;
     std::optional<CopyBreak> broken = find_break(before, copy.identity);
     if (has_had_its_events(copy, before)) broken.reset();
-    if (copy.is_outbox && !before.is_left_out() && !verdict_.after_gap)
-      note_missed_events(copy, before.identity);
+    const bool is_published_late = note_missed_events(copy, before);
     // In a table that has replaced an outbox, an old event's key may be a new event's. So the
     // cleaner skips the old events. No log skips any: see CopyQueue::follow().
     if (copy.is_outbox && before.identity.relation != copy.identity.relation &&
@@ -279,6 +290,7 @@ class CopyPlanner {
       return {.removal = Removal::Everywhere};
     }
     Need need = start_over(copy, entry, broken);
+    need.precedes_stream = is_published_late;
     if (!verdict_.intact || verdict_.was_let_go || has_lost_rows) {
       need.is_due = need.is_due || mirrors();
       need.may_stay = need.may_stay && !has_lost_rows &&

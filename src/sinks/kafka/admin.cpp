@@ -201,8 +201,13 @@ void Admin::create(const std::string& name, const TopicSettings& settings, Mode 
   const auto brokers_own = [&](const char* setting) {
     return brokers ? brokers->number(setting).value_or(1) : 1;
   };
-  for (const auto& [key, value] : settings.config_of_new_topic(
-           brokers_own("default.replication.factor"), brokers_own("min.insync.replicas")))
+  // With more replicas, the brokers' own minimum may well be above the one that we would set.
+  const Properties config =
+      !brokers && settings.replication > 3
+          ? settings.whole_config()
+          : settings.config_of_new_topic(brokers_own("default.replication.factor"),
+                                         brokers_own("min.insync.replicas"));
+  for (const auto& [key, value] : config)
     rd_kafka_NewTopic_set_config(topic.get(), key.c_str(), value.c_str());
 
   const Reply reply = ask(RD_KAFKA_ADMIN_OP_CREATETOPICS, mode, [&](auto* options, auto* replies) {

@@ -27,7 +27,7 @@ void read_members(Connection& sql, Publication& publication) {
 
   // A rename rewrites the table's row in pg_type, which most other DDL leaves alone.
   const std::string listings = fmt::format(
-      "SELECT prrelid, r.oid, {}, age(r.xmin) >= age(t.xmin) FROM pg_publication_rel r"
+      "SELECT prrelid, r.oid, {}, r.xmin = t.xmin FROM pg_publication_rel r"
       "  LEFT JOIN pg_type t ON t.typrelid = prrelid WHERE prpubid = $1",
       has_filters ? "prattrs, array_to_string(ARRAY(SELECT m[1] FROM regexp_matches("
                     "prqual::text, ':varattno (\\d+)', 'g') AS m), ' ')"

@@ -35,7 +35,7 @@ struct Publication {
   // The OIDs of the catalog rows that list a table or a schema.
   std::map<Oid, Oid> listed_tables;
   std::map<std::string, Oid> listed_schemas;
-  // The tables that were listed no later than the transaction that gave them their name.
+  // The tables that were listed by the transaction that gave them their name.
   std::set<Oid> listed_since_named;
   // The transaction that last set its options, name or owner.
   std::uint32_t revision = 0;
