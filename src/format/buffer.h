@@ -14,7 +14,7 @@ namespace tidemark {
 class Buffer {
  public:
   // Room for `size` more bytes. Write into it, then pass the end to advance_to().
-  char* reserve(std::size_t size) {
+  [[gnu::always_inline]] char* reserve(std::size_t size) {
     if (size > capacity_ - size_) grow(size);
     return data_.get() + size_;
   }
@@ -26,7 +26,7 @@ class Buffer {
     std::memcpy(reserve(text.size()), text.data(), text.size());
     size_ += text.size();
   }
-  void append(char c) {
+  [[gnu::always_inline]] void append(char c) {
     *reserve(1) = c;
     ++size_;
   }

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdint>
 
 #include "core/text.h"
@@ -20,7 +21,7 @@ bool needs_escape(char c) {
 
 // Subtracting borrows into a byte's top bit exactly when that byte was smaller.
 template <bool astral>
-bool any_needs_escape(const char* eight_bytes) {
+[[gnu::always_inline]] inline bool any_needs_escape(const char* eight_bytes) {
   std::uint64_t word = 0;
   std::memcpy(&word, eight_bytes, sizeof word);
   const std::uint64_t borrows = (word - each_byte(' ')) | ((word ^ each_byte('"')) - each_byte(1)) |
@@ -77,14 +78,16 @@ void write_jackson_string(Buffer& out, std::string_view text, bool to_bytes) {
     text.remove_prefix(plain);
     if (text.empty()) break;
     const char c = text.front();
+    constexpr std::string_view kBrief = "\"\\\b\t\n\f\r";
+    if (const auto* const brief = std::ranges::find(kBrief, c); brief != kBrief.end()) {
+      out.append('\\');
+      out.append(std::string_view{"\"\\btnfr"}[brief - kBrief.begin()]);
+      text.remove_prefix(1);
+      continue;
+    }
     std::u16string units = utf16(text.substr(0, static_cast<unsigned char>(c) < 0xF0 ? 1 : 4));
     if (units.front() == u'\uFFFD') units.resize(1);
     text.remove_prefix(units.size() == 2 ? 4 : 1);
-    if (const auto brief = std::string_view{"\"\\\b\t\n\f\r"}.find(c); brief < 7) {
-      out.append('\\');
-      out.append(std::string_view{"\"\\btnfr"}[brief]);
-      continue;
-    }
     for (const char16_t unit : units)
       out.append(fmt::format("\\u{:04X}", static_cast<unsigned>(unit)));
   }

@@ -197,6 +197,7 @@ Runner::Turn Capture::connect(Instant now) {
 }
 
 void Capture::flush_reader() {
+  if (releaser_) releaser_->abandon_save();
   if (batcher_) batcher_->flush();
   if (reader_) starter_.record_last_read(*reader_);
 }

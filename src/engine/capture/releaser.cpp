@@ -86,6 +86,11 @@ Releaser::Outcome Releaser::step(const Backlog::Moment& moment, ChangeReader* re
   using Step = CrashPoint::Step;
   const ChangeReader* const open_reader = reader;
   if (reader != nullptr && !at_once && !reader->takes_release()) reader = nullptr;
+  if (at_once) abandon_save();
+  if (under_way_) {
+    if (!under_way_->task->has_ended()) return {};
+    return conclude(*std::exchange(under_way_, std::nullopt), reader, moment.now);
+  }
   const Lsn received = reader != nullptr ? journal_->end().value_or(Cursor{}).boundary : Lsn{};
   const Lsn released = reader != nullptr ? reader->released() : Lsn::never();
   if (const auto batches = durable_batches(moment.lanes))
@@ -95,7 +100,6 @@ Releaser::Outcome Releaser::step(const Backlog::Moment& moment, ChangeReader* re
 
   const Standings lanes =
       ledger_->raise_floor(received, reader != nullptr ? backlog_.sync(moment) : std::nullopt);
-  const auto batches = durable_batches(lanes);
   std::optional<Checkpoint> checkpoint;
   if (reader != nullptr && ledger_->floor() > released)
     checkpoint = reader->checkpoint_at(ledger_->floor());
@@ -105,18 +109,32 @@ Releaser::Outcome Releaser::step(const Backlog::Moment& moment, ChangeReader* re
   if (const auto latest = durable_batches(ledger_->all()))
     parts_.crash_point.pass(Step::AfterDurable, *latest);
   if (parts_.crash_point.is_imminent()) return {.again = moment.now + 10ms};
+  Save save{moment.now, lanes, segments_end(*journal_), std::move(checkpoint)};
+  if (open_reader != nullptr && !at_once) {
+    save.task = std::make_unique<BackgroundSave>(parts_);
+    under_way_ = std::move(save);
+    return {};
+  }
   parts_.state.save();
-  backlog_.note_saved(saved_ = lanes);
-  saved_segments_end_ = segments_end(*journal_);
-  last_saved_ = moment.now;
-  saving_.ran(moment.now, parts_.runner.now());
-  if (!checkpoint) return {};
-  reader->release(*checkpoint, moment.now);
+  return conclude(std::move(save), reader, moment.now);
+}
+
+Releaser::Outcome Releaser::conclude(Save save, ChangeReader* reader, Instant now) {
+  using Step = CrashPoint::Step;
+  backlog_.note_saved(saved_ = std::move(save.lanes));
+  saved_segments_end_ = save.segments_end;
+  last_saved_ = save.began;
+  saving_.ran(save.began, parts_.runner.now());
+  // There may be news already, which nothing else would announce.
+  const Instant again = save.task ? now : Instant::max();
+  if (!save.checkpoint || reader == nullptr) return {.again = again};
+  reader->release(*save.checkpoint, now);
+  const auto batches = durable_batches(saved_);
   if (batches && parts_.crash_point.due(Step::AfterAck, *batches)) {
     reader->await_release();
     parts_.crash_point.pass(Step::AfterAck, *batches);
   }
-  return {.has_released = true};
+  return {.has_released = true, .again = again};
 }
 
 }  // namespace tidemark

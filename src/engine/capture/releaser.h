@@ -2,6 +2,7 @@
 
 #include "core/duty_cycle.h"
 #include "engine/backlog.h"
+#include "engine/capture/background_save.h"
 #include "engine/capture/starter.h"
 
 namespace tidemark {
@@ -17,10 +18,23 @@ class Releaser {
     bool has_released = false;
     Instant again = Instant::max();
   };
-  // With a null `reader`, saves the cursors and releases nothing. `at_once` skips the pacing.
+  // With a null `reader`, saves the cursors and releases nothing. `at_once` skips the pacing,
+  // and waits for the save. Otherwise a later step releases what this one began to save.
   Outcome step(const Backlog::Moment& moment, ChangeReader* reader, bool at_once);
+  // Call when the reader goes. What was being saved for it is then news again.
+  void abandon_save() { under_way_.reset(); }
 
  private:
+  // What a save makes durable.
+  struct Save {
+    Instant began;
+    Standings lanes;
+    Cursor segments_end;
+    std::optional<Checkpoint> checkpoint;
+    std::unique_ptr<BackgroundSave> task;
+  };
+
+  Outcome conclude(Save save, ChangeReader* reader, Instant now);
   [[nodiscard]] bool has_news(const Standings& lanes, Lsn received, Lsn released) const;
   [[nodiscard]] Instant due(const Backlog::Moment& moment) const;
 
@@ -29,7 +43,8 @@ class Releaser {
   Backlog& backlog_;
   std::shared_ptr<Journal> journal_;
   std::shared_ptr<Ledger> ledger_;
-  // Saving costs two syncs on the thread that reads, so it gets a small share of the time.
+  std::optional<Save> under_way_;
+  // Saving costs two syncs, so it gets a small share of the disk's time.
   DutyCycle saving_{50, std::chrono::milliseconds{250}, std::chrono::seconds{2}};
   std::optional<Instant> last_saved_;
   Standings saved_;

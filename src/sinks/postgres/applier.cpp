@@ -26,7 +26,8 @@ constexpr const char* kSubtransactionQuery =
     "   AND locktype = 'transactionid' AND transactionid <> pg_catalog.pg_current_xact_id()::xid";
 
 bool has_holes(Row row) {
-  return std::ranges::count(row, Value::Kind::Unchanged, &Value::kind) > 0;
+  return std::ranges::any_of(row,
+                             [](Value value) { return value.kind() == Value::Kind::Unchanged; });
 }
 
 // The name of a column that holds a date which does not exist, such as MySQL's 0000-00-00.

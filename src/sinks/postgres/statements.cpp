@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "core/text.h"
 #include "core/units.h"
@@ -18,9 +19,27 @@ std::optional<std::string_view> parameter_of(Value value) {
   return value.has_text() ? std::optional{value.text()} : std::nullopt;
 }
 
+// Whether the text has a backslash or a control character. Eight bytes are tested at once:
+// subtracting borrows into a byte's top bit exactly when that byte was smaller.
+bool may_need_copy_escapes(std::string_view text) {
+  constexpr std::uint64_t kEachByte = 0x0101010101010101;
+  if (text.size() < 8) return true;
+  std::uint64_t borrows = 0;
+  for (std::size_t at = 0; at < text.size(); at += 8) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, text.data() + std::min(at, text.size() - 8), sizeof word);
+    borrows |= ((word - (kEachByte * ' ')) | ((word ^ (kEachByte * '\\')) - kEachByte)) & ~word;
+  }
+  return (borrows & (kEachByte * 0x80)) != 0;
+}
+
 void append_copy_text(Buffer& out, Value value) {
   if (!value.has_text()) {
     out.append("\\N");
+    return;
+  }
+  if (!may_need_copy_escapes(value.text())) {
+    out.append(value.text());
     return;
   }
   char* next = out.reserve(2 * value.text().size());
