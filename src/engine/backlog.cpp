@@ -173,8 +173,7 @@ void Backlog::forget(const Moment& moment) {
   }
   // While a saved cursor depends on the run, it cannot be trimmed to start another, so a hole after
   // it would make the journal seem full.
-  const bool must_extend_run =
-      retention || (saved_need_ < Cursor::at(ledger_->floor()).after && journal_->segments().run());
+  const bool must_extend_run = retention || (is_saved_below_floor_ && journal_->segments().run());
   for (const JournalEntry* oldest = nullptr;
        (oldest = journal_->oldest()) != nullptr && oldest->through.after <= needed;
        journal_->drop_oldest()) {
@@ -220,7 +219,7 @@ bool Backlog::make_room(const Moment& moment) {
 bool Backlog::write_out(const Moment& moment, const std::function<bool()>& write) {
   if (write()) return true;
   const Cursor floor = Cursor::at(ledger_->floor());
-  Position needed = saved_need_ < floor.after ? saved_need_ : Cursor::at(Lsn::never()).after;
+  Position needed = is_saved_below_floor_ ? saved_need_ : Cursor::at(Lsn::never()).after;
   for (const auto& [name, lane] : moment.lanes) {
     if (!lane.durable) continue;
     const bool has_all = lane.durable->boundary >= floor.boundary && !is_troubled(lane, moment.now);
@@ -308,11 +307,18 @@ std::optional<Segments::Run> Backlog::sync(const Moment& moment) {
   return is_holding_ ? run : std::nullopt;
 }
 
+void Backlog::note_saving(const Standings& lanes) {
+  for (const auto& [name, lane] : lanes) {
+    if (!lane.durable) continue;
+    saved_need_ = std::min(saved_need_, Cursor::at(lane.durable->boundary).after);
+    is_saved_below_floor_ = is_saved_below_floor_ || lane.durable->boundary < ledger_->floor();
+  }
+}
+
 void Backlog::note_saved(const Standings& lanes) {
   saved_need_ = Cursor::at(Lsn::never()).after;
-  for (const auto& [name, lane] : lanes) {
-    if (lane.durable) saved_need_ = std::min(saved_need_, Cursor::at(lane.durable->boundary).after);
-  }
+  is_saved_below_floor_ = false;
+  note_saving(lanes);
 }
 
 }  // namespace tidemark

@@ -52,8 +52,9 @@ class Backlog {
   // Call before each release. Flushes and syncs the journal if it holds a backlog or has a
   // retention. Returns its run on disk if the release may count on that.
   std::optional<Segments::Run> sync(const Moment& moment);
-  // Call once these lanes' cursors are saved in the state. Until then, the segments are kept for
-  // the ones before.
+  // Call these as a save of the lanes' cursors begins, and once it has ended. In between, the
+  // segments are kept both for those cursors and for the ones before.
+  void note_saving(const Standings& lanes);
   void note_saved(const Standings& lanes);
 
  private:
@@ -77,6 +78,9 @@ class Backlog {
   Instant began_;
   Instant rewound_at_;
   Position saved_need_;
+  // A cursor that the state may hold lies below the floor that was saved with it, so only the
+  // segments have its changes.
+  bool is_saved_below_floor_ = false;
   Cursor synced_;
   bool is_over_budget_ = false;
   bool is_holding_ = false;

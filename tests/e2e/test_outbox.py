@@ -349,7 +349,7 @@ def test_an_outbox_that_is_published_late_is_loaded_before_its_stream(
     wait_until(lambda: {2, 3} <= set(event_ids(pipeline)))
     assert event_ids(pipeline) == [1, 2, 3]
     [problem] = missed_events(process.status())
-    assert "the same transaction did not publish" in problem["cause"]
+    assert "it was replaced by a table" in problem["cause"]
     process.stop()
     pipeline.command("acknowledge").wait(0)
     pipeline.stream().wait_for_status(lambda status: status["ready"])

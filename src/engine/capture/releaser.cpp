@@ -109,6 +109,7 @@ Releaser::Outcome Releaser::step(const Backlog::Moment& moment, ChangeReader* re
   if (const auto latest = durable_batches(ledger_->all()))
     parts_.crash_point.pass(Step::AfterDurable, *latest);
   if (parts_.crash_point.is_imminent()) return {.again = moment.now + 10ms};
+  backlog_.note_saving(lanes);
   Save save{moment.now, lanes, segments_end(*journal_), std::move(checkpoint)};
   if (open_reader != nullptr && !at_once) {
     save.task = std::make_unique<BackgroundSave>(parts_);

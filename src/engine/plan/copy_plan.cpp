@@ -260,7 +260,8 @@ class CopyPlanner {
     if (is_replaced && !is_late && !has_other_options) return false;
     const std::string reason = fmt::format(
         "{} (noticed at {})",
-        is_late ? "it was replaced by a table that the same transaction did not publish. Of the "
+        is_late ? "it was replaced by a table that the same transaction and savepoint did not "
+                  "publish. Of the "
                   "events since, those that were deleted again may be missing, and others may be "
                   "repeated or out of order"
                 : "its publication was altered, and events that were inserted while that left out "
@@ -290,7 +291,9 @@ class CopyPlanner {
       return {.removal = Removal::Everywhere};
     }
     Need need = start_over(copy, entry, broken);
-    need.precedes_stream = is_published_late;
+    need.precedes_stream =
+        is_published_late ||
+        (before.job() != nullptr && before.job()->precedes_stream && !verdict_.after_gap);
     if (!verdict_.intact || verdict_.was_let_go || has_lost_rows) {
       need.is_due = need.is_due || mirrors();
       need.may_stay = need.may_stay && !has_lost_rows &&
