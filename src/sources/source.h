@@ -367,7 +367,7 @@ struct SurveyedTable {
   // A fingerprint of how the table is published. It differs after anything that could have kept
   // some of the table's changes out of the stream. Its high half is common to all tables.
   std::uint64_t listing = 0;
-  // One transaction gave the table its name and published it.
+  // One transaction published the table and gave it its name, taking that from its predecessor.
   bool is_listed_since_named = false;
   // For a document, a digest of its query and columns.
   std::string query_digest;

@@ -122,9 +122,9 @@ void assess_missed_events(const Status& status, std::size_t index, Assessment& r
     result.sinks[index].lacks_rows = true;
     result.findings.push_back(
         {.cause = fmt::format("sink {} may lack events of outbox {}: {}", sink, outbox, reason),
-         .fix = fmt::format("insert those events into the outbox again, if there were any, then "
-                            "run `tidemark acknowledge --sink {}`. The sink never gets the ones "
-                            "that you do not insert again",
+         .fix = fmt::format("insert any such events into the outbox again, first deleting those of "
+                            "their rows that are still there, then run `tidemark acknowledge "
+                            "--sink {}`. The sink never gets the ones that you do not insert again",
                             sink),
          .sink = sink,
          .actions = {"acknowledge"}});

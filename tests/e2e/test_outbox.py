@@ -349,7 +349,7 @@ def test_an_outbox_that_is_published_late_is_loaded_before_its_stream(
     wait_until(lambda: {2, 3} <= set(event_ids(pipeline)))
     assert event_ids(pipeline) == [1, 2, 3]
     [problem] = missed_events(process.status())
-    assert "it was replaced by a table" in problem["cause"]
+    assert "it was replaced" in problem["cause"]
     process.stop()
     pipeline.command("acknowledge").wait(0)
     pipeline.stream().wait_for_status(lambda status: status["ready"])
@@ -412,6 +412,51 @@ def test_a_swap_that_publishes_the_new_outbox_keeps_deleted_events(db, pipeline,
     db.sql(f"{ADD}(2, 3) g; DELETE FROM outbox")
     pipeline.catch_up()
     assert event_ids(pipeline) == [1, 2, 3]
+    pipeline.stream().wait_for_status(lambda status: status["ready"])
+
+
+@pytest.mark.parametrize(
+    "second_swap",
+    [
+        "DROP TABLE outbox; ALTER TABLE retired RENAME TO outbox",
+        """CREATE TABLE third (LIKE retired INCLUDING ALL); ALTER PUBLICATION "{}" ADD TABLE third;
+           DROP TABLE outbox; ALTER TABLE third RENAME TO outbox""",
+    ],
+    ids=["back", "published"],
+)
+def test_a_table_that_was_the_outbox_between_two_looks_is_a_problem(
+    db, pipeline, outbox, second_swap
+):
+    pipeline.catch_up()
+    db.sql(f"""CREATE TABLE shadow (LIKE outbox INCLUDING ALL);
+               ALTER TABLE outbox RENAME TO retired; ALTER TABLE shadow RENAME TO outbox;
+               {ADD}(1, 1) g""")
+    db.sql(second_swap.format(*db.rows("SELECT pubname FROM pg_publication")[0]))
+    pipeline.catch_up()
+    process = pipeline.stream()
+    assert len(missed_events(process.status())) == 1
+    pipeline.command("acknowledge").wait(0)
+    process.stop()
+    pipeline.stream().wait_for_status(lambda status: status["ready"])
+
+
+def test_everyday_ddl_on_an_outbox_needs_nobody(db, pipeline, outbox):
+    pipeline.catch_up()
+    for number, statement in enumerate(
+        [
+            "ALTER TABLE outbox ADD note text DEFAULT 'none'",
+            "ALTER TABLE outbox ALTER id TYPE bigint",
+            "CREATE INDEX ON outbox (at)",
+            "VACUUM FULL",
+            "GRANT SELECT ON outbox TO PUBLIC",
+            "ALTER TABLE outbox OWNER TO pg_database_owner",
+            "TRUNCATE outbox",
+        ]
+    ):
+        db.sql(statement)
+        db.sql(f"{ADD}({number}, {number}) g")
+        pipeline.catch_up()
+    assert event_ids(pipeline) == list(range(7))
     pipeline.stream().wait_for_status(lambda status: status["ready"])
 
 

@@ -260,12 +260,10 @@ class CopyPlanner {
     if (is_replaced && !is_late && !has_other_options) return false;
     const std::string reason = fmt::format(
         "{} (noticed at {})",
-        is_late ? "it was replaced by a table that the same transaction and savepoint did not "
-                  "publish. Of the "
-                  "events since, those that were deleted again may be missing, and others may be "
-                  "repeated or out of order"
-                : "its publication was altered, and events that were inserted while that left out "
-                  "the outbox or its inserts were never streamed",
+        is_late ? "it was replaced, and not by one transaction that also published the new table. "
+                  "Events of that time may be missing, repeated or out of order"
+                : "its publication was altered, or it had another name for a while. Events that "
+                  "were inserted into an unpublished table meanwhile were never streamed",
         facts_.source_end.text());
     record_.lane.missed_events.try_emplace(copy.name.text(), reason);
     news_.warnings.push_back(fmt::format("sink {} may lack events of outbox {}: {}", facts_.name,

@@ -70,6 +70,19 @@ std::set<Oid> types_of_columns(const std::vector<LayoutReading>& readings) {
   return types;
 }
 
+// If the last table known under the name lost it in another transaction, a third may have had it.
+bool is_listed_since_named(const SourceSchema& schema, const SourceTable& table) {
+  const auto listed = schema.publication.listed_in.find(table.oid);
+  if (listed == schema.publication.listed_in.end() ||
+      listed->second != schema.catalog.at(table.oid).named_in)
+    return false;
+  const auto last = std::ranges::max_element(table.predecessors, {},
+                                             [](const auto& entry) { return entry.second; });
+  const CatalogTable* const former =
+      last == table.predecessors.end() ? nullptr : schema.catalog.find(last->first);
+  return former == nullptr || former->named_in == listed->second;
+}
+
 // `before` is null unless its OIDs are this database's.
 void mark_lookalikes(const Config& config, const SourceMemory& memory, const StreamRecord* before,
                      SourceSchema& schema) {
@@ -134,9 +147,9 @@ PostgresSurvey::PostgresSurvey(std::shared_ptr<const Config> config, SourceSchem
   if (std::ranges::any_of(tables, [](const auto& table) { return table.shape->partitioned; }))
     now_.horizon = moment.front().number<Xid>(2);
   // A change to the publication cannot be told from the upgrade's, so then every table has changed.
-  keep_known_listings(is_upgraded && schema_.is_published && !has_published && before_ &&
-                      before_->settings &&
-                      before_->settings->options == schema_.publication.options());
+  keep_known_listings(is_upgraded, is_upgraded && schema_.is_published && !has_published &&
+                                       before_ && before_->settings &&
+                                       before_->settings->options == schema_.publication.options());
   for (const auto& [table, layout] : schema_.gone) {
     tables.push_back({.shape = table.shape,
                       .key = table.shape->key,
@@ -146,12 +159,18 @@ PostgresSurvey::PostgresSurvey(std::shared_ptr<const Config> config, SourceSchem
   }
 }
 
-void PostgresSurvey::keep_known_listings(bool are_all_renumbered) {
+void PostgresSurvey::keep_known_listings(bool is_upgraded, bool are_all_renumbered) {
   for (SurveyedTable& table : tables) {
     StreamRecord::Listing listing{table.listing, table.listing};
+    if (config_->outbox && config_->outbox->holds(*table.shape)) {
+      const CatalogTable& outbox = schema_.catalog.at(table.shape->relation);
+      listing.naming = {outbox.oid, outbox.owner, outbox.named_in};
+    }
     if (before_ && before_->listings.contains(table.shape->name)) {
       const StreamRecord::Listing& then = before_->listings.at(table.shape->name);
       if (are_all_renumbered || then.in_catalog == table.listing) listing.known = then.known;
+      // While an outbox had another name, its events may have gone to a table that is not streamed.
+      if (!is_upgraded && listing.naming.is_renamed_back_since(then.naming)) ++listing.known;
     }
     table.listing = listing.known;
     now_.listings[table.shape->name] = listing;
@@ -225,13 +244,13 @@ void PostgresSurvey::describe_tables(Connection& sql, bool is_upgraded,
     auto& [layout, clues] = readings[source.shape->id];
     if (source.shape->oid != 0)
       layout.doubted_through = schema_.columns.doubted_through(source.oid);
-    SurveyedTable& table = tables.emplace_back(SurveyedTable{
-        .shape = source.shape,
-        .listing = source.listing,
-        .is_listed_since_named = schema_.publication.listed_since_named.contains(source.oid),
-        .key = source.shape->key,
-        .is_for_no_sink = source.hidden,
-        .read_obstacles = load_obstacles(schema_.catalog, source, role)});
+    SurveyedTable& table = tables.emplace_back(
+        SurveyedTable{.shape = source.shape,
+                      .listing = source.listing,
+                      .is_listed_since_named = is_listed_since_named(schema_, source),
+                      .key = source.shape->key,
+                      .is_for_no_sink = source.hidden,
+                      .read_obstacles = load_obstacles(schema_.catalog, source, role)});
     if (const auto then = earlier.find(layout.oid); then != earlier.end()) {
       if (is_upgraded) then->second = after_upgrade(then->second, layout);
       table.drift = find_drift(then->second, layout, clues, noticed_);

@@ -70,7 +70,7 @@ class PostgresSurvey final : public Survey {
   void describe_documents(const StreamRecord* before);
   void find_dropped(const std::map<Oid, TableName>& earlier_names);
   void doubt_all_tables();
-  void keep_known_listings(bool are_all_renumbered);
+  void keep_known_listings(bool is_upgraded, bool are_all_renumbered);
 
   std::shared_ptr<const Config> config_;
   SourceSchema schema_;

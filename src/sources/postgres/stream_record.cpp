@@ -132,6 +132,11 @@ StreamRecord decode_record(const Json& document) {
   for (const Json& entry : optional_field(document, "listings")) {
     record.listings[name_in(entry)] = {whole_number<std::uint64_t>(entry.at("in_catalog")),
                                        whole_number<std::uint64_t>(entry.at("known"))};
+    if (const Json& naming = optional_field(entry, "naming"); !naming.is_null()) {
+      record.listings[name_in(entry)].naming = {whole_number<Oid>(naming.at(0)),
+                                                whole_number<Oid>(naming.at(1)),
+                                                whole_number<std::uint32_t>(naming.at(2))};
+    }
   }
   record.upgraded_at = stored::parsed<Lsn>(optional_field(document, "upgraded_at")).value_or(Lsn{});
   for (const Json& type : optional_field(document, "types"))
@@ -179,6 +184,8 @@ std::string StreamRecord::text() const {
                                     {"table", name.table},
                                     {"in_catalog", listing.in_catalog},
                                     {"known", listing.known}});
+    if (const auto& [table, owner, named_in] = listing.naming; table != 0)
+      document["listings"].back()["naming"] = Json::array({table, owner, named_in});
   }
   if (upgraded_at != Lsn{}) document["upgraded_at"] = upgraded_at.text();
   for (const auto& [oid, parts] : types) document["types"].push_back(Json::array({oid, parts}));

@@ -23,11 +23,23 @@ struct StreamRecord {
     std::uint32_t doubted_revision = 0;
   };
 
+  // Which table has an outbox's name, and since when. See CatalogTable. All zero for other tables.
+  struct Naming {
+    Oid table = 0;
+    Oid owner = 0;
+    std::uint32_t named_in = 0;
+
+    [[nodiscard]] bool is_renamed_back_since(const Naming& then) const {
+      return table == then.table && owner == then.owner && named_in != then.named_in;
+    }
+  };
+
   // A table's SurveyedTable::listing is made of OIDs and transaction ids, which an upgrade changes.
   // So it keeps the one that the sinks know, until the catalog's changes again.
   struct Listing {
     std::uint64_t in_catalog = 0;
     std::uint64_t known = 0;
+    Naming naming;
   };
 
   // A document whose settings have worked. If the same fail later, it is the source that changed.

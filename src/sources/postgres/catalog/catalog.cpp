@@ -15,7 +15,8 @@ constexpr std::string_view kTablesQuery =
     "                  WHERE inhrelid = c.oid AND c.relispartition), 0),"
     "       c.relkind = 'r' AND c.oid IN (SELECT inhparent FROM pg_inherits),"
     "       pg_has_role(c.relowner, 'USAGE'), has_schema_privilege(n.oid, 'USAGE'),"
-    "       row_security_active(c.oid)"
+    "       row_security_active(c.oid), c.relowner,"
+    "       coalesce((SELECT xmin FROM pg_type WHERE oid = c.reltype), '0')"
     "  FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
     " WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND c.relpersistence <> 't'"
     "   AND n.nspname NOT IN ('pg_catalog', 'information_schema')";
@@ -117,7 +118,9 @@ void Catalog::add_tables(const Result& rows) {
                            .has_inheritance_children = row.flag(7),
                            .owned = row.flag(8),
                            .schema_usable = row.flag(9),
-                           .hides_rows = row.flag(10)};
+                           .hides_rows = row.flag(10),
+                           .owner = row.oid(11),
+                           .named_in = row.number<std::uint32_t>(12)};
   }
   for (const auto& [oid, table] : tables_) {
     const auto parent = tables_.find(table.parent);

@@ -46,6 +46,10 @@ struct CatalogTable {
   bool owned = false;
   bool schema_usable = false;
   bool hides_rows = false;
+  Oid owner = 0;
+  // The transaction that last gave the table its name or its owner. Other DDL leaves the table's
+  // row in pg_type alone.
+  std::uint32_t named_in = 0;
 
   // Filled by Catalog::read_columns.
   std::vector<CatalogColumn> columns;

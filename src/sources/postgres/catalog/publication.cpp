@@ -25,16 +25,14 @@ void read_members(Connection& sql, Publication& publication) {
     publication.members[row.oid(0)].row_filter = row.text(1);
   }
 
-  // A rename rewrites the table's row in pg_type, which most other DDL leaves alone.
-  const std::string listings = fmt::format(
-      "SELECT prrelid, r.oid, {}, r.xmin = t.xmin FROM pg_publication_rel r"
-      "  LEFT JOIN pg_type t ON t.typrelid = prrelid WHERE prpubid = $1",
-      has_filters ? "prattrs, array_to_string(ARRAY(SELECT m[1] FROM regexp_matches("
-                    "prqual::text, ':varattno (\\d+)', 'g') AS m), ' ')"
-                  : "NULL, NULL");
+  const std::string listings =
+      fmt::format("SELECT prrelid, oid, {}, xmin FROM pg_publication_rel WHERE prpubid = $1",
+                  has_filters ? "prattrs, array_to_string(ARRAY(SELECT m[1] FROM regexp_matches("
+                                "prqual::text, ':varattno (\\d+)', 'g') AS m), ' ')"
+                              : "NULL, NULL");
   for (const ResultRow& row : sql.query(listings, {std::to_string(publication.oid)})) {
     publication.listed_tables[row.oid(0)] = row.oid(1);
-    if (row.flag(4)) publication.listed_since_named.insert(row.oid(0));
+    publication.listed_in[row.oid(0)] = row.number<std::uint32_t>(4);
     const auto member = publication.members.find(row.oid(0));
     if (member == publication.members.end()) continue;
     if (!row.text(2).empty()) member->second.column_list = numbers_in(row.text(2));

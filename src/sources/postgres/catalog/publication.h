@@ -35,8 +35,8 @@ struct Publication {
   // The OIDs of the catalog rows that list a table or a schema.
   std::map<Oid, Oid> listed_tables;
   std::map<std::string, Oid> listed_schemas;
-  // The tables that were listed by the transaction that gave them their name.
-  std::set<Oid> listed_since_named;
+  // By table, the transaction that listed it.
+  std::map<Oid, std::uint32_t> listed_in;
   // The transaction that last set its options, name or owner.
   std::uint32_t revision = 0;
   // The last revision that may have kept changes out of the stream.
