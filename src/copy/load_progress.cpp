@@ -49,8 +49,8 @@ void LoadProgress::update(std::uint64_t bytes, std::uint64_t rows, Instant now) 
 }
 
 void LoadProgress::finish(std::uint64_t rows, Instant now) const {
-  log::info("loaded {} rows in {} ({:.0f} rows/s)", rows, duration_text(now - started_),
-            per_second(rows, now - started_));
+  log::info("loaded {} row{} in {} ({:.0f} rows/s)", rows, rows == 1 ? "" : "s",
+            duration_text(now - started_), per_second(rows, now - started_));
 }
 
 }  // namespace tidemark

@@ -11,14 +11,20 @@ namespace {
 constexpr std::string_view kFixLead = ". Fix: ";
 constexpr std::string_view kGapLead = "gap in the change stream: ";
 
+// A cause may end in a server's own sentence.
+std::string_view without_full_stop(std::string_view cause) {
+  if (cause.ends_with('.') && !cause.ends_with("..")) cause.remove_suffix(1);
+  return cause;
+}
+
 }  // namespace
 
 PassingRefusal::PassingRefusal(std::string_view cause, std::string_view fix)
     : RetryError{StopError{cause, fix}.what()}, mistake_{cause, fix} {}
 
 StopError::StopError(std::string_view cause, std::string_view fix)
-    : std::runtime_error{fmt::format("{}{}{}", cause, kFixLead, fix)},
-      cause_length_{cause.size()} {}
+    : std::runtime_error{fmt::format("{}{}{}", without_full_stop(cause), kFixLead, fix)},
+      cause_length_{without_full_stop(cause).size()} {}
 
 std::string_view StopError::fix() const { return what() + cause_length_ + kFixLead.size(); }
 

@@ -1,5 +1,6 @@
 #include "status/status_at_rest.h"
 
+#include "os/log.h"
 #include "sources/registry.h"
 #include "state/side_items.h"
 #include "state/state_keeper.h"
@@ -24,6 +25,16 @@ std::optional<Checkpoint> add_stored_state(const Items& items, const RunHistory&
   const auto stored = read_state(items);
   if (!stored) return std::nullopt;
   status.add_state(stored->state);
+  for (const auto& [name, record] : stored->state.sinks) {
+    // The engine's own lanes have names in brackets.
+    if (record.lane.removed_at || name.starts_with('(') ||
+        status.config->find_sink(name) != nullptr)
+      continue;
+    log::warning(
+        "the last run had sink {}, which is not shown. Give status the same config or --sink flags "
+        "as run",
+        name);
+  }
   status.stream.confirmed = stored->state.released.value_or(Checkpoint{}).offset;
   status.slot_dropped = read_dropped_slot(items).has_value();
   for (std::size_t i = 0; i < status.sinks.size(); ++i) {

@@ -46,6 +46,15 @@ def test_every_type_arrives_as_it_was_by_every_path(db, pipeline, replica):
         assert_same(db, replica, *tables)
 
 
+def test_a_character_that_copy_escapes_arrives_from_any_place_in_a_value(db, pipeline, replica):
+    db.sql("""INSERT INTO t (id, v)
+              SELECT row_number() OVER (), repeat('é', lead) || chr(code) || repeat('x', trail)
+                FROM unnest('{9, 10, 13, 92}'::int[]) code, generate_series(0, 9) lead,
+                     generate_series(0, 17) trail""")
+    pipeline.catch_up()
+    assert_same(db, replica, "t")
+
+
 def test_readers_never_see_part_of_a_transaction(db, pipeline, replica):
     db.sql("CREATE TABLE a (id int PRIMARY KEY, n int); CREATE TABLE b (LIKE a INCLUDING ALL)")
     db.sql("INSERT INTO a SELECT generate_series(1, 300), 0; INSERT INTO b TABLE a")

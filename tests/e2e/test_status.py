@@ -208,6 +208,13 @@ def test_status_says_why_the_pipeline_stopped(db, pipeline, t):
     assert status(pipeline)["last_run"] is None
 
 
+def test_status_names_a_stopped_pipelines_sink_that_it_was_not_given(pipeline, t):
+    pipeline.catch_up()
+    assert "is not shown" not in pipeline.command("status").wait().log
+    pipeline.config["sinks"] = {"other": {"url": "stdout:"}}
+    assert "had sink out, which is not shown" in pipeline.command("status").wait().log
+
+
 def test_the_fix_for_a_wrong_copy_works_as_it_is_printed(request, db, pipeline):
     table = '"It\'s $Odd"'
     db.sql(f"CREATE TABLE {table} (id int PRIMARY KEY); INSERT INTO {table} VALUES (1)")

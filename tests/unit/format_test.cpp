@@ -183,6 +183,12 @@ TEST_F(JsonEventTest, NamesTheColumnOfAMalformedValueButNotTheValue) {
               AllOf(HasSubstr("column id of public.t"), Not(HasSubstr("secret"))));
 }
 
+TEST(StopError, DoesNotDoubleTheFullStopOfAServersSentence) {
+  const StopError error{"Authentication failed.", "check the password"};
+  EXPECT_STREQ(error.what(), "Authentication failed. Fix: check the password");
+  EXPECT_EQ(error.fix(), "check the password");
+}
+
 TEST(StringWriter, TakesNoValueForTheStartOfAStruct) {
   const connect::Schema text = connect::nullable(connect::Kind::String);
   const connect::Schema key = connect::struct_of("Key", 0, {{"a", text}, {"b", text}, {"c", text}});

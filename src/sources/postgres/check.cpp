@@ -58,11 +58,11 @@ class SourceChecker {
     if (!slot) attempt([&] { require_free_slot(sql); });
     if (slot && slot->holder && memory_.record.empty()) {
       add_new(
-          {{fmt::format("slot {} is in use by server process {}, and there is no state for it here",
-                        source_.slot, *slot->holder),
-            "give the running pipeline's --state-dir, or choose another name; to take the slot "
-            "over "
-            "from another program, stop that first"}},
+          {{fmt::format(
+                "slot {} is in use by server process {}, and this command has no state for it",
+                source_.slot, *slot->holder),
+            "choose another --name for a second pipeline. To check the running one, give `check` "
+            "its --state-dir; to take the slot over from another program, stop that first"}},
           findings_.problems);
     }
     findings_.is_being_read = slot && slot->holder;
