@@ -313,7 +313,7 @@ TEST(JsonPaths, SayHowFarTheyLeadAndWhatIsNear) {
   const ShapePlan::Origin origin{.json_hidings = {{.path = {"card1", "numbr"}}, {.path = {"ssn"}}}};
   const auto type = type_of(TypeKind::Json);
   std::vector<PathReach> reaches;
-  try_paths(Value{"no JSON"}, origin, *type, reaches);
+  try_paths(Value{"no JSON"}, origin, *type_of(TypeKind::Text), reaches);
   EXPECT_TRUE(reaches.empty());
   for (const std::string_view json :
        {R"({"card2": {"numb": 1}})", R"({"card1": [{"number": 1, "kind": 2}], "card3": 3})",
